@@ -1,25 +1,56 @@
 #include "control/slurm.hpp"
 
+#include <fmt/format.h>
+
 #include "base/parse.hpp"
 #include "base/text.hpp"
 
 namespace rw {
+namespace {
 
-std::optional<std::string> first_slurm_host(std::string_view list) {
-  std::string host;
-  for (;;) {
+constexpr std::size_t kMostHosts = 1'000'000;
+
+/// Each of `stems`, followed by each number of a list such as "07-09,12". Nothing is left if the list is malformed.
+std::vector<std::string> with_numbers(const std::vector<std::string>& stems, std::string_view ranges) {
+  std::vector<std::string> names;
+  for (const std::string& stem : stems) {
+    for (const std::string_view range : split(ranges, ',')) {
+      const std::string_view padded = range.substr(0, range.find('-'));
+      const auto first = parse_number<unsigned>(padded);
+      const auto last = padded == range ? first : parse_number<unsigned>(range.substr(padded.size() + 1));
+      if (!first || !last || *last < *first || names.size() + (*last - *first) >= kMostHosts) return {};
+      for (std::size_t n = *first; n <= *last; ++n) names.push_back(fmt::format("{}{:0{}}", stem, n, padded.size()));
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+std::optional<std::vector<std::string>> slurm_hosts(std::string_view list) {
+  std::vector<std::string> hosts;
+  for (std::vector<std::string> names = {""};;) {
     const std::size_t special = std::min(list.find_first_of("[],"), list.size());
-    host += list.substr(0, special);
+    for (std::string& name : names) name += list.substr(0, special);
     list.remove_prefix(special);
-    if (list.empty() || list.front() == ',') return host.empty() ? std::nullopt : std::optional(host);
-
+    if (list.empty() || list.front() == ',') {
+      if (names.empty() || names.front().empty() || hosts.size() + names.size() > kMostHosts) return std::nullopt;
+      hosts.insert(hosts.end(), names.begin(), names.end());
+      if (list.empty()) return hosts;
+      names = {""};
+      list.remove_prefix(1);
+      continue;
+    }
     const std::size_t end = list.find(']');
     if (list.front() != '[' || end == std::string_view::npos) return std::nullopt;
-    const std::string_view first = list.substr(1, list.find_first_of("-,]") - 1);  // with its zero padding
-    if (!parse_number<unsigned long>(first)) return std::nullopt;
-    host += first;
+    names = with_numbers(names, list.substr(1, end - 1));
     list.remove_prefix(end + 1);
   }
+}
+
+std::optional<std::string> first_slurm_host(std::string_view list) {
+  const auto hosts = slurm_hosts(list);
+  return hosts ? std::optional(hosts->front()) : std::nullopt;
 }
 
 std::optional<int> slurm_tasks_on_node(std::string_view list, int node) {

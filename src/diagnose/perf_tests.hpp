@@ -10,7 +10,7 @@
 
 namespace rw {
 
-enum class Scope : std::uint8_t { kRank, kIntraNode, kInterNode };
+enum class Scope : std::uint8_t { kRank, kIntraNode, kInterNode, kJob, kRails };
 
 struct PerfTest {
   std::string_view token;  ///< Its name in --tests and in JSON.
@@ -20,8 +20,8 @@ struct PerfTest {
   bool quick;  ///< Part of --quick.
 };
 
-/// In the order in which they run.
-inline constexpr std::array<PerfTest, 7> kPerfTests = {{
+/// In the order of the reports.
+inline constexpr std::array<PerfTest, 11> kPerfTests = {{
     {"gemm", Scope::kRank, "gemm", std::nullopt, true},
     {"intra-allreduce", Scope::kIntraNode, "allreduce", TimedCollective::kAllReduce, true},
     {"intra-alltoall", Scope::kIntraNode, "alltoall", TimedCollective::kAllToAll, false},
@@ -29,6 +29,10 @@ inline constexpr std::array<PerfTest, 7> kPerfTests = {{
     {"inter-alltoall", Scope::kInterNode, "alltoall", TimedCollective::kAllToAll, false},
     {"inter-p2p", Scope::kInterNode, "P2P", TimedCollective::kSendRecv, false},
     {"inter-ring-p2p", Scope::kInterNode, "ring P2P", TimedCollective::kSendRecv, false},
+    {"latency", Scope::kJob, "latency", TimedCollective::kAllReduce, false},
+    {"allgather", Scope::kJob, "allgather", TimedCollective::kAllGather, false},
+    {"reduce-scatter", Scope::kJob, "reduce-scatter", TimedCollective::kReduceScatter, false},
+    {"link-scan", Scope::kRails, "link scan", std::nullopt, false},
 }};
 
 }  // namespace rw

@@ -88,7 +88,8 @@ Result<PerfConfig> resolve_perf(const PreflightFlags& flags) {
   // A malformed list is always an error. An empty one matters only to a selected test that has nothing to fall back on.
   const bool intra = selects(config, Scope::kIntraNode);
   const bool inter = selects(config, Scope::kInterNode);
-  const bool ring = config.tests.back()->token == "inter-ring-p2p";
+  const bool ring =
+      std::any_of(config.tests.begin(), config.tests.end(), [](auto* test) { return test->token == "inter-ring-p2p"; });
   RW_ASSIGN(const Numbers intra_sizes, parse_list("--intra-comm-sizes-mb", flags.intra_comm_sizes_mb, false));
   RW_ASSIGN(const Numbers inter_sizes, parse_list("--inter-comm-sizes-mb", flags.inter_comm_sizes_mb, false));
   const bool shared_is_used = (intra && intra_sizes.empty()) || (inter && inter_sizes.empty());

@@ -105,13 +105,14 @@ void add_test(Document& document, const Diagnosis& diagnosis, const TestRun& run
 
 void add_tests(Document& document, const Diagnosis& diagnosis) {
   // Indexed by Scope. Scripts written for Primus look for these headings.
-  constexpr std::array kChapters = {"Square Gemm Perf", "IntraNode Comm Perf", "InterNode Comm"};
+  constexpr std::array kChapters = {"Square Gemm Perf", "IntraNode Comm Perf", "InterNode Comm", "Whole Job",
+                                    "Link Scan"};
   std::optional<Scope> chapter;
   for (const TestRun& run : diagnosis.tests) {
     const Scope scope = run.test->scope;
     if (chapter != scope) document.emplace_back(Heading{1, kChapters.at(static_cast<std::size_t>(scope))});
     chapter = scope;
-    if (scope != Scope::kRank) {
+    if (scope == Scope::kIntraNode || scope == Scope::kInterNode) {
       const char* where = scope == Scope::kIntraNode ? "IntraNode" : "InterNode";
       document.emplace_back(Heading{2, fmt::format("{} - {}", where, run.test->title)});
     }
