@@ -78,4 +78,10 @@ Result<std::vector<std::string>> write_reports(const Diagnosis& diagnosis, const
   return paths;
 }
 
+Result<WrittenReports> write_reports(const Diagnosis& diagnosis, const std::string& stem, const ReportOptions&) {
+  WrittenReports written;
+  RW_ASSIGN(written.paths, write_reports(diagnosis, stem));
+  return written;
+}
+
 }  // namespace rw

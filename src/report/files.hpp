@@ -19,6 +19,19 @@ Status prepare_report_directory(const std::string& directory, const std::string&
 /// and writes the info report of what this rank sees. `stem` is the directory and the name.
 Status start_reports(const Diagnosis& diagnosis, const std::string& stem);
 
+struct ReportOptions {
+  bool pdf = true;
+  bool plot = false;
+};
+
+struct WrittenReports {
+  std::vector<std::string> paths;
+  std::vector<std::string> warnings;  ///< One for each optional format that was not written.
+};
+
+/// Fails only if the Markdown or the JSON cannot be written.
+Result<WrittenReports> write_reports(const Diagnosis& diagnosis, const std::string& stem, const ReportOptions& options);
+
 /// Gives the paths that it wrote.
 Result<std::vector<std::string>> write_reports(const Diagnosis& diagnosis, const std::string& stem);
 
