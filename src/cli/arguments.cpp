@@ -36,7 +36,7 @@ void add_device(CLI::App& app, std::optional<std::string>& device) {
 
 CLI::App* add_preflight(CLI::App& parent, PreflightCommand& command) {
   CLI::App& app =
-      *parent.add_subcommand("preflight", "Inspect this host, measure it with checked data, and write a report");
+      *parent.add_subcommand("preflight", "Inspect and measure a job's hosts, and name the faulty node or cable");
   PreflightFlags& flags = command.flags;
   app.option_defaults()->group("Mode (with none of these: the info report, then every test)");
   app.add_flag("--host,--check-host", flags.host, "Info only: system, CPU, memory and limits");
@@ -49,8 +49,15 @@ CLI::App* add_preflight(CLI::App& parent, PreflightCommand& command) {
   app.option_defaults()->group("Tests (defaults shrink to a time budget; sizes that you give do not)");
   add_optional(app, "--comm-sizes-mb", flags.comm_sizes_mb, "LIST", "Message sizes in MiB (default 2,4,...,1024)");
   add_optional(app, "--intra-comm-sizes-mb", flags.intra_comm_sizes_mb, "LIST", "The same, for intra-node tests only");
+  add_optional(app, "--inter-comm-sizes-mb", flags.inter_comm_sizes_mb, "LIST", "The same, for tests between nodes");
+  add_optional(app, "--ring-p2p-sizes-mb", flags.ring_p2p_sizes_mb, "LIST",
+               "For inter-ring-p2p (default 10,20,...,160)");
   add_optional(app, "--intra-group-sizes", flags.intra_group_sizes, "LIST",
                "Ranks in a group (default: 2, 4 and 8 where they fit, and all)");
+  add_optional(app, "--inter-group-sizes", flags.inter_group_sizes, "LIST", "Nodes in a group (default 2,4,all)");
+  app.add_flag("--no-split-nodes-subgroup", flags.no_split_nodes_subgroup, "--inter-group-sizes all, and no inter-p2p");
+  add_optional(app, "--comm-cleanup-delay-sec", flags.comm_cleanup_delay_sec, "SECONDS",
+               "The pause after an NCCL communicator is torn down (default 2)");
   add_device(app, command.device);
   add_optional(app, "--backend", flags.backend, "NAME",
                "On GPUs: rankwire, nccl or both (default: both, if NCCL works)");
@@ -60,18 +67,16 @@ CLI::App* add_preflight(CLI::App& parent, PreflightCommand& command) {
       ->type_name("SECONDS")
       ->check(from_to(0));
 
+  app.option_defaults()->group("Verdict");
+  add_optional(app, "--baseline", command.baseline, "OLD.json", "Also judge each rate against an earlier run's");
+  app.add_flag("--strict", command.strict, "Slowness fails, instead of warning");
+  app.add_flag("--primus-compatible", command.primus_compatible, "Use Primus's log prefix, titles and exit statuses");
+
   app.option_defaults()->group("Reports");
   app.add_option("--dump-path", command.dump_path, "Where to write them (default output/preflight)")->type_name("DIR");
   add_optional(app, "--report-file-name", command.report_file_name, "NAME", "Default preflight-<nodes>N-<date>-<time>");
-
-  app.option_defaults()->group("Accepted for Primus's scripts (this version has no inter-node tests, charts or PDF)");
-  add_optional(app, "--inter-comm-sizes-mb", flags.inter_comm_sizes_mb, "LIST", "Validated only");
-  add_optional(app, "--inter-group-sizes", flags.inter_group_sizes, "LIST", "Validated only");
-  add_optional(app, "--ring-p2p-sizes-mb", flags.ring_p2p_sizes_mb, "LIST", "Validated only");
-  app.add_flag("--no-split-nodes-subgroup", flags.no_split_nodes_subgroup, "Drops inter-p2p");
-  add_optional(app, "--comm-cleanup-delay-sec", flags.comm_cleanup_delay_sec, "SECONDS", "No effect");
-  app.add_flag("--plot", flags.plot, "No effect");
-  app.add_flag("--disable-pdf", command.disable_pdf, "Hides the line that says no PDF is written");
+  app.add_flag("--plot", flags.plot, "Add bar charts to the Markdown, under <dump-path>/<test>/");
+  app.add_flag("--disable-pdf", command.disable_pdf, "Write no PDF");
   return app.footer(std::string("Example: rankwire preflight --tests intra-allreduce --comm-sizes-mb 8,128\n") +
                     kExitStatuses);
 }

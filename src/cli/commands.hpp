@@ -30,6 +30,9 @@ struct PreflightCommand {
   std::optional<std::string> report_file_name;
   int dist_timeout_sec = 0;  ///< Zero defers to RANKWIRE_TIMEOUT.
   bool disable_pdf = false;
+  std::optional<std::string> baseline;
+  bool strict = false;
+  bool primus_compatible = false;
   std::optional<int> ranks_per_node;
   std::vector<std::string> arguments;
 };

@@ -23,6 +23,7 @@ inline void write_now(std::FILE* stream, std::string_view text) {
 
 struct Console {
   const char* command;
+  const char* product = "Rankwire";
 
   void say(std::string_view line) const { write(stdout, line); }
   void complain(std::string_view line) const { write(stderr, line); }
@@ -35,7 +36,7 @@ struct Console {
 
  private:
   void write(std::FILE* stream, std::string_view line) const {
-    write_now(stream, fmt::format("[Rankwire:{}] {}\n", command, printable(line)));
+    write_now(stream, fmt::format("[{}:{}] {}\n", product, command, printable(line)));
   }
 };
 

@@ -1,6 +1,7 @@
 // Everything that a preflight run has learned, as plain data. Every report is made from this.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <memory>
@@ -94,6 +95,12 @@ struct RailRate {
   double best_gbs() const { return retest ? std::max(gbs, retest->best) : gbs; }
 };
 
+/// The most that the links under a test allow.
+struct RateLimit {
+  double gbs = 0;
+  std::string source;  ///< Says whether it is nominal or measured, and of what.
+};
+
 struct TestRun {
   const PerfTest* test = nullptr;
   Outcome outcome = Outcome::kSkipped;
@@ -103,6 +110,7 @@ struct TestRun {
   std::vector<Measurement> measurements = {};
   double seconds = 0;
   std::vector<RailRate> rails = {};  ///< The link scan has these instead of measurements.
+  std::optional<RateLimit> limit = {};
 };
 
 /// The pairs of ranks that use one transport for one reason.

@@ -1,0 +1,19 @@
+// The two lists of hosts that a launch script reads after `smoke` or `preflight`.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/status.hpp"
+
+namespace rw {
+
+inline constexpr const char* kPassingNodesFile = "passing_nodes.txt";
+inline constexpr const char* kFailingNodesFile = "failing_nodes.txt";
+
+/// Writes both files, even when empty, with one host a line, as SLURM names it: up to its first dot. A host that is in
+/// both lists is written only as failing.
+Status write_node_lists(const std::string& directory, const std::vector<std::string>& passing,
+                        const std::vector<std::string>& failing);
+
+}  // namespace rw
