@@ -131,7 +131,7 @@ class PreflightRank {
     if (!config_.perf) return {};
     RW_ASSIGN(const std::unique_ptr<Accelerator> gpu,
               choose_accelerator(job, role_.settings, required_backend(config_)));
-    say(gpu ? fmt::format("the tests run on device memory: {}", rw_comm_device_reason(job.handle()))
+    say(gpu ? fmt::format("the tests run on device memory: {}", gpu->path_reason(job))
             : "the tests run on host memory");
     diagnosis_.on_gpus = gpu != nullptr;
     for (int i = 0; const char* failure = rw_comm_device_finding(job.handle(), i); ++i) {

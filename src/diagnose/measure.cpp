@@ -78,11 +78,12 @@ Status measure_gpus(const TestBed& bed, TestRun& run) {
   RW_ASSIGN(const std::vector<std::string> complaints, bed.job.gather(bed.gpu->make_gemm(1).status().message()));
   for (const RankView& facts : bed.ranks) {
     if (complaints[facts.rank].empty()) continue;
-    run.reason = fmt::format("cuBLAS cannot be used on {}: {}", facts.host.name, complaints[facts.rank]);
+    run.reason =
+        fmt::format("{} cannot be used on {}: {}", bed.gpu->blas_name(), facts.host.name, complaints[facts.rank]);
     return {};
   }
-  run.configuration = fmt::format("bf16 through cuBLAS on random data, all ranks at once; rank {} has GPU {}, {}",
-                                  bed.job.rank(), bed.gpu->ordinal(), bed.gpu->name());
+  run.configuration = fmt::format("bf16 through {} on random data, all ranks at once; rank {} has GPU {}, {}",
+                                  bed.gpu->blas_name(), bed.job.rank(), bed.gpu->ordinal(), bed.gpu->name());
   Sweep sweep;
   sweep.sizes = {1024, 2048, 4096, 8192, 10240};
   sweep.sizes_may_shrink = true;

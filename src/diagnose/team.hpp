@@ -27,6 +27,9 @@ class Team {
   int rank() const { return rw_comm_rank(handle()); }
   int size() const { return rw_comm_size(handle()); }
 
+  /// Ends with the team. On AMD GPUs it is the RCCL communicator of the same ranks.
+  std::shared_ptr<void>& companion() const { return companion_; }
+
   /// The plan that the library made for the whole job.
   Result<std::shared_ptr<const Plan>> plan() const;
 
@@ -64,6 +67,7 @@ class Team {
 
   std::unique_ptr<rw_comm, void (*)(rw_comm*)> comm_;
   std::vector<int> members_;  ///< Empty for the whole job.
+  mutable std::shared_ptr<void> companion_;
 };
 
 }  // namespace rw
