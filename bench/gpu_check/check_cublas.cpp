@@ -2,7 +2,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "diagnose/cublas_workload.hpp"
+#include "diagnose/accelerator.hpp"
 #include "gpu_check/checks.hpp"
 #include "vendor/nvidia/cublas.hpp"
 
@@ -37,7 +37,8 @@ double sampled_error(const Bytes& a, const Bytes& b, const Bytes& c) {
 Outcome compare_with_preflight(const Gpu& gpu, const Enqueue& product) {
   constexpr int kTurns = 41;
   constexpr double kTarget = 0.97;
-  RW_ASSIGN(const auto workload, make_cublas_workload(gpu.device(), gpu.stream(), kSide, kHostPatience));
+  RW_ASSIGN(const auto accelerator, open_accelerator(gpu.device().ordinal(), kHostPatience));
+  RW_ASSIGN(const auto workload, accelerator->make_gemm(kSide));
   RW_ASSIGN(const CudaEvent start, gpu.device().create_event(CU_EVENT_DEFAULT));
   RW_ASSIGN(const CudaEvent end, gpu.device().create_event(CU_EVENT_DEFAULT));
   workload->prepare(1);

@@ -18,6 +18,12 @@ Status check_fits_job(const BenchConfig& config, const Role& role, const HostFac
   return check_buffers_fit(config.max_bytes, role.local_ranks.value_or(1), host.usable_bytes());
 }
 
+Result<std::vector<LinkUse>> links_in_use(const Team& job, const Accelerator* gpu, const HostFacts& host) {
+  if (gpu == nullptr) return survey_links(job, host.name, Memory::kHost);
+  if (!gpu->own_transport()) return survey_links(job, host.name, Memory::kDevice);
+  return std::vector<LinkUse>{{*gpu->own_transport(), gpu->path_reason(job), "", job.size() * (job.size() - 1) / 2}};
+}
+
 /// Gives the number of wrong elements.
 Result<std::uint64_t> print_table(const Team& job, const BenchConfig& config, const HostFacts& host) {
   const auto print = [&](const std::string& text) {
@@ -26,8 +32,7 @@ Result<std::uint64_t> print_table(const Team& job, const BenchConfig& config, co
   BenchRank own{host.name, ::getpid()};
   if (config.gpu != nullptr) own.memory = fmt::format("device {:2} {}", config.gpu->ordinal(), config.gpu->name());
   RW_ASSIGN(const std::vector<BenchRank> ranks, job.gather(own));
-  RW_ASSIGN(const std::vector<LinkUse> links,
-            survey_links(job, host.name, config.gpu != nullptr ? Memory::kDevice : Memory::kHost));
+  RW_ASSIGN(const std::vector<LinkUse> links, links_in_use(job, config.gpu, host));
   BenchTable table;
   print(BenchTable::header(config, ranks, links));
   RW_TRY(run_bench(job, config, [&](const BenchRow& row) { print(table.row(row)); }));

@@ -8,6 +8,9 @@ rankwire_layer(diagnose_measure
   SOURCES bench.cpp collective_workload.cpp device_choice.cpp measure.cpp sweep.cpp team.cpp topo_probe.cpp
   USES rw_diagnose rankwire)
 
+target_sources(rw_diagnose_measure PRIVATE carrier.cpp device_gemm.cpp hip_accelerator.cpp rccl_carrier.cpp)
+target_link_libraries(rw_diagnose_measure PRIVATE rw_amd)
+
 if(TARGET rw_gpu)
   target_sources(rw_diagnose_measure PRIVATE cuda_accelerator.cpp)
   target_link_libraries(rw_diagnose_measure PRIVATE rw_cuda)
@@ -15,7 +18,6 @@ else()
   target_sources(rw_diagnose_measure PRIVATE no_accelerator.cpp)
 endif()
 if(TARGET rw_gpu AND TARGET rw_cublas)
-  target_sources(rw_diagnose_measure PRIVATE cublas_workload.cpp)
   target_link_libraries(rw_diagnose_measure PRIVATE rw_cublas)
   set_source_files_properties(cuda_accelerator.cpp PROPERTIES COMPILE_DEFINITIONS RW_HAVE_CUBLAS)
 endif()

@@ -1,11 +1,12 @@
-// A rank's GPU, as the measurements use it. This header needs none of NVIDIA's.
+// A rank's GPU, as the measurements use it. This header needs none of NVIDIA's or AMD's.
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "base/settings.hpp"
-#include "diagnose/team.hpp"
+#include "diagnose/carrier.hpp"
 #include "diagnose/workload.hpp"
 
 namespace rw {
@@ -25,7 +26,9 @@ class Accelerator {
 
   virtual int ordinal() const = 0;
   virtual const std::string& name() const = 0;
-  virtual void* stream() const = 0;
+
+  /// "cuBLAS" or "rocBLAS".
+  virtual const char* blas_name() const = 0;
 
   /// For the stream, under a deadline.
   virtual Status wait() const = 0;
@@ -37,10 +40,23 @@ class Accelerator {
 
   virtual Result<CopyRates> measure_copies() const = 0;
 
-  /// A product of two bf16 matrices of n by n. RW_ERROR_UNAVAILABLE without cuBLAS.
+  /// A product of two bf16 matrices of n by n. RW_ERROR_UNAVAILABLE without the vendor's BLAS.
   virtual Result<std::unique_ptr<Workload>> make_gemm(std::size_t n) const = 0;
+
+  /// Use the free function of this name.
+  virtual Result<std::unique_ptr<Carrier>> make_carrier(const Team& team) const = 0;
+
+  /// "rccl" or "staged" on AMD, whose memory the library does not know. Empty if the library carries the calls.
+  virtual std::optional<std::string> own_transport() const = 0;
+
+  /// What carries the job's calls on device memory, and why.
+  virtual std::string path_reason(const Team& job) const = 0;
+
+  /// Whether the end of `team` will tear down a communicator of NCCL or RCCL.
+  virtual bool has_vendor_communicator(const Team& team) const = 0;
 };
 
+/// An NVIDIA GPU if the host has any, and otherwise an AMD one. RW_ERROR_UNAVAILABLE if it has neither.
 Result<std::unique_ptr<Accelerator>> open_accelerator(int ordinal, Duration timeout);
 
 }  // namespace rw

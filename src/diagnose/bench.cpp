@@ -11,7 +11,9 @@ namespace {
 /// Every combination of type, operation and root that the configuration asks for and the collective has.
 std::vector<CollectiveCall> variants(const BenchConfig& config, int ranks) {
   const TimedTraits& traits = traits_of(config.collective);
-  const std::vector<rw_op> ops = traits.reduces ? config.ops : std::vector{RW_SUM};
+  std::vector<rw_op> ops = traits.reduces ? config.ops : std::vector{RW_SUM};
+  // RCCL scales each operand before it adds, and its integer sums wrap before it divides.
+  if (config.checks > 0 && config.gpu != nullptr && config.gpu->own_transport() == "rccl") std::erase(ops, RW_AVG);
   const int first_root = traits.has_root ? config.root.value_or(0) : 0;
   const int last_root = traits.has_root ? config.root.value_or(ranks - 1) : 0;
   std::vector<CollectiveCall> calls;
@@ -65,7 +67,9 @@ Status run_bench(const Team& job, const BenchConfig& config, const std::function
     return config.step_factor > 1 ? std::max<std::uint64_t>(bytes * config.step_factor, 1) : bytes + config.step_bytes;
   };
   std::uint32_t seed = 0;
-  for (CollectiveCall call : variants(config, job.size())) {
+  const std::vector<CollectiveCall> calls = variants(config, job.size());
+  if (calls.empty()) return make_error(RW_ERROR_UNAVAILABLE, "RCCL's averages cannot be checked; -c 0 only times them");
+  for (CollectiveCall call : calls) {
     for (std::uint64_t bytes = config.min_bytes; bytes <= config.max_bytes; bytes = next(bytes)) {
       call.fit_count(bytes, job.size());
       BenchRow row = {call, call.bytes(job.size())};

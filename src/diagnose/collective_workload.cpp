@@ -43,7 +43,7 @@ Result<Buffers> Buffers::with_twin(const Accelerator& gpu, std::size_t bytes_eac
 }
 
 CollectiveWorkload::CollectiveWorkload(const Team& team, const CollectiveCall& call, Buffers buffers)
-    : team_(team),
+    : carrier_(make_carrier(team, buffers.gpu())),
       call_(call),
       buffers_(std::move(buffers)),
       rank_(team.rank()),
@@ -56,6 +56,9 @@ CollectiveWorkload::CollectiveWorkload(const Team& team, const CollectiveCall& c
   if (call.in_place && traits.in_per_rank != traits.out_per_rank) {
     (traits.in_per_rank ? out_ : in_) += rank_ * block_bytes_;
   }
+  // A minimum needs no such values, and theirs include zeros of both signs, of which either may be chosen.
+  if (carrier_.ok() && !(*carrier_)->is_exact())
+    call_.data.any_order = call.data.op != RW_MIN && call.data.op != RW_MAX;
 }
 
 void CollectiveWorkload::prepare(std::uint32_t seed) {
@@ -70,42 +73,17 @@ void CollectiveWorkload::prepare(std::uint32_t seed) {
 }
 
 Status CollectiveWorkload::start() const {
+  RW_TRY(carrier_.status());
   RW_TRY(uploaded_);
-  return team_.check(issue());
+  return (*carrier_)->start({call_.collective, buffers_.for_call(in_), buffers_.for_call(out_), call_.count,
+                             call_.data.type, call_.data.op, call_.root});
 }
 
-Status CollectiveWorkload::finish() const {
-  if (buffers_.gpu() == nullptr) return {};
-  Status waited = buffers_.gpu()->wait();
-  RW_TRY(team_.check(rw_comm_check(team_.handle())));
-  return waited;
-}
+Status CollectiveWorkload::finish() const { return carrier_.ok() ? (*carrier_)->finish() : carrier_.status(); }
 
 Status CollectiveWorkload::call() {
   RW_TRY(start());
   return finish();
-}
-
-rw_status CollectiveWorkload::issue() const {
-  rw_comm* const comm = team_.handle();
-  const std::byte* const in = buffers_.for_call(in_);
-  std::byte* const out = buffers_.for_call(out_);
-  void* const stream = buffers_.gpu() != nullptr ? buffers_.gpu()->stream() : nullptr;
-  const std::size_t count = call_.count;
-  const rw_dtype type = call_.data.type;
-  const rw_op op = call_.data.op;
-  switch (call_.collective) {
-    case TimedCollective::kAllReduce: return rw_all_reduce(comm, in, out, count, type, op, stream);
-    case TimedCollective::kReduce: return rw_reduce(comm, in, out, count, type, op, call_.root, stream);
-    case TimedCollective::kBroadcast: return rw_broadcast(comm, in, out, count, type, call_.root, stream);
-    case TimedCollective::kAllGather: return rw_all_gather(comm, in, out, count, type, stream);
-    case TimedCollective::kReduceScatter: return rw_reduce_scatter(comm, in, out, count, type, op, stream);
-    case TimedCollective::kAllToAll: return rw_all_to_all(comm, in, out, count, type, stream);
-    case TimedCollective::kGather: return rw_gather(comm, in, out, count, type, call_.root, stream);
-    case TimedCollective::kScatter: return rw_scatter(comm, in, out, count, type, call_.root, stream);
-    case TimedCollective::kSendRecv: break;
-  }
-  return rw_send_recv(comm, in, count, (rank_ + 1) % ranks_, out, count, (rank_ + ranks_ - 1) % ranks_, type, stream);
 }
 
 std::uint64_t CollectiveWorkload::count_wrong() const {

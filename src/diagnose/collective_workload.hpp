@@ -54,7 +54,7 @@ class Buffers {
 
 class CollectiveWorkload final : public Workload {
  public:
-  /// Each buffer must hold call.bytes().
+  /// Each buffer must hold call.bytes(). The first for a team is collective.
   CollectiveWorkload(const Team& team, const CollectiveCall& call, Buffers buffers);
 
   void prepare(std::uint32_t seed) override;
@@ -66,11 +66,10 @@ class CollectiveWorkload final : public Workload {
   Status finish() const;
 
  private:
-  rw_status issue() const;
   std::size_t in_bytes() const { return block_bytes_ * (traits_of(call_.collective).in_per_rank ? ranks_ : 1); }
   std::size_t out_bytes() const { return block_bytes_ * (traits_of(call_.collective).out_per_rank ? ranks_ : 1); }
 
-  const Team& team_;
+  Result<std::unique_ptr<Carrier>> carrier_;
   CollectiveCall call_;
   Buffers buffers_;
   int rank_;

@@ -1,18 +1,42 @@
 #include <cstring>
 
-#include "diagnose/accelerator.hpp"
+#include "diagnose/device_gemm.hpp"
+#include "diagnose/vendor_accelerators.hpp"
 #include "vendor/nvidia/cuda_device.hpp"
 
 #ifdef RW_HAVE_CUBLAS
-#include "diagnose/cublas_workload.hpp"
+#include "vendor/nvidia/cublas.hpp"
 #endif
 
 namespace rw {
 namespace {
 
-/// Beyond any GPU's cache.
-constexpr std::size_t kCopyBytes = std::size_t{256} << 20;
 constexpr int kCopies = 4;
+
+#ifdef RW_HAVE_CUBLAS
+Result<Multiply> cublas_multiply(const CudaDevice& device, CUstream stream) {
+  RW_ASSIGN(const Cublas cublas, Cublas::load());
+  const CudaScope scope = device.enter();
+  cublasHandle_t made = nullptr;
+  RW_TRY(RW_CUBLAS(cublas, cublasCreate, &made));
+  const std::shared_ptr<cublasContext> handle(made, [&device, cublas](cublasHandle_t done) {
+    const CudaScope while_destroying = device.enter();
+    cublas.cublasDestroy(done);
+  });
+  RW_TRY(RW_CUBLAS(cublas, cublasSetStream, made, stream));
+  return Multiply([&device, cublas, handle](int n, const void* a, const void* b, void* product) {
+    const CudaScope while_multiplying = device.enter();
+    const float one = 1;
+    const float zero = 0;
+    return RW_CUBLAS(cublas, cublasGemmEx, handle.get(), CUBLAS_OP_T, CUBLAS_OP_N, n, n, n, &one, a, CUDA_R_16BF, n, b,
+                     CUDA_R_16BF, n, &zero, product, CUDA_R_16BF, n, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+  });
+}
+#else
+Result<Multiply> cublas_multiply(const CudaDevice& /*device*/, CUstream /*stream*/) {
+  return make_error(RW_ERROR_UNAVAILABLE, "this build was made without cublas_v2.h");
+}
+#endif
 
 class CudaAccelerator final : public Accelerator {
  public:
@@ -21,7 +45,7 @@ class CudaAccelerator final : public Accelerator {
 
   int ordinal() const override { return device_->ordinal(); }
   const std::string& name() const override { return name_; }
-  void* stream() const override { return stream_.get(); }
+  const char* blas_name() const override { return "cuBLAS"; }
 
   Status wait() const override { return device_->wait(stream_.get(), deadline(), CudaDevice::kSpinWhenTiming); }
 
@@ -37,20 +61,33 @@ class CudaAccelerator final : public Accelerator {
   }
 
   Result<CopyRates> measure_copies() const override {
-    RW_ASSIGN(const DeviceMemory memory, device_->allocate(2 * kCopyBytes));
-    RW_ASSIGN(const PinnedMemory host, device_->allocate_pinned(kCopyBytes));
-    std::memset(host.get(), 0x5A, kCopyBytes);
+    RW_ASSIGN(const DeviceMemory memory, device_->allocate(2 * kTimedCopyBytes));
+    RW_ASSIGN(const PinnedMemory host, device_->allocate_pinned(kTimedCopyBytes));
+    std::memset(host.get(), 0x5A, kTimedCopyBytes);
     RW_ASSIGN(const double upload, rate_gbs(pointer_to(memory), host.get()));
-    RW_ASSIGN(const double within, rate_gbs(pointer_to(memory) + kCopyBytes, pointer_to(memory)));
+    RW_ASSIGN(const double within, rate_gbs(pointer_to(memory) + kTimedCopyBytes, pointer_to(memory)));
     return CopyRates{2 * within, upload};
   }
 
-  Result<std::unique_ptr<Workload>> make_gemm([[maybe_unused]] std::size_t n) const override {
-#ifdef RW_HAVE_CUBLAS
-    return make_cublas_workload(*device_, stream_.get(), n, timeout_);
-#else
-    return make_error(RW_ERROR_UNAVAILABLE, "this build was made without cublas_v2.h");
-#endif
+  Result<std::unique_ptr<Workload>> make_gemm(std::size_t n) const override {
+    RW_ASSIGN(Multiply multiply, cublas_multiply(*device_, stream_.get()));
+    return make_device_gemm(*this, n, std::move(multiply));
+  }
+
+  Result<std::unique_ptr<Carrier>> make_carrier(const Team& team) const override {
+    return make_library_carrier(team, this, stream_.get());
+  }
+
+  std::optional<std::string> own_transport() const override { return std::nullopt; }
+
+  std::string path_reason(const Team& job) const override {
+    const char* const reason = rw_comm_device_reason(job.handle());
+    return reason != nullptr ? reason : "the GPUs have not been started";
+  }
+
+  bool has_vendor_communicator(const Team& team) const override {
+    const char* const transport = rw_comm_device_transport(team.handle(), (team.rank() + 1) % team.size());
+    return transport != nullptr && std::string_view(transport) == "nccl";
   }
 
  private:
@@ -58,16 +95,16 @@ class CudaAccelerator final : public Accelerator {
   Deadline deadline() const { return Deadline::after(2 * timeout_); }
 
   Result<double> rate_gbs(void* to, const void* from) const {
-    RW_TRY(copy(to, from, kCopyBytes));
+    RW_TRY(copy(to, from, kTimedCopyBytes));
     RW_ASSIGN(const CudaEvent start, device_->create_event(CU_EVENT_DEFAULT));
     RW_ASSIGN(const CudaEvent end, device_->create_event(CU_EVENT_DEFAULT));
     RW_TRY(RW_CUDA(*device_, cuEventRecord, start.get(), stream_.get()));
-    for (int i = 0; i < kCopies; ++i) RW_TRY(device_->copy(to, from, kCopyBytes, stream_.get()));
+    for (int i = 0; i < kCopies; ++i) RW_TRY(device_->copy(to, from, kTimedCopyBytes, stream_.get()));
     RW_TRY(RW_CUDA(*device_, cuEventRecord, end.get(), stream_.get()));
     RW_TRY(wait());
     float milliseconds = 0;
     RW_TRY(RW_CUDA(*device_, cuEventElapsedTime, &milliseconds, start.get(), end.get()));
-    return kCopies * kCopyBytes / 1e6 / milliseconds;
+    return kCopies * kTimedCopyBytes / 1e6 / milliseconds;
   }
 
   std::unique_ptr<CudaDevice> device_;
@@ -78,7 +115,7 @@ class CudaAccelerator final : public Accelerator {
 
 }  // namespace
 
-Result<std::unique_ptr<Accelerator>> open_accelerator(int ordinal, Duration timeout) {
+Result<std::unique_ptr<Accelerator>> open_cuda_accelerator(int ordinal, Duration timeout) {
   RW_ASSIGN(const CudaDriver* driver, CudaDriver::shared());
   RW_ASSIGN(auto device, CudaDevice::open(*driver, ordinal));
   RW_ASSIGN(std::string name, device->name());

@@ -1,10 +1,86 @@
 #include "diagnose/device_choice.hpp"
 
 #include <rankwire/peer.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <climits>
+#include <map>
+
+#include "diagnose/vendor_accelerators.hpp"
+#include "vendor/amd/hip_device.hpp"
 
 namespace rw {
+namespace {
+
+struct GpuCensus {
+  std::string host;
+  int nvidia = 0;
+  int amd = 0;
+
+  void fields(auto& archive) { archive(host, nvidia, amd); }
+};
+
+Result<GpuCensus> count_gpus(int rank, Duration timeout) {
+  char host[HOST_NAME_MAX + 1] = {};
+  ::gethostname(host, HOST_NAME_MAX);
+  GpuCensus census = {host};
+  const rw_status counted = rw_device_count(&census.nvidia);
+  if (counted != RW_OK && counted != RW_ERROR_UNAVAILABLE) return Error{counted, rw_last_error(nullptr), {rank}};
+  if (census.nvidia > 0) return census;
+  const Result<int> amd = HipDevice::count(timeout);
+  if (!amd.ok() && amd.status().code() != RW_ERROR_UNAVAILABLE) return amd.status();
+  census.amd = amd.ok() ? *amd : 0;
+  return census;
+}
+
+struct RcclFacts {
+  std::string gpu;  ///< Unique in the job.
+  std::string version;
+  std::string complaint;
+
+  void fields(auto& archive) { archive(gpu, version, complaint); }
+};
+
+/// Empty if these ranks can use RCCL.
+std::string why_not_rccl(const std::vector<RcclFacts>& ranks) {
+  std::map<std::string, std::size_t> users;
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    const RcclFacts& own = ranks[rank];
+    if (!own.complaint.empty()) return fmt::format("rank {} cannot load it: {}", rank, own.complaint);
+    if (own.version != ranks.front().version) {
+      return fmt::format("rank 0 has version {} and rank {} has {}", ranks.front().version, rank, own.version);
+    }
+    if (const auto [user, is_first] = users.emplace(own.gpu, rank); !is_first) {
+      return fmt::format("rank {} and rank {} share a GPU", user->second, rank);
+    }
+  }
+  return {};
+}
+
+/// Collective. A host's ranks take its GPUs in turn.
+Result<std::unique_ptr<Accelerator>> choose_amd(const Team& job, const std::vector<GpuCensus>& all, Duration timeout) {
+  const GpuCensus& own = all[job.rank()];
+  const auto is_neighbour = [&](const GpuCensus& other) { return other.host == own.host; };
+  const auto local_rank = std::count_if(all.begin(), all.begin() + job.rank(), is_neighbour);
+  RW_ASSIGN(auto device, HipDevice::open(static_cast<int>(local_rank % own.amd), timeout));
+  const Result<Rccl> rccl = Rccl::load();
+  const RcclFacts facts = {own.host + ' ' + device->pci_address(), rccl.ok() ? rccl->version() : "",
+                           rccl.status().message()};
+  RW_ASSIGN(const std::vector<RcclFacts> ranks, job.gather(facts));
+  return make_hip_accelerator(std::move(device), why_not_rccl(ranks));
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Accelerator>> open_accelerator(int ordinal, Duration timeout) {
+  Result<std::unique_ptr<Accelerator>> nvidia = open_cuda_accelerator(ordinal, timeout);
+  if (nvidia.status().code() != RW_ERROR_UNAVAILABLE) return nvidia;
+  const Result<std::shared_ptr<const HipDevice>> amd = HipDevice::open(ordinal, timeout);
+  if (amd.ok()) return make_hip_accelerator(*amd, "");
+  if (amd.status().code() != RW_ERROR_UNAVAILABLE) return amd.status();
+  return make_error(RW_ERROR_UNAVAILABLE, "{}; and no AMD GPU: {}", nvidia.status().message(), amd.status().message());
+}
 
 Status check_device_exists(const Settings& settings, Backend backend) {
   const bool needs_nccl = backend != Backend::kRankwire;
@@ -12,31 +88,34 @@ Status check_device_exists(const Settings& settings, Backend backend) {
     return invalid_argument("--backend asks for NCCL, but the device is cpu");
   int count = 0;
   if ((settings.device.kind != DeviceKind::kCuda && !needs_nccl) || rw_device_count(&count) == RW_OK) return {};
-  return make_error(RW_ERROR_UNAVAILABLE, "{}, but there is {}",
-                    needs_nccl ? "--backend asks for NCCL" : "the device is cuda", rw_last_error(nullptr));
+  const std::string cause = rw_last_error(nullptr);
+  return make_error(
+      RW_ERROR_UNAVAILABLE, "{}, but there is {}{}", needs_nccl ? "--backend asks for NCCL" : "the device is cuda",
+      cause, HipDevice::count(settings.timeout).ok() ? ". Leave that out to use the AMD GPUs, through RCCL" : "");
 }
 
 Result<std::unique_ptr<Accelerator>> choose_accelerator(const Team& job, const Settings& settings, Backend backend) {
   if (settings.device.kind == DeviceKind::kCpu) return std::unique_ptr<Accelerator>();
   if (settings.device.kind == DeviceKind::kAuto) {
-    int count = 0;
-    const rw_status counted = rw_device_count(&count);
-    if (counted != RW_OK && counted != RW_ERROR_UNAVAILABLE)
-      return Error{counted, rw_last_error(nullptr), {job.rank()}};
-    RW_ASSIGN(const std::vector<int> counts, job.gather(count));
-    if (const auto without = std::find(counts.begin(), counts.end(), 0); without != counts.end()) {
-      if (backend == Backend::kRankwire) return std::unique_ptr<Accelerator>();
-      return make_error(RW_ERROR_UNAVAILABLE, "--backend asks for NCCL, but rank {} has no GPU",
-                        without - counts.begin());
+    RW_ASSIGN(const GpuCensus own, count_gpus(job.rank(), settings.timeout));
+    RW_ASSIGN(const std::vector<GpuCensus> all, job.gather(own));
+    if (const auto without = std::ranges::find(all, 0, &GpuCensus::nvidia); without != all.end()) {
+      if (backend != Backend::kRankwire) {
+        return make_error(RW_ERROR_UNAVAILABLE, "--backend asks for NCCL, but rank {} has no GPU",
+                          without - all.begin());
+      }
+      if (std::ranges::count(all, 0, &GpuCensus::amd) > 0) return std::unique_ptr<Accelerator>();
+      return choose_amd(job, all, settings.timeout);
     }
     void* nothing = nullptr;  // Asking for it starts the GPUs.
     RW_TRY(job.check(rw_alloc_device(job.handle(), 0, &nothing)));
     RW_TRY(job.check(rw_free(job.handle(), nothing)));
   }
-  return open_accelerator(rw_comm_device(job.handle()), settings.timeout);
+  return open_cuda_accelerator(rw_comm_device(job.handle()), settings.timeout);
 }
 
 Result<Team> join_through_nccl(const Accelerator& gpu) {
+  if (gpu.own_transport()) return make_error(RW_ERROR_UNAVAILABLE, "it does not run on AMD GPUs");
   const std::string device = fmt::format("cuda:{}", gpu.ordinal());
   rw_options options = RW_OPTIONS_INIT;
   options.device = device.c_str();

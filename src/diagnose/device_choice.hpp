@@ -9,11 +9,12 @@ namespace rw {
 /// Refuses a device or a backend that needs a GPU on a host with no usable one, before any rank starts.
 Status check_device_exists(const Settings& settings, Backend backend);
 
-/// Collective. Null if the job measures host memory: because it was asked to, or because some rank has no GPU. That is
-/// an error if `backend` has NCCL in it.
+/// Collective. Null if the job measures host memory: because it was asked to, or because the ranks do not all have
+/// a GPU of one vendor. That is an error if `backend` has NCCL in it.
 Result<std::unique_ptr<Accelerator>> choose_accelerator(const Team& job, const Settings& settings, Backend backend);
 
 /// Collective. The same ranks on the same GPUs, with NCCL doing all the work, its arithmetic included.
+/// RW_ERROR_UNAVAILABLE on AMD GPUs.
 Result<Team> join_through_nccl(const Accelerator& gpu);
 
 }  // namespace rw

@@ -1,9 +1,9 @@
-#include "diagnose/accelerator.hpp"
+#include "diagnose/vendor_accelerators.hpp"
 #include "transport/gpu/peer_transport.hpp"
 
 namespace rw {
 
-Result<std::unique_ptr<Accelerator>> open_accelerator(int /*ordinal*/, Duration /*timeout*/) {
+Result<std::unique_ptr<Accelerator>> open_cuda_accelerator(int /*ordinal*/, Duration /*timeout*/) {
   return gpu::built_without_cuda();
 }
 
