@@ -11,6 +11,7 @@
 #include <cstring>
 #include <mutex>
 #include <set>
+#include <system_error>
 #include <thread>
 
 #include "base/parse.hpp"
@@ -224,6 +225,10 @@ Result<Socket> Socket::connect(const Address& address, Deadline deadline, const 
   Error error = system_error(fmt::format("connect to {}", address.text()), cause);
   error.code = RW_ERROR_UNAVAILABLE;
   return error;
+}
+
+bool was_refused(const Status& connecting) {
+  return connecting.message().ends_with(std::generic_category().message(ECONNREFUSED));
 }
 
 Result<Socket> Socket::accept() const {

@@ -1,10 +1,10 @@
 rankwire_layer(comm
-  SOURCES communicator.cpp connector.cpp hop_setup.cpp lazy_link.cpp lines.cpp own_facts.cpp route_watch.cpp startup.cpp
-          switchboard.cpp task_builder.cpp
+  SOURCES communicator.cpp connector.cpp hop_setup.cpp lazy_link.cpp lines.cpp own_facts.cpp rail_trial.cpp
+          route_watch.cpp startup.cpp survivors.cpp switchboard.cpp task_builder.cpp
   USES rw_execute rw_live_network)
 add_subdirectory(gpu)
 
-add_library(rw_api OBJECT api_calls.cpp api_comm.cpp api_peer.cpp api_plan.cpp)
+add_library(rw_api OBJECT api_calls.cpp api_comm.cpp api_inspect.cpp api_peer.cpp)
 target_link_libraries(rw_api PUBLIC rw_gpu_comm)
 
 add_library(rankwire SHARED)

@@ -1,4 +1,5 @@
 // The C API, apart from the calls that move data.
+#include <rankwire/inspect.h>
 #include <rankwire/peer.h>
 
 #include "comm/handle.hpp"
@@ -57,11 +58,13 @@ void collect_device_failure(const rw_comm* comm) {
 
 }  // namespace
 
-rw_status rw_comm_create(const rw_options* options, rw_comm** comm) {
-  return rw::guarded(nullptr, __func__, [&]() -> Status {
+rw_status rw_comm_create(const rw_options* options, rw_comm** comm) { return rw_comm_create_at(options, 0, comm); }
+
+rw_status rw_comm_create_at(const rw_options* options, int opener, rw_comm** comm) {
+  return rw::guarded(nullptr, "rw_comm_create", [&]() -> Status {
     RW_TRY(rw::require(comm, "comm"));
     *comm = nullptr;
-    RW_ASSIGN(auto communicator, Communicator::create(options, rw::process_environment));
+    RW_ASSIGN(auto communicator, Communicator::create(options, rw::process_environment, opener));
     rw::Settings settings = communicator->settings();
     return hand_out(std::move(communicator), std::move(settings), comm);
   });
@@ -80,6 +83,26 @@ rw_status rw_comm_split(rw_comm* comm, int color, int key, rw_comm** child) {
     RW_ASSIGN(auto communicator, parent.split(color, key));
     return communicator ? hand_out(std::move(communicator), comm->device.settings_for_child(), child) : Status();
   });
+}
+
+rw_status rw_comm_shrink(rw_comm* comm, const int* excluded, int excluded_count, rw_comm** survivors) {
+  const rw_status status = rw::guarded(nullptr, __func__, [&]() -> Status {
+    RW_TRY(rw::require(comm, "comm"));
+    RW_TRY(rw::require(survivors, "survivors"));
+    *survivors = nullptr;
+    RW_ASSIGN(const std::vector<int> ranks, comm->communicator->read_ranks(excluded, excluded_count, "excluded"));
+    RW_ASSIGN(auto communicator, comm->communicator->shrink(ranks));
+    return hand_out(std::move(communicator), comm->device.settings_for_child(), survivors);
+  });
+  if (status != RW_OK && comm != nullptr) {
+    comm->last_failure = rw::homeless_failure();
+    comm->last_message = comm->last_failure.error().message.c_str();
+  }
+  return status;
+}
+
+int rw_comm_former_rank(const rw_comm* comm, int rank) {
+  return is_rank_of(comm, rank) ? comm->communicator->former_rank(rank) : -1;
 }
 
 const char* rw_comm_transport(const rw_comm* comm, int peer) {

@@ -6,6 +6,7 @@
 
 #include "base/random.hpp"
 #include "comm/route_watch.hpp"
+#include "comm/survivors.hpp"
 #include "control/meeting_messages.hpp"
 #include "control/rendezvous.hpp"
 #include "transport/pass_files.hpp"
@@ -88,14 +89,16 @@ Status check_fits_in_memory(std::size_t bytes) {
 
 }  // namespace
 
-Result<std::unique_ptr<Communicator>> Communicator::create(const rw_options* options, const Environment& environment) {
+Result<std::unique_ptr<Communicator>> Communicator::create(const rw_options* options, const Environment& environment,
+                                                           int opener) {
   RW_ASSIGN(const rw_options given, current_options(options));
   const Result<Settings> settings = read_settings(&given, environment);
   if (!settings.ok()) {
     tell_the_others(given, environment, settings.status().error());
     return settings.status();
   }
-  RW_ASSIGN(const Launch launch, describe_job(given, *settings, environment));
+  RW_ASSIGN(Launch launch, describe_job(given, *settings, environment));
+  launch.opener = opener;
   RW_ASSIGN(const Key key, Key::read(settings->secret_file));
   RW_ASSIGN(const auto meeting, meet(launch, given.store, key, settings->timeout));
   RW_ASSIGN(Wiring wiring, wire_up_job(*meeting, launch.rank, launch.size, *settings, key));
@@ -125,6 +128,7 @@ Communicator::Communicator(Wiring wiring, std::unique_ptr<Monitor> monitor)
               settings().timeout) {}
 
 Communicator::~Communicator() {
+  for (const auto& [switchboard, lines] : forwarding_addresses_) switchboard->stop_relaying_at_close();
   if (!engine_.shut_down()) {
     monitor_->fail({RW_ERROR_PEER_FAILED,
                     fmt::format("rank {} destroyed its communicator with calls unfinished", rank()),
@@ -191,6 +195,46 @@ Result<std::unique_ptr<Communicator>> Communicator::split(int color, int key) {
   RW_ASSIGN(auto child, establish(std::move(*wiring)));
   child->is_from_split_ = true;
   return child;
+}
+
+Result<std::unique_ptr<Communicator>> Communicator::shrink(std::span<const int> excluded) {
+  if (lines_->is_superseded) return invalid_argument("comm has been shrunk already");
+  monitor_->fail({RW_ERROR_ABORTED, fmt::format("rank {} called rw_comm_shrink", rank())});
+  site_->switchboard->stop_relaying(*lines_);
+  RW_ASSIGN(Survivors survivors, meet_survivors({*site_, members_, rank(), *lines_, *monitor_}, excluded));
+  const std::vector<int>& ranks = survivors.ranks;
+  const int new_rank = static_cast<int>(std::find(ranks.begin(), ranks.end(), rank()) - ranks.begin());
+  RW_ASSIGN(Wiring wiring, wire_up_job(*survivors.meeting, new_rank, static_cast<int>(ranks.size()), settings(),
+                                       site_->switchboard->key()));
+  RW_ASSIGN(auto successor, establish(std::move(wiring)));
+  lines_->is_superseded = true;
+  successor->former_ranks_ = ranks;
+  successor->forwarding_addresses_ = forwarding_addresses_;
+  successor->forwarding_addresses_.emplace_back(site_->switchboard, lines_);
+  return successor;
+}
+
+Result<RailOutcome> Communicator::time_rail(const RailOrder& order) {
+  const auto is_rank = [&](int any) { return any >= 0 && any < plan().size(); };
+  if (const auto& hop = order.hop;
+      hop && !(is_rank(hop->from) && is_rank(hop->to) && (hop->from == site_->rank) != (hop->to == site_->rank))) {
+    return invalid_argument("the hop does not join this rank to another");
+  }
+  const std::shared_ptr<Lines> lines = site_->switchboard->open_lines(mix(~lines_->id(), order.serial));
+  RW_TRY(agree(Collective::kBarrier, {}));
+  const RailOutcome outcome = order.hop ? run_rail_trial(*site_, lines, *monitor_, *order.hop) : RailOutcome{};
+  if (monitor_->has_failed()) return monitor_->failure();
+  return outcome;
+}
+
+Result<std::vector<int>> Communicator::read_ranks(const int* ranks, int count, const char* name) const {
+  if (count < 0 || (count > 0 && ranks == nullptr))
+    return invalid_argument("{} is NULL, or its count is negative", name);
+  for (const int each : std::span(ranks, count)) {
+    if (each < 0 || each >= size())
+      return invalid_argument("{} has {}; ranks are from 0 to {}", name, each, size() - 1);
+  }
+  return std::vector(ranks, ranks + count);
 }
 
 Result<std::vector<std::string>> Communicator::vote(const Result<std::string>& ballot) {

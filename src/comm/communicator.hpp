@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "base/environment.hpp"
+#include "comm/rail_trial.hpp"
 #include "comm/startup.hpp"
 #include "comm/task_builder.hpp"
 #include "execute/engine.hpp"
@@ -12,13 +13,22 @@ namespace rw {
 /// One rank's end of a group: its proven links, the engine that runs on them, and the monitor that watches them.
 class Communicator {
  public:
-  static Result<std::unique_ptr<Communicator>> create(const rw_options* options, const Environment& environment);
+  /// The meeting point is on the host of rank `opener`.
+  static Result<std::unique_ptr<Communicator>> create(const rw_options* options, const Environment& environment,
+                                                      int opener = 0);
 
   Communicator(Wiring wiring, std::unique_ptr<Monitor> monitor);
   ~Communicator();
 
   /// Null for a negative color.
   Result<std::unique_ptr<Communicator>> split(int color, int key);
+
+  /// Ends this communicator, and starts a job of its own with the ranks that are left.
+  Result<std::unique_ptr<Communicator>> shrink(std::span<const int> excluded);
+  /// A rank's number before shrink(), or -1 if this communicator did not come from one.
+  int former_rank(int rank) const { return former_ranks_.empty() ? -1 : former_ranks_[rank]; }
+
+  Result<RailOutcome> time_rail(const RailOrder& order);
 
   Result<void*> alloc(std::size_t bytes);
   Status free(void* buffer);
@@ -31,6 +41,9 @@ class Communicator {
   const Route& route(int peer) const;
   /// For a communicator that came from a split: a remark that says who these ranks are in the whole job.
   std::string in_job_numbers(std::vector<int> ranks) const;
+
+  /// A caller's list of this communicator's ranks.
+  Result<std::vector<int>> read_ranks(const int* ranks, int count, const char* name) const;
 
   Monitor& monitor() const { return *monitor_; }
   TaskBuilder& tasks() { return tasks_; }
@@ -55,6 +68,10 @@ class Communicator {
   Members members_;
   bool is_from_split_ = false;
   mutable std::map<int, Route> routes_;  ///< Those that have been asked for.
+  std::vector<int> former_ranks_;
+  /// Of the communicators that this one was shrunk from. They tell a latecomer that the job has gone on, who would
+  /// otherwise find the doors shut and take itself for the last survivor.
+  std::vector<std::pair<std::shared_ptr<Switchboard>, std::shared_ptr<Lines>>> forwarding_addresses_;
   // The monitor goes before the links do, so that peers hear our goodbye before they see a hang-up. The site goes
   // last, because it may wait for others to finish with our relays.
   std::shared_ptr<const Site> site_;

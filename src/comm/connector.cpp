@@ -11,9 +11,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// How long something that has been sent may take to arrive. Enough for TCP to repeat it a few times.
-constexpr Duration kLongestPatience = 5s;
-
 static_assert(Plan::kMostMeshRanks == Catalog::kMostMeshRanks);
 
 int index_of(const Members& members, int rank) {
@@ -30,7 +27,7 @@ Connector::Connector(const Site& site, const Members& members, std::uint64_t id,
       rank_(wiring_.rank),
       lines_(*wiring_.lines),
       deadline_(deadline),
-      patience_(std::min(site.settings.timeout / 4, kLongestPatience)),
+      patience_(site.patience()),
       sockets_(members.size()),
       streams_(members.size()) {
   if (rank_ < 0) return;

@@ -16,6 +16,9 @@ struct Site {
   std::vector<Doors> doors = {};
   std::vector<std::uint64_t> processes = {};
 
+  /// How long something that has been sent may take to arrive. Enough for TCP to repeat it a few times.
+  Duration patience() const { return std::min<Duration>(settings.timeout / 4, std::chrono::seconds(5)); }
+
   /// Where a rank takes control connections from this one.
   Address control_door(int peer) const {
     if (plan->transport(rank, peer) == Transport::kShm) return {doors[peer].local};

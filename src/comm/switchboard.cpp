@@ -18,7 +18,7 @@ constexpr Duration kTwinPatience = 1500ms;
 }  // namespace
 
 struct Switchboard::Hello {
-  enum class Purpose : std::uint8_t { kPlain, kPath, kInquiry };
+  enum class Purpose : std::uint8_t { kPlain, kPath, kInquiry, kStanding };
 
   Purpose purpose = Purpose::kPlain;
   std::uint64_t lines = 0;
@@ -195,9 +195,12 @@ void Switchboard::admit(const Hello& hello, Connection connection) {
   if (hello.callee != rank_) return;
   if (hello.purpose == Hello::Purpose::kInquiry) {
     connection.send(cut_hops(hello.lines));
+  } else if (hello.purpose == Hello::Purpose::kStanding) {
+    const std::shared_ptr<Lines> lines = find_lines(hello.lines);
+    connection.send(!lines ? Standing::kGone : lines->is_superseded ? Standing::kMovedOn : Standing::kPresent);
   } else if (hello.purpose == Hello::Purpose::kPath) {
     answerers_->run([this, hello, caller = std::move(connection)]() mutable { answer_path(hello, std::move(caller)); });
-  } else if (const auto lines = find_lines(hello.lines); lines && hello.use <= Lines::Use::kSharedMemory) {
+  } else if (const auto lines = find_lines(hello.lines); lines && hello.use <= Lines::Use::kSurvivor) {
     lines->deliver(hello.origin, hello.use, std::move(connection));
   }
 }
@@ -271,6 +274,17 @@ Result<std::vector<Hop>> Switchboard::ask_for_cut_hops(const Address& door, int 
   RW_ASSIGN(Connection connection, reach(door, {}, {Hello::Purpose::kInquiry, lines, rank_, peer}, deadline));
   if (auto hops = connection.receive<std::vector<Hop>>(deadline)) return std::move(*hops);
   return make_error(RW_ERROR_UNAVAILABLE, "rank {} did not answer", peer);
+}
+
+Standing Switchboard::ask_for_standing(const Address& door, int peer, std::uint64_t lines, Deadline deadline) const {
+  // A process that is exiting may still take a connection, and drop it.
+  for (; !deadline.passed(); std::this_thread::sleep_for(20ms)) {
+    Result<Connection> connection = reach(door, {}, {Hello::Purpose::kStanding, lines, rank_, peer}, deadline);
+    if (was_refused(connection.status())) return Standing::kRefused;
+    if (const auto standing = connection.ok() ? connection->receive<Standing>(deadline) : std::nullopt)
+      return *standing;
+  }
+  return Standing::kSilent;
 }
 
 }  // namespace rw

@@ -22,6 +22,15 @@ struct Doors {
   void fields(auto& archive) { archive(local, port); }
 };
 
+/// What a rank's switchboard says of a communicator.
+enum class Standing : std::uint8_t {
+  kPresent,
+  kGone,     ///< The rank has destroyed it.
+  kMovedOn,  ///< The rank has shrunk it.
+  kRefused,  ///< Nobody listens there any more.
+  kSilent
+};
+
 class Switchboard {
  public:
   static Result<std::shared_ptr<Switchboard>> open(int rank, const Key& key, Duration timeout);
@@ -52,9 +61,12 @@ class Switchboard {
                                             Deadline deadline) const;
   bool has_broken_hop(std::uint64_t lines);
 
+  Standing ask_for_standing(const Address& door, int peer, std::uint64_t lines, Deadline deadline) const;
+
   /// Runs `job(deadline)` on another thread. The deadline also passes when the switchboard closes.
   void in_background(std::function<void(Deadline)> job);
 
+  const Key& key() const { return key_; }
   VerbsDomains& verbs() { return verbs_; }
 
   /// Returns once each plain call that has been answered has also been delivered.

@@ -17,6 +17,7 @@ struct Launch {
   std::optional<int> local_size;
   std::string master_host;  ///< Empty if the launcher names no meeting point.
   int master_port = 0;
+  int opener = 0;                  ///< A rank that is known to be on the master host.
   bool master_port_taken = false;  ///< torchrun's own store already listens there.
   std::string job_id;              ///< Tells this job from others on the host; empty if the launcher gives nothing.
 };

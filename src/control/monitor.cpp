@@ -114,6 +114,12 @@ bool Monitor::has_left(int rank) {
   return roll_[rank].heartbeat.has_left;
 }
 
+bool Monitor::is_connected_to(int rank) {
+  const std::lock_guard lock(mutex_);
+  const auto found = connections_.find(rank);
+  return found != connections_.end() && !found->second.is_closed();
+}
+
 void Monitor::run() {
   std::vector<pollfd> events;
   auto next_heartbeat = Deadline::after(kHeartbeatInterval);

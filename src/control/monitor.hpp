@@ -74,6 +74,9 @@ class Monitor {
 
   bool has_left(int rank);
 
+  /// Whether it is a neighbour that has not hung up.
+  bool is_connected_to(int rank);
+
  private:
   struct Message;
 

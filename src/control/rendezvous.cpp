@@ -21,28 +21,6 @@ bool is_on_one_machine(const Launch& launch) {
 
 Duration network_delay(const Launch& launch) { return launch.local_size ? Duration() : kHopeForOneMachine; }
 
-/// A meeting point that only the holders of its invitation know.
-struct PrivateVenue {
-  Venue venue;
-  Invitation invitation;
-};
-
-/// `host` is how other machines reach this one; empty if none takes part.
-Result<PrivateVenue> open_private_venue(const std::string& host, Duration network_delay) {
-  PrivateVenue place{{}, {"@rankwire/" + random_name(), host}};
-  RW_ASSIGN(place.venue.local, Socket::listen({place.invitation.local_name}));
-  if (host.empty()) return place;
-
-  RW_ASSIGN(Socket bound, Socket::bind({is_loopback(host) ? host : "", 0}));
-  place.invitation.port = bound.local_address().port;
-  place.venue.network_delay = network_delay;
-  place.venue.open_to_network = [socket = std::make_shared<Socket>(std::move(bound))]() -> Result<Socket> {
-    RW_TRY(socket->start_listening());
-    return std::move(*socket);
-  };
-  return place;
-}
-
 Result<std::unique_ptr<Meeting>> meet_through_store(const Launch& launch, const rw_store& store, Identity identity,
                                                     Duration timeout) {
   if (store.set == nullptr || store.get == nullptr) return invalid_argument("rw_options.store needs both set and get");
@@ -92,7 +70,7 @@ Result<std::unique_ptr<Meeting>> meet_at_master(const Launch& launch, Identity i
     invitation.host = launch.master_host;
     invitation.port = launch.master_port + (!launch.master_port_taken ? 0 : launch.master_port < 65535 ? 1 : -1);
   }
-  if (!one_machine && launch.rank != 0 && !names_this_machine(launch.master_host)) {
+  if (!one_machine && launch.rank != launch.opener && !names_this_machine(launch.master_host)) {
     return Meeting::attend(invitation, identity, timeout);
   }
 
@@ -108,6 +86,21 @@ Result<std::unique_ptr<Meeting>> meet_at_master(const Launch& launch, Identity i
 }
 
 }  // namespace
+
+Result<PrivateVenue> open_private_venue(const std::string& host, Duration network_delay) {
+  PrivateVenue place{{}, {"@rankwire/" + random_name(), host}};
+  RW_ASSIGN(place.venue.local, Socket::listen({place.invitation.local_name}));
+  if (host.empty()) return place;
+
+  RW_ASSIGN(Socket bound, Socket::bind({is_loopback(host) ? host : "", 0}));
+  place.invitation.port = bound.local_address().port;
+  place.venue.network_delay = network_delay;
+  place.venue.open_to_network = [socket = std::make_shared<Socket>(std::move(bound))]() -> Result<Socket> {
+    RW_TRY(socket->start_listening());
+    return std::move(*socket);
+  };
+  return place;
+}
 
 std::string host_name() {
   std::array<char, 256> name{};

@@ -14,6 +14,15 @@ Result<Launch> describe_job(const rw_options& options, const Settings& settings,
 Result<std::unique_ptr<Meeting>> meet(const Launch& launch, const rw_store& store, const Key& key, Duration timeout,
                                       const Error& trouble = {});
 
+/// A meeting point that only the holders of its invitation know.
+struct PrivateVenue {
+  Venue venue;
+  Invitation invitation;
+};
+
+/// `host` is how other machines reach this one; empty if none takes part.
+Result<PrivateVenue> open_private_venue(const std::string& host, Duration network_delay);
+
 std::string host_name();
 
 }  // namespace rw

@@ -152,6 +152,22 @@ Route Plan::route_between_hosts(int a, int b) const {
   return route;
 }
 
+std::vector<Hop> Plan::direct_hops(int a, int b) const {
+  const int from = inputs_.ranks[a].station;
+  const int to = inputs_.ranks[b].station;
+  const Cabling& net = cabling(transport(a, b));
+  const std::vector<Rail> used = net.rails(from, to);
+  std::vector<Hop> hops;
+  for (const Rail& rail : net.all_rails(from, to)) {
+    const auto is_alike = [&](const Rail& other) {
+      return other.near == rail.near || (!rail.near->driver.empty() && other.near->driver == rail.near->driver);
+    };
+    if (rail.subnet->carries_data && net.works(from, to, rail) && std::any_of(used.begin(), used.end(), is_alike))
+      hops.push_back(hop(a, b, *rail.near, *rail.far));
+  }
+  return hops;
+}
+
 /// A rank's all-reduce talks to the ranks of its host, its neighbours in a binomial tree, and one more in a chain.
 std::size_t Plan::most_paths() const {
   if (size() <= kMostMeshRanks) return SIZE_MAX;

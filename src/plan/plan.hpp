@@ -60,6 +60,9 @@ class Plan {
   Route route(int a, int b) const;
   Transport transport(int a, int b) const;
 
+  /// A hop for each working rail between two ranks' hosts that carries data, or would if it were as fast as its like.
+  std::vector<Hop> direct_hops(int a, int b) const;
+
   /// Where `a` calls `b`, on another host, for control traffic.
   struct ControlAddress {
     std::string ip;

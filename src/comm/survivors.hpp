@@ -1,0 +1,37 @@
+// How the ranks of a failed communicator agree on who is left.
+//
+// Each rank reports to the lowest rank that is still there, the *convener*. It waits for everyone who answers at their
+// switchboard, decides, and invites the survivors to a new meeting. A rank reports to one convener at a time, and the
+// new meeting needs all who were counted, so two sides of a split network can never both gather a majority.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "comm/site.hpp"
+#include "control/meeting.hpp"
+#include "control/monitor.hpp"
+
+namespace rw {
+
+/// What a rank has left of a failed communicator.
+struct Remains {
+  const Site& site;
+  const Members& members;
+  int rank;
+  Lines& lines;
+  Monitor& monitor;
+};
+
+struct Survivors {
+  std::vector<int> ranks;  ///< Ascending, as the failed communicator numbered them.
+  std::unique_ptr<Meeting> meeting;
+};
+
+/// Nobody waits for the ranks in `excluded`.
+Result<Survivors> meet_survivors(const Remains& remains, std::span<const int> excluded);
+
+/// Whether `present` may go on, when `unaccounted` have neither come nor been seen to exit. Both are ascending.
+bool has_majority(std::span<const int> present, std::span<const int> unaccounted);
+
+}  // namespace rw
