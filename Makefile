@@ -6,7 +6,7 @@ ARGS ?=
 CMAKE_FLAGS ?=
 
 MAKEFLAGS += --no-print-directory
-.PHONY: all preflight test test-cluster test-protections bench bench-cables lint clean
+.PHONY: all preflight test test-cluster test-protections bench bench-cables bench-diagnosis lint clean
 
 all:
 	@scripts/install-packages.sh build
@@ -42,6 +42,10 @@ bench-cables: all
 	@scripts/install-packages.sh bench
 	cmake --build $(BUILD) --parallel $(JOBS) --target plan_at_scale
 	bench/cables/cables.py --build $(BUILD) $(ARGS)
+
+bench-diagnosis: all
+	@scripts/install-packages.sh bench cluster
+	bench/diagnosis/diagnosis.py --build $(BUILD) $(ARGS)
 
 lint:
 	@scripts/install-packages.sh build test lint

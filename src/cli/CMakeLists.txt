@@ -1,7 +1,8 @@
 find_package(CLI11 2.1 REQUIRED)
 
 rankwire_layer(cli
-  SOURCES arguments.cpp bench.cpp bench_flags.cpp local_job.cpp plan.cpp preflight.cpp rank_process.cpp role.cpp
+  SOURCES arguments.cpp bench.cpp bench_flags.cpp local_job.cpp plan.cpp preflight.cpp lookout.cpp
+          preflight_rank.cpp roster.cpp rank_process.cpp role.cpp
           run.cpp topo.cpp
   USES rw_report rw_diagnose_measure rw_control CLI11::CLI11)
 set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O1)  # runs once, and is slow to optimise

@@ -3,7 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/role.hpp"
 #include "diagnose/device_choice.hpp"
-#include "diagnose/measure.hpp"
+#include "diagnose/link_survey.hpp"
 #include "report/bench_table.hpp"
 
 namespace rw {

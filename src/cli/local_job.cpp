@@ -89,9 +89,10 @@ class Supervisor {
 
   int wait() {
     for (note_endings(); !running_.empty(); note_endings()) {
-      const bool none_can_speak =
-          stage_ == Stage::kGrace &&
+      const bool all_are_stopped =
           std::all_of(running_.begin(), running_.end(), [&](int rank) { return ranks_[rank].is_stopped(); });
+      if (stage_ <= Stage::kStopped && job_.longest_stop) watch_stop(all_are_stopped);
+      const bool none_can_speak = stage_ == Stage::kGrace && all_are_stopped;
       if (stage_ == Stage::kRunning || !(deadline_.passed() || none_can_speak)) {
         handle(next_signal());
       } else if (!escalate()) {
@@ -102,11 +103,20 @@ class Supervisor {
   }
 
  private:
-  enum class Stage : std::uint8_t { kRunning, kGrace, kAskedToEnd, kKilled };
+  enum class Stage : std::uint8_t { kRunning, kStopped, kGrace, kAskedToEnd, kKilled };
 
   void enter(Stage stage, Duration time) {
     stage_ = stage;
     deadline_ = Deadline::after(time);
+  }
+
+  /// With all of a node's ranks stopped, none is left to fail, and the launcher would wait for us for ever.
+  void watch_stop(bool all_are_stopped) {
+    if (!all_are_stopped) {
+      stage_ = Stage::kRunning;
+    } else if (stage_ == Stage::kRunning) {
+      enter(Stage::kStopped, *job_.longest_stop);
+    }
   }
 
   std::string name_running() const {
@@ -132,7 +142,11 @@ class Supervisor {
       status_ = std::max(status_, kExitFailed);
       return false;
     }
-    if (stage_ == Stage::kGrace) {
+    if (stage_ == Stage::kStopped) {
+      console_.complain(fmt::format("killing {}, which stayed stopped while the job went on", name_running()));
+      send_to_all(SIGKILL);
+      enter(Stage::kKilled, seconds(10));
+    } else if (stage_ == Stage::kGrace) {
       console_.complain(fmt::format("ending {}, because the job has failed", name_running()));
       ask_to_end(SIGTERM, kTimeAfterOwnSignal);
     } else {
@@ -181,7 +195,7 @@ class Supervisor {
     } else if (!job_.ranks_explain_their_status) {
       console_.complain(fmt::format("{} exited with status {}", who, ending.exit_status));
     }
-    if (stage_ == Stage::kRunning) enter(Stage::kGrace, job_.grace);
+    if (stage_ <= Stage::kStopped) enter(Stage::kGrace, job_.grace);
   }
 
   const LocalJob& job_;

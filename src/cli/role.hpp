@@ -18,6 +18,8 @@ struct Role {
   std::optional<Launch> nodes;     ///< Set if it does so as one of several nodes, which this counts.
   std::optional<int> local_ranks;  ///< Empty if the launcher does not say.
 
+  /// One, if the launcher does not say how many ranks a host has.
+  int node_count() const { return (job_size() - 1) / local_ranks.value_or(job_size()) + 1; }
   int job_size() const { return launch ? launch->size : *local_ranks * (nodes ? nodes->size : 1); }
 };
 

@@ -4,8 +4,12 @@ rankwire_layer(diagnose
           preflight_config.cpp topo.cpp
   USES rw_topology_host rw_blas rw_plan)
 
+target_sources(rw_diagnose PRIVATE baseline.cpp groups.cpp incident.cpp port_errors.cpp rail_checks.cpp retest.cpp
+                                   scan_rounds.cpp slowness.cpp)
+
 rankwire_layer(diagnose_measure
-  SOURCES bench.cpp collective_workload.cpp device_choice.cpp measure.cpp sweep.cpp team.cpp topo_probe.cpp
+  SOURCES bench.cpp collective_workload.cpp device_choice.cpp campaign.cpp group_sweep.cpp link_survey.cpp
+          measure_collective.cpp measure_gemm.cpp measure_rails.cpp sweep.cpp team.cpp topo_probe.cpp
   USES rw_diagnose rankwire)
 
 target_sources(rw_diagnose_measure PRIVATE carrier.cpp device_gemm.cpp hip_accelerator.cpp rccl_carrier.cpp)

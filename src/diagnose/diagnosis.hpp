@@ -70,7 +70,10 @@ struct Measurement {
   bool by_nccl = false;               ///< For comparison: NCCL did the work.
   std::optional<double> p99_us = {};  ///< The slowest rank's 99th percentile. Only the latency test has it.
   std::optional<Retest> retest = {};
+  std::vector<std::string> hosts = {};  ///< In the order of the samples, each once.
+  std::optional<double> baseline = {};
 
+  bool is_slow() const { return retest && retest->is_slow; }
   /// TFLOPS for GEMM, else the bus bandwidth in GB/s.
   double rate() const { return tflops.value_or(busbw_gbs); }
 };
@@ -89,6 +92,8 @@ struct RailRate {
   std::uint64_t wrong = 0;  ///< Bytes.
   std::string fault = {};   ///< Why it carried nothing, or stopped.
   std::optional<Retest> retest = {};
+  std::optional<double> baseline = {};
+  double busy_share = 0;  ///< How much of the time the busier end's core was not waiting for the rail.
 
   bool is_slow() const { return retest && retest->is_slow; }
   /// What it can do: a retest outweighs the first figure.
@@ -111,6 +116,8 @@ struct TestRun {
   double seconds = 0;
   std::vector<RailRate> rails = {};  ///< The link scan has these instead of measurements.
   std::optional<RateLimit> limit = {};
+  bool was_shrunk = false;   ///< To fit the time budget.
+  bool is_complete = false;  ///< It reached its end on every rank.
 };
 
 /// The pairs of ranks that use one transport for one reason.
@@ -135,13 +142,16 @@ struct Diagnosis {
   std::vector<Section> sections;   ///< Empty in perf-only mode.
   std::vector<std::string> notes;  ///< Flags that had no effect.
   std::vector<Node> nodes;
+  std::vector<std::string> expected_hosts;  ///< By rank, if the launcher says.
   std::vector<LinkUse> links;
   std::shared_ptr<const Plan> plan;  ///< Of the whole job. Null if the ranks never met.
   std::vector<Finding> dead_links;
   std::vector<Finding> incidents;         ///< What happened during the run: lost nodes, failed calls, port errors.
   bool strict = false;                    ///< Slowness fails.
+  std::string baseline_path;              ///< Empty without a baseline.
   bool as_primus = false;                 ///< Reports carry Primus's titles.
   bool on_gpus = false;                   ///< Whether the tests used device memory.
+  const char* device = "cpu";             ///< Or "cuda", or "hip".
   std::vector<std::string> gpu_failures;  ///< The pairs and paths that failed their test at start-up.
   std::vector<Check> checks;
   std::vector<TestRun> tests;  ///< Empty in info-only mode. A test that lost a node is here again, for the others.

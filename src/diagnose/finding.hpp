@@ -10,7 +10,7 @@ namespace rw {
 
 enum class Level : std::uint8_t { kInfo, kWarn, kFail };
 
-/// One cause of trouble. docs/preflight.md lists the codes.
+/// One cause of trouble. docs/findings.md lists the codes.
 struct Finding {
   std::string code;  ///< Stable, for scripts.
   Level level = Level::kInfo;
@@ -18,6 +18,9 @@ struct Finding {
   std::string message;  ///< The evidence.
   std::string remedy;
   std::vector<int> ranks = {};  ///< The ranks at fault, where a host is too coarse.
+  std::string direction = {};   ///< Of a slow link: "a->b", or "both".
+
+  void fields(auto& archive) { archive(code, level, hosts, message, remedy, ranks, direction); }
 };
 
 /// How a check or a test ended. Skipped: it did not run. Unknown: it ran and could not tell.

@@ -4,22 +4,36 @@
 #include <set>
 
 #include "diagnose/checks.hpp"
+#include "diagnose/incident.hpp"
+#include "diagnose/rail_checks.hpp"
+#include "diagnose/slowness.hpp"
 #include "diagnose/units.hpp"
 
 namespace rw {
 namespace {
 
-/// The hosts of those ranks whose host is known.
-std::vector<std::string> hosts_of(const std::vector<Node>& nodes, const std::vector<int>& ranks) {
-  std::set<std::string> hosts;
-  for (const int rank : ranks) {
-    if (const int node = node_of(nodes, rank); node >= 0) hosts.insert(nodes[node].host.name);
+void add(Diagnosis& diagnosis, std::vector<Finding> findings) {
+  std::ranges::move(findings, std::back_inserter(diagnosis.findings));
+}
+
+/// A test that was cut short counts only until it has been run again.
+std::vector<const TestRun*> latest_runs(const Diagnosis& diagnosis) {
+  std::vector<const TestRun*> runs;
+  for (const TestRun& run : diagnosis.tests) {
+    if (!runs.empty() && runs.back()->test == run.test) runs.pop_back();
+    runs.push_back(&run);
   }
-  return {hosts.begin(), hosts.end()};
+  return runs;
+}
+
+std::vector<Finding> with_code(std::vector<Finding> findings, std::string_view code) {
+  std::erase_if(findings, [&](const Finding& finding) { return finding.code != code; });
+  return findings;
 }
 
 void judge_links(Diagnosis& diagnosis) {
-  diagnosis.findings.insert(diagnosis.findings.end(), diagnosis.dead_links.begin(), diagnosis.dead_links.end());
+  add(diagnosis, diagnosis.dead_links);
+  if (diagnosis.plan) add(diagnosis, find_mtu_mismatches(*diagnosis.plan));
   for (const Node& node : diagnosis.nodes) {
     if (node.variable("RANKWIRE_TRANSPORT") == "tcp") continue;
     for (const LinkUse& use : diagnosis.links) {
@@ -34,20 +48,24 @@ void judge_links(Diagnosis& diagnosis) {
   }
 }
 
-void judge_test(Diagnosis& diagnosis, const TestRun& run) {
+void judge_data(Diagnosis& diagnosis, const TestRun& run) {
   std::set<int> receivers;
   std::uint64_t wrong = 0;
+  const std::vector<Finding> causes = with_code(diagnosis.findings, "wrong-data");
   for (const Measurement& measurement : run.measurements) {
+    if (measurement.hosts.size() > 1 && explains(causes, measurement.hosts, false)) continue;
     wrong += measurement.wrong;
+    // Of a retest, only the group is known.
+    const bool is_placed = std::ranges::any_of(measurement.samples, &RankSample::wrong);
     for (const RankSample& sample : measurement.samples) {
-      if (sample.wrong > 0) receivers.insert(sample.rank);
+      if (is_placed ? sample.wrong > 0 : measurement.wrong > 0) receivers.insert(sample.rank);
     }
   }
   if (wrong == 0) return;
   const std::vector<int> ranks(receivers.begin(), receivers.end());
   const bool is_collective = run.test->collective.has_value();
   diagnosis.findings.push_back(
-      {"wrong-data", Level::kFail, hosts_of(diagnosis.nodes, ranks),
+      {"wrong-data", Level::kFail, hosts_of(diagnosis, ranks),
        fmt::format("{} gave {} on {}", run.test->token, count_of(wrong, is_collective ? "wrong element" : "wrong row"),
                    name_ranks(ranks)),
        is_collective ? "Do not use these hosts. Test their memory, and repeat with RANKWIRE_TRANSPORT=tcp to tell a "
@@ -56,15 +74,31 @@ void judge_test(Diagnosis& diagnosis, const TestRun& run) {
        ranks});
 }
 
-void judge_skips(Diagnosis& diagnosis) {
-  const auto between_nodes = [](const TestRun& run) { return run.test->scope == Scope::kInterNode; };
-  if (diagnosis.nodes.size() > 1 && std::any_of(diagnosis.tests.begin(), diagnosis.tests.end(), between_nodes)) {
-    diagnosis.findings.push_back({"links-untested",
-                                  Level::kWarn,
-                                  {},
-                                  "this version does not measure the links between hosts",
-                                  "Time them with rankwire bench under the same launcher."});
+void judge_rates(Diagnosis& diagnosis) {
+  const std::vector<const TestRun*> runs = latest_runs(diagnosis);
+  for (Finding& slow : find_slowness(runs, with_code(diagnosis.findings, "dead-link"), diagnosis)) {
+    if (diagnosis.strict) slow.level = Level::kFail;
+    diagnosis.findings.push_back(std::move(slow));
   }
+  for (const TestRun* run : runs) add(diagnosis, find_shared_shortfall(run->rails));
+
+  const auto has_any = [&](const auto& holds) {
+    return std::ranges::any_of(runs, [&](const TestRun* run) {
+      return std::ranges::any_of(run->measurements, holds) || std::ranges::any_of(run->rails, holds);
+    });
+  };
+  if (!diagnosis.baseline_path.empty() && has_any([](const auto&) { return true; }) &&
+      !has_any([](const auto& rate) { return rate.baseline.has_value(); })) {
+    diagnosis.findings.push_back(
+        {"baseline-unused",
+         Level::kWarn,
+         {},
+         fmt::format("no rate of this run has its like in {}", diagnosis.baseline_path),
+         "Make the baseline with the same tests, sizes, device and number of ranks on each node."});
+  }
+}
+
+void judge_skips(Diagnosis& diagnosis) {
   if (nothing_ran(diagnosis)) {
     const TestRun& first = diagnosis.tests.front();
     diagnosis.findings.push_back(
@@ -74,25 +108,6 @@ void judge_skips(Diagnosis& diagnosis) {
          fmt::format("every selected test was skipped ({}: {})", first.test->token, first.reason),
          "Select a test that can run here, or supply what it needs."});
   }
-}
-
-Finding judge_failure(const Diagnosis& diagnosis, const Error& error) {
-  const auto finding = [&](const char* code, const char* remedy) {
-    return Finding{code, Level::kFail, hosts_of(diagnosis.nodes, error.ranks), error.message, remedy, error.ranks};
-  };
-  const bool absent = (error.code == RW_ERROR_TIMEOUT || error.code == RW_ERROR_PEER_FAILED) && !error.ranks.empty();
-  if (error.code == RW_ERROR_LINK) return finding("dead-link", "Check the path between these ranks.");
-  if (diagnosis.start_failure && absent) {
-    return finding("missing-rank",
-                   "Check that it was started, and that it has the same MASTER_ADDR and MASTER_PORT and can reach "
-                   "them. If it is only slow to start, raise --dist-timeout-sec.");
-  }
-  if (diagnosis.start_failure) return finding("start-failed", "Correct the launch or the setting, and run again.");
-  if (absent && error.code == RW_ERROR_TIMEOUT) {
-    return finding("stalled-rank", "See whether its process is stopped, swapping or starved of CPU time.");
-  }
-  if (absent) return finding("dead-rank", "Read its output, and look in dmesg for the out-of-memory killer.");
-  return finding("job-failed", "Remove the cause that the message names, and run again.");
 }
 
 void judge_gpu_paths(Diagnosis& diagnosis) {
@@ -107,7 +122,7 @@ void judge_gpu_paths(Diagnosis& diagnosis) {
 
 }  // namespace
 
-void judge(Diagnosis& diagnosis, const Status& failure) {
+void judge(Diagnosis& diagnosis) {
   Inspection inspection = inspect(diagnosis.nodes, diagnosis.sections);
   diagnosis.checks = std::move(inspection.checks);
   diagnosis.findings = std::move(inspection.findings);
@@ -118,31 +133,52 @@ void judge(Diagnosis& diagnosis, const Status& failure) {
   }
   judge_links(diagnosis);
   judge_gpu_paths(diagnosis);
-  for (const TestRun& run : diagnosis.tests) judge_test(diagnosis, run);
-  if (failure.ok()) {
-    judge_skips(diagnosis);
-  } else {
-    diagnosis.findings.push_back(judge_failure(diagnosis, failure.error()));
-  }
+  for (const TestRun& run : diagnosis.tests) add(diagnosis, find_broken_rails(run.rails));
+  add(diagnosis, diagnosis.incidents);
+  for (const char* code : {"dead-link", "wrong-data"}) merge_by_cause(diagnosis.findings, code, diagnosis.nodes.size());
+  for (const TestRun& run : diagnosis.tests) judge_data(diagnosis, run);
+  judge_rates(diagnosis);
+  judge_skips(diagnosis);
   std::stable_sort(diagnosis.findings.begin(), diagnosis.findings.end(),
                    [](const Finding& a, const Finding& b) { return a.level > b.level; });
 }
 
-std::optional<int> reporting_rank(const Diagnosis& diagnosis, const Status& failure) {
-  if (failure.ok()) return 0;
-  const std::vector<int>& blamed = failure.error().ranks;
-  const auto is_blamed = [&](int rank) { return std::find(blamed.begin(), blamed.end(), rank) != blamed.end(); };
-  if (diagnosis.start_failure && (blamed.empty() || is_blamed(0))) return std::nullopt;
-  for (int rank = 0; rank < diagnosis.world_size; ++rank) {
-    if (!is_blamed(rank)) return rank;
+void judge_run(TestRun& run, bool strict) {
+  const auto has_any = [&](const auto& holds) {
+    return std::ranges::any_of(run.measurements, holds) || std::ranges::any_of(run.rails, holds);
+  };
+  const auto rule = [&](Outcome outcome, const char* reason) {
+    run.outcome = outcome;
+    run.reason = reason;
+  };
+  if (run.measurements.empty() && run.rails.empty()) return;
+  if (has_any([](const auto& rate) { return rate.wrong > 0; })) return rule(Outcome::kFailed, "the data was wrong");
+  if (std::ranges::any_of(run.rails, [](const RailRate& rail) { return !rail.fault.empty(); }))
+    return rule(Outcome::kFailed, "a rail carried nothing");
+  if (has_any([](const auto& rate) { return rate.is_slow(); }))
+    return rule(strict ? Outcome::kFailed : Outcome::kWarned, "a rate was slow, also when measured alone");
+  rule(Outcome::kPassed, "");
+}
+
+NodeVerdicts judge_nodes(const Diagnosis& diagnosis, bool is_finished) {
+  std::set<std::string> failing;
+  bool any_can_pass = is_finished;
+  for (const Finding& finding : diagnosis.findings) {
+    if (finding.level != Level::kFail) continue;
+    failing.insert(finding.hosts.begin(), finding.hosts.end());
+    any_can_pass &= !finding.hosts.empty();
   }
-  return 0;
+  NodeVerdicts verdicts = {{}, {failing.begin(), failing.end()}};
+  for (const Node& node : diagnosis.nodes) {
+    if (any_can_pass && !failing.contains(node.host.name)) verdicts.passing.push_back(node.host.name);
+  }
+  return verdicts;
 }
 
 bool nothing_ran(const Diagnosis& diagnosis) {
   return diagnosis.sections.empty() && !diagnosis.tests.empty() &&
          std::all_of(diagnosis.tests.begin(), diagnosis.tests.end(),
-                     [](const TestRun& run) { return run.outcome == Outcome::kSkipped; });
+                     [](const TestRun& run) { return run.is_complete && run.outcome == Outcome::kSkipped; });
 }
 
 }  // namespace rw

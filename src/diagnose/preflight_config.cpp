@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+
 #include <set>
 
 #include "base/parse.hpp"
@@ -15,9 +16,11 @@ namespace {
 
 using Numbers = std::vector<std::uint64_t>;
 
-// Three tests run on one host, so a default run has 30 s and a quick one, with two, has 6 s.
 constexpr double kSecondsPerTest = 10;
 constexpr double kQuickSecondsPerTest = 3;
+
+/// A test of the whole job has one group, where the others have up to three sizes of them.
+constexpr double kShareOfWholeJobTest = 0.3;
 
 bool selects(const PerfConfig& config, Scope scope) {
   return std::any_of(config.tests.begin(), config.tests.end(), [&](auto* test) { return test->scope == scope; });
@@ -61,7 +64,7 @@ Result<std::vector<const PerfTest*>> select_tests(const PreflightFlags& flags) {
   return tests;
 }
 
-/// Sorted, without repeats. `word` is an item that may stand among the numbers, and is passed over.
+/// Sorted, without repeats. `word` is an item that may stand among the numbers, for kAllNodes.
 Result<Numbers> parse_list(const char* flag, const std::optional<std::string>& text, bool must_have_items,
                            std::string_view word = {}) {
   if (!text) return Numbers();
@@ -69,7 +72,10 @@ Result<Numbers> parse_list(const char* flag, const std::optional<std::string>& t
   if (items.empty() && must_have_items) return invalid_argument("{}: the list is empty", flag);
   std::set<std::uint64_t> numbers;
   for (const std::string_view item : items) {
-    if (lower_case(item) == word) continue;
+    if (lower_case(item) == word) {
+      numbers.insert(kAllNodes);
+      continue;
+    }
     const auto number = parse_number<int>(item);
     if (!number) return invalid_argument("{}: values must be whole numbers below 2^31 (got '{}')", flag, item);
     if (*number <= 0) return invalid_argument("{}: values must be positive (got {})", flag, *number);
@@ -92,17 +98,32 @@ Result<PerfConfig> resolve_perf(const PreflightFlags& flags) {
       std::any_of(config.tests.begin(), config.tests.end(), [](auto* test) { return test->token == "inter-ring-p2p"; });
   RW_ASSIGN(const Numbers intra_sizes, parse_list("--intra-comm-sizes-mb", flags.intra_comm_sizes_mb, false));
   RW_ASSIGN(const Numbers inter_sizes, parse_list("--inter-comm-sizes-mb", flags.inter_comm_sizes_mb, false));
-  const bool shared_is_used = (intra && intra_sizes.empty()) || (inter && inter_sizes.empty());
+  const bool shared_is_used =
+      (intra && intra_sizes.empty()) || ((inter || selects(config, Scope::kJob)) && inter_sizes.empty());
   RW_ASSIGN(const Numbers shared_sizes, parse_list("--comm-sizes-mb", flags.comm_sizes_mb, shared_is_used));
+  RW_ASSIGN(const Numbers ring_sizes, parse_list("--ring-p2p-sizes-mb", flags.ring_p2p_sizes_mb, ring));
   RW_ASSIGN(config.intra_groups, parse_list("--intra-group-sizes", flags.intra_group_sizes, intra));
-  RW_TRY(parse_list("--inter-group-sizes", flags.inter_group_sizes, inter, "all").status());
-  RW_TRY(parse_list("--ring-p2p-sizes-mb", flags.ring_p2p_sizes_mb, ring).status());
+  const bool has_groups = std::ranges::any_of(config.tests, [](const PerfTest* test) {
+    return test->scope == Scope::kInterNode && test->collective != TimedCollective::kSendRecv;
+  });
+  RW_ASSIGN(config.inter_groups, parse_list("--inter-group-sizes", flags.inter_group_sizes, has_groups, "all"));
+  if (config.inter_groups.empty() && !flags.quick) config.inter_groups = {2, 4, kAllNodes};
+  if (config.inter_groups.empty() || flags.no_split_nodes_subgroup) config.inter_groups = {kAllNodes};
 
-  config.intra_sizes_mb = intra_sizes.empty() ? shared_sizes : intra_sizes;
-  config.intra_sizes_given = !config.intra_sizes_mb.empty();
-  if (!config.intra_sizes_given) {
-    config.intra_sizes_mb = flags.quick ? Numbers{64, 1024} : Numbers{2, 4, 8, 16, 32, 64, 128, 256, 512, 1024};
+  const auto given_or = [](const Numbers& given, const Sizes& usual) {
+    return given.empty() ? usual : Sizes{given, true};
+  };
+  const Sizes shared =
+      given_or(shared_sizes, {flags.quick ? Numbers{64, 1024} : Numbers{2, 4, 8, 16, 32, 64, 128, 256, 512, 1024}});
+  config.intra_sizes = given_or(intra_sizes, shared);
+  config.inter_sizes = given_or(inter_sizes, shared);
+  config.ring_sizes = given_or(ring_sizes, {{10, 20, 40, 80, 160}});
+
+  config.cleanup_delay_seconds = flags.comm_cleanup_delay_sec.value_or(config.cleanup_delay_seconds);
+  if (!(config.cleanup_delay_seconds <= 3600)) {
+    return invalid_argument("--comm-cleanup-delay-sec: it must be at most 3600 (got {})", config.cleanup_delay_seconds);
   }
+  config.cleanup_delay_seconds = std::max(config.cleanup_delay_seconds, 0.0);
   return config;
 }
 
@@ -121,6 +142,15 @@ void warn_of_perf_flags(const PreflightFlags& flags, std::vector<std::string>& w
 }
 
 }  // namespace
+
+const Sizes& PerfConfig::sizes_for(const PerfTest& test, std::size_t nodes) const {
+  if (test.token == "inter-ring-p2p") return ring_sizes;
+  return test.scope == Scope::kIntraNode || nodes == 1 ? intra_sizes : inter_sizes;
+}
+
+double PerfConfig::seconds_for(const PerfTest& test) const {
+  return seconds_per_test * (test.scope == Scope::kJob ? kShareOfWholeJobTest : 1);
+}
 
 Result<PreflightConfig> resolve_preflight(const PreflightFlags& flags) {
   const bool perf_only = flags.perf_test || flags.quick || flags.tests;
@@ -149,10 +179,7 @@ Result<PreflightConfig> resolve_preflight(const PreflightFlags& flags) {
                     "Run them in a separate invocation if you want both reports.",
                     selectors));
   }
-  if (flags.plot) config.warnings.emplace_back("--plot has no effect: this version draws no charts.");
-  if (flags.comm_cleanup_delay_sec) {
-    config.warnings.emplace_back("--comm-cleanup-delay-sec has no effect: no NCCL communicator is torn down.");
-  }
+
   return config;
 }
 
@@ -163,15 +190,20 @@ Status check_buffers_fit(std::uint64_t message_bytes, int local_ranks, std::uint
       show_bytes(message_bytes), show_bytes(usable_bytes), count_of(local_ranks, "rank"));
 }
 
-Status check_fits_node(const PerfConfig& config, int local_ranks, std::uint64_t usable_bytes) {
-  if (!selects(config, Scope::kIntraNode)) return {};
+Status check_fits_node(const PerfConfig& config, int local_ranks, std::uint64_t usable_bytes, std::size_t nodes) {
   Numbers misfits = config.intra_groups;
   std::erase_if(misfits, [&](std::uint64_t group) { return local_ranks % group == 0; });
-  if (!misfits.empty()) {
+  if (selects(config, Scope::kIntraNode) && !misfits.empty()) {
     return invalid_argument("--intra-group-sizes: {} do not divide LOCAL_WORLD_SIZE={}", misfits, local_ranks);
   }
-  if (!config.intra_sizes_given) return {};
-  return check_buffers_fit(config.intra_sizes_mb.back() * kMebibyte, local_ranks, usable_bytes);
+  for (const PerfTest* test : config.tests) {
+    const bool takes_sizes =
+        test->collective && test->token != "latency" && (test->scope != Scope::kInterNode || nodes > 1);
+    const Sizes& sizes = config.sizes_for(*test, nodes);
+    if (takes_sizes && sizes.are_given)
+      RW_TRY(check_buffers_fit(sizes.mb.back() * kMebibyte, local_ranks, usable_bytes));
+  }
+  return {};
 }
 
 Numbers intra_group_sizes(const PerfConfig& config, int local_ranks) {
@@ -185,6 +217,25 @@ Numbers intra_group_sizes(const PerfConfig& config, int local_ranks) {
   }
   if (local_ranks > 1) groups.push_back(local_ranks);
   return groups;
+}
+
+Numbers inter_group_sizes(const PerfConfig& config, const PerfTest& test, std::size_t nodes) {
+  std::set<std::uint64_t> sizes;
+  for (const std::uint64_t given : config.inter_groups) {
+    const std::uint64_t size = given == kAllNodes ? nodes : given;
+    if (size < 2 || size > nodes) continue;
+    sizes.insert(test.collective == TimedCollective::kAllToAll ? std::min(size, kMostAllToAllNodes) : size);
+  }
+  return {sizes.begin(), sizes.end()};
+}
+
+std::optional<std::string> alltoall_cap_warning(const PerfConfig& config, std::size_t nodes) {
+  const auto test = std::ranges::find(config.tests, "inter-alltoall", &PerfTest::token);
+  if (test == config.tests.end()) return std::nullopt;
+  const Numbers asked = inter_group_sizes(config, PerfTest{}, nodes);
+  const Numbers capped = inter_group_sizes(config, **test, nodes);
+  if (asked == capped) return std::nullopt;
+  return fmt::format("inter-alltoall is capped at {} nodes a group: {} became {}", kMostAllToAllNodes, asked, capped);
 }
 
 std::string valid_test_tokens() {

@@ -37,18 +37,9 @@ class Sweeper {
   }
 
  private:
-  /// The seconds that each call took, in ascending order.
   Result<std::vector<double>> time_calls(Workload& workload, int calls) const {
-    std::vector<double> seconds;
     RW_TRY(job_.barrier());
-    for (int call = 0; call < calls; ++call) {
-      const Clock::time_point start = Clock::now();
-      RW_TRY(workload.call());
-      seconds.push_back(seconds_since(start));
-      RW_TRY(job_.check(rw_comm_check(job_.handle())));  // A workload that uses no link would not notice a death.
-    }
-    std::sort(seconds.begin(), seconds.end());
-    return seconds;
+    return rw::time_calls(job_, workload, calls);
   }
 
   Result<SweepPoint> measure(std::uint64_t size, double seconds) {
@@ -67,11 +58,13 @@ class Sweeper {
     wrong += workload->count_wrong();
     workload.reset();
 
-    const double median = std::midpoint(timed[(timed.size() - 1) / 2], timed[timed.size() / 2]);
+    const double median = median_of(timed);
+    const double p99 = timed[(99 * timed.size() + 99) / 100 - 1];
     const double wall = seconds_since(start);
     const double in_calls =
         first.front() + std::reduce(warmup.begin(), warmup.end()) + std::reduce(timed.begin(), timed.end());
-    const RankSample own = {job_.rank(), median * 1e6, timed.front() * 1e6, timed.back() * 1e6, wall, wrong};
+    const RankSample own = {job_.number(), median * 1e6, timed.front() * 1e6, timed.back() * 1e6, wall,
+                            wrong,         p99 * 1e6};
     RW_ASSIGN(point.samples, job_.gather(own));
 
     std::array cost = {wall - in_calls, median, seconds_since(start_)};
@@ -111,6 +104,22 @@ class Sweeper {
 };
 
 }  // namespace
+
+Result<std::vector<double>> time_calls(const Team& job, Workload& workload, int calls) {
+  std::vector<double> seconds;
+  for (int call = 0; call < calls; ++call) {
+    const Clock::time_point start = Clock::now();
+    RW_TRY(workload.call());
+    seconds.push_back(seconds_since(start));
+    RW_TRY(job.check(rw_comm_check(job.handle())));  // A workload that uses no link would not notice a death.
+  }
+  std::sort(seconds.begin(), seconds.end());
+  return seconds;
+}
+
+double median_of(const std::vector<double>& ascending) {
+  return std::midpoint(ascending[(ascending.size() - 1) / 2], ascending[ascending.size() / 2]);
+}
 
 Result<std::string> run_sweep(const Team& job, const Sweep& sweep) { return Sweeper(job, sweep).run(); }
 

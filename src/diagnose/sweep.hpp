@@ -35,6 +35,12 @@ struct Sweep {
   std::function<void(const SweepPoint&)> record;
 };
 
+/// The seconds that each call took, in ascending order.
+Result<std::vector<double>> time_calls(const Team& job, Workload& workload, int calls);
+
+/// `ascending` must not be empty.
+double median_of(const std::vector<double>& ascending);
+
 /// Gives a sentence on what was shrunk, or nothing if the sweep ran as asked.
 Result<std::string> run_sweep(const Team& job, const Sweep& sweep);
 

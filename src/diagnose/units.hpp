@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "topology/limits.hpp"
 
@@ -20,6 +22,19 @@ inline std::string show_bytes(std::uint64_t bytes) {
   std::size_t unit = 0;
   for (; amount >= 1024; amount /= 1024) ++unit;
   return fmt::format("{:.4g} {}", amount, kUnits.at(unit));
+}
+
+/// A rate that is given in 10^9 bytes a second.
+inline std::string show_gbs(double gbs) {
+  return gbs < 1 ? fmt::format("{:.3g} MB/s", std::min(gbs * 1e3, 999.0)) : fmt::format("{:.3g} GB/s", gbs);
+}
+
+/// "a, b", and after a few, how many more there are.
+inline std::string name_hosts(const std::vector<std::string>& hosts) {
+  constexpr std::size_t kMostNamed = 8;
+  std::string text;
+  for (std::size_t i = 0; i < std::min(hosts.size(), kMostNamed); ++i) text += (i == 0 ? "" : ", ") + hosts[i];
+  return hosts.size() > kMostNamed ? fmt::format("{} and {} more", text, hosts.size() - kMostNamed) : text;
 }
 
 /// "1 rank", "2 ranks".

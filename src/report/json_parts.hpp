@@ -25,8 +25,10 @@ Json each(const std::vector<T>& items, Convert convert) {
 }
 
 inline Json finding_json(const Finding& finding) {
-  return {{"code", finding.code},   {"level", name_of(finding.level)}, {"hosts", finding.hosts},
-          {"ranks", finding.ranks}, {"message", finding.message},      {"remedy", finding.remedy}};
+  Json json = {{"code", finding.code},   {"level", name_of(finding.level)}, {"hosts", finding.hosts},
+               {"ranks", finding.ranks}, {"message", finding.message},      {"remedy", finding.remedy}};
+  if (!finding.direction.empty()) json["direction"] = finding.direction;
+  return json;
 }
 
 /// Names come from the system and from users, so bytes that are not UTF-8 are replaced rather than refused.

@@ -104,6 +104,33 @@ Json test_json(const TestRun& run) {
           {"seconds", run.seconds}};
 }
 
+/// What a measurement and a rail have in common.
+void add_judgement(Json& result, const auto& rate) {
+  if (rate.baseline) result["baseline"] = *rate.baseline;
+  if (!rate.retest) return;
+  result["retest"] = {{"slow", rate.retest->is_slow},
+                      {"best", rate.retest->best},
+                      {"expected", rate.retest->expected},
+                      {"against", rate.retest->against_baseline ? "baseline" : "peers"},
+                      {"trials", rate.retest->trials}};
+}
+
+Json rail_json(const TestRun& run, const RailRate& rail) {
+  Json result = {{"test", std::string(run.test->token)},
+                 {"hosts", Json::array({rail.from, rail.to})},
+                 {"ports", Json::array({rail.from_port, rail.to_port})},
+                 {"transport", rail.transport},
+                 {"network", rail.network},
+                 {"bytes", rail.bytes},
+                 {"time_us", rail.gbs > 0 ? static_cast<double>(rail.bytes) / rail.gbs / 1e3 : 0},
+                 {"busbw_gbs", rail.gbs},
+                 {"nominal_gbs", or_null(rail.nominal_gbs)},
+                 {"wrong", rail.wrong}};
+  if (!rail.fault.empty()) result["fault"] = rail.fault;
+  add_judgement(result, rail);
+  return result;
+}
+
 Json result_json(const TestRun& run, const Measurement& measurement) {
   const auto sample = [](const RankSample& s) {
     return Json{
@@ -113,6 +140,9 @@ Json result_json(const TestRun& run, const Measurement& measurement) {
       {"test", std::string(run.test->token)}, {"case", measurement.label},      {"ranks", ranks_of(measurement)},
       {"bytes", measurement.bytes},           {"time_us", measurement.time_us}, {"busbw_gbs", measurement.busbw_gbs},
       {"wrong", measurement.wrong},           {"warmup", measurement.warmup},   {"iterations", measurement.iterations}};
+  result["hosts"] = measurement.hosts;
+  if (measurement.p99_us) result["p99_us"] = *measurement.p99_us;
+  add_judgement(result, measurement);
   if (measurement.tflops) {
     result["n"] = measurement.size;
     result["tflops"] = *measurement.tflops;
@@ -127,12 +157,13 @@ std::string json_report(const Diagnosis& diagnosis) {
   Json results = Json::array();
   for (const TestRun& run : diagnosis.tests) {
     for (const Measurement& measurement : run.measurements) results.push_back(result_json(run, measurement));
+    for (const RailRate& rail : run.rails) results.push_back(rail_json(run, rail));
   }
   const Json report = {{"schema", 1},
                        {"status", status_name(worst_level(diagnosis.findings))},
                        {"generated", diagnosis.generated},
                        {"world_size", diagnosis.world_size},
-                       {"device", diagnosis.on_gpus ? "cuda" : "cpu"},
+                       {"device", diagnosis.device},
                        {"notes", diagnosis.notes},
                        {"findings", each(diagnosis.findings, finding_json)},
                        {"nodes", each(diagnosis.nodes, node_json)},

@@ -25,6 +25,8 @@ Document verdict_report(const Diagnosis& diagnosis);
 /// Each warning and failure with its remedy, then each host's status in the form that scripts for Primus read.
 std::vector<std::string> status_lines(const Diagnosis& diagnosis);
 
+std::string host_status_line(const Diagnosis& diagnosis, const std::string& host);
+
 /// One line for the measurements that all groups made at one size.
 std::string progress_line(const TestRun& run, std::span<const Measurement> groups);
 

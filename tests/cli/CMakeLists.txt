@@ -7,3 +7,5 @@ rankwire_test(program SOURCES bench_test.cpp preflight_test.cpp run_test.cpp USE
 add_dependencies(program_test rankwire_program program_faults)
 target_compile_definitions(program_test PRIVATE
   PROGRAM_DIRECTORY="$<TARGET_FILE_DIR:rankwire_program>" FAULTS_LIBRARY="$<TARGET_FILE:program_faults>")
+
+rankwire_test(guide SOURCES guide_test.cpp USES rw_cli)

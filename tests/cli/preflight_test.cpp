@@ -76,6 +76,56 @@ TEST_F(Preflight, NamesARankThatNeverArrives) {
   EXPECT_THAT(directory.read("/r.md"), HasSubstr("# Distributed Init"));
 }
 
+TEST_F(Preflight, CtrlCKeepsTheResultsSoFar) {
+  EXPECT_EQ(preflight("--tests intra-allreduce,gemm --quick", "faulty interrupt 1"), 1);
+  expect_failure("interrupted", {});
+  EXPECT_EQ(report()["results"][0]["test"].get<std::string>(), "gemm");
+  EXPECT_EQ(directory.read("/passing_nodes.txt"), "");
+}
+
+TEST_F(Preflight, ARunThatIsKilledLeavesItsResultsAndNoVerdict) {
+  preflight("--tests intra-allreduce,gemm --quick --ranks-per-node 2", "faulty kill all");
+  expect_failure("unfinished", {});
+  EXPECT_FALSE(report()["results"].empty());
+}
+
+TEST_F(Preflight, ASlowdownAgainstTheBaselineWarnsOrUnderStrictFails) {
+  const std::string flags = "--tests intra-allreduce --comm-sizes-mb 1 --quick --disable-pdf ";
+  ASSERT_EQ(preflight(flags + "&& mv r.json old.json"), 0) << output;
+  EXPECT_EQ(preflight(flags + "--baseline old.json", "faulty slow 1"), 0) << output;
+  EXPECT_THAT(output, testing::ContainsRegex("WARN: .* of the baseline's .*slow-node"));
+  EXPECT_EQ(preflight(flags + "--baseline old.json --strict", "faulty slow 1"), 1);
+  expect_failure("slow-node", {0, 1});
+  EXPECT_NE(directory.read("/failing_nodes.txt"), "");
+  EXPECT_EQ(preflight(flags + "--baseline old.json --comm-sizes-mb 2"), 0);
+  EXPECT_THAT(output, HasSubstr("baseline-unused"));
+}
+
+TEST_F(Preflight, ABadBaselineIsRefusedAndKept) {
+  for (const auto& [contents, cause] : {std::pair{"# Nodes", "is not JSON"},
+                                        {"[]", "is not the JSON report"},
+                                        {R"({"schema": 2, "results": []})", "has schema 2"},
+                                        {R"({"schema": 1, "nodes": [], "results": [{}]})", "'busbw_gbs' not found"},
+                                        {R"({"schema": 1, "nodes": [], "results": []})", "holds no measured rate"}}) {
+    directory.write("/old.json", contents);
+    EXPECT_EQ(preflight("--quick --baseline old.json"), 2);
+    EXPECT_THAT(output, HasSubstr(cause));
+  }
+  directory.write("/r.json", "{}");
+  EXPECT_EQ(preflight("--quick --baseline r.json"), 2);
+  EXPECT_THAT(output, HasSubstr("this run would replace"));
+  EXPECT_EQ(directory.read("/r.json"), "{}");
+}
+
+TEST_F(Preflight, LatencyHasAMedianAndATail) {
+  ASSERT_EQ(preflight("--tests latency --primus-compatible"), 0) << output;
+  EXPECT_THAT(output, HasSubstr("[Primus:Preflight] latency done in"));
+  const Json results = report()["results"];
+  EXPECT_EQ(results.front()["bytes"].get<int>(), 8);
+  EXPECT_EQ(results.back()["bytes"].get<int>(), 64 << 10);
+  for (const Json& result : results) EXPECT_GE(result["p99_us"].get<double>(), result["time_us"].get<double>());
+}
+
 TEST_F(Preflight, ASelectionThatRunsNothingDoesNotPass) {
   EXPECT_EQ(preflight("--tests inter-p2p"), 2);
   expect_failure("nothing-ran", {});

@@ -1,4 +1,5 @@
-rankwire_test(comm SOURCES api_test.cpp collectives_test.cpp connections_test.cpp failure_test.cpp USES test_support)
+rankwire_test(comm SOURCES api_test.cpp collectives_test.cpp connections_test.cpp failure_test.cpp shrink_test.cpp
+  USES test_support)
 
 rankwire_test(startup SOURCES startup_test.cpp USES test_support)
 target_link_options(startup_test PRIVATE LINKER:--wrap=mmap,--wrap=setsockopt)

@@ -1,1 +1,1 @@
-rankwire_test(diagnose SOURCES config_test.cpp judge_test.cpp USES rw_diagnose)
+rankwire_test(diagnose SOURCES cluster_test.cpp config_test.cpp judge_test.cpp USES rw_diagnose)

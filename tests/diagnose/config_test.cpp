@@ -17,7 +17,7 @@ struct Config : testing::Test {
 
 TEST_F(Config, PerfFlagsOverrideInfoSelectorsWhichOverrideTheDefault) {
   EXPECT_EQ(resolved().sections.size(), 3);
-  EXPECT_EQ(resolved().perf->tests.size(), 7);
+  EXPECT_EQ(resolved().perf->tests.size(), 11);
   flags.gpu = true;
   EXPECT_THAT(resolved().sections, ElementsAre(Section::kGpu));
   EXPECT_FALSE(resolved().perf);

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "diagnose/gemm_workload.hpp"
+#include "diagnose/incident.hpp"
 #include "diagnose/pattern.hpp"
 
 namespace rw {
@@ -21,7 +22,9 @@ struct Judge : testing::Test {
   Node& node() { return diagnosis.nodes.empty() ? diagnosis.nodes.emplace_back() : diagnosis.nodes.front(); }
 
   std::vector<std::string> codes(const Status& failure = {}) {
-    judge(diagnosis, failure);
+    diagnosis.incidents.clear();
+    if (!failure.ok()) diagnosis.incidents.push_back(describe_failure(diagnosis, failure.error()));
+    judge(diagnosis);
     std::vector<std::string> found;
     found.reserve(diagnosis.findings.size());
     for (const Finding& finding : diagnosis.findings) found.push_back(finding.code);
@@ -64,10 +67,23 @@ TEST_F(Judge, TcpWithinAHostWarnsUnlessItWasAskedFor) {
 TEST_F(Judge, TheLowestRankThatIsNotBlamedReports) {
   const Status death = Error{RW_ERROR_PEER_FAILED, "rank 0 died", {0}};
   EXPECT_THAT(codes(death), ElementsAre("dead-rank"));
-  EXPECT_EQ(reporting_rank(diagnosis, death), 1);
+  EXPECT_EQ(reporting_rank(diagnosis, {0, 1}, death.error()), 1);
   diagnosis.start_failure.emplace();
   EXPECT_THAT(codes(death), ElementsAre("missing-rank"));
-  EXPECT_EQ(reporting_rank(diagnosis, death), std::nullopt);
+  EXPECT_EQ(reporting_rank(diagnosis, {0, 1}, death.error()), std::nullopt);
+}
+
+TEST_F(Judge, ADeathTakesOutItsNodeAndACutLinkOnlyWhoeverStaysAway) {
+  diagnosis.nodes.emplace_back().host.name = "b";
+  diagnosis.nodes.back().ranks = {2, 3};
+  const std::vector all = {0, 1, 2, 3};
+  const Error death = {RW_ERROR_PEER_FAILED, "rank 1 died", {1}};
+  EXPECT_THAT(ranks_to_leave_out(diagnosis, all, death), ElementsAre(0, 1));
+  EXPECT_EQ(reporting_rank(diagnosis, all, death), 2);
+  const Error cut = {RW_ERROR_LINK, "it loses every packet", {0, 2}};
+  EXPECT_THAT(ranks_to_leave_out(diagnosis, all, cut), ElementsAre());
+  EXPECT_THAT(describe_failure(diagnosis, cut).hosts, ElementsAre("a", "b"));
+  EXPECT_THAT(describe_failure(diagnosis, cut, {2, 3}).hosts, ElementsAre("b"));
 }
 
 TEST(ThreadShare, DividesSharedCpusButNotPrivateOnes) {

@@ -1,0 +1,218 @@
+#include "diagnose/campaign.hpp"
+
+#include "base/deadline.hpp"
+#include "diagnose/cable_review.hpp"
+#include "diagnose/device_choice.hpp"
+#include "diagnose/judge.hpp"
+#include "diagnose/link_survey.hpp"
+#include "diagnose/scan_rounds.hpp"
+#include "diagnose/slowness.hpp"
+#include "diagnose/units.hpp"
+
+namespace rw {
+namespace {
+
+constexpr const char* kNotReached = "the run ended before its turn";
+constexpr const char* kCutShort = "the job failed while it ran";
+
+const PerfTest& kLinkScan = *std::ranges::find(kPerfTests, Scope::kRails, &PerfTest::scope);
+
+bool has_not_begun(const TestRun& run) { return run.reason == kNotReached; }
+
+Status measure(const TestBed& bed, TestRun& run) {
+  if (run.test->scope == Scope::kRank) return measure_gemm(bed, run);
+  return run.test->scope == Scope::kRails ? measure_rails(bed, run) : measure_collective(bed, run);
+}
+
+bool has_slow_network_group(const TestRun& run) {
+  return run.is_complete && std::ranges::any_of(run.measurements, [](const Measurement& measurement) {
+           return measurement.is_slow() && measurement.hosts.size() > 1;
+         });
+}
+
+}  // namespace
+
+Campaign::Campaign(const PreflightConfig& config, const Settings& settings, Diagnosis& diagnosis, Listener listener)
+    : config_(config), settings_(settings), diagnosis_(diagnosis), listener_(std::move(listener)) {
+  if (!config.perf) return;
+  queue_ = config.perf->tests;
+  for (const PerfTest* test : queue_) diagnosis_.tests.push_back({test, Outcome::kSkipped, kNotReached});
+  // First, the scan explains what the other tests will see. If it is not selected, it comes last, and only if needed.
+  const bool is_selected = std::erase(queue_, &kLinkScan) > 0;
+  queue_.insert(is_selected ? queue_.begin() : queue_.end(), &kLinkScan);
+}
+
+Status Campaign::meet(const Team& job, const RankView& own, const std::vector<BaselineRate>& baseline) {
+  RW_ASSIGN(ranks_, job.gather(own));
+  diagnosis_.nodes = group_by_host(ranks_);
+  RW_ASSIGN(const auto baselines, job.gather(job.rank() == 0 ? baseline : std::vector<BaselineRate>()));
+  baseline_ = Baseline(baselines.front());
+  RW_ASSIGN(diagnosis_.links, survey_links(job, own.host.name));
+  RW_ASSIGN(diagnosis_.plan, job.plan());
+  diagnosis_.dead_links = find_dead_links(*diagnosis_.plan, Level::kFail);
+  counters_ = read_port_counters(SystemRoot(), own.host.network);
+
+  listener_.say(fmt::format("{} on {}", count_of(job.size(), "rank"), count_of(diagnosis_.nodes.size(), "host")));
+  for (const LinkUse& use : diagnosis_.links) {
+    listener_.say(fmt::format("transport {} for {}: {}", use.transport, count_of(use.pairs, "pair"), use.reason));
+  }
+  return {};
+}
+
+Status Campaign::run(const Team& job, bool can_meet_again) {
+  if (!config_.perf) return {};
+  RW_ASSIGN(const std::shared_ptr<const Plan> plan, job.plan());
+  if (has_begun_) {
+    for (Finding& dead : find_dead_links(*plan, Level::kFail)) {
+      for (int& rank : dead.ranks) rank = job.numbers()[rank];
+      diagnosis_.dead_links.push_back(std::move(dead));
+    }
+    RW_TRY(resume(job));
+  }
+  RW_TRY(run_tests(job, *plan, can_meet_again));
+  return compare_port_counters(job);
+}
+
+Result<Team> Campaign::regroup(const Team& job, const std::vector<int>& excluded) {
+  Result<Team> survivors = job.shrink(excluded);
+  if (nccl_job_ && survivors.ok()) {
+    Result<Team> through_nccl = nccl_job_->shrink(job.numbers_missing_from(*survivors));
+    nccl_job_.reset();
+    if (through_nccl.ok() && through_nccl->numbers() == survivors->numbers()) nccl_job_ = std::move(*through_nccl);
+  }
+  return survivors;
+}
+
+/// A failure may have reached one rank a test later than another. What not all have finished counts for none.
+Status Campaign::resume(const Team& job) {
+  std::array agreed = {-static_cast<double>(next_), nccl_job_ ? 0.0 : 1.0};
+  RW_TRY(job.take_maximum(agreed));
+  next_ = static_cast<std::size_t>(-agreed[0]);
+  if (agreed[1] > 0) nccl_job_.reset();
+  for (TestRun& run : diagnosis_.tests) {
+    if (!run.is_complete || std::find(queue_.begin(), queue_.begin() + next_, run.test) != queue_.begin() + next_)
+      continue;
+    run.is_complete = false;
+    run.outcome = Outcome::kFailed;
+    run.reason = kCutShort;
+  }
+  return {};
+}
+
+/// An NCCL that does not work is an error only if it was asked for.
+Status Campaign::join_nccl(const Team& job, const Accelerator& gpu, bool can_meet_again) {
+  const std::optional<Backend> asked = config_.perf->backend;
+  if (job.size() == 1 || asked == Backend::kRankwire || gpu.own_transport()) return {};
+  Result<Team> joined = can_meet_again ? join_through_nccl(gpu)
+                                       : make_error(RW_ERROR_UNAVAILABLE, "not every host reaches the meeting point");
+  if (joined.ok()) {
+    nccl_job_ = std::move(*joined);
+    return {};
+  }
+  if (asked) return joined.status();
+  diagnosis_.notes.push_back("NCCL was not measured: " + joined.status().message());
+  listener_.say(diagnosis_.notes.back());
+  return {};
+}
+
+std::vector<Node> Campaign::nodes_of(const Team& job, const Plan& plan) const {
+  std::vector<RankView> present;
+  for (const int station : shape_of(plan).order) {
+    for (int rank = 0; rank < job.size(); ++rank) {
+      if (plan.inputs().ranks[rank].station == station) present.push_back(ranks_[job.numbers()[rank]]);
+    }
+  }
+  if (present.empty()) {
+    for (const int number : job.numbers()) present.push_back(ranks_[number]);
+  }
+  std::vector<Node> nodes = group_by_host(present);
+  for (Node& node : nodes) std::ranges::sort(node.ranks);
+  return nodes;
+}
+
+Status Campaign::run_tests(const Team& job, const Plan& plan, bool can_meet_again) {
+  const bool is_first = !std::exchange(has_begun_, true);
+  RW_ASSIGN(const std::unique_ptr<Accelerator> gpu,
+            choose_accelerator(job, settings_, config_.perf->backend.value_or(Backend::kRankwire)));
+  listener_.say(gpu ? fmt::format("the tests run on device memory: {}", gpu->path_reason(job))
+                    : "the tests run on host memory");
+  diagnosis_.on_gpus = gpu != nullptr;
+  if (gpu) diagnosis_.device = gpu->own_transport() ? "hip" : "cuda";
+  for (int i = 0; const char* failure = is_first ? rw_comm_device_finding(job.handle(), i) : nullptr; ++i) {
+    diagnosis_.gpu_failures.emplace_back(failure);
+  }
+  if (is_first && gpu) RW_TRY(join_nccl(job, *gpu, can_meet_again));
+
+  const std::vector<Node> nodes = nodes_of(job, plan);
+  TestBed bed = {job,
+                 plan,
+                 ranks_,
+                 nodes,
+                 *config_.perf,
+                 baseline_,
+                 settings_.reduction == Reduction::kFastest,
+                 listener_.on_progress,
+                 gpu.get(),
+                 nccl_job_ ? &*nccl_job_ : nullptr};
+  if (const auto warning = alltoall_cap_warning(*config_.perf, nodes.size()); warning && is_first) {
+    listener_.say("WARN: " + *warning);
+    diagnosis_.notes.push_back(*warning);
+  }
+  for (; next_ < queue_.size(); ++next_) {
+    const bool is_selected = std::ranges::count(config_.perf->tests, queue_[next_]) > 0;
+    if (is_selected || std::ranges::any_of(diagnosis_.tests, has_slow_network_group))
+      RW_TRY(run_test(bed, *queue_[next_]));
+  }
+  return {};
+}
+
+TestRun& Campaign::fresh_run(const PerfTest& test) {
+  std::vector<TestRun>& runs = diagnosis_.tests;
+  const auto later = std::ranges::find_if(runs, [&](const TestRun& run) { return run.test > &test; });
+  if (later != runs.begin() && later[-1].test == &test && has_not_begun(later[-1])) return later[-1] = {&test};
+  return *runs.insert(later, {&test});
+}
+
+Status Campaign::run_test(TestBed& bed, const PerfTest& test) {
+  std::vector<const TestRun*> complete;
+  std::vector<RailRate> scanned;
+  for (const TestRun& run : diagnosis_.tests) {
+    if (run.is_complete) complete.push_back(&run);
+    if (run.is_complete && run.test == &kLinkScan) scanned = run.rails;
+  }
+  bed.causes = find_dead_links(bed.plan, Level::kFail);
+  std::ranges::move(find_slowness(complete, bed.causes, diagnosis_), std::back_inserter(bed.causes));
+
+  TestRun& run = fresh_run(test);
+  if (std::ranges::count(config_.perf->tests, &test) == 0)
+    run.notes.emplace_back("it was not selected, and ran to find the cause of a slow group");
+  if (test.scope == Scope::kInterNode || test.scope == Scope::kJob) run.limit = rate_limit(bed.plan, test, scanned);
+  const Clock::time_point start = Clock::now();
+  const Status status = measure(bed, run);
+  run.seconds = to_seconds(Clock::now() - start);
+  if (!status.ok()) {
+    run.outcome = Outcome::kFailed;
+    run.reason = kCutShort;
+    return status;
+  }
+  run.is_complete = true;
+  judge_run(run, diagnosis_.strict);
+  listener_.on_test_end(run);
+  return {};
+}
+
+Status Campaign::compare_port_counters(const Team& job) {
+  const RankView& own = ranks_[job.number()];
+  const auto is_neighbour = [&](int number) { return ranks_[number].host.name == own.host.name; };
+  const PortCounters now = read_port_counters(SystemRoot(), own.host.network);
+  const bool speaks_for_host = *std::ranges::find_if(job.numbers(), is_neighbour) == own.rank;
+  RW_ASSIGN(const auto findings,
+            job.gather(speaks_for_host ? find_port_errors(own.host.name, counters_, now) : std::nullopt));
+  counters_ = now;
+  for (const std::optional<Finding>& finding : findings) {
+    if (finding) diagnosis_.incidents.push_back(*finding);
+  }
+  return {};
+}
+
+}  // namespace rw
