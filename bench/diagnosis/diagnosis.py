@@ -6,14 +6,17 @@ no slow or dead finding. It needs root. The exit status is 1 if a target is miss
 """
 
 import argparse
+import contextlib
 import json
 import os
+import queue
 import random
 import shlex
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,26 +51,34 @@ def host(number: int) -> str:
     return f"node{number}"
 
 
-def damage(*words: object) -> None:
-    subprocess.run([BEDS / "slurm-faults.sh", *map(str, words)], check=True)
+class Bed:
+    """A cluster of its own, which stops by itself if this program is killed."""
 
+    def __init__(self, state: str, seconds: int) -> None:
+        self.environment = os.environ | {"CLUSTER_DIR": state, "CLUSTER_TTL": str(seconds)}
 
-def plant(fault: str, nodes: int, mbit: int, lots: random.Random) -> Culprit:
-    a, b = lots.sample(range(1, nodes + 1), 2)
-    pair = tuple(sorted((host(a), host(b))))
-    if fault == "slow-link":
-        damage(fault, a, b, mbit // 2)
-        return Culprit(fault, pair, f"{host(a)}->{host(b)}")
-    if fault == "slow-node":
-        damage(fault, a, mbit // 2)
-        return Culprit(fault, (host(a),))
-    if fault == "dead-pair":
-        damage(fault, a, b)
-        return Culprit("dead-link", pair)
-    if fault == "mtu-mismatch":
-        damage("mtu", a, lots.choice((1400, 9000)))
-        return Culprit(fault, (host(a),))
-    return Culprit("dead-rank", (host(a),))
+    def call(self, script: str, *words: object) -> None:
+        subprocess.run([BEDS / script, *map(str, words)], env=self.environment, check=True, stdout=subprocess.DEVNULL)
+
+    def damage(self, *words: object) -> None:
+        self.call("slurm-faults.sh", *words)
+
+    def plant(self, fault: str, nodes: int, mbit: int, lots: random.Random) -> Culprit:
+        a, b = lots.sample(range(1, nodes + 1), 2)
+        pair = tuple(sorted((host(a), host(b))))
+        if fault == "slow-link":
+            self.damage(fault, a, b, mbit // 2)
+            return Culprit(fault, pair, f"{host(a)}->{host(b)}")
+        if fault == "slow-node":
+            self.damage(fault, a, mbit // 2)
+            return Culprit(fault, (host(a),))
+        if fault == "dead-pair":
+            self.damage(fault, a, b)
+            return Culprit("dead-link", pair)
+        if fault == "mtu-mismatch":
+            self.damage("mtu", a, lots.choice((1400, 9000)))
+            return Culprit(fault, (host(a),))
+        return Culprit("dead-rank", (host(a),))
 
 
 @dataclass
@@ -78,7 +89,7 @@ class Run:
     output: str
 
 
-def run_preflight(program: Path, nodes: int, flags: list[str], victim: str = "", delay: float = 0) -> Run:
+def run_preflight(bed: Bed, program: Path, nodes: int, flags: list[str], victim: str = "", delay: float = 0) -> Run:
     """`victim` is killed `delay` seconds after the ranks have met."""
     with tempfile.TemporaryDirectory() as scratch:
         signal = Path(scratch, "kill")
@@ -87,7 +98,9 @@ def run_preflight(program: Path, nodes: int, flags: list[str], victim: str = "",
         command = [str(BEDS / "slurm-cluster.sh"), "run", *srun, victim, str(signal), *preflight]
         start = time.monotonic()
         output = ""
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as job:
+        with subprocess.Popen(
+            command, env=bed.environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        ) as job:
             for line in job.stdout or ():
                 output += line
                 if victim and f"on {nodes} hosts" in line:
@@ -105,38 +118,48 @@ def run_preflight(program: Path, nodes: int, flags: list[str], victim: str = "",
         return Run(culprits, job.returncode, seconds, output)
 
 
-def measure(arguments: argparse.Namespace) -> int:
+def is_right(bed: Bed, program: Path, flags: list[str], fault: str, lots: random.Random) -> bool:
+    """`fault` may also be "shaped" or "unshaped", for a healthy run."""
+    nodes = lots.randint(4, MOST_NODES)
+    mbit = lots.choice((200, 400, 800))
+    bed.damage("reset", MOST_NODES, "" if fault == "unshaped" else mbit)
+    planted = [bed.plant(fault, nodes, mbit, lots)] if fault in FAULTS else []
+    victim = planted[0].hosts[0] if fault == "killed-node" else ""
+    run = run_preflight(bed, program, nodes, flags, victim, lots.uniform(0, 8))
+    right = run.culprits == planted and (run.exit_status != 0) == (fault in ("dead-pair", "killed-node"))
+    shape = fault if fault == "unshaped" else f"{mbit} Mbit/s"
+    found = f"WRONG  found: {', '.join(map(str, run.culprits)) or 'nothing'}; exit {run.exit_status}"
+    what = str(planted[0]) if planted else "healthy"
+    print(f"{nodes} nodes  {shape:<11} {what:<26} {run.seconds:5.1f} s  {'right' if right else found}", flush=True)
+    if not right:
+        print(run.output, file=sys.stderr)
+    return right
+
+
+def measure(arguments: argparse.Namespace, beds: list[Bed]) -> int:
     program = (arguments.build / "bin/rankwire").resolve()
-    flags = shlex.split(arguments.flags)
-    lots = random.Random(arguments.seed)
-
-    def trial(fault: str, mbit: int | None) -> bool:
-        nodes = lots.randint(4, MOST_NODES)
-        damage("reset", MOST_NODES, mbit or "")
-        planted = [plant(fault, nodes, mbit, lots)] if fault and mbit else []
-        victim = planted[0].hosts[0] if fault == "killed-node" else ""
-        run = run_preflight(program, nodes, flags, victim, lots.uniform(0, 8))
-        should_fail = fault in ("dead-pair", "killed-node")
-        is_right = run.culprits == planted and (run.exit_status != 0) == should_fail
-        shape = f"{mbit} Mbit/s" if mbit else "unshaped"
-        found = "" if is_right else f"found: {', '.join(map(str, run.culprits)) or 'nothing'}; exit {run.exit_status}"
-        print(
-            f"{nodes} nodes  {shape:<11} {planted[0] if planted else 'healthy'!s:<26} {run.seconds:5.1f} s  "
-            f"{'right' if is_right else 'WRONG'}  {found}".rstrip(),
-            flush=True,
-        )
-        if not is_right:
-            print(run.output, file=sys.stderr)
-        return is_right
-
     faults = [FAULTS[i % len(FAULTS)] for i in range(arguments.faulty)]
-    lots.shuffle(faults)
-    named = sum(trial(fault, lots.choice((200, 400, 800))) for fault in faults)
-    quiet = sum(trial("", lots.choice((200, 400, 800)) if i % 2 else None) for i in range(arguments.healthy))
-    damage("reset", MOST_NODES, 200)
-    shaped = run_preflight(program, 4, ["--quick"])
-    damage("reset", MOST_NODES)
-    unshaped = run_preflight(program, 4, ["--quick"])
+    cases = faults + [("shaped", "unshaped")[i % 2] for i in range(arguments.healthy)]
+    free: queue.Queue[Bed] = queue.Queue()
+    for bed in beds:
+        free.put(bed)
+
+    def try_case(index: int) -> bool:
+        bed = free.get()
+        try:
+            lots = random.Random(f"{arguments.seed} {index}")
+            return is_right(bed, program, shlex.split(arguments.flags), cases[index], lots)
+        finally:
+            free.put(bed)
+
+    with ThreadPoolExecutor(len(beds)) as pool:
+        outcomes = list(pool.map(try_case, range(len(cases))))
+    named, quiet = sum(outcomes[: len(faults)]), sum(outcomes[len(faults) :])
+
+    beds[0].damage("reset", MOST_NODES, 200)
+    shaped = run_preflight(beds[0], program, 4, ["--quick"])
+    beds[0].damage("reset", MOST_NODES)
+    unshaped = run_preflight(beds[0], program, 4, ["--quick"])
 
     targets = (
         (f"Named exactly: {named} of {len(faults)} (at least 19 in 20)", 20 * named >= 19 * len(faults)),
@@ -157,6 +180,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=random.randrange(10000))
     parser.add_argument("--faulty", type=int, default=20, help="runs with a fault")
     parser.add_argument("--healthy", type=int, default=20, help="runs without")
+    parser.add_argument("--beds", type=int, default=2, help="clusters that run at once, and are each other's noise")
     parser.add_argument(
         "--flags",
         default="--comm-sizes-mb 1 --ring-p2p-sizes-mb 1 --dist-timeout-sec 20 --disable-pdf",
@@ -167,13 +191,13 @@ def main() -> int:
         print("skipped: the SLURM bed needs root")
         return 77
     print(f"seed {arguments.seed}; rankwire preflight {arguments.flags}", flush=True)
-    with tempfile.TemporaryDirectory() as state:
-        os.environ.update(CLUSTER_DIR=state, CLUSTER_TTL=str(200 * (arguments.faulty + arguments.healthy + 2)))
-        subprocess.run([BEDS / "slurm-cluster.sh", "up", str(MOST_NODES)], check=True, stdout=subprocess.DEVNULL)
-        try:
-            return measure(arguments)
-        finally:
-            subprocess.run([BEDS / "slurm-cluster.sh", "down"], check=True)
+    with contextlib.ExitStack() as stack:
+        seconds = 200 * (arguments.faulty + arguments.healthy + 2)
+        beds = [Bed(stack.enter_context(tempfile.TemporaryDirectory()), seconds) for _ in range(arguments.beds)]
+        for bed in beds:
+            bed.call("slurm-cluster.sh", "up", MOST_NODES)
+            stack.callback(bed.call, "slurm-cluster.sh", "down")
+        return measure(arguments, beds)
 
 
 if __name__ == "__main__":
