@@ -6,7 +6,7 @@ ARGS ?=
 CMAKE_FLAGS ?=
 
 MAKEFLAGS += --no-print-directory
-.PHONY: all preflight test test-cluster test-protections bench bench-cables bench-diagnosis lint clean
+.PHONY: all preflight test test-cluster test-protections soak bench bench-cables bench-diagnosis lint clean
 
 all:
 	@scripts/install-packages.sh build
@@ -33,6 +33,12 @@ test-cluster:
 test-protections:
 	@scripts/install-packages.sh build test bench
 	tests/protections.py $(BUILD)/protections $(CMAKE_FLAGS)
+
+soak:
+	@scripts/install-packages.sh build test bench
+	cmake -S . -B $(BUILD) -DRANKWIRE_TESTS=ON $(CMAKE_FLAGS)
+	cmake --build $(BUILD) --parallel $(JOBS) --target soak_rank
+	tests/soak/soak.py $(BUILD) $(ARGS)
 
 bench: all
 	@scripts/install-packages.sh bench

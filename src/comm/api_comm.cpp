@@ -1,10 +1,14 @@
 // The C API, apart from the calls that move data.
+#include <pthread.h>
 #include <rankwire/inspect.h>
 #include <rankwire/peer.h>
 
 #include "comm/handle.hpp"
 
 namespace rw {
+
+unsigned fork_generation = 0;
+[[maybe_unused]] const int kForksAreCounted = ::pthread_atfork(nullptr, nullptr, [] { ++fork_generation; });
 
 Status& homeless_failure() {
   thread_local Status failure;
@@ -70,7 +74,9 @@ rw_status rw_comm_create_at(const rw_options* options, int opener, rw_comm** com
   });
 }
 
-void rw_comm_destroy(rw_comm* comm) { delete comm; }
+void rw_comm_destroy(rw_comm* comm) {
+  if (comm != nullptr && !comm->is_inherited()) delete comm;
+}
 
 int rw_comm_rank(const rw_comm* comm) { return comm != nullptr ? comm->communicator->rank() : -1; }
 
@@ -86,19 +92,15 @@ rw_status rw_comm_split(rw_comm* comm, int color, int key, rw_comm** child) {
 }
 
 rw_status rw_comm_shrink(rw_comm* comm, const int* excluded, int excluded_count, rw_comm** survivors) {
-  const rw_status status = rw::guarded(nullptr, __func__, [&]() -> Status {
-    RW_TRY(rw::require(comm, "comm"));
+  return rw::with_comm(comm, __func__, [&](Communicator& failed) -> Status {
     RW_TRY(rw::require(survivors, "survivors"));
     *survivors = nullptr;
-    RW_ASSIGN(const std::vector<int> ranks, comm->communicator->read_ranks(excluded, excluded_count, "excluded"));
-    RW_ASSIGN(auto communicator, comm->communicator->shrink(ranks));
-    return hand_out(std::move(communicator), comm->device.settings_for_child(), survivors);
+    RW_ASSIGN(const std::vector<int> ranks, failed.read_ranks(excluded, excluded_count, "excluded"));
+    auto successor = failed.shrink(ranks);
+    // The ranks in an error of the new communicator's start-up are not this one's.
+    if (!successor.ok()) return rw::Error{successor.status().code(), successor.status().message()};
+    return hand_out(std::move(*successor), comm->device.settings_for_child(), survivors);
   });
-  if (status != RW_OK && comm != nullptr) {
-    comm->last_failure = rw::homeless_failure();
-    comm->last_message = comm->last_failure.error().message.c_str();
-  }
-  return status;
 }
 
 int rw_comm_former_rank(const rw_comm* comm, int rank) {

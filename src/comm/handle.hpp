@@ -8,10 +8,22 @@
 #include "comm/communicator.hpp"
 #include "comm/gpu/device_calls.hpp"
 
+namespace rw {
+
+/// How many forks lie between the process that loaded the library and this one. It changes only in a new child, which
+/// has one thread.
+extern unsigned fork_generation;
+
+}  // namespace rw
+
 struct rw_comm {
   rw_comm(std::unique_ptr<rw::Communicator> host, rw::Settings settings)
       : communicator(std::move(host)), device(*communicator, std::move(settings)) {}
 
+  /// A forked child has a copy of it, but none of its threads or connections, and shares its links' memory.
+  bool is_inherited() const { return generation != rw::fork_generation; }
+
+  const unsigned generation = rw::fork_generation;
   std::unique_ptr<rw::Communicator> communicator;
   rw::gpu::DeviceCalls device;
   rw::Status last_failure = {};  ///< Written by the thread that uses the communicator.
@@ -47,6 +59,8 @@ template <class Body>
 [[gnu::always_inline]] inline rw_status with_comm(rw_comm* comm, const char* function, Body body) noexcept {
   return guarded(comm, function, [&]() -> Status {
     if (comm == nullptr) return invalid_argument("comm is NULL");
+    if (comm->is_inherited()) [[unlikely]]
+      return invalid_argument("comm belongs to the process that this one was forked from");
     return body(*comm->communicator);
   });
 }

@@ -6,6 +6,7 @@
 #include "comm/connector.hpp"
 #include "comm/own_facts.hpp"
 #include "control/process_waits.hpp"
+#include "transport/pass_files.hpp"
 
 namespace rw {
 namespace {
@@ -111,6 +112,7 @@ class Startup {
     RW_ASSIGN(const auto of_rank, vote(own));
     std::vector<Strike> all;
     for (const std::vector<Strike>& strikes : of_rank) all.insert(all.end(), strikes.begin(), strikes.end());
+    std::ranges::stable_partition(all, [](const Strike& strike) { return strike.cause != kHungUpInHandover; });
     return all;
   }
 

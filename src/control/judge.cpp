@@ -160,6 +160,13 @@ Error blame(int rank, std::span<const RollEntry> roll, Duration timeout) {
     if (fault == Fault::kSilent || fault == Fault::kAbsent) faults[other] = fault;
   }
 
+  // The part of a rank that has made the call, or even finished it, may be stuck in a relay that is silent.
+  for (std::size_t other = 0; other < roll.size() && std::ranges::count(faults, Fault::kSilent) > 0; ++other) {
+    const bool has_called =
+        !is_point_to_point(call.signature.collective()) && roll[other].heartbeat.calls >= call.number;
+    if (faults[other] == Fault::kSlow || (faults[other] == Fault::kLeft && has_called)) faults[other] = Fault::kNone;
+  }
+
   std::vector<std::string> clauses;
   for (const Fault fault : {Fault::kSilent, Fault::kLeft, Fault::kAbsent, Fault::kElsewhere, Fault::kSlow}) {
     std::vector<int> ranks;

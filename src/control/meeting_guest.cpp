@@ -12,6 +12,9 @@ namespace {
 using namespace meeting;
 using namespace std::chrono_literals;
 
+/// How long the ranks stay together after the death of their host. Some may have been let go before it died.
+constexpr Duration kLongestWake = 2s;
+
 class Guest final : public Meeting {
  public:
   Guest(Connection host, int host_rank, int size) : host_(std::move(host)), host_rank_(host_rank), size_(size) {}
@@ -32,6 +35,7 @@ class Guest final : public Meeting {
   }
 
   std::string own_ip() const override { return own_ip_; }
+  bool has_lost_host() const { return has_lost_host_; }
 
  private:
   Result<Answer> await_answer(Deadline deadline) {
@@ -40,6 +44,7 @@ class Guest final : public Meeting {
       host_.send(Ballot{.is_out_of_time = true});
       answer = host_.receive<Answer>(Deadline::after(2 * kGrace));
     }
+    has_lost_host_ = !answer && host_.is_closed();
     if (!answer) return host_.is_closed() ? died_in_startup({host_rank_}) : silent_in_startup({host_rank_});
     if (answer->error.code != RW_OK) return answer->error;
     return std::move(*answer);
@@ -49,6 +54,7 @@ class Guest final : public Meeting {
   int host_rank_;
   int size_;
   std::string own_ip_;
+  bool has_lost_host_ = false;
 };
 
 Result<Socket> knock(const Invitation& invitation, Deadline deadline) {
@@ -95,8 +101,13 @@ Result<std::unique_ptr<Meeting>> Meeting::attend(const Invitation& invitation, c
       if (const auto welcome = connection.ok() ? connection->receive<Answer>(deadline) : std::nullopt) {
         if (welcome->error.code != RW_OK) return welcome->error;
         auto guest = std::make_unique<Guest>(std::move(*connection), welcome->host_rank, identity.size);
-        RW_TRY(guest->await_everyone(deadline));
-        return {std::move(guest)};
+        const Status gathered = guest->await_everyone(deadline);
+        if (gathered.ok()) return {std::move(guest)};
+        if (!guest->has_lost_host() || !claim_venue || identity.trouble.code != RW_OK) return gathered;
+        // Ranks that have yet to arrive would blame all who left, so one of us reopens the meeting to tell them.
+        Identity witness = identity;
+        witness.trouble = gathered.error();
+        return attend(invitation, witness, std::min(deadline.left(), kLongestWake), claim_venue);
       }
     }
 

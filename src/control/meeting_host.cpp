@@ -45,8 +45,11 @@ class Host final : public Meeting {
         if (Status status = admit(hello, std::move(guest)); !status.ok()) refusal = status;
       }));
       RW_TRY(refusal);
-      RW_TRY(hear_guests());
-      const std::vector<int> missing = ranks_where([&](int rank) { return !guests_[rank].socket(); });
+      // Those who come after a death must hear of it too, or they would blame all who have left because of it.
+      if (const Status heard = hear_guests(); !heard.ok() && identity_.trouble.code == RW_OK)
+        identity_.trouble = heard.error();
+      const std::vector<int> missing =
+          ranks_where([&](int rank) { return !guests_[rank].socket() && !is_known_dead(rank); });
       if (missing.empty()) return {};
 
       if (deadline.passed() || a_guest_is_out_of_time_) {
@@ -72,6 +75,10 @@ class Host final : public Meeting {
       reception.add_events(events);
       wait_for(events, deadline.at_most(kPollInterval));
     }
+  }
+
+  bool is_known_dead(int rank) const {
+    return identity_.trouble.code == RW_ERROR_PEER_FAILED && std::ranges::count(identity_.trouble.ranks, rank) > 0;
   }
 
   /// A stranger is turned away. A rank of this job that cannot fit in ends the meeting for all.

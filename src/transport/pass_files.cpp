@@ -45,7 +45,8 @@ void try_to_receive(Handover& handover) {
   const cmsghdr* rights = received == 1 ? CMSG_FIRSTHDR(&carrier.header) : nullptr;
   if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) {
     // The kernel drops a descriptor that our table has no room for.
-    handover.failure = system_error("receive shared memory", received == 1 ? EMFILE : ECONNRESET);
+    handover.failure = received == 1 ? system_error("receive shared memory", EMFILE)
+                                     : make_error(RW_ERROR_LINK, "{}", kHungUpInHandover);
     return;
   }
   int fd = -1;

@@ -19,7 +19,7 @@ Comm shrink(rw_comm* comm, const std::vector<int>& excluded = {}) {
 
 /// `survivors` work, and are these ranks of the communicator that they came from.
 void expect_members(const Comm& survivors, int former_rank, const std::vector<int>& expected) {
-  ASSERT_TRUE(survivors) << rw_last_error(nullptr);
+  ASSERT_TRUE(survivors);
   ASSERT_EQ(rw_comm_size(survivors.get()), expected.size());
   std::vector<int> gathered(expected.size());
   ASSERT_RW_OK(survivors.get(), rw_all_gather(survivors.get(), &former_rank, gathered.data(), 1, RW_I32, nullptr));

@@ -144,6 +144,16 @@ TEST(Startup, ARankThatDiesOrStopsHalfwayIsNamed) {
   }
 }
 
+TEST(Startup, ARankThatArrivesAfterADeathBlamesOnlyTheDead) {
+  for (const int victim : {0, 1}) {
+    run_processes({3, {{"RANKWIRE_TIMEOUT", "30"}}, {victim}}, [&](int rank) {
+      if (rank == victim) std::thread([] { sleep_seconds(0.3), ::raise(SIGKILL); }).detach();
+      sleep_seconds(rank == 0 ? 0 : rank == 1 ? 0.1 : 0.6);
+      expect_create_to_fail(RW_ERROR_PEER_FAILED, HasSubstr(fmt::format("rank {} died", victim)));
+    });
+  }
+}
+
 TEST(Startup, ARankThatStopsWhileItHoldsTheMeetingIsNamed) {
   run_processes({3, {{"RANKWIRE_TIMEOUT", "1"}}, {1}}, [](int rank) {
     std::thread stopper([&] {

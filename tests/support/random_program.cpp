@@ -25,17 +25,18 @@ class Program {
         size_(rw_comm_size(comm)),
         shared_(seed),
         own_(seed * 100 + rank_),
-        most_bytes_(most_bytes) {
-    for (void*& room : allocated_) EXPECT_RW_OK(comm, rw_alloc(comm, kRoomBytes, &room));
-  }
+        most_bytes_(most_bytes) {}
 
-  void run(int calls) {
+  rw_status run(int calls) {
+    for (void*& room : allocated_) {
+      if (status_ == RW_OK) status_ = rw_alloc(comm_, kRoomBytes, &room);
+    }
     constexpr std::array kCalls = {&Program::all_reduce,   &Program::all_reduce,   &Program::all_reduce,
                                    &Program::reduce,       &Program::broadcast,    &Program::reduce_scatter,
                                    &Program::all_gather,   &Program::all_gather_v, &Program::all_to_all,
                                    &Program::all_to_all_v, &Program::gather,       &Program::scatter,
                                    &Program::shift};
-    for (int call = 0; call < calls && !testing::Test::HasFailure(); ++call) {
+    for (int call = 0; call < calls && status_ == RW_OK && !testing::Test::HasFailure(); ++call) {
       type_ = static_cast<rw_dtype>(shared_() % kTypeCount);
       op_ = static_cast<rw_op>(shared_() % 3 == 0 ? shared_() % kOpCount : 0);
       root_ = static_cast<int>(shared_() % size_);
@@ -47,6 +48,7 @@ class Program {
                                count_, kTypeNames[type_], kOpNames[op_], root_, in_place_));
       (this->*kCalls[call % kCalls.size()])();
     }
+    return status_;
   }
 
  private:
@@ -98,7 +100,9 @@ class Program {
                            : in_place       ? base + (expected.size() < longer ? inner_offset : 0)
                                             : place(1, expected.size());
     std::copy(input.begin(), input.end(), in);
-    complete([&] { return blocking(in, out); }, [&](rw_request** request) { return non_blocking(in, out, request); });
+    status_ = complete([&] { return blocking(in, out); },
+                       [&](rw_request** request) { return non_blocking(in, out, request); });
+    if (status_ != RW_OK) return;
 
     EXPECT_EQ(first_difference(out, expected), -1);
     if (!in_place) {
@@ -111,25 +115,22 @@ class Program {
   }
 
   /// Each rank picks its own form of the call.
-  void complete(const std::function<rw_status()>& blocking,
-                const std::function<rw_status(rw_request**)>& non_blocking) {
+  rw_status complete(const std::function<rw_status()>& blocking,
+                     const std::function<rw_status(rw_request**)>& non_blocking) {
     rw_request* request = nullptr;
-    switch (own_() % 5) {
-      case 0:
-        ASSERT_RW_OK(comm_, non_blocking(&request));
-        ASSERT_RW_OK(comm_, rw_wait(comm_, request));
-        break;
-      case 1:
-        ASSERT_RW_OK(comm_, non_blocking(&request));
-        for (int done = 0; done == 0; sleep_seconds(1e-4)) ASSERT_RW_OK(comm_, rw_test(comm_, request, &done));
-        break;
-      case 2:
-        ASSERT_RW_OK(comm_, rw_group_start(comm_));
-        ASSERT_RW_OK(comm_, blocking());
-        ASSERT_RW_OK(comm_, rw_group_end(comm_));
-        break;
-      default: ASSERT_RW_OK(comm_, blocking());
+    const unsigned form = own_() % 5;
+    if (form > 2) return blocking();
+    if (form == 2) {
+      const rw_status opened = rw_group_start(comm_);
+      if (opened != RW_OK) return opened;
+      const rw_status called = blocking();
+      const rw_status closed = rw_group_end(comm_);
+      return called != RW_OK ? called : closed;
     }
+    rw_status status = non_blocking(&request);
+    if (status == RW_OK && form == 0) return rw_wait(comm_, request);
+    for (int done = 0; status == RW_OK && done == 0; sleep_seconds(1e-4)) status = rw_test(comm_, request, &done);
+    return status;
   }
 
   /// For the calls whose arguments are (comm, in, out, ...).
@@ -227,6 +228,7 @@ class Program {
   std::array<Bytes, 2> ordinary_ = {Bytes(kRoomBytes), Bytes(kRoomBytes)};
   std::array<void*, 4> allocated_{};
 
+  rw_status status_ = RW_OK;
   rw_dtype type_ = RW_F32;
   rw_op op_ = RW_SUM;
   int root_ = 0;
@@ -238,8 +240,12 @@ class Program {
 
 }  // namespace
 
+rw_status try_random_program(rw_comm* comm, unsigned seed, int calls, std::size_t most_bytes) {
+  return Program(comm, seed, most_bytes).run(calls);
+}
+
 void run_random_program(rw_comm* comm, unsigned seed, int calls, std::size_t most_bytes) {
-  Program(comm, seed, most_bytes).run(calls);
+  EXPECT_RW_OK(comm, try_random_program(comm, seed, calls, most_bytes));
 }
 
 }  // namespace rw::test

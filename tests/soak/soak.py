@@ -1,0 +1,134 @@
+#!/usr/bin/env python3
+"""Runs seeded random programs, strikes each with one fault at a random moment, and judges what every rank was told.
+
+A trial fails on a hang, a crash, a wrong result, a leak, an error that names anyone but the culprit, or survivors who
+cannot go on. `--first SEED --faults 1` repeats a trial, as far as timing allows.
+"""
+
+import argparse
+import os
+import random
+import re
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+BED = Path(__file__).resolve().parents[1] / "cluster/netns-cluster.sh"
+# How long each phase lasts, roughly, in microseconds: on one host, and on a ring.
+PHASE_US = {"start": (15_000, 60_000), "run": (40_000, 80_000), "end": (1_500, 3_000)}
+
+
+@dataclass
+class Trial:
+    seed: int
+    link: str
+    fault: str
+    phase: str
+    size: int
+    victim: int
+
+    @classmethod
+    def draw(cls, seed, has_rings):
+        lots = random.Random(seed)
+        fault = lots.choice(("kill", "stop", "differ", "cut") if has_rings else ("kill", "stop", "differ"))
+        link = "ring" if fault == "cut" else lots.choice(("shm", "shm", "tcp", "ring") if has_rings else ("shm", "tcp"))
+        phase = "run" if fault == "differ" else lots.choice(("start", "run", "run", "end"))
+        size = lots.randint(3, 5) if link == "ring" else lots.randint(2, 6)
+        return cls(seed, link, fault, phase, size, lots.randrange(size))
+
+    def culprits(self):
+        return {self.victim, (self.victim + 1) % self.size} if self.fault == "cut" else {self.victim}
+
+    def run(self, program, timeout):
+        """Each rank's facts, and what the ranks printed."""
+        lots = random.Random(-self.seed)
+        delay = lots.randrange(PHASE_US[self.phase][self.link == "ring"])
+        environment = os.environ | {"RANKWIRE_TIMEOUT": str(timeout), "NET_RAILS": str(lots.randint(1, 2))}
+        with tempfile.TemporaryDirectory() as directory, tempfile.TemporaryFile("w+") as output:
+            words = (directory, self.seed, self.fault, self.victim, self.phase, lots.randrange(2), delay, self.victim)
+            command = [str(word) for word in (program, *words)]
+            if self.link == "ring":
+                launches = [([BED, "ring", str(self.size), *command], {})]
+            else:
+                job = {"WORLD_SIZE": str(self.size), "RANKWIRE_JOB_ID": directory, "RANKWIRE_TRANSPORT": self.link}
+                job |= {"LOCAL_WORLD_SIZE": str(self.size)}
+                launches = [(command, job | {"RANK": str(rank)}) for rank in range(self.size)]
+            for process in [
+                subprocess.Popen(words, env=environment | own, stdout=output, stderr=output) for words, own in launches
+            ]:
+                process.wait()
+            files = [Path(directory, str(rank)) for rank in range(self.size)]
+            output.seek(0)
+            return [file.read_text().splitlines() if file.exists() else ["crash"] for file in files], output.read()
+
+    def names_culprit(self, fact):
+        status, ranks, message = re.match(r"error (\S+) \[(.*?)\] (.*)", fact).groups()
+        named = {int(rank) for rank in ranks.split(",") if rank}
+        if self.fault == "differ":  # One cannot tell who is wrong, so both sides are named.
+            return status == "RW_ERROR_MISMATCH" and self.victim in named
+        if self.fault == "cut":  # The cable's ends may be outside the communicator that failed.
+            return named <= self.culprits() and set(map(int, re.findall(r"\(host(\d+) ", message))) == self.culprits()
+        return named == self.culprits()
+
+    def judge(self, facts_of_rank):
+        """The ways in which it went wrong; or else whether any rank noticed the fault."""
+        facts = [fact for own in facts_of_rank for fact in own]
+        kinds = Counter(fact.split()[0] for fact in facts)
+        is_fatal = self.fault in ("kill", "stop")
+        left = [rank for rank in range(self.size) if not is_fatal or rank != self.victim]
+        problems = {kind for kind in ("hang", "crash", "wrong", "leak", "stranded") if kinds[kind]}
+        if any(not self.names_culprit(fact) for fact in facts if fact.startswith("error")):
+            problems.add("misnamed")
+        if (self.fault == "differ" or kinds["told"]) and not kinds["error"]:
+            problems.add("unnoticed")
+        if kinds["struck"] != is_fatal:
+            problems.add("crash")
+        # A rank that had finished before the fault showed is rightly not among the survivors.
+        left = [rank for rank in left if "finished" not in facts_of_rank[rank]]
+        if any(fact != f"survivors {left}".replace(", ", ",") for fact in facts if fact.startswith("survivors")):
+            problems.add("stranded")
+        return problems, "shrunk" if kinds["survivors"] else "named" if kinds["error"] else "harmless"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("build", type=Path)
+    parser.add_argument("--faults", type=int, default=1200)
+    parser.add_argument("--first", type=int, default=1, help="the first trial's seed")
+    parser.add_argument("--jobs", type=int, default=4, help="trials at once; most of them only wait")
+    parser.add_argument("--timeout", type=float, default=3, help="RANKWIRE_TIMEOUT")
+    arguments = parser.parse_args()
+    program = (arguments.build / "tests/bin/soak_rank").resolve()
+    has_rings = subprocess.run([BED, "ring", "3", "true"], check=False).returncode == 0
+    files_before = set(Path("/dev/shm").iterdir())
+
+    def try_one(seed):
+        trial = Trial.draw(seed, has_rings)
+        facts, output = trial.run(program, arguments.timeout)
+        problems, outcome = trial.judge(facts)
+        if problems:
+            lines = [f"  rank {rank}: {' / '.join(own)}" for rank, own in enumerate(facts)]
+            print("\n".join([f"{', '.join(sorted(problems))}: {trial}", *lines, output]).rstrip(), flush=True)
+        return trial, problems, "FAILED" if problems else outcome
+
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        results = list(pool.map(try_one, range(arguments.first, arguments.first + arguments.faults)))
+
+    outcomes = ("named", "shrunk", "harmless", "FAILED")
+    counts = Counter((trial.fault, trial.phase, outcome) for trial, _, outcome in results)
+    print(f"{'fault':<8}{'phase':<7}", *(f"{outcome:>8}" for outcome in outcomes))
+    for fault, phase in sorted({key[:2] for key in counts}):
+        print(f"{fault:<8}{phase:<7}", *(f"{counts[fault, phase, outcome]:>8}" for outcome in outcomes))
+    problems = Counter(problem for _, own, _ in results for problem in own)
+    left_behind = [file for file in set(Path("/dev/shm").iterdir()) - files_before if "rankwire" in file.name]
+    links = dict(Counter(trial.link for trial, _, _ in results))
+    print(f"{len(results)} faults over {links}; problems: {dict(problems) or 'none'}; files left: {len(left_behind)}")
+    return 1 if problems or left_behind else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

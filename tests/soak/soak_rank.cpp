@@ -1,0 +1,234 @@
+// One rank of one trial of soak.py, which judges what the ranks write.
+//
+//   soak_rank DIRECTORY SEED kill|stop|cut|differ VICTIM start|run|end ROUND DELAY_US CABLE
+//
+// It runs rounds of random calls, on the job and on random parts of it, as an application that cares about failures
+// would. The victim strikes DELAY_US after it enters that phase. DIRECTORY/<rank> then gets one line for each fact.
+#include <fmt/ranges.h>
+#include <rankwire/inspect.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <random>
+#include <thread>
+
+#include "support/random_program.hpp"
+#include "support/ranks.hpp"
+
+namespace rw::test {
+namespace {
+
+using namespace std::chrono_literals;
+using Comm = std::unique_ptr<rw_comm, void (*)(rw_comm*)>;
+
+constexpr int kRounds = 4;
+constexpr std::size_t kMostBytes = 300'000;
+constexpr Duration kLongestTrial = 60s;
+constexpr const char* kPassedOn = "passed on from a part";
+
+struct Trial {
+  std::string directory;
+  unsigned seed;
+  std::string fault;
+  int victim;
+  std::string phase;
+  int round;
+  long delay_us;
+  std::string cable;
+  int rank = std::stoi(std::getenv("RANK"));
+  int size = std::stoi(std::getenv("WORLD_SIZE"));
+
+  std::string file_of(int any) const { return fmt::format("{}/{}", directory, any); }
+};
+
+std::ptrdiff_t entries_in(const char* directory) {
+  return std::distance(std::filesystem::directory_iterator(directory), {});
+}
+
+class Rank {
+ public:
+  explicit Rank(const Trial& trial) : trial_(trial) {}
+
+  std::string run() {
+    const std::ptrdiff_t descriptors = entries_in("/proc/self/fd");
+    const std::ptrdiff_t threads = entries_in("/proc/self/task");
+    run_job();
+    if (cutter_.joinable()) cutter_.join();
+    if (is_doomed_) ::pause();
+    for (const auto deadline = Deadline::after(1s);
+         entries_in("/proc/self/task") > threads + kSanitizerThreads && !deadline.passed();)
+      sleep_seconds(0.005);  // a joined thread stays listed for a moment
+    if (testing::Test::HasFailure()) facts_ += "wrong\n";
+    if (entries_in("/proc/self/fd") != descriptors || entries_in("/proc/self/task") > threads + kSanitizerThreads)
+      facts_ += "leak\n";
+    return facts_;
+  }
+
+ private:
+#ifdef __SANITIZE_THREAD__
+  static constexpr int kSanitizerThreads = 1;
+#else
+  static constexpr int kSanitizerThreads = 0;
+#endif
+
+  bool strikes_in(std::string_view phase, int round) const {
+    return trial_.rank == trial_.victim && trial_.phase == phase && (phase != "run" || trial_.round == round);
+  }
+
+  void arm(std::string_view phase, int round = 0) {
+    if (!strikes_in(phase, round) || trial_.fault == "differ") return;
+    if (trial_.fault == "cut") {
+      cutter_ = std::thread([this] {
+        sleep_seconds(static_cast<double>(trial_.delay_us) / 1e6);
+        if (std::system(("cable " + trial_.cable + " drop").c_str()) != 0) std::abort();
+      });
+      return;
+    }
+    sigevent event{};
+    event.sigev_notify = SIGEV_SIGNAL;
+    event.sigev_signo = trial_.fault == "kill" ? SIGKILL : SIGSTOP;
+    const itimerspec when = {{}, {trial_.delay_us / 1'000'000, trial_.delay_us % 1'000'000 * 1000 + 1}};
+    timer_t timer{};
+    if (::timer_create(CLOCK_MONOTONIC, &event, &timer) != 0 || ::timer_settime(timer, 0, &when, nullptr) != 0)
+      std::abort();
+    is_doomed_ = true;
+  }
+
+  /// `members` gives the job's rank for each of `comm`'s.
+  void note_error(rw_status status, const rw_comm* comm, const std::vector<int>& members = {}) {
+    std::vector<int> ranks = culprits(comm);
+    for (int& rank : ranks) rank = members.empty() ? rank : members[rank];
+    const std::string message = rw_last_error(comm);
+    facts_ += message.find(kPassedOn) != std::string::npos
+                  ? "told\n"
+                  : fmt::format("error {} [{}] {}\n", rw_status_name(status), fmt::join(ranks, ","), message);
+  }
+
+  /// A random program, in which the victim may make one call that the others do not.
+  rw_status run_calls(rw_comm* comm, unsigned seed, bool differs) const {
+    const int calls = differs ? static_cast<int>(trial_.delay_us % kCallsInARound) : kCallsInARound;
+    const rw_status status = try_random_program(comm, seed, calls, kMostBytes);
+    if (status != RW_OK || !differs) return status;
+    std::vector<float> values(777'777);
+    return rw_all_reduce(comm, values.data(), values.data(), values.size(), RW_F32, RW_MAX, nullptr);
+  }
+
+  bool run_part(rw_comm* job, int round, bool differs) {
+    std::mt19937 lots(trial_.seed + round);
+    std::vector<int> colors(trial_.size);
+    for (int& color : colors) color = static_cast<int>(lots() % 2);
+    colors[(trial_.victim + 1) % trial_.size] = colors[trial_.victim];  // A rank alone cannot differ.
+    std::vector<int> members;
+    for (int rank = trial_.size - 1; rank >= 0; --rank) {
+      if (colors[rank] == colors[trial_.rank]) members.push_back(rank);
+    }
+    rw_comm* child = nullptr;
+    if (const rw_status split = rw_comm_split(job, colors[trial_.rank], -trial_.rank, &child); split != RW_OK)
+      return (note_error(split, job), false);
+    const Comm part(child, rw_comm_destroy);
+    rw_status status = run_calls(child, lots(), differs);
+    if (status == RW_OK) status = rw_barrier(child, nullptr);
+    if (status == RW_OK) return true;
+
+    // The job's account names the first cause. If it has none, the job must hear of this before the part ends.
+    if (const rw_status whole = await_failure(job); whole != RW_OK) return (note_error(whole, job), false);
+    note_error(status, child, members);
+    rw_comm_abort(job, kPassedOn);
+    return false;
+  }
+
+  bool run_rounds(rw_comm* job) {
+    for (int round = 0; round < kRounds; ++round) {
+      arm("run", round);
+      const bool differs = trial_.fault == "differ" && strikes_in("run", round);
+      const bool in_part = trial_.seed % 2 == 0;
+      if (const rw_status status = run_calls(job, trial_.seed * 10 + round, differs && !in_part); status != RW_OK)
+        return (note_error(status, job), false);
+      if (!run_part(job, round, differs && in_part)) return false;
+      if (cutter_.joinable()) cutter_.join();
+    }
+    arm("end");
+    const rw_status status = rw_barrier(job, nullptr);
+    if (status != RW_OK) note_error(status, job);
+    return status == RW_OK;
+  }
+
+  void run_job() {
+    arm("start");
+    rw_comm* made = nullptr;
+    if (const rw_status status = rw_comm_create(nullptr, &made); status != RW_OK) return note_error(status, nullptr);
+    Comm job(made, rw_comm_destroy);
+    if (run_rounds(made)) facts_ += "finished\n";
+    if (facts_ == "finished\n" || trial_.phase != "run" || trial_.size < 3) return;
+
+    if (cutter_.joinable()) cutter_.join();
+    rw_comm* shrunk = nullptr;
+    if (rw_comm_shrink(made, nullptr, 0, &shrunk) != RW_OK) {
+      facts_ += fmt::format("stranded {}\n", rw_last_error(made));
+      return;
+    }
+    job.reset(shrunk);
+    std::vector<int> survivors(rw_comm_size(shrunk));
+    for (int rank = 0; rank < std::ssize(survivors); ++rank) survivors[rank] = rw_comm_former_rank(shrunk, rank);
+    const bool works = run_calls(shrunk, trial_.seed, false) == RW_OK && rw_barrier(shrunk, nullptr) == RW_OK;
+    facts_ += works ? fmt::format("survivors [{}]\n", fmt::join(survivors, ","))
+                    : fmt::format("stranded {}\n", rw_last_error(shrunk));
+  }
+
+  const Trial& trial_;
+  std::string facts_;
+  std::thread cutter_;
+  bool is_doomed_ = false;
+};
+
+void write_facts(const Trial& trial, const std::string& facts) {
+  std::ofstream(trial.file_of(trial.rank) + ".part") << facts;
+  std::filesystem::rename(trial.file_of(trial.rank) + ".part", trial.file_of(trial.rank));
+}
+
+/// Says how the rank ended if it could not say so itself. A stopped one stays so until the others have ended.
+void supervise(const Trial& trial, pid_t child) {
+  const auto others_have_ended = [&] {
+    for (int rank = 0; rank < trial.size; ++rank) {
+      if (rank != trial.rank && !std::filesystem::exists(trial.file_of(rank))) return false;
+    }
+    return true;
+  };
+  bool is_stopped = false;
+  int status = 0;
+  for (const Deadline deadline = Deadline::after(kLongestTrial);; sleep_seconds(0.01)) {
+    if (::waitpid(child, &status, WNOHANG | WUNTRACED) == child && !(is_stopped = WIFSTOPPED(status))) break;
+    if (!deadline.passed() && !(is_stopped && others_have_ended())) continue;
+    ::kill(child, SIGKILL);
+    ::waitpid(child, nullptr, 0);
+    return write_facts(trial, is_stopped ? "struck\n" : "hang\n");
+  }
+  if (status != 0) write_facts(trial, WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL ? "struck\n" : "crash\n");
+}
+
+}  // namespace
+}  // namespace rw::test
+
+int main(int count, char** words) try {
+  if (count != 9) return 2;
+  const rw::test::Trial trial = {words[1],
+                                 static_cast<unsigned>(std::stoul(words[2])),
+                                 words[3],
+                                 std::stoi(words[4]),
+                                 words[5],
+                                 std::stoi(words[6]),
+                                 std::stol(words[7]),
+                                 words[8]};
+  if (const pid_t child = ::fork(); child != 0) {
+    rw::test::supervise(trial, child);
+  } else {
+    rw::test::write_facts(trial, rw::test::Rank(trial).run());
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "soak_rank: %s\n", error.what());
+  return 1;
+}
