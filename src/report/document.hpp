@@ -5,6 +5,8 @@
 #include <variant>
 #include <vector>
 
+#include "report/drawing.hpp"
+
 namespace rw {
 
 struct Heading {
@@ -13,6 +15,11 @@ struct Heading {
 };
 
 struct Paragraph {
+  std::string text;
+};
+
+/// Names the table that follows.
+struct Caption {
   std::string text;
 };
 
@@ -32,9 +39,17 @@ struct Table {
   std::vector<Row> rows = {};  ///< Each has a cell for every column.
 };
 
-using Document = std::vector<std::variant<Heading, Paragraph, Note, Bullets, Table>>;
+struct Figure {
+  std::string path;  ///< Of its image, from the document's directory. Markdown refers to that, and the others draw it.
+  Drawing drawing;
+};
+
+using Document = std::vector<std::variant<Heading, Paragraph, Caption, Note, Bullets, Table, Figure>>;
 
 std::string render_markdown(const Document& document);
 std::string render_terminal(const Document& document);
+
+/// A part of a page, whose headings start at the third level.
+std::string render_html(const Document& document);
 
 }  // namespace rw

@@ -15,8 +15,8 @@ Status write_whole_file(const std::string& path, std::string_view contents);
 /// Creates the directory, and fails now if a report of this name could not be written there later.
 Status prepare_report_directory(const std::string& directory, const std::string& name);
 
-/// Before the ranks meet: removes the files that this run will write, so that old ones cannot pass for its results,
-/// and writes the info report of what this rank sees. `stem` is the directory and the name.
+/// Before the ranks meet: removes the files that a run of this mode can write, so that old ones cannot pass for its
+/// results, and writes the info report of what this rank sees. `stem` is the directory and the name.
 Status start_reports(const Diagnosis& diagnosis, const std::string& stem);
 
 struct ReportOptions {
@@ -29,10 +29,8 @@ struct WrittenReports {
   std::vector<std::string> warnings;  ///< One for each optional format that was not written.
 };
 
-/// Fails only if the Markdown or the JSON cannot be written.
+/// Fails only if the Markdown or the JSON cannot be written, and writes those first. `paths` has one entry for each
+/// directory of plots.
 Result<WrittenReports> write_reports(const Diagnosis& diagnosis, const std::string& stem, const ReportOptions& options);
-
-/// Gives the paths that it wrote.
-Result<std::vector<std::string>> write_reports(const Diagnosis& diagnosis, const std::string& stem);
 
 }  // namespace rw

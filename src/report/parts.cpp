@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <cmath>
+
 namespace rw {
 
 std::string show_ranges(const std::vector<int>& numbers) {
@@ -20,7 +22,16 @@ std::string show_sections(const Diagnosis& diagnosis) {
   return names.empty() ? "none" : names.substr(1);
 }
 
+std::string show_figure(double value) {
+  const int decimals = std::isnormal(value) ? 2 - static_cast<int>(std::floor(std::log10(std::abs(value)))) : 0;
+  return fmt::format("{:.{}f}", value, std::clamp(decimals, 0, 4));
+}
+
 std::string show_size(const Measurement& measurement) {
+  if (measurement.p99_us) {
+    return measurement.size % 1024 == 0 ? fmt::format("{}KiB", measurement.size / 1024)
+                                        : fmt::format("{}B", measurement.size);
+  }
   return measurement.tflops ? fmt::format("{0}x{0}x{0}", measurement.size) : fmt::format("{}MB", measurement.size);
 }
 

@@ -15,7 +15,10 @@ std::string show_ranges(const std::vector<int>& numbers);
 /// "host,gpu,network", or "none".
 std::string show_sections(const Diagnosis& diagnosis);
 
-/// "64MB", or "1024x1024x1024" for GEMM.
+/// Three digits or more, with no exponent: "0.0123", "12.3", "1234".
+std::string show_figure(double value);
+
+/// "64MB", "1024x1024x1024" for GEMM, or "8B" for latency.
 std::string show_size(const Measurement& measurement);
 
 /// TFLOPS for GEMM, else the bus bandwidth in GB/s.

@@ -13,13 +13,6 @@ namespace {
 constexpr int kMostListedRanks = 256;
 constexpr std::size_t kMostPrintedRows = 256;
 
-/// A rail of a cable, or one port on a switch.
-struct MapEntry {
-  const Subnet* subnet;
-  std::vector<std::pair<int, const Port*>> ends;  ///< With their stations.
-  std::string use;
-};
-
 std::string use_of(const Plan& plan, Transport transport, const Subnet& subnet, int a, const Port& port) {
   const auto is_this = [&](int rank, const Port& end) {
     const bool is_same_wire = port.interface.empty() ? end.name() == port.name() : end.interface == port.interface;
@@ -39,36 +32,6 @@ std::string use_of(const Plan& plan, Transport transport, const Subnet& subnet, 
       return "data";
   }
   return port.holds_meeting ? "control" : "unused";
-}
-
-std::vector<MapEntry> cable_map(const Plan& plan) {
-  std::vector<MapEntry> map;
-  for (const Transport transport : {Transport::kVerbs, Transport::kTcp}) {
-    const Cabling& cabling = plan.cabling(transport);
-    const auto add = [&](MapEntry entry) {
-      const auto [own, port] = entry.ends.front();
-      entry.use = use_of(plan, transport, *entry.subnet, own, *port);
-      // An interface that is listed as its RDMA device is not listed again, unless TCP carries data on it.
-      const std::vector<Port>& rdma = plan.cabling(Transport::kVerbs).ports(own);
-      const bool is_listed = transport == Transport::kTcp &&
-                             std::any_of(rdma.begin(), rdma.end(),
-                                         [port = port](const Port& any) { return any.address == port->address; });
-      if (!is_listed || entry.use == "data") map.push_back(std::move(entry));
-    };
-    for (const Subnet& subnet : cabling.subnets()) {
-      if (subnet.kind == Subnet::Kind::kUnshared || subnet.stations.size() < 2) continue;
-      const int a = subnet.stations.front();
-      const int b = subnet.stations.back();
-      for (const Rail& rail : subnet.kind == Subnet::Kind::kCable ? cabling.all_rails(a, b) : std::vector<Rail>()) {
-        if (rail.subnet == &subnet) add({&subnet, {{a, rail.near}, {b, rail.far}}, {}});
-      }
-      for (const int own : subnet.stations) {
-        if (subnet.kind == Subnet::Kind::kCable) break;
-        for (const Port* port : cabling.ports_on(own, subnet)) add({&subnet, {{own, port}}, {}});
-      }
-    }
-  }
-  return map;
 }
 
 /// Stops early if `visit` returns false.
@@ -170,6 +133,36 @@ Json rail_json(const Path& path) {
 }
 
 }  // namespace
+
+std::vector<MapEntry> cable_map(const Plan& plan) {
+  std::vector<MapEntry> map;
+  for (const Transport transport : {Transport::kVerbs, Transport::kTcp}) {
+    const Cabling& cabling = plan.cabling(transport);
+    const auto add = [&](MapEntry entry) {
+      const auto [own, port] = entry.ends.front();
+      entry.use = use_of(plan, transport, *entry.subnet, own, *port);
+      // An interface that is listed as its RDMA device is not listed again, unless TCP carries data on it.
+      const std::vector<Port>& rdma = plan.cabling(Transport::kVerbs).ports(own);
+      const bool is_listed = transport == Transport::kTcp &&
+                             std::any_of(rdma.begin(), rdma.end(),
+                                         [port = port](const Port& any) { return any.address == port->address; });
+      if (!is_listed || entry.use == "data") map.push_back(std::move(entry));
+    };
+    for (const Subnet& subnet : cabling.subnets()) {
+      if (subnet.kind == Subnet::Kind::kUnshared || subnet.stations.size() < 2) continue;
+      const int a = subnet.stations.front();
+      const int b = subnet.stations.back();
+      for (const Rail& rail : subnet.kind == Subnet::Kind::kCable ? cabling.all_rails(a, b) : std::vector<Rail>()) {
+        if (rail.subnet == &subnet) add({&subnet, {{a, rail.near}, {b, rail.far}}, {}});
+      }
+      for (const int own : subnet.stations) {
+        if (subnet.kind == Subnet::Kind::kCable) break;
+        for (const Port* port : cabling.ports_on(own, subnet)) add({&subnet, {{own, port}}, {}});
+      }
+    }
+  }
+  return map;
+}
 
 Document plan_report(const Plan& plan, const std::vector<Finding>& findings) {
   Document document = {Heading{1, headline(plan)}};

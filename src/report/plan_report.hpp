@@ -6,6 +6,16 @@
 
 namespace rw {
 
+/// A rail of a cable, or one port on a switch.
+struct MapEntry {
+  const Subnet* subnet;
+  std::vector<std::pair<int, const Port*>> ends;  ///< With their stations.
+  std::string use;                                ///< "data", "control", "unused" or "dead".
+};
+
+/// It points into the plan.
+std::vector<MapEntry> cable_map(const Plan& plan);
+
 Document plan_report(const Plan& plan, const std::vector<Finding>& findings);
 std::string plan_json_report(const Plan& plan, const std::vector<Finding>& findings);
 

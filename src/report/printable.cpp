@@ -24,7 +24,8 @@ std::size_t printable_length(std::string_view text) {
   constexpr std::array<char32_t, 5> kLowest = {0, 0, 0xA0, 0x800, 0x10000};
   const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
   const bool rearranges = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
-  return code < kLowest.at(length) || code > 0x10FFFF || surrogate || rearranges ? 0 : length;
+  const bool is_banned_in_xml = code == 0xFFFE || code == 0xFFFF;
+  return code < kLowest.at(length) || is_banned_in_xml || code > 0x10FFFF || surrogate || rearranges ? 0 : length;
 }
 
 }  // namespace
@@ -41,6 +42,29 @@ std::string printable(std::string_view text) {
     }
   }
   return shown;
+}
+
+std::string escape_xml(std::string_view text) {
+  std::string escaped;
+  for (const char c : printable(text)) {
+    switch (c) {
+      case '<': escaped += "&lt;"; break;
+      case '>': escaped += "&gt;"; break;
+      case '&': escaped += "&amp;"; break;
+      case '"': escaped += "&quot;"; break;
+      default: escaped += c;
+    }
+  }
+  return escaped;
+}
+
+std::vector<std::string_view> characters_of(std::string_view text) {
+  std::vector<std::string_view> characters;
+  characters.reserve(text.size());
+  for (; !text.empty(); text.remove_prefix(characters.back().size())) {
+    characters.push_back(text.substr(0, std::max(std::countl_one(static_cast<unsigned char>(text.front())), 1)));
+  }
+  return characters;
 }
 
 }  // namespace rw

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cctype>
 
@@ -30,12 +32,21 @@ std::string escape_markdown(std::string_view raw) {
   return escaped;
 }
 
+std::string escape_link(std::string_view path) {
+  std::string link;
+  for (const unsigned char c : path) {
+    const bool is_plain = (c < 0x80 && std::isalnum(c) != 0) || c == '/' || c == '.' || c == '-' || c == '_';
+    link += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
+  }
+  return link;
+}
+
 std::size_t characters_in(const std::string& text) {
   return std::count_if(text.begin(), text.end(), [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
-/// The header and then the rows, escaped, with each column padded to one width.
-std::vector<Table::Row> aligned_rows(const Table& table, Escape escape) {
+/// The header and then the rows, escaped, with each column padded to one width, or to `widest`.
+std::vector<Table::Row> aligned_rows(const Table& table, Escape escape, std::size_t widest = SIZE_MAX) {
   std::vector<Table::Row> rows = table.rows;
   rows.insert(rows.begin(), table.columns);
   for (std::size_t column = 0; column < table.columns.size(); ++column) {
@@ -44,7 +55,8 @@ std::vector<Table::Row> aligned_rows(const Table& table, Escape escape) {
       row.at(column) = escape(row.at(column));
       width = std::max(width, characters_in(row[column]));
     }
-    for (Table::Row& row : rows) row[column].append(width - characters_in(row[column]), ' ');
+    width = std::min(width, widest);
+    for (Table::Row& row : rows) row[column].append(width - std::min(width, characters_in(row[column])), ' ');
   }
   return rows;
 }
@@ -60,10 +72,16 @@ struct Markdown {
     return std::string(heading.level, '#') + " " + escape_markdown(heading.text) + "\n";
   }
   std::string operator()(const Paragraph& paragraph) const { return escape_markdown(paragraph.text) + "\n"; }
+  std::string operator()(const Caption& caption) const {
+    return "=======" + escape_markdown(caption.text) + "=======\n";
+  }
+  std::string operator()(const Figure& figure) const {
+    return "![" + escape_markdown(figure.drawing.title) + "](" + escape_link(figure.path) + ")\n";
+  }
   std::string operator()(const Note& note) const { return "> Note: " + escape_markdown(note.text) + "\n"; }
   std::string operator()(const Bullets& bullets) const { return bullet_lines(bullets, escape_markdown); }
   std::string operator()(const Table& table) const {
-    std::vector<Table::Row> rows = aligned_rows(table, escape_markdown);
+    std::vector<Table::Row> rows = aligned_rows(table, escape_markdown, 60);
     Table::Row rule;
     for (const std::string& title : rows.front()) rule.emplace_back(characters_in(title), '-');
     rows.insert(rows.begin() + 1, rule);
@@ -79,6 +97,8 @@ struct Markdown {
 struct Terminal {
   std::string operator()(const Heading& heading) const { return printable(heading.text) + "\n"; }
   std::string operator()(const Paragraph& paragraph) const { return printable(paragraph.text) + "\n"; }
+  std::string operator()(const Caption& caption) const { return printable(caption.text) + "\n"; }
+  std::string operator()(const Figure& figure) const { return "Figure: " + printable(figure.path) + "\n"; }
   std::string operator()(const Note& note) const { return "Note: " + printable(note.text) + "\n"; }
   std::string operator()(const Bullets& bullets) const { return bullet_lines(bullets, printable); }
   std::string operator()(const Table& table) const {
@@ -89,6 +109,31 @@ struct Terminal {
       lines += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
     }
     return lines;
+  }
+};
+
+/// End tags that HTML implies are left out, since they would be a third of a large report.
+struct Html {
+  std::string operator()(const Heading& heading) const {
+    return fmt::format("<h{0}>{1}</h{0}>", std::min(heading.level + 2, 6), escape_xml(heading.text));
+  }
+  std::string operator()(const Paragraph& paragraph) const { return "<p>" + escape_xml(paragraph.text) + "</p>"; }
+  std::string operator()(const Caption& caption) const {
+    return "<p class=caption>" + escape_xml(caption.text) + "</p>";
+  }
+  std::string operator()(const Note& note) const { return "<p class=note>Note: " + escape_xml(note.text) + "</p>"; }
+  std::string operator()(const Figure& figure) const { return render_svg(figure.drawing); }
+  std::string operator()(const Bullets& bullets) const { return "<ul>" + each_in("<li>", bullets.items) + "</ul>"; }
+  std::string operator()(const Table& table) const {
+    std::string html = "<div class=table><table><tr>" + each_in("<th>", table.columns);
+    for (const Table::Row& row : table.rows) html += "\n<tr>" + each_in("<td>", row);
+    return html + "</table></div>";
+  }
+
+  static std::string each_in(const char* tag, const std::vector<std::string>& texts) {
+    std::string html;
+    for (const std::string& text : texts) html += tag + escape_xml(text);
+    return html;
   }
 };
 
@@ -105,5 +150,6 @@ std::string render(const Document& document, const auto& format) {
 
 std::string render_markdown(const Document& document) { return render(document, Markdown()); }
 std::string render_terminal(const Document& document) { return render(document, Terminal()); }
+std::string render_html(const Document& document) { return render(document, Html()); }
 
 }  // namespace rw

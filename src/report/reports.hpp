@@ -13,8 +13,11 @@ namespace rw {
 /// <name>.md
 Document info_report(const Diagnosis& diagnosis);
 
-/// <name>_perf.md
-Document perf_report(const Diagnosis& diagnosis);
+/// <name>_perf.md. Given the name, it has bar charts, whose files are named after it.
+Document perf_report(const Diagnosis& diagnosis, const std::optional<std::string>& plot_name = {});
+
+/// <name>.html
+std::string html_report(const Diagnosis& diagnosis, const std::string& name);
 
 /// <name>.json
 std::string json_report(const Diagnosis& diagnosis);

@@ -1,1 +1,1 @@
-rankwire_test(report SOURCES report_test.cpp USES rw_report)
+rankwire_test(report SOURCES formats_test.cpp report_test.cpp USES rw_report)
