@@ -26,6 +26,8 @@ T operand(const PatternKey& key, int rank, std::size_t index) {
   } else if constexpr (std::is_same_v<T, F16>) {
     return to_f16(static_cast<float>(real_value(key, noise)));
   } else if constexpr (std::is_same_v<T, Bf16>) {
+    // bf16 holds whole numbers only up to 256, so beyond 64 ranks each adds at most 1 to every 64th element.
+    if (key.any_order && key.op != RW_PROD && rank >= 64) return to_bf16((index + rank) % 64 == 0 ? 1.0F : 0.0F);
     return to_bf16(static_cast<float>(real_value(key, noise)));
   } else {
     return static_cast<T>(real_value(key, noise));
