@@ -57,18 +57,18 @@ class Chart {
     for (const auto& [x, name] : names) {
       const double half = room_for(name, kSmallType) / 2;
       if (x - half < free_from || x + half > kWidth) continue;
-      free_from = x + half + 3;
+      free_from = x + half + (names.size() > 16 ? 22 : 3);
       add(Polyline{{{x, kFloor}, {x, kFloor + 4}}, pen(kMuted)});
       add(Label{{x, kFloor + 13}, name, kSmallType, Anchor::kMiddle, kMuted});
     }
     add(Label{{(kLeft + kRight) / 2, kFloor + 31}, frame_.x_title, 11, Anchor::kMiddle, kMuted});
   }
 
-  void add_range(double x, const Spread& spread, Colour colour) {
+  void add_range(double x, const Spread& spread, Colour colour, double cap = 3) {
     if (y_of(spread.least) - y_of(spread.most) < 2) return;
     add(Polyline{{{x, y_of(spread.least)}, {x, y_of(spread.most)}}, pen(colour)});
     for (const double end : {spread.least, spread.most})
-      add(Polyline{{{x - 3, y_of(end)}, {x + 3, y_of(end)}}, pen(colour)});
+      add(Polyline{{{x - cap, y_of(end)}, {x + cap, y_of(end)}}, pen(colour)});
   }
 
   /// It is drawn last, over its neighbours.
@@ -136,7 +136,7 @@ Drawing draw_bars(const ChartFrame& frame, const std::vector<Bar>& bars) {
     chart.add(Box{{x - width / 2, y},
                   {width, kFloor - y},
                   {stands_alone && spread.health != Health::kSound ? colour_of(spread.health) : 0x6FA8D6}});
-    chart.add_range(x, spread, kInk);
+    chart.add_range(x, spread, kMuted, std::min(width / 4, 3.0));
     chart.mark_fault({x, chart.y_of(spread.least)}, spread.health);
     const std::string figure = show_figure(spread.value);
     if (room_for(figure, kSmallType) > pitch) continue;

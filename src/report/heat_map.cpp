@@ -38,7 +38,7 @@ class HeatMap {
       if (worst == nullptr || badness(rail) > badness(*worst)) worst = &rail;
     }
     for (const auto& [place, rail] : cells_) fastest_ = std::max(fastest_, rail->best_gbs());
-    cell_ = std::clamp(std::floor(kGridWidth / std::max<double>(names_.size(), 1)), 1.0, 72.0);
+    cell_ = std::clamp(std::floor(kGridWidth / std::max<double>(names_.size(), 1)), 1.0, 96.0);
     name_size_ = std::clamp(cell_ - 0.5, 7.5, 12.0);
     for (const std::string& name : names_) name_room_ = std::max(name_room_, room_for(name, name_size_));
     origin_ = {name_room_ + 34, kKeyHeight + 30 + (has_level_names() ? name_size_ : name_room_)};
@@ -70,6 +70,8 @@ class HeatMap {
     return entry->second;
   }
 
+  /// Small cells stay pale, or the marks of faults would be lost among them.
+  double depth() const { return cell_ >= kSmallestCellWithText ? 1 : 0.5; }
   bool has_level_names() const { return name_room_ <= cell_ - 2; }
   Point corner(Place place) const { return origin_ + Point{place.second * cell_, place.first * cell_}; }
   Point centre(Place place) const { return corner(place) + Point{cell_, cell_} * 0.5; }
@@ -82,7 +84,7 @@ class HeatMap {
   void add_key() {
     constexpr int kSteps = 16;
     for (int step = 0; step < kSteps; ++step) {
-      drawing_.add(Box{{10.0 + 10 * step, 10}, {10.5, 14}, {shade(step / (kSteps - 1.0))}});
+      drawing_.add(Box{{10.0 + 10 * step, 10}, {10.5, 14}, {shade(depth() * step / (kSteps - 1.0))}});
     }
     drawing_.add(Label{{10, 34}, "0", 11});
     drawing_.add(Label{{10 + 10 * kSteps, 34}, show_figure(fastest_) + " GB/s", 11, Anchor::kEnd});
@@ -108,7 +110,9 @@ class HeatMap {
   void add_cell(Place place, const RailRate& rail) {
     const Health health = health_of(rail);
     const double share = fastest_ > 0 ? rail.best_gbs() / fastest_ : 0;
-    const Colour fill = health == Health::kSound ? shade(share) : health == Health::kSlow ? 0xFDE9C4 : 0xF9D6D5;
+    const Colour fill = health == Health::kSound  ? shade(depth() * share)
+                        : health == Health::kSlow ? 0xFDE9C4
+                                                  : 0xF9D6D5;
     const double gap = cell_ >= 12 ? 1 : 0;
     drawing_.add(
         Box{corner(place), {cell_ - gap, cell_ - gap}, {fill}, cell_ >= kSmallestCellWithTip ? describe(rail) : ""});

@@ -15,6 +15,7 @@ namespace {
 
 constexpr std::size_t kMostOpenFindings = 8;
 constexpr std::size_t kMostHostsInAFinding = 12;
+constexpr std::size_t kMostOpenHosts = 32;
 
 // The policy makes a browser refuse scripts and outside resources, whatever the page holds.
 constexpr const char* kHead = R"(<!DOCTYPE html>
@@ -42,6 +43,7 @@ header { padding: 14px 18px }
 .status { color: var(--ink); font-weight: 700 }
 dl { display: grid; grid-template-columns: max-content 1fr; gap: 8px 16px; margin: 16px 0 }
 dd { margin: 0 }
+dd summary { font-weight: 400; padding: 0 }
 .host { display: inline-block; font: 12px/1.6 ui-monospace, monospace; background: var(--wash); padding: 0 6px;
         margin: 1px 0; border-radius: 3px }
 .charts { display: flex; flex-wrap: wrap; gap: 16px 24px; align-items: start }
@@ -106,7 +108,9 @@ std::string verdict(const Diagnosis& diagnosis, const std::string& name) {
     if (hosts.at(index).empty()) continue;
     html += fmt::format("<dt class=\"status {0}\">{1} ({2})<dd class={0}>", status_name(level), kAdvice.at(index),
                         hosts.at(index).size());
-    for (const std::string& host : hosts.at(index)) html += "<span class=host>" + escape_xml(host) + "</span>\n";
+    std::string names;
+    for (const std::string& host : hosts.at(index)) names += "<span class=host>" + escape_xml(host) + "</span>\n";
+    html += hosts.at(index).size() > kMostOpenHosts ? folded("Their names", names) : names;
   }
   return html + "</dl>\n";
 }

@@ -14,6 +14,7 @@ constexpr double kBottom = kPageSize.y - kMargin - 6;
 constexpr double kLeading = 1.4;
 constexpr double kBodySize = 9;
 constexpr double kGap = 7;
+constexpr double kFigureWidth = 0.43 * kTextWidth;
 
 constexpr double kLargestTableSize = 8;
 constexpr double kSmallestTableSize = 6.5;
@@ -94,8 +95,7 @@ class Typesetter {
 
   /// Figures that follow each other stand two abreast.
   void operator()(const Figure& figure) {
-    const double scale =
-        std::min((kTextWidth - kGap) / 2 / figure.drawing.size.x, (kBottom - kMargin) / figure.drawing.size.y);
+    const double scale = std::min(kFigureWidth / figure.drawing.size.x, (kBottom - kMargin) / figure.drawing.size.y);
     const double height = figure.drawing.size.y * scale;
     if (last_figure_ && last_figure_->second == y_ && last_figure_->first + height <= y_) {
       page_.place(figure.drawing, {kMargin + (kTextWidth + kGap) / 2, last_figure_->first}, scale);
