@@ -32,7 +32,7 @@ void add_sends(std::vector<RailRate>& rails, const Diagnosis& diagnosis, const T
 
 Health health_of(const Measurement& measurement) {
   if (measurement.wrong > 0) return Health::kWrong;
-  return measurement.retest && measurement.retest->is_slow ? Health::kSlow : Health::kSound;
+  return measurement.is_slow() ? Health::kSlow : Health::kSound;
 }
 
 Health health_of(const RailRate& rail) {

@@ -81,14 +81,19 @@ HostsByLevel hosts_by_level(const Diagnosis& diagnosis) {
   return hosts;
 }
 
+/// As for passing_nodes.txt: a failure that names no host may be any host's.
+bool clears_no_node(const Diagnosis& diagnosis) {
+  const auto fails_the_job = [](const Finding& finding) {
+    return finding.level == Level::kFail && finding.hosts.empty();
+  };
+  return diagnosis.start_failure || std::ranges::any_of(diagnosis.findings, fails_the_job);
+}
+
 std::string headline(const Diagnosis& diagnosis, const HostsByLevel& hosts) {
   const auto& [sound, warned, failed] = hosts;
   const std::string all = count_of(sound.size() + warned.size() + failed.size(), "node");
   if (diagnosis.start_failure) return "the ranks never met, so no link was tested";
-  const auto fails_the_job = [](const Finding& finding) {
-    return finding.level == Level::kFail && finding.hosts.empty();
-  };
-  if (std::ranges::any_of(diagnosis.findings, fails_the_job)) return "the run as a whole failed, so it clears no node";
+  if (clears_no_node(diagnosis)) return "the run failed or did not finish, so it clears no node";
   if (!failed.empty()) return fmt::format("{} of {} failed", failed.size(), all);
   if (!warned.empty()) return fmt::format("no node failed, and {} of {} drew a warning", warned.size(), all);
   return fmt::format("{} passed{}", all,
@@ -102,11 +107,14 @@ std::string verdict(const Diagnosis& diagnosis, const std::string& name) {
                                  status, headline(diagnosis, hosts),
                                  remark(fmt::format("Rankwire preflight · {} · {} · {}", name,
                                                     count_of(diagnosis.world_size, "rank"), diagnosis.generated)));
-  constexpr std::array kAdvice = {"No fault found", "Use with care", "Do not use"};
+  const bool clears = !clears_no_node(diagnosis);
+  const std::array advice = {clears ? "No fault found" : "Not cleared",
+                             clears ? "Use with care" : "Not cleared, and warned of", "Do not use"};
   for (const Level level : {Level::kFail, Level::kWarn, Level::kInfo}) {
     const auto index = static_cast<std::size_t>(level);
     if (hosts.at(index).empty()) continue;
-    html += fmt::format("<dt class=\"status {0}\">{1} ({2})<dd class={0}>", status_name(level), kAdvice.at(index),
+    html += fmt::format("<dt class=\"status {0}\">{1} ({2})<dd class={0}>",
+                        level == Level::kInfo && !clears ? "INFO" : status_name(level), advice.at(index),
                         hosts.at(index).size());
     std::string names;
     for (const std::string& host : hosts.at(index)) names += "<span class=host>" + escape_xml(host) + "</span>\n";

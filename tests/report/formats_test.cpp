@@ -279,8 +279,8 @@ TEST_F(Formats, AFailedRendezvousNamesTheAbsentHost) {
   diagnosis.findings = {{"missing-rank", Level::kFail, {"absent"}, "rank 1 did not come", "Look at its log."}};
   EXPECT_THAT(write(diagnosis).warnings, IsEmpty());
   keep("absent");
-  expect_in_order(directory.read("/r.html"),
-                  {"never met", "Do not use (1)", "absent", "Skipped link-scan", "Distributed Init"});
+  expect_in_order(directory.read("/r.html"), {"never met", "Do not use (1)", "absent", "Not cleared (1)", "here",
+                                              "Skipped link-scan", "Distributed Init"});
   EXPECT_THAT(text_of_pdf("/r.pdf"), HasSubstr("Distributed Init"));
 }
 
