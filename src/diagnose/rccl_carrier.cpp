@@ -100,7 +100,7 @@ Status with_culprit(const Team& team, const Status& failure) {
     RW_TRY(check_alive(team));
     return failure;
   }
-  const Status met = team.barrier();
+  Status met = team.barrier();
   if (!met.ok() && met.code() != RW_ERROR_MISMATCH) return met;
   return make_error(RW_ERROR_TIMEOUT, "RCCL is stuck, though every rank is alive: {}", failure.message());
 }

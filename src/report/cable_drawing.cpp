@@ -88,7 +88,7 @@ Wiring wiring_of(const Plan& plan, const Blame& blame) {
       blame.apply(wire, stations[station].host, *port);
     }
   }
-  std::ranges::stable_partition(wiring.switches, [&](const Subnet* subnet) {
+  std::stable_partition(wiring.switches.begin(), wiring.switches.end(), [&](const Subnet* subnet) {
     return std::ranges::any_of(wiring.switch_ports[subnet], [](const auto& port) { return port.second.carries_data; });
   });
   return wiring;

@@ -211,15 +211,15 @@ class TestReport {
   }
 
   /// As <token>/<name>.<label>.<chart>.png. The label and the chart have no dot, which is how a run knows its own.
-  void add_plots(std::string label, BarCharts charts) {
+  void add_plots(std::string label, const BarCharts& charts) {
     std::ranges::replace_if(
         label, [](unsigned char c) { return std::isalnum(c) == 0; }, '-');
     const auto earlier_runs =
         std::count_if(diagnosis_.tests.data(), &run_, [&](const TestRun& other) { return other.test == run_.test; });
     if (earlier_runs > 0) label += fmt::format("-run{}", earlier_runs + 1);
-    for (auto& [chart, drawing] : charts) {
+    for (const auto& [chart, drawing] : charts) {
       document_.emplace_back(
-          Figure{fmt::format("{}/{}.{}.{}.png", run_.test->token, *plot_name_, label, chart), std::move(drawing)});
+          Figure{fmt::format("{}/{}.{}.{}.png", run_.test->token, *plot_name_, label, chart), drawing});
     }
   }
 
