@@ -55,8 +55,8 @@ class Switchboard {
   /// A plain connection. A failure is the caller's to judge.
   Result<Connection> call(const Address& door, int peer, const Lines& lines, Lines::Use use, Deadline deadline) const;
 
-  /// The hops of these lines, here or at another rank, whose stream is cut.
-  std::vector<Hop> cut_hops(std::uint64_t lines);
+  /// The hops of these lines, or of any, here or at another rank, whose stream is cut.
+  std::vector<Hop> cut_hops(std::optional<std::uint64_t> lines);
   Result<std::vector<Hop>> ask_for_cut_hops(const Address& door, int peer, std::uint64_t lines,
                                             Deadline deadline) const;
   bool has_broken_hop(std::uint64_t lines);
@@ -91,7 +91,7 @@ class Switchboard {
   std::shared_ptr<Lines> find_lines(std::uint64_t id);
   Result<Forwarder*> forwarder();
   void watch(std::uint64_t lines, const Hop& hop, const std::shared_ptr<Stream>& stream);
-  std::vector<Hop> hops_where(std::uint64_t lines, const std::function<bool(const Stream&)>& holds);
+  std::vector<Hop> hops_where(std::optional<std::uint64_t> lines, const std::function<bool(const Stream&)>& holds);
   Deadline deadline() const { return Deadline::after(timeout_).unless(is_closing_); }
 
   const int rank_;

@@ -113,12 +113,12 @@ std::optional<Error> compare(const Heartbeat& own, const CallLog& log, const Hea
   return std::nullopt;
 }
 
-std::optional<Error> blame_cuts(std::span<const RollEntry> roll) {
+std::optional<Error> blame_cuts(std::span<const RollEntry> roll, bool elsewhere) {
   std::set<std::string> clauses;
   std::set<int> ends;
   for (const RollEntry& entry : roll) {
     for (const Cut& cut : entry.heartbeat.cuts) {
-      if (!entry.answered) break;
+      if (!entry.answered || cut.is_elsewhere != elsewhere) continue;
       clauses.insert(cut.what);
       ends.insert(cut.ranks.begin(), cut.ranks.end());
     }
@@ -178,6 +178,7 @@ Error blame(int rank, std::span<const RollEntry> roll, Duration timeout) {
     error.ranks.insert(error.ranks.end(), ranks.begin(), ranks.end());
   }
   if (clauses.empty()) {
+    if (const std::optional<Error> cuts = blame_cuts(roll, true)) return {cuts->code, error.message + cuts->message, cuts->ranks, call.number};
     error.message += "the ranks wait for each other, or a link between them is cut: ";
     error.ranks.assign(std::find(path.begin(), path.end(), next), path.end());
     for (const int waiter : error.ranks) clauses.push_back(describe_wait(roll[waiter].heartbeat));

@@ -27,8 +27,9 @@ struct Wait {
 struct Cut {
   std::string what;             ///< A clause that names it.
   std::vector<int> ranks = {};  ///< Its ends, where they are ranks of this communicator.
+bool is_elsewhere = false;  ///< Another communicator of the same ranks has met it.
 
-  void fields(auto& archive) { archive(what, ranks); }
+  void fields(auto& archive) { archive(what, ranks, is_elsewhere); }
 };
 
 struct Heartbeat {
@@ -66,6 +67,6 @@ struct RollEntry {
 Error blame(int rank, std::span<const RollEntry> roll, Duration timeout);
 
 /// Names the cuts that the ranks have reported, if there are any.
-std::optional<Error> blame_cuts(std::span<const RollEntry> roll);
+std::optional<Error> blame_cuts(std::span<const RollEntry> roll, bool elsewhere = false);
 
 }  // namespace rw

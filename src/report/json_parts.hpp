@@ -32,8 +32,8 @@ inline Json finding_json(const Finding& finding) {
 }
 
 /// Names come from the system and from users, so bytes that are not UTF-8 are replaced rather than refused.
-inline std::string json_text(const Json& document) {
-  return document.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+inline std::string json_text(const Json& document, int indent = 2) {
+  return document.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace rw
