@@ -23,9 +23,6 @@ RW_API rw_status rw_comm_fail(rw_comm* comm, const rw_failure* failure);
 /* rw_comm_create, at a meeting point on the host of rank `opener` instead of rank 0's. */
 RW_API rw_status rw_comm_create_at(const rw_options* options, int opener, rw_comm** comm);
 
-RW_API rw_status rw_comm_shrink(rw_comm* comm, const int* excluded, int excluded_count, rw_comm** survivors);
-RW_API int rw_comm_former_rank(const rw_comm* comm, int rank);
-
 #ifdef __cplusplus
 }
 #endif

@@ -154,6 +154,16 @@ typedef struct rw_failure {
 /* With a NULL `comm`, describes this thread's last failed create. */
 RW_API rw_status rw_comm_failure(const rw_comm* comm, rw_failure* failure);
 
+/* Collective among the ranks that are left after a failure; it fails `comm` if nothing has. They agree on who is gone,
+ * and get a new communicator with newly proven links, in their old order. The caller still destroys `comm`. Nobody
+ * waits for the `excluded` ranks, a list that may be NULL and that all should pass alike. Only a majority of the ranks
+ * that were not seen to exit can go on; the lowest rank breaks a tie. */
+RW_API rw_status rw_comm_shrink(rw_comm* comm, const int* excluded, int excluded_count, rw_comm** survivors);
+
+/* The number that `rank` had before rw_comm_shrink made this communicator. -1 for a bad rank or any other communicator.
+ */
+RW_API int rw_comm_former_rank(const rw_comm* comm, int rank);
+
 RW_API const char* rw_status_name(rw_status status);
 RW_API const char* rw_version(void);
 

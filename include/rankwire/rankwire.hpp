@@ -150,6 +150,14 @@ class Comm {
     return child != nullptr ? std::optional<Comm>(Comm(child)) : std::nullopt;
   }
 
+  /// The survivors of a failure: `comm = comm.shrink();`
+  Comm shrink(const std::vector<int>& excluded = {}) {
+    rw_comm* survivors = nullptr;
+    call(rw_comm_shrink, excluded.data(), static_cast<int>(excluded.size()), &survivors);
+    return Comm(survivors);
+  }
+  int former_rank(int rank) const { return rw_comm_former_rank(comm_.get(), rank); }
+
   Buffer alloc(std::size_t bytes) {
     void* memory = nullptr;
     call(rw_alloc, bytes, &memory);

@@ -1,5 +1,5 @@
 // Going on with the ranks that are left.
-#include <rankwire/inspect.h>
+#include <rankwire/rankwire.hpp>
 
 #include <csignal>
 
@@ -95,6 +95,17 @@ TEST_P(Shrink, WaitsForASurvivorThatIsBusyAndCanBeRepeated) {
     sleep_seconds(0.2);  // lets all finish that call
     if (rank == 2) std::raise(SIGKILL);
     expect_members(shrink(three.get()), rank - 1, {0, 2});
+  });
+}
+
+TEST_P(Shrink, TheWrapperTakesThePlaceOfTheOld) {
+  run_processes(job(3, {1}), [](int rank) {
+    rankwire::Comm comm;
+    if (rank == 1) std::raise(SIGKILL);
+    EXPECT_THROW(comm.barrier(), rankwire::Error);
+    comm = comm.shrink();
+    EXPECT_EQ(comm.former_rank(comm.rank()), rank);
+    comm.barrier();
   });
 }
 

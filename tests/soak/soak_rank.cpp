@@ -5,7 +5,7 @@
 // It runs rounds of random calls, on the job and on random parts of it, as an application that cares about failures
 // would. The victim strikes DELAY_US after it enters that phase. DIRECTORY/<rank> then gets one line for each fact.
 #include <fmt/ranges.h>
-#include <rankwire/inspect.h>
+
 #include <sys/wait.h>
 #include <unistd.h>
 
