@@ -6,7 +6,7 @@ ARGS ?=
 CMAKE_FLAGS ?=
 
 MAKEFLAGS += --no-print-directory
-.PHONY: all preflight test test-cluster test-protections soak bench bench-cables bench-diagnosis lint clean
+.PHONY: all preflight test test-cluster test-protections test-arm soak bench bench-cables bench-diagnosis lint clean
 
 all:
 	@scripts/install-packages.sh build
@@ -33,6 +33,14 @@ test-cluster:
 test-protections:
 	@scripts/install-packages.sh build test bench
 	tests/protections.py $(BUILD)/protections $(CMAKE_FLAGS)
+
+# The arithmetic and shared memory, cross-compiled for AArch64 and run under qemu-user.
+test-arm:
+	@scripts/install-packages.sh build arm
+	scripts/fetch-arm-libraries.sh $(BUILD)/arm
+	cmake -S . -B $(BUILD)/arm --toolchain cmake/aarch64.cmake -DRANKWIRE_TESTS=ON -DRANKWIRE_CUDA=OFF $(CMAKE_FLAGS)
+	cmake --build $(BUILD)/arm --parallel $(JOBS) --target rankwire arm_test
+	ctest --test-dir $(BUILD)/arm/tests/arm --output-on-failure --no-tests=error $(ARGS)
 
 soak:
 	@scripts/install-packages.sh build test bench

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for some purposes.
-#   install-packages.sh build|test|bench|cluster|launchers|lint...
+#   install-packages.sh build|test|bench|cluster|launchers|arm|lint...
 set -euo pipefail
 
 declare -A packages=(
@@ -10,6 +10,7 @@ declare -A packages=(
   [bench]="python3 iproute2 iperf3"
   [cluster]="iproute2 procps munge slurmctld slurmd slurm-client
     qemu-system-x86 busybox-static cpio kmod xz-utils zstd ibverbs-providers"
+  [arm]="g++-aarch64-linux-gnu qemu-user"
   [launchers]="openmpi-bin mpich python3-torch"
   [lint]="git clang-format clang-tidy shellcheck python3-venv libopenmpi-dev"
 )

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/digest.hpp"
 #include "support/reference.hpp"
 
 #if defined(__x86_64__)
@@ -124,14 +125,33 @@ TEST_P(FoldOnTarget, IgnoresAndKeepsTheCallersFloatMode) {
   std::fesetround(FE_UPWARD);
 #if defined(__x86_64__)
   _mm_setcsr(_mm_getcsr() | 0x8040);  // flush to zero, and denormals are zero
+#else
+  constexpr std::uint64_t kFlushToZero = 1 << 24;
+  __builtin_aarch64_set_fpcr64(__builtin_aarch64_get_fpcr64() | kFlushToZero);
 #endif
   const Bytes result = fold_at_once(RW_F32, RW_SUM, operands);
   EXPECT_EQ(std::fegetround(), FE_UPWARD);
 #if defined(__x86_64__)
   EXPECT_EQ(_mm_getcsr() & 0x8040, 0x8040);
+#else
+  EXPECT_EQ(__builtin_aarch64_get_fpcr64() & kFlushToZero, kFlushToZero);
 #endif
   std::fesetenv(&before);
   EXPECT_EQ(first_difference(result.data(), expected), -1);
+}
+
+/// The reference is compiled for each machine too, so only a recorded digest ties them to each other.
+TEST_P(FoldOnTarget, GivesTheBitsThatWereRecordedOnX86) {
+  std::uint64_t digest = 0;
+  for (int kind = 0; kind < kTypeCount; ++kind) {
+    const auto type = static_cast<rw_dtype>(kind);
+    for (const rw_op op : kOps) {
+      const Bytes result =
+          fold_at_once(type, op, {awkward_data(type, 999, 1), awkward_data(type, 999, 2), awkward_data(type, 999, 3)});
+      digest = mix(digest, digest_of({reinterpret_cast<const char*>(result.data()), result.size()}));
+    }
+  }
+  EXPECT_EQ(digest, 6583849242083538398U);
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, FoldOnTarget, testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
