@@ -13,7 +13,8 @@ Json pcie_json(const DevicePath& path) { return path.pcie ? Json(name_of(*path.p
 
 Json driver_json(const Machine& machine) {
   constexpr std::array kStates = {"unknown", "ok", "unavailable", "hung"};
-  return {{"state", kStates.at(static_cast<int>(machine.driver))},
+  return {{"name", machine.uses_rocm ? "amdgpu" : "nvidia"},
+          {"state", kStates.at(static_cast<int>(machine.driver))},
           {"version", text_or_null(machine.driver_version)},
           {"problem", text_or_null(machine.driver_problem)}};
 }
@@ -40,6 +41,7 @@ Json gpu_json(const Machine& machine, int index) {
           {"state", kStates.at(static_cast<int>(gpu.state))},
           {"vendor", text_or_null(gpu.vendor)},
           {"name", text_or_null(gpu.name)},
+          {"architecture", text_or_null(gpu.architecture)},
           {"uuid", text_or_null(gpu.uuid)},
           {"bus_id", text_or_null(gpu.bus_id)},
           {"memory_bytes", or_null(gpu.memory_bytes)},
@@ -71,6 +73,7 @@ Json pair_json(const Machine& machine, GpuPair pair) {
           {"transport", name_of(nominal.transport)},
           {"nvlink", or_null(path.nvlink)},
           {"nvlink_lanes", or_null(path.nvlink_lanes)},
+          {"xgmi", or_null(path.xgmi)},
           {"pcie_path", pcie_json(path)},
           {"peer_access_advertised", or_null(path.peer_access)},
           {"nominal_gbs", or_null(nominal.bandwidth_gbs)},
@@ -96,8 +99,11 @@ Json machine_json(const Machine& machine, const CudaVariables& variables, const 
           {"nvlink_pairs", machine.nvlink_pairs()},
           {"nvlink_islands", machine.nvlink_islands()},
           {"full_nvlink", or_null(machine.full_nvlink())},
+          {"xgmi_pairs", machine.xgmi_pairs()},
           {"visible",
            {{"cuda_visible_devices", or_null(variables.visible_devices)},
+            {"rocr_visible_devices", or_null(variables.rocr_visible_devices)},
+            {"hip_visible_devices", or_null(variables.hip_visible_devices)},
             {"gpus", or_null(visible.gpus)},
             {"order_known", visible.order_known},
             {"full_nvlink", visible.gpus ? or_null(machine.full_nvlink(*visible.gpus)) : Json()}}},

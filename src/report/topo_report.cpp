@@ -48,6 +48,7 @@ std::string show_path(const Machine& machine, int a, int b) {
   if (a == b) return "X";
   const DevicePath path = machine.path(a, b);
   if (path.nvlink == true) return path.nvlink_lanes ? fmt::format("NV{}", *path.nvlink_lanes) : "NV";
+  if (path.xgmi == true) return "XGMI";
   if (!path.pcie) return kUnknown;
   const bool may_have_nvlink = !path.nvlink && std::max(a, b) < machine.nic_device(0);
   return std::string(name_of(*path.pcie)) + (may_have_nvlink ? kUnknown : "");
@@ -55,8 +56,9 @@ std::string show_path(const Machine& machine, int a, int b) {
 
 /// Explains only the words that the matrix uses.
 Bullets legend_of(const Table& matrix) {
-  constexpr std::array<std::pair<const char*, const char*>, 7> kMeanings = {{
+  constexpr std::array<std::pair<const char*, const char*>, 8> kMeanings = {{
       {"NV", "NVn: NVLink, n lanes wide"},
+      {"XGMI", "XGMI: AMD's Infinity Fabric"},
       {"PIX", "PIX: PCIe, through at most one switch"},
       {"PXB", "PXB: PCIe, through several switches"},
       {"PHB", "PHB: PCIe, through a host bridge"},
@@ -74,10 +76,11 @@ Bullets legend_of(const Table& matrix) {
 }
 
 std::string driver_line(const Machine& machine) {
+  const char* const vendor = machine.uses_rocm ? "AMD" : "NVIDIA";
   switch (machine.driver) {
-    case DriverState::kAnswered: return "NVIDIA driver " + machine.driver_version;
+    case DriverState::kAnswered: return fmt::format("{} driver {}", vendor, machine.driver_version);
     case DriverState::kUnavailable: return "No NVIDIA driver: " + machine.driver_problem;
-    case DriverState::kHung: return "The NVIDIA driver hangs: " + machine.driver_problem;
+    case DriverState::kHung: return fmt::format("The {} driver hangs: {}", vendor, machine.driver_problem);
     default: return "NVIDIA driver unknown";
   }
 }
@@ -190,19 +193,31 @@ void add_gpus(Document& document, const Topo& topo) {
   add_section(document, "GPUs", gpu_table(machine, topo.visible),
               machine.lists_every_gpu ? "None found." : "They cannot be listed.");
   if (machine.gpus.empty()) return;
-  if (topo.variables.visible_devices) {
-    document.emplace_back(Note{fmt::format("CUDA_VISIBLE_DEVICES is '{}'", *topo.variables.visible_devices)});
+  const auto note = [&](const char* variable, const std::optional<std::string>& value) {
+    if (value) document.emplace_back(Note{fmt::format("{} is '{}'", variable, *value)});
+  };
+  note("CUDA_VISIBLE_DEVICES", topo.variables.visible_devices);
+  if (machine.uses_rocm) {
+    note("ROCR_VISIBLE_DEVICES", topo.variables.rocr_visible_devices);
+    note("HIP_VISIBLE_DEVICES", topo.variables.hip_visible_devices);
   }
   if (!topo.visible.doubt.empty()) document.emplace_back(Note{"CUDA's numbers are unknown: " + topo.visible.doubt});
 }
 
 void add_pairs(Document& document, const Topo& topo) {
-  document.emplace_back(Heading{2, "NVLink"});
-  document.emplace_back(nvlink_summary(topo));
-  add_section(document, "Transports", pair_table(topo.machine));
-  document.emplace_back(
-      Note{fmt::format("nominal figures are for one direction, and are not measured.{}",
-                       topo.probe ? "" : " Peer access is advertised; rankwire topo --probe tests it.")});
+  const Machine& machine = topo.machine;
+  if (machine.uses_rocm) {
+    document.emplace_back(Heading{2, "XGMI"});
+    document.emplace_back(Paragraph{fmt::format("It joins {} of {} of GPUs.", machine.xgmi_pairs().size(),
+                                                count_of(pairs_of(machine.every_gpu()).size(), "pair"))});
+  } else {
+    document.emplace_back(Heading{2, "NVLink"});
+    document.emplace_back(nvlink_summary(topo));
+  }
+  add_section(document, "Transports", pair_table(machine));
+  document.emplace_back(Note{fmt::format(
+      "nominal figures are for one direction, and are not measured.{}",
+      topo.probe || machine.uses_rocm ? "" : " Peer access is advertised; rankwire topo --probe tests it.")});
 }
 
 void add_findings(Document& document, const std::vector<Finding>& findings) {
@@ -217,7 +232,7 @@ void add_findings(Document& document, const std::vector<Finding>& findings) {
 }  // namespace
 
 Table gpu_table(const Machine& machine, const VisibleGpus& visible) {
-  Table table = {{"GPU", "CUDA", "name", "memory", "bus id", "UUID"}};
+  Table table = {{"GPU", machine.runtime(), "name", "memory", "bus id", "UUID"}};
   for (const int index : machine.every_gpu()) {
     const MachineGpu& gpu = machine.gpus[index];
     table.rows.push_back({label_of(machine, index), show_ordinals(visible, index), show_name(gpu), show_memory(gpu),

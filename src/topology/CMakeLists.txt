@@ -5,5 +5,6 @@ rankwire_layer(live_network SOURCES live_network.cpp USES rw_topology rw_verbs)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.1)
 rankwire_layer(topology_host
-  SOURCES cpu.cpp host.cpp host_machine.cpp machine.cpp pair_transport.cpp pci_tree.cpp visible_gpus.cpp
-  USES rw_topology rw_gpu_facts PkgConfig::hwloc)
+  SOURCES addressing.cpp amd_health.cpp cpu.cpp host.cpp host_machine.cpp kernel_log.cpp kfd.cpp machine.cpp
+          pair_transport.cpp pci_tree.cpp rdma_details.cpp software.cpp verbs_trial.cpp visible_gpus.cpp
+  USES rw_topology rw_gpu_facts rw_verbs PkgConfig::hwloc)

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/settings.hpp"
+#include "topology/amd_health.hpp"
+#include "topology/patience.hpp"
 
 namespace rw {
 namespace {
@@ -13,7 +15,7 @@ MemoryFacts read_memory(const SystemRoot& root) {
     const auto kib = leading_number(value_after(table, key));
     return kib ? std::optional(*kib * 1024) : std::nullopt;
   };
-  return {bytes("MemTotal:"), bytes("MemAvailable:"), bytes("SwapTotal:")};
+  return {bytes("MemTotal:"), bytes("MemAvailable:"), bytes("SwapTotal:"), bytes("MemFree:"), bytes("Cached:")};
 }
 
 bool in_container(const SystemRoot& root) {
@@ -34,34 +36,88 @@ std::vector<PciPlace> read_pci_places(const SystemRoot& root, const HostFacts& h
   return places;
 }
 
+/// Arm has no CPU flag for it, so the firmware's name for the machine is the second sign.
+bool in_virtual_machine(const SystemRoot& root) {
+  const std::string product = root.text("/sys/class/dmi/id/product_name");
+  return value_after(root.text("/proc/cpuinfo"), "flags").find(" hypervisor") != std::string::npos ||
+         product.find("Virtual") != std::string::npos || product.find("KVM") != std::string::npos;
+}
+
+AmdSurvey survey_amd(const SystemRoot& root, Duration patience) {
+  AmdSurvey survey = {read_kfd_gpus(root)};
+  for (const KfdGpu& gpu : survey.gpus) {
+    std::optional<GpuHealth> health = answer_within(patience, [root, gpu] { return read_amd_health(root, gpu); });
+    if (!health) {
+      return {survey.gpus,
+              {},
+              fmt::format("amdgpu gave no answer about {} within {:g} s", gpu.bus_id, to_seconds(patience))};
+    }
+    survey.health.push_back(std::move(*health));
+  }
+  return survey;
+}
+
+/// The drivers give the ids of the first PID namespace. In any other, the same number is some innocent process.
+void name_processes(const SystemRoot& root, std::vector<GpuHealth>& gpus) {
+  constexpr std::string_view kFirstNamespace = "pid:[4026531836]";
+  if (root.link_name("/proc/self/ns/pid") != kFirstNamespace) return;
+  for (GpuHealth& gpu : gpus) {
+    if (!gpu.processes) continue;
+    for (GpuProcess& process : *gpu.processes) process.name = root.text(fmt::format("/proc/{}/comm", process.pid));
+  }
+}
+
+void survey_gpus(const SystemRoot& root, Duration patience, HostFacts& host) {
+  const Clock::time_point start = Clock::now();
+  if (root.is_live()) host.nvml = survey_nvml(patience);
+  host.amd = survey_amd(root, patience);
+  host.driver_seconds = to_seconds(Clock::now() - start);
+  name_processes(root, host.nvml.health);
+  name_processes(root, host.amd.health);
+}
+
+}  // namespace
+
 /// A quarter of the job's timeout, so that a rank whose driver hangs still meets the others in time to say so. That is
 /// 30 s by default: without persistence mode, NVML must first wake each GPU, which takes seconds.
-Duration patience_with_nvml() {
+Duration patience_with_drivers() {
   const Result<Settings> settings = read_settings(nullptr, process_environment);
   return std::max<Duration>((settings.ok() ? *settings : Settings()).timeout / 4, std::chrono::seconds(2));
 }
 
-}  // namespace
+RdmaDetails HostFacts::details_of(const RdmaPort& port) const {
+  for (const RdmaDetails& details : rdma_details) {
+    if (details.device == port.device && details.port == port.port) return details;
+  }
+  return {port.device, port.port};
+}
 
 std::uint64_t HostFacts::usable_bytes() const {
   return std::min(memory.available_bytes.value_or(kUnlimited), limits.memory_bytes);
 }
 
-HostFacts read_host(const SystemRoot& root) {
+HostFacts read_host(const SystemRoot& root, Duration patience) {
+  const auto variable = [&](const char* name) { return root.is_live() ? process_environment(name).value_or("") : ""; };
   HostFacts host;
   host.name = root.text("/proc/sys/kernel/hostname");
   host.kernel = root.text("/proc/sys/kernel/osrelease");
   host.os = value_after(root.text("/etc/os-release"), "PRETTY_NAME=");
   std::erase(host.os, '"');
   host.in_container = in_container(root);
+  host.in_virtual_machine = in_virtual_machine(root);
+  host.software = read_software(root, variable("LD_LIBRARY_PATH"));
   host.cpu = read_cpu(root);
+  host.cpu_governor = root.text("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor");
   host.memory = read_memory(root);
   host.limits = read_limits(root);
   host.gpus = read_pci_gpus(root);
   host.network = read_network(root, root.is_live() ? live_addresses() : AddressTable());
+  host.addressing = read_addressing(root, host.name, host.network, variable("MASTER_ADDR"));
+  for (const RdmaPort& port : host.network.rdma_ports) host.rdma_details.push_back(read_rdma_details(root, port));
   host.pci_places = read_pci_places(root, host);
+  survey_gpus(root, patience, host);
   if (root.is_live()) {
-    host.nvml = survey_nvml(patience_with_nvml());
+    host.verbs = try_verbs(host.network.rdma_ports, patience);
     host.cuda_variables = live_cuda_variables();
   }
   return host;

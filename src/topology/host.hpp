@@ -6,13 +6,18 @@
 #include <string>
 #include <vector>
 
+#include "topology/addressing.hpp"
 #include "topology/cpu.hpp"
 #include "topology/gpu/nvml_survey.hpp"
+#include "topology/kfd.hpp"
 #include "topology/limits.hpp"
 #include "topology/network.hpp"
 #include "topology/pci_gpus.hpp"
 #include "topology/pci_tree.hpp"
+#include "topology/rdma_details.hpp"
+#include "topology/software.hpp"
 #include "topology/system_root.hpp"
+#include "topology/verbs_trial.hpp"
 #include "topology/visible_gpus.hpp"
 
 namespace rw {
@@ -21,8 +26,18 @@ struct MemoryFacts {
   std::optional<std::uint64_t> total_bytes;
   std::optional<std::uint64_t> available_bytes;
   std::optional<std::uint64_t> swap_bytes;
+  std::optional<std::uint64_t> free_bytes = {};
+  std::optional<std::uint64_t> cached_bytes = {};
 
-  void fields(auto& archive) { archive(total_bytes, available_bytes, swap_bytes); }
+  void fields(auto& archive) { archive(total_bytes, available_bytes, swap_bytes, free_bytes, cached_bytes); }
+};
+
+struct AmdSurvey {
+  std::vector<KfdGpu> gpus = {};
+  std::vector<GpuHealth> health = {};  ///< Of each of them, unless the driver hung.
+  std::string problem = {};            ///< Set if it did.
+
+  void fields(auto& archive) { archive(gpus, health, problem); }
 };
 
 struct HostFacts {
@@ -30,24 +45,44 @@ struct HostFacts {
   std::string kernel;
   std::string os;
   bool in_container = false;
+  bool in_virtual_machine = false;
+  Software software;
   std::optional<CpuFacts> cpu;
+  std::string cpu_governor;
   MemoryFacts memory;
   Limits limits;
   std::optional<std::vector<PciGpu>> gpus;  ///< All that are on the bus, also those that a container was not given.
   NetworkFacts network;
+  Addressing addressing;
+  std::vector<RdmaDetails> rdma_details;
+  VerbsTrial verbs;
   std::vector<PciPlace> pci_places;  ///< Of the GPUs, RDMA devices and interfaces.
   NvmlSurvey nvml;
+  AmdSurvey amd;
+  double driver_seconds = 0;  ///< How long the GPUs' drivers took to answer.
   CudaVariables cuda_variables;
 
   /// The memory that a job can take: what is available, within its cgroup's limit. kUnlimited if neither is known.
   std::uint64_t usable_bytes() const;
 
+  /// Whether the process has registered more memory than its limit allows, as a privileged one may.
+  bool locks_beyond_limit() const {
+    return verbs.outcome == VerbsTrial::Outcome::kRegistered && limits.locked_bytes.value_or(kUnlimited) < kTrialBytes;
+  }
+
+  /// Empty details if none were read.
+  RdmaDetails details_of(const RdmaPort& port) const;
+
   void fields(auto& archive) {
-    archive(name, kernel, os, in_container, cpu, memory, limits, gpus, network, pci_places, nvml, cuda_variables);
+    archive(name, kernel, os, in_container, in_virtual_machine, software, cpu, cpu_governor, memory, limits, gpus,
+            network, addressing, rdma_details, verbs, pci_places, nvml, amd, driver_seconds, cuda_variables);
   }
 };
 
-/// Only the live host has NVML and CUDA's variables read.
-HostFacts read_host(const SystemRoot& root = SystemRoot());
+/// How long a driver gets to answer, unless the caller says otherwise.
+Duration patience_with_drivers();
+
+/// Only on the live host are NVML and libibverbs asked, and the environment read.
+HostFacts read_host(const SystemRoot& root = SystemRoot(), Duration patience = patience_with_drivers());
 
 }  // namespace rw

@@ -79,8 +79,77 @@ void add_nvml_gpus(Machine& machine, const HostFacts& host) {
     gpu.bus_id = bus_id_left_over(host);
   }
   for (int i = 0; i < std::ssize(facts.gpus); ++i) {
+    if (i < std::ssize(host.nvml.health)) machine.gpus[facts.gpus[i].index].health = host.nvml.health[i];
     for (int j = 0; j < i; ++j) machine.set_path(facts.gpus[i].index, facts.gpus[j].index, path_from_nvml(facts, i, j));
   }
+}
+
+const KfdLink* link_between(const KfdGpu& from, const KfdGpu& to) {
+  const auto link = std::ranges::find(from.links, to.node, &KfdLink::to_node);
+  return link != from.links.end() ? &*link : nullptr;
+}
+
+DevicePath path_from_kfd(const KfdGpu& a, const KfdGpu& b) {
+  const KfdLink* const there = link_between(a, b);
+  const KfdLink* const back = link_between(b, a);
+  DevicePath path;
+  path.xgmi = there != nullptr && back != nullptr && there->is_xgmi && back->is_xgmi;
+  if (there != nullptr && back != nullptr) path.peer_access = true;  // Older kernels do not list peers over PCIe.
+  if (path.xgmi == true) path.xgmi_gbs = std::min(there->gbs, back->gbs);
+  return path;
+}
+
+MachineGpu from_kfd(const AmdSurvey& amd, int index) {
+  const KfdGpu& read = amd.gpus[index];
+  MachineGpu gpu;
+  gpu.vendor = "AMD";
+  gpu.name = gpu.architecture = read.architecture;
+  gpu.uuid = read.uuid;
+  gpu.bus_id = read.bus_id;
+  gpu.memory_bytes = read.memory_bytes;
+  gpu.rocm_index = index;
+  gpu.xgmi_links = static_cast<int>(std::ranges::count(read.links, true, &KfdLink::is_xgmi));
+  if (index >= std::ssize(amd.health)) return gpu;
+  gpu.health = amd.health[index];
+  gpu.pcie_gbs = pcie_rate_gbs(gpu.health->link.max_generation.value_or(0), gpu.health->link.max_width.value_or(0));
+  return gpu;
+}
+
+void add_kfd_gpus(Machine& machine, const HostFacts& host) {
+  machine.uses_rocm = true;
+  machine.driver = host.amd.problem.empty() ? DriverState::kAnswered : DriverState::kHung;
+  machine.driver_problem = host.amd.problem;
+  machine.driver_version = "of Linux " + host.kernel;  // Only one that was built apart has a version.
+  for (int index = 0; index < std::ssize(host.amd.gpus); ++index) machine.gpus.push_back(from_kfd(host.amd, index));
+  for (const PciGpu& card : host.gpus.value_or(std::vector<PciGpu>())) {
+    if (card.driver != "amdgpu") continue;
+    if (!card.driver_version.empty()) machine.driver_version = card.driver_version;
+    if (std::ranges::count(machine.gpus, card.bus_id, &MachineGpu::bus_id) == 0) {
+      MachineGpu& gpu = machine.gpus.emplace_back();
+      gpu.state = GpuState::kWithheld;
+      gpu.problem = "KFD does not show a GPU to this process";
+      gpu.vendor = card.vendor;
+      gpu.bus_id = card.bus_id;
+    }
+    for (MachineGpu& gpu : machine.gpus) {
+      if (gpu.bus_id == card.bus_id) gpu.name = card.model;
+    }
+  }
+  std::ranges::stable_sort(machine.gpus, {}, &MachineGpu::bus_id);
+  for (const auto& [a, b] : pairs_of(machine.every_gpu())) {
+    const std::optional<int> first = machine.gpus[a].rocm_index;
+    const std::optional<int> second = machine.gpus[b].rocm_index;
+    DevicePath path = first && second ? path_from_kfd(host.amd.gpus[*first], host.amd.gpus[*second]) : DevicePath();
+    path.nvlink = false;
+    machine.set_path(a, b, path);
+  }
+}
+
+/// Beside NVIDIA's cards, what KFD lists is usually the processor's own graphics.
+bool uses_rocm(const HostFacts& host) {
+  const bool has_nvidia = !host.nvml.facts.gpus.empty() || !host.nvml.facts.unreadable.empty() ||
+                          (host.gpus && std::ranges::count(*host.gpus, "NVIDIA", &PciGpu::vendor) > 0);
+  return !host.amd.gpus.empty() && !has_nvidia;
 }
 
 void add_pci_gpus(Machine& machine, const std::vector<PciGpu>& found) {
@@ -148,7 +217,11 @@ Machine machine_of(const HostFacts& host) {
   machine.driver_problem = host.nvml.problem;
   if (host.cpu) machine.numa_nodes = host.cpu->numa_nodes;
 
-  add_nvml_gpus(machine, host);
+  if (uses_rocm(host)) {
+    add_kfd_gpus(machine, host);
+  } else {
+    add_nvml_gpus(machine, host);
+  }
   if (machine.gpus.empty() && host.gpus) add_pci_gpus(machine, *host.gpus);
   // A driver that hangs is a sign of GPUs, even where the bus shows none.
   machine.lists_every_gpu = machine.driver == DriverState::kAnswered ||

@@ -62,6 +62,12 @@ std::vector<GpuPair> Machine::nvlink_pairs() const {
   return pairs;
 }
 
+std::vector<GpuPair> Machine::xgmi_pairs() const {
+  std::vector<GpuPair> pairs = pairs_of(every_gpu());
+  std::erase_if(pairs, [&](GpuPair pair) { return path(pair.first, pair.second).xgmi != true; });
+  return pairs;
+}
+
 std::optional<bool> Machine::full_nvlink(std::span<const int> members) const {
   std::optional<bool> full = members.size() >= 2;
   for (const auto& [a, b] : pairs_of(members)) full = both(full, path(a, b).nvlink);

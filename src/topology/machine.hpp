@@ -43,6 +43,10 @@ struct MachineGpu {
   std::optional<double> pcie_gbs;  ///< Rates are nominal, and for one direction.
   std::optional<double> lane_gbs;
   std::optional<int> switch_lanes;  ///< NVLink lanes that are up and lead to an NVSwitch.
+  std::string architecture;         ///< AMD's, such as "gfx942".
+  std::optional<int> rocm_index;    ///< Its number in ROCR_VISIBLE_DEVICES.
+  std::optional<int> xgmi_links;    ///< Also those to GPUs that this process may not open.
+  std::optional<GpuHealth> health;
 };
 
 /// An RDMA port, or a network interface that has a PCI device and no RDMA port.
@@ -62,6 +66,8 @@ struct DevicePath {
   std::optional<bool> nvlink;
   std::optional<int> nvlink_lanes;
   std::optional<bool> peer_access;
+  std::optional<bool> xgmi = {};
+  std::optional<double> xgmi_gbs = {};
 };
 
 using GpuPair = std::pair<int, int>;
@@ -69,6 +75,7 @@ using GpuPair = std::pair<int, int>;
 /// Devices are numbered GPUs first, then NICs.
 struct Machine {
   std::string host;
+  bool uses_rocm = false;  ///< The GPUs and the driver are AMD's, as KFD lists them. Otherwise the driver is NVIDIA's.
   DriverState driver = DriverState::kNotAsked;
   std::string driver_version;
   std::string driver_problem;
@@ -78,6 +85,7 @@ struct Machine {
   std::vector<MachineNic> nics;
   std::vector<DevicePath> paths;  ///< The lower triangle, by rows. What lies beyond its end is unknown.
 
+  const char* runtime() const { return uses_rocm ? "HIP" : "CUDA"; }
   int nic_device(int nic) const { return static_cast<int>(gpus.size()) + nic; }
   DevicePath path(int a, int b) const;
   void set_path(int a, int b, const DevicePath& path);
@@ -86,6 +94,7 @@ struct Machine {
 
   /// The pairs that NVLink is known to join, the lower first.
   std::vector<GpuPair> nvlink_pairs() const;
+  std::vector<GpuPair> xgmi_pairs() const;
 
   /// Whether NVLink joins every pair of these GPUs, or of the whole machine. False for fewer than two.
   std::optional<bool> full_nvlink(std::span<const int> members) const;

@@ -18,13 +18,14 @@ std::optional<double> slower(std::optional<double> a, std::optional<double> b) {
 }  // namespace
 
 const char* name_of(PairTransport transport) {
-  return std::array{"unknown", "nvlink", "pcie-p2p", "host-staged"}.at(static_cast<int>(transport));
+  return std::array{"unknown", "nvlink", "xgmi", "pcie-p2p", "host-staged"}.at(static_cast<int>(transport));
 }
 
 NominalPair nominal_pair(const Machine& machine, int a, int b) {
   const DevicePath path = machine.path(a, b);
   const std::optional<double> pcie_gbs = slower(machine.gpus[a].pcie_gbs, machine.gpus[b].pcie_gbs);
   if (path.peer_access == false) return {PairTransport::kHostStaged, pcie_gbs, kHostStagedLatencyUs};
+  if (path.xgmi == true) return {PairTransport::kXgmi, path.xgmi_gbs, kNvlinkLatencyUs};
   if (path.nvlink == true) {
     const std::optional<double> lane_gbs = slower(machine.gpus[a].lane_gbs, machine.gpus[b].lane_gbs);
     return {PairTransport::kNvlink,

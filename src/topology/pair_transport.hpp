@@ -8,7 +8,7 @@
 
 namespace rw {
 
-enum class PairTransport : std::uint8_t { kUnknown, kNvlink, kPciePeer, kHostStaged };
+enum class PairTransport : std::uint8_t { kUnknown, kNvlink, kXgmi, kPciePeer, kHostStaged };
 
 const char* name_of(PairTransport transport);
 

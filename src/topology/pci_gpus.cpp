@@ -20,18 +20,17 @@ PciGpu read_gpu(const SystemRoot& root, const std::string& bus_id, const char* v
   if (!gpu.driver.empty()) gpu.driver_version = root.text("/sys/module/" + gpu.driver + "/version");
   gpu.link_speed = root.text(path + "/current_link_speed");
   gpu.numa_node = root.number(path + "/numa_node");
-
-  // Virtual functions and integrated GPUs have no link of their own, and report a width of 0, 63 or 255.
-  const auto width = [&](const char* file) {
-    const auto lanes = root.number(path + file);
-    return lanes && *lanes >= 1 && *lanes <= 32 ? lanes : std::nullopt;
-  };
-  gpu.link_width = width("/current_link_width");
-  gpu.max_link_width = width("/max_link_width");
+  gpu.link_width = read_link_width(root, path + "/current_link_width");
+  gpu.max_link_width = read_link_width(root, path + "/max_link_width");
   return gpu;
 }
 
 }  // namespace
+
+std::optional<unsigned> read_link_width(const SystemRoot& root, const std::string& path) {
+  const std::uint64_t lanes = root.number(path).value_or(0);
+  return lanes >= 1 && lanes <= 32 ? std::optional<unsigned>(lanes) : std::nullopt;
+}
 
 std::optional<std::vector<PciGpu>> read_pci_gpus(const SystemRoot& root) {
   if (!root.exists("/sys/bus/pci/devices")) return std::nullopt;

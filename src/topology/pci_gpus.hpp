@@ -27,6 +27,9 @@ struct PciGpu {
   }
 };
 
+/// Empty for a virtual function or an integrated GPU, which has no link of its own and reports 0, 63 or 255 lanes.
+std::optional<unsigned> read_link_width(const SystemRoot& root, const std::string& path);
+
 /// Sorted by bus id. Empty, as opposed to an empty list, if the PCI devices cannot be seen.
 std::optional<std::vector<PciGpu>> read_pci_gpus(const SystemRoot& root);
 

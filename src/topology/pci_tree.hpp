@@ -16,9 +16,13 @@ struct PciPlace {
   std::vector<std::string> chain = {};
   std::optional<int> numa_node = {};
   std::string cpus = {};  ///< The nearest, such as "0-15,32-47".
+  /// The bridges above it whose access control (ACS) sends peer traffic up to the CPU. Only root can read that.
+  std::optional<std::vector<std::string>> redirecting_bridges = {};
+  std::string iommu = {};         ///< The unit in front of it, such as "dmar2". Empty if there is none.
+  std::string iommu_domain = {};  ///< "identity" if addresses pass through; "DMA" or "DMA-FQ" if they are translated.
 
   const std::string& bus_id() const { return chain.back(); }
-  void fields(auto& archive) { archive(name, chain, numa_node, cpus); }
+  void fields(auto& archive) { archive(name, chain, numa_node, cpus, redirecting_bridges, iommu, iommu_domain); }
 };
 
 /// The place of `name` in a sysfs directory of links, such as /sys/class/net. Empty if no PCI device is behind it.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "base/text.hpp"
 
@@ -119,6 +120,39 @@ VisibleGpus read_list(const Machine& machine, const std::vector<std::string>& en
   return visible;
 }
 
+/// Keeps those of `visible` that one of ROCm's variables names, by their place in it or by UUID.
+void select_for_rocm(const Machine& machine, const char* variable, const std::optional<std::string>& list,
+                     VisibleGpus& visible) {
+  if (!list) return;
+  const std::vector<int> offered = std::exchange(*visible.gpus, {});
+  for (const std::string& entry : entries_of(*list)) {
+    if (entry == "-1") break;
+    const Result<Device> device = is_uuid(entry) ? find_by_uuid(machine, entry) : find_by_index(offered, entry);
+    if (!device.ok()) {
+      visible.mistake = fmt::format("'{}' in {} {}, so ROCm ignores it and all that follows", entry, variable,
+                                    device.status().message());
+      break;
+    }
+    if (std::ranges::count(offered, device->gpu) > std::ranges::count(*visible.gpus, device->gpu)) {
+      visible.gpus->push_back(device->gpu);
+    }
+  }
+}
+
+/// ROCR_VISIBLE_DEVICES filters first, and HIP chooses from what remains.
+VisibleGpus visible_to_hip(const Machine& machine, const CudaVariables& variables) {
+  VisibleGpus visible = {machine.every_gpu()};
+  std::erase_if(*visible.gpus, [&](int gpu) { return !machine.gpus[gpu].rocm_index; });
+  std::ranges::sort(*visible.gpus, {}, [&](int gpu) { return machine.gpus[gpu].rocm_index; });
+  select_for_rocm(machine, "ROCR_VISIBLE_DEVICES", variables.rocr_visible_devices, visible);
+  if (variables.hip_visible_devices) {
+    select_for_rocm(machine, "HIP_VISIBLE_DEVICES", variables.hip_visible_devices, visible);
+  } else {
+    select_for_rocm(machine, "CUDA_VISIBLE_DEVICES", variables.visible_devices, visible);
+  }
+  return visible;
+}
+
 VisibleGpus cannot_tell(std::string doubt, std::string mistake = "") {
   return {std::nullopt, false, std::move(doubt), std::move(mistake)};
 }
@@ -130,10 +164,12 @@ CudaVariables live_cuda_variables() {
     const char* text = std::getenv(name);
     return text != nullptr ? std::optional<std::string>(text) : std::nullopt;
   };
-  return {value("CUDA_VISIBLE_DEVICES"), value("CUDA_DEVICE_ORDER")};
+  return {value("CUDA_VISIBLE_DEVICES"), value("CUDA_DEVICE_ORDER"), value("ROCR_VISIBLE_DEVICES"),
+          value("HIP_VISIBLE_DEVICES")};
 }
 
 VisibleGpus visible_gpus(const Machine& machine, const CudaVariables& variables) {
+  if (machine.uses_rocm) return visible_to_hip(machine, variables);
   if (machine.driver != DriverState::kAnswered) return cannot_tell("NVML has not listed the GPUs");
   if (const std::string order = variables.device_order.value_or("");
       !order.empty() && order != "PCI_BUS_ID" && order != "FASTEST_FIRST") {

@@ -1,4 +1,5 @@
-// Which of a machine's GPUs a CUDA program gets, and in what order. NVML ignores the variables that decide this.
+// Which of a machine's GPUs a CUDA or HIP program gets, and in what order. NVML and KFD ignore the variables
+// that decide this.
 #pragma once
 
 #include <optional>
@@ -13,8 +14,10 @@ namespace rw {
 struct CudaVariables {
   std::optional<std::string> visible_devices;
   std::optional<std::string> device_order = {};
+  std::optional<std::string> rocr_visible_devices = {};
+  std::optional<std::string> hip_visible_devices = {};
 
-  void fields(auto& archive) { archive(visible_devices, device_order); }
+  void fields(auto& archive) { archive(visible_devices, device_order, rocr_visible_devices, hip_visible_devices); }
 };
 
 CudaVariables live_cuda_variables();
@@ -28,7 +31,7 @@ struct VisibleGpus {
   std::string mistake = {};  ///< What is wrong with the variables, and what CUDA makes of it.
 };
 
-/// Follows CUDA's rules without starting CUDA.
+/// Follows the rules of CUDA, or of HIP, without starting it.
 VisibleGpus visible_gpus(const Machine& machine, const CudaVariables& variables);
 
 /// The GPU behind a UUID from CUDA, which may be that of a MIG instance, under either prefix.

@@ -1,11 +1,11 @@
-// Every question that discovery puts to NVML. A failed call writes nothing, so each answer is read only on success.
+// Every question that discovery puts to NVML.
 #include <algorithm>
 #include <array>
 #include <bit>
 
 #include "topology/gpu/gpu_facts.hpp"
+#include "topology/gpu/nvml_questions.hpp"
 #include "topology/truth.hpp"
-#include "vendor/nvidia/nvml.hpp"
 
 namespace rw {
 namespace {
@@ -15,22 +15,6 @@ constexpr unsigned kMostLanes = 36;
 
 std::string bus_id_of(const nvmlPciInfo_t& pci) {
   return fmt::format("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device);
-}
-
-/// The answer of a function whose last parameter receives a T.
-template <class T>
-std::optional<T> ask(auto function, auto... arguments) {
-  T answer{};
-  return Nvml::query(function, arguments..., &answer) == NVML_SUCCESS ? std::optional(answer) : std::nullopt;
-}
-
-/// The call succeeds even where the field does not.
-std::optional<unsigned> ask_field(const Nvml& nvml, nvmlDevice_t device, unsigned id, unsigned lane = 0) {
-  nvmlFieldValue_t field{};
-  field.fieldId = id;
-  field.scopeId = lane;
-  if (Nvml::query(nvml.nvmlDeviceGetFieldValues, device, 1, &field) != NVML_SUCCESS) return std::nullopt;
-  return field.nvmlReturn == NVML_SUCCESS ? std::optional(field.value.uiVal) : std::nullopt;
 }
 
 /// Opens a GPU and reads what it must be able to tell. Gives the result of the call that `failed` names.

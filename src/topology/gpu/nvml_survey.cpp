@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/thread.hpp"
+#include "topology/gpu/nvml_health.hpp"
 #include "vendor/nvidia/nvml.hpp"
 
 namespace rw {
@@ -26,7 +27,12 @@ NvmlSurvey read_everything(Progress& progress) {
   const Result<Nvml> nvml = Nvml::load();
   Result<GpuFacts> facts = nvml.ok() ? read_gpu_facts(*nvml, on_step) : nvml.status();
   if (!facts.ok()) return {DriverState::kUnavailable, facts.status().message()};
-  return {DriverState::kAnswered, "", std::move(*facts)};
+  NvmlSurvey survey = {DriverState::kAnswered, "", std::move(*facts)};
+  for (const NvmlGpu& gpu : survey.facts.gpus) {
+    on_step(fmt::format("reading the health of GPU {}", gpu.index));
+    survey.health.push_back(read_nvml_health(*nvml, gpu));
+  }
+  return survey;
 }
 
 }  // namespace

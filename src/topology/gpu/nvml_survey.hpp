@@ -6,6 +6,7 @@
 
 #include "base/deadline.hpp"
 #include "topology/gpu/gpu_facts.hpp"
+#include "topology/gpu/gpu_health.hpp"
 
 namespace rw {
 
@@ -20,8 +21,9 @@ struct NvmlSurvey {
   DriverState state = DriverState::kNotAsked;
   std::string problem = {};  ///< Why it is unavailable, or where it hung.
   GpuFacts facts = {};
+  std::vector<GpuHealth> health = {};  ///< Of each of the GPUs in `facts`.
 
-  void fields(auto& archive) { archive(state, problem, facts); }
+  void fields(auto& archive) { archive(state, problem, facts, health); }
 };
 
 /// Loads NVML and reads everything, on a thread that is left behind if it takes longer than `patience`.

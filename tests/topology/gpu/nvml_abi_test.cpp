@@ -44,6 +44,11 @@ TEST(NvmlAbi, EveryMemberIsWhereTheHeaderPutsIt) {
   RW_CHECK_MEMBER(nvmlPciInfo_t, bus);
   RW_CHECK_MEMBER(nvmlPciInfo_t, device);
   RW_CHECK_MEMBER(nvmlMemory_t, total);
+  RW_CHECK_MEMBER(nvmlMemory_t, used);
+  RW_CHECK_MEMBER(nvmlMemory_v2_t, free);
+  RW_CHECK_MEMBER(nvmlMemory_v2_t, used);
+  RW_CHECK_MEMBER(nvmlProcessInfo_t, usedGpuMemory);
+  RW_CHECK_MEMBER(nvmlUtilization_t, gpu);
   RW_CHECK_MEMBER(nvmlFieldValue_t, fieldId);
   RW_CHECK_MEMBER(nvmlFieldValue_t, scopeId);
   RW_CHECK_MEMBER(nvmlFieldValue_t, nvmlReturn);
