@@ -1,12 +1,14 @@
 #include "diagnose/checks.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
+#include <map>
 #include <set>
 
-#include "base/text.hpp"
+#include "diagnose/address_checks.hpp"
+#include "diagnose/drift.hpp"
 #include "diagnose/machine_checks.hpp"
+#include "diagnose/pcie_checks.hpp"
+#include "diagnose/rdma_checks.hpp"
 #include "diagnose/units.hpp"
 #include "topology/host_machine.hpp"
 
@@ -14,9 +16,6 @@ namespace rw {
 namespace {
 
 bool has_pci_gpus(const Node& node) { return node.host.gpus && !node.host.gpus->empty(); }
-
-/// A sandbox or WSL may offer GPUs through NVML that its PCI bus does not show.
-bool has_gpus(const Node& node) { return has_pci_gpus(node) || !node.host.nvml.facts.gpus.empty(); }
 
 bool shares_host_memory(const Node& node, const PciGpu& gpu) {
   return std::ranges::any_of(node.host.nvml.facts.gpus, [&](const NvmlGpu& read) {
@@ -55,7 +54,7 @@ Ruling check_shared_memory(const Node& node) {
   if (!free_bytes) return Ruling::unknown("/dev/shm cannot be examined");
   const std::string detail = fmt::format("/dev/shm has {} free", show_bytes(*free_bytes));
   if (*free_bytes >= 1024 * kMebibyte) return Ruling::passed(detail);
-  return {has_gpus(node) ? Outcome::kWarned : Outcome::kPassed,
+  return {node.has_gpus() ? Outcome::kWarned : Outcome::kPassed,
           detail + "; Rankwire does not use it, but NCCL and PyTorch's data loaders do", "small-shm",
           "Give the container more: docker run --shm-size 8g, or --ipc host."};
 }
@@ -66,15 +65,17 @@ Ruling check_locked_memory(const Node& node) {
   if (!limit) return Ruling::unknown("/proc/self/limits cannot be read");
   const std::string detail = fmt::format("the limit on locked memory inside the rank is {}", show_bytes(*limit));
   if (*limit >= 1024 * kMebibyte) return Ruling::passed(detail);
+  if (node.host.locks_beyond_limit()) return Ruling::passed(detail + ", but the rank is exempt from it");
   return Ruling::warned(
       "low-memlock", detail + ", too little to register RDMA buffers",
       "Raise it where the ranks start: docker run --ulimit memlock=-1, or LimitMEMLOCK=infinity for slurmd.");
 }
 
 Ruling check_gpu_drivers(const Node& node) {
-  if (has_gpus(node) && !has_pci_gpus(node)) return Ruling::passed("NVML lists GPUs that the PCI bus does not show");
+  if (node.has_gpus() && !has_pci_gpus(node))
+    return Ruling::passed("the driver lists GPUs that the PCI bus does not show");
   if (!node.host.gpus) return Ruling::unknown("the PCI devices cannot be listed");
-  if (!has_gpus(node)) {
+  if (!node.has_gpus()) {
     return {Outcome::kSkipped, "no NVIDIA or AMD GPU is on the PCI bus", "no-gpu",
             "None is needed for a job on CPUs. Otherwise check that this is the intended host."};
   }
@@ -89,12 +90,13 @@ Ruling check_gpu_drivers(const Node& node) {
 }
 
 Ruling check_gpu_models(const Node& node) {
-  if (!has_gpus(node)) return Ruling::skipped("no GPU was found");
+  if (!node.has_gpus()) return Ruling::skipped("no GPU was found");
   std::set<std::string> models;
   for (const NvmlGpu& gpu : node.host.nvml.facts.gpus) models.insert(gpu.name);
-  if (models.empty()) {
+  if (models.empty() && node.host.gpus) {
     for (const PciGpu& gpu : *node.host.gpus) models.insert(gpu.model);
   }
+  if (models.empty()) return Ruling::unknown("the PCI devices cannot be listed");
   if (models.size() == 1) return Ruling::passed("all are " + *models.begin());
   return Ruling::warned("mixed-gpus", fmt::format("the GPUs differ: {}", fmt::join(models, ", ")),
                         "A collective runs at the pace of the slowest. Choose equal ones with CUDA_VISIBLE_DEVICES.");
@@ -105,6 +107,12 @@ Ruling check_gpu_links(const Node& node) {
   std::vector<PciGpu> cards = *node.host.gpus;
   std::erase_if(cards, [&](const PciGpu& gpu) { return shares_host_memory(node, gpu); });
   if (cards.empty()) return Ruling::skipped("the GPU shares the host's memory, so its data does not cross PCIe");
+  for (const GpuHealth& health : node.host.amd.health) {  // That has the link to the slot, not the one inside the chip.
+    const auto card = std::ranges::find(cards, health.bus_id, &PciGpu::bus_id);
+    if (card == cards.end()) continue;
+    card->link_width = health.link.width;
+    card->max_link_width = health.link.max_width;
+  }
   std::vector<std::string> narrow;
   std::vector<std::string> unread;
   for (const PciGpu& gpu : cards) {
@@ -115,89 +123,98 @@ Ruling check_gpu_links(const Node& node) {
     }
   }
   if (!narrow.empty()) {
-    return Ruling::warned("narrow-pcie", fmt::format("{}", fmt::join(narrow, "; ")),
+    return Ruling::warned("narrow-pcie", listed(narrow, "; "),
                           "Check that the slot has all its lanes, then reseat the card and its riser.");
   }
   if (!unread.empty()) return Ruling::unknown(fmt::format("no link width is shown for {}", fmt::join(unread, ", ")));
   return Ruling::passed("every PCIe link has its full width");
 }
 
-Ruling check_rdma_ports(const Node& node) {
-  const std::vector<RdmaPort>& ports = node.host.network.rdma_ports;
-  if (ports.empty()) return Ruling::skipped("no RDMA device was found");
-  // An uncabled second port is common, so only a host with none that works gets a warning.
-  const auto active = std::count_if(ports.begin(), ports.end(), [](const RdmaPort& port) { return port.active(); });
-  const std::string detail = fmt::format("{} of {} active", active, count_of(ports.size(), "RDMA port"));
-  if (active > 0) return Ruling::passed(detail);
-  return Ruling::warned("rdma-down", detail, "Check the cables and, for InfiniBand, that a subnet manager is running.");
+Rulings check_host(const Node& node) {
+  return {{"memory", check_memory(node)},
+          {"cpus", check_cpus(node)},
+          {"shared-memory", check_shared_memory(node)},
+          {"locked-memory", check_locked_memory(node)}};
 }
 
-/// NCCL's grammar: a list of prefixes. A leading ^ excludes them, and a leading = makes them whole names.
-bool nccl_selects(std::string_view list, std::string_view interface) {
-  const bool excludes = list.starts_with('^');
-  if (excludes) list.remove_prefix(1);
-  const bool exact = list.starts_with('=');
-  if (exact) list.remove_prefix(1);
-  for (const std::string_view item : split(list, ',')) {
-    if (exact ? interface == item : interface.starts_with(item)) return !excludes;
+Rulings check_cards(const Node& node) {
+  return {{"gpu-drivers", check_gpu_drivers(node)},
+          {"gpu-models", check_gpu_models(node)},
+          {"gpu-links", check_gpu_links(node)}};
+}
+
+Section section_of_trait(std::string_view trait) {
+  const auto starts = [&](std::string_view prefix) { return trait.starts_with(prefix); };
+  if (starts("gpu") || starts("nvlink") || starts("xgmi") || starts("rocm")) return Section::kGpu;
+  const bool is_network = starts("nic") || starts("rdma") || starts("libibverbs") || trait.ends_with("ccl");
+  return is_network ? Section::kNetwork : Section::kHost;
+}
+
+void compare_nodes(const std::vector<Node>& nodes, const std::vector<Section>& sections, Inspection& inspection) {
+  if (nodes.size() < 2) return;
+  std::vector<Fingerprint> fingerprints;
+  fingerprints.reserve(nodes.size());
+  for (const Node& node : nodes) {
+    fingerprints.push_back({node.host.name, fingerprint_of(node.host, NameFilter(node.variable("NCCL_IB_HCA")))});
   }
-  return excludes;
-}
-
-Ruling check_socket_interface(const Node& node) {
-  const std::string list = node.variable("NCCL_SOCKET_IFNAME");
-  if (list.empty()) return Ruling::skipped("NCCL_SOCKET_IFNAME is not set");
-  std::vector<std::string> usable;
-  std::vector<std::string> selected;
-  for (const NetworkInterface& interface : node.host.network.interfaces) {
-    if (interface.addresses.empty() || interface.state == "down") continue;
-    usable.push_back(interface.name);
-    if (nccl_selects(list, interface.name)) selected.push_back(interface.name);
+  const std::vector<Drift> all = find_drift(fingerprints);
+  for (const Section section : sections) {
+    std::map<std::string, std::vector<std::string>> odd_traits;
+    for (const Drift& drift : all) {
+      if (section_of_trait(drift.trait) != section) continue;
+      inspection.findings.push_back(drift.finding(Level::kWarn));
+      for (const std::string& host : drift.hosts) odd_traits[host].push_back(drift.trait);
+    }
+    for (const auto& [host, traits] : fingerprints) {
+      const std::vector<std::string>& odd = odd_traits[host];
+      const Ruling ruling = !odd.empty()     ? Ruling{Outcome::kWarned, "it differs from the others in " + listed(odd)}
+                            : traits.empty() ? Ruling::unknown("nothing that could be compared was read")
+                                             : Ruling::passed("it is like the others");
+      inspection.record(host, section, {{"drift", ruling}});
+    }
   }
-  if (!selected.empty())
-    return Ruling::passed(fmt::format("NCCL_SOCKET_IFNAME={} selects {}", list, fmt::join(selected, ", ")));
-  return Ruling::warned("bad-socket-ifname",
-                        fmt::format("NCCL_SOCKET_IFNAME={} selects no interface that is up and has an address", list),
-                        fmt::format("Unset it, or name one of: {}.", fmt::join(usable, ", ")));
 }
-
-struct Rule {
-  const char* name;
-  Section section;
-  Ruling (*apply)(const Node&);
-};
-
-constexpr std::array kRules = {
-    Rule{"memory", Section::kHost, check_memory},
-    Rule{"cpus", Section::kHost, check_cpus},
-    Rule{"shared-memory", Section::kHost, check_shared_memory},
-    Rule{"locked-memory", Section::kHost, check_locked_memory},
-    Rule{"gpu-drivers", Section::kGpu, check_gpu_drivers},
-    Rule{"gpu-models", Section::kGpu, check_gpu_models},
-    Rule{"gpu-links", Section::kGpu, check_gpu_links},
-    Rule{"rdma-ports", Section::kNetwork, check_rdma_ports},
-    Rule{"socket-interface", Section::kNetwork, check_socket_interface},
-};
 
 }  // namespace
 
-Inspection inspect(const std::vector<Node>& nodes, const std::vector<Section>& sections) {
-  Inspection inspection;
-  const auto wanted = [&](Section section) { return std::ranges::count(sections, section) > 0; };
-  for (const Node& node : nodes) {
-    const auto record = [&](const char* rule, Section section, const Ruling& ruling) {
-      inspection.checks.push_back({rule, section, node.host.name, ruling.outcome, ruling.detail});
-      if (auto finding = ruling.finding(node.host.name)) inspection.findings.push_back(std::move(*finding));
-    };
-    for (const Rule& rule : kRules) {
-      if (wanted(rule.section)) record(rule.name, rule.section, rule.apply(node));
-    }
-    if (!wanted(Section::kGpu)) continue;
-    const Machine machine = machine_of(node.host);
-    for (const auto& [rule, ruling] : check_machine(machine, visible_gpus(machine, node.host.cuda_variables))) {
-      record(rule, Section::kGpu, ruling);
+void Inspection::record(const std::string& host, Section section, const Rulings& rulings) {
+  for (const auto& [rule, ruling] : rulings) {
+    checks.push_back({rule, section, host, ruling.outcome, ruling.detail});
+    std::optional<Finding> finding = ruling.finding(host);
+    if (!finding) continue;
+    const auto same = std::ranges::find_if(findings, [&](const Finding& other) {
+      return std::tie(other.code, other.level, other.message, other.remedy) ==
+             std::tie(finding->code, finding->level, finding->message, finding->remedy);
+    });
+    if (same == findings.end()) {
+      findings.push_back(std::move(*finding));
+    } else {
+      same->hosts.push_back(host);
     }
   }
+}
+
+Inspection inspect(const std::vector<Node>& nodes, const std::vector<Section>& sections, const BusyRules& busy) {
+  Inspection inspection;
+  const AddressRules addresses(nodes);
+  const auto wanted = [&](Section section) { return std::ranges::count(sections, section) > 0; };
+  for (const Node& node : nodes) {
+    const std::string& host = node.host.name;
+    if (wanted(Section::kHost)) inspection.record(host, Section::kHost, check_host(node));
+    if (wanted(Section::kGpu)) {
+      const Machine machine = machine_of(node.host);
+      const VisibleGpus visible = visible_gpus(machine, node.host.cuda_variables);
+      inspection.record(host, Section::kGpu, check_cards(node));
+      inspection.record(host, Section::kGpu, check_machine(machine, visible));
+      inspection.record(host, Section::kGpu, check_health(machine, visible, busy));
+      inspection.record(host, Section::kGpu, check_pcie(node, machine, gpus_of_job(machine, visible)));
+    }
+    if (wanted(Section::kNetwork)) {
+      inspection.record(host, Section::kNetwork, check_rdma(node, nodes.size() > 1));
+      inspection.record(host, Section::kNetwork, addresses.check(node));
+    }
+  }
+  compare_nodes(nodes, sections, inspection);
   return inspection;
 }
 

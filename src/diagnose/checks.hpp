@@ -4,15 +4,19 @@
 #include <vector>
 
 #include "diagnose/diagnosis.hpp"
+#include "diagnose/health_checks.hpp"
 
 namespace rw {
 
 struct Inspection {
   std::vector<Check> checks;
   std::vector<Finding> findings;
+
+  /// Hosts of which a rule says the very same share one finding.
+  void record(const std::string& host, Section section, const Rulings& rulings);
 };
 
-/// Applies the rules of the given sections to each node.
-Inspection inspect(const std::vector<Node>& nodes, const std::vector<Section>& sections);
+/// Applies the rules of the given sections to each node, and compares the nodes with each other.
+Inspection inspect(const std::vector<Node>& nodes, const std::vector<Section>& sections, const BusyRules& busy = {});
 
 }  // namespace rw

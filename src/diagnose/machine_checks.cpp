@@ -1,7 +1,5 @@
 #include "diagnose/machine_checks.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
 #include "diagnose/units.hpp"
@@ -9,11 +7,11 @@
 namespace rw {
 namespace {
 
-constexpr const char* kNotListed = "NVML has not listed any GPU";
+constexpr const char* kNotListed = "no driver has listed a GPU";
 
 bool has_listed_gpus(const Machine& machine) {
-  return machine.driver == DriverState::kAnswered &&
-         std::ranges::count(machine.gpus, "NVIDIA", &MachineGpu::vendor) > 0;
+  return machine.uses_rocm || (machine.driver == DriverState::kAnswered &&
+                               std::ranges::count(machine.gpus, "NVIDIA", &MachineGpu::vendor) > 0);
 }
 
 std::vector<int> gpus_where(const Machine& machine, auto condition) {
@@ -27,12 +25,15 @@ std::string problems_of(const Machine& machine, GpuState state) {
   for (const MachineGpu& gpu : machine.gpus) {
     if (gpu.state == state) problems.push_back(gpu.problem + (gpu.bus_id.empty() ? "" : " (" + gpu.bus_id + ")"));
   }
-  return fmt::format("{}", fmt::join(problems, "; "));
+  return listed(problems, "; ");
 }
 
 Ruling check_driver(const Machine& machine) {
   if (machine.driver == DriverState::kNotAsked) return Ruling::unknown("NVML was not asked");
   if (machine.driver == DriverState::kAnswered) return Ruling::passed("driver " + machine.driver_version + " answers");
+  if (machine.driver == DriverState::kHung && machine.uses_rocm) {
+    return Ruling::failed("driver-hung", machine.driver_problem, "Look for amdgpu's errors in dmesg, and reboot.");
+  }
   if (machine.driver == DriverState::kHung) {
     return Ruling::failed("driver-hung", machine.driver_problem,
                           "Look for Xid errors in dmesg, and reset the GPU or reboot. If the driver is only slow to "
@@ -53,9 +54,9 @@ Ruling check_presence(const Machine& machine) {
   }
   if (const std::string withheld = problems_of(machine, GpuState::kWithheld); !withheld.empty()) {
     return {Outcome::kPassed, withheld, "withheld-gpu",
-            "None is needed if the job was not given it. Otherwise check the cgroup and the mode of /dev/nvidia*."};
+            "None is needed if the job was not given it. Otherwise check the cgroup and its device files."};
   }
-  return Ruling::passed("NVML reads " + count_of(machine.gpus.size(), "GPU"));
+  return Ruling::passed("the driver reads " + count_of(machine.gpus.size(), "GPU"));
 }
 
 Ruling check_selection(const Machine& machine, const VisibleGpus& visible) {
@@ -66,14 +67,15 @@ Ruling check_selection(const Machine& machine, const VisibleGpus& visible) {
   }
   if (!visible.gpus) return Ruling::unknown("CUDA's GPUs cannot be told: " + visible.doubt);
   if (visible.gpus->empty()) {
-    return {Outcome::kSkipped, "CUDA is shown no GPU", "no-visible-gpu",
-            "None is needed for a job on CPUs. Otherwise unset CUDA_VISIBLE_DEVICES; an empty value hides every GPU."};
+    return {Outcome::kSkipped, fmt::format("{} is shown no GPU", machine.runtime()), "no-visible-gpu",
+            fmt::format("None is needed for a job on CPUs. Otherwise unset {}; an empty value hides every GPU.",
+                        machine.uses_rocm ? "HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES")};
   }
-  return Ruling::passed("CUDA is shown " + name_gpus(*visible.gpus));
+  return Ruling::passed(fmt::format("{} is shown {}", machine.runtime(), name_gpus(*visible.gpus)));
 }
 
 Ruling check_partitions(const Machine& machine) {
-  if (!has_listed_gpus(machine)) return Ruling::skipped(kNotListed);
+  if (!has_listed_gpus(machine) || machine.uses_rocm) return Ruling::skipped("NVML has not listed any GPU");
   const std::vector<int> split = gpus_where(machine, [](const MachineGpu& gpu) { return gpu.mig == true; });
   if (split.empty()) return Ruling::passed("no GPU that was read is in MIG mode");
   return {Outcome::kPassed,
@@ -101,12 +103,13 @@ Ruling check_switches(const Machine& machine) {
     if (lanes < most) short_of_lanes.push_back(fmt::format("GPU {} has {} of {} NVLink lanes up", gpu, lanes, most));
   }
   if (short_of_lanes.empty()) return Ruling::passed(count_of(most, "lane") + " up from each GPU to the switches");
-  return Ruling::warned("nvlink-lanes-down", fmt::format("{}", fmt::join(short_of_lanes, "; ")),
+  return Ruling::warned("nvlink-lanes-down", listed(short_of_lanes, "; "),
                         "Find the lanes with nvidia-smi nvlink -s, and reset the GPUs. If they stay down, the board "
                         "needs service.");
 }
 
 Ruling check_nvlink(const Machine& machine, const VisibleGpus& visible) {
+  if (machine.uses_rocm) return Ruling::skipped("the GPUs are AMD's");
   if (machine.gpus.size() < 2 && machine.lists_every_gpu) return Ruling::skipped("it takes two GPUs");
   if (!visible.gpus) return Ruling::unknown("the job's GPUs cannot be told: " + visible.doubt);
   const std::vector<int>& job = *visible.gpus;
@@ -133,15 +136,44 @@ Ruling check_nvlink(const Machine& machine, const VisibleGpus& visible) {
                       name_gpus(best), visible_devices_value(machine, best))};
 }
 
+/// Cards may be bridged in groups or not at all, so a pair without XGMI is no fault. Fewer links than a twin has is.
+Ruling check_xgmi(const Machine& machine, const VisibleGpus& visible) {
+  if (!machine.uses_rocm || machine.gpus.size() < 2) return Ruling::skipped("it takes two of AMD's GPUs");
+  std::vector<std::string> short_of_links;
+  for (const int index : machine.every_gpu()) {
+    const MachineGpu& gpu = machine.gpus[index];
+    std::optional<int> most;
+    for (const MachineGpu& other : machine.gpus) {
+      if (other.name == gpu.name && other.memory_bytes == gpu.memory_bytes) most = std::max(most, other.xgmi_links);
+    }
+    if (gpu.xgmi_links && gpu.xgmi_links < most) {
+      short_of_links.push_back(fmt::format("GPU {} has {} of {} XGMI links", index, *gpu.xgmi_links, *most));
+    }
+  }
+  if (!short_of_links.empty()) {
+    return Ruling::warned("xgmi-links-down", listed(short_of_links, "; "),
+                          "Compare with amd-smi topology, and power-cycle the node. If they stay down, the board or "
+                          "its bridge needs service.");
+  }
+  if (machine.xgmi_pairs().empty()) return Ruling::passed("no two GPUs are joined by XGMI");
+  for (const auto& [a, b] : pairs_of(visible.gpus.value_or(std::vector<int>()))) {
+    if (machine.path(a, b).xgmi == true) continue;
+    return {Outcome::kPassed, fmt::format("there is no XGMI between GPU {} and GPU {}", a, b), "partial-xgmi",
+            "For the fastest collectives, choose GPUs that rankwire topo shows as joined."};
+  }
+  return Ruling::passed("XGMI joins every pair of visible GPUs");
+}
+
 }  // namespace
 
-std::vector<MachineRuling> check_machine(const Machine& machine, const VisibleGpus& visible) {
-  return {{"nvml", check_driver(machine)},
+Rulings check_machine(const Machine& machine, const VisibleGpus& visible) {
+  return {{machine.uses_rocm ? "kfd" : "nvml", check_driver(machine)},
           {"gpu-presence", check_presence(machine)},
           {"visible-gpus", check_selection(machine, visible)},
           {"mig", check_partitions(machine)},
           {"nvswitch", check_switches(machine)},
-          {"nvlink", check_nvlink(machine, visible)}};
+          {"nvlink", check_nvlink(machine, visible)},
+          {"xgmi", check_xgmi(machine, visible)}};
 }
 
 std::string name_gpus(std::span<const int> gpus) {

@@ -3,18 +3,13 @@
 
 #include <vector>
 
-#include "diagnose/ruling.hpp"
+#include "diagnose/rules.hpp"
 #include "topology/machine.hpp"
 #include "topology/visible_gpus.hpp"
 
 namespace rw {
 
-struct MachineRuling {
-  const char* rule;
-  Ruling ruling;
-};
-
-std::vector<MachineRuling> check_machine(const Machine& machine, const VisibleGpus& visible);
+Rulings check_machine(const Machine& machine, const VisibleGpus& visible);
 
 /// "GPU 3", or "GPUs 4,7".
 std::string name_gpus(std::span<const int> gpus);

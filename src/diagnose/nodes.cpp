@@ -3,16 +3,27 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/text.hpp"
+#include "plan/name_filter.hpp"
+
 namespace rw {
+namespace {
+
+/// RANKWIRE_JOB_ID is left out: it admits a process to the job, and reports get passed around.
+constexpr std::string_view kSteeringVariables =
+    "WORLD_SIZE SLURM_NTASKS OMPI_COMM_WORLD_SIZE MASTER_ADDR MASTER_PORT RANK LOCAL_RANK SLURM_JOB_ID "
+    "RANKWIRE_TRANSPORT RANKWIRE_FALLBACK RANKWIRE_REDUCTION RANKWIRE_SCHEDULE RANKWIRE_TIMEOUT RANKWIRE_MASTER "
+    "CUDA_VISIBLE_DEVICES HIP_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES NCCL_SOCKET_IFNAME GLOO_SOCKET_IFNAME NCCL_IB_HCA "
+    "NCCL_IB_DISABLE NCCL_IB_GID_INDEX NCCL_NET_GDR_LEVEL NCCL_TOPO_FILE NCCL_DEBUG OMPI_MCA_btl_tcp_if_include "
+    "OMPI_MCA_btl_tcp_if_exclude";
+
+}  // namespace
 
 std::vector<Variable> read_variables(const Environment& environment) {
-  // RANKWIRE_JOB_ID is left out: it admits a process to the job, and reports get passed around.
   std::vector<Variable> variables;
-  for (const char* name : {"MASTER_ADDR", "MASTER_PORT", "SLURM_JOB_ID", "RANKWIRE_TRANSPORT", "RANKWIRE_FALLBACK",
-                           "RANKWIRE_REDUCTION", "RANKWIRE_SCHEDULE", "RANKWIRE_TIMEOUT", "RANKWIRE_MASTER",
-                           "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME",
-                           "NCCL_IB_HCA", "NCCL_IB_DISABLE", "NCCL_IB_GID_INDEX", "NCCL_NET_GDR_LEVEL", "NCCL_DEBUG"}) {
-    if (const auto value = environment(name)) variables.push_back({name, *value});
+  for (const std::string_view each : split(kSteeringVariables, ' ')) {
+    const std::string name(each);
+    if (const auto value = environment(name.c_str())) variables.push_back({name, *value});
   }
   return variables;
 }
@@ -20,6 +31,26 @@ std::vector<Variable> read_variables(const Environment& environment) {
 std::string Node::variable(std::string_view name) const {
   for (const Variable& each : variables) {
     if (each.name == name) return each.value;
+  }
+  return {};
+}
+
+bool Node::has_gpus() const {
+  return (host.gpus && !host.gpus->empty()) || !host.nvml.facts.gpus.empty() || !host.amd.gpus.empty();
+}
+
+std::vector<RdmaPort> Node::ports_for_nccl() const {
+  const NameFilter filter(variable("NCCL_IB_HCA"));
+  std::vector<RdmaPort> ports = host.network.rdma_ports;
+  std::erase_if(ports, [&](const RdmaPort& port) { return !port.active() || !filter.allows(port.device, port.port); });
+  return ports;
+}
+
+std::string Node::interface_to_master() const {
+  for (const NetworkInterface& interface : host.network.interfaces) {
+    if (std::ranges::count(interface.addresses, host.addressing.source_ip, &InterfaceAddress::ip) > 0) {
+      return interface.name;
+    }
   }
   return {};
 }

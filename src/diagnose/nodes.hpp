@@ -20,7 +20,7 @@ struct Variable {
 struct RankView {
   int rank = 0;
   HostFacts host;
-  std::vector<Variable> variables = {};  ///< Those that steer Rankwire, NCCL or Gloo, and are set.
+  std::vector<Variable> variables = {};  ///< Those that steer Rankwire, NCCL, Gloo or MPI, and are set.
 
   void fields(auto& archive) { archive(rank, host, variables); }
 };
@@ -34,6 +34,15 @@ struct Node {
 
   /// Empty if it is not set.
   std::string variable(std::string_view name) const;
+
+  /// A sandbox or WSL may offer GPUs through NVML that its PCI bus does not show.
+  bool has_gpus() const;
+
+  /// The active RDMA ports that NCCL_IB_HCA allows.
+  std::vector<RdmaPort> ports_for_nccl() const;
+
+  /// Empty if the route to MASTER_ADDR is unknown.
+  std::string interface_to_master() const;
 };
 
 /// Nodes are told apart by host name, and ordered by their lowest rank.

@@ -48,7 +48,7 @@ std::vector<Finding> judge_topo(const Topo& topo) {
     note({Outcome::kSkipped, "no GPU was found", "no-gpu",
           "None is needed for a job on CPUs. Otherwise check that this is the intended host."});
   }
-  for (const MachineRuling& each : check_machine(machine, topo.visible)) note(each.ruling);
+  for (const NamedRuling& each : check_machine(machine, topo.visible)) note(each.ruling);
   if (topo.probe) {
     if (!topo.probe->start.ok()) note(judge_probe_start(topo));
     for (const ProbedPair& pair : topo.probe->pairs) note(judge_pair(machine, pair));

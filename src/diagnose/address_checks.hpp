@@ -1,0 +1,38 @@
+// The rules about the addresses at which NCCL, Gloo and MPI would try to meet. Rankwire itself finds one that works.
+#pragma once
+
+#include <map>
+
+#include "diagnose/nodes.hpp"
+#include "diagnose/rules.hpp"
+
+namespace rw {
+
+class AddressRules {
+ public:
+  explicit AddressRules(const std::vector<Node>& nodes);
+
+  Rulings check(const Node& node) const;
+
+ private:
+  using Interfaces = std::vector<NetworkInterface>;
+
+  Ruling check_nccl_interface(const Node& node) const;
+  Ruling check_gloo_interface(const Node& node) const;
+  Ruling check_host_name(const Node& node) const;
+  Ruling check_duplicates(const Node& node) const;
+  Ruling check_subnets(const Node& node) const;
+
+  Ruling judge_selection(const Node& node, const std::string& setting, const Interfaces& selected) const;
+
+  /// An address of the interface that another host has too. Empty if there is none.
+  std::string duplicate_address(const NetworkInterface& interface) const;
+
+  /// The interface to recommend: the one that leads to the meeting point, or else the first that others could reach.
+  std::string best_interface(const Node& node) const;
+
+  bool has_many_hosts_;
+  std::map<std::string, int> hosts_with_address_;
+};
+
+}  // namespace rw

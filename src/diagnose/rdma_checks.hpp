@@ -1,0 +1,11 @@
+// The rules about a host's RDMA ports, and the settings that steer NCCL to them.
+#pragma once
+
+#include "diagnose/nodes.hpp"
+#include "diagnose/rules.hpp"
+
+namespace rw {
+
+Rulings check_rdma(const Node& node, bool has_other_nodes);
+
+}  // namespace rw
