@@ -31,6 +31,7 @@ add_subdirectory(src/execute)
 add_subdirectory(src/execute/gpu)
 add_subdirectory(src/comm)
 add_subdirectory(src/diagnose)
+add_subdirectory(src/diagnose/smoke)
 add_subdirectory(src/report)
 add_subdirectory(src/cli)
 

@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 
+#include "base/parse.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/local_job.hpp"
@@ -79,6 +80,107 @@ CLI::App* add_preflight(CLI::App& parent, PreflightCommand& command) {
   app.add_flag("--disable-pdf", command.disable_pdf, "Write no PDF");
   return app.footer(std::string("Example: rankwire preflight --tests intra-allreduce --comm-sizes-mb 8,128\n") +
                     kExitStatuses);
+}
+
+/// Unlike CLI::Range, this refuses "nan".
+CLI::Validator amount_from(double least) {
+  constexpr double kMost = 1e6;
+  const auto check = [=](const std::string& text) {
+    const std::optional<double> value = parse_number<double>(text);
+    return value >= least && value <= kMost ? ""
+                                            : fmt::format("'{}' is no number from {} to {:.0f}", text, least, kMost);
+  };
+  return {check, ""};
+}
+
+void add_amount(CLI::App& app, const char* name, std::optional<double>& value, const char* type, const char* help,
+                double least = 0) {
+  add_optional(app, name, value, type, help)->check(amount_from(least));
+}
+
+void add_amount(CLI::App& app, const char* name, double& value, const char* type, const char* help, double least = 0) {
+  app.add_option(name, value, fmt::format("{} (default {:g})", help, value))
+      ->type_name(type)
+      ->check(amount_from(least));
+}
+
+void add_smoke_node_flags(CLI::App& app, SmokeConfig& node) {
+  constexpr double kLeastSeconds = 0.001;
+  app.option_defaults()->group("GPUs");
+  add_optional(app, "--expected-gpus", node.expected_gpus, "N", "Fail with fewer (default: GPUS_PER_NODE, if set)")
+      ->check(from_to(0));
+  CLI::Option* const skip = app.add_flag("--skip-gpu-tests", node.skip_gpu_tests, "Only read the GPUs' state");
+  add_amount(app, "--per-gpu-timeout-sec", node.gpu_step_seconds, "SECONDS", "For each step of a GPU's test",
+             kLeastSeconds);
+  add_amount(app, "--rocm-smi-timeout-sec", node.driver_seconds, "SECONDS", "For a driver to answer (default 30)",
+             kLeastSeconds);
+  add_amount(app, "--hbm-busy-threshold-gib", node.busy_gib, "GIB", "Fail a GPU with this much memory in use");
+  add_amount(app, "--gpu-activity-warn-pct", node.busy_percent, "PERCENT", "Warn of a GPU that is this busy");
+  app.add_flag("--allow-foreign-procs", node.allow_foreign_processes, "Only warn of other programs on a GPU");
+  add_optional(app, "--allowed-procs", node.allowed_processes, "LIST",
+               "Programs that may hold a GPU (default: monitors)");
+
+  app.option_defaults()->group("Rates (floors default to the model's, if it has any)");
+  app.add_flag("--tier2-perf", node.measure, "Also time GEMM, copies and an all-reduce within the node")
+      ->excludes(skip);
+  add_amount(app, "--gemm-tflops-min", node.least_gemm_tflops, "TFLOPS", "For bf16 matrices of order 8192");
+  add_amount(app, "--hbm-gbs-min", node.least_copy_gbs, "GB/S", "For a copy within a GPU, read plus written");
+  add_amount(app, "--rccl-gbs-min", node.least_all_reduce_gbs, "GB/S", "For the all-reduce's bus bandwidth");
+  app.add_option("--rccl-size-mb", node.all_reduce_mb, "Its size in MiB (default 64)")
+      ->type_name("MB")
+      ->check(from_to(1, 1 << 16));
+  add_amount(app, "--rccl-timeout-sec", node.all_reduce_seconds, "SECONDS", "Its deadline", 1);
+
+  app.option_defaults()->group("Host and network");
+  add_optional(app, "--expected-rdma-nics", node.expected_ports, "N", "Fail unless so many RDMA ports are selected")
+      ->check(from_to(0));
+  add_optional(app, "--rdma-nic-allowlist", node.port_list, "LIST", "The ports that must work (default: NCCL_IB_HCA)");
+  add_amount(app, "--ulimit-l-min-gb", node.least_locked_gib, "GIB", "Lockable memory (default 32 if RDMA is needed)");
+  add_amount(app, "--shm-min-gb", node.least_shm_gib, "GIB", "Free in /dev/shm (default 8 with GPUs)");
+  app.add_flag("--skip-dmesg", node.skip_kernel_log, "Do not read the kernel's log");
+  add_amount(app, "--dmesg-minutes", node.kernel_log_minutes, "MINUTES", "A grave event fails if it is this recent");
+  app.add_option("--require-tools", node.required_tools, "Programs that must be on the PATH")->type_name("LIST");
+  app.add_flag("--strict", node.strict, "A check that cannot tell fails the node");
+}
+
+void add_smoke_cluster_flags(CLI::App& app, SmokeCommand& command) {
+  app.option_defaults()->group("Aggregating");
+  add_optional(app, "--expected-nodes", command.expected_nodes, "N", "How many must report (default: the launcher's)")
+      ->check(from_to(1, 1'000'000));
+  add_optional(app, "--expected-nodelist-file", command.expected_nodelist_file, "FILE",
+               "Which must, one a line (default: SLURM's)");
+  add_amount(app, "--wait-timeout-sec", command.wait_seconds, "SECONDS", "For a node that shows no sign of life");
+  app.add_flag("--allow-drift", command.cluster.allow_drift, "Only warn of a node that differs from the others");
+  add_amount(app, "--rocm-smi-warn-sec", command.cluster.driver_warn_seconds, "SECONDS",
+             "List a GPU driver that is slower");
+  add_amount(app, "--clock-skew-warn-sec", command.cluster.clock_warn_seconds, "SECONDS",
+             "Warn of a clock that is further off");
+}
+
+CLI::App* add_smoke(CLI::App& parent, SmokeCommand& command) {
+  using Part = SmokeCommand::Part;
+  CLI::App& app = *parent.add_subcommand("smoke", "Screen each node on its own, with no rendezvous");
+  app.add_option_function<std::string>(
+         "part", [&](const std::string& name) { command.part = name == "run" ? Part::kRun : Part::kAggregate; },
+         "Only screen this node, or only judge the results (default: both, the second on node 0)")
+      ->type_name("run|aggregate")
+      ->check(CLI::IsMember({"run", "aggregate"}).description(""));
+  add_smoke_node_flags(app, command.node);
+  add_smoke_cluster_flags(app, command);
+
+  const auto check_id = [](const std::string& id) {
+    const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_'; };
+    return !id.empty() && std::ranges::all_of(id, is_plain) ? "" : "it must be letters, digits, '.', '-' and '_'";
+  };
+  app.option_defaults()->group("Files");
+  app.add_option("--dump-path", command.dump_path, "Storage that all nodes share (default output/preflight)")
+      ->type_name("DIR")
+      ->check([](const std::string& path) { return path.empty() ? "it must not be empty" : ""; });
+  add_optional(app, "--run-id", command.run_id, "ID", "Tells this run's results from others (default: the launcher's)")
+      ->check(check_id);
+  app.add_flag("--no-clean-dump-path", command.keep_old_results, "Keep earlier runs' results, and count them too");
+  app.add_flag("--primus-compatible", command.primus_compatible, "Use Primus's log prefixes and exit statuses");
+  return app.footer(std::string("Example: srun -N16 rankwire smoke --expected-gpus 8\n") + kExitStatuses);
 }
 
 CLI::App* add_bench(CLI::App& parent, BenchCommand& command) {
@@ -161,12 +263,14 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
   app.require_subcommand(0, 1);
 
   PreflightCommand preflight;
+  SmokeCommand smoke;
   BenchCommand bench;
   PlanCommand plan;
   TopoCommand topo;
   RunCommand run;
   preflight.arguments = bench.arguments = plan.arguments = arguments;
   const CLI::App* const preflight_app = add_preflight(app, preflight);
+  const CLI::App* const smoke_app = add_smoke(app, smoke);
   const CLI::App* const bench_app = add_bench(app, bench);
   const CLI::App* const plan_app = add_plan(app, plan);
   const CLI::App* const topo_app = add_topo(app, topo);
@@ -190,10 +294,11 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
   }
 
   if (preflight_app->parsed()) return preflight;
+  if (smoke_app->parsed()) return smoke;
   if (bench_app->parsed()) return bench;
   if (plan_app->parsed()) return plan;
   if (topo_app->parsed()) return topo;
-  if (!run_app->parsed()) return refuse("name a command: preflight, plan, topo, bench or run");
+  if (!run_app->parsed()) return refuse("name a command: preflight, smoke, plan, topo, bench or run");
   if (run.program.empty()) return refuse("name the program to start: rankwire run -n N -- PROGRAM");
   return run;
 }

@@ -8,6 +8,7 @@
 
 #include "cli/bench_flags.hpp"
 #include "diagnose/preflight_config.hpp"
+#include "diagnose/smoke/config.hpp"
 
 namespace rw {
 
@@ -37,6 +38,21 @@ struct PreflightCommand {
   std::vector<std::string> arguments;
 };
 
+struct SmokeCommand {
+  enum class Part : std::uint8_t { kBoth, kRun, kAggregate };
+
+  Part part = Part::kBoth;
+  SmokeConfig node;
+  ClusterConfig cluster;
+  std::string dump_path = "output/preflight";
+  std::optional<std::string> run_id;
+  bool keep_old_results = false;
+  std::optional<int> expected_nodes;
+  std::optional<std::string> expected_nodelist_file;
+  double wait_seconds = 60;
+  bool primus_compatible = false;
+};
+
 struct PlanCommand {
   bool json = false;
   std::optional<int> ranks_per_node;
@@ -53,7 +69,8 @@ struct Finished {
   int exit_status = 0;
 };
 
-using Command = std::variant<Finished, RunCommand, BenchCommand, PreflightCommand, PlanCommand, TopoCommand>;
+using Command =
+    std::variant<Finished, RunCommand, BenchCommand, PreflightCommand, SmokeCommand, PlanCommand, TopoCommand>;
 
 /// `arguments` lack the program's name.
 Command parse_arguments(const std::vector<std::string>& arguments);
@@ -62,6 +79,7 @@ inline int execute(const Finished& finished) { return finished.exit_status; }
 int execute(const RunCommand& command);
 int execute(const BenchCommand& command);
 int execute(const PreflightCommand& command);
+int execute(const SmokeCommand& command);
 int execute(const PlanCommand& command);
 int execute(const TopoCommand& command);
 

@@ -1,9 +1,9 @@
 # Judging and test data need no communicator, and are tested without one.
 rankwire_layer(diagnose
-  SOURCES budget.cpp cable_review.cpp checks.cpp gemm_workload.cpp judge.cpp machine_checks.cpp nodes.cpp pattern.cpp
-          preflight_config.cpp topo.cpp
+  SOURCES address_checks.cpp budget.cpp cable_review.cpp checks.cpp drift.cpp gemm_workload.cpp health_checks.cpp
+          judge.cpp machine_checks.cpp nodes.cpp pattern.cpp pcie_checks.cpp preflight_config.cpp rdma_checks.cpp
+          topo.cpp
   USES rw_topology_host rw_blas rw_plan)
-target_sources(rw_diagnose PRIVATE address_checks.cpp drift.cpp health_checks.cpp pcie_checks.cpp rdma_checks.cpp)
 
 target_sources(rw_diagnose PRIVATE baseline.cpp groups.cpp incident.cpp port_errors.cpp rail_checks.cpp retest.cpp
                                    scan_rounds.cpp slowness.cpp)

@@ -1,0 +1,186 @@
+#include <ctime>
+#include <fstream>
+#include <thread>
+
+#include "base/parse.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "cli/smoke_launch.hpp"
+#include "control/slurm.hpp"
+#include "diagnose/smoke/screen.hpp"
+#include "diagnose/units.hpp"
+#include "report/host_rows.hpp"
+#include "report/node_lists.hpp"
+#include "report/smoke_files.hpp"
+#include "report/smoke_report.hpp"
+
+namespace rw {
+namespace {
+
+using Part = SmokeCommand::Part;
+
+/// Each line is a host, or a list in SLURM's form.
+Result<std::vector<std::string>> read_host_list(const std::string& path) {
+  std::ifstream file(path);
+  if (!file) return system_error(fmt::format("read the --expected-nodelist-file '{}'", path));
+  std::vector<std::string> hosts;
+  for (std::string line; std::getline(file, line);) {
+    const std::string_view list = trim(std::string_view(line).substr(0, line.find('#')));
+    if (list.empty()) continue;
+    const auto names = slurm_hosts(list);
+    if (!names || list.find_first_of("/ \t") != std::string::npos || printable(list) != list) {
+      return invalid_argument("'{:.80}' in '{}' is no host's name", list, path);
+    }
+    for (const std::string& name : *names) {
+      const std::string host = name.substr(0, name.find('.'));
+      if (!host.empty() && std::ranges::count(hosts, host) == 0) hosts.push_back(host);
+    }
+  }
+  if (hosts.empty()) return invalid_argument("the --expected-nodelist-file '{}' names no host", path);
+  return hosts;
+}
+
+Result<Expectation> expect_nodes(const SmokeCommand& command, const SmokeLaunch& launch) {
+  Expectation expected = {command.expected_nodes, {}};
+  if (command.expected_nodelist_file) {
+    RW_ASSIGN(expected.hosts, read_host_list(*command.expected_nodelist_file));
+  }
+  if (command.part == Part::kAggregate) return expected;
+  if (!expected.count && launch.nodes > 0) expected.count = launch.nodes;
+  if (expected.hosts.empty() && expected.count == launch.nodes) {
+    expected.hosts = slurm_hosts(launch.node_list).value_or(std::vector<std::string>());
+  }
+  return expected;
+}
+
+/// LOCAL_WORLD_SIZE counts ranks, which only Primus takes for GPUs.
+Result<SmokeConfig> complete_config(const SmokeCommand& command) {
+  SmokeConfig config = command.node;
+  const bool by_ranks = command.primus_compatible && process_environment("LOCAL_WORLD_SIZE");
+  const char* const variable = by_ranks ? "LOCAL_WORLD_SIZE" : "GPUS_PER_NODE";
+  if (const auto text = process_environment(variable); text && !config.expected_gpus) {
+    config.expected_gpus = parse_number<int>(*text);
+    if (config.expected_gpus < 0) return invalid_argument("{} is '{}'; it must be a whole number", variable, *text);
+  }
+  return config;
+}
+
+class Smoke {
+ public:
+  Smoke(const SmokeCommand& command, const Console& console, const SmokeLaunch& launch)
+      : command_(command), console_(console), launch_(launch) {}
+
+  /// Gives the exit status.
+  Result<int> run() {
+    RW_ASSIGN(const SmokeConfig config, complete_config(command_));
+    RW_ASSIGN(Expectation expected, expect_nodes(command_, launch_));
+    if (!launch_.screens || (command_.part == Part::kAggregate && !launch_.aggregates)) return kExitPassed;
+    RW_TRY(files_.create());
+    if (command_.part == Part::kAggregate) {
+      return aggregate({command_.run_id, command_.run_id ? "" : slurm_run_prefix(process_environment)}, expected);
+    }
+
+    const std::optional<FileTime> last_report = files_.time_of(kSmokeReportFile);
+    if (launch_.aggregates && !command_.keep_old_results) files_.remove_reports();
+    RW_ASSIGN(started_, files_.begin(launch_.host, launch_.run_id));
+    RW_ASSIGN(const bool passed, screen(config));
+    if (command_.part == Part::kBoth && launch_.aggregates) {
+      // What the last report counted is stale. So is what was written longer before we started than we would wait.
+      const FileTime after =
+          std::max(last_report.value_or(FileTime::min()), *started_ - std::max(patience_, kLeastLead));
+      return aggregate({launch_.run_id, "", after}, expected);
+    }
+    if (passed || command_.primus_compatible) return kExitPassed;
+    if (command_.part == Part::kBoth && launch_.failure_may_end_others) await_lists();
+    return kExitFailed;
+  }
+
+ private:
+  /// How much sooner than node 0 another may always have finished.
+  static constexpr Duration kLeastLead = std::chrono::seconds(60);
+
+  Result<bool> screen(const SmokeConfig& config) const {
+    const double ahead_seconds = to_seconds(FileTime::clock::now() - *started_);
+    // If the storage fails for good, writing the result will say so.
+    NodeResult node = screen_node(launch_.host, config, [&] { (void)files_.show_life(launch_.host, launch_.run_id); });
+    node.run_id = launch_.run_id;
+    node.node_rank = launch_.node_rank;
+    node.nodes = launch_.nodes;
+    node.node_list = launch_.node_list;
+    node.clock.ahead_seconds = ahead_seconds;
+    RW_TRY(files_.finish(node));
+    log(stdout, fmt::format("wrote {} status={} duration={:.1f}s", files_.path_of(SmokeFiles::result_file(node.host)),
+                            node.status(), node.seconds));
+    for (const Finding& finding : node.findings) explain(finding);
+    return node.passed();
+  }
+
+  Result<int> aggregate(RunFilter run, Expectation& expected) const {
+    run.takes_all = command_.keep_old_results;
+    std::vector<NodeResult> nodes = files_.collect(run, expected, patience_);
+    const ClusterResult cluster = judge_cluster(std::move(nodes), expected, command_.cluster);
+    RW_TRY(files_.write_reports(cluster, expected, smoke_report(cluster, command_.node, command_.cluster)));
+    if (started_ && !command_.keep_old_results) files_.remove_stale_results(cluster, *started_);
+
+    for (const Finding& finding : cluster.findings) explain(finding, show_hosts(finding.hosts));
+    for (const NodeResult& node : cluster.nodes) {
+      if (!node.reported() || command_.part == Part::kAggregate) {
+        if (!node.passed()) explain(node.findings.front(), node.host);
+      }
+    }
+    const std::vector<std::string> failing = cluster.hosts(false);
+    console_.say(fmt::format("{} of {} passed{}", cluster.hosts(true).size(),
+                             count_of(cluster.nodes.size() + cluster.nameless, "node"),
+                             failing.empty() ? "" : "; failing: " + show_hosts(failing)));
+    console_.say("Report: " + files_.path_of(kSmokeReportFile));
+    console_.say("Passing: " + files_.path_of(kPassingNodesFile));
+    console_.say("Failing: " + files_.path_of(kFailingNodesFile));
+    return cluster.passed() ? kExitPassed : kExitFailed;
+  }
+
+  /// Exiting with a failure now could get node 0 killed before it has written them.
+  void await_lists() const {
+    const Deadline deadline = Deadline::after(2 * patience_ + kLeastLead);
+    while (files_.time_of(kPassingNodesFile) < started_ && !deadline.passed()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    }
+  }
+
+  void explain(const Finding& finding, const std::string& hosts = "") const {
+    if (finding.level == Level::kInfo) return;
+    log(stderr, fmt::format("{}: {}{}{} ({}). {}", status_name(finding.level), hosts, hosts.empty() ? "" : ": ",
+                            finding.message, finding.code, finding.remedy));
+  }
+
+  void log(std::FILE* stream, const std::string& line) const {
+    const std::time_t now = std::time(nullptr);
+    std::tm time{};
+    ::localtime_r(&now, &time);
+    const std::string prefix = command_.primus_compatible ? fmt::format("[{:02}:{:02}:{:02}][node-smoke]", time.tm_hour,
+                                                                        time.tm_min, time.tm_sec)
+                                                          : fmt::format("[{}:{}]", console_.product, console_.command);
+    write_now(stream, fmt::format("{}[{}] {}\n", prefix, launch_.host, printable(line)));
+  }
+
+  const SmokeCommand& command_;
+  const Console& console_;
+  const SmokeLaunch& launch_;
+  const SmokeFiles files_{command_.dump_path};
+  const Duration patience_ = from_seconds(command_.wait_seconds);
+  std::optional<FileTime> started_;  ///< By the storage's clock.
+};
+
+}  // namespace
+
+int execute(const SmokeCommand& command) {
+  const Console console = command.primus_compatible ? Console{"NodeSmoke", "Primus"} : Console{"Smoke"};
+  const Result<Settings> settings = read_settings(nullptr, process_environment);
+  if (!settings.ok()) return console.fail(settings.status(), kExitCouldNotRun);
+  const Result<SmokeLaunch> launch = detect_smoke_launch(process_environment, command.run_id);
+  const Result<int> status = launch.ok() ? Smoke(command, console, *launch).run() : launch.status();
+  return status.ok() ? *status : console.fail(status.status(), kExitCouldNotRun);
+}
+
+}  // namespace rw

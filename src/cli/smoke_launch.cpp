@@ -1,0 +1,71 @@
+#include "cli/smoke_launch.hpp"
+
+#include <unistd.h>
+
+#include <climits>
+
+#include "base/digest.hpp"
+#include "base/parse.hpp"
+#include "base/random.hpp"
+#include "control/launcher.hpp"
+#include "control/slurm.hpp"
+#include "report/printable.hpp"
+#include "report/smoke_files.hpp"
+
+namespace rw {
+namespace {
+
+Result<std::string> own_name(const Environment& environment) {
+  char system_name[HOST_NAME_MAX + 1] = {};
+  ::gethostname(system_name, HOST_NAME_MAX);
+  const std::string name = environment("SLURMD_NODENAME").value_or(system_name);
+  std::string host = name.substr(0, name.find('.'));
+  if (host.empty() || host.find_first_of("/ ,") != std::string::npos || printable(host) != host) {
+    return invalid_argument("this node's name is '{}', which cannot name a file or stand in a list of hosts", name);
+  }
+  return host;
+}
+
+/// An id that all nodes arrive at, and that the next run will not. A job id may be a secret, so only its digest shows.
+std::optional<std::string> common_id(const Environment& environment, const std::optional<Launch>& launch) {
+  if (!launch) return std::nullopt;
+  if (const auto step = environment("SLURM_STEP_ID"); step && launch->launcher == "srun") {
+    return slurm_run_prefix(environment) + *step;
+  }
+  if (launch->launcher != "Open MPI" || launch->job_id.empty()) return std::nullopt;
+  return fmt::format("mpi-{:016x}", digest_of(launch->job_id));
+}
+
+}  // namespace
+
+std::string slurm_run_prefix(const Environment& environment) {
+  const auto job = environment("SLURM_JOB_ID");
+  return job ? fmt::format("slurm-{}.", *job) : "";
+}
+
+Result<SmokeLaunch> detect_smoke_launch(const Environment& environment, const std::optional<std::string>& run_id) {
+  RW_ASSIGN(std::optional<Launch> launch, detect_node_launch(environment));
+  const bool counts_nodes = launch.has_value();
+  if (!counts_nodes) {
+    RW_ASSIGN(launch, detect_launch(environment));
+  }
+  SmokeLaunch own;
+  RW_ASSIGN(own.host, own_name(environment));
+  own.run_id = run_id.value_or(common_id(environment, launch).value_or(std::string(kLoneRunPrefix) + random_name()));
+  if (!launch) return own;
+
+  const auto number = [&](const char* name) { return parse_number<int>(environment(name).value_or("")); };
+  const bool is_srun = launch->launcher == "srun";
+  const int per_node = counts_nodes ? 1 : launch->local_size.value_or(1);
+  own.node_rank = (is_srun ? number("SLURM_NODEID") : std::nullopt).value_or(launch->rank / per_node);
+  own.nodes = (is_srun ? number("SLURM_STEP_NUM_NODES") : std::nullopt)
+                  .value_or(launch->size % per_node == 0 ? launch->size / per_node : 0);
+  own.screens = counts_nodes || launch->local_rank.value_or(0) == 0;
+  own.aggregates = launch->rank == 0;
+  own.failure_may_end_others = launch->launcher != "NNODES";
+  const std::string list = environment("SLURM_STEP_NODELIST").value_or("");
+  if (const auto hosts = slurm_hosts(list); hosts && std::ssize(*hosts) == own.nodes) own.node_list = list;
+  return own;
+}
+
+}  // namespace rw

@@ -1,0 +1,64 @@
+// The dump path, through which smoke's nodes hand their results to the one that aggregates. They never meet otherwise.
+//
+// A node removes its own old result, keeps rewriting smoke/<host>.running while it works, and then writes
+// smoke/<host>.json. No node removes another's files before the results are in, so it does not matter who starts first.
+// An earlier run's file is told by its run id or, where the nodes have none in common, by its age.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "base/deadline.hpp"
+#include "diagnose/smoke/cluster_verdict.hpp"
+
+namespace rw {
+
+using FileTime = std::filesystem::file_time_type;
+
+inline constexpr const char* kSmokeReportFile = "smoke_report.md";
+
+/// How a run id starts that a node had to make up for itself.
+inline constexpr std::string_view kLoneRunPrefix = "lone-";
+
+/// Which files belong to the run that is being aggregated.
+struct RunFilter {
+  std::optional<std::string> id = {};  ///< Empty: the run that wrote last, of those whose id starts with the prefix.
+  std::string prefix = {};
+  std::optional<FileTime> after = {};  ///< For files without a common id. Empty: not long before the newest.
+  bool takes_all = false;
+};
+
+class SmokeFiles {
+ public:
+  explicit SmokeFiles(const std::string& dump_path);
+
+  std::string path_of(const std::string& file) const { return directory_ / file; }
+  std::optional<FileTime> time_of(const std::string& file) const;
+  static std::string result_file(const std::string& host) { return "smoke/" + host + ".json"; }
+
+  Status create() const;
+
+  /// The node's first sign of life. Gives the time that the storage stamped on it.
+  Result<FileTime> begin(const std::string& host, const std::string& run_id) const;
+  Status show_life(const std::string& host, const std::string& run_id) const;
+  Status finish(const NodeResult& node) const;
+
+  /// So that an earlier run's lists cannot be taken for this one's.
+  void remove_reports() const;
+
+  /// Removes the results that are older than `start` and were not counted.
+  void remove_stale_results(const ClusterResult& cluster, FileTime start) const;
+
+  /// Waits for the expected nodes until `patience` has passed without a sign of life from any that is absent. Where
+  /// nothing is expected, it learns what to expect from the results.
+  std::vector<NodeResult> collect(const RunFilter& run, Expectation& expected, Duration patience) const;
+
+  /// The lists come last, so whoever finds them finds the reports too.
+  Status write_reports(const ClusterResult& cluster, const Expectation& expected, const std::string& markdown) const;
+
+ private:
+  std::filesystem::path directory_;
+};
+
+}  // namespace rw
