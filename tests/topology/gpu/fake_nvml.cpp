@@ -1,5 +1,5 @@
 // NVML's entry points, defined against the real header. As in the real library, a failed call writes nothing. The
-// health queries are absent, as they are from an old driver.
+// sensors are absent, as they are from an old driver.
 #include "fake_nvml.hpp"
 
 #include <nvml.h>
@@ -23,6 +23,8 @@ unsigned instance_of(nvmlDevice_t device) { return reinterpret_cast<std::uintptr
 
 nvmlReturn_t as_result(unsigned code) { return static_cast<nvmlReturn_t>(code); }
 nvmlReturn_t supported_if(bool supported) { return supported ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED; }
+
+bool is_sick(nvmlDevice_t device) { return host.sick.contains(index_of(device)); }
 
 [[noreturn]] void never_return() {
   for (;;) ::pause();
@@ -141,7 +143,39 @@ nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t device, int* major,
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) {
-  return give_from(device, nvmlMemory_t{1ULL << 36, 1ULL << 36, 0}, memory, as_result(host.memory_result));
+  return give_from(device, nvmlMemory_t{64ULL << 30, 63ULL << 30, 1ULL << 30}, memory, as_result(host.memory_result));
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* memory) {
+  if (memory->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  const unsigned long long used = is_sick(device) ? 8ULL << 30 : 0;
+  return give_from(device, nvmlMemory_v2_t{nvmlMemory_v2, 64ULL << 30, 1ULL << 30, (63ULL << 30) - used, used}, memory,
+                   as_result(host.memory_result));
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_t* processes) {
+  constexpr unsigned kAboveAnyPid = 1U << 23;
+  if (is_sick(device) && *count == 0) return NVML_ERROR_INSUFFICIENT_SIZE;
+  if (is_sick(device)) processes[0] = {kAboveAnyPid, 8ULL << 30, ~0U, ~0U};
+  return give_from(device, is_sick(device) ? 1U : 0U, count);
+}
+
+/// Every GPU has had errors at some time in its life.
+nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t /*kind*/, nvmlEccCounterType_t span,
+                                         unsigned long long* count) {
+  return give_from(device, is_sick(device) || span == NVML_AGGREGATE_ECC ? 3ULL : 0ULL, count);
+}
+
+nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned* corrected, unsigned* uncorrected,
+                                       unsigned* pending, unsigned* failed) {
+  for (unsigned* rows : {corrected, uncorrected}) give_from(device, 1U, rows);
+  give_from(device, 0U, pending);
+  return give_from(device, is_sick(device) ? 1U : 0U, failed);
+}
+
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long* reasons) {
+  const unsigned long long heat = nvmlClocksThrottleReasonHwSlowdown | nvmlClocksThrottleReasonHwThermalSlowdown;
+  return give_from(device, nvmlClocksEventReasonSwPowerCap | (is_sick(device) ? heat : 0), reasons);
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryAffinity(nvmlDevice_t device, unsigned words, unsigned long* nodes,

@@ -1,0 +1,105 @@
+#include "cli/program.hpp"
+
+namespace rw {
+namespace {
+
+using testing::ContainsRegex;
+using testing::HasSubstr;
+
+struct Smoke : ProgramTest {
+  /// `node R OF ARGUMENTS...` is node R, named nR, of a job that is started as Primus's is. The host's own GPUs, ports
+  /// and log are kept out of the verdict.
+  int script(const std::string& lines) {
+    return shell(R"sh(node() { r=$1 n=$2; shift 2
+      NODE_RANK=$r NNODES=$n SLURMD_NODENAME=n$r CUDA_VISIBLE_DEVICES= rankwire smoke --dump-path . --skip-dmesg \
+        --expected-gpus 0 "$@"; }
+    )sh" + lines);
+  }
+
+  std::string lists() const {
+    return directory.read("/passing_nodes.txt") + "|" + directory.read("/failing_nodes.txt");
+  }
+};
+
+TEST_F(Smoke, AHealthyNodePassesAndWritesPrimussFiles) {
+  ASSERT_EQ(script("node 0 1"), 0) << output;
+  EXPECT_THAT(output, ContainsRegex("\\[Rankwire:Smoke\\]\\[n0\\] wrote /.*/smoke/n0.json status=PASS duration="));
+  EXPECT_EQ(lists(), "n0\n|");
+  for (const char* key : {"schema", "run_id", "host", "node_rank", "status", "duration_sec", "fail_reasons", "findings",
+                          "tier1", "tier2"}) {
+    EXPECT_THAT(directory.read("/smoke/n0.json"), HasSubstr(fmt::format("\n  \"{}\": ", key)));
+  }
+  ASSERT_EQ(script("node 0 1 --require-tools 'no|<such>' >/dev/null 2>&1; grep '^##' smoke_report.md"), 0);
+  EXPECT_EQ(output, R"(## Stack drift across cluster
+## NIC firmware drift across cluster
+## NIC / RDMA roll-call issues
+## NIC port-count summary
+## NIC excluded ports (informational)
+## Host limits issues
+## GPU visibility issues
+## GPU low-level outliers (PCIe link / HBM)
+## XGMI link issues
+## Cluster clock + time daemons
+## Tooling self-latency (`rocm-smi --version`)
+## Tooling availability
+## Busy GPUs / leaked processes
+## GPU pre-touch HBM usage outliers
+## GPU compute-activity outliers
+## Failing nodes -- full reasons
+### n0
+)");
+  EXPECT_THAT(directory.read("/smoke_report.md"), HasSubstr("the PATH lacks no\\|&lt;such&gt;"));
+}
+
+TEST_F(Smoke, NodesMayStartInAnyOrderAndOneThatFailsIsListed) {
+  EXPECT_EQ(script("node 2 3 --shm-min-gb 999999; echo status $?; node 0 3 & node 1 3; wait $!"), 1) << output;
+  EXPECT_THAT(output, HasSubstr("status 1\n"));
+  EXPECT_EQ(lists(), "n0\nn1\n|n2\n");
+}
+
+TEST_F(Smoke, ASilentNodeFailsEvenIfItPassedLastTime) {
+  ASSERT_EQ(script("node 1 2; node 0 2"), 0) << output;
+  EXPECT_EQ(script("node 0 2 --wait-timeout-sec 0 --no-clean-dump-path"), 0) << output;
+  EXPECT_EQ(script("node 0 2 --wait-timeout-sec 0"), 1) << output;
+  EXPECT_THAT(directory.read("/smoke_report.md"), HasSubstr("&lt;missing-0&gt;"));
+  EXPECT_EQ(directory.read("/smoke/n1.json"), "");
+  EXPECT_EQ(script("echo 'n[0-1]' >nodes; node 0 2 --wait-timeout-sec 0 --expected-nodelist-file nodes"), 1);
+  EXPECT_EQ(lists(), "n0\n|n1\n");
+}
+
+TEST_F(Smoke, RunAndAggregateWorkApartAndTheResultsSayHowManyToExpect) {
+  EXPECT_EQ(script("node 0 2 run; rankwire smoke aggregate --dump-path . --wait-timeout-sec 0"), 1) << output;
+  EXPECT_THAT(output, HasSubstr("1 node left no result"));
+  EXPECT_EQ(script("node 1 2 run; rankwire smoke aggregate --dump-path ."), 0) << output;
+  EXPECT_EQ(lists(), "n0\nn1\n|");
+}
+
+TEST_F(Smoke, OfSeveralRanksOnANodeOnlyTheFirstScreens) {
+  EXPECT_EQ(
+      shell("rankwire run -n 3 -- rankwire smoke --skip-dmesg --skip-gpu-tests --expected-gpus 0 | grep -c wrote"), 0);
+  EXPECT_THAT(output, testing::EndsWith("1\n"));
+}
+
+TEST_F(Smoke, KeepsPrimussPrefixesAndExitStatusesWhenAsked) {
+  EXPECT_EQ(script("node 0 1 run --expected-gpus 1"), 1);
+  EXPECT_EQ(script("node 0 1 run --expected-gpus 1 --primus-compatible"), 0);
+  EXPECT_THAT(output, ContainsRegex("^\\[[0-9:]{8}\\]\\[node-smoke\\]\\[n0\\] wrote .* status=FAIL"));
+  EXPECT_EQ(script("node 0 1 --expected-gpus 1 --primus-compatible"), 1);
+  EXPECT_THAT(output, HasSubstr("[Primus:NodeSmoke] Failing: /"));
+}
+
+TEST_F(Smoke, BadInputIsRefusedByName) {
+  for (const auto& [flags, cause] : {std::pair{"--tier2", "--tier2"},
+                                     {"--shm-min-gb nan", "'nan' is no number"},
+                                     {"--wait-timeout-sec -1", "--wait-timeout-sec"},
+                                     {"--run-id 'a b'", "--run-id"},
+                                     {"walk", "walk"},
+                                     {"--expected-nodelist-file absent", "'absent'"},
+                                     {"--dump-path script/x", "cannot create"}}) {
+    EXPECT_EQ(script(std::string("node 0 1 ") + flags), 2) << flags;
+    EXPECT_THAT(output, HasSubstr(cause));
+  }
+}
+
+}  // namespace
+}  // namespace rw

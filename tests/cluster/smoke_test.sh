@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Runs the workflow of docs/smoke.md, as it is written there, under a real SLURM on four hosts. Needs root.
+#   smoke_test.sh BUILD
+set -euo pipefail
+here=$(dirname "$(realpath "$0")")
+build=$(realpath "$1")
+cluster=$here/slurm-cluster.sh
+scratch=$(mktemp -d)
+export CLUSTER_DIR=$scratch/cluster CLUSTER_TTL=600
+trap '"$cluster" down; rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+# The same program, but node3 has the fault that FAULT names.
+mkdir bin
+cat >bin/rankwire <<SCRIPT
+#!/bin/sh
+[ "\$1" = smoke ] || exec "$build/bin/rankwire" "\$@" --tests inter-allreduce --comm-sizes-mb 1 --disable-pdf
+case \$SLURMD_NODENAME:\$FAULT in
+  node3:unfit) set -- "\$@" --expected-gpus 1 ;;
+  node3:silent) exit 0 ;;
+  node3:drift) export LD_LIBRARY_PATH="$scratch/old" ;;
+esac
+exec "$build/bin/rankwire" "\$@" --wait-timeout-sec 10
+SCRIPT
+chmod +x bin/rankwire
+mkdir old
+touch old/librccl.so.1.0.50000
+ln -s librccl.so.1.0.50000 old/librccl.so.1
+# shellcheck disable=SC2016 # the backquotes are Markdown's
+sed -n '/^#!\/bin\/bash/,/^```/{/^```/!p}' "$here/../../docs/smoke.md" >workflow.sh
+
+"$cluster" up 4
+# shellcheck source=tests/cluster/expect.sh
+source "$here/expect.sh"
+under=(env PATH="$scratch/bin:$PATH" timeout 150 "$cluster" run env)
+workflow=(salloc -N4 bash workflow.sh)
+
+expect "healthy nodes all pass, and preflight gets all of them" 2 '4 of 4 nodes passed$|4 ranks on 4 hosts' "${workflow[@]}"
+without_node3='3 of 4 nodes passed; failing: node3$|3 ranks on 3 hosts'
+expect "an unfit node is left out, even where a failure kills the step" 3 "$without_node3|missing-gpu" \
+  FAULT=unfit SLURM_KILL_BAD_EXIT=1 "${workflow[@]}"
+expect "a node that drifts is left out" 3 "$without_node3|rccl is 1.0.50000 on node3" FAULT=drift "${workflow[@]}"
+expect "several tasks on a node screen it once" 3 'status=PASS|2 of 2 nodes passed$' srun -N2 -n6 rankwire smoke
+expect "run and aggregate as two steps" 1 '4 of 4 nodes passed$' \
+  salloc -N4 sh -c 'srun rankwire smoke run && rankwire smoke aggregate'
+expect "a silent node is left out, though it passed last time" 3 "$without_node3|node3: it left no result" \
+  FAULT=silent "${workflow[@]}"
+summarise
