@@ -165,7 +165,7 @@ std::string AddressRules::duplicate_address(const NetworkInterface& interface) c
 std::string AddressRules::best_interface(const Node& node) const {
   Interfaces reachable = usable_interfaces(node);
   std::erase_if(reachable, [&](const auto& each) { return each.loopback || !duplicate_address(each).empty(); });
-  const std::string to_master = node.interface_to_master();
+  std::string to_master = node.interface_to_master();
   if (std::ranges::count(reachable, to_master, &NetworkInterface::name) > 0) return to_master;
   return reachable.empty() ? "INTERFACE" : reachable.front().name;
 }

@@ -1,5 +1,7 @@
 #include "topology/software.hpp"
 
+#include <fmt/format.h>
+
 #include <filesystem>
 
 #include "base/text.hpp"
@@ -25,12 +27,14 @@ std::vector<std::string> library_directories(const SystemRoot& root, const std::
 
 Software read_software(const SystemRoot& root, const std::string& library_path) {
   const std::vector<std::string> directories = library_directories(root, library_path);
-  const auto version_of = [&](const char* library) -> std::string {  // libnccl.so.2 leads to libnccl.so.2.28.9
+  const auto version_of = [&](const std::string& library) -> std::string {  // libnccl.so.2 leads to libnccl.so.2.28.9
     for (const std::string& directory : directories) {
       std::error_code error;
-      const std::string file = std::filesystem::canonical(root.locate(directory + "/" + library), error).filename();
-      const std::size_t suffix = file.find(".so.");
-      if (!error) return suffix == std::string::npos ? file : file.substr(suffix + 4);
+      const auto path = std::filesystem::canonical(root.locate(fmt::format("{}/{}", directory, library)), error);
+      if (error) continue;
+      const std::string file = path.filename();
+      if (file.starts_with(library + ".")) return file.substr(library.rfind('.') + 1);
+      return fmt::format("a file of {} bytes", file_size(path, error));  // A plain copy has no more in its name.
     }
     return "";
   };

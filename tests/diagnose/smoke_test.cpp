@@ -23,7 +23,7 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 
 TEST(Children, OneThatHangsOrCrashesCostsOnlyItsOwnAnswer) {
-  const std::string large(1 << 20, 'x');
+  std::string large(1 << 20, 'x');
   const auto hangs = [](const BeginStep& begin) -> std::string {
     begin("waiting for ever", 100ms);
     for (;;) ::pause();
