@@ -1,20 +1,16 @@
 # Judging and test data need no communicator, and are tested without one.
 rankwire_layer(diagnose
-  SOURCES address_checks.cpp budget.cpp cable_review.cpp checks.cpp drift.cpp gemm_workload.cpp health_checks.cpp
-          judge.cpp machine_checks.cpp nodes.cpp pattern.cpp pcie_checks.cpp preflight_config.cpp rdma_checks.cpp
+  SOURCES address_checks.cpp baseline.cpp budget.cpp cable_review.cpp checks.cpp drift.cpp gemm_workload.cpp groups.cpp
+          health_checks.cpp incident.cpp judge.cpp machine_checks.cpp nodes.cpp pattern.cpp pcie_checks.cpp
+          port_errors.cpp preflight_config.cpp rail_checks.cpp rdma_checks.cpp retest.cpp scan_rounds.cpp slowness.cpp
           topo.cpp
   USES rw_topology_host rw_blas rw_plan)
 
-target_sources(rw_diagnose PRIVATE baseline.cpp groups.cpp incident.cpp port_errors.cpp rail_checks.cpp retest.cpp
-                                   scan_rounds.cpp slowness.cpp)
-
 rankwire_layer(diagnose_measure
-  SOURCES bench.cpp collective_workload.cpp device_choice.cpp campaign.cpp group_sweep.cpp link_survey.cpp
-          measure_collective.cpp measure_gemm.cpp measure_rails.cpp sweep.cpp team.cpp topo_probe.cpp
-  USES rw_diagnose rankwire)
-
-target_sources(rw_diagnose_measure PRIVATE carrier.cpp device_gemm.cpp hip_accelerator.cpp rccl_carrier.cpp)
-target_link_libraries(rw_diagnose_measure PRIVATE rw_amd)
+  SOURCES bench.cpp campaign.cpp carrier.cpp collective_workload.cpp device_choice.cpp device_gemm.cpp group_sweep.cpp
+          hip_accelerator.cpp link_survey.cpp measure_collective.cpp measure_gemm.cpp measure_rails.cpp rccl_carrier.cpp
+          sweep.cpp team.cpp topo_probe.cpp
+  USES rw_diagnose rw_amd rankwire)
 
 if(TARGET rw_gpu)
   target_sources(rw_diagnose_measure PRIVATE cuda_accelerator.cpp)
