@@ -14,6 +14,9 @@ declare -A packages=(
   [launchers]="openmpi-bin mpich python3-torch"
   [lint]="git clang-format clang-tidy shellcheck python3-venv libopenmpi-dev"
 )
+if [[ " $* " == *" lint "* ]] && command -v apt-cache >/dev/null && apt-cache show clang-tidy-22 &>/dev/null; then
+  packages[lint]+=" clang-tidy-22"
+fi
 
 wanted=()
 for purpose in "$@"; do

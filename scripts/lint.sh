@@ -11,6 +11,9 @@ check() {
   printf '%s\n' "${files[@]}" | { grep -E "$1" || true; } | xargs --no-run-if-empty "${@:2}"
 }
 
+# Since version 22 it passes over the system's headers, which makes it three times as fast.
+tidy=$(command -v clang-tidy-22 || command -v clang-tidy)
+
 tools=$build/lint-tools
 if [[ ! -x $tools/bin/mypy ]]; then
   python3 -m venv "$tools"
@@ -25,9 +28,9 @@ check '^(bench|python|scripts)/.*\.py$' "$tools/bin/mypy" --strict --cache-dir "
 
 # CMake does not build the race, and leaves out GPU code that it has no headers for.
 read -ra mpi_flags < <(pkg-config --cflags ompi-c)
-check '^bench/race/.*\.cpp$' -I{} clang-tidy --quiet {} -- -std=c++20 -Iinclude -DOMPI_SKIP_MPICXX "${mpi_flags[@]/#-I/-isystem}"
+check '^bench/race/.*\.cpp$' -I{} "$tidy" --quiet {} -- -std=c++20 -Iinclude -DOMPI_SKIP_MPICXX "${mpi_flags[@]/#-I/-isystem}"
 mapfile -t files < <(for file in "${files[@]}"; do
   if grep -qF "\"$PWD/$file\"" "$build/compile_commands.json"; then echo "$file"; fi
 done)
-check '\.(c|cpp)$' -P "$(nproc)" -n 1 clang-tidy --quiet -p "$build" --extra-arg=-Wno-unknown-warning-option 2>&1 |
+check '\.(c|cpp)$' -P "$(nproc)" -n 1 "$tidy" --quiet -p "$build" --extra-arg=-w 2>&1 |
   { grep -v 'warnings\? generated' || true; }

@@ -82,6 +82,12 @@ PROTECTIONS = [
      "if (exchanges && false)", "amd_program", "*BenchChecksEveryCollective*"),
     ("RCCL's first call has a deadline", "diagnose/rccl_carrier.cpp", "if (!seen_.insert(shape).second)",
      "if (seen_.insert(shape).second || true)", "amd_program", "*ACallThatNeverReturns*"),
+    ("smoke's children have a deadline", "diagnose/smoke/children.cpp", "} else if (deadline_.passed()) {",
+     "} else if (false) {", "node_checks", "Children.OneThatHangs*"),
+    ("another run's pass does not count", "report/smoke_files.cpp", "(!id.empty() && trace.run_id == id)", "true",
+     "node_checks", "*AnotherRunsPass*"),
+    ("a container's processes are unknown", "topology/host.cpp", "!= kFirstNamespace) return;",
+     "!= kFirstNamespace && false) return;", "node_checks", "*AnAbsentCounter*"),
 ]  # fmt: skip
 
 

@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "report/host_rows.hpp"
+
 namespace rw {
 
 std::string show_ranges(const std::vector<int>& numbers) {
@@ -50,7 +52,7 @@ void add_findings(Document& document, const Diagnosis& diagnosis) {
   document.emplace_back(Heading{1, "Findings"});
   Table table = {{"level", "code", "hosts", "message", "remedy"}};
   for (const Finding& finding : diagnosis.findings) {
-    table.rows.push_back({name_of(finding.level), finding.code, fmt::format("{}", fmt::join(finding.hosts, ", ")),
+    table.rows.push_back({name_of(finding.level), finding.code, show_hosts(finding.hosts),
                           finding.message, finding.remedy});
   }
   if (table.rows.empty()) {

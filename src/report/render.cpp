@@ -19,7 +19,8 @@ std::string escape_markdown(std::string_view raw) {
   std::string escaped;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char c = text[at];
-    if (c == '<' || c == '>' || c == '&') {
+    // An ampersand before a space starts no entity, and scripts look for Primus's heading that has one.
+if (c == '<' || c == '>' || (c == '&' && text.substr(at, 2) != "& ")) {
       escaped += c == '<' ? "&lt;" : c == '>' ? "&gt;" : "&amp;";
       continue;
     }
