@@ -158,9 +158,9 @@ class PreflightRank : PreflightSetup {
   void save_progress(const TestRun& run) {
     if (!is_speaker_ || run.outcome == Outcome::kSkipped) return;
     say(fmt::format("{} done in {:.1f}s", run.test->token, run.seconds));
-if (!next_save_.passed()) return;
-const Clock::time_point start = Clock::now();
-judge(diagnosis_);
+    if (!next_save_.passed()) return;
+    const Clock::time_point start = Clock::now();
+    judge(diagnosis_);
     diagnosis_.findings.insert(diagnosis_.findings.begin(),
                                {"unfinished",
                                 Level::kFail,
@@ -168,8 +168,8 @@ judge(diagnosis_);
                                 fmt::format("the run is still going, or was killed after {}", run.test->token),
                                 "Wait for it, or run it again."});
     warn_if_failed(write_reports(diagnosis_, stem(), {.pdf = false}).status());
-const Duration spent = Clock::now() - start;
-if (spent > 1s) next_save_ = Deadline::after(10 * spent);  // A large job's report must not take over the run.
+    const Duration spent = Clock::now() - start;
+    if (spent > 1s) next_save_ = Deadline::after(10 * spent);  // A large job's report must not take over the run.
   }
 
   /// Reports the failure at once, in case the launcher ends the job, and then gathers the nodes that are left.
@@ -253,7 +253,7 @@ if (spent > 1s) next_save_ = Deadline::after(10 * spent);  // A large job's repo
   bool is_speaker_ = launch_.rank == 0;
   std::optional<int> cut_off_rank_;
   int setbacks_ = 0;
-Deadline next_save_ = Deadline::after({});
+  Deadline next_save_ = Deadline::after({});
   Diagnosis diagnosis_;
   Campaign campaign_ = {config,
                         role.settings,

@@ -42,8 +42,10 @@ class RouteWatch final : public NetworkWatch {
   std::vector<Cut> cuts() override {
     std::vector<Cut> cuts;
     for (const Hop& hop : site_->switchboard->cut_hops(lines_)) cuts.push_back(cut_of(hop));
-    for (const Hop& hop : site_->switchboard->cut_hops(std::nullopt)) cuts.emplace_back(cut_of(hop)).is_elsewhere = true;
-const std::lock_guard lock(testimony_->mutex); for (const auto& [relay, hops] : testimony_->cut_hops) {
+    for (const Hop& hop : site_->switchboard->cut_hops(std::nullopt))
+      cuts.emplace_back(cut_of(hop)).is_elsewhere = true;
+    const std::lock_guard lock(testimony_->mutex);
+    for (const auto& [relay, hops] : testimony_->cut_hops) {
       for (const Hop& hop : hops) cuts.push_back(cut_of(hop));
     }
     if (!testimony_->due.passed()) return cuts;

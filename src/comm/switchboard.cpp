@@ -252,11 +252,13 @@ void Switchboard::watch(std::uint64_t lines, const Hop& hop, const std::shared_p
   watched_.push_back({lines, hop, stream});
 }
 
-std::vector<Hop> Switchboard::hops_where(std::optional<std::uint64_t> lines, const std::function<bool(const Stream&)>& holds) {
+std::vector<Hop> Switchboard::hops_where(std::optional<std::uint64_t> lines,
+                                         const std::function<bool(const Stream&)>& holds) {
   const std::lock_guard lock(mutex_);
   std::vector<Hop> hops;
   for (const Watched& watched : watched_) {
-    const std::shared_ptr<Stream> stream = watched.lines == lines.value_or(watched.lines) ? watched.stream.lock() : nullptr;
+    const std::shared_ptr<Stream> stream =
+        watched.lines == lines.value_or(watched.lines) ? watched.stream.lock() : nullptr;
     if (stream && holds(*stream)) hops.push_back(watched.hop);
   }
   return hops;

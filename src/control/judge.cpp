@@ -178,7 +178,8 @@ Error blame(int rank, std::span<const RollEntry> roll, Duration timeout) {
     error.ranks.insert(error.ranks.end(), ranks.begin(), ranks.end());
   }
   if (clauses.empty()) {
-    if (const std::optional<Error> cuts = blame_cuts(roll, true)) return {cuts->code, error.message + cuts->message, cuts->ranks, call.number};
+    if (const std::optional<Error> cuts = blame_cuts(roll, true))
+      return {cuts->code, error.message + cuts->message, cuts->ranks, call.number};
     error.message += "the ranks wait for each other, or a link between them is cut: ";
     error.ranks.assign(std::find(path.begin(), path.end(), next), path.end());
     for (const int waiter : error.ranks) clauses.push_back(describe_wait(roll[waiter].heartbeat));

@@ -152,7 +152,7 @@ void Monitor::hear(int neighbour, Message message) {
   const auto is_rank = [&](int rank) { return rank >= 0 && rank < std::ssize(roll_); };
   if (message.kind == Message::Kind::kFailure) {
     std::erase_if(message.failure.ranks, std::not_fn(is_rank));
-if (message.failure.code != RW_OK) record_failure(std::move(message.failure));
+    if (message.failure.code != RW_OK) record_failure(std::move(message.failure));
   } else if (message.kind == Message::Kind::kRollCall) {
     if (message.roll_call <= roll_calls_) return;
     roll_calls_ = message.roll_call;

@@ -54,6 +54,13 @@ bool is_cable(const Plan& plan, const Port& port) {
   });
 }
 
+/// 0 if there is none. Software RDMA on a virtual interface reports a rate too, which is made up.
+std::uint64_t nominal_mbps(const Station& station, const Port& port) {
+  const auto& interfaces = station.network.interfaces;
+  const auto under = std::ranges::find(interfaces, port.interface, &NetworkInterface::name);
+  return under != interfaces.end() && !under->speed_mbps ? 0 : port.speed_mbps;
+}
+
 /// A port counts once, with its best figure. Empty if there is no port, or one has no figure.
 std::optional<double> sum_over_ports(const std::vector<RailRate>& rails, const auto& rate_of) {
   std::map<std::string, double> of_port;
@@ -108,9 +115,9 @@ RailRate describe_rail(const Plan& plan, const Hop& hop) {
   RailRate rail = {plan.inputs().station_of(hop.from).host, plan.inputs().station_of(hop.to).host, hop.near.name(),
                    hop.far.name(), name_of(hop.near.transport)};
   rail.network = hop.near.subnet != hop.far.subnet ? "routers" : is_cable(plan, hop.near) ? "cables" : hop.near.subnet;
-  if (const std::uint64_t mbps = std::min(hop.near.speed_mbps, hop.far.speed_mbps); mbps != 0) {
-    rail.nominal_gbs = static_cast<double>(mbps) / 8e3;
-  }
+  const std::uint64_t mbps = std::min(nominal_mbps(plan.inputs().station_of(hop.from), hop.near),
+                                      nominal_mbps(plan.inputs().station_of(hop.to), hop.far));
+  if (mbps != 0) rail.nominal_gbs = static_cast<double>(mbps) / 8e3;
   return rail;
 }
 

@@ -135,9 +135,12 @@ Json rail_json(const TestRun& run, const RailRate& rail) {
 
 Json result_json(const TestRun& run, const Measurement& measurement) {
   const auto to_ns = [](double us) { return std::round(us * 1e3) / 1e3; };
-const auto sample = [&](const RankSample& s) {
-    return Json{
-        {"rank", s.rank}, {"median_us", to_ns(s.median_us)}, {"min_us", to_ns(s.min_us)}, {"max_us", to_ns(s.max_us)}, {"wrong", s.wrong}};
+  const auto sample = [&](const RankSample& s) {
+    return Json{{"rank", s.rank},
+                {"median_us", to_ns(s.median_us)},
+                {"min_us", to_ns(s.min_us)},
+                {"max_us", to_ns(s.max_us)},
+                {"wrong", s.wrong}};
   };
   Json result = {
       {"test", std::string(run.test->token)}, {"case", measurement.label},      {"ranks", ranks_of(measurement)},
@@ -175,7 +178,7 @@ std::string json_report(const Diagnosis& diagnosis) {
                        {"tests", each(diagnosis.tests, test_json)},
                        {"results", results}};
   // Indented, the report of a thousand ranks would be three times as long, and nobody reads it by eye.
-return json_text(report, diagnosis.world_size > 64 ? -1 : 2);
+  return json_text(report, diagnosis.world_size > 64 ? -1 : 2);
 }
 
 }  // namespace rw

@@ -52,8 +52,8 @@ void add_findings(Document& document, const Diagnosis& diagnosis) {
   document.emplace_back(Heading{1, "Findings"});
   Table table = {{"level", "code", "hosts", "message", "remedy"}};
   for (const Finding& finding : diagnosis.findings) {
-    table.rows.push_back({name_of(finding.level), finding.code, show_hosts(finding.hosts),
-                          finding.message, finding.remedy});
+    table.rows.push_back(
+        {name_of(finding.level), finding.code, show_hosts(finding.hosts), finding.message, finding.remedy});
   }
   if (table.rows.empty()) {
     document.emplace_back(Paragraph{"None."});

@@ -20,7 +20,7 @@ std::string escape_markdown(std::string_view raw) {
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char c = text[at];
     // An ampersand before a space starts no entity, and scripts look for Primus's heading that has one.
-if (c == '<' || c == '>' || (c == '&' && text.substr(at, 2) != "& ")) {
+    if (c == '<' || c == '>' || (c == '&' && text.substr(at, 2) != "& ")) {
       escaped += c == '<' ? "&lt;" : c == '>' ? "&gt;" : "&amp;";
       continue;
     }

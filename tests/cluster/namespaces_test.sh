@@ -33,4 +33,7 @@ pull=(sh -c '[ "$RANK" != 0 ] || { cable 0 off; : >"$SCRATCH/cut"; }; until [ -e
 expect "plan names a dead cable, and runs as a line" 3 'WARN dead-link|cabled as a line|^exit 0' "$bed" ring 4 "${pull[@]}" "${plan[@]}"
 expect "preflight fails on a dead cable" 2 'FAIL.*dead-link|^exit 1' \
   "$bed" ring 4 "${pull[@]}" "$build/bin/rankwire" preflight --network --dump-path /run/scratch/report
+expect "preflight scans each cable of a ring, and groups neighbours" 2 'link-scan +passed +16 one-way|inter-allreduce +passed' \
+  NET_MBIT=800 "$bed" ring 4 "$build/bin/rankwire" preflight --tests link-scan,inter-allreduce --comm-sizes-mb 1 \
+  --disable-pdf --dump-path /run/scratch/report
 summarise

@@ -25,8 +25,9 @@ on_each_host "tests/bin/cluster_test --gtest_filter='Traffic.*:*PulledBefore*:*N
 expect "a ring of 3 with two subnets a cable" $((19 + kernel_ranks)) \
   "$ok|data +host[0-2] +rxe[0-3] \(roce[0-3]\)|the device's bytes are the host's" "$bed" ring 3 "${command[@]}"
 
-on_each_host "tests/bin/cluster_test --gtest_filter='Traffic.*:Relays.*:*LosesEveryPacket*:*Memlock*'"
-expect "a ring of 4" 7 "$ok" "$bed" ring 4 "${command[@]}"
+on_each_host "tests/bin/cluster_test --gtest_filter='Traffic.*:Relays.*:*LosesEveryPacket*:*Memlock*'
+  bin/rankwire preflight --tests link-scan --disable-pdf --dump-path /tmp/report"
+expect "a ring of 4, and the scan of its rails" 8 "$ok|link-scan +(passed|warned)" "$bed" ring 4 "${command[@]}"
 
 # shellcheck disable=SC2016 # the hosts expand this
 on_each_host 'tests/bin/cluster_test --gtest_filter="Traffic.*"; ((RANK != 0)) || tests/bin/transport_test --gtest_filter="Verbs*-*LongStream*"'

@@ -221,6 +221,10 @@ TEST_F(Verdicts, AShortfallThatAllLinksShareIsOneWarning) {
   EXPECT_THAT(diagnosis.findings.front().message, HasSubstr("6% of a nominal 25 GB/s"));
   scan(on_switches(4, 2, 1, 200), [](auto&) { return 23; });
   EXPECT_THAT(findings(), IsEmpty());
+  PlanInputs emulated = on_switches(2);
+  for (Station& station : emulated.stations) station.network.rdma_ports[0].rate_gbps = 2.5;
+  scan(emulated, [](auto&) { return 0.03; });
+  EXPECT_THAT(findings(), IsEmpty());
 }
 
 TEST_F(Verdicts, WrongBytesAndDeadRailsFailOncePerPair) {

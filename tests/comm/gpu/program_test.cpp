@@ -58,7 +58,7 @@ TEST_F(DeviceProgram, TheBackendChoosesWhichPathsAreTimed) {
     }
   };
   expect_paths("bench -e 1K -n 2 -w 1", "Transport peer", "Transport nccl");
-  expect_paths("preflight --quick --tests intra-allreduce --comm-sizes-mb 1", "GB/s\n", "through NCCL");
+  expect_paths("preflight --quick --tests intra-allreduce --comm-sizes-mb 1", "B/s\n", "through NCCL");
 }
 
 TEST_F(DeviceProgram, PreflightChecksTheProductOfCublas) {
