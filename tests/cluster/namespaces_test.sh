@@ -24,6 +24,7 @@ expect "a line" 4 "$ok" "$bed" line 5 "$tests" --gtest_filter='Traffic.*:Relays.
 expect "a switch with three ranks a host" 3 "$ok" NET_RANKS=3 "$bed" switch 3 "$tests" --gtest_filter='Traffic.*'
 expect "hosts behind a router" 1 "$ok" "$bed" routed 3 "$tests" --gtest_filter='*EveryCollective*'
 expect "faults on a ring of 6" 7 "$ok" "$bed" ring 6 "$tests" --gtest_filter='Faults.*'
+expect "recovery on a ring of 6" 3 "$ok" "$bed" ring 6 "$tests" --gtest_filter='Recovery.*'
 
 expect "plan maps each end of each rail" 16 ' data +host[0-3] +(next|prev)[01] +10\.[1-4]\.[01]\.[12]/24 +1500 ' "$bed" ring 4 "${plan[@]}"
 expect "plan --json gives each pair's relays" 2 '"reason": ".*both ways round' "$bed" ring 4 "${plan[@]}" --json
