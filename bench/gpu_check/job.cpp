@@ -139,12 +139,12 @@ void run_job(const Job& job, Table& table) {
 int run_worker(std::span<char*> arguments) {
   if (arguments.size() != 7) return 2;
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  const int process = std::atoi(arguments[3]);
-  const int threads = std::atoi(arguments[5]);
+  const int process = std::stoi(arguments[3]);
+  const int threads = std::stoi(arguments[5]);
   const bool shares_gpu = std::string_view(arguments[6]) == "shared";
   std::vector<std::jthread> ranks;
   for (int rank = process * threads; rank < (process + 1) * threads; ++rank) {
-    const Seat seat{arguments[0], arguments[2], rank, std::atoi(arguments[4]) * threads,
+    const Seat seat{arguments[0], arguments[2], rank, std::stoi(arguments[4]) * threads,
                     fmt::format("cuda:{}", shares_gpu ? 0 : rank)};
     ranks.emplace_back([seat, rows = arguments[1]] {
       Table table;

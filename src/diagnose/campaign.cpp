@@ -15,7 +15,7 @@ namespace {
 constexpr const char* kNotReached = "the run ended before its turn";
 constexpr const char* kCutShort = "the job failed while it ran";
 
-const PerfTest& kLinkScan = *std::ranges::find(kPerfTests, Scope::kRails, &PerfTest::scope);
+constexpr const PerfTest& kLinkScan = *std::ranges::find(kPerfTests, Scope::kRails, &PerfTest::scope);
 
 bool has_not_begun(const TestRun& run) { return run.reason == kNotReached; }
 
@@ -188,7 +188,7 @@ Status Campaign::run_test(TestBed& bed, const PerfTest& test) {
     run.notes.emplace_back("it was not selected, and ran to find the cause of a slow group");
   if (test.scope == Scope::kInterNode || test.scope == Scope::kJob) run.limit = rate_limit(bed.plan, test, scanned);
   const Clock::time_point start = Clock::now();
-  const Status status = measure(bed, run);
+  Status status = measure(bed, run);
   run.seconds = to_seconds(Clock::now() - start);
   if (!status.ok()) {
     run.outcome = Outcome::kFailed;

@@ -80,7 +80,7 @@ struct Survey {
 
 /// Runs `step` on an errand, and adds every rank's troubles to `all`. An errand that is lost fails all of its pairs.
 Status pool(const Council& council, const Survey& survey, Duration patience, auto step, Troubles& all) {
-  const Result<Troubles> own = fetch<Troubles>(patience, "testing peer access", step);
+  const Result<Troubles> own = fetch<Troubles>(patience, "testing peer access", std::move(step));
   Troubles reported = own.ok() ? *own : Troubles();
   for (const int peer : survey.neighbours) {
     if (!own.ok()) reported.push_back({survey.rank, peer, own.status().error()});
