@@ -73,6 +73,8 @@ class PreflightRank : PreflightSetup {
   bool is_on_one_host() const { return role.local_ranks == launch_.size; }
   bool leads_its_host() const { return launch_.local_rank.value_or(0) == 0; }
   int failed_status() const { return command.primus_compatible ? kExitCouldNotRun : kExitFailed; }
+  /// Scripts for Primus read each node's own output.
+  bool nodes_tell_own_status() const { return command.primus_compatible && !diagnosis_.sections.empty(); }
   Duration timeout() const { return role.settings.timeout; }
 
   std::vector<int> everyone() const {
@@ -95,6 +97,7 @@ class PreflightRank : PreflightSetup {
     if (!is_speaker_) return;
     for (const std::string& warning : config.warnings) console.complain("WARN: " + warning);
     warn_if_failed(start_reports(diagnosis_, stem()));
+    warn_if_failed(write_node_lists(command.dump_path, {}, failed_earlier_));  // in case this run is killed
   }
 
   Result<Team> join() {
@@ -148,8 +151,7 @@ class PreflightRank : PreflightSetup {
     if (nothing_ran(diagnosis_)) status = kExitCouldNotRun;
     const Result<std::vector<int>> statuses = job.gather(status);
     if (!statuses.ok()) return job.give_up(statuses.status());
-    // Scripts for Primus read each node's own output.
-    if (command.primus_compatible && !is_speaker_ && leads_its_host() && !diagnosis_.sections.empty())
+    if (nodes_tell_own_status() && !is_speaker_ && leads_its_host())
       console.complain(host_status_line(diagnosis_, host.name));
     return statuses->front();
   }
@@ -191,7 +193,7 @@ class PreflightRank : PreflightSetup {
     if (survivors.ok()) {
       const std::vector<int> lost = job.numbers_missing_from(*survivors);
       setbacks_ += lost.empty() ? 1 : 0;
-      diagnosis_.incidents.back() = describe_failure(diagnosis_, error, lost);
+      diagnosis_.incidents.back() = describe_failure(diagnosis_, error, lost, survivors->numbers());
       if (survivors->rank() == 0) console.say("FAIL: " + diagnosis_.incidents.back().message);
       return std::move(*survivors);
     }
@@ -199,7 +201,7 @@ class PreflightRank : PreflightSetup {
       std::this_thread::sleep_for(kTimeForReporter);
     } else {
       if (goes_on) console.complain("WARN: the other tests cannot run: " + survivors.status().message());
-      print_verdict(written);
+      print_verdict(written, false);
     }
     return std::nullopt;
   }
@@ -223,14 +225,20 @@ class PreflightRank : PreflightSetup {
   Result<WrittenReports> write_files(bool is_finished) const {
     RW_ASSIGN(WrittenReports written,
               write_reports(diagnosis_, stem(), {.pdf = !command.disable_pdf, .plot = command.flags.plot}));
-    const NodeVerdicts nodes = judge_nodes(diagnosis_, is_finished);
+    NodeVerdicts nodes = judge_nodes(diagnosis_, is_finished);
+    std::ranges::move(still_failing(failed_earlier_, nodes.passing), std::back_inserter(nodes.failing));
     RW_TRY(write_node_lists(command.dump_path, nodes.passing, nodes.failing));
     return written;
   }
 
-  void print_verdict(const Result<WrittenReports>& written) const {
+  void print_verdict(const Result<WrittenReports>& written, bool is_finished) const {
     write_now(stdout, "\n" + render_terminal(verdict_report(diagnosis_)) + "\n");
-    for (const std::string& line : status_lines(diagnosis_)) console.complain(line);
+    std::vector<std::string> lines = status_lines(diagnosis_);
+    for (const Node& node : diagnosis_.nodes) {
+      if (is_finished && nodes_tell_own_status() && diagnosis_.incidents.empty() && node.host.name != host.name)
+        std::erase(lines, host_status_line(diagnosis_, node.host.name));
+    }
+    for (const std::string& line : lines) console.complain(line);
     if (!written.ok()) return console.complain("ERROR: " + written.status().message());
     for (const std::string& warning : written->warnings) console.complain("WARN: " + warning);
     for (const std::string& path : written->paths) console.say("Report: " + path);
@@ -240,7 +248,7 @@ class PreflightRank : PreflightSetup {
   /// False if a file could not be written.
   bool publish(bool is_finished) const {
     const Result<WrittenReports> written = write_files(is_finished);
-    print_verdict(written);
+    print_verdict(written, is_finished);
     return written.ok();
   }
 
@@ -250,6 +258,8 @@ class PreflightRank : PreflightSetup {
   const RankView own_ = {launch_.rank, host, read_variables(process_environment)};
   /// Needed before the ranks meet, so the number of nodes in it is the launcher's word.
   std::string name_ = report_name(command, role.node_count());
+  /// Such as the nodes that smoke failed, which this run was told to leave out.
+  const std::vector<std::string> failed_earlier_ = read_failing_nodes(command.dump_path);
   bool is_speaker_ = launch_.rank == 0;
   std::optional<int> cut_off_rank_;
   int setbacks_ = 0;

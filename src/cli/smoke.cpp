@@ -79,18 +79,24 @@ class Smoke {
     if (!launch_.screens || (command_.part == Part::kAggregate && !launch_.aggregates)) return kExitPassed;
     RW_TRY(files_.create());
     if (command_.part == Part::kAggregate) {
-      return aggregate({command_.run_id, command_.run_id ? "" : slurm_run_prefix(process_environment)}, expected);
+      const std::string prefix = command_.run_id ? "" : slurm_run_prefix(process_environment);
+      return aggregate(collect({command_.run_id, prefix}, expected), expected);
     }
 
     const std::optional<FileTime> last_report = files_.time_of(kSmokeReportFile);
     if (launch_.aggregates && !command_.keep_old_results) files_.remove_reports();
     RW_ASSIGN(started_, files_.begin(launch_.host, launch_.run_id));
     RW_ASSIGN(const bool passed, screen(config));
-    if (command_.part == Part::kBoth && launch_.aggregates) {
+    const bool is_deputy = launch_.failure_may_end_others && launch_.node_rank <= kDeputies;
+    if (command_.part == Part::kBoth && (launch_.aggregates || is_deputy)) {
       // What the last report counted is stale. So is what was written longer before we started than we would wait.
       const FileTime after =
           std::max(last_report.value_or(FileTime::min()), *started_ - std::max(patience_, kLeastLead));
-      return aggregate({launch_.run_id, "", after}, expected);
+      std::vector<NodeResult> nodes = collect({launch_.run_id, "", after}, expected);
+      const auto comes_first = [&](const NodeResult& node) {
+        return node.reported() && node.node_rank < launch_.node_rank;
+      };
+      if (launch_.aggregates || std::ranges::none_of(nodes, comes_first)) return aggregate(std::move(nodes), expected);
     }
     if (passed || command_.primus_compatible) return kExitPassed;
     if (command_.part == Part::kBoth && launch_.failure_may_end_others) await_lists();
@@ -98,6 +104,9 @@ class Smoke {
   }
 
  private:
+  /// So many nodes after node 0 also read the results, and the first that has one of its own judges them.
+  static constexpr int kDeputies = 3;
+
   /// How much sooner than node 0 another may always have finished.
   static constexpr Duration kLeastLead = std::chrono::seconds(60);
 
@@ -117,9 +126,12 @@ class Smoke {
     return node.passed();
   }
 
-  Result<int> aggregate(RunFilter run, Expectation& expected) const {
+  std::vector<NodeResult> collect(RunFilter run, Expectation& expected) const {
     run.takes_all = command_.keep_old_results;
-    std::vector<NodeResult> nodes = files_.collect(run, expected, patience_);
+    return files_.collect(run, expected, patience_);
+  }
+
+  Result<int> aggregate(std::vector<NodeResult> nodes, const Expectation& expected) const {
     const ClusterResult cluster = judge_cluster(std::move(nodes), expected, command_.cluster);
     RW_TRY(files_.write_reports(cluster, expected, smoke_report(cluster, command_.node, command_.cluster)));
     if (started_ && !command_.keep_old_results) files_.remove_stale_results(cluster, *started_);

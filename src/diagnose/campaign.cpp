@@ -191,8 +191,9 @@ Status Campaign::run_test(TestBed& bed, const PerfTest& test) {
   Status status = measure(bed, run);
   run.seconds = to_seconds(Clock::now() - start);
   if (!status.ok()) {
-    run.outcome = Outcome::kFailed;
-    run.reason = kCutShort;
+    const bool was_ended = status.code() == RW_ERROR_ABORTED;
+    run.outcome = was_ended ? Outcome::kUnknown : Outcome::kFailed;
+    run.reason = was_ended ? "the job was ended while it ran" : kCutShort;
     return status;
   }
   run.is_complete = true;

@@ -23,10 +23,13 @@ std::vector<std::string> hosts_of(const Diagnosis& diagnosis, const std::vector<
   return {hosts.begin(), hosts.end()};
 }
 
-Finding describe_failure(const Diagnosis& diagnosis, const Error& error, const std::vector<int>& lost) {
+Finding describe_failure(const Diagnosis& diagnosis, const Error& error, const std::vector<int>& lost,
+                         const std::vector<int>& survivors) {
+  // A host that is left on its own may be the one that was cut off.
+  const bool blames_lost = !lost.empty() && (error.code != RW_ERROR_LINK || hosts_of(diagnosis, survivors).size() > 1);
   Finding finding = {"job-failed",
                      Level::kFail,
-                     hosts_of(diagnosis, lost.empty() ? error.ranks : lost),
+                     hosts_of(diagnosis, blames_lost ? lost : error.ranks),
                      error.message,
                      "Remove the cause that the message names, and run again.",
                      error.ranks};
@@ -35,12 +38,10 @@ Finding describe_failure(const Diagnosis& diagnosis, const Error& error, const s
     finding.remedy = remedy;
     return finding;
   };
-  if (!lost.empty()) {
-    std::erase_if(finding.ranks, [&](int rank) { return !has(lost, rank); });
-    finding.message += fmt::format(". The tests went on without {}", name_hosts(finding.hosts));
-  }
+  if (blames_lost) std::erase_if(finding.ranks, [&](int rank) { return !has(lost, rank); });
+  if (!lost.empty()) finding.message += ". The tests went on without " + name_hosts(hosts_of(diagnosis, lost));
   const bool absent = (error.code == RW_ERROR_TIMEOUT || error.code == RW_ERROR_PEER_FAILED) && !error.ranks.empty();
-  if (error.code == RW_ERROR_LINK && lost.empty()) return name("dead-link", "Check the path between these ranks.");
+  if (error.code == RW_ERROR_LINK && !blames_lost) return name("dead-link", "Check the path between these ranks.");
   if (error.code == RW_ERROR_LINK) return name("dead-rank", "See whether the host is up, and then check its cables.");
   if (diagnosis.start_failure && absent) {
     if (!finding.hosts.empty()) finding.message += fmt::format("; absent: {}", name_hosts(finding.hosts));

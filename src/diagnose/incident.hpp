@@ -13,8 +13,9 @@ namespace rw {
 /// The hosts of those ranks whose host is known, sorted.
 std::vector<std::string> hosts_of(const Diagnosis& diagnosis, const std::vector<int>& ranks);
 
-/// `lost` are the ranks that the survivors went on without, once that is known. They outweigh whom the error blames.
-Finding describe_failure(const Diagnosis& diagnosis, const Error& error, const std::vector<int>& lost = {});
+/// `lost` are the ranks that the `survivors` went on without, once that is known. They outweigh whom the error blames.
+Finding describe_failure(const Diagnosis& diagnosis, const Error& error, const std::vector<int>& lost = {},
+                         const std::vector<int>& survivors = {});
 
 /// The ranks, among `present`, that share a host with one that died, stalled or gave up. A broken link takes out none.
 std::vector<int> ranks_to_leave_out(const Diagnosis& diagnosis, const std::vector<int>& present, const Error& error);

@@ -1,5 +1,7 @@
 #include "diagnose/judge.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <set>
 
@@ -80,22 +82,29 @@ void judge_rates(Diagnosis& diagnosis) {
     if (diagnosis.strict) slow.level = Level::kFail;
     diagnosis.findings.push_back(std::move(slow));
   }
-  for (const TestRun* run : runs) add(diagnosis, find_shared_shortfall(run->rails));
-
-  const auto has_any = [&](const auto& holds) {
-    return std::ranges::any_of(runs, [&](const TestRun* run) {
-      return std::ranges::any_of(run->measurements, holds) || std::ranges::any_of(run->rails, holds);
-    });
-  };
-  if (!diagnosis.baseline_path.empty() && has_any([](const auto&) { return true; }) &&
-      !has_any([](const auto& rate) { return rate.baseline.has_value(); })) {
-    diagnosis.findings.push_back(
-        {"baseline-unused",
-         Level::kWarn,
-         {},
-         fmt::format("no rate of this run has its like in {}", diagnosis.baseline_path),
-         "Make the baseline with the same tests, sizes, device and number of ranks on each node."});
+  for (const TestRun* run : runs) {
+    add(diagnosis, find_shared_shortfall(run->rails));
+    add(diagnosis, find_uneven_rails(run->rails, diagnosis.strict ? Level::kFail : Level::kWarn));
   }
+}
+
+void judge_baseline(Diagnosis& diagnosis) {
+  const auto has_baseline = [](const auto& rate) { return rate.baseline.has_value(); };
+  std::vector<std::string_view> unmatched;
+  for (const TestRun* run : latest_runs(diagnosis)) {
+    const bool has_rates = !run->measurements.empty() || !run->rails.empty();
+    if (has_rates && std::ranges::none_of(run->measurements, has_baseline) &&
+        std::ranges::none_of(run->rails, has_baseline)) {
+      unmatched.push_back(run->test->token);
+    }
+  }
+  if (diagnosis.baseline_path.empty() || unmatched.empty()) return;
+  diagnosis.findings.push_back(
+      {"baseline-unused",
+       Level::kWarn,
+       {},
+       fmt::format("no rate of {} has its like in {}", fmt::join(unmatched, ", "), diagnosis.baseline_path),
+       "Make the baseline with the same tests, sizes, device, number of nodes and number of ranks on each."});
 }
 
 void judge_skips(Diagnosis& diagnosis) {
@@ -138,6 +147,7 @@ void judge(Diagnosis& diagnosis) {
   for (const char* code : {"dead-link", "wrong-data"}) merge_by_cause(diagnosis.findings, code, diagnosis.nodes.size());
   for (const TestRun& run : diagnosis.tests) judge_data(diagnosis, run);
   judge_rates(diagnosis);
+  judge_baseline(diagnosis);
   judge_skips(diagnosis);
   std::stable_sort(diagnosis.findings.begin(), diagnosis.findings.end(),
                    [](const Finding& a, const Finding& b) { return a.level > b.level; });
@@ -168,10 +178,19 @@ NodeVerdicts judge_nodes(const Diagnosis& diagnosis, bool is_finished) {
     failing.insert(finding.hosts.begin(), finding.hosts.end());
     any_can_pass &= !finding.hosts.empty();
   }
-  NodeVerdicts verdicts = {{}, {failing.begin(), failing.end()}};
+  NodeVerdicts verdicts;
   for (const Node& node : diagnosis.nodes) {
-    if (any_can_pass && !failing.contains(node.host.name)) verdicts.passing.push_back(node.host.name);
+    // The lists go back to the launcher, whose name for a host need not be the host's own.
+    const bool is_known = !node.ranks.empty() && node.ranks.front() < std::ssize(diagnosis.expected_hosts);
+    const std::string& name = is_known ? diagnosis.expected_hosts[node.ranks.front()] : node.host.name;
+    if (failing.erase(node.host.name) > 0) {
+      verdicts.failing.push_back(name);
+    } else if (any_can_pass) {
+      verdicts.passing.push_back(name);
+    }
   }
+  verdicts.failing.insert(verdicts.failing.end(), failing.begin(), failing.end());
+  std::ranges::sort(verdicts.failing);
   return verdicts;
 }
 

@@ -15,6 +15,9 @@ namespace {
 constexpr double kShortfallBelow = 0.7;
 constexpr double kBusyAbove = 0.8;
 
+/// Of one network's best rate over its twin's. Neither was measured alone, so this is wide.
+constexpr double kUnevenBelow = 0.5;
+
 void add_or_extend(std::vector<Finding>& findings, Finding finding) {
   for (Finding& known : findings) {
     if (known.code != finding.code || !std::ranges::is_permutation(known.hosts, finding.hosts)) continue;
@@ -153,6 +156,39 @@ std::vector<Finding> find_shared_shortfall(const std::vector<RailRate>& rails) {
        is_excused      ? "Take the scan's figures as lower bounds. The tests between nodes use all ranks at once."
        : core_was_busy ? "Use RDMA, or more ranks on each node. rankwire plan says why the links use TCP."
                        : "Check the adapters' PCIe links, firmware and power, the MTU, and the switches' uplinks."}};
+}
+
+std::vector<Finding> find_uneven_rails(const std::vector<RailRate>& rails, Level level) {
+  struct Network {
+    std::set<std::string> hosts;
+    const RailRate* best = nullptr;
+  };
+  std::map<std::string, Network> networks;
+  for (const RailRate& rail : rails) {
+    if (!rail.fault.empty()) continue;
+    Network& network = networks[rail.transport + rail.network];
+    network.hosts.insert(rail.from);
+    if (network.best == nullptr || rail.best_gbs() > network.best->best_gbs()) network.best = &rail;
+  }
+  std::vector<Finding> findings;
+  for (const auto& [name, network] : networks) {
+    const RailRate& best = *network.best;
+    for (const auto& [other_name, other] : networks) {
+      const bool is_twin = other.hosts == network.hosts && other.best->transport == best.transport &&
+                           other.best->nominal_gbs == best.nominal_gbs;
+      if (!is_twin || best.best_gbs() >= kUnevenBelow * other.best->best_gbs()) continue;
+      findings.push_back(
+          {"slow-rail",
+           level,
+           {},
+           fmt::format("no link of {} carried more than {}, where {} carried {} between the same hosts", best.network,
+                       show_gbs(best.best_gbs()), other.best->network, show_gbs(other.best->best_gbs())),
+           "Check that network's switch and port settings. Traffic is striped evenly, so until then "
+           "leave it out with RANKWIRE_INTERFACES or RANKWIRE_ADAPTERS."});
+      break;
+    }
+  }
+  return findings;
 }
 
 std::vector<Finding> find_mtu_mismatches(const Plan& plan) {

@@ -17,6 +17,9 @@ void merge_by_cause(std::vector<Finding>& findings, std::string_view code, std::
 /// One `below-nominal`, if no rail of some network comes near its own speed.
 std::vector<Finding> find_shared_shortfall(const std::vector<RailRate>& rails);
 
+/// A whole network that is much slower than another of the same kind between the same hosts.
+std::vector<Finding> find_uneven_rails(const std::vector<RailRate>& rails, Level level);
+
 /// One `mtu-mismatch` for each set of hosts whose MTU differs from the usual one of a network that carries data.
 std::vector<Finding> find_mtu_mismatches(const Plan& plan);
 

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <numeric>
+#include <set>
 
 namespace rw {
 namespace {
@@ -25,7 +26,7 @@ class RailRetests {
     for (auto& [name, members] : networks) {
       std::ranges::stable_sort(members, {}, [&](std::size_t i) { return rails_[i].gbs; });
       members_ = members;
-      reference_index_ = members[members.size() - 1 - members.size() / 4];
+      reference_index_ = choose_reference();
       reference_ = {trial_of(reference_index_)};
       RW_TRY(judge_by_peers());
       RW_TRY(judge_by_baseline());
@@ -34,6 +35,16 @@ class RailRetests {
   }
 
  private:
+  /// The upper quartile of the senders' best rails. That of all rails would be slow once half of the hosts are.
+  std::size_t choose_reference() const {
+    std::set<std::string> senders;
+    std::vector<std::size_t> best;
+    for (auto index = members_.rbegin(); index != members_.rend(); ++index) {
+      if (senders.insert(rails_[*index].from).second) best.push_back(*index);
+    }
+    return best[best.size() / 4];
+  }
+
   Trial trial_of(std::size_t index) {
     return [this, index] { return (++trials_, time_alone_(index)); };
   }

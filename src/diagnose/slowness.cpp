@@ -125,13 +125,15 @@ class Attribution {
     std::map<std::string, int> votes;
     std::map<std::string, std::set<std::string>> hosts;
     for (const RailRate* rail : rails_) {
-      votes[rail->network] += rail->is_slow() && rail->retest->against_baseline ? 1 : -1;
+      // One that is slow against its peers has a cause of its own, and no vote.
+      votes[rail->network] += !rail->is_slow() ? -1 : rail->retest->against_baseline ? 1 : 0;
       hosts[rail->network].insert(rail->from);
     }
     const Rails all = take_rails([&](const RailRate* rail) {
       return rail->retest->against_baseline && votes[rail->network] > 0 && hosts[rail->network].size() > 2;
     });
     if (all.empty()) return;
+    as_slow_as_most_ = all;
     report("slow-cluster", {},
            fmt::format("{} of {} one-way rates of rails are below the baseline: {}", all.size(), rails_.size(),
                        evidence(witness(all))),
@@ -156,6 +158,7 @@ class Attribution {
       Rails healthy = rails_;
       std::erase_if(healthy, std::mem_fn(&RailRate::is_slow));
       count(healthy, &Partners::all);
+      count(as_slow_as_most_, &Partners::all);
       count(slow_rails_, &Partners::all);
       count(slow_rails_, &Partners::slow);
 
@@ -255,6 +258,7 @@ class Attribution {
   std::span<const Finding> dead_links_;
   bool has_relays_;
   Rails rails_;
+  Rails as_slow_as_most_;
   Rails slow_rails_;  ///< Those that no finding covers yet, as are the next.
   std::vector<SlowGroup> slow_groups_;
   std::set<std::string> measured_hosts_;

@@ -16,4 +16,11 @@ inline constexpr const char* kFailingNodesFile = "failing_nodes.txt";
 Status write_node_lists(const std::string& directory, const std::vector<std::string>& passing,
                         const std::vector<std::string>& failing);
 
+/// Those of an earlier list of failing hosts that are not among `cleared`.
+std::vector<std::string> still_failing(const std::vector<std::string>& earlier,
+                                       const std::vector<std::string>& cleared);
+
+/// Empty if there is no list.
+std::vector<std::string> read_failing_nodes(const std::string& directory);
+
 }  // namespace rw

@@ -7,8 +7,7 @@
 
 namespace rw {
 
-/// Before the ranks meet: writes the info report of this node alone, as nodes/<name>-<host>.md beside `stem`. Nothing
-/// in perf-only mode.
+/// Before the ranks meet: writes the info report of this node alone, as nodes/<name>-<host>.md beside `stem`.
 Status write_node_report(const Diagnosis& diagnosis, const std::string& stem);
 
 }  // namespace rw

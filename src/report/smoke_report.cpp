@@ -68,8 +68,8 @@ class SmokeReport {
     text_ += fmt::format("\n## {}\n\n{}", title, render_markdown(body));
   }
 
-  void add(const char* title, Table table, const char* if_empty = "None.") {
-    add(title, table.rows.empty() ? Document{Paragraph{if_empty}} : Document{std::move(table)});
+  void add(const char* title, const Table& table, const char* if_empty = "None.") {
+    add(title, table.rows.empty() ? Document{Paragraph{if_empty}} : Document{table});
   }
 
   /// The rows that `rows_of` gives for each node that reported. Nodes with the same row share it.

@@ -10,12 +10,13 @@ struct FullDisk : ProgramTest {
     if (shell("unshare --map-root-user --mount true") != 0) GTEST_SKIP() << "mount namespaces cannot be made";
   }
 
-  /// `disk` and /dev/shm have no free block. The output ends with the exit status and the files on `disk`.
+  /// `disk` and /dev/shm have no free block. The output ends with the exit status and the files on `disk` that hold
+  /// anything.
   void run_without_space(const std::string& command) {
     directory.write("/inside",
                     "mkdir disk && mount -t tmpfs -o size=4k none disk && echo >disk/filler\n"
                     "mount --bind disk /dev/shm && export TMPDIR=$PWD/disk\n" +
-                        command + "\necho exit $?, files: $(find disk -type f)\n");
+                        command + "\necho exit $?, files: $(find disk -type f ! -empty)\n");
     ASSERT_EQ(shell("unshare --map-root-user --mount sh inside"), 0) << output;
   }
 };

@@ -35,6 +35,19 @@ TEST_F(Preflight, QuickMeasuresAndSaysWhatItShrankAndSkipped) {
   EXPECT_EQ(report()["links"][0]["transport"].get<std::string>(), "shm");
 }
 
+TEST_F(Preflight, KeepsTheFailuresOfNodesThatItDidNotTest) {
+  ASSERT_EQ(preflight("--host", "(hostname -s; echo unfit) >failing_nodes.txt;"), 0) << output;
+  EXPECT_EQ(directory.read("/failing_nodes.txt"), "unfit\n");
+}
+
+TEST_F(Preflight, ARunThatIsKilledPassesNoNode) {
+  directory.write("/passing_nodes.txt", "old\n");
+  shell(
+      "RANK=0 WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 RANKWIRE_JOB_ID=$PWD rankwire preflight --host --dump-path . &\n"
+      "until [ -e failing_nodes.txt ]; do sleep 0.05; done; sleep 0.3; kill -KILL $!");
+  EXPECT_EQ(directory.read("/passing_nodes.txt"), "");
+}
+
 TEST_F(Preflight, HonoursGivenSizesInEveryGroup) {
   ASSERT_EQ(preflight("--tests intra-alltoall --comm-sizes-mb 3", "rankwire run -n 4 --"), 0) << output;
   const Json results = report()["results"];

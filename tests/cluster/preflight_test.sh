@@ -79,7 +79,7 @@ expect "and without one that hangs" 1 "^= 1,1,1,1 \| stalled-rank:node3 \| $went
   verdict "${fault[@]}" FAULT=stop FAULT_RANK=2 -- "${two[@]}" --dist-timeout-sec 4
 expect "and without one that is told to end" 1 "^= 1,1,1,1 \| job-failed:node3 \| $went_on \| $without3" \
   verdict "${fault[@]}" FAULT=terminate FAULT_RANK=2 -- "${two[@]}"
-expect "Ctrl-C keeps the results so far" 1 "^= 1,1,1,1 \| interrupted: \| inter-allreduce:failed link-scan:passed \| pass  fail $" \
+expect "Ctrl-C keeps the results so far" 1 "^= 1,1,1,1 \| interrupted: \| inter-allreduce:unknown link-scan:passed \| pass  fail $" \
   verdict "${fault[@]}" FAULT=interrupt FAULT_RANK=2 -- --tests link-scan,inter-allreduce "${small[@]}"
 # shellcheck disable=SC2016 # the inner shell expands these
 expect "an absent host is named" 1 "^= 0,2,2,2 \| missing-rank:node3 \| \| pass  fail node3$" \

@@ -17,10 +17,10 @@ cat >bin/rankwire <<SCRIPT
 [ "\$1" = smoke ] || exec "$build/bin/rankwire" "\$@" --tests inter-allreduce --comm-sizes-mb 1 --disable-pdf
 case \$SLURMD_NODENAME:\$FAULT in
   node3:unfit) set -- "\$@" --expected-gpus 1 ;;
-  node3:silent) exit 0 ;;
+  node3:silent | node1:no-first) exit 0 ;;
   node3:drift) export LD_LIBRARY_PATH="$scratch/old" ;;
 esac
-exec "$build/bin/rankwire" "\$@" --wait-timeout-sec 10
+exec "$build/bin/rankwire" "\$@" --wait-timeout-sec 6
 SCRIPT
 chmod +x bin/rankwire
 mkdir old
@@ -46,4 +46,6 @@ expect "run and aggregate as two steps" 1 '4 of 4 nodes passed$' \
   salloc -N4 sh -c 'srun rankwire smoke run && rankwire smoke aggregate'
 expect "a silent node is left out, though it passed last time" 3 "$without_node3|node3: it left no result" \
   FAULT=silent "${workflow[@]}"
+expect "another node judges when the first is silent" 2 '3 of 4 nodes passed; failing: node1$|3 ranks on 3 hosts' \
+  FAULT=no-first "${workflow[@]}"
 summarise

@@ -5,6 +5,7 @@
 
 #include "diagnose/baseline.hpp"
 #include "diagnose/groups.hpp"
+#include "diagnose/incident.hpp"
 #include "diagnose/judge.hpp"
 #include "diagnose/port_errors.hpp"
 #include "diagnose/rail_checks.hpp"
@@ -193,6 +194,57 @@ TEST_F(Verdicts, SeveralCausesAreToldApart) {
   scan(on_switches(8),
        halved_if([](auto& rail) { return rail.to == "h2" || rail.to == "h3" || joins(rail, "h5", "h6"); }));
   EXPECT_THAT(findings(), UnorderedElementsAre("slow-node h2", "slow-node h3", "slow-link h5->h6"));
+}
+
+TEST_F(Verdicts, HalfOfTheNodesMayBeSlow) {
+  scan(on_switches(4), halved_if([](auto& rail) { return rail.from > "h1" || rail.to > "h1"; }));
+  EXPECT_THAT(findings(), UnorderedElementsAre("slow-node h2", "slow-node h3"));
+  scan(on_switches(8), halved_if([](auto& rail) { return rail.from > "h3" || rail.to > "h3"; }));
+  EXPECT_THAT(findings(), UnorderedElementsAre("slow-node h4", "slow-node h5", "slow-node h6", "slow-node h7"));
+}
+
+TEST_F(Verdicts, ACulpritStandsOutOfAClusterThatIsBelowItsBaseline) {
+  scan(on_switches(4), halved_if([](auto& rail) { return rail.from == "h3" || rail.to == "h3"; }), 0.1, 20);
+  EXPECT_THAT(findings(), UnorderedElementsAre("slow-cluster ", "slow-node h3"));
+  scan(on_switches(6), halved_if([](auto& rail) { return joins(rail, "h0", "h1") || joins(rail, "h0", "h2"); }), 0.1,
+       20);
+  EXPECT_THAT(findings(), UnorderedElementsAre("slow-cluster ", "slow-link h0->h1", "slow-link h0->h2"));
+}
+
+TEST_F(Verdicts, AWholeRailThatIsSlowerThanItsTwinIsOneFinding) {
+  scan(on_switches(3, 2), [](auto& rail) { return rail.from_port == "mlx1" ? 1 : 10; });
+  EXPECT_THAT(findings(), ElementsAre("slow-rail "));
+  EXPECT_THAT(diagnosis.findings.front().message, HasSubstr("no link of 10.2.0.0/16"));
+}
+
+TEST_F(Verdicts, ATestThatTheBaselineLacksIsNamed) {
+  scan(
+      on_switches(3), [](auto&) { return 10; }, 0.1, 10);
+  diagnosis.baseline_path = "old.json";
+  diagnosis.tests.emplace_back(TestRun{&test_named("allgather")}).measurements = {{}};
+  EXPECT_THAT(findings(), ElementsAre("baseline-unused "));
+  EXPECT_EQ(diagnosis.findings.front().message, "no rate of allgather has its like in old.json");
+}
+
+Diagnosis three_hosts() {
+  Diagnosis diagnosis;
+  diagnosis.nodes = nodes(3);
+  for (Node& node : diagnosis.nodes) node.host.name = fmt::format("h{}", node.ranks.front());
+  return diagnosis;
+}
+
+TEST(Incidents, ItTakesTwoHostsToBlameAThirdForACut) {
+  const Error cut = {RW_ERROR_LINK, "", {0, 1}};
+  EXPECT_THAT(describe_failure(three_hosts(), cut, {1}, {0}).hosts, ElementsAre("h0", "h1"));
+  EXPECT_THAT(describe_failure(three_hosts(), cut, {1}, {0, 2}).hosts, ElementsAre("h1"));
+}
+
+TEST(NodeLists, UseTheLaunchersNames) {
+  Diagnosis diagnosis = three_hosts();
+  diagnosis.expected_hosts = {"node1", "node2", "node3", "node4"};
+  diagnosis.findings = {{"dead-rank", Level::kFail, {"h1", "node4"}, "", ""}};
+  EXPECT_THAT(judge_nodes(diagnosis, true).passing, ElementsAre("node1", "node3"));
+  EXPECT_THAT(judge_nodes(diagnosis, true).failing, ElementsAre("node2", "node4"));
 }
 
 TEST_F(Verdicts, OnARingOneCableIsALinkAndBothAreANode) {

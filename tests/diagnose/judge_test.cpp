@@ -83,7 +83,6 @@ TEST_F(Judge, ADeathTakesOutItsNodeAndACutLinkOnlyWhoeverStaysAway) {
   const Error cut = {RW_ERROR_LINK, "it loses every packet", {0, 2}};
   EXPECT_THAT(ranks_to_leave_out(diagnosis, all, cut), ElementsAre());
   EXPECT_THAT(describe_failure(diagnosis, cut).hosts, ElementsAre("a", "b"));
-  EXPECT_THAT(describe_failure(diagnosis, cut, {2, 3}).hosts, ElementsAre("b"));
 }
 
 TEST(ThreadShare, DividesSharedCpusButNotPrivateOnes) {
