@@ -1,7 +1,9 @@
-// Times Rankwire's all-reduce and MPI's in the same processes. race.py builds this once for each MPI and reads its
-// output: one line for each size and contender, with the microseconds per call of every batch.
+// Times one of Rankwire's collectives and MPI's in the same processes. race.py builds this once for each MPI and reads
+// its output: one line for each size and contender, with the microseconds per call of every batch.
 //
-//   race pinned|floating BYTES...
+//   race pinned|floating all_reduce|all_gather|reduce_scatter|broadcast|all_to_all BYTES...
+//
+// BYTES is the size of the larger buffer. Pinned ranks, of which there must be two, also time the machine's floor.
 #include <mpi.h>
 #include <sched.h>
 
@@ -11,8 +13,11 @@
 #include <cstdlib>
 #include <functional>
 #include <rankwire/rankwire.hpp>
+#include <span>
 #include <string>
 #include <vector>
+
+#include "floor.hpp"
 
 namespace {
 
@@ -21,8 +26,7 @@ constexpr double kBatchMicroseconds = 5000;
 
 struct Contender {
   const char* name;
-  float* in;
-  float* out;  ///< Null if the result is not an f32 sum.
+  std::span<float> out;  ///< Checked after each batch, unless it is empty.
   std::function<void(int calls)> run;
   int calls = 2;
   std::vector<double> microseconds = {};
@@ -35,10 +39,10 @@ struct Contender {
 }
 
 template <class Call>
-Contender contender(const char* name, float* in, float* out, std::size_t count, Call call) {
-  return {name, in, out, [=](int calls) {
+Contender contender(const char* name, std::span<float> in, std::span<float> out, Call call) {
+  return {name, out, [=](int calls) mutable {
             for (int left = calls; left > 0; --left) {
-              rewrite(in, count, static_cast<float>(left));
+              rewrite(in.data(), in.size(), static_cast<float>(left));
               call();
             }
           }};
@@ -54,45 +58,130 @@ double time_batch(const Contender& contender) {
   return microseconds / contender.calls;
 }
 
-void race(rankwire::Comm& comm, std::size_t bytes) {
-  const std::size_t count = bytes / sizeof(float);
+struct Buffers {
   using Memory = std::unique_ptr<float, decltype(&std::free)>;
-  const auto allocate = [&] {
-    return Memory(static_cast<float*>(std::aligned_alloc(4096, (bytes / 4096 + 1) * 4096)), std::free);
-  };
-  const Memory ordinary_in = allocate();
-  const Memory ordinary_out = allocate();
-  const rankwire::Buffer shared_in = comm.alloc(bytes);
-  const rankwire::Buffer shared_out = comm.alloc(bytes);
-  float* const in = ordinary_in.get();
-  float* const out = ordinary_out.get();
-  auto* const alloc_in = shared_in.data<float>();
-  auto* const alloc_out = shared_out.data<float>();
 
-  std::vector<Contender> contenders = {
-      contender("rewrite", in, nullptr, count, [] {}),
-      contender("mpi", in, out, count,
-                [=] { MPI_Allreduce(in, out, static_cast<int>(count), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD); }),
-      contender("f32", in, out, count, [=, &comm] { comm.all_reduce(in, out, count); }),
-      contender("bf16", in, nullptr, count, [=, &comm] { comm.all_reduce(in, out, 2 * count, RW_BF16, RW_SUM); }),
-      contender("rewrite_alloc", alloc_in, nullptr, count, [] {}),
-      contender("f32_alloc", alloc_in, alloc_out, count, [=, &comm] { comm.all_reduce(alloc_in, alloc_out, count); }),
-      contender("bf16_alloc", alloc_in, nullptr, count,
-                [=, &comm] { comm.all_reduce(alloc_in, alloc_out, 2 * count, RW_BF16, RW_SUM); }),
+  Buffers(rankwire::Comm& comm, std::size_t bytes)
+      : count(bytes / sizeof(float)),
+        in(allocate(bytes)),
+        out(allocate(bytes)),
+        shared_in(comm.alloc(bytes)),
+        shared_out(comm.alloc(bytes)) {}
+
+  static Memory allocate(std::size_t bytes) {
+    return {static_cast<float*>(std::aligned_alloc(4096, (bytes / 4096 + 1) * 4096)), std::free};
+  }
+
+  std::size_t count;
+  Memory in;
+  Memory out;
+  rankwire::Buffer shared_in;
+  rankwire::Buffer shared_out;
+};
+
+std::vector<Contender> all_reduces(rankwire::Comm& comm, const Buffers& buffers) {
+  const std::size_t count = buffers.count;
+  const auto sum = [&](std::span<float> in, std::span<float> out, rw_dtype type) {
+    const std::size_t elements = type == RW_BF16 ? 2 * count : count;
+    return [=, &comm] { comm.all_reduce(in.data(), out.data(), elements, type, RW_SUM); };
   };
+  const std::span in(buffers.in.get(), count);
+  const std::span out(buffers.out.get(), count);
+  const std::span alloc_in(buffers.shared_in.data<float>(), count);
+  const std::span alloc_out(buffers.shared_out.data<float>(), count);
+  return {
+      contender("rewrite", in, {}, [] {}),
+      contender(
+          "mpi", in, out,
+          [=] { MPI_Allreduce(in.data(), out.data(), static_cast<int>(count), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD); }),
+      contender("f32", in, out, sum(in, out, RW_F32)),
+      contender("bf16", in, {}, sum(in, out, RW_BF16)),
+      contender("rewrite_alloc", alloc_in, {}, [] {}),
+      contender("f32_alloc", alloc_in, alloc_out, sum(alloc_in, alloc_out, RW_F32)),
+      contender("bf16_alloc", alloc_in, {}, sum(alloc_in, alloc_out, RW_BF16)),
+  };
+}
+
+std::vector<Contender> others(rankwire::Comm& comm, const std::string& collective, const Buffers& buffers) {
+  float* const in = buffers.in.get();
+  float* const out = buffers.out.get();
+  const auto whole = static_cast<int>(buffers.count);
+  const int part = whole / comm.size();
+  const auto race_of = [&](int in_count, int out_count, auto theirs, auto ours) {
+    const std::span input(in, in_count);
+    const std::span output(out, out_count);
+    return std::vector{contender("rewrite", input, {}, [] {}), contender("mpi", input, output, theirs),
+                       contender("f32", input, output, ours)};
+  };
+  if (collective == "all_gather") {
+    return race_of(
+        part, whole, [=] { MPI_Allgather(in, part, MPI_FLOAT, out, part, MPI_FLOAT, MPI_COMM_WORLD); },
+        [=, &comm] { comm.all_gather(in, out, part, RW_F32); });
+  }
+  if (collective == "reduce_scatter") {
+    return race_of(
+        whole, part, [=] { MPI_Reduce_scatter_block(in, out, part, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD); },
+        [=, &comm] { comm.reduce_scatter(in, out, part, RW_F32, RW_SUM); });
+  }
+  if (collective == "all_to_all") {
+    return race_of(
+        whole, whole, [=] { MPI_Alltoall(in, part, MPI_FLOAT, out, part, MPI_FLOAT, MPI_COMM_WORLD); },
+        [=, &comm] { comm.all_to_all(in, out, part, RW_F32); });
+  }
+  if (collective != "broadcast") throw std::runtime_error("there is no race of " + collective);
+  // Each rank is the root once in a call, so that no root can run ahead of its receivers.
+  const auto from_each_root = [=, &comm](auto broadcast) {
+    return [=, &comm] {
+      for (int root = 0; root < comm.size(); ++root) broadcast(root == comm.rank() ? in : out, root);
+    };
+  };
+  return race_of(
+      whole, whole,
+      from_each_root([=](float* data, int root) { MPI_Bcast(data, whole, MPI_FLOAT, root, MPI_COMM_WORLD); }),
+      from_each_root([=, &comm](float* data, int root) { comm.broadcast(data, data, whole, RW_F32, root); }));
+}
+
+void add_floors(std::vector<Contender>& contenders, Floor& floor, const Buffers& buffers) {
+  float* const out = buffers.out.get();
+  const std::span shared(floor.shared(), floor.count());
+  contenders.push_back(contender("rewrite_nothing", {}, {}, [] {}));
+  contenders.push_back(contender("line", {}, {}, [&] { floor.exchange_line(); }));
+  contenders.push_back(contender("rewrite_shared", shared, {}, [] {}));
+  contenders.push_back(contender("copy", shared, {}, [&floor, out] { floor.copy_between_cores(out); }));
+  int is_allowed = floor.copy_through_kernel(out) ? 1 : 0;
+  MPI_Allreduce(MPI_IN_PLACE, &is_allowed, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+  if (is_allowed == 0) return;
+  const std::span in(buffers.in.get(), floor.count());
+  contenders.push_back(contender("rewrite", in, {}, [] {}));
+  contenders.push_back(contender("kernel", in, {}, [&floor, out] { floor.copy_through_kernel(out); }));
+}
+
+void time_batches(std::vector<Contender>& contenders, float expected) {
   for (int batch = -3; batch < kBatches; ++batch) {
     for (Contender& contender : contenders) {
-      if (contender.out != nullptr) std::fill_n(contender.out, count, 0.0F);
+      std::ranges::fill(contender.out, 0.0F);
       const double microseconds = time_batch(contender);
       if (batch < 0) contender.calls = static_cast<int>(std::clamp(kBatchMicroseconds / microseconds, 3.0, 1e5));
       if (batch >= 0) contender.microseconds.push_back(microseconds);
-      const auto sum = static_cast<float>(comm.size());  // the last call's inputs were all 1
-      if (contender.out != nullptr &&
-          std::count(contender.out, contender.out + count, sum) != static_cast<long>(count)) {
-        throw std::runtime_error(std::string(contender.name) + " gave a wrong sum");
+      if (std::ranges::count(contender.out, expected) != std::ssize(contender.out)) {
+        throw std::runtime_error(std::string(contender.name) + " gave a wrong result");
       }
     }
   }
+}
+
+void race(rankwire::Comm& comm, const std::string& collective, std::size_t bytes, bool with_floors) {
+  const Buffers buffers(comm, bytes);
+  std::vector<Contender> contenders =
+      collective == "all_reduce" ? all_reduces(comm, buffers) : others(comm, collective, buffers);
+  std::optional<Floor> floor;
+  if (with_floors) {
+    // What must reach each core.
+    const bool moves_all = collective == "all_reduce" || collective == "broadcast";
+    add_floors(contenders, floor.emplace(moves_all ? bytes : bytes / 2, buffers.in.get()), buffers);
+  }
+  // The last call's inputs are all 1.
+  time_batches(contenders, collective.find("reduce") != std::string::npos ? static_cast<float>(comm.size()) : 1);
   if (comm.rank() != 0) return;
   for (const Contender& contender : contenders) {
     std::printf("race %zu %s", bytes, contender.name);
@@ -117,9 +206,10 @@ int main(int argc, char** argv) {
   try {
     int rank = 0;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    if (argc > 1 && argv[1] == std::string("pinned")) pin_to_nth_allowed_cpu(rank);
+    const bool is_pinned = argc > 1 && argv[1] == std::string("pinned");
+    if (is_pinned) pin_to_nth_allowed_cpu(rank);
     rankwire::Comm comm;
-    for (int i = 2; i < argc; ++i) race(comm, std::stoul(argv[i]));
+    for (int i = 3; i < argc; ++i) race(comm, argv[2], std::stoul(argv[i]), is_pinned);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "race: %s\n", error.what());
     MPI_Abort(MPI_COMM_WORLD, 1);

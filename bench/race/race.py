@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Races Rankwire's all-reduce against MPI, and prints the tables of docs/performance.md."""
+"""Races Rankwire's collectives against MPI, and prints the tables of docs/performance.md."""
 
 import argparse
 import os
@@ -25,6 +25,9 @@ TARGETS = {
     16 * MIB: (1.0, 1.7),
 }
 MOST_BF16_COST = 1.3
+OTHER_COLLECTIVES = ("all_gather", "reduce_scatter", "broadcast", "all_to_all")
+# Up to here a figure's floor is the exchange of one cache line; above, the copy of its bytes between cores.
+MOST_SMALL_BYTES = KIB
 PACKAGES = {"mpich": ["mpich>=5,<6"], "openmpi": ["openmpi>=5,<6", "ucc"]}
 
 # Nothing here may use a network other than loopback.
@@ -46,6 +49,7 @@ class Peer:
 MPICH = Peer("MPICH", "mpich")
 OPEN_MPI = Peer("Open MPI", "openmpi")
 UCC = Peer("Open MPI + UCC", "openmpi", "--mca coll_ucc_enable 1 --mca coll_ucc_priority 100")
+PEERS = (MPICH, OPEN_MPI, UCC)
 OPEN_MPI_TCP = Peer(
     "Open MPI", "openmpi", "--mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include lo -x RANKWIRE_TRANSPORT=tcp"
 )
@@ -84,10 +88,10 @@ class Track:
         subprocess.run([*command, "-lrankwire", "-lmpi"], check=True)
         return "-".join(next((prefix / "conda-meta").glob(f"{package}-*.json")).name.split("-")[:2])
 
-    def race(self, peer: Peer, ranks: int, sizes: Iterable[int]) -> dict[int, Batches]:
+    def race(self, peer: Peer, ranks: int, sizes: Iterable[int], call: str = "all_reduce") -> dict[int, Batches]:
         prefix = self.prefix(peer.package)
         command = [str(prefix / "bin/mpirun"), "-n", str(ranks), "--bind-to", "none", *peer.options.split()]
-        command += [str(prefix / "race"), "pinned" if ranks == 2 else "floating", *map(str, sizes)]
+        command += [str(prefix / "race"), "pinned" if ranks == 2 else "floating", call, *map(str, sizes)]
         results: dict[int, Batches] = {}
         for _ in range(self.runs):
             output = subprocess.check_output(command, env=os.environ | ENVIRONMENT, text=True, timeout=900)
@@ -125,20 +129,45 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
         print(f"| {' | '.join(row)} |", flush=True)
 
 
+def floor(batches: Batches, size: int) -> str:
+    return microseconds(batches, "line" if size <= MOST_SMALL_BYTES else "copy")
+
+
+def fastest_of(runs: dict[Peer, Batches]) -> Peer:
+    return min(runs, key=lambda peer: ratio(runs[peer], "mpi", "f32"))
+
+
 def shared_memory(track: Track) -> None:
-    results = {peer: track.race(peer, 2, TARGETS) for peer in (MPICH, OPEN_MPI, UCC)}
-    rows, bf16_rows = [], []
+    results = {peer: track.race(peer, 2, TARGETS) for peer in PEERS}
+    rows, bf16_rows, kernel_rows = [], [], []
     for size, targets in TARGETS.items():
         runs = {peer: by_size[size] for peer, by_size in results.items()}
-        fastest = min(runs, key=lambda peer: ratio(runs[peer], "mpi", "f32"))
+        fastest = fastest_of(runs)
         times = [microseconds(runs[fastest], name) for name in ("mpi", "f32", "f32_alloc")]
         gains = [min(ratio(run, "mpi", name) for run in runs.values()) for name in ("f32", "f32_alloc")]
-        rows.append([size_name(size), fastest.name, *times, *map(at_least, gains, targets)])
+        rows.append([size_name(size), fastest.name, *times, floor(runs[fastest], size), *map(at_least, gains, targets)])
+        if "kernel" in runs[fastest] and size > MOST_SMALL_BYTES:
+            kernel_rows.append([size_name(size), f"{median(ratio(run, 'kernel', 'f32') for run in runs.values()):.2f}"])
         costs = [median(ratio(run, f"bf16{kind}", f"f32{kind}") for run in runs.values()) for kind in ("", "_alloc")]
         bf16_rows.append([size_name(size), *(judged(cost, MOST_BF16_COST, cost <= MOST_BF16_COST) for cost in costs)])
-    header = ["Size", "Fastest peer", "Peer µs", "Ordinary µs", "`rw_alloc` µs", "Ordinary", "`rw_alloc`"]
+    header = ["Size", "Fastest peer", "Peer µs", "Ordinary µs", "`rw_alloc` µs", "Floor µs", "Ordinary", "`rw_alloc`"]
     print_table("Two ranks, shared memory: times as fast as the fastest peer (target)", header, rows)
     print_table("Time of bf16 over f32 for the same bytes (limit)", ["Size", "Ordinary", "`rw_alloc`"], bf16_rows)
+    print_table("Time of process_vm_readv alone over that of the ordinary all-reduce", ["Size", "Ratio"], kernel_rows)
+
+
+def other_collectives(track: Track) -> None:
+    rows = []
+    for call in OTHER_COLLECTIVES:
+        results = {peer: track.race(peer, 2, (8 * KIB, MIB), call) for peer in PEERS}
+        for size in (8 * KIB, MIB):
+            runs = {peer: by_size[size] for peer, by_size in results.items()}
+            fastest = fastest_of(runs)
+            batches = runs[fastest]
+            times = [microseconds(batches, "mpi"), microseconds(batches, "f32"), floor(batches, size)]
+            rows.append([call, size_name(size), fastest.name, *times, at_least(ratio(batches, "mpi", "f32"), 1)])
+    header = ["Collective", "Size", "Fastest peer", "Peer µs", "Rankwire µs", "Floor µs", "Times as fast (target)"]
+    print_table("The other collectives, two ranks on shared memory", header, rows)
 
 
 def against_open_mpi(track: Track, title: str, peer: Peer, rank_counts: Sequence[int], sizes: Sequence[int]) -> None:
@@ -158,6 +187,7 @@ def against_open_mpi(track: Track, title: str, peer: Peer, rank_counts: Sequence
 
 RACES: dict[str, Callable[[Track], None]] = {
     "shm": shared_memory,
+    "others": other_collectives,
     "tcp": lambda track: against_open_mpi(track, "TCP on loopback", OPEN_MPI_TCP, [2], [8 * KIB, 16 * MIB]),
     "crowded": lambda track: against_open_mpi(track, "More ranks than cores", OPEN_MPI_CROWDED, [4, 8], list(TARGETS)),
 }

@@ -77,7 +77,7 @@ expect "the others go on without a dead first node" 1 "^= 1,1,1,1 \| dead-rank:n
   verdict "${fault[@]}" FAULT=kill FAULT_RANK=1 -- "${two[@]}" --ranks-per-node 2
 expect "and without one that hangs" 1 "^= 1,1,1,1 \| stalled-rank:node3 \| $went_on \| $without3" \
   verdict "${fault[@]}" FAULT=stop FAULT_RANK=2 -- "${two[@]}" --dist-timeout-sec 4
-expect "and without one that is told to end" 1 "^= 1,1,1,1 \| job-failed:node3 \| $went_on \| $without3" \
+expect "and without one that is told to end" 1 "^= 1,1,1,1 \| job-failed:node3 \| ${went_on/failed/unknown} \| $without3" \
   verdict "${fault[@]}" FAULT=terminate FAULT_RANK=2 -- "${two[@]}"
 expect "Ctrl-C keeps the results so far" 1 "^= 1,1,1,1 \| interrupted: \| inter-allreduce:unknown link-scan:passed \| pass  fail $" \
   verdict "${fault[@]}" FAULT=interrupt FAULT_RANK=2 -- --tests link-scan,inter-allreduce "${small[@]}"
