@@ -8,16 +8,6 @@
 
 namespace rw {
 
-std::string show_ranges(const std::vector<int>& numbers) {
-  std::vector<std::string> ranges;
-  for (std::size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
-    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
-    ranges.push_back(first == last ? std::to_string(numbers[first])
-                                   : fmt::format("{}-{}", numbers[first], numbers[last]));
-  }
-  return fmt::format("{}", fmt::join(ranges, ","));
-}
-
 std::string show_sections(const Diagnosis& diagnosis) {
   std::string names;
   for (const Section section : diagnosis.sections) names += fmt::format(",{}", name_of(section));

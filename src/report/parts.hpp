@@ -4,13 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "base/ranges.hpp"
 #include "diagnose/diagnosis.hpp"
 #include "report/document.hpp"
 
 namespace rw {
-
-/// Ascending numbers as "0-3,8".
-std::string show_ranges(const std::vector<int>& numbers);
 
 /// "host,gpu,network", or "none".
 std::string show_sections(const Diagnosis& diagnosis);

@@ -1,28 +1,19 @@
 #include "topology/rdma_details.hpp"
 
-#include <arpa/inet.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 
+#include "topology/gid_table.hpp"
+
 namespace rw {
 namespace {
-
-/// Empty for a slot that is unused: all zeros, or on InfiniBand only a subnet prefix.
-std::string address_of(const std::string& gid) {
-  in6_addr address{};
-  if (::inet_pton(AF_INET6, gid.c_str(), &address) != 1) return "";
-  if (gid.ends_with("0000:0000:0000:0000") && !gid.starts_with("0000:0000:0000:0000:0000:ffff")) return "";
-  char text[INET6_ADDRSTRLEN] = {};
-  if (IN6_IS_ADDR_V4MAPPED(&address)) return ::inet_ntop(AF_INET, address.s6_addr + 12, text, sizeof text);
-  return ::inet_ntop(AF_INET6, &address, text, sizeof text);
-}
 
 std::vector<GidSlot> read_gids(const SystemRoot& root, const std::string& port) {
   std::vector<GidSlot> gids;
   for (const std::string& index : root.list(port + "/gids")) {
     GidSlot slot = {static_cast<int>(leading_number(index).value_or(0)),
-                    address_of(root.text(fmt::format("{}/gids/{}", port, index)))};
+                    gid_address(root.text(fmt::format("{}/gids/{}", port, index)))};
     if (slot.address.empty()) continue;
     const std::string type = root.text(fmt::format("{}/gid_attrs/types/{}", port, index));
     if (!type.empty()) slot.is_roce_v2 = type == "RoCE v2";

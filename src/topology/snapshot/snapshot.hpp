@@ -1,0 +1,37 @@
+// One machine's facts in a file, for `topo` to show and `plan` to replay. docs/topo.md describes the format.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/status.hpp"
+#include "topology/gid_table.hpp"
+#include "topology/machine.hpp"
+#include "topology/network.hpp"
+#include "topology/origin.hpp"
+#include "topology/visible_gpus.hpp"
+
+namespace rw {
+
+/// It rises only when a key changes its meaning. Readers skip keys that they do not know.
+inline constexpr int kSnapshotVersion = 1;
+inline constexpr const char* kSnapshotFormat = "rankwire-snapshot";
+
+struct Snapshot {
+  Machine machine;
+  VisibleGpus visible = {};
+  NetworkFacts network = {};            ///< All that the planner needs. A paste has none.
+  std::vector<GidTable> gid_tables = {};
+  Origin origin = {};
+  bool is_redacted = false;
+};
+
+std::string write_snapshot(Snapshot snapshot);
+
+bool holds_snapshot(std::string_view text);
+
+/// There may be other text around it, if that has no braces. `file` is for errors.
+Result<Snapshot> read_snapshot(const std::string& file, std::string_view text);
+
+}  // namespace rw
