@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for some purposes.
-#   install-packages.sh build|test|bench|cluster|launchers|arm|lint...
+#   install-packages.sh build|test|bench|cluster|launchers|fuzz|arm|lint...
 set -euo pipefail
 
 declare -A packages=(
   [build]="g++ make cmake pkg-config libfmt-dev libhwy-dev libhwloc-dev libcli11-dev nlohmann-json3-dev libopenblas0
-    libibverbs-dev libsodium-dev libcairo2-dev fonts-dejavu-core"
+    libibverbs-dev libsodium-dev libpugixml-dev libcairo2-dev fonts-dejavu-core"
   [test]="libgtest-dev libgmock-dev librapidcheck-dev iproute2 poppler-utils"
   [bench]="python3 iproute2 iperf3"
   [cluster]="iproute2 procps munge slurmctld slurmd slurm-client
     qemu-system-x86 busybox-static cpio kmod xz-utils zstd ibverbs-providers"
+  [fuzz]="clang libclang-rt-dev"
   [arm]="g++-aarch64-linux-gnu qemu-user"
   [launchers]="openmpi-bin mpich python3-torch"
   [lint]="git clang-format clang-tidy shellcheck python3-venv libopenmpi-dev"

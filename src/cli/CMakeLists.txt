@@ -3,7 +3,8 @@ find_package(CLI11 2.1 REQUIRED)
 rankwire_layer(cli
   SOURCES arguments.cpp bench.cpp bench_flags.cpp local_job.cpp lookout.cpp plan.cpp preflight.cpp preflight_rank.cpp
           rank_process.cpp role.cpp roster.cpp run.cpp smoke.cpp smoke_launch.cpp topo.cpp
-  USES rw_smoke_report rw_smoke_screen rw_report rw_diagnose_measure rw_control CLI11::CLI11)
+  USES rw_smoke_report rw_smoke_screen rw_report rw_diagnose_measure rw_control rw_topology_files rw_live_network
+       CLI11::CLI11)
 set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O1)  # runs once, and is slow to optimise
 
 add_executable(rankwire_program main.cpp)

@@ -214,9 +214,14 @@ CLI::App* add_bench(CLI::App& parent, BenchCommand& command) {
   return app.footer(std::string("Example: rankwire bench all-gather -b 8 -e 16M -f 2 -d bfloat16\n") + kExitStatuses);
 }
 
+CLI::Option* add_files(CLI::App& app, const char* name, std::vector<std::string>& files, const char* help) {
+  return app.add_option(name, files, help)->type_name("FILE")->take_all();
+}
+
 CLI::App* add_plan(CLI::App& parent, PlanCommand& command) {
   CLI::App& app =
       *parent.add_subcommand("plan", "Prove a job's links, and show its cables and routes with the reason for each");
+  add_files(app, "snapshots", command.snapshots, "Plan from one file of topo --save for each host, and start nothing");
   app.add_flag("--json", command.json, "Print JSON instead of tables");
   add_ranks_per_node(app, command.ranks_per_node);
   return app.footer(std::string("Start it on every host, as you would the job. Example: srun -N4 rankwire plan\n") +
@@ -224,10 +229,45 @@ CLI::App* add_plan(CLI::App& parent, PlanCommand& command) {
 }
 
 CLI::App* add_topo(CLI::App& parent, TopoCommand& command) {
-  CLI::App& app = *parent.add_subcommand("topo", "Show how this machine's GPUs and NICs are wired");
-  app.add_flag("--probe", command.probe, "Test and time each pair of visible GPUs, by copy and by kernel store");
+  CLI::App& app =
+      *parent.add_subcommand("topo", "Show how this machine, or a pasted one, is wired, and what is safe on it");
+  CLI::Option* const files = add_files(app, "files", command.files,
+                                       "Output of nvidia-smi topo, rocm-smi --showtopo, show_gids or ibdev2netdev,\n"
+                                       "NCCL's or hwloc's XML, or a snapshot; - is standard input");
+  CLI::Option* const gpus =
+      add_optional(app, "--gpus", command.gpus, "LIST", "Say whether a direct all-reduce is safe on these");
+  CLI::Option* const pick =
+      add_optional(app, "--pick", command.pick, "N", "Choose the best set of so many GPUs")->check(from_to(1));
+  CLI::Option* const probe =
+      app.add_flag("--probe", command.probe, "Test and time each pair of visible GPUs, by copy and by kernel store")
+          ->excludes(files);
   app.add_flag("--json", command.json, "Print JSON instead of tables");
-  return app.footer(std::string("Example: CUDA_VISIBLE_DEVICES=0,1,2,3 rankwire topo --probe\n") + kExitStatuses);
+  CLI::Option* const svg =
+      add_optional(app, "--svg", command.svg, "[NAME.svg]", "Draw the machine, on standard output or in that file")
+          ->expected(0, 1);
+  CLI::Option* const save = add_optional(app, "--save", command.save, "FILE", "Write a snapshot; - is standard output");
+  CLI::Option* const redact =
+      app.add_flag("--redact", command.redact, "Leave out names and serials, and disguise addresses")->excludes(probe);
+  app.add_option("--redact-key", command.redact_key, "A secret for the disguise, the same on all hosts")
+      ->type_name("TEXT")
+      ->needs(redact);
+  app.add_flag("--diff", command.diff, "Compare two files; the exit status is 1 if they differ")
+      ->excludes(gpus, pick, probe, svg, save, redact);
+  return app.footer(std::string("Example: nvidia-smi topo -m | rankwire topo - --pick 4\n") + kExitStatuses);
+}
+
+/// Gives what is wrong, if anything.
+const char* complete_topo(TopoCommand& command) {
+  // In "--svg paste.txt" the file is the input, and must not be overwritten.
+  if (command.svg && !command.svg->ends_with(".svg")) {
+    const std::string word = std::exchange(*command.svg, "-");
+    if (!word.empty() && (word != "-" || command.files.empty())) command.files.push_back(word);
+  }
+  if (command.diff && command.files.size() != 2) return "--diff takes two files";
+  if (command.probe && !command.files.empty()) return "--probe tests this machine, and takes no file";
+  if (command.save == "") return "--save needs the name of a file";
+  const int printers = (command.json ? 1 : 0) + (command.svg == "-" ? 1 : 0) + (command.save == "-" ? 1 : 0);
+  return printers > 1 ? "only one of --json, --svg and --save can use standard output" : nullptr;
 }
 
 CLI::App* add_run(CLI::App& parent, RunCommand& command) {
@@ -297,7 +337,10 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
   if (smoke_app->parsed()) return smoke;
   if (bench_app->parsed()) return bench;
   if (plan_app->parsed()) return plan;
-  if (topo_app->parsed()) return topo;
+  if (topo_app->parsed()) {
+    if (const char* problem = complete_topo(topo)) return refuse(problem);
+    return topo;
+  }
   if (!run_app->parsed()) return refuse("name a command: preflight, smoke, plan, topo, bench or run");
   if (run.program.empty()) return refuse("name the program to start: rankwire run -n N -- PROGRAM");
   return run;

@@ -54,14 +54,23 @@ struct SmokeCommand {
 };
 
 struct PlanCommand {
+  std::vector<std::string> snapshots;
   bool json = false;
   std::optional<int> ranks_per_node;
   std::vector<std::string> arguments;
 };
 
 struct TopoCommand {
+  std::vector<std::string> files;  ///< None for this machine.
   bool json = false;
   bool probe = false;
+  bool diff = false;
+  std::optional<std::string> gpus;
+  std::optional<int> pick;
+  std::optional<std::string> svg;  ///< A path, as is the next. "-" is standard output.
+  std::optional<std::string> save;
+  bool redact = false;
+  std::string redact_key;
 };
 
 /// Parsing has said all there is to say: help, the version or a usage error.

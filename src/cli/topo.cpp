@@ -1,13 +1,20 @@
 #include "diagnose/topo.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/settings.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "diagnose/topo_probe.hpp"
+#include "report/diff_report.hpp"
+#include "report/files.hpp"
+#include "report/machine_drawing.hpp"
 #include "report/topo_report.hpp"
-#include "topology/host_machine.hpp"
+#include "topology/live_network.hpp"
+#include "topology/paste/paste.hpp"
+#include "topology/snapshot/live.hpp"
+#include "topology/snapshot/redact.hpp"
 
 namespace rw {
 namespace {
@@ -29,22 +36,67 @@ bool is_worth_starting_cuda(const Topo& topo) {
          std::ranges::count(topo.machine.gpus, GpuState::kLost, &MachineGpu::state) == 0;
 }
 
+Result<Topo> survey_this_machine(const TopoCommand& command) {
+  RW_TRY(read_settings(nullptr, process_environment).status());
+  const HostFacts host = read_host();
+  Topo topo = {snapshot_of(host), host.cuda_variables};
+  if (command.save && host.verbs.outcome != VerbsTrial::Outcome::kHung) topo.network = live_network();
+  const Status cuda = command.probe || is_worth_starting_cuda(topo) ? consult_cuda(topo) : Status();
+  if (command.probe) topo.probe = {cuda, cuda.ok() ? probe_pairs(*topo.visible.gpus) : std::vector<ProbedPair>()};
+  return topo;
+}
+
+Result<Topo> read_files(const TopoCommand& command) {
+  RW_ASSIGN(Snapshot facts, load_pastes(command.files));
+  return Topo{std::move(facts)};
+}
+
+Status write_output(const std::string& path, const std::string& contents) {
+  if (path == "-") {
+    write_now(stdout, contents);
+    return {};
+  }
+  // The rename would put a file in the place of a device.
+  std::error_code ignored;
+  if (std::filesystem::is_other(path, ignored)) {
+    return invalid_argument("cannot write {}: it is no regular file; - is standard output", path);
+  }
+  return write_whole_file(path, contents);
+}
+
+Result<int> describe_machine(const TopoCommand& command) {
+  RW_ASSIGN(Topo topo, command.files.empty() ? survey_this_machine(command) : read_files(command));
+  if (command.redact) {
+    RW_ASSIGN(Snapshot redacted, redact(topo, command.redact_key));
+    topo = {std::move(redacted)};
+  }
+  RW_TRY(answer_questions(topo, command.gpus, command.pick));
+  topo.findings = judge_topo(topo);
+
+  if (command.save) RW_TRY(write_output(*command.save, write_snapshot(topo)));
+  if (command.svg) RW_TRY(write_output(*command.svg, render_svg(draw_machine(topo.machine))));
+  if (command.save != "-" && command.svg != "-") {
+    write_now(stdout, command.json ? topo_json_report(topo) : render_terminal(topo_report(topo)));
+  }
+  if (worst_level(topo.findings) == Level::kFail) return kExitFailed;
+  return probe_could_not_run(topo) ? kExitCouldNotRun : kExitPassed;
+}
+
+Result<int> compare_machines(const TopoCommand& command) {
+  const std::span files(command.files);
+  RW_ASSIGN(Snapshot first, load_pastes(files.first(1)));
+  RW_ASSIGN(Snapshot second, load_pastes(files.last(1)));
+  const std::vector<Difference> differences = compare(std::move(first), std::move(second));
+  write_now(stdout, command.json ? diff_json_report(differences)
+                                 : render_terminal(diff_report(files[0], files[1], differences)));
+  return differences.empty() ? kExitPassed : kExitFailed;
+}
+
 }  // namespace
 
 int execute(const TopoCommand& command) {
-  const Result<Settings> settings = read_settings(nullptr, process_environment);
-  if (!settings.ok()) return kConsole.fail(settings.status(), kExitCouldNotRun);
-
-  const HostFacts host = read_host();
-  Topo topo = {machine_of(host), host.cuda_variables};
-  topo.visible = visible_gpus(topo.machine, topo.variables);
-  const Status cuda = command.probe || is_worth_starting_cuda(topo) ? consult_cuda(topo) : Status();
-  if (command.probe) topo.probe = {cuda, cuda.ok() ? probe_pairs(*topo.visible.gpus) : std::vector<ProbedPair>()};
-  topo.findings = judge_topo(topo);
-
-  write_now(stdout, command.json ? topo_json_report(topo) : render_terminal(topo_report(topo)));
-  if (worst_level(topo.findings) == Level::kFail) return kExitFailed;
-  return probe_could_not_run(topo) ? kExitCouldNotRun : kExitPassed;
+  const Result<int> status = command.diff ? compare_machines(command) : describe_machine(command);
+  return status.ok() ? *status : kConsole.fail(status.status(), kExitCouldNotRun);
 }
 
 }  // namespace rw

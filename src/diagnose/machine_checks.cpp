@@ -157,11 +157,11 @@ Ruling check_xgmi(const Machine& machine, const VisibleGpus& visible) {
   }
   if (machine.xgmi_pairs().empty()) return Ruling::passed("no two GPUs are joined by XGMI");
   for (const auto& [a, b] : pairs_of(visible.gpus.value_or(std::vector<int>()))) {
-    if (machine.path(a, b).xgmi == true) continue;
+    if (machine.path(a, b).xgmi != false) continue;
     return {Outcome::kPassed, fmt::format("there is no XGMI between GPU {} and GPU {}", a, b), "partial-xgmi",
             "For the fastest collectives, choose GPUs that rankwire topo shows as joined."};
   }
-  return Ruling::passed("XGMI joins every pair of visible GPUs");
+  return Ruling::passed("no pair of visible GPUs is known to lack XGMI");
 }
 
 }  // namespace

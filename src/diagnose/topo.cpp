@@ -1,6 +1,7 @@
 #include "diagnose/topo.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "diagnose/machine_checks.hpp"
 
@@ -36,19 +37,98 @@ Ruling judge_probe_start(const Topo& topo) {
           "not-probed", "The test needs a GPU that CUDA can use, and a build that was made with nvcc."};
 }
 
+/// A GPU is visible once for each of its MIG instances.
+std::vector<int> gpus_in_question(const Topo& topo) {
+  if (topo.asked_gpus) return *topo.asked_gpus;
+  std::vector<int> gpus = topo.machine.every_gpu();
+  if (topo.visible.gpus) std::erase_if(gpus, [&](int gpu) { return std::ranges::count(*topo.visible.gpus, gpu) == 0; });
+  return gpus;
+}
+
+Rulings check_gids(const Topo& topo) {
+  std::vector<std::string> only_v1;
+  std::vector<std::string> places;
+  std::set<int> indices;
+  for (const MachineNic& nic : topo.machine.nics) {
+    const std::optional<GidChoice> choice = gid_of(topo, nic);
+    if (!choice || !choice->slot || nic.kind != "RoCE" || nic.up == false) continue;
+    const GidSlot& slot = *choice->slot;
+    if (slot.is_roce_v2 == false) only_v1.push_back(nic.name);
+    if (slot.is_link_local()) continue;
+    indices.insert(slot.index);
+    places.push_back(fmt::format("{} on {}", slot.index, nic.name));
+  }
+  Rulings rulings;
+  if (!only_v1.empty()) {
+    rulings.push_back({"roce-version", Ruling::warned("no-roce-v2", "there is no RoCE v2 GID on " + listed(only_v1),
+                                                      "Rankwire uses TCP there. For NCCL, keep all hosts on one "
+                                                      "layer-2 network, and pin no index that the table lacks.")});
+  }
+  if (indices.size() > 1) {
+    rulings.push_back({"gid-index",
+                       {Outcome::kPassed, "no one GID index suits every port: it is " + listed(places),
+                        "gid-indices-differ", "Leave NCCL_IB_GID_INDEX unset, so that NCCL finds each."}});
+  }
+  return rulings;
+}
+
 }  // namespace
+
+Status answer_questions(Topo& topo, const std::optional<std::string>& gpus, std::optional<int> pick) {
+  if (gpus) {
+    RW_ASSIGN(topo.asked_gpus, parse_gpus(topo.machine, *gpus));
+  }
+  const std::vector<int> set = gpus_in_question(topo);
+  if (gpus || set.size() > 1) topo.all_reduce = judge_set(topo.machine, set);
+  if (pick) {
+    RW_ASSIGN(topo.pick, pick_gpus(topo.machine, set, *pick));
+  }
+  return {};
+}
+
+std::string select_gpus(const Topo& topo, const std::vector<int>& gpus) {
+  const Machine& machine = topo.machine;
+  const auto upsets_numbers = [](const MachineGpu& gpu) { return gpu.state != GpuState::kPresent || gpu.mig == true; };
+  if (!machine.uses_rocm && std::ranges::any_of(machine.gpus, upsets_numbers))
+    return visible_devices_value(machine, gpus);
+  std::vector<int> numbers = gpus;
+  for (int& gpu : numbers) {
+    gpu = machine.gpus[gpu].rocm_index.value_or(topo.origin.gpu_numbers.empty() ? gpu : topo.origin.gpu_numbers[gpu]);
+  }
+  return listed(numbers, ",");
+}
+
+std::optional<GidChoice> gid_of(const Topo& topo, const MachineNic& nic) {
+  const auto table = std::ranges::find(topo.gid_tables, nic.name, &GidTable::nic);
+  if (table == topo.gid_tables.end()) return std::nullopt;
+  return choose_gid(*table, nic.kind == "InfiniBand");
+}
 
 std::vector<Finding> judge_topo(const Topo& topo) {
   const Machine& machine = topo.machine;
   std::vector<Finding> findings;
   const auto note = [&](const Ruling& ruling) {
-    if (auto finding = ruling.finding(machine.host)) findings.push_back(std::move(*finding));
+    std::optional<Finding> finding = ruling.finding(machine.host);
+    if (!finding) return;
+    if (machine.host.empty()) finding->hosts.clear();
+    // The rules do not know the numbers that the machine has for these GPUs.
+    if (finding->code == "partial-nvlink" && !topo.origin.gpu_numbers.empty()) {
+      finding->remedy = "Do not force an all-reduce that needs NVLink between all of them. --pick gives a better set.";
+    }
+    findings.push_back(std::move(*finding));
   };
   if (machine.gpus.empty() && machine.lists_every_gpu) {
     note({Outcome::kSkipped, "no GPU was found", "no-gpu",
           "None is needed for a job on CPUs. Otherwise check that this is the intended host."});
   }
-  for (const NamedRuling& each : check_machine(machine, topo.visible)) note(each.ruling);
+  if (!topo.origin.gaps.empty()) {
+    note(Ruling::warned("incomplete-input", "the input is incomplete: " + listed(topo.origin.gaps, "; "),
+                        "Ask for the whole output. What is missing is shown as unknown."));
+  }
+  VisibleGpus job = topo.visible;
+  if (topo.asked_gpus) job = {topo.asked_gpus};
+  for (const NamedRuling& each : check_machine(machine, job)) note(each.ruling);
+  for (const NamedRuling& each : check_gids(topo)) note(each.ruling);
   if (topo.probe) {
     if (!topo.probe->start.ok()) note(judge_probe_start(topo));
     for (const ProbedPair& pair : topo.probe->pairs) note(judge_pair(machine, pair));

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "diagnose/finding.hpp"
-#include "topology/machine.hpp"
-#include "topology/visible_gpus.hpp"
+#include "diagnose/gpu_sets.hpp"
+#include "topology/snapshot/snapshot.hpp"
 
 namespace rw {
 
@@ -26,13 +26,25 @@ struct TopoProbe {
   std::vector<ProbedPair> pairs;
 };
 
-struct Topo {
-  Machine machine;
+struct Topo : Snapshot {
   CudaVariables variables = {};
-  VisibleGpus visible = {};
   std::optional<TopoProbe> probe = {};
+  std::optional<std::vector<int>> asked_gpus = {};
+  std::optional<SetVerdict> all_reduce = {};  ///< On the GPUs that were asked about, or else on the visible ones.
+  std::optional<Pick> pick = {};
   std::vector<Finding> findings = {};
+
+  bool is_from_files() const { return !origin.formats.empty(); }
 };
+
+/// Takes the values of --gpus and --pick. Fails if the machine lacks the GPUs.
+Status answer_questions(Topo& topo, const std::optional<std::string>& gpus, std::optional<int> pick);
+
+/// A value for CUDA_VISIBLE_DEVICES: numbers, unless they would mean other GPUs to a job.
+std::string select_gpus(const Topo& topo, const std::vector<int>& gpus);
+
+/// Empty if its GID table is not known.
+std::optional<GidChoice> gid_of(const Topo& topo, const MachineNic& nic);
 
 /// The worst first.
 std::vector<Finding> judge_topo(const Topo& topo);

@@ -2,7 +2,9 @@
 
 #include <array>
 
+#include "report/topo_answers.hpp"
 #include "report/topo_report.hpp"
+#include "topology/islands.hpp"
 #include "topology/pair_transport.hpp"
 
 namespace rw {
@@ -89,6 +91,37 @@ Json probed_pair_json(const ProbedPair& pair) {
           {"measured_latency_us", or_null(pair.latency_us)}};
 }
 
+Json verdict_json(const Topo& topo, const SetVerdict& verdict) {
+  return {{"gpus", verdict.gpus},
+          {"safe", or_null(verdict.is_safe)},
+          {"reason", verdict.reason},
+          {"pair", or_null(verdict.culprit)},
+          {"cuda_visible_devices", select_gpus(topo, verdict.gpus)},
+          {"verify_with", verifying_command(topo, verdict.gpus)}};
+}
+
+Json gid_json(const std::optional<GidChoice>& choice) {
+  if (!choice) return {};
+  const std::optional<GidSlot>& slot = choice->slot;
+  return {{"index", slot ? Json(slot->index) : Json()},
+          {"address", slot ? Json(slot->address) : Json()},
+          {"roce_v2", slot ? or_null(slot->is_roce_v2) : Json()},
+          {"reason", choice->reason}};
+}
+
+Json origin_json(const Origin& origin) {
+  return {{"formats", origin.formats},
+          {"missing", origin.gaps},
+          {"notes", origin.notes},
+          {"gpu_numbers", origin.gpu_numbers.empty() ? Json() : Json(origin.gpu_numbers)}};
+}
+
+std::vector<GpuPair> peer_pairs(const Machine& machine) {
+  std::vector<GpuPair> pairs = pairs_of(machine.every_gpu());
+  std::erase_if(pairs, [&](GpuPair pair) { return machine.path(pair.first, pair.second).peer_access != true; });
+  return pairs;
+}
+
 }  // namespace
 
 Json machine_json(const Machine& machine, const CudaVariables& variables, const VisibleGpus& visible) {
@@ -100,6 +133,8 @@ Json machine_json(const Machine& machine, const CudaVariables& variables, const 
           {"nvlink_islands", machine.nvlink_islands()},
           {"full_nvlink", or_null(machine.full_nvlink())},
           {"xgmi_pairs", machine.xgmi_pairs()},
+          {"xgmi_islands", xgmi_islands(machine)},
+          {"p2p_ok_pairs", peer_pairs(machine)},
           {"visible",
            {{"cuda_visible_devices", or_null(variables.visible_devices)},
             {"rocr_visible_devices", or_null(variables.rocr_visible_devices)},
@@ -111,8 +146,16 @@ Json machine_json(const Machine& machine, const CudaVariables& variables, const 
 }
 
 std::string topo_json_report(const Topo& topo) {
-  Json report = {{"schema", 1}, {"status", status_name(worst_level(topo.findings))}, {"host", topo.machine.host}};
+  Json report = {
+      {"schema", 1}, {"status", status_name(worst_level(topo.findings))}, {"host", text_or_null(topo.machine.host)}};
   report.update(machine_json(topo.machine, topo.variables, topo.visible));
+  for (std::size_t nic = 0; nic < topo.machine.nics.size(); ++nic) {
+    report["nics"][nic]["gid"] = gid_json(gid_of(topo, topo.machine.nics[nic]));
+  }
+  report["input"] = topo.is_from_files() ? origin_json(topo.origin) : Json();
+  report["all_reduce"] = topo.all_reduce ? verdict_json(topo, *topo.all_reduce) : Json();
+  report["pick"] = topo.pick ? verdict_json(topo, topo.pick->verdict) : Json();
+  if (topo.pick) report["pick"]["exhaustive"] = topo.pick->is_exhaustive;
   report["probe"] = topo.probe ? each(topo.probe->pairs, probed_pair_json) : Json();
   report["findings"] = each(topo.findings, finding_json);
   return json_text(report);

@@ -5,10 +5,13 @@
 #include <algorithm>
 #include <array>
 
+#include "base/ranges.hpp"
 #include "diagnose/machine_checks.hpp"
 #include "diagnose/units.hpp"
-#include "report/parts.hpp"
+#include "report/topo_answers.hpp"
+#include "topology/islands.hpp"
 #include "topology/pair_transport.hpp"
+#include "topology/truth.hpp"
 
 namespace rw {
 namespace {
@@ -110,7 +113,8 @@ Table placement_table(const Machine& machine) {
     table.rows.push_back({label_of(machine, static_cast<int>(table.rows.size())), show(placement.numa_node),
                           show(placement.cpus), nics});
   };
-  const bool any_nic = std::ranges::any_of(machine.nics, [](const MachineNic& nic) { return nic.up != false; });
+  const bool any_nic = (machine.nics.empty() && machine.driver == DriverState::kNotAsked) ||
+                       std::ranges::any_of(machine.nics, [](const MachineNic& nic) { return nic.up != false; });
   for (const int gpu : machine.every_gpu()) {
     std::vector<std::string> names;
     for (const int nic : machine.nearest_nics(gpu)) names.push_back(machine.nics[nic].name);
@@ -120,17 +124,19 @@ Table placement_table(const Machine& machine) {
   return table;
 }
 
+std::string name_island(const std::vector<int>& island, std::optional<bool> full) {
+  return fmt::format("Island of {}: {}", name_gpus(island),
+                     !full   ? "not every pair is known to be linked"
+                     : *full ? "every pair is linked"
+                             : "not every pair is linked");
+}
+
 Bullets nvlink_summary(const Topo& topo) {
   const Machine& machine = topo.machine;
   Bullets lines;
   for (const std::vector<int>& island : machine.nvlink_islands()) {
-    const std::optional<bool> full = machine.full_nvlink(island);
     const bool switched = std::ranges::all_of(island, [&](int gpu) { return machine.gpus[gpu].switch_lanes > 0; });
-    lines.items.push_back(fmt::format("Island of {}: {}{}", name_gpus(island),
-                                      !full   ? "not every pair is known to be linked"
-                                      : *full ? "every pair is linked"
-                                              : "not every pair is linked",
-                                      switched ? ", through NVSwitch" : ""));
+    lines.items.push_back(name_island(island, machine.full_nvlink(island)) + (switched ? ", through NVSwitch" : ""));
   }
   if (lines.items.empty()) lines.items.emplace_back("No two GPUs are known to be linked");
   lines.items.push_back("Fully NVLinked, whole machine: " + show(machine.full_nvlink()));
@@ -139,6 +145,20 @@ Bullets nvlink_summary(const Topo& topo) {
     lines.items.push_back(fmt::format("Fully NVLinked, visible GPUs{}: {}",
                                       job && !job->empty() ? fmt::format(" {}", fmt::join(*job, ",")) : "",
                                       show(job ? machine.full_nvlink(*job) : std::nullopt)));
+  }
+  return lines;
+}
+
+Bullets xgmi_summary(const Machine& machine) {
+  const std::vector<GpuPair> pairs = pairs_of(machine.every_gpu());
+  const auto xgmi = [&](GpuPair pair) { return machine.path(pair.first, pair.second).xgmi; };
+  const bool has_unknown = std::ranges::count(pairs, std::optional<bool>(), xgmi) > 0;
+  Bullets lines = {{fmt::format("It {} {} of {} of GPUs.", has_unknown ? "is known to join" : "joins",
+                                machine.xgmi_pairs().size(), count_of(pairs.size(), "pair"))}};
+  for (const std::vector<int>& island : xgmi_islands(machine)) {
+    std::optional<bool> full = true;
+    for (const GpuPair& pair : pairs_of(island)) full = both(full, xgmi(pair));
+    lines.items.push_back(name_island(island, full));
   }
   return lines;
 }
@@ -188,10 +208,36 @@ void add_section(Document& document, const char* title, Table table, const char*
   }
 }
 
+/// A paste tells only some of the facts. Leaves out the columns, and then the rows, that have only a label.
+Table known_part(const Topo& topo, Table table) {
+  if (topo.machine.driver != DriverState::kNotAsked) return table;
+  const auto is_blank = [](const std::string& cell) { return cell.empty() || cell == kUnknown; };
+  for (std::size_t column = table.columns.size() - 1; column > 0; --column) {
+    if (!std::ranges::all_of(table.rows, [&](const Table::Row& row) { return is_blank(row[column]); })) continue;
+    table.columns.erase(table.columns.begin() + column);
+    for (Table::Row& row : table.rows) row.erase(row.begin() + column);
+  }
+  std::erase_if(table.rows, [&](const Table::Row& row) { return std::all_of(row.begin() + 1, row.end(), is_blank); });
+  return table;
+}
+
+void add_origin(Document& document, const Topo& topo) {
+  const Machine& machine = topo.machine;
+  document.emplace_back(Heading{1, machine.host.empty() ? "Topology" : "Topology of " + machine.host});
+  if (topo.is_from_files()) {
+    document.emplace_back(Paragraph{fmt::format("{} and {}, read as {}", count_of(machine.gpus.size(), "GPU"),
+                                                count_of(machine.nics.size(), "NIC"), listed(topo.origin.formats))});
+  }
+  if (machine.driver != DriverState::kNotAsked) document.emplace_back(Paragraph{driver_line(machine)});
+  for (const std::string& gap : topo.origin.gaps) document.emplace_back(Note{"the input is incomplete: " + gap});
+  for (const std::string& note : topo.origin.notes) document.emplace_back(Note{note});
+}
+
 void add_gpus(Document& document, const Topo& topo) {
   const Machine& machine = topo.machine;
-  add_section(document, "GPUs", gpu_table(machine, topo.visible),
-              machine.lists_every_gpu ? "None found." : "They cannot be listed.");
+  const Table table = known_part(topo, gpu_table(machine, topo.visible));
+  if (table.rows.empty() && topo.is_from_files()) return;
+  add_section(document, "GPUs", table, machine.lists_every_gpu ? "None found." : "They cannot be listed.");
   if (machine.gpus.empty()) return;
   const auto note = [&](const char* variable, const std::optional<std::string>& value) {
     if (value) document.emplace_back(Note{fmt::format("{} is '{}'", variable, *value)});
@@ -208,13 +254,12 @@ void add_pairs(Document& document, const Topo& topo) {
   const Machine& machine = topo.machine;
   if (machine.uses_rocm) {
     document.emplace_back(Heading{2, "XGMI"});
-    document.emplace_back(Paragraph{fmt::format("It joins {} of {} of GPUs.", machine.xgmi_pairs().size(),
-                                                count_of(pairs_of(machine.every_gpu()).size(), "pair"))});
+    document.emplace_back(xgmi_summary(machine));
   } else {
     document.emplace_back(Heading{2, "NVLink"});
     document.emplace_back(nvlink_summary(topo));
   }
-  add_section(document, "Transports", pair_table(machine));
+  add_section(document, "Transports", known_part(topo, pair_table(machine)));
   document.emplace_back(Note{fmt::format(
       "nominal figures are for one direction, and are not measured.{}",
       topo.probe || machine.uses_rocm ? "" : " Peer access is advertised; rankwire topo --probe tests it.")});
@@ -257,15 +302,26 @@ Table path_matrix(const Machine& machine) {
 
 Document topo_report(const Topo& topo) {
   const Machine& machine = topo.machine;
-  Document document = {Heading{1, "Topology of " + show(machine.host)}, Paragraph{driver_line(machine)}};
+  Document document;
+  add_origin(document, topo);
+  add_answers(document, topo);
   add_gpus(document, topo);
-  add_section(document, "NICs", nic_table(machine));
-  if (const Table matrix = path_matrix(machine); matrix.rows.size() > 1) {
+  // That a file lists none does not mean that the machine has none.
+  if (!machine.nics.empty() || !topo.is_from_files())
+    add_section(document, "NICs", known_part(topo, nic_table(machine)));
+  if (!topo.gid_tables.empty()) add_section(document, "GIDs", gid_table(topo));
+  const bool has_paths = !machine.gpus.empty() || !topo.is_from_files();
+  if (const Table matrix = path_matrix(machine); matrix.rows.size() > 1 && has_paths) {
     add_section(document, "Paths", matrix);
     document.emplace_back(legend_of(matrix));
   }
-  add_section(document, "NUMA placement", numa_table(machine), "The nodes cannot be listed.");
-  if (const Table placement = placement_table(machine); !placement.rows.empty()) document.emplace_back(placement);
+  const Table placement = known_part(topo, placement_table(machine));
+  if (!machine.numa_nodes.empty() || !topo.is_from_files()) {
+    add_section(document, "NUMA placement", numa_table(machine), "The nodes cannot be listed.");
+  } else if (!placement.rows.empty()) {
+    document.emplace_back(Heading{2, "NUMA placement"});
+  }
+  if (!placement.rows.empty()) document.emplace_back(placement);
   if (machine.gpus.size() > 1) add_pairs(document, topo);
   if (topo.probe)
     add_section(document, "Pair test, by copy and by kernel store", probe_table(*topo.probe), "No pair was tested.");

@@ -19,6 +19,6 @@ endif()
 rankwire_layer(topology_files
   SOURCES paste/device_tree.cpp paste/glued_words.cpp paste/hwloc_xml.cpp paste/matrix.cpp paste/matrix_finder.cpp
           paste/merger.cpp paste/nccl_xml.cpp paste/paste.cpp paste/port_tables.cpp paste/text.cpp paste/xml.cpp
-          snapshot/compare.cpp snapshot/redact.cpp snapshot/snapshot.cpp
+          snapshot/compare.cpp snapshot/live.cpp snapshot/redact.cpp snapshot/snapshot.cpp
   USES rw_topology_host ${parsers})
 target_compile_options(rw_topology_files PRIVATE -O1)  # runs once, and is slow to optimise

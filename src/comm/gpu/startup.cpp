@@ -5,6 +5,7 @@
 #include "comm/gpu/pair_survey.hpp"
 #include "control/launcher.hpp"
 #include "execute/gpu/nccl_path.hpp"
+#include "plan/peer_rule.hpp"
 #include "transport/gpu/nvlink.hpp"
 #include "transport/gpu/pair_probe.hpp"
 #include "vendor/nvidia/errand.hpp"
@@ -154,7 +155,8 @@ class Startup {
     if (worst && worst->is_fault) return worst;
 
     std::optional<Objection> own;
-    if (const auto uuids = gpus_on(rank_, gpus_); uuids.size() > 2) {  // Only a host's first rank has any.
+    if (const auto uuids = gpus_on(rank_, gpus_);
+        needs_full_nvlink(uuids.size())) {  // Only a host's first rank has any.
       const auto ask = [uuids](auto&) { return are_fully_nvlinked(uuids); };
       own = object_to_nvlink(uuids.size(), fetch<bool>(patience_, "NVML was asked about NVLink", ask));
     }

@@ -55,7 +55,8 @@ class Interpreter {
 
   /// Empty where the text has none.
   std::string_view cell(int from, int to) const {
-    return row_of_[from] != nullptr && to < std::ssize(row_of_[from]->cells) ? row_of_[from]->cells[to] : std::string_view();
+    return row_of_[from] != nullptr && to < std::ssize(row_of_[from]->cells) ? row_of_[from]->cells[to]
+                                                                             : std::string_view();
   }
 
   Result<CellKind> find_kind() {
@@ -207,7 +208,8 @@ class Interpreter {
     if (!reading_.machine.lists_every_gpu) reading_.gaps.emplace_back("there may be more GPUs than it shows");
 
     if (!matrix_.nics.empty() && matrix_.nics[0] == "NIC0" && matrix_.legend.size() < matrix_.nics.size()) {
-      reading_.notes.emplace_back("without nvidia-smi's NIC legend, the NICs cannot be named or matched to other output");
+      reading_.notes.emplace_back(
+          "without nvidia-smi's NIC legend, the NICs cannot be named or matched to other output");
     }
     if (kind_ == CellKind::kPeer && matrix_.subject == Subject::kNone) {
       reading_.notes.emplace_back("the command above the -p2p table is missing, so it is not known what was asked");

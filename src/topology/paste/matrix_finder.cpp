@@ -73,7 +73,9 @@ std::optional<int> column_of(Matrix& matrix, Words row) {
 Subject subject_of_capability(std::string_view word) {
   const std::string_view letters = word.substr(0, word.find_first_not_of("abcdefghijklmnopqrstuvwxyz"));
   if (letters == "r" || letters == "w" || letters == "rw" || letters == "wr") return Subject::kPeerAccess;
-  return letters == "n" ? Subject::kPeerNvlink : letters == "a" || letters == "p" ? Subject::kPeerOther : Subject::kNone;
+  return letters == "n"                     ? Subject::kPeerNvlink
+         : letters == "a" || letters == "p" ? Subject::kPeerOther
+                                            : Subject::kNone;
 }
 
 }  // namespace

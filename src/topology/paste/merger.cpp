@@ -182,8 +182,8 @@ void Merger::close_gaps_in_numbering() {
   if (devices.size() < whole_.gpus.size()) {
     whole_.lists_every_gpu = false;
     origin_.gpu_numbers = devices;
-    add_once(origin_.notes,
-             fmt::format("the input has only the machine's GPUs {}, which are counted from 0 here", show_ranges(devices)));
+    add_once(origin_.notes, fmt::format("the input has only the machine's GPUs {}, which are counted from 0 here",
+                                        show_ranges(devices)));
   }
   Machine spread;
   spread.gpus.swap(whole_.gpus);

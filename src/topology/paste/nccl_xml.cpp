@@ -50,7 +50,8 @@ class NcclReader {
       tree_.gpus.back().facts.switch_lanes.reset();
     }
     if (has_self_link_) {
-      reading_.notes.emplace_back("a GPU's NVLink leads to itself, as in some virtual machines, so its peer is unknown");
+      reading_.notes.emplace_back(
+          "a GPU's NVLink leads to itself, as in some virtual machines, so its peer is unknown");
     }
     if (reading_.lists_only_a_job) reading_.notes.emplace_back("NCCL lists only the GPUs and NICs that its job used");
     reading_.machine.lists_every_gpu = !document_.is_cut && !tree_.gpus.empty();

@@ -14,7 +14,8 @@ std::string_view tag_name(std::string_view text) { return text.substr(0, text.fi
 
 bool is_root(std::string_view name) { return name == "system" || name == "topology"; }
 
-/// The place of the ">" that ends the tag at `at`. A tag that was cut runs into the end of the text, or into other text.
+/// The place of the ">" that ends the tag at `at`. A tag that was cut runs into the end of the text, or into other
+/// text.
 std::size_t end_of_tag(std::string_view text, std::size_t at) {
   char quote = 0;
   while (++at < text.size()) {
@@ -41,7 +42,7 @@ bool starts_document(std::string_view text) {
 struct Extent {
   std::size_t length = 0;                   ///< Up to the end of the last whole tag.
   std::size_t scanned = 0;                  ///< No document starts before this.
-  bool has_devices = false;  ///< Prose and other programs use the names of the roots too.
+  bool has_devices = false;                 ///< Prose and other programs use the names of the roots too.
   std::vector<std::string_view> open = {};  ///< The elements that are still open there.
 };
 
@@ -56,7 +57,8 @@ Result<Extent> measure(std::string_view text, Source source) {
     const bool closes = text.substr(at).starts_with("</");
     const std::string_view name = tag_name(text.substr(at + (closes ? 2 : 1)));
     const std::size_t end = end_of_tag(text, at);
-    const bool is_foreign = closes ? std::ranges::count(extent.open, name) == 0 : at > 0 && is_root(name) && extent.has_devices;
+    const bool is_foreign =
+        closes ? std::ranges::count(extent.open, name) == 0 : at > 0 && is_root(name) && extent.has_devices;
     if (end == kNowhere || is_foreign) break;
     extent.length = extent.scanned = end + 1;
     extent.has_devices = extent.has_devices || name == "cpu" || name == "object";

@@ -24,6 +24,8 @@ Status find_xml(const std::string& file, std::string_view text, Merger& merger);
 Result<Reading> read_nccl_xml(const XmlDocument& document);
 Result<Reading> read_hwloc_xml(const XmlDocument& document);
 
-inline std::string_view text_of(pugi::xml_node node, const char* attribute) { return node.attribute(attribute).value(); }
+inline std::string_view text_of(pugi::xml_node node, const char* attribute) {
+  return node.attribute(attribute).value();
+}
 
 }  // namespace rw

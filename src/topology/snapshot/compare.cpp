@@ -19,7 +19,9 @@ struct Facts {
   }
 
   static std::string shown(std::string& text) { return text; }
-  static std::string shown(InterfaceAddress& address) { return fmt::format("{}/{}", address.ip, address.prefix_length); }
+  static std::string shown(InterfaceAddress& address) {
+    return fmt::format("{}/{}", address.ip, address.prefix_length);
+  }
   static std::string shown(Gid& gid) { return gid.address; }
   static std::string shown(MigInstance& instance) { return instance.name; }
   static std::string shown(GidSlot& slot) {
@@ -106,9 +108,12 @@ std::vector<Difference> compare(Snapshot first, Snapshot second) {
   Machine& b = second.machine;
   Comparison all;
   all.add("machine", host_facts(a), host_facts(b));
-  all.add_list(a.numa_nodes, b.numa_nodes, [](const NumaNode& node, int) { return fmt::format("NUMA node {}", node.id); });
-  auto devices = all.add_list(a.gpus, b.gpus, [](const MachineGpu&, int index) { return fmt::format("GPU {}", index); });
-  for (const auto& [in_a, in_b] : all.add_list(a.nics, b.nics, [](const MachineNic& nic, int) { return "NIC " + nic.name; })) {
+  all.add_list(a.numa_nodes, b.numa_nodes,
+               [](const NumaNode& node, int) { return fmt::format("NUMA node {}", node.id); });
+  auto devices =
+      all.add_list(a.gpus, b.gpus, [](const MachineGpu&, int index) { return fmt::format("GPU {}", index); });
+  for (const auto& [in_a, in_b] :
+       all.add_list(a.nics, b.nics, [](const MachineNic&nic, int) { return "NIC " + nic.name; })) {
     devices.emplace_back(a.nic_device(in_a), b.nic_device(in_b));
   }
   for (auto from = devices.begin(); from != devices.end(); ++from) {

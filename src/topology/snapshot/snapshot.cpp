@@ -173,7 +173,8 @@ std::string fault_of(const Snapshot& snapshot) {
   std::size_t addresses = 0;
   for (const NetworkInterface& interface : snapshot.network.interfaces) {
     for (const InterfaceAddress& address : interface.addresses) {
-      if (bits_of(address.ip) < std::max(address.prefix_length, 1) || ++addresses > kMostAddresses) return "/interfaces";
+      if (bits_of(address.ip) < std::max(address.prefix_length, 1) || ++addresses > kMostAddresses)
+        return "/interfaces";
     }
   }
   for (const RdmaPort& port : snapshot.network.rdma_ports) {
@@ -199,7 +200,8 @@ std::string write_snapshot(Snapshot snapshot) {
   describe(writer, snapshot);
   const std::string body = writer("paths", paths).object.dump(1, ' ', false, Json::error_handler_t::replace);
   // These come first, so that even a snapshot that was cut is known for one.
-  return fmt::format("{{\n \"format\": \"{}\",\n \"schema\": {},{}\n", kSnapshotFormat, kSnapshotVersion, body.substr(1));
+  return fmt::format("{{\n \"format\": \"{}\",\n \"schema\": {},{}\n", kSnapshotFormat, kSnapshotVersion,
+                     body.substr(1));
 }
 
 bool holds_snapshot(std::string_view text) {

@@ -21,7 +21,7 @@ inline constexpr const char* kSnapshotFormat = "rankwire-snapshot";
 struct Snapshot {
   Machine machine;
   VisibleGpus visible = {};
-  NetworkFacts network = {};            ///< All that the planner needs. A paste has none.
+  NetworkFacts network = {};  ///< All that the planner needs. A paste has none.
   std::vector<GidTable> gid_tables = {};
   Origin origin = {};
   bool is_redacted = false;
