@@ -4,9 +4,10 @@ BUILD ?= build
 JOBS ?= $(shell nproc)
 ARGS ?=
 CMAKE_FLAGS ?=
+FUZZ_SECONDS ?= 2
 
 MAKEFLAGS += --no-print-directory
-.PHONY: all preflight test test-cluster test-protections test-arm soak bench bench-cables bench-diagnosis lint clean
+.PHONY: all preflight test test-cluster test-protections test-arm fuzz soak bench bench-cables bench-diagnosis lint clean
 
 all:
 	@scripts/install-packages.sh build
@@ -41,6 +42,13 @@ test-arm:
 	cmake -S . -B $(BUILD)/arm --toolchain cmake/aarch64.cmake -DRANKWIRE_TESTS=ON -DRANKWIRE_CUDA=OFF $(CMAKE_FLAGS)
 	cmake --build $(BUILD)/arm --parallel $(JOBS) --target rankwire arm_test
 	ctest --test-dir $(BUILD)/arm/tests/arm --output-on-failure --no-tests=error $(ARGS)
+
+# Each libFuzzer target for FUZZ_SECONDS. ARGS go to ctest.
+fuzz:
+	@scripts/install-packages.sh build fuzz
+	cmake -S tests/fuzz -B $(BUILD)/fuzz -DCMAKE_CXX_COMPILER=clang++ -DFUZZ_SECONDS=$(FUZZ_SECONDS)
+	cmake --build $(BUILD)/fuzz --parallel $(JOBS)
+	ctest --test-dir $(BUILD)/fuzz --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 86400 $(ARGS)
 
 soak:
 	@scripts/install-packages.sh build test bench

@@ -10,3 +10,10 @@ target_compile_definitions(program_test PRIVATE
   PROGRAM_DIRECTORY="$<TARGET_FILE_DIR:rankwire_program>" FAULTS_LIBRARY="$<TARGET_FILE:program_faults>")
 
 rankwire_test(guide SOURCES guide_test.cpp USES rw_cli)
+
+find_package(pugixml REQUIRED)
+rankwire_test(topo_files SOURCES topo_files_test.cpp USES rw_base nlohmann_json::nlohmann_json pugixml::pugixml)
+add_dependencies(topo_files_test rankwire_program)
+target_compile_definitions(topo_files_test PRIVATE
+  PROGRAM_DIRECTORY="$<TARGET_FILE_DIR:rankwire_program>" FAULTS_LIBRARY="$<TARGET_FILE:program_faults>"
+  SAMPLE_DIRECTORY="${PROJECT_SOURCE_DIR}/tests/topology/pastes")

@@ -1,0 +1,101 @@
+#include <nlohmann/json.hpp>
+#include <pugixml.hpp>
+
+#include "cli/program.hpp"
+
+namespace rw {
+namespace {
+
+using testing::AllOf;
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+
+struct TopoFiles : ProgramTest {
+  void SetUp() override { ASSERT_EQ(shell("cp '" SAMPLE_DIRECTORY "'/*/* ."), 0) << output; }
+
+  /// The value at a JSON pointer, as compact text.
+  std::string at(const std::string& pointer) const {
+    return nlohmann::json::parse(output).at(nlohmann::json::json_pointer(pointer)).dump();
+  }
+};
+
+TEST_F(TopoFiles, AnswersInPlainWords) {
+  ASSERT_EQ(shell("cat bridged.txt | rankwire topo - show_gids.txt --gpus 0,2,3"), 0) << output;
+  EXPECT_THAT(output, HasSubstr("Direct all-reduce on GPUs 0,2,3: not safe: GPU 0 and GPU 3 have no NVLink"));
+  EXPECT_THAT(output, HasSubstr("Island of GPUs 1,3"));
+  EXPECT_THAT(output, ContainsRegex("GPU3 +1 +12-23,36-47 +mlx5_10\n"));
+  EXPECT_THAT(output, ContainsRegex("mlx5_4 +5 +10.7.0.1 +RoCE v2"));
+
+  ASSERT_EQ(shell("rankwire topo bridged.txt --pick 2"), 0) << output;
+  EXPECT_THAT(output, AllOf(HasSubstr("\nCUDA_VISIBLE_DEVICES=0,2\n"), HasSubstr("advertised, not verified"),
+                            HasSubstr("CUDA_VISIBLE_DEVICES=0,2 rankwire topo --probe")));
+  ASSERT_EQ(shell("rankwire topo rccl-job.xml --pick 2"), 0) << output;
+  EXPECT_THAT(output, AllOf(HasSubstr("\nCUDA_VISIBLE_DEVICES=4,6\n"), HasSubstr("Island of GPUs 0,2")));
+}
+
+TEST_F(TopoFiles, JsonKeepsUnknownApart) {
+  ASSERT_EQ(shell("head -2 bridged.txt | rankwire topo - --json --gpus 1,3"), 0) << output;
+  EXPECT_EQ(at("/nvlink_pairs"), "[[0,2]]");
+  EXPECT_EQ(at("/all_reduce/safe"), "null");
+  EXPECT_EQ(at("/all_reduce/pair"), "[1,3]");
+  EXPECT_EQ(at("/findings/0/code"), "\"incomplete-input\"");
+}
+
+TEST_F(TopoFiles, GidTablesHaveFindings) {
+  ASSERT_EQ(shell("sed 's/v2/v1/; s/fe80/fd00/' show_gids.txt | rankwire topo - --json"), 0) << output;
+  EXPECT_EQ(at("/nics/0/gid/index"), "4");
+  EXPECT_EQ(at("/findings/0/code"), "\"no-roce-v2\"");
+  EXPECT_EQ(at("/findings/1/code"), "\"gid-indices-differ\"");
+}
+
+TEST_F(TopoFiles, TheDrawingKeepsNamesAsText) {
+  ASSERT_EQ(shell("rankwire topo --svg version3.xml >printed && rankwire topo version3.xml --svg saved.svg"), 0)
+      << output;
+  EXPECT_EQ(directory.read("/printed"), directory.read("/saved.svg"));
+  pugi::xml_document svg;
+  ASSERT_TRUE(svg.load_string(directory.read("/printed").c_str()));
+  EXPECT_EQ(svg.select_nodes("//rect/title[starts-with(., 'Model <A&B>')]").size(), 3);
+  EXPECT_EQ(svg.select_nodes("//polyline/title[. = 'GPU 0 to GPU 2: NVLink']").size(), 1);
+}
+
+TEST_F(TopoFiles, ThisMachineIsSavedComparedAndPlanned) {
+  ASSERT_EQ(shell("rankwire topo --save own --json >live && rankwire topo own --json"), 0) << output;
+  for (const char* key : {"host", "gpus", "nics", "numa_nodes", "findings"}) {
+    EXPECT_EQ(at(std::string("/") + key), nlohmann::json::parse(directory.read("/live")).at(key).dump());
+  }
+  EXPECT_EQ(shell("rankwire topo --diff own own"), 0) << output;
+  EXPECT_EQ(shell("rankwire topo --redact --save - | rankwire topo --diff own -"), 1) << output;
+  EXPECT_THAT(output, ContainsRegex("machine +host +[^ ]+ +unknown"));
+  ASSERT_EQ(shell("rankwire plan own --ranks-per-node 2 --json"), 0) << output;
+  EXPECT_EQ(at("/routes/0/transport"), "\"shm\"");
+}
+
+TEST_F(TopoFiles, RedactedSnapshotsPlanACluster) {
+  ASSERT_EQ(shell("for n in 1 2 3; do sed \"s/\\.7\\\"/.$n\\\"/\" version1.json | rankwire topo - --redact --save "
+                  "n$n.json >>seen\n"
+                  "done; rankwire plan n1.json n2.json n3.json --json"),
+            0)
+      << output;
+  EXPECT_EQ(at("/shape"), "\"switched\"");
+  EXPECT_EQ(at("/host_of_rank"), R"(["n1","n1","n2","n2","n3","n3"])");
+  EXPECT_EQ(at("/routes/1/transport"), "\"verbs\"");
+  EXPECT_THAT(directory.read("/seen"), Not(HasSubstr("lab-seven")));
+}
+
+TEST_F(TopoFiles, BadInputExitsWith2) {
+  for (const auto& [arguments, cause] : {std::pair("absent", "cannot open absent"),
+                                         {"-", "standard input holds no topology"},
+                                         {"bridged.txt rocm.txt", "rocm.txt, line 2: this contradicts"},
+                                         {"bridged.txt --gpus 9", "names GPU 9"},
+                                         {"bridged.txt --probe", "--probe"},
+                                         {"bridged.txt --save absent/x", "cannot write absent/x"},
+                                         {"bridged.txt --svg --json", "only one of"},
+                                         {"--diff bridged.txt", "two files"}}) {
+    EXPECT_EQ(shell(std::string("rankwire topo ") + arguments), 2) << arguments;
+    EXPECT_THAT(output, HasSubstr(cause));
+  }
+}
+
+}  // namespace
+}  // namespace rw

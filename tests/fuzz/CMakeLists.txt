@@ -1,0 +1,42 @@
+# A project of its own, since it needs clang and only a few of the sources. `make fuzz` builds and runs it.
+cmake_minimum_required(VERSION 3.22)
+project(rankwire_fuzz LANGUAGES CXX)
+
+set(FUZZ_SECONDS 2 CACHE STRING "How long each target runs")
+get_filename_component(root ${PROJECT_SOURCE_DIR}/../.. ABSOLUTE)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(pugixml REQUIRED)
+include_directories(${root}/src ${root}/include)
+add_compile_definitions(_GLIBCXX_ASSERTIONS)
+add_compile_options(-gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+add_link_options(-fsanitize=fuzzer,address,undefined)
+enable_testing()
+
+# fuzzer(NAME SOURCES file... [USES target...]) builds NAME_fuzzer.cpp with some files of src/, as one unit for speed.
+function(fuzzer name)
+  cmake_parse_arguments(arg "" "" "SOURCES;USES" ${ARGN})
+  list(TRANSFORM arg_SOURCES PREPEND ${root}/src/)
+  add_executable(${name}_fuzzer ${name}_fuzzer.cpp ${root}/src/base/status.cpp ${arg_SOURCES})
+  target_link_libraries(${name}_fuzzer PRIVATE fmt::fmt ${arg_USES})
+  set_target_properties(${name}_fuzzer PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
+endfunction()
+
+# fuzz_run(NAME FUZZER [SEED_DIRECTORY...]) keeps what it learns in corpus/NAME, and an input that fails as NAME-crash-*.
+function(fuzz_run name fuzzer)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/corpus/${name})
+  add_test(NAME ${name} COMMAND ${fuzzer}_fuzzer -seed=1 -max_total_time=${FUZZ_SECONDS} -timeout=20 -max_len=8192
+                                -artifact_prefix=${name}- corpus/${name} ${ARGN})
+endfunction()
+
+file(GLOB readers RELATIVE ${root}/src CONFIGURE_DEPENDS ${root}/src/topology/paste/*.cpp)
+fuzzer(paste
+  SOURCES ${readers} topology/gid_table.cpp topology/machine.cpp topology/pair_transport.cpp topology/pci_tree.cpp
+          topology/snapshot/snapshot.cpp topology/system_root.cpp
+  USES nlohmann_json::nlohmann_json pugixml::pugixml)
+foreach(reader matrix ports nccl hwloc snapshot)
+  fuzz_run(${reader} paste ${root}/tests/topology/pastes/${reader})
+endforeach()

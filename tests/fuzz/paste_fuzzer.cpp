@@ -1,0 +1,34 @@
+// Every reader of `rankwire topo FILE`. The seeds decide which of them a run explores.
+#include <cstdint>
+#include <cstdlib>
+
+#include "topology/paste/paste.hpp"
+
+namespace {
+
+void require(bool holds, const std::string& claim) {
+  if (holds) return;
+  fmt::print(stderr, "It does not hold that {}\n", claim);
+  std::abort();
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  const rw::InputFile file = {"input", std::string(reinterpret_cast<const char*>(data), size)};
+  const rw::Result<rw::Snapshot> facts = rw::read_pastes({&file, 1});
+  if (!facts.ok()) {
+    require(facts.status().message().starts_with(file.name), "an error names its file: " + facts.status().message());
+    return 0;
+  }
+  const rw::Machine& machine = facts->machine;
+  constexpr std::size_t kMostDevicesToSave = 32;  // More would only slow the search.
+  if (machine.gpus.size() + machine.nics.size() > kMostDevicesToSave) return 0;
+
+  const rw::Result<rw::Snapshot> again = rw::read_snapshot("saved", rw::write_snapshot(*facts));
+  require(again.ok(), "what was read can be saved and opened: " + again.status().message());
+  require(
+      again->machine.nvlink_pairs() == machine.nvlink_pairs() && again->machine.full_nvlink() == machine.full_nvlink(),
+      "a snapshot keeps the links");
+  return 0;
+}

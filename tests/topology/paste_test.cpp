@@ -1,0 +1,206 @@
+#include "topology/pastes.hpp"
+
+#include "support/scratch_directory.hpp"
+
+namespace rw::test {
+namespace {
+
+using testing::AllOf;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+Machine machine_in(const std::string& name) { return facts_in(sample(name)).machine; }
+
+std::string names_of_nics(const Machine& machine) {
+  std::string names;
+  for (const MachineNic& nic : machine.nics) names += (names.empty() ? "" : " ") + nic.name;
+  return names;
+}
+
+TEST(Matrix, GivesLinksPlacesAndNames) {
+  const Machine machine = machine_in("matrix/bridged.txt");
+  EXPECT_THAT(machine.nvlink_pairs(), ElementsAre(GpuPair(0, 2), GpuPair(1, 3)));
+  EXPECT_EQ(machine.full_nvlink(), false);
+  EXPECT_EQ(machine.path(0, 2).nvlink_lanes, 12);
+  EXPECT_EQ(machine.path(0, 1).pcie, PciePath::kOneSwitch);
+  EXPECT_EQ(machine.path(0, 1).peer_access, std::nullopt);
+  EXPECT_EQ(machine.gpus[3].placement.cpus, "12-23,36-47");
+  EXPECT_EQ(machine.gpus[3].placement.numa_node, 1);
+  EXPECT_EQ(names_of_nics(machine), "mlx5_4 mlx5_10");
+  EXPECT_THAT(machine.nearest_nics(3), ElementsAre(1));
+}
+
+TEST(Matrix, ReadsAnOldDriversWords) {
+  const Machine machine = machine_in("matrix/old-driver.txt");
+  EXPECT_EQ(machine.path(0, 1).pcie, PciePath::kSystem);
+  EXPECT_EQ(names_of_nics(machine), "mlx4_0");
+  EXPECT_EQ(machine.gpus[1].placement.numa_node, std::nullopt);
+}
+
+TEST(Matrix, SurvivesWhatTerminalsAndMarkdownDoToItsLayout) {
+  const std::string text = sample("matrix/bridged.txt");
+  const std::string glued =
+      replaced(replaced(replaced(text, "NIC0\tNIC1\tCPU", "NIC0NIC1CPU"), "SYS\t0-", "SYS0-"), "SYS\tNODE", "SYSNODE");
+  for (const std::string& mangled :
+       {glued, replaced(text, "\n", " "), replaced(replaced(text, "\t", " | "), "_", "\\_"),
+        replaced(replaced(text, "\tNIC1\t", "\nNIC1\t"), "\tPXB\t", "\nPXB\t")}) {
+    EXPECT_EQ(write_snapshot(facts_in(mangled)), write_snapshot(facts_in(text))) << mangled;
+  }
+}
+
+TEST(Matrix, BlankAffinityIsUnknown) {
+  const Machine machine = facts_in("GPU0 CPU Affinity NUMA Affinity GPU NUMA ID\nGPU0 X   3 N/A\n").machine;
+  EXPECT_EQ(machine.gpus[0].placement.cpus, "");
+  EXPECT_EQ(machine.full_nvlink(), false);
+}
+
+TEST(Matrix, ThePcieOnlyFormSaysNothingOfNvlink) {
+  EXPECT_EQ(facts_in("$ nvidia-smi topo -mp\n" + sample("matrix/old-driver.txt")).machine.full_nvlink(), std::nullopt);
+}
+
+TEST(Matrix, PeerAccessIsNotNvlink) {
+  const std::string text = sample("matrix/peers.txt");
+  const Machine machine = facts_in(text).machine;
+  EXPECT_EQ(machine.path(0, 1).peer_access, true);
+  EXPECT_EQ(machine.path(0, 3).peer_access, false);
+  EXPECT_EQ(machine.path(1, 2).peer_access, std::nullopt);
+  EXPECT_EQ(machine.full_nvlink(), std::nullopt);
+  EXPECT_EQ(facts_in(replaced(text, "-p2p w", "-p2p n")).machine.nvlink_pairs().size(), 3);
+}
+
+TEST(Matrix, RocmHasXgmi) {
+  const Machine machine = machine_in("matrix/rocm.txt");
+  EXPECT_THAT(machine.xgmi_pairs(), ElementsAre(GpuPair(0, 2)));
+  EXPECT_EQ(machine.path(0, 1).xgmi, false);
+  EXPECT_EQ(machine.gpus[2].placement.numa_node, 3);
+}
+
+TEST(Matrix, MissingRowsAreNamedAndUnknown) {
+  const Snapshot facts = facts_in("GPU0 GPU1 GPU2 CPU Affinity\nGPU0 X NV2 NV2 0-3\n");
+  EXPECT_EQ(facts.machine.nvlink_pairs().size(), 2);
+  EXPECT_EQ(facts.machine.full_nvlink(), std::nullopt);
+  EXPECT_THAT(facts.origin.gaps, ElementsAre(HasSubstr("rows are missing: GPU1, GPU2")));
+}
+
+TEST(NcclXml, SwitchesJoinTheirGpus) {
+  const Machine machine = machine_in("nccl/switched.xml");
+  EXPECT_EQ(machine.full_nvlink(), true);
+  EXPECT_EQ(machine.gpus[0].bus_id, "0000:81:00.0");
+  EXPECT_EQ(machine.gpus[0].switch_lanes, 10);
+  EXPECT_EQ(machine.gpus[1].placement.cpus, "0-7,32");
+  EXPECT_EQ(names_of_nics(machine), "mlx5_7 veth0");
+  EXPECT_THAT(machine.nearest_nics(2), ElementsAre(0));
+}
+
+TEST(NcclXml, ALinkToItselfJoinsNothing) {
+  const Machine machine = machine_in("nccl/self-links.xml");
+  EXPECT_THAT(machine.nvlink_pairs(), IsEmpty());
+  EXPECT_EQ(machine.full_nvlink(), std::nullopt);
+}
+
+TEST(NcclXml, AJobsDumpRemembersTheMachinesNumbers) {
+  const Snapshot facts = facts_in(sample("nccl/rccl-job.xml"));
+  EXPECT_THAT(facts.machine.xgmi_pairs(), ElementsAre(GpuPair(0, 2)));
+  EXPECT_THAT(facts.origin.gpu_numbers, ElementsAre(4, 5, 6));
+  EXPECT_FALSE(facts.machine.lists_every_gpu);
+}
+
+TEST(HwlocXml, CountsEachGpuOnceAndNoLinkThroughACpu) {
+  const Machine machine = machine_in("hwloc/version3.xml");
+  EXPECT_EQ(machine.gpus.size(), 3);
+  EXPECT_THAT(machine.nvlink_pairs(), ElementsAre(GpuPair(0, 2)));
+  EXPECT_EQ(machine.path(0, 1).nvlink, false);
+  EXPECT_EQ(machine.path(0, machine.nic_device(0)).pcie, PciePath::kHostBridge);
+}
+
+TEST(HwlocXml, NoMatrixOfLinksIsUnknown) {
+  const Machine machine = machine_in("hwloc/version2-no-links.xml");
+  EXPECT_EQ(machine.full_nvlink(), std::nullopt);
+  EXPECT_EQ(names_of_nics(machine), "mlx5_0");
+}
+
+TEST(PortTables, TheRightGidIsRoceV2WithIpv4) {
+  const std::string text = sample("ports/show_gids.txt");
+  const auto index = [](const std::string& table, int port) {
+    const std::optional<GidSlot> slot = choose_gid(facts_in(table).gid_tables.at(port), false).slot;
+    return slot ? slot->index : -1;
+  };
+  EXPECT_EQ(index(text, 0), 1);  // mlx5_10, which has only link-local entries
+  EXPECT_EQ(index(text, 1), 5);
+  EXPECT_EQ(index(replaced(text, "v2", "v1"), 1), 4);
+  EXPECT_EQ(index(text.substr(0, text.find("mlx5_4\t1\t5")), 0), -1);
+}
+
+TEST(PortTables, AnInfinibandPortIsUpWithoutItsInterface) {
+  const Machine machine = machine_in("ports/ibdev2netdev-v.txt");
+  EXPECT_EQ(names_of_nics(machine), "mlx4_0 mlx4_0:2");
+  EXPECT_EQ(machine.nics[0].up, true);
+  EXPECT_EQ(machine.nics[1].up, false);
+}
+
+TEST(Paste, SeveralFormatsMakeOneMachine) {
+  std::vector<InputFile> files;
+  std::string joined;
+  for (const char* name : {"matrix/peers.txt", "matrix/bridged.txt", "ports/ibdev2netdev.txt", "ports/show_gids.txt"}) {
+    joined += files.emplace_back(InputFile{name, sample(name)}).bytes;
+  }
+  const Snapshot facts = facts_in(joined);
+  EXPECT_EQ(names_of_nics(facts.machine), "mlx5_4 mlx5_10");
+  EXPECT_EQ(facts.machine.path(0, 1).peer_access, true);
+  EXPECT_EQ(facts.machine.path(0, 1).nvlink, false);
+  EXPECT_THAT(facts.machine.nearest_nics(3), ElementsAre(0));  // The nearer one is down.
+  EXPECT_EQ(write_snapshot(*read_pastes(files)), write_snapshot(facts));
+}
+
+TEST(Paste, TheLinesOfRanksMayBeMixed) {
+  const Snapshot facts =
+      facts_in("0: GPU0 GPU1\n1: GPU0 GPU1\n1: GPU0 X NV2\n0: GPU0 X NV2\n0: GPU1 NV2 X\n1: GPU1 NV2 X\n");
+  EXPECT_EQ(facts.machine.full_nvlink(), true);
+  EXPECT_THAT(facts.origin.gaps, IsEmpty());
+}
+
+TEST(Paste, ManglingChangesNothingAndCuttingInventsNothing) {
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(SAMPLE_DIRECTORY)) {
+    if (entry.is_directory() || entry.path().extension() == ".json") continue;
+    SCOPED_TRACE(entry.path().string());
+    expect_same_when_mangled(contents_of(entry.path()));
+    expect_honest_when_cut(contents_of(entry.path()), 1);
+  }
+}
+
+TEST(Paste, ARefusalNamesTheCauseAndTheLine) {
+  const std::string matrix = sample("matrix/bridged.txt");
+  const std::string xml = sample("nccl/switched.xml");
+  EXPECT_EQ(refusal(" \n"), "paste holds no topology: it is empty");
+  EXPECT_THAT(refusal("\nGPU0 is slow, and so is GPU1.\n"), HasSubstr("holds no topology from line 2"));
+  EXPECT_EQ(refusal(replaced(matrix, "GPU2\tNV12", "GPU2\tSYS")),
+            "paste, line 4: GPU2 to GPU0 is SYS, but on line 2 GPU0 to GPU2 is NV12");
+  EXPECT_THAT(refusal(replaced(matrix, "GPU1\tPIX\t", "GPU1\t")),
+              AllOf(HasSubstr("line 3"), HasSubstr("a cell was lost")));
+  EXPECT_THAT(refusal(matrix + sample("matrix/old-driver.txt")),
+              AllOf(HasSubstr("line 19"), HasSubstr("number of GPUs")));
+  EXPECT_THAT(refusal(matrix + replaced(matrix, "NV4", "SYS")), HasSubstr("the link between GPU 1 and GPU 3"));
+  EXPECT_THAT(refusal(replaced(xml, "0000:12:", "0000:11:")), HasSubstr("line 11: two GPUs are at"));
+  EXPECT_THAT(refusal(replaced(xml, "</nic>", "</pci>")), HasSubstr("line 18: the XML is malformed"));
+  EXPECT_THAT(refusal(replaced(sample("hwloc/version3.xml"), "25000 0 1000000 <", "<")), HasSubstr("13 values for 4"));
+}
+
+TEST(Paste, LimitsAreEnforced) {
+  const auto nested = [](int depth) {
+    std::string text = "<system><cpu>";
+    for (int level = 2; level < depth; ++level) text += "<pci>";
+    return text;
+  };
+  EXPECT_THAT(facts_in(nested(256)).origin.gaps, Contains(HasSubstr("breaks off")));
+  EXPECT_EQ(refusal(nested(257)), "paste, line 1: the XML is nested more than 256 deep");
+
+  const ScratchDirectory directory;
+  directory.write("/large", "");
+  std::filesystem::resize_file(directory.path() + "/large", kMostInputBytes + 1);
+  EXPECT_THAT(load_input(directory.path() + "/large").status().message(), HasSubstr("larger than 64 MiB"));
+}
+
+}  // namespace
+}  // namespace rw::test
