@@ -35,10 +35,10 @@ std::string explain(const Machine& machine, GpuPair pair, std::size_t set_size) 
   const std::string only = path.pcie ? fmt::format(", only PCIe ({})", name_of(*path.pcie)) : "";
   const bool lacks_link = is_linked(machine, path) == false;
   if (lacks_link && needs_full_nvlink(set_size)) {
-    return fmt::format("{} have no {}{}, and more than two GPUs need it between every pair", ends, link_name(machine),
+    return fmt::format("{0} have no {1}{2}; more than two GPUs need {1} between every pair", ends, link_name(machine),
                        only);
   }
-  if (path.peer_access == false) return ends + " have no peer access";
+  if (path.peer_access == false) return ends + " have no working peer access";
   if (!lacks_link) return fmt::format("it is not known whether {} joins {}", link_name(machine), ends);
   return fmt::format("{} have no {}{}, and it is not known whether they have peer access", ends, link_name(machine),
                      only);

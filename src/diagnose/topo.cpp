@@ -45,6 +45,20 @@ std::vector<int> gpus_in_question(const Topo& topo) {
   return gpus;
 }
 
+/// What a test has shown outweighs what is advertised.
+Machine without_failed_pairs(const Topo& topo) {
+  Machine machine = topo.machine;
+  for (const ProbedPair& pair : topo.probe ? topo.probe->pairs : std::vector<ProbedPair>()) {
+    for (const int peer : machine.every_gpu()) {
+      if (pair.outcome != Outcome::kFailed || peer == pair.from || (peer != pair.to && pair.from != pair.to)) continue;
+      DevicePath path = machine.path(pair.from, peer);
+      path.peer_access = false;
+      machine.set_path(pair.from, peer, path);
+    }
+  }
+  return machine;
+}
+
 Rulings check_gids(const Topo& topo) {
   std::vector<std::string> only_v1;
   std::vector<std::string> places;
@@ -78,10 +92,11 @@ Status answer_questions(Topo& topo, const std::optional<std::string>& gpus, std:
   if (gpus) {
     RW_ASSIGN(topo.asked_gpus, parse_gpus(topo.machine, *gpus));
   }
+  const Machine machine = without_failed_pairs(topo);
   const std::vector<int> set = gpus_in_question(topo);
-  if (gpus || set.size() > 1) topo.all_reduce = judge_set(topo.machine, set);
+  if (gpus || set.size() > 1) topo.all_reduce = judge_set(machine, set);
   if (pick) {
-    RW_ASSIGN(topo.pick, pick_gpus(topo.machine, set, *pick));
+    RW_ASSIGN(topo.pick, pick_gpus(machine, set, *pick));
   }
   return {};
 }

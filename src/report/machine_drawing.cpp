@@ -90,8 +90,17 @@ class Artist {
 
   Cluster& cluster_of(int device, NumaId node) {
     std::vector<Cluster>& clusters = nodes_[node];
+    const auto is_near = [&](int a, int b) {
+      return machine_.path(a, b).pcie.value_or(PciePath::kSystem) <= PciePath::kSwitches;
+    };
+    // nvidia-smi gives no PCIe path where there is NVLink, so two GPUs' switch may show only in a NIC that both are
+    // near.
     const auto shares_switch = [&](int gpu) {
-      return machine_.path(gpu, device).pcie.value_or(PciePath::kSystem) <= PciePath::kSwitches;
+      bool shares = is_near(gpu, device);
+      for (int nic = 0; nic < std::ssize(machine_.nics) && !shares && !machine_.path(gpu, device).pcie; ++nic) {
+        shares = is_near(gpu, machine_.nic_device(nic)) && is_near(device, machine_.nic_device(nic));
+      }
+      return shares;
     };
     const auto is_home = [&](const Cluster& any) {
       return any.gpus.empty() || std::ranges::any_of(any.gpus, shares_switch);

@@ -14,8 +14,8 @@ void add_verdict(Document& document, const Topo& topo, const SetVerdict& verdict
   Bullets lines = {{sentence(verdict)}};
   if (verdict.is_safe == false)
     lines.items.emplace_back("Do not force one. NCCL and RCCL route round what is missing.");
-  if (verdict.is_safe != false && verdict.gpus.size() > 1 && !topo.probe) {
-    lines.items.push_back("Peer access is advertised, not verified. To verify it on the machine: " +
+  if (verdict.gpus.size() > 1 && !topo.probe) {
+    lines.items.push_back("Peer access is at most advertised, not verified. To verify it on the machine: " +
                           verifying_command(topo, verdict.gpus));
   }
   document.emplace_back(std::move(lines));

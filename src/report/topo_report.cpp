@@ -225,8 +225,9 @@ void add_origin(Document& document, const Topo& topo) {
   const Machine& machine = topo.machine;
   document.emplace_back(Heading{1, machine.host.empty() ? "Topology" : "Topology of " + machine.host});
   if (topo.is_from_files()) {
-    document.emplace_back(Paragraph{fmt::format("{} and {}, read as {}", count_of(machine.gpus.size(), "GPU"),
-                                                count_of(machine.nics.size(), "NIC"), listed(topo.origin.formats))});
+    document.emplace_back(
+        Paragraph{fmt::format("The input lists {} and {}. It was read as {}.", count_of(machine.gpus.size(), "GPU"),
+                              count_of(machine.nics.size(), "NIC"), listed(topo.origin.formats))});
   }
   if (machine.driver != DriverState::kNotAsked) document.emplace_back(Paragraph{driver_line(machine)});
   for (const std::string& gap : topo.origin.gaps) document.emplace_back(Note{"the input is incomplete: " + gap});

@@ -40,7 +40,7 @@ TEST(GpuSets, AKnownFaultOutweighsAnUnknownPair) {
   EXPECT_EQ(verdict(machine, "0-2").is_safe, std::nullopt);
   machine.set_path(1, 2, {{}, true, 2, false});
   EXPECT_EQ(verdict(machine, "0-2").is_safe, false);
-  EXPECT_EQ(verdict(machine, "0-2").reason, "GPU 1 and GPU 2 have no peer access");
+  EXPECT_EQ(verdict(machine, "0-2").reason, "GPU 1 and GPU 2 have no working peer access");
 }
 
 TEST(GpuSets, ThePickIsSafeThenLinkedThenNear) {

@@ -29,7 +29,7 @@ endfunction()
 function(fuzz_run name fuzzer)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/corpus/${name})
   add_test(NAME ${name} COMMAND ${fuzzer}_fuzzer -seed=1 -max_total_time=${FUZZ_SECONDS} -timeout=20 -max_len=8192
-                                -artifact_prefix=${name}- corpus/${name} ${ARGN})
+                                -print_funcs=0 -artifact_prefix=${name}- corpus/${name} ${ARGN})
 endfunction()
 
 file(GLOB readers RELATIVE ${root}/src CONFIGURE_DEPENDS ${root}/src/topology/paste/*.cpp)

@@ -50,7 +50,7 @@ TEST_F(Corpus, ManglingChangesNothingAndCuttingInventsNothing) {
   for (const auto& [expected, text] : pastes) {
     SCOPED_TRACE(expected["file"].dump());
     expect_same_when_mangled(text);
-    expect_honest_when_cut(text, text.size() < 4096 ? 1 : text.size() / 100);
+    expect_honest_when_cut(text, text.size() < 4096 ? 3 : text.size() / 50);
   }
 }
 

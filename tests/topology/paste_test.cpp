@@ -45,7 +45,7 @@ TEST(Matrix, SurvivesWhatTerminalsAndMarkdownDoToItsLayout) {
       replaced(replaced(replaced(text, "NIC0\tNIC1\tCPU", "NIC0NIC1CPU"), "SYS\t0-", "SYS0-"), "SYS\tNODE", "SYSNODE");
   for (const std::string& mangled :
        {glued, replaced(text, "\n", " "), replaced(replaced(text, "\t", " | "), "_", "\\_"),
-        replaced(replaced(text, "\tNIC1\t", "\nNIC1\t"), "\tPXB\t", "\nPXB\t")}) {
+        replaced(replaced(text, "\tNIC1\t", "\nNIC1\t"), "\tPXB\tSYS\t0", "\nPXB\tSYS\t0")}) {
     EXPECT_EQ(write_snapshot(facts_in(mangled)), write_snapshot(facts_in(text))) << mangled;
   }
 }

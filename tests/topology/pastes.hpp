@@ -78,11 +78,15 @@ inline void expect_same_when_mangled(const std::string& text) {
 /// Whatever a part of a text says of its links, the whole says too.
 inline void expect_no_claim_beyond(const Snapshot& whole, const Snapshot& part) {
   const auto expect_within = [](const auto& told, const auto& truth) { EXPECT_TRUE(!told || told == truth); };
-  ASSERT_LE(part.machine.gpus.size(), whole.machine.gpus.size());
+  // A dump that was cut keeps the machine's numbers, where a whole one counts its job's GPUs from 0.
+  const std::vector<int> numbers =
+      whole.origin.gpu_numbers.empty() ? whole.machine.every_gpu() : whole.origin.gpu_numbers;
+  const auto in_whole = [&](int gpu) { return static_cast<int>(std::ranges::find(numbers, gpu) - numbers.begin()); };
+  ASSERT_LE(std::ssize(part.machine.gpus), numbers.empty() ? 0 : numbers.back() + 1);
   expect_within(part.machine.full_nvlink(), whole.machine.full_nvlink());
   for (const auto& [a, b] : pairs_of(part.machine.every_gpu())) {
     const DevicePath told = part.machine.path(a, b);
-    const DevicePath truth = whole.machine.path(a, b);
+    const DevicePath truth = whole.machine.path(in_whole(a), in_whole(b));
     expect_within(told.nvlink, truth.nvlink);
     expect_within(told.nvlink_lanes, truth.nvlink_lanes);
     expect_within(told.xgmi, truth.xgmi);

@@ -50,7 +50,7 @@ TEST(Snapshot, Version1StillOpens) {
 
 TEST(Snapshot, ADamagedOneIsRefusedWithTheCause) {
   EXPECT_THAT(refusal(replaced(version1(), "\"schema\": 1", "\"schema\": 2")), HasSubstr("use a newer one"));
-  EXPECT_THAT(refusal(version1().substr(0, 90)), HasSubstr("line 5: the snapshot breaks off"));
+  EXPECT_THAT(refusal(version1().substr(0, 90)), HasSubstr("line 6: the snapshot breaks off"));
   EXPECT_THAT(refusal(replaced(version1(), "\"b\": 2", "\"b\": 3")), HasSubstr("/paths/1 is not valid"));
   EXPECT_THAT(refusal(replaced(version1(), "9000", "\"big\"")), HasSubstr("/interfaces/1/mtu is not valid"));
   EXPECT_THAT(refusal(replaced(version1(), "[1, 0]", "[2]")), HasSubstr("/visible/gpus is not valid"));

@@ -20,6 +20,9 @@ void add_once(std::vector<std::string>& remarks, const std::string& remark) {
   if (remarks.size() < kMostRemarks && std::ranges::count(remarks, remark) == 0) remarks.push_back(remark);
 }
 
+int place_of_gpu(int gpu) { return 2 * gpu; }
+int place_of_nic(int nic) { return 2 * nic + 1; }
+
 int number_of(const Reading& reading, int gpu) { return reading.gpu_numbers.empty() ? gpu : reading.gpu_numbers[gpu]; }
 
 /// Tools differ in whether they list the CPUs that a job may not use, so the first list stands.
@@ -56,7 +59,7 @@ Status Merger::add(const Reading& reading) {
 
 void Merger::finish(Snapshot& facts) && {
   close_gaps_in_numbering();
-  const bool lacks_link_types = whole_.gpus.size() > 1 && !whole_.path(0, 1).xgmi.has_value();
+  const bool lacks_link_types = whole_.gpus.size() > 1 ? !whole_.path(0, 1).xgmi.has_value() : !whole_.lists_every_gpu;
   if (lacks_link_types && std::ranges::count(origin_.formats, kRocmFormat) > 0) {
     add_once(origin_.gaps, fmt::format("{}: the table of link types is missing", kRocmFormat));
   }
@@ -95,7 +98,8 @@ Status Merger::count_gpus(const Reading& reading) {
 Status Merger::add_gpus(const Reading& reading, std::vector<int>& devices) {
   for (const int index : reading.machine.every_gpu()) {
     const MachineGpu& told = reading.machine.gpus[index];
-    const int number = devices.emplace_back(number_of(reading, index));
+    const int number = number_of(reading, index);
+    devices.push_back(place_of_gpu(number));
     MachineGpu& gpu = whole_.gpus[number];
     if (!is_listed_[number]) gpu = told;
     is_listed_[number] = true;
@@ -123,7 +127,7 @@ Status Merger::add_nics(const Reading& reading, std::vector<int>& devices) {
     auto nic = std::ranges::find_if(whole_.nics, [&](const MachineNic& any) { return is_same(any, told); });
     if (nic == whole_.nics.end()) nic = whole_.nics.insert(nic, told);
     RW_TRY(check_size(reading.source, 0, whole_.nics.size()));
-    devices.push_back(kMostGpus + static_cast<int>(nic - whole_.nics.begin()));
+    devices.push_back(place_of_nic(static_cast<int>(nic - whole_.nics.begin())));
     if (nic->name == nic->bus_id) nic->name = told.name;
     const char* const disputed = !agree(nic->bus_id, told.bus_id)                  ? "bus id"
                                  : !agree(nic->up, told.up)                        ? "state"
@@ -159,7 +163,8 @@ Status Merger::add_paths(const Reading& reading, const std::vector<int>& devices
       DevicePath path = whole_.path(devices[a], devices[b]);
       if (!agree(path.nvlink, told.nvlink) || !agree(path.xgmi, told.xgmi) ||
           !agree(path.nvlink_lanes, told.nvlink_lanes)) {
-        return contradiction(reading, fmt::format("the link between GPU {} and GPU {}", devices[b], devices[a]));
+        return contradiction(reading,
+                             fmt::format("the link between GPU {} and GPU {}", devices[b] / 2, devices[a] / 2));
       }
       // NCCL's tree has no host bridges, and a cloud's is made up, so nvidia-smi has the last word on PCIe.
       if (told.pcie && reading.source.format == kPathMatrixFormat) {
@@ -189,7 +194,8 @@ void Merger::close_gaps_in_numbering() {
   spread.gpus.swap(whole_.gpus);
   spread.paths.swap(whole_.paths);
   for (const int gpu : devices) whole_.gpus.push_back(std::move(spread.gpus[gpu]));
-  for (int nic = 0; nic < std::ssize(whole_.nics); ++nic) devices.push_back(kMostGpus + nic);
+  std::ranges::transform(devices, devices.begin(), place_of_gpu);
+  for (int nic = 0; nic < std::ssize(whole_.nics); ++nic) devices.push_back(place_of_nic(nic));
   for (int a = 0; a < std::ssize(devices); ++a) {
     for (int b = 0; b < a; ++b) whole_.set_path(a, b, spread.path(devices[a], devices[b]));
   }

@@ -29,7 +29,7 @@ class Merger {
   Status add_paths(const Reading& reading, const std::vector<int>& devices);
   void close_gaps_in_numbering();
 
-  /// Until the end, its paths number the NICs from kMostGpus, so that more GPUs can come.
+  /// Until the end, its paths number GPUs and NICs in turns, so that more of either can come.
   Machine whole_;
   std::bitset<kMostGpus> is_listed_;
   bool count_is_final_ = false;

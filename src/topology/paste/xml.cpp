@@ -57,8 +57,7 @@ Result<Extent> measure(std::string_view text, Source source) {
     const bool closes = text.substr(at).starts_with("</");
     const std::string_view name = tag_name(text.substr(at + (closes ? 2 : 1)));
     const std::size_t end = end_of_tag(text, at);
-    const bool is_foreign =
-        closes ? std::ranges::count(extent.open, name) == 0 : at > 0 && is_root(name) && extent.has_devices;
+    const bool is_foreign = closes ? std::ranges::count(extent.open, name) == 0 : at > 0 && is_root(name);
     if (end == kNowhere || is_foreign) break;
     extent.length = extent.scanned = end + 1;
     extent.has_devices = extent.has_devices || name == "cpu" || name == "object";

@@ -119,23 +119,26 @@ struct Reader {
 };
 
 /// So that a file of brackets is refused before it has taken a hundred times its size in memory.
-bool is_too_deep(std::string_view text) {
+bool is_too_intricate(std::string_view text) {
   int depth = 0;
+  std::size_t commas = 0;
   bool in_string = false;
   for (std::size_t at = 0; at < text.size() && depth <= kDeepestJson; ++at) {
     const char c = text[at];
     if (c == '"') in_string = !in_string;
     if (in_string && c == '\\') ++at;
-    if (!in_string) depth += c == '[' || c == '{' ? 1 : c == ']' || c == '}' ? -1 : 0;
+    if (in_string) continue;
+    depth += c == '[' || c == '{' ? 1 : c == ']' || c == '}' ? -1 : 0;
+    if (c == ',') ++commas;
   }
-  return depth > kDeepestJson;
+  return depth > kDeepestJson || commas > 10 * kLongestList;
 }
 
 Result<Json> parse(const std::string& file, std::string_view text) {
   const std::size_t first = std::min(text.find('{'), text.size());
   const std::size_t last = text.rfind('}');
   const std::string_view body = text.substr(first, last > first && last < text.size() ? last + 1 - first : text.size());
-  if (is_too_deep(body)) return invalid_argument("{}: the snapshot is nested more than {} deep", file, kDeepestJson);
+  if (is_too_intricate(body)) return invalid_argument("{}: the snapshot is deeper or longer than any machine's", file);
   try {
     return Json::parse(body.begin(), body.end());
   } catch (const Json::parse_error& error) {

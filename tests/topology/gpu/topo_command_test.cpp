@@ -239,6 +239,7 @@ TEST_F(TopoWithCuda, StoresThatVanishFailOnlyTheirDirection) {
   EXPECT_THAT(output, ContainsRegex("GPU0 +GPU1 +failed +- +- +a kernel's stores reported success"));
   EXPECT_THAT(output, ContainsRegex("GPU1 +GPU0 +passed +[0-9]"));
   EXPECT_THAT(output, HasSubstr("fail [broken-p2p]"));
+  EXPECT_THAT(output, HasSubstr("not safe: GPU 0 and GPU 1 have no working peer access"));
 }
 
 }  // namespace
