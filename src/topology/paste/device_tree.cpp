@@ -51,7 +51,7 @@ void put_in_order(Reading& reading, DeviceTree& tree) {
   }
   // The GPUs that were cut off keep their places, so that the others keep their numbers.
   for (int number = 0; tree.is_cut && number < *numbers.rbegin(); ++number) {
-    if (numbers.insert(number).second) gpus.push_back({{}, {}, number});
+    if (numbers.insert(number).second) gpus.emplace_back().number = number;
   }
   std::ranges::sort(gpus, {}, &TreeGpu::number);
   reading.gpu_numbers.assign(numbers.begin(), numbers.end());

@@ -133,7 +133,7 @@ class HwlocReader {
   }
 
   Status add_gpu(pugi::xml_node object, const Ancestors& above, const std::string& vendor, std::optional<int> number) {
-    TreeGpu& gpu = tree_.gpus.emplace_back(TreeGpu{{}, place(object, above), number});
+    TreeGpu& gpu = tree_.gpus.emplace_back(TreeGpu{MachineGpu(), place(object, above), number});
     gpu.facts.vendor = vendor;
     gpu.facts.bus_id = bounded(text_of(above.device, "pci_busid"));
     if (const std::string uuid = info_of(object, "NVIDIAUUID"); is_device_name(uuid)) gpu.facts.uuid = uuid;

@@ -43,12 +43,8 @@ Status read_file(const InputFile& file, Snapshot& facts, Merger& merger) {
   if (holds_snapshot(text)) {
     RW_ASSIGN(facts, read_snapshot(file.name, text));
     const Origin& origin = facts.origin;
-    return merger.add({{file.name, 1, kSnapshotFormat},
-                       facts.machine,
-                       facts.gid_tables,
-                       origin.gaps,
-                       origin.notes,
-                       origin.gpu_numbers});
+    const Source source = {file.name, 1, kSnapshotFormat};
+    return merger.add({source, facts.machine, facts.gid_tables, origin.gaps, origin.notes, origin.gpu_numbers});
   }
   const std::size_t before = merger.readings();
   RW_TRY(find_xml(file.name, text, merger));
