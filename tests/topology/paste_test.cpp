@@ -56,6 +56,13 @@ TEST(Matrix, BlankAffinityIsUnknown) {
   EXPECT_EQ(machine.full_nvlink(), false);
 }
 
+TEST(Matrix, WordsThatWereCutAtTheRightAreNotBelieved) {
+  const Machine lanes = facts_in("GPU0 GPU1 GPU2\nGPU0 X NV1\nGPU1 NV12 X\nGPU2 NV12 NV1\n").machine;
+  EXPECT_EQ(lanes.path(0, 1).nvlink_lanes, 12);
+  EXPECT_EQ(lanes.path(1, 2).nvlink_lanes, std::nullopt);
+  EXPECT_EQ(facts_in("GPU0 CPU Affinity\nGPU0 X 0-63,128-1\n").machine.gpus[0].placement.cpus, "");
+}
+
 TEST(Matrix, ThePcieOnlyFormSaysNothingOfNvlink) {
   EXPECT_EQ(facts_in("$ nvidia-smi topo -mp\n" + sample("matrix/old-driver.txt")).machine.full_nvlink(), std::nullopt);
 }

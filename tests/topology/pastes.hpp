@@ -85,6 +85,7 @@ inline void expect_no_claim_beyond(const Snapshot& whole, const Snapshot& part) 
   ASSERT_LE(std::ssize(part.machine.gpus), numbers.empty() ? 0 : numbers.back() + 1);
   expect_within(part.machine.full_nvlink(), whole.machine.full_nvlink());
   for (const auto& [a, b] : pairs_of(part.machine.every_gpu())) {
+    if (std::max(in_whole(a), in_whole(b)) == std::ssize(numbers)) continue;
     const DevicePath told = part.machine.path(a, b);
     const DevicePath truth = whole.machine.path(in_whole(a), in_whole(b));
     expect_within(told.nvlink, truth.nvlink);

@@ -27,6 +27,14 @@ std::optional<int> lanes_in(std::string_view cell) {
   return lanes > 0 && lanes < 1000 ? lanes : std::nullopt;
 }
 
+/// Not so "0-63,128-1", from a table that was cut at the right.
+bool ends_well(std::string_view cpus) {
+  const std::string_view last = cpus.substr(cpus.rfind(',') + 1);
+  const std::size_t dash = last.find('-');
+  const std::optional<int> first = parse_number<int>(last.substr(0, dash));
+  return first && parse_number<int>(last.substr(dash + 1)) >= first;
+}
+
 class Interpreter {
  public:
   explicit Interpreter(const Matrix& matrix) : matrix_(matrix), row_of_(matrix.width()), reading_{matrix.source} {
@@ -128,7 +136,7 @@ class Interpreter {
       const std::string_view cpus = affinity(*row_of_[index], 0);
       // A container may leave the CPUs blank, so that a NUMA node comes first.
       const bool is_list = cpus.find_first_of(",-") != std::string_view::npos || !is_short(*row_of_[index]);
-      if (is_list && cpus.size() <= kLongestCpuList) gpu.placement.cpus = cpus;
+      if (is_list && ends_well(cpus) && cpus.size() <= kLongestCpuList) gpu.placement.cpus = cpus;
       gpu.placement.numa_node = parse_number<int>(affinity(*row_of_[index], 1));
     }
     std::set<std::string_view> names;
@@ -160,7 +168,7 @@ class Interpreter {
     if (const std::optional<int> lanes = lanes_in(word)) {
       const Row& row = *row_of_[from];
       path.nvlink = true;
-      if (!may_end_in_fragment(row) || !row.affinity.empty() || to + 1 < std::ssize(row.cells)) {
+      if (!(is_short(row) || row.ends_the_text) || !row.affinity.empty() || to + 1 < std::ssize(row.cells)) {
         path.nvlink_lanes = lanes;
       }
     }

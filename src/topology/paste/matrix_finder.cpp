@@ -194,6 +194,8 @@ void MatrixFinder::extend_row(const Line& line, Words& words) {
     const std::string_view word = words[0];
     const int at = static_cast<int>(row.cells.size());
     const bool fills_cell = (word == "N/A" && at < matrix_->width()) || (word == "0" && at == row.column);
+    const bool may_be_cut = words.size() == 1 && (line.may_be_cut || matrix_->subject == Subject::kRocm);
+    if (word == "X" && at != row.column && may_be_cut) break;  // the start of "XGMI"
     if (row.affinity.empty() && (is_cell(word) || fills_cell)) {
       row.cells.push_back(word);
     } else if (is_affinity(word) && word[0] != '-' && row.affinity.size() < kMostAffinityWords) {
