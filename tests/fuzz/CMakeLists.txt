@@ -12,7 +12,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(pugixml REQUIRED)
 include_directories(${root}/src ${root}/include)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
-add_compile_options(-gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 add_link_options(-fsanitize=fuzzer,address,undefined)
 enable_testing()
 

@@ -22,8 +22,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     return 0;
   }
   const rw::Machine& machine = facts->machine;
-  constexpr std::size_t kMostDevicesToSave = 32;  // More would only slow the search.
-  if (machine.gpus.size() + machine.nics.size() > kMostDevicesToSave) return 0;
+  // Saving takes many times as long as reading, so only some inputs go on.
+  constexpr std::size_t kMostDevices = 32;
+  if (size % 8 != 0 || machine.gpus.size() + machine.nics.size() > kMostDevices) return 0;
 
   const rw::Result<rw::Snapshot> again = rw::read_snapshot("saved", rw::write_snapshot(*facts));
   require(again.ok(), "what was read can be saved and opened: " + again.status().message());
