@@ -26,9 +26,10 @@ check '\.py$' "$tools/bin/ruff" check --no-cache
 check '\.py$' "$tools/bin/ruff" format --no-cache --check
 check '^(bench|python|scripts)/.*\.py$' "$tools/bin/mypy" --strict --cache-dir "$build/mypy-cache"
 
-# CMake does not build the race, and leaves out GPU code that it has no headers for.
+# CMake does not build the race or the fuzzers, and leaves out GPU code that it has no headers for.
 read -ra mpi_flags < <(pkg-config --cflags ompi-c)
 check '^bench/race/.*\.cpp$' -I{} "$tidy" --quiet {} -- -std=c++20 -Iinclude -DOMPI_SKIP_MPICXX "${mpi_flags[@]/#-I/-isystem}"
+check '^tests/fuzz/.*\.cpp$' -I{} "$tidy" --quiet {} -- -std=c++20 -Iinclude -Isrc
 mapfile -t files < <(for file in "${files[@]}"; do
   if grep -qF "\"$PWD/$file\"" "$build/compile_commands.json"; then echo "$file"; fi
 done)

@@ -25,7 +25,7 @@ PROTECTIONS = [
      "", "comm", "*AMessageFromAnEarlierCall*/shm"),
     ("heartbeats compare calls", "control/judge.cpp", "ours->digest == theirs.digest", "true",
      "comm", "*WhenEveryoneOnlySends*/shm"),
-    ("waiting ranks are not blamed", "control/judge.cpp", "if (awaited_by(entry.heartbeat) >= 0) return Fault::kNone;",
+    ("waiting ranks are not blamed", "control/judge.cpp", "if (awaited_by(entry.heartbeat) >= 0) return Blame::kNone;",
      "", "comm", "*WaitsInAnotherCommunicator*/shm"),
     ("an exchange in place sends first", "execute/engine.cpp", "tasks[0].in == tasks[1].out", "false",
      "comm", "*AnExchangeInPlace*/shm"),

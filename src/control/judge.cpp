@@ -70,9 +70,9 @@ Error deadlock(const Heartbeat& one, const Heartbeat& other) {
           one.wait.call.number};
 }
 
-enum class Fault : std::uint8_t { kNone, kSilent, kLeft, kAbsent, kElsewhere, kSlow };
+enum class Blame : std::uint8_t { kNone, kSilent, kLeft, kAbsent, kElsewhere, kSlow };
 
-constexpr std::array<std::array<const char*, 2>, 6> kFaultWords = {{
+constexpr std::array<std::array<const char*, 2>, 6> kBlameWords = {{
     {"", ""},
     {"does not answer (it is stopped, or its host is down or cut off)",
      "do not answer (they are stopped, or their hosts are down or cut off)"},
@@ -84,17 +84,17 @@ constexpr std::array<std::array<const char*, 2>, 6> kFaultWords = {{
 }};
 
 /// What is wrong with a rank that `call` needs; nothing if it is only waiting for another.
-Fault fault_of(const RollEntry& entry, const Call& call) {
-  if (entry.heartbeat.has_left) return Fault::kLeft;
-  if (!entry.answered) return Fault::kSilent;
+Blame blame_of(const RollEntry& entry, const Call& call) {
+  if (entry.heartbeat.has_left) return Blame::kLeft;
+  if (!entry.answered) return Blame::kSilent;
   // A request of its own that is stuck in the background does not keep a rank from making the call.
   const bool is_free = !entry.heartbeat.wait.is_blocking && entry.heartbeat.waits_elsewhere_for == Heartbeat::kNobody;
   if (is_free && !is_point_to_point(call.signature.collective()) && entry.heartbeat.calls < call.number)
-    return Fault::kAbsent;
-  if (awaited_by(entry.heartbeat) >= 0) return Fault::kNone;
-  if (awaited_by(entry.heartbeat) == Heartbeat::kOutsider) return Fault::kElsewhere;
-  return is_point_to_point(call.signature.collective()) || entry.heartbeat.calls < call.number ? Fault::kAbsent
-                                                                                               : Fault::kSlow;
+    return Blame::kAbsent;
+  if (awaited_by(entry.heartbeat) >= 0) return Blame::kNone;
+  if (awaited_by(entry.heartbeat) == Heartbeat::kOutsider) return Blame::kElsewhere;
+  return is_point_to_point(call.signature.collective()) || entry.heartbeat.calls < call.number ? Blame::kAbsent
+                                                                                               : Blame::kSlow;
 }
 
 }  // namespace
@@ -143,38 +143,38 @@ Error blame(int rank, std::span<const RollEntry> roll, Duration timeout) {
   if (const std::optional<Error> cuts = blame_cuts(roll))
     return {cuts->code, error.message + cuts->message, cuts->ranks, call.number};
 
-  std::vector<Fault> faults(roll.size(), Fault::kNone);
+  std::vector<Blame> blames(roll.size(), Blame::kNone);
   std::vector<int> path = {rank};
   int next = 0;
   for (;;) {
     const Heartbeat& waiter = roll[path.back()].heartbeat;
     next = awaited_by(waiter);
     if (std::find(path.begin(), path.end(), next) != path.end()) break;
-    faults[next] = fault_of(roll[next], waiter.wait.peer >= 0 ? waiter.wait.call : call);
-    if (faults[next] != Fault::kNone) break;
+    blames[next] = blame_of(roll[next], waiter.wait.peer >= 0 ? waiter.wait.call : call);
+    if (blames[next] != Blame::kNone) break;
     path.push_back(next);
   }
   // A collective needs everyone, so name all who are missing from it, not only the first.
   for (std::size_t other = 0; other < roll.size() && !is_point_to_point(call.signature.collective()); ++other) {
-    const Fault fault = fault_of(roll[other], call);
-    if (fault == Fault::kSilent || fault == Fault::kAbsent) faults[other] = fault;
+    const Blame kind = blame_of(roll[other], call);
+    if (kind == Blame::kSilent || kind == Blame::kAbsent) blames[other] = kind;
   }
 
   // The part of a rank that has made the call, or even finished it, may be stuck in a relay that is silent.
-  for (std::size_t other = 0; other < roll.size() && std::ranges::count(faults, Fault::kSilent) > 0; ++other) {
+  for (std::size_t other = 0; other < roll.size() && std::ranges::count(blames, Blame::kSilent) > 0; ++other) {
     const bool has_called =
         !is_point_to_point(call.signature.collective()) && roll[other].heartbeat.calls >= call.number;
-    if (faults[other] == Fault::kSlow || (faults[other] == Fault::kLeft && has_called)) faults[other] = Fault::kNone;
+    if (blames[other] == Blame::kSlow || (blames[other] == Blame::kLeft && has_called)) blames[other] = Blame::kNone;
   }
 
   std::vector<std::string> clauses;
-  for (const Fault fault : {Fault::kSilent, Fault::kLeft, Fault::kAbsent, Fault::kElsewhere, Fault::kSlow}) {
+  for (const Blame kind : {Blame::kSilent, Blame::kLeft, Blame::kAbsent, Blame::kElsewhere, Blame::kSlow}) {
     std::vector<int> ranks;
     for (std::size_t other = 0; other < roll.size(); ++other) {
-      if (faults[other] == fault) ranks.push_back(static_cast<int>(other));
+      if (blames[other] == kind) ranks.push_back(static_cast<int>(other));
     }
     if (ranks.empty()) continue;
-    clauses.push_back(fmt::format("{} {}", name_ranks(ranks), kFaultWords[static_cast<int>(fault)][ranks.size() > 1]));
+    clauses.push_back(fmt::format("{} {}", name_ranks(ranks), kBlameWords[static_cast<int>(kind)][ranks.size() > 1]));
     error.ranks.insert(error.ranks.end(), ranks.begin(), ranks.end());
   }
   if (clauses.empty()) {

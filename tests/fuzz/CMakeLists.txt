@@ -40,3 +40,11 @@ fuzzer(paste
 foreach(reader matrix ports nccl hwloc snapshot)
   fuzz_run(${reader} paste ${root}/tests/topology/pastes/${reader})
 endforeach()
+
+fuzzer(control
+  SOURCES base/socket.cpp control/call.cpp control/connection.cpp control/judge.cpp control/monitor.cpp
+          control/process_waits.cpp)
+fuzz_run(control control)
+
+fuzzer(frame SOURCES base/memory.cpp transport/stream_link.cpp)
+fuzz_run(frame frame)

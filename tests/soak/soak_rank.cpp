@@ -200,7 +200,10 @@ void supervise(const Trial& trial, pid_t child) {
   bool is_stopped = false;
   int status = 0;
   for (const Deadline deadline = Deadline::after(kLongestTrial);; sleep_seconds(0.01)) {
-    if (::waitpid(child, &status, WNOHANG | WUNTRACED) == child && !(is_stopped = WIFSTOPPED(status))) break;
+    if (::waitpid(child, &status, WNOHANG | WUNTRACED) == child) {
+      is_stopped = WIFSTOPPED(status);
+      if (!is_stopped) break;
+    }
     if (!deadline.passed() && !(is_stopped && others_have_ended())) continue;
     ::kill(child, SIGKILL);
     ::waitpid(child, nullptr, 0);
