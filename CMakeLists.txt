@@ -35,7 +35,11 @@ add_subdirectory(src/diagnose/smoke)
 add_subdirectory(src/report)
 add_subdirectory(src/cli)
 
-include(cmake/Install.cmake)
+if(SKBUILD)
+  add_subdirectory(python)
+else()
+  include(cmake/Install.cmake)
+endif()
 
 add_subdirectory(bench/cables EXCLUDE_FROM_ALL)
 add_subdirectory(bench/gpu_check EXCLUDE_FROM_ALL)

@@ -77,4 +77,4 @@ lint:
 clean:
 	cmake --build $(BUILD) --target clean
 
-include cmake/gpu.mk
+include cmake/gpu.mk cmake/packages.mk

@@ -14,3 +14,16 @@ install(FILES ${PROJECT_BINARY_DIR}/rankwire-config-version.cmake DESTINATION ${
 file(RELATIVE_PATH pkgconfig_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(cmake/rankwire.pc.in rankwire.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/rankwire.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+# `cpack` in the build folder makes a Debian package of all that.
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The Rankwire developers")
+set(CPACK_PACKAGE_DESCRIPTION "A library of collectives, and a program that checks machines and clusters before a long run.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)  # which also has the package run ldconfig
+# Loaded at run time, where dpkg-shlibdeps cannot see them.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libibverbs1, ibverbs-providers, libopenblas0, libcairo2, fonts-dejavu-core")
+include(CPack)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for some purposes.
-#   install-packages.sh build|test|bench|cluster|launchers|fuzz|arm|lint...
+#   install-packages.sh build|test|bench|cluster|launchers|fuzz|arm|python|deb|lint...
 set -euo pipefail
 
 declare -A packages=(
@@ -12,6 +12,8 @@ declare -A packages=(
     qemu-system-x86 busybox-static cpio kmod xz-utils zstd ibverbs-providers"
   [fuzz]="clang libclang-rt-dev"
   [arm]="g++-aarch64-linux-gnu qemu-user"
+  [python]="git python3-dev python3-venv"
+  [deb]="dpkg-dev file"
   [launchers]="openmpi-bin mpich python3-torch"
   [lint]="git clang-format clang-tidy shellcheck python3-venv libopenmpi-dev"
 )

@@ -22,9 +22,9 @@ fi
 
 check '\.(c|h|cpp|hpp|cu|cuh)$' clang-format --dry-run --Werror
 check '(\.sh|^\.ci/run)$' shellcheck
-check '\.py$' "$tools/bin/ruff" check --no-cache
-check '\.py$' "$tools/bin/ruff" format --no-cache --check
-check '^(bench|python|scripts)/.*\.py$' "$tools/bin/mypy" --strict --cache-dir "$build/mypy-cache"
+check '\.pyi?$' "$tools/bin/ruff" check --no-cache
+check '\.pyi?$' "$tools/bin/ruff" format --no-cache --check
+check '^(bench|examples|python|scripts)/.*\.pyi?$' "$tools/bin/mypy" --strict --cache-dir "$build/mypy-cache"
 
 # CMake does not build the race or the fuzzers, and leaves out GPU code that it has no headers for.
 read -ra mpi_flags < <(pkg-config --cflags ompi-c)

@@ -7,8 +7,3 @@ foreach(launcher open-mpi mpich torchrun)
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/under_launcher.sh ${launcher} $<TARGET_FILE:all_reduce_example>)
   set_tests_properties(Launch.${launcher} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 180)
 endforeach()
-
-if(NOT RANKWIRE_SANITIZE)  # a plain program cannot load a sanitized library
-  add_test(NAME Launch.installed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/installed.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
-  set_tests_properties(Launch.installed PROPERTIES TIMEOUT 180)
-endif()

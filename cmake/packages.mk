@@ -1,0 +1,25 @@
+# The wheel and the Debian package, and what tests and times them. The Makefile includes this.
+
+.PHONY: wheel deb test-python test-install bench-torch
+
+wheel:
+	@scripts/install-packages.sh build python
+	cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/build-wheel.sh $(BUILD)
+
+deb: all
+	@scripts/install-packages.sh deb
+	cd $(BUILD) && cpack
+
+# ARGS may name minor versions of torch. The tests of CUDA tensors need the fake driver that `make test` builds.
+test-python: wheel
+	tests/python/run.sh $(BUILD) $(ARGS)
+
+# ARGS may name ways to install: cmake, deb, wheel, git.
+test-install: deb wheel
+	tests/install/run.sh $(BUILD) $(ARGS)
+
+TORCH ?= 2.16
+bench-torch: wheel
+	scripts/torch-environment.sh $(BUILD) $(TORCH) transformers --reinstall-package rankwire $(BUILD)/wheel/*.whl
+	$(BUILD)/torch/$(TORCH)/bin/python bench/torch_race/torch_race.py $(ARGS)

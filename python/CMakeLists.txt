@@ -1,0 +1,16 @@
+# The compiled parts of the wheel. pip builds this; see pyproject.toml.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+find_package(nanobind CONFIG REQUIRED)
+
+set_directory_properties(PROPERTIES COMPILE_OPTIONS "")  # nanobind's own sources are not held to our warnings
+nanobind_add_module(rankwire_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS core/handle.cpp core/module.cpp)
+target_compile_options(rankwire_python PRIVATE -Wall -Wextra $<$<BOOL:${RANKWIRE_WERROR}>:-Werror>)
+target_link_libraries(rankwire_python PRIVATE rankwire)
+set_target_properties(rankwire_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH "$ORIGIN/lib")
+set_target_properties(rankwire_program PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
+
+install(TARGETS rankwire_python DESTINATION rankwire COMPONENT python)
+install(TARGETS rankwire_program DESTINATION rankwire/bin COMPONENT python)
+# A wheel cannot hold symbolic links, so the library goes in once, under its soname.
+install(PROGRAMS $<TARGET_FILE:rankwire> DESTINATION rankwire/lib RENAME $<TARGET_SONAME_FILE_NAME:rankwire>
+        COMPONENT python)

@@ -1,0 +1,287 @@
+"""The process group. torch calls these methods by name, from Python and from C++, and renames some between releases."""
+
+import warnings
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.distributed import ReduceOp, Work
+
+from rankwire._core import BLOCKING, Handle
+from rankwire.torch import movements, reductions
+from rankwire.torch.device import DeviceQueue
+from rankwire.torch.host import HostQueue
+from rankwire.torch.reductions import OPS
+from rankwire.torch.transfer import DTYPES, Transfer
+from rankwire.torch.work import Joined
+
+BACKEND = "rankwire"
+
+Tensors = Sequence[Tensor]
+Options = Any  # torch has a class for each collective
+
+
+class _Defaults:
+    """What torch's option classes start with, for callers that pass none."""
+
+    asyncOp = True
+    reduceOp = ReduceOp(ReduceOp.SUM)
+    rootRank = 0
+
+
+class ProcessGroupRankwire(dist.ProcessGroup):
+    supports_splitting = False
+    supports_coalescing = False
+    _device_types = (torch.device("cpu"), torch.device("cuda"))
+
+    def __init__(self, handle: Handle, timeout: timedelta) -> None:
+        super().__init__(handle.rank(), handle.size())
+        self.handle = handle
+        self.timeout = timeout
+        self._host = HostQueue(handle)
+        self._device = DeviceQueue(handle)
+        self._returned = Joined()
+        self._coalesced: list[Work] | None = None
+        self._name = ""
+        self._description = ""
+
+    # Reductions
+
+    def allreduce(self, tensors: Tensors | Tensor, opts: Options = _Defaults) -> Work:
+        if isinstance(tensors, Tensor):
+            tensors = [tensors]
+        if not opts.asyncOp and len(tensors) == 1:
+            # Tensor parallelism makes this call twice a layer, and a Transfer would cost more than the call itself.
+            tensor = tensors[0]
+            dtype, op = DTYPES.get(tensor.dtype), OPS.get(opts.reduceOp.op.value)
+            if dtype is not None and op is not None and _is_plain_host_memory(tensor):
+                address = tensor.data_ptr()
+                self.handle.all_reduce(address, address, tensor.numel(), dtype, op, BLOCKING)
+                return self._returned
+        return self.allreduce_coalesced(tensors, opts)
+
+    def allreduce_coalesced(self, tensors: Tensors, opts: Options = _Defaults) -> Work:
+        transfer = _transfer_to(tensors)
+        for tensor in tensors:
+            reductions.all_reduce(transfer, self.handle, tensor, opts.reduceOp)
+        return self._submit(transfer, opts)
+
+    def reduce(self, tensors: Tensors, opts: Options = _Defaults) -> Work:
+        transfer = _transfer_to(tensors)
+        for tensor in tensors:
+            reductions.reduce(transfer, self.handle, tensor, tensor, opts.reduceOp, opts.rootRank)
+        return self._submit(transfer, opts)
+
+    def reduce_scatter(self, outputs: Tensors, lists: Sequence[Tensors], opts: Options = _Defaults) -> Work:
+        transfer = _transfer_to(outputs)
+        for output, tensors in zip(outputs, lists, strict=True):
+            movements.require_one_for_each_rank("the input list", tensors, output, self.size())
+            movements.require_blocks("this rank's place in the input list", tensors[self.rank()], output, 1)
+            if all(tensor.numel() == output.numel() for tensor in tensors):
+                reductions.reduce_scatter(transfer, self.handle, output, transfer.joined_source(tensors), opts.reduceOp)
+            else:
+                for root, tensor in enumerate(tensors):
+                    reductions.reduce(transfer, self.handle, output, tensor, opts.reduceOp, root)
+        return self._submit(transfer, opts)
+
+    def reduce_scatter_single(self, output: Tensor, tensor: Tensor, opts: Options = _Defaults) -> Work:
+        return self.reduce_scatter_single_coalesced([output], [tensor], opts)
+
+    def reduce_scatter_single_coalesced(self, outputs: Tensors, tensors: Tensors, opts: Options = _Defaults) -> Work:
+        transfer = _transfer_to(outputs)
+        for output, tensor in zip(outputs, tensors, strict=True):
+            movements.require_blocks("the input", tensor, output, self.size())
+            reductions.reduce_scatter(transfer, self.handle, output, tensor, opts.reduceOp)
+        return self._submit(transfer, opts)
+
+    # Movements
+
+    def broadcast(self, tensors: Tensors, opts: Options = _Defaults) -> Work:
+        transfer = _transfer_to(tensors)
+        for tensor in tensors:
+            movements.broadcast(transfer, self.handle, tensor, opts.rootRank)
+        return self._submit(transfer, opts)
+
+    def allgather(self, lists: Sequence[Tensors], tensors: Tensors, opts: Options = _Defaults) -> Work:
+        transfer = Transfer([output for outputs in lists for output in outputs], tensors[0])
+        for outputs, tensor in zip(lists, tensors, strict=True):
+            movements.all_gather_list(transfer, self.handle, outputs, tensor)
+        return self._submit(transfer, opts)
+
+    def allgather_coalesced(self, lists: Sequence[Tensors], tensors: Tensors, opts: Options = _Defaults) -> Work:
+        """Has a list for each rank, where `allgather` has one for each tensor."""
+        return self.allgather(list(zip(*lists, strict=True)), tensors, opts)
+
+    def all_gather_single(self, output: Tensor, tensor: Tensor, opts: Options = _Defaults) -> Work:
+        return self.all_gather_single_coalesced([output], [tensor], opts)
+
+    def all_gather_single_coalesced(self, outputs: Tensors, tensors: Tensors, opts: Options = _Defaults) -> Work:
+        transfer = _transfer_to(outputs)
+        for output, tensor in zip(outputs, tensors, strict=True):
+            movements.all_gather(transfer, self.handle, output, tensor)
+        return self._submit(transfer, opts)
+
+    def gather(self, lists: Sequence[Tensors], tensors: Tensors, opts: Options = _Defaults) -> Work:
+        outputs = lists[0] if lists else []
+        transfer = Transfer(outputs, tensors[0])
+        movements.gather_list(transfer, self.handle, outputs, tensors[0], opts.rootRank)
+        return self._submit(transfer, opts)
+
+    def gather_single(self, output: Tensor, tensor: Tensor, opts: Options = _Defaults) -> Work:
+        is_root = self.rank() == opts.rootRank
+        transfer = Transfer([output] if is_root else [], tensor)
+        movements.gather(transfer, self.handle, output if is_root else None, tensor, opts.rootRank)
+        return self._submit(transfer, opts)
+
+    def scatter(self, outputs: Tensors, lists: Sequence[Tensors], opts: Options = _Defaults) -> Work:
+        transfer = _transfer_to(outputs)
+        movements.scatter(transfer, self.handle, outputs[0], lists[0] if lists else [], opts.rootRank)
+        return self._submit(transfer, opts)
+
+    def alltoall(self, outputs: Tensors, tensors: Tensors, opts: Options = _Defaults) -> Work:
+        transfer = _transfer_to(outputs)
+        movements.all_to_all_list(transfer, self.handle, outputs, tensors)
+        return self._submit(transfer, opts)
+
+    def all_to_all_single(
+        self, output: Tensor, tensor: Tensor, received: Sequence[int], sent: Sequence[int], opts: Options = _Defaults
+    ) -> Work:
+        transfer = _transfer_to([output])
+        movements.all_to_all(transfer, self.handle, output, tensor, received, sent)
+        return self._submit(transfer, opts)
+
+    def barrier(self, opts: Options = _Defaults) -> Work:
+        self._wait_for_gpu()
+        transfer = _transfer_to([])
+        transfer.call(Handle.barrier)
+        return self._submit(transfer, opts)
+
+    def monitored_barrier(self, timeout: timedelta | None = None, wait_all_ranks: bool = False) -> None:
+        self.barrier().wait(timeout)
+
+    # Their names in torch 2.10.
+    _allgather_base = all_gather_single
+    allgather_into_tensor_coalesced = all_gather_single_coalesced
+    _reduce_scatter_base = reduce_scatter_single
+    reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
+    alltoall_base = all_to_all_single
+
+    # Point to point
+
+    def send(self, tensors: Tensors, peer: int, tag: int = 0) -> Work:
+        transfer = _transfer_to(tensors)
+        for tensor in tensors:
+            movements.send(transfer, tensor, peer, tag)
+        return self._exchange(transfer, peer)
+
+    def recv(self, tensors: Tensors, peer: int, tag: int = 0) -> Work:
+        transfer = _transfer_to(tensors)
+        for tensor in tensors:
+            movements.recv(transfer, tensor, peer, tag)
+        return self._exchange(transfer, peer)
+
+    def recv_anysource(self, tensors: Tensors, tag: int = 0) -> Work:
+        if self.size() != 2:
+            raise ValueError(f"rankwire needs the `src` of a receive in a group of {self.size()} ranks")
+        return self.recv(tensors, 1 - self.rank(), tag)
+
+    # The group itself
+
+    def abort(self) -> None:
+        self.handle.abort("the process group was aborted")
+
+    def shutdown(self) -> None:
+        DeviceQueue.release_held()
+        self._host.close()
+        self.handle.close()
+
+    def set_timeout(self, timeout: timedelta) -> None:
+        warnings.warn(f"a rankwire group keeps the timeout that it was made with, not {timeout}", stacklevel=3)
+
+    def getBackendName(self) -> str:
+        return BACKEND
+
+    # torch keeps these in a group's backends, and this group is its own.
+    def getGroupName(self) -> str:
+        return self._name
+
+    def setGroupName(self, name: str) -> None:
+        self._name = name
+
+    def getGroupDesc(self) -> str:
+        return self._description
+
+    def setGroupDesc(self, description: str) -> None:
+        self._description = description
+
+    def _get_backend(self, device: torch.device) -> "ProcessGroupRankwire":
+        return self
+
+    def _start_coalescing(self, device: torch.device) -> None:
+        self._coalesced = []
+
+    def _end_coalescing(self, device: torch.device) -> Work:
+        works, self._coalesced = self._coalesced or [], None
+        DeviceQueue.release_held()
+        return Joined(works)
+
+    def _submit(self, transfer: Transfer, opts: Options) -> Work:
+        if transfer.is_cuda:
+            return self._started(self._device.start(transfer))
+        if opts.asyncOp:
+            return self._started(self._host.start(transfer))
+        self._host.run(transfer)
+        return self._returned
+
+    def _exchange(self, transfer: Transfer, peer: int) -> Work:
+        work = self._device.hold(transfer) if transfer.is_cuda else self._host.start(transfer)
+        work.peer = peer
+        return self._started(work)
+
+    def _started(self, work: Work) -> Work:
+        if self._coalesced is not None:
+            self._coalesced.append(work)
+        return work
+
+    def _wait_for_gpu(self) -> None:
+        """As with NCCL, a barrier is also one for the work on the current stream."""
+        if self._device.device is not None:
+            DeviceQueue.release_held()
+            torch.cuda.current_stream(self._device.device).synchronize()
+
+
+def _transfer_to(tensors: Tensors) -> Transfer:
+    return Transfer(tensors, tensors[0] if tensors else None)
+
+
+def _is_plain_host_memory(tensor: Tensor) -> bool:
+    return bool(
+        type(tensor) is Tensor
+        and tensor.is_cpu
+        and tensor.layout is torch.strided
+        and tensor.is_contiguous()
+        and not tensor.is_neg()
+    )
+
+
+def rankwire_group(group: dist.ProcessGroup | None) -> ProcessGroupRankwire:
+    """`group`, or the default one, which must be Rankwire's."""
+    group = dist.group.WORLD if group is None else group
+    if group is None:
+        raise ValueError('there is no default group; call init_process_group("rankwire") first')
+    if not isinstance(group, ProcessGroupRankwire):
+        raise ValueError('this needs a group that has the backend "rankwire" and this rank as a member')
+    return group
+
+
+def empty(*size: Any, dtype: torch.dtype | None = None, group: dist.ProcessGroup | None = None) -> Tensor:
+    """Collective. A CPU tensor in `rw_alloc` memory, which the group's ranks on this host all-reduce without copies.
+
+    The group's communicator stays open for as long as the tensor or a view of it lives.
+    """
+    like = torch.empty(*size, dtype=dtype, device="meta")
+    memory = rankwire_group(group).handle.alloc(max(like.nbytes, like.itemsize))
+    return torch.frombuffer(memory, dtype=like.dtype)[: like.numel()].view(like.shape)

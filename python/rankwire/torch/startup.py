@@ -1,0 +1,59 @@
+"""Registers the backend, and starts a communicator for each group through torch's store."""
+
+import os
+from datetime import timedelta
+from typing import Any
+
+import torch.distributed as dist
+
+from rankwire._core import BLOCKING, Handle
+from rankwire.torch.group import BACKEND, ProcessGroupRankwire
+
+
+def register() -> None:
+    """Makes "rankwire" a backend name. torch 2.14 and later call this themselves, through the entry point."""
+    dist.Backend.register_backend(BACKEND, _create_group, extended_api=True, devices=["cpu", "cuda"])
+
+
+class _Store:
+    """A torch store in the shape of `rankwire.Store`."""
+
+    def __init__(self, store: dist.Store) -> None:
+        self._store = store
+        self._written: list[str] = []
+
+    def set(self, key: str, value: bytes) -> None:
+        self._store.set(key, value)
+        self._written.append(key)
+
+    def get(self, key: str, timeout: float) -> bytes:
+        self._store.wait([key], timedelta(seconds=timeout))
+        return bytes(self._store.get(key))
+
+    def clean_up(self) -> None:
+        for key in self._written:
+            self._store.delete_key(key)
+
+
+def _create_group(options: Any, started: object) -> ProcessGroupRankwire:
+    """`started` is torch's `pg_options`, in which `shrink` passes the survivors' communicator."""
+    handle = started if isinstance(started, Handle) else _meet(options)
+    return ProcessGroupRankwire(handle, options.timeout)
+
+
+def _meet(options: Any) -> Handle:
+    # torchrun's store outlives a group, and the next group of the same name must not find this one's meeting point.
+    store = _Store(options.store)
+    try:
+        handle = Handle.create(options.group_rank, options.group_size, _seconds(options.timeout), store, {})
+    finally:
+        store.clean_up()
+    handle.barrier(BLOCKING)
+    return handle
+
+
+def _seconds(timeout: timedelta) -> float:
+    """Zero leaves it to RANKWIRE_TIMEOUT, which wins over torch's default but not over the caller's choice."""
+    if timeout == dist.default_pg_timeout and os.environ.get("RANKWIRE_TIMEOUT"):
+        return 0
+    return timeout.total_seconds()

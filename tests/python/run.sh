@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Tests the one wheel in BUILD/wheel against each of these minor versions of torch.
+#   run.sh BUILD [VERSION...]
+set -euo pipefail
+build=$(realpath "$1")
+shift
+cd "$(dirname "$0")"
+scripts=../../scripts
+versions=("$@")
+((${#versions[@]} > 0)) || versions=(2.10 2.16)
+newest=${versions[-1]}
+
+# Only the last runs GPT-2.
+downloads=()
+for version in "${versions[@]}"; do
+  packages=()
+  [[ $version != "$newest" ]] || packages=(transformers)
+  $scripts/torch-environment.sh "$build" "$version" "${packages[@]}" &
+  downloads+=($!)
+done
+for download in "${downloads[@]}"; do wait "$download"; done
+
+for version in "${versions[@]}"; do
+  echo "torch $version"
+  python=$build/torch/$version/bin/python
+  $scripts/python-tool.sh "$build" uv --quiet pip install --python "$python" --reinstall --no-index "$build"/wheel/*.whl
+  FAKE_CUDA=$build/tests/vendor/nvidia/libcuda.so.1 "$python" -m pytest -q -rsP --ignore ranks
+done
