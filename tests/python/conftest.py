@@ -1,0 +1,54 @@
+"""The tests in ranks/ run on every rank of a job. Those here start the jobs."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+BIN = Path(sys.executable).parent
+LOOPBACK_ONLY = {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"}
+
+
+def _run(*command, status=0, **variables):
+    environment = os.environ | LOOPBACK_ONLY | {"RANKWIRE_TIMEOUT": "90"} | variables
+    with subprocess.Popen(
+        command,
+        cwd=Path(__file__).parent,
+        env=environment,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    ) as process:
+        try:
+            output, _ = process.communicate(timeout=400)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGTERM)  # on which a launcher ends its ranks
+            output, _ = process.communicate(timeout=60)
+    assert process.returncode == status, output
+    return output
+
+
+@pytest.fixture
+def python():
+    return lambda *arguments, **options: _run(sys.executable, *arguments, **options)
+
+
+@pytest.fixture
+def torchrun():
+    def start(ranks, *arguments, **options):
+        launcher = (BIN / "torchrun", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", str(ranks))
+        return _run(*launcher, *arguments, **options)
+
+    return start
+
+
+@pytest.fixture
+def rankwire_run():
+    def start(ranks, *arguments, **options):
+        return _run(BIN / "rankwire", "run", "-n", str(ranks), "--", sys.executable, *arguments, **options)
+
+    return start

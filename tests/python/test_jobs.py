@@ -1,0 +1,60 @@
+import os
+import re
+from importlib.metadata import version
+from importlib.util import find_spec
+
+import pytest
+
+EXAMPLES = "../../examples"
+PYTEST = ("-m", "pytest", "-x", "-q", "--tb=short", "--noconftest", "-p", "no:faulthandler")
+TORCH = tuple(int(part) for part in version("torch").split(".")[:2])
+
+
+def expect_all_passed(output, ranks):
+    summaries = re.findall(r"\d+ passed.* in [\d.]+s", output)
+    assert len(summaries) == ranks, output
+    print(summaries[0])
+
+
+def test_arrays_without_torch(rankwire_run):
+    expect_all_passed(rankwire_run(3, *PYTEST, "ranks/test_arrays.py"), 3)
+
+
+def test_the_backend_under_torchrun(torchrun):
+    files = [f"ranks/test_{name}.py" for name in ("collectives", "point_to_point", "groups", "training")]
+    expect_all_passed(torchrun(3, *PYTEST, *files), 3)
+
+
+def test_cuda_tensors_on_a_fake_driver(rankwire_run):
+    if not os.path.exists(os.environ.get("FAKE_CUDA", "")):
+        pytest.skip("the fake CUDA driver has not been built")
+    expect_all_passed(rankwire_run(2, *PYTEST, "ranks/test_cuda.py", FAKE_CUDA_GPUS="2"), 2)
+
+
+def test_a_killed_rank_is_named_and_the_others_go_on(torchrun):
+    output = torchrun(3, "ranks/killed_rank.py", status=1)
+    for rank in (0, 2):
+        assert re.search(rf"rank {rank} got PEER_FAILED \(1,\): all_reduce #\d+ failed: rank 1 died", output), output
+        assert f"rank {rank} goes on with [0, 2] and sums 2" in output, output
+
+
+@pytest.mark.skipif(TORCH < (2, 14), reason="torch looks for entry points since 2.14")
+def test_torch_finds_the_backend_without_an_import(python):
+    program = """
+import torch.distributed as dist
+dist.init_process_group("rankwire", store=dist.HashStore(), rank=0, world_size=1)
+print(type(dist.group.WORLD).__name__)"""
+    assert "ProcessGroupRankwire" in python("-c", program)
+
+
+def test_the_shrink_example_outlives_rank_0(python):
+    output = python(f"{EXAMPLES}/shrink.py")
+    assert "rank 0 died" in output
+    assert "ranks [1, 2] go on" in output
+    assert float(re.search(r"2 ranks finished, with a loss of (\S+)", output)[1]) < 1e-3
+
+
+@pytest.mark.skipif(find_spec("transformers") is None, reason="transformers is not installed")
+def test_split_gpt2_gives_the_tokens_of_one_process(torchrun):
+    output = torchrun(2, f"{EXAMPLES}/gpt2_tensor_parallel.py", "--tokens", "12", "--rounds", "1")
+    assert re.findall(r"(\w+): [\d.]+ tokens/s, the same tokens", output) == ["Rankwire", "Gloo"], output
