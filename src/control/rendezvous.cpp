@@ -8,6 +8,7 @@
 #include "base/archive.hpp"
 #include "base/digest.hpp"
 #include "base/random.hpp"
+#include "base/route.hpp"
 
 namespace rw {
 namespace {
@@ -21,12 +22,24 @@ bool is_on_one_machine(const Launch& launch) {
 
 Duration network_delay(const Launch& launch) { return launch.local_size ? Duration() : kHopeForOneMachine; }
 
+bool names_this_machine(const std::string& host) {
+  const auto ips = resolve(host);
+  return ips.ok() && std::any_of(ips->begin(), ips->end(), is_local);
+}
+
+/// Hosts often cannot resolve each other's names, but they all reach the master.
+std::string name_for_other_hosts(const Launch& launch) {
+  if (launch.master_host.empty()) return host_name();
+  if (names_this_machine(launch.master_host)) return launch.master_host;
+  return own_address_toward(launch.master_host).value_or(host_name());
+}
+
 Result<std::unique_ptr<Meeting>> meet_through_store(const Launch& launch, const rw_store& store, Identity identity,
                                                     Duration timeout) {
   if (store.set == nullptr || store.get == nullptr) return invalid_argument("rw_options.store needs both set and get");
   const std::string key = "rankwire/meeting/" + launch.job_id;
   if (launch.rank == 0) {
-    const std::string host = is_on_one_machine(launch) ? "" : host_name();
+    const std::string host = is_on_one_machine(launch) ? "" : name_for_other_hosts(launch);
     RW_ASSIGN(PrivateVenue place, open_private_venue(host, network_delay(launch)));
     const std::string value = encode(place.invitation);
     if (store.set(store.context, key.c_str(), value.data(), value.size()) != 0) {
@@ -46,11 +59,6 @@ Result<std::unique_ptr<Meeting>> meet_through_store(const Launch& launch, const 
   if (!invitation) return invalid_argument("the store's key {} holds something that Rankwire did not write", key);
   identity.job = invitation->local_name;
   return Meeting::attend(*invitation, identity, timeout);
-}
-
-bool names_this_machine(const std::string& host) {
-  const auto ips = resolve(host);
-  return ips.ok() && std::any_of(ips->begin(), ips->end(), is_local);
 }
 
 Result<std::unique_ptr<Meeting>> meet_at_master(const Launch& launch, Identity identity, Duration timeout) {

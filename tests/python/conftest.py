@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 BIN = Path(sys.executable).parent
+SKIPPED = 77
 LOOPBACK_ONLY = {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"}
 
 
@@ -28,6 +29,8 @@ def _run(*command, status=0, **variables):
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGTERM)  # on which a launcher ends its ranks
             output, _ = process.communicate(timeout=60)
+    if process.returncode == SKIPPED:
+        pytest.skip(output)
     assert process.returncode == status, output
     return output
 
@@ -35,6 +38,12 @@ def _run(*command, status=0, **variables):
 @pytest.fixture
 def python():
     return lambda *arguments, **options: _run(sys.executable, *arguments, **options)
+
+
+@pytest.fixture
+def on_a_ring():
+    """Hosts that are network namespaces, and cannot resolve each other's names."""
+    return lambda hosts, *arguments: _run("../cluster/netns-cluster.sh", "ring", str(hosts), sys.executable, *arguments)
 
 
 @pytest.fixture

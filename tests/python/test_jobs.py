@@ -38,6 +38,10 @@ def test_a_killed_rank_is_named_and_the_others_go_on(torchrun):
         assert f"rank {rank} goes on with [0, 2] and sums 2" in output, output
 
 
+def test_groups_meet_and_shrink_across_hosts(on_a_ring):
+    assert "rank 0 leaves" in on_a_ring(3, "ranks/across_hosts.py")
+
+
 @pytest.mark.skipif(TORCH < (2, 14), reason="torch looks for entry points since 2.14")
 def test_torch_finds_the_backend_without_an_import(python):
     program = """

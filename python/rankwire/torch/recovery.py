@@ -1,5 +1,8 @@
 """Goes on with the ranks that are left after a failure."""
 
+import contextlib
+import ipaddress
+import os
 import socket
 from collections.abc import Iterable
 from datetime import timedelta
@@ -41,17 +44,30 @@ def shrink(exclude: Iterable[int] = ()) -> list[int]:
 
 def _new_store(handle: Handle, timeout: timedelta) -> dist.Store:
     """Later groups meet through the store, and the old one may have died with its rank."""
-    hosts = [name.decode() for name in _gather(handle, socket.gethostname().encode())]
+    hosts = [name.decode() for name in _gather(handle, _name_for_other_hosts().encode())]
     is_one_host = len(set(hosts)) == 1
     host = "127.0.0.1" if is_one_host else hosts[0]
     if handle.rank() != 0:
         return dist.TCPStore(host, int(_gather(handle, b"")[0]), timeout=timeout)
 
-    listener = socket.create_server((host if is_one_host else "", 0))
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.create_server((host if is_one_host else "", 0), family=family)
     port = listener.getsockname()[1]
     store = dist.TCPStore(host, port, is_master=True, timeout=timeout, master_listen_fd=listener.detach())
     _gather(handle, str(port).encode())
     return store
+
+
+def _name_for_other_hosts() -> str:
+    """Hosts often cannot resolve each other's names, but they all have a route to the master, dead or alive."""
+    master = os.environ.get("MASTER_ADDR", "")
+    with contextlib.suppress(OSError):
+        family, kind, _, _, address = socket.getaddrinfo(master, 9, type=socket.SOCK_DGRAM)[0]
+        with socket.socket(family, kind) as probe:
+            probe.connect(address)  # sends nothing
+            own = str(probe.getsockname()[0])
+            return master if ipaddress.ip_address(own).is_loopback else own
+    return socket.gethostname()
 
 
 def _gather(handle: Handle, text: bytes) -> list[bytes]:

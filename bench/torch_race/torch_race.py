@@ -1,0 +1,96 @@
+"""Races torch.distributed's all-reduce through Rankwire against Gloo, and prints the tables of docs/performance.md."""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from importlib.metadata import version
+from pathlib import Path
+from statistics import median
+
+import rankwire
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+sys.path.insert(0, str(ROOT / "bench/race"))
+from race import KIB, MIB, Batches, microseconds, print_table, ratio, size_name, two_cores  # noqa: E402
+
+# Size: how many times as fast as Gloo.
+TARGETS = {8: None, 8 * KIB: 20, 256 * KIB: None, 16 * MIB: 2}
+MOST_ADDED_MICROSECONDS = 10
+ENVIRONMENT = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+
+
+def on_two_ranks(*arguments: object) -> str:
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
+    command = [*torchrun, "--nproc-per-node", "2", *map(str, arguments)]
+    job = subprocess.run(command, env=os.environ | ENVIRONMENT, text=True, capture_output=True, timeout=1800)
+    if job.returncode != 0:
+        sys.exit(job.stdout + job.stderr)
+    return job.stdout
+
+
+def measure(runs: int) -> dict[int, Batches]:
+    pooled: dict[int, Batches] = {size: defaultdict(list) for size in TARGETS}
+    with tempfile.TemporaryDirectory() as scratch:
+        loop = Path(scratch, "c_loop.so")
+        library = next(Path(rankwire.__file__).parent.glob("lib/librankwire.so.*"))
+        flags = ["-O2", "-shared", "-fPIC", f"-I{ROOT}/include"]
+        subprocess.run([os.environ.get("CC", "cc"), *flags, HERE / "c_loop.c", library, "-o", loop], check=True)
+        for _ in range(runs):
+            printed = on_two_ranks(HERE / "torch_race_rank.py", loop, *TARGETS)
+            for size, batches in json.loads(printed.splitlines()[-1]).items():
+                for name, times in batches.items():
+                    pooled[int(size)][name] += times
+    return pooled
+
+
+def against(value: float, target: float | None, *, is_limit: bool = False) -> str:
+    if target is None:
+        return f"{value:.1f}"
+    is_met = value <= target if is_limit else value >= target
+    return f"{value:.1f} ({target}{'' if is_met else ', MISSED'})"
+
+
+def all_reduce(runs: int) -> None:
+    speeds, costs = [], []
+    for size, batches in measure(runs).items():
+        times = [microseconds(batches, name) for name in ("gloo", "rankwire", "shared")]
+        gains = against(ratio(batches, "gloo", "rankwire"), TARGETS[size]), f"{ratio(batches, 'gloo', 'shared'):.1f}"
+        speeds.append([size_name(size), *times, *gains])
+        if size <= 8 * KIB:  # above that, the noise of the C call is larger than what is added to it
+            parts = zip(batches["rankwire"], batches["c"], batches["nothing"], strict=True)
+            added = against(median(whole - c - empty for whole, c, empty in parts), MOST_ADDED_MICROSECONDS, is_limit=True)
+            costs.append([size_name(size), microseconds(batches, "c"), microseconds(batches, "nothing"), added])
+    header = ["Size", "Gloo µs", "Rankwire µs", "`empty` µs", "Times as fast (target)", "With `empty`"]
+    print_table("torch.distributed.all_reduce of f32 at two ranks", header, speeds)
+    header = ["Size", "C call µs", "Backend that does nothing µs", "Added to both, µs (limit)"]
+    print_table("Where the time goes", header, costs)
+
+
+def gpt2(runs: int) -> None:
+    printed = on_two_ranks(ROOT / "examples/gpt2_tensor_parallel.py", "--tokens", 32, "--rounds", 2 * runs + 1)
+    rates = dict(re.findall(r"(\w+): ([\d.]+) tokens/s", printed))
+    row = [rates["Gloo"], rates["Rankwire"], f"{float(rates['Rankwire']) / float(rates['Gloo']):.2f}"]
+    print_table("GPT-2 on two ranks", ["Gloo tokens/s", "Rankwire tokens/s", "Times as fast"], [row])
+
+
+def main() -> None:
+    races = {"all-reduce": all_reduce, "gpt2": gpt2}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=3, help="launches, whose batches are pooled")
+    parser.add_argument("--only", choices=races, help="run one race")
+    arguments = parser.parse_args()
+
+    os.sched_setaffinity(0, two_cores())
+    print(f"torch {version('torch')}, Python {sys.version.split()[0]}")
+    for name in [arguments.only] if arguments.only else races:
+        races[name](arguments.runs)
+
+
+if __name__ == "__main__":
+    main()
