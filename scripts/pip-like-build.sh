@@ -8,7 +8,7 @@ shift 3
 
 # As deep in the source tree as BUILD usually is, since the cache knows files by their relative paths.
 settings=(--config-settings=build-dir=build-wheel)
-for name in CMAKE_CXX_COMPILER_LAUNCHER RANKWIRE_WERROR RANKWIRE_CUDA_ARCHITECTURES; do
+for name in CMAKE_CXX_COMPILER CMAKE_CXX_COMPILER_LAUNCHER RANKWIRE_WERROR RANKWIRE_CUDA_ARCHITECTURES; do
   value=$(sed -n "s/^$name:[A-Z]*=//p" "$cache")
   [[ -z $value ]] || settings+=("--config-settings=cmake.define.$name=$value")
 done
