@@ -3,8 +3,8 @@
     pip install transformers
     torchrun --nproc-per-node 2 gpt2_tensor_parallel.py
 
-Each rank has some of the attention heads, of the MLP's columns and of the vocabulary. That takes two all-reduces a layer
-and an all-gather a token. It exits with 1 unless both backends give the tokens of the whole model in one process.
+Each rank has some of the attention heads, of the MLP's columns and of the vocabulary. That takes two all-reduces a
+layer and an all-gather a token. It exits with 1 unless both backends give the tokens of the model in one process.
 """
 
 import argparse
@@ -13,12 +13,11 @@ import sys
 import time
 from typing import Any
 
+import rankwire.torch  # noqa: F401
 import torch
 import torch.distributed as dist
 from torch import Tensor
 from transformers import AutoTokenizer, GPT2LMHeadModel
-
-import rankwire.torch  # noqa: F401
 
 MODEL = "openai-community/gpt2"
 

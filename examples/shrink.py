@@ -11,11 +11,10 @@ import signal
 import sys
 import tempfile
 
+import rankwire.torch
 import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
-
-import rankwire.torch
 
 RANKS = 3
 STEPS = 40

@@ -12,5 +12,5 @@ mkdir -p "$tools"
   python3 -m venv "$tools"
   "$tools/bin/pip" install --quiet --disable-pip-version-check "uv>=0.9,<1" "auditwheel>=6.2,<7" "patchelf>=0.17"
   touch "$tools/complete"
-) 9<"$tools" >&2
+) 9>"$tools.lock" >&2
 PATH=$tools/bin:$PATH exec "$@"

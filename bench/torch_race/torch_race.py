@@ -64,7 +64,9 @@ def all_reduce(runs: int) -> None:
         speeds.append([size_name(size), *times, *gains])
         if size <= 8 * KIB:  # above that, the noise of the C call is larger than what is added to it
             parts = zip(batches["rankwire"], batches["c"], batches["nothing"], strict=True)
-            added = against(median(whole - c - empty for whole, c, empty in parts), MOST_ADDED_MICROSECONDS, is_limit=True)
+            added = against(
+                median(whole - c - empty for whole, c, empty in parts), MOST_ADDED_MICROSECONDS, is_limit=True
+            )
             costs.append([size_name(size), microseconds(batches, "c"), microseconds(batches, "nothing"), added])
     header = ["Size", "Gloo µs", "Rankwire µs", "`empty` µs", "Times as fast (target)", "With `empty`"]
     print_table("torch.distributed.all_reduce of f32 at two ranks", header, speeds)

@@ -7,10 +7,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import rankwire.torch
 import torch
 import torch.distributed as dist
-
-import rankwire.torch
 
 BATCHES = 21
 BATCH_SECONDS = 0.02

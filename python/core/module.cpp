@@ -40,7 +40,8 @@ struct PerRank {
   using Python = const std::vector<std::size_t>&;
   static const std::size_t* to_c(Python table, const Handle& handle) {
     if (table.empty()) return nullptr;
-    if (std::ssize(table) != rw_comm_size(handle.get())) throw nb::value_error("the table needs an entry for each rank");
+    if (std::ssize(table) != rw_comm_size(handle.get()))
+      throw nb::value_error("the table needs an entry for each rank");
     return table.data();
   }
 };
@@ -198,9 +199,8 @@ void bind_calls(nb::class_<Handle>& type) {
       .def("send_recv", move_data<rw_send_recv, rw_isend_recv, Address, Count, Rank, Address, Count, Rank, Type>)
       .def("group_start", [](const Handle& handle) { handle.call(rw_group_start); })
       .def("group_end", [](const Handle& handle) { handle.call(rw_group_end); })
-      .def("wait", [](const Handle& handle, std::uintptr_t request) {
-        handle.call(rw_wait, pointer_at<rw_request*>(request));
-      })
+      .def("wait",
+           [](const Handle& handle, std::uintptr_t request) { handle.call(rw_wait, pointer_at<rw_request*>(request)); })
       .def("test", [](const Handle& handle, std::uintptr_t request) {
         int done = 0;
         handle.call(rw_test, pointer_at<rw_request*>(request), &done);

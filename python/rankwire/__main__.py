@@ -10,7 +10,7 @@ def main() -> None:
     # Python ignores these two, and the program and its ranks would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    program = Path(__file__).parent / "bin" / "rankwire"
+    program = str(Path(__file__).parent / "bin" / "rankwire")
     os.execv(program, [program, *sys.argv[1:]])
 
 

@@ -53,7 +53,9 @@ def gather(transfer: Transfer, handle: Handle, output: Tensor | None, tensor: Te
     if output is not None:
         require_blocks("the output", output, tensor, handle.size())
     target = 0 if output is None else transfer.target(output).data_ptr()
-    transfer.call(Handle.gather, transfer.source(tensor).data_ptr(), target, wire_count(tensor), wire_type(tensor), root)
+    transfer.call(
+        Handle.gather, transfer.source(tensor).data_ptr(), target, wire_count(tensor), wire_type(tensor), root
+    )
 
 
 def gather_list(transfer: Transfer, handle: Handle, outputs: Sequence[Tensor], tensor: Tensor, root: int) -> None:

@@ -96,7 +96,9 @@ class Transfer:
         if tensor.layout != torch.strided:
             raise ValueError(f"rankwire takes dense tensors, not {tensor.layout}; use to_dense()")
         if tensor.device != self.device:
-            raise ValueError(f"a call's tensors must be on one device, but they are on {self.device} and {tensor.device}")
+            raise ValueError(
+                f"a call's tensors must be on one device, but they are on {self.device} and {tensor.device}"
+            )
         if tensor.data_ptr() == 0 and tensor.numel() != 0:
             raise ValueError(f"this {type(tensor).__name__} has no memory of its own; pass its local tensor")
         return tensor.detach() if tensor.requires_grad else tensor

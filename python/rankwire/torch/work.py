@@ -12,7 +12,7 @@ NO_TIMEOUT = timedelta(0)
 
 
 def future_of(trigger: Future, outcome: Callable[[], list[Tensor]]) -> Future:
-    """Completes after `trigger`. DDP would take `set_exception` for a value, but sees an error that a callback raises."""
+    """Completes after `trigger`. DDP takes `set_exception` for a value, but sees an error that a callback raises."""
     return trigger.then(lambda _: outcome())
 
 

@@ -3,11 +3,10 @@
 import os
 
 import pytest
+import rankwire.torch
 import torch
 import torch.distributed as dist
 from job import RANK
-
-import rankwire.torch
 
 
 def sum_of_ranks(group):

@@ -2,10 +2,9 @@
 
 import atexit
 
+import rankwire.torch  # noqa: F401
 import torch
 import torch.distributed as dist
-
-import rankwire.torch  # noqa: F401
 
 dist.init_process_group("rankwire")
 atexit.register(dist.destroy_process_group)

@@ -3,11 +3,10 @@
 import os
 import signal
 
+import rankwire.torch
 import torch
 import torch.distributed as dist
 from job import RANK
-
-import rankwire.torch
 
 signal.signal(signal.SIGTERM, signal.SIG_IGN)  # torchrun sends it to the survivors, and waits 30 s for them
 dist.barrier()

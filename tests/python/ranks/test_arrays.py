@@ -6,7 +6,6 @@ import threading
 
 import numpy as np
 import pytest
-
 import rankwire
 from rankwire import Op, Status
 

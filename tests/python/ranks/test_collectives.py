@@ -1,13 +1,12 @@
 import functools
 
 import pytest
+import rankwire.torch
 import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 from job import RANK, RANKS, SIZE, data, same
 from torch.distributed import ReduceOp
-
-import rankwire.torch
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")  # for names that both versions of torch have
 

@@ -6,7 +6,6 @@ import torch
 import torch.distributed as dist
 from job import NEXT, RANK, data, same
 
-
 SUM = data(0, 1000) + data(1, 1000)
 
 

@@ -2,11 +2,10 @@ import os
 from datetime import timedelta
 
 import pytest
+import rankwire
 import torch
 import torch.distributed as dist
 from job import RANK, data, same
-
-import rankwire
 
 
 @pytest.fixture
