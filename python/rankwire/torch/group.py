@@ -35,7 +35,6 @@ class _Defaults:
 class ProcessGroupRankwire(dist.ProcessGroup):
     supports_splitting = False
     supports_coalescing = False
-    _device_types = (torch.device("cpu"), torch.device("cuda"))
 
     def __init__(self, handle: Handle, timeout: timedelta) -> None:
         super().__init__(handle.rank(), handle.size())
@@ -216,6 +215,12 @@ class ProcessGroupRankwire(dist.ProcessGroup):
 
     def setGroupDesc(self, description: str) -> None:
         self._description = description
+
+    @property
+    def _device_types(self) -> list[torch.device]:
+        """None while torch sets the group up: it would give each a flight recorder, which needs a backend in C++."""
+        is_set_up = self in dist.distributed_c10d._world.pg_map
+        return [torch.device("cpu"), torch.device("cuda")] if is_set_up else []
 
     def _get_backend(self, device: torch.device) -> "ProcessGroupRankwire":
         return self

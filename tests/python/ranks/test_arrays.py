@@ -3,6 +3,7 @@ import os
 import pickle
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -96,6 +97,7 @@ def test_a_waiting_call_lets_another_thread_abort_it(comm):
         if RANK == 0:
             comm.barrier()
         while True:
+            time.sleep(0.05)
             comm.check()
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (str(copy), copy.status, copy.ranks) == (str(caught.value), Status.ABORTED, (0,))

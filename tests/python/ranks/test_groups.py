@@ -1,4 +1,5 @@
 import os
+import time
 from datetime import timedelta
 
 import pytest
@@ -37,6 +38,17 @@ def test_a_subgroup_takes_global_ranks(new_group):
         assert dist.recv(tensor, group=group) == 2
 
 
+@pytest.mark.skipif(torch.__version__ < "2.16", reason="torch takes only Gloo here")
+def test_a_monitored_barrier_times_out(new_group):
+    group = new_group()
+    if RANK == 0:
+        with pytest.raises(TimeoutError):
+            dist.monitored_barrier(group, timedelta(milliseconds=20))
+    dist.barrier()
+    if RANK != 0:
+        dist.monitored_barrier(group)
+
+
 def test_destroyed_groups_leave_no_descriptor_or_thread():
     def holdings():
         return [len(os.listdir(f"/proc/self/{kind}")) for kind in ("fd", "task")]
@@ -50,11 +62,14 @@ def test_destroyed_groups_leave_no_descriptor_or_thread():
 
 
 def test_the_timeout_names_the_rank_that_never_calls(new_group):
+    dist.barrier()
     group = new_group(timeout=timedelta(seconds=3))
-    if RANK != 1:
-        with pytest.raises(rankwire.Error, match="timed out after 3 s: rank 1 is alive") as caught:
-            dist.all_reduce(torch.ones(1), group=group)
-        assert (caught.value.status, caught.value.ranks) == (rankwire.Status.TIMEOUT, (1,))
+    with pytest.raises(rankwire.Error, match="timed out after 3 s: rank 1 is alive") as caught:
+        while RANK == 1:
+            time.sleep(0.05)
+            group.handle.check()
+        dist.all_reduce(torch.ones(1), group=group)
+    assert (caught.value.status, caught.value.ranks) == (rankwire.Status.TIMEOUT, (1,))
 
 
 @pytest.mark.parametrize("finish", [lambda work: work.wait(), lambda work: work.get_future().wait()])
