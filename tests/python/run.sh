@@ -10,7 +10,6 @@ versions=("$@")
 ((${#versions[@]} > 0)) || versions=(2.10 2.16)
 newest=${versions[-1]}
 
-# Only the last runs GPT-2.
 downloads=()
 for version in "${versions[@]}"; do
   packages=()
@@ -24,5 +23,7 @@ for version in "${versions[@]}"; do
   echo "torch $version"
   python=$build/torch/$version/bin/python
   $scripts/python-tool.sh "$build" uv --quiet pip install --python "$python" --reinstall --no-index "$build"/wheel/*.whl
-  FAKE_CUDA=$build/tests/vendor/nvidia/libcuda.so.1 "$python" -m pytest -q -rsP --ignore ranks
+  selection=()
+  [[ $version == "$newest" ]] || selection=(-m "not once")
+  FAKE_CUDA=$build/tests/vendor/nvidia/libcuda.so.1 "$python" -m pytest -q -rsP --ignore ranks "${selection[@]}"
 done

@@ -1,7 +1,6 @@
 import os
 import re
 from importlib.metadata import version
-from importlib.util import find_spec
 
 import pytest
 
@@ -16,6 +15,7 @@ def expect_all_passed(output, ranks):
     print(summaries[0])
 
 
+@pytest.mark.once
 def test_arrays_without_torch(rankwire_run):
     expect_all_passed(rankwire_run(3, *PYTEST, "ranks/test_arrays.py"), 3)
 
@@ -38,6 +38,7 @@ def test_a_killed_rank_is_named_and_the_others_go_on(torchrun):
         assert f"rank {rank} goes on with [0, 2] and sums 2" in output, output
 
 
+@pytest.mark.once
 def test_groups_meet_and_shrink_across_hosts(on_a_ring):
     assert "rank 0 leaves" in on_a_ring(3, "ranks/across_hosts.py")
 
@@ -51,6 +52,7 @@ print(type(dist.group.WORLD).__name__)"""
     assert "ProcessGroupRankwire" in python("-c", program)
 
 
+@pytest.mark.once
 def test_the_shrink_example_outlives_rank_0(python):
     output = python(f"{EXAMPLES}/shrink.py")
     assert "rank 0 died" in output
@@ -58,7 +60,7 @@ def test_the_shrink_example_outlives_rank_0(python):
     assert float(re.search(r"2 ranks finished, with a loss of (\S+)", output)[1]) < 1e-3
 
 
-@pytest.mark.skipif(find_spec("transformers") is None, reason="transformers is not installed")
+@pytest.mark.once
 def test_split_gpt2_gives_the_tokens_of_one_process(torchrun):
     output = torchrun(2, f"{EXAMPLES}/gpt2_tensor_parallel.py", "--tokens", "12", "--rounds", "1")
     assert re.findall(r"(\w+): [\d.]+ tokens/s, the same tokens", output) == ["Rankwire", "Gloo"], output
