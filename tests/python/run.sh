@@ -9,6 +9,8 @@ scripts=../../scripts
 versions=("$@")
 ((${#versions[@]} > 0)) || versions=(2.10 2.16)
 newest=${versions[-1]}
+export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
+unset PYTHONDONTWRITEBYTECODE # or every rank of every job compiles torch anew
 
 downloads=()
 for version in "${versions[@]}"; do

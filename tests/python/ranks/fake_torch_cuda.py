@@ -90,6 +90,7 @@ def on_host(tensor):
 def install(monkeypatch):
     for name, fake in {
         "Event": Event,
+        "get_device_capability": lambda device: (9, 0),
         "stream": stream,
         "current_stream": lambda device=None: _streams[-1],
         "device": lambda device: contextlib.nullcontext(),
