@@ -22,4 +22,4 @@ test-install: deb wheel
 TORCH ?= 2.16
 bench-torch: wheel
 	scripts/torch-environment.sh $(BUILD) $(TORCH) transformers --reinstall-package rankwire $(BUILD)/wheel/*.whl
-	$(BUILD)/torch/$(TORCH)/bin/python bench/torch_race/torch_race.py $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BUILD)/torch/$(TORCH)/bin/python bench/torch_race/torch_race.py $(ARGS)

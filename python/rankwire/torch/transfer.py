@@ -80,8 +80,8 @@ class Transfer:
         joined = self.scratch(targets[0], sum(counts))
 
         def share_out() -> None:
-            for target, part in zip(targets, joined.split(counts), strict=True):
-                target.copy_(part.view(target.shape))
+            for target, part in zip(targets, joined.split_with_sizes(counts), strict=True):
+                target.copy_(part if target.dim() == 1 else part.view_as(target))
 
         self.afterwards(share_out)
         return joined
