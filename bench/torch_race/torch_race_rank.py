@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -85,6 +86,8 @@ def main() -> None:
         "nothing": through_torch(DoNothing(dist.get_rank(), dist.get_world_size())),
         "shared": through_torch(dist.group.WORLD),
     }
+    # Only this thread. Those that Gloo has started keep both cores.
+    os.sched_setaffinity(0, {sorted(os.sched_getaffinity(0))[dist.get_rank()]})
     results = {size: race(contenders, int(size)) for size in sizes}
     if dist.get_rank() == 0:
         print(json.dumps(results))
