@@ -64,6 +64,13 @@ def test_each_operation_and_type(op, dtype):
     same(part[0], tensor[RANK])
 
 
+@pytest.mark.parametrize("dtype", [torch.uint16, torch.uint32, torch.float8_e4m3fn, torch.float8_e5m2])
+def test_types_that_torch_itself_cannot_add(dtype):
+    tensor = data(RANK, 9, dtype=dtype)
+    dist.all_reduce(tensor)
+    same(tensor.float(), reduced(9).to(dtype).float())
+
+
 def test_average_premultiplied_and_complex_sums():
     mean, scaled, both = data(RANK, 9), data(RANK, 9), data(RANK, 9) * (1 + 2j)
     dist.all_reduce(mean, ReduceOp.AVG)
