@@ -12,7 +12,7 @@ declare -A packages=(
     qemu-system-x86 busybox-static cpio kmod xz-utils zstd ibverbs-providers"
   [fuzz]="clang libclang-rt-dev"
   [arm]="g++-aarch64-linux-gnu qemu-user"
-  [python]="git python3-dev python3-venv"
+  [python]="git ccache python3-dev python3-venv"
   [deb]="dpkg-dev file"
   [launchers]="openmpi-bin mpich python3-torch"
   [lint]="git clang-format clang-tidy shellcheck python3-venv libopenmpi-dev"
