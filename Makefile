@@ -6,6 +6,9 @@ ARGS ?=
 CMAKE_FLAGS ?=
 FUZZ_SECONDS ?= 2
 
+# Make would hold each layer back until those below it are linked.
+export CMAKE_GENERATOR ?= Ninja
+
 MAKEFLAGS += --no-print-directory
 .PHONY: all preflight test test-cluster test-protections test-arm fuzz soak bench bench-cables bench-diagnosis lint clean
 

@@ -4,7 +4,7 @@
 set -euo pipefail
 
 declare -A packages=(
-  [build]="g++ make cmake pkg-config libfmt-dev libhwy-dev libhwloc-dev libcli11-dev nlohmann-json3-dev libopenblas0
+  [build]="ninja-build g++ make cmake pkg-config libfmt-dev libhwy-dev libhwloc-dev libcli11-dev nlohmann-json3-dev libopenblas0
     libibverbs-dev libsodium-dev libpugixml-dev libcairo2-dev fonts-dejavu-core"
   [test]="libgtest-dev libgmock-dev librapidcheck-dev iproute2 poppler-utils"
   [bench]="python3 iproute2 iperf3"

@@ -30,8 +30,14 @@ check '^(bench|examples|python|scripts)/.*\.pyi?$' "$tools/bin/mypy" --strict --
 read -ra mpi_flags < <(pkg-config --cflags ompi-c)
 check '^bench/race/.*\.cpp$' -I{} "$tidy" --quiet {} -- -std=c++20 -Iinclude -DOMPI_SKIP_MPICXX "${mpi_flags[@]/#-I/-isystem}"
 check '^tests/fuzz/.*\.cpp$' -I{} "$tidy" --quiet {} -- -std=c++20 -Iinclude -Isrc
-mapfile -t files < <(for file in "${files[@]}"; do
-  if grep -qF "\"$PWD/$file\"" "$build/compile_commands.json"; then echo "$file"; fi
+
+# The rest goes by the batches that CMake compiles, each of which includes its files.
+mapfile -t files < <(sed -n 's/^ *"file": "\([^"]*\)".*/\1/p' "$build/compile_commands.json" | sort -u | while read -r unit; do
+  if { echo "\"$unit\"" && cat "$unit"; } 2>/dev/null | grep -Ff <(printf '"%s"\n' "${files[@]/#/$PWD/}") >/dev/null; then
+    echo "$unit"
+  fi
 done)
-check '\.(c|cpp)$' -P "$(nproc)" -n 1 "$tidy" --quiet -p "$build" --extra-arg=-w 2>&1 |
-  { grep -v 'warnings\? generated' || true; }
+{
+  check '\.cxx$' -P "$(nproc)" -n 1 "$tidy" --quiet -p "$build" --extra-arg=-w --config-file=.clang-tidy
+  check '\.(c|cpp)$' -P "$(nproc)" -n 1 "$tidy" --quiet -p "$build" --extra-arg=-w
+} 2>&1 | { grep -v 'warnings\? generated' || true; }

@@ -5,7 +5,7 @@ rankwire_layer(cli
           rank_process.cpp role.cpp roster.cpp run.cpp smoke.cpp smoke_launch.cpp topo.cpp
   USES rw_smoke_report rw_smoke_screen rw_report rw_diagnose_measure rw_control rw_topology_files rw_live_network
        CLI11::CLI11)
-set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O1)  # runs once, and is slow to optimise
+target_compile_options(rw_cli PRIVATE -O1)  # runs once, and is slow to optimise
 
 add_executable(rankwire_program main.cpp)
 target_link_libraries(rankwire_program PRIVATE rw_cli)

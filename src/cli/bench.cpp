@@ -9,7 +9,7 @@
 namespace rw {
 namespace {
 
-constexpr Console kConsole = {"Bench"};
+constexpr Console kBenchConsole = {"Bench"};
 
 Status check_fits_job(const BenchConfig& config, const Role& role, const HostFacts& host) {
   RW_TRY(check_device_exists(role.settings, config.backend));
@@ -61,21 +61,21 @@ Result<std::uint64_t> print_tables(const Team& job, BenchConfig config, const Ro
 
 int execute(const BenchCommand& command) {
   const Result<BenchConfig> config = resolve_bench(command.flags);
-  if (!config.ok()) return kConsole.fail(config.status(), kExitCouldNotRun);
+  if (!config.ok()) return kBenchConsole.fail(config.status(), kExitCouldNotRun);
   export_device(command.device);
   const HostFacts host = read_host();
   const Result<Role> role = choose_role(process_environment, host, command.ranks_per_node);
   if (const Status ready = role.ok() ? check_fits_job(*config, *role, host) : role.status(); !ready.ok()) {
-    return kConsole.fail(ready, kExitCouldNotRun);
+    return kBenchConsole.fail(ready, kExitCouldNotRun);
   }
-  if (!role->launch) return start_own_ranks(*role, command.arguments, kConsole);
+  if (!role->launch) return start_own_ranks(*role, command.arguments, kBenchConsole);
 
   const Result<Team> job = Team::join(nullptr);
-  if (!job.ok()) return kConsole.fail(job.status(), kExitCouldNotRun);
+  if (!job.ok()) return kBenchConsole.fail(job.status(), kExitCouldNotRun);
   const Result<std::uint64_t> wrong = print_tables(*job, *config, *role, host);
   if (!wrong.ok()) {
     const bool could_not_run = wrong.status().code() == RW_ERROR_UNAVAILABLE;
-    return kConsole.fail(job->give_up(wrong.status()), could_not_run ? kExitCouldNotRun : kExitFailed);
+    return kBenchConsole.fail(job->give_up(wrong.status()), could_not_run ? kExitCouldNotRun : kExitFailed);
   }
   return *wrong == 0 ? kExitPassed : kExitFailed;
 }

@@ -8,7 +8,7 @@
 namespace rw {
 namespace {
 
-constexpr Console kConsole = {"Plan"};
+constexpr Console kPlanConsole = {"Plan"};
 
 void print(const Plan& plan, const std::vector<Finding>& findings, bool as_json) {
   write_now(stdout, as_json ? plan_json_report(plan, findings) : render_terminal(plan_report(plan, findings)));
@@ -48,16 +48,16 @@ Status print_plan(const Team& job, bool as_json) {
 int execute(const PlanCommand& command) {
   if (!command.snapshots.empty()) {
     const Status replayed = replay(command);
-    return replayed.ok() ? kExitPassed : kConsole.fail(replayed, exit_status_of(replayed));
+    return replayed.ok() ? kExitPassed : kPlanConsole.fail(replayed, exit_status_of(replayed));
   }
   const Result<Role> role = choose_role(process_environment, read_host(), command.ranks_per_node);
-  if (!role.ok()) return kConsole.fail(role.status(), kExitCouldNotRun);
-  if (!role->launch) return start_own_ranks(*role, command.arguments, kConsole);
+  if (!role.ok()) return kPlanConsole.fail(role.status(), kExitCouldNotRun);
+  if (!role->launch) return start_own_ranks(*role, command.arguments, kPlanConsole);
 
   const Result<Team> job = Team::join(nullptr);
-  if (!job.ok()) return kConsole.fail(job.status(), exit_status_of(job.status()));
+  if (!job.ok()) return kPlanConsole.fail(job.status(), exit_status_of(job.status()));
   const Status printed = print_plan(*job, command.json);
-  return printed.ok() ? kExitPassed : kConsole.fail(job->give_up(printed), kExitFailed);
+  return printed.ok() ? kExitPassed : kPlanConsole.fail(job->give_up(printed), kExitFailed);
 }
 
 }  // namespace rw

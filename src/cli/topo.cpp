@@ -19,7 +19,7 @@
 namespace rw {
 namespace {
 
-constexpr Console kConsole = {"Topo"};
+constexpr Console kTopoConsole = {"Topo"};
 
 /// Replaces what the variables suggest with what CUDA says.
 Status consult_cuda(Topo& topo) {
@@ -96,7 +96,7 @@ Result<int> compare_machines(const TopoCommand& command) {
 
 int execute(const TopoCommand& command) {
   const Result<int> status = command.diff ? compare_machines(command) : describe_machine(command);
-  return status.ok() ? *status : kConsole.fail(status.status(), kExitCouldNotRun);
+  return status.ok() ? *status : kTopoConsole.fail(status.status(), kExitCouldNotRun);
 }
 
 }  // namespace rw

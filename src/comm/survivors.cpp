@@ -10,7 +10,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kBetweenInquiries = 250ms;
-constexpr Duration kBetweenLooks = 5ms;
+constexpr Duration kBetweenCounts = 5ms;
 
 struct Report {
   std::vector<int> excluded;
@@ -151,7 +151,7 @@ class Regrouping {
   }
 
   Result<std::vector<int>> count_heads() {
-    for (const Deadline deadline = Deadline::after(timeout());; std::this_thread::sleep_for(kBetweenLooks)) {
+    for (const Deadline deadline = Deadline::after(timeout());; std::this_thread::sleep_for(kBetweenCounts)) {
       take_reports();
       std::vector<int> present;
       std::vector<int> unaccounted;

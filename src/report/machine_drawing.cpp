@@ -15,8 +15,8 @@ namespace {
 
 constexpr Point kGpuSize = {92, 44};
 constexpr Point kNicSize = {92, 26};
-constexpr double kGap = 8;
-constexpr double kMargin = 20;
+constexpr double kSpacing = 8;
+constexpr double kBorder = 20;
 constexpr double kCaption = 18;
 constexpr double kTitleHeight = 64;
 constexpr double kBarHeight = 24;
@@ -33,7 +33,7 @@ struct Cluster {
     return static_cast<int>(std::max(gpus.size(), (nics.size() + kNicsInColumn - 1) / kNicsInColumn));
   }
   int nic_rows() const { return (static_cast<int>(nics.size()) + columns() - 1) / columns(); }
-  double width() const { return columns() * (kGpuSize.x + kGap) + kGap; }
+  double width() const { return columns() * (kGpuSize.x + kSpacing) + kSpacing; }
 };
 
 using NumaId = std::optional<int>;
@@ -60,18 +60,18 @@ class Artist {
     for (const auto& [id, clusters] : nodes_) {
       for (const Cluster& cluster : clusters) height = std::max(height, height_of(cluster));
     }
-    for (const auto& [id, clusters] : nodes_) width += draw_node(id, clusters, width, height) + 2 * kGap;
+    for (const auto& [id, clusters] : nodes_) width += draw_node(id, clusters, width, height) + 2 * kSpacing;
     draw_links();
 
     const std::string title = machine_.host.empty() ? "Topology" : "Topology of " + short_name(machine_.host);
     const std::string summary = summarise();
     const double top = kTitleHeight + links_height_;
     Drawing whole = {title,
-                     {std::max(width - 2 * kGap, room_for(summary, 12)) + 2 * kMargin,
-                      top + (nodes_.empty() ? 0 : height + 2 * kGap + 2 * kCaption) + kMargin}};
-    whole.add(Label{{kMargin, kMargin + 4}, title, 16, Anchor::kStart, kInk, true});
-    whole.add(Label{{kMargin, kMargin + 26}, summary, 12, Anchor::kStart, kMuted});
-    whole.place(body_, {kMargin, top});
+                     {std::max(width - 2 * kSpacing, room_for(summary, 12)) + 2 * kBorder,
+                      top + (nodes_.empty() ? 0 : height + 2 * kSpacing + 2 * kCaption) + kBorder}};
+    whole.add(Label{{kBorder, kBorder + 4}, title, 16, Anchor::kStart, kInk, true});
+    whole.add(Label{{kBorder, kBorder + 26}, summary, 12, Anchor::kStart, kMuted});
+    whole.place(body_, {kBorder, top});
     return whole;
   }
 
@@ -110,34 +110,34 @@ class Artist {
   }
 
   static double height_of(const Cluster& cluster) {
-    return kGap + (cluster.gpus.empty() ? 0 : kGpuSize.y + kGap) + cluster.nic_rows() * (kNicSize.y + kGap) +
-           (cluster.has_switch() ? kCaption : 0);
+    return kSpacing + (cluster.gpus.empty() ? 0 : kGpuSize.y + kSpacing) +
+           cluster.nic_rows() * (kNicSize.y + kSpacing) + (cluster.has_switch() ? kCaption : 0);
   }
 
   /// Gives its width.
   double draw_node(NumaId id, const std::vector<Cluster>& clusters, double left, double height) {
-    double width = kGap;
+    double width = kSpacing;
     std::string cpus;
     for (const Cluster& cluster : clusters) {
-      width += cluster.width() + kGap;
+      width += cluster.width() + kSpacing;
       if (id && cpus.empty() && !cluster.gpus.empty()) cpus = machine_.gpus[cluster.gpus[0]].placement.cpus;
     }
-    const double bottom = height + 2 * kGap;
+    const double bottom = height + 2 * kSpacing;
     const Paint paint = id ? Paint{kTint, kFaint} : pen(kFaint, 1, true);
     body_.add(Box{{left, 0}, {width, bottom + 2 * kCaption}, paint, cpus});
-    body_.add(Label{{left + kGap, bottom + 6},
+    body_.add(Label{{left + kSpacing, bottom + 6},
                     id ? fmt::format("NUMA node {}", *id) : "Node unknown",
                     12,
                     Anchor::kStart,
                     kInk,
                     true});
     if (!cpus.empty()) {
-      body_.add(
-          Label{{left + kGap, bottom + 23}, fitted("CPUs " + cpus, width - kGap, 11), 11, Anchor::kStart, kMuted});
+      body_.add(Label{
+          {left + kSpacing, bottom + 23}, fitted("CPUs " + cpus, width - kSpacing, 11), 11, Anchor::kStart, kMuted});
     }
     for (const Cluster& cluster : clusters) {
-      draw_cluster(cluster, {left + kGap, kGap});
-      left += cluster.width() + kGap;
+      draw_cluster(cluster, {left + kSpacing, kSpacing});
+      left += cluster.width() + kSpacing;
     }
     return width;
   }
@@ -149,7 +149,7 @@ class Artist {
       body_.add(Label{corner + Point{size.x / 2, size.y - 13}, "PCIe switch", 11, Anchor::kMiddle, kMuted});
     }
     const auto place = [&](int column, double down) {
-      return corner + Point{kGap + column * (kGpuSize.x + kGap), kGap + down};
+      return corner + Point{kSpacing + column * (kGpuSize.x + kSpacing), kSpacing + down};
     };
     for (int i = 0; i < std::ssize(cluster.gpus); ++i) {
       const MachineGpu& gpu = machine_.gpus[cluster.gpus[i]];
@@ -162,8 +162,8 @@ class Artist {
     for (int i = 0; i < std::ssize(cluster.nics); ++i) {
       const MachineNic& nic = machine_.nics[cluster.nics[i]];
       const int row = i / cluster.columns();
-      const Point at =
-          place(i % cluster.columns(), (cluster.gpus.empty() ? 0 : kGpuSize.y + kGap) + row * (kNicSize.y + kGap));
+      const Point at = place(i % cluster.columns(),
+                             (cluster.gpus.empty() ? 0 : kGpuSize.y + kSpacing) + row * (kNicSize.y + kSpacing));
       const bool is_down = nic.up == false;
       body_.add(
           Box{at, kNicSize, {kPaper, is_down ? kRed : kAmber, 1.5, is_down}, nic.name + (is_down ? " (down)" : "")});
@@ -193,12 +193,12 @@ class Artist {
   }
 
   void draw_bar(const std::vector<int>& island, const std::string& name) {
-    links_height_ += kBarHeight + 2 * kGap;
+    links_height_ += kBarHeight + 2 * kSpacing;
     const auto [first, last] = std::ranges::minmax(island, {}, [&](int gpu) { return gpu_x_[gpu]; });
     for (const int gpu : island)
-      body_.add(Polyline{{{gpu_x_[gpu], 2 * kGap}, {gpu_x_[gpu], -links_height_}}, pen(kBlue, 3)});
-    const Box bar = {{gpu_x_[first] - 2 * kGap, -links_height_},
-                     {gpu_x_[last] - gpu_x_[first] + 4 * kGap, kBarHeight},
+      body_.add(Polyline{{{gpu_x_[gpu], 2 * kSpacing}, {gpu_x_[gpu], -links_height_}}, pen(kBlue, 3)});
+    const Box bar = {{gpu_x_[first] - 2 * kSpacing, -links_height_},
+                     {gpu_x_[last] - gpu_x_[first] + 4 * kSpacing, kBarHeight},
                      {kPaper, kBlue, 2}};
     body_.add(bar);
     body_.add(Label{bar.corner + bar.size * 0.5, name, 12, Anchor::kMiddle, kBlue, true});
@@ -217,10 +217,10 @@ class Artist {
                     fmt::format("GPU {} to GPU {}: {}", pair.first, pair.second, name_links({pair}))};
     for (int i = 0; i <= kSegments; ++i) {
       const double angle = std::numbers::pi * i / kSegments;
-      arc.points.push_back({(left + right) / 2 - radius * std::cos(angle), 2 * kGap - rise * std::sin(angle)});
+      arc.points.push_back({(left + right) / 2 - radius * std::cos(angle), 2 * kSpacing - rise * std::sin(angle)});
     }
     body_.add(std::move(arc));
-    links_height_ = std::max(links_height_, rise - kGap);
+    links_height_ = std::max(links_height_, rise - kSpacing);
   }
 
   std::string summarise() const {

@@ -118,7 +118,7 @@ Json end_json(const Plan& plan, int station, const Port& port) {
 }
 
 /// A path, by the rail on which it leaves and all of its hops.
-Json rail_json(const Path& path) {
+Json path_json(const Path& path) {
   const auto hop_json = [](const Hop& hop) -> Json {
     return {{"from", hop.from},
             {"to", hop.to},
@@ -194,7 +194,7 @@ std::string plan_json_report(const Plan& plan, const std::vector<Finding>& findi
                       {"to", b},
                       {"transport", name_of(route.transport)},
                       {"via", route.relays()},
-                      {"rails", each(route.paths, rail_json)},
+                      {"rails", each(route.paths, path_json)},
                       {"reason", route.reason}});
     return true;
   });

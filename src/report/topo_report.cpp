@@ -16,12 +16,12 @@
 namespace rw {
 namespace {
 
-constexpr const char* kUnknown = "?";
+constexpr const char* kUnknownCell = "?";
 
-std::string show(const std::string& text) { return text.empty() ? kUnknown : text; }
-std::string show(std::optional<int> number) { return number ? std::to_string(*number) : kUnknown; }
-std::string show(std::optional<double> figure) { return figure ? fmt::format("{:.1f}", *figure) : kUnknown; }
-std::string show(std::optional<bool> truth) { return !truth ? "unknown" : *truth ? "yes" : "no"; }
+std::string cell(const std::string& text) { return text.empty() ? kUnknownCell : text; }
+std::string cell(std::optional<int> number) { return number ? std::to_string(*number) : kUnknownCell; }
+std::string cell(std::optional<double> figure) { return figure ? fmt::format("{:.1f}", *figure) : kUnknownCell; }
+std::string cell(std::optional<bool> truth) { return !truth ? "unknown" : *truth ? "yes" : "no"; }
 
 std::string label_of(const Machine& machine, int device) {
   const int first_nic = machine.nic_device(0);
@@ -30,20 +30,20 @@ std::string label_of(const Machine& machine, int device) {
 
 /// A GPU's numbers in CUDA: none if it is hidden, and several if several of its MIG instances are named.
 std::string show_ordinals(const VisibleGpus& visible, int gpu) {
-  if (!visible.gpus) return kUnknown;
+  if (!visible.gpus) return kUnknownCell;
   std::vector<int> ordinals;
   for (int ordinal = 0; ordinal < std::ssize(*visible.gpus); ++ordinal) {
     if ((*visible.gpus)[ordinal] == gpu) ordinals.push_back(ordinal);
   }
-  return ordinals.empty() ? "hidden" : visible.order_known ? show_ranges(ordinals) : kUnknown;
+  return ordinals.empty() ? "hidden" : visible.order_known ? show_ranges(ordinals) : kUnknownCell;
 }
 
 std::string show_name(const MachineGpu& gpu) {
-  return gpu.state == GpuState::kLost ? "(lost)" : gpu.state == GpuState::kWithheld ? "(withheld)" : show(gpu.name);
+  return gpu.state == GpuState::kLost ? "(lost)" : gpu.state == GpuState::kWithheld ? "(withheld)" : cell(gpu.name);
 }
 
 std::string show_memory(const MachineGpu& gpu) {
-  return (gpu.memory_bytes ? show_bytes(*gpu.memory_bytes) : kUnknown) +
+  return (gpu.memory_bytes ? show_bytes(*gpu.memory_bytes) : kUnknownCell) +
          (gpu.shares_host_memory == true ? ", shared with the host" : "");
 }
 
@@ -52,9 +52,9 @@ std::string show_path(const Machine& machine, int a, int b) {
   const DevicePath path = machine.path(a, b);
   if (path.nvlink == true) return path.nvlink_lanes ? fmt::format("NV{}", *path.nvlink_lanes) : "NV";
   if (path.xgmi == true) return "XGMI";
-  if (!path.pcie) return kUnknown;
+  if (!path.pcie) return kUnknownCell;
   const bool may_have_nvlink = !path.nvlink && std::max(a, b) < machine.nic_device(0);
-  return std::string(name_of(*path.pcie)) + (may_have_nvlink ? kUnknown : "");
+  return std::string(name_of(*path.pcie)) + (may_have_nvlink ? kUnknownCell : "");
 }
 
 /// Explains only the words that the matrix uses.
@@ -67,7 +67,7 @@ Bullets legend_of(const Table& matrix) {
       {"PHB", "PHB: PCIe, through a host bridge"},
       {"NODE", "NODE: PCIe, between host bridges of one NUMA node"},
       {"SYS", "SYS: PCIe, between NUMA nodes"},
-      {kUnknown, "?: unknown; after a PCIe path, whether there is NVLink as well"},
+      {kUnknownCell, "?: unknown; after a PCIe path, whether there is NVLink as well"},
   }};
   std::string cells;
   for (const Table::Row& row : matrix.rows) cells += fmt::format("{} ", fmt::join(row, " "));
@@ -91,9 +91,9 @@ std::string driver_line(const Machine& machine) {
 Table nic_table(const Machine& machine) {
   Table table = {{"NIC", "name", "interface", "kind", "state", "nominal Gb/s", "bus id"}};
   for (const MachineNic& nic : machine.nics) {
-    table.rows.push_back({fmt::format("NIC{}", table.rows.size()), show(nic.name), show(nic.interface), show(nic.kind),
-                          !nic.up ? kUnknown : (*nic.up ? "up" : "down"),
-                          nic.rate_gbps ? fmt::format("{:g}", *nic.rate_gbps) : kUnknown, show(nic.bus_id)});
+    table.rows.push_back({fmt::format("NIC{}", table.rows.size()), cell(nic.name), cell(nic.interface), cell(nic.kind),
+                          !nic.up ? kUnknownCell : (*nic.up ? "up" : "down"),
+                          nic.rate_gbps ? fmt::format("{:g}", *nic.rate_gbps) : kUnknownCell, cell(nic.bus_id)});
   }
   return table;
 }
@@ -110,15 +110,15 @@ Table numa_table(const Machine& machine) {
 Table placement_table(const Machine& machine) {
   Table table = {{"device", "NUMA node", "nearest CPUs", "nearest NICs"}};
   const auto add = [&](const Placement& placement, const std::string& nics) {
-    table.rows.push_back({label_of(machine, static_cast<int>(table.rows.size())), show(placement.numa_node),
-                          show(placement.cpus), nics});
+    table.rows.push_back({label_of(machine, static_cast<int>(table.rows.size())), cell(placement.numa_node),
+                          cell(placement.cpus), nics});
   };
   const bool any_nic = (machine.nics.empty() && machine.driver == DriverState::kNotAsked) ||
                        std::ranges::any_of(machine.nics, [](const MachineNic& nic) { return nic.up != false; });
   for (const int gpu : machine.every_gpu()) {
     std::vector<std::string> names;
     for (const int nic : machine.nearest_nics(gpu)) names.push_back(machine.nics[nic].name);
-    add(machine.gpus[gpu].placement, any_nic ? show(fmt::format("{}", fmt::join(names, ", "))) : "none");
+    add(machine.gpus[gpu].placement, any_nic ? cell(fmt::format("{}", fmt::join(names, ", "))) : "none");
   }
   for (const MachineNic& nic : machine.nics) add(nic.placement, "");
   return table;
@@ -139,12 +139,12 @@ Bullets nvlink_summary(const Topo& topo) {
     lines.items.push_back(name_island(island, machine.full_nvlink(island)) + (switched ? ", through NVSwitch" : ""));
   }
   if (lines.items.empty()) lines.items.emplace_back("No two GPUs are known to be linked");
-  lines.items.push_back("Fully NVLinked, whole machine: " + show(machine.full_nvlink()));
+  lines.items.push_back("Fully NVLinked, whole machine: " + cell(machine.full_nvlink()));
   if (topo.variables.visible_devices) {
     const auto& job = topo.visible.gpus;
     lines.items.push_back(fmt::format("Fully NVLinked, visible GPUs{}: {}",
                                       job && !job->empty() ? fmt::format(" {}", fmt::join(*job, ",")) : "",
-                                      show(job ? machine.full_nvlink(*job) : std::nullopt)));
+                                      cell(job ? machine.full_nvlink(*job) : std::nullopt)));
   }
   return lines;
 }
@@ -172,8 +172,8 @@ Table pair_table(const Machine& machine) {
                            [&](GpuPair pair) { return nominal_pair(machine, pair.first, pair.second).transport; });
   for (const auto& [a, b] : by_transport) {
     const NominalPair nominal = nominal_pair(machine, a, b);
-    const Table::Row figures = {name_of(nominal.transport), show_path(machine, a, b), show(nominal.bandwidth_gbs),
-                                show(nominal.latency_us)};
+    const Table::Row figures = {name_of(nominal.transport), show_path(machine, a, b), cell(nominal.bandwidth_gbs),
+                                cell(nominal.latency_us)};
     auto group = std::ranges::find_if(groups, [&](const auto& each) { return each.first == figures; });
     if (group == groups.end()) group = groups.insert(group, {figures, {}});
     group->second.push_back(fmt::format("{}-{}", a, b));
@@ -191,7 +191,7 @@ Table pair_table(const Machine& machine) {
 
 Table probe_table(const TopoProbe& probe) {
   Table table = {{"from", "to", "outcome", "measured GB/s", "measured us", "detail"}};
-  const auto measured = [](std::optional<double> figure) { return figure ? show(figure) : "-"; };
+  const auto measured = [](std::optional<double> figure) { return figure ? cell(figure) : "-"; };
   for (const ProbedPair& pair : probe.pairs) {
     table.rows.push_back({fmt::format("GPU{}", pair.from), fmt::format("GPU{}", pair.to), name_of(pair.outcome),
                           measured(pair.bandwidth_gbs), measured(pair.latency_us), pair.detail});
@@ -211,7 +211,7 @@ void add_section(Document& document, const char* title, Table table, const char*
 /// A paste tells only some of the facts. Leaves out the columns, and then the rows, that have only a label.
 Table known_part(const Topo& topo, Table table) {
   if (topo.machine.driver != DriverState::kNotAsked) return table;
-  const auto is_blank = [](const std::string& cell) { return cell.empty() || cell == kUnknown; };
+  const auto is_blank = [](const std::string& cell) { return cell.empty() || cell == kUnknownCell; };
   for (std::size_t column = table.columns.size() - 1; column > 0; --column) {
     if (!std::ranges::all_of(table.rows, [&](const Table::Row& row) { return is_blank(row[column]); })) continue;
     table.columns.erase(table.columns.begin() + column);
@@ -282,9 +282,9 @@ Table gpu_table(const Machine& machine, const VisibleGpus& visible) {
   for (const int index : machine.every_gpu()) {
     const MachineGpu& gpu = machine.gpus[index];
     table.rows.push_back({label_of(machine, index), show_ordinals(visible, index), show_name(gpu), show_memory(gpu),
-                          show(gpu.bus_id), show(gpu.uuid)});
+                          cell(gpu.bus_id), cell(gpu.uuid)});
     for (const MigInstance& instance : gpu.mig_instances) {
-      table.rows.push_back({"", "", show(instance.name), "", "", instance.uuid});
+      table.rows.push_back({"", "", cell(instance.name), "", "", instance.uuid});
     }
   }
   return table;

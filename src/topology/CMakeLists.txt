@@ -21,4 +21,4 @@ rankwire_layer(topology_files
           paste/merger.cpp paste/nccl_xml.cpp paste/paste.cpp paste/port_tables.cpp paste/text.cpp paste/xml.cpp
           snapshot/compare.cpp snapshot/live.cpp snapshot/redact.cpp snapshot/snapshot.cpp
   USES rw_topology_host ${parsers})
-set_source_files_properties(snapshot/compare.cpp snapshot/snapshot.cpp PROPERTIES COMPILE_OPTIONS -O1)  # slow to optimise
+target_compile_options(rw_topology_files PRIVATE -O1)  # slow to optimise

@@ -22,7 +22,7 @@ using Verdict = Result<std::optional<Objection>>;
 constexpr Duration kLongestProbe = 30s;
 
 /// For letting go of a path that failed, whose work may never end.
-constexpr Duration kLongestRelease = 1s;
+constexpr Duration kLongestDiscard = 1s;
 
 constexpr const char* kStaging = "staging through pinned host memory";
 
@@ -31,7 +31,7 @@ class Startup {
   Startup(const Council& council, const Settings& settings)
       : council_(council), settings_(settings), rank_(council.rank()), patience_(settings.timeout / 2) {}
 
-  ~Startup() { discard(std::move(equipment_), kLongestRelease); }
+  ~Startup() { discard(std::move(equipment_), kLongestDiscard); }
 
   Result<Setup> run(std::optional<int> ordinal) {
     RW_TRY(open_gpus(ordinal));
@@ -187,7 +187,7 @@ class Startup {
     } else if (path) {
       path->abort();
       path->abandon_arena();
-      discard(std::move(path), kLongestRelease);
+      discard(std::move(path), kLongestDiscard);
     }
     return verdict;
   }
@@ -238,7 +238,7 @@ class Startup {
       equipment_->nccl = std::move(*path);
     } else if (path.ok()) {
       (*path)->abort();
-      discard(std::move(*path), kLongestRelease);
+      discard(std::move(*path), kLongestDiscard);
     }
     return verdict;
   }

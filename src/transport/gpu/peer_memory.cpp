@@ -7,12 +7,13 @@
 #include "control/process_waits.hpp"
 
 namespace rw::gpu {
-namespace {
 
 struct Users {
   int count = 0;
   bool is_ours_to_disable = false;
 };
+
+namespace {
 
 struct Ledger {
   std::mutex mutex;
