@@ -30,12 +30,15 @@ GidChoice choose_gid(const GidTable& table, bool is_infiniband) {
   if (best.is_roce_v2 == true && is_ipv4(best)) return {best, "RoCE v2 with an IPv4 address"};
   if (!table.is_whole) return {{}, "a better entry may be in the part of the table that is missing"};
   if (is_infiniband) return {table.slots.front(), "InfiniBand routes by LID, and needs no setting"};
+  const auto may_be_better = [&](GidSlot slot) {
+    if (slot.is_roce_v2.has_value()) return false;
+    slot.is_roce_v2 = true;
+    return merit_of(slot) > merit_of(best);
+  };
+  if (std::ranges::any_of(table.slots, may_be_better)) return {{}, "the entries' RoCE versions are not known"};
   if (best.is_roce_v2 == true) {
     return {best, best.is_link_local() ? "RoCE v2, but only link-local: the interface has no IP address"
                                        : "RoCE v2 with an IPv6 address"};
-  }
-  if (!std::ranges::all_of(table.slots, [](const GidSlot& slot) { return slot.is_roce_v2.has_value(); })) {
-    return {{}, "the entries' RoCE versions are not known"};
   }
   return {best, "the port has only RoCE v1, which crosses no router"};
 }

@@ -109,9 +109,16 @@ std::vector<int> Machine::largest_full_nvlink(std::span<const int> members) cons
 std::vector<int> Machine::nearest_nics(int gpu) const {
   std::vector<int> nearest;
   std::pair<bool, PciePath> least;
+  bool may_miss_one = lists_every_nic == false;
   for (int nic = 0; nic < std::ssize(nics); ++nic) {
     const std::optional<PciePath> pcie = path(gpu, nic_device(nic)).pcie;
-    if (!pcie || nics[nic].up == false) continue;
+    if (nics[nic].up == false) continue;
+    if (!pcie) {
+      // One with no path to any GPU is virtual, or is another tool's name for a NIC that has one.
+      const auto has_path = [&](int other) { return path(other, nic_device(nic)).pcie.has_value(); };
+      may_miss_one = may_miss_one || std::ranges::any_of(every_gpu(), has_path);
+      continue;
+    }
     const std::pair distance(nics[nic].kind == "Ethernet", *pcie);
     if (nearest.empty() || distance < least) {
       nearest.clear();
@@ -119,6 +126,7 @@ std::vector<int> Machine::nearest_nics(int gpu) const {
     }
     if (distance == least) nearest.push_back(nic);
   }
+  if (may_miss_one && least != std::pair(false, PciePath::kOneSwitch)) nearest.clear();
   return nearest;
 }
 

@@ -83,7 +83,8 @@ struct Machine {
   std::vector<MachineGpu> gpus;
   bool lists_every_gpu = false;
   std::vector<MachineNic> nics;
-  std::vector<DevicePath> paths;  ///< The lower triangle, by rows. What lies beyond its end is unknown.
+  std::optional<bool> lists_every_nic;  ///< False if a paste was cut where more might follow.
+  std::vector<DevicePath> paths;        ///< The lower triangle, by rows. What lies beyond its end is unknown.
 
   const char* runtime() const { return uses_rocm ? "HIP" : "CUDA"; }
   int nic_device(int nic) const { return static_cast<int>(gpus.size()) + nic; }
@@ -107,6 +108,7 @@ struct Machine {
   std::vector<int> largest_full_nvlink(std::span<const int> members) const;
 
   /// The NICs with the shortest PCIe path to a GPU, of those that are not down. RDMA ports come before the others.
+  /// Empty if a nearer one may be in what is missing.
   std::vector<int> nearest_nics(int gpu) const;
 };
 

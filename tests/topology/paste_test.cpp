@@ -1,5 +1,7 @@
 #include "topology/pastes.hpp"
 
+#include <sstream>
+
 #include "support/scratch_directory.hpp"
 
 namespace rw::test {
@@ -54,6 +56,8 @@ TEST(Matrix, BlankAffinityIsUnknown) {
   const Machine machine = facts_in("GPU0 CPU Affinity NUMA Affinity GPU NUMA ID\nGPU0 X   3 N/A\n").machine;
   EXPECT_EQ(machine.gpus[0].placement.cpus, "");
   EXPECT_EQ(machine.full_nvlink(), false);
+  const std::string two = "GPU0 GPU1 CPU Affinity NUMA Affinity GPU NUMA ID\nGPU0 X SYS 1 N/A\nGPU1 SYS X 0-7 0 N/A\n";
+  EXPECT_EQ(facts_in(two).machine.gpus[0].placement.numa_node, 1);
 }
 
 TEST(Matrix, WordsThatWereCutAtTheRightAreNotBelieved) {
@@ -75,6 +79,22 @@ TEST(Matrix, PeerAccessIsNotNvlink) {
   EXPECT_EQ(machine.path(1, 2).peer_access, std::nullopt);
   EXPECT_EQ(machine.full_nvlink(), std::nullopt);
   EXPECT_EQ(facts_in(replaced(text, "-p2p w", "-p2p n")).machine.nvlink_pairs().size(), 3);
+}
+
+TEST(Matrix, ACommandThatMayBeAnotherTablesInventsNoNvlink) {
+  const std::string table = "GPU0 GPU1\nGPU0 X OK\nGPU1 OK X\n";
+  EXPECT_EQ(facts_in("`nvidia-smi topo -p2p n` gives:\n" + table).machine.full_nvlink(), true);
+  for (const char* above : {"nvidia-smi topo -p2p r\nnvidia-smi topo -p2p n\n", "topo -p2p n is all NS. Reads work:\n",
+                            "topo -p2p n\nis all NS, but reads work:\n"}) {
+    EXPECT_EQ(facts_in(above + table).machine.full_nvlink(), std::nullopt) << above;
+  }
+}
+
+TEST(Matrix, ReadsMayDifferFromWritesButNotFromReads) {
+  const std::string table = "topo -p2p r\nGPU0 GPU1\nGPU0 X OK\nGPU1 OK X\n";
+  const std::string denied = replaced(table, "OK", "CNS");
+  EXPECT_EQ(facts_in(table + replaced(denied, "p r", "p w")).machine.path(0, 1).peer_access, false);
+  EXPECT_THAT(refusal(table + denied), HasSubstr("peer access between GPU 0 and GPU 1"));
 }
 
 TEST(Matrix, RocmHasXgmi) {
@@ -114,6 +134,32 @@ TEST(NcclXml, AJobsDumpRemembersTheMachinesNumbers) {
   EXPECT_FALSE(facts.machine.lists_every_gpu);
 }
 
+TEST(NcclXml, TheFunctionsOfACardKeepTheirNames) {
+  const Machine machine = facts_in(R"(<system><cpu numaid="0"><pci busid="0000:19:00.0" class="0x020000"><nic>
+      <net name="mlx5_0" port="1"/><net name="mlx5_1" port="2"/></nic></pci></cpu></system>
+      0000:19:00.1 mlx5_1 (MT4121) fw 16 port 1 (ACTIVE) ==> eth1 (Up)
+      )")
+                              .machine;
+  EXPECT_EQ(names_of_nics(machine), "mlx5_0 mlx5_1");
+  EXPECT_EQ(machine.nics[1].bus_id, "0000:19:00.1");
+}
+
+TEST(NcclXml, DotsHideLinksAndDoNotDenyThem) {
+  const std::string start = R"(<system><cpu numaid="0"><pci busid="1" class="0x03"><gpu dev="0"></gpu></pci>
+      <pci busid="2" class="0x03"><gpu dev="1"></gpu></pci><pci busid="3" class="0x03"><gpu dev="2"/></pci>)";
+  EXPECT_EQ(facts_in(start + "</cpu></system>").machine.path(0, 1).nvlink, false);
+  const Snapshot elided = facts_in(replaced(start, "></gpu>", ">...</gpu>") + "</cpu></system>");
+  EXPECT_EQ(elided.machine.path(0, 1).nvlink, std::nullopt);
+  EXPECT_THAT(elided.origin.gaps, ElementsAre(HasSubstr("leaves something out")));
+  EXPECT_THAT(facts_in(start + "\n...\n</system>").origin.gaps, ElementsAre(HasSubstr("breaks off")));
+}
+
+TEST(NcclXml, GuessedNumbersAreFlaggedAndMatchNothing) {
+  const std::string cut = R"(<system><cpu numaid="1"><pci busid="0000:81:00.0" class="0x030200"/>)";
+  EXPECT_THAT(facts_in(cut).origin.gaps, Contains(HasSubstr("may not be the machine's")));
+  EXPECT_THAT(refusal(sample("matrix/bridged.txt") + cut), HasSubstr("cannot be matched"));
+}
+
 TEST(HwlocXml, CountsEachGpuOnceAndNoLinkThroughACpu) {
   const Machine machine = machine_in("hwloc/version3.xml");
   EXPECT_EQ(machine.gpus.size(), 3);
@@ -137,6 +183,7 @@ TEST(PortTables, TheRightGidIsRoceV2WithIpv4) {
   EXPECT_EQ(index(text, 0), 1);  // mlx5_10, which has only link-local entries
   EXPECT_EQ(index(text, 1), 5);
   EXPECT_EQ(index(replaced(text, "v2", "v1"), 1), 4);
+  EXPECT_EQ(choose_gid({"cut", {{1, "fe80::1", true}, {3, "192.0.2.1"}}, true}, false).slot.has_value(), false);
   EXPECT_EQ(index(text.substr(0, text.find("mlx5_4\t1\t5")), 0), -1);
 }
 
@@ -166,6 +213,14 @@ TEST(Paste, TheLinesOfRanksMayBeMixed) {
       facts_in("0: GPU0 GPU1\n1: GPU0 GPU1\n1: GPU0 X NV2\n0: GPU0 X NV2\n0: GPU1 NV2 X\n1: GPU1 NV2 X\n");
   EXPECT_EQ(facts.machine.full_nvlink(), true);
   EXPECT_THAT(facts.origin.gaps, IsEmpty());
+
+  for (const char* name : {"nccl/switched.xml", "matrix/bridged.txt"}) {
+    std::string mixed;
+    std::istringstream lines(sample(name));
+    for (std::string line; std::getline(lines, line);)
+      mixed += fmt::format("0: {0}\n[default1]:{0}\n[1,2]<stdout>:{0}\n", line);
+    EXPECT_EQ(write_snapshot(facts_in(mixed)), write_snapshot(facts_in(sample(name))));
+  }
 }
 
 TEST(Paste, ManglingChangesNothingAndCuttingInventsNothing) {

@@ -93,6 +93,14 @@ inline void expect_no_claim_beyond(const Snapshot& whole, const Snapshot& part) 
     expect_within(told.xgmi, truth.xgmi);
     expect_within(told.peer_access, truth.peer_access);
   }
+  for (const int gpu : part.machine.every_gpu()) {
+    const std::vector<int> told = part.machine.nearest_nics(gpu);
+    if (told.empty() || in_whole(gpu) == std::ssize(numbers)) continue;
+    EXPECT_EQ(part.machine.path(gpu, part.machine.nic_device(told[0])).pcie == PciePath::kOneSwitch ||
+                  told == whole.machine.nearest_nics(in_whole(gpu)),
+              true)
+        << "the nearest NICs of GPU " << gpu;
+  }
   if (part.machine.gpus.size() < whole.machine.gpus.size()) {
     EXPECT_THAT(part.origin.gaps, testing::Not(testing::IsEmpty()));
   }

@@ -68,6 +68,19 @@ TEST(Snapshot, RedactingLeavesNothingThatIdentifiesTheMachine) {
             redacted.gid_tables[0].slots[1].address);
 }
 
+TEST(Snapshot, RedactingTwiceMakesNoDifference) {
+  const auto redacted = [] {
+    return write_snapshot(*redact(facts_in(replaced(version1(), "enx00aabbccddef", "eth0")), "key"));
+  };
+  EXPECT_THAT(differences(redacted(), redacted()), IsEmpty());
+}
+
+TEST(Snapshot, TheTextAroundItIsReadToo) {
+  const Snapshot facts = facts_in("With {braces}:\n" + version1() + "mlx5_9 port 1 ==> eth9 (Up)\n{}");
+  EXPECT_EQ(facts.machine.host, "lab-seven");
+  EXPECT_EQ(facts.machine.nics.back().name, "mlx5_9");
+}
+
 TEST(Snapshot, AComparisonNamesEachChange) {
   const std::string changed = replaced(replaced(version1(), "\"nvlink_lanes\": 4,", ""), "9000", "1500");
   EXPECT_THAT(differences(version1(), replaced(changed, "enx00aabbccddef", "eth0")),

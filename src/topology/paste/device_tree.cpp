@@ -47,6 +47,9 @@ void put_in_order(Reading& reading, DeviceTree& tree) {
   }
   if (numbers.empty() || numbers.size() < gpus.size()) {
     std::ranges::stable_sort(gpus, {}, [](const TreeGpu& gpu) { return gpu.facts.bus_id; });
+    reading.guesses_numbers = tree.is_cut && !gpus.empty();
+    if (reading.guesses_numbers)
+      reading.gaps.emplace_back("its GPUs have no numbers, so those shown may not be the machine's");
     return;
   }
   // The GPUs that were cut off keep their places, so that the others keep their numbers.
@@ -65,6 +68,7 @@ void add_tree(Reading& reading, DeviceTree tree) {
   machine.uses_rocm = !tree.gpus.empty() && std::ranges::all_of(tree.gpus, is_amd);
   if (!machine.uses_rocm) std::erase_if(tree.gpus, is_amd);  // Beside NVIDIA's, it is the processor's own graphics.
   put_in_order(reading, tree);
+  if (tree.is_cut) machine.lists_every_nic = false;
 
   std::vector<const PciPlace*> places;
   for (TreeGpu& gpu : tree.gpus) {

@@ -127,7 +127,8 @@ class HwlocReader {
     nic.bus_id = bounded(text_of(above.device, "pci_busid"));
     if (text_of(above.device, "pci_type").starts_with("0207")) nic.kind = "InfiniBand";
     if (const std::string state = info_of(object, "Port1State"); !state.empty()) nic.up = state == "4";
-    nic.interface = bounded(text_of(above.device.find_child_by_attribute("osdev_type", "2"), "name"));
+    nic.interface =
+        bounded(text_of(above.device.find_child_by_attribute("osdev_type", version_ == 3 ? "16" : "2"), "name"));
     tree_.nics.push_back({nic, place(object, above)});
     return check_size(document_.source, 0, tree_.nics.size());
   }

@@ -48,6 +48,7 @@ class Interpreter {
     reading_.source.format = kind_ == CellKind::kPath   ? kPathMatrixFormat
                              : kind_ == CellKind::kPeer ? "nvidia-smi-topo-p2p"
                                                         : kRocmFormat;
+    reading_.tells_peer_reads = matrix_.subject == Subject::kPeerReads;
     RW_TRY(add_devices());
     if (kind_ == CellKind::kRocm && !has_links_) return std::optional(std::move(reading_));  // Weights, or hops.
     for (const Row& row : matrix_.rows) RW_TRY(check_row(row));
@@ -105,6 +106,12 @@ class Interpreter {
            (row.column < matrix_.gpus && std::ssize(row.affinity) < matrix_.affinity_columns);
   }
 
+  /// Two words under three headings, in a row that was not cut.
+  bool affinity_ends_early(const Row& row) const {
+    return matrix_.affinity_columns == 3 && row.affinity.size() == 2 && row.affinity[1] == "N/A" &&
+           !may_end_in_fragment(row);
+  }
+
   /// "NV1" may be the start of "NV12", and "0-2" of "0-23".
   bool may_end_in_fragment(const Row& row) const {
     return &row == &matrix_.rows.back() && (row.ends_the_text || is_short(row));
@@ -137,7 +144,8 @@ class Interpreter {
       // A container may leave the CPUs blank, so that a NUMA node comes first.
       const bool is_list = cpus.find_first_of(",-") != std::string_view::npos || !is_short(*row_of_[index]);
       if (is_list && ends_well(cpus) && cpus.size() <= kLongestCpuList) gpu.placement.cpus = cpus;
-      gpu.placement.numa_node = parse_number<int>(affinity(*row_of_[index], 1));
+      const bool lacks_cpus = !is_list && affinity_ends_early(*row_of_[index]);
+      gpu.placement.numa_node = parse_number<int>(lacks_cpus ? cpus : affinity(*row_of_[index], 1));
     }
     std::set<std::string_view> names;
     for (const std::string_view column : matrix_.nics) {
@@ -154,6 +162,14 @@ class Interpreter {
         matrix_.has_header && !matrix_.rows.empty() && std::ranges::none_of(matrix_.rows, is_wider);
     machine.lists_every_gpu = !matrix_.is_elided && (matrix_.shows_last_gpu() || header_is_whole ||
                                                      (has_links_ && std::ranges::any_of(matrix_.rows, is_last)));
+    const auto passes_last_nic = [&](const Row& row) {
+      return std::ssize(row.cells) == matrix_.width() && !row.affinity.empty();
+    };
+    const auto is_full = [&](const Row& row) { return std::ssize(row.cells) >= matrix_.width(); };
+    if (kind_ == CellKind::kPath) {
+      machine.lists_every_nic = !matrix_.is_elided && std::ranges::any_of(matrix_.rows, is_full) &&
+                                (matrix_.affinity_columns > 0 || std::ranges::any_of(matrix_.rows, passes_last_nic));
+    }
     return {};
   }
 
@@ -180,7 +196,8 @@ class Interpreter {
     const auto is_ok = [&](std::string_view word) -> std::optional<bool> {
       if (kind_of_cell(word) != CellKind::kPeer || word == "U") return std::nullopt;
       if (word != "OK" && matrix_.subject == Subject::kPeerOther) return std::nullopt;
-      const bool is_asked = matrix_.subject == Subject::kPeerAccess || matrix_.subject == Subject::kPeerNvlink;
+      const bool is_asked = matrix_.subject == Subject::kPeerReads || matrix_.subject == Subject::kPeerAccess ||
+                            matrix_.subject == Subject::kPeerNvlink;
       return word == "NS" && !is_asked ? std::nullopt : std::optional(word == "OK");
     };
     const std::optional<bool> ok = both(is_ok(cell(a, b)), is_ok(cell(b, a)));

@@ -13,7 +13,7 @@
 namespace rw {
 
 /// What the command or the title above a matrix says that it holds. Tables that look alike can mean different things.
-enum class Subject : std::uint8_t { kNone, kPcieOnly, kPeerAccess, kPeerNvlink, kPeerOther, kRocm };
+enum class Subject : std::uint8_t { kNone, kPcieOnly, kPeerReads, kPeerAccess, kPeerNvlink, kPeerOther, kRocm };
 
 /// The words of a matrix, which point into the text. Its columns are the GPUs and then the NICs.
 struct Matrix {
@@ -70,6 +70,8 @@ class MatrixFinder {
   Merger& merger_;
   std::vector<std::string_view> words_;
   Subject subject_ = Subject::kNone;
+  std::optional<Subject> asked_;  ///< By -p2p since the last table. None if the commands differ.
+  std::ptrdiff_t words_since_command_ = 0;
   std::optional<Matrix> matrix_;
   bool may_continue_ = false;  ///< The line before was part of the matrix, and may have been wrapped.
 };

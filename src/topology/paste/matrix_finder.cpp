@@ -72,7 +72,8 @@ std::optional<int> column_of(Matrix& matrix, Words row) {
 
 Subject subject_of_capability(std::string_view word) {
   const std::string_view letters = word.substr(0, word.find_first_not_of("abcdefghijklmnopqrstuvwxyz"));
-  if (letters == "r" || letters == "w" || letters == "rw" || letters == "wr") return Subject::kPeerAccess;
+  if (letters == "r") return Subject::kPeerReads;
+  if (letters == "w" || letters == "rw" || letters == "wr") return Subject::kPeerAccess;
   return letters == "n"                     ? Subject::kPeerNvlink
          : letters == "a" || letters == "p" ? Subject::kPeerOther
                                             : Subject::kNone;
@@ -106,23 +107,32 @@ Status MatrixFinder::finish() {
 Status MatrixFinder::open(Matrix matrix) {
   RW_TRY(finish());
   matrix.subject = std::exchange(subject_, Subject::kNone);
+  asked_.reset();
   matrix_ = std::move(matrix);
   may_continue_ = true;
   return {};
 }
 
 void MatrixFinder::note_subject(Words words) {
+  constexpr std::ptrdiff_t kMostWordsBetween = 3;
+  const auto header = std::ranges::find(words, "GPU0");
+  if (header == words.end()) words_since_command_ += std::ssize(words);
   int commands = 0;
   for (std::size_t i = 0; i + 1 < words.size(); ++i) {
     const std::string_view next = words[i + 1];
     if (words[i] == "-p2p" || words[i] == "--p2pstatus") {
-      subject_ = ++commands == 1 ? subject_of_capability(next) : Subject::kNone;
+      const Subject asked = subject_of_capability(next);
+      asked_ = asked_.value_or(asked) == asked ? asked : Subject::kNone;
+      subject_ = ++commands == 1 ? *asked_ : Subject::kNone;
+      words_since_command_ = header - words.begin() - static_cast<std::ptrdiff_t>(i) - 2;
     } else if (words[i] == "topo" && (next.starts_with("-m") || next.starts_with("--matrix"))) {
       subject_ = ++commands == 1 && (next == "-mp" || next == "--matrix_pci") ? Subject::kPcieOnly : Subject::kNone;
     } else if (words[i] == "two" && next == "GPUs" && i > 0 && words[i - 1] == "between" && words[0][0] == '=') {
       subject_ = Subject::kRocm;
     }
   }
+  // A command that prose only mentions may not be that of the next table, whose OK would then invent NVLink.
+  if (subject_ == Subject::kPeerNvlink && words_since_command_ > kMostWordsBetween) subject_ = Subject::kNone;
 }
 
 /// "NIC0: mlx5_0", and "GPU[0] : (Topology) Numa Node: 1" or the same with "GPU 0".

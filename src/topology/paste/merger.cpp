@@ -31,6 +31,8 @@ bool agree_on_place(Placement& known, const Placement& told) {
   return agree(known.numa_node, told.numa_node);
 }
 
+std::string_view card_of(std::string_view bus_id) { return bus_id.substr(0, bus_id.rfind(':')); }
+
 /// A NIC that has no other name goes by its bus id.
 bool is_same(const MachineNic& a, const MachineNic& b) {
   return a.name == b.name || a.name == b.bus_id || a.bus_id == b.name;
@@ -73,6 +75,7 @@ Status Merger::add_host(const Reading& reading) {
   const Machine& told = reading.machine;
   if (!agree(whole_.host, told.host)) return contradiction(reading, "the host's name");
   whole_.uses_rocm = whole_.uses_rocm || told.uses_rocm;
+  whole_.lists_every_nic = std::max(whole_.lists_every_nic, told.lists_every_nic);
   if (whole_.numa_nodes.empty()) whole_.numa_nodes = told.numa_nodes;
   if (whole_.driver != DriverState::kNotAsked) return {};
   whole_.driver = told.driver;
@@ -85,6 +88,11 @@ Status Merger::count_gpus(const Reading& reading) {
   const Machine& told = reading.machine;
   const int count = static_cast<int>(whole_.gpus.size());
   const int own = told.gpus.empty() ? 0 : number_of(reading, static_cast<int>(told.gpus.size()) - 1) + 1;
+  if (own > 0 && !agree(numbers_are_guessed_, std::optional(reading.guesses_numbers))) {
+    return bad_input(reading.source,
+                     "XML that was cut and does not number its GPUs cannot be matched to the rest of the input; give "
+                     "all of it, or leave it out");
+  }
   const bool is_all = told.lists_every_gpu && !reading.lists_only_a_job;
   if ((count_is_final_ && own > count) || (is_all && own < count)) {
     return contradiction(reading, fmt::format("the number of GPUs ({}, not {})", own, count));
@@ -129,7 +137,12 @@ Status Merger::add_nics(const Reading& reading, std::vector<int>& devices) {
     RW_TRY(check_size(reading.source, 0, whole_.nics.size()));
     devices.push_back(place_of_nic(static_cast<int>(nic - whole_.nics.begin())));
     if (nic->name == nic->bus_id) nic->name = told.name;
-    const char* const disputed = !agree(nic->bus_id, told.bus_id)                  ? "bus id"
+    // NCCL puts all of a card's ports at its first function, so the higher one is the true one.
+    const bool heard_nccl =
+        reading.source.format == kNcclFormat || std::ranges::count(origin_.formats, kNcclFormat) > 0;
+    const bool is_same_card = heard_nccl && card_of(nic->bus_id) == card_of(told.bus_id);
+    if (is_same_card) nic->bus_id = std::max(nic->bus_id, told.bus_id);
+    const char* const disputed = !is_same_card && !agree(nic->bus_id, told.bus_id) ? "bus id"
                                  : !agree(nic->up, told.up)                        ? "state"
                                  : !agree_on_place(nic->placement, told.placement) ? "NUMA node"
                                                                                    : nullptr;
@@ -173,6 +186,10 @@ Status Merger::add_paths(const Reading& reading, const std::vector<int>& devices
         path.pcie = told.pcie;
       }
       agree(path.pcie, told.pcie);
+      if (reading.tells_peer_reads && !agree(peer_reads_[{devices[b], devices[a]}], told.peer_access)) {
+        return contradiction(reading,
+                             fmt::format("peer access between GPU {} and GPU {}", devices[b] / 2, devices[a] / 2));
+      }
       if (!agree(path.peer_access, told.peer_access)) path.peer_access = false;  // Reads may work and writes not.
       agree(path.xgmi_gbs, told.xgmi_gbs);
       whole_.set_path(devices[a], devices[b], path);

@@ -33,8 +33,10 @@ class Merger {
   Machine whole_;
   std::bitset<kMostGpus> is_listed_;
   bool count_is_final_ = false;
+  std::optional<bool> numbers_are_guessed_;
   std::map<std::string, GidTable> gid_tables_;
   std::set<std::pair<int, int>> paths_from_driver_;
+  std::map<std::pair<int, int>, std::optional<bool>> peer_reads_;
   Origin origin_;
   std::size_t readings_ = 0;
   std::size_t pairs_ = 0;

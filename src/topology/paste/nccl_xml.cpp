@@ -32,7 +32,7 @@ class NcclReader {
   explicit NcclReader(const XmlDocument& document) : document_(document), reading_{document.source} {}
 
   Result<Reading> read() && {
-    reading_.source.format = "nccl-topo-xml";
+    reading_.source.format = kNcclFormat;
     const std::string_view host = text_of(document_.root.child("cpu"), "host_hash");
     bool has_other_hosts = false;
     for (const pugi::xml_node cpu : document_.root.children("cpu")) {
@@ -48,6 +48,9 @@ class NcclReader {
     if (document_.is_cut && !tree_.gpus.empty()) {
       tree_.gpus.back().lists_every_link = false;
       tree_.gpus.back().facts.switch_lanes.reset();
+    }
+    if (!document_.is_cut && tree_.gpus.empty() && tree_.nics.empty()) {
+      reading_.gaps.emplace_back("no element of it is marked as a GPU or a NIC");
     }
     if (has_self_link_) {
       reading_.notes.emplace_back(
@@ -101,7 +104,7 @@ class NcclReader {
     gpu.facts.bus_id = bus_id;
     gpu.facts.pcie_gbs = pcie_gbs_of(pci);
     gpu.number = parse_number<int>(text_of(element, "dev"));
-    gpu.lists_every_link = !element.empty();
+    gpu.lists_every_link = !element.empty() && element.find_child(is_elision).empty();
     reading_.lists_only_a_job = reading_.lists_only_a_job || !element.empty();
     for (const pugi::xml_node link : element.children(is_amd ? "xgmi" : "nvlink")) {
       const std::optional<std::uint8_t> lanes = parse_number<std::uint8_t>(text_of(link, "count"));
@@ -126,7 +129,9 @@ class NcclReader {
     nic.bus_id = bus_id_in(parent, "busid");
     nic.name = net.empty() ? nic.bus_id : bounded(text_of(net, "name"));
     const int port = net.attribute("port").as_int();
-    if (port > 1) nic.name += fmt::format(":{}", port);
+    // NCCL also counts the functions of a card as ports, but each of those has a name of its own.
+    const bool shares_name = nic.name.starts_with("mlx4") || nic.name == text_of(net.previous_sibling("net"), "name");
+    if (port > 1 && shares_name) nic.name += fmt::format(":{}", port);
     if (nic.name.empty() || nic.name.find('+') != std::string::npos || !names_.insert(nic.name).second) return {};
     if (text_of(parent, "class").starts_with("0x0207")) {
       nic.kind = "InfiniBand";

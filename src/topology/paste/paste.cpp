@@ -38,16 +38,37 @@ Status find_tables(const std::string& file, std::string_view text, Merger& merge
   return {};
 }
 
+/// The XML of several ranks may be mixed line by line. Each rank's is then read alone, and its lines counted alone.
+Status find_xml_of_ranks(const std::string& file, std::string_view text, Merger& merger) {
+  std::map<int, std::string> by_rank;
+  std::string_view rest = text;
+  Line line;
+  for (const char* start = rest.data(); take_line(rest, line); start = rest.data()) {
+    if (line.words[0] == "<system" || line.words[0] == "<topology") by_rank.try_emplace(line.label);
+    if (const auto rank = by_rank.find(line.label); rank != by_rank.end()) rank->second.append(start, rest.data());
+  }
+  const auto has_devices = [](const auto& rank) {
+    return rank.second.find("<cpu") != std::string::npos || rank.second.find("<object") != std::string::npos;
+  };
+  if (std::ranges::count_if(by_rank, has_devices) < 2) return find_xml(file, text, merger);
+  for (const auto& [rank, own] : by_rank)
+    RW_TRY(find_xml(fmt::format("the XML of rank {} in {}", rank, file), own, merger));
+  return {};
+}
+
 Status read_file(const InputFile& file, Snapshot& facts, Merger& merger) {
-  const std::string text = clean_text(file.bytes);
-  if (holds_snapshot(text)) {
+  std::string text = clean_text(file.bytes);
+  const std::size_t before = merger.readings();
+  if (const std::string_view stored = find_snapshot(text); !stored.empty()) {
     RW_ASSIGN(facts, read_snapshot(file.name, text));
     const Origin& origin = facts.origin;
     const Source source = {file.name, 1, kSnapshotFormat};
-    return merger.add({source, facts.machine, facts.gid_tables, origin.gaps, origin.notes, origin.gpu_numbers});
+    RW_TRY(merger.add({source, facts.machine, facts.gid_tables, origin.gaps, origin.notes, origin.gpu_numbers}));
+    const auto first = text.begin() + (stored.data() - text.data());
+    std::replace_if(
+        first, first + std::ssize(stored), [](char c) { return c != '\n'; }, ' ');
   }
-  const std::size_t before = merger.readings();
-  RW_TRY(find_xml(file.name, text, merger));
+  RW_TRY(find_xml_of_ranks(file.name, text, merger));
   RW_TRY(find_tables(file.name, text, merger));
   if (merger.readings() > before) return {};
 

@@ -15,6 +15,7 @@ inline constexpr int kMostGpus = 256;
 inline constexpr int kMostNics = 512;
 
 inline constexpr const char* kPathMatrixFormat = "nvidia-smi-topo-m";
+inline constexpr const char* kNcclFormat = "nccl-topo-xml";
 inline constexpr const char* kRocmFormat = "rocm-smi-showtopo";
 
 struct Source {
@@ -43,6 +44,8 @@ struct Reading {
   std::vector<std::string> notes = {};
   std::vector<int> gpu_numbers = {};
   bool lists_only_a_job = false;  ///< So it does not contradict a reading with more GPUs.
+  bool guesses_numbers = false;   ///< GPUs that are missing from it would have shifted the others' numbers.
+  bool tells_peer_reads = false;  ///< Its peer access is that of `-p2p r`.
 };
 
 /// Fills in what was unknown. False if both are known, and differ.

@@ -77,9 +77,21 @@ bool is_ordinary(char c) {
 /// Markdown's marks count too, for tables and code that were formatted by hand.
 bool is_separator(char c) { return c == ' ' || c == '\t' || c == '|' || c == '`' || c == '*' || c == '"'; }
 
+/// Takes "[default3]:" or "[1,3]<stdout>:" off the text, as torchrun and mpirun join them to it, and gives the 3.
+int take_bracketed_label(std::string_view& text) {
+  const std::string_view word = text.substr(0, std::min(text.find_first_of(" \t"), kLongestName));
+  const std::size_t close = word.find(']');
+  const std::size_t colon = word.find(':', close);
+  if (!word.starts_with('[') || colon == std::string_view::npos) return Line::kNoLabel;
+  const std::size_t digits = word.find_last_not_of("0123456789", close - 1) + 1;
+  const std::optional<int> label = parse_number<int>(word.substr(digits, close - digits));
+  if (label) text.remove_prefix(colon + 1);
+  return label.value_or(Line::kNoLabel);
+}
+
 void split_words(std::string_view text, Line& line) {
   line.words.clear();
-  line.label = Line::kNoLabel;
+  line.label = take_bracketed_label(text);
   for (auto at = text.begin(); line.words.size() < kMostWords;) {
     const auto first = std::find_if_not(at, text.end(), is_separator);
     if (first == text.end()) break;

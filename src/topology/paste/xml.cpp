@@ -12,6 +12,8 @@ int lines_in(std::string_view text) { return static_cast<int>(std::ranges::count
 /// The name at the start of `text`, which follows "<" or "</".
 std::string_view tag_name(std::string_view text) { return text.substr(0, text.find_first_of(" \t\n/<>")); }
 
+bool has_dots(std::string_view text) { return text.find("...") != kNowhere || text.find("\u2026") != kNowhere; }
+
 bool is_root(std::string_view name) { return name == "system" || name == "topology"; }
 
 /// The place of the ">" that ends the tag at `at`. A tag that was cut runs into the end of the text, or into other
@@ -58,7 +60,8 @@ Result<Extent> measure(std::string_view text, Source source) {
     const std::string_view name = tag_name(text.substr(at + (closes ? 2 : 1)));
     const std::size_t end = end_of_tag(text, at);
     const bool is_foreign = closes ? std::ranges::count(extent.open, name) == 0 : at > 0 && is_root(name);
-    if (end == kNowhere || is_foreign) break;
+    const bool skips_to_end = closes && is_root(name) && extent.open.size() > 1 && has_dots(text.substr(0, at));
+    if (end == kNowhere || is_foreign || skips_to_end) break;
     extent.length = extent.scanned = end + 1;
     extent.has_devices = extent.has_devices || name == "cpu" || name == "object";
     if (closes) {
@@ -86,15 +89,20 @@ Status read_document(const Source& source, std::string_view text, const Extent& 
     return bad_input({source.file, source.line + lines_in(text.substr(0, result.offset))}, "the XML is malformed: {}",
                      result.description());
   }
-  const XmlDocument document = {source, text, parsed.document_element(), !extent.open.empty()};
+  const pugi::xml_node elision = parsed.find_node(is_elision);
+  const XmlDocument document = {source, text, parsed.document_element(), !extent.open.empty() || !elision.empty()};
   RW_ASSIGN(Reading reading, text.starts_with("<system") ? read_nccl_xml(document) : read_hwloc_xml(document));
-  if (document.is_cut) {
+  if (!elision.empty())
+    reading.gaps.push_back(fmt::format("the XML leaves something out after line {}", document.place_of(elision).line));
+  if (!extent.open.empty()) {
     reading.gaps.push_back(fmt::format("the XML breaks off after line {}", source.line + lines_in(text)));
   }
   return merger.add(reading);
 }
 
 }  // namespace
+
+bool is_elision(pugi::xml_node node) { return node.type() == pugi::node_pcdata && has_dots(node.value()); }
 
 Source XmlDocument::place_of(pugi::xml_node node) const {
   return {source.file, source.line + lines_in(text.substr(0, std::max<std::ptrdiff_t>(node.offset_debug(), 0)))};

@@ -14,7 +14,7 @@ struct XmlDocument {
   Source source;
   std::string_view text;
   pugi::xml_node root;
-  bool is_cut = false;  ///< The elements that were open at its end have been closed for it.
+  bool is_cut = false;  ///< It has "..." in it, or ends with elements open, which have been closed for it.
 
   Source place_of(pugi::xml_node node) const;
 };
@@ -23,6 +23,8 @@ Status find_xml(const std::string& file, std::string_view text, Merger& merger);
 
 Result<Reading> read_nccl_xml(const XmlDocument& document);
 Result<Reading> read_hwloc_xml(const XmlDocument& document);
+
+bool is_elision(pugi::xml_node node);
 
 inline std::string_view text_of(pugi::xml_node node, const char* attribute) {
   return node.attribute(attribute).value();

@@ -95,6 +95,23 @@ class Comparison {
   }
 };
 
+/// Redacting draws LIDs and the host parts of IPv6 addresses at random, so those would always differ.
+void forget_random_facts(Snapshot& snapshot) {
+  const auto forget = [](std::string& ip) {
+    if (ip.find(':') != std::string::npos) ip = ip.starts_with("fe80:") ? "link-local" : "IPv6";
+  };
+  for (NetworkInterface& interface : snapshot.network.interfaces) {
+    for (InterfaceAddress& address : interface.addresses) forget(address.ip);
+  }
+  for (RdmaPort& port : snapshot.network.rdma_ports) {
+    port.lid = 0;
+    for (Gid& gid : port.gids) forget(gid.address);
+  }
+  for (GidTable& table : snapshot.gid_tables) {
+    for (GidSlot& slot : table.slots) forget(slot.address);
+  }
+}
+
 Facts host_facts(Machine& machine) {
   Facts facts;
   facts("host", machine.host)("driver", machine.driver)("driver_version", machine.driver_version);
@@ -104,6 +121,10 @@ Facts host_facts(Machine& machine) {
 }  // namespace
 
 std::vector<Difference> compare(Snapshot first, Snapshot second) {
+  if (first.is_redacted || second.is_redacted) {
+    forget_random_facts(first);
+    forget_random_facts(second);
+  }
   Machine& a = first.machine;
   Machine& b = second.machine;
   Comparison all;

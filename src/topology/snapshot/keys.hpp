@@ -77,7 +77,8 @@ void describe(auto& key, Snapshot& snapshot) {
   key("host", machine.host)("redacted", snapshot.is_redacted)("uses_rocm", machine.uses_rocm);
   key("driver", machine.driver)("driver_version", machine.driver_version)("driver_problem", machine.driver_problem);
   key("numa_nodes", machine.numa_nodes)("gpus", machine.gpus)("lists_every_gpu", machine.lists_every_gpu);
-  key("nics", machine.nics)("gid_tables", snapshot.gid_tables)("visible", snapshot.visible);
+  key("nics", machine.nics)("lists_every_nic", machine.lists_every_nic);
+  key("gid_tables", snapshot.gid_tables)("visible", snapshot.visible);
   key("gaps", snapshot.origin.gaps)("notes", snapshot.origin.notes)("gpu_numbers", snapshot.origin.gpu_numbers);
   key("interfaces", snapshot.network.interfaces)("rdma_ports", snapshot.network.rdma_ports);
 }

@@ -88,8 +88,11 @@ class Redactor {
     }
   }
 
-  /// A GID has no prefix length of its own, and gets the stand-in of the interface's address that it repeats.
-  void redact_address(std::string& ip, int prefix_length = 64) {
+  /// A GID has no prefix length of its own, and gets the stand-in of the interface's address that it repeats. In a
+  /// paste there is none, and the commonest length stands in.
+  void redact_address(std::string& ip) { redact_address(ip, ip.find(':') == std::string::npos ? 24 : 64); }
+
+  void redact_address(std::string& ip, int prefix_length) {
     const auto [entry, is_new] = stand_ins_.try_emplace(ip);
     if (is_new) entry->second = stand_in(ip, prefix_length);
     ip = entry->second;

@@ -135,9 +135,8 @@ bool is_too_intricate(std::string_view text) {
 }
 
 Result<Json> parse(const std::string& file, std::string_view text) {
-  const std::size_t first = std::min(text.find('{'), text.size());
-  const std::size_t last = text.rfind('}');
-  const std::string_view body = text.substr(first, last > first && last < text.size() ? last + 1 - first : text.size());
+  const std::string_view body = find_snapshot(text);
+  const std::size_t first = body.data() - text.data();
   if (is_too_intricate(body)) return invalid_argument("{}: the snapshot is deeper or longer than any machine's", file);
   try {
     return Json::parse(body.begin(), body.end());
@@ -207,9 +206,25 @@ std::string write_snapshot(Snapshot snapshot) {
                      body.substr(1));
 }
 
-bool holds_snapshot(std::string_view text) {
-  const std::size_t mark = text.find(fmt::format("\"{}\"", kSnapshotFormat));
-  return mark != std::string_view::npos && text.find("\"format\"") < mark;
+std::string_view find_snapshot(std::string_view text) {
+  std::size_t first = text.find(fmt::format("\"{}\"", kSnapshotFormat));
+  if (first == std::string_view::npos || text.find("\"format\"") > first) return text.substr(0, 0);
+  // Other objects come before the mark if a tool has sorted the keys.
+  for (int depth = 1; depth > 0 && first > 0;) {
+    const char c = text[--first];
+    depth += c == '}' ? 1 : c == '{' ? -1 : 0;
+  }
+  text.remove_prefix(first);
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '"') in_string = !in_string;
+    if (in_string && c == '\\') ++at;
+    if (!in_string && c == '{') ++depth;
+    if (!in_string && c == '}' && --depth == 0) return text.substr(0, at + 1);
+  }
+  return text;
 }
 
 Result<Snapshot> read_snapshot(const std::string& file, std::string_view text) {

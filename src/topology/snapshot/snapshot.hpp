@@ -29,9 +29,10 @@ struct Snapshot {
 
 std::string write_snapshot(Snapshot snapshot);
 
-bool holds_snapshot(std::string_view text);
+/// The part of the text that is a snapshot, up to the end if it was cut. Empty if there is none.
+std::string_view find_snapshot(std::string_view text);
 
-/// There may be other text around it, if that has no braces. `file` is for errors.
+/// There may be other text around it. `file` is for errors.
 Result<Snapshot> read_snapshot(const std::string& file, std::string_view text);
 
 }  // namespace rw
