@@ -19,7 +19,15 @@ from pathlib import Path
 
 BED = Path(__file__).resolve().parents[1] / "cluster/netns-cluster.sh"
 # How long each phase lasts, roughly, in microseconds: on one host, and on a ring.
-PHASE_US = {"start": (15_000, 60_000), "run": (40_000, 80_000), "end": (1_500, 3_000)}
+PHASE_US = {"start": (15_000, 60_000), "end": (1_500, 3_000)}
+# A round's steps, as soak_rank.cpp counts them. A call lasts from one microsecond to thousands.
+STEPS = 29
+SPLIT_STEP = 14
+CALLS = (
+    "alloc all_reduce reduce broadcast reduce_scatter all_gather all_gather_v all_to_all all_to_all_v gather scatter"
+    " recv split"
+).split()
+STATUS_OF = {"kill": "RW_ERROR_PEER_FAILED", "stop": "RW_ERROR_TIMEOUT"}
 
 
 @dataclass
@@ -46,16 +54,19 @@ class Trial:
     def run(self, program, timeout):
         """Each rank's facts, and what the ranks printed."""
         lots = random.Random(-self.seed)
-        delay = lots.randrange(PHASE_US[self.phase][self.link == "ring"])
+        step = lots.choice([step for step in range(STEPS) if step != SPLIT_STEP or self.fault != "differ"])
+        longest = 2 ** lots.randint(1, 11) if self.phase == "run" else PHASE_US[self.phase][self.link == "ring"]
+        moment = (self.phase, lots.randrange(2), step, lots.randrange(longest))
         environment = os.environ | {"RANKWIRE_TIMEOUT": str(timeout), "NET_RAILS": str(lots.randint(1, 2))}
         with tempfile.TemporaryDirectory() as directory, tempfile.TemporaryFile("w+") as output:
-            words = (directory, self.seed, self.fault, self.victim, self.phase, lots.randrange(2), delay, self.victim)
+            words = (directory, self.seed, self.fault, self.victim, *moment)
             command = [str(word) for word in (program, *words)]
             if self.link == "ring":
                 launches = [([BED, "ring", str(self.size), *command], {})]
             else:
                 job = {"WORLD_SIZE": str(self.size), "RANKWIRE_JOB_ID": directory, "RANKWIRE_TRANSPORT": self.link}
-                job |= {"LOCAL_WORLD_SIZE": str(self.size)}
+                schedule = lots.choice(("auto", "auto", "one-shot", "two-shot", "tree", "chain"))
+                job |= {"LOCAL_WORLD_SIZE": str(self.size), "RANKWIRE_SCHEDULE": schedule}
                 launches = [(command, job | {"RANK": str(rank)}) for rank in range(self.size)]
             for process in [
                 subprocess.Popen(words, env=environment | own, stdout=output, stderr=output) for words, own in launches
@@ -69,10 +80,10 @@ class Trial:
         status, ranks, message = re.match(r"error (\S+) \[(.*?)\] (.*)", fact).groups()
         named = {int(rank) for rank in ranks.split(",") if rank}
         if self.fault == "differ":  # One cannot tell who is wrong, so both sides are named.
-            return status == "RW_ERROR_MISMATCH" and self.victim in named
+            return status == "RW_ERROR_MISMATCH" and self.victim in named and len(named) <= 2
         if self.fault == "cut":  # The cable's ends may be outside the communicator that failed.
             return named <= self.culprits() and set(map(int, re.findall(r"\(host(\d+) ", message))) == self.culprits()
-        return named == self.culprits()
+        return named == self.culprits() and (self.phase != "run" or status == STATUS_OF[self.fault])
 
     def judge(self, facts_of_rank):
         """The ways in which it went wrong; or else whether any rank noticed the fault."""
@@ -83,13 +94,12 @@ class Trial:
         problems = {kind for kind in ("hang", "crash", "wrong", "leak", "stranded") if kinds[kind]}
         if any(not self.names_culprit(fact) for fact in facts if fact.startswith("error")):
             problems.add("misnamed")
-        if (self.fault == "differ" or kinds["told"]) and not kinds["error"]:
+        if (kinds["told"] and not kinds["error"]) or (self.phase == "run" and kinds["finished"]):
             problems.add("unnoticed")
-        if kinds["struck"] != is_fatal:
+        if kinds["struck"] != is_fatal or not all(facts_of_rank):
             problems.add("crash")
-        # A rank that had finished before the fault showed is rightly not among the survivors.
-        left = [rank for rank in left if "finished" not in facts_of_rank[rank]]
-        if any(fact != f"survivors {left}".replace(", ", ",") for fact in facts if fact.startswith("survivors")):
+        survivors = f"survivors {left}".replace(", ", ",")
+        if self.phase == "run" and self.size > 2 and any(survivors not in facts_of_rank[rank] for rank in left):
             problems.add("stranded")
         return problems, "shrunk" if kinds["survivors"] else "named" if kinds["error"] else "harmless"
 
@@ -104,12 +114,17 @@ def main():
     arguments = parser.parse_args()
     program = (arguments.build / "tests/bin/soak_rank").resolve()
     has_rings = subprocess.run([BED, "ring", "3", "true"], check=False).returncode == 0
+    if not has_rings:
+        print("SKIPPED: rings and cut cables, since network namespaces cannot be made here")
+    failed_calls = Counter()
     files_before = set(Path("/dev/shm").iterdir())
 
     def try_one(seed):
         trial = Trial.draw(seed, has_rings)
         facts, output = trial.run(program, arguments.timeout)
         problems, outcome = trial.judge(facts)
+        errors = "\n".join(fact for own in facts for fact in own if fact.startswith("error"))
+        failed_calls.update(call for call in CALLS if re.search(rf"\b(rw_i?|rw_comm_)?{call}\b", errors))
         if problems:
             lines = [f"  rank {rank}: {' / '.join(own)}" for rank, own in enumerate(facts)]
             print("\n".join([f"{', '.join(sorted(problems))}: {trial}", *lines, output]).rstrip(), flush=True)
@@ -127,7 +142,9 @@ def main():
     left_behind = [file for file in set(Path("/dev/shm").iterdir()) - files_before if "rankwire" in file.name]
     links = dict(Counter(trial.link for trial, _, _ in results))
     print(f"{len(results)} faults over {links}; problems: {dict(problems) or 'none'}; files left: {len(left_behind)}")
-    return 1 if problems or left_behind else 0
+    print("trials in which each call failed:", ", ".join(f"{call} {failed_calls[call]}" for call in CALLS))
+    misses_a_call = arguments.faults >= 1000 and len(failed_calls) < len(CALLS)
+    return 1 if problems or left_behind or misses_a_call else 0
 
 
 if __name__ == "__main__":

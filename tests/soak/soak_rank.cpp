@@ -1,9 +1,10 @@
 // One rank of one trial of soak.py, which judges what the ranks write.
 //
-//   soak_rank DIRECTORY SEED kill|stop|cut|differ VICTIM start|run|end ROUND DELAY_US CABLE
+//   soak_rank DIRECTORY SEED kill|stop|cut|differ VICTIM start|run|end ROUND STEP DELAY_US
 //
 // It runs rounds of random calls, on the job and on random parts of it, as an application that cares about failures
-// would. The victim strikes DELAY_US after it enters that phase. DIRECTORY/<rank> then gets one line for each fact.
+// would. The victim strikes DELAY_US after it enters that phase, or in a run that step of that round. A cut is of
+// the cable after the victim. DIRECTORY/<rank> then gets one line for each fact.
 #include <fmt/ranges.h>
 
 #include <sys/wait.h>
@@ -22,9 +23,12 @@ namespace rw::test {
 namespace {
 
 using namespace std::chrono_literals;
-using Comm = std::unique_ptr<rw_comm, void (*)(rw_comm*)>;
 
 constexpr int kRounds = 4;
+// The steps of a round: the job's allocations and calls, the split, and the part's allocations and calls.
+constexpr int kJobSteps = 0;
+constexpr int kSplitStep = 1 + kCallsInARound;
+constexpr int kPartSteps = kSplitStep + 1;
 constexpr std::size_t kMostBytes = 300'000;
 constexpr Duration kLongestTrial = 60s;
 constexpr const char* kPassedOn = "passed on from a part";
@@ -36,17 +40,13 @@ struct Trial {
   int victim;
   std::string phase;
   int round;
+  int step;
   long delay_us;
-  std::string cable;
   int rank = std::stoi(std::getenv("RANK"));
   int size = std::stoi(std::getenv("WORLD_SIZE"));
 
   std::string file_of(int any) const { return fmt::format("{}/{}", directory, any); }
 };
-
-std::ptrdiff_t entries_in(const char* directory) {
-  return std::distance(std::filesystem::directory_iterator(directory), {});
-}
 
 class Rank {
  public:
@@ -78,12 +78,12 @@ class Rank {
     return trial_.rank == trial_.victim && trial_.phase == phase && (phase != "run" || trial_.round == round);
   }
 
-  void arm(std::string_view phase, int round = 0) {
-    if (!strikes_in(phase, round) || trial_.fault == "differ") return;
+  void arm(std::string_view phase, int round = 0, int step = 0) {
+    if (!strikes_in(phase, round) || (phase == "run" && step != trial_.step) || trial_.fault == "differ") return;
     if (trial_.fault == "cut") {
       cutter_ = std::thread([this] {
         sleep_seconds(static_cast<double>(trial_.delay_us) / 1e6);
-        if (std::system(("cable " + trial_.cable + " drop").c_str()) != 0) std::abort();
+        if (std::system(fmt::format("cable {} drop", trial_.victim).c_str()) != 0) std::abort();
       });
       return;
     }
@@ -108,15 +108,20 @@ class Rank {
   }
 
   /// A random program, in which the victim may make one call that the others do not.
-  rw_status run_calls(rw_comm* comm, unsigned seed, bool differs) const {
-    const int calls = differs ? static_cast<int>(trial_.delay_us % kCallsInARound) : kCallsInARound;
-    const rw_status status = try_random_program(comm, seed, calls, kMostBytes);
+  rw_status run_calls(rw_comm* comm, unsigned seed, int round, int step) {
+    const int own_step = trial_.step - step;
+    const bool differs =
+        trial_.fault == "differ" && strikes_in("run", round) && own_step >= 0 && own_step <= kCallsInARound;
+    const int calls = differs ? own_step % kCallsInARound : kCallsInARound;
+    const rw_status status = try_random_program(comm, seed, calls, kMostBytes, [&] { arm("run", round, step++); });
     if (status != RW_OK || !differs) return status;
     std::vector<float> values(777'777);
-    return rw_all_reduce(comm, values.data(), values.data(), values.size(), RW_F32, RW_MAX, nullptr);
+    const rw_status odd = rw_all_reduce(comm, values.data(), values.data(), values.size(), RW_F32, RW_MAX, nullptr);
+    EXPECT_NE(odd, RW_OK);
+    return odd;
   }
 
-  bool run_part(rw_comm* job, int round, bool differs) {
+  bool run_part(rw_comm* job, int round) {
     std::mt19937 lots(trial_.seed + round);
     std::vector<int> colors(trial_.size);
     for (int& color : colors) color = static_cast<int>(lots() % 2);
@@ -126,10 +131,11 @@ class Rank {
       if (colors[rank] == colors[trial_.rank]) members.push_back(rank);
     }
     rw_comm* child = nullptr;
+    arm("run", round, kSplitStep);
     if (const rw_status split = rw_comm_split(job, colors[trial_.rank], -trial_.rank, &child); split != RW_OK)
       return (note_error(split, job), false);
     const Comm part(child, rw_comm_destroy);
-    rw_status status = run_calls(child, lots(), differs);
+    rw_status status = run_calls(child, lots(), round, kPartSteps);
     if (status == RW_OK) status = rw_barrier(child, nullptr);
     if (status == RW_OK) return true;
 
@@ -142,12 +148,9 @@ class Rank {
 
   bool run_rounds(rw_comm* job) {
     for (int round = 0; round < kRounds; ++round) {
-      arm("run", round);
-      const bool differs = trial_.fault == "differ" && strikes_in("run", round);
-      const bool in_part = trial_.seed % 2 == 0;
-      if (const rw_status status = run_calls(job, trial_.seed * 10 + round, differs && !in_part); status != RW_OK)
+      if (const rw_status status = run_calls(job, trial_.seed * 10 + round, round, kJobSteps); status != RW_OK)
         return (note_error(status, job), false);
-      if (!run_part(job, round, differs && in_part)) return false;
+      if (!run_part(job, round)) return false;
       if (cutter_.joinable()) cutter_.join();
     }
     arm("end");
@@ -173,7 +176,8 @@ class Rank {
     job.reset(shrunk);
     std::vector<int> survivors(rw_comm_size(shrunk));
     for (int rank = 0; rank < std::ssize(survivors); ++rank) survivors[rank] = rw_comm_former_rank(shrunk, rank);
-    const bool works = run_calls(shrunk, trial_.seed, false) == RW_OK && rw_barrier(shrunk, nullptr) == RW_OK;
+    const bool works =
+        run_calls(shrunk, trial_.seed, kRounds, kJobSteps) == RW_OK && rw_barrier(shrunk, nullptr) == RW_OK;
     facts_ += works ? fmt::format("survivors [{}]\n", fmt::join(survivors, ","))
                     : fmt::format("stranded {}\n", rw_last_error(shrunk));
   }
@@ -223,8 +227,8 @@ int main(int count, char** words) try {
                                  std::stoi(words[4]),
                                  words[5],
                                  std::stoi(words[6]),
-                                 std::stol(words[7]),
-                                 words[8]};
+                                 std::stoi(words[7]),
+                                 std::stol(words[8])};
   if (const pid_t child = ::fork(); child != 0) {
     rw::test::supervise(trial, child);
   } else {

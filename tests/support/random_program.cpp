@@ -19,15 +19,17 @@ constexpr std::byte kGuard{0xA5};
 /// One rank's side of a random program. All ranks draw the same calls; each places its own buffers.
 class Program {
  public:
-  Program(rw_comm* comm, unsigned seed, std::size_t most_bytes)
+  Program(rw_comm* comm, unsigned seed, std::size_t most_bytes, std::function<void()> before_step)
       : comm_(comm),
         rank_(rw_comm_rank(comm)),
         size_(rw_comm_size(comm)),
         shared_(seed),
         own_(seed * 100 + rank_),
-        most_bytes_(most_bytes) {}
+        most_bytes_(most_bytes),
+        before_step_(std::move(before_step)) {}
 
   rw_status run(int calls) {
+    before_step_();
     for (void*& room : allocated_) {
       if (status_ == RW_OK) status_ = rw_alloc(comm_, kRoomBytes, &room);
     }
@@ -100,6 +102,7 @@ class Program {
                            : in_place       ? base + (expected.size() < longer ? inner_offset : 0)
                                             : place(1, expected.size());
     std::copy(input.begin(), input.end(), in);
+    before_step_();
     status_ = complete([&] { return blocking(in, out); },
                        [&](rw_request** request) { return non_blocking(in, out, request); });
     if (status_ != RW_OK) return;
@@ -225,6 +228,7 @@ class Program {
   std::mt19937 shared_;
   std::mt19937 own_;
   std::size_t most_bytes_;
+  std::function<void()> before_step_;
   std::array<Bytes, 2> ordinary_ = {Bytes(kRoomBytes), Bytes(kRoomBytes)};
   std::array<void*, 4> allocated_{};
 
@@ -240,8 +244,9 @@ class Program {
 
 }  // namespace
 
-rw_status try_random_program(rw_comm* comm, unsigned seed, int calls, std::size_t most_bytes) {
-  return Program(comm, seed, most_bytes).run(calls);
+rw_status try_random_program(rw_comm* comm, unsigned seed, int calls, std::size_t most_bytes,
+                             const std::function<void()>& before_step) {
+  return Program(comm, seed, most_bytes, before_step).run(calls);
 }
 
 void run_random_program(rw_comm* comm, unsigned seed, int calls, std::size_t most_bytes) {

@@ -4,8 +4,10 @@
 #include <gmock/gmock.h>
 #include <rankwire/rankwire.h>
 
+#include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -16,9 +18,14 @@
 
 namespace rw::test {
 
+using Comm = std::unique_ptr<rw_comm, void (*)(rw_comm*)>;
 using Variables = std::map<std::string, std::string>;
 
 Environment environment_of(Variables variables);
+
+inline std::ptrdiff_t entries_in(const char* directory) {
+  return std::distance(std::filesystem::directory_iterator(directory), {});
+}
 
 struct Job {
   int size = 2;
