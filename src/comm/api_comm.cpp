@@ -96,10 +96,8 @@ rw_status rw_comm_shrink(rw_comm* comm, const int* excluded, int excluded_count,
     RW_TRY(rw::require(survivors, "survivors"));
     *survivors = nullptr;
     RW_ASSIGN(const std::vector<int> ranks, failed.read_ranks(excluded, excluded_count, "excluded"));
-    auto successor = failed.shrink(ranks);
-    // The ranks in an error of the new communicator's start-up are not this one's.
-    if (!successor.ok()) return rw::Error{successor.status().code(), successor.status().message()};
-    return hand_out(std::move(*successor), comm->device.settings_for_child(), survivors);
+    RW_ASSIGN(auto successor, failed.shrink(ranks));
+    return hand_out(std::move(successor), comm->device.settings_for_child(), survivors);
   });
 }
 

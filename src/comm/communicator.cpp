@@ -194,6 +194,7 @@ Result<std::unique_ptr<Communicator>> Communicator::split(int color, int key) {
   if (members.empty()) return std::unique_ptr<Communicator>();
   RW_ASSIGN(auto child, establish(std::move(*wiring)));
   child->is_from_split_ = true;
+  child->forwarding_addresses_ = forwarding_addresses_;
   return child;
 }
 
@@ -204,13 +205,15 @@ Result<std::unique_ptr<Communicator>> Communicator::shrink(std::span<const int> 
   RW_ASSIGN(Survivors survivors, meet_survivors({*site_, members_, rank(), *lines_, *monitor_}, excluded));
   const std::vector<int>& ranks = survivors.ranks;
   const int new_rank = static_cast<int>(std::find(ranks.begin(), ranks.end(), rank()) - ranks.begin());
-  RW_ASSIGN(Wiring wiring, wire_up_job(*survivors.meeting, new_rank, static_cast<int>(ranks.size()), settings(),
-                                       site_->switchboard->key()));
-  RW_ASSIGN(auto successor, establish(std::move(wiring)));
+  Result<Wiring> wiring =
+      wire_up_job(*survivors.meeting, new_rank, static_cast<int>(ranks.size()), settings(), site_->switchboard->key());
+  if (!wiring.ok()) return in_former_numbers(wiring.status().error(), ranks);
+  RW_ASSIGN(auto successor, establish(std::move(*wiring)));
+  monitor_->announce_successor();
   lines_->is_superseded = true;
   successor->former_ranks_ = ranks;
   successor->forwarding_addresses_ = forwarding_addresses_;
-  successor->forwarding_addresses_.emplace_back(site_->switchboard, lines_);
+  if (survivors.may_have_latecomers) successor->forwarding_addresses_.emplace_back(site_->switchboard, lines_);
   return successor;
 }
 

@@ -19,13 +19,14 @@ struct Report {
 };
 
 /// A convener sends an empty one when it takes a report, and a full one when it has decided.
-struct Ruling {
+struct Decision {
   Error error = {};
   std::vector<int> survivors = {};
+  bool may_have_latecomers = false;
   Invitation invitation = {};
 
   bool is_final() const { return error.code != RW_OK || !survivors.empty(); }
-  void fields(auto& archive) { archive(error, survivors, invitation); }
+  void fields(auto& archive) { archive(error, survivors, may_have_latecomers, invitation); }
 };
 
 Error left_out(int rank) {
@@ -86,15 +87,15 @@ class Regrouping {
   Result<Survivors> run() {
     if (excluded_.contains(remains_.rank)) return left_out(remains_.rank);
     for (int candidate = 0; candidate < remains_.rank; ++candidate) {
+      if (remains_.monitor.has_heard_of_successor()) return left_out(remains_.rank);
       if (excluded_.contains(candidate)) continue;
-      RW_ASSIGN(std::optional<Ruling> ruling, report_to(candidate));
-      if (!ruling) continue;
-      if (ruling->error.code != RW_OK) return ruling->error;
-      RW_ASSIGN(const Identity identity, identity_in(*ruling));
+      RW_ASSIGN(std::optional<Decision> decision, report_to(candidate));
+      if (!decision) continue;
+      if (decision->error.code != RW_OK) return decision->error;
+      RW_ASSIGN(const Identity identity, identity_in(*decision));
       const Address door = site_.control_door(remains_.members[candidate]);
-      ruling->invitation.host = door.is_unix() || ruling->invitation.host.empty() ? "" : door.host;
-      RW_ASSIGN(auto meeting, Meeting::attend(ruling->invitation, identity, timeout()));
-      return Survivors{std::move(ruling->survivors), std::move(meeting)};
+      decision->invitation.host = door.is_unix() || decision->invitation.host.empty() ? "" : door.host;
+      return gathered(*decision, Meeting::attend(decision->invitation, identity, timeout()));
     }
     return convene();
   }
@@ -103,26 +104,31 @@ class Regrouping {
   int size() const { return static_cast<int>(remains_.members.size()); }
   Duration timeout() const { return site_.settings.timeout; }
 
-  Result<Identity> identity_in(const Ruling& ruling) const {
-    const auto own = std::find(ruling.survivors.begin(), ruling.survivors.end(), remains_.rank);
-    if (own == ruling.survivors.end()) return left_out(remains_.rank);
-    return Identity{static_cast<int>(own - ruling.survivors.begin()),
-                    static_cast<int>(ruling.survivors.size()),
-                    ruling.invitation.local_name,
+  static Result<Survivors> gathered(const Decision& decision, Result<std::unique_ptr<Meeting>> meeting) {
+    if (!meeting.ok()) return in_former_numbers(meeting.status().error(), decision.survivors);
+    return Survivors{decision.survivors, decision.may_have_latecomers, std::move(*meeting)};
+  }
+
+  Result<Identity> identity_in(const Decision& decision) const {
+    const auto own = std::find(decision.survivors.begin(), decision.survivors.end(), remains_.rank);
+    if (own == decision.survivors.end()) return left_out(remains_.rank);
+    return Identity{static_cast<int>(own - decision.survivors.begin()),
+                    static_cast<int>(decision.survivors.size()),
+                    decision.invitation.local_name,
                     {},
                     site_.switchboard->key()};
   }
 
   /// Empty if the candidate is gone, falls silent or never convenes.
-  Result<std::optional<Ruling>> report_to(int candidate) {
+  Result<std::optional<Decision>> report_to(int candidate) {
     const int member = remains_.members[candidate];
     Result<Connection> connection = site_.switchboard->call(site_.control_door(member), member, remains_.lines,
                                                             Lines::Use::kSurvivor, Deadline::after(site_.patience()));
-    if (!connection.ok()) return std::optional<Ruling>();
+    if (!connection.ok()) return std::optional<Decision>();
     connection->send(Report{{excluded_.begin(), excluded_.end()}});
     for (Deadline deadline = Deadline::after(timeout()); !deadline.passed() && !connection->is_closed();) {
-      if (std::optional<Ruling> ruling = connection->receive<Ruling>(deadline.at_most(kBetweenInquiries))) {
-        if (ruling->is_final()) return ruling;
+      if (std::optional<Decision> decision = connection->receive<Decision>(deadline.at_most(kBetweenInquiries))) {
+        if (decision->is_final()) return decision;
         deadline = Deadline::after(timeout() + 2 * site_.patience());  // It may wait that long for others.
         continue;
       }
@@ -130,7 +136,7 @@ class Regrouping {
       if (standing == Standing::kMovedOn) return left_out(remains_.rank);
       if (standing == Standing::kSilent) break;
     }
-    return std::optional<Ruling>();
+    return std::optional<Decision>();
   }
 
   void take_reports() {
@@ -141,16 +147,16 @@ class Regrouping {
       }
     }
     for (auto& [rank, connection] : callers_) {
-      if (const std::optional<Report> report = connection.receive<Report>()) {
+      while (const std::optional<Report> report = connection.receive<Report>()) {
         excluded_.insert(report->excluded.begin(), report->excluded.end());
         reported_.insert(rank);
-        connection.send(Ruling{});
+        connection.send(Decision{});
       }
       if (connection.is_closed()) reported_.erase(rank);
     }
   }
 
-  Result<std::vector<int>> count_heads() {
+  Result<Decision> count_heads() {
     for (const Deadline deadline = Deadline::after(timeout());; std::this_thread::sleep_for(kBetweenCounts)) {
       take_reports();
       std::vector<int> present;
@@ -169,8 +175,10 @@ class Regrouping {
         expects_more |= is_wanted && standing.value_or(Standing::kPresent) == Standing::kPresent;
         awaits_answers |= !standing;
       }
+      // Asked last, because a rank that is gone said it before it went.
+      if (remains_.monitor.has_heard_of_successor()) return left_out(remains_.rank);
       if (expects_more && !deadline.passed()) continue;
-      if (has_majority(present, unaccounted)) return present;
+      if (has_majority(present, unaccounted)) return Decision{{}, present, !unaccounted.empty()};
       if (awaits_answers && !deadline.passed()) continue;
       return Error{RW_ERROR_PEER_FAILED,
                    fmt::format("{} of {} ranks may not go on alone: {} may still be running, and would outvote them",
@@ -186,16 +194,16 @@ class Regrouping {
   }
 
   Result<Survivors> convene() {
-    const Result<std::vector<int>> survivors = count_heads();
-    Result<PrivateVenue> place = survivors.ok() ? open_venue(*survivors) : survivors.status();
-    const Ruling ruling = place.ok() ? Ruling{{}, *survivors, place->invitation} : Ruling{place.status().error()};
-    for (auto& [rank, connection] : callers_) connection.send(ruling);
+    const Result<Decision> count = count_heads();
+    Result<PrivateVenue> place = count.ok() ? open_venue(count->survivors) : count.status();
+    const Decision decision = place.ok() ? Decision{{}, count->survivors, count->may_have_latecomers, place->invitation}
+                                         : Decision{place.status().error()};
+    for (auto& [rank, connection] : callers_) connection.send(decision);
     const Deadline flushed = Deadline::after(site_.patience());
     for (auto& [rank, connection] : callers_) connection.flush(flushed);
     RW_TRY(place.status());
-    RW_ASSIGN(const Identity identity, identity_in(ruling));
-    RW_ASSIGN(auto meeting, Meeting::host(std::move(place->venue), identity, timeout()));
-    return Survivors{*survivors, std::move(meeting)};
+    RW_ASSIGN(const Identity identity, identity_in(decision));
+    return gathered(decision, Meeting::host(std::move(place->venue), identity, timeout()));
   }
 
   const Remains& remains_;
@@ -211,6 +219,16 @@ class Regrouping {
 bool has_majority(std::span<const int> present, std::span<const int> unaccounted) {
   return present.size() > unaccounted.size() ||
          (present.size() == unaccounted.size() && present.front() < unaccounted.front());
+}
+
+Error in_former_numbers(Error error, std::span<const int> survivors) {
+  std::erase_if(error.ranks, [&](int rank) { return rank < 0 || rank >= std::ssize(survivors); });
+  const std::vector<int> among_survivors = error.ranks;
+  for (int& rank : error.ranks) rank = survivors[rank];
+  if (error.ranks != among_survivors) {
+    error.message += fmt::format(" (that counts only the survivors; here it is {})", name_ranks(error.ranks));
+  }
+  return error;
 }
 
 Result<Survivors> meet_survivors(const Remains& remains, std::span<const int> excluded) {

@@ -24,12 +24,16 @@ struct Remains {
 };
 
 struct Survivors {
-  std::vector<int> ranks;  ///< Ascending, as the failed communicator numbered them.
+  std::vector<int> ranks;    ///< Ascending, as the failed communicator numbered them.
+  bool may_have_latecomers;  ///< A rank that was left out has not been seen to exit.
   std::unique_ptr<Meeting> meeting;
 };
 
 /// Nobody waits for the ranks in `excluded`.
 Result<Survivors> meet_survivors(const Remains& remains, std::span<const int> excluded);
+
+/// For an error in the start-up of the survivors' communicator.
+Error in_former_numbers(Error error, std::span<const int> survivors);
 
 /// Whether `present` may go on, when `unaccounted` have neither come nor been seen to exit. Both are ascending.
 bool has_majority(std::span<const int> present, std::span<const int> unaccounted);

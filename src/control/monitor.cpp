@@ -26,7 +26,7 @@ constexpr std::uint64_t kCallsPerHeartbeat = 24;
 }  // namespace
 
 struct Monitor::Message {
-  enum class Kind : std::uint8_t { kHeartbeat, kRelayedHeartbeat, kRollCall, kFailure };
+  enum class Kind : std::uint8_t { kHeartbeat, kRelayedHeartbeat, kRollCall, kFailure, kSuccessor };
 
   Kind kind = Kind::kHeartbeat;
   Heartbeat heartbeat = {};
@@ -121,6 +121,18 @@ bool Monitor::is_connected_to(int rank) {
   return found != connections_.end() && !found->second.is_closed();
 }
 
+void Monitor::announce_successor() {
+  const std::lock_guard lock(mutex_);
+  tell_neighbours({.kind = Message::Kind::kSuccessor});
+}
+
+bool Monitor::has_heard_of_successor() {
+  const std::lock_guard lock(mutex_);
+  // After a stop, the caller may be running again before our thread is.
+  for (auto& [neighbour, connection] : connections_) hear_all(neighbour, connection);
+  return has_successor_;
+}
+
 void Monitor::run() {
   std::vector<pollfd> events;
   auto next_heartbeat = Deadline::after(kHeartbeatInterval);
@@ -137,7 +149,7 @@ void Monitor::run() {
     for (auto& [neighbour, connection] : connections_) {
       if ((event++)->revents == 0) continue;
       connection.flush();
-      while (auto message = connection.receive<Message>()) hear(neighbour, std::move(*message));
+      hear_all(neighbour, connection);
     }
     if (next_heartbeat.passed()) {
       if (wait_is_news_ || log_.count() != calls_told_) send_heartbeat(false);
@@ -148,11 +160,17 @@ void Monitor::run() {
   }
 }
 
+void Monitor::hear_all(int neighbour, Connection& connection) {
+  while (auto message = connection.receive<Message>()) hear(neighbour, std::move(*message));
+}
+
 void Monitor::hear(int neighbour, Message message) {
   const auto is_rank = [&](int rank) { return rank >= 0 && rank < std::ssize(roll_); };
   if (message.kind == Message::Kind::kFailure) {
     std::erase_if(message.failure.ranks, std::not_fn(is_rank));
     if (message.failure.code != RW_OK) record_failure(std::move(message.failure));
+  } else if (message.kind == Message::Kind::kSuccessor) {
+    has_successor_ = true;
   } else if (message.kind == Message::Kind::kRollCall) {
     if (message.roll_call <= roll_calls_) return;
     roll_calls_ = message.roll_call;

@@ -77,10 +77,15 @@ class Monitor {
   /// Whether it is a neighbour that has not hung up.
   bool is_connected_to(int rank);
 
+  /// Says that a shrink has succeeded. The word waits for a rank that is stopped, and outlasts this one's exit.
+  void announce_successor();
+  bool has_heard_of_successor();
+
  private:
   struct Message;
 
   void run();
+  void hear_all(int neighbour, Connection& connection);
   void hear(int neighbour, Message message);
   void judge();
   void look_for_broken_link();
@@ -110,6 +115,7 @@ class Monitor {
   std::optional<Deadline> inquest_ends_;  ///< Set once a link has broken, while the others say what they see.
   bool wait_is_news_ = false;
   bool is_leaving_ = false;
+  bool has_successor_ = false;
   std::uint64_t version_ = 0;
   std::uint64_t calls_told_ = 0;
   std::uint64_t roll_calls_ = 0;  ///< The number of the latest roll call that we made or heard of.

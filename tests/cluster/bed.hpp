@@ -8,8 +8,6 @@
 
 namespace rw::test {
 
-using Comm = std::unique_ptr<rw_comm, void (*)(rw_comm*)>;
-
 class Bed : public testing::Test {
  protected:
   Bed();

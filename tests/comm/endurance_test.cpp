@@ -54,8 +54,8 @@ TEST_P(Endurance, SignalsAndCallNumbersCross32Bits) {
 }
 
 struct Holdings {
-  std::ptrdiff_t descriptors = std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
-  std::ptrdiff_t threads = std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+  std::ptrdiff_t descriptors = entries_in("/proc/self/fd");
+  std::ptrdiff_t threads = entries_in("/proc/self/task");
   std::ptrdiff_t shared_mappings = 0;
   std::size_t heap_bytes = ::mallinfo2().uordblks;
   std::size_t resident_pages = 0;

@@ -131,10 +131,6 @@ TEST(Resources, EightRanksUseUnder64MiBEachWhateverTheMessage) {
   }
 }
 
-std::ptrdiff_t entries_in(const char* directory) {
-  return std::distance(std::filesystem::directory_iterator(directory), {});
-}
-
 /// Our shared mappings. Each must be a memfd, which vanishes with its last user however that ends.
 int shared_mappings() {
   std::ifstream maps("/proc/self/maps");

@@ -9,7 +9,6 @@ namespace rw::test {
 namespace {
 
 using testing::HasSubstr;
-using Comm = std::unique_ptr<rw_comm, void (*)(rw_comm*)>;
 
 Comm shrink(rw_comm* comm, const std::vector<int>& excluded = {}) {
   rw_comm* survivors = nullptr;
@@ -83,6 +82,36 @@ TEST_P(Shrink, ALatecomerDoesNotTakeItselfForTheLastSurvivor) {
     expect_members(survivors, rank, {0, 1});
     moved_on.mark();
     turned_away.await();
+  });
+}
+
+TEST_P(Shrink, ALatecomerIsTurnedAwayEvenWhenTheOthersHaveEnded) {
+  for (const int late : {0, 2}) {
+    const std::array<SharedMoment, 3> ended;
+    run_processes(job(3), [&](int rank) {
+      rw_comm* made = nullptr;
+      ASSERT_RW_OK(nullptr, rw_comm_create(nullptr, &made));
+      Comm comm(made, rw_comm_destroy);
+      if (rank != late) {
+        EXPECT_TRUE(shrink(made, {late}));
+        comm.reset();
+        return ended[rank].mark();
+      }
+      ended[1].await();
+      ended[2 - late].await();
+      EXPECT_FALSE(shrink(made));
+      EXPECT_THAT(rw_last_error(made), HasSubstr("have gone on without"));
+    });
+  }
+}
+
+TEST_P(Shrink, KeepsNothingOfTheOldWhenNobodyWasLeftOut) {
+  run_ranks(job(2), [](rw_comm* first, int) {
+    Comm comm = shrink(first);
+    const std::ptrdiff_t descriptors = entries_in("/proc/self/fd");
+    for (int i = 0; i < 20 && comm; ++i) comm = shrink(comm.get());
+    ASSERT_TRUE(comm);
+    EXPECT_LT(entries_in("/proc/self/fd"), descriptors + 10);  // a few close a moment later
   });
 }
 

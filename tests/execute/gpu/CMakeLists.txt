@@ -3,7 +3,8 @@ rankwire_test(gpu_bodies SOURCES bodies_test.cpp defects_test.cpp movement_test.
 
 # These run under ThreadSanitizer in every build that allows it. It must see the host's half of the protocol too.
 if(NOT RANKWIRE_SANITIZE MATCHES "address|memory|leak")
-  target_sources(gpu_bodies_test PRIVATE ${PROJECT_SOURCE_DIR}/src/execute/gpu/protocol.cpp)
+  target_sources(gpu_bodies_test PRIVATE ${PROJECT_SOURCE_DIR}/src/execute/gpu/protocol.cpp
+                                         ${PROJECT_SOURCE_DIR}/src/execute/gpu/device_call.cpp)
   target_compile_definitions(gpu_bodies_test PRIVATE RW_THREAD_SANITIZER)
   target_compile_options(gpu_bodies_test PRIVATE -fsanitize=thread -g1)
   target_link_options(gpu_bodies_test PRIVATE -fsanitize=thread)
