@@ -20,12 +20,12 @@ all:
 preflight: all
 	$(BUILD)/bin/rankwire preflight $(ARGS)
 
-# One test at a time: many start several ranks, and some check how soon a failure is reported.
+# No more than two tests at a time: many start several ranks, and some check how soon a failure is reported.
 test:
 	@scripts/install-packages.sh build test
 	cmake -S . -B $(BUILD) -DRANKWIRE_TESTS=ON $(CMAKE_FLAGS)
 	cmake --build $(BUILD) --parallel $(JOBS)
-	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error $(ARGS)
+	ctest --test-dir $(BUILD) --parallel 2 --output-on-failure --no-tests=error $(ARGS)
 
 # ARGS may name beds: namespaces, roce, slurm. SLURM's needs root.
 test-cluster:

@@ -3,7 +3,6 @@
 #include <sys/eventfd.h>
 
 #include <functional>
-#include <set>
 
 #include "base/thread.hpp"
 #include "control/process_waits.hpp"
@@ -19,6 +18,9 @@ constexpr auto kHeartbeatInterval = std::chrono::milliseconds(100);
 
 /// How long the ranks have to answer once a link has broken.
 constexpr auto kInquest = std::chrono::seconds(1);
+
+/// Ranks reach their deadlines together. Within this time they share a roll call, or the answers would swamp them.
+constexpr auto kSharedRollCall = std::chrono::milliseconds(500);
 
 /// More than a rank that only sends can run ahead of its receiver.
 constexpr std::uint64_t kCallsPerHeartbeat = 24;
@@ -97,10 +99,19 @@ void Monitor::call_roll() {
 }
 
 void Monitor::start_roll_call() {
-  for (RollEntry& entry : roll_) entry.answered = false;
+  const bool joins_latest = !latest_roll_call_ends_.passed();
+  for (int rank = 0; rank < std::ssize(roll_); ++rank)
+    roll_[rank].answered = joins_latest && heard_since_roll_call_.contains(rank);
   if (network_) network_->ask_outside_relays();
-  ++roll_calls_;
+  if (!joins_latest) open_roll_call(roll_calls_ + 1);
   answer_roll();
+}
+
+void Monitor::open_roll_call(std::uint64_t number) {
+  roll_calls_ = number;
+  latest_roll_call_ends_ = Deadline::after(std::min<Duration>(kSharedRollCall, timeout_ / 8));
+  heard_since_roll_call_.clear();
+  tell_neighbours({.kind = Message::Kind::kRollCall, .roll_call = roll_calls_});
 }
 
 void Monitor::time_out() {
@@ -173,13 +184,14 @@ void Monitor::hear(int neighbour, Message message) {
     has_successor_ = true;
   } else if (message.kind == Message::Kind::kRollCall) {
     if (message.roll_call <= roll_calls_) return;
-    roll_calls_ = message.roll_call;
+    open_roll_call(message.roll_call);
     answer_roll();
   } else if (is_rank(message.heartbeat.rank) &&
              std::max(message.heartbeat.wait.peer, message.heartbeat.waits_elsewhere_for) < std::ssize(roll_)) {
     RollEntry& entry = roll_[message.heartbeat.rank];
     if (message.heartbeat.rank == rank_ || message.heartbeat.version <= entry.heartbeat.version) return;
     if (message.kind == Message::Kind::kRelayedHeartbeat) tell_neighbours(message, neighbour);
+    heard_since_roll_call_.insert(message.heartbeat.rank);
     entry = {std::move(message.heartbeat), true};
   }
 }
@@ -245,7 +257,6 @@ void Monitor::send_heartbeat(bool to_everyone) {
 
 void Monitor::answer_roll() {
   if (network_) cuts_ = network_->cuts();
-  tell_neighbours({.kind = Message::Kind::kRollCall, .roll_call = roll_calls_});
   send_heartbeat(true);
 }
 

@@ -10,6 +10,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "control/connection.hpp"
@@ -90,6 +91,7 @@ class Monitor {
   void judge();
   void look_for_broken_link();
   void start_roll_call();
+  void open_roll_call(std::uint64_t number);
   Heartbeat own_heartbeat() const;
   int rank_awaited_elsewhere() const;
   void send_heartbeat(bool to_everyone);
@@ -119,6 +121,8 @@ class Monitor {
   std::uint64_t version_ = 0;
   std::uint64_t calls_told_ = 0;
   std::uint64_t roll_calls_ = 0;  ///< The number of the latest roll call that we made or heard of.
+  Deadline latest_roll_call_ends_ = Deadline::after({});
+  std::set<int> heard_since_roll_call_;
   std::thread thread_;
 };
 
