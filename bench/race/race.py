@@ -34,6 +34,7 @@ PACKAGES = {"mpich": ["mpich>=5,<6"], "openmpi": ["openmpi>=5,<6", "ucc"]}
 ENVIRONMENT = {
     "UCX_TLS": "sm,self",
     "OMPI_MCA_btl": "sm,self",
+    "OMPI_MCA_osc": "sm",  # only the floor uses a window
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
 }

@@ -137,12 +137,20 @@ Communicator::~Communicator() {
   // What we sent last may still be on its way to a peer that has yet to read it.
   const auto deadline = Deadline::after(settings().timeout);
   while (!monitor_->has_failed() && !deadline.passed()) {
-    if (std::count_if(links_.begin(), links_.end(), [](const auto& link) { return !link->drain(); }) == 0) break;
+    int late = -1;
+    for (int peer = 0; peer < std::ssize(links_); ++peer) late = links_[peer]->drain() ? late : peer;
+    if (late < 0) break;
+    monitor_->set_wait(wait_after_last_call(late));  // or our other communicators would take us for idle
     std::this_thread::sleep_for(1ms);
   }
   if (!monitor_->has_failed()) return;
   site_->switchboard->stop_relaying(*lines_);
   if (site_->switchboard.use_count() == 1) site_->switchboard->stop_relaying_at_close();
+}
+
+Wait Communicator::wait_after_last_call(int peer) const {
+  const auto last = monitor_->log().find(monitor_->log().count());
+  return {.peer = peer, .call = last ? last->call : Call{}, .is_blocking = true};
 }
 
 template <class T>
@@ -291,16 +299,12 @@ Status Communicator::map_peers_buffers(const Fd& own_file, SharedBuffer& buffer)
     const auto* link = dynamic_cast<const ShmLink*>(links_[peer].get());
     if (link != nullptr && peer != rank()) handovers[peer] = {&link->socket(), &own_file, true};
   }
-  const auto deadline = Deadline::after(settings().timeout);
-  while (!pass_files(handovers, deadline.at_most(50ms)) && !monitor_->has_failed()) {
-    if (!deadline.passed()) continue;
-    const int late = static_cast<int>(
-        std::find_if(handovers.begin(), handovers.end(), std::mem_fn(&Handover::is_pending)) - handovers.begin());
-    monitor_->fail({RW_ERROR_TIMEOUT,
-                    fmt::format("alloc #{} timed out: rank {} did not share its buffer", buffer.id, late),
-                    {late},
-                    buffer.id});
+  Watchdog watchdog(rank(), *monitor_, settings().timeout);
+  while (!pass_files(handovers, Deadline::after(20ms)) && !monitor_->has_failed()) {
+    const auto late = std::ranges::find_if(handovers, &Handover::is_pending) - handovers.begin();
+    watchdog.note_stall(wait_after_last_call(static_cast<int>(late)), *links_[late]);
   }
+  watchdog.note_end_of_wait();
   for (int peer = 0; peer < size(); ++peer) {
     RW_TRY(handovers[peer].failure);
     if (!handovers[peer].received) continue;

@@ -62,6 +62,9 @@ class Communicator {
   /// Meeting::vote, for a split.
   Result<std::vector<std::string>> vote(const Result<std::string>& ballot);
 
+  /// For the waits that are not the engine's.
+  Wait wait_after_last_call(int peer) const;
+
   Status map_peers_buffers(const Fd& own_file, SharedBuffer& buffer);
 
   Seat seat_;

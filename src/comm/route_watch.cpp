@@ -20,14 +20,21 @@ class RouteWatch final : public NetworkWatch {
 
   bool has_broken_link() override { return site_->switchboard->has_broken_hop(lines_); }
 
-  void ask_outside_relays() override {
+  void ask_outside_relays(const std::vector<int>& departed) override {
     testimony_ = std::make_shared<Testimony>();
     const Plan& plan = *site_->plan;
     Switchboard& switchboard = *site_->switchboard;
     const std::lock_guard lock(testimony_->mutex);
-    for (const int relay : outside_relays()) {
+    std::set<int> relays = outside_relays();
+    for (const int relay : relays) {
       // Silence means something only where there is known to be a way to ask.
       if (plan.control_address(site_->rank, relay).is_sure) testimony_->silent.insert(relay);
+    }
+    // One that has left may still hold what it relays for us. If it has exited, its silence means nothing.
+    for (const int rank : departed) {
+      if (plan.has_relays()) relays.insert(members_[rank]);
+    }
+    for (const int relay : relays) {
       switchboard.in_background([&switchboard, testimony = testimony_, door = site_->control_door(relay), relay,
                                  lines = lines_](Deadline deadline) {
         Result<std::vector<Hop>> hops = switchboard.ask_for_cut_hops(door, relay, lines, deadline);

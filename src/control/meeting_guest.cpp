@@ -116,11 +116,11 @@ Result<std::unique_ptr<Meeting>> Meeting::attend(const Invitation& invitation, c
         if (Socket::connect(nameplate(invitation, rank), deadline).ok()) return silent_in_startup({rank});
       }
       if (socket.ok()) {
-        return make_error(
-            RW_ERROR_TIMEOUT,
-            "start-up timed out after {:g} s: the meeting point does not answer. The rank that holds it is "
-            "stopped, or another program has its port",
-            to_seconds(timeout));
+        return Error{RW_ERROR_TIMEOUT,
+                     fmt::format("start-up timed out after {:g} s: the meeting point on rank 0's host does not answer. "
+                                 "The rank that holds it is stopped, or another program has its port",
+                                 to_seconds(timeout)),
+                     {0}};
       }
       return Error{RW_ERROR_TIMEOUT,
                    fmt::format("start-up timed out after {:g} s; missing: rank 0, which opens the meeting point ({})",

@@ -102,7 +102,11 @@ void Monitor::start_roll_call() {
   const bool joins_latest = !latest_roll_call_ends_.passed();
   for (int rank = 0; rank < std::ssize(roll_); ++rank)
     roll_[rank].answered = joins_latest && heard_since_roll_call_.contains(rank);
-  if (network_) network_->ask_outside_relays();
+  std::vector<int> departed;
+  for (const RollEntry& entry : roll_) {
+    if (entry.heartbeat.has_left) departed.push_back(entry.heartbeat.rank);
+  }
+  if (network_) network_->ask_outside_relays(departed);
   if (!joins_latest) open_roll_call(roll_calls_ + 1);
   answer_roll();
 }

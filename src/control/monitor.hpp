@@ -26,8 +26,9 @@ class NetworkWatch {
   /// Whether a link has given up, so that there is no point in waiting for a deadline. It is asked often.
   virtual bool has_broken_link() = 0;
 
-  /// Asks the relays that are not in the communicator, and so not on its roll. Their answers join cuts().
-  virtual void ask_outside_relays() = 0;
+  /// Asks the relays that are not in the communicator, or have left it, and so answer no roll call. What they say joins
+  /// cuts().
+  virtual void ask_outside_relays(const std::vector<int>& departed) = 0;
 
   virtual std::vector<Cut> cuts() = 0;
 };

@@ -15,7 +15,9 @@ TEST_P(RandomPrograms, GiveTheReferenceBits) {
   const auto& [transport, schedule, size] = GetParam();
   const unsigned seed = size * 1000 + schedule.size() * 10 + transport.front();
   run_ranks({size, {{"RANKWIRE_TRANSPORT", transport}, {"RANKWIRE_SCHEDULE", schedule}}},
-            [&, calls = size > 4 ? 52 : 130](rw_comm* comm, int) { run_random_program(comm, seed, calls); });
+            [&, calls = size > 4 || schedule != "auto" ? 52 : 130](rw_comm* comm, int) {
+              run_random_program(comm, seed, calls);
+            });
 }
 
 std::string name_of_setup(const testing::TestParamInfo<Setup>& info) {

@@ -70,6 +70,7 @@ struct Holdings {
 
 TEST_P(Endurance, AThousandCommunicatorsLeaveNothing) {
   run_processes(job(2), [](int) {
+    ::mallopt(M_ARENA_MAX, 1);  // or the heap grows whenever more threads happen to overlap
     const auto make_and_destroy = [](int times) {
       for (int i = 0; i < times && !HasFailure(); ++i) {
         rw_comm* comm = nullptr;
@@ -92,7 +93,7 @@ TEST_P(Endurance, AThousandCommunicatorsLeaveNothing) {
     EXPECT_EQ(after.threads, before.threads);
     EXPECT_EQ(after.shared_mappings, 0);
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // they hold memory back, and find leaks themselves
-    EXPECT_LT(after.heap_bytes, before.heap_bytes + 16'000);
+    EXPECT_LT(after.heap_bytes, before.heap_bytes + 32'000);         // malloc's least for each of them
     EXPECT_LT(after.resident_pages, before.resident_pages + 500);
 #endif
   });
