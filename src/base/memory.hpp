@@ -3,21 +3,14 @@
 #include <cstddef>
 #include <memory>
 
+#include "base/cache_lines.hpp"
 #include "base/fd.hpp"
 #include "base/status.hpp"
 
 namespace rw {
 
-inline constexpr std::size_t kCacheLineBytes = 64;
-
 constexpr std::size_t divide_up(std::size_t value, std::size_t unit) { return value / unit + (value % unit != 0); }
 constexpr std::size_t round_up(std::size_t value, std::size_t unit) { return divide_up(value, unit) * unit; }
-
-/// Asks for the first lines of a range all at once. A loop that reads them would have only a few in flight.
-inline void prefetch(const std::byte* start, std::size_t bytes) {
-  constexpr std::size_t kMostBytes = 2048;
-  for (std::size_t at = 0; at < bytes && at < kMostBytes; at += kCacheLineBytes) __builtin_prefetch(start + at);
-}
 
 /// A file of zeros with no name, so nothing is left after a crash and the size of /dev/shm does not matter. Its size
 /// is sealed, so no peer can make our mapping of it fault.

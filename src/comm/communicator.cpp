@@ -72,12 +72,16 @@ Layout layout_of(const Plan& plan, const Members& members) {
 
 Fabric fabric_of(const Site& site, const Members& members) {
   const Plan& plan = *site.plan;
-  return {plan.slot_bytes(members),
-          plan.all_mapped(members),
-          plan.crowded(),
-          site.settings.schedule,
-          site.settings.reduction == Reduction::kFastest,
-          layout_of(plan, members)};
+  Fabric fabric = {plan.slot_bytes(members),
+                   plan.all_mapped(members),
+                   plan.crowded(),
+                   site.settings.schedule,
+                   site.settings.reduction == Reduction::kFastest,
+                   layout_of(plan, members)};
+  // With no claims to make, it pays sooner.
+  if (!claiming_pays() && !fabric.crowded)
+    fabric.least_direct_bytes = std::min(fabric.least_direct_bytes, 2048 * members.size());
+  return fabric;
 }
 
 Status check_fits_in_memory(std::size_t bytes) {

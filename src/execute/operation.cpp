@@ -11,6 +11,9 @@ namespace {
 /// Above this, a peer's input has left its cache before the peer rewrites it, and claiming it only adds traffic.
 constexpr std::size_t kMostClaimedBytes = 4 << 20;
 
+/// Above this, the CPU's own prefetching keeps the fold busier than fetching the whole operand first.
+constexpr std::size_t kMostOwnedBytes = 4096;
+
 /// Channel::claim for a peer's input, which must keep its value. No other rank reads this slice during the call.
 void claim_unchanged(std::byte* lines, std::size_t bytes) {
   for (std::size_t at = 0; at < bytes; at += kCacheLineBytes) {
@@ -198,8 +201,13 @@ bool Operation::run_fold(const Step& step, const Chunk& chunk) {
     if (!await_data(operand.peer, chunk, {})) return false;
     std::byte* payload = channel(operand.peer).payload(operand_bytes(i));
     operands[i] = payload;
-    prefetch(payload, chunk.bytes);
-    if (step.replies && channel(operand.peer).link().is_mapped()) results[result_count++] = payload;
+    const bool is_overwritten = step.replies && channel(operand.peer).link().is_mapped();
+    if (is_overwritten) results[result_count++] = payload;
+    if (is_overwritten && chunk.bytes <= kMostOwnedBytes && !claiming_pays()) {
+      prefetch_to_own(payload, chunk.bytes);
+    } else {
+      prefetch(payload, chunk.bytes);
+    }
   }
 
   fold(task_.signature.type(), task_.signature.op(),
@@ -212,7 +220,7 @@ bool Operation::run_fold(const Step& step, const Chunk& chunk) {
 
   for (std::size_t i = 0; i < operand_count; ++i) {
     const Range& operand = step.operands[i];
-    if (operand.place == Place::kPeerInput && task_.in_blocks.total <= kMostClaimedBytes) {
+    if (operand.place == Place::kPeerInput && task_.in_blocks.total <= kMostClaimedBytes && claiming_pays()) {
       claim_unchanged(address(operand, chunk), chunk.bytes);
     }
     if (operand.place != Place::kInbox) continue;

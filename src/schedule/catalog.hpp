@@ -17,6 +17,8 @@ struct Fabric {
   Shape forced = Shape::kAuto;
   bool any_order = false;  ///< `reduction=fastest`.
   Layout layout = {};
+  /// Below this, the copies that a direct all-reduce saves cost less than its exchange of offers.
+  std::size_t least_direct_bytes = 16 * 1024;
 };
 
 /// All of one rank's schedules, and the choice between them. They are built at start-up, except that a large
@@ -49,7 +51,7 @@ class Catalog {
   /// The schedule for an all-reduce on rw_alloc buffers, or null where staging serves better. Ranks learn whether
   /// all have such buffers from each other's first message, so it only stands in for two-shot, where all pairs talk.
   const Schedule* direct_all_reduce(std::size_t bytes) const {
-    const bool pays = fabric_.all_mapped && bytes >= kLeastDirectBytes;
+    const bool pays = fabric_.all_mapped && bytes >= fabric_.least_direct_bytes;
     return pays && all_reduce_shape(bytes) == Shape::kTwoShot ? &direct_all_reduce_ : nullptr;
   }
 
@@ -71,9 +73,6 @@ class Catalog {
 
   /// Below this, a ring's 2N hops take longer than its smaller traffic saves.
   static constexpr std::size_t kLeastRingBytes = 256 * 1024;
-
-  /// Below this, the copies that a direct all-reduce saves cost less than its exchange of offers.
-  static constexpr std::size_t kLeastDirectBytes = 16 * 1024;
 
   using ByShape = std::array<Schedule, kShapeNames.size() - 1>;
   struct Rooted {

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "base/memory.hpp"
 #include "control/call.hpp"
@@ -123,7 +124,7 @@ class Channel {
 
   /// Gives the peeked message's slot back to the sender.
   void release(std::size_t bytes) {
-    if (link_->is_mapped() && bytes > kSmallPayloadBytes) claim(payload(bytes), bytes);
+    if (link_->is_mapped() && bytes > kSmallPayloadBytes && claiming_pays()) claim(payload(bytes), bytes);
     finish_reading();
     if (read_ - read_credited_ < kSlots / 2) return;
     read_credited_ = read_;
@@ -162,8 +163,7 @@ class Channel {
     return bytes <= kTinyPayloadBytes ? kTinyPayloadOffset : kCacheLineBytes;
   }
 
-  /// Writes to each line of a free slot, so that one cache holds it and not two. Overwriting lines that two caches
-  /// hold was up to three times as slow as fetching them from one (AMD Zen 4).
+  /// Writes to each line of a free slot, so that one cache holds it and not two.
   static void claim(std::byte* payload, std::size_t bytes) {
     for (std::size_t at = 0; at < bytes; at += kCacheLineBytes) payload[at] = std::byte{0};
   }
@@ -182,8 +182,11 @@ class Channel {
   }
 
   void deliver(const std::byte* slot, std::span<std::byte> to) {
-    if (!delivered_ && !to.empty()) std::memcpy(to.data(), slot + payload_offset(to.size()), to.size());
-    delivered_ = false;
+    if (std::exchange(delivered_, false) || to.empty()) return;
+    const std::byte* from = slot + payload_offset(to.size());
+    if (link_->is_mapped() && to.size() > kSmallPayloadBytes && !claiming_pays())
+      return copy_and_own(to.data(), from, to.size());
+    std::memcpy(to.data(), from, to.size());
   }
 
   bool flush(bool& is_in_backlog) {
