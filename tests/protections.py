@@ -35,6 +35,8 @@ PROTECTIONS = [
      "comm", "*CarriesNoStaleCredit/shm"),
     ("a refused call is counted", "control/monitor.cpp", "log_.record(Signature::of(Collective::kRefused, 0, RW_U8));",
      "", "comm", "*OneRanksBadArgument*/shm"),
+    ("a rank that was left out is told", "comm/communicator.cpp", "monitor_->announce_successor();", "",
+     "comm", "*EvenWhenTheOthersHaveEnded/shm"),
     ("links are probed", "comm/connector.cpp", 'if (fault != "")', "if (false)",
      "startup", "*ALinkThatLosesItsProbe*"),
     ("all ranks hear each strike", "comm/startup.cpp", "  return all;\n  }\n\n  template",

@@ -39,6 +39,11 @@ def test_a_killed_rank_is_named_and_the_others_go_on(torchrun):
 
 
 @pytest.mark.once
+def test_forked_workers_need_not_destroy_their_group(python):
+    assert "exits 0 0" in python("ranks/forked_workers.py")
+
+
+@pytest.mark.once
 def test_groups_meet_and_shrink_across_hosts(on_a_ring):
     assert "rank 0 leaves" in on_a_ring(3, "ranks/across_hosts.py")
 

@@ -23,10 +23,8 @@ PHASE_US = {"start": (15_000, 60_000), "end": (1_500, 3_000)}
 # A round's steps, as soak_rank.cpp counts them. A call lasts from one microsecond to thousands.
 STEPS = 29
 SPLIT_STEP = 14
-CALLS = (
-    "alloc all_reduce reduce broadcast reduce_scatter all_gather all_gather_v all_to_all all_to_all_v gather scatter"
-    " recv split"
-).split()
+CALLS = ("alloc", "split", "recv", "all_reduce", "reduce", "reduce_scatter", "broadcast", "gather", "scatter")
+CALLS += ("all_gather", "all_gather_v", "all_to_all", "all_to_all_v")
 STATUS_OF = {"kill": "RW_ERROR_PEER_FAILED", "stop": "RW_ERROR_TIMEOUT"}
 
 

@@ -1,7 +1,8 @@
 """The process group. torch calls these methods by name, from Python and from C++, and renames some between releases."""
 
+import functools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -19,6 +20,7 @@ from rankwire.torch.transfer import DTYPES, Transfer
 from rankwire.torch.work import Joined
 
 BACKEND = "rankwire"
+_OP_TYPES = (ReduceOp, ReduceOp.RedOpType)
 
 Tensors = Sequence[Tensor]
 Options = Any  # torch has a class for each collective
@@ -32,14 +34,30 @@ class _Defaults:
     rootRank = 0
 
 
+def _short_form(group: dist.ProcessGroup, name: str, *arguments: Any, **named: Any) -> Work:
+    """torch turns a call such as `group.broadcast(tensor, 0)` into the long form, and calls the method again."""
+    return getattr(dist.ProcessGroup, name)(group, *arguments, **named)
+
+
+def _with_short_form(method: Callable[..., Work]) -> Callable[..., Work]:
+    @functools.wraps(method)
+    def dispatch(group: dist.ProcessGroup, *arguments: Any, **named: Any) -> Work:
+        if any(isinstance(argument, Tensor) for argument in (*arguments, *named.values())):
+            return _short_form(group, method.__name__, *arguments, **named)
+        return method(group, *arguments, **named)
+
+    return dispatch
+
+
 class ProcessGroupRankwire(dist.ProcessGroup):
     supports_splitting = False
     supports_coalescing = False
 
-    def __init__(self, handle: Handle, timeout: timedelta) -> None:
+    def __init__(self, handle: Handle, store: dist.Store, timeout: timedelta) -> None:
         super().__init__(handle.rank(), handle.size())
         self.handle = handle
         self.timeout = timeout
+        self._store = store
         self._host = HostQueue(handle)
         self._device = DeviceQueue(handle)
         self._returned = Joined()
@@ -49,10 +67,14 @@ class ProcessGroupRankwire(dist.ProcessGroup):
 
     # Reductions
 
-    def allreduce(self, tensors: Tensors | Tensor, opts: Options = _Defaults) -> Work:
+    def allreduce(self, tensors: Tensors | Tensor, opts: Options = _Defaults, **short: Any) -> Work:
+        if short or type(opts) in _OP_TYPES:
+            return _short_form(self, "allreduce", tensors, *(() if opts is _Defaults else (opts,)), **short)
         if isinstance(tensors, Tensor):
             tensors = [tensors]
         if not opts.asyncOp and len(tensors) == 1:
+            if self._host.open:
+                self._host.settle_collectives()
             # Tensor parallelism makes this call twice a layer, and a Transfer would cost more than the call itself.
             tensor = tensors[0]
             dtype, op = DTYPES.get(tensor.dtype), OPS.get(opts.reduceOp.op.value)
@@ -68,12 +90,14 @@ class ProcessGroupRankwire(dist.ProcessGroup):
             reductions.all_reduce(transfer, self.handle, tensor, opts.reduceOp)
         return self._submit(transfer, opts)
 
+    @_with_short_form
     def reduce(self, tensors: Tensors, opts: Options = _Defaults) -> Work:
         transfer = _transfer_to(tensors)
         for tensor in tensors:
             reductions.reduce(transfer, self.handle, tensor, tensor, opts.reduceOp, opts.rootRank)
         return self._submit(transfer, opts)
 
+    @_with_short_form
     def reduce_scatter(self, outputs: Tensors, lists: Sequence[Tensors], opts: Options = _Defaults) -> Work:
         transfer = _transfer_to(outputs)
         for output, tensors in zip(outputs, lists, strict=True):
@@ -98,12 +122,14 @@ class ProcessGroupRankwire(dist.ProcessGroup):
 
     # Movements
 
+    @_with_short_form
     def broadcast(self, tensors: Tensors, opts: Options = _Defaults) -> Work:
         transfer = _transfer_to(tensors)
         for tensor in tensors:
             movements.broadcast(transfer, self.handle, tensor, opts.rootRank)
         return self._submit(transfer, opts)
 
+    @_with_short_form
     def allgather(self, lists: Sequence[Tensors], tensors: Tensors, opts: Options = _Defaults) -> Work:
         transfer = Transfer([output for outputs in lists for output in outputs], tensors[0])
         for outputs, tensor in zip(lists, tensors, strict=True):
@@ -123,6 +149,7 @@ class ProcessGroupRankwire(dist.ProcessGroup):
             movements.all_gather(transfer, self.handle, output, tensor)
         return self._submit(transfer, opts)
 
+    @_with_short_form
     def gather(self, lists: Sequence[Tensors], tensors: Tensors, opts: Options = _Defaults) -> Work:
         outputs = lists[0] if lists else []
         transfer = Transfer(outputs, tensors[0])
@@ -135,6 +162,7 @@ class ProcessGroupRankwire(dist.ProcessGroup):
         movements.gather(transfer, self.handle, output if is_root else None, tensor, opts.rootRank)
         return self._submit(transfer, opts)
 
+    @_with_short_form
     def scatter(self, outputs: Tensors, lists: Sequence[Tensors], opts: Options = _Defaults) -> Work:
         transfer = _transfer_to(outputs)
         movements.scatter(transfer, self.handle, outputs[0], lists[0] if lists else [], opts.rootRank)
@@ -197,6 +225,14 @@ class ProcessGroupRankwire(dist.ProcessGroup):
         self._host.close()
         self.handle.close()
 
+    def leave(self) -> None:
+        """Shuts down without waiting for peers."""
+        self._host.abandon()
+        self.handle.close()
+
+    def get_group_store(self) -> dist.Store:
+        return self._store
+
     def set_timeout(self, timeout: timedelta) -> None:
         warnings.warn(f"a rankwire group keeps the timeout that it was made with, not {timeout}", stacklevel=3)
 
@@ -242,7 +278,7 @@ class ProcessGroupRankwire(dist.ProcessGroup):
         return self._returned
 
     def _exchange(self, transfer: Transfer, peer: int) -> Work:
-        work = self._device.hold(transfer) if transfer.is_cuda else self._host.start(transfer)
+        work = self._device.hold(transfer) if transfer.is_cuda else self._host.start(transfer, peer)
         work.peer = peer
         return self._started(work)
 

@@ -19,6 +19,10 @@ from rankwire.errors import Error
 from rankwire.torch.transfer import Transfer
 from rankwire.torch.work import NO_TIMEOUT, future_of
 
+NO_PEER = -1
+_LONGEST_SPIN = 200e-6
+_LAST_CHANCE_OF_A_RECEIVE = timedelta(seconds=1)
+
 
 def _nap(waited: float) -> None:
     """Adds about an eighth to the seconds already waited."""
@@ -26,7 +30,7 @@ def _nap(waited: float) -> None:
 
 
 class HostWork(Work):
-    def __init__(self, queue: HostQueue, transfer: Transfer, requests: list[int]) -> None:
+    def __init__(self, queue: HostQueue, transfer: Transfer, requests: list[int], peer: int) -> None:
         super().__init__()
         self._queue = queue
         self._transfer = transfer
@@ -34,15 +38,18 @@ class HostWork(Work):
         self._settling = threading.Lock()
         self._is_done = False
         self._error: Exception | None = None
-        self.peer = -1
+        self.peer = peer
 
     def wait(self, timeout: timedelta | None = NO_TIMEOUT) -> bool:
         start = time.monotonic()
-        while not self.settle(block=not timeout):
+        # Blocking holds the communicator, and another thread may have yet to start the send that the peer waits for.
+        polls = bool(timeout) or (self.peer != NO_PEER and threading.active_count() > 1)
+        while not self.settle(block=not polls):
             waited = time.monotonic() - start
             if timeout and waited > timeout.total_seconds():
                 raise TimeoutError(f"the call has not finished in {timeout.total_seconds():g} s; it goes on")
-            _nap(waited)
+            if waited > _LONGEST_SPIN:
+                _nap(waited)
         if self._error is not None:
             raise self._error
         return True
@@ -51,9 +58,10 @@ class HostWork(Work):
         return self.settle(block=False)
 
     def is_success(self) -> bool:
-        return self._error is None
+        return self.exception() is None
 
     def exception(self) -> Exception | None:
+        self.settle(block=False)
         return self._error
 
     def _source_rank(self) -> int:
@@ -96,7 +104,12 @@ class HostWork(Work):
                 self._error = self._error or error
         return True
 
+    def is_receive(self) -> bool:
+        return any(function is Handle.recv for function, _ in self._transfer.calls)
+
     def _finish(self) -> None:
+        if self.peer == NO_PEER and id(self) in self._queue.open:
+            self._queue.settle_collectives(before=self)
         try:
             if self._error is None:
                 self._transfer.finish()
@@ -110,32 +123,41 @@ class HostQueue:
     def __init__(self, handle: Handle) -> None:
         self.handle = handle
         # Oldest first. The library writes a work's tensors even if the caller has dropped it.
-        self._open: dict[int, HostWork] = {}
+        self.open: dict[int, HostWork] = {}
         self._awaited: list[tuple[HostWork, Future]] = []
         self._changed = threading.Condition()
         self._completer: threading.Thread | None = None
         self._is_closing = False
         _queues.add(self)
 
+    def settle_collectives(self, before: HostWork | None = None) -> None:
+        """Collectives end in order, and so must the copies that deliver their outputs."""
+        for work in list(self.open.values()):
+            if work is before:
+                return
+            if work.peer == NO_PEER:
+                work.settle(block=True)
+
     def run(self, transfer: Transfer) -> None:
+        self.settle_collectives()
         for function, arguments in transfer.calls:
             function(self.handle, *arguments, BLOCKING)
         transfer.finish()
 
-    def start(self, transfer: Transfer) -> HostWork:
+    def start(self, transfer: Transfer, peer: int = NO_PEER) -> HostWork:
         self._release_finished()
         requests = []
         try:
             for function, arguments in transfer.calls:
                 requests.append(function(self.handle, *arguments, BACKGROUND))
         finally:
-            work = HostWork(self, transfer, requests)
+            work = HostWork(self, transfer, requests, peer)
             if requests:
-                self._open[id(work)] = work
+                self.open[id(work)] = work
         return work
 
     def forget(self, work: HostWork) -> None:
-        self._open.pop(id(work), None)
+        self.open.pop(id(work), None)
 
     def complete_later(self, work: HostWork, trigger: Future) -> None:
         # A future's callback may wait for another future, as PowerSGD's does, and then the completer cannot serve it.
@@ -150,8 +172,13 @@ class HostQueue:
                 self._completer.start()
 
     def close(self) -> None:
-        """Waits for the open works. Their errors stay with them."""
-        for work in list(self._open.values()):
+        """Waits for the open works, but not long for a receive. Their errors stay with them."""
+        for work in sorted(self.open.values(), key=HostWork.is_receive):
+            if work.is_receive():
+                with contextlib.suppress(Exception):
+                    work.wait(_LAST_CHANCE_OF_A_RECEIVE)
+                if not work.is_completed():
+                    self._abort("the process group was destroyed with a receive that nobody had answered")
             work.settle(block=True)
         with self._changed:
             self._is_closing = True
@@ -161,13 +188,16 @@ class HostQueue:
 
     def abandon(self) -> None:
         """Closes without waiting for peers."""
-        if not all(work.is_completed() for work in list(self._open.values())):
-            with contextlib.suppress(Error):
-                self.handle.abort("the process is exiting, with calls that have not finished")
+        if not all(work.is_completed() for work in list(self.open.values())):
+            self._abort("the process is exiting, with calls that have not finished")
         self.close()
 
+    def _abort(self, reason: str) -> None:
+        with contextlib.suppress(Error):
+            self.handle.abort(reason)
+
     def _release_finished(self) -> None:
-        for work in list(self._open.values()):
+        for work in list(self.open.values()):
             if not work.is_completed():
                 return
 

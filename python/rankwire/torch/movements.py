@@ -34,6 +34,8 @@ def broadcast(transfer: Transfer, handle: Handle, tensor: Tensor, root: int) -> 
 def all_gather(transfer: Transfer, handle: Handle, output: Tensor, tensor: Tensor) -> None:
     require_blocks("the output", output, tensor, handle.size())
     source, target = transfer.source(tensor).data_ptr(), transfer.target(output).data_ptr()
+    if -tensor.nbytes < source - target < output.nbytes and source - target != handle.rank() * tensor.nbytes:
+        source = transfer.source(tensor.clone()).data_ptr()  # The library gathers in place only from the rank's block.
     transfer.call(Handle.all_gather, source, target, wire_count(tensor), wire_type(tensor))
 
 

@@ -1,6 +1,8 @@
 """Registers the backend, and starts a communicator for each group through torch's store."""
 
+import multiprocessing.util
 import os
+import weakref
 from datetime import timedelta
 from typing import Any
 
@@ -38,7 +40,16 @@ class _Store:
 def _create_group(options: Any, started: object) -> ProcessGroupRankwire:
     """`started` is torch's `pg_options`, in which `shrink` passes the survivors' communicator."""
     handle = started if isinstance(started, Handle) else _meet(options)
-    return ProcessGroupRankwire(handle, options.timeout)
+    group = ProcessGroupRankwire(handle, options.store, options.timeout)
+    if multiprocessing.parent_process() is not None:
+        # A forked worker skips the interpreter's exit, and its peers would take that for a death.
+        multiprocessing.util.Finalize(None, _leave, (weakref.ref(group),), exitpriority=0)
+    return group
+
+
+def _leave(reference: "weakref.ref[ProcessGroupRankwire]") -> None:
+    if (group := reference()) is not None:
+        group.leave()
 
 
 def _meet(options: Any) -> Handle:

@@ -251,3 +251,37 @@ def test_bad_arguments_are_refused_and_the_group_goes_on(call, message):
     with pytest.raises(ValueError, match=message):
         call()
     dist.barrier()
+
+
+def test_a_later_call_delivers_the_outputs_of_earlier_ones():
+    first, second, third = ([torch.zeros(2) for _ in RANKS] for _ in range(3))
+    expected = [data(rank, 2) for rank in RANKS]
+    dist.all_gather(first, data(RANK, 2), async_op=True)
+    dist.all_gather(second, data(RANK, 2), async_op=True).wait()
+    same(first, expected)
+    dist.all_gather(third, data(RANK, 2), async_op=True)
+    dist.barrier()
+    same(third, expected)
+
+    strided = torch.ones(4)[::2]
+    dist.all_reduce(strided, async_op=True)
+    dist.all_reduce(strided)
+    assert strided.tolist() == [SIZE * SIZE] * 2
+
+
+def test_the_groups_own_methods_take_their_short_forms():
+    group, value = dist.group.WORLD, torch.tensor([float(RANK)])
+    gathered = [torch.empty(1) for _ in RANKS]
+    group.allgather(gathered, value).wait()
+    assert torch.cat(gathered).tolist() == list(RANKS)
+    group.allreduce([value], dist.ReduceOp.MAX).wait()
+    group.allreduce(value, op=dist.ReduceOp.SUM).wait()
+    group.reduce(value, 1).wait()
+    group.broadcast(value, 1).wait()
+    assert value.item() == (SIZE - 1) * SIZE * SIZE
+
+
+def test_a_gather_may_overlap_its_input():
+    both = torch.full((SIZE,), float(RANK))
+    dist.all_gather_into_tensor(both, both[:1])
+    assert both.tolist() == list(RANKS)

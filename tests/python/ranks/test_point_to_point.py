@@ -1,3 +1,5 @@
+import threading
+import time
 from datetime import timedelta
 
 import pytest
@@ -52,3 +54,20 @@ def test_a_message_with_another_tag_is_an_error():
     with pytest.raises(RuntimeError, match="tag 2 got the message with tag 1"):
         dist.recv(torch.ones(1), PREVIOUS, tag=2)
     sent.wait()
+
+
+def test_a_thread_that_waits_for_a_message_does_not_hold_up_a_send():
+    got = torch.empty(3)
+    listener = threading.Thread(target=dist.irecv(got, PREVIOUS).wait)
+    listener.start()
+    time.sleep(0.1)
+    dist.send(data(RANK, 3), NEXT)
+    listener.join()
+    same(got, data(PREVIOUS, 3))
+
+
+def test_destroying_a_group_gives_up_on_an_open_receive():
+    group = dist.new_group(timeout=timedelta(seconds=60))
+    work = dist.irecv(torch.empty(1), PREVIOUS, group=group)
+    dist.destroy_process_group(group)
+    assert "nobody had answered" in str(work.exception())
