@@ -73,7 +73,7 @@ bench-diagnosis: all
 	bench/diagnosis/diagnosis.py --build $(BUILD) $(ARGS)
 
 lint:
-	@scripts/install-packages.sh build test lint
+	@scripts/install-packages.sh build test lint fuzz
 	cmake -S . -B $(BUILD) -DRANKWIRE_TESTS=ON $(CMAKE_FLAGS)
 	scripts/lint.sh $(BUILD) $(ARGS)
 

@@ -2,9 +2,12 @@
 """Removes one safety mechanism at a time, in a copy of the tree, and checks that its test then fails.
 
 protections.py WORK_FOLDER [CMAKE_FLAG...]
+
+ONLY may hold a regular expression for the names of those to try.
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -64,8 +67,8 @@ PROTECTIONS = [
      "resources", "*TheFastPathMakesNo*"),
     ("a minority does not go on", "comm/survivors.cpp", "if (has_majority(present, unaccounted))", "if (true)",
      "comm", "*OfTwoHalves*/shm"),
-    ("a latecomer is turned away", "comm/communicator.cpp", "lines_->is_superseded = true;", "",
-     "comm", "*ALatecomer*/shm"),
+    ("a latecomer is turned away", "comm/communicator.cpp",
+     "monitor_->announce_successor();\n  lines_->is_superseded = true;", "", "comm", "*ALatecomerDoesNot*/shm"),
     ("a forked child is refused", "comm/handle.hpp", "if (comm->is_inherited())", "if (false)",
      "comm", "*AForkNeither*/shm"),
     ("a late rank hears of a death", "control/meeting_guest.cpp", "!guest->has_lost_host()", "true",
@@ -117,6 +120,8 @@ def main():
 
     unnoticed = 0
     for protection, file, old, new, program, test in PROTECTIONS:
+        if not re.search(os.environ.get("ONLY", ""), protection):
+            continue
         path = source / "src" / file
         original = path.read_text()
         if original.count(old) != 1 or not passes(build, program, test):

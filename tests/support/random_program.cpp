@@ -12,7 +12,7 @@
 namespace rw::test {
 namespace {
 
-constexpr std::size_t kRoomBytes = 8 << 20;
+constexpr std::size_t kLargestDraw = 1'500'000;
 constexpr std::size_t kGuardBytes = 128;
 constexpr std::byte kGuard{0xA5};
 
@@ -31,7 +31,7 @@ class Program {
   rw_status run(int calls) {
     before_step_();
     for (void*& room : allocated_) {
-      if (status_ == RW_OK) status_ = rw_alloc(comm_, kRoomBytes, &room);
+      if (status_ == RW_OK) status_ = rw_alloc(comm_, room_bytes_, &room);
     }
     constexpr std::array kCalls = {&Program::all_reduce,   &Program::all_reduce,   &Program::all_reduce,
                                    &Program::reduce,       &Program::broadcast,    &Program::reduce_scatter,
@@ -55,7 +55,7 @@ class Program {
 
  private:
   std::size_t draw_count() {
-    constexpr std::array<std::size_t, 8> kMostBytes = {1, 40, 70, 3000, 9000, 40'000, 150'000, 1'500'000};
+    constexpr std::array<std::size_t, 8> kMostBytes = {1, 40, 70, 3000, 9000, 40'000, 150'000, kLargestDraw};
     return shared_() % std::min(most_bytes_, kMostBytes[shared_() % kMostBytes.size()]) / std::max(1, size_ / 2) /
            kTypeBytes[type_];
   }
@@ -229,7 +229,8 @@ class Program {
   std::mt19937 own_;
   std::size_t most_bytes_;
   std::function<void()> before_step_;
-  std::array<Bytes, 2> ordinary_ = {Bytes(kRoomBytes), Bytes(kRoomBytes)};
+  std::size_t room_bytes_ = 3 * std::min(most_bytes_, kLargestDraw) + 4 * kGuardBytes;  ///< A block for each rank.
+  std::array<Bytes, 2> ordinary_ = {Bytes(room_bytes_), Bytes(room_bytes_)};
   std::array<void*, 4> allocated_{};
 
   rw_status status_ = RW_OK;
