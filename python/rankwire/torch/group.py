@@ -21,8 +21,11 @@ from rankwire.torch.work import Joined
 
 BACKEND = "rankwire"
 _OP_TYPES = (ReduceOp, ReduceOp.RedOpType)
+_SUM = ReduceOp.SUM
+_LIBRARY_SUM = OPS[_SUM.value]
 
 Tensors = Sequence[Tensor]
+Method = Callable[..., Work]
 Options = Any  # torch has a class for each collective
 
 
@@ -34,19 +37,27 @@ class _Defaults:
     rootRank = 0
 
 
-def _short_form(group: dist.ProcessGroup, name: str, *arguments: Any, **named: Any) -> Work:
-    """torch turns a call such as `group.broadcast(tensor, 0)` into the long form, and calls the method again."""
-    return getattr(dist.ProcessGroup, name)(group, *arguments, **named)
+def _options(root: int = 0, op: Any = _SUM, timeout: object = None) -> Options:
+    options = _Defaults()
+    options.rootRank = root
+    options.reduceOp = op if type(op) is ReduceOp else ReduceOp(op)
+    return options
 
 
-def _with_short_form(method: Callable[..., Work]) -> Callable[..., Work]:
-    @functools.wraps(method)
-    def dispatch(group: dist.ProcessGroup, *arguments: Any, **named: Any) -> Work:
-        if any(isinstance(argument, Tensor) for argument in (*arguments, *named.values())):
-            return _short_form(group, method.__name__, *arguments, **named)
-        return method(group, *arguments, **named)
+def _with_short_form(*names: str) -> Callable[[Method], Method]:
+    """Lets a method take torch's other form too, as in `group.reduce(tensor, 0)`. `names` follow its tensors."""
 
-    return dispatch
+    def decorate(method: Method) -> Method:
+        @functools.wraps(method)
+        def dispatch(group: dist.ProcessGroup, *arguments: Any, **named: Any) -> Work:
+            if not any(isinstance(argument, Tensor) for argument in arguments):
+                return method(group, *arguments, **named)
+            lists = [[argument] for argument in arguments if isinstance(argument, Tensor | list)]
+            return method(group, *lists, _options(**dict(zip(names, arguments[len(lists) :], strict=False)), **named))
+
+        return dispatch
+
+    return decorate
 
 
 class ProcessGroupRankwire(dist.ProcessGroup):
@@ -68,21 +79,20 @@ class ProcessGroupRankwire(dist.ProcessGroup):
     # Reductions
 
     def allreduce(self, tensors: Tensors | Tensor, opts: Options = _Defaults, **short: Any) -> Work:
-        if short or type(opts) in _OP_TYPES:
-            return _short_form(self, "allreduce", tensors, *(() if opts is _Defaults else (opts,)), **short)
-        if isinstance(tensors, Tensor):
-            tensors = [tensors]
-        if not opts.asyncOp and len(tensors) == 1:
+        if type(opts) is dist.AllreduceOptions and not opts.asyncOp and type(tensors) is list and len(tensors) == 1:
+            # Tensor parallelism makes this call twice a layer, and a Transfer would cost more than the call itself.
             if self._host.open:
                 self._host.settle_collectives()
-            # Tensor parallelism makes this call twice a layer, and a Transfer would cost more than the call itself.
-            tensor = tensors[0]
-            dtype, op = DTYPES.get(tensor.dtype), OPS.get(opts.reduceOp.op.value)
+            tensor, reduction = tensors[0], opts.reduceOp
+            dtype = DTYPES.get(tensor.dtype)
+            op = _LIBRARY_SUM if reduction == _SUM else OPS.get(reduction.op.value)  # `.op` builds an object
             if dtype is not None and op is not None and _is_plain_host_memory(tensor):
                 address = tensor.data_ptr()
                 self.handle.all_reduce(address, address, tensor.numel(), dtype, op, BLOCKING)
                 return self._returned
-        return self.allreduce_coalesced(tensors, opts)
+        if short or isinstance(opts, _OP_TYPES):
+            opts = _options(**short) if opts is _Defaults else _options(op=opts, **short)
+        return self.allreduce_coalesced([tensors] if isinstance(tensors, Tensor) else tensors, opts)
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Options = _Defaults) -> Work:
         transfer = _transfer_to(tensors)
@@ -90,14 +100,14 @@ class ProcessGroupRankwire(dist.ProcessGroup):
             reductions.all_reduce(transfer, self.handle, tensor, opts.reduceOp)
         return self._submit(transfer, opts)
 
-    @_with_short_form
+    @_with_short_form("root", "op")
     def reduce(self, tensors: Tensors, opts: Options = _Defaults) -> Work:
         transfer = _transfer_to(tensors)
         for tensor in tensors:
             reductions.reduce(transfer, self.handle, tensor, tensor, opts.reduceOp, opts.rootRank)
         return self._submit(transfer, opts)
 
-    @_with_short_form
+    @_with_short_form("op")
     def reduce_scatter(self, outputs: Tensors, lists: Sequence[Tensors], opts: Options = _Defaults) -> Work:
         transfer = _transfer_to(outputs)
         for output, tensors in zip(outputs, lists, strict=True):
@@ -122,14 +132,14 @@ class ProcessGroupRankwire(dist.ProcessGroup):
 
     # Movements
 
-    @_with_short_form
+    @_with_short_form("root")
     def broadcast(self, tensors: Tensors, opts: Options = _Defaults) -> Work:
         transfer = _transfer_to(tensors)
         for tensor in tensors:
             movements.broadcast(transfer, self.handle, tensor, opts.rootRank)
         return self._submit(transfer, opts)
 
-    @_with_short_form
+    @_with_short_form()
     def allgather(self, lists: Sequence[Tensors], tensors: Tensors, opts: Options = _Defaults) -> Work:
         transfer = Transfer([output for outputs in lists for output in outputs], tensors[0])
         for outputs, tensor in zip(lists, tensors, strict=True):
@@ -149,7 +159,7 @@ class ProcessGroupRankwire(dist.ProcessGroup):
             movements.all_gather(transfer, self.handle, output, tensor)
         return self._submit(transfer, opts)
 
-    @_with_short_form
+    @_with_short_form("root")
     def gather(self, lists: Sequence[Tensors], tensors: Tensors, opts: Options = _Defaults) -> Work:
         outputs = lists[0] if lists else []
         transfer = Transfer(outputs, tensors[0])
@@ -162,7 +172,7 @@ class ProcessGroupRankwire(dist.ProcessGroup):
         movements.gather(transfer, self.handle, output if is_root else None, tensor, opts.rootRank)
         return self._submit(transfer, opts)
 
-    @_with_short_form
+    @_with_short_form("root")
     def scatter(self, outputs: Tensors, lists: Sequence[Tensors], opts: Options = _Defaults) -> Work:
         transfer = _transfer_to(outputs)
         movements.scatter(transfer, self.handle, outputs[0], lists[0] if lists else [], opts.rootRank)
