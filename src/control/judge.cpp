@@ -88,7 +88,8 @@ Blame blame_of(const RollEntry& entry, const Call& call) {
   if (entry.heartbeat.has_left) return Blame::kLeft;
   if (!entry.answered) return Blame::kSilent;
   // A request of its own that is stuck in the background does not keep a rank from making the call.
-  const bool is_free = !entry.heartbeat.wait.is_blocking && entry.heartbeat.waits_elsewhere_for == Heartbeat::kNobody;
+  const bool is_free =
+      !entry.heartbeat.wait.occupies_caller() && entry.heartbeat.waits_elsewhere_for == Heartbeat::kNobody;
   if (is_free && !is_point_to_point(call.signature.collective()) && entry.heartbeat.calls < call.number)
     return Blame::kAbsent;
   if (awaited_by(entry.heartbeat) >= 0) return Blame::kNone;

@@ -18,9 +18,11 @@ struct Wait {
   bool needs_match = false;  ///< And it cannot end before `peer` makes the matching call.
   std::uint64_t sends = 0;   ///< How many sends to `peer`, and receives from it, this rank has started.
   std::uint64_t receives = 0;
+  bool is_polled = false;  ///< The application keeps testing for its end.
 
+  bool occupies_caller() const { return is_blocking || is_polled; }
   bool operator==(const Wait&) const = default;
-  void fields(auto& archive) { archive(peer, call, is_blocking, needs_match, sends, receives); }
+  void fields(auto& archive) { archive(peer, call, is_blocking, needs_match, sends, receives, is_polled); }
 };
 
 /// A part of the network that carries nothing any more.

@@ -87,7 +87,7 @@ void Monitor::record_refusal(std::string reason) {
 }
 
 void Monitor::set_wait(const Wait& wait) {
-  note_blocked(this, wait.is_blocking ? std::optional(processes_[wait.peer]) : std::nullopt);
+  note_blocked(this, wait.occupies_caller() ? std::optional(processes_[wait.peer]) : std::nullopt);
   const std::lock_guard lock(mutex_);
   wait_ = wait;
   wait_is_news_ = true;

@@ -11,6 +11,9 @@ using namespace std::chrono_literals;
 /// Some tens of microseconds: longer than a peer that is running needs for one chunk.
 constexpr int kSpins = 2000;
 
+/// A caller that tests a request at least this often is waiting for it.
+constexpr Duration kLongestPollInterval = std::chrono::milliseconds(250);
+
 /// Longer than any sleep below, so that two ranks cannot keep each other sleeping.
 constexpr Duration kYieldFor = 2ms;
 constexpr Duration kLongestSleep = 1ms;
@@ -166,6 +169,7 @@ Status Engine::test(Request* request, bool& done) {
     return invalid_argument("request is not an open request of this communicator");
   const auto lock = take_over();
   const bool stalled = !work_.monitor.has_failed() && !advance_queues() && request->first_unfinished() != nullptr;
+  polling_ends_ = Deadline::after(stalled ? kLongestPollInterval : Duration());
   if (stalled && !work_.monitor.has_failed()) note_stall(blocker_of(*request->first_unfinished()), false);
   done = request->first_unfinished() == nullptr || work_.monitor.has_failed();
   return done ? finish(*request) : Status();
@@ -277,7 +281,8 @@ Duration Engine::note_stall(const Operation& stuck, bool caller_is_blocked) {
                   caller_is_blocked,
                   caller_is_blocked && stuck.needs_matching_call(),
                   queues_[send_queue(peer)].started,
-                  queues_[receive_queue(peer)].started};
+                  queues_[receive_queue(peer)].started,
+                  !polling_ends_.passed()};
   return watchdog_.note_stall(wait, work_.peers[peer].collectives.link());
 }
 

@@ -102,6 +102,7 @@ class Engine {
   std::vector<Queue> queues_;
   std::vector<Request::Part*> heads_;
   std::size_t requests_held_ = 0;
+  Deadline polling_ends_ = Deadline::after({});
   bool is_parked_ = false;
   bool is_stopping_ = false;
   std::atomic<bool> caller_wants_lock_ = false;

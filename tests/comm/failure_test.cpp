@@ -113,6 +113,24 @@ TEST_P(Failure, AStoppedOrAbsentRankIsNamedAtTheDeadline) {
   }
 }
 
+TEST_P(Failure, ARankThatPollsInAnotherCommunicatorIsNotBlamed) {
+  run_ranks(job(4, {3}, "1.5"), [](rw_comm* comm, int rank) {
+    rw_comm* pair = nullptr;
+    ASSERT_RW_OK(comm, rw_comm_split(comm, rank / 2, 0, &pair));
+    if (rank == 3) ::raise(SIGSTOP);
+    if (rank == 2) {
+      rw_request* request = nullptr;
+      rw_status status = rw_ibarrier(pair, &request);
+      for (int done = 0; status == RW_OK && done == 0; sleep_seconds(0.01)) status = rw_test(pair, request, &done);
+      await_failure(comm);
+    } else {
+      EXPECT_EQ(sum(comm), RW_ERROR_TIMEOUT);
+      expect_blamed(comm, 3);
+    }
+    rw_comm_destroy(pair);
+  });
+}
+
 TEST_P(Failure, ARankThatWaitsInAnotherCommunicatorIsNotBlamed) {
   run_ranks(job(4, {3}, "1.5"), [](rw_comm* comm, int rank) {
     rw_comm* pair = nullptr;
