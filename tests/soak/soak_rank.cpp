@@ -140,7 +140,8 @@ class Rank {
     if (status == RW_OK) return true;
 
     // The job's account names the first cause. If it has none, the job must hear of this before the part ends.
-    if (const rw_status whole = await_failure(job); whole != RW_OK) return (note_error(whole, job), false);
+    const rw_status whole = status == RW_ERROR_MISMATCH ? rw_comm_check(job) : await_failure(job);
+    if (whole != RW_OK) return (note_error(whole, job), false);
     note_error(status, child, members);
     rw_comm_abort(job, kPassedOn);
     return false;
