@@ -83,9 +83,9 @@ class Startup {
  private:
   /// The links that failed, in any rank's eyes, at the first stage where any did.
   Result<std::vector<Strike>> try_plan(Connector& connector) {
-    Result<Doors> doors = site_.switchboard->open_doors(*site_.plan);
-    if (deadline_.passed()) doors = out_of_time();
-    RW_ASSIGN(const auto ready, vote(doors.ok() ? Result(Readiness{site_.plan->digest(), *doors}) : doors.status()));
+    const Result<Doors> doors = site_.switchboard->open_doors(*site_.plan);
+    const Result<Readiness> own = doors.ok() ? Result(Readiness{site_.plan->digest(), *doors}) : doors.status();
+    RW_ASSIGN(const auto ready, deadline_.passed() ? cast<Readiness>(out_of_time()) : vote(own));
     for (std::size_t voter = 0; voter < ready.size(); ++voter) {
       const std::vector<int> pair = {electorate_.ranks[0], electorate_.ranks[voter]};
       if (ready[voter].plan_digest != ready[0].plan_digest) {
@@ -104,8 +104,10 @@ class Startup {
 
   Error out_of_time() const {
     const std::vector<DeadLink>& dead = site_.plan->dead_links();
-    return make_error(RW_ERROR_TIMEOUT, "start-up timed out after {:g} s{}", to_seconds(site_.settings.timeout),
-                      dead.empty() ? "" : "; " + site_.plan->describe(dead.back()));
+    Error error = make_error(RW_ERROR_TIMEOUT, "start-up timed out after {:g} s", to_seconds(site_.settings.timeout));
+    if (dead.empty()) return error;
+    const auto [low, high] = std::minmax(dead.back().hop.from, dead.back().hop.to);
+    return {error.code, error.message + "; " + site_.plan->describe(dead.back()), {low, high}};
   }
 
   Result<std::vector<Strike>> vote_on_links(const Result<std::vector<Strike>>& own) {
@@ -118,7 +120,11 @@ class Startup {
 
   template <class T>
   Result<std::vector<T>> vote(const Result<T>& own) {
-    const Result<std::string> ballot = own.ok() ? Result(encode(*own)) : blame(own.status().error());
+    return cast<T>(own.ok() ? Result(encode(*own)) : blame(own.status().error()));
+  }
+
+  template <class T>
+  Result<std::vector<T>> cast(const Result<std::string>& ballot) {
     RW_ASSIGN(const std::vector<std::string> ballots, electorate_.vote(ballot, deadline_));
     std::vector<T> all;
     for (const std::string& bytes : ballots) {
