@@ -78,7 +78,9 @@ class Trial:
         status, ranks, message = re.match(r"error (\S+) \[(.*?)\] (.*)", fact).groups()
         named = {int(rank) for rank in ranks.split(",") if rank}
         if self.fault == "differ":  # One cannot tell who is wrong, so both sides are named.
-            return status == "RW_ERROR_MISMATCH" and self.victim in named and len(named) <= 2
+            # A rank that only polls a receive could still make the other's call, so that is left to the timeout.
+            is_mismatch = status == "RW_ERROR_MISMATCH" or "wait for each other" in message
+            return is_mismatch and self.victim in named and len(named) <= 2
         if self.fault == "cut":  # The cable's ends may be outside the communicator that failed.
             return named <= self.culprits() and set(map(int, re.findall(r"\(host(\d+) ", message))) == self.culprits()
         return named == self.culprits() and (self.phase != "run" or status == STATUS_OF[self.fault])
