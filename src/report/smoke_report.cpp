@@ -111,7 +111,7 @@ class SmokeReport {
       table.rows.push_back({drift.trait, drift.usual, std::to_string(drift.usual_hosts.size()), drift.value,
                             show_hosts(drift.hosts), drift.is_decisive && !config_.allow_drift ? "fail" : "warn"});
     }
-    add(title, std::move(table));
+    add(title, table);
   }
 
   void add_findings(const char* title, std::string_view topic) {
@@ -216,7 +216,7 @@ class SmokeReport {
                    return Rows{{show_spread(node, &GpuResult::gemm_tflops), show_spread(node, &GpuResult::copy_gbs),
                                 node.all_reduce && node.all_reduce->gbs ? show(node.all_reduce->gbs) : "not measured"}};
                  });
-    if (!table.rows.empty()) add("Tier 2 perf summary", std::move(table));
+    if (!table.rows.empty()) add("Tier 2 perf summary", table);
   }
 
   void add_failures() {
