@@ -8,8 +8,8 @@
 namespace rw {
 namespace {
 
-/// Above this, a peer's input has left its cache before the peer rewrites it, and claiming it only adds traffic.
-constexpr std::size_t kMostClaimedBytes = 4 << 20;
+/// Above this, much of a peer's input has left a 32 MiB cache before the peer rewrites it, and claiming gains nothing.
+constexpr std::size_t kMostClaimedBytes = 16 << 20;
 
 /// Above this, the CPU's own prefetching keeps the fold busier than fetching the whole operand first.
 constexpr std::size_t kMostOwnedBytes = 4096;
