@@ -8,6 +8,10 @@
 #include <atomic>
 #include <cstdint>
 #include <cstring>
+#include <utility>
+
+#include "base/cache_lines.hpp"
+#include "execute/cpu_relax.hpp"
 
 class Floor {
  public:
@@ -20,6 +24,8 @@ class Floor {
                             &window_);
     own_ = part_of(rank);
     peers_ = part_of(1 - rank);
+    held_ = own_ + kPage;
+    given_ = peers_ + kPage;
     std::memset(own_, 0, kPage);
     Place own_place{::getpid(), ordinary};
     MPI_Sendrecv(&own_place, sizeof own_place, MPI_BYTE, 1 - rank, 0, &peers_place_, sizeof peers_place_, MPI_BYTE,
@@ -29,22 +35,27 @@ class Floor {
   Floor& operator=(const Floor&) = delete;
   ~Floor() { MPI_Win_free(&window_); }
 
-  float* shared() const { return reinterpret_cast<float*>(own_ + kPage); }
+  /// The shared buffer that this rank may write now.
+  float* held() const { return reinterpret_cast<float*>(held_); }
   std::size_t count() const { return bytes_ / sizeof(float); }
 
-  /// Each writes one cache line, and waits for the other's.
-  void exchange_line() {
-    const std::size_t line = ++turn_ % 8 * 128;
+  /// Each writes one cache line, and waits for the other's. A look that comes too early takes the line from its writer,
+  /// so on distant cores it pays to wait first.
+  void exchange_line(int pauses = 0) {
+    const std::size_t line = line_of(++turn_);
     flag(peers_ + line).store(turn_, std::memory_order_release);
-    while (flag(own_ + line).load(std::memory_order_acquire) != turn_) {
-    }
+    rw::prefetch_to_own(peers_ + line_of(turn_ + 1), 1);
+    for (; pauses > 0; --pauses) rw::cpu_relax();
+    while (flag(own_ + line).load(std::memory_order_acquire) != turn_) rw::cpu_relax();
   }
 
-  /// Each copies what the other has just written to shared().
-  void copy_between_cores(float* to) {
+  /// Each copies what the other has just written to held(), and holds that buffer next. So a line changes cores once a
+  /// call. Which `copy` is faster depends on the CPU.
+  template <class Copy>
+  void copy_between_cores(float* to, Copy copy) {
     exchange_line();
-    std::memcpy(to, peers_ + kPage, bytes_);
-    exchange_line();
+    std::swap(held_, given_);
+    copy(reinterpret_cast<std::byte*>(to), held_, bytes_);
   }
 
   /// The same from the other's private buffer, through the kernel. False if that is not allowed.
@@ -65,22 +76,26 @@ class Floor {
     const float* buffer;
   };
 
-  static std::atomic_ref<std::uint64_t> flag(char* at) {
+  static std::size_t line_of(std::uint64_t turn) { return turn % 8 * 128; }
+
+  static std::atomic_ref<std::uint64_t> flag(std::byte* at) {
     return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(at));
   }
 
-  char* part_of(int rank) const {
+  std::byte* part_of(int rank) const {
     MPI_Aint bytes = 0;
     int unit = 0;
-    char* start = nullptr;
+    std::byte* start = nullptr;
     MPI_Win_shared_query(window_, rank, &bytes, &unit, &start);
     return start + (kPage - reinterpret_cast<std::uintptr_t>(start) % kPage) % kPage;
   }
 
   std::size_t bytes_;
   MPI_Win window_{};
-  char* own_ = nullptr;
-  char* peers_ = nullptr;
+  std::byte* own_ = nullptr;
+  std::byte* peers_ = nullptr;
+  std::byte* held_ = nullptr;
+  std::byte* given_ = nullptr;
   Place peers_place_{};
   std::uint64_t turn_ = 0;
 };

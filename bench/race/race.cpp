@@ -143,16 +143,24 @@ std::vector<Contender> others(rankwire::Comm& comm, const std::string& collectiv
 
 void add_floors(std::vector<Contender>& contenders, Floor& floor, const Buffers& buffers) {
   float* const out = buffers.out.get();
-  const std::span shared(floor.shared(), floor.count());
+  const auto copier = [&floor, out](const char* name, auto copy) -> Contender {
+    return {name, {}, [&floor, out, copy](int calls) {
+              for (int left = calls; left > 0; --left) {
+                rewrite(floor.held(), floor.count(), static_cast<float>(left));
+                floor.copy_between_cores(out, copy);
+              }
+            }};
+  };
+  const std::span in(buffers.in.get(), floor.count());
   contenders.push_back(contender("rewrite_nothing", {}, {}, [] {}));
   contenders.push_back(contender("line", {}, {}, [&] { floor.exchange_line(); }));
-  contenders.push_back(contender("rewrite_shared", shared, {}, [] {}));
-  contenders.push_back(contender("copy", shared, {}, [&floor, out] { floor.copy_between_cores(out); }));
+  contenders.push_back(contender("patient_line", {}, {}, [&] { floor.exchange_line(2); }));
+  contenders.push_back(contender("rewrite", in, {}, [] {}));
+  contenders.push_back(copier("copy", std::memcpy));
+  contenders.push_back(copier("copy_and_own", rw::copy_and_own));
   int is_allowed = floor.copy_through_kernel(out) ? 1 : 0;
   MPI_Allreduce(MPI_IN_PLACE, &is_allowed, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
   if (is_allowed == 0) return;
-  const std::span in(buffers.in.get(), floor.count());
-  contenders.push_back(contender("rewrite", in, {}, [] {}));
   contenders.push_back(contender("kernel", in, {}, [&floor, out] { floor.copy_through_kernel(out); }));
 }
 

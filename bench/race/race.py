@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import median
 
 HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
 KIB = 1024
 MIB = KIB * KIB
 
@@ -83,7 +84,8 @@ class Track:
             channel = ["--override-channels", "-c", "conda-forge"]
             subprocess.run([installer, "create", "-q", "-y", "-p", prefix, *channel, *PACKAGES[package]], check=True)
         command = [os.environ.get("CXX", "c++"), "-std=c++20", "-O3", "-DOMPI_SKIP_MPICXX", str(HERE / "race.cpp")]
-        command += [f"-I{HERE.parents[1]}/include", f"-I{prefix}/include", "-o", str(prefix / "race")]
+        command += [f"-I{folder}" for folder in (ROOT / "include", ROOT / "src", prefix / "include")]
+        command += ["-o", str(prefix / "race")]
         for folder in (self.build / "lib", prefix / "lib"):
             command += [f"-L{folder}", f"-Wl,-rpath,{folder}"]
         subprocess.run([*command, "-lrankwire", "-lmpi"], check=True)
@@ -131,7 +133,8 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
 
 
 def floor(batches: Batches, size: int) -> str:
-    return microseconds(batches, "line" if size <= MOST_SMALL_BYTES else "copy")
+    ways = ["line", "patient_line"] if size <= MOST_SMALL_BYTES else ["copy", "copy_and_own"]
+    return microseconds(batches, min(ways, key=lambda way: median(batches[way])))
 
 
 def fastest_of(runs: dict[Peer, Batches]) -> Peer:
