@@ -36,7 +36,8 @@ test-cluster:
 
 test-protections:
 	@scripts/install-packages.sh build test bench
-	tests/protections.py $(BUILD)/protections $(CMAKE_FLAGS)
+	scripts/fetch-nvml-header.sh $(BUILD)
+	tests/protections.py $(BUILD)/protections -DRANKWIRE_NVML_INCLUDE_DIR=$(abspath $(BUILD))/nvml/include $(CMAKE_FLAGS)
 
 # The arithmetic and shared memory, cross-compiled for AArch64 and run under qemu-user.
 test-arm:

@@ -93,6 +93,8 @@ PROTECTIONS = [
      "node_checks", "*AnotherRunsPass*"),
     ("a container's processes are unknown", "topology/host.cpp", "!= kFirstNamespace) return;",
      "!= kFirstNamespace && false) return;", "node_checks", "*AnAbsentCounter*"),
+    ("exiting has a deadline", "cli/main.cpp", "::alarm(kSecondsToExit);", "::alarm(kSecondsToExit * 0);",
+     "topo_command", "*ExitHandlerHangs"),
 ]  # fmt: skip
 
 

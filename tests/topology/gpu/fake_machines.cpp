@@ -91,6 +91,8 @@ Host machine(const std::string& name) {
     host.init_result = NVML_ERROR_DRIVER_NOT_LOADED;
   } else if (name == "hung") {
     host.init_never_returns = true;
+  } else if (name == "hung-at-exit") {
+    host.exit_never_returns = true;
   } else if (name == "hung-gpu") {
     host.never_answer = {2};
   } else if (name != "nvswitch-4") {

@@ -11,7 +11,7 @@
 
 namespace {
 
-fake_nvml::Host host;
+auto& host = *new fake_nvml::Host;  // A stuck thread outlives static objects.
 bool initialised = false;
 
 /// A handle holds the GPU's index, and above it the MIG instance: 1 or 2, or 0 for the whole GPU.
@@ -92,6 +92,7 @@ void fake_nvml::install(Host installed) {
 
 nvmlReturn_t nvmlInit() {
   if (const char* name = std::getenv("FAKE_NVML")) host = fake_nvml::machine(name);
+  if (host.exit_never_returns) std::atexit(never_return);
   if (host.init_never_returns) never_return();
   initialised = host.init_result == NVML_SUCCESS;
   return as_result(host.init_result);

@@ -32,6 +32,7 @@ struct Host {
   std::set<unsigned> lost_but_remembered = {};  ///< Their identity can still be read.
   std::set<unsigned> never_answer = {};
   bool init_never_returns = false;
+  bool exit_never_returns = false;
   std::set<unsigned> sick = {};  ///< They are hot and in use, and their memory fails.
 };
 

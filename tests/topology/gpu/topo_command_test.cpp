@@ -163,6 +163,11 @@ TEST_F(TopoCommand, GivesUpOnADriverThatNeverAnswers) {
   EXPECT_THAT(output, HasSubstr("no answer within 2 s, while reading GPU 2"));
 }
 
+TEST_F(TopoCommand, EndsWithItsOwnStatusThoughTheDriversExitHandlerHangs) {
+  EXPECT_EQ(topo("hung-at-exit timeout 15"), 0) << output;
+  EXPECT_THAT(report["gpus"], testing::SizeIs(4));
+}
+
 TEST_F(TopoCommand, WithoutADriverItSaysSoAndShowsTheRest) {
   ASSERT_EQ(rankwire("no-module", "topo"), 0) << output;
   EXPECT_THAT(output, HasSubstr("No NVIDIA driver: nvmlInit failed: Driver Not Loaded"));
