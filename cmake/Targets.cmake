@@ -45,5 +45,6 @@ function(rankwire_test name)
   target_link_libraries(${name}_test PRIVATE ${arg_USES} GTest::gmock_main)
   target_compile_options(${name}_test PRIVATE -O1)  # halves the build time of the tests
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 180)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 180
+    ENVIRONMENT "LSAN_OPTIONS=print_suppressions=0:suppressions='${PROJECT_SOURCE_DIR}/tests/support/leaks.supp'")
 endfunction()

@@ -1,6 +1,12 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# glibc frees a loaded library's thread-local memory under a lock that ThreadSanitizer cannot see. So the fakes have none
+# to free.
+if(RANKWIRE_SANITIZE MATCHES "thread")
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ftls-model=initial-exec>")
+endif()
+
 add_subdirectory(support)
 if(CMAKE_CROSSCOMPILING)
   add_subdirectory(arm)

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "support/ranks.hpp"
+#include "support/sanitizers.hpp"
 
 namespace rw::test {
 namespace {
@@ -126,6 +127,7 @@ TEST_P(OverEachLink, WhatARankSentArrivesAfterItHasGone) {
 }
 
 TEST_P(OverEachLink, CountsAbove2To31Work) {
+  if (kHasThreadSanitizer) GTEST_SKIP() << "the sanitizer would need 16 GiB to shadow the buffers";
   run(2, [](rankwire::Comm& comm) {
     constexpr std::size_t kCount = (std::size_t{1} << 31) + 12345;
     constexpr std::size_t kStride = 1'000'003;

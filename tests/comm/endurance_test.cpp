@@ -10,6 +10,7 @@
 #include "comm/handle.hpp"
 #include "support/random_program.hpp"
 #include "support/ranks.hpp"
+#include "support/sanitizers.hpp"
 
 namespace rw::test {
 namespace {
@@ -92,14 +93,15 @@ TEST_P(Endurance, AThousandCommunicatorsLeaveNothing) {
     EXPECT_EQ(after.descriptors, before.descriptors);
     EXPECT_EQ(after.threads, before.threads);
     EXPECT_EQ(after.shared_mappings, 0);
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // they hold memory back, and find leaks themselves
-    EXPECT_LT(after.heap_bytes, before.heap_bytes + 32'000);         // malloc's least for each of them
+    EXPECT_FALSE(sanitizer_finds_leaks());
+    if (kSanitized) return;                                   // they hold memory back
+    EXPECT_LT(after.heap_bytes, before.heap_bytes + 32'000);  // malloc's least for each of them
     EXPECT_LT(after.resident_pages, before.resident_pages + 500);
-#endif
   });
 }
 
 TEST_P(Endurance, WhereverTheDescriptorsRunOutAllRanksAreToldOrTheJobWorks) {
+  if (kHasAddressSanitizer) GTEST_SKIP() << "that build's check of virtual calls needs descriptors of its own";
   for (int spare = 0; spare <= 14 && !HasFailure(); ++spare) {
     run_processes(job(2, "1"), [&](int rank) {
       rlimit usual{};

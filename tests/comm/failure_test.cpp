@@ -1,4 +1,5 @@
 // What the survivors are told when real processes die, stop or disagree.
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -6,6 +7,7 @@
 
 #include "base/status.hpp"
 #include "support/ranks.hpp"
+#include "support/sanitizers.hpp"
 
 namespace rw::test {
 namespace {
@@ -73,7 +75,8 @@ TEST_P(Failure, AKilledRankIsNamedWithinASecond) {
       EXPECT_THAT(rw_last_error(comm), HasSubstr("all_reduce #"));
       expect_blamed(comm, victim);
       EXPECT_EQ(rw_barrier(comm, nullptr), RW_ERROR_PEER_FAILED);
-      if (rank % 2 == 1 && !HasFailure()) ::_exit(0);  // a survivor that just quits must not take the blame
+      // A survivor that just quits must not take the blame. At _exit, ThreadSanitizer would report its threads.
+      if (rank % 2 == 1 && !HasFailure()) ::syscall(SYS_exit_group, 0);
     });
   }
 }
@@ -98,8 +101,9 @@ TEST_P(Failure, ADeathIsSeenAfterRankZeroHasLeftAndThroughAForkedChild) {
 TEST_P(Failure, AStoppedOrAbsentRankIsNamedAtTheDeadline) {
   for (const auto& [size, victim, stops, schedule] :
        {std::tuple(4, 0, true, "auto"), {4, 3, true, "chain"}, {4, 2, false, "chain"}, {34, 21, false, "auto"}}) {
-    const double timeout = size > 4 ? 4 : 1.5;
-    run_ranks(job(size, {victim}, size > 4 ? "4" : "1.5", schedule),
+    constexpr double kTimeToStartMany = kHasThreadSanitizer ? 15 : 4;
+    const double timeout = size > 4 ? kTimeToStartMany : 1.5;
+    run_ranks(job(size, {victim}, fmt::to_string(timeout).c_str(), schedule),
               [&, victim = victim, stops = stops](rw_comm* comm, int rank) {
                 ASSERT_RW_OK(comm, rw_barrier(comm, nullptr));
                 const Clock::time_point start = Clock::now();

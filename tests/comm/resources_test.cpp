@@ -10,6 +10,7 @@
 #include <fstream>
 
 #include "support/ranks.hpp"
+#include "support/sanitizers.hpp"
 
 // The linker sends the library's allocations and locks through these.
 namespace {
@@ -26,12 +27,6 @@ extern "C" int __wrap_pthread_mutex_lock(pthread_mutex_t* mutex) { return ++lock
 
 namespace rw::test {
 namespace {
-
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr bool kSanitized = true;
-#else
-constexpr bool kSanitized = false;
-#endif
 
 /// Any further system call on this thread kills the process, but for exiting.
 bool forbid_system_calls() {

@@ -1,3 +1,4 @@
+#include <netdb.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -59,8 +60,13 @@ std::vector<std::string> listening_ips() {
     int is_listening = 0;
     socklen_t length = sizeof is_listening;
     if (::getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &is_listening, &length) != 0 || is_listening == 0) continue;
-    if (const Address address = Socket(Fd(::dup(fd))).local_address(); !address.host.empty())
-      ips.push_back(address.host);
+    sockaddr_storage storage{};
+    auto* const address = reinterpret_cast<sockaddr*>(&storage);
+    length = sizeof storage;
+    if (::getsockname(fd, address, &length) != 0 || storage.ss_family == AF_UNIX) continue;
+    std::array<char, NI_MAXHOST> ip{};
+    ::getnameinfo(address, length, ip.data(), ip.size(), nullptr, 0, NI_NUMERICHOST);
+    ips.emplace_back(ip.data());
   }
   return ips;
 }

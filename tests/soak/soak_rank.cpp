@@ -18,6 +18,7 @@
 
 #include "support/random_program.hpp"
 #include "support/ranks.hpp"
+#include "support/sanitizers.hpp"
 
 namespace rw::test {
 namespace {
@@ -68,11 +69,7 @@ class Rank {
   }
 
  private:
-#ifdef __SANITIZE_THREAD__
-  static constexpr int kSanitizerThreads = 1;
-#else
-  static constexpr int kSanitizerThreads = 0;
-#endif
+  static constexpr int kSanitizerThreads = kHasThreadSanitizer ? 1 : 0;
 
   bool strikes_in(std::string_view phase, int round) const {
     return trial_.rank == trial_.victim && trial_.phase == phase && (phase != "run" || trial_.round == round);

@@ -21,6 +21,7 @@ struct SmokeOnGpus : testing::Test {
     config.skip_kernel_log = true;
     config.least_shm_gib = 0;
     config.gemm_order = 64;
+    config.gpu_step_seconds = 120;  // the fake GPUs are slow under a sanitizer
   }
 
   std::vector<std::string> reasons() {
