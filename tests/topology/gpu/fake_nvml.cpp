@@ -11,7 +11,8 @@
 
 namespace {
 
-auto& host = *new fake_nvml::Host;  // A stuck thread outlives static objects.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): on the heap, since a stuck thread outlives static objects
+auto& host = *new fake_nvml::Host;
 bool initialised = false;
 
 /// A handle holds the GPU's index, and above it the MIG instance: 1 or 2, or 0 for the whole GPU.
