@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "diagnose/smoke/screen.hpp"
+#include "support/sanitizers.hpp"
 #include "topology/gpu/fake_nvml.hpp"
 #include "vendor/nvidia/fake_cuda/fake_cuda.hpp"
 
@@ -21,7 +22,7 @@ struct SmokeOnGpus : testing::Test {
     config.skip_kernel_log = true;
     config.least_shm_gib = 0;
     config.gemm_order = 64;
-    config.gpu_step_seconds = 120;  // the fake GPUs are slow under a sanitizer
+    if (test::kHasThreadSanitizer) config.gpu_step_seconds = 120;  // it slows the fake GPUs
   }
 
   std::vector<std::string> reasons() {
