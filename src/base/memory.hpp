@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 
 #include "base/cache_lines.hpp"
 #include "base/fd.hpp"
@@ -23,6 +24,12 @@ class Mapping {
 
   static Result<Mapping> zeros(std::size_t bytes);
   static Result<Mapping> of_shared_file(const Fd& file);
+  /// The same, for memory that unshare() may be called on.
+  static Result<Mapping> of_revocable_file(const Fd& file);
+
+  /// Keeps the address and the contents, but from now on nobody else sees what we store. What others store does not
+  /// reach `part`, either. Other threads may use the memory meanwhile.
+  void unshare(std::span<const std::byte> part) const;
 
   std::byte* data() const { return memory_.get(); }
   std::size_t size() const { return memory_ ? memory_.get_deleter().bytes : 0; }
@@ -32,9 +39,11 @@ class Mapping {
     std::size_t bytes;
     void operator()(std::byte* memory) const;
   };
-  static Result<Mapping> map(std::size_t bytes, int flags, int fd);
+  static Result<Mapping> map(std::size_t bytes, int protection, int flags, int fd);
 
   std::unique_ptr<std::byte, Unmap> memory_;
+  /// A copy-on-write view of the same file. Holding it costs no descriptor, as holding the file would.
+  mutable std::unique_ptr<std::byte, Unmap> private_view_;
 };
 
 }  // namespace rw

@@ -249,6 +249,11 @@ Address Socket::local_address() const {
   return ::getsockname(fd(), raw.get(), &raw.length) == 0 ? from_raw(raw.get(), raw.length) : Address{};
 }
 
+Address Socket::peer_address() const {
+  RawAddress raw;
+  return ::getpeername(fd(), raw.get(), &raw.length) == 0 ? from_raw(raw.get(), raw.length) : Address{"unknown"};
+}
+
 bool wait_for(std::span<pollfd> events, Deadline deadline) {
   for (;;) {
     const int ready = ::poll(events.data(), events.size(), deadline.left_ms());

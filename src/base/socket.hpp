@@ -57,6 +57,7 @@ class Socket {
   Result<Socket> accept() const;
 
   Address local_address() const;
+  Address peer_address() const;
   int fd() const { return fd_.get(); }
   explicit operator bool() const { return static_cast<bool>(fd_); }
 

@@ -42,6 +42,7 @@ Result<Launch> as_only_node() {
   launch.master_host = "127.0.0.1";
   launch.master_port = socket.local_address().port;
   launch.job_id = random_name();
+  launch.secret = launch.job_id + ':' + random_name();
   return launch;
 }
 
@@ -72,14 +73,16 @@ class Supervisor {
     if (!job_.nodes) forget_outer_launcher();
     first_rank_ = nodes.rank * job_.ranks;
     for (int rank = 0; rank < job_.ranks; ++rank) {
-      const std::vector<Variable> variables = {
+      std::vector<Variable> variables = {
           {"RANK", std::to_string(first_rank_ + rank)},
           {"LOCAL_RANK", std::to_string(rank)},
           {"WORLD_SIZE", std::to_string(nodes.size * job_.ranks)},
           {"LOCAL_WORLD_SIZE", std::to_string(job_.ranks)},
           {"MASTER_ADDR", nodes.master_host},
-          {"MASTER_PORT", nodes.master_port != 0 ? std::to_string(nodes.master_port) : ""},
-          {"RANKWIRE_JOB_ID", nodes.job_id}};
+          {"MASTER_PORT", nodes.master_port != 0 ? std::to_string(nodes.master_port) : ""}};
+      // Ranks on several nodes find their job's identity where we did.
+      if (!job_.nodes)
+        variables.insert(variables.end(), {{"RANKWIRE_JOB_ID", nodes.job_id}, {kRunKeyVariable, nodes.secret}});
       RW_ASSIGN(RankProcess process, RankProcess::start({job_.command, variables, rank == 0, original_mask_}));
       ranks_.push_back(std::move(process));
       running_.push_back(rank);

@@ -39,7 +39,6 @@ Result<Role> choose_role(const Environment& environment, const HostFacts& host, 
     return role;
   }
   if (role.nodes && role.nodes->size == 1) role.nodes.reset();
-  if (role.nodes && !role.settings.job_id.empty()) role.nodes->job_id = role.settings.job_id;
   if (role.nodes && !role.settings.master && (role.nodes->master_host.empty() || role.nodes->master_port == 0)) {
     return invalid_argument("a job on {} nodes needs a meeting point: set MASTER_ADDR and MASTER_PORT",
                             role.nodes->size);

@@ -204,7 +204,8 @@ rw_status rw_isend_recv(rw_comm* comm, const void* in, size_t in_count, int to, 
 }
 
 rw_status rw_group_start(rw_comm* comm) {
-  return rw::with_comm(comm, __func__, [](Communicator& communicator) {
+  return rw::with_comm(comm, __func__, [&](Communicator& communicator) {
+    if (!communicator.engine().is_in_group()) comm->group_thread = std::this_thread::get_id();
     communicator.engine().start_group();
     return Status();
   });

@@ -24,10 +24,26 @@ rw_status report(rw_comm* comm, const char* function, const Status& failure) {
     error.message += comm->communicator->in_job_numbers(error.ranks);
     std::uint64_t none = 0;
     comm->failed_call.compare_exchange_strong(none, error.call);
-    Status replaced = std::exchange(comm->last_failure, std::move(error));
-    comm->last_message = comm->last_failure.error().message.c_str();
+    const std::lock_guard lock(comm->failures_mutex);
+    comm->failures.emplace_front(std::move(error));
+    comm->last_message = comm->failures.front().error().message.c_str();
+    if (!comm->had_two_threads) comm->failures.resize(1);
   }
   return failure.code();
+}
+
+void refuse_second_thread(rw_comm* comm, const char* function) noexcept {
+  comm->had_two_threads = true;
+  guarded(nullptr, function, [&] {
+    const int rank = comm->communicator->rank();
+    comm->communicator->monitor().fail(
+        {RW_ERROR_INVALID_ARGUMENT,
+         fmt::format("a second thread of rank {} called {} while another was in a call or a group on the same "
+                     "communicator; give each thread its own, from rw_comm_split",
+                     rank, function),
+         {rank}});
+    return Status();
+  });
 }
 
 }  // namespace rw
@@ -75,7 +91,9 @@ rw_status rw_comm_create_at(const rw_options* options, int opener, rw_comm** com
 }
 
 void rw_comm_destroy(rw_comm* comm) {
-  if (comm != nullptr && !comm->is_inherited()) delete comm;
+  if (comm == nullptr || comm->is_inherited()) return;
+  rw::begin_call(comm, __func__);
+  delete comm;
 }
 
 int rw_comm_rank(const rw_comm* comm) { return comm != nullptr ? comm->communicator->rank() : -1; }
@@ -140,7 +158,7 @@ const char* rw_last_error(const rw_comm* comm) {
 }
 
 rw_status rw_comm_abort(rw_comm* comm, const char* reason) {
-  return rw::with_comm(comm, __func__, [&](Communicator& communicator) -> Status {
+  return rw::with_shared_comm(comm, __func__, [&](Communicator& communicator) -> Status {
     std::string message = fmt::format("rank {} aborted the communicator", communicator.rank());
     if (reason != nullptr) message += fmt::format(": {}", reason);
     communicator.monitor().fail({RW_ERROR_ABORTED, std::move(message), {communicator.rank()}});

@@ -13,7 +13,7 @@ size_t copy_out(const std::string& bytes, void* buffer, size_t capacity) {
 
 size_t rw_comm_plan_inputs(const rw_comm* comm, void* buffer, size_t capacity) {
   std::size_t bytes = 0;
-  rw::with_comm(const_cast<rw_comm*>(comm), __func__, [&](const rw::Communicator& communicator) {
+  rw::with_shared_comm(const_cast<rw_comm*>(comm), __func__, [&](const rw::Communicator& communicator) {
     bytes = copy_out(rw::encode(communicator.plan().inputs()), buffer, capacity);
     return rw::Status();
   });

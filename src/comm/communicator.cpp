@@ -105,7 +105,7 @@ Result<std::unique_ptr<Communicator>> Communicator::create(const rw_options* opt
   launch.opener = opener;
   RW_ASSIGN(const Key key, Key::read(settings->secret_file));
   RW_ASSIGN(const auto meeting, meet(launch, given.store, key, settings->timeout));
-  RW_ASSIGN(Wiring wiring, wire_up_job(*meeting, launch.rank, launch.size, *settings, key));
+  RW_ASSIGN(Wiring wiring, wire_up_job(*meeting, launch.rank, launch.size, *settings, meeting->key()));
   return establish(std::move(wiring));
 }
 
@@ -132,7 +132,7 @@ Communicator::Communicator(Wiring wiring, std::unique_ptr<Monitor> monitor)
               settings().timeout) {}
 
 Communicator::~Communicator() {
-  for (const auto& [switchboard, lines] : forwarding_addresses_) switchboard->stop_relaying_at_close();
+  for (const auto& switchboard : forwarding_addresses_) switchboard->stop_relaying_at_close();
   if (!engine_.shut_down()) {
     monitor_->fail({RW_ERROR_PEER_FAILED,
                     fmt::format("rank {} destroyed its communicator with calls unfinished", rank()),
@@ -211,7 +211,8 @@ Result<std::unique_ptr<Communicator>> Communicator::split(int color, int key) {
 }
 
 Result<std::unique_ptr<Communicator>> Communicator::shrink(std::span<const int> excluded) {
-  if (lines_->is_superseded) return invalid_argument("comm has been shrunk already");
+  if (site_->switchboard->standing(lines_->id(), site_->rank) == Standing::kMovedOn)
+    return invalid_argument("comm has been shrunk already");
   monitor_->fail({RW_ERROR_ABORTED, fmt::format("rank {} called rw_comm_shrink", rank())});
   site_->switchboard->stop_relaying(*lines_);
   RW_ASSIGN(Survivors survivors, meet_survivors({*site_, members_, rank(), *lines_, *monitor_}, excluded));
@@ -222,10 +223,10 @@ Result<std::unique_ptr<Communicator>> Communicator::shrink(std::span<const int> 
   if (!wiring.ok()) return in_former_numbers(wiring.status().error(), ranks);
   RW_ASSIGN(auto successor, establish(std::move(*wiring)));
   monitor_->announce_successor();
-  lines_->is_superseded = true;
+  site_->switchboard->note_successor(*lines_);
   successor->former_ranks_ = ranks;
   successor->forwarding_addresses_ = forwarding_addresses_;
-  if (survivors.may_have_latecomers) successor->forwarding_addresses_.emplace_back(site_->switchboard, lines_);
+  if (survivors.may_have_latecomers) successor->forwarding_addresses_.push_back(site_->switchboard);
   return successor;
 }
 
@@ -273,6 +274,7 @@ Result<std::vector<std::string>> Communicator::vote(const Result<std::string>& b
 }
 
 const Route& Communicator::route(int peer) const {
+  const std::lock_guard lock(routes_mutex_);
   if (!routes_.contains(peer)) routes_[peer] = plan().route(site_->rank, members_[peer]);
   return routes_[peer];
 }
@@ -289,7 +291,7 @@ Result<void*> Communicator::alloc(std::size_t bytes) {
   const auto create = [&]() -> Status {
     RW_TRY(check_fits_in_memory(bytes));
     RW_ASSIGN(file, create_shared_file("rankwire-buffer", std::max<std::size_t>(bytes, 1)));
-    RW_ASSIGN(buffer.of_rank[rank()], Mapping::of_shared_file(file));
+    RW_ASSIGN(buffer.of_rank[rank()], Mapping::of_revocable_file(file));
     return {};
   };
   RW_TRY(agree(Collective::kAlloc, create()));
@@ -317,15 +319,6 @@ Status Communicator::map_peers_buffers(const Fd& own_file, SharedBuffer& buffer)
   return {};
 }
 
-Status Communicator::free(void* buffer) {
-  const SharedBuffer* found = shared_.locate(static_cast<std::byte*>(buffer), 0).buffer;
-  const auto lies_in_it = [&](const std::byte* data) { return shared_.locate(data, 1).buffer == found; };
-  if (found != nullptr && engine_.has_open_call_on(lies_in_it))
-    return invalid_argument("buffer is in use by an unfinished call");
-  if (buffer != nullptr && !shared_.remove(buffer)) {
-    return invalid_argument("buffer is not from this communicator's rw_alloc, or has been freed");
-  }
-  return {};
-}
+Status Communicator::free(void* buffer) { return buffer != nullptr ? shared_.remove(buffer) : Status(); }
 
 }  // namespace rw

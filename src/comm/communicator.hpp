@@ -70,12 +70,12 @@ class Communicator {
   Seat seat_;
   Members members_;
   bool is_from_split_ = false;
+  mutable std::mutex routes_mutex_;
   mutable std::map<int, Route> routes_;  ///< Those that have been asked for.
   std::vector<int> former_ranks_;
   /// Of the communicators that this one was shrunk from. They tell a latecomer that the job has gone on, if a cut
-  /// cable kept the monitor's word from it. It would otherwise find the doors shut, and take itself for the last
-  /// survivor.
-  std::vector<std::pair<std::shared_ptr<Switchboard>, std::shared_ptr<Lines>>> forwarding_addresses_;
+  /// cable kept the monitor's word from it.
+  std::vector<std::shared_ptr<Switchboard>> forwarding_addresses_;
   // The monitor goes before the links do, so that peers hear our goodbye before they see a hang-up. The site goes
   // last, because it may wait for others to finish with our relays.
   std::shared_ptr<const Site> site_;

@@ -65,7 +65,9 @@ Connector::Outcome Connector::call() {
       site_.switchboard->call(wiring_.lines, plan_.route(site_.rank, job_rank(peer)), site_.doors, patience_);
   }
   for (const int peer : control_peers_) {
-    if (peer < rank_ && !is_mapped(peer)) call_for_control(peer);
+    if (peer > rank_ || is_mapped(peer)) continue;
+    call_for_control(peer, Lines::Use::kControl);
+    call_for_control(peer, Lines::Use::kControlBack);
   }
   for (int peer = 0; peer < rank_; ++peer) {
     if (!is_mapped(peer)) continue;
@@ -109,15 +111,14 @@ bool Connector::is_control_optional(int peer) const {
            plan_.control_address(job_rank(peer), site_.rank).is_sure);
 }
 
-void Connector::call_for_control(int peer) {
+void Connector::call_for_control(int peer, Lines::Use use) {
   lines_.count_call(+1);
   site_.switchboard->in_background([&switchboard = *site_.switchboard, lines = wiring_.lines, callee = job_rank(peer),
                                     door = site_.control_door(job_rank(peer)), is_optional = is_control_optional(peer),
-                                    patience = patience_](Deadline deadline) {
-    Result<Connection> connection =
-        switchboard.call(door, callee, *lines, Lines::Use::kControl, deadline.at_most(patience));
+                                    patience = patience_, use](Deadline deadline) {
+    Result<Connection> connection = switchboard.call(door, callee, *lines, use, deadline.at_most(patience));
     if (connection.ok()) {
-      lines->deliver(callee, Lines::Use::kControl, std::move(*connection));
+      lines->deliver(callee, use, std::move(*connection));
     } else if (connection.status().code() == RW_ERROR_SYSTEM) {
       lines->fail(callee, {connection.status().error()});
     } else if (!is_optional) {
@@ -155,12 +156,19 @@ Status Connector::take_connections() {
     if (is_mapped(peer) && !sockets_[peer]) strike_shared_memory(peer, "its connection never arrived");
   }
   for (const int peer : control_peers_) {
+    Connection in = lines_.take(job_rank(peer), Lines::Use::kControl);
+    Connection out = lines_.take(job_rank(peer), Lines::Use::kControlBack);
     // A caller that lost patience has hung up, which the monitor would take for a death.
-    Connection connection = lines_.take(job_rank(peer), Lines::Use::kControl);
-    if (!connection.socket() ||
-        (is_control_optional(peer) && wait_for(connection.socket().fd(), POLLRDHUP, Deadline::after({}))))
-      continue;
-    wiring_.control.emplace(peer, std::move(connection));
+    const auto is_sound = [&](const Connection& connection) {
+      return connection.socket() &&
+             !(is_control_optional(peer) && wait_for(connection.socket().fd(), POLLRDHUP, Deadline::after({})));
+    };
+    if (is_mapped(peer)) {
+      if (is_sound(in)) wiring_.control.try_emplace(peer, std::move(in));
+    } else if (is_sound(in) && is_sound(out)) {
+      if (peer < rank_) std::swap(in, out);
+      wiring_.control.try_emplace(peer, std::move(in), std::move(out), patience_);
+    }
   }
   for (const int peer : network_peers_) {
     for (std::uint64_t seen = lines_.version(); (streams_[peer] = lines_.take_streams(job_rank(peer))).empty();

@@ -22,7 +22,7 @@ class Connector {
  private:
   std::size_t count_verbs_streams() const;
   Status call_plainly(int peer, Lines::Use use);
-  void call_for_control(int peer);
+  void call_for_control(int peer, Lines::Use use);
   Status take_connections();
   Status make_links();
   Result<std::unique_ptr<Link>> make_network_link(int peer, std::size_t arena_bytes);

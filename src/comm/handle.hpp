@@ -3,7 +3,10 @@
 
 #include <atomic>
 #include <exception>
+#include <forward_list>
 #include <memory>
+#include <mutex>
+#include <thread>
 
 #include "comm/communicator.hpp"
 #include "comm/gpu/device_calls.hpp"
@@ -26,8 +29,15 @@ struct rw_comm {
   const unsigned generation = rw::fork_generation;
   std::unique_ptr<rw::Communicator> communicator;
   rw::gpu::DeviceCalls device;
-  rw::Status last_failure = {};  ///< Written by the thread that uses the communicator.
-  /// Points into last_failure or, after rw_comm_check on any thread, into the monitor's record.
+
+  std::atomic<bool> is_in_call = false;  ///< Taken like a lock.
+  std::thread::id group_thread = {};     ///< The thread that opened the group, if one is open.
+  std::atomic<bool> had_two_threads = false;
+
+  std::mutex failures_mutex;
+  /// The latest first. Older ones are kept only if another thread may be reading their text.
+  std::forward_list<rw::Status> failures = {};
+  /// Points into failures or, after rw_comm_check on any thread, into the monitor's record.
   std::atomic<const char*> last_message = "";
   std::atomic<std::uint64_t> failed_call = 0;
 };
@@ -54,15 +64,42 @@ template <class Body>
   }
 }
 
-/// Runs `body(communicator)`.
+/// Two threads' calls may pair up differently on each rank, so this fails the communicator. That also ends the other
+/// thread's call.
+[[gnu::cold]] void refuse_second_thread(rw_comm* comm, const char* function) noexcept;
+
+/// Makes this thread the only one inside a call on `comm`.
+[[gnu::always_inline]] inline void begin_call(rw_comm* comm, const char* function) noexcept {
+  while (comm->is_in_call.exchange(true, std::memory_order_acquire)) [[unlikely]] {
+      refuse_second_thread(comm, function);
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+}
+
+/// Runs `body(communicator)` on any thread, beside any other call.
 template <class Body>
-[[gnu::always_inline]] inline rw_status with_comm(rw_comm* comm, const char* function, Body body) noexcept {
+[[gnu::always_inline]] inline rw_status with_shared_comm(rw_comm* comm, const char* function, Body body) noexcept {
   return guarded(comm, function, [&]() -> Status {
     if (comm == nullptr) return invalid_argument("comm is NULL");
     if (comm->is_inherited()) [[unlikely]]
       return invalid_argument("comm belongs to the process that this one was forked from");
     return body(*comm->communicator);
   });
+}
+
+/// Runs `body(communicator)` as the communicator's only call.
+template <class Body>
+[[gnu::always_inline]] inline rw_status with_comm(rw_comm* comm, const char* function, Body body) noexcept {
+  const bool is_ours = comm != nullptr && !comm->is_inherited();
+  if (is_ours) [[likely]] {
+    begin_call(comm, function);
+    // In another thread's group a blocking call would only be queued, and return without its result.
+    if (comm->communicator->engine().is_in_group() && comm->group_thread != std::this_thread::get_id()) [[unlikely]]
+      refuse_second_thread(comm, function);
+  }
+  const rw_status status = with_shared_comm(comm, function, body);
+  if (is_ours) comm->is_in_call.store(false, std::memory_order_release);
+  return status;
 }
 
 /// The same for a collective. If it fails before it has taken its number, it takes one as a refusal.

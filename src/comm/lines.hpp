@@ -24,7 +24,8 @@ struct Fault {
 /// whole job.
 class Lines {
  public:
-  enum class Use : std::uint8_t { kControl, kSharedMemory, kSurvivor };
+  /// Over TCP, the higher rank writes on kControl and the lower on kControlBack.
+  enum class Use : std::uint8_t { kControl, kControlBack, kSharedMemory, kSurvivor };
 
   Lines(std::uint64_t id, int rank) : id_(id), rank_(rank) {}
 
@@ -55,15 +56,12 @@ class Lines {
   bool has_open_calls();
   std::vector<Fault> faults();
 
-  /// Set once the communicator has been shrunk.
-  std::atomic<bool> is_superseded = false;
-
  private:
   struct Line {
     bool we_call = false;
     bool they_call = false;
     Streams streams;
-    std::array<Connection, 3> connections;
+    std::array<Connection, 4> connections;
     std::vector<Fault> faults;
   };
 

@@ -21,7 +21,7 @@ struct Wiring {
   std::shared_ptr<Lines> lines = {};
   std::vector<std::unique_ptr<Link>> links = {};
   std::vector<Workspace::Peer> peers = {};
-  std::map<int, Connection> control = {};
+  std::map<int, Neighbour> control = {};
 };
 
 /// Those who vote: the whole job, or the communicator that is being split.

@@ -14,8 +14,9 @@ constexpr Duration kBetweenCounts = 5ms;
 
 struct Report {
   std::vector<int> excluded;
+  std::vector<int> exits;  ///< In a large job, only a rank's neighbours see it go.
 
-  void fields(auto& archive) { archive(excluded); }
+  void fields(auto& archive) { archive(excluded, exits); }
 };
 
 /// A convener sends an empty one when it takes a report, and a full one when it has decided.
@@ -40,42 +41,61 @@ class Inquiries {
 
   /// The latest answer, but never kRefused. Empty until there is one.
   std::optional<Standing> of(int rank) {
-    const std::lock_guard lock(answers_->mutex);
-    Answer& answer = answers_->of_rank[rank];
-    if (answer.next && answer.next->passed() && answer.standing.value_or(Standing::kPresent) == Standing::kPresent) {
-      answer.next.reset();
-      ask(rank);
-    }
-    if (answer.standing != Standing::kRefused) return answer.standing;
-    // A firewall refuses connections too, but it does not close the one that our monitor has.
-    if (!remains_.monitor.is_connected_to(rank)) return Standing::kGone;
-    return doubt_ends_.passed() ? std::optional(Standing::kSilent) : std::nullopt;
+    const Answer answer = latest_answer(rank);
+    if (answer.standing != Standing::kRefused && answer.standing != Standing::kSilent) return answer.standing;
+    if (exits_.contains(rank)) return Standing::kGone;
+    if (answer.standing == Standing::kSilent) return Standing::kSilent;
+    // Either a firewall refuses us, or the hang-up is still on its way.
+    Monitor& monitor = remains_.monitor;
+    if (monitor.is_connected_to(rank)) return is_in_doubt() ? std::nullopt : std::optional(Standing::kSilent);
+    return answer.is_missing_here && !monitor.has_pledged_elsewhere(rank) ? Standing::kGone : Standing::kSilent;
   }
+
+  /// Takes what a monitor, ours or a survivor's, has seen.
+  void add_exits(std::span<const int> ranks) { exits_.insert(ranks.begin(), ranks.end()); }
+
+  /// Whether proof of an exit may yet come.
+  bool is_in_doubt() const { return !doubt_ends_.passed(); }
 
  private:
   struct Answer {
     std::optional<Standing> standing;
     std::optional<Deadline> next = Deadline::after({});  ///< Empty while a question is out.
+    bool is_missing_here = false;                        ///< It was on this host, whose kernel has no such socket.
   };
   struct Answers {
     std::mutex mutex;
     std::map<int, Answer> of_rank;
   };
 
+  Answer latest_answer(int rank) {
+    const std::lock_guard lock(answers_->mutex);
+    Answer& answer = answers_->of_rank[rank];
+    if (answer.next && answer.next->passed() && answer.standing.value_or(Standing::kPresent) == Standing::kPresent) {
+      answer.next.reset();
+      ask(rank);
+    }
+    return answer;
+  }
+
   void ask(int rank) const {
     const Site& site = remains_.site;
     const int member = remains_.members[rank];
+    const bool is_here = site.plan->host_of(member) == site.plan->host_of(site.rank);
     site.switchboard->in_background([&switchboard = *site.switchboard, door = site.control_door(member), member, rank,
-                                     lines = remains_.lines.id(), patience = site.patience(),
-                                     answers = answers_](Deadline deadline) {
+                                     lines = remains_.lines.id(), patience = site.patience(), is_here,
+                                     local = site.doors[member].local, answers = answers_](Deadline deadline) {
       const Standing standing = switchboard.ask_for_standing(door, member, lines, deadline.at_most(patience));
+      const bool is_missing_here = is_here && standing == Standing::kRefused &&
+                                   was_refused(Socket::connect({local}, deadline.at_most(patience)).status());
       const std::lock_guard lock(answers->mutex);
-      answers->of_rank[rank] = {standing, Deadline::after(kBetweenInquiries)};
+      answers->of_rank[rank] = {standing, Deadline::after(kBetweenInquiries), is_missing_here};
     });
   }
 
   const Remains& remains_;
   const Deadline doubt_ends_ = Deadline::after(remains_.site.patience());
+  std::set<int> exits_;
   std::shared_ptr<Answers> answers_ = std::make_shared<Answers>();
 };
 
@@ -92,7 +112,7 @@ class Regrouping {
       RW_ASSIGN(std::optional<Decision> decision, report_to(candidate));
       if (!decision) continue;
       if (decision->error.code != RW_OK) return decision->error;
-      RW_ASSIGN(const Identity identity, identity_in(*decision));
+      RW_ASSIGN(const Identity identity, pledge_to(*decision));
       const Address door = site_.control_door(remains_.members[candidate]);
       decision->invitation.host = door.is_unix() || decision->invitation.host.empty() ? "" : door.host;
       return gathered(*decision, Meeting::attend(decision->invitation, identity, timeout()));
@@ -109,14 +129,18 @@ class Regrouping {
     return Survivors{decision.survivors, decision.may_have_latecomers, std::move(*meeting)};
   }
 
-  Result<Identity> identity_in(const Decision& decision) const {
+  Result<Identity> pledge_to(const Decision& decision) const {
     const auto own = std::find(decision.survivors.begin(), decision.survivors.end(), remains_.rank);
     if (own == decision.survivors.end()) return left_out(remains_.rank);
+    remains_.monitor.pledge(decision.survivors);
+    Members members = decision.survivors;
+    for (int& member : members) member = remains_.members[member];
+    site_.switchboard->note_pledge(remains_.lines, std::move(members));
     return Identity{static_cast<int>(own - decision.survivors.begin()),
                     static_cast<int>(decision.survivors.size()),
                     decision.invitation.local_name,
                     {},
-                    site_.switchboard->key()};
+                    Admission(site_.switchboard->key())};
   }
 
   /// Empty if the candidate is gone, falls silent or never convenes.
@@ -125,8 +149,12 @@ class Regrouping {
     Result<Connection> connection = site_.switchboard->call(site_.control_door(member), member, remains_.lines,
                                                             Lines::Use::kSurvivor, Deadline::after(site_.patience()));
     if (!connection.ok()) return std::optional<Decision>();
-    connection->send(Report{{excluded_.begin(), excluded_.end()}});
+    std::optional<std::vector<int>> told;
     for (Deadline deadline = Deadline::after(timeout()); !deadline.passed() && !connection->is_closed();) {
+      if (std::vector<int> exits = remains_.monitor.exits(); exits != told) {
+        connection->send(Report{{excluded_.begin(), excluded_.end()}, exits});
+        told = std::move(exits);
+      }
       if (std::optional<Decision> decision = connection->receive<Decision>(deadline.at_most(kBetweenInquiries))) {
         if (decision->is_final()) return decision;
         deadline = Deadline::after(timeout() + 2 * site_.patience());  // It may wait that long for others.
@@ -149,6 +177,7 @@ class Regrouping {
     for (auto& [rank, connection] : callers_) {
       while (const std::optional<Report> report = connection.receive<Report>()) {
         excluded_.insert(report->excluded.begin(), report->excluded.end());
+        inquiries_.add_exits(report->exits);
         reported_.insert(rank);
         connection.send(Decision{});
       }
@@ -159,6 +188,7 @@ class Regrouping {
   Result<Decision> count_heads() {
     for (const Deadline deadline = Deadline::after(timeout());; std::this_thread::sleep_for(kBetweenCounts)) {
       take_reports();
+      inquiries_.add_exits(remains_.monitor.exits());
       std::vector<int> present;
       std::vector<int> unaccounted;
       bool expects_more = false;
@@ -179,7 +209,7 @@ class Regrouping {
       if (remains_.monitor.has_heard_of_successor()) return left_out(remains_.rank);
       if (expects_more && !deadline.passed()) continue;
       if (has_majority(present, unaccounted)) return Decision{{}, present, !unaccounted.empty()};
-      if (awaits_answers && !deadline.passed()) continue;
+      if ((awaits_answers || inquiries_.is_in_doubt()) && !deadline.passed()) continue;
       return Error{RW_ERROR_PEER_FAILED,
                    fmt::format("{} of {} ranks may not go on alone: {} may still be running, and would outvote them",
                                present.size(), size(), name_ranks(unaccounted)),
@@ -202,7 +232,7 @@ class Regrouping {
     const Deadline flushed = Deadline::after(site_.patience());
     for (auto& [rank, connection] : callers_) connection.flush(flushed);
     RW_TRY(place.status());
-    RW_ASSIGN(const Identity identity, identity_in(decision));
+    RW_ASSIGN(const Identity identity, pledge_to(decision));
     return gathered(decision, Meeting::host(std::move(place->venue), identity, timeout()));
   }
 

@@ -3,6 +3,10 @@
 // Each rank reports to the lowest rank that is still there, the *convener*. It waits for everyone who answers at their
 // switchboard, decides, and invites the survivors to a new meeting. A rank reports to one convener at a time, and the
 // new meeting needs all who were counted, so two sides of a split network can never both gather a majority.
+//
+// A rank that is *gone* loses its vote, so no rank that may have gone on without us can count as gone. It must have
+// said that it was leaving, or hung up on a neighbour that still heard it, or be missing from this host's kernel. And
+// before a rank goes on it *pledges* its vote, on the connections whose hang-up would prove its exit.
 #pragma once
 
 #include <memory>

@@ -113,9 +113,11 @@ Result<Connection> Switchboard::reach(const Address& door, const Source& source,
       Socket::connect(door, source.interface.empty() ? deadline : deadline.at_most(kTwinPatience), source);
   if (!socket.ok() && !source.interface.empty()) socket = Socket::connect(door, deadline, {source.ip});
   RW_TRY(socket.status());
-  Result<Connection> connection = introduce(std::move(*socket), key_, encode(hello), deadline);
-  if (connection.ok()) return connection;
-  return make_error(RW_ERROR_UNAVAILABLE, "cannot connect to {}: {}", door.text(), connection.status().message());
+  Result<Introduced> introduced = introduce(std::move(*socket), Admission(key_), encode(hello), deadline);
+  if (introduced.ok()) return std::move(introduced->connection);
+  const Status& failure = introduced.status();
+  return make_error(RW_ERROR_UNAVAILABLE, "cannot connect to {}: {}", door.text(),
+                    failure.code() == RW_ERROR_MISMATCH ? "the other end has another key" : failure.message());
 }
 
 Result<Connection> Switchboard::call(const Address& door, int peer, const Lines& lines, Lines::Use use,
@@ -168,7 +170,7 @@ HopEnd Switchboard::call_path(Hello hello, const PathCall& call, Deadline deadli
 
 void Switchboard::listen() {
   try {
-    Reception reception(key_);
+    Reception reception{Admission(key_)};
     for (Status status; !is_closing_;) {
       {
         const std::lock_guard lock(mutex_);
@@ -196,8 +198,7 @@ void Switchboard::admit(const Hello& hello, Connection connection) {
   if (hello.purpose == Hello::Purpose::kInquiry) {
     connection.send(cut_hops(hello.lines));
   } else if (hello.purpose == Hello::Purpose::kStanding) {
-    const std::shared_ptr<Lines> lines = find_lines(hello.lines);
-    connection.send(!lines ? Standing::kGone : lines->is_superseded ? Standing::kMovedOn : Standing::kPresent);
+    connection.send(standing(hello.lines, hello.origin));
   } else if (hello.purpose == Hello::Purpose::kPath) {
     answerers_->run([this, hello, caller = std::move(connection)]() mutable { answer_path(hello, std::move(caller)); });
   } else if (const auto lines = find_lines(hello.lines); lines && hello.use <= Lines::Use::kSurvivor) {
@@ -276,6 +277,28 @@ Result<std::vector<Hop>> Switchboard::ask_for_cut_hops(const Address& door, int 
   RW_ASSIGN(Connection connection, reach(door, {}, {Hello::Purpose::kInquiry, lines, rank_, peer}, deadline));
   if (auto hops = connection.receive<std::vector<Hop>>(deadline)) return std::move(*hops);
   return make_error(RW_ERROR_UNAVAILABLE, "rank {} did not answer", peer);
+}
+
+void Switchboard::note_pledge(const Lines& lines, std::vector<int> survivors) {
+  const std::lock_guard lock(mutex_);
+  pledges_[lines.id()] = std::move(survivors);
+}
+
+void Switchboard::note_successor(const Lines& lines) {
+  const std::lock_guard lock(mutex_);
+  pledges_.erase(lines.id());
+  superseded_.insert(lines.id());
+}
+
+Standing Switchboard::standing(std::uint64_t lines, int asker) {
+  const bool is_open = find_lines(lines) != nullptr;
+  const std::lock_guard lock(mutex_);
+  if (superseded_.contains(lines)) return Standing::kMovedOn;
+  if (is_open) return Standing::kPresent;
+  // Our own start-up failed, but that of the ranks we had pledged to may not have.
+  const auto pledge = pledges_.find(lines);
+  return pledge == pledges_.end() || std::ranges::count(pledge->second, asker) != 0 ? Standing::kGone
+                                                                                    : Standing::kSilent;
 }
 
 Standing Switchboard::ask_for_standing(const Address& door, int peer, std::uint64_t lines, Deadline deadline) const {

@@ -5,6 +5,7 @@
 // sub-communicator gets relays from outside, and how a large job connects a pair only when it is needed.
 #pragma once
 
+#include <set>
 #include <thread>
 
 #include "base/workers.hpp"
@@ -27,7 +28,7 @@ enum class Standing : std::uint8_t {
   kPresent,
   kGone,     ///< The rank has destroyed it.
   kMovedOn,  ///< The rank has shrunk it.
-  kRefused,  ///< Nobody listens there any more.
+  kRefused,  ///< Nobody listens there any more, or a firewall says so.
   kSilent
 };
 
@@ -60,6 +61,12 @@ class Switchboard {
   Result<std::vector<Hop>> ask_for_cut_hops(const Address& door, int peer, std::uint64_t lines,
                                             Deadline deadline) const;
   bool has_broken_hop(std::uint64_t lines);
+
+  /// Records the ranks that this one is about to go on with, and then that it has. The answers outlast the lines.
+  void note_pledge(const Lines& lines, std::vector<int> survivors);
+  void note_successor(const Lines& lines);
+  /// As rank `asker` would be told.
+  Standing standing(std::uint64_t lines, int asker);
 
   Standing ask_for_standing(const Address& door, int peer, std::uint64_t lines, Deadline deadline) const;
 
@@ -107,6 +114,8 @@ class Switchboard {
   Doors doors_;
   std::vector<Socket> new_listeners_;
   std::map<std::uint64_t, std::weak_ptr<Lines>> lines_;
+  std::map<std::uint64_t, std::vector<int>> pledges_;
+  std::set<std::uint64_t> superseded_;
   std::vector<Watched> watched_;
   Status trouble_;
   bool relay_may_spin_ = false;

@@ -73,12 +73,26 @@ TaskBuilder::TaskBuilder(Seat seat, Fabric fabric, const SharedBuffers& shared)
       catalog_(seat, std::move(fabric)),
       shared_(shared),
       in_table_(size_),
-      out_table_(size_) {}
+      out_table_(size_),
+      by_offset_(size_) {}
 
 Status TaskBuilder::check_rank(const char* name, int rank) const {
   if (rank < 0 || rank >= size_)
     return invalid_argument("{} is {}; it must be a rank from 0 to {}", name, rank, size_ - 1);
   return {};
+}
+
+/// Two blocks of the output that share bytes would lose one of them.
+Status TaskBuilder::check_output_blocks(const char* name) {
+  by_offset_.clear();
+  for (int rank = 0; rank < size_; ++rank) {
+    if (out_table_[rank].bytes != 0) by_offset_.push_back(rank);
+  }
+  std::ranges::sort(by_offset_, {}, [&](int rank) { return std::pair(out_table_[rank].offset, rank); });
+  const auto first = std::ranges::adjacent_find(
+      by_offset_, [&](int a, int b) { return out_table_[a].offset + out_table_[a].bytes > out_table_[b].offset; });
+  if (first == by_offset_.end()) return {};
+  return invalid_argument("the blocks of out at {0}[{1}] and {0}[{2}] overlap", name, first[0], first[1]);
 }
 
 /// The part that all calls with equal blocks share.
@@ -103,7 +117,7 @@ Status TaskBuilder::check_rank(const char* name, int rank) const {
     if (own_block(in) != own_block(out)) return bad_overlap();
   }
   task.signature = Signature::of(collective, count, type, op, root);
-  task.in = static_cast<const std::byte*>(in.data);
+  task.in = in.blocks != 0 ? static_cast<const std::byte*>(in.data) : nullptr;
   task.out = static_cast<std::byte*>(const_cast<void*>(out.data));
   task.in_blocks = {bytes, in.blocks == 0 ? bytes : in_blocks.total};  // steps may still take their length from it
   task.out_blocks = out_blocks;
@@ -200,6 +214,7 @@ Status TaskBuilder::send_recv(std::array<Task, 2>& tasks, const void* in, std::s
 Status TaskBuilder::all_gather_v(Task& task, const void* in, void* out, const std::size_t* counts,
                                  const std::size_t* offsets, rw_dtype type) {
   RW_ASSIGN(const Extent span, tabulate(out_table_, "counts", counts, offsets, type));
+  if (offsets != nullptr) RW_TRY(check_output_blocks("offsets"));
   RW_TRY(bind(task, Collective::kAllGatherV, {in, 1}, {}, counts[rank_], type, RW_SUM, 0));
   if (out == nullptr && span.bytes != 0) return null_buffer("out");
   const bool in_place = address_of(in) == address_of(out) + out_table_[rank_].offset;
@@ -224,6 +239,7 @@ Status TaskBuilder::all_to_all_v(Task& task, const void* in, const std::size_t* 
                                  const std::size_t* out_offsets, rw_dtype type) {
   RW_ASSIGN(const Extent in_span, tabulate(in_table_, "in_counts", in_counts, in_offsets, type));
   RW_ASSIGN(const Extent out_span, tabulate(out_table_, "out_counts", out_counts, out_offsets, type));
+  if (out_offsets != nullptr) RW_TRY(check_output_blocks("out_offsets"));
   if (in == nullptr && in_span.bytes != 0) return null_buffer("in");
   if (out == nullptr && out_span.bytes != 0) return null_buffer("out");
   if (in_counts[rank_] != out_counts[rank_]) {

@@ -41,6 +41,7 @@ class TaskBuilder {
   Status bind(Task& task, Collective collective, Side in, Side out, std::size_t count, rw_dtype type, rw_op op,
               int root) const;
   Status check_rank(const char* name, int rank) const;
+  Status check_output_blocks(const char* name);
 
   int rank_;
   int size_;
@@ -48,6 +49,7 @@ class TaskBuilder {
   const SharedBuffers& shared_;
   std::vector<Extent> in_table_;
   std::vector<Extent> out_table_;
+  std::vector<int> by_offset_;
 };
 
 }  // namespace rw

@@ -50,6 +50,7 @@ bool Connection::read_up_to(std::size_t bytes) {
     incoming_.resize(had + std::max<ssize_t>(received, 0));
     if (later) return false;
     closed_ = received <= 0;
+    closed_in_order_ = received == 0;
   }
   return !closed_;
 }

@@ -51,6 +51,9 @@ class Connection {
   /// True once the peer has gone and all that it sent has been received.
   bool is_closed() const { return closed_; }
 
+  /// Whether it ended after all that the peer had sent. Anything on the way can reset a connection instead.
+  bool is_closed_in_order() const { return closed_in_order_; }
+
   /// What to poll for. A closed or empty connection gives an entry that poll ignores.
   pollfd event() const;
 
@@ -69,6 +72,7 @@ class Connection {
   std::string incoming_;
   std::uint32_t most_bytes_ = kMostUntrustedBytes;
   bool closed_ = false;
+  bool closed_in_order_ = false;
 };
 
 }  // namespace rw

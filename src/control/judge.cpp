@@ -35,14 +35,19 @@ std::optional<Error> find_mismatch(const Heartbeat& own, const CallLog& log, con
   return std::nullopt;
 }
 
-/// Whether `waiter` is blocked until `other` makes a call that, by its own account, it has not made.
-bool is_held_by(const Heartbeat& waiter, const Heartbeat& other) {
-  if (waiter.wait.peer != other.rank || !waiter.wait.needs_match) return false;
+/// Whether `waiter` waits for `other` in a call that `other`, by its own account, has not matched.
+bool is_unmatched(const Heartbeat& waiter, const Heartbeat& other) {
+  if (waiter.wait.peer != other.rank) return false;
   const Collective collective = waiter.wait.call.signature.collective();
   const std::uint64_t made = collective == Collective::kSend   ? other.wait.receives
                              : collective == Collective::kRecv ? other.wait.sends
                                                                : other.calls;
   return made < waiter.wait.call.number;
+}
+
+/// Whether, moreover, it can do nothing else until then.
+bool is_held_by(const Heartbeat& waiter, const Heartbeat& other) {
+  return waiter.wait.needs_match && is_unmatched(waiter, other);
 }
 
 int awaited_by(const Heartbeat& waiter) {
@@ -181,8 +186,15 @@ Error blame(int rank, std::span<const RollEntry> roll, Duration timeout) {
   if (clauses.empty()) {
     if (const std::optional<Error> cuts = blame_cuts(roll, true))
       return {cuts->code, error.message + cuts->message, cuts->ranks, call.number};
-    error.message += "the ranks wait for each other, or a link between them is cut: ";
     error.ranks.assign(std::find(path.begin(), path.end(), next), path.end());
+    // A rank that only polls could still have made the other's call, so this was no proof before the deadline.
+    const Heartbeat& one = roll[error.ranks.front()].heartbeat;
+    const Heartbeat& other = roll[error.ranks.back()].heartbeat;
+    if (error.ranks.size() == 2 && (one.wait.is_polled || other.wait.is_polled) && is_unmatched(one, other) &&
+        is_unmatched(other, one)) {
+      return deadlock(one, other);
+    }
+    error.message += "the ranks wait for each other, or a link between them is cut: ";
     for (const int waiter : error.ranks) clauses.push_back(describe_wait(roll[waiter].heartbeat));
   }
   error.message += fmt::format("{}", fmt::join(clauses, "; "));

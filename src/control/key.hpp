@@ -12,11 +12,13 @@ namespace rw {
 /// What a job's connections prove that they hold. Nothing is encrypted.
 class Key {
  public:
-  /// Without a file, the key that all jobs without one share.
+  /// Without a file, the constant key, which anyone can know.
   static Result<Key> read(const std::string& secret_file);
 
   /// A key that takes both this one and `salt` to know.
   Key with(std::string_view salt) const;
+
+  bool is_secret() const { return bytes_ != Key().bytes_; }
 
   std::string sign(std::initializer_list<std::string_view> parts) const;
   bool has_signed(std::initializer_list<std::string_view> parts, std::string_view signature) const;

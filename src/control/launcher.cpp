@@ -1,9 +1,12 @@
 #include "control/launcher.hpp"
 
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <span>
 
 #include "base/digest.hpp"
 #include "base/parse.hpp"
@@ -23,18 +26,31 @@ struct Launcher {
   void (*identify)(const Environment&, Launch&);
 };
 
+/// torchrun's restart count is no part of the id: each node counts for itself.
 void identify_plain(const Environment& environment, Launch& launch) {
   launch.launcher = "environment";
   if (const auto run = environment("TORCHELASTIC_RUN_ID")) {
     launch.launcher = "torchrun";
-    launch.job_id = fmt::format("{}/{}", *run, environment("TORCHELASTIC_RESTART_COUNT").value_or("0"));
+    if (*run != "none") launch.job_id = *run;
     launch.master_port_taken = true;  // by the agent's store, or soon by rank 0's init_process_group
   }
 }
 
+/// The namespace comes from a process id, which containers repeat. The address of a host's server they cannot.
+void identify_pmix(const Environment& environment, Launch& launch) {
+  launch.job_id = environment("PMIX_NAMESPACE").value_or(environment("OMPI_MCA_ess_base_jobid").value_or(""));
+  if (launch.local_size == launch.size) launch.job_id += environment("PMIX_SERVER_URI2").value_or("");
+}
+
 void identify_open_mpi(const Environment& environment, Launch& launch) {
   launch.launcher = "Open MPI";
-  launch.job_id = environment("PMIX_NAMESPACE").value_or(environment("OMPI_MCA_ess_base_jobid").value_or(""));
+  identify_pmix(environment, launch);
+  launch.secret = environment("OMPI_MCA_orte_precondition_transports").value_or("");
+}
+
+void identify_jsrun(const Environment& environment, Launch& launch) {
+  launch.launcher = "jsrun";
+  identify_pmix(environment, launch);
 }
 
 /// Hydra has no job id, but one proxy process starts a job's ranks on a host. The socket that it hands down names it,
@@ -42,11 +58,32 @@ void identify_open_mpi(const Environment& environment, Launch& launch) {
 void identify_hydra(const Environment& environment, Launch& launch) {
   launch.launcher = "MPICH";
   if (launch.local_size != launch.size) return;
-  ucred proxy{};
+  ucred proxy{::getppid(), 0, 0};
   socklen_t length = sizeof proxy;
-  const int fd = parse_number<int>(environment("PMI_FD").value_or("")).value_or(-1);
-  const bool known = ::getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &proxy, &length) == 0 && proxy.pid > 0;
-  launch.job_id = environment("PMI_PORT").value_or(std::to_string(known ? proxy.pid : ::getppid()));
+  ::getsockopt(parse_number<int>(environment("PMI_FD").value_or("")).value_or(-1), SOL_SOCKET, SO_PEERCRED, &proxy,
+               &length);
+  // Containers repeat process ids, and show 0 for a process outside.
+  struct stat pid_namespace {};
+  ::stat("/proc/self/ns/pid", &pid_namespace);
+  launch.job_id =
+      environment("PMI_PORT").value_or(proxy.pid > 0 ? fmt::format("{}@{}", proxy.pid, pid_namespace.st_ino) : "");
+}
+
+/// A job's id is unique only within its instance of Flux, whose address differs from node to node.
+void identify_flux(const Environment& environment, Launch& launch) {
+  launch.launcher = "Flux";
+  launch.job_id = environment("FLUX_JOB_ID").value_or("");
+  launch.secret = environment("PMI_SHARED_SECRET").value_or("");
+  launch.has_several_hosts = environment("FLUX_JOB_NNODES").value_or("1") != "1";
+  if (environment("FLUX_JOB_NNODES") != "1") return;
+  launch.local_size = launch.size;
+  launch.job_id += environment("FLUX_URI").value_or("");
+}
+
+void identify_pals(const Environment& environment, Launch& launch) {
+  launch.launcher = "PALS";
+  launch.job_id = environment("PALS_APID").value_or("");
+  launch.secret = environment("PMI_SHARED_SECRET").value_or("");
 }
 
 /// srun names no meeting point, so it is the step's first node, at a port that the step's id picks.
@@ -62,17 +99,69 @@ void identify_slurm(const Environment& environment, Launch& launch) {
   if (launch.master_port == 0) launch.master_port = kFirstPort + static_cast<int>(digest_of(launch.job_id) % kPorts);
 }
 
-constexpr Launcher kNodes = {"NODE_RANK", "NNODES", nullptr, nullptr,
-                             [](const Environment&, Launch& launch) { launch.launcher = "NNODES"; }};
+/// These start one process a node, which is expected to start that node's ranks.
+struct NodeLauncher {
+  Launcher launcher;
+  std::string_view prefix;
+};
+
+constexpr std::array kNodeLaunchers = {
+    NodeLauncher{{"NODE_RANK", "NNODES", nullptr, nullptr,
+                  [](const Environment&, Launch& launch) { launch.launcher = "NNODES"; }},
+                 ""},
+    // Kubeflow sets these in each pod, as arguments for torchrun.
+    NodeLauncher{{"PET_NODE_RANK", "PET_NNODES", nullptr, nullptr,
+                  [](const Environment&, Launch& launch) { launch.launcher = "Kubeflow"; }},
+                 "PET_"},
+};
 
 constexpr std::array kLaunchers = {
     Launcher{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", identify_plain},
     Launcher{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE",
              identify_open_mpi},
     Launcher{"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", identify_hydra},
+    Launcher{"FLUX_TASK_RANK", "FLUX_JOB_SIZE", "FLUX_TASK_LOCAL_ID", nullptr, identify_flux},
+    Launcher{"JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", "JSM_NAMESPACE_LOCAL_RANK", "JSM_NAMESPACE_LOCAL_SIZE",
+             identify_jsrun},
+    Launcher{"PALS_RANKID", "PMI_SIZE", "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE", identify_pals},
     // Not SLURM_NTASKS, which a batch script has too, though it is one process.
     Launcher{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", nullptr, identify_slurm},
 };
+
+/// Launchers set each other's variables too, for the sake of MPI libraries.
+bool is_imitated(const Launcher& launcher, const Environment& environment) {
+  const bool is_in_step = environment("SLURM_STEP_NUM_TASKS").has_value();
+  if (launcher.identify == identify_pals) return is_in_step;
+  return launcher.identify == identify_hydra && !environment(launcher.local_size) &&
+         (is_in_step || environment("FLUX_TASK_RANK") || environment("PALS_RANKID"));
+}
+
+bool describes_the_job(const Launcher& launcher, const Environment& environment) {
+  return environment(launcher.rank) && environment(launcher.size) && !is_imitated(launcher, environment);
+}
+
+/// A variable that shows a launcher which does not give the job's size.
+const char* find_sign_of_launcher(const Environment& environment) {
+  for (const char* name :
+       {"PMI_ID", "MV2_COMM_WORLD_RANK", "OMPI_COMM_WORLD_RANK", "FLUX_TASK_RANK", "JSM_NAMESPACE_RANK"}) {
+    if (environment(name)) return name;
+  }
+  // srun sets the rest itself, and so does an MPI_Init that finds no launcher.
+  const bool is_in_step = environment("SLURM_STEP_NUM_TASKS") && environment("SLURM_PROCID");
+  const bool is_other_pmix = !is_in_step || !environment("PMIX_NAMESPACE").value_or("slurm").starts_with("slurm");
+  for (const char* name : {"PALS_RANKID", "ALPS_APP_PE", "PMI_RANK"}) {
+    if (!is_in_step && environment(name)) return name;
+  }
+  return is_other_pmix && environment("PMIX_RANK") && environment("OMPI_MCA_ess") != "singleton" ? "PMIX_RANK"
+                                                                                                 : nullptr;
+}
+
+Error too_little_said(const char* name, const Environment& environment) {
+  return invalid_argument(
+      "{} is '{}', so a launcher has started this process, but it does not say how many ranks the job has. Set RANK, "
+      "WORLD_SIZE, MASTER_ADDR and MASTER_PORT for each; for a job of one, RANK=0 WORLD_SIZE=1 LOCAL_WORLD_SIZE=1",
+      name, environment(name).value_or(""));
+}
 
 Result<std::optional<int>> read_number(const Environment& environment, const char* name, int least, int most) {
   const auto text = name != nullptr ? environment(name) : std::nullopt;
@@ -97,7 +186,82 @@ Result<Launch> read_launch(const Launcher& launcher, const Environment& environm
   return launch;
 }
 
+/// RANK and WORLD_SIZE say nothing of which job they belong to. An outer launcher does, if it has started all ranks, or
+/// one process on each of their hosts.
+void add_outer_identity(const Environment& environment, Launch& launch) {
+  for (const Launcher& launcher : std::span(kLaunchers).subspan(1)) {
+    if (!describes_the_job(launcher, environment)) continue;
+    const Result<Launch> outer = read_launch(launcher, environment);
+    if (!outer.ok()) continue;
+    const bool is_per_host =
+        outer->local_size == 1 && std::int64_t{outer->size} * launch.local_size.value_or(0) == launch.size;
+    if (outer->size != launch.size && !is_per_host) continue;
+    if (!outer->job_id.empty()) launch.job_id += (launch.job_id.empty() ? "" : "/") + outer->job_id;
+    launch.secret = outer->secret;
+    return;
+  }
+}
+
+struct Ranks {
+  std::optional<Launch> launch;
+  bool may_be_part = false;  ///< It is a job of one, or none, that says nothing against being part of a larger one.
+};
+
+Result<Ranks> detect_ranks(const Environment& environment) {
+  Ranks alone = {std::nullopt, true};
+  for (const Launcher& launcher : kLaunchers) {
+    // A launcher that runs inside an allocation starts its daemons with srun, whose variables its ranks inherit.
+    if (launcher.identify == identify_slurm) {
+      if (const char* sign = find_sign_of_launcher(environment)) return too_little_said(sign, environment);
+    }
+    if (!describes_the_job(launcher, environment)) continue;
+    RW_ASSIGN(Launch launch, read_launch(launcher, environment));
+    if (launcher.identify == identify_plain) add_outer_identity(environment, launch);
+    // Containers often carry RANK=0 and WORLD_SIZE=1, which must not split a job that mpirun or srun starts in them.
+    // And scripts often start each node's share with an srun of its own.
+    const bool may_be_part =
+        launch.size == 1 && (launcher.identify == identify_plain ? !launch.local_size : launch.launcher == kSrun);
+    if (!may_be_part) return Ranks{std::move(launch)};
+    alone.launch = std::move(launch);
+  }
+  // Half a description must not pass for a job of one rank, whose sums would look right.
+  if (environment("RANK") && !environment("WORLD_SIZE"))
+    return invalid_argument("RANK is set but WORLD_SIZE is not; set both, or neither");
+  if (environment("WORLD_SIZE").value_or("1") != "1") {
+    return invalid_argument("WORLD_SIZE is set but RANK is not; set both, or neither");
+  }
+  return alone;
+}
+
+const NodeLauncher* find_node_launcher(const Environment& environment) {
+  const auto has_several = [&](const NodeLauncher& any) { return environment(any.launcher.size).value_or("1") != "1"; };
+  const auto* found = std::ranges::find_if(kNodeLaunchers, has_several);
+  return found != kNodeLaunchers.end() ? found : nullptr;
+}
+
+Result<Launch> read_nodes(const NodeLauncher& nodes, const Environment& environment) {
+  const auto& [launcher, prefix] = nodes;
+  // An elastic job has a range of sizes, such as 2:4, and its nodes get their ranks from torchrun.
+  if (environment(launcher.size)->find(':') != std::string::npos) return too_little_said(launcher.size, environment);
+  if (!environment(launcher.rank))
+    return invalid_argument("{} is set but {} is not; set both, or neither", launcher.size, launcher.rank);
+  return read_launch(launcher, [&, prefix = prefix](const char* name) {
+    const auto own = std::string_view(name).starts_with("MASTER_")
+                         ? environment(fmt::format("{}{}", prefix, name).c_str())
+                         : std::nullopt;
+    return own ? own : environment(name);
+  });
+}
+
 }  // namespace
+
+std::vector<Allocation> read_allocations(const Environment& environment) {
+  std::vector<Allocation> allocations;
+  for (const char* variable : {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"}) {
+    if (const auto id = environment(variable)) allocations.push_back({variable, *id});
+  }
+  return allocations;
+}
 
 Status read_master(const Environment& environment, Launch& launch) {
   RW_ASSIGN(const auto port, read_number(environment, "MASTER_PORT", 1, 65535));
@@ -107,36 +271,38 @@ Status read_master(const Environment& environment, Launch& launch) {
 }
 
 Result<std::optional<Launch>> detect_launch(const Environment& environment) {
-  std::optional<Launch> alone;
-  for (const Launcher& launcher : kLaunchers) {
-    if (!environment(launcher.rank) || !environment(launcher.size)) continue;
-    // `srun --mpi=pmi2` sets MPICH's rank and size too, but not its placement.
-    if (launcher.identify == identify_hydra && !environment(launcher.local_size) && environment("SLURM_STEP_NUM_TASKS"))
-      continue;
-    RW_ASSIGN(std::optional<Launch> launch, read_launch(launcher, environment));
-    // Containers often carry RANK=0 and WORLD_SIZE=1, which must not split a job that mpirun or srun starts in them.
-    if (launcher.identify != identify_plain || launch->size > 1 || launch->local_size) return launch;
-    alone = std::move(launch);
+  RW_ASSIGN(Ranks ranks, detect_ranks(environment));
+  if (!ranks.may_be_part) return ranks.launch;
+  const NodeLauncher* nodes = find_node_launcher(environment);
+  if (nodes == nullptr) {
+    for (const char* name : {"LOCAL_RANK", "NODE_RANK", "PET_NODE_RANK", "SLURM_PROCID"}) {
+      if (environment(name).value_or("0") != "0") return too_little_said(name, environment);
+    }
+    return ranks.launch;
   }
-  if (alone) return alone;
-  // Half a description must not pass for a job of one rank, whose sums would look right.
-  if (environment("RANK")) return invalid_argument("RANK is set but WORLD_SIZE is not; set both, or neither");
-  if (environment("WORLD_SIZE").value_or("1") != "1") {
-    return invalid_argument("WORLD_SIZE is set but RANK is not; set both, or neither");
+  RW_ASSIGN(std::optional<Launch> launch, read_nodes(*nodes, environment));
+  const std::string per_node = fmt::format("{}NPROC_PER_NODE", nodes->prefix);
+  if (const std::string count = environment(per_node.c_str()).value_or("1"); count != "1") {
+    return invalid_argument(
+        "{} is '{}', but this process is the only one that its node has started. Start it with torchrun, or set RANK "
+        "and WORLD_SIZE for each rank",
+        per_node, count);
   }
-  return std::optional<Launch>();
+  if (environment("LOCAL_RANK")) return too_little_said("LOCAL_RANK", environment);
+  launch->local_rank = 0;
+  launch->local_size = 1;
+  return launch;
 }
 
 Result<std::optional<Launch>> detect_node_launch(const Environment& environment) {
-  RW_ASSIGN(std::optional<Launch> launch, detect_launch(environment));
-  if (launch &&
-      (launch->launcher != kSrun || environment("SLURM_STEP_NUM_NODES") != environment("SLURM_STEP_NUM_TASKS"))) {
-    return std::optional<Launch>();
+  RW_ASSIGN(Ranks ranks, detect_ranks(environment));
+  if (const NodeLauncher* nodes = find_node_launcher(environment); nodes != nullptr && ranks.may_be_part) {
+    RW_ASSIGN(ranks.launch, read_nodes(*nodes, environment));
+    return ranks.launch;
   }
-  if (launch || environment(kNodes.size).value_or("1") == "1") return launch;
-  if (!environment(kNodes.rank)) return invalid_argument("NNODES is set but NODE_RANK is not; set both, or neither");
-  RW_ASSIGN(launch, read_launch(kNodes, environment));
-  return launch;
+  const bool has_one_task_a_node = ranks.launch && ranks.launch->launcher == kSrun &&
+                                   environment("SLURM_STEP_NUM_NODES") == environment("SLURM_STEP_NUM_TASKS");
+  return has_one_task_a_node ? ranks.launch : std::nullopt;
 }
 
 }  // namespace rw

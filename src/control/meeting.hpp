@@ -13,7 +13,7 @@
 
 #include "base/settings.hpp"
 #include "base/socket.hpp"
-#include "control/key.hpp"
+#include "control/admission.hpp"
 
 namespace rw {
 
@@ -22,7 +22,8 @@ struct Identity {
   int size = 1;
   std::string job = {};  ///< The same on all ranks of a job.
   Error trouble = {};    ///< Set by a rank that comes only to tell the others why it cannot take part.
-  Key key = {};
+  Admission admission = Admission();
+  bool is_anonymous = false;  ///< Only its port tells this job from others.
 };
 
 /// Where guests knock.
@@ -54,10 +55,12 @@ class Meeting {
   /// Both return once every rank has arrived, or fail with the list of those who have not.
   static Result<std::unique_ptr<Meeting>> host(Venue venue, const Identity& identity, Duration timeout);
 
-  /// `claim_venue`, if given, is tried whenever nobody answers; a venue from it makes this rank the host.
+  /// `claim_venue`, if given, is tried whenever nobody answers; a venue from it makes this rank the host. So is
+  /// `is_outdated`, which then ends the wait.
   static Result<std::unique_ptr<Meeting>> attend(const Invitation& invitation, const Identity& identity,
                                                  Duration timeout,
-                                                 const std::function<std::optional<Venue>()>& claim_venue = {});
+                                                 const std::function<std::optional<Venue>()>& claim_venue = {},
+                                                 const std::function<bool()>& is_outdated = {});
 
   virtual ~Meeting() = default;
 
@@ -67,6 +70,9 @@ class Meeting {
 
   /// An address of this machine that the other ranks can reach: loopback, if all are here.
   virtual std::string own_ip() const = 0;
+
+  /// The key that all ranks have proved.
+  virtual const Key& key() const = 0;
 };
 
 }  // namespace rw

@@ -17,7 +17,8 @@ constexpr Duration kLongestWake = 2s;
 
 class Guest final : public Meeting {
  public:
-  Guest(Connection host, int host_rank, int size) : host_(std::move(host)), host_rank_(host_rank), size_(size) {}
+  Guest(Introduced host, int host_rank, int size)
+      : host_(std::move(host.connection)), key_(host.key), host_rank_(host_rank), size_(size) {}
 
   Status await_everyone(Deadline deadline) {
     RW_ASSIGN(const Answer answer, await_answer(deadline));
@@ -35,6 +36,7 @@ class Guest final : public Meeting {
   }
 
   std::string own_ip() const override { return own_ip_; }
+  const Key& key() const override { return key_; }
   bool has_lost_host() const { return has_lost_host_; }
 
  private:
@@ -51,6 +53,7 @@ class Guest final : public Meeting {
   }
 
   Connection host_;
+  Key key_;
   int host_rank_;
   int size_;
   std::string own_ip_;
@@ -72,7 +75,8 @@ Result<Socket> knock(const Invitation& invitation, Deadline deadline) {
 
 Result<std::unique_ptr<Meeting>> Meeting::attend(const Invitation& invitation, const Identity& identity,
                                                  Duration timeout,
-                                                 const std::function<std::optional<Venue>()>& claim_venue) {
+                                                 const std::function<std::optional<Venue>()>& claim_venue,
+                                                 const std::function<bool()>& is_outdated) {
   const auto deadline = Deadline::after(timeout);
   for (Duration pause = 1ms;; pause = std::min<Duration>(2 * pause, kPollInterval)) {
     if (std::optional<Venue> venue = claim_venue ? claim_venue() : std::nullopt) {
@@ -88,19 +92,13 @@ Result<std::unique_ptr<Meeting>> Meeting::attend(const Invitation& invitation, c
                         .job_digest = digest_of(identity.job),
                         .rank = identity.rank,
                         .size = identity.size,
-                        .trouble = identity.trouble};
-      Result<Connection> connection = introduce(std::move(*socket), identity.key, encode(hello), deadline);
-      if (connection.status().code() == RW_ERROR_MISMATCH) {
-        return Error{
-            RW_ERROR_MISMATCH,
-            fmt::format(
-                "the meeting point turned rank {} away: their RANKWIRE_SECRET_FILE differs, or only one of them has it",
-                identity.rank),
-            {identity.rank}};
-      }
-      if (const auto welcome = connection.ok() ? connection->receive<Answer>(deadline) : std::nullopt) {
+                        .trouble = identity.trouble,
+                        .origin = identity.admission.origin()};
+      Result<Introduced> host = introduce(std::move(*socket), identity.admission, encode(hello), deadline);
+      if (host.status().code() == RW_ERROR_MISMATCH) return turned_away(identity.rank, host.status().message());
+      if (const auto welcome = host.ok() ? host->connection.receive<Answer>(deadline) : std::nullopt) {
         if (welcome->error.code != RW_OK) return welcome->error;
-        auto guest = std::make_unique<Guest>(std::move(*connection), welcome->host_rank, identity.size);
+        auto guest = std::make_unique<Guest>(std::move(*host), welcome->host_rank, identity.size);
         const Status gathered = guest->await_everyone(deadline);
         if (gathered.ok()) return {std::move(guest)};
         if (!guest->has_lost_host() || !claim_venue || identity.trouble.code != RW_OK) return gathered;
@@ -111,6 +109,7 @@ Result<std::unique_ptr<Meeting>> Meeting::attend(const Invitation& invitation, c
       }
     }
 
+    if (is_outdated && is_outdated()) return make_error(RW_ERROR_UNAVAILABLE, "the meeting point has moved");
     if (deadline.passed()) {
       for (int rank = 0; socket.ok() && rank < identity.size; ++rank) {
         if (Socket::connect(nameplate(invitation, rank), deadline).ok()) return silent_in_startup({rank});

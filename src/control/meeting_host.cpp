@@ -31,17 +31,22 @@ class Host final : public Meeting {
   }
 
   std::string own_ip() const override { return public_ip_.empty() ? "127.0.0.1" : public_ip_; }
+  const Key& key() const override { return identity_.admission.key(); }
 
  private:
   Status admit_everyone(Venue venue, Duration timeout) {
     const auto deadline = Deadline::after(timeout);
     const auto network_opens = Deadline::after(std::min(venue.network_delay, timeout / 4));
-    Reception reception(identity_.key);
+    Reception reception(identity_.admission);
     if (venue.local) reception.listen_on(std::move(venue.local));
     std::string network_trouble;
     for (;;) {
       Status refusal;
-      RW_TRY(reception.greet<Hello>([&](const Hello& hello, Connection guest) {
+      RW_TRY(reception.greet_bytes([&](const std::string& bytes, Connection guest) {
+        Hello hello;
+        Decoder decoder(bytes);
+        decoder(hello);
+        if (!decoder.read_exactly() && hello.version == RANKWIRE_VERSION) hello.version += " from another commit";
         if (Status status = admit(hello, std::move(guest)); !status.ok()) refusal = status;
       }));
       RW_TRY(refusal);
@@ -51,15 +56,15 @@ class Host final : public Meeting {
       const std::vector<int> missing =
           ranks_where([&](int rank) { return !guests_[rank].socket() && !is_known_dead(rank); });
       if (missing.empty()) return {};
+      if (stranger_.empty() && reception.has_seen_another_key())
+        stranger_ = "its RANKWIRE_SECRET_FILE differs, or it is of another launch";
 
       if (deadline.passed() || a_guest_is_out_of_time_) {
         return Error{
             RW_ERROR_TIMEOUT,
             fmt::format("start-up timed out after {:g} s: {} of {} ranks arrived; missing: {}{}{}", to_seconds(timeout),
                         identity_.size - missing.size(), identity_.size, name_ranks(missing), network_trouble,
-                        reception.has_seen_another_key()
-                            ? ". A caller was turned away because its RANKWIRE_SECRET_FILE differs"
-                            : ""),
+                        stranger_.empty() ? "" : ". A caller was turned away: " + stranger_),
             missing};
       }
       if (venue.open_to_network && network_opens.passed()) {
@@ -83,9 +88,9 @@ class Host final : public Meeting {
 
   /// A stranger is turned away. A rank of this job that cannot fit in ends the meeting for all.
   Status admit(const Hello& hello, Connection guest) {
-    if (hello.job_digest != digest_of(identity_.job)) {
-      guest.send(Answer{
-          make_error(RW_ERROR_MISMATCH, "the meeting point belongs to another job; give each job its own port")});
+    if (const std::optional<std::string> objection = objection_to(hello, guest.socket().peer_address().host)) {
+      guest.send(Answer{turned_away(hello.rank, *objection)});
+      stranger_ = *objection;
       return {};
     }
     if (Status status = check(hello); !status.ok()) {
@@ -97,12 +102,22 @@ class Host final : public Meeting {
     }
     if (identity_.trouble.code == RW_OK) identity_.trouble = hello.trouble;
 
+    identity_.admission.note_admitted(hello.origin);
     guest.send(Answer{.host_rank = identity_.rank});
     guests_[hello.rank] = std::move(guest);
     return {};
   }
 
-  Status check(const Hello& hello) const {
+  std::optional<std::string> objection_to(const Hello& hello, const std::string& ip) const {
+    if (auto objection = identity_.admission.objection_to(hello.origin, ip)) return objection;
+    if (hello.job_digest != digest_of(identity_.job))
+      return "the meeting point belongs to another job; give each job its own port";
+    // Where nothing names the job, a rank that does not fit it may well be another's.
+    const Status fits = identity_.is_anonymous ? check_shape(hello) : Status();
+    return fits.ok() ? std::nullopt : std::optional(fits.message());
+  }
+
+  Status check_shape(const Hello& hello) const {
     const auto disagree = [&](std::string_view what, const auto& ours, const auto& theirs) {
       return Error{RW_ERROR_MISMATCH,
                    fmt::format("ranks disagree on {}: rank {} has {} and rank {} has {}", what, identity_.rank, ours,
@@ -113,6 +128,12 @@ class Host final : public Meeting {
     if (hello.size != identity_.size || hello.rank < 0 || hello.rank >= hello.size) {
       return disagree("the number of ranks", identity_.size, hello.size);
     }
+    return {};
+  }
+
+  /// A second claim to a rank shows that two jobs cannot be told apart, so the ranks admitted so far may be mixed.
+  Status check(const Hello& hello) const {
+    RW_TRY(check_shape(hello));
     if (hello.rank == identity_.rank || guests_[hello.rank].socket()) {
       return Error{
           RW_ERROR_MISMATCH,
@@ -189,6 +210,7 @@ class Host final : public Meeting {
   std::vector<Connection> guests_;
   std::vector<std::optional<Ballot>> ballots_;
   std::string public_ip_;
+  std::string stranger_;  ///< Why the latest was turned away.
   bool a_guest_is_out_of_time_ = false;
 };
 

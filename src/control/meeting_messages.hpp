@@ -7,18 +7,20 @@
 #include <vector>
 
 #include "base/status.hpp"
+#include "control/admission.hpp"
 
 namespace rw::meeting {
 
-/// The layouts of Hello and Answer never change, so that different versions can tell each other apart.
+/// Hello only ever grows at its end, and Answer never changes, so that different versions can tell each other apart.
 struct Hello {
   std::string version;
   std::uint64_t job_digest = 0;
   int rank = 0;
   int size = 0;
   Error trouble = {};
+  Origin origin = {};
 
-  void fields(auto& archive) { archive(version, job_digest, rank, size, trouble); }
+  void fields(auto& archive) { archive(version, job_digest, rank, size, trouble, origin); }
 };
 
 struct Ballot {
@@ -41,6 +43,10 @@ struct Answer {
 
 inline Ballot to_ballot(const Result<std::string>& result) {
   return result.ok() ? Ballot{.content = *result} : Ballot{.error = result.status().error()};
+}
+
+inline Error turned_away(int rank, std::string_view reason) {
+  return {RW_ERROR_MISMATCH, fmt::format("the meeting point turned rank {} away: {}", rank, reason), {rank}};
 }
 
 inline Error died_in_startup(const std::vector<int>& ranks) {

@@ -13,7 +13,7 @@ namespace {
 /// Up to here every rank is a neighbour of every other.
 constexpr int kMostFullyConnected = 32;
 
-/// A mismatch is found within two of these. A rank with no news sends nothing.
+/// A mismatch is found within two of these. A rank with no news sends nothing within its host.
 constexpr auto kHeartbeatInterval = std::chrono::milliseconds(100);
 
 /// How long the ranks have to answer once a link has broken.
@@ -28,7 +28,15 @@ constexpr std::uint64_t kCallsPerHeartbeat = 24;
 }  // namespace
 
 struct Monitor::Message {
-  enum class Kind : std::uint8_t { kHeartbeat, kRelayedHeartbeat, kRollCall, kFailure, kSuccessor };
+  enum class Kind : std::uint8_t {
+    kHeartbeat,
+    kRelayedHeartbeat,
+    kRollCall,
+    kFailure,
+    kSuccessor,
+    kPledgeToYou,
+    kPledgeElsewhere
+  };
 
   Kind kind = Kind::kHeartbeat;
   Heartbeat heartbeat = {};
@@ -58,9 +66,11 @@ Monitor::Monitor(Setup setup, Fd wake)
       timeout_(setup.timeout),
       network_(std::move(setup.network)),
       wake_(std::move(wake)),
-      connections_(std::move(setup.connections)),
-      roll_(processes_.size()),
-      thread_(start_thread("rw-monitor", [this] { run(); })) {}
+      neighbours_(std::move(setup.neighbours)),
+      roll_(processes_.size()) {
+  for (auto& [rank, neighbour] : neighbours_) neighbour.start_listening();
+  thread_ = start_thread("rw-monitor", [this] { run(); });
+}
 
 Monitor::~Monitor() {
   note_blocked(this, std::nullopt);
@@ -72,7 +82,7 @@ Monitor::~Monitor() {
   ::eventfd_write(wake_.get(), 1);
   thread_.join();
   const auto deadline = Deadline::after(kHeartbeatInterval);
-  for (auto& [neighbour, connection] : connections_) connection.flush(deadline);
+  for (auto& [rank, neighbour] : neighbours_) neighbour.flush(deadline);
 }
 
 void Monitor::fail(Error error) {
@@ -132,8 +142,31 @@ bool Monitor::has_left(int rank) {
 
 bool Monitor::is_connected_to(int rank) {
   const std::lock_guard lock(mutex_);
-  const auto found = connections_.find(rank);
-  return found != connections_.end() && !found->second.is_closed();
+  const auto found = neighbours_.find(rank);
+  return found != neighbours_.end() && found->second.is_connected();
+}
+
+std::vector<int> Monitor::exits() {
+  const std::lock_guard lock(mutex_);
+  std::vector<int> ranks;
+  for (const auto& [rank, neighbour] : neighbours_) {
+    const bool is_gone = roll_[rank].heartbeat.has_left || neighbour.has_hung_up_while_heard();
+    if (is_gone && !pledged_elsewhere_.contains(rank)) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+void Monitor::pledge(std::span<const int> survivors) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [rank, neighbour] : neighbours_) {
+    const bool survives = std::ranges::binary_search(survivors, rank);
+    neighbour.send(encode(Message{.kind = survives ? Message::Kind::kPledgeToYou : Message::Kind::kPledgeElsewhere}));
+  }
+}
+
+bool Monitor::has_pledged_elsewhere(int rank) {
+  const std::lock_guard lock(mutex_);
+  return pledged_elsewhere_.contains(rank);
 }
 
 void Monitor::announce_successor() {
@@ -144,30 +177,37 @@ void Monitor::announce_successor() {
 bool Monitor::has_heard_of_successor() {
   const std::lock_guard lock(mutex_);
   // After a stop, the caller may be running again before our thread is.
-  for (auto& [neighbour, connection] : connections_) hear_all(neighbour, connection);
+  for (auto& [rank, neighbour] : neighbours_) hear_all(rank, neighbour);
   return has_successor_;
 }
 
 void Monitor::run() {
   std::vector<pollfd> events;
   auto next_heartbeat = Deadline::after(kHeartbeatInterval);
+  auto sign_of_life_due = next_heartbeat;
   std::unique_lock lock(mutex_);
+  const bool must_be_heard = std::ranges::any_of(neighbours_, [](auto& any) { return any.second.needs_heartbeats(); });
   while (!is_leaving_) {
     events.clear();
-    for (const auto& [neighbour, connection] : connections_) events.push_back(connection.event());
+    for (const auto& [rank, neighbour] : neighbours_) std::ranges::copy(neighbour.events(), std::back_inserter(events));
     events.push_back({wake_.get(), POLLIN, 0});
     lock.unlock();
     wait_for(events, next_heartbeat);
     lock.lock();
 
     auto event = events.begin();
-    for (auto& [neighbour, connection] : connections_) {
-      if ((event++)->revents == 0) continue;
-      connection.flush();
-      hear_all(neighbour, connection);
+    for (auto& [rank, neighbour] : neighbours_) {
+      const bool has_news = event[0].revents != 0 || event[1].revents != 0;
+      event += 2;
+      if (!has_news) continue;
+      neighbour.tend_outlet();
+      hear_all(rank, neighbour);
     }
     if (next_heartbeat.passed()) {
-      if (wait_is_news_ || log_.count() != calls_told_) send_heartbeat(false);
+      if (wait_is_news_ || log_.count() != calls_told_ || (must_be_heard && sign_of_life_due.passed())) {
+        send_heartbeat(false);
+        sign_of_life_due = Deadline::after(Neighbour::kLongestHeartbeatInterval - kHeartbeatInterval / 2);
+      }
       if (network_ && !has_failed() && !is_leaving_) look_for_broken_link();
       next_heartbeat = Deadline::after(kHeartbeatInterval);
     }
@@ -175,8 +215,8 @@ void Monitor::run() {
   }
 }
 
-void Monitor::hear_all(int neighbour, Connection& connection) {
-  while (auto message = connection.receive<Message>()) hear(neighbour, std::move(*message));
+void Monitor::hear_all(int rank, Neighbour& neighbour) {
+  while (auto message = neighbour.receive<Message>()) hear(rank, std::move(*message));
 }
 
 void Monitor::hear(int neighbour, Message message) {
@@ -185,7 +225,11 @@ void Monitor::hear(int neighbour, Message message) {
     std::erase_if(message.failure.ranks, std::not_fn(is_rank));
     if (message.failure.code != RW_OK) record_failure(std::move(message.failure));
   } else if (message.kind == Message::Kind::kSuccessor) {
-    has_successor_ = true;
+    if (!std::exchange(has_successor_, true)) tell_neighbours(message, neighbour);
+  } else if (message.kind == Message::Kind::kPledgeToYou) {
+    pledged_elsewhere_.erase(neighbour);
+  } else if (message.kind == Message::Kind::kPledgeElsewhere) {
+    pledged_elsewhere_.insert(neighbour);
   } else if (message.kind == Message::Kind::kRollCall) {
     if (message.roll_call <= roll_calls_) return;
     open_roll_call(message.roll_call);
@@ -202,16 +246,27 @@ void Monitor::hear(int neighbour, Message message) {
 
 void Monitor::judge() {
   std::vector<int> dead;
-  for (const auto& [neighbour, connection] : connections_) {
-    if (connection.is_closed() && !roll_[neighbour].heartbeat.has_left) dead.push_back(neighbour);
+  std::optional<int> cut_off;
+  for (const auto& [rank, neighbour] : neighbours_) {
+    if (roll_[rank].heartbeat.has_left) continue;
+    if (neighbour.has_hung_up()) dead.push_back(rank);
+    if (neighbour.is_broken()) cut_off = rank;
   }
   if (!dead.empty()) {
     return record_failure({RW_ERROR_PEER_FAILED,
                            fmt::format("{} died, or exited without calling rw_comm_destroy", name_ranks(dead)), dead});
   }
+  if (cut_off) {
+    const std::vector ends = {std::min(rank_, *cut_off), std::max(rank_, *cut_off)};
+    return record_failure({RW_ERROR_LINK,
+                           fmt::format("the connection between {} was reset; a router or firewall that does so cannot "
+                                       "be told from a host that has restarted",
+                                       name_ranks(ends)),
+                           ends});
+  }
   const Heartbeat own = own_heartbeat();
   std::optional<Error> verdict = compare(own, log_, own);
-  for (auto entry = connections_.begin(); entry != connections_.end() && !verdict; ++entry) {
+  for (auto entry = neighbours_.begin(); entry != neighbours_.end() && !verdict; ++entry) {
     if (const Heartbeat& peer = roll_[entry->first].heartbeat; peer.version != 0) verdict = compare(own, log_, peer);
   }
   if (verdict) record_failure(std::move(*verdict));
@@ -266,8 +321,8 @@ void Monitor::answer_roll() {
 
 void Monitor::tell_neighbours(const Message& message, int except) {
   const std::string bytes = encode(message);
-  for (auto& [neighbour, connection] : connections_) {
-    if (neighbour != except && !connection.is_closed()) connection.send_bytes(bytes);
+  for (auto& [rank, neighbour] : neighbours_) {
+    if (rank != except) neighbour.send(bytes);
   }
 }
 

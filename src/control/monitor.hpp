@@ -13,8 +13,8 @@
 #include <set>
 #include <thread>
 
-#include "control/connection.hpp"
 #include "control/judge.hpp"
+#include "control/neighbour.hpp"
 
 namespace rw {
 
@@ -39,7 +39,7 @@ class Monitor {
     int rank = 0;
     std::vector<std::uint64_t> processes;  ///< Each rank's process_id().
     Duration timeout;
-    std::map<int, Connection> connections;  ///< To the neighbours that can be reached.
+    std::map<int, Neighbour> neighbours;    ///< Those that can be reached.
     std::shared_ptr<NetworkWatch> network;  ///< Null if all ranks share a host.
   };
 
@@ -79,6 +79,13 @@ class Monitor {
   /// Whether it is a neighbour that has not hung up.
   bool is_connected_to(int rank);
 
+  /// The neighbours that are proven to have exited or left, and that had not joined a shrink without us.
+  std::vector<int> exits();
+
+  /// Says which ranks this one is about to go on with. To the others, its exit no longer frees its vote.
+  void pledge(std::span<const int> survivors);
+  bool has_pledged_elsewhere(int rank);
+
   /// Says that a shrink has succeeded. The word waits for a rank that is stopped, and outlasts this one's exit.
   void announce_successor();
   bool has_heard_of_successor();
@@ -87,7 +94,7 @@ class Monitor {
   struct Message;
 
   void run();
-  void hear_all(int neighbour, Connection& connection);
+  void hear_all(int rank, Neighbour& neighbour);
   void hear(int neighbour, Message message);
   void judge();
   void look_for_broken_link();
@@ -110,7 +117,8 @@ class Monitor {
   Error failure_;
 
   std::mutex mutex_;  ///< Guards all that follows.
-  std::map<int, Connection> connections_;
+  std::map<int, Neighbour> neighbours_;
+  std::set<int> pledged_elsewhere_;
   std::vector<RollEntry> roll_;
   Wait wait_;
   std::string refusal_;

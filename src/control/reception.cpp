@@ -28,7 +28,7 @@ struct SignedHello {
 
 }  // namespace
 
-Result<Connection> introduce(Socket socket, const Key& key, const std::string& hello, Deadline deadline) {
+Result<Introduced> introduce(Socket socket, const Admission& admission, const std::string& hello, Deadline deadline) {
   Connection connection(std::move(socket));
   const auto no_answer = [&] {
     return make_error(RW_ERROR_UNAVAILABLE, "the other end {}",
@@ -36,15 +36,17 @@ Result<Connection> introduce(Socket socket, const Key& key, const std::string& h
   };
   const auto theirs = connection.receive<Challenge>(deadline);
   if (!theirs || theirs->magic != kMagic) return no_answer();
+  RW_ASSIGN(const Key key, admission.key_for(theirs->nonce));
   const Challenge ours{.nonce = random_name()};
   connection.send(SignedHello{ours, hello, key.sign({"hello", theirs->nonce, ours.nonce, hello})});
   const auto signature = connection.receive<std::string>(deadline);
   if (!signature) return no_answer();
   if (!key.has_signed({"welcome", theirs->nonce, ours.nonce}, *signature)) {
-    return make_error(RW_ERROR_MISMATCH, "the other end has another key");
+    return make_error(RW_ERROR_MISMATCH,
+                      "their RANKWIRE_SECRET_FILE differs, only one of them has it, or they are of different launches");
   }
   connection.trust();
-  return connection;
+  return Introduced{std::move(connection), key};
 }
 
 void Reception::add_events(std::vector<pollfd>& events) const {
@@ -58,13 +60,13 @@ Status Reception::greet_bytes(const std::function<void(const std::string&, Conne
     if (!answer) continue;
     Connection connection = std::exchange(waiting, {});
     if (answer->challenge.magic != kMagic) continue;
-    if (!key_.has_signed({"hello", challenge, answer->challenge.nonce, answer->hello}, answer->signature)) {
+    if (!admission_.key().has_signed({"hello", challenge, answer->challenge.nonce, answer->hello}, answer->signature)) {
       has_seen_another_key_ = true;
       connection.send(std::string());
       continue;
     }
     connection.trust();
-    connection.send(key_.sign({"welcome", challenge, answer->challenge.nonce}));
+    connection.send(admission_.key().sign({"welcome", challenge, answer->challenge.nonce}));
     admit(answer->hello, std::move(connection));
   }
   std::erase_if(strangers_, [](const Stranger& any) { return any.connection.is_closed() || !any.connection.socket(); });
@@ -75,7 +77,9 @@ Status Reception::greet_bytes(const std::function<void(const std::string&, Conne
     for (; room > 0; --room) {
       RW_ASSIGN(Socket socket, listener.accept());
       if (!socket) break;
-      Stranger& stranger = strangers_.emplace_back(Stranger{Connection(std::move(socket)), random_name()});
+      Result<std::string> challenge = admission_.make_challenge();
+      if (!challenge.ok()) continue;  // the caller tries again
+      Stranger& stranger = strangers_.emplace_back(Stranger{Connection(std::move(socket)), std::move(*challenge)});
       stranger.connection.send(Challenge{.nonce = stranger.challenge});
       if (strangers_.size() > kMostStrangers) strangers_.pop_front();
     }

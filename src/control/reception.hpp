@@ -6,18 +6,23 @@
 #include <functional>
 #include <vector>
 
+#include "control/admission.hpp"
 #include "control/connection.hpp"
-#include "control/key.hpp"
 
 namespace rw {
 
+struct Introduced {
+  Connection connection;
+  Key key;  ///< The one that both ends have proved.
+};
+
 /// The caller's side. RW_ERROR_MISMATCH if the other end has another key, RW_ERROR_UNAVAILABLE if it does not answer.
-Result<Connection> introduce(Socket socket, const Key& key, const std::string& hello, Deadline deadline);
+Result<Introduced> introduce(Socket socket, const Admission& admission, const std::string& hello, Deadline deadline);
 
 /// Accepts connections and checks each one's hello, without letting a silent stranger hold up the rest.
 class Reception {
  public:
-  explicit Reception(const Key& key) : key_(key) {}
+  explicit Reception(Admission admission) : admission_(std::move(admission)) {}
 
   void listen_on(Socket listener) { listeners_.push_back(std::move(listener)); }
   void add_events(std::vector<pollfd>& events) const;
@@ -30,6 +35,8 @@ class Reception {
     });
   }
 
+  Status greet_bytes(const std::function<void(const std::string&, Connection)>& admit);
+
   /// Whether a caller has spoken the protocol, but with another key.
   bool has_seen_another_key() const { return has_seen_another_key_; }
 
@@ -39,9 +46,7 @@ class Reception {
     std::string challenge;
   };
 
-  Status greet_bytes(const std::function<void(const std::string&, Connection)>& admit);
-
-  Key key_;
+  Admission admission_;
   std::vector<Socket> listeners_;
   std::deque<Stranger> strangers_;
   bool has_seen_another_key_ = false;

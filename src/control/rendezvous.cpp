@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <fstream>
 
 #include "base/archive.hpp"
 #include "base/digest.hpp"
@@ -15,6 +16,11 @@ namespace {
 
 /// Ranks started together on one machine have met by then, so such a job never listens on the network.
 constexpr auto kHopeForOneMachine = std::chrono::seconds(1);
+
+/// How long a store has to give a value that it holds already.
+constexpr Duration kStoreAnswers = std::chrono::seconds(1);
+
+bool has_store(const rw_store& store) { return store.set != nullptr || store.get != nullptr; }
 
 bool is_on_one_machine(const Launch& launch) {
   return launch.local_size == launch.size || is_loopback(launch.master_host);
@@ -34,46 +40,75 @@ std::string name_for_other_hosts(const Launch& launch) {
   return own_address_toward(launch.master_host).value_or(host_name());
 }
 
-Result<std::unique_ptr<Meeting>> meet_through_store(const Launch& launch, const rw_store& store, Identity identity,
-                                                    Duration timeout) {
+/// What rank 0 leaves in a store. Whoever can read it is of the job.
+struct Posting {
+  Invitation invitation;
+  std::string secret;
+
+  void fields(auto& archive) { archive(invitation, secret); }
+};
+
+Identity identity_for(const Launch& launch, const Posting& posting, const Key& key, const Error& trouble) {
+  return {launch.rank, launch.size, posting.invitation.local_name, trouble, Admission(key.with(posting.secret))};
+}
+
+std::optional<std::string> read_store(const rw_store& store, const std::string& key, Duration timeout) {
+  std::array<char, 1024> value{};
+  std::size_t bytes = 0;
+  if (store.get(store.context, key.c_str(), value.data(), value.size(), &bytes, to_seconds(timeout)) != 0)
+    return std::nullopt;
+  return std::string(value.data(), std::min(bytes, value.size()));
+}
+
+Result<std::unique_ptr<Meeting>> meet_through_store(const Launch& launch, const rw_store& store, const Key& key,
+                                                    Duration timeout, const Error& trouble) {
   if (store.set == nullptr || store.get == nullptr) return invalid_argument("rw_options.store needs both set and get");
-  const std::string key = "rankwire/meeting/" + launch.job_id;
+  const std::string name = "rankwire/meeting/" + (launch.job_id_is_given ? launch.job_id : "");
   if (launch.rank == 0) {
     const std::string host = is_on_one_machine(launch) ? "" : name_for_other_hosts(launch);
     RW_ASSIGN(PrivateVenue place, open_private_venue(host, network_delay(launch)));
-    const std::string value = encode(place.invitation);
-    if (store.set(store.context, key.c_str(), value.data(), value.size()) != 0) {
-      return make_error(RW_ERROR_SYSTEM, "the store could not set the key {}", key);
+    const Posting posting{place.invitation, random_name()};
+    const std::string value = encode(posting);
+    if (store.set(store.context, name.c_str(), value.data(), value.size()) != 0) {
+      return make_error(RW_ERROR_SYSTEM, "the store could not set the key {}", name);
     }
-    identity.job = place.invitation.local_name;
-    return Meeting::host(std::move(place.venue), identity, timeout);
+    return Meeting::host(std::move(place.venue), identity_for(launch, posting, key, trouble), timeout);
   }
-  std::array<char, 1024> value{};
-  std::size_t bytes = 0;
-  if (store.get(store.context, key.c_str(), value.data(), value.size(), &bytes, to_seconds(timeout)) != 0) {
+
+  const Deadline deadline = Deadline::after(timeout);
+  std::optional<std::string> value = read_store(store, name, timeout);
+  if (!value) {
     return Error{RW_ERROR_TIMEOUT,
-                 fmt::format("start-up failed; missing: rank 0, which has not set the store's key {}", key),
+                 fmt::format("start-up failed; missing: rank 0, which has not set the store's key {}", name),
                  {0}};
   }
-  const auto invitation = decode<Invitation>({value.data(), std::min(bytes, value.size())});
-  if (!invitation) return invalid_argument("the store's key {} holds something that Rankwire did not write", key);
-  identity.job = invitation->local_name;
-  return Meeting::attend(*invitation, identity, timeout);
+  // The value may be left from a rank 0 that was killed, and whose successor has yet to come.
+  for (Duration left = timeout;; left = deadline.left()) {
+    const auto posting = decode<Posting>(*value);
+    if (!posting) return invalid_argument("the store's key {} holds something that this Rankwire did not write", name);
+    bool is_outdated = false;
+    auto meeting = Meeting::attend(posting->invitation, identity_for(launch, *posting, key, trouble), left, {}, [&] {
+      const std::optional<std::string> latest = read_store(store, name, std::min(timeout, kStoreAnswers));
+      is_outdated = latest && latest != value && !deadline.passed();
+      if (is_outdated) value = latest;
+      return is_outdated;
+    });
+    if (!is_outdated) return meeting;
+  }
 }
 
-Result<std::unique_ptr<Meeting>> meet_at_master(const Launch& launch, Identity identity, Duration timeout) {
-  const bool has_master = !launch.master_host.empty() && launch.master_port != 0;
-  const bool one_machine =
-      is_on_one_machine(launch) || (!has_master && !launch.local_size && launch.master_host.empty());
-  if (one_machine ? launch.job_id.empty() && launch.master_port == 0 : !has_master) {
-    return invalid_argument(
-        "a job of {} ranks needs a meeting point: set MASTER_ADDR and MASTER_PORT, or RANKWIRE_MASTER=host:port, or "
-        "start "
-        "it with `rankwire run`",
-        launch.size);
+/// Whether another user waits on this host for a job that looks like ours.
+bool is_awaited_by_another_user(const std::string& own_name) {
+  const std::string suffix = own_name.substr(own_name.rfind('/'));
+  std::ifstream sockets("/proc/net/unix");
+  for (std::string line; std::getline(sockets, line);) {
+    if (line.ends_with(suffix) && !line.ends_with(own_name)) return true;
   }
-  identity.job = fmt::format("{}/{}", launch.job_id, launch.master_port);
-  Invitation invitation{fmt::format("@rankwire/{}/{:016x}", ::geteuid(), digest_of(identity.job)), {}};
+  return false;
+}
+
+Result<std::unique_ptr<Meeting>> attend_or_host(const Launch& launch, const Identity& identity, Invitation invitation,
+                                                bool one_machine, Duration timeout) {
   if (!one_machine) {
     invitation.host = launch.master_host;
     invitation.port = launch.master_port + (!launch.master_port_taken ? 0 : launch.master_port < 65535 ? 1 : -1);
@@ -91,6 +126,51 @@ Result<std::unique_ptr<Meeting>> meet_at_master(const Launch& launch, Identity i
     if (!one_machine) venue.open_to_network = [port] { return Socket::listen({"", port}); };
     return venue;
   });
+}
+
+Result<std::unique_ptr<Meeting>> meet_at_master(const Launch& launch, const Key& key, Duration timeout,
+                                                const Error& trouble) {
+  const bool has_master = !launch.master_host.empty() && launch.master_port != 0;
+  const bool one_machine =
+      is_on_one_machine(launch) || (!launch.local_size && !launch.has_several_hosts && launch.master_host.empty());
+  if (one_machine ? launch.job_id.empty() && launch.master_port == 0 : !has_master) {
+    return invalid_argument(
+        "a job of {} ranks needs a meeting point: set MASTER_ADDR and MASTER_PORT, or RANKWIRE_MASTER=host:port, or "
+        "start it with `rankwire run`",
+        launch.size);
+  }
+  const Identity identity{launch.rank,
+                          launch.size,
+                          fmt::format("{}/{}", launch.job_id, launch.master_port),
+                          trouble,
+                          Admission::for_launch(launch, key, !one_machine),
+                          launch.job_id.empty()};
+  const std::string name =
+      fmt::format("@rankwire/{}/{:016x}", ::geteuid(), digest_of(identity.job + encode(launch.allocations)));
+  const bool had_another_user = is_awaited_by_another_user(name);
+  auto meeting = attend_or_host(launch, identity, {name, {}}, one_machine, timeout);
+  if (meeting.status().code() != RW_ERROR_TIMEOUT || !(had_another_user || is_awaited_by_another_user(name)))
+    return meeting;
+  Error error = meeting.status().error();
+  error.message += fmt::format(
+      ". Another user has such a job on this host, but a host's ranks must all run as one user. Across hosts, {}",
+      kUsersDiffer);
+  return error;
+}
+
+/// For a program that numbers the ranks itself. A job that is larger than the launcher's has ranks that it did not
+/// start, which lack its secret. If they come through a store, they may be on any host.
+void renumber(Launch& launch, const rw_options& options) {
+  const bool has_outsiders = options.size > launch.size;
+  if (has_outsiders) launch.secret.clear();
+  if (has_outsiders && has_store(options.store) && !launch.launcher.empty()) {
+    launch.local_size.reset();
+    if (is_loopback(launch.master_host)) launch.master_host.clear();
+  } else if (options.size != launch.size) {
+    launch.local_size = launch.local_size == launch.size ? std::optional(options.size) : std::nullopt;
+  }
+  launch.rank = options.rank;
+  launch.size = options.size;
 }
 
 }  // namespace
@@ -128,28 +208,30 @@ Result<Launch> describe_job(const rw_options& options, const Settings& settings,
   if (!detected.ok() && options.size == 0) return detected.status();
   Launch launch = detected.ok() ? detected->value_or(Launch{}) : Launch{};
   if (launch.launcher.empty() && options.size > 1) RW_TRY(read_master(environment, launch));
-  if (options.size != 0) {
-    // The launcher's placement says nothing about a differently numbered job, unless all of its ranks are here.
-    if (options.size != launch.size)
-      launch.local_size = launch.local_size == launch.size ? std::optional(options.size) : std::nullopt;
-    launch.rank = options.rank;
-    launch.size = options.size;
-  }
+  if (options.size != 0) renumber(launch, options);
   if (settings.master) {
     launch.master_host = settings.master->host;
     launch.master_port = settings.master->port;
     launch.master_port_taken = false;
   }
-  if (!settings.job_id.empty()) launch.job_id = settings.job_id;
+  launch.is_in_slurm = environment("SLURM_JOB_ID").has_value();
+  if (settings.job_id.empty()) {
+    launch.allocations = read_allocations(environment);
+    return launch;
+  }
+  launch.job_id = settings.job_id;
+  const std::string run_key = environment(kRunKeyVariable).value_or("");
+  launch.job_id_is_given = !run_key.starts_with(settings.job_id + ':');
+  if (!launch.job_id_is_given) launch.secret = run_key;
+  if (launch.job_id_is_given && options.size != 0) launch.secret.clear();  // it may span several launches
   return launch;
 }
 
 Result<std::unique_ptr<Meeting>> meet(const Launch& launch, const rw_store& store, const Key& key, Duration timeout,
                                       const Error& trouble) {
   if (launch.size == 1) return Meeting::host({}, {}, timeout);
-  const Identity identity{launch.rank, launch.size, {}, trouble, key};
-  if (store.set != nullptr || store.get != nullptr) return meet_through_store(launch, store, identity, timeout);
-  return meet_at_master(launch, identity, timeout);
+  return has_store(store) ? meet_through_store(launch, store, key, timeout, trouble)
+                          : meet_at_master(launch, key, timeout, trouble);
 }
 
 }  // namespace rw

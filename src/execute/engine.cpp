@@ -31,6 +31,28 @@ constexpr std::size_t kCollectiveQueue = 0;
 std::size_t send_queue(int peer) { return 1 + 2 * peer; }
 std::size_t receive_queue(int peer) { return 2 + 2 * peer; }
 
+/// Calls `visit(role, bytes)` for each range of memory that the task uses.
+template <class Visit>
+void for_each_buffer(const Task& task, std::size_t ranks, Visit visit) {
+  using Role = OpenBuffers::Role;
+  const auto visit_blocks = [&](Role role, const std::byte* buffer, const Blocks& blocks) {
+    const Extent whole{0, blocks.total};
+    for (const Extent extent : blocks.table != nullptr ? std::span(blocks.table, ranks) : std::span(&whole, 1)) {
+      if (buffer != nullptr && extent.bytes != 0) visit(role, OpenBuffers::Bytes(buffer + extent.offset, extent.bytes));
+    }
+  };
+  const bool is_collective = !is_point_to_point(task.signature.collective());
+  visit_blocks(is_collective ? Role::kCollectiveInput : Role::kSent, task.in, task.in_blocks);
+  visit_blocks(is_collective ? Role::kCollectiveOutput : Role::kReceived, task.out, task.out_blocks);
+}
+
+/// Collectives run one at a time, and reads do not disturb each other.
+bool may_race(OpenBuffers::Role a, OpenBuffers::Role b) {
+  using Role = OpenBuffers::Role;
+  const auto [low, high] = std::minmax(a, b);
+  return a == Role::kReceived || b == Role::kReceived || (low == Role::kSent && high == Role::kCollectiveOutput);
+}
+
 /// A sleep adds at most a sixteenth to the time already waited.
 Duration sleep_after(Duration waited) { return std::clamp<Duration>(waited / 16, 1us, kLongestSleep); }
 
@@ -75,16 +97,6 @@ Engine::Engine(Workspace workspace, bool crowded, Duration timeout)
 
 Engine::~Engine() { shut_down(); }
 
-bool Engine::has_open_call_on(const std::function<bool(const std::byte*)>& matches) {
-  const auto lock = take_over();
-  for (const Request::Part* head : heads_) {
-    for (const Request::Part* part = head; part != nullptr; part = part->next) {
-      if (matches(part->task.in) || matches(part->task.out)) return true;
-    }
-  }
-  return false;
-}
-
 bool Engine::shut_down() {
   if (background_.joinable()) {
     {
@@ -101,8 +113,11 @@ bool Engine::shut_down() {
   const std::uint64_t number = take_number(task);
   if (work_.monitor.has_failed()) [[unlikely]]
     return failure_of({number, task.signature});
+  open_buffers_.set_blocking_call(task.in, task.out);
   const int steps_done = task.can_sprint ? sprint(work_, task, number, spins_) : 0;
-  return steps_done == std::ssize(work_.peers) ? Status() : interpret(task, number, steps_done);
+  Status status = steps_done == std::ssize(work_.peers) ? Status() : interpret(task, number, steps_done);
+  open_buffers_.set_blocking_call(nullptr, nullptr);
+  return status;
 }
 
 [[gnu::noinline]] Status Engine::interpret(const Task& task, std::uint64_t number, int steps_done) {
@@ -127,15 +142,22 @@ bool Engine::shut_down() {
 
 Status Engine::run_queued(std::span<const Task> tasks) {
   const auto lock = take_over();
-  Request& request = enqueue(tasks);
-  if (group_depth_ == 0) return finish(request);
-  group_.push_back(&request);
-  return {};
+  const bool is_alone = requests_in_use_ == 0 && group_depth_ == 0;
+  RW_ASSIGN(Request* const request, enqueue(tasks, is_alone));
+  if (is_alone) {
+    open_buffers_.set_blocking_call(tasks.front().in, tasks.back().out);
+    Status status = finish(*request);
+    open_buffers_.set_blocking_call(nullptr, nullptr);
+    return status;
+  }
+  if (group_depth_ == 0) return finish(*request);
+  group_.push_back(request);
+  return work_.monitor.has_failed() ? failure_of(request->parts_[0].operation->call()) : Status();
 }
 
 Status Engine::end_group() {
   if (group_depth_ == 0) return invalid_argument("rw_group_end has no matching rw_group_start");
-  if (--group_depth_ != 0) return {};
+  if (--group_depth_ != 0) return work_.monitor.has_failed() ? work_.monitor.failure() : Status();
   const auto lock = take_over();
   Status first_failure;
   for (Request* request : group_) {
@@ -148,13 +170,13 @@ Status Engine::end_group() {
 Result<Request*> Engine::start(std::span<const Task> tasks) {
   if (!background_.joinable()) background_ = start_thread("rw-progress", [this] { work_in_background(); });
   const auto lock = take_over();
-  Request& request = enqueue(tasks);
-  if (work_.monitor.has_failed()) return finish(request);
-  request.holder_ = this;
+  RW_ASSIGN(Request* const request, enqueue(tasks));
+  if (work_.monitor.has_failed()) return finish(*request);
+  request->holder_ = this;
   ++requests_held_;
   if (group_depth_ == 0) advance_queues();
   if (is_parked_) wake_.notify_one();
-  return &request;
+  return request;
 }
 
 Status Engine::wait(Request* request) {
@@ -186,7 +208,37 @@ std::uint64_t Engine::take_number(const Task& task) {
   return queue == kCollectiveQueue ? work_.monitor.log().record(task.signature) : ++queues_[queue].started;
 }
 
-Request& Engine::enqueue(std::span<const Task> tasks) {
+Status Engine::prevent_races(const Task& task) {
+  const std::size_t queue = queue_of(task);
+  const Operation* rival = nullptr;
+  const auto look_at = [&](const OpenBuffers::Use& use) {
+    Request::Part& other = use.request->parts_[use.part];
+    if (other.queue == queue) return false;
+    if (other.task.signature.collective() != Collective::kSend) {
+      // A group's calls run together, however far the background thread has got with them.
+      if (!other.operation->is_done() || (is_in_group() && other.group == groups_)) rival = &*other.operation;
+    } else if (!other.operation->is_done() && other.copied_input.empty()) {
+      other.copied_input.assign(other.task.in, other.task.in + use.bytes);
+      other.task.in = other.copied_input.data();
+    }
+    return rival != nullptr;
+  };
+  for_each_buffer(task, work_.peers.size(), [&](OpenBuffers::Role role, OpenBuffers::Bytes memory) {
+    for (const OpenBuffers::Role other : OpenBuffers::kRoles) {
+      if (rival == nullptr && may_race(role, other)) open_buffers_.any_of(other, memory, look_at);
+    }
+  });
+  if (rival == nullptr) return {};
+  return invalid_argument(
+      "its buffer overlaps that of {}, which has not finished, and one of them writes it; wait for that call first, or "
+      "use rw_send_recv to exchange in place",
+      label(rival->call()));
+}
+
+Result<Request*> Engine::enqueue(std::span<const Task> tasks, bool is_alone) {
+  for (const Task& task : tasks) {
+    if (requests_in_use_ != 0 && !work_.monitor.has_failed()) RW_TRY(prevent_races(task));
+  }
   if (spare_.empty()) spare_.push_back(&pool_.emplace_back());
   Request& request = *spare_.back();
   const std::size_t size = work_.peers.size();
@@ -205,6 +257,10 @@ Request& Engine::enqueue(std::span<const Task> tasks) {
     part.operation.emplace(part.task, take_number(part.task), work_);
     part.queue = queue_of(part.task);
     part.next = nullptr;
+    part.group = is_in_group() ? groups_ : 0;
+    for_each_buffer(part.task, size, [&](OpenBuffers::Role role, OpenBuffers::Bytes memory) {
+      if (!is_alone) part.buffers.push_back(open_buffers_.add(role, memory.data(), {memory.size(), &request, i}));
+    });
     if (work_.monitor.has_failed()) continue;
     if (Request::Part* previous = std::exchange(queues_[part.queue].tail, &part)) {
       previous->next = &part;
@@ -214,7 +270,7 @@ Request& Engine::enqueue(std::span<const Task> tasks) {
   }
   if (tasks.size() == 2 && tasks[0].in == tasks[1].out)
     request.parts_[1].operation->trail(*request.parts_[0].operation);
-  return request;
+  return &request;
 }
 
 /// Waits for the request and releases it.
@@ -242,7 +298,12 @@ Status Engine::finish(Request& request) {
 }
 
 void Engine::release(Request& request) {
-  for (Request::Part& part : request.parts_) part.operation.reset();
+  for (Request::Part& part : request.parts_) {
+    part.operation.reset();
+    for (const OpenBuffers::Entry& entry : part.buffers) open_buffers_.remove(entry);
+    part.buffers.clear();
+    part.copied_input = std::vector<std::byte>();
+  }
   if (std::exchange(request.holder_, nullptr) != nullptr) --requests_held_;
   --requests_in_use_;
   spare_.push_back(&request);

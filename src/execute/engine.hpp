@@ -3,16 +3,19 @@
 // Collectives form one queue, and so do the sends to each peer and the receives from each. The head of every queue
 // may run. The caller's thread drives them while it is inside a call; between calls a background thread does, from the
 // first non-blocking call on. A blocking call with no request outstanding bypasses queues, thread and lock.
+//
+// Calls in different queues race, so neither may write what the other uses. A send whose bytes a later call would
+// overwrite goes on from a copy; any other such call is refused.
 #pragma once
 
 #include <atomic>
 #include <condition_variable>
 #include <deque>
-#include <functional>
 #include <mutex>
 #include <optional>
 #include <thread>
 
+#include "execute/open_buffers.hpp"
 #include "execute/operation.hpp"
 #include "execute/watchdog.hpp"
 
@@ -27,6 +30,9 @@ class Request {
     std::optional<Operation> operation;
     std::size_t queue = 0;
     Part* next = nullptr;
+    std::uint64_t group = 0;  ///< The number of the group that it was queued in; 0 for none.
+    std::vector<OpenBuffers::Entry> buffers;
+    std::vector<std::byte> copied_input;
   };
 
   const Operation* first_unfinished() const;
@@ -52,12 +58,9 @@ class Engine {
   Status wait(Request* request);
   Status test(Request* request, bool& done);
 
-  void start_group() { ++group_depth_; }
+  void start_group() { groups_ += group_depth_++ == 0 ? 1 : 0; }
   Status end_group();
   bool is_in_group() const { return group_depth_ != 0; }
-
-  /// Whether a call in the queues has an input or output for which `matches` holds.
-  bool has_open_call_on(const std::function<bool(const std::byte*)>& matches);
 
   /// Stops the background thread. False if that leaves work undone.
   bool shut_down();
@@ -72,7 +75,8 @@ class Engine {
   Status interpret(const Task& task, std::uint64_t number, int steps_done);
   std::size_t queue_of(const Task& task) const;
   std::uint64_t take_number(const Task& task);
-  Request& enqueue(std::span<const Task> tasks);
+  Status prevent_races(const Task& task);
+  Result<Request*> enqueue(std::span<const Task> tasks, bool is_alone = false);
   Status finish(Request& request);
   void release(Request& request);
 
@@ -88,10 +92,12 @@ class Engine {
   Workspace work_;
   Watchdog watchdog_;
   const int spins_;
+  OpenBuffers open_buffers_;
 
   // Used by the caller's thread only.
   Clock::time_point no_yield_until_;
   int group_depth_ = 0;
+  std::uint64_t groups_ = 0;
   std::size_t requests_in_use_ = 0;
   std::deque<Request> pool_;
   std::vector<Request*> spare_;

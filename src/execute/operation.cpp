@@ -54,7 +54,7 @@ Operation::Operation(const Task& task, std::uint64_t number, Workspace& work)
 
 [[gnu::flatten]] bool Operation::advance(int spins) {
   spins_ = spins;
-  is_done_ = (phase_ == Phase::kSteps || negotiate()) && run_schedules() && flush();
+  is_done_ = (phase_ == Phase::kSteps || negotiate()) && run_schedules() && flush() && peers_have_stayed();
   return is_done_;
 }
 
@@ -111,6 +111,26 @@ bool Operation::accept_offer(int peer) {
   buffers.input = find(*task_.shared_in.buffer, offer.in_id, offer.in_offset);
   buffers.output = find(*task_.shared_out.buffer, offer.out_id, offer.out_offset);
   return buffers.input != nullptr && buffers.output != nullptr;
+}
+
+/// A peer that holds our offer may be stopped, and go on at any time. Its mapping cannot be taken from it, so we leave
+/// it the pages, and the caller gets copies at the same addresses.
+[[gnu::cold]] void Operation::withdraw_offer() {
+  const bool has_offered = phase_ != Phase::kOffering || cursor_ != 0;
+  const bool was_declined = phase_ == Phase::kSteps && schedule_ != task_.direct;
+  if (!has_offered || was_declined) return;
+  for (Workspace::Peer& peer : work_.peers) peer.collectives.abandon(number_);
+  task_.shared_in.buffer->of_rank[work_.rank].unshare({task_.in, task_.in_blocks.total});
+  task_.shared_out.buffer->of_rank[work_.rank].unshare({task_.out, task_.out_blocks.total});
+}
+
+/// What we read from a peer counts only if the peer was still in the call. If not, its failure is on the way to us.
+bool Operation::peers_have_stayed() {
+  if (schedule_ != task_.direct) return true;
+  for (int peer = 0; peer < std::ssize(work_.peers); ++peer) {
+    if (!await(peer, false, [&] { return !channel(peer).has_peer_abandoned(number_); })) return false;
+  }
+  return true;
 }
 
 bool Operation::run_schedules() {

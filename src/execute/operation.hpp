@@ -35,6 +35,14 @@ struct Workspace {
 class Operation {
  public:
   Operation(const Task& task, std::uint64_t number, Workspace& work);
+  Operation(const Operation&) = delete;
+  Operation& operator=(const Operation&) = delete;
+
+  /// Done or not, it leaves the buffers to the caller alone.
+  ~Operation() {
+    if (task_.direct != nullptr && !is_done_) [[unlikely]]
+      withdraw_offer();
+  }
 
   /// True once it is done. It polls up to `spins` more times for each thing that it finds missing. A mismatch fails
   /// the monitor, and the operation then never finishes.
@@ -74,6 +82,8 @@ class Operation {
 
   bool negotiate();
   bool accept_offer(int peer);
+  void withdraw_offer();
+  bool peers_have_stayed();
   bool run_schedules();
   bool run_rounds();
   bool run_step(const Step& step, const Chunk& chunk);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/memory.hpp"
+#include "execute/open_buffers.hpp"
 
 namespace rw {
 
@@ -24,6 +25,12 @@ struct SharedPlace {
 class SharedBuffers {
  public:
   explicit SharedBuffers(int rank) : rank_(rank) {}
+  SharedBuffers(const SharedBuffers&) = delete;
+  SharedBuffers& operator=(const SharedBuffers&) = delete;
+
+  ~SharedBuffers() {
+    for (auto& [start, buffer] : by_start_) OpenBuffers::unmap_after_use(std::move(buffer.of_rank[rank_]));
+  }
 
   std::byte* add(SharedBuffer buffer) {
     std::byte* start = buffer.of_rank[rank_].data();
@@ -31,7 +38,15 @@ class SharedBuffers {
     return start;
   }
 
-  bool remove(const void* start) { return by_start_.erase(static_cast<const std::byte*>(start)) != 0; }
+  Status remove(const void* start) {
+    const auto found = by_start_.find(static_cast<const std::byte*>(start));
+    if (found == by_start_.end())
+      return invalid_argument("buffer is not from this communicator's rw_alloc, or has been freed");
+    if (OpenBuffers::is_used({found->first, found->second.of_rank[rank_].size()}))
+      return invalid_argument("buffer is in use by an unfinished call, on this communicator or another");
+    by_start_.erase(found);
+    return {};
+  }
 
   /// A null buffer unless the whole range lies in one.
   SharedPlace locate(const std::byte* start, std::size_t bytes) const {

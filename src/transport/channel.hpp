@@ -143,6 +143,10 @@ class Channel {
 
   // ---- Finishing ----
 
+  /// Tells a peer that may still be working on our buffers that we have given the call up.
+  void abandon(std::uint64_t call) { link_->put({kAbandonedOffset, call}); }
+  bool has_peer_abandoned(std::uint64_t call) const { return link_->signal(kAbandonedOffset) == call; }
+
   /// Drives the link, and tells whether our messages, or our credits and replies, have left it.
   bool flush_messages() { return flush(sent_to_backlog_); }
   bool flush_answers() { return flush(answered_to_backlog_); }
@@ -154,6 +158,7 @@ class Channel {
   /// Two lines, because CPUs fetch lines in pairs.
   static constexpr std::size_t kSlotOverheadBytes = 2 * kCacheLineBytes;
   static constexpr std::size_t kCreditsBytes = 2 * kSlotOverheadBytes;
+  static constexpr std::size_t kAbandonedOffset = kCacheLineBytes;  ///< Between the credits, on a line of its own.
   static constexpr std::size_t kTinyPayloadBytes = kCacheLineBytes - kTinyPayloadOffset;
   /// Up to here a sender may claim a slot's lines ahead of time; above, the receiver does after reading them.
   static constexpr std::size_t kSmallPayloadBytes = 2048;

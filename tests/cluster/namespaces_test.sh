@@ -25,6 +25,19 @@ expect "a switch with three ranks a host" 3 "$ok" NET_RANKS=3 "$bed" switch 3 "$
 expect "hosts behind a router" 1 "$ok" "$bed" routed 3 "$tests" --gtest_filter='*EveryCollective*'
 expect "faults on a ring of 6" 7 "$ok" "$bed" ring 6 "$tests" --gtest_filter='Faults.*'
 expect "recovery on a ring of 6" 3 "$ok" "$bed" ring 6 "$tests" --gtest_filter='Recovery.*'
+expect "exits in a pair" 3 "$ok" "$bed" switch 2 "$tests" --gtest_filter='Exits.*-*CutOff*'
+expect "exits among 3" 4 "$ok" "$bed" switch 3 "$tests" --gtest_filter='Exits.*'
+expect "exits that only some of 36 ranks see" 1 "$ok" NET_RANKS=9 NET_RAILS=1 "$bed" switch 4 "$tests" --gtest_filter='Exits.*Killed'
+
+sum=$build/tests/bin/all_reduce_example
+public=(NET_PREFIX=198.18 RANKWIRE_TIMEOUT=3)
+expect "public addresses with no gateway" 1 'sum 3$' "${public[@]}" "$bed" switch 2 "$sum"
+expect "a public address beyond a gateway needs a secret" 1 'from 198.18.1.1, a public address .*RANKWIRE_SECRET_FILE' \
+  "${public[@]}" "$bed" routed 2 sh -c '"$@" || true' sh "$sum"
+expect "and with one it is admitted" 1 'sum 3$' "${public[@]}" RANKWIRE_SECRET_FILE="$0" "$bed" routed 2 "$sum"
+# shellcheck disable=SC2016 # the inner shell expands these
+expect "another SLURM job's rank is turned away, and the job goes on" 1 'sum 3$' SLURM_JOB_ID=1 "$bed" switch 2 \
+  sh -c '[ "$RANK" = 0 ] || SLURM_JOB_ID=2 "$0" 2>&1 | grep "SLURM_JOB_ID is 2" || exit; exec "$0"' "$sum"
 
 expect "plan maps each end of each rail" 16 ' data +host[0-3] +(next|prev)[01] +10\.[1-4]\.[01]\.[12]/24 +1500 ' "$bed" ring 4 "${plan[@]}"
 expect "plan --json gives each pair's relays" 2 '"reason": ".*both ways round' "$bed" ring 4 "${plan[@]}" --json

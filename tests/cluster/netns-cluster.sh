@@ -11,10 +11,13 @@
 #   switch       data0, data1... of every host, on one switch for each rail; cable C is host C's
 #   routed       nothing but mgmt0, each on a subnet of its own behind one router
 # On any host, `cable C off` pulls cable C, `cable C drop` makes it lose every packet, and `cable C on` repairs it.
+# `isolate drop` makes the host that runs it lose every packet, `isolate reset` answers them as a rejecting router would,
+# and `isolate off` ends either.
 #
 # Settings: NET_RAILS (2), NET_SHUFFLE (a seed for the cable order; 0 follows the ranks), NET_RANKS (for each host; 1),
 #   NET_ADDRESSES (24, 30, 31, ipv6, or twins for all rails of a cable in one /24), NET_MBIT (shapes each rail),
-#   NET_MANAGEMENT (1; with 0, a ring of three meets over its cables), NET_TIMEOUT (150 s).
+#   NET_MANAGEMENT (1; with 0, a ring of three meets over its cables), NET_PREFIX (of mgmt0's addresses; 10.0),
+#   NET_TIMEOUT (150 s).
 # Exit status: 0 all ranks passed, 1 some failed, 77 namespaces cannot be made, 124 timeout, 2 usage.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
@@ -31,7 +34,7 @@ if [[ ${1-} != inside ]]; then
   fi
   exec "${own_world[@]}" timeout "${NET_TIMEOUT:-150}" "$0" inside "$@"
 fi
-topology=$2 hosts=$3 rails=${NET_RAILS:-2} addresses=${NET_ADDRESSES:-24}
+topology=$2 hosts=$3 rails=${NET_RAILS:-2} addresses=${NET_ADDRESSES:-24} management=${NET_PREFIX:-10.0}
 shift 3
 
 mount -t tmpfs tmpfs /run
@@ -82,15 +85,15 @@ for ((host = 0; host < hosts; host++)); do
   on "$host" link set container0 up
   if [[ $topology == routed ]]; then
     on outside link add "h$host" up type veth peer name mgmt0 netns "host$host"
-    on outside address add "10.0.$host.254/24" dev "h$host"
-    plug "$host" mgmt0 "10.0.$host.1/24"
-    on "$host" route add default via "10.0.$host.254"
+    on outside address add "$management.$host.254/24" dev "h$host"
+    plug "$host" mgmt0 "$management.$host.1/24"
+    on "$host" route add default via "$management.$host.254"
   elif [[ ${NET_MANAGEMENT:-1} == 1 ]]; then
     to_switch "$host" mgmt0 management
-    plug "$host" mgmt0 "10.0.0.$((host + 1))/24"
+    plug "$host" mgmt0 "$management.0.$((host + 1))/24"
   fi
   printf '127.0.0.1 localhost\n127.0.1.1 host%s\n' "$host" >"/run/hosts.$host"
-  [[ $host == 0 || ${NET_MANAGEMENT:-1} == 0 ]] || echo "10.0.0.1 host0" >>"/run/hosts.$host"
+  [[ $host == 0 || ${NET_MANAGEMENT:-1} == 0 ]] || echo "$management.0.1 host0" >>"/run/hosts.$host"
 done
 [[ $topology != routed ]] || echo 1 >/proc/sys/net/ipv4/ip_forward
 
@@ -139,7 +142,21 @@ while read -r host interface peers; do
 done <"/run/cables/$1"
 [[ $2 != on ]] || sleep 1.1 # the kernel may take a second to report a carrier
 CABLE
-chmod +x /run/bin/cable
+cat >/run/bin/isolate <<'ISOLATE'
+#!/bin/bash
+set -e
+nft flush ruleset
+[[ $1 != off ]] || exit 0
+rules='drop'
+[[ $1 == drop ]] || rules='tcp flags & rst == rst accept; meta l4proto tcp reject with tcp reset'
+nft -f - <<RULES
+table inet isolation {
+  chain arriving { type filter hook input priority 0; iifname lo accept; $rules; }
+  chain leaving { type filter hook output priority 0; oifname lo accept; $rules; }
+}
+RULES
+ISOLATE
+chmod +x /run/bin/cable /run/bin/isolate
 
 for ((host = 0; host < hosts; host++)); do
   while [[ $(ip -n "host$host" -brief link) == *"DOWN "* ]]; do sleep 0.05; done

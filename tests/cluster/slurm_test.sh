@@ -9,7 +9,10 @@ scratch=$(mktemp -d)
 export CLUSTER_DIR=$scratch/cluster CLUSTER_TTL=600
 trap '"$cluster" down; rm -rf "$scratch"' EXIT
 
-cc "$here/../../examples/all_reduce.c" -I"$here/../../include" -L"$build/lib" -Wl,-rpath,"$build/lib" -lrankwire \
+# Other users run it too, and may not be able to read the build.
+chmod 755 "$scratch"
+cp -P "$build"/lib/librankwire.so* "$scratch"
+cc "$here/../../examples/all_reduce.c" -I"$here/../../include" -L"$scratch" -Wl,-rpath,"$scratch" -lrankwire \
   -o "$scratch/all_reduce"
 "$cluster" up 4
 
@@ -29,6 +32,14 @@ expect "PMI-2" 4 'of 4: sum 10$' srun --mpi=pmi2 -N2 -n4 "$sum"
 {
   expect "two jobs at once on the same nodes" 8 'of 4: sum 10$' \
     sh -c 'srun -N2 -n4 -w node1,node2 "$0" & srun -N2 -n4 -w node1,node2 "$0" && wait $!' "$sum"
+  # Rank 0 waits, while rank 1's task first tries as a stranger.
+  by_hand='export RANK=$SLURM_PROCID WORLD_SIZE=2 MASTER_ADDR=node1 MASTER_PORT=29500; [ $RANK = 0 ] || "$@" "$0"; exec "$0"'
+  expect "MUNGE keeps out another user who knows the job's id" 3 "of 2: sum 3$|is another user's" \
+    srun -N2 sh -c "$by_hand" "$sum" setpriv --reuid 54321
+  expect "and a rank that cannot reach MUNGE" 3 'of 2: sum 3$|comes by MUNGE.*RANKWIRE_SECRET_FILE' \
+    srun -N2 sh -c "$by_hand" "$sum" unshare --mount sh -c 'mount -t tmpfs none /run/munge && "$0"'
+  expect "two users join with one job id" 2 'of 2: sum 3$' \
+    srun -N2 sh -c 'RANKWIRE_JOB_ID=ours exec setpriv --reuid "$((54321 + SLURM_PROCID))" "$0"' "$sum"
   expect "NNODES and NODE_RANK" 4 '^#  Rank .* on +node[12] ' \
     srun -N2 sh -c 'node=$SLURM_NODEID; exec env -i NNODES=2 NODE_RANK=$node MASTER_ADDR=node1 MASTER_PORT=29400 "$@"' sh \
     "${bench[@]}" --ranks-per-node 2

@@ -45,7 +45,7 @@ TEST(Connections, StrangersAtARunningJobsDoorDoItNoHarm) {
       ::send(strangers.back().fd(), noise.data(), noise.size(), MSG_NOSIGNAL);
     }
     // It speaks the protocol, but was not at the meeting.
-    EXPECT_EQ(introduce(knock(), Key(), "hello", Deadline::after(10s)).status().code(), RW_ERROR_MISMATCH);
+    EXPECT_EQ(introduce(knock(), Admission(), "hello", Deadline::after(10s)).status().code(), RW_ERROR_MISMATCH);
 
     rw_comm* child = nullptr;
     ASSERT_RW_OK(comm, rw_comm_split(comm, 0, 0, &child));
@@ -102,9 +102,9 @@ TEST(Connections, ARankOfAnotherVersionIsToldWhichAndSoIsTheHost) {
   const Address door = listener->local_address();
   std::thread guest([&] {
     const meeting::Hello hello{"0.0.1", digest_of("job"), 1, 2};
-    auto connection =
-        introduce(std::move(*Socket::connect(door, Deadline::after(10s))), Key(), encode(hello), Deadline::after(10s));
-    EXPECT_THAT(connection->receive<meeting::Answer>(Deadline::after(10s))->error.message,
+    auto host = introduce(std::move(*Socket::connect(door, Deadline::after(10s))), Admission(), encode(hello),
+                          Deadline::after(10s));
+    EXPECT_THAT(host->connection.receive<meeting::Answer>(Deadline::after(10s))->error.message,
                 HasSubstr("rank 1 has 0.0.1"));
   });
   EXPECT_THAT(Meeting::host({std::move(*listener), {}}, {0, 2, "job"}, 10s).status().message(),
@@ -119,7 +119,7 @@ TEST(Connections, ALargeJobConnectsAPairOnlyWhenOneOfThemSends) {
     for (const std::size_t count : {std::size_t{2}, values.size()}) {
       EXPECT_RW_OK(comm, rw_all_reduce(comm, values.data(), values.data(), count, RW_I32, RW_MAX, nullptr));
     }
-    EXPECT_LE(tcp_sockets(false).size(), 9 + Monitor::neighbours(rank, kSize).size());
+    EXPECT_LE(tcp_sockets(false).size(), 9 + 2 * Monitor::neighbours(rank, kSize).size());
     EXPECT_RW_OK(comm, rw_barrier(comm, nullptr));
 
     // Everyone sends before anyone receives, and then both ends of each pair call at once.

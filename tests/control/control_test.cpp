@@ -1,3 +1,5 @@
+#include "base/route.hpp"
+#include "control/admission.hpp"
 #include "control/judge.hpp"
 #include "control/launcher.hpp"
 #include "control/monitor.hpp"
@@ -80,6 +82,101 @@ TEST(Launcher, AProcessStandsForItsNodeOnlyIfEveryNodeHasOne) {
   EXPECT_THAT(detect_node_launch(environment_of({{"NNODES", "4"}})).status().message(), HasSubstr("NODE_RANK is not"));
 }
 
+TEST(Launcher, JoinsThoseThatSayEnough) {
+  const auto expect_rank_one_of_two = [](const char* launcher, Variables variables) {
+    for (int with_leftovers = 0; with_leftovers < 2; ++with_leftovers) {
+      const auto launch = detect_launch(environment_of(variables));
+      ASSERT_TRUE(launch.ok() && *launch) << launcher << launch.status().message();
+      EXPECT_EQ(std::tuple((*launch)->launcher, (*launch)->rank, (*launch)->size), std::tuple(launcher, 1, 2));
+      variables.insert({{"RANK", "0"}, {"WORLD_SIZE", "1"}});
+    }
+  };
+  expect_rank_one_of_two("Flux", {{"FLUX_TASK_RANK", "1"},
+                                  {"FLUX_JOB_SIZE", "2"},
+                                  {"PMI_RANK", "1"},
+                                  {"PMI_SIZE", "2"},
+                                  {"SLURM_PROCID", "0"},
+                                  {"SLURM_STEP_NUM_TASKS", "4"}});
+  expect_rank_one_of_two("jsrun", {{"JSM_NAMESPACE_RANK", "1"}, {"JSM_NAMESPACE_SIZE", "2"}, {"PMIX_RANK", "1"}});
+  expect_rank_one_of_two("PALS", {{"PALS_RANKID", "1"}, {"PMI_RANK", "1"}, {"PMI_SIZE", "2"}});
+  expect_rank_one_of_two("NNODES", {{"NODE_RANK", "1"}, {"NNODES", "2"}});
+  expect_rank_one_of_two("NNODES",
+                         {{"NODE_RANK", "1"}, {"NNODES", "2"}, {"SLURM_PROCID", "0"}, {"SLURM_STEP_NUM_TASKS", "1"}});
+  expect_rank_one_of_two("srun", {{"SLURM_PROCID", "1"},
+                                  {"SLURM_STEP_NUM_TASKS", "2"},
+                                  {"PMIX_RANK", "1"},
+                                  {"PMIX_NAMESPACE", "slurm.pmix.9.0"},
+                                  {"PALS_RANKID", "1"},
+                                  {"PMI_SIZE", "2"}});
+  const Variables pod = {{"PET_NODE_RANK", "1"},
+                         {"PET_NNODES", "2"},
+                         {"PET_NPROC_PER_NODE", "1"},
+                         {"PET_MASTER_ADDR", "pod-0"},
+                         {"PET_MASTER_PORT", "29400"}};
+  expect_rank_one_of_two("Kubeflow", pod);
+  EXPECT_EQ((*detect_launch(environment_of(pod)))->master_host, "pod-0");
+  EXPECT_EQ((*detect_node_launch(environment_of(pod)))->master_port, 29400);
+}
+
+TEST(Launcher, OneThatSaysTooLittleNeverGivesAJobOfOne) {
+  const std::vector<std::pair<const char*, Variables>> signs = {
+      {"PALS_RANKID", {{"PALS_RANKID", "0"}, {"PALS_LOCAL_SIZE", "2"}, {"PMIX_RANK", "0"}}},
+      {"PMI_ID", {{"PMI_ID", "0"}, {"PMI_PORT", "host:4000"}, {"MPI_LOCALNRANKS", "2"}}},
+      {"PMIX_RANK", {{"PMIX_RANK", "0"}, {"PMIX_NAMESPACE", "prterun-host-9@1"}}},
+      {"PMIX_RANK",
+       {{"PMIX_RANK", "5"},
+        {"PMIX_NAMESPACE", "prterun-host-9@1"},
+        {"SLURM_PROCID", "0"},
+        {"SLURM_STEP_NUM_TASKS", "2"}}},
+      {"PET_NPROC_PER_NODE", {{"PET_NNODES", "2"}, {"PET_NODE_RANK", "0"}, {"PET_NPROC_PER_NODE", "auto"}}},
+      {"PET_NNODES", {{"PET_NNODES", "2:4"}}},
+      {"LOCAL_RANK", {{"NNODES", "2"}, {"NODE_RANK", "0"}, {"LOCAL_RANK", "0"}}},
+      {"LOCAL_RANK", {{"LOCAL_RANK", "1"}}},
+      {"NODE_RANK", {{"NODE_RANK", "1"}}}};
+  for (auto [name, variables] : signs) {
+    const auto says_what_to_set = testing::AllOf(testing::StartsWith(name), HasSubstr("WORLD_SIZE"));
+    EXPECT_THAT(detect_launch(environment_of(variables)).status().message(), says_what_to_set);
+    variables.insert({{"RANK", "0"}, {"WORLD_SIZE", "1"}});
+    EXPECT_THAT(detect_launch(environment_of(variables)).status().message(), says_what_to_set);
+    variables["LOCAL_WORLD_SIZE"] = "1";
+    EXPECT_TRUE(detect_launch(environment_of(variables)).ok()) << name;
+  }
+  EXPECT_TRUE(detect_launch(environment_of({{"PMIX_RANK", "0"}, {"OMPI_MCA_ess", "singleton"}})).ok());
+  EXPECT_TRUE(detect_launch(environment_of({{"NNODES", "1"}, {"NODE_RANK", "0"}, {"LOCAL_RANK", "0"}})).ok());
+}
+
+TEST(Admission, KnowsThePrivateAddresses) {
+  for (const char* ip : {"127.0.0.1", "10.255.0.1", "172.16.0.1", "172.31.9.9", "192.168.0.1", "100.64.0.1",
+                         "100.127.9.9", "169.254.1.1", "::1", "fe80::1%eth0", "fc00::1", "fd12::1"})
+    EXPECT_TRUE(is_private(ip)) << ip;
+  for (const char* ip : {"11.0.0.1", "172.15.0.1", "172.32.0.1", "192.169.0.1", "100.63.0.1", "100.128.0.1",
+                         "2001:db8::1", "fec0::1", "a00::1", "unknown"})
+    EXPECT_FALSE(is_private(ip)) << ip;
+}
+
+TEST(Admission, AnotherUserNeedsASecretOrAJobId) {
+  Launch launch;
+  const auto objection = [&](const Key& key) {
+    return Admission::for_launch(launch, key, true).objection_to({"somebody-else", 54321}, "10.0.0.2").value_or("");
+  };
+  EXPECT_THAT(objection({}), HasSubstr("RANKWIRE_SECRET_FILE or RANKWIRE_JOB_ID"));
+  EXPECT_EQ(objection(Key().with("secret")), "");
+  launch.job_id_is_given = true;
+  EXPECT_EQ(objection({}), "");
+}
+
+TEST(Admission, GuestsMustAgreeOnAnAllocationThatTheHostLacks) {
+  Admission admission = Admission::for_launch({}, {}, true);
+  const auto in_job = [own = admission.origin()](const char* id) {
+    return Origin{own.user_name, own.uid, {{"SLURM_JOB_ID", id}}};
+  };
+  const Origin by_ssh = admission.origin();
+  EXPECT_FALSE(admission.objection_to(in_job("1"), "10.0.0.2"));
+  admission.note_admitted(in_job("1"));
+  EXPECT_FALSE(admission.objection_to(by_ssh, "10.0.0.3"));
+  EXPECT_THAT(admission.objection_to(in_job("2"), "10.0.0.3").value_or(""), HasSubstr("SLURM_JOB_ID is 2"));
+}
+
 TEST(Slurm, ReadsCompressedLists) {
   EXPECT_EQ(first_slurm_host("a,b"), "a");
   EXPECT_EQ(first_slurm_host("lx[15,18,32-33]"), "lx15");
@@ -126,6 +223,14 @@ TEST(Blame, NamesOnlyTheCycleAndAdmitsThatALinkMayBeCut) {
   EXPECT_THAT(error.ranks, ElementsAre(1, 2));
   EXPECT_THAT(error.message, HasSubstr("link between them is cut"));
   EXPECT_THAT(error.message, Not(HasSubstr("rank 0")));
+}
+
+TEST(Blame, TwoCallsThatEachLackTheOtherAreAMismatchEvenIfOneIsOnlyPolled) {
+  std::vector roll = {waiting(0, 1), waiting(1, 0, Collective::kRecv)};
+  roll[0].heartbeat.wait.is_blocking = roll[1].heartbeat.wait.is_polled = true;
+  EXPECT_EQ(blame(0, roll, kTimeout).code, RW_ERROR_TIMEOUT);  // rank 1 has made the all-reduce
+  roll[1].heartbeat.calls = 6;
+  EXPECT_EQ(blame(0, roll, kTimeout).code, RW_ERROR_MISMATCH);
 }
 
 TEST(Compare, TheDigestFindsADifferenceThatHasLeftTheHeartbeat) {

@@ -29,7 +29,7 @@ void tell_a_monitor(const std::string& bytes) {
   ::send(ends[1], bytes.data(), bytes.size(), 0);
   ::close(ends[1]);
   Monitor::Setup setup{0, {10, 11, 12}, std::chrono::seconds(1), {}, nullptr};
-  setup.connections.emplace(1, Socket(Fd(ends[0])));
+  setup.neighbours.emplace(1, Connection(Socket(Fd(ends[0]))));
   const std::unique_ptr<Monitor> monitor = std::move(*Monitor::start(std::move(setup)));
   const Signature signature = Signature::of(Collective::kAllReduce, 1, RW_F32);
   monitor->set_wait({1, {monitor->log().record(signature), signature}, true, true});

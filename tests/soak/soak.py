@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Runs seeded random programs, strikes each with one fault at a random moment, and judges what every rank was told.
 
-A trial fails on a hang, a crash, a wrong result, a leak, an error that names anyone but the culprit, or survivors who
-cannot go on. `--first SEED --faults 1` repeats a trial, as far as timing allows.
+A trial fails on a hang, a crash, a wrong result, a buffer that changes after its call, a leak, an error that names
+anyone but the culprit, survivors who cannot go on, or two sides that both do. soak_rank.cpp lists the faults.
+`--first SEED --faults 1` repeats a trial, as far as timing allows.
 """
 
 import argparse
@@ -25,7 +26,27 @@ STEPS = 29
 SPLIT_STEP = 14
 CALLS = ("alloc", "split", "recv", "all_reduce", "reduce", "reduce_scatter", "broadcast", "gather", "scatter")
 CALLS += ("all_gather", "all_gather_v", "all_to_all", "all_to_all_v")
-STATUS_OF = {"kill": "RW_ERROR_PEER_FAILED", "stop": "RW_ERROR_TIMEOUT"}
+STATUS_OF = {
+    "kill": "RW_ERROR_PEER_FAILED",
+    "stop": "RW_ERROR_TIMEOUT",
+    "resume": "RW_ERROR_TIMEOUT",
+    "abort": "RW_ERROR_ABORTED",
+}
+# What each fault is tried on. The last two kinds of link are beds of hosts.
+BEDS = ("ring", "switch")
+ANY_LINK = ("shm", "shm", "tcp", "ring")
+LINKS_OF = {
+    "kill": ANY_LINK,
+    "stop": ANY_LINK,
+    "differ": ANY_LINK,
+    "cut": ("ring",),
+    "abort": ("shm", "shm", "shm", "tcp"),
+    "resume": ("shm", "shm", "tcp", "switch"),
+    "part": ("switch",),
+    "reset": ("switch",),
+    "second": ("shm", "switch"),
+}
+STRANDING = ("resume", "part", "reset")
 
 
 @dataclass
@@ -40,10 +61,13 @@ class Trial:
     @classmethod
     def draw(cls, seed, has_rings):
         lots = random.Random(seed)
-        fault = lots.choice(("kill", "stop", "differ", "cut") if has_rings else ("kill", "stop", "differ"))
-        link = "ring" if fault == "cut" else lots.choice(("shm", "shm", "tcp", "ring") if has_rings else ("shm", "tcp"))
-        phase = "run" if fault == "differ" else lots.choice(("start", "run", "run", "end"))
-        size = lots.randint(3, 5) if link == "ring" else lots.randint(2, 6)
+        links_of = {fault: [x for x in links if has_rings or x not in BEDS] for fault, links in LINKS_OF.items()}
+        faults = [fault for fault, links in links_of.items() if links]
+        fault = faults[seed % len(faults)]  # so that a short campaign has them all
+        link = lots.choice(links_of[fault])
+        phase = lots.choice(("start", "run", "run", "end")) if fault in ("kill", "stop", "cut") else "run"
+        phase = "start" if fault == "second" else phase
+        size = lots.randint(3, 5) if link in BEDS or fault in STRANDING else lots.randint(2, 6)
         return cls(seed, link, fault, phase, size, lots.randrange(size))
 
     def culprits(self):
@@ -52,18 +76,21 @@ class Trial:
     def run(self, program, timeout):
         """Each rank's facts, and what the ranks printed."""
         lots = random.Random(-self.seed)
-        step = lots.choice([step for step in range(STEPS) if step != SPLIT_STEP or self.fault != "differ"])
+        steps = SPLIT_STEP if self.fault in ("abort", "resume") else STEPS  # the job's buffers outlast a shrink
+        step = lots.choice([step for step in range(steps) if step != SPLIT_STEP or self.fault != "differ"])
         longest = 2 ** lots.randint(1, 11) if self.phase == "run" else PHASE_US[self.phase][self.link == "ring"]
         moment = (self.phase, lots.randrange(2), step, lots.randrange(longest))
         environment = os.environ | {"RANKWIRE_TIMEOUT": str(timeout), "NET_RAILS": str(lots.randint(1, 2))}
         with tempfile.TemporaryDirectory() as directory, tempfile.TemporaryFile("w+") as output:
             words = (directory, self.seed, self.fault, self.victim, *moment)
             command = [str(word) for word in (program, *words)]
-            if self.link == "ring":
-                launches = [([BED, "ring", str(self.size), *command], {})]
+            Path(directory, "second").mkdir()
+            if self.link in BEDS:
+                launches = [([BED, self.link, str(self.size), *command], {})]
             else:
                 job = {"WORLD_SIZE": str(self.size), "RANKWIRE_JOB_ID": directory, "RANKWIRE_TRANSPORT": self.link}
                 schedule = lots.choice(("auto", "auto", "one-shot", "two-shot", "tree", "chain"))
+                schedule = "auto" if self.fault in ("abort", "resume") else schedule
                 job |= {"LOCAL_WORLD_SIZE": str(self.size), "RANKWIRE_SCHEDULE": schedule}
                 launches = [(command, job | {"RANK": str(rank)}) for rank in range(self.size)]
             for process in [
@@ -71,18 +98,22 @@ class Trial:
             ]:
                 process.wait()
             files = [Path(directory, str(rank)) for rank in range(self.size)]
+            if self.fault == "second":
+                files += [Path(directory, "second", str(rank)) for rank in range(self.link in BEDS, self.size)]
             output.seek(0)
             return [file.read_text().splitlines() if file.exists() else ["crash"] for file in files], output.read()
 
-    def names_culprit(self, fact):
+    def names_culprit(self, fact, rank):
         status, ranks, message = re.match(r"error (\S+) \[(.*?)\] (.*)", fact).groups()
         named = {int(rank) for rank in ranks.split(",") if rank}
         if self.fault == "differ":  # One cannot tell who is wrong, so both sides are named.
-            # A rank that only polls a receive could still make the other's call, so that is left to the timeout.
-            is_mismatch = status == "RW_ERROR_MISMATCH" or "wait for each other" in message
-            return is_mismatch and self.victim in named and len(named) <= 2
+            return status == "RW_ERROR_MISMATCH" and self.victim in named and len(named) <= 2
         if self.fault == "cut":  # The cable's ends may be outside the communicator that failed.
             return named <= self.culprits() and set(map(int, re.findall(r"\(host(\d+) ", message))) == self.culprits()
+        if self.fault in ("part", "reset"):  # Each side sees the other fall silent.
+            return status in ("RW_ERROR_LINK", "RW_ERROR_TIMEOUT") and (self.victim in named or rank == self.victim)
+        if self.fault == "second":  # Its ranks are turned away, or come when the first job's meeting is over.
+            return self.link in BEDS and rank >= self.size and re.search("turned rank . away|missing: rank 0", message)
         return named == self.culprits() and (self.phase != "run" or status == STATUS_OF[self.fault])
 
     def judge(self, facts_of_rank):
@@ -90,9 +121,10 @@ class Trial:
         facts = [fact for own in facts_of_rank for fact in own]
         kinds = Counter(fact.split()[0] for fact in facts)
         is_fatal = self.fault in ("kill", "stop")
-        left = [rank for rank in range(self.size) if not is_fatal or rank != self.victim]
+        left = [rank for rank in range(self.size) if not (is_fatal or self.fault in STRANDING) or rank != self.victim]
         problems = {kind for kind in ("hang", "crash", "wrong", "leak", "stranded") if kinds[kind]}
-        if any(not self.names_culprit(fact) for fact in facts if fact.startswith("error")):
+        errors = [(fact, rank) for rank, own in enumerate(facts_of_rank) for fact in own if fact.startswith("error")]
+        if not all(self.names_culprit(*error) for error in errors):
             problems.add("misnamed")
         if (kinds["told"] and not kinds["error"]) or (self.phase == "run" and kinds["finished"]):
             problems.add("unnoticed")
@@ -101,6 +133,10 @@ class Trial:
         survivors = f"survivors {left}".replace(", ", ",")
         if self.phase == "run" and self.size > 2 and any(survivors not in facts_of_rank[rank] for rank in left):
             problems.add("stranded")
+        if len({fact for fact in facts if fact.startswith("survivors")}) > 1:
+            problems.add("two sides")
+        if self.fault == "second" and kinds["finished"] != self.size * (1 if self.link in BEDS else 2):
+            problems.add("mixed")
         return problems, "shrunk" if kinds["survivors"] else "named" if kinds["error"] else "harmless"
 
 

@@ -1,10 +1,15 @@
 // One rank of one trial of soak.py, which judges what the ranks write.
 //
-//   soak_rank DIRECTORY SEED kill|stop|cut|differ VICTIM start|run|end ROUND STEP DELAY_US
+//   soak_rank DIRECTORY SEED FAULT VICTIM start|run|end ROUND STEP DELAY_US
 //
 // It runs rounds of random calls, on the job and on random parts of it, as an application that cares about failures
-// would. The victim strikes DELAY_US after it enters that phase, or in a run that step of that round. A cut is of
-// the cable after the victim. DIRECTORY/<rank> then gets one line for each fact.
+// would. The victim strikes DELAY_US after it enters that phase, or in a run that step of that round. DIRECTORY/<rank>
+// then gets one line for each fact.
+//
+//   kill, stop   the victim gets that signal          differ   it makes a call of its own
+//   resume       it is stopped until after a shrink   abort    it aborts; this and resume share rw_alloc buffers
+//   cut          the cable after it loses everything  part     its host does, until the others have ended
+//   reset        its host's connections are reset     second   another job comes to the same address
 #include <fmt/ranges.h>
 
 #include <sys/wait.h>
@@ -32,6 +37,7 @@ constexpr int kSplitStep = 1 + kCallsInARound;
 constexpr int kPartSteps = kSplitStep + 1;
 constexpr std::size_t kMostBytes = 300'000;
 constexpr Duration kLongestTrial = 60s;
+constexpr const char* kReadyForVictim = ".ready";
 constexpr const char* kPassedOn = "passed on from a part";
 
 struct Trial {
@@ -46,7 +52,19 @@ struct Trial {
   int rank = std::stoi(std::getenv("RANK"));
   int size = std::stoi(std::getenv("WORLD_SIZE"));
 
-  std::string file_of(int any) const { return fmt::format("{}/{}", directory, any); }
+  std::string file_of(int any, std::string_view suffix = "") const {
+    return fmt::format("{}/{}{}", directory, any, suffix);
+  }
+
+  bool others_have(std::string_view suffix) const {
+    for (int other = 0; other < size; ++other) {
+      if (other != rank && !std::filesystem::exists(file_of(other, suffix))) return false;
+    }
+    return true;
+  }
+
+  /// Whether the victim lives on, and must be kept from going on alone.
+  bool strands_victim() const { return fault == "resume" || fault == "part" || fault == "reset"; }
 };
 
 class Rank {
@@ -57,7 +75,7 @@ class Rank {
     const std::ptrdiff_t descriptors = entries_in("/proc/self/fd");
     const std::ptrdiff_t threads = entries_in("/proc/self/task");
     run_job();
-    if (cutter_.joinable()) cutter_.join();
+    await_strike();
     if (is_doomed_) ::pause();
     for (const auto deadline = Deadline::after(1s);
          entries_in("/proc/self/task") > threads + kSanitizerThreads && !deadline.passed();)
@@ -77,10 +95,14 @@ class Rank {
 
   void arm(std::string_view phase, int round = 0, int step = 0) {
     if (!strikes_in(phase, round) || (phase == "run" && step != trial_.step) || trial_.fault == "differ") return;
-    if (trial_.fault == "cut") {
-      cutter_ = std::thread([this] {
+    if (trial_.fault == "second") return;
+    if (trial_.fault != "kill" && trial_.fault != "stop" && trial_.fault != "resume") {
+      striker_ = std::thread([this] {
         sleep_seconds(static_cast<double>(trial_.delay_us) / 1e6);
-        if (std::system(fmt::format("cable {} drop", trial_.victim).c_str()) != 0) std::abort();
+        if (trial_.fault == "abort") rw_comm_abort(job_, nullptr);
+        if (trial_.fault == "cut") run_command(fmt::format("cable {} drop", trial_.victim));
+        if (trial_.fault == "part") run_command("isolate drop");
+        if (trial_.fault == "reset") run_command("isolate reset");
       });
       return;
     }
@@ -91,7 +113,15 @@ class Rank {
     timer_t timer{};
     if (::timer_create(CLOCK_MONOTONIC, &event, &timer) != 0 || ::timer_settime(timer, 0, &when, nullptr) != 0)
       std::abort();
-    is_doomed_ = true;
+    is_doomed_ = trial_.fault != "resume";
+  }
+
+  static void run_command(const std::string& command) {
+    if (std::system(command.c_str()) != 0) std::abort();
+  }
+
+  void await_strike() {
+    if (striker_.joinable()) striker_.join();
   }
 
   /// `members` gives the job's rank for each of `comm`'s.
@@ -105,12 +135,15 @@ class Rank {
   }
 
   /// A random program, in which the victim may make one call that the others do not.
-  rw_status run_calls(rw_comm* comm, unsigned seed, int round, int step) {
+  rw_status run_calls(rw_comm* comm, unsigned seed, int round, int step, SpentBuffers& spent) {
     const int own_step = trial_.step - step;
     const bool differs =
         trial_.fault == "differ" && strikes_in("run", round) && own_step >= 0 && own_step <= kCallsInARound;
     const int calls = differs ? own_step % kCallsInARound : kCallsInARound;
-    const rw_status status = try_random_program(comm, seed, calls, kMostBytes, [&] { arm("run", round, step++); });
+    const ProgramOptions options = {kMostBytes, trial_.fault == "abort" || trial_.fault == "resume",
+                                    [&] { arm("run", round, step++); }};
+    spent.expect_untouched();
+    const rw_status status = try_random_program(comm, seed, calls, options, spent);
     if (status != RW_OK || !differs) return status;
     std::vector<float> values(777'777);
     const rw_status odd = rw_all_reduce(comm, values.data(), values.data(), values.size(), RW_F32, RW_MAX, nullptr);
@@ -132,12 +165,14 @@ class Rank {
     if (const rw_status split = rw_comm_split(job, colors[trial_.rank], -trial_.rank, &child); split != RW_OK)
       return (note_error(split, job), false);
     const Comm part(child, rw_comm_destroy);
-    rw_status status = run_calls(child, lots(), round, kPartSteps);
+    SpentBuffers spent;
+    rw_status status = run_calls(child, lots(), round, kPartSteps, spent);
     if (status == RW_OK) status = rw_barrier(child, nullptr);
+    const rw_status whole = status == RW_OK || status == RW_ERROR_MISMATCH ? rw_comm_check(job) : await_failure(job);
+    spent.expect_untouched();
     if (status == RW_OK) return true;
 
     // The job's account names the first cause. If it has none, the job must hear of this before the part ends.
-    const rw_status whole = status == RW_ERROR_MISMATCH ? rw_comm_check(job) : await_failure(job);
     if (whole != RW_OK) return (note_error(whole, job), false);
     note_error(status, child, members);
     rw_comm_abort(job, kPassedOn);
@@ -146,10 +181,10 @@ class Rank {
 
   bool run_rounds(rw_comm* job) {
     for (int round = 0; round < kRounds; ++round) {
-      if (const rw_status status = run_calls(job, trial_.seed * 10 + round, round, kJobSteps); status != RW_OK)
+      if (const rw_status status = run_calls(job, trial_.seed * 10 + round, round, kJobSteps, spent_); status != RW_OK)
         return (note_error(status, job), false);
       if (!run_part(job, round)) return false;
-      if (cutter_.joinable()) cutter_.join();
+      await_strike();
     }
     arm("end");
     const rw_status status = rw_barrier(job, nullptr);
@@ -159,30 +194,46 @@ class Rank {
 
   void run_job() {
     arm("start");
-    rw_comm* made = nullptr;
-    if (const rw_status status = rw_comm_create(nullptr, &made); status != RW_OK) return note_error(status, nullptr);
-    Comm job(made, rw_comm_destroy);
-    if (run_rounds(made)) facts_ += "finished\n";
-    if (facts_ == "finished\n" || trial_.phase != "run" || trial_.size < 3) return;
+    if (const rw_status status = rw_comm_create(nullptr, &job_); status != RW_OK) return note_error(status, nullptr);
+    const Comm job(job_, rw_comm_destroy);
+    if (run_rounds(job_)) facts_ += "finished\n";
+    await_strike();
+    if (facts_ != "finished\n" && trial_.phase == "run" && trial_.size > 2) go_on();
+    // In half of the trials the survivors are still there when the victim resumes.
+    if (trial_.fault == "resume" && trial_.rank != trial_.victim && trial_.delay_us % 2 == 0) {
+      std::ofstream(trial_.file_of(trial_.rank, kReadyForVictim)).close();
+      while (!std::filesystem::exists(trial_.file_of(trial_.victim))) sleep_seconds(0.01);
+    }
+    spent_.expect_untouched();
+  }
 
-    if (cutter_.joinable()) cutter_.join();
+  void go_on() {
+    const bool is_stranded = trial_.strands_victim() && trial_.rank == trial_.victim;
+    if (is_stranded && trial_.fault == "part") {
+      while (!trial_.others_have("")) sleep_seconds(0.01);
+      run_command("isolate off");
+    }
     rw_comm* shrunk = nullptr;
-    if (rw_comm_shrink(made, nullptr, 0, &shrunk) != RW_OK) {
-      facts_ += fmt::format("stranded {}\n", rw_last_error(made));
+    if (rw_comm_shrink(job_, nullptr, 0, &shrunk) != RW_OK) {
+      facts_ += fmt::format("{} {}\n", is_stranded ? "refused" : "stranded", rw_last_error(job_));
       return;
     }
-    job.reset(shrunk);
+    const Comm successor(shrunk, rw_comm_destroy);
     std::vector<int> survivors(rw_comm_size(shrunk));
     for (int rank = 0; rank < std::ssize(survivors); ++rank) survivors[rank] = rw_comm_former_rank(shrunk, rank);
+    SpentBuffers spent;
     const bool works =
-        run_calls(shrunk, trial_.seed, kRounds, kJobSteps) == RW_OK && rw_barrier(shrunk, nullptr) == RW_OK;
+        run_calls(shrunk, trial_.seed, kRounds, kJobSteps, spent) == RW_OK && rw_barrier(shrunk, nullptr) == RW_OK;
+    spent.expect_untouched();
     facts_ += works ? fmt::format("survivors [{}]\n", fmt::join(survivors, ","))
                     : fmt::format("stranded {}\n", rw_last_error(shrunk));
   }
 
   const Trial& trial_;
   std::string facts_;
-  std::thread cutter_;
+  rw_comm* job_ = nullptr;
+  SpentBuffers spent_;
+  std::thread striker_;
   bool is_doomed_ = false;
 };
 
@@ -193,12 +244,6 @@ void write_facts(const Trial& trial, const std::string& facts) {
 
 /// Says how the rank ended if it could not say so itself. A stopped one stays so until the others have ended.
 void supervise(const Trial& trial, pid_t child) {
-  const auto others_have_ended = [&] {
-    for (int rank = 0; rank < trial.size; ++rank) {
-      if (rank != trial.rank && !std::filesystem::exists(trial.file_of(rank))) return false;
-    }
-    return true;
-  };
   bool is_stopped = false;
   int status = 0;
   for (const Deadline deadline = Deadline::after(kLongestTrial);; sleep_seconds(0.01)) {
@@ -206,12 +251,41 @@ void supervise(const Trial& trial, pid_t child) {
       is_stopped = WIFSTOPPED(status);
       if (!is_stopped) break;
     }
-    if (!deadline.passed() && !(is_stopped && others_have_ended())) continue;
+    if (is_stopped && trial.fault == "resume" && (trial.others_have(kReadyForVictim) || trial.others_have(""))) {
+      ::kill(child, SIGCONT);
+      is_stopped = false;
+    }
+    if (!deadline.passed() && !(is_stopped && trial.others_have(""))) continue;
     ::kill(child, SIGKILL);
     ::waitpid(child, nullptr, 0);
     return write_facts(trial, is_stopped ? "struck\n" : "hang\n");
   }
   if (status != 0) write_facts(trial, WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL ? "struck\n" : "crash\n");
+}
+
+void run_supervised(const Trial& trial) {
+  const pid_t child = ::fork();
+  if (child != 0) return supervise(trial, child);
+  write_facts(trial, Rank(trial).run());
+  std::exit(0);
+}
+
+/// Only the batch system's id tells the two jobs apart. The second runs other programs, and writes to DIRECTORY/second.
+/// Across hosts it finds the port taken, so its rank 0 stays away.
+void run_beside_second_job(const Trial& trial) {
+  const bool has_one_host = std::getenv("CABLE_ORDER") == nullptr;
+  Trial own = trial;
+  const pid_t second = has_one_host || trial.rank != 0 ? ::fork() : -1;
+  if (second == 0) {
+    own.directory += "/second";
+    own.seed += 1;
+  }
+  ::unsetenv("RANKWIRE_JOB_ID");
+  ::setenv("SLURM_JOB_ID", own.directory.c_str(), 1);
+  ::setenv("MASTER_PORT", "29500", 1);
+  sleep_seconds(static_cast<double>(std::mt19937(own.seed * 100 + own.rank)() % 100) / 1000);
+  run_supervised(own);
+  if (second > 0) ::waitpid(second, nullptr, 0);
 }
 
 }  // namespace
@@ -227,11 +301,7 @@ int main(int count, char** words) try {
                                  std::stoi(words[6]),
                                  std::stoi(words[7]),
                                  std::stol(words[8])};
-  if (const pid_t child = ::fork(); child != 0) {
-    rw::test::supervise(trial, child);
-  } else {
-    rw::test::write_facts(trial, rw::test::Rank(trial).run());
-  }
+  (trial.fault == "second" ? rw::test::run_beside_second_job : rw::test::run_supervised)(trial);
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "soak_rank: %s\n", error.what());

@@ -15,18 +15,23 @@ namespace {
 constexpr std::size_t kLargestDraw = 1'500'000;
 constexpr std::size_t kGuardBytes = 128;
 constexpr std::byte kGuard{0xA5};
+constexpr std::byte kSpent{0x5A};
 
 /// One rank's side of a random program. All ranks draw the same calls; each places its own buffers.
 class Program {
  public:
-  Program(rw_comm* comm, unsigned seed, std::size_t most_bytes, std::function<void()> before_step)
+  Program(rw_comm* comm, unsigned seed, const ProgramOptions& options, SpentBuffers& spent)
       : comm_(comm),
         rank_(rw_comm_rank(comm)),
         size_(rw_comm_size(comm)),
         shared_(seed),
         own_(seed * 100 + rank_),
-        most_bytes_(most_bytes),
-        before_step_(std::move(before_step)) {}
+        most_bytes_(options.most_bytes),
+        shares_buffers_(options.shares_buffers),
+        before_step_(options.before_step),
+        spent_(spent) {
+    spent_ = {{Bytes(room_bytes_), Bytes(room_bytes_)}, {}};
+  }
 
   rw_status run(int calls) {
     before_step_();
@@ -44,11 +49,12 @@ class Program {
       root_ = static_cast<int>(shared_() % size_);
       count_ = draw_count();
       data_seed_ = shared_();
-      all_allocated_ = shared_() % 3 == 0;
-      in_place_ = own_() % 2 == 0;
+      all_allocated_ = shared_() % 3 == 0 || shares_buffers_;
+      if (shares_buffers_) count_ = (most_bytes_ / 4 + shared_() % (most_bytes_ / 2)) / kTypeBytes[type_];
+      in_place_ = (shares_buffers_ ? shared_() : own_()) % 2 == 0;
       SCOPED_TRACE(fmt::format("call {}: kind {}, {} x {}, {}, root {}, in place {}", call, call % kCalls.size(),
                                count_, kTypeNames[type_], kOpNames[op_], root_, in_place_));
-      (this->*kCalls[call % kCalls.size()])();
+      (this->*kCalls[shares_buffers_ ? 0 : call % kCalls.size()])();
     }
     return status_;
   }
@@ -83,8 +89,9 @@ class Program {
   /// Guarded room at any alignment, in ordinary or rw_alloc memory.
   std::byte* place(int which, std::size_t length) {
     const bool allocated = all_allocated_ || own_() % 3 == 0;
-    std::byte* room =
-        allocated ? static_cast<std::byte*>(allocated_[own_() % 8 == 0 ? which + 2 : which]) : ordinary_[which].data();
+    std::byte* room = allocated
+                          ? static_cast<std::byte*>(allocated_[own_() % 8 == 0 && !shares_buffers_ ? which + 2 : which])
+                          : spent_.ordinary[which].data();
     room += own_() % 64;
     std::fill_n(room, length + 2 * kGuardBytes, kGuard);
     return room + kGuardBytes;
@@ -94,6 +101,7 @@ class Program {
   template <class Blocking, class NonBlocking>
   void check(const Bytes& input, const Bytes& expected, std::size_t inner_offset, Blocking blocking,
              NonBlocking non_blocking) {
+    spent_.expect_untouched();
     const std::size_t longer = std::max(input.size(), expected.size());
     std::byte* const base = place(0, longer);
     const bool in_place = in_place_ && !input.empty() && !expected.empty();
@@ -105,12 +113,13 @@ class Program {
     before_step_();
     status_ = complete([&] { return blocking(in, out); },
                        [&](rw_request** request) { return non_blocking(in, out, request); });
-    if (status_ != RW_OK) return;
-
-    EXPECT_EQ(first_difference(out, expected), -1);
+    if (status_ == RW_OK) {
+      EXPECT_EQ(first_difference(out, expected), -1);
+    }
     if (!in_place) {
       EXPECT_EQ(first_difference(in, input), -1) << "the input changed";
     }
+    spent_.overwrite({{in, input.size()}, {out, expected.size()}});
     if (out == nullptr) return;
     const Bytes guard(kGuardBytes, kGuard);
     EXPECT_EQ(first_difference((in_place ? base : out) - kGuardBytes, guard), -1);
@@ -228,9 +237,10 @@ class Program {
   std::mt19937 shared_;
   std::mt19937 own_;
   std::size_t most_bytes_;
+  bool shares_buffers_;
   std::function<void()> before_step_;
+  SpentBuffers& spent_;
   std::size_t room_bytes_ = 3 * std::min(most_bytes_, kLargestDraw) + 4 * kGuardBytes;  ///< A block for each rank.
-  std::array<Bytes, 2> ordinary_ = {Bytes(room_bytes_), Bytes(room_bytes_)};
   std::array<void*, 4> allocated_{};
 
   rw_status status_ = RW_OK;
@@ -245,13 +255,25 @@ class Program {
 
 }  // namespace
 
-rw_status try_random_program(rw_comm* comm, unsigned seed, int calls, std::size_t most_bytes,
-                             const std::function<void()>& before_step) {
-  return Program(comm, seed, most_bytes, before_step).run(calls);
+void SpentBuffers::overwrite(std::vector<std::span<std::byte>> buffers) {
+  parts = std::move(buffers);
+  for (const std::span<std::byte> part : parts) std::ranges::fill(part, kSpent);
+}
+
+void SpentBuffers::expect_untouched() const {
+  for (const std::span<std::byte> part : parts)
+    EXPECT_EQ(std::ranges::count(part, kSpent), std::ssize(part)) << "a buffer changed after its call had returned";
+}
+
+rw_status try_random_program(rw_comm* comm, unsigned seed, int calls, const ProgramOptions& options,
+                             SpentBuffers& spent) {
+  return Program(comm, seed, options, spent).run(calls);
 }
 
 void run_random_program(rw_comm* comm, unsigned seed, int calls, std::size_t most_bytes) {
-  EXPECT_RW_OK(comm, try_random_program(comm, seed, calls, most_bytes));
+  SpentBuffers spent;
+  EXPECT_RW_OK(comm, try_random_program(comm, seed, calls, {most_bytes}, spent));
+  spent.expect_untouched();
 }
 
 }  // namespace rw::test

@@ -2,8 +2,11 @@
 
 #include <rankwire/rankwire.h>
 
+#include <array>
 #include <cstdint>
 #include <functional>
+#include <span>
+#include <vector>
 
 namespace rw::test {
 
@@ -13,10 +16,27 @@ inline constexpr int kCallsInARound = 13;
 /// One rank's side of a seeded program of collectives, each checked against the scalar reference.
 void run_random_program(rw_comm* comm, unsigned seed, int calls, std::size_t most_bytes = SIZE_MAX);
 
-/// The same, but a call that fails only ends the program. A wrong result still fails the test. `before_step` runs
-/// just before the allocations, and just before each call.
-rw_status try_random_program(
-    rw_comm* comm, unsigned seed, int calls, std::size_t most_bytes = SIZE_MAX,
-    const std::function<void()>& before_step = [] {});
+/// The buffers of a call that has returned, which the program has overwritten and which nobody else may change.
+struct SpentBuffers {
+  std::array<std::vector<std::byte>, 2> ordinary;
+  std::vector<std::span<std::byte>> parts;
+
+  void overwrite(std::vector<std::span<std::byte>> buffers);
+  /// Those from rw_alloc last only as long as their communicator.
+  void expect_untouched() const;
+};
+
+struct ProgramOptions {
+  std::size_t most_bytes = SIZE_MAX;
+  /// Only all-reduces that peers run on each other's rw_alloc buffers.
+  bool shares_buffers = false;
+  /// Runs just before the allocations, and just before each call.
+  std::function<void()> before_step = [] {};
+};
+
+/// The same, but a call that fails only ends the program. A wrong result still fails the test. `spent` is left with the
+/// last call's buffers.
+rw_status try_random_program(rw_comm* comm, unsigned seed, int calls, const ProgramOptions& options,
+                             SpentBuffers& spent);
 
 }  // namespace rw::test
