@@ -3,7 +3,29 @@
 #include <cstring>
 #include <thread>
 
+#include "vendor/nvidia/errand.hpp"
+
 namespace rw::gpu {
+namespace {
+
+/// Older versions keep the record of a non-blocking group in the caller's thread-local storage. Their own thread works
+/// in it, and from 2.19 the next call or the abort writes to it, whichever thread makes that.
+constexpr int kFirstWithRecordsOnTheHeap = NCCL_VERSION(2, 27, 0);
+
+}  // namespace
+
+Status NcclSession::enter(const std::function<Status()>& calls) {
+  const auto in_context = [&]() -> Status {
+    const CudaScope scope = context_->device->enter();
+    RW_TRY(scope.status());
+    return calls();
+  };
+  if (!home_) return in_context();
+  return home_->run([&] {
+    ignore_captures(context_->device->driver());
+    return in_context();
+  });
+}
 
 Status NcclSession::join(const NcclSeat& seat, Deadline deadline) {
   ncclUniqueId id{};
@@ -13,22 +35,25 @@ Status NcclSession::join(const NcclSeat& seat, Deadline deadline) {
   config.blocking = 0;
 
   const std::lock_guard lock(mutex_);
-  const CudaScope scope = context_->device->enter();
-  RW_TRY(scope.status());
-  return settle("ncclCommInitRankConfig", nccl_.ncclCommInitRankConfig(&comm_, seat.ranks, id, seat.rank, &config),
-                deadline);
+  int version = 0;
+  RW_TRY(RW_NCCL(nccl_, ncclGetVersion, &version));
+  if (version < kFirstWithRecordsOnTheHeap) home_.emplace("rw-nccl");
+  return enter([&] {
+    return settle("ncclCommInitRankConfig", nccl_.ncclCommInitRankConfig(&comm_, seat.ranks, id, seat.rank, &config),
+                  deadline);
+  });
 }
 
 Status NcclSession::group(Deadline deadline, const std::function<ncclResult_t(ncclComm_t)>& calls) {
   const std::lock_guard lock(mutex_);
   if (has_given_up_) return make_error(RW_ERROR_ABORTED, "NCCL was aborted");
-  const CudaScope scope = context_->device->enter();
-  RW_TRY(scope.status());
-  RW_TRY(nccl_.check("ncclGroupStart", nccl_.ncclGroupStart()));
-  const ncclResult_t queued = calls(comm_);
-  const ncclResult_t ended = nccl_.ncclGroupEnd();  // Even after a failure, or the thread stays in the group.
-  if (queued != ncclInProgress) RW_TRY(nccl_.check("a call to NCCL", queued));
-  return settle("ncclGroupEnd", ended, deadline);
+  return enter([&]() -> Status {
+    RW_TRY(nccl_.check("ncclGroupStart", nccl_.ncclGroupStart()));
+    const ncclResult_t queued = calls(comm_);
+    const ncclResult_t ended = nccl_.ncclGroupEnd();  // Even after a failure, or the thread stays in the group.
+    if (queued != ncclInProgress) RW_TRY(nccl_.check("a call to NCCL", queued));
+    return settle("ncclGroupEnd", ended, deadline);
+  });
 }
 
 Status NcclSession::settle(const char* function, ncclResult_t result, Deadline deadline) {
@@ -57,6 +82,7 @@ void NcclSession::close() {
   if (comm_ == nullptr) return;
   const CudaScope scope = context_->device->enter();
   nccl_.ncclCommAbort(std::exchange(comm_, nullptr));  // ncclCommDestroy would wait for the other ranks.
+  home_.reset();
 }
 
 }  // namespace rw::gpu

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "execute/gpu/nccl_path.hpp"
+#include "vendor/home_thread.hpp"
 #include "vendor/nvidia/nccl.hpp"
 
 namespace rw::gpu {
@@ -33,6 +34,8 @@ class NcclSession {
   void close();
 
  private:
+  /// Runs `calls()` in the GPU's context, on a thread that NCCL may keep using. Requires the mutex.
+  Status enter(const std::function<Status()>& calls);
   Status settle(const char* function, ncclResult_t result, Deadline deadline);
 
   std::shared_ptr<const Context> context_;
@@ -40,6 +43,7 @@ class NcclSession {
   std::atomic<bool> has_given_up_ = false;
   std::mutex mutex_;  ///< Held while a thread is inside NCCL.
   ncclComm_t comm_ = nullptr;
+  std::optional<HomeThread> home_;
 };
 
 }  // namespace rw::gpu
