@@ -4,6 +4,7 @@
 #include <rankwire/peer.h>
 
 #include <algorithm>
+#include <atomic>
 #include <set>
 #include <thread>
 
@@ -103,6 +104,49 @@ Outcome abort_call(Workbench& bench, const Seat& /*seat*/) {
   return expect_failure(bench, RW_ERROR_ABORTED);
 }
 
+/// Rank 1 makes no call, so the first launch is still waiting when the second starts.
+Outcome overlap(Workbench& bench, const Seat& /*seat*/) {
+  RW_ASSIGN(const CudaStream other, bench.device().create_stream());
+  RW_ASSIGN(const Graph graph, bench.capture([&] { return enqueue_sum(bench); }));
+  if (bench.rank() == 0) {
+    RW_TRY(bench.launch(graph, other.get()));
+    RW_TRY(bench.check(enqueue_sum(bench)));
+    RW_TRY(bench.device().wait(other.get(), Deadline::after(15s)));
+  }
+  return expect_failure(bench, RW_ERROR_MISMATCH);
+}
+
+/// What the handler of a held stream has been told, and whether it may return.
+struct Hold {
+  static void handle(void* context, const char* /*message*/) {
+    Hold& hold = *static_cast<Hold*>(context);
+    hold.is_told = true;
+    while (!hold.may_return) std::this_thread::sleep_for(1ms);
+  }
+
+  std::atomic<bool> is_told = false;
+  std::atomic<bool> may_return = false;
+};
+
+thread_local Hold own_hold;
+
+Outcome held_stream(Workbench& bench, const Seat& /*seat*/) {
+  if (bench.rank() == 0) RW_TRY(bench.check(enqueue_sum(bench)));
+  static_cast<void>(rw_send_recv(bench.comm(), nullptr, 0, (bench.rank() + 1) % bench.ranks(), nullptr, 0,
+                                 (bench.rank() + bench.ranks() - 1) % bench.ranks(), RW_U8, nullptr));
+  if (bench.rank() == 1) rw_comm_abort(bench.comm(), "on purpose");
+  if (bench.rank() != 0) return expect_failure(bench, RW_ERROR_ABORTED);
+  for (const Deadline deadline = Deadline::after(15s); !own_hold.is_told && !deadline.passed();) {
+    std::this_thread::sleep_for(1ms);
+  }
+  const bool is_held = bench.device().wait(bench.stream(), Deadline::after(300ms)).code() == RW_ERROR_TIMEOUT;
+  own_hold.may_return = true;
+  RW_TRY(expect_failure(bench, RW_ERROR_ABORTED).status());
+  return require(own_hold.is_told && is_held,
+                 fmt::format("the handler was {}called, and the stream {} meanwhile", own_hold.is_told ? "" : "not ",
+                             is_held ? "stood still" : "went on"));
+}
+
 std::string describe(const Latency& latency) {
   return fmt::format("{:.1f} us alone, {:.1f} us in a run of {}", latency.alone * 1e6, latency.in_a_run * 1e6,
                      kRunLength);
@@ -187,6 +231,8 @@ constexpr Row kRows[] = {{"path", "start-up", path},
                          {"fastest", "reduction=fastest", fastest, false, nullptr, "fastest"},
                          {"deadline", "deadline", deadline, true, nullptr, nullptr, kShortTimeoutSeconds},
                          {"abort", "abort", abort_call, true},
+                         {"overlap", "overlapping launches", overlap, true},
+                         {"hold", "held stream", held_stream, true},
                          {"speed", "speed", speed},
                          {"nccl", "NCCL by itself", nccl_alone},
                          {"peer", "peer transport", peer_copies}};
@@ -224,6 +270,7 @@ void run_rows(const Seat& seat, std::span<const std::string_view> names, Table& 
     options.schedule = row.schedule;
     options.reduction = row.reduction;
     options.timeout = row.timeout;
+    if (row.run == held_stream) options.stream_hold = {&own_hold, Hold::handle};
     rw_comm* comm = nullptr;
     if (const rw_status status = rw_comm_create(&options, &comm); status != RW_OK) {
       if (seat.rank == 0) table.check(title, Error{status, rw_last_error(nullptr)});

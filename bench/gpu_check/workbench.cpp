@@ -58,24 +58,31 @@ Status Workbench::compare(std::string_view name, rw_dtype type, std::size_t byte
                     kTypeNames[type], rank(), differs - actual.begin(), actual.size());
 }
 
-Status Workbench::compare_replays(std::string_view name, rw_dtype type, std::size_t bytes, const Calls& calls) {
-  auto graph = device_->make_owner<CudaGraph>();
-  auto runnable = device_->make_owner<CudaGraphExec>();
+Result<Graph> Workbench::capture(const std::function<rw_status()>& enqueue) const {
+  Graph graph{device_->make_owner<CudaGraph>(), device_->make_owner<CudaGraphExec>()};
   // In the strictest mode, in which a call that is unsafe to capture fails on any thread. Other ranks may be threads,
   // so the barriers keep their own such calls out of the way.
   RW_TRY(check(rw_barrier(comm_, nullptr)));
   RW_TRY(RW_CUDA(*device_, cuStreamBeginCapture, stream(), CU_STREAM_CAPTURE_MODE_GLOBAL));
-  const Status captured = check(calls(memory(), stream()));
-  const Status ended = RW_CUDA(*device_, cuStreamEndCapture, stream(), graph.put());
+  const Status captured = check(enqueue());
+  const Status ended = RW_CUDA(*device_, cuStreamEndCapture, stream(), graph.captured.put());
   RW_TRY(captured);
   RW_TRY(ended);
   RW_TRY(check(rw_barrier(comm_, nullptr)));
-  RW_TRY(RW_CUDA(*device_, cuGraphInstantiate, runnable.put(), graph.get(), 0));
+  RW_TRY(RW_CUDA(*device_, cuGraphInstantiate, graph.runnable.put(), graph.captured.get(), 0));
+  return graph;
+}
 
+Status Workbench::launch(const Graph& graph, CUstream on) const {
+  return RW_CUDA(*device_, cuGraphLaunch, graph.runnable.get(), on);
+}
+
+Status Workbench::compare_replays(std::string_view name, rw_dtype type, std::size_t bytes, const Calls& calls) {
+  RW_ASSIGN(const Graph graph, capture([&] { return calls(memory(), stream()); }));
   Status launched;
   const Calls replay = [&](std::byte* memory, void* on_stream) {
     if (on_stream == nullptr) return calls(memory, nullptr);
-    launched = RW_CUDA(*device_, cuGraphLaunch, runnable.get(), stream());
+    launched = launch(graph, stream());
     return RW_OK;
   };
   for (int i = 0; i < kReplays; ++i) {

@@ -12,6 +12,11 @@ namespace rw::gpu {
 /// Makes calls whose buffers all lie in `memory`. It is run on host memory, and then on device memory.
 using Calls = std::function<rw_status(std::byte* memory, void* stream)>;
 
+struct Graph {
+  CudaGraph captured;
+  CudaGraphExec runnable;
+};
+
 /// One rank's stream and memory. All ranks use theirs together.
 class Workbench {
  public:
@@ -34,7 +39,11 @@ class Workbench {
   /// equal, so a write outside a buffer is found too.
   Status compare(std::string_view name, rw_dtype type, std::size_t bytes, const Calls& calls);
 
-  /// The same several times on fresh data, with the device's calls captured once and replayed.
+  /// Collective. Captures the calls that `enqueue` makes on the stream.
+  Result<Graph> capture(const std::function<rw_status()>& enqueue) const;
+  Status launch(const Graph& graph, CUstream on) const;
+
+  /// As compare(), several times on fresh data, with the device's calls captured once and replayed.
   Status compare_replays(std::string_view name, rw_dtype type, std::size_t bytes, const Calls& calls);
 
  private:

@@ -3,7 +3,8 @@
  * Rules for every call:
  * - All ranks of a communicator make the same collective calls in the same order. Sends and receives between two
  *   ranks match in order, independently of the collectives.
- * - One thread at a time uses a communicator. rw_comm_abort, rw_comm_check and rw_comm_failure may come from any.
+ * - One thread at a time uses a communicator, and a second one's call is refused. rw_comm_abort, rw_comm_check and
+ *   rw_comm_failure may come from any.
  * - A NULL stream means host memory: the call blocks, and its buffers may be reused as soon as it returns.
  * - Any other stream is a cudaStream_t or CUstream, and means device memory: the call only enqueues, and may be
  *   captured in a graph. Trust its output once the stream has passed it and rw_comm_check gives RW_OK.
@@ -64,6 +65,15 @@ typedef struct rw_store {
   int (*get)(void* context, const char* key, void* value, size_t capacity, size_t* bytes, double timeout_seconds);
 } rw_store;
 
+/* For a program that cannot call rw_comm_check before it uses a stream's output. With a `handler`, work that fails on
+ * the GPU holds its stream, so that nothing enqueued behind it runs. The handler is then called once, on a thread of
+ * the library, with the communicator's failure. It should end the process with _exit, since exit handlers may wait for
+ * the GPU. If it returns, the stream goes on. It must not call the library. Splits and shrinks inherit it. */
+typedef struct rw_stream_hold {
+  void* context;
+  void (*handler)(void* context, const char* message);
+} rw_stream_hold;
+
 /* Start from RW_OPTIONS_INIT. A zero field defers to the environment; the strings take the values of the
  * RANKWIRE_* variable of the same name. */
 typedef struct rw_options {
@@ -85,6 +95,7 @@ typedef struct rw_options {
    * "auto": the first call on device memory does, so that one call blocks, and every rank must make one. "cpu": never.
    */
   const char* device;
+  rw_stream_hold stream_hold;
 } rw_options;
 
 #ifdef __cplusplus
@@ -177,8 +188,8 @@ RW_API rw_status rw_alloc(rw_comm* comm, size_t bytes, void** buffer);
  * calls take any other device memory just as well. */
 RW_API rw_status rw_alloc_device(rw_comm* comm, size_t bytes, void** buffer);
 
-/* Local: it waits for no peer. NULL is ignored. A buffer that an open request uses is refused. Freeing device memory
- * waits for this GPU's work, as cudaFree does. */
+/* Local: it waits for no peer. NULL is ignored. A buffer that an open request of any communicator uses is refused.
+ * Freeing device memory waits for this GPU's work, as cudaFree does. */
 RW_API rw_status rw_free(rw_comm* comm, void* buffer);
 
 /* ---- Collectives ----

@@ -132,6 +132,7 @@ Result<rw_options> current_options(const rw_options* options) {
 Result<Settings> read_settings(const rw_options* options, const Environment& environment) {
   RW_ASSIGN(const rw_options given, current_options(options));
   Settings settings;
+  settings.stream_hold = given.stream_hold;
   for (const Setting& setting : kSettings) {
     std::string source = fmt::format("rw_options.{}", setting.field);
     std::string value = setting.from_options(given);

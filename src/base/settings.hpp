@@ -58,6 +58,7 @@ struct Settings {
   NameList adapters;
   std::string secret_file;
   DeviceSetting device;
+  rw_stream_hold stream_hold = {};
 };
 
 /// Takes each setting from `options` (which may be null), else from the environment, else its default.

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "base/memory.hpp"
+#include "comm/gpu/group_buffers.hpp"
 #include "comm/gpu/startup.hpp"
 #include "comm/gpu/watcher.hpp"
 #include "vendor/nvidia/errand.hpp"
@@ -17,23 +18,26 @@ constexpr Duration kLongestRelease = 3s;
 
 class CudaRank final : public DeviceRank {
  public:
-  CudaRank(Communicator& communicator, Duration timeout, Council council, Setup setup)
+  CudaRank(Communicator& communicator, const Settings& settings, Council council, Setup setup)
       : communicator_(communicator),
-        timeout_(timeout),
+        timeout_(settings.timeout),
+        holds_streams_(settings.stream_hold.handler != nullptr),
         council_(std::move(council)),
         routes_(std::move(setup.routes)),
         rules_(setup.rules),
         needs_farewell_(setup.needs_farewell),
         equipment_(std::move(setup.equipment)),
         device_(*equipment_->context->device),
-        watcher_(std::in_place, communicator.rank(), communicator.monitor(), equipment_, timeout) {}
+        sent_(communicator.size()),
+        received_(communicator.size()),
+        watcher_(std::in_place, communicator, equipment_, settings) {}
 
   ~CudaRank() override {
-    // The watcher is still there to end any work that cannot finish.
+    // The watcher is still there to end any work that cannot finish. Under a hold it must see that work give up.
     for (const Deadline deadline = Deadline::after(2 * timeout_); !deadline.passed();) {
-      const bool has_failed = communicator_.monitor().has_failed();
-      const Status waited = equipment_->order.wait(Deadline::after(has_failed ? kLongestFarewell : 10ms));
-      if (waited.code() != RW_ERROR_TIMEOUT || has_failed) break;
+      const bool is_last = communicator_.monitor().has_failed() && !holds_streams_;
+      const Status waited = equipment_->order.wait(Deadline::after(is_last ? kLongestFarewell : 10ms));
+      if (waited.code() != RW_ERROR_TIMEOUT || is_last) break;
     }
     watcher_.reset();
     part_from_peers();
@@ -55,6 +59,7 @@ class CudaRank final : public DeviceRank {
     for (const DeviceCall& call : calls) RW_TRY(order.is_capturing() ? Status() : check_buffers(call));
 
     for (DeviceCall& call : calls) {
+      call.number = ++count_of(call);
       if (is_point_to_point(call.kind())) continue;
       communicator_.monitor().log().record(call.signature);
       const auto [method, by_nccl] = dispatch(call, rules_);
@@ -102,6 +107,10 @@ class CudaRank final : public DeviceRank {
     return monitor.failure();
   }
 
+  std::uint64_t& count_of(const DeviceCall& call) {
+    return !is_point_to_point(call.kind()) ? collectives_ : call.is_send() ? sent_[call.peer] : received_[call.peer];
+  }
+
   Status check_buffers(const DeviceCall& call) const {
     const auto check = [&](const char* name, const std::byte* buffer, std::span<const Part> parts) {
       const auto used = std::find_if(parts.begin(), parts.end(), [](Part part) { return part.bytes != 0; });
@@ -132,17 +141,14 @@ class CudaRank final : public DeviceRank {
     if (!std::equal(to_self_.begin(), to_self_.end(), from_self_.begin(), from_self_.end(), match)) {
       return invalid_argument("a send to oneself needs its receive, of the same count and type, in the same group");
     }
-    return {};
+    return check_shared_buffers(calls);
   }
 
   Status transfer(std::span<DeviceCall> calls, CUstream stream) {
     // In an exchange in place, bytes may arrive before those that they replace have left.
     std::list<StreamCopy> copies;
     for (DeviceCall& send : calls) {
-      const auto overwrites = [&](const DeviceCall& call) {
-        return call.kind() == Collective::kRecv && call.out == send.in;
-      };
-      if (send.is_send() && std::any_of(calls.begin(), calls.end(), overwrites)) {
+      if (send.is_send() && is_overwritten(send, calls)) {
         RW_ASSIGN(send.in, copies.emplace_back(device_, stream).of(send.in, send.longest));
       }
     }
@@ -180,6 +186,7 @@ class CudaRank final : public DeviceRank {
 
   Communicator& communicator_;
   const Duration timeout_;
+  const bool holds_streams_;
   Council council_;
   const DeviceRoutes routes_;
   const MethodRules rules_;
@@ -190,6 +197,9 @@ class CudaRank final : public DeviceRank {
   std::vector<const DeviceCall*> to_self_;
   std::vector<const DeviceCall*> from_self_;
   std::vector<const DeviceCall*> with_peers_;
+  std::uint64_t collectives_ = 0;
+  std::vector<std::uint64_t> sent_;  ///< Messages, by peer.
+  std::vector<std::uint64_t> received_;
   std::optional<Watcher> watcher_;
 };
 
@@ -200,7 +210,7 @@ Result<std::unique_ptr<DeviceRank>> start_device_rank(Communicator& communicator
   RW_ASSIGN(auto members, communicator.split(0, 0));
   Council council(std::move(members));
   RW_ASSIGN(Setup setup, set_up(council, settings, ordinal));
-  return {std::make_unique<CudaRank>(communicator, settings.timeout, std::move(council), std::move(setup))};
+  return {std::make_unique<CudaRank>(communicator, settings, std::move(council), std::move(setup))};
 }
 
 }  // namespace rw::gpu

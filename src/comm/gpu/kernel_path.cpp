@@ -45,7 +45,8 @@ Status KernelPath::run(const DeviceCall& collective, CUstream stream) {
   }
   const Signature& signature = collective.signature;
   const Shape shape = collective.method == Method::kTwoShot ? Shape::kTwoShot : Shape::kOneShot;
-  const AllReduce request{collective.in, collective.out, signature.count, signature.type(), signature.op(), shape};
+  const AllReduce request{collective.in,  collective.out, signature.count,  signature.type(),
+                          signature.op(), shape,          collective.number};
   RW_ASSIGN(const Call call, make_call(mesh_.wiring(), request));
   return context_->kernels->launch(call, stream);
 }
@@ -54,11 +55,17 @@ Status KernelPath::transfer(std::span<const DeviceCall* const> calls, CUstream s
   return context_->kernels->launch(make_transfers(mesh_.wiring(), calls), stream);
 }
 
+bool KernelPath::stop() {
+  mesh_.abort();
+  return is_holding(mesh_.record());
+}
+
 Status KernelPath::check() {
   Status kernels = mesh_.check();
   if (kernels.code() == RW_ERROR_MISMATCH) {
     Error error = kernels.error();
-    error.ranks.insert(std::lower_bound(error.ranks.begin(), error.ranks.end(), options_.rank), options_.rank);
+    const auto place = std::ranges::lower_bound(error.ranks, options_.rank);
+    if (place == error.ranks.end() || *place != options_.rank) error.ranks.insert(place, options_.rank);
     return error;
   }
   // A kernel that was merely stopped does not know why.

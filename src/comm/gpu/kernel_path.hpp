@@ -31,6 +31,8 @@ class KernelPath final : public Path {
   Status run(const DeviceCall& collective, CUstream stream) override;
   Status transfer(std::span<const DeviceCall* const> calls, CUstream stream) override;
   Status check() override;
+  void set_hold(bool holds) override { gpu::set_hold(mesh_.record(), holds); }
+  bool stop() override;
   void abort() override { mesh_.abort(); }
   Status restart_count() override { return mesh_.restart_count(context_->stream.get()); }
 

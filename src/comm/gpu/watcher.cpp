@@ -15,8 +15,15 @@ constexpr int kLooksPerGpuCheck = 25;
 
 }  // namespace
 
-Watcher::Watcher(int rank, Monitor& monitor, std::shared_ptr<Equipment> equipment, Duration timeout)
-    : rank_(rank), monitor_(monitor), equipment_(std::move(equipment)), timeout_(timeout) {
+Watcher::Watcher(const Communicator& communicator, std::shared_ptr<Equipment> equipment, const Settings& settings)
+    : communicator_(communicator),
+      monitor_(communicator.monitor()),
+      equipment_(std::move(equipment)),
+      timeout_(settings.timeout),
+      hold_(settings.stream_hold),
+      paths_{equipment_->kernels.get(), equipment_->nccl.get()} {
+  std::erase(paths_, nullptr);
+  for (Path* path : paths_) path->set_hold(hold_.handler != nullptr);
   thread_ = start_thread("rw-gpu-watcher", [this] { run(); });
 }
 
@@ -27,24 +34,28 @@ Watcher::~Watcher() {
   }
   wake_.notify_one();
   thread_.join();
+  for (Path* path : paths_) path->set_hold(false);  // Nobody is left to end a hold.
 }
 
 void Watcher::collect_failure() const {
-  for (Path* path : std::initializer_list<Path*>{equipment_->kernels.get(), equipment_->nccl.get()}) {
-    if (path == nullptr || monitor_.has_failed()) continue;
+  for (Path* path : paths_) {
+    if (monitor_.has_failed()) return;
     if (const Status status = path->check(); !status.ok()) monitor_.fail(status.error());
   }
+}
+
+bool Watcher::rest() {
+  std::unique_lock lock(mutex_);
+  return wake_.wait_for(lock, kLookInterval, [&] { return is_closing_; });
 }
 
 void Watcher::run() {
   // The driver may not answer while a stuck kernel runs, and only this thread can stop that kernel.
   std::future<void> check;
   for (int looks = 1;; ++looks) {
-    std::unique_lock lock(mutex_);
-    const bool is_last = wake_.wait_for(lock, kLookInterval, [&] { return is_closing_; });
-    lock.unlock();
+    const bool is_last = rest();
     collect_failure();
-    if (monitor_.has_failed()) return stop_work();
+    if (monitor_.has_failed()) return end_work();
     if (is_last) return;
     const bool is_checking = check.valid() && check.wait_for(Duration::zero()) == std::future_status::timeout;
     if (looks % kLooksPerGpuCheck == 0 && !is_checking && has_work_.exchange(false, std::memory_order_relaxed)) {
@@ -58,15 +69,25 @@ void Watcher::check_gpu() {
   const Result<bool> is_idle = fetch<bool>(timeout_, "it was asked about enqueued work", ask);
   if (is_idle.ok() && !*is_idle) note_work();
   if (is_idle.ok()) return;
+  const int rank = communicator_.rank();
   const int ordinal = equipment_->context->device->ordinal();
   monitor_.fail({is_idle.status().code(),
-                 fmt::format("rank {} cannot use GPU {}: {}", rank_, ordinal, is_idle.status().message()),
-                 {rank_}});
+                 fmt::format("rank {} cannot use GPU {}: {}", rank, ordinal, is_idle.status().message()),
+                 {rank}});
 }
 
-void Watcher::stop_work() const {
-  if (equipment_->kernels) equipment_->kernels->abort();
-  if (equipment_->nccl) equipment_->nccl->abort();
+void Watcher::end_work() {
+  // A failure that leaves no work unfinished is an error like any other, but a graph may yet be launched.
+  for (bool is_last = false; hold_.handler != nullptr; is_last = rest()) {
+    if (std::ranges::count_if(paths_, &Path::stop) != 0) {
+      const Error& failure = monitor_.failure();
+      hold_.handler(hold_.context, (failure.message + communicator_.in_job_numbers(failure.ranks)).c_str());
+      break;
+    }
+    if (is_last) break;
+  }
+  for (Path* path : paths_) path->set_hold(false);
+  for (Path* path : paths_) path->abort();
 }
 
 }  // namespace rw::gpu

@@ -12,7 +12,7 @@ namespace rw::gpu {
 /// before its work runs, and no host code runs when a graph is replayed, so nobody else would look.
 class Watcher {
  public:
-  Watcher(int rank, Monitor& monitor, std::shared_ptr<Equipment> equipment, Duration timeout);
+  Watcher(const Communicator& communicator, std::shared_ptr<Equipment> equipment, const Settings& settings);
   ~Watcher();
 
   /// Tells the monitor of a failure on the GPU now. Any thread may call it.
@@ -23,13 +23,17 @@ class Watcher {
 
  private:
   void run();
+  /// Waits for the next look. True if that is the last.
+  bool rest();
   void check_gpu();
-  void stop_work() const;
+  void end_work();
 
-  const int rank_;
+  const Communicator& communicator_;
   Monitor& monitor_;
   const std::shared_ptr<Equipment> equipment_;
   const Duration timeout_;
+  const rw_stream_hold hold_;
+  std::vector<Path*> paths_;
   std::atomic<bool> has_work_ = false;
   std::mutex mutex_;
   std::condition_variable wake_;

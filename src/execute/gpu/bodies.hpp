@@ -18,15 +18,15 @@ template <Machine M>
 RW_KERNEL_CODE void in_collective(M& machine, const Wiring& wiring, Collective kind, std::uint32_t signature,
                                   auto body) {
   Lane<M> lane(machine, wiring);
-  if (lane.failed()) return;
-  lane.begin(kind, signature);
-  body(lane);
-  lane.save();
-  // Lanes that this launch left idle must count the call too. Each is assigned to one running thread.
-  for (std::uint32_t idle = machine.block() + (machine.thread() + 1) * machine.blocks(); idle < wiring.geometry.lanes;
-       idle += machine.threads() * machine.blocks()) {
-    wiring.lanes[idle].calls = lane.calls();
-  }
+  lane.use([&] {
+    lane.begin(kind, signature);
+    body(lane);
+    // Lanes that this launch left idle must count the call too. Each is assigned to one running thread.
+    for (std::uint32_t idle = machine.block() + (machine.thread() + 1) * machine.blocks(); idle < wiring.geometry.lanes;
+         idle += machine.threads() * machine.blocks()) {
+      wiring.lanes[idle].calls = lane.calls();
+    }
+  });
 }
 
 /// Calls `reduce(lane, first, count)` on this block's chunks, in vectors, until it returns false.
@@ -111,11 +111,17 @@ RW_KERNEL_CODE void fold_operands(Machine auto& machine, const FoldCall& call) {
   });
 }
 
-/// One thread's work.
+/// One thread's work. Work that was stopped ends like any other, so it is the tick behind it that holds the stream.
 RW_KERNEL_CODE void tick(Machine auto& machine, const TickCall& call) {
+  FailureRecord* const record = call.record;
+  if (call.starts && !machine.try_lock(call.is_taken)) {
+    report_fault(machine, record, &record->faults[0][0], make_fault(0, call.kind, Cause::kOverlap));
+  }
+  if (machine.load_acquire(&record->stop) != 0) hold_stream(machine, record);
   const std::uint64_t ticks = (machine.load_acquire(call.word) >> 8) + 1;
   // Pairs with the acquire in NcclPath::check(). It publishes nothing.
   machine.store_release(call.word, ticks << 8 | static_cast<std::uint64_t>(call.kind));
+  if (!call.starts) machine.unlock(call.is_taken);
 }
 
 }  // namespace rw::gpu

@@ -65,9 +65,10 @@ struct LaneState {
   std::uint64_t calls;
   std::uint32_t steps;
   std::uint32_t failed;
+  std::uint32_t is_taken;  ///< By a running block. The launches of a graph are not ordered against other calls.
 };
 
-enum class Cause : std::uint8_t { kNone, kStopped, kTimeout, kMismatch };
+enum class Cause : std::uint8_t { kNone, kStopped, kTimeout, kMismatch, kOverlap };
 
 /// Why a wait ended without its signal. It is one word, so that the host never sees half of it.
 RW_HOST_DEVICE std::uint64_t make_fault(std::uint64_t call, Collective kind, Cause cause) {
@@ -82,7 +83,10 @@ inline Cause cause_of(std::uint64_t fault) { return static_cast<Cause>(fault & 0
 struct FailureRecord {
   /// The abort word. Set for good by the host, or by the first wait that fails; every wait then gives up.
   std::uint64_t stop;
-  std::uint64_t faults[kMaxMailboxLanes][kMaxRanks];  ///< By lane and by the peer that was awaited.
+  std::uint64_t hold;        ///< While the host keeps it set, a kernel that has failed does not end.
+  std::uint64_t is_holding;  ///< Set by such a kernel.
+  /// By lane, and by the peer that was awaited. A launch that found the lane taken uses its own rank's place.
+  std::uint64_t faults[kMaxMailboxLanes][kMaxRanks];
 };
 
 /// One rank's view of its communicator. All memory starts zeroed. The kernels do not know what lies behind a mailbox.
@@ -167,7 +171,10 @@ static_assert(sizeof(TransferCall) <= 4096);
 /// kind of call, so the host sees an odd count while that work runs, also in a graph.
 struct TickCall {
   std::uint64_t* word;
+  std::uint32_t* is_taken;  ///< As in LaneState, for all that the work uses.
+  FailureRecord* record;
   Collective kind;
+  bool starts;
 };
 
 /// The argument of the fold kernel, for operands that have already arrived. Each is padded to whole vectors.

@@ -22,7 +22,7 @@ struct DeviceCall {
   /// Fills in the parts of a call whose blocks are all of one size. The vectors are reused, so this rarely allocates.
   void lay_out(int rank, int ranks);
 
-  /// Takes everything from any checked task, but for `peer` and `method`.
+  /// Takes everything from any checked task, but for `peer`, `method` and `number`.
   void take(const Task& task, int rank, int ranks);
 
   Signature signature = {};
@@ -33,6 +33,9 @@ struct DeviceCall {
   std::size_t longest = 0;
   std::vector<Part> sends = {};  ///< By rank, as in ExchangeCall.
   std::vector<Part> receives = {};
+  /// Its place among the collectives, or among the messages that go its way. A graph keeps it, so launches that run in
+  /// another order on another rank do not match.
+  std::uint64_t number = 0;
 };
 
 }  // namespace rw::gpu

@@ -79,6 +79,16 @@ struct DeviceMachine {
     asm volatile("st.release.sys.global.b64 [%0], %1;" : : "l"(word), "l"(value) : "memory");
   }
 
+  RW_KERNEL_CODE bool try_lock(std::uint32_t* lock) const {
+    std::uint32_t before;
+    asm volatile("atom.acquire.gpu.global.exch.b32 %0, [%1], 1;" : "=r"(before) : "l"(lock) : "memory");
+    return before == 0;
+  }
+
+  RW_KERNEL_CODE void unlock(std::uint32_t* lock) const {
+    asm volatile("st.release.gpu.global.b32 [%0], 0;" : : "l"(lock) : "memory");
+  }
+
   /// Only differences within one kernel mean anything.
   RW_KERNEL_CODE std::uint64_t now_ns() const {
     std::uint64_t now;

@@ -13,6 +13,21 @@ namespace rw::gpu {
 /// The abort word is across PCIe, so a wait reads it and the clock only this often: about every 0.1 ms on a GPU.
 inline constexpr std::uint32_t kPollsPerCheck = 256;
 
+/// Makes every wait of this rank give up, and says why in `place`, one of the record's faults.
+RW_KERNEL_CODE void report_fault(Machine auto& machine, FailureRecord* record, std::uint64_t* place,
+                                 std::uint64_t fault) {
+  machine.store_release(place, fault);
+  // Pairs with the acquire in read_failure(), and publishes the fault.
+  machine.store_release(&record->stop, 1);
+}
+
+/// For one thread of a kernel that has failed. It keeps the stream from going on, for as long as the host wants that.
+RW_KERNEL_CODE void hold_stream(Machine auto& machine, FailureRecord* record) {
+  if (machine.load_acquire(&record->hold) == 0) return;
+  machine.store_release(&record->is_holding, 1);
+  while (machine.load_acquire(&record->hold) != 0) machine.pause();
+}
+
 template <Machine M>
 class Lane {
  public:
@@ -28,6 +43,29 @@ class Lane {
     const std::uint32_t place = (goes_up ? 0 : geometry.pair_lanes) + index;
     return {machine,      wiring,          geometry.lanes + place, geometry.lane_states(channel.peer) + place,
             channel.peer, channel.peer + 1};
+  }
+
+  /// Runs `body()` with the lane to itself, and stores the progress for the next launch. All threads of the block call
+  /// it.
+  RW_KERNEL_CODE void use(auto body) {
+    const bool is_first = machine_.thread() == 0;
+    // Pairs with the unlock below, and protects the state and the slots.
+    const bool is_ours = machine_.barrier_and(!is_first || machine_.try_lock(&home_->is_taken));
+    if (is_ours) {
+      state_ = {home_->calls, home_->steps, home_->failed, 1};
+      if (!failed()) body();
+      machine_.barrier();  // Brings every thread's reads, of the state and of the last slots, before the unlock.
+    }
+    if (!is_first) return;
+    if (is_ours) {
+      home_->calls = state_.calls;
+      home_->steps = state_.steps;
+      home_->failed = state_.failed;
+      machine_.unlock(&home_->is_taken);
+    } else {
+      report(wiring_.rank, Cause::kOverlap);
+    }
+    if (!is_ours || failed()) hold_stream(machine_, wiring_.record);
   }
 
   /// Counts a call. The count goes into the signature, so that a rank that skipped a call cannot match the next.
@@ -84,18 +122,12 @@ class Lane {
     state_.failed = 1;
   }
 
-  /// Stores the progress for the next launch. Must follow a barrier, by when all threads have read the old state.
-  RW_KERNEL_CODE void save() const {
-    if (machine_.thread() == 0) *home_ = state_;
-  }
-
  private:
   RW_KERNEL_CODE Lane(M& machine, const Wiring& wiring, std::uint32_t index, std::size_t state, int first_peer,
                       int end_peer)
       : machine_(machine),
         wiring_(wiring),
         home_(wiring.lanes + state),
-        state_(*home_),
         index_(index),
         first_peer_(first_peer),
         end_peer_(end_peer) {}
@@ -122,15 +154,14 @@ class Lane {
   }
 
   RW_KERNEL_CODE void report(int peer, Cause cause) const {
-    machine_.store_release(&wiring_.record->faults[index_][peer], make_fault(state_.calls, kind_, cause));
-    // Pairs with the acquire in read_failure(), and publishes the fault.
-    machine_.store_release(&wiring_.record->stop, 1);
+    report_fault(machine_, wiring_.record, &wiring_.record->faults[index_][peer],
+                 make_fault(state_.calls, kind_, cause));
   }
 
   M& machine_;
   const Wiring& wiring_;
   LaneState* home_;
-  LaneState state_;
+  LaneState state_ = {};
   std::uint32_t index_;
   int first_peer_;
   int end_peer_;

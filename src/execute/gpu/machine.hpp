@@ -20,7 +20,7 @@
 namespace rw::gpu {
 
 template <class M>
-concept Machine = requires(M machine, Vector* vector, std::uint64_t* word) {
+concept Machine = requires(M machine, Vector* vector, std::uint64_t* word, std::uint32_t* lock) {
   { machine.thread() } -> std::same_as<std::uint32_t>;
   { machine.threads() } -> std::same_as<std::uint32_t>;
   { machine.block() } -> std::same_as<std::uint32_t>;
@@ -36,6 +36,10 @@ concept Machine = requires(M machine, Vector* vector, std::uint64_t* word) {
   // At system scope. The ordering is on the access, since ThreadSanitizer does not follow separate fences.
   { machine.load_acquire(word) } -> std::same_as<std::uint64_t>;
   machine.store_release(word, std::uint64_t{});
+
+  // A lock among the kernels of one GPU, in that GPU's own memory.
+  { machine.try_lock(lock) } -> std::same_as<bool>;
+  machine.unlock(lock);
 
   { machine.now_ns() } -> std::same_as<std::uint64_t>;
   machine.pause();

@@ -28,6 +28,7 @@ class MeshRank {
   void abort() const { request_stop(record()); }
   Status check() const { return read_failure(record(), options_); }
 
+  FailureRecord& record() const { return *static_cast<FailureRecord*>(record_.get()); }
   const Wiring& wiring() const { return wiring_; }
 
   /// The same by the host's addresses, for a proxy. Only the proxied mailboxes and the record can be used.
@@ -41,7 +42,6 @@ class MeshRank {
 
  private:
   MeshRank(const Kernels& kernels, const RankOptions& options) : kernels_(&kernels), options_(options) {}
-  FailureRecord& record() const { return *static_cast<FailureRecord*>(record_.get()); }
 
   const Kernels* kernels_;
   RankOptions options_;

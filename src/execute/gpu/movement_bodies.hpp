@@ -90,20 +90,21 @@ RW_KERNEL_CODE void send_and_receive(M& machine, const TransferCall& call) {
   const TransferCall::Channel channel = call.channels[own_channel];
 
   Lane<M> lane = Lane<M>::of_pair(machine, call.wiring, channel, index);
-  for (std::uint32_t i = 0; i < call.transfer_count && !lane.failed(); ++i) {
-    const TransferCall::Transfer transfer = call.transfers[i];
-    if (transfer.channel != own_channel) continue;
-    lane.begin(channel.sends ? Collective::kSend : Collective::kRecv, transfer.signature);
-    const std::size_t vectors = vectors_in(transfer.bytes);
-    for (std::size_t first = std::size_t{index} * step; first == 0 || first < vectors;
-         first += std::size_t{geometry.pair_lanes} * step) {
-      if (channel.sends) fill_slot(machine, lane.outgoing(channel.peer), transfer.data, transfer.bytes, first, step);
-      if (!lane.exchange([&](int) { return channel.sends ? vectors_from(first, vectors, step) : 0; })) break;
-      if (!channel.sends) empty_slot(machine, lane.incoming(channel.peer), transfer.data, transfer.bytes, first, step);
+  lane.use([&] {
+    for (std::uint32_t i = 0; i < call.transfer_count && !lane.failed(); ++i) {
+      const TransferCall::Transfer transfer = call.transfers[i];
+      if (transfer.channel != own_channel) continue;
+      lane.begin(channel.sends ? Collective::kSend : Collective::kRecv, transfer.signature);
+      const std::size_t vectors = vectors_in(transfer.bytes);
+      for (std::size_t first = std::size_t{index} * step; first == 0 || first < vectors;
+           first += std::size_t{geometry.pair_lanes} * step) {
+        if (channel.sends) fill_slot(machine, lane.outgoing(channel.peer), transfer.data, transfer.bytes, first, step);
+        if (!lane.exchange([&](int) { return channel.sends ? vectors_from(first, vectors, step) : 0; })) break;
+        if (!channel.sends)
+          empty_slot(machine, lane.incoming(channel.peer), transfer.data, transfer.bytes, first, step);
+      }
     }
-  }
-  machine.barrier();  // A lane with no chunk has made no exchange.
-  lane.save();
+  });
 }
 
 }  // namespace rw::gpu

@@ -3,6 +3,7 @@
 #include "base/environment.hpp"
 #include "base/memory.hpp"
 #include "execute/gpu/nccl_session.hpp"
+#include "execute/gpu/protocol.hpp"
 #include "reduce/types.hpp"
 #include "vendor/nvidia/errand.hpp"
 
@@ -28,6 +29,12 @@ Part chunk_of(Part part, std::size_t first, std::size_t most) {
   return first < part.bytes ? Part{part.offset + first, std::min(most, part.bytes - first)} : Part{};
 }
 
+/// Host memory that the ticks use.
+struct Watch {
+  std::uint64_t ticks;
+  FailureRecord record;
+};
+
 class NcclPath final : public Path {
  public:
   NcclPath(std::shared_ptr<const Context> context, const Nccl& nccl, NcclSeat seat)
@@ -39,11 +46,14 @@ class NcclPath final : public Path {
 
   Status join(Deadline deadline) {
     RW_ASSIGN(scratch_, device_.allocate(kScratchBytes));
-    RW_ASSIGN(ticks_, device_.allocate_pinned(sizeof(std::uint64_t)));
-    ticks() = 0;
+    RW_ASSIGN(watch_, device_.allocate_pinned(sizeof(Watch)));
+    watch() = {};
     RW_ASSIGN(detour_, device_.create_stream());
     RW_ASSIGN(handover_, device_.create_event(CU_EVENT_DISABLE_TIMING));
-    RW_ASSIGN(ticks_for_kernels_, device_.address_for_kernels(ticks_));
+    RW_ASSIGN(watch_for_kernels_, device_.address_for_kernels(watch_));
+    RW_ASSIGN(lock_, device_.allocate(sizeof(std::uint32_t)));
+    RW_TRY(RW_CUDA(device_, cuMemsetD8Async, lock_.get(), 0, sizeof(std::uint32_t), detour_.get()));
+    RW_TRY(device_.wait(detour_.get(), deadline));
     return session_->join(seat_, deadline);
   }
 
@@ -72,11 +82,12 @@ class NcclPath final : public Path {
   }
 
   Status check() override {
+    RW_TRY(read_failure(watch().record, {.rank = seat_.rank}));
     if (const Status state = session_->check(); !state.ok()) {
       return make_error(state.code(), "rank {}: {}", seat_.rank, state.message());
     }
     const std::lock_guard lock(watch_mutex_);
-    const std::uint64_t word = std::atomic_ref(ticks()).load(std::memory_order_acquire);
+    const std::uint64_t word = read_ticks();
     if (std::exchange(last_seen_, word) != word) last_change_ = Clock::now();
     const std::uint64_t ticks = word >> 8;
     if (ticks % 2 == 0 || Clock::now() - last_change_ < seat_.timeout) return {};
@@ -89,8 +100,17 @@ class NcclPath final : public Path {
         call};
   }
 
-  void abort() override {
+  void set_hold(bool holds) override { gpu::set_hold(watch().record, holds); }
+
+  bool stop() override {
+    request_stop(watch().record);
     session_->give_up();
+    // A call that has started is waiting in NCCL, or will be held by the tick behind it.
+    return (read_ticks() >> 8) % 2 != 0 || is_holding(watch().record);
+  }
+
+  void abort() override {
+    stop();
     static_cast<void>(run_errand(kLongestAbort, "NCCL aborted", [session = session_](auto&) {
       session->close();
       return Status();
@@ -98,15 +118,17 @@ class NcclPath final : public Path {
   }
 
   Status restart_count() override {
-    calls_before_use_ = (std::atomic_ref(ticks()).load(std::memory_order_acquire) >> 8) / 2;
+    calls_before_use_ = (read_ticks() >> 8) / 2;
     return {};
   }
 
  private:
-  std::uint64_t& ticks() const { return *static_cast<std::uint64_t*>(ticks_.get()); }
+  Watch& watch() const { return *static_cast<Watch*>(watch_.get()); }
+  std::uint64_t read_ticks() const { return std::atomic_ref(watch().ticks).load(std::memory_order_acquire); }
 
   Status watched(Collective kind, CUstream stream, auto enqueue) {
-    const TickCall tick{static_cast<std::uint64_t*>(ticks_for_kernels_), kind};
+    auto* const mapped = static_cast<Watch*>(watch_for_kernels_);
+    TickCall tick{&mapped->ticks, pointer_to<std::uint32_t>(lock_), &mapped->record, kind, true};
     RW_TRY(context_->kernels->launch(tick, stream));
     if (stream == CU_STREAM_PER_THREAD) {
       // NCCL launches from a thread of its own, on which this handle would name another stream.
@@ -116,6 +138,7 @@ class NcclPath final : public Path {
     } else {
       RW_TRY(enqueue(stream));
     }
+    tick.starts = false;
     return context_->kernels->launch(tick, stream);
   }
 
@@ -222,8 +245,9 @@ class NcclPath final : public Path {
   const CudaDevice& device_;
   NcclSeat seat_;
   DeviceMemory scratch_;
-  PinnedMemory ticks_;
-  void* ticks_for_kernels_ = nullptr;
+  DeviceMemory lock_;
+  PinnedMemory watch_;
+  void* watch_for_kernels_ = nullptr;
   CudaStream detour_;
   CudaEvent handover_;
   std::shared_ptr<NcclSession> session_;  ///< After the memory, so that NCCL's kernels end before that is freed.

@@ -30,6 +30,12 @@ class Path {
   /// What has gone wrong on the GPU, or on the way between GPUs. Any thread may call it, and it does not wait.
   virtual Status check() = 0;
 
+  /// Whether work that fails holds its stream, which at first it does not. Turning it off lets go of held streams.
+  virtual void set_hold(bool holds) = 0;
+
+  /// Makes present and future work fail, and does not wait. Under a hold, says whether any is keeping its stream.
+  virtual bool stop() = 0;
+
   /// Ends present and future work. Any thread may call it.
   virtual void abort() = 0;
 

@@ -39,7 +39,7 @@ Spread spread(const Geometry& geometry, std::size_t bytes, std::size_t slices) {
 
 std::uint64_t acquire(std::uint64_t& word) { return std::atomic_ref(word).load(std::memory_order_acquire); }
 
-/// One lane's faults. A lane fails once, so they all belong to one step.
+/// One lane's faults. A lane fails once, so but for an overlap they all belong to one step.
 struct LaneFailure {
   std::uint64_t call = 0;
   Collective kind = Collective::kAllReduce;
@@ -47,7 +47,7 @@ struct LaneFailure {
   std::vector<int> awaited;
   std::vector<int> mismatched;
 
-  /// A mismatch explains a timeout, and either explains a stop.
+  /// An overlap explains a mismatch, that explains a timeout, and each explains a stop.
   bool explains(const LaneFailure& other) const {
     return cause != other.cause ? cause > other.cause : call < other.call;
   }
@@ -70,9 +70,15 @@ Error describe(const LaneFailure& failure, const RankOptions& options) {
   const std::string subject =
       fmt::format("rank {}: {} {} on the GPU", options.rank, traits_of(failure.kind).name, failure.call);
   switch (failure.cause) {
+    case Cause::kOverlap:
+      return {RW_ERROR_MISMATCH,
+              fmt::format("rank {}: a launch of a graph overlapped another call on the GPU; put them on one stream, or "
+                          "order them with an event",
+                          options.rank),
+              {options.rank}};
     case Cause::kMismatch:
       return {RW_ERROR_MISMATCH,
-              fmt::format("{} differs in kind, count, type, operation or root on {}", subject,
+              fmt::format("{} differs in kind, count, type, operation, root or order on {}", subject,
                           name_ranks(failure.mismatched)),
               failure.mismatched, failure.call};
     case Cause::kTimeout:
@@ -132,7 +138,7 @@ Wiring wire_mesh(const RankOptions& options, std::span<std::byte* const> arenas,
 }
 
 Result<Call> make_call(const Wiring& wiring, const AllReduce& request) {
-  const auto [in, out, count, type, op, shape] = request;
+  const auto [in, out, count, type, op, shape, number] = request;
   if (!is_valid(type)) return invalid_argument("{} is not an element type", static_cast<int>(type));
   if (!is_valid(op)) return invalid_argument("{} is not an operation", static_cast<int>(op));
   if (count > std::numeric_limits<std::ptrdiff_t>::max() / kTypeBytes[type]) {
@@ -157,7 +163,7 @@ Result<Call> make_call(const Wiring& wiring, const AllReduce& request) {
               .blocks = blocks,
               .step_vectors = step_vectors,
               .signature = hash_of({count, static_cast<std::uint64_t>(type), static_cast<std::uint64_t>(op),
-                                    static_cast<std::uint64_t>(shape)})};
+                                    static_cast<std::uint64_t>(shape), number})};
 }
 
 ExchangeCall make_exchange(const Wiring& wiring, const DeviceCall& call) {
@@ -178,7 +184,7 @@ ExchangeCall make_exchange(const Wiring& wiring, const DeviceCall& call) {
                         .op = signature.op(),
                         .blocks = blocks,
                         .step_vectors = step_vectors,
-                        .signature = hash_of({signature.count, signature.details})};
+                        .signature = hash_of({signature.count, signature.details, call.number})};
   std::copy(call.sends.begin(), call.sends.end(), exchange.sends);
   std::copy(call.receives.begin(), call.receives.end(), exchange.receives);
   return exchange;
@@ -195,7 +201,7 @@ TransferCall make_transfers(const Wiring& wiring, std::span<const DeviceCall* co
     if (index == launch.channel_count) launch.channels[launch.channel_count++] = channel;
     launch.transfers[launch.transfer_count++] = {
         channel.sends ? const_cast<std::byte*>(call->in) : call->out, call->longest,
-        hash_of({call->signature.count, static_cast<std::uint64_t>(call->signature.type())}), index};
+        hash_of({call->signature.count, static_cast<std::uint64_t>(call->signature.type()), call->number}), index};
   }
   return launch;
 }
@@ -205,8 +211,15 @@ void request_stop(FailureRecord& record) {
   std::atomic_ref(record.stop).store(1, std::memory_order_release);
 }
 
+void set_hold(FailureRecord& record, bool holds) {
+  // Pairs with the acquire in hold_stream(). It publishes nothing.
+  std::atomic_ref(record.hold).store(holds ? 1 : 0, std::memory_order_release);
+}
+
+bool is_holding(FailureRecord& record) { return acquire(record.is_holding) != 0; }
+
 Status read_failure(FailureRecord& record, const RankOptions& options) {
-  // Pairs with the release in Lane::report().
+  // Pairs with the release in report_fault().
   if (acquire(record.stop) == 0) return {};
   LaneFailure first;
   for (std::uint32_t lane = 0; lane < options.geometry.mailbox_lanes(); ++lane) {

@@ -25,6 +25,7 @@ struct AllReduce {
   rw_dtype type;
   rw_op op;
   Shape shape;
+  std::uint64_t number = 0;  ///< As in DeviceCall.
 };
 
 Status validate(const RankOptions& options);
@@ -50,6 +51,10 @@ TransferCall make_transfers(const Wiring& wiring, std::span<const DeviceCall* co
 
 /// Makes every present and future wait of this rank give up. Any thread may call it.
 void request_stop(FailureRecord& record);
+
+/// Whether a kernel that fails holds its stream. Turning it off lets go of the streams that are held.
+void set_hold(FailureRecord& record, bool holds);
+bool is_holding(FailureRecord& record);
 
 /// Success, or the first failure with the peers at fault. Safe while kernels run; once they have ended it is complete.
 Status read_failure(FailureRecord& record, const RankOptions& options);

@@ -50,6 +50,27 @@ TEST_P(DeviceCalls, DoNotBlockTheHostAndKeepTheirOrderAcrossStreams) {
   });
 }
 
+TEST_P(DeviceCalls, AGroupSendsWhatABufferHeldBeforeItsReceives) {
+  run_on_gpus({2, GetParam().variables()}, [](Workbench& bench) {
+    constexpr std::size_t kBytes = 300'000;
+    constexpr std::size_t kShift = 200'000;
+    Application gpu(bench.rank());
+    const auto content = [](int rank) { return gpu::make_operands(RW_U8, kBytes + kShift, 2, 7)[rank]; };
+    for (const int peer : {1 - bench.rank(), bench.rank()}) {
+      for (const auto& [from, to] : {std::pair<std::size_t, std::size_t>{0, 0}, {0, kShift}, {kShift, 0}}) {
+        std::byte* const buffer = gpu.upload(content(bench.rank()));
+        rw_group_start(bench.comm());
+        rw_recv(bench.comm(), buffer + to, kBytes, RW_U8, peer, gpu.stream());
+        rw_send(bench.comm(), buffer + from, kBytes, RW_U8, peer, gpu.stream());
+        ASSERT_RW_OK(bench.comm(), rw_group_end(bench.comm()));
+        Bytes expected = content(bench.rank());
+        std::copy_n(content(peer).data() + from, kBytes, expected.data() + to);
+        EXPECT_TRUE(gpu.read(buffer, expected.size()) == expected) << "from " << from << " to " << to;
+      }
+    }
+  });
+}
+
 TEST_P(DeviceCalls, RunWithAThreadForEachGpuAndLeakNothing) {
   on_machine({1, GetParam().variables()}, [](int) {
     const auto be_rank = [](int rank) {
@@ -74,6 +95,35 @@ TEST_P(DeviceCalls, RunWithAThreadForEachGpuAndLeakNothing) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Paths, DeviceCalls, testing::Values(kPeer, kNccl, kStaged, kProxy), name_of_path);
+
+TEST(Device, RefusesAGroupWhoseBytesWouldDependOnTiming) {
+  run_on_gpus({2}, [](Workbench& bench) {
+    rw_comm* const comm = bench.comm();
+    const int peer = 1 - bench.rank();
+    rw_group_start(comm);
+    rw_recv(comm, bench.memory(), 8, RW_U8, peer, bench.stream());
+    rw_recv(comm, bench.memory() + 7, 8, RW_U8, peer, bench.stream());
+    EXPECT_EQ(rw_group_end(comm), RW_ERROR_INVALID_ARGUMENT);
+    EXPECT_THAT(rw_last_error(comm), HasSubstr(fmt::format("receives from rank {0} and from rank {0} overlap", peer)));
+
+    rw_group_start(comm);
+    rw_send_recv(comm, bench.memory(), 8, peer, bench.memory() + 1024, 8, peer, RW_U8, bench.stream());
+    sum(bench);
+    EXPECT_EQ(rw_group_end(comm), RW_ERROR_INVALID_ARGUMENT);
+    EXPECT_THAT(rw_last_error(comm), HasSubstr("overlaps a buffer of the all_reduce after it"));
+    EXPECT_FINE(compare_sums(bench, 100));
+  });
+}
+
+TEST(Device, AnOlderNcclNeverUsesTheStorageOfAThreadThatHasEnded) {
+  for (const int version : {21903, 22501, 22602}) {
+    const auto install = [=](int) { fake_nccl::behaviour().version = version; };
+    run_on_gpus({2, kNccl.variables(), "pcie", install}, [](Workbench& bench) {
+      EXPECT_FINE(try_graph(bench, 100));
+      for (int i = 0; i < 2; ++i) std::thread([&] { EXPECT_FINE(compare_sums(bench, 100)); }).join();
+    });
+  }
+}
 
 TEST(Device, ALoneRankNeedsNoPeer) {
   run_on_gpus({1}, [](Workbench& bench) {

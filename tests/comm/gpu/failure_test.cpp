@@ -74,6 +74,26 @@ TEST_P(DeviceFailure, DifferentCallsAreAMismatch) {
   });
 }
 
+TEST_P(DeviceFailure, AGraphThatOverlapsAnotherCallFails) {
+  for (const bool receives : {false, true}) {
+    run_on_gpus({2, GetParam().variables({{"RANKWIRE_TIMEOUT", "10"}})}, [&](Workbench& bench) {
+      const Application other(bench.rank());
+      const auto call = [&] {
+        return receives ? rw_recv(bench.comm(), bench.memory(), 9, RW_F32, 1 - bench.rank(), bench.stream())
+                        : sum(bench);
+      };
+      const gpu::Graph graph = must(bench.capture(call));
+      if (bench.rank() == 0) {
+        must(bench.launch(graph, other.stream()));
+        call();
+        other.wait();
+      }
+      expect_failure(bench, RW_ERROR_MISMATCH, HasSubstr("rank 0: a launch of a graph overlapped another call"));
+      EXPECT_THAT(culprits(bench.comm()), ElementsAre(0));
+    });
+  }
+}
+
 // Staging fails as the proxy does.
 INSTANTIATE_TEST_SUITE_P(Paths, DeviceFailure, testing::Values(kPeer, kNccl, kProxy), name_of_path);
 
@@ -91,6 +111,28 @@ TEST(DeviceMismatch, TheKernelsFindCountsThatDifferBetweenTwoSides) {
                     bench.stream());
     expect_failure(bench, RW_ERROR_MISMATCH, HasSubstr("rank 0: all_to_all_v 1 on the GPU differs"));
   });
+}
+
+// Unordered launches may start in either order, and the rank on which they do not overlap must not succeed.
+TEST(DeviceMismatch, GraphsThatAreAlikeDoNotStandInForEachOther) {
+  const std::vector<std::function<rw_status(const Workbench&)>> kinds = {
+      [](auto& bench) { return sum(bench); },
+      [](auto& bench) {
+        return rw_broadcast(bench.comm(), bench.memory(), bench.memory(), 9, RW_F32, 0, bench.stream());
+      },
+      [](auto& bench) {
+        return bench.rank() == 0 ? rw_send(bench.comm(), bench.memory(), 9, RW_F32, 1, bench.stream())
+                                 : rw_recv(bench.comm(), bench.memory(), 9, RW_F32, 0, bench.stream());
+      }};
+  for (const auto& call : kinds) {
+    run_on_gpus({2}, [&](Workbench& bench) {
+      const gpu::Graph first = must(bench.capture([&] { return call(bench); }));
+      const gpu::Graph second = must(bench.capture([&] { return call(bench); }));
+      must(bench.launch(bench.rank() == 0 ? first : second, bench.stream()));
+      ASSERT_NE(bench.finish().code(), RW_OK);
+      expect_failure(bench, RW_ERROR_MISMATCH, HasSubstr("root or order"));
+    });
+  }
 }
 
 TEST(DeviceLoss, AGpuThatIsLostUnderEnqueuedWorkIsNamed) {

@@ -105,6 +105,11 @@ class HostMachine {
     std::atomic_ref(*word).store(value, std::memory_order_release);
   }
 
+  bool try_lock(std::uint32_t* lock) const {
+    return std::atomic_ref(*lock).exchange(1, std::memory_order_acquire) == 0;
+  }
+  void unlock(std::uint32_t* lock) const { std::atomic_ref(*lock).store(0, std::memory_order_release); }
+
   std::uint64_t now_ns() const { return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count(); }
 
   /// There are far more threads than cores, and a yield would still compete with those that have work to do.
