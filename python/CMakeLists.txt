@@ -5,7 +5,8 @@ find_package(nanobind CONFIG REQUIRED)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "")  # nanobind's own sources are not held to our warnings
 set(CMAKE_UNITY_BUILD ON)  # they spend most of their time on the same headers
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
-nanobind_add_module(rankwire_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS core/handle.cpp core/module.cpp)
+nanobind_add_module(rankwire_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
+                    core/array.cpp core/create.cpp core/handle.cpp core/module.cpp core/operation.cpp core/queue.cpp)
 target_compile_options(rankwire_python PRIVATE -Wall -Wextra $<$<BOOL:${RANKWIRE_WERROR}>:-Werror>)
 target_link_libraries(rankwire_python PRIVATE rankwire)
 set_target_properties(rankwire_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH "$ORIGIN/lib")

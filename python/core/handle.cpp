@@ -1,8 +1,16 @@
 #include "handle.hpp"
 
+#include <nanobind/stl/vector.h>
+
 #include <utility>
 
 namespace rw::python {
+
+nanobind::object to_exception(const Failure& failure) {
+  const nanobind::object type = nanobind::module_::import_("rankwire.errors").attr("Error");
+  const nanobind::object message = nanobind::bytes(failure.message.c_str()).attr("decode")("utf-8", "replace");
+  return type(message, static_cast<int>(failure.status), failure.ranks, failure.call);
+}
 
 void throw_if_failed(const rw_comm* comm, rw_status status) {
   if (status == RW_OK) return;
@@ -26,9 +34,23 @@ void destroy_remaining_communicators() {
   }
 }
 
+Handle::Turn::Turn(const Handle& handle) : shared_(handle.open()) {
+  const nanobind::gil_scoped_release released;
+  lock_ = std::unique_lock(shared_->turn);
+}
+
 Handle::Handle(rw_comm* comm) : shared_(std::make_shared<Shared>(comm)) {
   std::erase_if(all(), [](const auto& weak) { return weak.expired(); });
   all().push_back(shared_);
+}
+
+void Handle::check() const {
+  // Not rw_last_error, whose text another thread's call may replace.
+  rw_failure failure{};
+  failure.struct_size = sizeof failure;
+  rw_comm_failure(get(), &failure);
+  if (failure.status == RW_OK) return;
+  throw Failure{failure.status, failure.message, {failure.ranks, failure.ranks + failure.rank_count}, failure.call};
 }
 
 nanobind::capsule Handle::owner_of(void* memory) const {

@@ -20,6 +20,14 @@ struct Failure {
   std::uint64_t call = 0;
 };
 
+/// A rankwire.Error. This runs Python code, and so any signal handler that is due.
+nanobind::object to_exception(const Failure& failure);
+
+template <class Pointer>
+Pointer pointer_at(std::uintptr_t address) {
+  return reinterpret_cast<Pointer>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
 /// With a null `comm`, the failure is that of this thread's last create.
 void throw_if_failed(const rw_comm* comm, rw_status status);
 
@@ -27,7 +35,19 @@ void throw_if_failed(const rw_comm* comm, rw_status status);
 void destroy_remaining_communicators();
 
 class Handle {
+  struct Shared;
+
  public:
+  /// Keeps other threads out of the communicator between calls.
+  class Turn {
+   public:
+    explicit Turn(const Handle& handle);
+
+   private:
+    std::shared_ptr<Shared> shared_;
+    std::unique_lock<std::recursive_mutex> lock_;
+  };
+
   explicit Handle(rw_comm* comm);
 
   /// Calls `function(comm, arguments...)` without the GIL, once no other thread is in the communicator.
@@ -42,6 +62,9 @@ class Handle {
 
   /// For the calls that any thread may make at any time. Valid while the GIL is held.
   rw_comm* get() const { return open()->comm; }
+
+  /// Throws the failure that has ended the communicator, if one has. It waits for no other thread.
+  void check() const;
 
   /// An object that keeps the communicator, and frees `memory` when Python drops it.
   nanobind::capsule owner_of(void* memory) const;
@@ -58,7 +81,7 @@ class Handle {
     bool is_inherited() const { return ::getpid() != process; }
 
     rw_comm* comm;
-    std::mutex turn;
+    std::recursive_mutex turn;
     const pid_t process = ::getpid();
   };
 

@@ -1,28 +1,21 @@
 // rankwire._core: the C API, with addresses as integers. It knows nothing of torch. _core.pyi describes it.
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <cstring>
 
-#include "handle.hpp"
+#include "array.hpp"
+#include "create.hpp"
+#include "queue.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;
 
 namespace rw::python {
 namespace {
-
-/// In place of a stream: start the call on host memory, and return its request.
-constexpr std::intptr_t kBackground = -1;
-
-template <class Pointer>
-Pointer pointer_at(std::uintptr_t address) {
-  return reinterpret_cast<Pointer>(address);  // NOLINT(performance-no-int-to-ptr)
-}
 
 /// How Python passes a parameter of the C API.
 template <class C, class PythonType = C>
@@ -51,117 +44,40 @@ using Rank = Number<int>;
 using Type = Number<rw_dtype, int>;
 using Op = Number<rw_op, int>;
 
+/// `where` is a stream, or the Operation that is making the call.
 template <auto OnStream, auto InBackground, class... Parameters>
-std::uintptr_t move_data(const Handle& handle, typename Parameters::Python... arguments, std::intptr_t stream) {
-  rw_request* request = nullptr;
-  if (stream == kBackground) {
-    handle.call(InBackground, Parameters::to_c(arguments, handle)..., &request);
-  } else {
-    handle.call(OnStream, Parameters::to_c(arguments, handle)..., pointer_at<void*>(stream));
+void move_data(const Handle& handle, typename Parameters::Python... arguments, nb::handle where) {
+  if (nb::isinstance<nb::int_>(where)) {
+    return handle.call(OnStream, Parameters::to_c(arguments, handle)...,
+                       pointer_at<void*>(nb::cast<std::uintptr_t>(where)));
   }
-  return reinterpret_cast<std::uintptr_t>(request);
-}
-
-/// The store's callbacks have no way to raise, so the library reports a failure in its own words.
-template <class Body>
-int with_store(void* context, Body body) {
-  const nb::gil_scoped_acquire acquired;
-  try {
-    body(nb::handle(static_cast<PyObject*>(context)));
-    return 0;
-  } catch (const std::exception&) {
-    return 1;
-  }
-}
-
-int store_set(void* context, const char* key, const void* value, std::size_t bytes) {
-  return with_store(context, [&](nb::handle store) { store.attr("set")(key, nb::bytes(value, bytes)); });
-}
-
-int store_get(void* context, const char* key, void* value, std::size_t capacity, std::size_t* bytes, double timeout) {
-  return with_store(context, [&](nb::handle store) {
-    const auto found = nb::cast<nb::bytes>(store.attr("get")(key, timeout));
-    *bytes = found.size();
-    std::memcpy(value, found.data(), std::min(capacity, found.size()));
-  });
-}
-
-Handle create(int rank, int size, double timeout, nb::handle store, const nb::dict& settings) {
-  rw_options options = RW_OPTIONS_INIT;
-  options.rank = rank;
-  options.size = size;
-  options.timeout = timeout;
-  if (!store.is_none()) options.store = {store.ptr(), store_set, store_get};
-
-  const std::pair<std::string_view, const char**> fields[] = {
-      {"transport", &options.transport},     {"fallback", &options.fallback},     {"reduction", &options.reduction},
-      {"schedule", &options.schedule},       {"master", &options.master},         {"job_id", &options.job_id},
-      {"adapters", &options.adapters},       {"interfaces", &options.interfaces}, {"device", &options.device},
-      {"secret_file", &options.secret_file},
-  };
-  for (const auto [key, value] : settings) {
-    const auto name = nb::cast<std::string>(key);
-    const auto* field = std::ranges::find(fields, name, [](const auto& entry) { return entry.first; });
-    if (field == std::end(fields)) throw nb::type_error((name + " is not a setting").c_str());
-    if (!nb::isinstance<nb::str>(value)) throw nb::type_error((name + " must be a string").c_str());
-    *field->second = nb::borrow<nb::str>(value).c_str();
-  }
-
-  rw_comm* comm = nullptr;
-  {
-    const nb::gil_scoped_release released;
-    throw_if_failed(nullptr, rw_comm_create(&options, &comm));
-  }
-  return Handle(comm);
-}
-
-std::optional<int> type_of(nb::dlpack::dtype element) {
-  const auto is = [&](nb::dlpack::dtype_code code, int bits) {
-    return element.code == static_cast<std::uint8_t>(code) && element.bits == bits && element.lanes == 1;
-  };
-  using enum nb::dlpack::dtype_code;
-  if (is(Float, 32)) return RW_F32;
-  if (is(Float, 64)) return RW_F64;
-  if (is(Float, 16)) return RW_F16;
-  if (is(Bfloat, 16)) return RW_BF16;
-  if (is(Int, 8)) return RW_I8;
-  if (is(UInt, 8)) return RW_U8;
-  if (is(Int, 32)) return RW_I32;
-  if (is(Int, 64)) return RW_I64;
-  return std::nullopt;
-}
-
-template <class... Access>
-std::tuple<std::uintptr_t, std::size_t, int> describe(nb::handle object) {
-  nb::ndarray<nb::c_contig, nb::device::cpu, Access...> array;
-  if (!nb::try_cast(object, array, /*convert=*/false)) {
-    throw nb::type_error(sizeof...(Access) == 0 ? "an output must be a writable, C-contiguous array in host memory"
-                                                : "an input must be a C-contiguous array in host memory");
-  }
-  const std::optional<int> type = type_of(array.dtype());
-  if (!type) throw nb::type_error("an array's elements must be f32, f64, f16, bf16, i8, u8, i32 or i64");
-  return {reinterpret_cast<std::uintptr_t>(array.data()), array.size(), *type};
+  auto& operation = nb::cast<Operation&>(where);
+  operation.attempt([&] { operation.call(handle, OnStream, InBackground, Parameters::to_c(arguments, handle)...); });
 }
 
 void raise_failure(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Failure& failure) {
-    const nb::object type = nb::module_::import_("rankwire.errors").attr("Error");
-    const nb::object message = nb::bytes(failure.message.c_str()).attr("decode")("utf-8", "replace");
-    PyErr_SetObject(type.ptr(), type(message, static_cast<int>(failure.status), failure.ranks, failure.call).ptr());
+    try {
+      const nb::object error = to_exception(failure);
+      PyErr_SetObject(error.type().ptr(), error.ptr());
+    } catch (nb::python_error& interrupt) {
+      interrupt.restore();
+    }
   }
 }
 
 void bind_communicator(nb::class_<Handle>& type) {
-  type.def_static("create", create, "rank"_a, "size"_a, "timeout"_a, "store"_a.none(), "settings"_a)
+  type.def_static("create", create, "rank"_a, "size"_a, "timeout"_a, "store"_a.none(), "settings"_a,
+                  "holds_streams"_a = false)
       .def("close", &Handle::close)
       .def("rank", [](const Handle& handle) { return rw_comm_rank(handle.get()); })
       .def("size", [](const Handle& handle) { return rw_comm_size(handle.get()); })
       .def("former_rank", [](const Handle& handle, int rank) { return rw_comm_former_rank(handle.get(), rank); })
       .def("transport", [](const Handle& handle, int peer) { return rw_comm_transport(handle.get(), peer); })
       .def("abort", [](const Handle& handle, const char* reason) { rw_comm_abort(handle.get(), reason); })
-      .def("check", [](const Handle& handle) { throw_if_failed(handle.get(), rw_comm_check(handle.get())); })
+      .def("check", &Handle::check)
       .def("split",
            [](const Handle& handle, int color, int key) {
              rw_comm* child = nullptr;
@@ -196,16 +112,34 @@ void bind_calls(nb::class_<Handle>& type) {
       .def("barrier", move_data<rw_barrier, rw_ibarrier>)
       .def("send", move_data<rw_send, rw_isend, Address, Count, Type, Rank>)
       .def("recv", move_data<rw_recv, rw_irecv, Address, Count, Type, Rank>)
-      .def("send_recv", move_data<rw_send_recv, rw_isend_recv, Address, Count, Rank, Address, Count, Rank, Type>)
-      .def("group_start", [](const Handle& handle) { handle.call(rw_group_start); })
-      .def("group_end", [](const Handle& handle) { handle.call(rw_group_end); })
-      .def("wait",
-           [](const Handle& handle, std::uintptr_t request) { handle.call(rw_wait, pointer_at<rw_request*>(request)); })
-      .def("test", [](const Handle& handle, std::uintptr_t request) {
-        int done = 0;
-        handle.call(rw_test, pointer_at<rw_request*>(request), &done);
-        return done != 0;
-      });
+      .def("send_recv", move_data<rw_send_recv, rw_isend_recv, Address, Count, Rank, Address, Count, Rank, Type>);
+}
+
+void bind_array(nb::module_& module) {
+  nb::class_<Array>(module, "Array")
+      .def(nb::init<nb::handle, bool>(), "array"_a.none(), "writable"_a)
+      .def_ro("address", &Array::address)
+      .def_ro("count", &Array::count)
+      .def_ro("dtype", &Array::type)
+      .def("__enter__", [](nb::object self) { return self; })
+      .def("__exit__", [](Array& array, const nb::args&) { array.release(); });
+}
+
+void bind_queue(nb::module_& module) {
+  nb::class_<Operation>(module, "Operation")
+      .def(nb::init<nb::list, nb::list, nb::list, nb::object>(), "before"_a, "calls"_a, "after"_a, "kept"_a.none())
+      .def("is_done", &Operation::is_done)
+      .def("error", &Operation::error);
+  nb::class_<Queue>(module, "Queue")
+      .def(nb::init<nb::object, nb::tuple>())
+      .def("run", &Queue::run)
+      .def("add", &Queue::add)
+      .def("poll", &Queue::poll)
+      .def("wait", &Queue::wait)
+      .def("finish_collectives", &Queue::finish_collectives)
+      .def("is_deferring", &Queue::is_deferring)
+      .def("copies_out", &Queue::copies_out)
+      .def("open", &Queue::open);
 }
 
 }  // namespace
@@ -218,13 +152,13 @@ NB_MODULE(_core, module) {
   Py_AtExit(destroy_remaining_communicators);
 
   module.attr("BLOCKING") = 0;
-  module.attr("BACKGROUND") = kBackground;
+  module.attr("COLLECTIVES") = Queue::kCollectives;
   module.attr("DEFAULT_STREAM") = reinterpret_cast<std::intptr_t>(RW_STREAM_DEFAULT);
   module.def("version", rw_version);
-  module.def("describe_input", describe<nb::ro>);
-  module.def("describe_output", describe<>);
 
   nb::class_<Handle> handle(module, "Handle");
   bind_communicator(handle);
   bind_calls(handle);
+  bind_array(module);
+  bind_queue(module);
 }

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
-from rankwire._core import BLOCKING, Handle, describe_input, describe_output
+from rankwire._core import BLOCKING, Array, Handle
+from rankwire.arrays import hold
 
 
 class Op(enum.IntEnum):
@@ -41,9 +42,7 @@ class Comm:
         self._adopt(Handle.create(rank, size, timeout, store, settings))
 
     def _adopt(self, handle: Handle) -> Comm:
-        self._handle = handle
-        self.rank = handle.rank()
-        self.size = handle.size()
+        self._handle, self.rank, self.size = handle, handle.rank(), handle.size()  # with no signal handler in between
         return self
 
     def __enter__(self) -> Comm:
@@ -90,66 +89,81 @@ class Comm:
         return self._handle.alloc(size)
 
     def all_reduce(self, data: object, out: object = None, *, op: Op = Op.SUM) -> None:
-        self._handle.all_reduce(*_operands(data, data if out is None else out), op, BLOCKING)
+        self._collective(Handle.all_reduce, data, data if out is None else out, op)
 
     def reduce(self, data: object, out: object = None, *, op: Op = Op.SUM, root: int = 0) -> None:
         target = None if self.rank != root else data if out is None else out
-        self._handle.reduce(*_operands(data, target), op, root, BLOCKING)
+        self._collective(Handle.reduce, data, target, op, root)
 
     def reduce_scatter(self, data: object, out: object, *, op: Op = Op.SUM) -> None:
-        self._handle.reduce_scatter(*_operands(data, out, data_blocks=self.size), op, BLOCKING)
+        self._collective(Handle.reduce_scatter, data, out, op, data_blocks=self.size)
 
     def broadcast(self, data: object, *, root: int = 0) -> None:
-        self._handle.broadcast(*_operands(data, data), root, BLOCKING)
+        self._collective(Handle.broadcast, data, data, root)
 
     def all_gather(self, data: object, out: object) -> None:
-        self._handle.all_gather(*_operands(data, out, out_blocks=self.size), BLOCKING)
+        self._collective(Handle.all_gather, data, out, out_blocks=self.size)
 
     def all_to_all(self, data: object, out: object = None) -> None:
-        self._handle.all_to_all(*_operands(data, data if out is None else out, self.size, self.size), BLOCKING)
+        target = data if out is None else out
+        self._collective(Handle.all_to_all, data, target, data_blocks=self.size, out_blocks=self.size)
 
     def gather(self, data: object, out: object = None, *, root: int = 0) -> None:
         """Only the root needs `out`."""
-        self._handle.gather(*_operands(data, out, out_blocks=self.size), root, BLOCKING)
+        self._collective(Handle.gather, data, out, root, out_blocks=self.size)
 
     def scatter(self, data: object, out: object, *, root: int = 0) -> None:
         """Only the root needs `data`; the others may pass None."""
-        self._handle.scatter(*_operands(data, out, data_blocks=self.size), root, BLOCKING)
+        self._collective(Handle.scatter, data, out, root, data_blocks=self.size)
 
     def barrier(self) -> None:
         self._handle.barrier(BLOCKING)
 
     def send(self, data: object, to: int) -> None:
-        self._handle.send(*describe_input(data), to, BLOCKING)
+        with hold(data, writable=False) as source:
+            self._handle.send(source.address, source.count, _type_of(source), to, BLOCKING)
 
     def recv(self, out: object, sender: int) -> None:
-        self._handle.recv(*describe_output(out), sender, BLOCKING)
+        with hold(out, writable=True) as target:
+            self._handle.recv(target.address, target.count, _type_of(target), sender, BLOCKING)
 
     def send_recv(self, data: object, to: int, out: object, sender: int) -> None:
         """A send and a receive that progress together."""
-        source, sent, dtype = describe_input(data)
-        target, received, out_dtype = describe_output(out)
-        _require_one_type(dtype, out_dtype)
-        self._handle.send_recv(source, sent, to, target, received, sender, dtype, BLOCKING)
+        with hold(data, writable=False) as source, hold(out, writable=True) as target:
+            dtype = _type_of(source, target)
+            self._handle.send_recv(
+                source.address, source.count, to, target.address, target.count, sender, dtype, BLOCKING
+            )
+
+    def _collective(
+        self,
+        function: Callable[..., None],
+        data: object,
+        out: object,
+        *rest: int,
+        data_blocks: int = 1,
+        out_blocks: int = 1,
+    ) -> None:
+        """Either array may be None."""
+        with hold(data, writable=False) as source, hold(out, writable=True) as target:
+            if out is None:
+                block, dtype = source.count // data_blocks, _type_of(source)
+            elif data is None:
+                block, dtype = target.count // out_blocks, _type_of(target)
+            else:
+                block, dtype = target.count // out_blocks, _type_of(source, target)
+            count = block * data_blocks if data is None else source.count
+            if out is not None and (count, target.count) != (block * data_blocks, block * out_blocks):
+                raise ValueError(
+                    f"data has {count} elements and out has {target.count}; "
+                    f"they must hold {data_blocks} and {out_blocks} blocks of one size"
+                )
+            function(self._handle, source.address, target.address, block, dtype, *rest, BLOCKING)
 
 
-def _operands(data: object, out: object, data_blocks: int = 1, out_blocks: int = 1) -> tuple[int, int, int, int]:
-    """Both addresses, the elements in a block, and their type. Either array may be None."""
-    if out is None:
-        source, count, dtype = describe_input(data)
-        return source, 0, count // data_blocks, dtype
-    target, out_count, dtype = describe_output(out)
-    block = out_count // out_blocks
-    source, count, data_dtype = (0, block * data_blocks, dtype) if data is None else describe_input(data)
-    _require_one_type(data_dtype, dtype)
-    if (count, out_count) != (block * data_blocks, block * out_blocks):
-        raise ValueError(
-            f"data has {count} elements and out has {out_count}; "
-            f"they must hold {data_blocks} and {out_blocks} blocks of one size"
-        )
-    return source, target, block, dtype
-
-
-def _require_one_type(data_dtype: int, out_dtype: int) -> None:
-    if data_dtype != out_dtype:
+def _type_of(array: Array, other: Array | None = None) -> int:
+    if array.dtype < 0 or (other is not None and other.dtype < 0):
+        raise TypeError("the call needs an array, not None")
+    if other is not None and other.dtype != array.dtype:
         raise TypeError("data and out have different types of element")
+    return array.dtype

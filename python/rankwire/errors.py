@@ -1,6 +1,8 @@
 """The library's failures, as exceptions."""
 
 import enum
+import signal
+import traceback
 from collections.abc import Iterable
 
 
@@ -28,3 +30,10 @@ class Error(RuntimeError):
 
     def __reduce__(self) -> tuple[object, ...]:
         return Error, (str(self), self.status, self.ranks, self.call)
+
+
+def is_interrupt(error: BaseException) -> bool:
+    """Whether it came from a signal handler or asks for an exit, and so says nothing about the code that it left."""
+    handlers = [getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()]
+    frames = traceback.walk_tb(error.__traceback__)
+    return not isinstance(error, Exception) or any(frame.f_code in handlers for frame, _ in frames)

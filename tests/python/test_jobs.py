@@ -7,10 +7,13 @@ import pytest
 EXAMPLES = "../../examples"
 PYTEST = ("-m", "pytest", "-x", "-q", "--tb=short", "--noconftest", "-p", "no:faulthandler")
 TORCH = tuple(int(part) for part in version("torch").split(".")[:2])
+needs_fake_cuda = pytest.mark.skipif(
+    not os.path.exists(os.environ.get("FAKE_CUDA", "")), reason="the fake CUDA driver has not been built"
+)
 
 
 def expect_all_passed(output, ranks):
-    summaries = re.findall(r"\d+ passed.* in [\d.]+s", output)
+    summaries = re.findall(r"\d+ passed.*? in [\d.]+s", output)  # two may share a line
     assert len(summaries) == ranks, output
     print(summaries[0])
 
@@ -21,14 +24,29 @@ def test_arrays_without_torch(rankwire_run):
 
 
 def test_the_backend_under_torchrun(torchrun):
-    files = [f"ranks/test_{name}.py" for name in ("collectives", "point_to_point", "groups", "training")]
+    files = [
+        f"ranks/test_{name}.py" for name in ("collectives", "point_to_point", "order", "signals", "groups", "training")
+    ]
     expect_all_passed(torchrun(3, *PYTEST, *files), 3)
 
 
+@needs_fake_cuda
 def test_cuda_tensors_on_a_fake_driver(rankwire_run):
-    if not os.path.exists(os.environ.get("FAKE_CUDA", "")):
-        pytest.skip("the fake CUDA driver has not been built")
     expect_all_passed(rankwire_run(2, *PYTEST, "ranks/test_cuda.py", FAKE_CUDA_GPUS="2"), 2)
+
+
+@needs_fake_cuda
+def test_a_failure_on_a_gpu_ends_the_process_before_its_stream_goes_on(torchrun):
+    output = torchrun(2, "ranks/failed_step.py", status=1, FAKE_CUDA_GPUS="2")
+    assert "rankwire: rank 1 died" in output and "the stream went on" not in output, output
+    assert re.search(r"rank +: 0 .*\n +exitcode +: 1 ", output), output
+
+
+@needs_fake_cuda
+@pytest.mark.once
+def test_a_program_may_ask_for_the_error_instead(torchrun):
+    output = torchrun(2, "ranks/failed_step.py", status=1, FAKE_CUDA_GPUS="2", RANKWIRE_GPU_FAILURE="error")
+    assert "got PEER_FAILED (1,)" in output and "ending the process" not in output, output
 
 
 def test_a_killed_rank_is_named_and_the_others_go_on(torchrun):

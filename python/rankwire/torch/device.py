@@ -12,22 +12,22 @@ from torch import Tensor
 from torch.distributed import Work
 from torch.futures import Future
 
-from rankwire._core import DEFAULT_STREAM, Handle
+from rankwire._core import DEFAULT_STREAM, Handle, Operation, Queue
 from rankwire.torch.transfer import Transfer
-from rankwire.torch.work import NO_TIMEOUT
+from rankwire.torch.work import NO_TIMEOUT, raise_if_failed
 
 
 class DeviceWork(Work):
     """As with NCCL, `wait` holds up the caller's stream, and the host only if it is given a timeout."""
 
-    def __init__(self, handle: Handle, transfer: Transfer) -> None:
+    def __init__(self, handle: Handle, transfer: Transfer, peer: int = -1) -> None:
         super().__init__()
         self._handle = handle
+        self._peer = peer
         self.transfer = transfer
         self.stream = torch.cuda.current_stream(transfer.device)
         self.passed = torch.cuda.Event()
-        self.error: Exception | None = None
-        self.peer = -1
+        self.error: BaseException | None = None
 
     def wait(self, timeout: timedelta | None = NO_TIMEOUT) -> bool:
         self._require_enqueued()
@@ -46,7 +46,7 @@ class DeviceWork(Work):
         return self.error is not None or bool(self.passed.query())
 
     def _source_rank(self) -> int:
-        return self.peer
+        return self._peer
 
     source_rank = _source_rank
 
@@ -67,50 +67,106 @@ class DeviceWork(Work):
             raise self.error
 
 
+class _Batch:
+    """Sends and receives that are enqueued as one group. If a signal handler raises meanwhile, a second try ends it."""
+
+    def __init__(self, queue: Queue) -> None:
+        self.queue = queue
+        self.held: list[tuple[DeviceWork, Operation]] = []  # each with its last copies
+        self.calls: Operation | None = None
+
+    def enqueue(self) -> BaseException | None:
+        if not self.held:
+            return None
+        if self.calls is None:
+            self.calls = Operation([], [call for work, _ in self.held for call in work.transfer.calls], [], None)
+        first = self.held[0][0]
+        stream = first.stream  # a group names one
+        with torch.cuda.device(first.transfer.device):
+            for work, _ in self.held:
+                if work.stream != stream:
+                    stream.wait_stream(work.stream)
+            self.queue.run(self.calls, stream.cuda_stream or DEFAULT_STREAM, True)
+        if (error := self.calls.error()) is not None:
+            for work, _ in self.held:
+                work.error = error
+            return error
+        previous = stream
+        for work, delivery in self.held:
+            if work.stream != previous:
+                work.stream.wait_stream(previous)
+            previous = work.stream
+            with torch.cuda.stream(work.stream):
+                self.queue.run(delivery, DEFAULT_STREAM, False)
+            work.error = delivery.error()
+            work.passed.record(work.stream)
+        return None
+
+
 class DeviceQueue:
     """A stream is one queue, so two ranks that each send and then receive would wait for each other. Sends and
     receives are therefore held, and enqueued as a group at the process's next wait or collective on CUDA memory.
     """
 
-    _holders: ClassVar[list[DeviceQueue]] = []
+    _batches: ClassVar[list[_Batch]] = []
     _lock: ClassVar[threading.RLock] = threading.RLock()
 
-    def __init__(self, handle: Handle) -> None:
+    def __init__(self, handle: Handle, queue: Queue) -> None:
         self._handle = handle
-        self._held: list[DeviceWork] = []
+        self._queue = queue
+        self._last: tuple[torch.cuda.Stream, bool] | None = None  # a collective's stream, and whether it copied out
         self.device: torch.device | None = None
 
     def start(self, transfer: Transfer) -> DeviceWork:
         self._bind(transfer.device)
         self.release_held()
-        work = DeviceWork(self._handle, transfer)
+        if self._queue.is_deferring():
+            self._queue.finish_collectives()  # The library numbers the collectives of both devices together.
+        work, operation = DeviceWork(self._handle, transfer), transfer.operation()
         with torch.cuda.device(self.device):
-            self._enqueue(transfer, work.stream)
-        transfer.finish()
+            if self._last is not None and (self._last[1] or transfer.before):
+                _follow(self._last[0], work.stream)
+            self._last = work.stream, bool(transfer.after)
+            self._queue.run(operation, work.stream.cuda_stream or DEFAULT_STREAM, False)
+        raise_if_failed(operation)
         work.passed.record(work.stream)
         return work
 
-    def hold(self, transfer: Transfer) -> DeviceWork:
+    def hold(self, transfer: Transfer, peer: int) -> DeviceWork:
         self._bind(transfer.device)
-        work = DeviceWork(self._handle, transfer)
+        work = DeviceWork(self._handle, transfer, peer)
+        if transfer.before:
+            copies = Operation(transfer.before, [], [], None)
+            self._queue.run(copies, DEFAULT_STREAM, False)
+            raise_if_failed(copies)
         with self._lock:
-            if not self._held:
-                self._holders.append(self)
-            self._held.append(work)
+            if (batch := self._open_batch()) is None:
+                self._batches.append(batch := _Batch(self._queue))
+            batch.held.append((work, Operation([], [], transfer.after, None)))
         return work
+
+    def holds_a_copy(self) -> bool:
+        """Whether a receive that is held will be delivered by a copy."""
+        batch = self._open_batch()
+        return batch is not None and any(work.transfer.after for work, _ in batch.held)
 
     @classmethod
     def release_held(cls) -> None:
         with cls._lock:
-            while cls._holders:
-                queue = cls._holders.pop(0)
-                works, queue._held = queue._held, []
-                try:
-                    queue._enqueue_together(works)
-                except Exception as error:
-                    for work in works:
-                        work.error = error
-                    raise
+            while cls._batches:
+                batch = cls._batches[0]
+                error = batch.enqueue()
+                cls._batches[:] = [other for other in cls._batches if other is not batch]
+                if error is not None:
+                    raise error
+
+    def future_of(self, work: Work) -> Future:
+        future = Future(devices=[self.device])
+        future.set_result(work.result())
+        return future
+
+    def _open_batch(self) -> _Batch | None:
+        return next((batch for batch in self._batches if batch.queue is self._queue and batch.calls is None), None)
 
     def _bind(self, device: torch.device) -> None:
         if self.device is None:
@@ -120,25 +176,12 @@ class DeviceQueue:
         elif device != self.device:
             raise ValueError(f"this rank of the group works on {self.device}, but the tensor is on {device}")
 
-    def _enqueue(self, transfer: Transfer, stream: torch.cuda.Stream) -> None:
-        for function, arguments in transfer.calls:
-            function(self._handle, *arguments, stream.cuda_stream or DEFAULT_STREAM)
 
-    def _enqueue_together(self, works: list[DeviceWork]) -> None:
-        stream = works[0].stream  # a group names one
-        with torch.cuda.device(self.device):
-            for work in works:
-                if work.stream != stream:
-                    stream.wait_stream(work.stream)
-            self._handle.group_start()
-            try:
-                for work in works:
-                    self._enqueue(work.transfer, stream)
-            finally:
-                self._handle.group_end()
-        for work in works:
-            if work.stream != stream:
-                work.stream.wait_stream(stream)
-            with torch.cuda.stream(work.stream):
-                work.transfer.finish()
-            work.passed.record(work.stream)
+def _follow(earlier: torch.cuda.Stream, current: torch.cuda.Stream) -> None:
+    """The library orders its calls across streams, but knows nothing of the copies round them."""
+    if earlier == current:
+        return
+    with torch.cuda.stream(earlier):
+        is_captured = torch.cuda.is_current_stream_capturing()
+    if is_captured == torch.cuda.is_current_stream_capturing():  # No wait can cross the edge of a capture.
+        current.wait_stream(earlier)

@@ -4,7 +4,7 @@ import functools
 import warnings
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
@@ -13,10 +13,10 @@ from torch.distributed import ReduceOp, Work
 
 from rankwire._core import BLOCKING, Handle
 from rankwire.torch import movements, reductions
-from rankwire.torch.device import DeviceQueue
-from rankwire.torch.host import HostQueue
+from rankwire.torch.device import DeviceQueue, DeviceWork
+from rankwire.torch.host import RECEIVES, SENDS, HostQueue, Line
 from rankwire.torch.reductions import OPS
-from rankwire.torch.transfer import DTYPES, Transfer
+from rankwire.torch.transfer import DTYPES, Transfer, new_queue
 from rankwire.torch.work import Joined
 
 BACKEND = "rankwire"
@@ -24,6 +24,7 @@ _OP_TYPES = (ReduceOp, ReduceOp.RedOpType)
 _SUM = ReduceOp.SUM
 _LIBRARY_SUM = OPS[_SUM.value]
 
+_Item = TypeVar("_Item")
 Tensors = Sequence[Tensor]
 Method = Callable[..., Work]
 Options = Any  # torch has a class for each collective
@@ -35,6 +36,7 @@ class _Defaults:
     asyncOp = True
     reduceOp = ReduceOp(ReduceOp.SUM)
     rootRank = 0
+    rootTensor = 0
 
 
 def _options(root: int = 0, op: Any = _SUM, timeout: object = None) -> Options:
@@ -69,9 +71,10 @@ class ProcessGroupRankwire(dist.ProcessGroup):
         self.handle = handle
         self.timeout = timeout
         self._store = store
-        self._host = HostQueue(handle)
-        self._device = DeviceQueue(handle)
-        self._returned = Joined()
+        self._queue = new_queue(handle)
+        self._host = HostQueue(handle, self._queue)
+        self._device = DeviceQueue(handle, self._queue)
+        self._returned = Joined(self._host.completer.future_of)
         self._coalesced: list[Work] | None = None
         self._name = ""
         self._description = ""
@@ -81,43 +84,44 @@ class ProcessGroupRankwire(dist.ProcessGroup):
     def allreduce(self, tensors: Tensors | Tensor, opts: Options = _Defaults, **short: Any) -> Work:
         if type(opts) is dist.AllreduceOptions and not opts.asyncOp and type(tensors) is list and len(tensors) == 1:
             # Tensor parallelism makes this call twice a layer, and a Transfer would cost more than the call itself.
-            if self._host.open:
-                self._host.settle_collectives()
             tensor, reduction = tensors[0], opts.reduceOp
             dtype = DTYPES.get(tensor.dtype)
             op = _LIBRARY_SUM if reduction == _SUM else OPS.get(reduction.op.value)  # `.op` builds an object
             if dtype is not None and op is not None and _is_plain_host_memory(tensor):
+                self._queue.finish_collectives()
                 address = tensor.data_ptr()
                 self.handle.all_reduce(address, address, tensor.numel(), dtype, op, BLOCKING)
                 return self._returned
         if short or isinstance(opts, _OP_TYPES):
             opts = _options(**short) if opts is _Defaults else _options(op=opts, **short)
-        return self.allreduce_coalesced([tensors] if isinstance(tensors, Tensor) else tensors, opts)
+        return self.allreduce_coalesced([tensors if isinstance(tensors, Tensor) else _only(tensors)], opts)
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Options = _Defaults) -> Work:
         transfer = _transfer_to(tensors)
+        # As with Gloo, each is reduced from the values that it had before the call.
+        transfer.copies_every_target = len(tensors) > 1 and transfer.may_overlap(tensors)
         for tensor in tensors:
             reductions.all_reduce(transfer, self.handle, tensor, opts.reduceOp)
         return self._submit(transfer, opts)
 
     @_with_short_form("root", "op")
     def reduce(self, tensors: Tensors, opts: Options = _Defaults) -> Work:
-        transfer = _transfer_to(tensors)
-        for tensor in tensors:
-            reductions.reduce(transfer, self.handle, tensor, tensor, opts.reduceOp, opts.rootRank)
+        tensor, transfer = _only(tensors, opts.rootTensor), _transfer_to(tensors)
+        reductions.reduce(transfer, self.handle, tensor, tensor, opts.reduceOp, opts.rootRank)
         return self._submit(transfer, opts)
 
     @_with_short_form("op")
     def reduce_scatter(self, outputs: Tensors, lists: Sequence[Tensors], opts: Options = _Defaults) -> Work:
-        transfer = _transfer_to(outputs)
-        for output, tensors in zip(outputs, lists, strict=True):
-            movements.require_one_for_each_rank("the input list", tensors, output, self.size())
-            movements.require_blocks("this rank's place in the input list", tensors[self.rank()], output, 1)
-            if all(tensor.numel() == output.numel() for tensor in tensors):
-                reductions.reduce_scatter(transfer, self.handle, output, transfer.joined_source(tensors), opts.reduceOp)
-            else:
-                for root, tensor in enumerate(tensors):
-                    reductions.reduce(transfer, self.handle, output, tensor, opts.reduceOp, root)
+        output, tensors, transfer = _only(outputs), _only(lists), _transfer_to(outputs)
+        movements.require_one_for_each_rank("the input list", tensors, output, self.size())
+        movements.require_blocks("this rank's place in the input list", tensors[self.rank()], output, 1)
+        if all(tensor.numel() == output.numel() for tensor in tensors):
+            reductions.reduce_scatter(transfer, self.handle, output, transfer.joined_source(tensors), opts.reduceOp)
+        else:
+            # The output may be the input for a later root.
+            transfer.copies_every_target = transfer.may_overlap([output, *tensors[self.rank() + 1 :]])
+            for root, tensor in enumerate(tensors):
+                reductions.reduce(transfer, self.handle, output, tensor, opts.reduceOp, root)
         return self._submit(transfer, opts)
 
     def reduce_scatter_single(self, output: Tensor, tensor: Tensor, opts: Options = _Defaults) -> Work:
@@ -134,13 +138,15 @@ class ProcessGroupRankwire(dist.ProcessGroup):
 
     @_with_short_form("root")
     def broadcast(self, tensors: Tensors, opts: Options = _Defaults) -> Work:
-        transfer = _transfer_to(tensors)
-        for tensor in tensors:
-            movements.broadcast(transfer, self.handle, tensor, opts.rootRank)
+        tensor, transfer = _only(tensors, opts.rootTensor), _transfer_to(tensors)
+        movements.broadcast(transfer, self.handle, tensor, opts.rootRank)
         return self._submit(transfer, opts)
 
     @_with_short_form()
     def allgather(self, lists: Sequence[Tensors], tensors: Tensors, opts: Options = _Defaults) -> Work:
+        return self._gather_each([_only(lists)], [_only(tensors)], opts)
+
+    def _gather_each(self, lists: Sequence[Tensors], tensors: Tensors, opts: Options) -> Work:
         transfer = Transfer([output for outputs in lists for output in outputs], tensors[0])
         for outputs, tensor in zip(lists, tensors, strict=True):
             movements.all_gather_list(transfer, self.handle, outputs, tensor)
@@ -148,7 +154,7 @@ class ProcessGroupRankwire(dist.ProcessGroup):
 
     def allgather_coalesced(self, lists: Sequence[Tensors], tensors: Tensors, opts: Options = _Defaults) -> Work:
         """Has a list for each rank, where `allgather` has one for each tensor."""
-        return self.allgather(list(zip(*lists, strict=True)), tensors, opts)
+        return self._gather_each(list(zip(*lists, strict=True)), tensors, opts)
 
     def all_gather_single(self, output: Tensor, tensor: Tensor, opts: Options = _Defaults) -> Work:
         return self.all_gather_single_coalesced([output], [tensor], opts)
@@ -161,9 +167,9 @@ class ProcessGroupRankwire(dist.ProcessGroup):
 
     @_with_short_form("root")
     def gather(self, lists: Sequence[Tensors], tensors: Tensors, opts: Options = _Defaults) -> Work:
-        outputs = lists[0] if lists else []
-        transfer = Transfer(outputs, tensors[0])
-        movements.gather_list(transfer, self.handle, outputs, tensors[0], opts.rootRank)
+        outputs, tensor = _only(lists) if lists else [], _only(tensors)
+        transfer = Transfer(outputs, tensor)
+        movements.gather_list(transfer, self.handle, outputs, tensor, opts.rootRank)
         return self._submit(transfer, opts)
 
     def gather_single(self, output: Tensor, tensor: Tensor, opts: Options = _Defaults) -> Work:
@@ -175,7 +181,7 @@ class ProcessGroupRankwire(dist.ProcessGroup):
     @_with_short_form("root")
     def scatter(self, outputs: Tensors, lists: Sequence[Tensors], opts: Options = _Defaults) -> Work:
         transfer = _transfer_to(outputs)
-        movements.scatter(transfer, self.handle, outputs[0], lists[0] if lists else [], opts.rootRank)
+        movements.scatter(transfer, self.handle, _only(outputs), _only(lists) if lists else [], opts.rootRank)
         return self._submit(transfer, opts)
 
     def alltoall(self, outputs: Tensors, tensors: Tensors, opts: Options = _Defaults) -> Work:
@@ -210,15 +216,15 @@ class ProcessGroupRankwire(dist.ProcessGroup):
 
     def send(self, tensors: Tensors, peer: int, tag: int = 0) -> Work:
         transfer = _transfer_to(tensors)
-        for tensor in tensors:
-            movements.send(transfer, tensor, peer, tag)
-        return self._exchange(transfer, peer)
+        movements.send(transfer, _only(tensors), peer, tag)
+        return self._exchange(transfer, (SENDS, peer))
 
     def recv(self, tensors: Tensors, peer: int, tag: int = 0) -> Work:
-        transfer = _transfer_to(tensors)
-        for tensor in tensors:
-            movements.recv(transfer, tensor, peer, tag)
-        return self._exchange(transfer, peer)
+        transfer, line = _transfer_to(tensors), (RECEIVES, peer)
+        # Or the copy that delivers an earlier message could land on this one.
+        transfer.copies_every_target = self._device.holds_a_copy() if transfer.is_cuda else self._queue.copies_out(line)
+        movements.recv(transfer, _only(tensors), peer, tag)
+        return self._exchange(transfer, line)
 
     def recv_anysource(self, tensors: Tensors, tag: int = 0) -> Work:
         if self.size() != 2:
@@ -239,6 +245,10 @@ class ProcessGroupRankwire(dist.ProcessGroup):
         """Shuts down without waiting for peers."""
         self._host.abandon()
         self.handle.close()
+
+    def alloc(self, size: int) -> memoryview:
+        self._queue.finish_collectives()  # It is one too, and must not overtake those that are deferred.
+        return self.handle.alloc(size)
 
     def get_group_store(self) -> dist.Store:
         return self._store
@@ -277,7 +287,8 @@ class ProcessGroupRankwire(dist.ProcessGroup):
     def _end_coalescing(self, device: torch.device) -> Work:
         works, self._coalesced = self._coalesced or [], None
         DeviceQueue.release_held()
-        return Joined(works)
+        is_cuda = any(isinstance(work, DeviceWork) for work in works)
+        return Joined(self._device.future_of if is_cuda else self._host.completer.future_of, works)
 
     def _submit(self, transfer: Transfer, opts: Options) -> Work:
         if transfer.is_cuda:
@@ -287,10 +298,10 @@ class ProcessGroupRankwire(dist.ProcessGroup):
         self._host.run(transfer)
         return self._returned
 
-    def _exchange(self, transfer: Transfer, peer: int) -> Work:
-        work = self._device.hold(transfer) if transfer.is_cuda else self._host.start(transfer, peer)
-        work.peer = peer
-        return self._started(work)
+    def _exchange(self, transfer: Transfer, line: Line) -> Work:
+        return self._started(
+            self._device.hold(transfer, line[1]) if transfer.is_cuda else self._host.start(transfer, line)
+        )
 
     def _started(self, work: Work) -> Work:
         if self._coalesced is not None:
@@ -302,6 +313,18 @@ class ProcessGroupRankwire(dist.ProcessGroup):
         if self._device.device is not None:
             DeviceQueue.release_held()
             torch.cuda.current_stream(self._device.device).synchronize()
+
+
+def _only(items: Sequence[_Item], root_tensor: int = 0) -> _Item:
+    """Several would mean one for each of a rank's devices, which Gloo combines with each other too."""
+    if len(items) != 1:
+        raise ValueError(
+            f"rankwire takes one tensor from each rank in this call, not {len(items)}; "
+            "make a call for each, or use a coalesced call"
+        )
+    if root_tensor != 0:
+        raise ValueError(f"rootTensor is {root_tensor}, but the call has one tensor")
+    return items[0]
 
 
 def _transfer_to(tensors: Tensors) -> Transfer:
@@ -334,5 +357,5 @@ def empty(*size: Any, dtype: torch.dtype | None = None, group: dist.ProcessGroup
     The group's communicator stays open for as long as the tensor or a view of it lives.
     """
     like = torch.empty(*size, dtype=dtype, device="meta")
-    memory = rankwire_group(group).handle.alloc(max(like.nbytes, like.itemsize))
+    memory = rankwire_group(group).alloc(max(like.nbytes, like.itemsize))
     return torch.frombuffer(memory, dtype=like.dtype)[: like.numel()].view(like.shape)

@@ -1,6 +1,7 @@
 """torch's calls that only move data, in the library's terms. The library sees addresses, so sizes are checked here."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -33,9 +34,11 @@ def broadcast(transfer: Transfer, handle: Handle, tensor: Tensor, root: int) -> 
 
 def all_gather(transfer: Transfer, handle: Handle, output: Tensor, tensor: Tensor) -> None:
     require_blocks("the output", output, tensor, handle.size())
-    source, target = transfer.source(tensor).data_ptr(), transfer.target(output).data_ptr()
+    dense = transfer.source(tensor)
+    source, target = dense.data_ptr(), transfer.target(output).data_ptr()
     if -tensor.nbytes < source - target < output.nbytes and source - target != handle.rank() * tensor.nbytes:
-        source = transfer.source(tensor.clone()).data_ptr()  # The library gathers in place only from the rank's block.
+        # The library gathers in place only from the rank's block.
+        source = transfer.copy_of(dense, dense.dtype).data_ptr()
     transfer.call(Handle.all_gather, source, target, wire_count(tensor), wire_type(tensor))
 
 
@@ -108,17 +111,18 @@ def recv(transfer: Transfer, tensor: Tensor, peer: int, tag: int) -> None:
     transfer.call(Handle.recv, transfer.target(tensor).data_ptr(), wire_count(tensor), wire_type(tensor), peer)
     if not transfer.is_cuda:
         # Messages match in order. A program that counts on tags to reorder them must not get the wrong one quietly.
-        label = transfer.source(torch.empty((), dtype=torch.int64, device="cpu"))
+        label = transfer.scratch(torch.int64)
         transfer.call(Handle.recv, label.data_ptr(), 1, wire_type(label), peer)
-        transfer.afterwards(lambda: _require_tag(tag, int(label), peer))
+        transfer.objection = partial(_object_to_tag, tag, label, peer)
 
 
-def _require_tag(wanted: int, got: int, peer: int) -> None:
-    if got != wanted:
-        raise RuntimeError(
-            f"a receive with tag {wanted} got the message with tag {got} from rank {peer}: "
-            "rankwire delivers a rank's messages in the order in which it sent them"
-        )
+def _object_to_tag(wanted: int, label: Tensor, peer: int) -> Exception | None:
+    if (got := int(label)) == wanted:
+        return None
+    return RuntimeError(
+        f"a receive with tag {wanted} got the message with tag {got} from rank {peer}: "
+        "rankwire delivers a rank's messages in the order in which it sent them"
+    )
 
 
 def _require_equal_blocks(name: str, tensors: Sequence[Tensor], block: Tensor, size: int) -> None:

@@ -1,7 +1,7 @@
 """torch's reductions in the library's terms, including the types and operations that the library lacks."""
 
-import functools
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -51,7 +51,7 @@ def reduce_scatter(transfer: Transfer, handle: Handle, output: Tensor, tensor: T
 def _reduce(
     transfer: Transfer,
     handle: Handle,
-    function: Callable[..., int],
+    function: Callable[..., None],
     output: Tensor | None,
     tensor: Tensor,
     op: ReduceOp,
@@ -64,23 +64,15 @@ def _reduce(
         _reduce_bits(transfer, handle, output, source, blocks, _BITWISE[kind])
         return
     if kind == ReduceOp.PREMUL_SUM.value:
-        source, kind = _premultiplied(source, op), ReduceOp.SUM.value
-    operand, code = _in_library_terms(source, Op(OPS[kind]))
-    operand = transfer.source(operand)
+        source, kind = _premultiplied(transfer, source, op), ReduceOp.SUM.value
+    operand, code = _in_library_terms(transfer, source, Op(OPS[kind]))
 
     count = operand.numel() // blocks
-    if output is None:
-        address = 0
-    elif tensor.dtype in _WIDER:
-        wide = transfer.scratch(operand, *output.shape)
-        transfer.afterwards(lambda: output.copy_(wide))
-        address = wide.data_ptr()
-    else:
-        address = transfer.target(output).data_ptr()
+    address = 0 if output is None else transfer.target(output, _WIDER.get(tensor.dtype)).data_ptr()
     transfer.call(function, operand.data_ptr(), address, count, DTYPES[operand.dtype], code.value, *root)
 
 
-def _in_library_terms(source: Tensor, op: Op) -> tuple[Tensor, Op]:
+def _in_library_terms(transfer: Transfer, source: Tensor, op: Op) -> tuple[Tensor, Op]:
     if source.is_complex():
         if op not in (Op.SUM, Op.AVG):
             raise ValueError(f"complex tensors have no {op.name}")
@@ -90,17 +82,19 @@ def _in_library_terms(source: Tensor, op: Op) -> tuple[Tensor, Op]:
             raise ValueError(f"bool tensors have no {op.name}")
         op = _LOGICAL[op]
     if source.dtype in _WIDER:
-        source = source.to(_WIDER[source.dtype])
+        source = transfer.copy_of(source, _WIDER[source.dtype])
     if source.dtype not in DTYPES:
         raise ValueError(f"rankwire cannot reduce {source.dtype}")
     return source, op
 
 
-def _premultiplied(source: Tensor, op: ReduceOp) -> Tensor:
+def _premultiplied(transfer: Transfer, source: Tensor, op: ReduceOp) -> Tensor:
     if not source.is_floating_point():
         raise ValueError(f"PREMUL_SUM needs a floating-point tensor, not {source.dtype}")
     _, factor = op.__getstate__()  # torch 2.10 shows it in no other way
-    return (source * factor).to(source.dtype)
+    product = transfer.scratch(source.dtype, source.numel())
+    transfer.before.append(partial(torch.mul, source.view(-1), factor, out=product))
+    return product
 
 
 def _reduce_bits(
@@ -109,8 +103,10 @@ def _reduce_bits(
     """Collects every rank's operand and lets torch combine them."""
     if source.is_floating_point() or source.is_complex():
         raise ValueError(f"a bitwise reduction needs integers or bools, not {source.dtype}")
-    operands = transfer.scratch(source, handle.size(), source.numel() // blocks)
+    operands = transfer.scratch(source.dtype, handle.size(), source.numel() // blocks)
     function = Handle.all_gather if blocks == 1 else Handle.all_to_all
     transfer.call(function, source.data_ptr(), operands.data_ptr(), wire_count(source) // blocks, wire_type(source))
     if output is not None:
-        transfer.afterwards(lambda: output.copy_(functools.reduce(fold, operands).view(output.shape)))
+        total, *others = operands
+        transfer.after += [partial(fold, total, other, out=total) for other in others]
+        transfer.deliver(output, total)

@@ -1,5 +1,6 @@
 """Registers the backend, and starts a communicator for each group through torch's store."""
 
+import contextlib
 import multiprocessing.util
 import os
 import weakref
@@ -25,8 +26,8 @@ class _Store:
         self._written: list[str] = []
 
     def set(self, key: str, value: bytes) -> None:
-        self._store.set(key, value)
         self._written.append(key)
+        self._store.set(key, value)
 
     def get(self, key: str, timeout: float) -> bytes:
         self._store.wait([key], timedelta(seconds=timeout))
@@ -56,11 +57,23 @@ def _meet(options: Any) -> Handle:
     # torchrun's store outlives a group, and the next group of the same name must not find this one's meeting point.
     store = _Store(options.store)
     try:
-        handle = Handle.create(options.group_rank, options.group_size, _seconds(options.timeout), store, {})
-    finally:
-        store.clean_up()
+        rank, size = options.group_rank, options.group_size
+        handle = Handle.create(rank, size, _seconds(options.timeout), store, {}, _holds_streams())
+    except BaseException:
+        with contextlib.suppress(RuntimeError):  # The Ctrl-C that ends this rank may have ended the store's too.
+            store.clean_up()
+        raise
+    store.clean_up()
     handle.barrier(BLOCKING)
     return handle
+
+
+def _holds_streams() -> bool:
+    """A program on torch never asks whether a stream's calls succeeded before it computes on their output."""
+    choice = os.environ.get("RANKWIRE_GPU_FAILURE") or "exit"
+    if choice not in ("exit", "error"):
+        raise ValueError(f"RANKWIRE_GPU_FAILURE is {choice!r}; it must be one of exit, error")
+    return choice == "exit"
 
 
 def _seconds(timeout: timedelta) -> float:

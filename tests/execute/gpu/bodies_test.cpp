@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <cstring>
+#include <future>
 #include <limits>
 
 #include "execute/gpu/script.hpp"
@@ -129,10 +130,35 @@ TEST(GpuBodies, StopWaitingWhenAborted) {
   EXPECT_THAT(status.error().ranks, IsEmpty());
 }
 
+TEST(GpuBodies, DoNotEndAfterAFailureWhileTheHostHoldsThem) {
+  Script script(2);
+  script.add({100, Shape::kOneShot});
+  script.programs[1].clear();
+  HostMesh mesh({.ranks = 2, .timeout = 1h});
+  set_hold(mesh.record(0), true);
+  mesh.abort(0);
+  auto kernel = std::async(std::launch::async, [&] { mesh.run(script.programs); });
+  while (!is_holding(mesh.record(0)) && kernel.wait_for(1ms) == std::future_status::timeout) continue;
+  EXPECT_EQ(kernel.wait_for(100ms), std::future_status::timeout);
+  set_hold(mesh.record(0), false);
+}
+
+TEST(GpuBodies, LeaveALaneAloneThatAnotherLaunchIsUsing) {
+  Script script(1);
+  script.add({1, Shape::kOneShot});
+  HostMesh mesh({1});
+  mesh.lanes(0)[0].is_taken = 1;
+  mesh.run(script.programs);
+  EXPECT_THAT(mesh.check(0).message(), HasSubstr("overlapped another call"));
+  EXPECT_EQ(mesh.lanes(0)[0].steps, 0U);
+  EXPECT_EQ(mesh.lanes(0)[0].is_taken, 1U);
+}
+
 TEST(GpuBodies, RefuseAPeerThatMadeADifferentCall) {
   const std::function<void(AllReduce&)> changes[] = {
       [](AllReduce& call) { call.count = 1; }, [](AllReduce& call) { call.type = RW_I32; },
-      [](AllReduce& call) { call.op = RW_MAX; }, [](AllReduce& call) { call.shape = Shape::kTwoShot; }};
+      [](AllReduce& call) { call.op = RW_MAX; }, [](AllReduce& call) { call.shape = Shape::kTwoShot; },
+      [](AllReduce& call) { call.number = 2; }};
   for (const auto& change : changes) {
     Script script(3);
     script.add({100, Shape::kOneShot});

@@ -31,6 +31,7 @@ class HostMesh {
   void run(const std::vector<std::vector<DeviceCall>>& programs);
 
   void abort(int rank) { request_stop(*ranks_[rank].record); }
+  FailureRecord& record(int rank) { return *ranks_[rank].record; }
   Status check(int rank) { return read_failure(*ranks_[rank].record, ranks_[rank].options); }
   std::span<LaneState> lanes(int rank) { return {ranks_[rank].lanes.data(), ranks_[rank].options.geometry.lanes}; }
 

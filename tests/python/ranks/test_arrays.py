@@ -1,6 +1,8 @@
 import array
+import mmap
 import os
 import pickle
+import signal
 import sys
 import threading
 import time
@@ -68,6 +70,46 @@ def test_allocated_memory_outlives_its_communicator():
     assert (values == 3).all()
     with pytest.raises(rankwire.Error, match="has been closed"):
         child.barrier()
+
+
+def test_a_buffer_is_held_until_its_call_ends_and_no_longer(comm):
+    memory, refusals = mmap.mmap(-1, 4096), []
+
+    def close_and_abort():
+        try:
+            memory.close()
+        except BufferError as error:
+            refusals.append(error)
+        comm.abort()
+
+    if RANK == 0:
+        threading.Timer(0.3, close_and_abort).start()
+        with pytest.raises(rankwire.Error, match="aborted") as caught:
+            comm.recv(memory, 1)
+        assert refusals and caught.traceback
+        memory.close()
+
+
+@pytest.mark.parametrize("kind", [KeyboardInterrupt, TimeoutError])
+def test_a_signal_comes_out_of_a_start_up_that_waits_in_the_store(kind):
+    class Silent:
+        def set(self, key, value):
+            pass
+
+        def get(self, key, timeout):
+            signal.raise_signal(signal.SIGALRM)
+            raise KeyError(key)
+
+    def handler(*_):
+        raise kind
+
+    previous = signal.signal(signal.SIGALRM, handler)
+    with pytest.raises(kind):
+        rankwire.Comm(rank=1, size=2, timeout=1, store=Silent())
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    with pytest.raises(rankwire.Error, match="store"):
+        rankwire.Comm(rank=1, size=2, timeout=1, store=Silent())
+    signal.signal(signal.SIGALRM, previous)
 
 
 def test_bad_arrays_are_refused():

@@ -1,9 +1,12 @@
 """Two ranks with contiguous tensors on fake GPUs. Copies and futures on a GPU need the real torch.cuda."""
 
+import itertools
+
 import fake_torch_cuda as gpu
 import pytest
 import torch
 import torch.distributed as dist
+from interrupts import AlarmError, interrupted
 from job import NEXT, RANK, data, same
 
 SUM = data(0, 1000) + data(1, 1000)
@@ -48,6 +51,18 @@ def test_both_ranks_may_send_before_they_receive():
     for work in dist.batch_isend_irecv([dist.P2POp(dist.isend, own, NEXT), dist.P2POp(dist.irecv, got, NEXT)]):
         work.wait()
     same(finished(got), data(NEXT, 3_000_000))
+
+
+def test_a_wait_that_was_interrupted_can_be_repeated():
+    own, got = gpu.on_gpu(data(RANK, 10)), gpu.on_gpu(torch.zeros(10))
+    for place in itertools.count():
+        finished(got).zero_()
+        works = [dist.isend(own, NEXT), dist.irecv(got, NEXT)]
+        was_hit = interrupted(place, AlarmError, works[1].wait)
+        works[1].wait()
+        same(finished(got), data(NEXT, 10))
+        if not was_hit:
+            break
 
 
 def test_a_call_takes_one_device():
