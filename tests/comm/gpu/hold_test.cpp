@@ -108,6 +108,20 @@ TEST_P(HeldStream, FollowsAGraphThatIsLaunchedAfterTheFailure) {
 
 INSTANTIATE_TEST_SUITE_P(Paths, HeldStream, testing::Values(kPeer, kNccl, kProxy), name_of_path);
 
+// NCCL would finish these calls, and may then have shared its scratch with another.
+TEST(HeldStreams, FollowNcclsCallsThatEveryRankLaunchesAfterTheFailure) {
+  train({2, kNccl.variables()}, [](Trainer& trainer, Workbench& bench) {
+    const gpu::Graph graph = must(bench.capture([&] { return sum(bench); }));
+    rw_barrier(bench.comm(), nullptr);
+    if (bench.rank() == 1) rw_comm_abort(bench.comm(), "enough");
+    await_failure_of(bench);
+    sleep_seconds(0.5);  // for the watcher to learn of it
+    must(bench.launch(graph, bench.stream()));
+    trainer.enqueue_step(bench);
+    trainer.expect_held(bench, HasSubstr("enough"));
+  });
+}
+
 TEST(HeldStreams, AreWatchedWhileASplitIsDestroyed) {
   const SharedMoment enqueued;
   train({2}, [&](Trainer& trainer, Workbench& parent) {
