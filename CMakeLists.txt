@@ -41,6 +41,7 @@ else()
   include(cmake/Install.cmake)
 endif()
 
+add_subdirectory(bench/against EXCLUDE_FROM_ALL)
 add_subdirectory(bench/cables EXCLUDE_FROM_ALL)
 add_subdirectory(bench/gpu_check EXCLUDE_FROM_ALL)
 

@@ -10,7 +10,7 @@ FUZZ_SECONDS ?= 2
 export CMAKE_GENERATOR ?= Ninja
 
 MAKEFLAGS += --no-print-directory
-.PHONY: all preflight test test-cluster test-protections test-arm fuzz soak bench bench-cables bench-diagnosis lint clean
+.PHONY: all preflight test test-cluster test-protections test-arm fuzz soak bench bench-against bench-cables bench-diagnosis lint clean
 
 all:
 	@scripts/install-packages.sh build
@@ -63,6 +63,11 @@ soak:
 bench: all
 	@scripts/install-packages.sh bench
 	bench/race/race.py --build $(BUILD) $(ARGS)
+
+# OLD is the prefix of an installed build.
+bench-against: all
+	cmake --build $(BUILD) --parallel $(JOBS) --target against
+	$(BUILD)/bin/rankwire run -n 2 -- $(BUILD)/bin/against $(abspath $(OLD)/lib/librankwire.so $(BUILD)/lib/librankwire.so)
 
 bench-cables: all
 	@scripts/install-packages.sh bench

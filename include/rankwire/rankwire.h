@@ -3,11 +3,12 @@
  * Rules for every call:
  * - All ranks of a communicator make the same collective calls in the same order. Sends and receives between two
  *   ranks match in order, independently of the collectives.
- * - One thread at a time uses a communicator, and a second one's call is refused. rw_comm_abort, rw_comm_check and
- *   rw_comm_failure may come from any.
+ * - One thread at a time uses a communicator, and a group belongs to the thread that started it. A second thread's call
+ *   fails the communicator. rw_comm_abort, rw_comm_check and rw_comm_failure may come from any.
  * - A NULL stream means host memory: the call blocks, and its buffers may be reused as soon as it returns.
  * - Any other stream is a cudaStream_t or CUstream, and means device memory: the call only enqueues, and may be
  *   captured in a graph. Trust its output once the stream has passed it and rw_comm_check gives RW_OK.
+ * - A call that would race an unfinished one for a buffer is refused. A send is the exception: it keeps its bytes.
  * - Counts and offsets are in elements. Buffers need no alignment, and may be NULL when their count is zero.
  * - A refused argument leaves the communicator usable, unless the call is a collective that other ranks do make: that
  *   is a mismatch. Any other failure is final: every later call repeats it.
@@ -168,7 +169,7 @@ RW_API rw_status rw_comm_failure(const rw_comm* comm, rw_failure* failure);
 /* Collective among the ranks that are left after a failure; it fails `comm` if nothing has. They agree on who is gone,
  * and get a new communicator with newly proven links, in their old order. The caller still destroys `comm`. Nobody
  * waits for the `excluded` ranks, a list that may be NULL and that all should pass alike. Only a majority of the ranks
- * that were not seen to exit can go on; the lowest rank breaks a tie. */
+ * that are not known to have exited can go on; the lowest rank breaks a tie. */
 RW_API rw_status rw_comm_shrink(rw_comm* comm, const int* excluded, int excluded_count, rw_comm** survivors);
 
 /* The number that `rank` had before rw_comm_shrink made this communicator. -1 for a bad rank or any other communicator.
