@@ -5,6 +5,7 @@
 
 #include "base/socket.hpp"
 #include "base/text.hpp"
+#include "diagnose/shell_word.hpp"
 #include "plan/name_filter.hpp"
 
 namespace rw {
@@ -27,7 +28,7 @@ std::vector<NetworkInterface> usable_interfaces(const Node& node) {
 std::string names_of(const std::vector<NetworkInterface>& interfaces) {
   std::vector<std::string> names;
   names.reserve(interfaces.size());
-  for (const NetworkInterface& interface : interfaces) names.push_back(interface.name);
+  for (const NetworkInterface& interface : interfaces) names.push_back(shell_word(interface.name));
   return listed(names);
 }
 
@@ -59,7 +60,7 @@ Ruling AddressRules::check_nccl_interface(const Node& node) const {
   const NameFilter filter(list);
   Interfaces selected = usable_interfaces(node);
   std::erase_if(selected, [&](const NetworkInterface& interface) { return !filter.allows(interface.name); });
-  return judge_selection(node, "NCCL_SOCKET_IFNAME=" + list, selected);
+  return judge_selection(node, "NCCL_SOCKET_IFNAME=" + shell_word(list), selected);
 }
 
 /// Gloo takes whole names, and refuses one that it cannot use.
@@ -78,7 +79,7 @@ Ruling AddressRules::check_gloo_interface(const Node& node) const {
     }
     selected.push_back(*found);
   }
-  return judge_selection(node, "GLOO_SOCKET_IFNAME=" + list, selected);
+  return judge_selection(node, "GLOO_SOCKET_IFNAME=" + shell_word(list), selected);
 }
 
 Ruling AddressRules::judge_selection(const Node& node, const std::string& setting, const Interfaces& selected) const {
@@ -166,8 +167,8 @@ std::string AddressRules::best_interface(const Node& node) const {
   Interfaces reachable = usable_interfaces(node);
   std::erase_if(reachable, [&](const auto& each) { return each.loopback || !duplicate_address(each).empty(); });
   std::string to_master = node.interface_to_master();
-  if (std::ranges::count(reachable, to_master, &NetworkInterface::name) > 0) return to_master;
-  return reachable.empty() ? "INTERFACE" : reachable.front().name;
+  if (std::ranges::count(reachable, to_master, &NetworkInterface::name) > 0) return shell_word(to_master);
+  return reachable.empty() ? "INTERFACE" : shell_word(reachable.front().name);
 }
 
 }  // namespace rw

@@ -5,6 +5,8 @@
 #include <map>
 #include <set>
 
+#include "diagnose/shell_word.hpp"
+
 namespace rw {
 namespace {
 
@@ -16,10 +18,7 @@ const Station& station(const Plan& plan, int number) { return plan.inputs().stat
 std::vector<const Port*> paired_ports(const Plan& plan, Transport transport, int own) {
   const Cabling& cabling = plan.cabling(transport);
   std::vector<const Port*> ports;
-  // On a switch or behind routers, a few peers tell as much as all.
-  const int stations = static_cast<int>(plan.inputs().stations.size());
-  const int peers = plan.has_relays() ? stations : std::min(stations, Plan::kMostMeshRanks);
-  for (int other = 0; other < peers; ++other) {
+  for (const int other : cabling.some_peers(own)) {
     for (const Rail& rail : cabling.rails(own, other)) {
       if (std::find(ports.begin(), ports.end(), rail.near) == ports.end()) ports.push_back(rail.near);
     }
@@ -93,7 +92,7 @@ void advise_on_rdma(std::vector<Advice>& advice, const Plan& plan, const Cabling
   if (shape.order.size() == 3) return;
   std::vector<std::string> hosts;
   hosts.reserve(shape.order.size());
-  for (const int own : shape.order) hosts.push_back(station(plan, own).host);
+  for (const int own : shape.order) hosts.push_back(shell_word(station(plan, own).host));
   advice.push_back(
       {"NCCL_ALGO",
        "Ring",
@@ -172,9 +171,10 @@ std::vector<Advice> advise(const Plan& plan) {
   // Their sockets go from every host to every other, so cables serve them only where each reaches all.
   const bool data_network_serves = is_mesh && shape.transport == Transport::kTcp;
   const auto interfaces = [&](int own) {
+    if (!data_network_serves) return meeting_port(station(plan, own)).interface;
     std::vector<std::string> names;
     for (const Port* port : paired_ports(plan, Transport::kTcp, own)) names.push_back(port->interface);
-    return data_network_serves ? fmt::format("{}", fmt::join(names, ",")) : meeting_port(station(plan, own)).interface;
+    return fmt::format("{}", fmt::join(names, ","));
   };
   const std::string reason =
       data_network_serves ? "the fastest interfaces that reach every host" : "the network on which the hosts met";

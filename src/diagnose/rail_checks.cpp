@@ -61,7 +61,7 @@ std::optional<Finding> compare_mtus(const Plan& plan, const Cabling& cabling, co
       hosts.insert(end.host);
       names.push_back(fmt::format("{} ({})", end.host, end.port));
     }
-    clauses.push_back(fmt::format("{} on {}", mtu, name_hosts(names)));
+    clauses.push_back(fmt::format("{} on {}", mtu, name_some(names)));
   }
   if (!is_tie) clauses.push_back(fmt::format("{} on the other {} ports", usual->first, count(*usual)));
   const End& odd =

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/parse.hpp"
+#include "diagnose/shell_word.hpp"
 #include "diagnose/units.hpp"
 #include "plan/name_filter.hpp"
 
@@ -76,9 +77,10 @@ Ruling check_adapter_list(const Node& node) {
   const NameFilter filter(list);
   const std::vector<RdmaPort> active = active_ports(node);
   const auto mistake = [&](const std::string& problem) {
-    return Ruling::warned("bad-ib-hca", fmt::format("NCCL_IB_HCA={} {}", list, problem),
-                          active.empty() ? "Unset it, or give the job its RDMA devices."
-                                         : "Write = and then whole names, from: " + listed(names_of(active), ","));
+    return Ruling::warned("bad-ib-hca", fmt::format("NCCL_IB_HCA={} {}", shell_word(list), problem),
+                          active.empty()
+                              ? "Unset it, or give the job its RDMA devices."
+                              : "Write = and then whole names, from: " + shell_word(listed(names_of(active), ",")));
   };
   if (node.ports_for_nccl().empty()) return mistake("selects no active RDMA port");
   for (const NameFilter::Entry& entry : filter.wanted()) {
@@ -89,7 +91,8 @@ Ruling check_adapter_list(const Node& node) {
   if (const auto extra = selected_by_accident(filter, active); !extra.empty()) {
     return mistake(fmt::format("also selects {}, because names are prefixes", listed(extra)));
   }
-  return Ruling::passed(fmt::format("NCCL_IB_HCA={} selects {}", list, listed(names_of(node.ports_for_nccl()))));
+  return Ruling::passed(
+      fmt::format("NCCL_IB_HCA={} selects {}", shell_word(list), listed(names_of(node.ports_for_nccl()))));
 }
 
 Ruling check_enabled(const Node& node, bool has_other_nodes) {

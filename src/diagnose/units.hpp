@@ -10,6 +10,8 @@
 
 #include "topology/limits.hpp"
 
+#include "diagnose/shell_word.hpp"
+
 namespace rw {
 
 /// The "MB" of the size flags and of the reports' columns. Rates are in 10^9 bytes a second.
@@ -30,11 +32,16 @@ inline std::string show_gbs(double gbs) {
 }
 
 /// "a, b", and after a few, how many more there are.
-inline std::string name_hosts(const std::vector<std::string>& hosts) {
+inline std::string name_some(const std::vector<std::string>& items) {
   constexpr std::size_t kMostNamed = 8;
   std::string text;
-  for (std::size_t i = 0; i < std::min(hosts.size(), kMostNamed); ++i) text += (i == 0 ? "" : ", ") + hosts[i];
-  return hosts.size() > kMostNamed ? fmt::format("{} and {} more", text, hosts.size() - kMostNamed) : text;
+  for (std::size_t i = 0; i < std::min(items.size(), kMostNamed); ++i) text += (i == 0 ? "" : ", ") + items[i];
+  return items.size() > kMostNamed ? fmt::format("{} and {} more", text, items.size() - kMostNamed) : text;
+}
+
+inline std::string name_hosts(std::vector<std::string> hosts) {
+  for (std::string& host : hosts) host = shell_word(host);
+  return name_some(hosts);
 }
 
 /// "1 rank", "2 ranks".

@@ -1,7 +1,6 @@
 #include "plan/cabling.hpp"
 
 #include <algorithm>
-#include <deque>
 #include <map>
 #include <numeric>
 #include <unordered_map>
@@ -227,42 +226,83 @@ std::vector<Rail> Cabling::rails(int a, int b) const {
   return rails;
 }
 
-/// A breadth-first search that fills in the entries of `known` that are kUnreached.
-std::vector<int> Cabling::distances_from(int start, std::vector<int> known, bool cables_only) const {
-  auto unreached = std::count(known.begin(), known.end(), kUnreached) - 1;
-  known[start] = 0;
-  for (std::deque<int> queue = {start}; !queue.empty() && unreached > 0; queue.pop_front()) {
-    const int a = queue.front();
-    for (const Attachment& attachment : attachments_[a]) {
+bool Cabling::has_live_port(int station, const Attachment& attachment) const {
+  return std::any_of(attachment.ports.begin(), attachment.ports.end(),
+                     [&](int port) { return ports_[station][port].is_up; });
+}
+
+Cabling::Search Cabling::begin_search(bool cables_only) const {
+  Search search = {std::vector(ports_.size(), kUnreached), std::vector<std::vector<int>>(subnets_.size())};
+  for (int station = 0; station < std::ssize(ports_); ++station) {
+    for (const Attachment& attachment : attachments_[station]) {
       const Subnet& subnet = subnets_[attachment.subnet];
-      if (cables_only ? subnet.kind != Subnet::Kind::kCable : !subnet.carries_data) continue;
-      for (const int b : subnet.stations) {
-        if (known[b] != kUnreached) continue;
-        const std::vector<Rail> between = all_rails(a, b);
-        const auto is_here = [&](const Rail& rail) { return rail.subnet == &subnet && works(a, b, rail); };
-        if (std::none_of(between.begin(), between.end(), is_here)) continue;
-        known[b] = known[a] + 1;
-        --unreached;
-        queue.push_back(b);
-      }
+      const bool counts = cables_only ? subnet.kind == Subnet::Kind::kCable : subnet.carries_data;
+      if (counts && has_live_port(station, attachment)) search.unreached[attachment.subnet].push_back(station);
     }
   }
-  return known;
+  return search;
+}
+
+/// Breadth first. Gives the stations that it reached.
+std::vector<int> Cabling::search_from(int start, Search& search) const {
+  std::vector<int> reached = {start};
+  search.distance[start] = 0;
+  for (std::size_t next = 0; next < reached.size(); ++next) {
+    const int a = reached[next];
+    for (const Attachment& attachment : attachments_[a]) {
+      if (!has_live_port(a, attachment)) continue;
+      std::erase_if(search.unreached[attachment.subnet], [&](int b) {
+        if (search.distance[b] != kUnreached) return true;
+        const std::vector<Rail> between = all_rails(a, b);
+        const auto is_here = [&](const Rail& rail) {
+          return rail.subnet == &subnets_[attachment.subnet] && works(a, b, rail);
+        };
+        if (std::none_of(between.begin(), between.end(), is_here)) return false;
+        search.distance[b] = search.distance[a] + 1;
+        reached.push_back(b);
+        return true;
+      });
+    }
+  }
+  return reached;
 }
 
 void Cabling::find_islands(bool cables_only) {
   island_.assign(ports_.size(), kUnreached);
-  std::vector<int> known = island_;
+  island_size_.assign(ports_.size(), 0);
+  Search search = begin_search(cables_only);
   for (int start = 0; start < std::ssize(island_); ++start) {
     if (island_[start] != kUnreached) continue;
-    known = distances_from(start, std::move(known), cables_only);
-    for (int station = start; station < std::ssize(island_); ++station) {
-      if (island_[station] == kUnreached && known[station] != kUnreached) island_[station] = start;
+    for (const int station : search_from(start, search)) {
+      island_[station] = start;
+      ++island_size_[start];
     }
   }
 }
 
-bool Cabling::joins_all() const { return std::count(island_.begin(), island_.end(), 0) == std::ssize(island_); }
+std::vector<int> Cabling::some_peers(int station) const {
+  std::vector<int> peers;
+  for (const Attachment& attachment : attachments_[station]) {
+    const std::vector<int>& all = subnets_[attachment.subnet].stations;
+    peers.insert(peers.end(), all.begin(), all.begin() + std::min<std::ptrdiff_t>(std::ssize(all), kMostMeshRanks));
+  }
+  std::sort(peers.begin(), peers.end());
+  peers.erase(std::unique(peers.begin(), peers.end()), peers.end());
+  return peers;
+}
+
+bool Cabling::has_partner(int station, const Port& port) const {
+  const auto index = static_cast<int>(&port - ports_[station].data());
+  for (const Attachment& attachment : attachments_[station]) {
+    if (!port.is_up || std::count(attachment.ports.begin(), attachment.ports.end(), index) == 0) continue;
+    for (const int other : subnets_[attachment.subnet].stations) {
+      for (const Rail& rail : all_rails(station, other)) {
+        if (rail.near == &port && rail.is_up()) return true;
+      }
+    }
+  }
+  return false;
+}
 
 std::vector<int> Cabling::neighbours(int station) const {
   std::set<int> others;
@@ -276,7 +316,9 @@ std::vector<int> Cabling::neighbours(int station) const {
 
 std::vector<std::vector<int>> Cabling::ways(int a, int b) const {
   if (!rails(a, b).empty()) return {{a, b}};
-  const std::vector<int> distance = distances_from(b, std::vector(ports_.size(), kUnreached), false);
+  Search search = begin_search(false);
+  search_from(b, search);
+  const std::vector<int>& distance = search.distance;
   std::vector<std::vector<int>> ways = {{a}, {a}};
   for (std::vector<int>& way : ways) {
     while (way.back() != b) {
@@ -293,21 +335,29 @@ bool Cabling::needs_relays() const {
   // Two stations whose first ports on a common subnet work need no closer look, and on a switch that is nearly all.
   std::set<int> struck_hosts;
   for (const auto& [near, far] : struck_) struck_hosts.insert(near.first);
-  std::vector<int> sure_subnet(ports_.size(), kUnreached);
+  std::map<int, std::map<std::vector<int>, std::vector<int>>> islands;  // Their stations, by the subnets that are sure.
   for (int station = 0; station < std::ssize(ports_); ++station) {
-    std::size_t widest = 0;
+    std::vector<int> sure;
     for (const Attachment& attachment : attachments_[station]) {
       const Subnet& subnet = subnets_[attachment.subnet];
       const bool is_sound = subnet.carries_data && ports_[station][attachment.ports.front()].is_up;
-      if (!is_sound || struck_hosts.contains(host_of_[station]) || subnet.stations.size() <= widest) continue;
-      widest = subnet.stations.size();
-      sure_subnet[station] = attachment.subnet;
+      if (is_sound && subnet.stations.size() > 2 && !struck_hosts.contains(host_of_[station]))
+        sure.push_back(attachment.subnet);
     }
+    islands[island_[station]][sure].push_back(station);
   }
-  for (int a = 0; a < std::ssize(ports_); ++a) {
-    for (int b = 0; b < a; ++b) {
-      const bool is_sure = sure_subnet[a] != kUnreached && sure_subnet[a] == sure_subnet[b];
-      if (!is_sure && host_of_[a] != host_of_[b] && joins(a, b) && rails(a, b).empty()) return true;
+  const auto has_gap = [&](const std::vector<int>& some, const std::vector<int>& others) {
+    return std::any_of(some.begin(), some.end(), [&](int a) {
+      return std::any_of(others.begin(), others.end(),
+                         [&](int b) { return host_of_[a] != host_of_[b] && rails(a, b).empty(); });
+    });
+  };
+  for (const auto& [island, groups] : islands) {
+    for (auto one = groups.begin(); one != groups.end(); ++one) {
+      for (auto other = one; other != groups.end(); ++other) {
+        const bool is_sure = std::ranges::find_first_of(one->first, other->first) != one->first.end();
+        if (!is_sure && has_gap(one->second, other->second)) return true;
+      }
     }
   }
   return false;

@@ -51,13 +51,21 @@ class Cabling {
 
   /// Whether data gets from one to the other, through relays if need be.
   bool joins(int a, int b) const { return island_[a] == island_[b]; }
-  bool joins_all() const;
+  bool joins_all() const { return island_size_[0] == std::ssize(island_); }
+  bool is_alone(int station) const { return island_size_[island_[station]] == 1; }
 
   /// The stations on the shortest way from `a` to `b`, both included; two ways if there is a choice. Requires joins().
   std::vector<std::vector<int>> ways(int a, int b) const;
 
   /// The stations that share a working rail with this one.
   std::vector<int> neighbours(int station) const;
+
+  /// The first stations on each of this one's subnets, in order. On a switch or behind routers, a few tell as much as
+  /// all.
+  std::vector<int> some_peers(int station) const;
+
+  /// Whether one of the station's ports is the end of a rail that is up.
+  bool has_partner(int station, const Port& port) const;
 
   /// Whether some stations that it joins share no rail.
   bool needs_relays() const;
@@ -83,14 +91,23 @@ class Cabling {
   void attach(int station, int subnet, int port);
 
   void find_islands(bool cables_only);
-  std::vector<int> distances_from(int start, std::vector<int> known, bool cables_only) const;
+
+  /// What searches have found so far. A station is looked for only until it is reached.
+  struct Search {
+    std::vector<int> distance;
+    std::vector<std::vector<int>> unreached;  ///< By subnet.
+  };
+  Search begin_search(bool cables_only) const;
+  std::vector<int> search_from(int start, Search& search) const;
+  bool has_live_port(int station, const Attachment& attachment) const;
 
   Transport transport_;
   std::vector<int> host_of_;
   int hosts_;
   std::vector<std::vector<Port>> ports_;  ///< By station, as are the next two.
   std::vector<std::vector<Attachment>> attachments_;
-  std::vector<int> island_;
+  std::vector<int> island_;  ///< Its lowest station.
+  std::vector<int> island_size_;
   std::vector<Subnet> subnets_;
   std::set<std::pair<End, End>> struck_;  ///< Both ways.
   std::set<End> silent_;

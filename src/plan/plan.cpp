@@ -72,21 +72,24 @@ Plan::Plan(PlanInputs inputs)
     : inputs_(std::move(inputs)),
       host_of_(number_hosts(inputs_.stations)),
       ranks_of_(ranks_by_station(inputs_)),
+      hosts_(*std::max_element(host_of_.begin(), host_of_.end()) + 1),
       verbs_(Transport::kVerbs, inputs_, host_of_),
       tcp_(Transport::kTcp, inputs_, host_of_),
+      uses_verbs_(finds_use_for(Transport::kVerbs)),
+      uses_tcp_(finds_use_for(Transport::kTcp)),
       has_relays_((uses(Transport::kVerbs) && verbs_.needs_relays()) || (uses(Transport::kTcp) && tcp_.needs_relays())),
       crowded_(is_crowded()),
       digest_(mix(mix(digest_of(encode(inputs_)), has_relays_ ? 1 : 0), crowded_ ? 1 : 0)) {
   find_dead_links();
 }
 
-bool Plan::uses(Transport transport) const {
+bool Plan::finds_use_for(Transport transport) const {
   if (hosts() == 1) return false;
   if (inputs_.transport == Transport::kTcp || inputs_.transport == Transport::kVerbs)
     return transport == inputs_.transport;
   if (transport == Transport::kTcp) return !verbs_.joins_all();
   for (int station = 0; station < std::ssize(host_of_); ++station) {
-    if (!verbs_.neighbours(station).empty()) return true;
+    if (!verbs_.is_alone(station)) return true;
   }
   return false;
 }
@@ -194,12 +197,14 @@ std::string Plan::explain(int a, int b, const Route& route) const {
   } else if (route.transport == Transport::kTcp) {
     reason += "; " + why_no_verbs(*this, from, to);
   }
-  for (const DeadLink& link : dead_links_) {
-    const auto is_ours = [&](int rank) { return host_of(rank) == host_of(a) || host_of(rank) == host_of(b); };
-    if (!rails.empty() && !(is_ours(link.hop.from) && is_ours(link.hop.to))) continue;
-    return reason + "; " + describe(link);
+  std::size_t cause = rails.empty() ? 0 : dead_links_.size();
+  const int low = std::min(host_of(a), host_of(b));
+  const int high = std::max(host_of(a), host_of(b));
+  for (const std::pair<int, int>& ends : {std::pair(low, low), {low, high}, {high, high}}) {
+    if (const auto found = first_dead_link_.find(ends); found != first_dead_link_.end())
+      cause = std::min(cause, found->second);
   }
-  return reason;
+  return cause < dead_links_.size() ? reason + "; " + describe(dead_links_[cause]) : reason;
 }
 
 Hop Plan::hop(int from, int to, const Port& near, const Port& far) const {
@@ -234,6 +239,15 @@ const Strike* Plan::find_shm_strike(int a, int b) const {
 }
 
 void Plan::find_dead_links() {
+  // One wire may fail for several ranks, in both directions and for both transports.
+  std::set<std::tuple<int, std::string, int, std::string>> wires;
+  const auto add_dead_link = [&](DeadLink link) {
+    Hop& ends = link.hop;
+    if (host_of(ends.from) > host_of(ends.to)) ends = {ends.to, ends.from, ends.far, ends.near};
+    if (!wires.emplace(host_of(ends.from), ends.near.wire(), host_of(ends.to), ends.far.wire()).second) return;
+    first_dead_link_.try_emplace({host_of(ends.from), host_of(ends.to)}, dead_links_.size());
+    dead_links_.push_back(std::move(link));
+  };
   for (const Strike& strike : inputs_.strikes) {
     if (host_of(strike.from) == host_of(strike.to)) continue;
     const auto port = [&](int rank, const std::string& name) {
@@ -264,18 +278,6 @@ void Plan::find_dead_links() {
       }
     }
   }
-}
-
-/// One wire may fail for several ranks, in both directions and for both transports.
-void Plan::add_dead_link(DeadLink link) {
-  Hop& ends = link.hop;
-  if (host_of(ends.from) > host_of(ends.to)) ends = {ends.to, ends.from, ends.far, ends.near};
-  const auto wire = [&](const Hop& any) {
-    const auto name = [](const Port& port) { return port.interface.empty() ? port.name() : port.interface; };
-    return std::tuple(host_of(any.from), name(any.near), host_of(any.to), name(any.far));
-  };
-  const auto is_same = [&](const DeadLink& known) { return wire(known.hop) == wire(ends); };
-  if (std::none_of(dead_links_.begin(), dead_links_.end(), is_same)) dead_links_.push_back(std::move(link));
 }
 
 std::string Plan::name_ends(const Hop& hop) const {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -53,7 +54,7 @@ class Plan {
   const PlanInputs& inputs() const { return inputs_; }
   int size() const { return static_cast<int>(inputs_.ranks.size()); }
   int host_of(int rank) const { return host_of_[inputs_.ranks[rank].station]; }
-  int hosts() const { return *std::max_element(host_of_.begin(), host_of_.end()) + 1; }
+  int hosts() const { return hosts_; }
   int first_rank_of(int station) const { return ranks_of_[station].front(); }
 
   /// The route from `b` to `a` is the same backwards, with its paths in the same order.
@@ -73,7 +74,9 @@ class Plan {
   /// For kTcp or kVerbs.
   const Cabling& cabling(Transport transport) const { return transport == Transport::kVerbs ? verbs_ : tcp_; }
   /// Whether some ranks on different hosts use kTcp, or kVerbs.
-  bool uses(Transport transport) const;
+  bool uses(Transport transport) const {
+    return transport == Transport::kVerbs ? uses_verbs_ : transport == Transport::kTcp && uses_tcp_;
+  }
   bool has_relays() const { return has_relays_; }
   const std::vector<DeadLink>& dead_links() const { return dead_links_; }
 
@@ -100,15 +103,19 @@ class Plan {
   std::size_t most_paths() const;
   const Strike* find_shm_strike(int a, int b) const;
   void find_dead_links();
-  void add_dead_link(DeadLink link);
+  bool finds_use_for(Transport transport) const;
   bool is_crowded() const;
 
   PlanInputs inputs_;
   std::vector<int> host_of_;  ///< By station, as is the next.
   std::vector<std::vector<int>> ranks_of_;
+  int hosts_;
   Cabling verbs_;
   Cabling tcp_;
+  bool uses_verbs_;
+  bool uses_tcp_;
   std::vector<DeadLink> dead_links_;
+  std::map<std::pair<int, int>, std::size_t> first_dead_link_;  ///< By its hosts, the lower first.
   bool has_relays_;
   bool crowded_;
   std::uint64_t digest_;

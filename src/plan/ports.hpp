@@ -28,6 +28,8 @@ struct Port {
 
   /// "eth0" or "mlx5_0", and "mlx5_0:2" for a device's further ports.
   std::string name() const;
+  /// The same for an interface and the RDMA port on it.
+  std::string wire() const { return interface.empty() ? name() : interface; }
   /// "10.0.0.1/24" or "LID 7".
   std::string address_text() const;
   bool is_ipv6() const { return address.find(':') != std::string::npos; }

@@ -50,10 +50,9 @@ std::string why_useless(const Plan& plan, Transport transport, int station, cons
     return present.empty() ? "is absent; that host has no RDMA device"
                            : fmt::format("is absent; that host has {}", fmt::join(present, ", "));
   }
-  for (int other = 0; other < std::ssize(plan.inputs().stations); ++other) {
-    for (const Rail& rail : plan.cabling(transport).all_rails(station, other)) {
-      if (rail.is_up() && filter.matches(entry, rail.near->device, rail.near->number)) return "";
-    }
+  const Cabling& cabling = plan.cabling(transport);
+  for (const Port& port : cabling.ports(station)) {
+    if (filter.matches(entry, port.device, port.number) && cabling.has_partner(station, port)) return "";
   }
   return reason;
 }
@@ -110,8 +109,7 @@ const DeadLink* find_parting_link(const Plan& plan, const Cabling& cabling) {
   const std::vector<DeadLink>& links = plan.dead_links();
   const auto found = std::find_if(links.rbegin(), links.rend(), [&](const DeadLink& link) {
     const int from = ranks[link.hop.from].station;
-    return link.hop.from == link.hop.to ? cabling.neighbours(from).empty()
-                                        : !cabling.joins(from, ranks[link.hop.to].station);
+    return link.hop.from == link.hop.to ? cabling.is_alone(from) : !cabling.joins(from, ranks[link.hop.to].station);
   });
   return found != links.rend() ? &*found : nullptr;
 }

@@ -4,6 +4,7 @@
 
 #include "base/parse.hpp"
 #include "diagnose/rules.hpp"
+#include "diagnose/shell_word.hpp"
 
 namespace rw {
 namespace {
@@ -35,10 +36,10 @@ std::string show_hosts(const std::vector<std::string>& hosts) {
     const std::size_t end = host.find_last_of(kDigits, host.find('.')) + 1;
     const std::size_t start = end == 0 ? 0 : host.find_last_not_of(kDigits, end - 1) + 1;
     const std::string digits = host.substr(start, end - start);
-    if (const auto number = parse_number<unsigned>(digits)) {
+    if (const auto number = parse_number<unsigned>(digits); number && shell_word(host) == host) {
       families[{host.substr(0, start), host.substr(end)}].emplace(*number, digits);
     } else {
-      names.insert(host);
+      names.insert(shell_word(host));
     }
   }
   for (const auto& [ends, numbers] : families) names.insert(ends.first + show_numbers(numbers) + ends.second);

@@ -2,6 +2,11 @@
 
 #include <fmt/ranges.h>
 
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "diagnose/shell_word.hpp"
 #include "diagnose/units.hpp"
 #include "report/json_parts.hpp"
 #include "schedule/catalog.hpp"
@@ -13,34 +18,67 @@ namespace {
 constexpr int kMostListedRanks = 256;
 constexpr std::size_t kMostPrintedRows = 256;
 
-std::string use_of(const Plan& plan, Transport transport, const Subnet& subnet, int a, const Port& port) {
-  const auto is_this = [&](int rank, const Port& end) {
-    const bool is_same_wire = port.interface.empty() ? end.name() == port.name() : end.interface == port.interface;
-    return plan.host_of(rank) == plan.host_of(plan.first_rank_of(a)) && is_same_wire;
-  };
-  const auto& dead = plan.dead_links();
-  if (std::any_of(dead.begin(), dead.end(), [&](const DeadLink& link) {
-        return is_this(link.hop.from, link.hop.near) || is_this(link.hop.to, link.hop.far);
-      })) {
-    return "dead";
+/// Says what each port is used for, in a time that does not grow with its switch.
+class PortUses {
+ public:
+  explicit PortUses(const Plan& plan) : plan_(plan) {
+    for (const DeadLink& link : plan.dead_links()) {
+      dead_.emplace(plan.host_of(link.hop.from), link.hop.near.wire());
+      dead_.emplace(plan.host_of(link.hop.to), link.hop.far.wire());
+    }
   }
-  for (const int b : subnet.stations) {
-    if (!plan.uses(transport)) break;
-    const std::vector<Rail> rails = plan.cabling(transport).rails(a, b);
-    const bool is_chosen = plan.transport(plan.first_rank_of(a), plan.first_rank_of(b)) == transport;
-    if (is_chosen && std::any_of(rails.begin(), rails.end(), [&](const Rail& rail) { return rail.near == &port; }))
-      return "data";
+
+  std::string of(Transport transport, const Subnet& subnet, int a, const Port& port) {
+    if (is_dead(a, port)) return "dead";
+    const auto sends_to = [&](int b) {
+      if (plan_.transport(plan_.first_rank_of(a), plan_.first_rank_of(b)) != transport) return false;
+      return std::ranges::count(plan_.cabling(transport).rails(a, b), &port, &Rail::near) > 0;
+    };
+    if (plan_.uses(transport) && std::ranges::any_of(sample_of(subnet), sends_to)) return "data";
+    return port.holds_meeting ? "control" : "unused";
   }
-  return port.holds_meeting ? "control" : "unused";
-}
+
+ private:
+  bool is_dead(int station, const Port& port) const {
+    return dead_.contains({plan_.host_of(plan_.first_rank_of(station)), port.wire()});
+  }
+
+  /// Stations of one kind get the same rails from any other.
+  std::string kind_of(int station, const Subnet& subnet) const {
+    std::string kind = plan_.cabling(Transport::kVerbs).joins(station, subnet.stations.front()) ? "near" : "far";
+    for (const Transport transport : {Transport::kVerbs, Transport::kTcp}) {
+      for (const Port& port : plan_.cabling(transport).ports(station)) {
+        kind += fmt::format(" {}/{}/{}", port.number, port.speed_mbps, port.is_up && !is_dead(station, port));
+      }
+    }
+    return kind;
+  }
+
+  /// All of a small subnet's stations, and of a large one also the first of some other kinds.
+  const std::vector<int>& sample_of(const Subnet& subnet) {
+    constexpr std::size_t kMost = Plan::kMostMeshRanks;
+    const auto [entry, is_new] = samples_.try_emplace(&subnet);
+    std::vector<int>& sample = entry->second;
+    std::set<std::string> kinds;
+    for (auto station = subnet.stations.begin();
+         is_new && station != subnet.stations.end() && sample.size() < 2 * kMost; ++station) {
+      if (kinds.insert(kind_of(*station, subnet)).second || sample.size() < kMost) sample.push_back(*station);
+    }
+    return sample;
+  }
+
+  const Plan& plan_;
+  std::set<std::pair<int, std::string>> dead_;  ///< Hosts and their wires.
+  std::map<const Subnet*, std::vector<int>> samples_;
+};
 
 /// Stops early if `visit` returns false.
 void for_each_pair(const Plan& plan, const auto& visit) {
+  std::vector<int> everyone(std::min(plan.size(), kMostListedRanks));
+  std::iota(everyone.begin(), everyone.end(), 0);
   for (int a = 0; a < plan.size(); ++a) {
-    const std::vector<int> regular = Catalog::regular_peers({a, plan.size()});
-    for (int b = a + 1; b < plan.size(); ++b) {
-      if ((plan.size() <= kMostListedRanks || std::binary_search(regular.begin(), regular.end(), b)) && !visit(a, b))
-        return;
+    for (const int b : plan.size() <= kMostListedRanks ? everyone : Catalog::regular_peers({a, plan.size()})) {
+      if (b > a && !visit(a, b)) return;
     }
   }
 }
@@ -59,7 +97,7 @@ std::string headline(const Plan& plan) {
   const CablingShape shape = shape_of(plan);
   std::vector<std::string> hosts;
   hosts.reserve(shape.order.size());
-  for (const int station : shape.order) hosts.push_back(host_name(plan, station));
+  for (const int station : shape.order) hosts.push_back(shell_word(host_name(plan, station)));
   return fmt::format(
       "{} on {}{}", count_of(plan.size(), "rank"), count_of(plan.hosts(), "host"),
       hosts.empty() ? "" : fmt::format(", cabled as a {}: {}", name_of(shape.kind), fmt::join(hosts, " - ")));
@@ -136,11 +174,12 @@ Json path_json(const Path& path) {
 
 std::vector<MapEntry> cable_map(const Plan& plan) {
   std::vector<MapEntry> map;
+  PortUses uses(plan);
   for (const Transport transport : {Transport::kVerbs, Transport::kTcp}) {
     const Cabling& cabling = plan.cabling(transport);
     const auto add = [&](MapEntry entry) {
       const auto [own, port] = entry.ends.front();
-      entry.use = use_of(plan, transport, *entry.subnet, own, *port);
+      entry.use = uses.of(transport, *entry.subnet, own, *port);
       // An interface that is listed as its RDMA device is not listed again, unless TCP carries data on it.
       const std::vector<Port>& rdma = plan.cabling(Transport::kVerbs).ports(own);
       const bool is_listed = transport == Transport::kTcp &&
@@ -170,9 +209,10 @@ Document plan_report(const Plan& plan, const std::vector<Finding>& findings) {
   add_table(document, "Routes", route_table(plan));
   Table settings{{"setting", "on", "reason"}};
   for (const Advice& advice : advise(plan)) {
-    settings.rows.push_back({advice.variable + '=' + advice.value,
-                             advice.hosts.empty() ? "all hosts" : fmt::format("{}", fmt::join(advice.hosts, ",")),
-                             advice.reason});
+    settings.rows.push_back(
+        {advice.variable + '=' + shell_word(advice.value),
+         advice.hosts.empty() ? "all hosts" : shell_word(fmt::format("{}", fmt::join(advice.hosts, ","))),
+         advice.reason});
   }
   add_table(document, "Settings for NCCL and Gloo (Rankwire needs none)", std::move(settings));
   Bullets lines;

@@ -218,6 +218,10 @@ TEST_F(Checks, AnAddressThatNoOtherHostCanReachWarnsOnceForAll) {
   EXPECT_THAT(judge(cluster(2, {{"GLOO_SOCKET_IFNAME", "docker0"}})), HasSubstr("172.17.0.1 other hosts have too"));
   EXPECT_THAT(judge(cluster(2, {{"GLOO_SOCKET_IFNAME", "eth"}})), HasSubstr("bad-socket-ifname"));
   EXPECT_THAT(judge(cluster(2, {{"OMPI_COMM_WORLD_SIZE", "2"}})), HasSubstr("OMPI_MCA_btl_tcp_if_include=eth0"));
+  std::vector<Node> odd = cluster(2, {{"OMPI_COMM_WORLD_SIZE", "2"}});
+  for (Node& node : odd)
+    std::ranges::find(node.host.network.interfaces, "eth0", &NetworkInterface::name)->name = "e;id";
+  EXPECT_THAT(judge(odd), HasSubstr("if_include='e;id' NCCL_SOCKET_IFNAME=='e;id'"));
 }
 
 TEST_F(Checks, AHostNameOnLoopbackAndTwoInterfacesOnOneSubnet) {
