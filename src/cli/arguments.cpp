@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <sstream>
 
 #include "base/parse.hpp"
 #include "cli/commands.hpp"
@@ -245,10 +246,13 @@ CLI::App* add_topo(CLI::App& parent, TopoCommand& command) {
   CLI::Option* const svg =
       add_optional(app, "--svg", command.svg, "[NAME.svg]", "Draw the machine, on standard output or in that file")
           ->expected(0, 1);
-  CLI::Option* const save = add_optional(app, "--save", command.save, "FILE", "Write a snapshot; - is standard output");
+  CLI::Option* const save = add_optional(app, "--save", command.save, "FILE",
+                                         "Write a snapshot; - is standard output. With --redact, a directory\ngets one "
+                                         "for each file, and those plan together");
   CLI::Option* const redact =
       app.add_flag("--redact", command.redact, "Leave out names and serials, and disguise addresses")->excludes(probe);
-  app.add_option("--redact-key", command.redact_key, "A secret for the disguise, the same on all hosts")
+  app.add_option("--redact-key", command.redact_key,
+                 "A secret, to disguise hosts alike in separate runs (default: random)")
       ->type_name("TEXT")
       ->needs(redact);
   app.add_flag("--diff", command.diff, "Compare two files; the exit status is 1 if they differ")
@@ -328,7 +332,10 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
   try {
     app.parse(std::vector(words.rbegin(), words.rend()));
   } catch (const CLI::Success& help_or_version) {
-    return Finished{app.exit(help_or_version)};
+    std::ostringstream text;
+    const int status = app.exit(help_or_version, text);
+    write_now(stdout, text.str());
+    return Finished{status};
   } catch (const CLI::ParseError& error) {
     return refuse(error.what());
   }

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <atomic>
 #include <cstdio>
 #include <string_view>
 
@@ -15,10 +16,13 @@ inline constexpr int kExitPassed = 0;
 inline constexpr int kExitFailed = 1;
 inline constexpr int kExitCouldNotRun = 2;
 
+/// The errno of a failed write to standard output, which main() reports.
+inline std::atomic<int> output_error = 0;
+
 /// In one piece and at once, so that the lines of different ranks do not mix and a crash loses none.
 inline void write_now(std::FILE* stream, std::string_view text) {
-  std::fwrite(text.data(), 1, text.size(), stream);
-  std::fflush(stream);
+  const bool is_written = std::fwrite(text.data(), 1, text.size(), stream) == text.size() && std::fflush(stream) == 0;
+  if (!is_written && stream == stdout) output_error = errno;
 }
 
 struct Console {

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -11,6 +12,22 @@
 namespace {
 
 constexpr unsigned kSecondsToExit = 5;
+
+/// A file or a socket would take the number of a closed stream, and get its text. This way a write fails.
+void fill_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
+  }
+}
+
+/// A network file system may report a full disk only when a descriptor is closed.
+int check_output(int status) {
+  if (const int copy = ::dup(STDOUT_FILENO); copy >= 0 && ::close(copy) != 0) rw::output_error = errno;
+  if (rw::output_error == 0) return status;
+  rw::write_now(stderr,
+                fmt::format("rankwire: {}\n", rw::system_error("write standard output", rw::output_error).message));
+  return rw::kExitCouldNotRun;
+}
 
 int run_command(int argc, char** argv) {
   try {
@@ -34,7 +51,8 @@ void put_a_deadline_on_exiting(int status) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const int status = run_command(argc, argv);
+  fill_closed_streams();
+  const int status = check_output(run_command(argc, argv));
   put_a_deadline_on_exiting(status);
   return status;
 }

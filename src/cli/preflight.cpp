@@ -4,24 +4,32 @@
 #include "diagnose/device_choice.hpp"
 #include "report/files.hpp"
 #include "report/json_baseline.hpp"
+#include "report/node_lists.hpp"
+#include "report/node_report.hpp"
+#include "report/whole_file.hpp"
 
 namespace rw {
 namespace {
 
-Result<std::vector<BaselineRate>> load_baseline(const PreflightCommand& command, const PreflightConfig& config) {
-  if (!command.baseline || !config.perf) return std::vector<BaselineRate>();
-  const auto own_report = std::filesystem::path(command.dump_path) / (report_name(command, 1) + ".json");
-  if (std::error_code absent; std::filesystem::equivalent(*command.baseline, own_report, absent)) {
-    return invalid_argument("--baseline '{}' is the report that this run would replace; give the run another name",
-                            *command.baseline);
+Result<std::vector<BaselineRate>> load_baseline(const PreflightCommand& command, const PreflightConfig& config,
+                                                const HostFacts& host) {
+  if (!command.baseline) return std::vector<BaselineRate>();
+  std::vector<std::string> outputs = NodeLists::files_in(command.dump_path);
+  if (command.report_file_name) {  // A default name is one that no file has.
+    const std::string stem = std::filesystem::path(command.dump_path) / *command.report_file_name;
+    std::ranges::move(report_files(stem), std::back_inserter(outputs));
+    outputs.push_back(node_report_file(stem, host.name));
   }
-  return read_baseline(*command.baseline);
+  RW_TRY(spare_input("--baseline", *command.baseline, outputs));
+  return config.perf ? read_baseline(*command.baseline) : std::vector<BaselineRate>();
 }
 
 Status check_can_run(const PreflightCommand& command, const PreflightConfig& config, const Role& role,
                      const HostFacts& host) {
-  RW_TRY(check_device_exists(role.settings,
-                             config.perf ? config.perf->backend.value_or(Backend::kRankwire) : Backend::kRankwire));
+  const Backend backend = config.perf ? config.perf->backend.value_or(Backend::kRankwire) : Backend::kRankwire;
+  const Status has_device = check_device_exists(role.settings, backend);
+  if (has_device.code() == RW_ERROR_UNAVAILABLE) NodeLists(command.dump_path).withdraw_passes();
+  RW_TRY(has_device);
   if (config.perf && role.local_ranks) {
     const Status fits = check_fits_node(*config.perf, *role.local_ranks, host.usable_bytes(), role.node_count());
     if (!fits.ok()) return invalid_config(fits);
@@ -36,11 +44,11 @@ int execute(const PreflightCommand& command) {
   Result<PreflightConfig> config = resolve_preflight(command.flags);
   if (!config.ok()) return console.fail(invalid_config(config.status()), kExitCouldNotRun);
   if (command.baseline && !config->perf) config->warnings.emplace_back("--baseline has no effect in info-only mode.");
-  const Result<std::vector<BaselineRate>> baseline = load_baseline(command, *config);
-  if (!baseline.ok()) return console.fail(baseline.status(), kExitCouldNotRun);
-
   export_device(command.device);
   const HostFacts host = read_host();
+  const Result<std::vector<BaselineRate>> baseline = load_baseline(command, *config, host);
+  if (!baseline.ok()) return console.fail(baseline.status(), kExitCouldNotRun);
+
   Result<Role> role = choose_role(process_environment, host, command.ranks_per_node);
   if (role.ok() && command.dist_timeout_sec > 0) role->settings.timeout = from_seconds(command.dist_timeout_sec);
   if (const Status ready = role.ok() ? check_can_run(command, *config, *role, host) : role.status(); !ready.ok()) {

@@ -5,13 +5,18 @@
 #include <numeric>
 #include <thread>
 
+#include "base/digest.hpp"
+#include "base/random.hpp"
 #include "cli/lookout.hpp"
 #include "cli/roster.hpp"
+#include "control/slurm.hpp"
 #include "diagnose/campaign.hpp"
+#include "diagnose/host_names.hpp"
 #include "diagnose/incident.hpp"
 #include "diagnose/judge.hpp"
 #include "diagnose/units.hpp"
 #include "report/files.hpp"
+#include "report/name_claim.hpp"
 #include "report/node_lists.hpp"
 #include "report/node_report.hpp"
 #include "report/reports.hpp"
@@ -93,11 +98,29 @@ class PreflightRank : PreflightSetup {
 
   void write_first_reports() {
     judge(diagnosis_);
-    if (!is_on_one_host() && leads_its_host()) warn_if_failed(write_node_report(diagnosis_, stem()));
+    if (is_speaker_) {
+      lists_.withdraw_passes();  // in case this run is killed
+      claim_name(run_id_);
+    }
+    if (!is_on_one_host() && leads_its_host())
+      warn_if_failed(write_node_report(diagnosis_, stem(), command.report_file_name.has_value()));
     if (!is_speaker_) return;
     for (const std::string& warning : config.warnings) console.complain("WARN: " + warning);
     warn_if_failed(start_reports(diagnosis_, stem()));
-    warn_if_failed(write_node_lists(command.dump_path, {}, failed_earlier_));  // in case this run is killed
+    warn_if_failed(lists_.update({}, run_id_).status());
+  }
+
+  /// If another run has the default name, this one's gets the start of `tag` as well.
+  void claim_name(const std::string& tag) {
+    if (command.report_file_name || claim_ || has_shared_name_) return;
+    if (!claim_.emplace(stem(), report_files(stem())).is_granted()) name_ += "-" + tag.substr(0, kNameTagDigits);
+  }
+
+  /// The same on ranks that have not met, so that they do not write a report each.
+  std::string tag_of_launch() const {
+    return fmt::format("{:016x}",
+                       digest_of(fmt::format("{} {} {} {} {}", launch_.master_host, launch_.master_port, launch_.job_id,
+                                             role.settings.job_id, is_on_one_host() ? host.name : "")));
   }
 
   Result<Team> join() {
@@ -117,7 +140,10 @@ class PreflightRank : PreflightSetup {
 
   Status meet(const Team& job) {
     RW_ASSIGN(const std::vector<std::string> names, job.gather(name_));
+    RW_ASSIGN(const std::vector<std::string> ids, job.gather(run_id_));
     name_ = names.front();
+    run_id_ = ids.front();
+    has_shared_name_ = true;
     RW_TRY(campaign_.meet(job, own_, baseline));
     if (!cut_off_rank_) return {};
     const std::vector<std::string> ends = hosts_of(diagnosis_, {0, *cut_off_rank_});
@@ -215,6 +241,7 @@ class PreflightRank : PreflightSetup {
     console.complain("ERROR: distributed init failed: " + diagnosis_.incidents.back().message);
     judge(diagnosis_);
     if (reporting_rank(diagnosis_, everyone(), failure.error()).value_or(own_.rank) == own_.rank) {
+      claim_name(tag_of_launch());
       publish(false);
     } else {
       std::this_thread::sleep_for(kTimeForReporter);
@@ -223,12 +250,30 @@ class PreflightRank : PreflightSetup {
   }
 
   Result<WrittenReports> write_files(bool is_finished) const {
-    RW_ASSIGN(WrittenReports written,
-              write_reports(diagnosis_, stem(), {.pdf = !command.disable_pdf, .plot = command.flags.plot}));
-    NodeVerdicts nodes = judge_nodes(diagnosis_, is_finished);
-    std::ranges::move(still_failing(failed_earlier_, nodes.passing), std::back_inserter(nodes.failing));
-    RW_TRY(write_node_lists(command.dump_path, nodes.passing, nodes.failing));
+    Result<WrittenReports> written =
+        write_reports(diagnosis_, stem(), {.pdf = !command.disable_pdf, .plot = command.flags.plot});
+    NodeMarks marks = mark_nodes(diagnosis_, is_finished && written.ok());
+    use_slurm_names(marks);
+    const Result<std::vector<std::string>> held_back = lists_.update(marks, run_id_);
+    RW_TRY(written.status());
+    RW_TRY(held_back.status());
+    std::ranges::copy(*held_back, std::back_inserter(written->warnings));
     return written;
+  }
+
+  /// For a job whose ranks cannot be placed on SLURM's nodes by their numbers.
+  static void use_slurm_names(NodeMarks& marks) {
+    const auto known = slurm_hosts(process_environment("SLURM_JOB_NODELIST").value_or(""));
+    if (!known) return;
+    std::vector<std::string> names;
+    for (const auto* list : {&marks.passing, &marks.failing}) {
+      for (const NodeMark& mark : *list) names.push_back(mark.host);
+    }
+    names = respell(names, *known);
+    auto name = names.begin();
+    for (auto* list : {&marks.passing, &marks.failing}) {
+      for (NodeMark& mark : *list) mark.host = *name++;
+    }
   }
 
   void print_verdict(const Result<WrittenReports>& written, bool is_finished) const {
@@ -258,8 +303,10 @@ class PreflightRank : PreflightSetup {
   const RankView own_ = {launch_.rank, host, read_variables(process_environment)};
   /// Needed before the ranks meet, so the number of nodes in it is the launcher's word.
   std::string name_ = report_name(command, role.node_count());
-  /// Such as the nodes that smoke failed, which this run was told to leave out.
-  const std::vector<std::string> failed_earlier_ = read_failing_nodes(command.dump_path);
+  std::optional<NameClaim> claim_;
+  bool has_shared_name_ = false;
+  std::string run_id_ = random_name();  ///< Rank 0's, once the ranks have met.
+  const NodeLists lists_{command.dump_path};
   bool is_speaker_ = launch_.rank == 0;
   std::optional<int> cut_off_rank_;
   int setbacks_ = 0;

@@ -1,14 +1,12 @@
 #include <ctime>
-#include <fstream>
 #include <thread>
 
 #include "base/parse.hpp"
+#include "base/random.hpp"
 #include "base/settings.hpp"
-#include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/smoke_launch.hpp"
-#include "control/slurm.hpp"
 #include "diagnose/smoke/screen.hpp"
 #include "diagnose/units.hpp"
 #include "report/host_rows.hpp"
@@ -21,36 +19,17 @@ namespace {
 
 using Part = SmokeCommand::Part;
 
-/// Each line is a host, or a list in SLURM's form.
-Result<std::vector<std::string>> read_host_list(const std::string& path) {
-  std::ifstream file(path);
-  if (!file) return system_error(fmt::format("read the --expected-nodelist-file '{}'", path));
-  std::vector<std::string> hosts;
-  for (std::string line; std::getline(file, line);) {
-    const std::string_view list = trim(std::string_view(line).substr(0, line.find('#')));
-    if (list.empty()) continue;
-    const auto names = slurm_hosts(list);
-    if (!names || list.find_first_of("/ \t") != std::string::npos || printable(list) != list) {
-      return invalid_argument("'{:.80}' in '{}' is no host's name", list, path);
-    }
-    for (const std::string& name : *names) {
-      const std::string host = name.substr(0, name.find('.'));
-      if (!host.empty() && std::ranges::count(hosts, host) == 0) hosts.push_back(host);
-    }
-  }
-  if (hosts.empty()) return invalid_argument("the --expected-nodelist-file '{}' names no host", path);
-  return hosts;
-}
+constexpr const char* kListFlag = "--expected-nodelist-file";
 
 Result<Expectation> expect_nodes(const SmokeCommand& command, const SmokeLaunch& launch) {
   Expectation expected = {command.expected_nodes, {}};
   if (command.expected_nodelist_file) {
-    RW_ASSIGN(expected.hosts, read_host_list(*command.expected_nodelist_file));
+    RW_ASSIGN(expected.hosts, read_host_list(kListFlag, *command.expected_nodelist_file));
   }
   if (command.part == Part::kAggregate) return expected;
   if (!expected.count && launch.nodes > 0) expected.count = launch.nodes;
   if (expected.hosts.empty() && expected.count == launch.nodes) {
-    expected.hosts = slurm_hosts(launch.node_list).value_or(std::vector<std::string>());
+    expected.hosts = hosts_in(launch.node_list);
   }
   return expected;
 }
@@ -77,6 +56,12 @@ class Smoke {
     RW_ASSIGN(const SmokeConfig config, complete_config(command_));
     RW_ASSIGN(Expectation expected, expect_nodes(command_, launch_));
     if (!launch_.screens || (command_.part == Part::kAggregate && !launch_.aggregates)) return kExitPassed;
+    if (command_.expected_nodelist_file) {
+      RW_TRY(files_.spare(kListFlag, *command_.expected_nodelist_file, launch_.host));
+    }
+    lists_.emplace(command_.dump_path);
+    const bool will_list = launch_.aggregates && (command_.part != Part::kRun || !command_.keep_old_results);
+    if (will_list || lists_->passes(launch_.host)) lists_->withdraw_passes();
     RW_TRY(files_.create());
     if (command_.part == Part::kAggregate) {
       const std::string prefix = command_.run_id ? "" : slurm_run_prefix(process_environment);
@@ -84,8 +69,8 @@ class Smoke {
     }
 
     const std::optional<FileTime> last_report = files_.time_of(kSmokeReportFile);
-    if (launch_.aggregates && !command_.keep_old_results) files_.remove_reports();
-    RW_ASSIGN(started_, files_.begin(launch_.host, launch_.run_id));
+    RW_ASSIGN(started_, files_.begin(launch_.host, launch_.run_id, command_.run_id.has_value()));
+    if (launch_.aggregates && !command_.keep_old_results) files_.retire_reports();
     RW_ASSIGN(const bool passed, screen(config));
     const bool is_deputy = launch_.failure_may_end_others && launch_.node_rank <= kDeputies;
     if (command_.part == Part::kBoth && (launch_.aggregates || is_deputy)) {
@@ -128,12 +113,20 @@ class Smoke {
 
   std::vector<NodeResult> collect(RunFilter run, Expectation& expected) const {
     run.takes_all = command_.keep_old_results;
+    run.is_users_id = command_.run_id.has_value();
     return files_.collect(run, expected, patience_);
   }
 
   Result<int> aggregate(std::vector<NodeResult> nodes, const Expectation& expected) const {
     const ClusterResult cluster = judge_cluster(std::move(nodes), expected, command_.cluster);
-    RW_TRY(files_.write_reports(cluster, expected, smoke_report(cluster, command_.node, command_.cluster)));
+    const Status written =
+        files_.write_reports(cluster, expected, smoke_report(cluster, command_.node, command_.cluster));
+    // The lists come last, so whoever finds them finds the reports too.
+    NodeMarks marks = mark_nodes(cluster);
+    if (!written.ok()) marks.passing.clear();
+    const Result<std::vector<std::string>> held_back = lists_->update(marks, random_name());
+    RW_TRY(written);
+    RW_TRY(held_back.status());
     if (started_ && !command_.keep_old_results) files_.remove_stale_results(cluster, *started_);
 
     for (const Finding& finding : cluster.findings) explain(finding, show_hosts(finding.hosts));
@@ -142,6 +135,7 @@ class Smoke {
         if (!node.passed()) explain(node.findings.front(), node.host);
       }
     }
+    for (const std::string& line : *held_back) log(stderr, "WARN: " + line);
     const std::vector<std::string> failing = cluster.hosts(false);
     console_.say(fmt::format("{} of {} passed{}", cluster.hosts(true).size(),
                              count_of(cluster.nodes.size() + cluster.nameless, "node"),
@@ -179,7 +173,8 @@ class Smoke {
   const SmokeCommand& command_;
   const Console& console_;
   const SmokeLaunch& launch_;
-  const SmokeFiles files_{command_.dump_path};
+  const SmokeFiles files_{command_.dump_path, command_.expected_nodelist_file};
+  std::optional<NodeLists> lists_;  ///< Only in a process that screens.
   const Duration patience_ = from_seconds(command_.wait_seconds);
   std::optional<FileTime> started_;  ///< By the storage's clock.
 };

@@ -8,8 +8,8 @@
 #include "base/parse.hpp"
 #include "base/random.hpp"
 #include "control/launcher.hpp"
-#include "control/slurm.hpp"
-#include "report/printable.hpp"
+#include "diagnose/shell_word.hpp"
+#include "report/node_lists.hpp"
 #include "report/smoke_files.hpp"
 
 namespace rw {
@@ -18,29 +18,33 @@ namespace {
 Result<std::string> own_name(const Environment& environment) {
   char system_name[HOST_NAME_MAX + 1] = {};
   ::gethostname(system_name, HOST_NAME_MAX);
-  const std::string name = environment("SLURMD_NODENAME").value_or(system_name);
-  std::string host = name.substr(0, name.find('.'));
-  if (host.empty() || host.find_first_of("/ ,") != std::string::npos || printable(host) != host) {
-    return invalid_argument("this node's name is '{}', which cannot name a file or stand in a list of hosts", name);
+  std::string name = environment("SLURMD_NODENAME").value_or(system_name);
+  if (!is_host_name(name)) {
+    return invalid_argument("this node's name is {}, which cannot name a file or stand in a list of hosts",
+                            shell_word(name));
   }
-  return host;
+  return name;
 }
 
-/// An id that all nodes arrive at, and that the next run will not. A job id may be a secret, so only its digest shows.
+/// An id that all nodes arrive at, and that the next run is unlikely to. A job id may be a secret, so only its digest
+/// shows.
 std::optional<std::string> common_id(const Environment& environment, const std::optional<Launch>& launch) {
   if (!launch) return std::nullopt;
   if (const auto step = environment("SLURM_STEP_ID"); step && launch->launcher == "srun") {
     return slurm_run_prefix(environment) + *step;
   }
   if (launch->launcher != "Open MPI" || launch->job_id.empty()) return std::nullopt;
-  return fmt::format("mpi-{:016x}", digest_of(launch->job_id));
+  return fmt::format("{}{:016x}", kMpiRunPrefix, digest_of(launch->job_id));
 }
 
 }  // namespace
 
 std::string slurm_run_prefix(const Environment& environment) {
   const auto job = environment("SLURM_JOB_ID");
-  return job ? fmt::format("slurm-{}.", *job) : "";
+  if (!job) return "";
+  // A requeued job keeps its id, and counts its steps from 0 again.
+  const std::string restarts = environment("SLURM_RESTART_COUNT").value_or("0");
+  return fmt::format("slurm-{}{}.", *job, restarts == "0" ? "" : "-restart" + restarts);
 }
 
 Result<SmokeLaunch> detect_smoke_launch(const Environment& environment, const std::optional<std::string>& run_id) {
@@ -64,7 +68,7 @@ Result<SmokeLaunch> detect_smoke_launch(const Environment& environment, const st
   own.aggregates = launch->rank == 0;
   own.failure_may_end_others = launch->launcher != "NNODES";
   const std::string list = environment("SLURM_STEP_NODELIST").value_or("");
-  if (const auto hosts = slurm_hosts(list); hosts && std::ssize(*hosts) == own.nodes) own.node_list = list;
+  if (std::ssize(hosts_in(list)) == own.nodes) own.node_list = list;
   return own;
 }
 

@@ -10,7 +10,7 @@
 namespace rw {
 
 struct SmokeLaunch {
-  std::string host;  ///< As SLURM names it, or else up to the first dot.
+  std::string host;  ///< As SLURM names it, or else as it names itself.
   std::string run_id;
   int node_rank = 0;
   int nodes = 1;               ///< Zero if the launcher does not say.

@@ -8,9 +8,9 @@
 #include "cli/console.hpp"
 #include "diagnose/topo_probe.hpp"
 #include "report/diff_report.hpp"
-#include "report/files.hpp"
 #include "report/machine_drawing.hpp"
 #include "report/topo_report.hpp"
+#include "report/whole_file.hpp"
 #include "topology/live_network.hpp"
 #include "topology/paste/paste.hpp"
 #include "topology/snapshot/live.hpp"
@@ -56,15 +56,49 @@ Status write_output(const std::string& path, const std::string& contents) {
     write_now(stdout, contents);
     return {};
   }
-  // The rename would put a file in the place of a device.
-  std::error_code ignored;
-  if (std::filesystem::is_other(path, ignored)) {
-    return invalid_argument("cannot write {}: it is no regular file; - is standard output", path);
-  }
   return write_whole_file(path, contents);
 }
 
+Status spare_inputs(const TopoCommand& command, std::vector<std::string> outputs) {
+  std::erase(outputs, "-");
+  for (const std::string& input : command.files) RW_TRY(spare_input("the input", input, outputs));
+  return {};
+}
+
+/// One secret serves all, and is then forgotten. The files' own names would give the hosts away.
+Result<int> redact_hosts(const TopoCommand& command) {
+  if (command.json || command.svg || command.gpus || command.pick) {
+    return invalid_argument(
+        "--save names a directory, so each file is one host; --json, --svg, --gpus and --pick are for one machine");
+  }
+  std::vector<Snapshot> hosts;
+  std::vector<std::string> outputs;
+  for (const std::string& path : command.files) {
+    RW_ASSIGN(hosts.emplace_back(), load_pastes({&path, 1}));
+    outputs.push_back(std::filesystem::path(*command.save) / fmt::format("host{}.json", hosts.size()));
+    if (std::error_code ignored; std::filesystem::exists(outputs.back(), ignored)) {
+      return invalid_argument("{} exists already; --save needs an empty directory", outputs.back());
+    }
+  }
+  RW_ASSIGN(hosts, redact_together(std::move(hosts), command.redact_key));
+  for (std::size_t i = 0; i < hosts.size(); ++i) {
+    RW_TRY(write_whole_file(outputs[i], write_snapshot(std::move(hosts[i]))));
+    kTopoConsole.say(fmt::format("{} is {}", outputs[i], command.files[i]));
+  }
+  return kExitPassed;
+}
+
 Result<int> describe_machine(const TopoCommand& command) {
+  if (std::error_code ignored; command.redact && command.save && !command.files.empty() &&
+                               std::filesystem::is_directory(*command.save, ignored)) {
+    return redact_hosts(command);
+  }
+  const std::string save = command.save.value_or("-");
+  const std::string svg = command.svg.value_or("-");
+  RW_TRY(spare_inputs(command, {save, svg}));
+  if (save != "-" && svg != "-" && is_same_file(save, svg)) {
+    return invalid_argument("--save '{}' and --svg '{}' are one file", save, svg);
+  }
   RW_ASSIGN(Topo topo, command.files.empty() ? survey_this_machine(command) : read_files(command));
   if (command.redact) {
     RW_ASSIGN(Snapshot redacted, redact(topo, command.redact_key));

@@ -3,7 +3,7 @@ rankwire_layer(diagnose
   SOURCES address_checks.cpp baseline.cpp budget.cpp cable_review.cpp checks.cpp drift.cpp gemm_workload.cpp groups.cpp
           health_checks.cpp incident.cpp judge.cpp machine_checks.cpp nodes.cpp pattern.cpp pcie_checks.cpp
           port_errors.cpp preflight_config.cpp rail_checks.cpp rdma_checks.cpp retest.cpp scan_rounds.cpp slowness.cpp
-          gpu_sets.cpp replay.cpp topo.cpp
+          gpu_sets.cpp gpu_start.cpp host_names.cpp node_marks.cpp replay.cpp topo.cpp
   USES rw_topology_host rw_blas rw_plan)
 
 rankwire_layer(diagnose_measure

@@ -3,6 +3,7 @@
 #include "base/deadline.hpp"
 #include "diagnose/cable_review.hpp"
 #include "diagnose/device_choice.hpp"
+#include "diagnose/incident.hpp"
 #include "diagnose/judge.hpp"
 #include "diagnose/link_survey.hpp"
 #include "diagnose/scan_rounds.hpp"
@@ -103,8 +104,10 @@ Status Campaign::resume(const Team& job) {
 Status Campaign::join_nccl(const Team& job, const Accelerator& gpu, bool can_meet_again) {
   const std::optional<Backend> asked = config_.perf->backend;
   if (job.size() == 1 || asked == Backend::kRankwire || gpu.own_transport()) return {};
-  Result<Team> joined = can_meet_again ? join_through_nccl(gpu)
-                                       : make_error(RW_ERROR_UNAVAILABLE, "not every host reaches the meeting point");
+  const bool is_whole = job.size() == diagnosis_.world_size;
+  const char* const obstacle = is_whole ? "not every host reaches the meeting point" : "a host has left the job";
+  Result<Team> joined =
+      can_meet_again && is_whole ? join_through_nccl(gpu) : make_error(RW_ERROR_UNAVAILABLE, "{}", obstacle);
   if (joined.ok()) {
     nccl_job_ = std::move(*joined);
     return {};
@@ -130,10 +133,44 @@ std::vector<Node> Campaign::nodes_of(const Team& job, const Plan& plan) const {
   return nodes;
 }
 
+/// Ranks whose GPUs do not work are blamed, so that the others go on without them, and on their own GPUs.
+Result<std::unique_ptr<Accelerator>> Campaign::start_gpus(const Team& job) {
+  if (settings_.device.kind == DeviceKind::kCpu) return std::unique_ptr<Accelerator>();
+  RW_ASSIGN(const std::vector<GpuCensus> census, take_gpu_census(job, settings_.timeout));
+  const auto share = [&](const std::optional<Finding>& own) -> Result<std::vector<int>> {
+    RW_ASSIGN(const std::vector<std::optional<Finding>> all, job.gather(own));
+    std::vector<int> numbers;
+    for (int rank = 0; rank < job.size(); ++rank) {
+      if (!all[rank]) continue;
+      diagnosis_.gpu_start.push_back(*all[rank]);
+      numbers.push_back(job.numbers()[rank]);
+    }
+    return numbers;
+  };
+  const HostFacts& host = ranks_[job.number()].host;
+  RW_ASSIGN(const std::vector<int> unfit, share(find_unusable_gpus(host, census[job.rank()])));
+  if (!unfit.empty()) {
+    const Error error = {RW_ERROR_UNAVAILABLE,
+                         fmt::format("the GPUs of {} do not work", name_hosts(hosts_of(diagnosis_, unfit))), unfit};
+    job.fail(error);
+    return error;
+  }
+
+  // So that a rank which fails to open its GPU has failed on the GPUs.
+  diagnosis_.on_gpus =
+      std::ranges::all_of(census, [](const GpuCensus& rank) { return rank.cuda.gpus + rank.hip.gpus > 0; });
+  const Backend backend = config_.perf->backend.value_or(Backend::kRankwire);
+  Result<std::unique_ptr<Accelerator>> gpu = choose_accelerator(job, settings_, backend);
+  if (gpu.ok() ? *gpu != nullptr : backend != Backend::kRankwire || !is_for_want_of_kernels(gpu.status())) return gpu;
+  const std::string cause = gpu.ok() ? "not every rank has a GPU of this vendor to use" : gpu.status().message();
+  RW_TRY(share(find_untested_gpus(host, census[job.rank()], cause)).status());
+  return std::unique_ptr<Accelerator>();
+}
+
 Status Campaign::run_tests(const Team& job, const Plan& plan, bool can_meet_again) {
-  const bool is_first = !std::exchange(has_begun_, true);
-  RW_ASSIGN(const std::unique_ptr<Accelerator> gpu,
-            choose_accelerator(job, settings_, config_.perf->backend.value_or(Backend::kRankwire)));
+  has_begun_ = true;
+  RW_ASSIGN(const std::unique_ptr<Accelerator> gpu, start_gpus(job));
+  const bool is_first = !std::exchange(has_chosen_device_, true);
   listener_.say(gpu ? fmt::format("the tests run on device memory: {}", gpu->path_reason(job))
                     : "the tests run on host memory");
   diagnosis_.on_gpus = gpu != nullptr;

@@ -31,6 +31,7 @@ class Campaign {
   Result<Team> regroup(const Team& job, const std::vector<int>& excluded);
 
  private:
+  Result<std::unique_ptr<Accelerator>> start_gpus(const Team& job);
   Status run_tests(const Team& job, const Plan& plan, bool can_meet_again);
   Status join_nccl(const Team& job, const Accelerator& gpu, bool can_meet_again);
   Status resume(const Team& job);
@@ -49,6 +50,7 @@ class Campaign {
   std::vector<const PerfTest*> queue_;
   std::size_t next_ = 0;  ///< In queue_.
   bool has_begun_ = false;
+  bool has_chosen_device_ = false;
   std::optional<Team> nccl_job_;
 };
 

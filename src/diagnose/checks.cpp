@@ -180,17 +180,19 @@ void compare_nodes(const std::vector<Node>& nodes, const std::vector<Section>& s
 void Inspection::record(const std::string& host, Section section, const Rulings& rulings) {
   for (const auto& [rule, ruling] : rulings) {
     checks.push_back({rule, section, host, ruling.outcome, ruling.detail});
-    std::optional<Finding> finding = ruling.finding(host);
-    if (!finding) continue;
-    const auto same = std::ranges::find_if(findings, [&](const Finding& other) {
-      return std::tie(other.code, other.level, other.message, other.remedy) ==
-             std::tie(finding->code, finding->level, finding->message, finding->remedy);
-    });
-    if (same == findings.end()) {
-      findings.push_back(std::move(*finding));
-    } else {
-      same->hosts.push_back(host);
-    }
+    if (std::optional<Finding> finding = ruling.finding(host)) add(std::move(*finding));
+  }
+}
+
+void Inspection::add(Finding finding) {
+  const auto same = std::ranges::find_if(findings, [&](const Finding& other) {
+    return std::tie(other.code, other.level, other.message, other.remedy) ==
+           std::tie(finding.code, finding.level, finding.message, finding.remedy);
+  });
+  if (same == findings.end()) {
+    findings.push_back(std::move(finding));
+  } else {
+    same->hosts.insert(same->hosts.end(), finding.hosts.begin(), finding.hosts.end());
   }
 }
 

@@ -14,6 +14,7 @@ struct Inspection {
 
   /// Hosts of which a rule says the very same share one finding.
   void record(const std::string& host, Section section, const Rulings& rulings);
+  void add(Finding finding);
 };
 
 /// Applies the rules of the given sections to each node, and compares the nodes with each other.

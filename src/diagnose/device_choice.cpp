@@ -7,30 +7,56 @@
 #include <climits>
 #include <map>
 
+#include "base/environment.hpp"
 #include "diagnose/vendor_accelerators.hpp"
 #include "vendor/amd/hip_device.hpp"
+#include "vendor/apart.hpp"
+#include "vendor/shared_library.hpp"
 
 namespace rw {
 namespace {
 
-struct GpuCensus {
-  std::string host;
-  int nvidia = 0;
-  int amd = 0;
-
-  void fields(auto& archive) { archive(host, nvidia, amd); }
-};
-
-Result<GpuCensus> count_gpus(int rank, Duration timeout) {
+std::string own_host() {
   char host[HOST_NAME_MAX + 1] = {};
   ::gethostname(host, HOST_NAME_MAX);
-  GpuCensus census = {host};
-  const rw_status counted = rw_device_count(&census.nvidia);
+  return host;
+}
+
+/// Asked with the two functions that every driver has. If it starts, our build wants a newer driver than this sound
+/// one.
+bool cuda_starts_without_us(Duration timeout) {
+  const std::optional<Status> started = run_apart("rw-cuda", Deadline::after(timeout), []() -> Status {
+    RW_ASSIGN(const SharedLibrary driver, SharedLibrary::open({"libcuda.so.1"}));
+    int (*init)(unsigned) = nullptr;
+    int (*count)(int*) = nullptr;
+    RW_TRY(driver.require("cuInit", init));
+    RW_TRY(driver.require("cuDeviceGetCount", count));
+    int gpus = 0;
+    return init(0) == 0 && count(&gpus) == 0 && gpus > 0 ? Status() : make_error(RW_ERROR_UNAVAILABLE, "no GPU");
+  });
+  return started && started->ok();
+}
+
+/// Even if it does not load.
+bool is_rocm_installed() {
+  const auto is_hip = [](const std::string& file) { return file.starts_with("libamdhip64.so"); };
+  return Hip::load().ok() ||
+         std::ranges::any_of(SystemRoot().list(process_environment("ROCM_PATH").value_or("/opt/rocm") + "/lib"),
+                             is_hip);
+}
+
+Result<GpuCensus> count_gpus(int rank, Duration timeout) {
+  GpuCensus census = {own_host()};
+  const rw_status counted = rw_device_count(&census.cuda.gpus);
   if (counted != RW_OK && counted != RW_ERROR_UNAVAILABLE) return Error{counted, rw_last_error(nullptr), {rank}};
-  if (census.nvidia > 0) return census;
+  if (census.cuda.gpus > 0) return census;
+  if (counted != RW_OK) {
+    census.cuda.problem = rw_last_error(nullptr);
+    census.cuda.lacks_software = !kHasCudaAccelerator || cuda_starts_without_us(timeout);
+  }
   const Result<int> amd = HipDevice::count(timeout);
-  if (!amd.ok() && amd.status().code() != RW_ERROR_UNAVAILABLE) return amd.status();
-  census.amd = amd.ok() ? *amd : 0;
+  if (amd.status().code() == RW_ERROR_TIMEOUT) return amd.status();
+  census.hip = {amd.ok() ? *amd : 0, amd.status().message(), !amd.ok() && !is_rocm_installed()};
   return census;
 }
 
@@ -63,7 +89,7 @@ Result<std::unique_ptr<Accelerator>> choose_amd(const Team& job, const std::vect
   const GpuCensus& own = all[job.rank()];
   const auto is_neighbour = [&](const GpuCensus& other) { return other.host == own.host; };
   const auto local_rank = std::count_if(all.begin(), all.begin() + job.rank(), is_neighbour);
-  RW_ASSIGN(auto device, HipDevice::open(static_cast<int>(local_rank % own.amd), timeout));
+  RW_ASSIGN(auto device, HipDevice::open(static_cast<int>(local_rank % own.hip.gpus), timeout));
   const Result<Rccl> rccl = Rccl::load();
   const RcclFacts facts = {own.host + ' ' + device->pci_address(), rccl.ok() ? rccl->version() : "",
                            rccl.status().message()};
@@ -90,21 +116,35 @@ Status check_device_exists(const Settings& settings, Backend backend) {
   if ((settings.device.kind != DeviceKind::kCuda && !needs_nccl) || rw_device_count(&count) == RW_OK) return {};
   const std::string cause = rw_last_error(nullptr);
   return make_error(
-      RW_ERROR_UNAVAILABLE, "{}, but there is {}{}", needs_nccl ? "--backend asks for NCCL" : "the device is cuda",
-      cause, HipDevice::count(settings.timeout).ok() ? ". Leave that out to use the AMD GPUs, through RCCL" : "");
+      RW_ERROR_UNAVAILABLE, "{}, but on {} there is {}{}",
+      needs_nccl ? "--backend asks for NCCL" : "the device is cuda", own_host(), cause,
+      HipDevice::count(settings.timeout).ok() ? ". Leave that out to use the AMD GPUs, through RCCL" : "");
+}
+
+Result<std::vector<GpuCensus>> take_gpu_census(const Team& job, Duration timeout) {
+  RW_ASSIGN(const GpuCensus own, count_gpus(job.rank(), timeout));
+  return job.gather(own);
+}
+
+bool is_for_want_of_kernels(const Status& failure) {
+  // The C API has no code for it, but passes on the driver's name for the error.
+  const std::string message = failure.message();
+  return message.find("CUDA_ERROR_NO_BINARY_FOR_GPU") != std::string::npos ||
+         message.find("CUDA_ERROR_UNSUPPORTED_PTX_VERSION") != std::string::npos;
 }
 
 Result<std::unique_ptr<Accelerator>> choose_accelerator(const Team& job, const Settings& settings, Backend backend) {
   if (settings.device.kind == DeviceKind::kCpu) return std::unique_ptr<Accelerator>();
   if (settings.device.kind == DeviceKind::kAuto) {
-    RW_ASSIGN(const GpuCensus own, count_gpus(job.rank(), settings.timeout));
-    RW_ASSIGN(const std::vector<GpuCensus> all, job.gather(own));
-    if (const auto without = std::ranges::find(all, 0, &GpuCensus::nvidia); without != all.end()) {
+    RW_ASSIGN(const std::vector<GpuCensus> all, take_gpu_census(job, settings.timeout));
+    const auto without = std::ranges::find_if(all, [](const GpuCensus& rank) { return rank.cuda.gpus == 0; });
+    if (without != all.end()) {
       if (backend != Backend::kRankwire) {
         return make_error(RW_ERROR_UNAVAILABLE, "--backend asks for NCCL, but rank {} has no GPU",
                           without - all.begin());
       }
-      if (std::ranges::count(all, 0, &GpuCensus::amd) > 0) return std::unique_ptr<Accelerator>();
+      if (std::ranges::any_of(all, [](const GpuCensus& rank) { return rank.hip.gpus == 0; }))
+        return std::unique_ptr<Accelerator>();
       return choose_amd(job, all, settings.timeout);
     }
     void* nothing = nullptr;  // Asking for it starts the GPUs.

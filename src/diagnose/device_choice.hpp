@@ -3,11 +3,18 @@
 
 #include "diagnose/accelerator.hpp"
 #include "diagnose/backend.hpp"
+#include "diagnose/gpu_start.hpp"
 
 namespace rw {
 
 /// Refuses a device or a backend that needs a GPU on a host with no usable one, before any rank starts.
 Status check_device_exists(const Settings& settings, Backend backend);
+
+/// Collective. What came of starting CUDA, or else HIP, on each rank.
+Result<std::vector<GpuCensus>> take_gpu_census(const Team& job, Duration timeout);
+
+/// Whether choose_accelerator() failed because this build has no kernels for some rank's GPU or driver.
+bool is_for_want_of_kernels(const Status& failure);
 
 /// Collective. Null if the job measures host memory: because it was asked to, or because the ranks do not all have
 /// a GPU of one vendor. That is an error if `backend` has NCCL in it.

@@ -153,6 +153,7 @@ struct Diagnosis {
   bool on_gpus = false;                   ///< Whether the tests used device memory.
   const char* device = "cpu";             ///< Or "cuda", or "hip".
   std::vector<std::string> gpu_failures;  ///< The pairs and paths that failed their test at start-up.
+  std::vector<Finding> gpu_start;         ///< Each names a host whose GPUs could not be tested.
   std::vector<Check> checks;
   std::vector<TestRun> tests;  ///< Empty in info-only mode. A test that lost a node is here again, for the others.
   std::vector<Finding> findings;

@@ -129,6 +129,26 @@ void judge_gpu_paths(Diagnosis& diagnosis) {
   }
 }
 
+/// The info report may have found a lost GPU already. A node that left because of its GPUs needs no other finding.
+void judge_gpu_start(Diagnosis& diagnosis) {
+  std::set<std::pair<std::string, std::string>> known;
+  for (const Finding& finding : diagnosis.findings) {
+    for (const std::string& host : finding.hosts) known.emplace(finding.code, host);
+  }
+  std::set<std::string> unfit;
+  Inspection merged;
+  for (const Finding& finding : diagnosis.gpu_start) {
+    const std::string& host = finding.hosts.front();
+    if (finding.level == Level::kFail) unfit.insert(host);
+    if (known.emplace(finding.code, host).second) merged.add(finding);
+  }
+  std::erase_if(diagnosis.findings, [&](const Finding& finding) {
+    return finding.code == "job-failed" && !finding.hosts.empty() &&
+           std::ranges::all_of(finding.hosts, [&](const std::string& host) { return unfit.contains(host); });
+  });
+  add(diagnosis, std::move(merged.findings));
+}
+
 }  // namespace
 
 void judge(Diagnosis& diagnosis) {
@@ -144,6 +164,7 @@ void judge(Diagnosis& diagnosis) {
   judge_gpu_paths(diagnosis);
   for (const TestRun& run : diagnosis.tests) add(diagnosis, find_broken_rails(run.rails));
   add(diagnosis, diagnosis.incidents);
+  judge_gpu_start(diagnosis);
   for (const char* code : {"dead-link", "wrong-data"}) merge_by_cause(diagnosis.findings, code, diagnosis.nodes.size());
   for (const TestRun& run : diagnosis.tests) judge_data(diagnosis, run);
   judge_rates(diagnosis);
@@ -168,30 +189,6 @@ void judge_run(TestRun& run, bool strict) {
   if (has_any([](const auto& rate) { return rate.is_slow(); }))
     return rule(strict ? Outcome::kFailed : Outcome::kWarned, "a rate was slow, also when measured alone");
   rule(Outcome::kPassed, "");
-}
-
-NodeVerdicts judge_nodes(const Diagnosis& diagnosis, bool is_finished) {
-  std::set<std::string> failing;
-  bool any_can_pass = is_finished;
-  for (const Finding& finding : diagnosis.findings) {
-    if (finding.level != Level::kFail) continue;
-    failing.insert(finding.hosts.begin(), finding.hosts.end());
-    any_can_pass &= !finding.hosts.empty();
-  }
-  NodeVerdicts verdicts;
-  for (const Node& node : diagnosis.nodes) {
-    // The lists go back to the launcher, whose name for a host need not be the host's own.
-    const bool is_known = !node.ranks.empty() && node.ranks.front() < std::ssize(diagnosis.expected_hosts);
-    const std::string& name = is_known ? diagnosis.expected_hosts[node.ranks.front()] : node.host.name;
-    if (failing.erase(node.host.name) > 0) {
-      verdicts.failing.push_back(name);
-    } else if (any_can_pass) {
-      verdicts.passing.push_back(name);
-    }
-  }
-  verdicts.failing.insert(verdicts.failing.end(), failing.begin(), failing.end());
-  std::ranges::sort(verdicts.failing);
-  return verdicts;
 }
 
 bool nothing_ran(const Diagnosis& diagnosis) {

@@ -1,9 +1,6 @@
 // From measurements and errors to findings. Pure, so every rank that holds the same data reaches the same verdict.
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "diagnose/diagnosis.hpp"
 
 namespace rw {
@@ -13,14 +10,6 @@ void judge(Diagnosis& diagnosis);
 
 /// Sets the outcome of a test that has reached its end.
 void judge_run(TestRun& run, bool strict);
-
-struct NodeVerdicts {
-  std::vector<std::string> passing;
-  std::vector<std::string> failing;
-};
-
-/// A host fails if a failure names it. None passes if the run did not finish, or a failure names nobody.
-NodeVerdicts judge_nodes(const Diagnosis& diagnosis, bool is_finished);
 
 /// The job was asked only for tests, and all of them were skipped.
 bool nothing_ran(const Diagnosis& diagnosis);

@@ -3,6 +3,8 @@
 
 namespace rw {
 
+const bool kHasCudaAccelerator = false;
+
 Result<std::unique_ptr<Accelerator>> open_cuda_accelerator(int /*ordinal*/, Duration /*timeout*/) {
   return gpu::built_without_cuda();
 }

@@ -74,6 +74,12 @@ Result<PlanInputs> replay_inputs(const std::vector<SavedHost>& hosts, const Sett
     if (facts.network.interfaces.empty()) {
       return invalid_argument("{} has no network interfaces; make it on the host, with rankwire topo --save", path);
     }
+    if (facts.redaction_batch != hosts.front().facts.redaction_batch) {
+      return invalid_argument(
+          "{} and {} were not redacted together, so their addresses do not match. Redact the originals in one "
+          "command: rankwire topo --redact --save DIRECTORY FILE...",
+          hosts.front().path, path);
+    }
     Station station = {facts.machine.host, "", "", "", facts.network, settings.interfaces, settings.adapters};
     const auto [entry, is_new] = numbers.try_emplace(digest_of(encode(station)), numbers.size());
     if (is_new) {

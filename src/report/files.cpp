@@ -1,17 +1,14 @@
 #include "report/files.hpp"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <climits>
-#include <cstdio>
 #include <filesystem>
 #include <set>
 
-#include "base/fd.hpp"
-#include "base/random.hpp"
 #include "report/cairo_render.hpp"
 #include "report/reports.hpp"
+#include "report/whole_file.hpp"
 
 namespace rw {
 namespace {
@@ -25,18 +22,9 @@ constexpr const char* kPerfPdfSuffix = "_perf.pdf";
 constexpr const char* kJsonSuffix = ".json";
 constexpr const char* kHtmlSuffix = ".html";
 
-/// False leaves the cause in errno.
-bool write_and_sync(const Fd& file, std::string_view contents) {
-  while (!contents.empty()) {
-    const ssize_t written = ::write(file.get(), contents.data(), contents.size());
-    if (written < 0 && errno != EINTR) return false;
-    if (written > 0) contents.remove_prefix(written);
-  }
-  return ::fsync(file.get()) == 0 || errno == EINVAL;  // Some file systems cannot sync.
-}
-
 /// A run's plots are <token>/<name>.<label>.<chart>.png. Counting the dots spares those of a run called <name>.2.
-void remove_plots(const fs::path& stem) {
+std::vector<std::string> plots_of(const fs::path& stem) {
+  std::vector<std::string> plots;
   const std::string prefix = stem.filename().string() + '.';
   for (const PerfTest& test : kPerfTests) {
     std::error_code error;
@@ -44,9 +32,10 @@ void remove_plots(const fs::path& stem) {
          entry.increment(error)) {
       const std::string file = entry->path().filename();
       if (!file.starts_with(prefix) || !file.ends_with(".png")) continue;
-      if (std::ranges::count(file.substr(prefix.size()), '.') == 2) ::unlink(entry->path().c_str());
+      if (std::ranges::count(file.substr(prefix.size()), '.') == 2) plots.push_back(entry->path());
     }
   }
+  return plots;
 }
 
 /// Gives the directories that it wrote in.
@@ -138,13 +127,12 @@ class ReportWriter {
 
 }  // namespace
 
-Status write_whole_file(const std::string& path, std::string_view contents) {
-  const std::string temporary = std::filesystem::path(path).replace_filename("." + random_name() + ".tmp");
-  const Fd file(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (file && write_and_sync(file, contents) && std::rename(temporary.c_str(), path.c_str()) == 0) return {};
-  const int cause = errno;
-  ::unlink(temporary.c_str());
-  return system_error("write " + path, cause);
+std::vector<std::string> report_files(const std::string& stem) {
+  std::vector<std::string> files = plots_of(stem);
+  for (const char* suffix : {kInfoSuffix, kInfoPdfSuffix, kPerfSuffix, kPerfPdfSuffix, kJsonSuffix, kHtmlSuffix}) {
+    files.push_back(stem + suffix);
+  }
+  return files;
 }
 
 Status prepare_report_directory(const std::string& directory, const std::string& name) {
@@ -166,12 +154,12 @@ Status prepare_report_directory(const std::string& directory, const std::string&
 
 Status start_reports(const Diagnosis& diagnosis, const std::string& stem) {
   const auto remove = [&](std::initializer_list<const char*> suffixes) {
-    for (const char* suffix : suffixes) ::unlink((stem + suffix).c_str());
+    for (const char* suffix : suffixes) retire_file(stem + suffix);
   };
   remove({kJsonSuffix, kHtmlSuffix});
   if (!diagnosis.tests.empty()) {
     remove({kPerfSuffix, kPerfPdfSuffix});
-    remove_plots(stem);
+    for (const std::string& plot : plots_of(stem)) retire_file(plot);
   }
   if (diagnosis.sections.empty()) return {};
   remove({kInfoSuffix, kInfoPdfSuffix});

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "base/status.hpp"
@@ -9,8 +8,8 @@
 
 namespace rw {
 
-/// Writes a temporary file and renames it, so that a reader finds the old file or the new one, never a part.
-Status write_whole_file(const std::string& path, std::string_view contents);
+/// All that a run could write or remove under this directory and name.
+std::vector<std::string> report_files(const std::string& stem);
 
 /// Creates the directory, and fails now if a report of this name could not be written there later.
 Status prepare_report_directory(const std::string& directory, const std::string& name);

@@ -3,23 +3,24 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
-
-#include "report/json_parts.hpp"
+#include <nlohmann/json.hpp>
+#include <set>
 
 namespace rw {
 namespace {
 
-constexpr int kDeepestNesting = 32;
+// Not the ordered kind, and with no callback: each takes quadratic time. This one never recurses unless it is copied.
+using Stored = nlohmann::json;
 
 /// Throws if a key is absent or of another type.
-std::vector<BaselineRate> rates_in(const Json& report) {
+std::vector<BaselineRate> rates_in(const Stored& report) {
   std::map<int, std::string> host_of_rank;
-  for (const Json& node : report.at("nodes")) {
+  for (const Stored& node : report.at("nodes")) {
     for (const int rank : node.at("ranks")) host_of_rank[rank] = node.at("host");
   }
   const bool on_gpus = report.value("device", "cpu") != "cpu";
   std::vector<BaselineRate> rates;
-  for (const Json& result : report.at("results")) {
+  for (const Stored& result : report.at("results")) {
     const double rate = result.value("tflops", result.at("busbw_gbs").get<double>());
     if (!(rate > 0) || result.at("wrong") != 0 || result.value("/retest/slow"_json_pointer, false)) continue;
     if (result.contains("ports")) {
@@ -31,8 +32,9 @@ std::vector<BaselineRate> rates_in(const Json& report) {
       continue;
     }
     std::vector<std::string> hosts;
+    std::set<std::string_view> seen;
     for (const int rank : result.at("ranks")) {
-      if (std::ranges::count(hosts, host_of_rank[rank]) == 0) hosts.push_back(host_of_rank[rank]);
+      if (seen.insert(host_of_rank[rank]).second) hosts.push_back(host_of_rank[rank]);
     }
     rates.push_back(rate_of_group(result.at("test").get<std::string>(), result.at("case").get<std::string>(), on_gpus,
                                   result.at("bytes"), hosts, result.at("ranks").size(), rate));
@@ -41,7 +43,7 @@ std::vector<BaselineRate> rates_in(const Json& report) {
 }
 
 /// Without the library's own prefix, such as "[json.exception.parse_error.101] ".
-std::string_view cause_of(const Json::exception& error) {
+std::string_view cause_of(const Stored::exception& error) {
   const std::string_view text = error.what();
   return text.substr(text.find("] ") + 2, 200);
 }
@@ -56,18 +58,18 @@ Result<std::vector<BaselineRate>> read_baseline(const std::string& path) {
   if (!file) return refuse("cannot be read: " + std::generic_category().message(errno));
   if (file.peek() == 0xFF || file.peek() == 0xFE) return refuse("is in UTF-16; save it as UTF-8");
   try {
-    const Json report =
-        Json::parse(file, [](int depth, Json::parse_event_t, Json&) { return depth < kDeepestNesting; });
+    const Stored report = Stored::parse(file);
     if (!report.is_object() || !report.contains("schema") || !report.contains("results"))
       return refuse("is not the JSON report of a preflight run");
     if (report["schema"] != 1)
-      return refuse(fmt::format("has schema {}, and this version reads 1", report["schema"].dump()));
+      return refuse(fmt::format("has schema {}, and this version reads 1",
+                                report["schema"].is_primitive() ? report["schema"].dump() : "unknown"));
     std::vector<BaselineRate> rates = rates_in(report);
     if (rates.empty()) return refuse("holds no measured rate; make one with --perf-test");
     return rates;
-  } catch (const Json::parse_error& error) {
+  } catch (const Stored::parse_error& error) {
     return refuse(fmt::format("is not JSON: {}", cause_of(error)));
-  } catch (const Json::exception& error) {
+  } catch (const Stored::exception& error) {
     return refuse(fmt::format("is not a whole preflight report: {}", cause_of(error)));
   }
 }

@@ -4,13 +4,16 @@
 #include <unistd.h>
 
 #include <map>
+#include <set>
 #include <thread>
 
+#include "base/parse.hpp"
 #include "base/random.hpp"
-#include "control/slurm.hpp"
+#include "diagnose/host_names.hpp"
 #include "report/files.hpp"
 #include "report/node_lists.hpp"
 #include "report/smoke_json.hpp"
+#include "report/whole_file.hpp"
 
 namespace rw {
 namespace {
@@ -19,6 +22,9 @@ namespace fs = std::filesystem;
 
 constexpr const char* kVerdictFile = "smoke_report.json";
 constexpr const char* kExpectedFile = "expected_nodes.txt";
+
+/// Holds a time by the storage's clock. Results from before it are an earlier run's.
+constexpr const char* kRunStartFile = "smoke/.run_start";
 
 /// Nodes without a common id are taken for one run if they wrote within this time of the last.
 constexpr auto kLongestRun = std::chrono::minutes(10);
@@ -41,8 +47,9 @@ Trace read_trace(const fs::path& file, FileTime time) {
   const std::string text = fs::file_size(file, error) <= kMostBytes ? SystemRoot().text(file) : "";
   const std::string host = file.stem();
   if (file.extension() == ".running") {
+    // One that cannot be read has just given way to a result, or the storage is slow to show it.
     return {time, text.substr(0, text.find('\n')),
-            absent_node(host, "unfinished-node", "it started, and stopped before it wrote a result"), text};
+            absent_node(host, "unfinished-node", "it started, and stopped before it wrote a result"), text + "."};
   }
   Result<NodeResult> node = parse_node_json(text);
   if (node.ok() && node->host == host) return {time, node->run_id, std::move(*node), ""};
@@ -53,21 +60,28 @@ Trace read_trace(const fs::path& file, FileTime time) {
 /// Reads a result only when it has changed, since a large cluster's storage is asked many times.
 void refresh(const fs::path& directory, std::map<std::string, Trace>& traces) {
   std::map<std::string, Trace> now;
-  for (const std::string& name : SystemRoot().list(directory)) {
+  const auto look_at = [&](const std::string& name) {
     std::error_code error;
     const FileTime time = fs::last_write_time(directory / name, error);
-    const bool is_result = name.ends_with(".json");
-    if (error || name.starts_with('.') || !(is_result || name.ends_with(".running"))) continue;
+    if (error || now.contains(name)) return;
     const auto known = traces.find(name);
-    const bool is_known =
-        is_result && known != traces.end() && known->second.time == time && known->second.node.reported();
+    const bool is_known = known != traces.end() && known->second.time == time && known->second.node.reported();
     now.emplace(name, is_known ? std::move(known->second) : read_trace(directory / name, time));
+  };
+  for (const std::string& name : SystemRoot().list(directory)) {
+    if (name.starts_with('.') || !(name.ends_with(".json") || name.ends_with(".running"))) continue;
+    look_at(name);
+    // The node may have finished since the directory was listed.
+    const auto marker = now.find(name);
+    if (name.ends_with(".running") && (marker == now.end() || marker->second.run_id.empty()))
+      look_at(fs::path(name).replace_extension(".json"));
   }
   traces = std::move(now);
 }
 
 /// Each host's trace of this run. A result outweighs a marker.
-std::map<std::string, const Trace*> select(const std::map<std::string, Trace>& traces, const RunFilter& run) {
+std::map<std::string, const Trace*> select(const std::map<std::string, Trace>& traces, const RunFilter& run,
+                                           FileTime run_start) {
   const Trace* newest = nullptr;
   for (const auto& [name, trace] : traces) {
     const bool may_lead = !trace.run_id.empty() && trace.run_id.starts_with(run.prefix);
@@ -78,7 +92,11 @@ std::map<std::string, const Trace*> select(const std::map<std::string, Trace>& t
   std::map<std::string, const Trace*> selected;
   for (const auto& [name, trace] : traces) {
     const bool could_be_ours = trace.run_id.empty() || (!trace.has_common_id() && id.starts_with(kLoneRunPrefix));
-    const bool is_ours = run.takes_all || (!id.empty() && trace.run_id == id) || (could_be_ours && trace.time > after);
+    const bool has_our_id = !id.empty() && trace.run_id == id;
+    const bool is_recent =
+        trace.time > after || (has_our_id && trace.has_common_id() && !id.starts_with(kMpiRunPrefix));
+    const bool is_ours = run.takes_all || (has_our_id && run.is_users_id) ||
+                         ((has_our_id || could_be_ours) && is_recent && trace.time >= run_start);
     if (is_ours && (trace.pulse.empty() || !selected.contains(trace.node.host))) selected[trace.node.host] = &trace;
   }
   return selected;
@@ -86,12 +104,35 @@ std::map<std::string, const Trace*> select(const std::map<std::string, Trace>& t
 
 void learn(Expectation& expected, const NodeResult& node) {
   if (expected.size() || node.nodes < 1) return;
-  expected = {node.nodes, slurm_hosts(node.node_list).value_or(std::vector<std::string>())};
+  expected = {node.nodes, hosts_in(node.node_list)};
 }
 
 }  // namespace
 
-SmokeFiles::SmokeFiles(const std::string& dump_path) : directory_(fs::absolute(dump_path).lexically_normal()) {}
+SmokeFiles::SmokeFiles(const std::string& dump_path, const std::optional<std::string>& users_list)
+    : directory_(fs::absolute(dump_path).lexically_normal()),
+      owns_expected_file_(!users_list || !is_same_file(*users_list, path_of(kExpectedFile))) {}
+
+std::vector<std::string> SmokeFiles::reports() const {
+  std::vector<std::string> files = {path_of(kSmokeReportFile), path_of(kVerdictFile)};
+  if (owns_expected_file_) files.push_back(path_of(kExpectedFile));
+  return files;
+}
+
+Status SmokeFiles::spare(std::string_view role, const std::string& input, const std::string& host) const {
+  std::vector<std::string> files = reports();
+  std::ranges::move(NodeLists::files_in(directory_), std::back_inserter(files));
+  std::error_code ignored;
+  for (const std::string& node : {host, fs::canonical(input, ignored).stem().string()}) {
+    files.insert(files.end(), {path_of(result_file(node)), path_of(marker_file(node))});
+  }
+  return spare_input(role, input, files);
+}
+
+FileTime SmokeFiles::run_start() const {
+  const auto ticks = parse_number<FileTime::rep>(SystemRoot().text(path_of(kRunStartFile)));
+  return ticks ? FileTime(FileTime::duration(*ticks)) : FileTime::min();
+}
 
 std::optional<FileTime> SmokeFiles::time_of(const std::string& file) const {
   std::error_code error;
@@ -101,10 +142,21 @@ std::optional<FileTime> SmokeFiles::time_of(const std::string& file) const {
 
 Status SmokeFiles::create() const { return prepare_report_directory(path_of("smoke"), "smoke"); }
 
-Result<FileTime> SmokeFiles::begin(const std::string& host, const std::string& run_id) const {
-  ::unlink(path_of(result_file(host)).c_str());
+Result<FileTime> SmokeFiles::begin(const std::string& host, const std::string& run_id, bool is_users_id) const {
+  const std::optional<FileTime> last_report = time_of(kSmokeReportFile);
+  const std::optional<FileTime> written = time_of(result_file(host));
+  const Trace old = written ? read_trace(path_of(result_file(host)), *written) : Trace{};
+  retire_file(path_of(result_file(host)));
   RW_TRY(show_life(host, run_id));
-  return time_of(marker_file(host)).value_or(FileTime::clock::now());
+  const FileTime now = time_of(marker_file(host)).value_or(FileTime::clock::now());
+
+  const bool looks_alike = old.has_common_id() ? old.run_id == run_id : run_id.starts_with(kLoneRunPrefix);
+  if (written && looks_alike && !is_users_id && *written >= run_start()) {
+    // A report ended the earlier run, and other nodes may have finished this one since.
+    const FileTime start = last_report >= written ? std::min(now, *last_report + FileTime::duration(1)) : now;
+    RW_TRY(write_whole_file(path_of(kRunStartFile), std::to_string(start.time_since_epoch().count())));
+  }
+  return now;
 }
 
 Status SmokeFiles::show_life(const std::string& host, const std::string& run_id) const {
@@ -117,16 +169,17 @@ Status SmokeFiles::finish(const NodeResult& node) const {
   return {};
 }
 
-void SmokeFiles::remove_reports() const {
-  for (const char* file : {kPassingNodesFile, kFailingNodesFile, kSmokeReportFile, kVerdictFile, kExpectedFile}) {
-    ::unlink(path_of(file).c_str());
-  }
+void SmokeFiles::retire_reports() const {
+  for (const std::string& file : reports()) retire_file(file);
 }
 
 void SmokeFiles::remove_stale_results(const ClusterResult& cluster, FileTime start) const {
+  std::set<std::string> counted;
+  for (const NodeResult& node : cluster.nodes) {
+    if (node.reported()) counted.insert(node.host + ".json");
+  }
   for (const std::string& name : SystemRoot().list(path_of("smoke"))) {
-    const auto node = std::ranges::find(cluster.nodes, fs::path(name).stem().string(), &NodeResult::host);
-    if (!name.ends_with(".json") || (node != cluster.nodes.end() && node->reported())) continue;
+    if (!name.ends_with(".json") || counted.contains(name)) continue;
     if (time_of("smoke/" + name) < start) ::unlink(path_of("smoke/" + name).c_str());
   }
 }
@@ -138,9 +191,11 @@ std::vector<NodeResult> SmokeFiles::collect(const RunFilter& run, Expectation& e
   for (Duration pause = std::chrono::milliseconds(20);;
        pause = std::min<Duration>(2 * pause, std::chrono::seconds(1))) {
     refresh(directory_ / "smoke", traces);
-    const std::map<std::string, const Trace*> selected = select(traces, run);
+    const std::map<std::string, const Trace*> selected = select(traces, run, run_start());
+    std::vector<std::string> heard;
     bool is_anyone_at_work = false;
     for (const auto& [host, trace] : selected) {
+      heard.push_back(host);
       learn(expected, trace->node);
       if (trace->pulse.empty()) continue;
       is_anyone_at_work = true;
@@ -148,7 +203,7 @@ std::vector<NodeResult> SmokeFiles::collect(const RunFilter& run, Expectation& e
     }
     const auto is_heard = [&](const std::string& host) { return selected.contains(host); };
     const bool are_all_in = !is_anyone_at_work && std::ssize(selected) >= expected.size().value_or(1) &&
-                            std::ranges::all_of(expected.hosts, is_heard);
+                            std::ranges::all_of(respell(expected.hosts, heard), is_heard);
     if (are_all_in || deadline.passed()) {
       std::vector<NodeResult> nodes;
       nodes.reserve(selected.size());
@@ -163,10 +218,8 @@ Status SmokeFiles::write_reports(const ClusterResult& cluster, const Expectation
                                  const std::string& markdown) const {
   RW_TRY(write_whole_file(path_of(kSmokeReportFile), markdown));
   RW_TRY(write_whole_file(path_of(kVerdictFile), cluster_json_report(cluster)));
-  if (!expected.hosts.empty()) {
-    RW_TRY(write_whole_file(path_of(kExpectedFile), fmt::format("{}\n", fmt::join(expected.hosts, "\n"))));
-  }
-  return write_node_lists(directory_, cluster.hosts(true), cluster.hosts(false));
+  if (expected.hosts.empty() || !owns_expected_file_) return {};
+  return write_whole_file(path_of(kExpectedFile), fmt::format("{}\n", fmt::join(expected.hosts, "\n")));
 }
 
 }  // namespace rw

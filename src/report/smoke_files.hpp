@@ -2,7 +2,8 @@
 //
 // A node removes its own old result, keeps rewriting smoke/<host>.running while it works, and then writes
 // smoke/<host>.json. No node removes another's files before the results are in, so it does not matter who starts first.
-// An earlier run's file is told by its run id or, where the nodes have none in common, by its age.
+// An earlier run's file is told by its run id. Where the nodes have none in common, or the launcher repeats one, it is
+// told by its age: a node runs once in a run, so one that finds a result of its own marks where the new run began.
 #pragma once
 
 #include <filesystem>
@@ -21,31 +22,39 @@ inline constexpr const char* kSmokeReportFile = "smoke_report.md";
 /// How a run id starts that a node had to make up for itself.
 inline constexpr std::string_view kLoneRunPrefix = "lone-";
 
+/// Open MPI's ids come from process ids, which containers repeat.
+inline constexpr std::string_view kMpiRunPrefix = "mpi-";
+
 /// Which files belong to the run that is being aggregated.
 struct RunFilter {
   std::optional<std::string> id = {};  ///< Empty: the run that wrote last, of those whose id starts with the prefix.
   std::string prefix = {};
   std::optional<FileTime> after = {};  ///< For files without a common id. Empty: not long before the newest.
   bool takes_all = false;
+  bool is_users_id = false;  ///< Its results count at any age.
 };
 
 class SmokeFiles {
  public:
-  explicit SmokeFiles(const std::string& dump_path);
+  /// If the user's list of nodes is the directory's own expected_nodes.txt, it is left as it is.
+  explicit SmokeFiles(const std::string& dump_path, const std::optional<std::string>& users_list = {});
 
   std::string path_of(const std::string& file) const { return directory_ / file; }
   std::optional<FileTime> time_of(const std::string& file) const;
   static std::string result_file(const std::string& host) { return "smoke/" + host + ".json"; }
 
+  /// Fails if a run on this host could replace or remove the file `input`.
+  Status spare(std::string_view role, const std::string& input, const std::string& host) const;
+
   Status create() const;
 
   /// The node's first sign of life. Gives the time that the storage stamped on it.
-  Result<FileTime> begin(const std::string& host, const std::string& run_id) const;
+  Result<FileTime> begin(const std::string& host, const std::string& run_id, bool is_users_id = false) const;
   Status show_life(const std::string& host, const std::string& run_id) const;
   Status finish(const NodeResult& node) const;
 
-  /// So that an earlier run's lists cannot be taken for this one's.
-  void remove_reports() const;
+  /// So that an earlier run's reports cannot be taken for this one's.
+  void retire_reports() const;
 
   /// Removes the results that are older than `start` and were not counted.
   void remove_stale_results(const ClusterResult& cluster, FileTime start) const;
@@ -54,11 +63,14 @@ class SmokeFiles {
   /// nothing is expected, it learns what to expect from the results.
   std::vector<NodeResult> collect(const RunFilter& run, Expectation& expected, Duration patience) const;
 
-  /// The lists come last, so whoever finds them finds the reports too.
   Status write_reports(const ClusterResult& cluster, const Expectation& expected, const std::string& markdown) const;
 
  private:
+  std::vector<std::string> reports() const;
+  FileTime run_start() const;
+
   std::filesystem::path directory_;
+  bool owns_expected_file_;
 };
 
 }  // namespace rw

@@ -2,6 +2,8 @@
 // any.
 #include "report/smoke_json.hpp"
 
+#include <set>
+
 #include "base/archive.hpp"
 #include "report/json_parts.hpp"
 
@@ -223,10 +225,11 @@ std::string cluster_json_report(const ClusterResult& cluster) {
     return json;
   };
   std::vector<Finding> findings = cluster.findings;
+  std::set<std::string_view> shared;
+  for (const Finding& finding : cluster.findings) shared.insert(finding.message);
   for (const NodeResult& node : cluster.nodes) {
-    std::ranges::copy_if(node.findings, std::back_inserter(findings), [&](const Finding& finding) {
-      return std::ranges::count(cluster.findings, finding.message, &Finding::message) == 0;
-    });
+    std::ranges::copy_if(node.findings, std::back_inserter(findings),
+                         [&](const Finding& finding) { return !shared.contains(finding.message); });
   }
   std::ranges::stable_sort(findings, std::greater(), &Finding::level);
   return json_text({{"schema", 1},

@@ -3,7 +3,8 @@ target_include_directories(program_faults PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(program_faults PRIVATE ${CMAKE_DL_LIBS})
 
 find_package(nlohmann_json REQUIRED)
-rankwire_test(program SOURCES bench_test.cpp full_disk_test.cpp preflight_test.cpp run_test.cpp smoke_test.cpp
+rankwire_test(program
+  SOURCES bench_test.cpp full_disk_test.cpp growth_test.cpp own_files_test.cpp preflight_test.cpp run_test.cpp smoke_test.cpp
   USES rw_base nlohmann_json::nlohmann_json)
 add_dependencies(program_test rankwire_program program_faults)
 target_compile_definitions(program_test PRIVATE

@@ -39,5 +39,18 @@ TEST_F(FullDisk, SmokeDoesNotPassANodeThatItCannotRecord) {
   EXPECT_THAT(output, testing::ContainsRegex("exit [12], files: disk/filler\n"));
 }
 
+TEST_F(FullDisk, NoCommandLeavesAnEarlierRunsPasses) {
+  for (const std::string command :
+       {"preflight --host", "smoke", "smoke --no-clean-dump-path", "smoke aggregate --wait-timeout-sec 0"}) {
+    run_without_space(
+        "mount -o remount,size=12k disk; echo good >disk/passing_nodes.txt; echo bad >disk/failing_nodes.txt\n"
+        "ln disk/passing_nodes.txt disk/kept; rankwire " +
+        command + " --dump-path disk");
+    EXPECT_THAT(output, testing::ContainsRegex("exit [12], files: .*failing_nodes")) << command;
+    EXPECT_THAT(output, testing::Not(testing::ContainsRegex("files: .*passing_nodes"))) << command;
+    std::filesystem::remove(directory.path() + "/disk");
+  }
+}
+
 }  // namespace
 }  // namespace rw

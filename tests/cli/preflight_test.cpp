@@ -35,9 +35,18 @@ TEST_F(Preflight, QuickMeasuresAndSaysWhatItShrankAndSkipped) {
   EXPECT_EQ(report()["links"][0]["transport"].get<std::string>(), "shm");
 }
 
-TEST_F(Preflight, KeepsTheFailuresOfNodesThatItDidNotTest) {
-  ASSERT_EQ(preflight("--host", "(hostname -s; echo unfit) >failing_nodes.txt;"), 0) << output;
+TEST_F(Preflight, ANodeStaysFailingUntilItPassesTheTestThatItFailed) {
+  ASSERT_EQ(preflight(kOneSmallTest, "echo unfit >failing_nodes.txt; faulty corrupt 1"), 1) << output;
+  const std::string failing = directory.read("/failing_nodes.txt");
+  for (const char* other : {"preflight --host", "preflight --tests latency", "smoke --skip-dmesg --expected-gpus 0"}) {
+    ASSERT_EQ(shell(fmt::format("CUDA_VISIBLE_DEVICES= rankwire {} --dump-path .", other)), 0) << output;
+    EXPECT_THAT(output, testing::ContainsRegex("WARN: .* stays in failing_nodes.txt .*intra-allreduce"));
+    EXPECT_EQ(directory.read("/failing_nodes.txt"), failing);
+    EXPECT_EQ(directory.read("/passing_nodes.txt"), "");
+  }
+  ASSERT_EQ(preflight(kOneSmallTest), 0) << output;
   EXPECT_EQ(directory.read("/failing_nodes.txt"), "unfit\n");
+  EXPECT_EQ("unfit\n" + directory.read("/passing_nodes.txt"), failing);
 }
 
 TEST_F(Preflight, ARunThatIsKilledPassesNoNode) {
@@ -76,6 +85,8 @@ TEST_F(Preflight, WrongDataFailsEveryRank) {
 TEST_F(Preflight, ASurvivorReportsTheDeathOfRankZero) {
   EXPECT_EQ(preflight(kOneSmallTest, "faulty kill 0"), 1);
   expect_failure("dead-rank", {0});
+  ASSERT_EQ(preflight("--host"), 0) << output;
+  EXPECT_EQ(directory.read("/passing_nodes.txt"), "");
 }
 
 TEST_F(Preflight, NamesAStoppedRank) {
@@ -112,6 +123,7 @@ TEST_F(Preflight, ASlowdownAgainstTheBaselineWarnsOrUnderStrictFails) {
   EXPECT_NE(directory.read("/failing_nodes.txt"), "");
   EXPECT_EQ(preflight(flags + "--baseline old.json --comm-sizes-mb 2"), 0);
   EXPECT_THAT(output, HasSubstr("baseline-unused"));
+  EXPECT_NE(directory.read("/failing_nodes.txt"), "") << "nothing was compared";
 }
 
 TEST_F(Preflight, ABadBaselineIsRefusedAndKept) {

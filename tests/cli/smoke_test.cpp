@@ -67,6 +67,51 @@ TEST_F(Smoke, ASilentNodeFailsEvenIfItPassedLastTime) {
   EXPECT_EQ(lists(), "n0\n|n1\n");
 }
 
+TEST_F(Smoke, ARequeuedJobDoesNotCountItsFirstAttempt) {
+  const std::string step =
+      R"sh(export SLURM_JOB_ID=9 SLURM_STEP_ID=0 SLURM_LOCALID=0 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_NUM_NODES=2
+    export SLURM_STEP_TASKS_PER_NODE='1(x2)' SLURM_STEP_NODELIST='n[0-1]'
+    task() { SLURM_PROCID=$1 SLURM_NODEID=$1 node $1 2 $2 --wait-timeout-sec 0; }
+  )sh";
+  ASSERT_EQ(script(step + "task 1 run"), 0) << output;
+  EXPECT_EQ(script("SLURM_JOB_ID=9 SLURM_RESTART_COUNT=1 node 0 1 aggregate --wait-timeout-sec 0"), 1) << output;
+  EXPECT_THAT(output, HasSubstr("no node left a result"));
+  EXPECT_EQ(script(step + "SLURM_RESTART_COUNT=1 task 0"), 1) << output;
+  EXPECT_EQ(lists(), "n0\n|n1\n");
+}
+
+TEST_F(Smoke, WithoutAnIdANodeThatRunsAgainStartsANewRun) {
+  const std::string aggregate = "; node 0 1 aggregate --wait-timeout-sec 0";
+  ASSERT_EQ(script("node 0 2 run; node 1 2 run" + aggregate), 0) << output;
+  EXPECT_EQ(script("node 0 2 run" + aggregate), 1) << output;
+  EXPECT_EQ(script("node 1 2 run; node 0 2 run" + aggregate), 0) << output;
+  EXPECT_EQ(script("node 0 2 run; node 1 2 run; sleep 0.05; node 0 2 --wait-timeout-sec 0"), 1)
+      << "no report parts these";
+  EXPECT_EQ(script("node 1 2 run --run-id 5; node 0 2 run --run-id 5; node 0 2 --run-id 5"), 0) << output;
+}
+
+TEST_F(Smoke, ANodeThatRunsAgainTakesItsOldPassAway) {
+  ASSERT_EQ(script("node 1 2; node 0 2"), 0) << output;
+  EXPECT_EQ(script("node 1 2 --require-tools absent"), 1);
+  EXPECT_EQ(directory.read("/passing_nodes.txt"), "");
+}
+
+TEST_F(Smoke, HostsThatDifferOnlyInTheirDomainsStayApart) {
+  const std::string judge =
+      " >nodes; node 0 1 aggregate --run-id 1 --wait-timeout-sec 0 --expected-nodelist-file nodes";
+  EXPECT_EQ(
+      script(R"sh(run() { host=$1; shift; SLURMD_NODENAME=$host CUDA_VISIBLE_DEVICES= rankwire smoke run --dump-path . \
+        --skip-dmesg --expected-gpus 0 --run-id 1 "$@"; }
+      run a.west --require-tools absent; run a.east; run b.east; echo a.east,a.west,b)sh" +
+             judge),
+      1);
+  EXPECT_EQ(lists(), "a.east\nb.east\n|a.west\n") << output;
+  EXPECT_EQ(script("echo a,b" + judge), 1);
+  EXPECT_THAT(output, HasSubstr("a.east, a.west may be another host"));
+  EXPECT_EQ(shell("SLURMD_NODENAME='a;b' rankwire smoke"), 2);
+  EXPECT_THAT(output, HasSubstr("this node's name is 'a;b'"));
+}
+
 TEST_F(Smoke, RunAndAggregateWorkApartAndTheResultsSayHowManyToExpect) {
   EXPECT_EQ(script("node 0 2 run; rankwire smoke aggregate --dump-path . --wait-timeout-sec 0"), 1) << output;
   EXPECT_THAT(output, HasSubstr("1 node left no result"));

@@ -72,15 +72,34 @@ TEST_F(TopoFiles, ThisMachineIsSavedComparedAndPlanned) {
 }
 
 TEST_F(TopoFiles, RedactedSnapshotsPlanACluster) {
-  ASSERT_EQ(shell("for n in 1 2 3; do sed \"s/\\.7\\\"/.$n\\\"/\" version1.json | rankwire topo - --redact --save "
-                  "n$n.json >>seen\n"
-                  "done; rankwire plan n1.json n2.json n3.json --json"),
+  ASSERT_EQ(
+      shell(R"(for n in 1 2 3; do sed "s/\.7\"/.$n\"/" version1.json >lab-seven$n; done; mkdir together keyed apart)"),
+      0);
+  const std::string each = "for n in 1 2 3; do rankwire topo lab-seven$n --redact ";
+  ASSERT_EQ(shell(each + "--redact-key ours --save keyed/host$n.json; done"), 0) << output;
+  EXPECT_THAT(output, Not(HasSubstr("lab-seven")));
+  ASSERT_EQ(shell("rankwire topo --redact --save together lab-seven?"), 0) << output;
+  for (const std::string folder : {"together", "keyed"}) {
+    ASSERT_EQ(shell("rankwire plan --json " + folder + "/*"), 0) << output;
+    EXPECT_EQ(at("/shape"), "\"switched\"");
+    EXPECT_EQ(at("/host_of_rank"), R"(["host1","host1","host2","host2","host3","host3"])");
+    EXPECT_EQ(at("/routes/1/transport"), "\"verbs\"");
+    EXPECT_THAT(output, Not(HasSubstr("192.0.2.")));
+  }
+  EXPECT_EQ(shell("rankwire topo --redact --save together lab-seven1"), 2);
+  EXPECT_THAT(output, HasSubstr("exists already"));
+  EXPECT_EQ(shell(each + "--save apart/$n; done; rankwire plan apart/*"), 2);
+  EXPECT_THAT(output, HasSubstr("were not redacted together"));
+}
+
+TEST_F(TopoFiles, AdvisedSettingsCanBePastedIntoAShell) {
+  ASSERT_EQ(shell(R"sh(for n in 1 2; do
+      sed "s/\.7\"/.$n\"/; s/enx00aabbccddef/a;touch ran/; s/mlx5_0/b'\$(touch ran)/" version1.json >n$n; done
+    rankwire plan n1 n2 | sed -n 's/^  \([A-Z_]*=.*\)/\1/p' | sed 's/   *.*//' >settings
+    . ./settings; echo "$NCCL_IB_HCA"; grep -c . settings; ! [ -e ran ])sh"),
             0)
       << output;
-  EXPECT_EQ(at("/shape"), "\"switched\"");
-  EXPECT_EQ(at("/host_of_rank"), R"(["n1","n1","n2","n2","n3","n3"])");
-  EXPECT_EQ(at("/routes/1/transport"), "\"verbs\"");
-  EXPECT_THAT(directory.read("/seen"), Not(HasSubstr("lab-seven")));
+  EXPECT_EQ(output, "=b'$(touch ran)\n3\n");
 }
 
 TEST_F(TopoFiles, BadInputExitsWith2) {

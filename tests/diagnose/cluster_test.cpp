@@ -7,6 +7,7 @@
 #include "diagnose/groups.hpp"
 #include "diagnose/incident.hpp"
 #include "diagnose/judge.hpp"
+#include "diagnose/node_marks.hpp"
 #include "diagnose/port_errors.hpp"
 #include "diagnose/rail_checks.hpp"
 #include "diagnose/retest.hpp"
@@ -101,6 +102,12 @@ TEST(RateLimit, IsNominalOrElseMeasured) {
       rate_limit(unrated, test_named("inter-p2p"), {{.from = "h0", .to = "h1", .from_port = "mlx0", .gbs = 3}});
   EXPECT_EQ(measured->gbs, 3);
   EXPECT_THAT(measured->source, HasSubstr("measured"));
+}
+
+std::vector<std::string> names_in(const std::vector<NodeMark>& marks) {
+  std::vector<std::string> names(marks.size());
+  std::ranges::transform(marks, names.begin(), &NodeMark::host);
+  return names;
 }
 
 struct Verdicts : testing::Test {
@@ -243,8 +250,8 @@ TEST(NodeLists, UseTheLaunchersNames) {
   Diagnosis diagnosis = three_hosts();
   diagnosis.expected_hosts = {"node1", "node2", "node3", "node4"};
   diagnosis.findings = {{"dead-rank", Level::kFail, {"h1", "node4"}, "", ""}};
-  EXPECT_THAT(judge_nodes(diagnosis, true).passing, ElementsAre("node1", "node3"));
-  EXPECT_THAT(judge_nodes(diagnosis, true).failing, ElementsAre("node2", "node4"));
+  EXPECT_THAT(names_in(mark_nodes(diagnosis, true).passing), ElementsAre("node1", "node3"));
+  EXPECT_THAT(names_in(mark_nodes(diagnosis, true).failing), ElementsAre("node2", "node4"));
 }
 
 TEST_F(Verdicts, OnARingOneCableIsALinkAndBothAreANode) {
@@ -287,7 +294,7 @@ TEST_F(Verdicts, WrongBytesAndDeadRailsFailOncePerPair) {
   }
   diagnosis.incidents = {{"dead-link", Level::kFail, {"h1", "h0"}, "", ""}};
   EXPECT_THAT(findings(), UnorderedElementsAre("dead-link h0,h1", "wrong-data h2,h1"));
-  EXPECT_THAT(judge_nodes(diagnosis, true).failing, ElementsAre("h0", "h1", "h2"));
+  EXPECT_THAT(names_in(mark_nodes(diagnosis, true).failing), ElementsAre("h0", "h1", "h2"));
 }
 
 TEST_F(Verdicts, OneBadPortDoesNotFailItsPartners) {

@@ -260,6 +260,22 @@ TEST_F(SmokeDirectory, AnotherRunsPassDoesNotSpeakForASilentNode) {
       ElementsAre("a PASS", "b silent-node", "c unfinished-node", "d unreadable-result", "e unreadable-result"));
 }
 
+TEST_F(SmokeDirectory, OpenMpisIdDoesNotVouchForAnOldFile) {
+  ASSERT_TRUE(files.finish(node_named("a", {}, "mpi-1")).ok());
+  ASSERT_TRUE(files.finish(node_named("b", {}, "mpi-1")).ok());
+  std::filesystem::last_write_time(files.path_of("smoke/b.json"), FileTime::clock::now() - 1h);
+  EXPECT_THAT(verdicts({"mpi-1"}, {{}, {"a", "b"}}), ElementsAre("a PASS", "b silent-node"));
+}
+
+TEST_F(SmokeDirectory, ANodeWhoseMarkerCannotBeReadIsWaitedFor) {
+  directory.write("/smoke/a.running", "");
+  const std::jthread node([&] {
+    std::this_thread::sleep_for(100ms);
+    EXPECT_TRUE(files.finish(node_named("a")).ok());
+  });
+  EXPECT_THAT(verdicts({"run"}, {{}, {"a"}}, 60s), ElementsAre("a PASS"));
+}
+
 TEST_F(SmokeDirectory, WithoutACommonIdAnOldFileIsToldByItsAge) {
   ASSERT_TRUE(files.finish(node_named("a", {}, "lone-1")).ok());
   ASSERT_TRUE(files.finish(node_named("b", {}, "lone-2")).ok());

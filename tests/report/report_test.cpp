@@ -1,9 +1,12 @@
 #include <gmock/gmock.h>
 
+#include "diagnose/shell_word.hpp"
 #include "report/files.hpp"
+#include "report/name_claim.hpp"
 #include "report/parts.hpp"
 #include "report/printable.hpp"
 #include "report/reports.hpp"
+#include "report/whole_file.hpp"
 #include "support/scratch_directory.hpp"
 
 namespace rw {
@@ -35,6 +38,32 @@ TEST(Files, AFailedWriteNamesThePathAndLeavesNothing) {
   directory.write("/taken/file", "");
   EXPECT_THAT(write_whole_file(directory.path() + "/taken", "text").message(), HasSubstr("/taken"));
   EXPECT_EQ(SystemRoot(directory.path()).list("/").size(), 1);
+}
+
+TEST(Files, ALinkThatLeadsNowhereYetIsFollowedAndALoopIsRefused) {
+  const ScratchDirectory directory;
+  directory.link("/a/link", "../file");
+  directory.link("/loop", "loop");
+  ASSERT_TRUE(write_whole_file(directory.path() + "/a/link", "text").ok());
+  EXPECT_EQ(directory.read("/file"), "text");
+  EXPECT_THAT(write_whole_file(directory.path() + "/loop", "").message(), HasSubstr("symbolic links"));
+}
+
+TEST(Files, ANameIsGrantedToOneRunEvenBeforeItHasWrittenAnything) {
+  const ScratchDirectory directory;
+  const std::string stem = directory.path() + "/r";
+  const NameClaim first(stem, report_files(stem));
+  EXPECT_TRUE(first.is_granted());
+  for (int run = 0; run < 2; ++run) EXPECT_FALSE(NameClaim(stem, report_files(stem)).is_granted());
+}
+
+TEST(ShellWord, AShellReadsBackTheTextAndRunsNothing) {
+  const ScratchDirectory directory;
+  EXPECT_EQ(shell_word("=mlx5_0:1,eth0.7"), "=mlx5_0:1,eth0.7");
+  for (const std::string text : {"a;b", "$(echo x)", "`echo x`", "it's", "a b\nc", "*", "~", "a\\", "a|b&", "{a,b}"}) {
+    ASSERT_EQ(std::system(fmt::format("printf %s {} >{}/out", shell_word(text), directory.path()).c_str()), 0);
+    EXPECT_EQ(directory.read("/out"), text);
+  }
 }
 
 TEST(Files, AnOldResultCannotPassForThisRuns) {

@@ -1,5 +1,8 @@
+#include <set>
+
 #include "diagnose/replay.hpp"
 #include "plan/clusters.hpp"
+#include "topology/addressing.hpp"
 #include "topology/pastes.hpp"
 #include "topology/snapshot/compare.hpp"
 #include "topology/snapshot/redact.hpp"
@@ -30,7 +33,7 @@ std::vector<SavedHost> saved(const PlanInputs& cluster, bool is_redacted) {
     facts.machine.host = station.host;
     facts.network = station.network;
     hosts.push_back(
-        {"files/" + station.host + ".json", facts_in(write_snapshot(is_redacted ? *redact(facts, "") : facts))});
+        {"files/" + station.host + ".json", facts_in(write_snapshot(is_redacted ? *redact(facts, "key") : facts))});
   }
   return hosts;
 }
@@ -66,6 +69,29 @@ TEST(Snapshot, RedactingLeavesNothingThatIdentifiesTheMachine) {
   EXPECT_EQ(redacted.machine.full_nvlink(), true);
   EXPECT_NE(redact(facts_in(version1()), "key")->gid_tables[0].slots[1].address,
             redacted.gid_tables[0].slots[1].address);
+}
+
+TEST(Snapshot, WithoutAKeyAGuessAtAnAddressCannotBeTested) {
+  std::set<std::string> stand_ins;
+  for (int guess = 0; guess < 4; ++guess)
+    stand_ins.insert(redact(facts_in(version1()), "")->gid_tables[0].slots[1].address);
+  EXPECT_GT(stand_ins.size(), 2);
+  const auto redacted = [] {
+    return write_snapshot(*redact(facts_in(replaced(version1(), "enx00aabbccddef", "eth0")), ""));
+  };
+  EXPECT_THAT(differences(redacted(), redacted()), IsEmpty());
+}
+
+TEST(Snapshot, NetworksThatAreRedactedTogetherStayApart) {
+  std::vector<Snapshot> hosts(400);
+  for (int i = 0; i < std::ssize(hosts); ++i) {
+    hosts[i].network.interfaces.push_back({"eth0"});
+    hosts[i].network.interfaces[0].addresses = {{fmt::format("{}.{}.0.1", 10 + i / 200, i % 200), 16}};
+  }
+  const Result<std::vector<Snapshot>> redacted = redact_together(hosts, "");
+  std::set<std::string> networks;
+  for (const Snapshot& host : *redacted) networks.insert(ipv4_subnet(host.network.interfaces[0].addresses[0]));
+  EXPECT_EQ(networks.size(), hosts.size());
 }
 
 TEST(Snapshot, RedactingTwiceMakesNoDifference) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "diagnose/host_names.hpp"
 #include "diagnose/rules.hpp"
 #include "diagnose/units.hpp"
 
@@ -19,10 +20,16 @@ double median_of(std::vector<double> values) {
 }
 
 void call_roll(ClusterResult& cluster, const Expectation& expected) {
-  std::set<std::string> heard;
-  for (const NodeResult& node : cluster.nodes) heard.insert(node.host);
-  for (const std::string& host : expected.hosts) {
-    if (heard.insert(host).second) cluster.nodes.push_back(absent_node(host, "silent-node", "it left no result"));
+  std::vector<std::string> names;
+  for (const NodeResult& node : cluster.nodes) names.push_back(node.host);
+  std::set<std::string> heard(names.begin(), names.end());
+  const HostNames reported(names);
+  for (const std::string& host : respell(expected.hosts, names)) {
+    if (!heard.insert(host).second) continue;
+    const std::vector<std::string> alike = reported.fitting(host);
+    const std::string doubt =
+        alike.empty() ? "" : fmt::format(" that is surely its own ({} may be another host)", name_hosts(alike));
+    cluster.nodes.push_back(absent_node(host, "silent-node", "it left no result" + doubt));
   }
   const int found = static_cast<int>(cluster.nodes.size());
   cluster.nameless = std::max(cluster.expected.value_or(1) - found, 0);
@@ -111,7 +118,44 @@ void compare_clocks(ClusterResult& cluster, const ClusterConfig& config) {
   }
 }
 
+/// What a node passed, and what it failed. Flags decide which checks run, so a pass may cover less than a failure did.
+std::pair<Subjects, Subjects> subjects_of(const NodeResult& node, bool has_peers) {
+  Subjects passed = {kSmokeSubject};
+  Subjects failed = {kSmokeSubject};
+  const auto note = [&](const std::string& subject, bool has_passed, bool has_failed) {
+    if (has_passed) passed.insert(subject);
+    if (has_failed) failed.insert(subject);
+  };
+  for (const Check& check : node.checks) {
+    note(check.name, check.outcome == Outcome::kPassed || check.outcome == Outcome::kWarned,
+         check.outcome == Outcome::kFailed);
+  }
+  const auto has_failed = [&](std::string_view code) {
+    return std::ranges::any_of(node.findings,
+                               [&](const Finding& each) { return each.code == code && each.level == Level::kFail; });
+  };
+  const auto all_gpus = [&](const auto& holds) { return !node.gpus.empty() && std::ranges::all_of(node.gpus, holds); };
+  note("with no check unknown", std::ranges::count(node.checks, Outcome::kUnknown, &Check::outcome) == 0,
+       has_failed("unchecked"));
+  note("on every GPU", all_gpus([](const GpuResult& gpu) { return gpu.status == "PASS"; }),
+       has_failed("broken-gpu") || has_failed("gpu-throttled"));
+  note("with --tier2-perf", all_gpus([](const GpuResult& gpu) { return gpu.copy_gbs.has_value(); }),
+       has_failed("gpu-outlier"));
+  note(kPeersSubject, has_peers, has_failed("drift"));
+  return {passed, failed};
+}
+
 }  // namespace
+
+NodeMarks mark_nodes(const ClusterResult& cluster) {
+  const bool has_peers = std::ranges::count_if(cluster.nodes, &NodeResult::reported) > 1;
+  NodeMarks marks;
+  for (const NodeResult& node : cluster.nodes) {
+    const auto [passed, failed] = subjects_of(node, has_peers);
+    (node.passed() ? marks.passing : marks.failing).push_back({node.host, node.passed() ? passed : failed});
+  }
+  return marks;
+}
 
 bool ClusterResult::passed() const {
   return worst_level(findings) != Level::kFail && std::ranges::all_of(nodes, &NodeResult::passed);
@@ -140,9 +184,13 @@ ClusterResult judge_cluster(std::vector<NodeResult> nodes, const Expectation& ex
   compare_fingerprints(cluster, config);
   compare_gpus(cluster);
   compare_clocks(cluster, config);
+  std::map<std::string_view, std::vector<const Finding*>> naming;
+  for (const Finding& finding : cluster.findings) {
+    for (const std::string& host : finding.hosts) naming[host].push_back(&finding);
+  }
   for (NodeResult& node : cluster.nodes) {
-    for (const Finding& finding : cluster.findings) {
-      if (std::ranges::count(finding.hosts, node.host) > 0) node.findings.push_back(finding);
+    for (const Finding* shared : naming[node.host]) {
+      node.findings.push_back({shared->code, shared->level, {node.host}, shared->message, shared->remedy});
     }
     std::ranges::stable_sort(node.findings, std::greater(), &Finding::level);
   }

@@ -1,12 +1,13 @@
 // Judges the nodes together. A node that passed on its own may fail beside its peers.
 #pragma once
 
+#include "diagnose/node_marks.hpp"
 #include "diagnose/smoke/config.hpp"
 #include "diagnose/smoke/result.hpp"
 
 namespace rw {
 
-/// Which nodes should have reported. A list overrides the count.
+/// Which nodes should have reported. A list overrides the count, and may spell a name with more or less of its domain.
 struct Expectation {
   std::optional<int> count;
   std::vector<std::string> hosts;
@@ -29,5 +30,7 @@ struct ClusterResult {
 NodeResult absent_node(const std::string& host, const char* code, const std::string& message);
 
 ClusterResult judge_cluster(std::vector<NodeResult> nodes, const Expectation& expected, const ClusterConfig& config);
+
+NodeMarks mark_nodes(const ClusterResult& cluster);
 
 }  // namespace rw

@@ -95,10 +95,15 @@ class Comparison {
   }
 };
 
-/// Redacting draws LIDs and the host parts of IPv6 addresses at random, so those would always differ.
-void forget_random_facts(Snapshot& snapshot) {
-  const auto forget = [](std::string& ip) {
-    if (ip.find(':') != std::string::npos) ip = ip.starts_with("fe80:") ? "link-local" : "IPv6";
+/// Redacting draws LIDs and the host parts of IPv6 addresses at random, so those would always differ. Under two
+/// random keys, so would every address.
+void forget_random_facts(Snapshot& snapshot, bool keys_differ) {
+  const auto forget = [&](std::string& ip) {
+    if (ip.find(':') != std::string::npos) {
+      ip = ip.starts_with("fe80:") ? "link-local" : "IPv6";
+    } else if (keys_differ) {
+      ip = "IPv4";
+    }
   };
   for (NetworkInterface& interface : snapshot.network.interfaces) {
     for (InterfaceAddress& address : interface.addresses) forget(address.ip);
@@ -122,8 +127,9 @@ Facts host_facts(Machine& machine) {
 
 std::vector<Difference> compare(Snapshot first, Snapshot second) {
   if (first.is_redacted || second.is_redacted) {
-    forget_random_facts(first);
-    forget_random_facts(second);
+    const bool keys_differ = first.redaction_batch != second.redaction_batch;
+    forget_random_facts(first, keys_differ);
+    forget_random_facts(second, keys_differ);
   }
   Machine& a = first.machine;
   Machine& b = second.machine;

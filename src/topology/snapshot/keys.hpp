@@ -75,6 +75,7 @@ void describe(auto& key, VisibleGpus& visible) {
 void describe(auto& key, Snapshot& snapshot) {
   Machine& machine = snapshot.machine;
   key("host", machine.host)("redacted", snapshot.is_redacted)("uses_rocm", machine.uses_rocm);
+  key("redaction_batch", snapshot.redaction_batch);
   key("driver", machine.driver)("driver_version", machine.driver_version)("driver_problem", machine.driver_problem);
   key("numa_nodes", machine.numa_nodes)("gpus", machine.gpus)("lists_every_gpu", machine.lists_every_gpu);
   key("nics", machine.nics)("lists_every_nic", machine.lists_every_nic);

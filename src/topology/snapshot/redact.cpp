@@ -7,6 +7,9 @@
 #include <array>
 #include <map>
 
+#include "base/digest.hpp"
+#include "base/random.hpp"
+
 namespace rw {
 namespace {
 
@@ -24,6 +27,12 @@ Bytes keyed_hash(const Secret& secret, std::string_view text) {
 
 bool bit_of(const Bytes& bytes, int bit) { return (bytes[bit / 8] & 0x80 >> bit % 8) != 0; }
 
+std::string prefix_of(const Bytes& address, int bits, int prefix_length) {
+  std::string text = fmt::format("{}/{}:", bits, prefix_length);
+  for (int bit = 0; bit < prefix_length; ++bit) text += bit_of(address, bit) ? '1' : '0';
+  return text;
+}
+
 class Redactor {
  public:
   explicit Redactor(std::string_view key) {
@@ -31,6 +40,9 @@ class Redactor {
                          nullptr, 0);
     ::randombytes_buf(own_.data(), own_.size());
   }
+
+  /// Another host may have the same address with another prefix length.
+  void begin_host() { stand_ins_.clear(); }
 
   void redact(NetworkFacts& network) {
     for (NetworkInterface& interface : network.interfaces) {
@@ -98,9 +110,20 @@ class Redactor {
     ip = entry->second;
   }
 
+  /// A short prefix has few stand-ins, so one that another network has is drawn again.
+  Bytes network_for(const std::string& network, int bits, int prefix_length) {
+    constexpr int kMostDraws = 64;
+    for (std::string text = network;; text += '+') {
+      Bytes result = keyed_hash(shared_, text);
+      result[0] = bits == 32 ? result[0] | 0xF0 : 0xFD;
+      const std::string& holder = networks_.try_emplace(prefix_of(result, bits, prefix_length), network).first->second;
+      if (holder == network || text.size() == network.size() + kMostDraws) return result;
+    }
+  }
+
   /// The network part is a hash, inside a reserved range. Each bit of the host part is flipped by a hash of the bits
   /// before it, which is one-to-one, so even the two ends of a /31 stay apart.
-  std::string stand_in(const std::string& ip, int prefix_length) const {
+  std::string stand_in(const std::string& ip, int prefix_length) {
     const int family = ip.find(':') == std::string::npos ? AF_INET : AF_INET6;
     const int bits = family == AF_INET ? 32 : 128;
     Bytes real{};
@@ -108,10 +131,8 @@ class Redactor {
     if (ip == "127.0.0.1" || ip == "::1") return ip;
     prefix_length = std::clamp(prefix_length, 8, bits);
 
-    std::string seen = fmt::format("{}/{}:", bits, prefix_length);
-    for (int bit = 0; bit < prefix_length; ++bit) seen += bit_of(real, bit) ? '1' : '0';
-    Bytes result = keyed_hash(shared_, seen);
-    result[0] = family == AF_INET ? result[0] | 0xF0 : 0xFD;
+    std::string seen = prefix_of(real, bits, prefix_length);
+    Bytes result = network_for(seen, bits, prefix_length);
     if (ip.starts_with("fe80:")) std::copy_n(real.begin(), 8, result.begin());  // It is the same everywhere.
 
     // A long host part comes from a MAC or a GUID. No other node has it, so its secret can be thrown away.
@@ -129,21 +150,33 @@ class Redactor {
   Secret shared_{};
   Secret own_{};
   std::map<std::string, std::string> stand_ins_;
+  std::map<std::string, std::string> networks_;  ///< The real one behind each stand-in.
 };
 
 }  // namespace
 
-Result<Snapshot> redact(Snapshot snapshot, std::string_view key) {
+Result<std::vector<Snapshot>> redact_together(std::vector<Snapshot> hosts, std::string_view key) {
   if (::sodium_init() < 0) return make_error(RW_ERROR_UNAVAILABLE, "cannot redact: libsodium does not start");
-  Redactor redactor(key);
-  redactor.redact(snapshot.network);
-  redactor.redact(snapshot.machine);
-  for (GidTable& table : snapshot.gid_tables) redactor.redact(table);
-  Redactor::redact_words(snapshot.visible.mistake);
-  Redactor::redact_words(snapshot.visible.doubt);
-  if (!snapshot.origin.gaps.empty()) snapshot.origin.gaps = {"the paste that it was made from was cut"};
-  snapshot.is_redacted = true;
-  return snapshot;
+  Redactor redactor(key.empty() ? random_name() : std::string(key));
+  const std::string batch = random_name();
+  for (Snapshot& snapshot : hosts) {
+    redactor.begin_host();
+    redactor.redact(snapshot.network);
+    redactor.redact(snapshot.machine);
+    for (GidTable& table : snapshot.gid_tables) redactor.redact(table);
+    Redactor::redact_words(snapshot.visible.mistake);
+    Redactor::redact_words(snapshot.visible.doubt);
+    if (!snapshot.origin.gaps.empty()) snapshot.origin.gaps = {"the paste that it was made from was cut"};
+    snapshot.is_redacted = true;
+    // Hosts that were disguised apart before stay apart.
+    if (key.empty()) snapshot.redaction_batch = fmt::format("{:016x}", digest_of(snapshot.redaction_batch + batch));
+  }
+  return hosts;
+}
+
+Result<Snapshot> redact(Snapshot snapshot, std::string_view key) {
+  RW_ASSIGN(std::vector<Snapshot> hosts, redact_together({std::move(snapshot)}, key));
+  return std::move(hosts.front());
 }
 
 }  // namespace rw

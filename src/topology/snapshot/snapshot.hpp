@@ -25,6 +25,7 @@ struct Snapshot {
   std::vector<GidTable> gid_tables = {};
   Origin origin = {};
   bool is_redacted = false;
+  std::string redaction_batch = {};  ///< Set if the key was random. Addresses compare only within one batch.
 };
 
 std::string write_snapshot(Snapshot snapshot);

@@ -24,6 +24,16 @@ if(TARGET fake_cuda)
   add_dependencies(topo_command_test fake_cuda)
   target_compile_definitions(topo_command_test PRIVATE FAKE_CUDA_DIRECTORY="$<TARGET_FILE_DIR:fake_cuda>")
   rankwire_test(topo_probe SOURCES topo_probe_test.cpp USES rw_diagnose_measure fake_cuda)
+
+  add_library(old_driver SHARED old_driver.cpp)
+  set_target_properties(old_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 CXX_VISIBILITY_PRESET default
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/old_driver)
+  rankwire_test(preflight_gpu SOURCES preflight_gpu_test.cpp USES rw_base nlohmann_json::nlohmann_json)
+  add_dependencies(preflight_gpu_test rankwire_program fake_nvml fake_cuda old_driver)
+  target_compile_definitions(preflight_gpu_test PRIVATE
+    PROGRAM_DIRECTORY="$<TARGET_FILE_DIR:rankwire_program>" FAULTS_LIBRARY=""
+    FAKE_NVML_DIRECTORY="$<TARGET_FILE_DIR:fake_nvml>" FAKE_CUDA_DIRECTORY="$<TARGET_FILE_DIR:fake_cuda>"
+    OLD_DRIVER_DIRECTORY="$<TARGET_FILE_DIR:old_driver>")
 endif()
 if(TARGET fake_cublas AND TARGET fake_nccl)
   rankwire_test(smoke_gpu SOURCES smoke_gpu_test.cpp USES rw_smoke_screen fake_cuda fake_cublas fake_nccl fake_nvml)

@@ -1,0 +1,57 @@
+#include "diagnose/gpu_start.hpp"
+
+#include "diagnose/machine_checks.hpp"
+#include "diagnose/units.hpp"
+#include "topology/host_machine.hpp"
+
+namespace rw {
+namespace {
+
+/// Where the variables leave that in doubt, all that the driver lets the rank open.
+int count_shown(const Machine& machine, const VisibleGpus& visible) {
+  if (visible.gpus) return static_cast<int>(visible.gpus->size());
+  if (machine.driver != DriverState::kAnswered) return 0;
+  return static_cast<int>(std::ranges::count(machine.gpus, GpuState::kPresent, &MachineGpu::state));
+}
+
+}  // namespace
+
+std::optional<Finding> find_unusable_gpus(const HostFacts& host, const GpuCensus& census) {
+  const Machine machine = machine_of(host);
+  const VisibleGpus visible = visible_gpus(machine, host.cuda_variables);
+  for (const auto& [rule, ruling] : check_machine(machine, visible)) {
+    if (ruling.outcome == Outcome::kFailed) return ruling.finding(host.name);
+  }
+  const RuntimeStart& start = machine.uses_rocm ? census.hip : census.cuda;
+  const int shown = count_shown(machine, visible);
+  // With MIG, the driver decides how many devices a process gets.
+  const bool is_exact = visible.gpus && std::ranges::count(machine.gpus, std::optional(true), &MachineGpu::mig) == 0;
+  if (start.lacks_software || start.gpus >= (is_exact ? shown : std::min(shown, 1))) return std::nullopt;
+  const std::string outcome =
+      start.problem.empty() ? fmt::format("starts {}", start.gpus) : fmt::format("cannot start any: {}", start.problem);
+  return Finding{"unusable-gpu",
+                 Level::kFail,
+                 {host.name},
+                 fmt::format("{} shows the job {}, but {} {}", machine.uses_rocm ? "KFD" : "NVML",
+                             count_of(shown, "GPU"), machine.runtime(), outcome),
+                 fmt::format("Look in dmesg, and check {}. --device cpu leaves the GPUs alone.",
+                             machine.uses_rocm ? "that the job may open /dev/kfd and /dev/dri"
+                                               : "nvidia-fabricmanager, the nvidia-uvm module and the job's libcuda")};
+}
+
+std::optional<Finding> find_untested_gpus(const HostFacts& host, const GpuCensus& census,
+                                          const std::string& otherwise) {
+  const Machine machine = machine_of(host);
+  const RuntimeStart& start = machine.uses_rocm || census.hip.gpus > 0 ? census.hip : census.cuda;
+  const int gpus = std::max(start.gpus, count_shown(machine, visible_gpus(machine, host.cuda_variables)));
+  if (gpus == 0) return std::nullopt;
+  return Finding{"untested-gpu",
+                 Level::kWarn,
+                 {host.name},
+                 fmt::format("the tests used host memory, and left out {}: {}", count_of(gpus, "GPU"),
+                             start.problem.empty() ? otherwise : start.problem),
+                 "Testing them takes a GPU of one vendor for every rank, and ROCm or a build of Rankwire for this GPU "
+                 "and driver. --device cpu leaves the GPUs alone."};
+}
+
+}  // namespace rw

@@ -1,0 +1,36 @@
+// Whether the GPUs that a job was given can be tested. Those that cannot must not pass on a test of host memory.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "diagnose/finding.hpp"
+#include "topology/host.hpp"
+
+namespace rw {
+
+/// What came of starting one vendor's runtime in a rank.
+struct RuntimeStart {
+  int gpus = 0;
+  std::string problem = {};
+  bool lacks_software = false;  ///< No ROCm, or no kernels of ours that suit the driver. That is no fault of the node.
+
+  void fields(auto& archive) { archive(gpus, problem, lacks_software); }
+};
+
+struct GpuCensus {
+  std::string host;
+  RuntimeStart cuda = {};
+  RuntimeStart hip = {};
+
+  void fields(auto& archive) { archive(host, cuda, hip); }
+};
+
+/// A failure, if the driver shows the rank GPUs that do not work.
+std::optional<Finding> find_unusable_gpus(const HostFacts& host, const GpuCensus& census);
+
+/// A warning, if the rank has GPUs though the tests use host memory. `otherwise` is the cause if it has none of its
+/// own.
+std::optional<Finding> find_untested_gpus(const HostFacts& host, const GpuCensus& census, const std::string& otherwise);
+
+}  // namespace rw

@@ -1,0 +1,129 @@
+#include "report/node_lists.hpp"
+
+#include <gmock/gmock.h>
+
+#include <thread>
+
+#include "base/text.hpp"
+#include "diagnose/host_names.hpp"
+#include "diagnose/smoke/cluster_verdict.hpp"
+#include "support/scratch_directory.hpp"
+
+namespace rw {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+struct Lists : testing::Test {
+  /// Gives the passing and the failing list, after a run that began when `lists` was made.
+  std::string after(const NodeMarks& marks, const NodeLists& lists, const std::string& run = random_name()) const {
+    EXPECT_EQ(lists.update(marks, run).status().message(), "");
+    return directory.read("/passing_nodes.txt") + "|" + directory.read("/failing_nodes.txt");
+  }
+
+  std::string after(const NodeMarks& marks) const { return after(marks, begin_run()); }
+  NodeLists begin_run() const { return NodeLists(directory.path()); }
+
+  ScratchDirectory directory;
+};
+
+TEST_F(Lists, ANodeLeavesTheFailingListOnlyByPassingAllThatItFailed) {
+  EXPECT_EQ(after({{{"a", {"x"}}}, {{"b", {"x", "y"}}}}), "a\n|b\n");
+  EXPECT_EQ(after({{}, {{"b", {"z"}}}}), "|b\n");
+  EXPECT_EQ(after({{{"b", {"x", "z"}}}, {}}), "|b\n");
+  EXPECT_THAT(*begin_run().update({{{"b", {"y"}}}, {}}, "r"), ElementsAre(HasSubstr("what it failed (x, y)")));
+  EXPECT_EQ(after({{{"b", {"x", "y"}}}, {}}), "b\n|");
+}
+
+TEST_F(Lists, APassDoesNotUndoAFailureThatCameAfterItsRunBegan) {
+  after({{}, {{"a", {"x"}}}});
+  const NodeLists slow_run = begin_run();
+  after({{}, {{"a", {"x"}}, {"b", {"x"}}}});
+  EXPECT_EQ(after({{{"a", {"x"}}, {"b", {"x"}}, {"c", {"x"}}}, {}}, slow_run), "c\n|a\nb\n");
+}
+
+TEST_F(Lists, ARunCanTakeBackOnlyItsOwnBlame) {
+  after({{}, {{"a", {"x"}}}});
+  const NodeLists run = begin_run();
+  EXPECT_EQ(after({{}, {{"a", {"x"}}, {"b", {"x"}}}}, run, "one"), "|a\nb\n");
+  EXPECT_EQ(after({{{"a", {}}, {"b", {}}}, {}}, run, "one"), "b\n|a\n");
+}
+
+TEST_F(Lists, RunsAtTheSameTimeLoseNoFailure) {
+  constexpr int kRuns = 16;
+  std::vector<std::jthread> runs;
+  for (int run = 0; run < kRuns; ++run) {
+    runs.emplace_back([&, run] {
+      EXPECT_TRUE(begin_run().update({{}, {{std::to_string(run), {"x"}}}}, random_name()).ok());
+    });
+  }
+  runs.clear();
+  const std::string failing = directory.read("/failing_nodes.txt");
+  EXPECT_EQ(split(failing, '\n').size(), kRuns);
+}
+
+TEST_F(Lists, PeopleMayEditTheFailingList) {
+  after({{}, {{"a", {"x"}}}});
+  directory.write("/failing_nodes.txt", "\uFEFFn[1-2] # drained\r\n");
+  EXPECT_EQ(after({{{"a", {}}, {"n1", {"preflight"}}, {"n2", {kSmokeSubject}}}, {}}), "a\nn2\n|n1\n");
+}
+
+TEST_F(Lists, NamesAreKeptWholeAndAShortOneFitsOneHost) {
+  EXPECT_EQ(after({{{"g.east", {"x"}}}, {{"g.west", {"x"}}, {"h", {"x"}}}}), "g.east\n|g.west\nh\n");
+  EXPECT_EQ(after({{{"g.east", {"x"}}, {"h.lab", {}}}, {}}), "g.east\n|g.west\nh\n");
+  EXPECT_EQ(after({{{"h.lab", {"x"}}}, {{"g.north", {"x"}}}}), "h.lab\n|g.west\ng.north\n");
+  EXPECT_EQ(after({{{"g", {"x"}}}, {}}), "|g.west\ng.north\n");
+}
+
+TEST_F(Lists, ANameWithShellSyntaxIsQuotedOnce) {
+  EXPECT_EQ(after({{}, {{"a;$(b) #'c", {"x"}}}}), "|'a;$(b) #?c'\n");
+  EXPECT_EQ(after({}), "|'a;$(b) #?c'\n");
+  EXPECT_EQ(after({{{"a;$(b) #'c", {"x"}}}, {}}), "'a;$(b) #?c'\n|");
+}
+
+TEST_F(Lists, AfterAFailedWriteNoNodePasses) {
+  after({{{"a", {}}}, {}});
+  std::filesystem::remove(directory.path() + "/failing_nodes.txt");
+  directory.link("/failing_nodes.txt", "absent/list");
+  EXPECT_FALSE(begin_run().update({{{"b", {}}}, {{"a", {"x"}}}}, "r").ok());
+  EXPECT_EQ(directory.read("/passing_nodes.txt"), "");
+}
+
+TEST_F(Lists, SmokeWithoutItsGpuTestsDoesNotUndoAFailedOne) {
+  const auto smoke = [&](const char* gpu_status, Outcome outcome) {
+    NodeResult node = {"a", "run", 0};
+    node.gpus = {{0, gpu_status}};
+    node.checks = {{"gpu-tests", Section::kGpu, "a", outcome, ""}};
+    if (outcome == Outcome::kFailed) node.findings = {{"broken-gpu", Level::kFail, {"a"}, "", ""}};
+    return after(mark_nodes(judge_cluster({node}, {}, {})));
+  };
+  EXPECT_EQ(smoke("FAIL", Outcome::kFailed), "|a\n");
+  EXPECT_EQ(smoke("SKIP", Outcome::kSkipped), "|a\n");
+  EXPECT_EQ(smoke("SKIP", Outcome::kWarned), "|a\n");
+  EXPECT_EQ(smoke("PASS", Outcome::kPassed), "a\n|");
+}
+
+TEST_F(Lists, AListReadsAlikeHoweverItWasSaved) {
+  using namespace std::string_literals;
+  for (const std::string& saved :
+       {"a.x\nb\n"s, "\uFEFFa.x\r\n\r\nb # spare\r\na.x"s, "\xFF\xFE"s + "a\0.\0x\0\r\0\n\0b\0"s, "a.x\u00A0\rb\r"s}) {
+    directory.write("/list", saved);
+    const auto hosts = read_host_list("list", directory.path() + "/list");
+    ASSERT_EQ(hosts.status().message(), "");
+    EXPECT_THAT(*hosts, ElementsAre("a.x", "b"));
+  }
+  for (const char* name : {"a;b", "$(id)", "`id`", "a b", "a*", "-rf", "../a", "a>b"}) {
+    directory.write("/list", name);
+    EXPECT_THAT(read_host_list("list", directory.path() + "/list").status().message(), HasSubstr("is no host's name"));
+  }
+}
+
+TEST(HostNames, AreRespelledOnlyWhereThereIsNoDoubt) {
+  EXPECT_THAT(respell({"a", "b.lab", "c", "d.east", "d.west", "e1"}, {"a.lab", "b", "c.east", "c.west", "d", "e10"}),
+              ElementsAre("a.lab", "b", "c", "d.east", "d.west", "e1"));
+  EXPECT_THAT(respell({"a", "a.east", "b.east"}, {"a.east", "b.west"}), ElementsAre("a", "a.east", "b.east"));
+}
+
+}  // namespace
+}  // namespace rw
