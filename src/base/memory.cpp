@@ -31,20 +31,22 @@ Result<Mapping> Mapping::of_shared_file(const Fd& file) {
 
 Result<Mapping> Mapping::of_revocable_file(const Fd& file) {
   RW_ASSIGN(Mapping mapping, of_shared_file(file));
-  // Without access, and unlocked, or mlockall would copy its pages ahead of time.
-  RW_ASSIGN(Mapping view, map(mapping.size(), PROT_NONE, MAP_PRIVATE | MAP_NORESERVE, file.get()));
-  mapping.private_view_ = std::move(view.memory_);
+  // Making it writable is what limits can refuse, so that is done now. Unlocked, or mlockall would copy its pages.
+  Result<Mapping> view = map(mapping.size(), PROT_NONE, MAP_PRIVATE | MAP_NORESERVE, file.get());
+  if (!view.ok()) return mapping;
+  ::munlock(view->data(), view->size());
+  if (::mprotect(view->data(), view->size(), PROT_READ | PROT_WRITE) == 0)
+    mapping.private_view_ = std::move(view->memory_);
   return mapping;
 }
 
 void Mapping::unshare(std::span<const std::byte> part) const {
   if (std::byte* const view = private_view_.get()) {
     ::munlock(view, size());
-    if (::mprotect(view, size(), PROT_READ | PROT_WRITE) != 0 ||
-        ::mremap(view, size(), size(), MREMAP_MAYMOVE | MREMAP_FIXED, data()) == MAP_FAILED) {
-      return;
-    }
-    static_cast<void>(private_view_.release());
+    ::madvise(view, size(), MADV_DONTNEED);  // drops the stale copies of a later mlockall
+    // One mapping replaces another of its size, which needs no memory.
+    if (::mremap(view, size(), size(), MREMAP_MAYMOVE | MREMAP_FIXED, data()) == data())
+      static_cast<void>(private_view_.release());
   }
   // A page follows the file until we write to it.
   const auto page_bytes = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));

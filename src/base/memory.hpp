@@ -24,8 +24,9 @@ class Mapping {
 
   static Result<Mapping> zeros(std::size_t bytes);
   static Result<Mapping> of_shared_file(const Fd& file);
-  /// The same, for memory that unshare() may be called on.
+  /// The same, and ready for unshare() unless a limit on private memory forbids that.
   static Result<Mapping> of_revocable_file(const Fd& file);
+  bool can_unshare() const { return private_view_ != nullptr; }
 
   /// Keeps the address and the contents, but from now on nobody else sees what we store. What others store does not
   /// reach `part`, either. Other threads may use the memory meanwhile.

@@ -83,6 +83,7 @@ class Supervisor {
       // Ranks on several nodes find their job's identity where we did.
       if (!job_.nodes)
         variables.insert(variables.end(), {{"RANKWIRE_JOB_ID", nodes.job_id}, {kRunKeyVariable, nodes.secret}});
+      if (job_.nodes) variables.push_back({"GROUP_WORLD_SIZE", std::to_string(nodes.size)});
       RW_ASSIGN(RankProcess process, RankProcess::start({job_.command, variables, rank == 0, original_mask_}));
       ranks_.push_back(std::move(process));
       running_.push_back(rank);

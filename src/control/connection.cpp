@@ -1,5 +1,7 @@
 #include "control/connection.hpp"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 namespace rw {
@@ -25,6 +27,15 @@ bool Connection::flush(Deadline deadline) {
     if (!wait_for(socket_.fd(), POLLOUT, deadline)) return false;
   }
   return true;
+}
+
+bool Connection::is_congested() const {
+  int queued = 0;
+  int room = 0;
+  socklen_t length = sizeof room;
+  ::ioctl(socket_.fd(), SIOCOUTQ, &queued);
+  ::getsockopt(socket_.fd(), SOL_SOCKET, SO_SNDBUF, &room, &length);
+  return !outgoing_.empty() || queued > room / 4;
 }
 
 pollfd Connection::event() const {

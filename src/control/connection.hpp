@@ -29,6 +29,9 @@ class Connection {
   bool flush();
   bool flush(Deadline deadline);
 
+  /// Whether what the peer has yet to take fills a quarter of the socket.
+  bool is_congested() const;
+
   /// Nothing if no whole message has arrived. A malformed one closes the connection.
   template <class Message>
   std::optional<Message> receive() {

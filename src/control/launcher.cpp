@@ -128,12 +128,16 @@ constexpr std::array kLaunchers = {
     Launcher{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", nullptr, identify_slurm},
 };
 
-/// Launchers set each other's variables too, for the sake of MPI libraries.
+/// Whether srun has set this launcher's variable too, for the sake of an MPI library.
+bool is_from_srun(const char* rank, const Environment& environment) {
+  const auto tasks = environment("SLURM_STEP_NUM_TASKS");
+  return tasks && environment(rank) == environment("SLURM_PROCID") && environment("PMI_SIZE").value_or(*tasks) == tasks;
+}
+
 bool is_imitated(const Launcher& launcher, const Environment& environment) {
-  const bool is_in_step = environment("SLURM_STEP_NUM_TASKS").has_value();
-  if (launcher.identify == identify_pals) return is_in_step;
+  if (launcher.identify == identify_pals) return is_from_srun(launcher.rank, environment);
   return launcher.identify == identify_hydra && !environment(launcher.local_size) &&
-         (is_in_step || environment("FLUX_TASK_RANK") || environment("PALS_RANKID"));
+         (is_from_srun(launcher.rank, environment) || environment("FLUX_TASK_RANK") || environment("PALS_RANKID"));
 }
 
 bool describes_the_job(const Launcher& launcher, const Environment& environment) {
@@ -150,7 +154,7 @@ const char* find_sign_of_launcher(const Environment& environment) {
   const bool is_in_step = environment("SLURM_STEP_NUM_TASKS") && environment("SLURM_PROCID");
   const bool is_other_pmix = !is_in_step || !environment("PMIX_NAMESPACE").value_or("slurm").starts_with("slurm");
   for (const char* name : {"PALS_RANKID", "ALPS_APP_PE", "PMI_RANK"}) {
-    if (!is_in_step && environment(name)) return name;
+    if (environment(name) && !is_from_srun(name, environment)) return name;
   }
   return is_other_pmix && environment("PMIX_RANK") && environment("OMPI_MCA_ess") != "singleton" ? "PMIX_RANK"
                                                                                                  : nullptr;
@@ -193,13 +197,19 @@ void add_outer_identity(const Environment& environment, Launch& launch) {
     if (!describes_the_job(launcher, environment)) continue;
     const Result<Launch> outer = read_launch(launcher, environment);
     if (!outer.ok()) continue;
-    const bool is_per_host =
-        outer->local_size == 1 && std::int64_t{outer->size} * launch.local_size.value_or(0) == launch.size;
+    const bool is_per_host = outer->local_size == 1 && environment("GROUP_WORLD_SIZE") == std::to_string(outer->size);
     if (outer->size != launch.size && !is_per_host) continue;
     if (!outer->job_id.empty()) launch.job_id += (launch.job_id.empty() ? "" : "/") + outer->job_id;
     launch.secret = outer->secret;
     return;
   }
+}
+
+Error not_started(const std::string& per_node, const Environment& environment) {
+  return invalid_argument(
+      "{} is '{}', but this process is the only one that its node has started. Start it with torchrun, or set RANK and "
+      "WORLD_SIZE for each rank",
+      per_node, environment(per_node.c_str()).value_or(""));
 }
 
 struct Ranks {
@@ -221,7 +231,7 @@ Result<Ranks> detect_ranks(const Environment& environment) {
     // And scripts often start each node's share with an srun of its own.
     const bool may_be_part =
         launch.size == 1 && (launcher.identify == identify_plain ? !launch.local_size : launch.launcher == kSrun);
-    if (!may_be_part) return Ranks{std::move(launch)};
+    if (!may_be_part) return Ranks{launch, launch.size == 1 && launcher.identify != identify_plain};
     alone.launch = std::move(launch);
   }
   // Half a description must not pass for a job of one rank, whose sums would look right.
@@ -275,19 +285,17 @@ Result<std::optional<Launch>> detect_launch(const Environment& environment) {
   if (!ranks.may_be_part) return ranks.launch;
   const NodeLauncher* nodes = find_node_launcher(environment);
   if (nodes == nullptr) {
+    const bool is_meant = ranks.launch && ranks.launch->local_size;
+    if (!is_meant && environment("PET_NPROC_PER_NODE").value_or("1") != "1")
+      return not_started("PET_NPROC_PER_NODE", environment);
     for (const char* name : {"LOCAL_RANK", "NODE_RANK", "PET_NODE_RANK", "SLURM_PROCID"}) {
-      if (environment(name).value_or("0") != "0") return too_little_said(name, environment);
+      if (!is_meant && environment(name).value_or("0") != "0") return too_little_said(name, environment);
     }
     return ranks.launch;
   }
   RW_ASSIGN(std::optional<Launch> launch, read_nodes(*nodes, environment));
   const std::string per_node = fmt::format("{}NPROC_PER_NODE", nodes->prefix);
-  if (const std::string count = environment(per_node.c_str()).value_or("1"); count != "1") {
-    return invalid_argument(
-        "{} is '{}', but this process is the only one that its node has started. Start it with torchrun, or set RANK "
-        "and WORLD_SIZE for each rank",
-        per_node, count);
-  }
+  if (environment(per_node.c_str()).value_or("1") != "1") return not_started(per_node, environment);
   if (environment("LOCAL_RANK")) return too_little_said("LOCAL_RANK", environment);
   launch->local_rank = 0;
   launch->local_size = 1;
@@ -299,6 +307,11 @@ Result<std::optional<Launch>> detect_node_launch(const Environment& environment)
   if (const NodeLauncher* nodes = find_node_launcher(environment); nodes != nullptr && ranks.may_be_part) {
     RW_ASSIGN(ranks.launch, read_nodes(*nodes, environment));
     return ranks.launch;
+  }
+  if (ranks.may_be_part && environment("PET_NPROC_PER_NODE")) {
+    Launch only_node;
+    only_node.launcher = "Kubeflow";
+    return std::optional(only_node);
   }
   const bool has_one_task_a_node = ranks.launch && ranks.launch->launcher == kSrun &&
                                    environment("SLURM_STEP_NUM_NODES") == environment("SLURM_STEP_NUM_TASKS");

@@ -204,7 +204,8 @@ void Monitor::run() {
       hear_all(rank, neighbour);
     }
     if (next_heartbeat.passed()) {
-      if (wait_is_news_ || log_.count() != calls_told_ || (must_be_heard && sign_of_life_due.passed())) {
+      const bool is_awaited = std::ranges::any_of(neighbours_, [](auto& any) { return any.second.awaits_heartbeat(); });
+      if (wait_is_news_ || log_.count() != calls_told_ || is_awaited || (must_be_heard && sign_of_life_due.passed())) {
         send_heartbeat(false);
         sign_of_life_due = Deadline::after(Neighbour::kLongestHeartbeatInterval - kHeartbeatInterval / 2);
       }
@@ -320,9 +321,10 @@ void Monitor::answer_roll() {
 }
 
 void Monitor::tell_neighbours(const Message& message, int except) {
+  const bool is_routine = message.kind <= Message::Kind::kRelayedHeartbeat && !is_leaving_;
   const std::string bytes = encode(message);
   for (auto& [rank, neighbour] : neighbours_) {
-    if (rank != except) neighbour.send(bytes);
+    if (rank != except) is_routine ? neighbour.send_heartbeat(bytes) : neighbour.send(bytes);
   }
 }
 

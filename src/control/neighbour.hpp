@@ -26,8 +26,16 @@ class Neighbour {
   bool needs_heartbeats() const { return out_.has_value(); }
 
   void send(std::string_view message) {
-    if (!in_.is_closed() && !outlet().is_closed()) outlet().send_bytes(message);
+    if (!outlet().is_closed()) outlet().send_bytes(message);
   }
+
+  /// A stopped rank reads nothing. Heartbeats must not fill its socket, or our last words would die with us.
+  void send_heartbeat(std::string_view message) {
+    has_missed_heartbeat_ = outlet().is_congested();
+    if (!has_missed_heartbeat_) send(message);
+  }
+  bool awaits_heartbeat() { return has_missed_heartbeat_ && !outlet().is_congested(); }
+
   void flush(Deadline deadline) { outlet().flush(deadline); }
 
   /// What to poll for, before the next receive().
@@ -74,6 +82,7 @@ class Neighbour {
 
   Connection in_;
   std::optional<Connection> out_;
+  bool has_missed_heartbeat_ = false;
   Duration longest_gap_ = {};
   Clock::time_point last_sound_;
   Clock::time_point trusted_from_;

@@ -97,12 +97,11 @@ Result<std::unique_ptr<Meeting>> meet_through_store(const Launch& launch, const 
   }
 }
 
-/// Whether another user waits on this host for a job that looks like ours.
-bool is_awaited_by_another_user(const std::string& own_name) {
-  const std::string suffix = own_name.substr(own_name.rfind('/'));
+/// Whether ranks that differ from ours only in their user or allocation wait on this host.
+bool has_lookalike(const std::string& job_part, const std::string& own_name) {
   std::ifstream sockets("/proc/net/unix");
   for (std::string line; std::getline(sockets, line);) {
-    if (line.ends_with(suffix) && !line.ends_with(own_name)) return true;
+    if (line.find(job_part) != std::string::npos && line.find(own_name) == std::string::npos) return true;
   }
   return false;
 }
@@ -145,29 +144,28 @@ Result<std::unique_ptr<Meeting>> meet_at_master(const Launch& launch, const Key&
                           trouble,
                           Admission::for_launch(launch, key, !one_machine),
                           launch.job_id.empty()};
-  const std::string name =
-      fmt::format("@rankwire/{}/{:016x}", ::geteuid(), digest_of(identity.job + encode(launch.allocations)));
-  const bool had_another_user = is_awaited_by_another_user(name);
+  const std::string job_part = fmt::format("@rankwire/{:016x}/", digest_of(identity.job));
+  const std::string name = fmt::format("{}{}/{:016x}", job_part, ::geteuid(), digest_of(encode(launch.allocations)));
+  const bool had_lookalike = has_lookalike(job_part, name);
   auto meeting = attend_or_host(launch, identity, {name, {}}, one_machine, timeout);
-  if (meeting.status().code() != RW_ERROR_TIMEOUT || !(had_another_user || is_awaited_by_another_user(name)))
-    return meeting;
+  if (meeting.status().code() != RW_ERROR_TIMEOUT || !(had_lookalike || has_lookalike(job_part, name))) return meeting;
   Error error = meeting.status().error();
   error.message += fmt::format(
-      ". Another user has such a job on this host, but a host's ranks must all run as one user. Across hosts, {}",
+      ". Ranks of another user or batch job have waited at this address too. A host's ranks must run as one user, and "
+      "have one SLURM_JOB_ID or one RANKWIRE_JOB_ID; across hosts, {}",
       kUsersDiffer);
   return error;
 }
 
-/// For a program that numbers the ranks itself. A job that is larger than the launcher's has ranks that it did not
-/// start, which lack its secret. If they come through a store, they may be on any host.
+/// For a program that numbers the ranks itself. A job that is larger than the launcher's has ranks that lack its
+/// secret. Through a store, one of any other size may have ranks on any host.
 void renumber(Launch& launch, const rw_options& options) {
-  const bool has_outsiders = options.size > launch.size;
-  if (has_outsiders) launch.secret.clear();
-  if (has_outsiders && has_store(options.store) && !launch.launcher.empty()) {
-    launch.local_size.reset();
-    if (is_loopback(launch.master_host)) launch.master_host.clear();
-  } else if (options.size != launch.size) {
-    launch.local_size = launch.local_size == launch.size ? std::optional(options.size) : std::nullopt;
+  if (options.size > launch.size) launch.secret.clear();
+  if (options.size != launch.size) {
+    const bool is_elsewhere_too = has_store(options.store) && !launch.launcher.empty();
+    const bool all_are_here = launch.local_size == launch.size && !is_elsewhere_too;
+    launch.local_size = all_are_here ? std::optional(options.size) : std::nullopt;
+    if (is_elsewhere_too && is_loopback(launch.master_host)) launch.master_host.clear();
   }
   launch.rank = options.rank;
   launch.size = options.size;

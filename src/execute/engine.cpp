@@ -35,15 +35,30 @@ std::size_t receive_queue(int peer) { return 2 + 2 * peer; }
 template <class Visit>
 void for_each_buffer(const Task& task, std::size_t ranks, Visit visit) {
   using Role = OpenBuffers::Role;
-  const auto visit_blocks = [&](Role role, const std::byte* buffer, const Blocks& blocks) {
+  const auto visit_blocks = [&](const std::byte* buffer, const Blocks& blocks, auto visit_block) {
     const Extent whole{0, blocks.total};
     for (const Extent extent : blocks.table != nullptr ? std::span(blocks.table, ranks) : std::span(&whole, 1)) {
-      if (buffer != nullptr && extent.bytes != 0) visit(role, OpenBuffers::Bytes(buffer + extent.offset, extent.bytes));
+      if (buffer != nullptr && extent.bytes != 0) visit_block(OpenBuffers::Bytes(buffer + extent.offset, extent.bytes));
     }
   };
-  const bool is_collective = !is_point_to_point(task.signature.collective());
-  visit_blocks(is_collective ? Role::kCollectiveInput : Role::kSent, task.in, task.in_blocks);
-  visit_blocks(is_collective ? Role::kCollectiveOutput : Role::kReceived, task.out, task.out_blocks);
+  const Collective kind = task.signature.collective();
+  const Role reader = is_point_to_point(kind) ? Role::kSent : Role::kCollectiveInput;
+  const Role writer = is_point_to_point(kind) ? Role::kReceived : Role::kCollectiveOutput;
+  visit_blocks(task.in, task.in_blocks, [&](OpenBuffers::Bytes block) { visit(reader, block); });
+
+  // In place, a broadcast, gather or scatter does not write the part of its output that is its input.
+  const bool keeps_input = !traits_of(kind).has_op && kind != Collective::kAllToAll && kind != Collective::kAllToAllV;
+  const std::size_t kept_bytes = keeps_input && task.in != nullptr ? task.in_blocks.total : 0;
+  visit_blocks(task.out, task.out_blocks, [&](OpenBuffers::Bytes block) {
+    const auto offset_in_block = [&](std::size_t offset_in_input) {
+      const auto start = reinterpret_cast<std::uintptr_t>(block.data());
+      return std::clamp(reinterpret_cast<std::uintptr_t>(task.in) + offset_in_input, start, start + block.size()) -
+             start;
+    };
+    for (const auto part : {block.first(offset_in_block(0)), block.subspan(offset_in_block(kept_bytes))}) {
+      if (!part.empty()) visit(writer, part);
+    }
+  });
 }
 
 /// Collectives run one at a time, and reads do not disturb each other.
@@ -281,6 +296,8 @@ Status Engine::finish(Request& request) {
     if (!hope.remains()) {
       status = failure_of(unfinished->call());
       watchdog_.note_end_of_wait();
+      // An earlier collective may have this one's buffers, and may never be waited for.
+      for (Request::Part* head : heads_) head->operation->give_up();
       heads_.clear();  // they point into requests that are about to be released
       break;
     }

@@ -119,6 +119,8 @@ bool Operation::accept_offer(int peer) {
   const bool has_offered = phase_ != Phase::kOffering || cursor_ != 0;
   const bool was_declined = phase_ == Phase::kSteps && schedule_ != task_.direct;
   if (!has_offered || was_declined) return;
+  phase_ = Phase::kOffering;
+  cursor_ = 0;
   for (Workspace::Peer& peer : work_.peers) peer.collectives.abandon(number_);
   task_.shared_in.buffer->of_rank[work_.rank].unshare({task_.in, task_.in_blocks.total});
   task_.shared_out.buffer->of_rank[work_.rank].unshare({task_.out, task_.out_blocks.total});

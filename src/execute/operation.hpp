@@ -39,7 +39,10 @@ class Operation {
   Operation& operator=(const Operation&) = delete;
 
   /// Done or not, it leaves the buffers to the caller alone.
-  ~Operation() {
+  ~Operation() { give_up(); }
+
+  /// Takes the buffers back from the peers, unless it is done. It must not advance after this.
+  void give_up() {
     if (task_.direct != nullptr && !is_done_) [[unlikely]]
       withdraw_offer();
   }

@@ -48,10 +48,10 @@ class SharedBuffers {
     return {};
   }
 
-  /// A null buffer unless the whole range lies in one.
+  /// A null buffer unless the whole range lies in one, which could be taken back from the peers.
   SharedPlace locate(const std::byte* start, std::size_t bytes) const {
     const auto found = by_start_.lower_bound(start);
-    if (found == by_start_.end()) return {};
+    if (found == by_start_.end() || !found->second.of_rank[rank_].can_unshare()) return {};
     const std::size_t offset = reinterpret_cast<std::uintptr_t>(start) - reinterpret_cast<std::uintptr_t>(found->first);
     const std::size_t size = found->second.of_rank[rank_].size();
     return offset <= size && bytes <= size - offset ? SharedPlace{&found->second, offset} : SharedPlace{};

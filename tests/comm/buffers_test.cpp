@@ -1,4 +1,5 @@
 // Whose a buffer is: after a failure, and when calls or threads share one.
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -7,6 +8,7 @@
 #include <thread>
 
 #include "support/ranks.hpp"
+#include "support/sanitizers.hpp"
 
 namespace rw::test {
 namespace {
@@ -55,15 +57,25 @@ class Pause {
 };
 
 TEST(SharedBuffers, APeerThatResumesAfterAFailureChangesNothing) {
-  for (const bool in_place : {true, false}) {
+  enum class Variant : std::uint8_t { kInPlace, kApart, kBehindARequest, kUnderALimit };
+  for (const Variant variant : {Variant::kInPlace, Variant::kApart, Variant::kBehindARequest, Variant::kUnderALimit}) {
+    if (variant == Variant::kUnderALimit && kSanitized) continue;  // their shadow memory is past any limit
     const SharedMoment returned;
     run_ranks({2, {{"RANKWIRE_TIMEOUT", "1"}}}, [&](rw_comm* comm, int rank) {
       constexpr std::size_t kBytes = 64 << 10;
-      const Octets all = allocate(comm, 4 * kBytes, 1);
+      const bool in_place = variant != Variant::kApart;
+      const rlimit limit = {256 << 20, 256 << 20};
+      if (variant == Variant::kUnderALimit) ::setrlimit(RLIMIT_DATA, &limit);
+      void* buffer = nullptr;
+      ASSERT_RW_OK(comm, rw_alloc(comm, 2 * limit.rlim_cur, &buffer));
+      const Octets all(static_cast<std::uint8_t*>(std::memset(buffer, 1, 4 * kBytes)), 4 * kBytes);
       const Octets in = all.subspan(100, kBytes);
       const Octets out = in_place ? in : all.subspan(2 * kBytes + 100, kBytes);
       const Pause pause(comm);
       if (rank == 0) pause.stop_rank_one();
+      rw_request* request = nullptr;
+      if (variant == Variant::kBehindARequest)
+        rw_iall_reduce(comm, in.data(), out.data(), kBytes, RW_U8, RW_SUM, &request);
       const rw_status status = rw_all_reduce(comm, in.data(), out.data(), kBytes, RW_U8, RW_SUM, nullptr);
       if (rank == 1) return returned.mark();
 
@@ -73,7 +85,6 @@ TEST(SharedBuffers, APeerThatResumesAfterAFailureChangesNothing) {
       pause.resume_rank_one();
       returned.await();
       EXPECT_TRUE(std::ranges::equal(all, before));
-      EXPECT_RW_OK(comm, rw_free(comm, all.data()));
     });
   }
 }
@@ -218,6 +229,22 @@ TEST_P(Misuse, ACallThatWouldRaceAReceiveOrACollectiveIsRefused) {
     EXPECT_RW_OK(comm, rw_all_reduce(comm, &data[2], &data[3], 1, RW_I32, RW_SUM, nullptr));
     EXPECT_RW_OK(comm, rw_group_end(comm));
     EXPECT_THAT(data, ElementsAre(0, 2 - rank, 3, 6, 0, 0, 0, 0));
+  });
+}
+
+TEST_P(Misuse, WhatACallInPlaceLeavesAsItIsMayBeSentMeanwhile) {
+  run_ranks(job(2), [](rw_comm* comm, int rank) {
+    std::array<std::int32_t, 2> gathered = {rank, rank};
+    std::int32_t weight = 7 * (1 - rank);
+    std::array<std::int32_t, 2> received = {};
+    rw_group_start(comm);
+    EXPECT_RW_OK(comm, rw_all_gather(comm, &gathered[rank], gathered.data(), 1, RW_I32, nullptr));
+    EXPECT_RW_OK(comm, rw_broadcast(comm, &weight, &weight, 1, RW_I32, 0, nullptr));
+    EXPECT_EQ(rw_send(comm, &gathered[1 - rank], 1, RW_I32, 1 - rank, nullptr), RW_ERROR_INVALID_ARGUMENT);
+    EXPECT_RW_OK(comm, rw_send(comm, rank == 0 ? &weight : &gathered[1], 1, RW_I32, 1 - rank, nullptr));
+    EXPECT_RW_OK(comm, rw_recv(comm, &received[rank], 1, RW_I32, 1 - rank, nullptr));
+    EXPECT_RW_OK(comm, rw_group_end(comm));
+    EXPECT_EQ(received[rank], rank == 0 ? 1 : 7);
   });
 }
 

@@ -1,3 +1,5 @@
+#include <sys/socket.h>
+
 #include "base/route.hpp"
 #include "control/admission.hpp"
 #include "control/judge.hpp"
@@ -108,6 +110,10 @@ TEST(Launcher, JoinsThoseThatSayEnough) {
                                   {"PMIX_NAMESPACE", "slurm.pmix.9.0"},
                                   {"PALS_RANKID", "1"},
                                   {"PMI_SIZE", "2"}});
+  expect_rank_one_of_two(
+      "NNODES", {{"NODE_RANK", "1"}, {"NNODES", "2"}, {"OMPI_COMM_WORLD_RANK", "0"}, {"OMPI_COMM_WORLD_SIZE", "1"}});
+  expect_rank_one_of_two(
+      "PALS", {{"PALS_RANKID", "1"}, {"PMI_SIZE", "2"}, {"SLURM_PROCID", "0"}, {"SLURM_STEP_NUM_TASKS", "1"}});
   const Variables pod = {{"PET_NODE_RANK", "1"},
                          {"PET_NNODES", "2"},
                          {"PET_NPROC_PER_NODE", "1"},
@@ -129,6 +135,7 @@ TEST(Launcher, OneThatSaysTooLittleNeverGivesAJobOfOne) {
         {"SLURM_PROCID", "0"},
         {"SLURM_STEP_NUM_TASKS", "2"}}},
       {"PET_NPROC_PER_NODE", {{"PET_NNODES", "2"}, {"PET_NODE_RANK", "0"}, {"PET_NPROC_PER_NODE", "auto"}}},
+      {"PET_NPROC_PER_NODE", {{"PET_NNODES", "1"}, {"PET_NPROC_PER_NODE", "8"}}},
       {"PET_NNODES", {{"PET_NNODES", "2:4"}}},
       {"LOCAL_RANK", {{"NNODES", "2"}, {"NODE_RANK", "0"}, {"LOCAL_RANK", "0"}}},
       {"LOCAL_RANK", {{"LOCAL_RANK", "1"}}},
@@ -143,6 +150,44 @@ TEST(Launcher, OneThatSaysTooLittleNeverGivesAJobOfOne) {
   }
   EXPECT_TRUE(detect_launch(environment_of({{"PMIX_RANK", "0"}, {"OMPI_MCA_ess", "singleton"}})).ok());
   EXPECT_TRUE(detect_launch(environment_of({{"NNODES", "1"}, {"NODE_RANK", "0"}, {"LOCAL_RANK", "0"}})).ok());
+}
+
+TEST(Launcher, NodesWithUnequalSharesHaveOneId) {
+  std::set<std::string> ids;
+  for (const char* share : {"1", "2", "3"}) {
+    Variables variables = srun_task();
+    variables.insert({{"RANK", "0"}, {"WORLD_SIZE", "8"}, {"LOCAL_WORLD_SIZE", share}, {"GROUP_WORLD_SIZE", "4"}});
+    ids.insert((*detect_launch(environment_of(variables)))->job_id);
+  }
+  EXPECT_THAT(ids, ElementsAre("9.0"));
+}
+
+std::pair<Connection, Connection> connected_pair() {
+  std::array<int, 2> ends{};
+  EXPECT_EQ(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()), 0);
+  return {Connection(Socket(Fd(ends[0]))), Connection(Socket(Fd(ends[1])))};
+}
+
+TEST(Neighbour, LastWordsReachARankThatReadNoHeartbeats) {
+  auto [ours, theirs] = connected_pair();
+  {
+    Neighbour stopped(std::move(ours));
+    for (int beat = 0; beat < 10'000; ++beat) stopped.send_heartbeat(encode(std::string(900, 'x')));
+    stopped.send(encode(std::string("pledge")));
+  }
+  std::string last;
+  while (const auto message = theirs.receive<std::string>()) last = *message;
+  EXPECT_EQ(last, "pledge");
+}
+
+TEST(Neighbour, LastWordsAreSentThoughTheOtherDirectionHasEnded) {
+  auto [in, their_out] = connected_pair();
+  auto [out, their_in] = connected_pair();
+  Neighbour neighbour(std::move(in), std::move(out), kTimeout);
+  their_out = {};
+  EXPECT_FALSE(neighbour.receive<std::string>());
+  neighbour.send(encode(std::string("pledge")));
+  EXPECT_EQ(their_in.receive<std::string>(), "pledge");
 }
 
 TEST(Admission, KnowsThePrivateAddresses) {

@@ -147,7 +147,12 @@ class NcclPath final : public Path {
     return RW_CUDA(device_, cuStreamWaitEvent, second, handover_.get(), 0);
   }
 
-  Status group(const auto& calls) { return session_->group(Deadline::after(seat_.timeout), std::cref(calls)); }
+  Status group(const auto& calls) {
+    Status status = session_->group(Deadline::after(seat_.timeout), std::cref(calls));
+    // NCCL has by now told its earlier kernels to end, whose ticks must not wait for the watcher to hear of it.
+    if (!status.ok()) request_stop(watch().record);
+    return status;
+  }
 
   /// Sends part `sent(p)` of `in` to each rank p, which lands in its part `received(rank)` of `out`.
   Status trade(const std::byte* in, auto sent, std::byte* out, auto received, CUstream stream) {
