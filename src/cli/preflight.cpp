@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "base/random.hpp"
 #include "cli/preflight_rank.hpp"
 #include "diagnose/device_choice.hpp"
 #include "report/files.hpp"
@@ -24,11 +25,31 @@ Result<std::vector<BaselineRate>> load_baseline(const PreflightCommand& command,
   return config.perf ? read_baseline(*command.baseline) : std::vector<BaselineRate>();
 }
 
+/// A node that cannot give the device that was asked for never meets the others, so it must list itself.
+Status list_if_unusable(const PreflightCommand& command, const Role& role, const HostFacts& host) {
+  const NodeLists lists(command.dump_path);
+  lists.withdraw_passes();
+  RW_ASSIGN(const GpuCensus census, count_gpus(0, role.settings.timeout));
+  const std::optional<Finding> finding = find_unusable_gpus(host, census, true);
+  if (!finding) return {};
+  Diagnosis diagnosis;
+  diagnosis.nodes = {{host}};
+  diagnosis.findings = {*finding};
+  const std::vector<std::string> shown = shown_gpus(host);
+  NodeMarks marks = mark_nodes(diagnosis, false, {{host.name, GpuUse{{shown.begin(), shown.end()}}}});
+  marks.failing.front().host = process_environment("SLURMD_NODENAME").value_or(host.name);
+  RW_TRY(prepare_report_directory(command.dump_path, report_name(command, 1)));
+  return lists.update(marks, random_name()).status();
+}
+
 Status check_can_run(const PreflightCommand& command, const PreflightConfig& config, const Role& role,
-                     const HostFacts& host) {
+                     const HostFacts& host, const Console& console) {
   const Backend backend = config.perf ? config.perf->backend.value_or(Backend::kRankwire) : Backend::kRankwire;
   const Status has_device = check_device_exists(role.settings, backend);
-  if (has_device.code() == RW_ERROR_UNAVAILABLE) NodeLists(command.dump_path).withdraw_passes();
+  if (has_device.code() == RW_ERROR_UNAVAILABLE) {
+    if (const Status listed = list_if_unusable(command, role, host); !listed.ok())
+      console.complain("WARN: " + listed.message());
+  }
   RW_TRY(has_device);
   if (config.perf && role.local_ranks) {
     const Status fits = check_fits_node(*config.perf, *role.local_ranks, host.usable_bytes(), role.node_count());
@@ -51,7 +72,8 @@ int execute(const PreflightCommand& command) {
 
   Result<Role> role = choose_role(process_environment, host, command.ranks_per_node);
   if (role.ok() && command.dist_timeout_sec > 0) role->settings.timeout = from_seconds(command.dist_timeout_sec);
-  if (const Status ready = role.ok() ? check_can_run(command, *config, *role, host) : role.status(); !ready.ok()) {
+  if (const Status ready = role.ok() ? check_can_run(command, *config, *role, host, console) : role.status();
+      !ready.ok()) {
     return console.fail(ready, kExitCouldNotRun);
   }
   if (!role->launch) return start_own_ranks(*role, command.arguments, console);

@@ -98,8 +98,9 @@ class PreflightRank : PreflightSetup {
 
   void write_first_reports() {
     judge(diagnosis_);
+    // In case this run is killed, perhaps before rank 0 has started.
+    if (is_speaker_ || leads_its_host()) lists_.withdraw_passes();
     if (is_speaker_) {
-      lists_.withdraw_passes();  // in case this run is killed
       claim_name(run_id_);
     }
     if (!is_on_one_host() && leads_its_host())
@@ -252,7 +253,7 @@ class PreflightRank : PreflightSetup {
   Result<WrittenReports> write_files(bool is_finished) const {
     Result<WrittenReports> written =
         write_reports(diagnosis_, stem(), {.pdf = !command.disable_pdf, .plot = command.flags.plot});
-    NodeMarks marks = mark_nodes(diagnosis_, is_finished && written.ok());
+    NodeMarks marks = mark_nodes(diagnosis_, is_finished && written.ok(), campaign_.gpu_uses());
     use_slurm_names(marks);
     const Result<std::vector<std::string>> held_back = lists_.update(marks, run_id_);
     RW_TRY(written.status());

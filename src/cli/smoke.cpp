@@ -64,19 +64,20 @@ class Smoke {
     if (will_list || lists_->passes(launch_.host)) lists_->withdraw_passes();
     RW_TRY(files_.create());
     if (command_.part == Part::kAggregate) {
-      const std::string prefix = command_.run_id ? "" : slurm_run_prefix(process_environment);
-      return aggregate(collect({command_.run_id, prefix}, expected), expected);
+      RunFilter run = {command_.run_id, command_.run_id ? "" : slurm_run_prefix(process_environment)};
+      if (!asks_for_old_results() && run.prefix.empty()) run.earliest = files_.earliest_unjudged();
+      return aggregate(collect(run, expected), expected);
     }
 
     const std::optional<FileTime> last_report = files_.time_of(kSmokeReportFile);
-    RW_ASSIGN(started_, files_.begin(launch_.host, launch_.run_id, command_.run_id.has_value()));
+    const Duration lead = std::max(patience_, kLeastLead);
+    RW_ASSIGN(started_, files_.begin(launch_.host, launch_.run_id, command_.run_id.has_value(), lead));
     if (launch_.aggregates && !command_.keep_old_results) files_.retire_reports();
     RW_ASSIGN(const bool passed, screen(config));
     const bool is_deputy = launch_.failure_may_end_others && launch_.node_rank <= kDeputies;
     if (command_.part == Part::kBoth && (launch_.aggregates || is_deputy)) {
       // What the last report counted is stale. So is what was written longer before we started than we would wait.
-      const FileTime after =
-          std::max(last_report.value_or(FileTime::min()), *started_ - std::max(patience_, kLeastLead));
+      const FileTime after = std::max(last_report.value_or(FileTime::min()), *started_ - lead);
       std::vector<NodeResult> nodes = collect({launch_.run_id, "", after}, expected);
       const auto comes_first = [&](const NodeResult& node) {
         return node.reported() && node.node_rank < launch_.node_rank;
@@ -92,8 +93,7 @@ class Smoke {
   /// So many nodes after node 0 also read the results, and the first that has one of its own judges them.
   static constexpr int kDeputies = 3;
 
-  /// How much sooner than node 0 another may always have finished.
-  static constexpr Duration kLeastLead = std::chrono::seconds(60);
+  bool asks_for_old_results() const { return command_.run_id || command_.keep_old_results; }
 
   Result<bool> screen(const SmokeConfig& config) const {
     const double ahead_seconds = to_seconds(FileTime::clock::now() - *started_);
@@ -114,6 +114,7 @@ class Smoke {
   std::vector<NodeResult> collect(RunFilter run, Expectation& expected) const {
     run.takes_all = command_.keep_old_results;
     run.is_users_id = command_.run_id.has_value();
+    run.has_distinct_ranks = launch_.counts_nodes && command_.part == Part::kBoth;
     return files_.collect(run, expected, patience_);
   }
 
@@ -124,6 +125,13 @@ class Smoke {
     // The lists come last, so whoever finds them finds the reports too.
     NodeMarks marks = mark_nodes(cluster);
     if (!written.ok()) marks.passing.clear();
+    if (!started_ && !asks_for_old_results()) {
+      // A pass from before a failure does not undo it.
+      const std::optional<FileTime> listed = files_.time_of(kFailingNodesFile);
+      for (NodeMark& mark : marks.passing) {
+        if (files_.time_of(SmokeFiles::result_file(mark.host)) < listed) mark.subjects.clear();
+      }
+    }
     const Result<std::vector<std::string>> held_back = lists_->update(marks, random_name());
     RW_TRY(written);
     RW_TRY(held_back.status());
@@ -134,6 +142,9 @@ class Smoke {
       if (!node.reported() || command_.part == Part::kAggregate) {
         if (!node.passed()) explain(node.findings.front(), node.host);
       }
+    }
+    if (!started_ && !asks_for_old_results() && std::ranges::none_of(cluster.nodes, &NodeResult::reported)) {
+      log(stderr, "WARN: an earlier run's results count only with its --run-id, or with --no-clean-dump-path");
     }
     for (const std::string& line : *held_back) log(stderr, "WARN: " + line);
     const std::vector<std::string> failing = cluster.hosts(false);

@@ -37,6 +37,14 @@ std::optional<std::string> common_id(const Environment& environment, const std::
   return fmt::format("{}{:016x}", kMpiRunPrefix, digest_of(launch->job_id));
 }
 
+/// Unique to this process. Its start tells this launch from one of another size, meeting point or job.
+std::string lone_id(const Environment& environment, const std::optional<Launch>& launch) {
+  if (!launch) return std::string(kLoneRunPrefix) + random_name();
+  const std::string shared = fmt::format("{} {}:{} {}", launch->size, environment("MASTER_ADDR").value_or(""),
+                                         environment("MASTER_PORT").value_or(""), launch->job_id);
+  return fmt::format("{}{:016x}.{}", kLoneRunPrefix, digest_of(shared), random_name());
+}
+
 }  // namespace
 
 std::string slurm_run_prefix(const Environment& environment) {
@@ -44,7 +52,7 @@ std::string slurm_run_prefix(const Environment& environment) {
   if (!job) return "";
   // A requeued job keeps its id, and counts its steps from 0 again.
   const std::string restarts = environment("SLURM_RESTART_COUNT").value_or("0");
-  return fmt::format("slurm-{}{}.", *job, restarts == "0" ? "" : "-restart" + restarts);
+  return fmt::format("{}{}{}.", kSlurmRunPrefix, *job, restarts == "0" ? "" : "-restart" + restarts);
 }
 
 Result<SmokeLaunch> detect_smoke_launch(const Environment& environment, const std::optional<std::string>& run_id) {
@@ -55,7 +63,7 @@ Result<SmokeLaunch> detect_smoke_launch(const Environment& environment, const st
   }
   SmokeLaunch own;
   RW_ASSIGN(own.host, own_name(environment));
-  own.run_id = run_id.value_or(common_id(environment, launch).value_or(std::string(kLoneRunPrefix) + random_name()));
+  own.run_id = run_id.value_or(common_id(environment, launch).value_or(lone_id(environment, launch)));
   if (!launch) return own;
 
   const auto number = [&](const char* name) { return parse_number<int>(environment(name).value_or("")); };
@@ -65,6 +73,7 @@ Result<SmokeLaunch> detect_smoke_launch(const Environment& environment, const st
   own.nodes = (is_srun ? number("SLURM_STEP_NUM_NODES") : std::nullopt)
                   .value_or(launch->size % per_node == 0 ? launch->size / per_node : 0);
   own.screens = counts_nodes || launch->local_rank.value_or(0) == 0;
+  own.counts_nodes = counts_nodes;
   own.aggregates = launch->rank == 0;
   own.failure_may_end_others = launch->launcher != "NNODES";
   const std::string list = environment("SLURM_STEP_NODELIST").value_or("");

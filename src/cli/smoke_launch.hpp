@@ -17,6 +17,7 @@ struct SmokeLaunch {
   std::string node_list = {};  ///< In SLURM's form.
   bool screens = true;         ///< Of several processes on a node, only the first does.
   bool aggregates = true;
+  bool counts_nodes = false;            ///< The launcher numbers nodes, so no two have one node_rank.
   bool failure_may_end_others = false;  ///< The launcher may kill every process once one exits with a failure.
 };
 

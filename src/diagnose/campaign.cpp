@@ -61,7 +61,12 @@ Status Campaign::meet(const Team& job, const RankView& own, const std::vector<Ba
 }
 
 Status Campaign::run(const Team& job, bool can_meet_again) {
-  if (!config_.perf) return {};
+  if (!config_.perf) {
+    if (settings_.device.kind == DeviceKind::kCpu || std::ranges::count(config_.sections, Section::kGpu) == 0)
+      return {};
+    RW_ASSIGN(const std::vector<GpuCensus> census, take_gpu_census(job, settings_.timeout));
+    return find_unfit_ranks(job, census).status();
+  }
   RW_ASSIGN(const std::shared_ptr<const Plan> plan, job.plan());
   if (has_begun_) {
     for (Finding& dead : find_dead_links(*plan, Level::kFail)) {
@@ -133,22 +138,55 @@ std::vector<Node> Campaign::nodes_of(const Team& job, const Plan& plan) const {
   return nodes;
 }
 
+/// Records each rank's finding about its GPUs. Gives the numbers of those that have one.
+Result<std::vector<int>> Campaign::share(const Team& job, const std::optional<Finding>& own) {
+  RW_ASSIGN(const std::vector<std::optional<Finding>> all, job.gather(own));
+  std::vector<int> numbers;
+  for (int rank = 0; rank < job.size(); ++rank) {
+    if (!all[rank]) continue;
+    diagnosis_.gpu_start.push_back(*all[rank]);
+    numbers.push_back(job.numbers()[rank]);
+  }
+  return numbers;
+}
+
+Result<std::vector<int>> Campaign::find_unfit_ranks(const Team& job, const std::vector<GpuCensus>& census) {
+  const HostFacts& host = ranks_[job.number()].host;
+  RW_ASSIGN(const auto shown, job.gather(shown_gpus(host)));
+  for (int rank = 0; rank < job.size(); ++rank) {
+    GpuUse& use = gpu_uses_[ranks_[job.numbers()[rank]].host.name];
+    use.shown.insert(shown[rank].begin(), shown[rank].end());
+    use.has_started |= census[rank].has_gpus();
+  }
+  return share(job, find_unusable_gpus(host, census[job.rank()], std::ranges::any_of(census, &GpuCensus::has_gpus)));
+}
+
+/// A host with fewer ranks than GPUs leaves some out.
+Status Campaign::note_tested_gpus(const Team& job, const Accelerator& gpu) {
+  const HostFacts& host = ranks_[job.number()].host;
+  const std::vector<std::string> shown = shown_gpus(host);
+  RW_ASSIGN(const auto tested, job.gather(gpu.ordinal() < std::ssize(shown) ? shown[gpu.ordinal()] : std::string()));
+  for (int rank = 0; rank < job.size(); ++rank) {
+    if (!tested[rank].empty()) gpu_uses_[ranks_[job.numbers()[rank]].host.name].tested.insert(tested[rank]);
+  }
+  const GpuUse& use = gpu_uses_[host.name];
+  std::optional<Finding> warning;
+  if (use.tested != use.shown) {
+    warning = Finding{"untested-gpu",
+                      Level::kWarn,
+                      {host.name},
+                      fmt::format("the tests used {} of the {} that the job is shown", use.tested.size(),
+                                  count_of(use.shown.size(), "GPU")),
+                      "Start a rank for each GPU, or hide the others with CUDA_VISIBLE_DEVICES."};
+  }
+  return share(job, warning).status();
+}
+
 /// Ranks whose GPUs do not work are blamed, so that the others go on without them, and on their own GPUs.
 Result<std::unique_ptr<Accelerator>> Campaign::start_gpus(const Team& job) {
   if (settings_.device.kind == DeviceKind::kCpu) return std::unique_ptr<Accelerator>();
   RW_ASSIGN(const std::vector<GpuCensus> census, take_gpu_census(job, settings_.timeout));
-  const auto share = [&](const std::optional<Finding>& own) -> Result<std::vector<int>> {
-    RW_ASSIGN(const std::vector<std::optional<Finding>> all, job.gather(own));
-    std::vector<int> numbers;
-    for (int rank = 0; rank < job.size(); ++rank) {
-      if (!all[rank]) continue;
-      diagnosis_.gpu_start.push_back(*all[rank]);
-      numbers.push_back(job.numbers()[rank]);
-    }
-    return numbers;
-  };
-  const HostFacts& host = ranks_[job.number()].host;
-  RW_ASSIGN(const std::vector<int> unfit, share(find_unusable_gpus(host, census[job.rank()])));
+  RW_ASSIGN(const std::vector<int> unfit, find_unfit_ranks(job, census));
   if (!unfit.empty()) {
     const Error error = {RW_ERROR_UNAVAILABLE,
                          fmt::format("the GPUs of {} do not work", name_hosts(hosts_of(diagnosis_, unfit))), unfit};
@@ -157,13 +195,13 @@ Result<std::unique_ptr<Accelerator>> Campaign::start_gpus(const Team& job) {
   }
 
   // So that a rank which fails to open its GPU has failed on the GPUs.
-  diagnosis_.on_gpus =
-      std::ranges::all_of(census, [](const GpuCensus& rank) { return rank.cuda.gpus + rank.hip.gpus > 0; });
+  diagnosis_.on_gpus = std::ranges::all_of(census, &GpuCensus::has_gpus);
   const Backend backend = config_.perf->backend.value_or(Backend::kRankwire);
   Result<std::unique_ptr<Accelerator>> gpu = choose_accelerator(job, settings_, backend);
+  if (gpu.ok() && *gpu) RW_TRY(note_tested_gpus(job, **gpu));
   if (gpu.ok() ? *gpu != nullptr : backend != Backend::kRankwire || !is_for_want_of_kernels(gpu.status())) return gpu;
   const std::string cause = gpu.ok() ? "not every rank has a GPU of this vendor to use" : gpu.status().message();
-  RW_TRY(share(find_untested_gpus(host, census[job.rank()], cause)).status());
+  RW_TRY(share(job, find_untested_gpus(ranks_[job.number()].host, census[job.rank()], cause)).status());
   return std::unique_ptr<Accelerator>();
 }
 

@@ -6,6 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include "diagnose/gpu_start.hpp"
+#include "diagnose/node_marks.hpp"
 #include "diagnose/port_errors.hpp"
 #include "diagnose/test_bed.hpp"
 
@@ -30,7 +32,12 @@ class Campaign {
   /// After a failure of `job`: the ranks that are left, if they may go on.
   Result<Team> regroup(const Team& job, const std::vector<int>& excluded);
 
+  const GpuUses& gpu_uses() const { return gpu_uses_; }
+
  private:
+  Result<std::vector<int>> share(const Team& job, const std::optional<Finding>& own);
+  Result<std::vector<int>> find_unfit_ranks(const Team& job, const std::vector<GpuCensus>& census);
+  Status note_tested_gpus(const Team& job, const Accelerator& gpu);
   Result<std::unique_ptr<Accelerator>> start_gpus(const Team& job);
   Status run_tests(const Team& job, const Plan& plan, bool can_meet_again);
   Status join_nccl(const Team& job, const Accelerator& gpu, bool can_meet_again);
@@ -47,6 +54,7 @@ class Campaign {
   std::vector<RankView> ranks_;
   Baseline baseline_;
   PortCounters counters_;
+  GpuUses gpu_uses_;
   std::vector<const PerfTest*> queue_;
   std::size_t next_ = 0;  ///< In queue_.
   bool has_begun_ = false;

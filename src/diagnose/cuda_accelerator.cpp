@@ -115,8 +115,6 @@ class CudaAccelerator final : public Accelerator {
 
 }  // namespace
 
-const bool kHasCudaAccelerator = true;
-
 Result<std::unique_ptr<Accelerator>> open_cuda_accelerator(int ordinal, Duration timeout) {
   RW_ASSIGN(const CudaDriver* driver, CudaDriver::shared());
   RW_ASSIGN(auto device, CudaDevice::open(*driver, ordinal));

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <map>
 
@@ -43,21 +44,6 @@ bool is_rocm_installed() {
   return Hip::load().ok() ||
          std::ranges::any_of(SystemRoot().list(process_environment("ROCM_PATH").value_or("/opt/rocm") + "/lib"),
                              is_hip);
-}
-
-Result<GpuCensus> count_gpus(int rank, Duration timeout) {
-  GpuCensus census = {own_host()};
-  const rw_status counted = rw_device_count(&census.cuda.gpus);
-  if (counted != RW_OK && counted != RW_ERROR_UNAVAILABLE) return Error{counted, rw_last_error(nullptr), {rank}};
-  if (census.cuda.gpus > 0) return census;
-  if (counted != RW_OK) {
-    census.cuda.problem = rw_last_error(nullptr);
-    census.cuda.lacks_software = !kHasCudaAccelerator || cuda_starts_without_us(timeout);
-  }
-  const Result<int> amd = HipDevice::count(timeout);
-  if (amd.status().code() == RW_ERROR_TIMEOUT) return amd.status();
-  census.hip = {amd.ok() ? *amd : 0, amd.status().message(), !amd.ok() && !is_rocm_installed()};
-  return census;
 }
 
 struct RcclFacts {
@@ -121,6 +107,22 @@ Status check_device_exists(const Settings& settings, Backend backend) {
       HipDevice::count(settings.timeout).ok() ? ". Leave that out to use the AMD GPUs, through RCCL" : "");
 }
 
+Result<GpuCensus> count_gpus(int rank, Duration timeout) {
+  GpuCensus census = {own_host()};
+  const rw_status counted = rw_device_count(&census.cuda.gpus);
+  if (counted != RW_OK && counted != RW_ERROR_UNAVAILABLE) return Error{counted, rw_last_error(nullptr), {rank}};
+  if (census.cuda.gpus > 0) return census;
+  census.has_nvml = SharedLibrary::open({"libnvidia-ml.so.1"}).ok();
+  if (counted != RW_OK) {
+    census.cuda.problem = rw_last_error(nullptr);
+    census.cuda.lacks_software = cuda_starts_without_us(timeout);
+  }
+  const Result<int> amd = HipDevice::count(timeout);
+  if (amd.status().code() == RW_ERROR_TIMEOUT) return amd.status();
+  census.hip = {amd.ok() ? *amd : 0, amd.status().message(), !amd.ok() && !is_rocm_installed()};
+  return census;
+}
+
 Result<std::vector<GpuCensus>> take_gpu_census(const Team& job, Duration timeout) {
   RW_ASSIGN(const GpuCensus own, count_gpus(job.rank(), timeout));
   return job.gather(own);
@@ -129,8 +131,9 @@ Result<std::vector<GpuCensus>> take_gpu_census(const Team& job, Duration timeout
 bool is_for_want_of_kernels(const Status& failure) {
   // The C API has no code for it, but passes on the driver's name for the error.
   const std::string message = failure.message();
-  return message.find("CUDA_ERROR_NO_BINARY_FOR_GPU") != std::string::npos ||
-         message.find("CUDA_ERROR_UNSUPPORTED_PTX_VERSION") != std::string::npos;
+  constexpr std::array kNames = {"CUDA_ERROR_NO_BINARY_FOR_GPU", "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
+                                 "CUDA_ERROR_JIT_COMPILER_NOT_FOUND", "CUDA_ERROR_JIT_COMPILATION_DISABLED"};
+  return std::ranges::any_of(kNames, [&](const char* name) { return message.find(name) != std::string::npos; });
 }
 
 Result<std::unique_ptr<Accelerator>> choose_accelerator(const Team& job, const Settings& settings, Backend backend) {

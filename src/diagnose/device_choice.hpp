@@ -10,7 +10,10 @@ namespace rw {
 /// Refuses a device or a backend that needs a GPU on a host with no usable one, before any rank starts.
 Status check_device_exists(const Settings& settings, Backend backend);
 
-/// Collective. What came of starting CUDA, or else HIP, on each rank.
+/// What came of starting CUDA, or else HIP, in this process. An error blames `rank`.
+Result<GpuCensus> count_gpus(int rank, Duration timeout);
+
+/// Collective. The same, of each rank.
 Result<std::vector<GpuCensus>> take_gpu_census(const Team& job, Duration timeout);
 
 /// Whether choose_accelerator() failed because this build has no kernels for some rank's GPU or driver.

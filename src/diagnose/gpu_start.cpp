@@ -7,6 +7,16 @@
 namespace rw {
 namespace {
 
+/// Unless the job has hidden every GPU from itself.
+bool misses_nvml(const HostFacts& host, const Machine& machine) {
+  const std::optional<std::string>& list = host.cuda_variables.visible_devices;
+  return machine.driver == DriverState::kUnavailable && !(list && (list->empty() || list->starts_with('-')));
+}
+
+int count_cards(const Machine& machine) {
+  return static_cast<int>(std::ranges::count(machine.gpus, "NVIDIA", &MachineGpu::vendor));
+}
+
 /// Where the variables leave that in doubt, all that the driver lets the rank open.
 int count_shown(const Machine& machine, const VisibleGpus& visible) {
   if (visible.gpus) return static_cast<int>(visible.gpus->size());
@@ -16,13 +26,34 @@ int count_shown(const Machine& machine, const VisibleGpus& visible) {
 
 }  // namespace
 
-std::optional<Finding> find_unusable_gpus(const HostFacts& host, const GpuCensus& census) {
+std::vector<std::string> shown_gpus(const HostFacts& host) {
+  const Machine machine = machine_of(host);
+  std::vector<std::string> names;
+  for (const int gpu : visible_gpus(machine, host.cuda_variables).gpus.value_or(std::vector<int>())) {
+    names.push_back(machine.gpus[gpu].bus_id.empty() ? std::to_string(gpu) : machine.gpus[gpu].bus_id);
+  }
+  return names;
+}
+
+std::optional<Finding> find_unusable_gpus(const HostFacts& host, const GpuCensus& census, bool job_uses_gpus) {
   const Machine machine = machine_of(host);
   const VisibleGpus visible = visible_gpus(machine, host.cuda_variables);
   for (const auto& [rule, ruling] : check_machine(machine, visible)) {
     if (ruling.outcome == Outcome::kFailed) return ruling.finding(host.name);
   }
   const RuntimeStart& start = machine.uses_rocm ? census.hip : census.cuda;
+  // A card that has fallen off the bus leaves only the driver's library as a sign.
+  if (job_uses_gpus && misses_nvml(host, machine) && !census.has_gpus() && !start.lacks_software &&
+      (count_cards(machine) > 0 || census.has_nvml)) {
+    return Finding{
+        "unusable-gpu",
+        Level::kFail,
+        {host.name},
+        fmt::format("the job uses GPUs and the PCI bus shows {}, but CUDA starts none and NVML does not answer: {}",
+                    count_of(count_cards(machine), "NVIDIA card"), machine.driver_problem),
+        "Load the driver, and reboot after upgrading it. Start a container with its GPUs. --device cpu leaves the GPUs "
+        "alone."};
+  }
   const int shown = count_shown(machine, visible);
   // With MIG, the driver decides how many devices a process gets.
   const bool is_exact = visible.gpus && std::ranges::count(machine.gpus, std::optional(true), &MachineGpu::mig) == 0;
@@ -43,7 +74,9 @@ std::optional<Finding> find_untested_gpus(const HostFacts& host, const GpuCensus
                                           const std::string& otherwise) {
   const Machine machine = machine_of(host);
   const RuntimeStart& start = machine.uses_rocm || census.hip.gpus > 0 ? census.hip : census.cuda;
-  const int gpus = std::max(start.gpus, count_shown(machine, visible_gpus(machine, host.cuda_variables)));
+  const int shown = misses_nvml(host, machine) ? count_cards(machine)
+                                               : count_shown(machine, visible_gpus(machine, host.cuda_variables));
+  const int gpus = std::max(start.gpus, shown);
   if (gpus == 0) return std::nullopt;
   return Finding{"untested-gpu",
                  Level::kWarn,

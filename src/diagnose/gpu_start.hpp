@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "diagnose/finding.hpp"
 #include "topology/host.hpp"
@@ -22,12 +23,18 @@ struct GpuCensus {
   std::string host;
   RuntimeStart cuda = {};
   RuntimeStart hip = {};
+  bool has_nvml = false;  ///< The library is installed, though it may not start. Asked only if CUDA has no GPU.
 
-  void fields(auto& archive) { archive(host, cuda, hip); }
+  bool has_gpus() const { return cuda.gpus + hip.gpus > 0; }
+  void fields(auto& archive) { archive(host, cuda, hip, has_nvml); }
 };
 
-/// A failure, if the driver shows the rank GPUs that do not work.
-std::optional<Finding> find_unusable_gpus(const HostFacts& host, const GpuCensus& census);
+/// The bus id behind each of the rank's devices. Empty if that cannot be told.
+std::vector<std::string> shown_gpus(const HostFacts& host);
+
+/// A failure, if the driver shows the rank GPUs that do not work. An NVIDIA driver that does not answer at all is one
+/// only in a job that uses GPUs, since a job on CPUs need not be given it.
+std::optional<Finding> find_unusable_gpus(const HostFacts& host, const GpuCensus& census, bool job_uses_gpus = false);
 
 /// A warning, if the rank has GPUs though the tests use host memory. `otherwise` is the cause if it has none of its
 /// own.

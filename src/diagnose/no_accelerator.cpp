@@ -3,8 +3,6 @@
 
 namespace rw {
 
-const bool kHasCudaAccelerator = false;
-
 Result<std::unique_ptr<Accelerator>> open_cuda_accelerator(int /*ordinal*/, Duration /*timeout*/) {
   return gpu::built_without_cuda();
 }

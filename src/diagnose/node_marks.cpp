@@ -11,6 +11,7 @@ namespace {
 constexpr const char* kPreflightSubject = "preflight";
 constexpr const char* kTestsSubject = "with tests";
 constexpr const char* kGpuSubject = "on the GPUs";
+constexpr const char* kStartSubject = "starting the GPUs";
 constexpr const char* kSpeedSubject = "at full speed";
 constexpr const char* kBaselineSubject = "against a baseline";
 
@@ -65,7 +66,8 @@ void note_finding(const Diagnosis& diagnosis, const Finding& finding, Record& re
   if (is_slowness) record.failed.insert(kSpeedSubject);
   if (is_in("slow-link slow-rail")) record.failed.insert("link-scan");
   if (is_in("dead-link meeting-unreachable missing-rank")) record.failed.insert(kPeersSubject);
-  if (is_in("gpu-path-failed unusable-gpu")) record.failed.insert(kGpuSubject);
+  if (is_in("unusable-gpu")) record.failed.insert(kStartSubject);
+  if (is_in("gpu-path-failed unusable-gpu") && !diagnosis.tests.empty()) record.failed.insert(kGpuSubject);
   if (is_in("job-failed dead-rank stalled-rank") && !diagnosis.tests.empty()) {
     record.failed.insert(kTestsSubject);
     if (diagnosis.on_gpus) record.failed.insert(kGpuSubject);
@@ -74,9 +76,25 @@ void note_finding(const Diagnosis& diagnosis, const Finding& finding, Record& re
   if (is_in("lost-gpu")) record.failed.insert("gpu-presence");
 }
 
+/// A run that is shown other GPUs, or fewer, must not undo a failure. So it names its own, where they can be told.
+void note_gpus(const GpuUse& use, Record& record) {
+  const auto name = [](Subjects& subjects, const char* verb, const std::set<std::string>& gpus) {
+    for (const std::string& gpu : gpus) subjects.insert(fmt::format("{} GPU {}", verb, gpu));
+  };
+  if (use.has_started) {
+    record.passed.insert(kStartSubject);
+    name(record.passed, "starting", use.shown);
+  }
+  name(record.passed, "on", use.tested);
+  if (use.tested != use.shown) record.passed.erase(kGpuSubject);
+  if (use.shown.empty()) return;
+  if (record.failed.erase(kStartSubject) > 0) name(record.failed, "starting", use.shown);
+  if (record.failed.erase(kGpuSubject) > 0) name(record.failed, "on", use.tested.empty() ? use.shown : use.tested);
+}
+
 }  // namespace
 
-NodeMarks mark_nodes(const Diagnosis& diagnosis, bool is_finished) {
+NodeMarks mark_nodes(const Diagnosis& diagnosis, bool is_finished, const GpuUses& gpus) {
   Records records;
   note_checks(diagnosis, records);
   for (const TestRun& run : diagnosis.tests) note_test(diagnosis, run, records);
@@ -93,6 +111,7 @@ NodeMarks mark_nodes(const Diagnosis& diagnosis, bool is_finished) {
     const std::string& name = is_known ? diagnosis.expected_hosts[node.ranks.front()] : node.host.name;
     Record& record = records[node.host.name];
     if (diagnosis.on_gpus) record.passed.insert({kGpuSubject, "gpu-presence"});
+    if (const auto use = gpus.find(node.host.name); use != gpus.end()) note_gpus(use->second, record);
     if (diagnosis.nodes.size() > 1) record.passed.insert(kPeersSubject);
     if (std::ssize(node.ranks) == diagnosis.world_size) record.failed.erase(kPeersSubject);
     if (std::exchange(record.has_failed, false)) {

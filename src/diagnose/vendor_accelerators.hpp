@@ -10,9 +10,6 @@ class HipDevice;
 /// Beyond any GPU's cache.
 inline constexpr std::size_t kTimedCopyBytes = std::size_t{256} << 20;
 
-/// False in a build without the kernels.
-extern const bool kHasCudaAccelerator;
-
 Result<std::unique_ptr<Accelerator>> open_cuda_accelerator(int ordinal, Duration timeout);
 
 /// Given a reason, on which all ranks must agree, its collectives are staged through host memory.

@@ -29,6 +29,15 @@ constexpr const char* kRunStartFile = "smoke/.run_start";
 /// Nodes without a common id are taken for one run if they wrote within this time of the last.
 constexpr auto kLongestRun = std::chrono::minutes(10);
 
+/// How long a result may wait to be judged.
+constexpr auto kLongestWait = std::chrono::hours(1);
+
+/// Written only for the time that the storage stamps on it.
+constexpr const char* kClockFile = "smoke/.clock";
+
+/// The start of a made-up id that all nodes of its launch share.
+std::string_view launch_of(std::string_view id) { return id.substr(0, id.find('.') + 1); }
+
 std::string marker_file(const std::string& host) { return "smoke/" + host + ".running"; }
 
 /// A node's result, or its marker.
@@ -79,6 +88,20 @@ void refresh(const fs::path& directory, std::map<std::string, Trace>& traces) {
   traces = std::move(now);
 }
 
+/// Of two results with one node rank, at most one is of this launch: our own, or else the newer.
+void drop_doubles(std::map<std::string, const Trace*>& selected, const std::string& own_id) {
+  const auto weight = [&](const Trace* trace) { return std::pair(trace->run_id == own_id, trace->time); };
+  std::map<int, const Trace*> holders;
+  for (const auto& [host, trace] : selected) {
+    const Trace*& holder = holders[trace->node.node_rank];
+    if (holder == nullptr || weight(trace) > weight(holder)) holder = trace;
+  }
+  std::erase_if(selected, [&](const auto& entry) {
+    const Trace* trace = entry.second;
+    return trace->node.reported() && holders.at(trace->node.node_rank) != trace;
+  });
+}
+
 /// Each host's trace of this run. A result outweighs a marker.
 std::map<std::string, const Trace*> select(const std::map<std::string, Trace>& traces, const RunFilter& run,
                                            FileTime run_start) {
@@ -91,14 +114,17 @@ std::map<std::string, const Trace*> select(const std::map<std::string, Trace>& t
   const FileTime after = run.after.value_or(newest != nullptr ? newest->time - kLongestRun : FileTime::min());
   std::map<std::string, const Trace*> selected;
   for (const auto& [name, trace] : traces) {
-    const bool could_be_ours = trace.run_id.empty() || (!trace.has_common_id() && id.starts_with(kLoneRunPrefix));
+    const bool could_be_ours = trace.run_id.empty() || (!trace.has_common_id() && id.starts_with(kLoneRunPrefix) &&
+                                                        trace.run_id.starts_with(launch_of(id)));
     const bool has_our_id = !id.empty() && trace.run_id == id;
     const bool is_recent =
         trace.time > after || (has_our_id && trace.has_common_id() && !id.starts_with(kMpiRunPrefix));
-    const bool is_ours = run.takes_all || (has_our_id && run.is_users_id) ||
-                         ((has_our_id || could_be_ours) && is_recent && trace.time >= run_start);
+    const bool is_ours =
+        run.takes_all || (has_our_id && run.is_users_id) ||
+        ((has_our_id || could_be_ours) && is_recent && trace.time >= std::max(run_start, run.earliest));
     if (is_ours && (trace.pulse.empty() || !selected.contains(trace.node.host))) selected[trace.node.host] = &trace;
   }
+  if (run.has_distinct_ranks && !run.takes_all && id.starts_with(kLoneRunPrefix)) drop_doubles(selected, id);
   return selected;
 }
 
@@ -142,7 +168,8 @@ std::optional<FileTime> SmokeFiles::time_of(const std::string& file) const {
 
 Status SmokeFiles::create() const { return prepare_report_directory(path_of("smoke"), "smoke"); }
 
-Result<FileTime> SmokeFiles::begin(const std::string& host, const std::string& run_id, bool is_users_id) const {
+Result<FileTime> SmokeFiles::begin(const std::string& host, const std::string& run_id, bool is_users_id,
+                                   Duration lead) const {
   const std::optional<FileTime> last_report = time_of(kSmokeReportFile);
   const std::optional<FileTime> written = time_of(result_file(host));
   const Trace old = written ? read_trace(path_of(result_file(host)), *written) : Trace{};
@@ -151,9 +178,18 @@ Result<FileTime> SmokeFiles::begin(const std::string& host, const std::string& r
   const FileTime now = time_of(marker_file(host)).value_or(FileTime::clock::now());
 
   const bool looks_alike = old.has_common_id() ? old.run_id == run_id : run_id.starts_with(kLoneRunPrefix);
-  if (written && looks_alike && !is_users_id && *written >= run_start()) {
-    // A report ended the earlier run, and other nodes may have finished this one since.
-    const FileTime start = last_report >= written ? std::min(now, *last_report + FileTime::duration(1)) : now;
+  const FileTime known_start = run_start();
+  const bool runs_again = written && looks_alike && !is_users_id && *written >= known_start;
+  FileTime start = known_start;
+  if (runs_again && last_report < written) {
+    // No report ended the earlier run. What came soon after our old result may be of it, and what came just now, ours.
+    start = std::max(*written + lead, now - lead);
+  } else if (last_report && (runs_again || !run_id.starts_with(kSlurmRunPrefix))) {
+    // SLURM's ids tell its jobs apart, and there the report may be that of a job which runs beside this one.
+    start = *last_report + FileTime::duration(1);
+  }
+  start = std::min(start, now);
+  if (start > known_start) {
     RW_TRY(write_whole_file(path_of(kRunStartFile), std::to_string(start.time_since_epoch().count())));
   }
   return now;
@@ -169,6 +205,13 @@ Status SmokeFiles::finish(const NodeResult& node) const {
   return {};
 }
 
+FileTime SmokeFiles::earliest_unjudged() const {
+  const bool is_stamped = write_whole_file(path_of(kClockFile), "").ok();
+  const FileTime now = (is_stamped ? time_of(kClockFile) : std::nullopt).value_or(FileTime::clock::now());
+  return std::max<FileTime>(now - kLongestWait,
+                            time_of(kSmokeReportFile).value_or(FileTime::min()) + FileTime::duration(1));
+}
+
 void SmokeFiles::retire_reports() const {
   for (const std::string& file : reports()) retire_file(file);
 }
@@ -180,7 +223,12 @@ void SmokeFiles::remove_stale_results(const ClusterResult& cluster, FileTime sta
   }
   for (const std::string& name : SystemRoot().list(path_of("smoke"))) {
     if (!name.ends_with(".json") || counted.contains(name)) continue;
-    if (time_of("smoke/" + name) < start) ::unlink(path_of("smoke/" + name).c_str());
+    const std::string file = path_of("smoke/" + name);
+    const std::optional<FileTime> time = time_of(file);
+    if (!time || *time >= start) continue;
+    const bool may_be_awaited =
+        *time > start - kLongestWait && read_trace(file, *time).run_id.starts_with(kSlurmRunPrefix);
+    if (!may_be_awaited) ::unlink(file.c_str());
   }
 }
 

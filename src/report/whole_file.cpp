@@ -47,6 +47,11 @@ void grant(const Fd& file, const Permissions& old) {
   ::fchmod(file.get(), keeps_group ? old.mode : (old.mode & ~S_IRWXG) | (old.mode & S_IRWXO) << 3);
 }
 
+bool is_open_as(int descriptor, const struct stat& file) {
+  struct stat open {};
+  return ::fstat(descriptor, &open) == 0 && open.st_dev == file.st_dev && open.st_ino == file.st_ino;
+}
+
 /// Where a write to `path` lands. That file need not exist.
 Result<fs::path> target_of(const std::string& path) {
   // The kernel looks first, because it refuses loops, and links that a stranger has planted in a shared directory.
@@ -55,6 +60,8 @@ Result<fs::path> target_of(const std::string& path) {
     if (const int cause = errno; cause != ENOENT) return system_error("write " + path, cause);
   } else if (!S_ISREG(status.st_mode)) {
     return invalid_argument("cannot write {}: it is no regular file", path);
+  } else if (is_open_as(STDOUT_FILENO, status) || is_open_as(STDERR_FILENO, status)) {
+    return invalid_argument("cannot write {}: that would replace the file that standard output or error goes to", path);
   }
   fs::path target = path;
   for (std::error_code ignored; fs::is_symlink(target, ignored);) {

@@ -91,5 +91,22 @@ TEST_F(OwnFiles, OutputThatCannotBeWrittenIsAnError) {
   EXPECT_THAT(output, HasSubstr("cannot write standard output"));
 }
 
+TEST_F(OwnFiles, TheFileThatOutputGoesToIsNotReplaced) {
+  EXPECT_EQ(shell("echo keep >kept; rankwire topo --save /dev/stdout >>kept"), 2) << output;
+  EXPECT_THAT(directory.read("/kept"), testing::StartsWith("keep\n"));
+  EXPECT_EQ(shell("rankwire topo --save kept 2>>kept"), 2);
+  EXPECT_THAT(directory.read("/kept"), testing::MatchesRegex("keep\n.*standard output or error goes to.*"));
+}
+
+TEST_F(OwnFiles, ANodeWithdrawsOldPassesThoughRankZeroNeverStarts) {
+  if (shell("unshare --map-root-user --net ip link set lo up") != 0) GTEST_SKIP() << "namespaces cannot be made";
+  directory.write("/job", fmt::format(R"sh(ip link set lo up; mkdir out; echo n1 >out/passing_nodes.txt
+    RANK=1 WORLD_SIZE=2 LOCAL_RANK=0 LOCAL_WORLD_SIZE=1 MASTER_ADDR=127.0.0.1 MASTER_PORT=29500 {} &
+    for try in $(seq 200); do ls out | grep -qv passing && break; sleep 0.05; done; kill -KILL $!; wait)sh",
+                                      kPreflight));
+  shell("unshare --map-root-user --net sh job");
+  EXPECT_EQ(directory.read("/out/passing_nodes.txt"), "") << output;
+}
+
 }  // namespace
 }  // namespace rw

@@ -90,6 +90,62 @@ TEST_F(Smoke, WithoutAnIdANodeThatRunsAgainStartsANewRun) {
   EXPECT_EQ(script("node 1 2 run --run-id 5; node 0 2 run --run-id 5; node 0 2 --run-id 5"), 0) << output;
 }
 
+TEST_F(Smoke, AResultThatWasJudgedCountsAgainOnlyIfAsked) {
+  const std::string aggregate = "; node 0 1 aggregate --wait-timeout-sec 0 --expected-nodelist-file nodes";
+  ASSERT_EQ(script("echo n1,n2 >nodes; node 1 2 run; SLURMD_NODENAME=n2 NNODES=2 NODE_RANK=0 CUDA_VISIBLE_DEVICES= "
+                   "rankwire smoke run --dump-path . --skip-dmesg --expected-gpus 0" +
+                   aggregate),
+            0)
+      << output;
+  EXPECT_EQ(script("true" + aggregate), 1) << output;
+  EXPECT_EQ(lists(), "|n1\nn2\n");
+  EXPECT_EQ(script("true" + aggregate + " --no-clean-dump-path"), 0) << output;
+  EXPECT_EQ(script("echo n0,n1 >nodes; node 0 2 run" + aggregate), 1) << output;
+  EXPECT_EQ(lists(), "n0\n|n1\n");
+}
+
+TEST_F(Smoke, AnOldResultThatWasNeverJudgedNeitherPassesNorClears) {
+  const std::string aggregate = "; node 0 1 aggregate --wait-timeout-sec 0";
+  EXPECT_EQ(script("node 0 1 run; touch -d '1 minute ago' smoke/n0.json; echo n0 >failing_nodes.txt" + aggregate), 0);
+  EXPECT_EQ(lists(), "|n0\n");
+  EXPECT_EQ(script("rm -r smoke*; node 0 1 run; touch -d '3 days ago' smoke/n0.json" + aggregate), 1) << output;
+  EXPECT_THAT(output, HasSubstr("no node left a result"));
+}
+
+TEST_F(Smoke, ANodeThatFindsItsOldResultKeepsTheOthersFreshOnes) {
+  EXPECT_EQ(script("node 0 2 run; touch -d '3 days ago' smoke/n0.json; node 1 2; node 0 2 --wait-timeout-sec 0"), 0)
+      << output;
+  EXPECT_EQ(lists(), "n0\nn1\n|");
+}
+
+TEST_F(Smoke, AResultOfAnotherLaunchStandsForNoNode) {
+  const std::string on = "CUDA_VISIBLE_DEVICES= rankwire smoke run --dump-path . --skip-dmesg --expected-gpus 0";
+  for (const std::string& other : {"SLURMD_NODENAME=n1 " + on, "SLURMD_NODENAME=n1 NNODES=2 NODE_RANK=0 " + on,
+                                   std::string("node 1 3 run"), std::string("(export MASTER_PORT=7; node 1 2 run)")}) {
+    EXPECT_EQ(script("rm -rf smoke*; " + other + " && node 0 2 --wait-timeout-sec 0"), 1) << other;
+    EXPECT_EQ(lists(), "n0\n|") << other;
+  }
+}
+
+TEST_F(Smoke, SlurmJobsInOneDirectoryKeepEachOthersResults) {
+  EXPECT_EQ(script(R"sh(task() {
+      SLURM_JOB_ID=$1 SLURM_STEP_ID=0 SLURM_PROCID=$2 SLURM_NODEID=$2 SLURM_LOCALID=0 SLURM_STEP_NUM_TASKS=2 \
+        SLURM_STEP_NUM_NODES=2 SLURM_STEP_TASKS_PER_NODE='1(x2)' SLURM_STEP_NODELIST="j$1n[0-1]" \
+        SLURMD_NODENAME=j$1n$2 CUDA_VISIBLE_DEVICES= rankwire smoke $3 --dump-path . --skip-dmesg --expected-gpus 0 \
+        --wait-timeout-sec 0; }
+    task 2 1 run; task 1 1 run; task 1 0 && task 2 0)sh"),
+            0)
+      << output;
+  EXPECT_EQ(lists(), "j2n0\nj2n1\n|");
+}
+
+TEST_F(Smoke, AMissingToolIsClearedOnlyByThatTool) {
+  EXPECT_EQ(script("node 0 1 --require-tools sh,nosuch; node 0 1 --require-tools sh"), 0) << output;
+  EXPECT_EQ(lists(), "|n0\n");
+  EXPECT_EQ(script("mkdir bin; ln -s /bin/sh bin/nosuch; PATH=$PATH:$PWD/bin; node 0 1 --require-tools nosuch"), 0);
+  EXPECT_EQ(lists(), "n0\n|");
+}
+
 TEST_F(Smoke, ANodeThatRunsAgainTakesItsOldPassAway) {
   ASSERT_EQ(script("node 1 2; node 0 2"), 0) << output;
   EXPECT_EQ(script("node 1 2 --require-tools absent"), 1);
@@ -115,7 +171,7 @@ TEST_F(Smoke, HostsThatDifferOnlyInTheirDomainsStayApart) {
 TEST_F(Smoke, RunAndAggregateWorkApartAndTheResultsSayHowManyToExpect) {
   EXPECT_EQ(script("node 0 2 run; rankwire smoke aggregate --dump-path . --wait-timeout-sec 0"), 1) << output;
   EXPECT_THAT(output, HasSubstr("1 node left no result"));
-  EXPECT_EQ(script("node 1 2 run; rankwire smoke aggregate --dump-path ."), 0) << output;
+  EXPECT_EQ(script("node 1 2 run; node 0 2 run; rankwire smoke aggregate --dump-path ."), 0) << output;
   EXPECT_EQ(lists(), "n0\nn1\n|");
 }
 

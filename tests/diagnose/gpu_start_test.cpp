@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "diagnose/device_choice.hpp"
 #include "support/made_up_node.hpp"
 
 namespace rw {
@@ -29,6 +30,32 @@ TEST(GpuStart, AmdGpusFailUnderARocmThatCannotStartThemAndWarnWithoutOne) {
   host.cuda_variables.rocr_visible_devices = "";
   EXPECT_FALSE(find_unusable_gpus(host, broken));
   EXPECT_FALSE(find_untested_gpus(host, broken, ""));
+}
+
+TEST(GpuStart, CardsWhoseDriverDoesNotAnswerFailAJobOnGpusAndWarnAnyOther) {
+  HostFacts host = MadeUpNode("n1").facts();
+  host.nvml = {DriverState::kUnavailable, "no module"};
+  const GpuCensus census = {"n1", {0, "no driver"}};
+  EXPECT_FALSE(find_unusable_gpus(host, census, true));
+
+  host.gpus = {{"0000:01:00.0", "NVIDIA"}, {"0000:02:00.0", "NVIDIA"}};
+  EXPECT_THAT(find_unusable_gpus(host, census, true).value().message, testing::HasSubstr("2 NVIDIA cards"));
+  EXPECT_FALSE(find_unusable_gpus(host, census, false));
+  EXPECT_EQ(find_untested_gpus(host, census, "").value().message,
+            "the tests used host memory, and left out 2 GPUs: no driver");
+
+  host.cuda_variables.visible_devices = "";
+  EXPECT_FALSE(find_unusable_gpus(host, census, true));
+  EXPECT_FALSE(find_untested_gpus(host, census, ""));
+}
+
+TEST(GpuStart, ADriverThatCannotCompileOurKernelsIsNoFaultOfTheNode) {
+  const auto lacks_kernels = [](const char* name) {
+    return is_for_want_of_kernels(make_error(RW_ERROR_UNAVAILABLE, "cuModuleLoadData: {}", name));
+  };
+  EXPECT_TRUE(lacks_kernels("CUDA_ERROR_JIT_COMPILER_NOT_FOUND"));
+  EXPECT_TRUE(lacks_kernels("CUDA_ERROR_JIT_COMPILATION_DISABLED"));
+  EXPECT_FALSE(lacks_kernels("CUDA_ERROR_ILLEGAL_ADDRESS"));
 }
 
 }  // namespace

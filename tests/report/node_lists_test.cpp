@@ -104,6 +104,25 @@ TEST_F(Lists, SmokeWithoutItsGpuTestsDoesNotUndoAFailedOne) {
   EXPECT_EQ(smoke("PASS", Outcome::kPassed), "a\n|");
 }
 
+TEST_F(Lists, SmokeOnOtherOrFewerGpusUndoesNoFailure) {
+  const auto smoke = [&](const std::vector<int>& gpus, int expected, const std::string& failed = "") {
+    NodeResult node = {"a", "run", 0};
+    for (const int gpu : gpus) node.gpus.push_back({gpu, "PASS"});
+    node.expected_gpus = expected;
+    for (const char* check : {"gpu-tests", "gpu-count"}) {
+      node.checks.push_back({check, Section::kGpu, "a", check == failed ? Outcome::kFailed : Outcome::kPassed, ""});
+    }
+    if (!failed.empty()) node.findings = {{"fault", Level::kFail, {"a"}, "", ""}};
+    return after(mark_nodes(judge_cluster({node}, {}, {})));
+  };
+  EXPECT_EQ(smoke({2, 3}, 2, "gpu-tests"), "|a\n");
+  EXPECT_EQ(smoke({0, 1}, 2), "|a\n");
+  EXPECT_EQ(smoke({1, 2, 3}, 2), "a\n|");
+  EXPECT_EQ(smoke({0, 1}, 3, "gpu-count"), "|a\n");
+  EXPECT_EQ(smoke({0, 1}, 1), "|a\n");
+  EXPECT_EQ(smoke({0, 1, 2}, 1), "a\n|");
+}
+
 TEST_F(Lists, AListReadsAlikeHoweverItWasSaved) {
   using namespace std::string_literals;
   for (const std::string& saved :

@@ -118,6 +118,39 @@ void compare_clocks(ClusterResult& cluster, const ClusterConfig& config) {
   }
 }
 
+/// A check passes on whatever the job is shown and asks for, so a failure also names the GPUs or tools that it was
+/// about.
+void note_objects(const NodeResult& node, Subjects& passed, Subjects& failed) {
+  bool is_about_gpus = std::ranges::count(node.findings, "gpu-outlier", &Finding::code) > 0;
+  const auto at_least = [](std::size_t gpus) { return "with at least " + count_of(gpus, "GPU"); };
+  const auto with_tool = [](std::string_view name) {
+    std::string subject = fmt::format("with the tool {}", name);
+    std::ranges::replace_if(
+        subject, [](char c) { return c < ' ' || c > '~'; }, '?');
+    return subject;
+  };
+  for (const Check& check : node.checks) {
+    if (check.outcome != Outcome::kFailed) continue;
+    is_about_gpus |= check.section == Section::kGpu;
+    if (check.name == "gpu-count" && node.expected_gpus > 0) failed.insert(at_least(*node.expected_gpus));
+    if (check.name != "tools") continue;
+    for (const Tool& tool : node.tools) {
+      // The inventory also has tools that were not required.
+      if (tool.path.empty() && (check.detail + ",").find(" " + tool.name + ",") != std::string::npos)
+        failed.insert(with_tool(tool.name));
+    }
+  }
+  for (const Tool& tool : node.tools) {
+    if (!tool.path.empty()) passed.insert(with_tool(tool.name));
+  }
+  std::size_t count = 0;
+  for (const GpuResult& gpu : node.gpus) {
+    const std::string subject = "with GPU " + (gpu.health.bus_id.empty() ? std::to_string(gpu.gpu) : gpu.health.bus_id);
+    passed.insert({subject, at_least(++count)});
+    if (is_about_gpus) failed.insert(subject);
+  }
+}
+
 /// What a node passed, and what it failed. Flags decide which checks run, so a pass may cover less than a failure did.
 std::pair<Subjects, Subjects> subjects_of(const NodeResult& node, bool has_peers) {
   Subjects passed = {kSmokeSubject};
@@ -142,6 +175,7 @@ std::pair<Subjects, Subjects> subjects_of(const NodeResult& node, bool has_peers
   note("with --tier2-perf", all_gpus([](const GpuResult& gpu) { return gpu.copy_gbs.has_value(); }),
        has_failed("gpu-outlier"));
   note(kPeersSubject, has_peers, has_failed("drift"));
+  note_objects(node, passed, failed);
   return {passed, failed};
 }
 

@@ -45,6 +45,34 @@ TEST_F(PreflightGpus, ThoseThatCudaCannotStartFailTheNodeUntilTheyPass) {
   EXPECT_EQ(directory.read("/failing_nodes.txt"), "");
 }
 
+TEST_F(PreflightGpus, OnlyARunOnAllOfThemClearsTheNode) {
+  const std::string four = "export FAKE_NVML=nvswitch-4 FAKE_CUDA_GPUS=4; ";
+  EXPECT_EQ(script(four + "FAKE_CUDA_GPUS=3 preflight"), 1) << output;
+  EXPECT_EQ(script(four + "CUDA_VISIBLE_DEVICES=0,1 FAKE_CUDA_GPUS=2 preflight"), 0) << output;
+  EXPECT_THAT(output, Not(HasSubstr("untested-gpu")));
+  EXPECT_EQ(directory.read("/passing_nodes.txt"), "");
+  EXPECT_EQ(script(four + "preflight"), 0) << output;
+  EXPECT_THAT(output, ContainsRegex("WARN: the tests used 2 of the 4 GPUs .*untested-gpu"));
+  EXPECT_EQ(directory.read("/passing_nodes.txt"), "");
+  EXPECT_EQ(script(four + "rankwire preflight $flags"), 0) << output;
+  EXPECT_EQ(directory.read("/failing_nodes.txt"), "") << output;
+}
+
+TEST_F(PreflightGpus, ANodeThatCannotGiveTheDeviceListsItself) {
+  EXPECT_EQ(script("SLURMD_NODENAME=n7 FAKE_CUDA_GPUS=0 preflight --device cuda"), 2) << output;
+  EXPECT_EQ(directory.read("/failing_nodes.txt"), "n7\n");
+}
+
+TEST_F(PreflightGpus, TheInfoReportStartsThemToo) {
+  const std::string info = " rankwire preflight --gpu --disable-pdf --dump-path . --report-file-name r";
+  EXPECT_EQ(script("FAKE_CUDA_GPUS=0" + info), 1) << output;
+  EXPECT_EQ(failures(), "unusable-gpu;");
+  EXPECT_EQ(script("FAKE_CUDA_GPUS=0" + info + " --device cpu"), 0) << output;
+  EXPECT_EQ(directory.read("/passing_nodes.txt"), "");
+  EXPECT_EQ(script("FAKE_CUDA_GPUS=1" + info), 0) << output;
+  EXPECT_EQ(directory.read("/failing_nodes.txt"), "");
+}
+
 TEST_F(PreflightGpus, ALostOrUnstartedOneFailsThoughTheOthersWork) {
   EXPECT_EQ(script("FAKE_NVML=lost FAKE_CUDA_GPUS=3 preflight"), 1) << output;
   EXPECT_EQ(failures(), "lost-gpu;");
@@ -68,15 +96,19 @@ TEST_F(PreflightGpus, TheOtherNodesGoOnOnTheirOwnGpus) {
   if (shell("unshare --map-root-user --uts --net ip link set lo up") != 0) GTEST_SKIP() << "namespaces cannot be made";
   directory.write("/job", R"sh(ip link set lo up
     for node in 0 1 2; do
-      NNODES=3 NODE_RANK=$node MASTER_ADDR=127.0.0.1 MASTER_PORT=29500 FAKE_CUDA_GPUS=$((node != 1)) unshare --uts \
+      NNODES=3 NODE_RANK=$node MASTER_ADDR=127.0.0.1 MASTER_PORT=29500 FAKE_CUDA_GPUS=$((node != 1)) \
+        FAKE_NVML=$([ $node = 1 ] && echo $2 || echo gb10) unshare --uts \
         sh -c "hostname n$node.lab; rankwire preflight $1 --tests inter-allreduce --ranks-per-node 1; echo exit \$?" &
     done; wait)sh");
-  script(R"(unshare --map-root-user --net sh job "$flags")");
-  EXPECT_THAT(output, ContainsRegex("(exit 1.*){3}"));
-  EXPECT_THAT(output, HasSubstr("the tests run on device memory"));
-  EXPECT_EQ(failures(), "unusable-gpu;") << output;
-  EXPECT_EQ(directory.read("/failing_nodes.txt"), "n1.lab\n");
-  EXPECT_EQ(directory.read("/passing_nodes.txt"), "n0.lab\nn2.lab\n");
+  for (const std::string nvml : {"gb10", "no-module"}) {
+    SCOPED_TRACE(nvml);
+    script(R"(rm -f *_nodes.*; unshare --map-root-user --net sh job "$flags" )" + nvml);
+    EXPECT_THAT(output, ContainsRegex("(exit 1.*){3}"));
+    EXPECT_THAT(output, HasSubstr("the tests run on device memory"));
+    EXPECT_EQ(failures(), "unusable-gpu;") << output;
+    EXPECT_EQ(directory.read("/failing_nodes.txt"), "n1.lab\n");
+    EXPECT_EQ(directory.read("/passing_nodes.txt"), "n0.lab\nn2.lab\n");
+  }
 }
 
 }  // namespace
