@@ -187,7 +187,8 @@ TEST_F(TopoCommand, RefusesABadSetting) {
 }
 
 TEST_F(TopoCommand, PreflightReportsTheSameFacts) {
-  const std::string arguments = "preflight --gpu --ranks-per-node 2 --dump-path . --report-file-name r";
+  // Only NVML is faked here, so CUDA could not start these GPUs.
+  const std::string arguments = "preflight --gpu --device cpu --ranks-per-node 2 --dump-path . --report-file-name r";
   ASSERT_EQ(rankwire("bridged", arguments), 0) << output;
   EXPECT_THAT(directory.read("/r.md"), ContainsRegex("GPU4 \\| SYS .*\\| NV12 "));
   report = Json::parse(directory.read("/r.json"));
