@@ -17,15 +17,16 @@ PlanInputs make_cluster() {
   for (int host = 0; host < kHosts; ++host) {
     const auto address = [&](int subnet) { return fmt::format("10.{}.{}.{}", subnet, host / 200, host % 200 + 1); };
     const std::string name = fmt::format("node{}", host);
-    Station station{name, name, "", address(99)};
-    station.network.interfaces.push_back({"mgmt", "up", "igb", false, 1000, 1500, {{address(99), 16}}});
+    HostInfo host_info{name, name, "", address(99)};
+    host_info.network.interfaces.push_back({"mgmt", "up", "igb", false, 1000, 1500, {{address(99), 16}}});
     for (int rail = 0; rail < kRails; ++rail) {
       const std::string interface = fmt::format("eth{}", rail);
-      station.network.interfaces.push_back({interface, "up", "mlx5_core", false, 400'000, 9000, {{address(rail), 16}}});
-      station.network.rdma_ports.push_back(
+      host_info.network.interfaces.push_back(
+          {interface, "up", "mlx5_core", false, 400'000, 9000, {{address(rail), 16}}});
+      host_info.network.rdma_ports.push_back(
           {fmt::format("mlx5_{}", rail), 1, "ACTIVE", "Ethernet", "", interface, 400, {{address(rail), interface}}});
     }
-    inputs.stations.push_back(std::move(station));
+    inputs.host_infos.push_back(std::move(host_info));
     for (int cpu = 0; cpu < kRanksEach; ++cpu) inputs.ranks.push_back({host, {cpu}});
   }
   return inputs;
@@ -35,8 +36,8 @@ PlanInputs make_cluster() {
 int rounds_of_tiny_all_reduce(int size, std::size_t slot_bytes) {
   int rounds = 0;
   for (int rank = size - 1; rank != 0; rounds += 2) {
-    const Catalog catalog({rank, size}, {.slot_bytes = slot_bytes, .all_mapped = false});
-    const std::vector<Step>& steps = catalog.all_reduce(8).steps;
+    const ScheduleCache schedules({rank, size}, {.slot_bytes = slot_bytes, .all_mapped = false});
+    const std::vector<Step>& steps = schedules.all_reduce(8).steps;
     rank =
         std::find_if(steps.begin(), steps.end(), [](const Step& step) { return step.action == Action::kSend; })->peer;
   }
@@ -53,13 +54,13 @@ int run() {
   std::iota(everyone.begin(), everyone.end(), 0);
   for (const int peer : everyone) plan.route(0, peer);
   const std::size_t slot_bytes = plan.slot_bytes(everyone);
-  const Catalog catalog({0, plan.size()}, {.slot_bytes = slot_bytes, .all_mapped = false});
+  const ScheduleCache schedules({0, plan.size()}, {.slot_bytes = slot_bytes, .all_mapped = false});
   const double seconds = to_seconds(Clock::now() - start);
 
   std::size_t most_connections = 0;
   for (int rank = 0; rank < plan.size(); ++rank) {
     std::size_t connections = kRanksEach - 1;
-    for (const int peer : Catalog::regular_peers({rank, plan.size()}))
+    for (const int peer : ScheduleCache::regular_peers({rank, plan.size()}))
       connections += plan.route(rank, peer).paths.size();
     most_connections = std::max(most_connections, connections);
   }

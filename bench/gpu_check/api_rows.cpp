@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Ragged, and large enough for every lane and for several steps.
+/// Ragged, and large enough for every channel and for several steps.
 constexpr std::size_t kSmallCount = 5003;
 constexpr std::size_t kLargeCount = 150'001;
 constexpr std::size_t kBulkBytes = std::size_t{40} << 20;
@@ -24,7 +24,7 @@ constexpr double kShortTimeoutSeconds = 4;
 struct Row {
   std::string_view key;
   std::string_view name;
-  Outcome (*run)(Workbench& bench, const Seat& seat);
+  Outcome (*run)(Workbench& bench, const RankInfo& self);
   bool ends_communicator = false;
   const char* schedule = nullptr;
   const char* reduction = nullptr;
@@ -33,39 +33,39 @@ struct Row {
 
 Outcome passed(const Status& status, const char* detail) { return status.ok() ? Outcome(detail) : status; }
 
-Outcome path(Workbench& bench, const Seat& seat) {
+Outcome path(Workbench& bench, const RankInfo& self) {
   std::string detail = fmt::format("{} ranks: {}", bench.ranks(), rw_comm_device_reason(bench.comm()));
   for (int i = 0; const char* finding = rw_comm_device_finding(bench.comm(), i); ++i)
     detail += fmt::format("; {}", finding);
   const bool is_expected =
-      seat.path == "any" || seat.path == rw_comm_device_transport(bench.comm(), 1) || bench.rank() != 0;
+      self.path == "any" || self.path == rw_comm_device_transport(bench.comm(), 1) || bench.rank() != 0;
   return require(is_expected && rw_comm_device_finding(bench.comm(), 0) == nullptr, detail);
 }
 
-Outcome reductions(Workbench& bench, const Seat& /*seat*/) {
+Outcome reductions(Workbench& bench, const RankInfo& /*seat*/) {
   return passed(try_every_reduction(bench, kSmallCount), "the host's bits for 8 types and 5 operations");
 }
 
-Outcome collectives(Workbench& bench, const Seat& /*seat*/) {
+Outcome collectives(Workbench& bench, const RankInfo& /*seat*/) {
   return passed(try_every_collective(bench, bench.ranks() <= 4 ? kLargeCount : kLargeCount / bench.ranks()),
                 "all 11, out of place, in place, unaligned and empty, with two-shot all-reduces");
 }
 
-Outcome sends(Workbench& bench, const Seat& /*seat*/) {
+Outcome sends(Workbench& bench, const RankInfo& /*seat*/) {
   return passed(try_sends(bench, kLargeCount), "alone, round a ring, in place, to oneself and in a group");
 }
 
-Outcome graph(Workbench& bench, const Seat& /*seat*/) {
+Outcome graph(Workbench& bench, const RankInfo& /*seat*/) {
   return passed(try_graph(bench, kSmallCount), "an exchange, an all-gather and an all-reduce, replayed on fresh data");
 }
 
-Outcome late_start(Workbench& bench, const Seat& /*seat*/) {
+Outcome late_start(Workbench& bench, const RankInfo& /*seat*/) {
   const CudaScope scope = bench.device().enter();
   return passed(try_graph(bench, kSmallCount), "the first call started the GPUs, inside a capture");
 }
 
 /// Integers have one sum in any order.
-Outcome fastest(Workbench& bench, const Seat& /*seat*/) {
+Outcome fastest(Workbench& bench, const RankInfo& /*seat*/) {
   constexpr std::size_t kCount = std::size_t{1} << 19;
   RW_TRY(bench.compare("a sum by NCCL", RW_I32, kCount * sizeof(std::int32_t), [&](std::byte* memory, void* stream) {
     return rw_all_reduce(bench.comm(), memory, memory, kCount, RW_I32, RW_SUM, stream);
@@ -89,12 +89,12 @@ Outcome expect_failure(const Workbench& bench, rw_status expected) {
   return require(status == expected, fmt::format("{}: \"{}\"", rw_status_name(status), rw_last_error(bench.comm())));
 }
 
-Outcome deadline(Workbench& bench, const Seat& /*seat*/) {
+Outcome deadline(Workbench& bench, const RankInfo& /*seat*/) {
   if (bench.rank() != 1) RW_TRY(bench.check(enqueue_sum(bench)));
   return expect_failure(bench, RW_ERROR_TIMEOUT);
 }
 
-Outcome abort_call(Workbench& bench, const Seat& /*seat*/) {
+Outcome abort_call(Workbench& bench, const RankInfo& /*seat*/) {
   if (bench.rank() == 1) {
     std::this_thread::sleep_for(300ms);
     rw_comm_abort(bench.comm(), "on purpose");
@@ -105,7 +105,7 @@ Outcome abort_call(Workbench& bench, const Seat& /*seat*/) {
 }
 
 /// Rank 1 makes no call, so the first launch is still waiting when the second starts.
-Outcome overlap(Workbench& bench, const Seat& /*seat*/) {
+Outcome overlap(Workbench& bench, const RankInfo& /*seat*/) {
   RW_ASSIGN(const CudaStream other, bench.device().create_stream());
   RW_ASSIGN(const Graph graph, bench.capture([&] { return enqueue_sum(bench); }));
   if (bench.rank() == 0) {
@@ -130,7 +130,7 @@ struct Hold {
 
 thread_local Hold own_hold;
 
-Outcome held_stream(Workbench& bench, const Seat& /*seat*/) {
+Outcome held_stream(Workbench& bench, const RankInfo& /*seat*/) {
   if (bench.rank() == 0) RW_TRY(bench.check(enqueue_sum(bench)));
   static_cast<void>(rw_send_recv(bench.comm(), nullptr, 0, (bench.rank() + 1) % bench.ranks(), nullptr, 0,
                                  (bench.rank() + bench.ranks() - 1) % bench.ranks(), RW_U8, nullptr));
@@ -161,7 +161,7 @@ Result<bool> has_gpu_each(const Workbench& bench) {
 }
 
 /// Has a target, and so a verdict, only where there is a link to time.
-Outcome speed(Workbench& bench, const Seat& /*seat*/) {
+Outcome speed(Workbench& bench, const RankInfo& /*seat*/) {
   RW_ASSIGN(const Latency ours, time_ours(bench));
   RW_ASSIGN(const double bandwidth, bus_bandwidth(bench, kBulkBytes));
   const std::string own = fmt::format("8 KiB takes {}; 40 MiB runs at {:.1f} GB/s", describe(ours), bandwidth);
@@ -177,13 +177,13 @@ Outcome speed(Workbench& bench, const Seat& /*seat*/) {
 }
 
 /// Shows that the yardstick itself runs, where there is nothing to hold to it.
-Outcome nccl_alone(Workbench& bench, const Seat& /*seat*/) {
+Outcome nccl_alone(Workbench& bench, const RankInfo& /*seat*/) {
   RW_ASSIGN(const Latency latency, time_nccl(bench));
   return Error{kOnlyMeasured, "8 KiB takes " + describe(latency)};
 }
 
 /// Each rank copies into the next one's memory, and back out of it.
-Outcome peer_copies(Workbench& bench, const Seat& /*seat*/) {
+Outcome peer_copies(Workbench& bench, const RankInfo& /*seat*/) {
   const auto check = [](rw_status status) {
     return status == RW_OK ? Status() : Error{status, rw_last_error(nullptr)};
   };
@@ -237,10 +237,10 @@ constexpr Row kRows[] = {{"path", "start-up", path},
                          {"nccl", "NCCL by itself", nccl_alone},
                          {"peer", "peer transport", peer_copies}};
 
-Outcome run_on(rw_comm* comm, const CudaDevice& device, const Row& row, const Seat& seat) {
+Outcome run_on(rw_comm* comm, const CudaDevice& device, const Row& row, const RankInfo& self) {
   const std::size_t bytes = std::max(workbench_bytes(kLargeCount, rw_comm_size(comm)), 2 * kBulkBytes);
   RW_ASSIGN(Workbench bench, Workbench::create(comm, device, bytes));
-  Outcome outcome = row.run(bench, seat);
+  Outcome outcome = row.run(bench, self);
   if (row.ends_communicator) return outcome;
   // Rank 0 prints, so another rank's failure must reach it.
   const rw_status code = outcome.status().code();
@@ -257,23 +257,23 @@ Outcome run_on(rw_comm* comm, const CudaDevice& device, const Row& row, const Se
 
 }  // namespace
 
-void run_rows(const Seat& seat, std::span<const std::string_view> names, Table& table) {
+void run_rows(const RankInfo& self, std::span<const std::string_view> names, Table& table) {
   std::unique_ptr<CudaDevice> device;  // Kept, so that the context outlives each row's communicator.
   for (const std::string_view& name : names) {
     const Row& row =
         *std::find_if(std::begin(kRows), std::end(kRows), [&](const Row& each) { return each.key == name; });
-    const std::string title = fmt::format("{}: {}", seat.title, row.name);
+    const std::string title = fmt::format("{}: {}", self.title, row.name);
     rw_options options = RW_OPTIONS_INIT;
-    options.rank = seat.rank;
-    options.size = seat.ranks;
-    options.device = row.run == late_start ? "auto" : seat.device.c_str();
+    options.rank = self.rank;
+    options.size = self.ranks;
+    options.device = row.run == late_start ? "auto" : self.device.c_str();
     options.schedule = row.schedule;
     options.reduction = row.reduction;
     options.timeout = row.timeout;
     if (row.run == held_stream) options.stream_hold = {&own_hold, Hold::handle};
     rw_comm* comm = nullptr;
     if (const rw_status status = rw_comm_create(&options, &comm); status != RW_OK) {
-      if (seat.rank == 0) table.check(title, Error{status, rw_last_error(nullptr)});
+      if (self.rank == 0) table.check(title, Error{status, rw_last_error(nullptr)});
       if (&name == names.data()) return;  // The other rows would only repeat it.
       continue;
     }
@@ -282,7 +282,7 @@ void run_rows(const Seat& seat, std::span<const std::string_view> names, Table& 
       if (!device) {
         RW_ASSIGN(device, CudaDevice::open(*driver, rw_comm_device(comm)));
       }
-      return run_on(comm, *device, row, seat);
+      return run_on(comm, *device, row, self);
     };
     const Outcome outcome = attempt();
     if (rw_comm_rank(comm) == 0) table.check(title, outcome);

@@ -9,7 +9,7 @@
 namespace rw::gpu {
 
 /// Who a rank is.
-struct Seat {
+struct RankInfo {
   std::string title;
   std::string path;  ///< As in Job.
   int rank;
@@ -20,7 +20,7 @@ struct Seat {
 inline constexpr const char* kRowsAcrossGpus = "path,reductions,collectives,sends,graph,abort,overlap,hold,speed";
 
 /// Each row has a communicator of its own, so that a failure does not reach the next. Only rank 0 adds to `table`.
-void run_rows(const Seat& seat, std::span<const std::string_view> names, Table& table);
+void run_rows(const RankInfo& self, std::span<const std::string_view> names, Table& table);
 
 /// Seconds for one 8 KiB all-reduce, by the host's clock.
 struct Latency {

@@ -26,7 +26,7 @@ Result<double> seconds_per_call(const CudaDevice& device, CUstream stream, const
   for (int sample = -2; sample < samples; ++sample) {
     const auto start = Clock::now();
     for (int call = 0; call < calls; ++call) RW_TRY(enqueue());
-    RW_TRY(device.wait(stream, Deadline::after(kHostPatience)));
+    RW_TRY(device.wait(stream, Deadline::after(kHostTimeout)));
     if (sample >= 0) seconds.push_back(to_seconds(Clock::now() - start) / calls);
   }
   return median(seconds);
@@ -98,7 +98,7 @@ Result<Latency> time_nccl(const Workbench& bench) {
     std::this_thread::sleep_for(100ms);  // A peer may still be receiving what NCCL's proxy sends for us.
     return latency;
   };
-  Result<Latency> latency = fetch<Latency>(15s, "NCCL ran", measure);
+  Result<Latency> latency = query_driver<Latency>(15s, "NCCL ran", measure);
   if (!latency.ok()) return skip("NCCL did not run here: {}", latency.status().message());
   return latency;
 }

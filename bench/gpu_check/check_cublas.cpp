@@ -37,7 +37,7 @@ double sampled_error(const Bytes& a, const Bytes& b, const Bytes& c) {
 Outcome compare_with_preflight(const Gpu& gpu, const Enqueue& product) {
   constexpr int kTurns = 41;
   constexpr double kTarget = 0.97;
-  RW_ASSIGN(const auto accelerator, open_accelerator(gpu.device().ordinal(), kHostPatience));
+  RW_ASSIGN(const auto accelerator, open_accelerator(gpu.device().ordinal(), kHostTimeout));
   RW_ASSIGN(const auto workload, accelerator->make_gemm(kSide));
   RW_ASSIGN(const CudaEvent start, gpu.device().create_event(CU_EVENT_DEFAULT));
   RW_ASSIGN(const CudaEvent end, gpu.device().create_event(CU_EVENT_DEFAULT));

@@ -24,8 +24,8 @@ Outcome clock_tick(const Gpu& gpu) {
 /// Rank 1 loads its kernels only once rank 0 is waiting for it.
 Outcome late_load(const Gpu& gpu) {
   RW_ASSIGN(PlayedRanks played, PlayedRanks::create(gpu, {2, sizeof(float), {}, std::chrono::seconds(2)}));
-  RW_TRY(played.stage(Trial(RW_F32, RW_SUM, 1, 2, 1), Shape::kOneShot));
-  RW_ASSIGN(const Call call, make_call(played[1].rank.wiring(), played[1].request));
+  RW_TRY(played.stage(Trial(RW_F32, RW_SUM, 1, 2, 1), KernelAlgorithm::kOneShot));
+  RW_ASSIGN(const AllReduceArgs call, make_call(played[1].rank.device_comm(), played[1].request));
   RW_TRY(played.launch(0));
   const auto start = Clock::now();
   RW_ASSIGN(const Kernels late, Kernels::load(gpu.device()));

@@ -7,7 +7,7 @@
 namespace rw::gpu {
 namespace {
 
-constexpr Shape kShapes[] = {Shape::kOneShot, Shape::kTwoShot};
+constexpr KernelAlgorithm kShapes[] = {KernelAlgorithm::kOneShot, KernelAlgorithm::kTwoShot};
 
 /// Slots so small that a modest message goes round them many times.
 Outcome all_reductions(const Gpu& gpu, int ranks, Staging staging) {
@@ -17,9 +17,9 @@ Outcome all_reductions(const Gpu& gpu, int ranks, Staging staging) {
   RW_TRY(for_each_reduction([&](rw_dtype type, rw_op op) -> Status {
     for (const std::size_t count : kCounts) {
       const Trial trial(type, op, count, ranks, calls);
-      for (const Shape shape : kShapes) {
+      for (const KernelAlgorithm kernel_algorithm : kShapes) {
         for (const Placement placement : {Placement::kAligned, Placement::kUnaligned, Placement::kInPlace}) {
-          RW_TRY(played.run(trial, shape, placement, staging));
+          RW_TRY(played.run(trial, kernel_algorithm, placement, staging));
           ++calls;
         }
       }
@@ -34,7 +34,8 @@ Outcome large_messages(const Gpu& gpu) {
   constexpr std::size_t kCount = 12'000'003;
   RW_ASSIGN(PlayedRanks played, PlayedRanks::create(gpu, {kRanks, kCount * sizeof(Bf16)}));
   const Trial trial(RW_BF16, RW_SUM, kCount, kRanks, 1);
-  for (const Shape shape : kShapes) RW_TRY(played.run(trial, shape, Placement::kInPlace, Staging::kStreams));
+  for (const KernelAlgorithm kernel_algorithm : kShapes)
+    RW_TRY(played.run(trial, kernel_algorithm, Placement::kInPlace, Staging::kStreams));
   return fmt::format("{} x bf16 among {} ranks, with the default slots", kCount, kRanks);
 }
 

@@ -45,8 +45,8 @@ Outcome played_all_reduce(const Gpu& gpu, int ranks, std::size_t bytes) {
   RW_ASSIGN(PlayedRanks played, PlayedRanks::create(gpu, {ranks, bytes}));
   const Trial trial(RW_BF16, RW_SUM, bytes / sizeof(Bf16), ranks, 1);
   std::vector<double> microseconds;
-  for (const Shape shape : {Shape::kOneShot, Shape::kTwoShot}) {
-    RW_TRY(played.stage(trial, shape));
+  for (const KernelAlgorithm kernel_algorithm : {KernelAlgorithm::kOneShot, KernelAlgorithm::kTwoShot}) {
+    RW_TRY(played.stage(trial, kernel_algorithm));
     // Replaying a graph keeps the host's cost of launching out of the figure.
     constexpr int kCalls = 20;
     const Enqueue calls = [&]() -> Status {

@@ -11,7 +11,7 @@
 namespace rw::gpu {
 
 /// How long the host waits for the GPU. It outlasts every kernel's own deadline.
-inline constexpr std::chrono::seconds kHostPatience{30};
+inline constexpr std::chrono::seconds kHostTimeout{30};
 
 /// Puts work on a stream.
 using Enqueue = std::function<Status()>;
@@ -28,7 +28,7 @@ class Gpu {
   CUfunction play_ranks() const { return play_ranks_; }
   CUfunction find_clock_tick() const { return find_clock_tick_; }
 
-  Status wait(CUstream stream) const { return device_->wait(stream, Deadline::after(kHostPatience)); }
+  Status wait(CUstream stream) const { return device_->wait(stream, Deadline::after(kHostTimeout)); }
 
   Status enqueue_copy(void* to, const void* from, std::size_t bytes) const;
   /// These return when the bytes have arrived.

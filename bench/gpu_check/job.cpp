@@ -20,7 +20,7 @@ namespace rw::gpu {
 namespace {
 
 /// How long a job may go without a new row. It outlasts the ranks' own timeout, so they get to say what is wrong.
-constexpr std::chrono::seconds kLongestSilence{25};
+constexpr std::chrono::seconds kMaxSilence{25};
 constexpr const char* kTimeoutSeconds = "16";
 
 std::vector<char*> pointers_to(std::vector<std::string>& words) {
@@ -96,8 +96,8 @@ Status relay_rows(const Fd& output, Table& table) {
   std::string unread;
   for (;;) {
     pollfd event{output.get(), POLLIN, 0};
-    if (::poll(&event, 1, Deadline::after(kLongestSilence).left_ms()) == 0) {
-      return make_error(RW_ERROR_TIMEOUT, "nothing came for {} s, so the job was ended", kLongestSilence.count());
+    if (::poll(&event, 1, Deadline::after(kMaxSilence).left_ms()) == 0) {
+      return make_error(RW_ERROR_TIMEOUT, "nothing came for {} s, so the job was ended", kMaxSilence.count());
     }
     char buffer[4096];
     const ssize_t bytes = ::read(output.get(), buffer, sizeof buffer);
@@ -144,11 +144,11 @@ int run_worker(std::span<char*> arguments) {
   const bool shares_gpu = std::string_view(arguments[6]) == "shared";
   std::vector<std::jthread> ranks;
   for (int rank = process * threads; rank < (process + 1) * threads; ++rank) {
-    const Seat seat{arguments[0], arguments[2], rank, std::stoi(arguments[4]) * threads,
-                    fmt::format("cuda:{}", shares_gpu ? 0 : rank)};
-    ranks.emplace_back([seat, rows = arguments[1]] {
+    const RankInfo self{arguments[0], arguments[2], rank, std::stoi(arguments[4]) * threads,
+                        fmt::format("cuda:{}", shares_gpu ? 0 : rank)};
+    ranks.emplace_back([self, rows = arguments[1]] {
       Table table;
-      run_rows(seat, split(rows, ','), table);
+      run_rows(self, split(rows, ','), table);
     });
   }
   return 0;

@@ -8,11 +8,11 @@ namespace rw::gpu {
 
 Result<PlayedRanks> PlayedRanks::create(const Gpu& gpu, const Options& options) {
   Geometry geometry = options.geometry;
-  geometry.lanes = std::min<std::uint32_t>(geometry.lanes, gpu.multiprocessors() / options.ranks);
-  if (geometry.lanes == 0) return skip("this GPU has too few multiprocessors to play {} ranks", options.ranks);
+  geometry.channels = std::min<std::uint32_t>(geometry.channels, gpu.multiprocessors() / options.ranks);
+  if (geometry.channels == 0) return skip("this GPU has too few multiprocessors to play {} ranks", options.ranks);
 
   PlayedRanks played(gpu);
-  RW_ASSIGN(played.calls_, gpu.device().allocate(options.ranks * sizeof(Call)));
+  RW_ASSIGN(played.calls_, gpu.device().allocate(options.ranks * sizeof(AllReduceArgs)));
   std::vector<std::byte*> arenas;
   for (int r = 0; r < options.ranks; ++r) {
     RW_ASSIGN(MeshRank rank, MeshRank::create(gpu.kernels(), {r, options.ranks, geometry, options.timeout}));
@@ -25,11 +25,11 @@ Result<PlayedRanks> PlayedRanks::create(const Gpu& gpu, const Options& options) 
   return played;
 }
 
-Status PlayedRanks::stage(const Trial& trial, Shape shape, Placement placement) {
-  std::vector<Call> calls;
+Status PlayedRanks::stage(const Trial& trial, KernelAlgorithm kernel_algorithm, Placement placement) {
+  std::vector<AllReduceArgs> calls;
   for (Player& player : players_) {
-    RW_ASSIGN(player.request, player.buffers.stage(trial, shape, placement));
-    RW_ASSIGN(const Call call, make_call(player.rank.wiring(), player.request));
+    RW_ASSIGN(player.request, player.buffers.stage(trial, kernel_algorithm, placement));
+    RW_ASSIGN(const AllReduceArgs call, make_call(player.rank.device_comm(), player.request));
     calls.push_back(call);
   }
   blocks_ = calls.front().blocks;
@@ -60,8 +60,8 @@ Status PlayedRanks::verify(const Trial& trial) const {
   return {};
 }
 
-Status PlayedRanks::run(const Trial& trial, Shape shape, Placement placement, Staging staging) {
-  RW_TRY(stage(trial, shape, placement));
+Status PlayedRanks::run(const Trial& trial, KernelAlgorithm kernel_algorithm, Placement placement, Staging staging) {
+  RW_TRY(stage(trial, kernel_algorithm, placement));
   if (staging == Staging::kCooperative) {
     RW_TRY(launch_cooperatively());
   } else {

@@ -17,7 +17,7 @@ class PlayedRanks {
   struct Options {
     int ranks;
     std::size_t capacity_bytes;
-    Geometry geometry = {};  ///< Its lanes are cut down until all blocks of all ranks fit on the GPU at once.
+    Geometry geometry = {};  ///< Its channels are cut down until all blocks of all ranks fit on the GPU at once.
     Duration timeout = std::chrono::seconds(5);
   };
 
@@ -33,7 +33,7 @@ class PlayedRanks {
   Player& operator[](int rank) { return players_[rank]; }
 
   /// Readies every rank for `trial`.
-  Status stage(const Trial& trial, Shape shape, Placement placement = Placement::kAligned);
+  Status stage(const Trial& trial, KernelAlgorithm kernel_algorithm, Placement placement = Placement::kAligned);
 
   /// Launches one rank's request on its stream.
   Status launch(int rank) const;
@@ -47,14 +47,14 @@ class PlayedRanks {
   /// Drains, then checks every rank's failure record and output.
   Status verify(const Trial& trial) const;
 
-  Status run(const Trial& trial, Shape shape, Placement placement, Staging staging);
+  Status run(const Trial& trial, KernelAlgorithm kernel_algorithm, Placement placement, Staging staging);
 
  private:
   explicit PlayedRanks(const Gpu& gpu) : gpu_(&gpu) {}
 
   const Gpu* gpu_;
   std::vector<Player> players_;
-  DeviceMemory calls_;  ///< Every rank's Call, for the cooperative launch.
+  DeviceMemory calls_;  ///< Every rank's AllReduceArgs, for the cooperative launch.
   std::uint32_t blocks_ = 0;
 };
 

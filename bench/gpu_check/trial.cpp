@@ -38,7 +38,7 @@ Result<TrialBuffers> TrialBuffers::create(const Gpu& gpu, int rank, std::size_t 
   return buffers;
 }
 
-Result<AllReduce> TrialBuffers::stage(const Trial& trial, Shape shape, Placement placement) const {
+Result<AllReduce> TrialBuffers::stage(const Trial& trial, KernelAlgorithm kernel_algorithm, Placement placement) const {
   // Each rank is misaligned in its own way, and its input differently from its output.
   const bool unaligned = placement == Placement::kUnaligned;
   std::byte* out = pointer_to(out_) + kMarginBytes + (unaligned ? (rank_ + 1) % 16 : 0);
@@ -46,16 +46,16 @@ Result<AllReduce> TrialBuffers::stage(const Trial& trial, Shape shape, Placement
   RW_TRY(RW_CUDA(gpu_->device(), cuMemsetD8Async, out_.get(), static_cast<unsigned char>(kPoison),
                  trial.expected.size() + 3 * kMarginBytes, gpu_->stream()));
   RW_TRY(gpu_->upload(in, trial.operands[rank_]));
-  return AllReduce{in, out, trial.count, trial.type, trial.op, shape};
+  return AllReduce{in, out, trial.count, trial.type, trial.op, kernel_algorithm};
 }
 
 Status TrialBuffers::verify(const Trial& trial, const AllReduce& request) const {
   const std::size_t bytes = trial.expected.size();
   RW_ASSIGN(const Bytes copy,
             gpu_->download(static_cast<std::byte*>(request.out) - kMarginBytes, bytes + 2 * kMarginBytes));
-  const std::string what =
-      fmt::format("rank {}, {} {} of {} x {}", rank_, request.shape == Shape::kOneShot ? "one-shot" : "two-shot",
-                  kOpNames[trial.op], trial.count, kTypeNames[trial.type]);
+  const std::string what = fmt::format("rank {}, {} {} of {} x {}", rank_,
+                                       request.kernel_algorithm == KernelAlgorithm::kOneShot ? "one-shot" : "two-shot",
+                                       kOpNames[trial.op], trial.count, kTypeNames[trial.type]);
   const Bytes margin(kMarginBytes, kPoison);
   RW_TRY(compare(std::span(copy).first(kMarginBytes), margin, what + ", before the output"));
   RW_TRY(compare(std::span(copy).last(kMarginBytes), margin, what + ", after the output"));

@@ -30,7 +30,7 @@ class TrialBuffers {
   static Result<TrialBuffers> create(const Gpu& gpu, int rank, std::size_t capacity_bytes);
 
   /// Uploads this rank's operand, poisons the output and its surroundings, and gives the request to make.
-  Result<AllReduce> stage(const Trial& trial, Shape shape, Placement placement) const;
+  Result<AllReduce> stage(const Trial& trial, KernelAlgorithm kernel_algorithm, Placement placement) const;
 
   /// Checks the output, and that nothing was written beside it.
   Status verify(const Trial& trial, const AllReduce& request) const;

@@ -6,7 +6,7 @@ namespace rw::gpu {
 namespace {
 
 /// It outlasts the communicators' own deadlines.
-constexpr std::chrono::seconds kPatience{150};
+constexpr std::chrono::seconds kDriverTimeout{150};
 
 /// The data repeats after this many elements. It is prime, so bytes that land some slots away do not match.
 constexpr std::size_t kPeriod = 4099;
@@ -29,7 +29,7 @@ Status Workbench::check(rw_status status) const {
 }
 
 Status Workbench::finish() const {
-  Status waited = device_->wait(stream(), Deadline::after(kPatience));
+  Status waited = device_->wait(stream(), Deadline::after(kDriverTimeout));
   RW_TRY(check(rw_comm_check(comm_)));
   return waited;
 }

@@ -21,8 +21,8 @@ inline bool claiming_pays() {
 
 /// Asks for the first lines of a range all at once. A loop that reads them would have only a few in flight.
 inline void prefetch(const std::byte* start, std::size_t bytes) {
-  constexpr std::size_t kMostBytes = 2048;
-  for (std::size_t at = 0; at < bytes && at < kMostBytes; at += kCacheLineBytes) __builtin_prefetch(start + at);
+  constexpr std::size_t kMaxBytes = 2048;
+  for (std::size_t at = 0; at < bytes && at < kMaxBytes; at += kCacheLineBytes) __builtin_prefetch(start + at);
 }
 
 /// Takes a range out of other caches as it fetches it, which a read followed by a write does in two transfers.

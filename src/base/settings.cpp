@@ -99,7 +99,7 @@ constexpr std::array kSettings = {
     choice<&rw_options::transport, &Settings::transport, kTransportNames>("RANKWIRE_TRANSPORT", "transport"),
     choice<&rw_options::fallback, &Settings::fallback, kFallbackNames>("RANKWIRE_FALLBACK", "fallback"),
     choice<&rw_options::reduction, &Settings::reduction, kReductionNames>("RANKWIRE_REDUCTION", "reduction"),
-    choice<&rw_options::schedule, &Settings::schedule, kShapeNames>("RANKWIRE_SCHEDULE", "schedule"),
+    choice<&rw_options::schedule, &Settings::schedule, kAlgorithmNames>("RANKWIRE_SCHEDULE", "schedule"),
     Setting{"RANKWIRE_TIMEOUT", "timeout", timeout_field, parse_timeout, nullptr},
     Setting{"RANKWIRE_MASTER", "master", text_field<&rw_options::master>, parse_master, nullptr},
     Setting{"RANKWIRE_JOB_ID", "job_id", text_field<&rw_options::job_id>, parse_text<&Settings::job_id>, nullptr},

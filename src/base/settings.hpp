@@ -17,13 +17,13 @@ namespace rw {
 enum class Transport : std::uint8_t { kAuto, kShm, kTcp, kVerbs, kNccl };
 enum class Fallback : std::uint8_t { kAuto, kError };
 enum class Reduction : std::uint8_t { kExact, kFastest };
-enum class Shape : std::uint8_t { kAuto, kOneShot, kTwoShot, kTree, kChain };
+enum class Algorithm : std::uint8_t { kAuto, kOneShot, kTwoShot, kTree, kChain };
 enum class DeviceKind : std::uint8_t { kAuto, kCpu, kCuda };
 
 inline constexpr std::array kTransportNames = {"auto", "shm", "tcp", "verbs", "nccl"};
 inline constexpr std::array kFallbackNames = {"auto", "error"};
 inline constexpr std::array kReductionNames = {"exact", "fastest"};
-inline constexpr std::array kShapeNames = {"auto", "one-shot", "two-shot", "tree", "chain"};
+inline constexpr std::array kAlgorithmNames = {"auto", "one-shot", "two-shot", "tree", "chain"};
 inline constexpr std::array kDeviceNames = {"auto", "cpu", "cuda"};
 
 inline const char* name_of(Transport transport) { return kTransportNames.at(static_cast<std::size_t>(transport)); }
@@ -50,7 +50,7 @@ struct Settings {
   Transport transport = Transport::kAuto;
   Fallback fallback = Fallback::kAuto;
   Reduction reduction = Reduction::kExact;
-  Shape schedule = Shape::kAuto;
+  Algorithm schedule = Algorithm::kAuto;
   Duration timeout = std::chrono::seconds(120);
   std::optional<HostPort> master;
   std::string job_id;

@@ -118,7 +118,7 @@ bool bind_to_interface(const Socket& socket, const std::string& name) {
 }
 
 /// 0, or the reason as an errno value.
-int leave_from(const Socket& socket, const Source& source) {
+int leave_from(const Socket& socket, const SocketSource& source) {
   if (!source.interface.empty() && !bind_to_interface(socket, source.interface)) return errno;
   if (source.ip.empty()) return 0;
   Result<RawAddress> raw = to_raw({source.ip, 0});
@@ -215,7 +215,7 @@ Result<Socket> Socket::listen_also_on(const std::string& interface) const {
   return socket;
 }
 
-Result<Socket> Socket::connect(const Address& address, Deadline deadline, const Source& source) {
+Result<Socket> Socket::connect(const Address& address, Deadline deadline, const SocketSource& source) {
   RW_ASSIGN(RawAddress raw, to_raw(address));
   RW_ASSIGN(Socket socket, open_socket(raw.storage.ss_family));
   int cause = leave_from(socket, source);

@@ -26,7 +26,7 @@ struct Address {
 };
 
 /// Where a connection leaves from. The routing table chooses whatever is empty.
-struct Source {
+struct SocketSource {
   std::string ip = {};
   std::string interface = {};
 };
@@ -51,7 +51,7 @@ class Socket {
   Result<Socket> listen_also_on(const std::string& interface) const;
 
   /// RW_ERROR_UNAVAILABLE if nobody answers there.
-  static Result<Socket> connect(const Address& address, Deadline deadline, const Source& source = {});
+  static Result<Socket> connect(const Address& address, Deadline deadline, const SocketSource& source = {});
 
   /// An empty socket if no connection is waiting. Unix connections from another user are dropped.
   Result<Socket> accept() const;

@@ -11,8 +11,8 @@ Error system_error(std::string_view action, int number) {
 }
 
 std::string name_ranks(const std::vector<int>& ranks) {
-  constexpr std::size_t kMostNamed = 32;
-  const std::size_t named = std::min(ranks.size(), kMostNamed);
+  constexpr std::size_t kMaxNamed = 32;
+  const std::size_t named = std::min(ranks.size(), kMaxNamed);
   std::string text;
   for (std::size_t i = 0; i < named; ++i) {
     text += fmt::format("{}rank {}", i == 0 ? "" : i + 1 == ranks.size() ? " and " : ", ", ranks[i]);

@@ -27,7 +27,7 @@ CLI::Option* add_optional(CLI::App& app, const char* name, std::optional<T>& val
 void add_ranks_per_node(CLI::App& app, std::optional<int>& ranks) {
   add_optional(app, "--ranks-per-node", ranks, "N",
                "Ranks to start when no launcher has (default: one per GPU, at least 2)")
-      ->check(from_to(1, kMostLocalRanks));
+      ->check(from_to(1, kMaxLocalRanks));
 }
 
 void add_device(CLI::App& app, std::optional<std::string>& device) {
@@ -85,11 +85,10 @@ CLI::App* add_preflight(CLI::App& parent, PreflightCommand& command) {
 
 /// Unlike CLI::Range, this refuses "nan".
 CLI::Validator amount_from(double least) {
-  constexpr double kMost = 1e6;
+  constexpr double kMax = 1e6;
   const auto check = [=](const std::string& text) {
     const std::optional<double> value = parse_number<double>(text);
-    return value >= least && value <= kMost ? ""
-                                            : fmt::format("'{}' is no number from {} to {:.0f}", text, least, kMost);
+    return value >= least && value <= kMax ? "" : fmt::format("'{}' is no number from {} to {:.0f}", text, least, kMax);
   };
   return {check, ""};
 }
@@ -106,15 +105,15 @@ void add_amount(CLI::App& app, const char* name, double& value, const char* type
 }
 
 void add_smoke_node_flags(CLI::App& app, SmokeConfig& node) {
-  constexpr double kLeastSeconds = 0.001;
+  constexpr double kMinSeconds = 0.001;
   app.option_defaults()->group("GPUs");
   add_optional(app, "--expected-gpus", node.expected_gpus, "N", "Fail with fewer (default: GPUS_PER_NODE, if set)")
       ->check(from_to(0));
   CLI::Option* const skip = app.add_flag("--skip-gpu-tests", node.skip_gpu_tests, "Only read the GPUs' state");
   add_amount(app, "--per-gpu-timeout-sec", node.gpu_step_seconds, "SECONDS", "For each step of a GPU's test",
-             kLeastSeconds);
+             kMinSeconds);
   add_amount(app, "--rocm-smi-timeout-sec", node.driver_seconds, "SECONDS", "For a driver to answer (default 30)",
-             kLeastSeconds);
+             kMinSeconds);
   add_amount(app, "--hbm-busy-threshold-gib", node.busy_gib, "GIB", "Fail a GPU with this much memory in use");
   add_amount(app, "--gpu-activity-warn-pct", node.busy_percent, "PERCENT", "Warn of a GPU that is this busy");
   app.add_flag("--allow-foreign-procs", node.allow_foreign_processes, "Only warn of other programs on a GPU");
@@ -280,7 +279,7 @@ CLI::App* add_run(CLI::App& parent, RunCommand& command) {
   app.add_option("-n,--ranks", command.ranks, "How many")
       ->type_name("N")
       ->required()
-      ->check(from_to(1, kMostLocalRanks));
+      ->check(from_to(1, kMaxLocalRanks));
   return app.footer(
       "Each rank gets RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR, MASTER_PORT and RANKWIRE_JOB_ID.\n"
       "When one fails, the others have 3 s to report it and are then ended.\n"

@@ -16,14 +16,14 @@ constexpr std::uint64_t kDefaultBytes = 32 * kMebibyte;
 
 /// A number with an optional K, M or G, which are powers of 1024.
 Result<std::uint64_t> parse_size(const char* flag, const std::string& text) {
-  constexpr double kLargest = 0x1p42;  // Times the largest step factor, it still fits in 64 bits.
+  constexpr double kMax = 0x1p42;  // Times the largest step factor, it still fits in 64 bits.
   const std::size_t unit = text.empty()
                                ? std::string::npos
                                : std::string_view("KMG").find(std::toupper(static_cast<unsigned char>(text.back())));
   const bool has_unit = unit != std::string::npos;
   const auto number = parse_number<double>(std::string_view(text).substr(0, text.size() - (has_unit ? 1 : 0)));
   const double bytes = std::ldexp(number.value_or(-1), has_unit ? 10 * static_cast<int>(unit + 1) : 0);
-  if (bytes >= 0 && bytes <= kLargest) return static_cast<std::uint64_t>(bytes);
+  if (bytes >= 0 && bytes <= kMax) return static_cast<std::uint64_t>(bytes);
   return invalid_argument("{} is '{}'; it must be a size from 0 to 4096G, such as 8, 64K, 1.5M or 2G", flag, text);
 }
 

@@ -10,7 +10,7 @@
 
 namespace rw {
 
-inline constexpr int kMostLocalRanks = 4096;
+inline constexpr int kMaxLocalRanks = 4096;
 
 struct LocalJob {
   std::vector<std::string> command;

@@ -38,22 +38,22 @@ const char* signal_name() {
 
 }  // namespace
 
-Lookout::Lookout(const Team& job, const Console& console) : job_(job), console_(console) {
+InterruptWatcher::InterruptWatcher(const Team& job, const Console& console) : job_(job), console_(console) {
   catch_signals();
   thread_ = start_thread("rw-lookout", [this] { watch(); });
 }
 
-Lookout::~Lookout() {
+InterruptWatcher::~InterruptWatcher() {
   is_relieved_ = true;
   thread_.join();
 }
 
-std::optional<Error> Lookout::interruption() {
+std::optional<Error> InterruptWatcher::interruption() {
   if (caught_signal == 0) return std::nullopt;
   return make_error(RW_ERROR_ABORTED, "the run was ended by {}", signal_name());
 }
 
-void Lookout::watch() const {
+void InterruptWatcher::watch() const {
   for (; !is_relieved_ && job_.standing().ok(); std::this_thread::sleep_for(kBetweenLooks)) {
     if (caught_signal == 0) continue;
     std::this_thread::sleep_for(kTimeToCatchUp);

@@ -11,12 +11,12 @@ namespace rw {
 
 /// SIGINT ends the whole job. SIGTERM and SIGHUP take only this rank out of it. From the first lookout on, they no
 /// longer end the process.
-class Lookout {
+class InterruptWatcher {
  public:
-  Lookout(const Team& job, const Console& console);
-  Lookout(const Lookout&) = delete;
-  Lookout& operator=(const Lookout&) = delete;
-  ~Lookout();
+  InterruptWatcher(const Team& job, const Console& console);
+  InterruptWatcher(const InterruptWatcher&) = delete;
+  InterruptWatcher& operator=(const InterruptWatcher&) = delete;
+  ~InterruptWatcher();
 
   /// The error of a job that was told to end, if this process has had one of the signals.
   static std::optional<Error> interruption();

@@ -33,7 +33,7 @@ constexpr Duration kTimeForReporter = 2s;
 constexpr Duration kTimeForOwnSignal = 300ms;
 
 /// Of failures that cost no node, such as a link that breaks again and again.
-constexpr int kMostSetbacks = 3;
+constexpr int kMaxSetbacks = 3;
 
 std::string local_time(const char* format) {
   const std::time_t now = std::time(nullptr);
@@ -145,7 +145,7 @@ class PreflightRank : PreflightSetup {
     name_ = names.front();
     run_id_ = ids.front();
     has_shared_name_ = true;
-    RW_TRY(campaign_.meet(job, own_, baseline));
+    RW_TRY(perf_runner_.meet(job, own_, baseline));
     if (!cut_off_rank_) return {};
     const std::vector<std::string> ends = hosts_of(diagnosis_, {0, *cut_off_rank_});
     const auto is_the_cause = [&](const Finding& dead) { return std::ranges::is_permutation(dead.hosts, ends); };
@@ -169,8 +169,8 @@ class PreflightRank : PreflightSetup {
   }
 
   Result<int> test_and_report(const Team& job) {
-    const Lookout lookout(job, console);
-    if (const Status tested = campaign_.run(job, !cut_off_rank_); !tested.ok()) return job.give_up(tested);
+    const InterruptWatcher interrupt_watcher(job, console);
+    if (const Status tested = perf_runner_.run(job, !cut_off_rank_); !tested.ok()) return job.give_up(tested);
     judge(diagnosis_);
     const bool is_written = !is_speaker_ || publish(true);
     int status = worst_level(diagnosis_.findings) == Level::kFail ? failed_status() : kExitPassed;
@@ -204,11 +204,11 @@ class PreflightRank : PreflightSetup {
   /// Reports the failure at once, in case the launcher ends the job, and then gathers the nodes that are left.
   std::optional<Team> survive(const Team& job, Error error) {
     std::this_thread::sleep_for(kTimeForOwnSignal);
-    const std::optional<Error> interruption = Lookout::interruption();
+    const std::optional<Error> interruption = InterruptWatcher::interruption();
     if (interruption && error.code == RW_ERROR_ABORTED) error = *interruption;
     const std::vector<int> left_out = ranks_to_leave_out(diagnosis_, job.numbers(), error);
     const bool goes_on = !interruption && is_survivable(error) && diagnosis_.nodes.size() > 1 && config.perf &&
-                         std::ranges::count(left_out, own_.rank) == 0 && setbacks_ < kMostSetbacks;
+                         std::ranges::count(left_out, own_.rank) == 0 && setbacks_ < kMaxSetbacks;
     // When several ranks give up at once, each may blame itself, so the first reports in any case.
     const bool reports = reporting_rank(diagnosis_, job.numbers(), error) == own_.rank ||
                          (error.code == RW_ERROR_ABORTED && is_speaker_);
@@ -216,7 +216,7 @@ class PreflightRank : PreflightSetup {
     judge(diagnosis_);
     const Result<WrittenReports> written = reports ? write_files(false) : WrittenReports{};
 
-    Result<Team> survivors = goes_on ? campaign_.regroup(job, left_out) : Error{};
+    Result<Team> survivors = goes_on ? perf_runner_.regroup(job, left_out) : Error{};
     if (survivors.ok()) {
       const std::vector<int> lost = job.numbers_missing_from(*survivors);
       setbacks_ += lost.empty() ? 1 : 0;
@@ -253,7 +253,7 @@ class PreflightRank : PreflightSetup {
   Result<WrittenReports> write_files(bool is_finished) const {
     Result<WrittenReports> written =
         write_reports(diagnosis_, stem(), {.pdf = !command.disable_pdf, .plot = command.flags.plot});
-    NodeMarks marks = mark_nodes(diagnosis_, is_finished && written.ok(), campaign_.gpu_uses());
+    NodeMarks marks = mark_nodes(diagnosis_, is_finished && written.ok(), perf_runner_.gpu_uses());
     use_slurm_names(marks);
     const Result<std::vector<std::string>> held_back = lists_.update(marks, run_id_);
     RW_TRY(written.status());
@@ -313,12 +313,12 @@ class PreflightRank : PreflightSetup {
   int setbacks_ = 0;
   Deadline next_save_ = Deadline::after({});
   Diagnosis diagnosis_;
-  Campaign campaign_ = {config,
-                        role.settings,
-                        diagnosis_,
-                        {[this](const std::string& line) { say(line); },
-                         [this](const TestRun& run, auto groups) { say(progress_line(run, groups)); },
-                         [this](const TestRun& run) { save_progress(run); }}};
+  PerfRunner perf_runner_ = {config,
+                             role.settings,
+                             diagnosis_,
+                             {[this](const std::string& line) { say(line); },
+                              [this](const TestRun& run, auto groups) { say(progress_line(run, groups)); },
+                              [this](const TestRun& run) { save_progress(run); }}};
 };
 
 }  // namespace

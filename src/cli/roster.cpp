@@ -7,7 +7,7 @@ namespace rw {
 namespace {
 
 /// Enough for ranks that SLURM started together, and for finding a dead link.
-constexpr Duration kBriefMeeting = std::chrono::seconds(6);
+constexpr Duration kBriefBootstrap = std::chrono::seconds(6);
 
 }  // namespace
 
@@ -44,13 +44,13 @@ std::optional<Detour> meet_elsewhere(const Error& failure, const std::vector<std
   if (cut_off == hosts.front() || third == hosts.end()) return std::nullopt;
 
   const std::string master = fmt::format("{}:{}", *third, launch.master_port);
-  const auto join = [&](Duration patience) {
+  const auto join = [&](Duration driver_timeout) {
     rw_options options = RW_OPTIONS_INIT;
     options.master = master.c_str();
-    options.timeout = to_seconds(patience);
+    options.timeout = to_seconds(driver_timeout);
     return Team::join(&options, static_cast<int>(third - hosts.begin()));
   };
-  if (!join(std::min(timeout, kBriefMeeting)).ok()) return std::nullopt;
+  if (!join(std::min(timeout, kBriefBootstrap)).ok()) return std::nullopt;
   Result<Team> job = join(timeout);  // The brief one would be as impatient with the tests.
   if (!job.ok()) return std::nullopt;
   return Detour{std::move(*job), cut_off, *third};

@@ -1,4 +1,4 @@
-// Who should be in a job, by the launcher's word, and how to meet them when the meeting point cannot be reached.
+// Who should be in a job, by the launcher's word, and how to meet them when the bootstrap address cannot be reached.
 #pragma once
 
 #include <string>
@@ -19,8 +19,8 @@ struct Detour {
   std::string met_at;
 };
 
-/// A host that cannot reach the meeting point looks like one that never started. So after a meeting that lacked just
-/// one host, all try again at a third, briefly. Empty if that does not apply, or the host is absent there too.
+/// A host that cannot reach the bootstrap address looks like one that never started. So after a bootstrap that lacked
+/// just one host, all try again at a third, briefly. Empty if that does not apply, or the host is absent there too.
 std::optional<Detour> meet_elsewhere(const Error& failure, const std::vector<std::string>& hosts, const Launch& launch,
                                      Duration timeout);
 

@@ -37,7 +37,7 @@ std::optional<std::string> common_id(const Environment& environment, const std::
   return fmt::format("{}{:016x}", kMpiRunPrefix, digest_of(launch->job_id));
 }
 
-/// Unique to this process. Its start tells this launch from one of another size, meeting point or job.
+/// Unique to this process. Its start tells this launch from one of another size, bootstrap address or job.
 std::string lone_id(const Environment& environment, const std::optional<Launch>& launch) {
   if (!launch) return std::string(kLoneRunPrefix) + random_name();
   const std::string shared = fmt::format("{} {}:{} {}", launch->size, environment("MASTER_ADDR").value_or(""),

@@ -10,7 +10,7 @@ namespace rw {
 unsigned fork_generation = 0;
 [[maybe_unused]] const int kForksAreCounted = ::pthread_atfork(nullptr, nullptr, [] { ++fork_generation; });
 
-Status& homeless_failure() {
+Status& thread_last_error() {
   thread_local Status failure;
   return failure;
 }
@@ -19,7 +19,7 @@ rw_status report(rw_comm* comm, const char* function, const Status& failure) {
   Error error = failure.error();
   if (error.code == RW_ERROR_INVALID_ARGUMENT) error.message = fmt::format("{}: {}", function, error.message);
   if (comm == nullptr) {
-    homeless_failure() = std::move(error);
+    thread_last_error() = std::move(error);
   } else {
     error.message += comm->communicator->in_job_numbers(error.ranks);
     std::uint64_t none = 0;
@@ -154,7 +154,7 @@ const char* rw_comm_device_finding(const rw_comm* comm, int index) {
 
 const char* rw_last_error(const rw_comm* comm) {
   if (comm != nullptr) return comm->last_message;
-  return rw::homeless_failure().ok() ? "" : rw::homeless_failure().error().message.c_str();
+  return rw::thread_last_error().ok() ? "" : rw::thread_last_error().error().message.c_str();
 }
 
 rw_status rw_comm_abort(rw_comm* comm, const char* reason) {
@@ -184,7 +184,7 @@ rw_status rw_comm_failure(const rw_comm* comm, rw_failure* failure) {
   collect_device_failure(comm);
   static const rw::Error kNone;
   const rw::Error* error = &kNone;
-  if (comm == nullptr && !rw::homeless_failure().ok()) error = &rw::homeless_failure().error();
+  if (comm == nullptr && !rw::thread_last_error().ok()) error = &rw::thread_last_error().error();
   if (comm != nullptr && comm->communicator->monitor().has_failed()) error = &comm->communicator->monitor().failure();
   failure->status = error->code;
   failure->message = error->message.c_str();

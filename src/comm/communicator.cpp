@@ -30,10 +30,10 @@ struct Text {
   std::array<char, 380> characters{};
 };
 
-/// A rank with a bad setting still goes to the meeting, briefly, so that the others learn why it is not coming.
+/// A rank with a bad setting still goes to the bootstrap, briefly, so that the others learn why it is not coming.
 void tell_the_others(const rw_options& options, const Environment& environment, const Error& trouble) {
-  constexpr Duration kLongestVisit = 2s;
-  const auto finds_meeting = [&](const char* name) {
+  constexpr Duration kMaxVisit = 2s;
+  const auto finds_bootstrap = [&](const char* name) {
     constexpr std::array<std::string_view, 3> kNeeded = {"RANKWIRE_MASTER", "RANKWIRE_JOB_ID", "RANKWIRE_SECRET_FILE"};
     return std::find(kNeeded.begin(), kNeeded.end(), name) != kNeeded.end() ? environment(name) : std::nullopt;
   };
@@ -41,15 +41,14 @@ void tell_the_others(const rw_options& options, const Environment& environment, 
   reduced.master = options.master;
   reduced.job_id = options.job_id;
   reduced.secret_file = options.secret_file;
-  const Result<Settings> settings = read_settings(&reduced, finds_meeting);
+  const Result<Settings> settings = read_settings(&reduced, finds_bootstrap);
   const Result<Launch> launch = settings.ok() ? describe_job(options, *settings, environment) : settings.status();
   const Result<Key> key = launch.ok() ? Key::read(settings->secret_file) : launch.status();
-  if (key.ok())
-    static_cast<void>(meet(*launch, options.store, *key, kLongestVisit, cannot_start(launch->rank, trouble)));
+  if (key.ok()) static_cast<void>(meet(*launch, options.store, *key, kMaxVisit, cannot_start(launch->rank, trouble)));
 }
 
 Layout layout_of(const Plan& plan, const Members& members) {
-  if (!plan.has_relays() || std::ssize(members) > Plan::kMostMeshRanks) return {};
+  if (!plan.has_relays() || std::ssize(members) > Plan::kMaxMeshRanks) return {};
   Layout layout;
   std::map<int, int> numbers;
   Members first_on_host;
@@ -70,17 +69,17 @@ Layout layout_of(const Plan& plan, const Members& members) {
   return most_hops > 1 ? layout : Layout();
 }
 
-Fabric fabric_of(const Site& site, const Members& members) {
-  const Plan& plan = *site.plan;
+Fabric fabric_of(const JobContext& job, const Members& members) {
+  const Plan& plan = *job.plan;
   Fabric fabric = {plan.slot_bytes(members),
                    plan.all_mapped(members),
                    plan.crowded(),
-                   site.settings.schedule,
-                   site.settings.reduction == Reduction::kFastest,
+                   job.settings.schedule,
+                   job.settings.reduction == Reduction::kFastest,
                    layout_of(plan, members)};
   // With no claims to make, it pays sooner.
   if (!claiming_pays() && !fabric.crowded)
-    fabric.least_direct_bytes = std::min(fabric.least_direct_bytes, 2048 * members.size());
+    fabric.min_direct_bytes = std::min(fabric.min_direct_bytes, 2048 * members.size());
   return fabric;
 }
 
@@ -104,35 +103,35 @@ Result<std::unique_ptr<Communicator>> Communicator::create(const rw_options* opt
   RW_ASSIGN(Launch launch, describe_job(given, *settings, environment));
   launch.opener = opener;
   RW_ASSIGN(const Key key, Key::read(settings->secret_file));
-  RW_ASSIGN(const auto meeting, meet(launch, given.store, key, settings->timeout));
-  RW_ASSIGN(Wiring wiring, wire_up_job(*meeting, launch.rank, launch.size, *settings, meeting->key()));
-  return establish(std::move(wiring));
+  RW_ASSIGN(const auto bootstrap, meet(launch, given.store, key, settings->timeout));
+  RW_ASSIGN(CommSetup comm_setup, connect_job(*bootstrap, launch.rank, launch.size, *settings, bootstrap->key()));
+  return establish(std::move(comm_setup));
 }
 
-Result<std::unique_ptr<Communicator>> Communicator::establish(Wiring wiring) {
-  const Site& site = *wiring.site;
-  Monitor::Setup setup{wiring.rank, {}, site.settings.timeout, std::move(wiring.control), nullptr};
-  for (const int member : wiring.members) setup.processes.push_back(site.processes[member]);
-  if (!site.plan->all_mapped(wiring.members))
-    setup.network = watch_routes(wiring.site, wiring.members, wiring.lines->id());
+Result<std::unique_ptr<Communicator>> Communicator::establish(CommSetup comm_setup) {
+  const JobContext& job = *comm_setup.job;
+  Monitor::Setup setup{comm_setup.rank, {}, job.settings.timeout, std::move(comm_setup.control), nullptr};
+  for (const int member : comm_setup.members) setup.processes.push_back(job.processes[member]);
+  if (!job.plan->all_mapped(comm_setup.members))
+    setup.network = watch_routes(comm_setup.job, comm_setup.members, comm_setup.pending->id());
   RW_ASSIGN(auto monitor, Monitor::start(std::move(setup)));
-  return std::make_unique<Communicator>(std::move(wiring), std::move(monitor));
+  return std::make_unique<Communicator>(std::move(comm_setup), std::move(monitor));
 }
 
-Communicator::Communicator(Wiring wiring, std::unique_ptr<Monitor> monitor)
-    : seat_{wiring.rank, static_cast<int>(wiring.members.size())},
-      members_(std::move(wiring.members)),
-      site_(std::move(wiring.site)),
-      lines_(std::move(wiring.lines)),
-      links_(std::move(wiring.links)),
+Communicator::Communicator(CommSetup comm_setup, std::unique_ptr<Monitor> monitor)
+    : self_{comm_setup.rank, static_cast<int>(comm_setup.members.size())},
+      members_(std::move(comm_setup.members)),
+      job_(std::move(comm_setup.job)),
+      pending_(std::move(comm_setup.pending)),
+      links_(std::move(comm_setup.links)),
       monitor_(std::move(monitor)),
       shared_(rank()),
-      tasks_(seat_, fabric_of(*site_, members_), shared_),
-      engine_({rank(), std::move(wiring.peers), plan().slot_bytes(members_), *monitor_}, plan().crowded(),
+      tasks_(self_, fabric_of(*job_, members_), shared_),
+      engine_({rank(), std::move(comm_setup.peers), plan().slot_bytes(members_), *monitor_}, plan().crowded(),
               settings().timeout) {}
 
 Communicator::~Communicator() {
-  for (const auto& switchboard : forwarding_addresses_) switchboard->stop_relaying_at_close();
+  for (const auto& connection_manager : forwarding_addresses_) connection_manager->stop_relaying_at_close();
   if (!engine_.shut_down()) {
     monitor_->fail({RW_ERROR_PEER_FAILED,
                     fmt::format("rank {} destroyed its communicator with calls unfinished", rank()),
@@ -148,8 +147,8 @@ Communicator::~Communicator() {
     std::this_thread::sleep_for(1ms);
   }
   if (!monitor_->has_failed()) return;
-  site_->switchboard->stop_relaying(*lines_);
-  if (site_->switchboard.use_count() == 1) site_->switchboard->stop_relaying_at_close();
+  job_->connection_manager->stop_relaying(*pending_);
+  if (job_->connection_manager.use_count() == 1) job_->connection_manager->stop_relaying_at_close();
 }
 
 Wait Communicator::wait_after_last_call(int peer) const {
@@ -198,47 +197,49 @@ Result<std::unique_ptr<Communicator>> Communicator::split(int color, int key) {
   const std::uint64_t id = choices[members.empty() ? rank() : members[0]].lot;
   for (int& member : members) member = members_[member];
 
-  const Electorate electorate{members_, [this](const Result<std::string>& ballot, Deadline) { return vote(ballot); }};
-  Result<Wiring> wiring = wire_up_group(*site_, electorate, members, id);
+  const Voters voters{members_, [this](const Result<std::string>& ballot, Deadline) { return vote(ballot); }};
+  Result<CommSetup> comm_setup = connect_group(*job_, voters, members, id);
   // Unless this communicator has failed, the error's ranks are the job's, and its text already says who they are.
-  if (!wiring.ok())
-    return monitor_->has_failed() ? wiring.status() : Error{wiring.status().code(), wiring.status().message()};
+  if (!comm_setup.ok())
+    return monitor_->has_failed() ? comm_setup.status()
+                                  : Error{comm_setup.status().code(), comm_setup.status().message()};
   if (members.empty()) return std::unique_ptr<Communicator>();
-  RW_ASSIGN(auto child, establish(std::move(*wiring)));
+  RW_ASSIGN(auto child, establish(std::move(*comm_setup)));
   child->is_from_split_ = true;
   child->forwarding_addresses_ = forwarding_addresses_;
   return child;
 }
 
 Result<std::unique_ptr<Communicator>> Communicator::shrink(std::span<const int> excluded) {
-  if (site_->switchboard->standing(lines_->id(), site_->rank) == Standing::kMovedOn)
+  if (job_->connection_manager->state(pending_->id(), job_->rank) == PeerState::kMovedOn)
     return invalid_argument("comm has been shrunk already");
   monitor_->fail({RW_ERROR_ABORTED, fmt::format("rank {} called rw_comm_shrink", rank())});
-  site_->switchboard->stop_relaying(*lines_);
-  RW_ASSIGN(Survivors survivors, meet_survivors({*site_, members_, rank(), *lines_, *monitor_}, excluded));
+  job_->connection_manager->stop_relaying(*pending_);
+  RW_ASSIGN(Survivors survivors, meet_survivors({*job_, members_, rank(), *pending_, *monitor_}, excluded));
   const std::vector<int>& ranks = survivors.ranks;
   const int new_rank = static_cast<int>(std::find(ranks.begin(), ranks.end(), rank()) - ranks.begin());
-  Result<Wiring> wiring =
-      wire_up_job(*survivors.meeting, new_rank, static_cast<int>(ranks.size()), settings(), site_->switchboard->key());
-  if (!wiring.ok()) return in_former_numbers(wiring.status().error(), ranks);
-  RW_ASSIGN(auto successor, establish(std::move(*wiring)));
+  Result<CommSetup> comm_setup = connect_job(*survivors.bootstrap, new_rank, static_cast<int>(ranks.size()), settings(),
+                                             job_->connection_manager->key());
+  if (!comm_setup.ok()) return in_former_numbers(comm_setup.status().error(), ranks);
+  RW_ASSIGN(auto successor, establish(std::move(*comm_setup)));
   monitor_->announce_successor();
-  site_->switchboard->note_successor(*lines_);
+  job_->connection_manager->note_successor(*pending_);
   successor->former_ranks_ = ranks;
   successor->forwarding_addresses_ = forwarding_addresses_;
-  if (survivors.may_have_latecomers) successor->forwarding_addresses_.push_back(site_->switchboard);
+  if (survivors.may_have_latecomers) successor->forwarding_addresses_.push_back(job_->connection_manager);
   return successor;
 }
 
 Result<RailOutcome> Communicator::time_rail(const RailOrder& order) {
   const auto is_rank = [&](int any) { return any >= 0 && any < plan().size(); };
   if (const auto& hop = order.hop;
-      hop && !(is_rank(hop->from) && is_rank(hop->to) && (hop->from == site_->rank) != (hop->to == site_->rank))) {
+      hop && !(is_rank(hop->from) && is_rank(hop->to) && (hop->from == job_->rank) != (hop->to == job_->rank))) {
     return invalid_argument("the hop does not join this rank to another");
   }
-  const std::shared_ptr<Lines> lines = site_->switchboard->open_lines(mix(~lines_->id(), order.serial));
+  const std::shared_ptr<PendingConnections> pending =
+      job_->connection_manager->open_pending(mix(~pending_->id(), order.serial));
   RW_TRY(agree(Collective::kBarrier, {}));
-  const RailOutcome outcome = order.hop ? run_rail_trial(*site_, lines, *monitor_, *order.hop) : RailOutcome{};
+  const RailOutcome outcome = order.hop ? run_rail_trial(*job_, pending, *monitor_, *order.hop) : RailOutcome{};
   if (monitor_->has_failed()) return monitor_->failure();
   return outcome;
 }
@@ -254,7 +255,7 @@ Result<std::vector<int>> Communicator::read_ranks(const int* ranks, int count, c
 }
 
 Result<std::vector<std::string>> Communicator::vote(const Result<std::string>& ballot) {
-  const std::string own = encode(meeting::to_ballot(ballot));
+  const std::string own = encode(to_ballot(ballot));
   RW_ASSIGN(const std::vector<std::size_t> lengths, share(Collective::kSplit, own.size()));
   std::string all(std::accumulate(lengths.begin(), lengths.end(), std::size_t{0}), '\0');
   Task task;
@@ -265,7 +266,7 @@ Result<std::vector<std::string>> Communicator::vote(const Result<std::string>& b
   std::vector<std::string> contents;
   std::string_view rest = all;
   for (const std::size_t length : lengths) {
-    meeting::Ballot cast = decode<meeting::Ballot>(rest.substr(0, length)).value_or(meeting::Ballot{});
+    Ballot cast = decode<Ballot>(rest.substr(0, length)).value_or(Ballot{});
     if (cast.error.code != RW_OK) return cast.error;
     contents.push_back(std::move(cast.content));
     rest.remove_prefix(length);
@@ -275,7 +276,7 @@ Result<std::vector<std::string>> Communicator::vote(const Result<std::string>& b
 
 const Route& Communicator::route(int peer) const {
   const std::lock_guard lock(routes_mutex_);
-  if (!routes_.contains(peer)) routes_[peer] = plan().route(site_->rank, members_[peer]);
+  if (!routes_.contains(peer)) routes_[peer] = plan().route(job_->rank, members_[peer]);
   return routes_[peer];
 }
 

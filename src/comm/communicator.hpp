@@ -13,11 +13,11 @@ namespace rw {
 /// One rank's end of a group: its proven links, the engine that runs on them, and the monitor that watches them.
 class Communicator {
  public:
-  /// The meeting point is on the host of rank `opener`.
+  /// The bootstrap address is on the host of rank `opener`.
   static Result<std::unique_ptr<Communicator>> create(const rw_options* options, const Environment& environment,
                                                       int opener = 0);
 
-  Communicator(Wiring wiring, std::unique_ptr<Monitor> monitor);
+  Communicator(CommSetup comm_setup, std::unique_ptr<Monitor> monitor);
   ~Communicator();
 
   /// Null for a negative color.
@@ -33,11 +33,11 @@ class Communicator {
   Result<void*> alloc(std::size_t bytes);
   Status free(void* buffer);
 
-  int rank() const { return seat_.rank; }
-  int size() const { return seat_.size; }
-  const Settings& settings() const { return site_->settings; }
+  int rank() const { return self_.rank; }
+  int size() const { return self_.size; }
+  const Settings& settings() const { return job_->settings; }
   /// The whole job's plan, by which its routes also number the ranks.
-  const Plan& plan() const { return *site_->plan; }
+  const Plan& plan() const { return *job_->plan; }
   const Route& route(int peer) const;
   /// For a communicator that came from a split: a remark that says who these ranks are in the whole job.
   std::string in_job_numbers(std::vector<int> ranks) const;
@@ -50,7 +50,7 @@ class Communicator {
   Engine& engine() { return engine_; }
 
  private:
-  static Result<std::unique_ptr<Communicator>> establish(Wiring wiring);
+  static Result<std::unique_ptr<Communicator>> establish(CommSetup comm_setup);
 
   /// An all-gather of `own` on behalf of `collective`.
   template <class T>
@@ -59,7 +59,7 @@ class Communicator {
   /// Tells all ranks whether any of them failed, and why.
   Status agree(Collective collective, const Status& own);
 
-  /// Meeting::vote, for a split.
+  /// Bootstrap::vote, for a split.
   Result<std::vector<std::string>> vote(const Result<std::string>& ballot);
 
   /// For the waits that are not the engine's.
@@ -67,7 +67,7 @@ class Communicator {
 
   Status map_peers_buffers(const Fd& own_file, SharedBuffer& buffer);
 
-  Seat seat_;
+  RankInfo self_;
   Members members_;
   bool is_from_split_ = false;
   mutable std::mutex routes_mutex_;
@@ -75,11 +75,11 @@ class Communicator {
   std::vector<int> former_ranks_;
   /// Of the communicators that this one was shrunk from. They tell a latecomer that the job has gone on, if a cut
   /// cable kept the monitor's word from it.
-  std::vector<std::shared_ptr<Switchboard>> forwarding_addresses_;
+  std::vector<std::shared_ptr<ConnectionManager>> forwarding_addresses_;
   // The monitor goes before the links do, so that peers hear our goodbye before they see a hang-up. The site goes
   // last, because it may wait for others to finish with our relays.
-  std::shared_ptr<const Site> site_;
-  std::shared_ptr<Lines> lines_;
+  std::shared_ptr<const JobContext> job_;
+  std::shared_ptr<PendingConnections> pending_;
   std::vector<std::unique_ptr<Link>> links_;
   std::unique_ptr<Monitor> monitor_;
   SharedBuffers shared_;

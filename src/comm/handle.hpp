@@ -45,7 +45,7 @@ struct rw_comm {
 namespace rw {
 
 /// The last failure on this thread that had no communicator to keep it.
-Status& homeless_failure();
+Status& thread_last_error();
 
 [[gnu::cold]] rw_status report(rw_comm* comm, const char* function, const Status& failure);
 

@@ -11,7 +11,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::uint32_t kMostVerdictBytes = 64 * 1024;
+constexpr std::uint32_t kMaxVerdictBytes = 64 * 1024;
 
 struct VerbsAnswer {
   std::optional<Fault> fault;
@@ -23,8 +23,8 @@ struct VerbsAnswer {
 bool is_verbs(const PathCall& call) { return call.legs.front().hop.near.transport == Transport::kVerbs; }
 
 Result<Verdict> read_verdict(Stream& stream, Deadline deadline) {
-  RW_ASSIGN(const std::string prefix, read_exactly(stream, sizeof kMostVerdictBytes, deadline));
-  const std::uint32_t length = std::min(*decode<std::uint32_t>(prefix), kMostVerdictBytes);
+  RW_ASSIGN(const std::string prefix, read_exactly(stream, sizeof kMaxVerdictBytes, deadline));
+  const std::uint32_t length = std::min(*decode<std::uint32_t>(prefix), kMaxVerdictBytes);
   RW_ASSIGN(const std::string bytes, read_exactly(stream, length, deadline));
   if (std::optional<Verdict> verdict = decode<Verdict>(bytes)) return *verdict;
   return make_error(RW_ERROR_LINK, "a malformed answer came");
@@ -48,7 +48,7 @@ Result<HopEnd> try_call(const HopContext& context, Connection connection, PathCa
     connection.flush(context.deadline);
     end.stream = std::make_shared<TcpStream>(connection.release());
   }
-  const Deadline probe_due = context.deadline.at_most(from_seconds(call.patience));
+  const Deadline probe_due = context.deadline.at_most(from_seconds(call.delivery_timeout));
   RW_TRY(send_probe(*end.stream, call.probe_seed, probe_due));
   RW_TRY(check_probe(*end.stream, ~call.probe_seed, probe_due));
   RW_ASSIGN(end.verdict, read_verdict(*end.stream, context.deadline));
@@ -90,7 +90,7 @@ HopEnd answer_hop(const HopContext& context, Connection connection, const PathCa
   }
   // The caller's patience began later than ours, and it is the one to say that nothing came.
   const Status probe =
-      check_probe(*end.stream, call.probe_seed, context.deadline.at_most(from_seconds(2 * call.patience)));
+      check_probe(*end.stream, call.probe_seed, context.deadline.at_most(from_seconds(2 * call.delivery_timeout)));
   if (!probe.ok()) end.verdict.fault = fault_of(probe, hop, hop.to);
   return send_probe(*end.stream, ~call.probe_seed, context.deadline).ok() ? end : HopEnd{};
 }

@@ -15,7 +15,7 @@ namespace rw {
 
 struct Leg {
   Hop hop;
-  std::uint16_t port = 0;  ///< Of the callee's switchboard.
+  std::uint16_t port = 0;  ///< Of the callee's connection manager.
 
   void fields(auto& archive) { archive(hop, port); }
 };
@@ -25,11 +25,11 @@ struct PathCall {
   std::uint32_t paths = 0;
   std::vector<Leg> legs;  ///< This hop and those after it.
   /// How long the network may take to carry a few packets, in seconds.
-  double patience = 0;
+  double delivery_timeout = 0;
   VerbsStream::Endpoint endpoint = {};
   std::uint64_t probe_seed = 0;
 
-  void fields(auto& archive) { archive(index, paths, legs, patience, endpoint, probe_seed); }
+  void fields(auto& archive) { archive(index, paths, legs, delivery_timeout, endpoint, probe_seed); }
 };
 
 struct Verdict {

@@ -9,9 +9,10 @@ namespace rw {
 /// it is too late for another plan.
 class LazyLink final : public StreamLink {
  public:
-  static Result<std::unique_ptr<Link>> open(std::shared_ptr<const Site> site, std::shared_ptr<Lines> lines, int peer,
+  static Result<std::unique_ptr<Link>> open(std::shared_ptr<const JobContext> job,
+                                            std::shared_ptr<PendingConnections> pending, int peer,
                                             std::size_t arena_bytes);
-  LazyLink(std::shared_ptr<const Site> site, std::shared_ptr<Lines> lines, int peer, Mapping arena);
+  LazyLink(std::shared_ptr<const JobContext> job, std::shared_ptr<PendingConnections> pending, int peer, Mapping arena);
 
   void progress(Awaited* awaited) override;
   std::string why_closed() override;
@@ -26,8 +27,8 @@ class LazyLink final : public StreamLink {
 
   void transmit(const Put& put) override;
 
-  std::shared_ptr<const Site> site_;
-  std::shared_ptr<Lines> lines_;
+  std::shared_ptr<const JobContext> job_;
+  std::shared_ptr<PendingConnections> pending_;
   int peer_;
   std::uint64_t version_seen_ = 0;
   std::vector<EarlyPut> early_puts_;

@@ -20,14 +20,14 @@ struct Fault {
   void fields(auto& archive) { archive(error, hop); }
 };
 
-/// Where the switchboard's threads leave one communicator's connections for it to take. Peers go by their rank in the
-/// whole job.
-class Lines {
+/// Where the connection manager's threads leave one communicator's connections for it to take. Peers go by their rank
+/// in the whole job.
+class PendingConnections {
  public:
   /// Over TCP, the higher rank writes on kControl and the lower on kControlBack.
   enum class Use : std::uint8_t { kControl, kControlBack, kSharedMemory, kSurvivor };
 
-  Lines(std::uint64_t id, int rank) : id_(id), rank_(rank) {}
+  PendingConnections(std::uint64_t id, int rank) : id_(id), rank_(rank) {}
 
   /// The same on all of the communicator's ranks.
   std::uint64_t id() const { return id_; }
@@ -57,7 +57,7 @@ class Lines {
   std::vector<Fault> faults();
 
  private:
-  struct Line {
+  struct Peer {
     bool we_call = false;
     bool they_call = false;
     Streams streams;
@@ -73,7 +73,7 @@ class Lines {
   std::atomic<std::uint64_t> version_ = 0;  ///< Only a hint to take the mutex.
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::map<int, Line> lines_;
+  std::map<int, Peer> peers_;
   int open_calls_ = 0;
 };
 

@@ -7,17 +7,17 @@
 
 namespace rw {
 
-Station own_station(const std::string& meeting_ip, const Settings& settings) {
+HostInfo own_host_info(const std::string& bootstrap_ip, const Settings& settings) {
   const SystemRoot root;
-  Station station{host_name(), root.text("/proc/sys/kernel/random/boot_id"), root.link_name("/proc/thread-self/ns/net"),
-                  meeting_ip};
-  if (station.kernel.empty()) station.kernel = station.host;
+  HostInfo host_info{host_name(), root.text("/proc/sys/kernel/random/boot_id"),
+                     root.link_name("/proc/thread-self/ns/net"), bootstrap_ip};
+  if (host_info.kernel.empty()) host_info.kernel = host_info.host;
   // A job on one machine starts without opening its RDMA devices, unless it asks for them.
-  if (is_loopback(meeting_ip) && settings.transport != Transport::kVerbs) return station;
-  station.network = live_network();
-  station.interfaces = settings.interfaces;
-  station.adapters = settings.adapters;
-  return station;
+  if (is_loopback(bootstrap_ip) && settings.transport != Transport::kVerbs) return host_info;
+  host_info.network = live_network();
+  host_info.interfaces = settings.interfaces;
+  host_info.adapters = settings.adapters;
+  return host_info;
 }
 
 std::vector<int> allowed_cpus() {

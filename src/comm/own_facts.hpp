@@ -5,7 +5,7 @@
 
 namespace rw {
 
-Station own_station(const std::string& meeting_ip, const Settings& settings);
+HostInfo own_host_info(const std::string& bootstrap_ip, const Settings& settings);
 
 std::vector<int> allowed_cpus();
 

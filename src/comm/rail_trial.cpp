@@ -17,8 +17,8 @@ constexpr Duration kTimed = 80ms;
 constexpr Duration kBetweenLooks = 20ms;
 
 /// A slow rail is timed for longer, until the size of its packets no longer shows in the rate.
-constexpr std::uint64_t kFewestBytes = 1 << 20;
-constexpr Duration kLongestTimed = 1s;
+constexpr std::uint64_t kMinBytes = 1 << 20;
+constexpr Duration kMaxTimed = 1s;
 
 /// An endless run of bytes. Its period is a prime, so a block that lands in another's place does not match.
 class Tape {
@@ -42,16 +42,16 @@ class Tape {
 
 class Trial {
  public:
-  Trial(const Site& site, const Monitor& monitor, Stream& stream, std::uint64_t seed)
+  Trial(const JobContext& job, const Monitor& monitor, Stream& stream, std::uint64_t seed)
       : monitor_(monitor),
         stream_(stream),
         tape_(seed),
-        patience_(site.patience()),
-        spins_(stream.is_cheap_to_poll() && !site.plan->crowded()) {}
+        delivery_timeout_(job.delivery_timeout()),
+        spins_(stream.is_cheap_to_poll() && !job.plan->crowded()) {}
 
   /// Until the receiver hangs up.
   RailOutcome send() {
-    const Deadline deadline = Deadline::after(kLongestTimed + 2 * patience_);
+    const Deadline deadline = Deadline::after(kMaxTimed + 2 * delivery_timeout_);
     std::array<std::byte, 1> nothing{};
     for (std::uint64_t position = 0; !deadline.passed() && !monitor_.has_failed() && !stream_.is_broken();) {
       const Clock::time_point tried = Clock::now();
@@ -86,14 +86,14 @@ class Trial {
       };
       if (first && !mark && is_due(*first, kWarmUp)) mark = {now, position};
       if (mark && position > mark->second && now - last < kTimed &&
-          is_due(mark->first, position - mark->second >= kFewestBytes ? kTimed : kLongestTimed)) {
+          is_due(mark->first, position - mark->second >= kMinBytes ? kTimed : kMaxTimed)) {
         outcome.bytes = position - mark->second;
         outcome.seconds = to_seconds(now - mark->first);
         break;
       }
       if (count != 0) continue;
       outcome.fault = stream_.why_closed();
-      if (now - last > patience_ || stream_.is_broken()) outcome.fault = "nothing more arrived";
+      if (now - last > delivery_timeout_ || stream_.is_broken()) outcome.fault = "nothing more arrived";
       if (!outcome.fault.empty()) {
         outcome.fault = fmt::format("it stopped after {} bytes: {}", position, outcome.fault);
         break;
@@ -122,7 +122,7 @@ class Trial {
   const Monitor& monitor_;
   Stream& stream_;
   Tape tape_;
-  const Duration patience_;
+  const Duration delivery_timeout_;
   const bool spins_;
   const Clock::time_point start_ = Clock::now();
   Duration waited_ = {};
@@ -130,22 +130,23 @@ class Trial {
 
 }  // namespace
 
-RailOutcome run_rail_trial(const Site& site, const std::shared_ptr<Lines>& lines, const Monitor& monitor,
-                           const Hop& hop) {
-  const bool sends = hop.from == site.rank;
+RailOutcome run_rail_trial(const JobContext& job, const std::shared_ptr<PendingConnections>& pending,
+                           const Monitor& monitor, const Hop& hop) {
+  const bool sends = hop.from == job.rank;
   const int peer = sends ? hop.to : hop.from;
-  if (sends) site.switchboard->call(lines, {hop.near.transport, "", {{hop}}}, site.doors, site.patience());
+  if (sends)
+    job.connection_manager->call(pending, {hop.near.transport, "", {{hop}}}, job.endpoints, job.delivery_timeout());
 
   // The sender's call may take its patience twice, to connect and to probe, and it is the one to say what went wrong.
-  for (const Deadline deadline = Deadline::after(2 * site.patience() + 1s); !monitor.has_failed();) {
-    const std::uint64_t seen = lines->version();
-    if (const Streams streams = lines->take_streams(peer); !streams.empty()) {
-      Trial trial(site, monitor, *streams.front(), mix(lines->id(), hop.from));
+  for (const Deadline deadline = Deadline::after(2 * job.delivery_timeout() + 1s); !monitor.has_failed();) {
+    const std::uint64_t seen = pending->version();
+    if (const Streams streams = pending->take_streams(peer); !streams.empty()) {
+      Trial trial(job, monitor, *streams.front(), mix(pending->id(), hop.from));
       return sends ? trial.send() : trial.receive();
     }
-    if (const std::optional<Fault> fault = lines->fault(peer)) return {.fault = fault->error.message};
+    if (const std::optional<Fault> fault = pending->fault(peer)) return {.fault = fault->error.message};
     if (deadline.passed()) return {.fault = "no connection was made"};
-    lines->await_change(seen, deadline.at_most(kBetweenLooks));
+    pending->await_change(seen, deadline.at_most(kBetweenLooks));
   }
   return {};
 }

@@ -28,13 +28,13 @@ struct RailOutcome {
   void fields(auto& archive) { archive(bytes, seconds, wrong, busy_share, fault); }
 };
 
-struct Site;
-class Lines;
+struct JobContext;
+class PendingConnections;
 class Monitor;
 
-/// Connects the hop on `lines`, which both ends must have opened, and streams checked bytes over it for about a tenth
+/// Connects the hop on `pending`, which both ends must have opened, and streams checked bytes over it for about a tenth
 /// of a second. It ends early if `monitor` has a failure.
-RailOutcome run_rail_trial(const Site& site, const std::shared_ptr<Lines>& lines, const Monitor& monitor,
-                           const Hop& hop);
+RailOutcome run_rail_trial(const JobContext& job, const std::shared_ptr<PendingConnections>& pending,
+                           const Monitor& monitor, const Hop& hop);
 
 }  // namespace rw

@@ -15,29 +15,30 @@ struct Testimony {
 
 class RouteWatch final : public NetworkWatch {
  public:
-  RouteWatch(std::shared_ptr<const Site> site, Members members, std::uint64_t lines)
-      : site_(std::move(site)), members_(std::move(members)), lines_(lines) {}
+  RouteWatch(std::shared_ptr<const JobContext> job, Members members, std::uint64_t comm_id)
+      : job_(std::move(job)), members_(std::move(members)), comm_id_(comm_id) {}
 
-  bool has_broken_link() override { return site_->switchboard->has_broken_hop(lines_); }
+  bool has_broken_link() override { return job_->connection_manager->has_broken_hop(comm_id_); }
 
   void ask_outside_relays(const std::vector<int>& departed) override {
     testimony_ = std::make_shared<Testimony>();
-    const Plan& plan = *site_->plan;
-    Switchboard& switchboard = *site_->switchboard;
+    const Plan& plan = *job_->plan;
+    ConnectionManager& connection_manager = *job_->connection_manager;
     const std::lock_guard lock(testimony_->mutex);
     std::set<int> relays = outside_relays();
     for (const int relay : relays) {
       // Silence means something only where there is known to be a way to ask.
-      if (plan.control_address(site_->rank, relay).is_sure) testimony_->silent.insert(relay);
+      if (plan.control_address(job_->rank, relay).is_sure) testimony_->silent.insert(relay);
     }
     // One that has left may still hold what it relays for us. If it has exited, its silence means nothing.
     for (const int rank : departed) {
       if (plan.has_relays()) relays.insert(members_[rank]);
     }
     for (const int relay : relays) {
-      switchboard.in_background([&switchboard, testimony = testimony_, door = site_->control_door(relay), relay,
-                                 lines = lines_](Deadline deadline) {
-        Result<std::vector<Hop>> hops = switchboard.ask_for_cut_hops(door, relay, lines, deadline);
+      connection_manager.in_background([&connection_manager, testimony = testimony_,
+                                        endpoint = job_->control_endpoint(relay), relay,
+                                        comm_id = comm_id_](Deadline deadline) {
+        Result<std::vector<Hop>> hops = connection_manager.ask_for_cut_hops(endpoint, relay, comm_id, deadline);
         if (!hops.ok()) return;
         const std::lock_guard answered(testimony->mutex);
         testimony->cut_hops[relay] = std::move(*hops);
@@ -48,8 +49,8 @@ class RouteWatch final : public NetworkWatch {
 
   std::vector<Cut> cuts() override {
     std::vector<Cut> cuts;
-    for (const Hop& hop : site_->switchboard->cut_hops(lines_)) cuts.push_back(cut_of(hop));
-    for (const Hop& hop : site_->switchboard->cut_hops(std::nullopt))
+    for (const Hop& hop : job_->connection_manager->cut_hops(comm_id_)) cuts.push_back(cut_of(hop));
+    for (const Hop& hop : job_->connection_manager->cut_hops(std::nullopt))
       cuts.emplace_back(cut_of(hop)).is_elsewhere = true;
     const std::lock_guard lock(testimony_->mutex);
     for (const auto& [relay, hops] : testimony_->cut_hops) {
@@ -64,16 +65,16 @@ class RouteWatch final : public NetworkWatch {
   }
 
  private:
-  bool is_whole_job() const { return std::ssize(members_) == site_->plan->size(); }
+  bool is_whole_job() const { return std::ssize(members_) == job_->plan->size(); }
 
   std::set<int> outside_relays() const {
     std::set<int> relays;
-    if (!site_->plan->has_relays() || is_whole_job()) return relays;
-    const bool is_large = std::ssize(members_) > Plan::kMostMeshRanks;
+    if (!job_->plan->has_relays() || is_whole_job()) return relays;
+    const bool is_large = std::ssize(members_) > Plan::kMaxMeshRanks;
     for (const int a : members_) {
       for (const int b : members_) {
-        if (is_large ? a != site_->rank : a >= b) continue;
-        for (const int relay : site_->plan->route(a, b).relays()) relays.insert(relay);
+        if (is_large ? a != job_->rank : a >= b) continue;
+        for (const int relay : job_->plan->route(a, b).relays()) relays.insert(relay);
       }
     }
     for (const int member : members_) relays.erase(member);
@@ -84,7 +85,7 @@ class RouteWatch final : public NetworkWatch {
     if (hop.from > hop.to) hop = {hop.to, hop.from, hop.far, hop.near};
     const bool is_renumbered = !is_whole_job() || !std::is_sorted(members_.begin(), members_.end());
     Cut cut{fmt::format("the {} link between {}{} loses every packet", name_of(hop.near.transport),
-                        is_renumbered ? "the job's " : "", site_->plan->name_ends(hop))};
+                        is_renumbered ? "the job's " : "", job_->plan->name_ends(hop))};
     for (const int end : {hop.from, hop.to}) {
       const auto found = std::find(members_.begin(), members_.end(), end);
       if (found != members_.end()) cut.ranks.push_back(static_cast<int>(found - members_.begin()));
@@ -92,16 +93,17 @@ class RouteWatch final : public NetworkWatch {
     return cut;
   }
 
-  std::shared_ptr<const Site> site_;
+  std::shared_ptr<const JobContext> job_;
   Members members_;
-  std::uint64_t lines_;
+  std::uint64_t comm_id_;
   std::shared_ptr<Testimony> testimony_ = std::make_shared<Testimony>();
 };
 
 }  // namespace
 
-std::shared_ptr<NetworkWatch> watch_routes(std::shared_ptr<const Site> site, Members members, std::uint64_t lines) {
-  return std::make_shared<RouteWatch>(std::move(site), std::move(members), lines);
+std::shared_ptr<NetworkWatch> watch_routes(std::shared_ptr<const JobContext> job, Members members,
+                                           std::uint64_t comm_id) {
+  return std::make_shared<RouteWatch>(std::move(job), std::move(members), comm_id);
 }
 
 }  // namespace rw

@@ -6,6 +6,7 @@
 namespace rw {
 
 /// Watches the hops of a communicator's routes, those that this rank relays included.
-std::shared_ptr<NetworkWatch> watch_routes(std::shared_ptr<const Site> site, Members members, std::uint64_t lines);
+std::shared_ptr<NetworkWatch> watch_routes(std::shared_ptr<const JobContext> job, Members members,
+                                           std::uint64_t comm_id);
 
 }  // namespace rw

@@ -8,22 +8,22 @@
 namespace rw {
 
 /// One rank's place in the whole job. A split inherits it, so the vectors go by the job's ranks.
-struct Site {
+struct JobContext {
   int rank = 0;
   Settings settings;
   std::shared_ptr<const Plan> plan = {};
-  std::shared_ptr<Switchboard> switchboard = {};
-  std::vector<Doors> doors = {};
+  std::shared_ptr<ConnectionManager> connection_manager = {};
+  std::vector<Endpoints> endpoints = {};
   std::vector<std::uint64_t> processes = {};
 
   /// How long something that has been sent may take to arrive. Enough for TCP to repeat it a few times.
-  Duration patience() const { return std::min<Duration>(settings.timeout / 4, std::chrono::seconds(5)); }
+  Duration delivery_timeout() const { return std::min<Duration>(settings.timeout / 4, std::chrono::seconds(5)); }
 
   /// Where a rank takes control connections from this one.
-  Address control_door(int peer) const {
-    if (plan->transport(rank, peer) == Transport::kShm) return {doors[peer].local};
+  Address control_endpoint(int peer) const {
+    if (plan->transport(rank, peer) == Transport::kShm) return {endpoints[peer].local};
     return {plan->host_of(peer) == plan->host_of(rank) ? "127.0.0.1" : plan->control_address(rank, peer).ip,
-            doors[peer].port};
+            endpoints[peer].port};
   }
 };
 

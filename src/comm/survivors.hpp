@@ -1,8 +1,9 @@
 // How the ranks of a failed communicator agree on who is left.
 //
-// Each rank reports to the lowest rank that is still there, the *convener*. It waits for everyone who answers at their
-// switchboard, decides, and invites the survivors to a new meeting. A rank reports to one convener at a time, and the
-// new meeting needs all who were counted, so two sides of a split network can never both gather a majority.
+// Each rank reports to the lowest rank that is still there, the *coordinator*. It waits for everyone who answers at
+// their connection manager, decides, and invites the survivors to a new bootstrap. A rank reports to one coordinator at
+// a time, and the new bootstrap needs all who were counted, so two sides of a split network can never both gather a
+// majority.
 //
 // A rank that is *gone* loses its vote, so no rank that may have gone on without us can count as gone. It must have
 // said that it was leaving, or hung up on a neighbour that still heard it, or be missing from this host's kernel. And
@@ -19,22 +20,22 @@
 namespace rw {
 
 /// What a rank has left of a failed communicator.
-struct Remains {
-  const Site& site;
+struct ShrinkInput {
+  const JobContext& job;
   const Members& members;
   int rank;
-  Lines& lines;
+  PendingConnections& pending;
   Monitor& monitor;
 };
 
 struct Survivors {
   std::vector<int> ranks;    ///< Ascending, as the failed communicator numbered them.
   bool may_have_latecomers;  ///< A rank that was left out has not been seen to exit.
-  std::unique_ptr<Meeting> meeting;
+  std::unique_ptr<Bootstrap> bootstrap;
 };
 
 /// Nobody waits for the ranks in `excluded`.
-Result<Survivors> meet_survivors(const Remains& remains, std::span<const int> excluded);
+Result<Survivors> meet_survivors(const ShrinkInput& input, std::span<const int> excluded);
 
 /// For an error in the start-up of the survivors' communicator.
 Error in_former_numbers(Error error, std::span<const int> survivors);

@@ -10,7 +10,7 @@ namespace rw {
 namespace {
 
 /// More than any address space holds, and small enough that sums of a few such sizes cannot overflow.
-constexpr std::size_t kMostBytes = std::size_t{1} << 56;
+constexpr std::size_t kMaxBytes = std::size_t{1} << 56;
 
 std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
@@ -40,11 +40,11 @@ Result<Extent> tabulate(std::span<Extent> table, const char* name, const std::si
   if (counts == nullptr) return invalid_argument("{} is NULL; it must hold one count for each rank", name);
   const std::size_t element_bytes = kTypeBytes[type];
   std::size_t packed = 0;
-  std::size_t first = kMostBytes;
+  std::size_t first = kMaxBytes;
   std::size_t end = 0;
   for (std::size_t rank = 0; rank < table.size(); ++rank) {
     const std::size_t offset = counts[rank] == 0 ? 0 : offsets != nullptr ? offsets[rank] : packed;
-    if (std::max(counts[rank], offset) > kMostBytes / element_bytes) {
+    if (std::max(counts[rank], offset) > kMaxBytes / element_bytes) {
       return invalid_argument("{}[{}] is {} at offset {}, which is more than memory can hold", name, rank, counts[rank],
                               offset);
     }
@@ -67,10 +67,10 @@ bool overlaps_any(const void* a, Extent in_a, const void* b, std::span<const Ext
 
 }  // namespace
 
-TaskBuilder::TaskBuilder(Seat seat, Fabric fabric, const SharedBuffers& shared)
-    : rank_(seat.rank),
-      size_(seat.size),
-      catalog_(seat, std::move(fabric)),
+TaskBuilder::TaskBuilder(RankInfo self, Fabric fabric, const SharedBuffers& shared)
+    : rank_(self.rank),
+      size_(self.size),
+      schedules_(self, std::move(fabric)),
       shared_(shared),
       in_table_(size_),
       out_table_(size_),
@@ -104,7 +104,7 @@ Status TaskBuilder::check_output_blocks(const char* name) {
                             static_cast<int>(op));
   if (traits_of(collective).has_root) RW_TRY(check_rank("root", root));
   std::size_t largest = 0;
-  if (__builtin_mul_overflow(count, kTypeBytes[type] * size_, &largest) || largest > kMostBytes) {
+  if (__builtin_mul_overflow(count, kTypeBytes[type] * size_, &largest) || largest > kMaxBytes) {
     return invalid_argument("count is {}, which is more than memory can hold", count);
   }
   const std::size_t bytes = count * kTypeBytes[type];
@@ -129,8 +129,8 @@ Status TaskBuilder::all_reduce(Task& task, const void* in, void* out, std::size_
                                rw_op op) const {
   RW_TRY(bind(task, Collective::kAllReduce, {in, 1}, {out, 1}, count, type, op, 0));
   const std::size_t bytes = task.longest_block;
-  task.schedule = &catalog_.all_reduce(bytes);
-  task.can_sprint = catalog_.is_small_one_shot(bytes);
+  task.schedule = &schedules_.all_reduce(bytes);
+  task.has_fast_path = schedules_.is_small_one_shot(bytes);
   if (task.schedule->slices == 1) return {};
 
   // Whole cache lines, so that two ranks never write the same one.
@@ -138,66 +138,66 @@ Status TaskBuilder::all_reduce(Task& task, const void* in, void* out, std::size_
   task.in_blocks = task.out_blocks = {task.longest_block, bytes};
   task.shared_in = shared_.locate(task.in, bytes);
   if (task.shared_in.buffer != nullptr) task.shared_out = shared_.locate(task.out, bytes);
-  if (task.shared_out.buffer != nullptr) task.direct = catalog_.direct_all_reduce(bytes);
+  if (task.shared_out.buffer != nullptr) task.direct = schedules_.direct_all_reduce(bytes);
   return {};
 }
 
 Status TaskBuilder::reduce(Task& task, const void* in, void* out, std::size_t count, rw_dtype type, rw_op op,
                            int root) const {
   RW_TRY(bind(task, Collective::kReduce, {in, 1}, {out, rank_ == root ? 1 : 0}, count, type, op, root));
-  task.schedule = &catalog_.reduce(task.longest_block, root);
+  task.schedule = &schedules_.reduce(task.longest_block, root);
   return {};
 }
 
 Status TaskBuilder::broadcast(Task& task, const void* in, void* out, std::size_t count, rw_dtype type, int root) const {
   RW_TRY(bind(task, Collective::kBroadcast, {in, rank_ == root ? 1 : 0}, {out, 1}, count, type, RW_SUM, root));
-  task.schedule = &catalog_.broadcast(task.longest_block, root);
+  task.schedule = &schedules_.broadcast(task.longest_block, root);
   return {};
 }
 
 Status TaskBuilder::all_gather(Task& task, const void* in, void* out, std::size_t count, rw_dtype type) const {
-  task.schedule = &catalog_.all_gather();
+  task.schedule = &schedules_.all_gather();
   return bind(task, Collective::kAllGather, {in, 1}, {out, size_}, count, type, RW_SUM, 0);
 }
 
 Status TaskBuilder::reduce_scatter(Task& task, const void* in, void* out, std::size_t count, rw_dtype type,
                                    rw_op op) const {
-  task.schedule = &catalog_.reduce_scatter();
+  task.schedule = &schedules_.reduce_scatter();
   return bind(task, Collective::kReduceScatter, {in, size_}, {out, 1}, count, type, op, 0);
 }
 
 Status TaskBuilder::all_to_all(Task& task, const void* in, void* out, std::size_t count, rw_dtype type) const {
-  task.schedule = &catalog_.all_to_all();
+  task.schedule = &schedules_.all_to_all();
   return bind(task, Collective::kAllToAll, {in, size_}, {out, size_}, count, type, RW_SUM, 0);
 }
 
 Status TaskBuilder::gather(Task& task, const void* in, void* out, std::size_t count, rw_dtype type, int root) const {
   RW_TRY(bind(task, Collective::kGather, {in, 1}, {out, rank_ == root ? size_ : 0}, count, type, RW_SUM, root));
-  task.schedule = &catalog_.gather(root);
+  task.schedule = &schedules_.gather(root);
   return {};
 }
 
 Status TaskBuilder::scatter(Task& task, const void* in, void* out, std::size_t count, rw_dtype type, int root) const {
   RW_TRY(bind(task, Collective::kScatter, {in, rank_ == root ? size_ : 0}, {out, 1}, count, type, RW_SUM, root));
-  task.schedule = &catalog_.scatter(root);
+  task.schedule = &schedules_.scatter(root);
   return {};
 }
 
 Status TaskBuilder::barrier(Task& task) const {
-  task.schedule = &catalog_.all_reduce(0);
-  task.can_sprint = catalog_.is_small_one_shot(0);
+  task.schedule = &schedules_.all_reduce(0);
+  task.has_fast_path = schedules_.is_small_one_shot(0);
   return bind(task, Collective::kBarrier, {}, {}, 0, RW_U8, RW_SUM, 0);
 }
 
 Status TaskBuilder::send(Task& task, const void* in, std::size_t count, rw_dtype type, int peer) const {
   RW_TRY(check_rank("peer", peer));
-  task.schedule = &catalog_.send(peer);
+  task.schedule = &schedules_.send(peer);
   return bind(task, Collective::kSend, {in, 1}, {}, count, type, RW_SUM, 0);
 }
 
 Status TaskBuilder::recv(Task& task, void* out, std::size_t count, rw_dtype type, int peer) const {
   RW_TRY(check_rank("peer", peer));
-  task.schedule = &catalog_.receive(peer);
+  task.schedule = &schedules_.receive(peer);
   return bind(task, Collective::kRecv, {}, {out, 1}, count, type, RW_SUM, 0);
 }
 
@@ -227,7 +227,7 @@ Status TaskBuilder::all_gather_v(Task& task, const void* in, void* out, const st
     total += counts[rank];
   }
   task.signature = Signature::of(Collective::kAllGatherV, total, type, RW_SUM, static_cast<int>(digest));
-  task.schedule = &catalog_.all_gather();
+  task.schedule = &schedules_.all_gather();
   task.out = static_cast<std::byte*>(out);
   task.out_blocks = {.table = out_table_.data()};
   task.longest_block = longest_of(out_table_);
@@ -254,7 +254,7 @@ Status TaskBuilder::all_to_all_v(Task& task, const void* in, const std::size_t* 
   }
   // The counts differ between ranks, so each message carries its own.
   task.signature = Signature::of(Collective::kAllToAllV, 0, type);
-  task.schedule = &catalog_.all_to_all();
+  task.schedule = &schedules_.all_to_all();
   task.in = static_cast<const std::byte*>(in);
   task.out = static_cast<std::byte*>(out);
   task.in_blocks = {.table = in_table_.data()};

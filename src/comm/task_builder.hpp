@@ -11,7 +11,7 @@ namespace rw {
 /// `task` or says what is wrong. A task with a table is valid until the next call.
 class TaskBuilder {
  public:
-  TaskBuilder(Seat seat, Fabric fabric, const SharedBuffers& shared);
+  TaskBuilder(RankInfo self, Fabric fabric, const SharedBuffers& shared);
 
   Status all_reduce(Task& task, const void* in, void* out, std::size_t count, rw_dtype type, rw_op op) const;
   Status reduce(Task& task, const void* in, void* out, std::size_t count, rw_dtype type, rw_op op, int root) const;
@@ -45,7 +45,7 @@ class TaskBuilder {
 
   int rank_;
   int size_;
-  Catalog catalog_;
+  ScheduleCache schedules_;
   const SharedBuffers& shared_;
   std::vector<Extent> in_table_;
   std::vector<Extent> out_table_;

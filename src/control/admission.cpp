@@ -11,7 +11,7 @@
 namespace rw {
 namespace {
 
-/// So that no other credential of this user, whose contents a stranger may know, can pass for a meeting's.
+/// So that no other credential of this user, whose contents a stranger may know, can pass for a bootstrap's.
 constexpr std::string_view kSecretLabel = "rankwire meeting ";
 
 constexpr const char* kGiveASecret =
@@ -55,17 +55,17 @@ Result<std::string> Admission::make_challenge() const {
   return munge_ ? munge_->seal(munge_secret_, admits_other_users_) : random_name();
 }
 
-std::optional<std::string> Admission::objection_to(const Origin& guest, const std::string& ip) const {
+std::optional<std::string> Admission::rejection_of(const Origin& client, const std::string& ip) const {
   if (!key_.is_secret() && !ip.empty() && !is_private(ip) && !is_on_link(ip))
     return fmt::format("it came from {}, a public address beyond a gateway, and the job has no secret; {}", ip,
                        kGiveASecret);
   // MUNGE has checked the user already, by a number that containers do not change.
-  if (!admits_other_users_ && !munge_ && !ip.empty() && !is_same_user(origin_, guest))
-    return fmt::format("it runs as {} and the meeting point as {}; {}", name_user(guest), name_user(origin_),
+  if (!admits_other_users_ && !munge_ && !ip.empty() && !is_same_user(origin_, client))
+    return fmt::format("it runs as {} and the meeting point as {}; {}", name_user(client), name_user(origin_),
                        kUsersDiffer);
   for (const Allocation& ours : origin_.allocations) {
-    const auto theirs = std::ranges::find(guest.allocations, ours.variable, &Allocation::variable);
-    if (theirs == guest.allocations.end() || theirs->id == ours.id) continue;
+    const auto theirs = std::ranges::find(client.allocations, ours.variable, &Allocation::variable);
+    if (theirs == client.allocations.end() || theirs->id == ours.id) continue;
     return fmt::format(
         "its {0} is {1} and the meeting point's is {2}; give each job its own port, or all ranks of one job the same "
         "RANKWIRE_JOB_ID",
@@ -74,8 +74,8 @@ std::optional<std::string> Admission::objection_to(const Origin& guest, const st
   return std::nullopt;
 }
 
-void Admission::note_admitted(const Origin& guest) {
-  for (const Allocation& theirs : guest.allocations) {
+void Admission::note_admitted(const Origin& client) {
+  for (const Allocation& theirs : client.allocations) {
     if (std::ranges::count(origin_.allocations, theirs.variable, &Allocation::variable) == 0)
       origin_.allocations.push_back(theirs);
   }

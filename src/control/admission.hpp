@@ -1,7 +1,7 @@
-// Who may come to a meeting.
+// Who may come to a bootstrap.
 //
 // Ranks prove a key to each other. It comes from a secret wherever one can be had: the user's file, a store, the
-// launcher or, under SLURM, MUNGE, in whose credential the meeting's host hands it to its own user. With none, the key
+// launcher or, under SLURM, MUNGE, in whose credential the server hands it to its own user. With none, the key
 // is a constant, which keeps out nobody. So only ranks from nearby addresses are admitted then.
 #pragma once
 
@@ -26,7 +26,7 @@ struct Origin {
 
 class Admission {
  public:
-  /// For a meeting that the holders of `key` may attend, whoever they are.
+  /// For a bootstrap that the holders of `key` may attend, whoever they are.
   explicit Admission(const Key& key = {}) : key_(key) {}
 
   /// `key` is the user's, and may be the constant one.
@@ -42,12 +42,12 @@ class Admission {
   Result<std::string> make_challenge() const;
 
   /// Why a rank that has proved the key is a stranger all the same. `ip` is empty on a Unix socket.
-  std::optional<std::string> objection_to(const Origin& guest, const std::string& ip) const;
+  std::optional<std::string> rejection_of(const Origin& client, const std::string& ip) const;
 
-  /// Those who come later must agree with this guest too.
-  void note_admitted(const Origin& guest);
+  /// Those who come later must agree with this client too.
+  void note_admitted(const Origin& client);
 
-  // ---- A guest's side ----
+  // ---- A client's side ----
 
   /// The key to answer a host's challenge with. RW_ERROR_MISMATCH, with the reason, if it cannot be this job's host.
   Result<Key> key_for(const std::string& challenge) const;

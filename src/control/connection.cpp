@@ -46,16 +46,16 @@ std::optional<std::string> Connection::receive_bytes() {
   std::uint32_t length = 0;
   if (!read_up_to(sizeof length)) return std::nullopt;
   std::memcpy(&length, incoming_.data(), sizeof length);
-  closed_ = closed_ || length > most_bytes_;
+  closed_ = closed_ || length > max_bytes_;
   if (!read_up_to(sizeof length + length)) return std::nullopt;
   return std::exchange(incoming_, {}).substr(sizeof length);
 }
 
 bool Connection::read_up_to(std::size_t bytes) {
-  constexpr std::size_t kMostAtOnce = 1 << 20;
+  constexpr std::size_t kMaxAtOnce = 1 << 20;
   while (!closed_ && incoming_.size() < bytes) {
     const std::size_t had = incoming_.size();
-    incoming_.resize(std::min(bytes, had + kMostAtOnce));
+    incoming_.resize(std::min(bytes, had + kMaxAtOnce));
     const ssize_t received = ::recv(socket_.fd(), incoming_.data() + had, incoming_.size() - had, 0);
     const bool later = received < 0 && would_block();
     incoming_.resize(had + std::max<ssize_t>(received, 0));

@@ -17,7 +17,7 @@ class Connection {
   explicit Connection(Socket socket) : socket_(std::move(socket)) {}
 
   /// Until the peer has shown that it belongs to the job, it can make us hold only a few kilobytes.
-  void trust() { most_bytes_ = kMostTrustedBytes; }
+  void trust() { max_bytes_ = kMaxTrustedBytes; }
 
   template <class Message>
   void send(const Message& message) {
@@ -64,8 +64,8 @@ class Connection {
   Socket release() { return std::move(socket_); }
 
  private:
-  static constexpr std::uint32_t kMostUntrustedBytes = 4096;
-  static constexpr std::uint32_t kMostTrustedBytes = 256 << 20;
+  static constexpr std::uint32_t kMaxUntrustedBytes = 4096;
+  static constexpr std::uint32_t kMaxTrustedBytes = 256 << 20;
 
   std::optional<std::string> receive_bytes();
   bool read_up_to(std::size_t bytes);
@@ -73,7 +73,7 @@ class Connection {
   Socket socket_;
   std::string outgoing_;
   std::string incoming_;
-  std::uint32_t most_bytes_ = kMostUntrustedBytes;
+  std::uint32_t max_bytes_ = kMaxUntrustedBytes;
   bool closed_ = false;
   bool closed_in_order_ = false;
 };

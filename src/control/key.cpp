@@ -13,15 +13,15 @@ Result<Key> Key::read(const std::string& secret_file) {
   if (::sodium_init() < 0) return make_error(RW_ERROR_SYSTEM, "cannot initialise libsodium");
   if (secret_file.empty()) return Key();
 
-  constexpr std::size_t kMostBytes = 64 * 1024;
-  std::string secret(kMostBytes + 1, '\0');
+  constexpr std::size_t kMaxBytes = 64 * 1024;
+  std::string secret(kMaxBytes + 1, '\0');
   const Fd file(::open(secret_file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   const ssize_t bytes = file ? ::read(file.get(), secret.data(), secret.size()) : -1;
   if (bytes < 0) return invalid_argument("RANKWIRE_SECRET_FILE: {}", system_error("read " + secret_file).message);
   secret.resize(bytes);
   // Editors differ in how they end a line.
   const std::string_view content = trim(secret);
-  if (content.empty() || secret.size() > kMostBytes) {
+  if (content.empty() || secret.size() > kMaxBytes) {
     return invalid_argument("RANKWIRE_SECRET_FILE: {} is {}; make one with `head -c 32 /dev/urandom`", secret_file,
                             content.empty() ? "empty" : "longer than 64 KiB");
   }

@@ -15,7 +15,7 @@
 namespace rw {
 namespace {
 
-constexpr int kMostRanks = 1 << 20;
+constexpr int kMaxRanks = 1 << 20;
 constexpr const char* kSrun = "srun";
 
 struct Launcher {
@@ -86,7 +86,7 @@ void identify_pals(const Environment& environment, Launch& launch) {
   launch.secret = environment("PMI_SHARED_SECRET").value_or("");
 }
 
-/// srun names no meeting point, so it is the step's first node, at a port that the step's id picks.
+/// srun names no bootstrap address, so it is the step's first node, at a port that the step's id picks.
 void identify_slurm(const Environment& environment, Launch& launch) {
   constexpr int kFirstPort = 20000;  // up to 29000: below PyTorch's default, and below the ephemeral range
   constexpr int kPorts = 9000;
@@ -179,12 +179,12 @@ Result<std::optional<int>> read_number(const Environment& environment, const cha
 
 Result<Launch> read_launch(const Launcher& launcher, const Environment& environment) {
   Launch launch;
-  RW_ASSIGN(const auto size, read_number(environment, launcher.size, 1, kMostRanks));
+  RW_ASSIGN(const auto size, read_number(environment, launcher.size, 1, kMaxRanks));
   launch.size = *size;
   RW_ASSIGN(const auto rank, read_number(environment, launcher.rank, 0, launch.size - 1));
   launch.rank = *rank;
-  RW_ASSIGN(launch.local_size, read_number(environment, launcher.local_size, 1, kMostRanks));
-  RW_ASSIGN(launch.local_rank, read_number(environment, launcher.local_rank, 0, kMostRanks));
+  RW_ASSIGN(launch.local_size, read_number(environment, launcher.local_size, 1, kMaxRanks));
+  RW_ASSIGN(launch.local_rank, read_number(environment, launcher.local_rank, 0, kMaxRanks));
   RW_TRY(read_master(environment, launch));
   launcher.identify(environment, launch);
   return launch;

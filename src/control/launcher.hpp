@@ -26,7 +26,7 @@ struct Launch {
   int size = 1;
   std::optional<int> local_rank;
   std::optional<int> local_size;
-  std::string master_host;  ///< Empty if the launcher names no meeting point.
+  std::string master_host;  ///< Empty if the launcher names no bootstrap address.
   int master_port = 0;
   int opener = 0;                  ///< A rank that is known to be on the master host.
   bool master_port_taken = false;  ///< torchrun's own store already listens there.
@@ -51,7 +51,7 @@ Result<std::optional<Launch>> detect_launch(const Environment& environment);
 /// NNODES and NODE_RANK, or Kubeflow's PET_NNODES and PET_NODE_RANK. Its `rank` and `size` then count nodes.
 Result<std::optional<Launch>> detect_node_launch(const Environment& environment);
 
-/// Fills in the meeting point from MASTER_ADDR and MASTER_PORT, as detect_launch does for any launcher.
+/// Fills in the bootstrap address from MASTER_ADDR and MASTER_PORT, as detect_launch does for any launcher.
 Status read_master(const Environment& environment, Launch& launch);
 
 }  // namespace rw

@@ -1,6 +1,6 @@
 // How ranks find each other and agree, before they have any link.
 //
-// One rank *hosts* the meeting and the others are its guests. On the meeting point's machine the ranks use an
+// One rank *hosts* the bootstrap and the others are its clients. On the bootstrap address's machine the ranks use an
 // abstract Unix socket, and whoever arrives first hosts, so that even an absent rank 0 can be named. Ranks on other
 // machines come in over TCP.
 #pragma once
@@ -26,8 +26,8 @@ struct Identity {
   bool is_anonymous = false;  ///< Only its port tells this job from others.
 };
 
-/// Where guests knock.
-struct Invitation {
+/// Where clients knock.
+struct BootstrapAddress {
   std::string local_name;  ///< The Unix socket.
   std::string host;        ///< Empty if the job is known to be on one machine.
   std::uint16_t port = 0;
@@ -35,34 +35,35 @@ struct Invitation {
   void fields(auto& archive) { archive(local_name, host, port); }
 };
 
-/// A host also listens here, where nobody is admitted. Connecting tells a guest who the host is, even if it is stopped.
-inline Address nameplate(const Invitation& invitation, int rank) {
-  return {fmt::format("{}/{}", invitation.local_name, rank)};
+/// A host also listens here, where nobody is admitted. Connecting tells a client who the host is, even if it is
+/// stopped.
+inline Address rank_socket(const BootstrapAddress& root, int rank) {
+  return {fmt::format("{}/{}", root.local_name, rank)};
 }
 
-/// The doors that a host opens.
-struct Venue {
+/// The endpoints that a host opens.
+struct Listeners {
   Socket local;
   /// Gives a listening TCP socket. Empty if the job is known to be on one machine.
   std::function<Result<Socket>()> open_to_network;
-  /// If the job may be on one machine, the network door stays shut for this long, in the hope that it is.
+  /// If the job may be on one machine, the network endpoint stays shut for this long, in the hope that it is.
   Duration network_delay = {};
-  Socket nameplate = {};
+  Socket rank_socket = {};
 };
 
-class Meeting {
+class Bootstrap {
  public:
   /// Both return once every rank has arrived, or fail with the list of those who have not.
-  static Result<std::unique_ptr<Meeting>> host(Venue venue, const Identity& identity, Duration timeout);
+  static Result<std::unique_ptr<Bootstrap>> serve(Listeners listeners, const Identity& identity, Duration timeout);
 
-  /// `claim_venue`, if given, is tried whenever nobody answers; a venue from it makes this rank the host. So is
+  /// `claim_listeners`, if given, is tried whenever nobody answers; a listeners from it makes this rank the host. So is
   /// `is_outdated`, which then ends the wait.
-  static Result<std::unique_ptr<Meeting>> attend(const Invitation& invitation, const Identity& identity,
+  static Result<std::unique_ptr<Bootstrap>> join(const BootstrapAddress& root, const Identity& identity,
                                                  Duration timeout,
-                                                 const std::function<std::optional<Venue>()>& claim_venue = {},
+                                                 const std::function<std::optional<Listeners>()>& claim_listeners = {},
                                                  const std::function<bool()>& is_outdated = {});
 
-  virtual ~Meeting() = default;
+  virtual ~Bootstrap() = default;
 
   /// Gives every rank each rank's ballot. A rank that has failed still votes, with its error, and then all get that
   /// error. So do all if a rank dies, or has not voted by the deadline.

@@ -9,15 +9,14 @@
 namespace rw {
 namespace {
 
-using namespace meeting;
 using namespace std::chrono_literals;
 
 /// How long the ranks stay together after the death of their host. Some may have been let go before it died.
-constexpr Duration kLongestWake = 2s;
+constexpr Duration kMaxWake = 2s;
 
-class Guest final : public Meeting {
+class BootstrapClient final : public Bootstrap {
  public:
-  Guest(Introduced host, int host_rank, int size)
+  BootstrapClient(Handshake host, int host_rank, int size)
       : host_(std::move(host.connection)), key_(host.key), host_rank_(host_rank), size_(size) {}
 
   Status await_everyone(Deadline deadline) {
@@ -60,12 +59,12 @@ class Guest final : public Meeting {
   bool has_lost_host_ = false;
 };
 
-Result<Socket> knock(const Invitation& invitation, Deadline deadline) {
-  Result<Socket> socket = Socket::connect({invitation.local_name}, deadline);
-  if (socket.ok() || invitation.host.empty()) return socket;
-  RW_ASSIGN(const std::vector<std::string> ips, resolve(invitation.host));
+Result<Socket> knock(const BootstrapAddress& root, Deadline deadline) {
+  Result<Socket> socket = Socket::connect({root.local_name}, deadline);
+  if (socket.ok() || root.host.empty()) return socket;
+  RW_ASSIGN(const std::vector<std::string> ips, resolve(root.host));
   for (const std::string& ip : ips) {
-    socket = Socket::connect({ip, invitation.port}, deadline.at_most(2s));
+    socket = Socket::connect({ip, root.port}, deadline.at_most(2s));
     if (socket.ok()) break;
   }
   return socket;
@@ -73,19 +72,19 @@ Result<Socket> knock(const Invitation& invitation, Deadline deadline) {
 
 }  // namespace
 
-Result<std::unique_ptr<Meeting>> Meeting::attend(const Invitation& invitation, const Identity& identity,
-                                                 Duration timeout,
-                                                 const std::function<std::optional<Venue>()>& claim_venue,
-                                                 const std::function<bool()>& is_outdated) {
+Result<std::unique_ptr<Bootstrap>> Bootstrap::join(const BootstrapAddress& root, const Identity& identity,
+                                                   Duration timeout,
+                                                   const std::function<std::optional<Listeners>()>& claim_listeners,
+                                                   const std::function<bool()>& is_outdated) {
   const auto deadline = Deadline::after(timeout);
   for (Duration pause = 1ms;; pause = std::min<Duration>(2 * pause, kPollInterval)) {
-    if (std::optional<Venue> venue = claim_venue ? claim_venue() : std::nullopt) {
-      if (Result<Socket> plate = Socket::listen(nameplate(invitation, identity.rank)); plate.ok())
-        venue->nameplate = std::move(*plate);
-      return host(std::move(*venue), identity, timeout);
+    if (std::optional<Listeners> listeners = claim_listeners ? claim_listeners() : std::nullopt) {
+      if (Result<Socket> plate = Socket::listen(rank_socket(root, identity.rank)); plate.ok())
+        listeners->rank_socket = std::move(*plate);
+      return serve(std::move(*listeners), identity, timeout);
     }
 
-    Result<Socket> socket = knock(invitation, deadline);
+    Result<Socket> socket = knock(root, deadline);
     if (socket.status().code() == RW_ERROR_SYSTEM) return socket.status();
     if (socket.ok()) {
       const Hello hello{.version = RANKWIRE_VERSION,
@@ -94,25 +93,25 @@ Result<std::unique_ptr<Meeting>> Meeting::attend(const Invitation& invitation, c
                         .size = identity.size,
                         .trouble = identity.trouble,
                         .origin = identity.admission.origin()};
-      Result<Introduced> host = introduce(std::move(*socket), identity.admission, encode(hello), deadline);
+      Result<Handshake> host = handshake(std::move(*socket), identity.admission, encode(hello), deadline);
       if (host.status().code() == RW_ERROR_MISMATCH) return turned_away(identity.rank, host.status().message());
       if (const auto welcome = host.ok() ? host->connection.receive<Answer>(deadline) : std::nullopt) {
         if (welcome->error.code != RW_OK) return welcome->error;
-        auto guest = std::make_unique<Guest>(std::move(*host), welcome->host_rank, identity.size);
-        const Status gathered = guest->await_everyone(deadline);
-        if (gathered.ok()) return {std::move(guest)};
-        if (!guest->has_lost_host() || !claim_venue || identity.trouble.code != RW_OK) return gathered;
-        // Ranks that have yet to arrive would blame all who left, so one of us reopens the meeting to tell them.
+        auto client = std::make_unique<BootstrapClient>(std::move(*host), welcome->host_rank, identity.size);
+        const Status gathered = client->await_everyone(deadline);
+        if (gathered.ok()) return {std::move(client)};
+        if (!client->has_lost_host() || !claim_listeners || identity.trouble.code != RW_OK) return gathered;
+        // Ranks that have yet to arrive would blame all who left, so one of us reopens the bootstrap to tell them.
         Identity witness = identity;
         witness.trouble = gathered.error();
-        return attend(invitation, witness, std::min(deadline.left(), kLongestWake), claim_venue);
+        return join(root, witness, std::min(deadline.left(), kMaxWake), claim_listeners);
       }
     }
 
     if (is_outdated && is_outdated()) return make_error(RW_ERROR_UNAVAILABLE, "the meeting point has moved");
     if (deadline.passed()) {
       for (int rank = 0; socket.ok() && rank < identity.size; ++rank) {
-        if (Socket::connect(nameplate(invitation, rank), deadline).ok()) return silent_in_startup({rank});
+        if (Socket::connect(rank_socket(root, rank), deadline).ok()) return silent_in_startup({rank});
       }
       if (socket.ok()) {
         return Error{RW_ERROR_TIMEOUT,

@@ -6,17 +6,16 @@
 namespace rw {
 namespace {
 
-using namespace meeting;
-
-class Host final : public Meeting {
+class BootstrapServer final : public Bootstrap {
  public:
-  explicit Host(Identity identity)
-      : identity_(std::move(identity)), guests_(identity_.size), ballots_(identity_.size) {}
+  explicit BootstrapServer(Identity identity)
+      : identity_(std::move(identity)), clients_(identity_.size), ballots_(identity_.size) {}
 
-  Status gather(Venue venue, Duration timeout) {
-    Status status = admit_everyone(std::move(venue), timeout);
+  Status gather(Listeners listeners, Duration timeout) {
+    Status status = admit_everyone(std::move(listeners), timeout);
     if (identity_.trouble.code != RW_OK) status = identity_.trouble;
-    // The doors are shut by now, so a guest that goes on to another meeting at the same point cannot walk into this.
+    // The endpoints are shut by now, so a client that goes on to another bootstrap at the same point cannot walk into
+    // this.
     answer_everyone({.error = status.ok() ? Error{} : status.error()});
     return status;
   }
@@ -34,32 +33,32 @@ class Host final : public Meeting {
   const Key& key() const override { return identity_.admission.key(); }
 
  private:
-  Status admit_everyone(Venue venue, Duration timeout) {
+  Status admit_everyone(Listeners listeners, Duration timeout) {
     const auto deadline = Deadline::after(timeout);
-    const auto network_opens = Deadline::after(std::min(venue.network_delay, timeout / 4));
-    Reception reception(identity_.admission);
-    if (venue.local) reception.listen_on(std::move(venue.local));
+    const auto network_opens = Deadline::after(std::min(listeners.network_delay, timeout / 4));
+    HandshakeServer handshakes(identity_.admission);
+    if (listeners.local) handshakes.listen_on(std::move(listeners.local));
     std::string network_trouble;
     for (;;) {
       Status refusal;
-      RW_TRY(reception.greet_bytes([&](const std::string& bytes, Connection guest) {
+      RW_TRY(handshakes.greet_bytes([&](const std::string& bytes, Connection client) {
         Hello hello;
         Decoder decoder(bytes);
         decoder(hello);
         if (!decoder.read_exactly() && hello.version == RANKWIRE_VERSION) hello.version += " from another commit";
-        if (Status status = admit(hello, std::move(guest)); !status.ok()) refusal = status;
+        if (Status status = admit(hello, std::move(client)); !status.ok()) refusal = status;
       }));
       RW_TRY(refusal);
       // Those who come after a death must hear of it too, or they would blame all who have left because of it.
-      if (const Status heard = hear_guests(); !heard.ok() && identity_.trouble.code == RW_OK)
+      if (const Status heard = hear_clients(); !heard.ok() && identity_.trouble.code == RW_OK)
         identity_.trouble = heard.error();
       const std::vector<int> missing =
-          ranks_where([&](int rank) { return !guests_[rank].socket() && !is_known_dead(rank); });
+          ranks_where([&](int rank) { return !clients_[rank].socket() && !is_known_dead(rank); });
       if (missing.empty()) return {};
-      if (stranger_.empty() && reception.has_seen_another_key())
+      if (stranger_.empty() && handshakes.has_seen_another_key())
         stranger_ = "its RANKWIRE_SECRET_FILE differs, or it is of another launch";
 
-      if (deadline.passed() || a_guest_is_out_of_time_) {
+      if (deadline.passed() || a_client_is_out_of_time_) {
         return Error{
             RW_ERROR_TIMEOUT,
             fmt::format("start-up timed out after {:g} s: {} of {} ranks arrived; missing: {}{}{}", to_seconds(timeout),
@@ -67,17 +66,17 @@ class Host final : public Meeting {
                         stranger_.empty() ? "" : ". A caller was turned away: " + stranger_),
             missing};
       }
-      if (venue.open_to_network && network_opens.passed()) {
-        auto listener = std::exchange(venue.open_to_network, {})();
+      if (listeners.open_to_network && network_opens.passed()) {
+        auto listener = std::exchange(listeners.open_to_network, {})();
         if (listener.ok()) {
-          reception.listen_on(std::move(*listener));
+          handshakes.listen_on(std::move(*listener));
         } else {
           network_trouble = fmt::format(". Other hosts had no way in ({}); name a free port in RANKWIRE_MASTER",
                                         listener.status().message());
         }
       }
-      std::vector<pollfd> events = guest_events();
-      reception.add_events(events);
+      std::vector<pollfd> events = client_events();
+      handshakes.add_events(events);
       wait_for(events, deadline.at_most(kPollInterval));
     }
   }
@@ -86,30 +85,30 @@ class Host final : public Meeting {
     return identity_.trouble.code == RW_ERROR_PEER_FAILED && std::ranges::count(identity_.trouble.ranks, rank) > 0;
   }
 
-  /// A stranger is turned away. A rank of this job that cannot fit in ends the meeting for all.
-  Status admit(const Hello& hello, Connection guest) {
-    if (const std::optional<std::string> objection = objection_to(hello, guest.socket().peer_address().host)) {
-      guest.send(Answer{turned_away(hello.rank, *objection)});
-      stranger_ = *objection;
+  /// A stranger is turned away. A rank of this job that cannot fit in ends the bootstrap for all.
+  Status admit(const Hello& hello, Connection client) {
+    if (const std::optional<std::string> rejection = rejection_of(hello, client.socket().peer_address().host)) {
+      client.send(Answer{turned_away(hello.rank, *rejection)});
+      stranger_ = *rejection;
       return {};
     }
     if (Status status = check(hello); !status.ok()) {
-      guest.send(Answer{status.error()});
+      client.send(Answer{status.error()});
       return status;
     }
-    if (const Address reached_at = guest.socket().local_address(); !reached_at.host.empty()) {
+    if (const Address reached_at = client.socket().local_address(); !reached_at.host.empty()) {
       if (public_ip_.empty() || is_loopback(public_ip_)) public_ip_ = reached_at.host;
     }
     if (identity_.trouble.code == RW_OK) identity_.trouble = hello.trouble;
 
     identity_.admission.note_admitted(hello.origin);
-    guest.send(Answer{.host_rank = identity_.rank});
-    guests_[hello.rank] = std::move(guest);
+    client.send(Answer{.host_rank = identity_.rank});
+    clients_[hello.rank] = std::move(client);
     return {};
   }
 
-  std::optional<std::string> objection_to(const Hello& hello, const std::string& ip) const {
-    if (auto objection = identity_.admission.objection_to(hello.origin, ip)) return objection;
+  std::optional<std::string> rejection_of(const Hello& hello, const std::string& ip) const {
+    if (auto rejection = identity_.admission.rejection_of(hello.origin, ip)) return rejection;
     if (hello.job_digest != digest_of(identity_.job))
       return "the meeting point belongs to another job; give each job its own port";
     // Where nothing names the job, a rank that does not fit it may well be another's.
@@ -134,7 +133,7 @@ class Host final : public Meeting {
   /// A second claim to a rank shows that two jobs cannot be told apart, so the ranks admitted so far may be mixed.
   Status check(const Hello& hello) const {
     RW_TRY(check_shape(hello));
-    if (hello.rank == identity_.rank || guests_[hello.rank].socket()) {
+    if (hello.rank == identity_.rank || clients_[hello.rank].socket()) {
       return Error{
           RW_ERROR_MISMATCH,
           fmt::format("two processes claim to be rank {}; if they belong to different jobs, give each job its own "
@@ -148,12 +147,12 @@ class Host final : public Meeting {
   Answer count_votes(Deadline deadline) {
     std::optional<Deadline> last_call;
     for (;;) {
-      if (Status status = hear_guests(); !status.ok()) return {status.error()};
+      if (Status status = hear_clients(); !status.ok()) return {status.error()};
       const std::vector<int> silent = ranks_where([&](int rank) { return !ballots_[rank]; });
       if (silent.empty()) break;
-      if (!last_call && (deadline.passed() || a_guest_is_out_of_time_)) last_call = Deadline::after(kGrace);
+      if (!last_call && (deadline.passed() || a_client_is_out_of_time_)) last_call = Deadline::after(kGrace);
       if (last_call && last_call->passed()) return {silent_in_startup(silent)};
-      std::vector<pollfd> events = guest_events();
+      std::vector<pollfd> events = client_events();
       wait_for(events, last_call.value_or(deadline));
     }
     Answer answer;
@@ -164,18 +163,18 @@ class Host final : public Meeting {
     return answer;
   }
 
-  Status hear_guests() {
-    std::vector<pollfd> events = guest_events();
+  Status hear_clients() {
+    std::vector<pollfd> events = client_events();
     wait_for(events, Deadline::after({}));
     for (int rank = 0; rank < identity_.size; ++rank) {
       if (events[rank].revents == 0) continue;
-      guests_[rank].flush();
-      while (auto ballot = guests_[rank].receive<Ballot>()) {
-        a_guest_is_out_of_time_ = a_guest_is_out_of_time_ || ballot->is_out_of_time;
+      clients_[rank].flush();
+      while (auto ballot = clients_[rank].receive<Ballot>()) {
+        a_client_is_out_of_time_ = a_client_is_out_of_time_ || ballot->is_out_of_time;
         if (!ballot->is_out_of_time) ballots_[rank] = std::move(ballot);
       }
     }
-    const std::vector<int> dead = ranks_where([&](int rank) { return guests_[rank].is_closed(); });
+    const std::vector<int> dead = ranks_where([&](int rank) { return clients_[rank].is_closed(); });
     return dead.empty() ? Status() : died_in_startup(dead);
   }
 
@@ -183,18 +182,18 @@ class Host final : public Meeting {
     answer.host_rank = identity_.rank;
     answer.host_ip = public_ip_;
     const std::string bytes = encode(answer);
-    for (Connection& guest : guests_) {
-      if (guest.socket()) guest.send_bytes(bytes);
+    for (Connection& client : clients_) {
+      if (client.socket()) client.send_bytes(bytes);
     }
-    // What a stopped guest does not take now is offered again during the next vote.
+    // What a stopped client does not take now is offered again during the next vote.
     const auto deadline = Deadline::after(kGrace);
-    for (Connection& guest : guests_) guest.flush(deadline);
+    for (Connection& client : clients_) client.flush(deadline);
   }
 
-  std::vector<pollfd> guest_events() const {
+  std::vector<pollfd> client_events() const {
     std::vector<pollfd> events;
-    events.reserve(guests_.size());
-    for (const Connection& guest : guests_) events.push_back(guest.event());
+    events.reserve(clients_.size());
+    for (const Connection& client : clients_) events.push_back(client.event());
     return events;
   }
 
@@ -207,18 +206,18 @@ class Host final : public Meeting {
   }
 
   Identity identity_;
-  std::vector<Connection> guests_;
+  std::vector<Connection> clients_;
   std::vector<std::optional<Ballot>> ballots_;
   std::string public_ip_;
   std::string stranger_;  ///< Why the latest was turned away.
-  bool a_guest_is_out_of_time_ = false;
+  bool a_client_is_out_of_time_ = false;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Meeting>> Meeting::host(Venue venue, const Identity& identity, Duration timeout) {
-  auto host = std::make_unique<Host>(identity);
-  RW_TRY(host->gather(std::move(venue), timeout));
+Result<std::unique_ptr<Bootstrap>> Bootstrap::serve(Listeners listeners, const Identity& identity, Duration timeout) {
+  auto host = std::make_unique<BootstrapServer>(identity);
+  RW_TRY(host->gather(std::move(listeners), timeout));
   return {std::move(host)};
 }
 

@@ -1,4 +1,4 @@
-// What a meeting's host and guests say to each other.
+// What a bootstrap's host and clients say to each other.
 #pragma once
 
 #include <chrono>
@@ -9,7 +9,7 @@
 #include "base/status.hpp"
 #include "control/admission.hpp"
 
-namespace rw::meeting {
+namespace rw {
 
 /// Hello only ever grows at its end, and Answer never changes, so that different versions can tell each other apart.
 struct Hello {
@@ -24,7 +24,7 @@ struct Hello {
 };
 
 struct Ballot {
-  bool is_out_of_time = false;  ///< Not a vote: the guest's deadline has passed, and it wants to know who is missing.
+  bool is_out_of_time = false;  ///< Not a vote: the client's deadline has passed, and it wants to know who is missing.
   Error error = {};
   std::string content = {};
 
@@ -64,4 +64,4 @@ inline constexpr auto kGrace = std::chrono::milliseconds(500);
 /// The longest pause between two looks at something that gives no event.
 inline constexpr auto kPollInterval = std::chrono::milliseconds(100);
 
-}  // namespace rw::meeting
+}  // namespace rw

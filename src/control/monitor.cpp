@@ -11,7 +11,7 @@ namespace rw {
 namespace {
 
 /// Up to here every rank is a neighbour of every other.
-constexpr int kMostFullyConnected = 32;
+constexpr int kMaxFullyConnected = 32;
 
 /// A mismatch is found within two of these. A rank with no news sends nothing within its host.
 constexpr auto kHeartbeatInterval = std::chrono::milliseconds(100);
@@ -48,7 +48,7 @@ struct Monitor::Message {
 
 std::vector<int> Monitor::neighbours(int rank, int size) {
   std::set<int> ranks;
-  for (int distance = 1; distance < size; distance = size <= kMostFullyConnected ? distance + 1 : distance * 2) {
+  for (int distance = 1; distance < size; distance = size <= kMaxFullyConnected ? distance + 1 : distance * 2) {
     ranks.insert({(rank + distance) % size, (rank - distance + size) % size});
   }
   return {ranks.begin(), ranks.end()};
@@ -207,7 +207,7 @@ void Monitor::run() {
       const bool is_awaited = std::ranges::any_of(neighbours_, [](auto& any) { return any.second.awaits_heartbeat(); });
       if (wait_is_news_ || log_.count() != calls_told_ || is_awaited || (must_be_heard && sign_of_life_due.passed())) {
         send_heartbeat(false);
-        sign_of_life_due = Deadline::after(Neighbour::kLongestHeartbeatInterval - kHeartbeatInterval / 2);
+        sign_of_life_due = Deadline::after(Neighbour::kMaxHeartbeatInterval - kHeartbeatInterval / 2);
       }
       if (network_ && !has_failed() && !is_leaving_) look_for_broken_link();
       next_heartbeat = Deadline::after(kHeartbeatInterval);
@@ -304,7 +304,7 @@ void Monitor::send_heartbeat(bool to_everyone) {
   ++version_;
   Message message{.heartbeat = own_heartbeat()};
   // Between hosts, the direct connection may be missing, or on the very cable that is cut.
-  if (to_everyone && (network_ || std::ssize(roll_) > kMostFullyConnected)) {
+  if (to_everyone && (network_ || std::ssize(roll_) > kMaxFullyConnected)) {
     message.kind = Message::Kind::kRelayedHeartbeat;
     calls_told_ = 0;  // kept small for relaying, so the neighbours still need our calls
   } else {

@@ -14,14 +14,14 @@ namespace rw {
 class Neighbour {
  public:
   /// A rank on another host sends a heartbeat at least this often.
-  static constexpr Duration kLongestHeartbeatInterval = std::chrono::milliseconds(200);
+  static constexpr Duration kMaxHeartbeatInterval = std::chrono::milliseconds(200);
 
   /// Over a Unix socket, whose end this host's kernel vouches for.
   explicit Neighbour(Connection both_ways) : in_(std::move(both_ways)) {}
 
-  /// Over TCP. A pause in its heartbeats that is longer than `patience`, and than a second, is a silence.
-  Neighbour(Connection in, Connection out, Duration patience)
-      : in_(std::move(in)), out_(std::move(out)), longest_gap_(std::max(patience, 5 * kLongestHeartbeatInterval)) {}
+  /// Over TCP. A pause in its heartbeats that is longer than `delivery_timeout`, and than a second, is a silence.
+  Neighbour(Connection in, Connection out, Duration delivery_timeout)
+      : in_(std::move(in)), out_(std::move(out)), longest_gap_(std::max(delivery_timeout, 5 * kMaxHeartbeatInterval)) {}
 
   bool needs_heartbeats() const { return out_.has_value(); }
 

@@ -6,7 +6,7 @@ namespace rw {
 namespace {
 
 /// Strangers must not use up our descriptors.
-constexpr std::size_t kMostStrangers = 256;
+constexpr std::size_t kMaxStrangers = 256;
 
 // These layouts never change, so that different versions can tell each other apart.
 constexpr std::uint64_t kMagic = 0x657269776b6e6172;  // "rankwire"
@@ -28,7 +28,7 @@ struct SignedHello {
 
 }  // namespace
 
-Result<Introduced> introduce(Socket socket, const Admission& admission, const std::string& hello, Deadline deadline) {
+Result<Handshake> handshake(Socket socket, const Admission& admission, const std::string& hello, Deadline deadline) {
   Connection connection(std::move(socket));
   const auto no_answer = [&] {
     return make_error(RW_ERROR_UNAVAILABLE, "the other end {}",
@@ -46,15 +46,15 @@ Result<Introduced> introduce(Socket socket, const Admission& admission, const st
                       "their RANKWIRE_SECRET_FILE differs, only one of them has it, or they are of different launches");
   }
   connection.trust();
-  return Introduced{std::move(connection), key};
+  return Handshake{std::move(connection), key};
 }
 
-void Reception::add_events(std::vector<pollfd>& events) const {
+void HandshakeServer::add_events(std::vector<pollfd>& events) const {
   for (const Socket& listener : listeners_) events.push_back({listener.fd(), POLLIN, 0});
   for (const Stranger& stranger : strangers_) events.push_back(stranger.connection.event());
 }
 
-Status Reception::greet_bytes(const std::function<void(const std::string&, Connection)>& admit) {
+Status HandshakeServer::greet_bytes(const std::function<void(const std::string&, Connection)>& admit) {
   for (auto& [waiting, challenge] : strangers_) {
     const auto answer = waiting.receive<SignedHello>();
     if (!answer) continue;
@@ -72,7 +72,7 @@ Status Reception::greet_bytes(const std::function<void(const std::string&, Conne
   std::erase_if(strangers_, [](const Stranger& any) { return any.connection.is_closed() || !any.connection.socket(); });
 
   // Only so many at once, so that in a rush each has a turn to answer before newer ones push it out.
-  std::size_t room = kMostStrangers / 4;
+  std::size_t room = kMaxStrangers / 4;
   for (const Socket& listener : listeners_) {
     for (; room > 0; --room) {
       RW_ASSIGN(Socket socket, listener.accept());
@@ -81,7 +81,7 @@ Status Reception::greet_bytes(const std::function<void(const std::string&, Conne
       if (!challenge.ok()) continue;  // the caller tries again
       Stranger& stranger = strangers_.emplace_back(Stranger{Connection(std::move(socket)), std::move(*challenge)});
       stranger.connection.send(Challenge{.nonce = stranger.challenge});
-      if (strangers_.size() > kMostStrangers) strangers_.pop_front();
+      if (strangers_.size() > kMaxStrangers) strangers_.pop_front();
     }
   }
   return {};

@@ -11,18 +11,18 @@
 
 namespace rw {
 
-struct Introduced {
+struct Handshake {
   Connection connection;
   Key key;  ///< The one that both ends have proved.
 };
 
 /// The caller's side. RW_ERROR_MISMATCH if the other end has another key, RW_ERROR_UNAVAILABLE if it does not answer.
-Result<Introduced> introduce(Socket socket, const Admission& admission, const std::string& hello, Deadline deadline);
+Result<Handshake> handshake(Socket socket, const Admission& admission, const std::string& hello, Deadline deadline);
 
 /// Accepts connections and checks each one's hello, without letting a silent stranger hold up the rest.
-class Reception {
+class HandshakeServer {
  public:
-  explicit Reception(Admission admission) : admission_(std::move(admission)) {}
+  explicit HandshakeServer(Admission admission) : admission_(std::move(admission)) {}
 
   void listen_on(Socket listener) { listeners_.push_back(std::move(listener)); }
   void add_events(std::vector<pollfd>& events) const;

@@ -15,7 +15,7 @@ namespace rw {
 namespace {
 
 /// Ranks started together on one machine have met by then, so such a job never listens on the network.
-constexpr auto kHopeForOneMachine = std::chrono::seconds(1);
+constexpr auto kOneHostDelay = std::chrono::seconds(1);
 
 /// How long a store has to give a value that it holds already.
 constexpr Duration kStoreAnswers = std::chrono::seconds(1);
@@ -26,7 +26,7 @@ bool is_on_one_machine(const Launch& launch) {
   return launch.local_size == launch.size || is_loopback(launch.master_host);
 }
 
-Duration network_delay(const Launch& launch) { return launch.local_size ? Duration() : kHopeForOneMachine; }
+Duration network_delay(const Launch& launch) { return launch.local_size ? Duration() : kOneHostDelay; }
 
 bool names_this_machine(const std::string& host) {
   const auto ips = resolve(host);
@@ -42,14 +42,14 @@ std::string name_for_other_hosts(const Launch& launch) {
 
 /// What rank 0 leaves in a store. Whoever can read it is of the job.
 struct Posting {
-  Invitation invitation;
+  BootstrapAddress root;
   std::string secret;
 
-  void fields(auto& archive) { archive(invitation, secret); }
+  void fields(auto& archive) { archive(root, secret); }
 };
 
 Identity identity_for(const Launch& launch, const Posting& posting, const Key& key, const Error& trouble) {
-  return {launch.rank, launch.size, posting.invitation.local_name, trouble, Admission(key.with(posting.secret))};
+  return {launch.rank, launch.size, posting.root.local_name, trouble, Admission(key.with(posting.secret))};
 }
 
 std::optional<std::string> read_store(const rw_store& store, const std::string& key, Duration timeout) {
@@ -60,19 +60,19 @@ std::optional<std::string> read_store(const rw_store& store, const std::string& 
   return std::string(value.data(), std::min(bytes, value.size()));
 }
 
-Result<std::unique_ptr<Meeting>> meet_through_store(const Launch& launch, const rw_store& store, const Key& key,
-                                                    Duration timeout, const Error& trouble) {
+Result<std::unique_ptr<Bootstrap>> meet_through_store(const Launch& launch, const rw_store& store, const Key& key,
+                                                      Duration timeout, const Error& trouble) {
   if (store.set == nullptr || store.get == nullptr) return invalid_argument("rw_options.store needs both set and get");
   const std::string name = "rankwire/meeting/" + (launch.job_id_is_given ? launch.job_id : "");
   if (launch.rank == 0) {
     const std::string host = is_on_one_machine(launch) ? "" : name_for_other_hosts(launch);
-    RW_ASSIGN(PrivateVenue place, open_private_venue(host, network_delay(launch)));
-    const Posting posting{place.invitation, random_name()};
+    RW_ASSIGN(PrivateListeners place, open_private_listeners(host, network_delay(launch)));
+    const Posting posting{place.root, random_name()};
     const std::string value = encode(posting);
     if (store.set(store.context, name.c_str(), value.data(), value.size()) != 0) {
       return make_error(RW_ERROR_SYSTEM, "the store could not set the key {}", name);
     }
-    return Meeting::host(std::move(place.venue), identity_for(launch, posting, key, trouble), timeout);
+    return Bootstrap::serve(std::move(place.listeners), identity_for(launch, posting, key, trouble), timeout);
   }
 
   const Deadline deadline = Deadline::after(timeout);
@@ -87,13 +87,13 @@ Result<std::unique_ptr<Meeting>> meet_through_store(const Launch& launch, const 
     const auto posting = decode<Posting>(*value);
     if (!posting) return invalid_argument("the store's key {} holds something that this Rankwire did not write", name);
     bool is_outdated = false;
-    auto meeting = Meeting::attend(posting->invitation, identity_for(launch, *posting, key, trouble), left, {}, [&] {
+    auto bootstrap = Bootstrap::join(posting->root, identity_for(launch, *posting, key, trouble), left, {}, [&] {
       const std::optional<std::string> latest = read_store(store, name, std::min(timeout, kStoreAnswers));
       is_outdated = latest && latest != value && !deadline.passed();
       if (is_outdated) value = latest;
       return is_outdated;
     });
-    if (!is_outdated) return meeting;
+    if (!is_outdated) return bootstrap;
   }
 }
 
@@ -106,29 +106,29 @@ bool has_lookalike(const std::string& job_part, const std::string& own_name) {
   return false;
 }
 
-Result<std::unique_ptr<Meeting>> attend_or_host(const Launch& launch, const Identity& identity, Invitation invitation,
-                                                bool one_machine, Duration timeout) {
+Result<std::unique_ptr<Bootstrap>> join_or_serve(const Launch& launch, const Identity& identity, BootstrapAddress root,
+                                                 bool one_machine, Duration timeout) {
   if (!one_machine) {
-    invitation.host = launch.master_host;
-    invitation.port = launch.master_port + (!launch.master_port_taken ? 0 : launch.master_port < 65535 ? 1 : -1);
+    root.host = launch.master_host;
+    root.port = launch.master_port + (!launch.master_port_taken ? 0 : launch.master_port < 65535 ? 1 : -1);
   }
   if (!one_machine && launch.rank != launch.opener && !names_this_machine(launch.master_host)) {
-    return Meeting::attend(invitation, identity, timeout);
+    return Bootstrap::join(root, identity, timeout);
   }
 
-  const std::uint16_t port = std::exchange(invitation, {invitation.local_name, {}}).port;
-  return Meeting::attend(invitation, identity, timeout, [&]() -> std::optional<Venue> {
-    Result<Socket> local = Socket::listen({invitation.local_name});
+  const std::uint16_t port = std::exchange(root, {root.local_name, {}}).port;
+  return Bootstrap::join(root, identity, timeout, [&]() -> std::optional<Listeners> {
+    Result<Socket> local = Socket::listen({root.local_name});
     if (!local.ok()) return std::nullopt;
-    Venue venue{std::move(*local), {}, network_delay(launch)};
+    Listeners listeners{std::move(*local), {}, network_delay(launch)};
     // On every interface, because the master's own name often resolves to 127.0.1.1 on the master itself.
-    if (!one_machine) venue.open_to_network = [port] { return Socket::listen({"", port}); };
-    return venue;
+    if (!one_machine) listeners.open_to_network = [port] { return Socket::listen({"", port}); };
+    return listeners;
   });
 }
 
-Result<std::unique_ptr<Meeting>> meet_at_master(const Launch& launch, const Key& key, Duration timeout,
-                                                const Error& trouble) {
+Result<std::unique_ptr<Bootstrap>> meet_at_master(const Launch& launch, const Key& key, Duration timeout,
+                                                  const Error& trouble) {
   const bool has_master = !launch.master_host.empty() && launch.master_port != 0;
   const bool one_machine =
       is_on_one_machine(launch) || (!launch.local_size && !launch.has_several_hosts && launch.master_host.empty());
@@ -147,9 +147,10 @@ Result<std::unique_ptr<Meeting>> meet_at_master(const Launch& launch, const Key&
   const std::string job_part = fmt::format("@rankwire/{:016x}/", digest_of(identity.job));
   const std::string name = fmt::format("{}{}/{:016x}", job_part, ::geteuid(), digest_of(encode(launch.allocations)));
   const bool had_lookalike = has_lookalike(job_part, name);
-  auto meeting = attend_or_host(launch, identity, {name, {}}, one_machine, timeout);
-  if (meeting.status().code() != RW_ERROR_TIMEOUT || !(had_lookalike || has_lookalike(job_part, name))) return meeting;
-  Error error = meeting.status().error();
+  auto bootstrap = join_or_serve(launch, identity, {name, {}}, one_machine, timeout);
+  if (bootstrap.status().code() != RW_ERROR_TIMEOUT || !(had_lookalike || has_lookalike(job_part, name)))
+    return bootstrap;
+  Error error = bootstrap.status().error();
   error.message += fmt::format(
       ". Ranks of another user or batch job have waited at this address too. A host's ranks must run as one user, and "
       "have one SLURM_JOB_ID or one RANKWIRE_JOB_ID; across hosts, {}",
@@ -173,15 +174,15 @@ void renumber(Launch& launch, const rw_options& options) {
 
 }  // namespace
 
-Result<PrivateVenue> open_private_venue(const std::string& host, Duration network_delay) {
-  PrivateVenue place{{}, {"@rankwire/" + random_name(), host}};
-  RW_ASSIGN(place.venue.local, Socket::listen({place.invitation.local_name}));
+Result<PrivateListeners> open_private_listeners(const std::string& host, Duration network_delay) {
+  PrivateListeners place{{}, {"@rankwire/" + random_name(), host}};
+  RW_ASSIGN(place.listeners.local, Socket::listen({place.root.local_name}));
   if (host.empty()) return place;
 
   RW_ASSIGN(Socket bound, Socket::bind({is_loopback(host) ? host : "", 0}));
-  place.invitation.port = bound.local_address().port;
-  place.venue.network_delay = network_delay;
-  place.venue.open_to_network = [socket = std::make_shared<Socket>(std::move(bound))]() -> Result<Socket> {
+  place.root.port = bound.local_address().port;
+  place.listeners.network_delay = network_delay;
+  place.listeners.open_to_network = [socket = std::make_shared<Socket>(std::move(bound))]() -> Result<Socket> {
     RW_TRY(socket->start_listening());
     return std::move(*socket);
   };
@@ -225,9 +226,9 @@ Result<Launch> describe_job(const rw_options& options, const Settings& settings,
   return launch;
 }
 
-Result<std::unique_ptr<Meeting>> meet(const Launch& launch, const rw_store& store, const Key& key, Duration timeout,
-                                      const Error& trouble) {
-  if (launch.size == 1) return Meeting::host({}, {}, timeout);
+Result<std::unique_ptr<Bootstrap>> meet(const Launch& launch, const rw_store& store, const Key& key, Duration timeout,
+                                        const Error& trouble) {
+  if (launch.size == 1) return Bootstrap::serve({}, {}, timeout);
   return has_store(store) ? meet_through_store(launch, store, key, timeout, trouble)
                           : meet_at_master(launch, key, timeout, trouble);
 }

@@ -1,4 +1,4 @@
-// From options and environment to a meeting with the other ranks.
+// From options and environment to a bootstrap with the other ranks.
 #pragma once
 
 #include "base/environment.hpp"
@@ -10,18 +10,18 @@ namespace rw {
 /// The launcher's account of the job, with whatever the options and settings override. One rank if nobody says more.
 Result<Launch> describe_job(const rw_options& options, const Settings& settings, const Environment& environment);
 
-/// Meets through `store` if it has callbacks, and otherwise at the job's meeting point. See Identity for `trouble`.
-Result<std::unique_ptr<Meeting>> meet(const Launch& launch, const rw_store& store, const Key& key, Duration timeout,
-                                      const Error& trouble = {});
+/// Meets through `store` if it has callbacks, and otherwise at the job's bootstrap address. See Identity for `trouble`.
+Result<std::unique_ptr<Bootstrap>> meet(const Launch& launch, const rw_store& store, const Key& key, Duration timeout,
+                                        const Error& trouble = {});
 
-/// A meeting point that only the holders of its invitation know.
-struct PrivateVenue {
-  Venue venue;
-  Invitation invitation;
+/// A bootstrap address that only the holders of its address know.
+struct PrivateListeners {
+  Listeners listeners;
+  BootstrapAddress root;
 };
 
 /// `host` is how other machines reach this one; empty if none takes part.
-Result<PrivateVenue> open_private_venue(const std::string& host, Duration network_delay);
+Result<PrivateListeners> open_private_listeners(const std::string& host, Duration network_delay);
 
 std::string host_name();
 

@@ -8,7 +8,7 @@
 namespace rw {
 namespace {
 
-constexpr std::size_t kMostHosts = 1'000'000;
+constexpr std::size_t kMaxHosts = 1'000'000;
 
 /// Each of `stems`, followed by each number of a list such as "07-09,12". Nothing is left if the list is malformed.
 std::vector<std::string> with_numbers(const std::vector<std::string>& stems, std::string_view ranges) {
@@ -18,7 +18,7 @@ std::vector<std::string> with_numbers(const std::vector<std::string>& stems, std
       const std::string_view padded = range.substr(0, range.find('-'));
       const auto first = parse_number<unsigned>(padded);
       const auto last = padded == range ? first : parse_number<unsigned>(range.substr(padded.size() + 1));
-      if (!first || !last || *last < *first || names.size() + (*last - *first) >= kMostHosts) return {};
+      if (!first || !last || *last < *first || names.size() + (*last - *first) >= kMaxHosts) return {};
       for (std::size_t n = *first; n <= *last; ++n) names.push_back(fmt::format("{}{:0{}}", stem, n, padded.size()));
     }
   }
@@ -34,7 +34,7 @@ std::optional<std::vector<std::string>> slurm_hosts(std::string_view list) {
     for (std::string& name : names) name += list.substr(0, special);
     list.remove_prefix(special);
     if (list.empty() || list.front() == ',') {
-      if (names.empty() || names.front().empty() || hosts.size() + names.size() > kMostHosts) return std::nullopt;
+      if (names.empty() || names.front().empty() || hosts.size() + names.size() > kMaxHosts) return std::nullopt;
       hosts.insert(hosts.end(), names.begin(), names.end());
       if (list.empty()) return hosts;
       names = {""};

@@ -44,7 +44,7 @@ class Accelerator {
   virtual Result<std::unique_ptr<Workload>> make_gemm(std::size_t n) const = 0;
 
   /// Use the free function of this name.
-  virtual Result<std::unique_ptr<Carrier>> make_carrier(const Team& team) const = 0;
+  virtual Result<std::unique_ptr<CollectiveBackend>> make_backend(const Team& team) const = 0;
 
   /// "rccl" or "staged" on AMD, whose memory the library does not know. Empty if the library carries the calls.
   virtual std::optional<std::string> own_transport() const = 0;

@@ -46,7 +46,7 @@ AddressRules::AddressRules(const std::vector<Node>& nodes) : has_many_hosts_(nod
   }
 }
 
-Rulings AddressRules::check(const Node& node) const {
+CheckResults AddressRules::check(const Node& node) const {
   return {{"socket-interface", check_nccl_interface(node)},
           {"gloo-interface", check_gloo_interface(node)},
           {"host-name", check_host_name(node)},
@@ -54,9 +54,9 @@ Rulings AddressRules::check(const Node& node) const {
           {"subnets", check_subnets(node)}};
 }
 
-Ruling AddressRules::check_nccl_interface(const Node& node) const {
+CheckResult AddressRules::check_nccl_interface(const Node& node) const {
   const std::string list = node.variable("NCCL_SOCKET_IFNAME");
-  if (list.empty()) return Ruling::skipped("NCCL_SOCKET_IFNAME is not set");
+  if (list.empty()) return CheckResult::skipped("NCCL_SOCKET_IFNAME is not set");
   const NameFilter filter(list);
   Interfaces selected = usable_interfaces(node);
   std::erase_if(selected, [&](const NetworkInterface& interface) { return !filter.allows(interface.name); });
@@ -64,15 +64,15 @@ Ruling AddressRules::check_nccl_interface(const Node& node) const {
 }
 
 /// Gloo takes whole names, and refuses one that it cannot use.
-Ruling AddressRules::check_gloo_interface(const Node& node) const {
+CheckResult AddressRules::check_gloo_interface(const Node& node) const {
   const std::string list = node.variable("GLOO_SOCKET_IFNAME");
-  if (list.empty()) return Ruling::skipped("GLOO_SOCKET_IFNAME is not set");
+  if (list.empty()) return CheckResult::skipped("GLOO_SOCKET_IFNAME is not set");
   const Interfaces usable = usable_interfaces(node);
   Interfaces selected;
   for (const std::string_view name : split(list, ',')) {
     const auto found = std::ranges::find(usable, name, &NetworkInterface::name);
     if (found == usable.end()) {
-      return Ruling::warned(
+      return CheckResult::warned(
           "bad-socket-ifname",
           fmt::format("'{}' in GLOO_SOCKET_IFNAME is no interface that is up and has an address", name),
           fmt::format("Gloo takes only whole names, with no ^ or =. Choose from: {}.", names_of(usable)));
@@ -82,48 +82,51 @@ Ruling AddressRules::check_gloo_interface(const Node& node) const {
   return judge_selection(node, "GLOO_SOCKET_IFNAME=" + shell_word(list), selected);
 }
 
-Ruling AddressRules::judge_selection(const Node& node, const std::string& setting, const Interfaces& selected) const {
+CheckResult AddressRules::judge_selection(const Node& node, const std::string& setting,
+                                          const Interfaces& selected) const {
   if (selected.empty()) {
-    return Ruling::warned("bad-socket-ifname", setting + " selects no interface that is up and has an address",
-                          fmt::format("Unset it, or name one of: {}.", names_of(usable_interfaces(node))));
+    return CheckResult::warned("bad-socket-ifname", setting + " selects no interface that is up and has an address",
+                               fmt::format("Unset it, or name one of: {}.", names_of(usable_interfaces(node))));
   }
   for (const NetworkInterface& interface : selected) {
     const std::string duplicate = duplicate_address(interface);
     if (!has_many_hosts_ || (!interface.loopback && duplicate.empty())) continue;
-    return Ruling::warned(
+    return CheckResult::warned(
         "unreachable-socket-ifname",
         fmt::format("{} selects {}, {}", setting, interface.name,
                     interface.loopback ? "which no other host can reach"
                                        : "whose address " + duplicate + " other hosts have too"),
         fmt::format("Name only an interface that joins the hosts, such as {}.", best_interface(node)));
   }
-  return Ruling::passed(fmt::format("{} selects {}", setting, names_of(selected)));
+  return CheckResult::passed(fmt::format("{} selects {}", setting, names_of(selected)));
 }
 
 /// Debian's installer writes such a line, and it harms only those who start PyTorch, so it takes a GPU to warn.
-Ruling AddressRules::check_host_name(const Node& node) const {
-  if (!has_many_hosts_) return Ruling::skipped(kOneHost);
+CheckResult AddressRules::check_host_name(const Node& node) const {
+  if (!has_many_hosts_) return CheckResult::skipped(kOneHost);
   const std::vector<std::string>& ips = node.host.addressing.own_name_ips;
-  if (ips.empty()) return Ruling::unknown("the host's name is not in /etc/hosts, and no name server is asked");
-  if (!is_loopback(ips.front())) return Ruling::passed("/etc/hosts gives the host's name an address of the network");
+  if (ips.empty()) return CheckResult::unknown("the host's name is not in /etc/hosts, and no name server is asked");
+  if (!is_loopback(ips.front()))
+    return CheckResult::passed("/etc/hosts gives the host's name an address of the network");
   const std::string detail = "/etc/hosts resolves the host's own name to " + ips.front();
-  if (!node.variable("GLOO_SOCKET_IFNAME").empty()) return Ruling::passed(detail + ", but GLOO_SOCKET_IFNAME is set");
+  if (!node.variable("GLOO_SOCKET_IFNAME").empty())
+    return CheckResult::passed(detail + ", but GLOO_SOCKET_IFNAME is set");
   return {node.has_gpus() ? Outcome::kWarned : Outcome::kPassed,
           detail + ", where Gloo would listen and no other host could reach it", "loopback-hostname",
           fmt::format("Put the host's real address on that line, or set GLOO_SOCKET_IFNAME={}.", best_interface(node))};
 }
 
 /// NCCL passes over docker0 and its like by itself. Open MPI tries every interface.
-Ruling AddressRules::check_duplicates(const Node& node) const {
-  if (!has_many_hosts_) return Ruling::skipped(kOneHost);
+CheckResult AddressRules::check_duplicates(const Node& node) const {
+  if (!has_many_hosts_) return CheckResult::skipped(kOneHost);
   const Interfaces interfaces = addressed_interfaces(node);
-  if (interfaces.empty()) return Ruling::unknown("the addresses cannot be listed");
+  if (interfaces.empty()) return CheckResult::unknown("the addresses cannot be listed");
   std::vector<std::string> duplicates;
   for (const NetworkInterface& interface : interfaces) {
     const std::string ip = duplicate_address(interface);
     if (!ip.empty()) duplicates.push_back(fmt::format("{} on {}", ip, interface.name));
   }
-  if (duplicates.empty()) return Ruling::passed("no other host has one of its addresses");
+  if (duplicates.empty()) return CheckResult::passed("no other host has one of its addresses");
   const bool misleads_mpi = !node.variable("OMPI_COMM_WORLD_SIZE").empty() &&
                             node.variable("OMPI_MCA_btl_tcp_if_include").empty() &&
                             node.variable("OMPI_MCA_btl_tcp_if_exclude").empty();
@@ -134,25 +137,26 @@ Ruling AddressRules::check_duplicates(const Node& node) const {
                       best_interface(node))};
 }
 
-Ruling AddressRules::check_subnets(const Node& node) const {
-  if (!has_many_hosts_) return Ruling::skipped(kOneHost);
+CheckResult AddressRules::check_subnets(const Node& node) const {
+  if (!has_many_hosts_) return CheckResult::skipped(kOneHost);
   std::map<std::string, std::set<std::string>> members;
   for (const NetworkInterface& interface : usable_interfaces(node)) {
     for (const InterfaceAddress& address : interface.addresses) members[ipv4_subnet(address)].insert(interface.name);
   }
-  if (members.empty()) return Ruling::unknown("the addresses cannot be listed");
+  if (members.empty()) return CheckResult::unknown("the addresses cannot be listed");
   std::vector<std::string> shared;
   for (const auto& [subnet, names] : members) {
     if (!subnet.empty() && names.size() > 1)
       shared.push_back(fmt::format("{} share {}", listed(names, " and "), subnet));
   }
-  if (shared.empty()) return Ruling::passed("no two interfaces share a subnet");
+  if (shared.empty()) return CheckResult::passed("no two interfaces share a subnet");
   const std::optional<bool> strict_arp = node.host.addressing.strict_arp;
-  if (!strict_arp) return Ruling::unknown(listed(shared, "; ") + ", and the ARP settings cannot be read");
-  if (*strict_arp) return Ruling::passed(listed(shared, "; ") + ", and ARP is set to tell them apart");
-  return Ruling::warned("shared-subnet", listed(shared, "; ") + ", so either may answer for the other",
-                        "Give each its own subnet; or set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2, and route "
-                        "by source address.");
+  if (!strict_arp) return CheckResult::unknown(listed(shared, "; ") + ", and the ARP settings cannot be read");
+  if (*strict_arp) return CheckResult::passed(listed(shared, "; ") + ", and ARP is set to tell them apart");
+  return CheckResult::warned(
+      "shared-subnet", listed(shared, "; ") + ", so either may answer for the other",
+      "Give each its own subnet; or set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2, and route "
+      "by source address.");
 }
 
 std::string AddressRules::duplicate_address(const NetworkInterface& interface) const {

@@ -12,23 +12,24 @@ class AddressRules {
  public:
   explicit AddressRules(const std::vector<Node>& nodes);
 
-  Rulings check(const Node& node) const;
+  CheckResults check(const Node& node) const;
 
  private:
   using Interfaces = std::vector<NetworkInterface>;
 
-  Ruling check_nccl_interface(const Node& node) const;
-  Ruling check_gloo_interface(const Node& node) const;
-  Ruling check_host_name(const Node& node) const;
-  Ruling check_duplicates(const Node& node) const;
-  Ruling check_subnets(const Node& node) const;
+  CheckResult check_nccl_interface(const Node& node) const;
+  CheckResult check_gloo_interface(const Node& node) const;
+  CheckResult check_host_name(const Node& node) const;
+  CheckResult check_duplicates(const Node& node) const;
+  CheckResult check_subnets(const Node& node) const;
 
-  Ruling judge_selection(const Node& node, const std::string& setting, const Interfaces& selected) const;
+  CheckResult judge_selection(const Node& node, const std::string& setting, const Interfaces& selected) const;
 
   /// An address of the interface that another host has too. Empty if there is none.
   std::string duplicate_address(const NetworkInterface& interface) const;
 
-  /// The interface to recommend: the one that leads to the meeting point, or else the first that others could reach.
+  /// The interface to recommend: the one that leads to the bootstrap address, or else the first that others could
+  /// reach.
   std::string best_interface(const Node& node) const;
 
   bool has_many_hosts_;

@@ -16,7 +16,7 @@ std::vector<std::uint64_t> cap_sizes(const std::vector<std::uint64_t>& sizes, st
 }
 
 std::optional<std::uint64_t> fit_size(std::uint64_t wanted, const Cost& last, int exponent, double seconds) {
-  const double last_seconds = last.overhead_seconds + (1 + kFewestIterations) * last.call_seconds;
+  const double last_seconds = last.overhead_seconds + (1 + kMinIterations) * last.call_seconds;
   for (std::uint64_t size = wanted; size > last.size; size /= 2) {
     const double growth = std::pow(static_cast<double>(size) / static_cast<double>(last.size), exponent);
     if (last_seconds * growth <= seconds) return size;
@@ -29,7 +29,7 @@ Repeats fit_repeats(Repeats wanted, double call_seconds, double seconds) {
   if (needed <= seconds) return wanted;
   const double share = seconds > 0 ? seconds / needed : 0;
   return {static_cast<int>(wanted.warmup * share),
-          std::max(static_cast<int>(wanted.iterations * share), kFewestIterations)};
+          std::max(static_cast<int>(wanted.iterations * share), kMinIterations)};
 }
 
 }  // namespace rw

@@ -16,7 +16,7 @@ struct Repeats {
 };
 
 /// The fewest timed calls whose median ignores one disturbed call.
-inline constexpr int kFewestIterations = 3;
+inline constexpr int kMinIterations = 3;
 
 /// What one size cost its slowest rank.
 struct Cost {
@@ -32,7 +32,7 @@ std::vector<std::uint64_t> cap_sizes(const std::vector<std::uint64_t>& sizes, st
 /// `seconds`. Cost grows with size to the power of `exponent`.
 std::optional<std::uint64_t> fit_size(std::uint64_t wanted, const Cost& last, int exponent, double seconds);
 
-/// Scales warm-up and iterations down together, to no fewer than kFewestIterations.
+/// Scales warm-up and iterations down together, to no fewer than kMinIterations.
 Repeats fit_repeats(Repeats wanted, double call_seconds, double seconds);
 
 }  // namespace rw

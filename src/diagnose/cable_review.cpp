@@ -12,9 +12,9 @@ namespace {
 
 using Kind = CablingShape::Kind;
 
-const Station& station(const Plan& plan, int number) { return plan.inputs().stations[number]; }
+const HostInfo& host_info(const Plan& plan, int number) { return plan.inputs().host_infos[number]; }
 
-/// The ports of a station that have a live partner.
+/// The ports of a host record that have a live partner.
 std::vector<const Port*> paired_ports(const Plan& plan, Transport transport, int own) {
   const Cabling& cabling = plan.cabling(transport);
   std::vector<const Port*> ports;
@@ -31,7 +31,7 @@ std::vector<const Port*> paired_ports(const Plan& plan, Transport transport, int
 std::vector<std::string> blank_ports(const Plan& plan, Transport transport, int own) {
   const std::vector<const Port*> paired = paired_ports(plan, transport, own);
   std::vector<std::string> names;
-  for (const NetworkInterface& interface : station(plan, own).network.interfaces) {
+  for (const NetworkInterface& interface : host_info(plan, own).network.interfaces) {
     const auto is_alike = [&](const Port* port) { return !port->driver.empty() && port->driver == interface.driver; };
     const bool is_blank = std::all_of(interface.addresses.begin(), interface.addresses.end(),
                                       std::mem_fn(&InterfaceAddress::is_link_local));
@@ -52,10 +52,10 @@ std::optional<Finding> find_open_ring(const Plan& plan) {
   return Finding{
       "dead-link",
       Level::kWarn,
-      {station(plan, a).host, station(plan, b).host},
+      {host_info(plan, a).host, host_info(plan, b).host},
       fmt::format("the cables form a line whose ends, {} ({}) and {} ({}), have ports with no carrier and no address: "
                   "the cable that would close the ring is dead or missing",
-                  station(plan, a).host, fmt::join(near, ", "), station(plan, b).host, fmt::join(far, ", ")),
+                  host_info(plan, a).host, fmt::join(near, ", "), host_info(plan, b).host, fmt::join(far, ", ")),
       "If there is a cable between them, reseat or replace it.",
       {plan.first_rank_of(a), plan.first_rank_of(b)}};
 }
@@ -64,8 +64,8 @@ std::optional<Finding> find_open_ring(const Plan& plan) {
 void advise_each_host(std::vector<Advice>& advice, const Plan& plan, const char* variable, const std::string& reason,
                       const auto& value_for) {
   std::map<std::string, std::vector<std::string>> hosts_with;
-  for (int own = 0; own < std::ssize(plan.inputs().stations); ++own)
-    hosts_with[value_for(own)].push_back(station(plan, own).host);
+  for (int own = 0; own < std::ssize(plan.inputs().host_infos); ++own)
+    hosts_with[value_for(own)].push_back(host_info(plan, own).host);
   for (auto& [value, hosts] : hosts_with) {
     if (value != "=" && !value.empty())
       advice.push_back({variable, value, hosts_with.size() == 1 ? std::vector<std::string>() : hosts, reason});
@@ -92,7 +92,7 @@ void advise_on_rdma(std::vector<Advice>& advice, const Plan& plan, const Cabling
   if (shape.order.size() == 3) return;
   std::vector<std::string> hosts;
   hosts.reserve(shape.order.size());
-  for (const int own : shape.order) hosts.push_back(shell_word(station(plan, own).host));
+  for (const int own : shape.order) hosts.push_back(shell_word(host_info(plan, own).host));
   advice.push_back(
       {"NCCL_ALGO",
        "Ring",
@@ -108,23 +108,23 @@ CablingShape shape_of(const Plan& plan) {
   if (plan.hosts() == 1) return {};
   const Transport transport = plan.uses(Transport::kVerbs) ? Transport::kVerbs : Transport::kTcp;
   const Cabling& cabling = plan.cabling(transport);
-  const int stations = static_cast<int>(plan.inputs().stations.size());
+  const int host_infos = static_cast<int>(plan.inputs().host_infos.size());
   const auto is_switched = [](const Subnet& subnet) {
-    return subnet.carries_data && subnet.stations.size() > 2 && subnet.kind != Subnet::Kind::kCable;
+    return subnet.carries_data && subnet.host_infos.size() > 2 && subnet.kind != Subnet::Kind::kCable;
   };
-  if (!cabling.joins_all() || stations != plan.hosts())
+  if (!cabling.joins_all() || host_infos != plan.hosts())
     return {plan.has_relays() || !cabling.joins_all() ? Kind::kOther : Kind::kSwitched, transport};
-  if (stations == 2) return {Kind::kPair, transport};
+  if (host_infos == 2) return {Kind::kPair, transport};
   if (std::any_of(cabling.subnets().begin(), cabling.subnets().end(), is_switched))
     return {plan.has_relays() ? Kind::kOther : Kind::kSwitched, transport};
 
   CablingShape shape{Kind::kRing, transport, {0}};
-  for (int own = stations - 1; own >= 0; --own) {
+  for (int own = host_infos - 1; own >= 0; --own) {
     const std::size_t cables = cabling.neighbours(own).size();
     if (cables > 2) return {Kind::kOther, transport};
     if (cables == 1) shape = {Kind::kLine, transport, {own}};
   }
-  for (int previous = -1; std::ssize(shape.order) < stations;) {
+  for (int previous = -1; std::ssize(shape.order) < host_infos;) {
     const std::vector<int> next = cabling.neighbours(shape.order.back());
     const int onward = next.front() != previous ? next.front() : next.back();
     previous = shape.order.back();
@@ -144,13 +144,13 @@ std::vector<Finding> find_dead_links(const Plan& plan, Level level) {
     }
     finding = {"dead-link",
                level,
-               {plan.inputs().station_of(hop.from).host},
+               {plan.inputs().host_info_of(hop.from).host},
                plan.describe(link),
                "Reseat or replace the cable, and check both ends' addresses, MTU and firewall. Jobs go round it "
                "meanwhile, more slowly.",
                {hop.from}};
     if (hop.to == hop.from) continue;
-    finding.hosts.push_back(plan.inputs().station_of(hop.to).host);
+    finding.hosts.push_back(plan.inputs().host_info_of(hop.to).host);
     finding.ranks.push_back(hop.to);
   }
   std::vector<Finding> findings;
@@ -171,7 +171,7 @@ std::vector<Advice> advise(const Plan& plan) {
   // Their sockets go from every host to every other, so cables serve them only where each reaches all.
   const bool data_network_serves = is_mesh && shape.transport == Transport::kTcp;
   const auto interfaces = [&](int own) {
-    if (!data_network_serves) return meeting_port(station(plan, own)).interface;
+    if (!data_network_serves) return bootstrap_port(host_info(plan, own)).interface;
     std::vector<std::string> names;
     for (const Port* port : paired_ports(plan, Transport::kTcp, own)) names.push_back(port->interface);
     return fmt::format("{}", fmt::join(names, ","));

@@ -11,7 +11,7 @@ struct CablingShape {
 
   Kind kind = Kind::kOneHost;
   Transport transport = Transport::kTcp;  ///< Of the network that this describes: the best that is in use.
-  std::vector<int> order = {};            ///< The stations of a ring or a line, along its cables.
+  std::vector<int> order = {};            ///< The host records of a ring or a line, along its cables.
 };
 
 CablingShape shape_of(const Plan& plan);

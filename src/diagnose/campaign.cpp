@@ -33,7 +33,7 @@ bool has_slow_network_group(const TestRun& run) {
 
 }  // namespace
 
-Campaign::Campaign(const PreflightConfig& config, const Settings& settings, Diagnosis& diagnosis, Listener listener)
+PerfRunner::PerfRunner(const PreflightConfig& config, const Settings& settings, Diagnosis& diagnosis, Listener listener)
     : config_(config), settings_(settings), diagnosis_(diagnosis), listener_(std::move(listener)) {
   if (!config.perf) return;
   queue_ = config.perf->tests;
@@ -43,7 +43,7 @@ Campaign::Campaign(const PreflightConfig& config, const Settings& settings, Diag
   queue_.insert(is_selected ? queue_.begin() : queue_.end(), &kLinkScan);
 }
 
-Status Campaign::meet(const Team& job, const RankView& own, const std::vector<BaselineRate>& baseline) {
+Status PerfRunner::meet(const Team& job, const RankView& own, const std::vector<BaselineRate>& baseline) {
   RW_ASSIGN(ranks_, job.gather(own));
   diagnosis_.nodes = group_by_host(ranks_);
   RW_ASSIGN(const auto baselines, job.gather(job.rank() == 0 ? baseline : std::vector<BaselineRate>()));
@@ -60,7 +60,7 @@ Status Campaign::meet(const Team& job, const RankView& own, const std::vector<Ba
   return {};
 }
 
-Status Campaign::run(const Team& job, bool can_meet_again) {
+Status PerfRunner::run(const Team& job, bool can_meet_again) {
   if (!config_.perf) {
     if (settings_.device.kind == DeviceKind::kCpu || std::ranges::count(config_.sections, Section::kGpu) == 0)
       return {};
@@ -79,7 +79,7 @@ Status Campaign::run(const Team& job, bool can_meet_again) {
   return compare_port_counters(job);
 }
 
-Result<Team> Campaign::regroup(const Team& job, const std::vector<int>& excluded) {
+Result<Team> PerfRunner::regroup(const Team& job, const std::vector<int>& excluded) {
   Result<Team> survivors = job.shrink(excluded);
   if (nccl_job_ && survivors.ok()) {
     Result<Team> through_nccl = nccl_job_->shrink(job.numbers_missing_from(*survivors));
@@ -90,7 +90,7 @@ Result<Team> Campaign::regroup(const Team& job, const std::vector<int>& excluded
 }
 
 /// A failure may have reached one rank a test later than another. What not all have finished counts for none.
-Status Campaign::resume(const Team& job) {
+Status PerfRunner::resume(const Team& job) {
   std::array agreed = {-static_cast<double>(next_), nccl_job_ ? 0.0 : 1.0};
   RW_TRY(job.take_maximum(agreed));
   next_ = static_cast<std::size_t>(-agreed[0]);
@@ -106,7 +106,7 @@ Status Campaign::resume(const Team& job) {
 }
 
 /// An NCCL that does not work is an error only if it was asked for.
-Status Campaign::join_nccl(const Team& job, const Accelerator& gpu, bool can_meet_again) {
+Status PerfRunner::join_nccl(const Team& job, const Accelerator& gpu, bool can_meet_again) {
   const std::optional<Backend> asked = config_.perf->backend;
   if (job.size() == 1 || asked == Backend::kRankwire || gpu.own_transport()) return {};
   const bool is_whole = job.size() == diagnosis_.world_size;
@@ -123,11 +123,11 @@ Status Campaign::join_nccl(const Team& job, const Accelerator& gpu, bool can_mee
   return {};
 }
 
-std::vector<Node> Campaign::nodes_of(const Team& job, const Plan& plan) const {
+std::vector<Node> PerfRunner::nodes_of(const Team& job, const Plan& plan) const {
   std::vector<RankView> present;
-  for (const int station : shape_of(plan).order) {
+  for (const int host_info : shape_of(plan).order) {
     for (int rank = 0; rank < job.size(); ++rank) {
-      if (plan.inputs().ranks[rank].station == station) present.push_back(ranks_[job.numbers()[rank]]);
+      if (plan.inputs().ranks[rank].host_info == host_info) present.push_back(ranks_[job.numbers()[rank]]);
     }
   }
   if (present.empty()) {
@@ -139,7 +139,7 @@ std::vector<Node> Campaign::nodes_of(const Team& job, const Plan& plan) const {
 }
 
 /// Records each rank's finding about its GPUs. Gives the numbers of those that have one.
-Result<std::vector<int>> Campaign::share(const Team& job, const std::optional<Finding>& own) {
+Result<std::vector<int>> PerfRunner::share(const Team& job, const std::optional<Finding>& own) {
   RW_ASSIGN(const std::vector<std::optional<Finding>> all, job.gather(own));
   std::vector<int> numbers;
   for (int rank = 0; rank < job.size(); ++rank) {
@@ -150,7 +150,7 @@ Result<std::vector<int>> Campaign::share(const Team& job, const std::optional<Fi
   return numbers;
 }
 
-Result<std::vector<int>> Campaign::find_unfit_ranks(const Team& job, const std::vector<GpuCensus>& census) {
+Result<std::vector<int>> PerfRunner::find_unfit_ranks(const Team& job, const std::vector<GpuCensus>& census) {
   const HostFacts& host = ranks_[job.number()].host;
   RW_ASSIGN(const auto shown, job.gather(shown_gpus(host)));
   for (int rank = 0; rank < job.size(); ++rank) {
@@ -162,7 +162,7 @@ Result<std::vector<int>> Campaign::find_unfit_ranks(const Team& job, const std::
 }
 
 /// A host with fewer ranks than GPUs leaves some out.
-Status Campaign::note_tested_gpus(const Team& job, const Accelerator& gpu) {
+Status PerfRunner::note_tested_gpus(const Team& job, const Accelerator& gpu) {
   const HostFacts& host = ranks_[job.number()].host;
   const std::vector<std::string> shown = shown_gpus(host);
   RW_ASSIGN(const auto tested, job.gather(gpu.ordinal() < std::ssize(shown) ? shown[gpu.ordinal()] : std::string()));
@@ -183,7 +183,7 @@ Status Campaign::note_tested_gpus(const Team& job, const Accelerator& gpu) {
 }
 
 /// Ranks whose GPUs do not work are blamed, so that the others go on without them, and on their own GPUs.
-Result<std::unique_ptr<Accelerator>> Campaign::start_gpus(const Team& job) {
+Result<std::unique_ptr<Accelerator>> PerfRunner::start_gpus(const Team& job) {
   if (settings_.device.kind == DeviceKind::kCpu) return std::unique_ptr<Accelerator>();
   RW_ASSIGN(const std::vector<GpuCensus> census, take_gpu_census(job, settings_.timeout));
   RW_ASSIGN(const std::vector<int> unfit, find_unfit_ranks(job, census));
@@ -205,7 +205,7 @@ Result<std::unique_ptr<Accelerator>> Campaign::start_gpus(const Team& job) {
   return std::unique_ptr<Accelerator>();
 }
 
-Status Campaign::run_tests(const Team& job, const Plan& plan, bool can_meet_again) {
+Status PerfRunner::run_tests(const Team& job, const Plan& plan, bool can_meet_again) {
   has_begun_ = true;
   RW_ASSIGN(const std::unique_ptr<Accelerator> gpu, start_gpus(job));
   const bool is_first = !std::exchange(has_chosen_device_, true);
@@ -241,14 +241,14 @@ Status Campaign::run_tests(const Team& job, const Plan& plan, bool can_meet_agai
   return {};
 }
 
-TestRun& Campaign::fresh_run(const PerfTest& test) {
+TestRun& PerfRunner::fresh_run(const PerfTest& test) {
   std::vector<TestRun>& runs = diagnosis_.tests;
   const auto later = std::ranges::find_if(runs, [&](const TestRun& run) { return run.test > &test; });
   if (later != runs.begin() && later[-1].test == &test && has_not_begun(later[-1])) return later[-1] = {&test};
   return *runs.insert(later, {&test});
 }
 
-Status Campaign::run_test(TestBed& bed, const PerfTest& test) {
+Status PerfRunner::run_test(TestBed& bed, const PerfTest& test) {
   std::vector<const TestRun*> complete;
   std::vector<RailRate> scanned;
   for (const TestRun& run : diagnosis_.tests) {
@@ -277,7 +277,7 @@ Status Campaign::run_test(TestBed& bed, const PerfTest& test) {
   return {};
 }
 
-Status Campaign::compare_port_counters(const Team& job) {
+Status PerfRunner::compare_port_counters(const Team& job) {
   const RankView& own = ranks_[job.number()];
   const auto is_neighbour = [&](int number) { return ranks_[number].host.name == own.host.name; };
   const PortCounters now = read_port_counters(SystemRoot(), own.host.network);

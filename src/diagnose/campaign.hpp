@@ -13,7 +13,7 @@
 
 namespace rw {
 
-class Campaign {
+class PerfRunner {
  public:
   struct Listener {
     std::function<void(const std::string&)> say;
@@ -21,7 +21,7 @@ class Campaign {
     std::function<void(const TestRun&)> on_test_end;
   };
 
-  Campaign(const PreflightConfig& config, const Settings& settings, Diagnosis& diagnosis, Listener listener);
+  PerfRunner(const PreflightConfig& config, const Settings& settings, Diagnosis& diagnosis, Listener listener);
 
   /// Learns who is in the job and how they are linked. All ranks take rank 0's baseline.
   Status meet(const Team& job, const RankView& own, const std::vector<BaselineRate>& baseline);

@@ -6,9 +6,9 @@
 namespace rw {
 namespace {
 
-class LibraryCarrier final : public Carrier {
+class LibraryBackend final : public CollectiveBackend {
  public:
-  LibraryCarrier(const Team& team, const Accelerator* gpu, void* stream) : team_(team), gpu_(gpu), stream_(stream) {}
+  LibraryBackend(const Team& team, const Accelerator* gpu, void* stream) : team_(team), gpu_(gpu), stream_(stream) {}
 
   Status start(const CollectiveArguments& call) override { return team_.check(issue(call)); }
 
@@ -52,9 +52,9 @@ class LibraryCarrier final : public Carrier {
   void* stream_;
 };
 
-class StagedCarrier final : public Carrier {
+class StagedBackend final : public CollectiveBackend {
  public:
-  StagedCarrier(const Team& team, const Accelerator& gpu) : team_(team), gpu_(gpu), on_host_(team, nullptr, nullptr) {}
+  StagedBackend(const Team& team, const Accelerator& gpu) : team_(team), gpu_(gpu), on_host_(team, nullptr, nullptr) {}
 
   Status start(const CollectiveArguments& call) override {
     const TimedTraits& traits = traits_of(call.collective);
@@ -86,23 +86,23 @@ class StagedCarrier final : public Carrier {
 
   const Team& team_;
   const Accelerator& gpu_;
-  LibraryCarrier on_host_;
+  LibraryBackend on_host_;
   std::vector<std::byte> in_;
   std::vector<std::byte> out_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Carrier>> make_carrier(const Team& team, const Accelerator* gpu) {
-  return gpu != nullptr ? gpu->make_carrier(team) : make_library_carrier(team, nullptr, nullptr);
+Result<std::unique_ptr<CollectiveBackend>> make_backend(const Team& team, const Accelerator* gpu) {
+  return gpu != nullptr ? gpu->make_backend(team) : make_library_backend(team, nullptr, nullptr);
 }
 
-std::unique_ptr<Carrier> make_library_carrier(const Team& team, const Accelerator* gpu, void* stream) {
-  return std::make_unique<LibraryCarrier>(team, gpu, stream);
+std::unique_ptr<CollectiveBackend> make_library_backend(const Team& team, const Accelerator* gpu, void* stream) {
+  return std::make_unique<LibraryBackend>(team, gpu, stream);
 }
 
-std::unique_ptr<Carrier> make_staged_carrier(const Team& team, const Accelerator& gpu) {
-  return std::make_unique<StagedCarrier>(team, gpu);
+std::unique_ptr<CollectiveBackend> make_staged_backend(const Team& team, const Accelerator& gpu) {
+  return std::make_unique<StagedBackend>(team, gpu);
 }
 
 }  // namespace rw

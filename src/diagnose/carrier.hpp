@@ -21,9 +21,9 @@ struct CollectiveArguments {
 };
 
 /// Calls on device memory may only be enqueued; finish() waits for them. Every wait has a deadline.
-class Carrier {
+class CollectiveBackend {
  public:
-  virtual ~Carrier() = default;
+  virtual ~CollectiveBackend() = default;
 
   /// kSendRecv sends to the next rank and receives from the one before.
   virtual Status start(const CollectiveArguments& call) = 0;
@@ -40,12 +40,12 @@ class Carrier {
 
 /// For the memory of `gpu`, or for host memory if that is null. The first call for a team is collective. Both must
 /// outlive the carrier.
-Result<std::unique_ptr<Carrier>> make_carrier(const Team& team, const Accelerator* gpu);
+Result<std::unique_ptr<CollectiveBackend>> make_backend(const Team& team, const Accelerator* gpu);
 
 /// The library's calls on `stream`, which is that of `gpu`. Both are null for host memory.
-std::unique_ptr<Carrier> make_library_carrier(const Team& team, const Accelerator* gpu, void* stream);
+std::unique_ptr<CollectiveBackend> make_library_backend(const Team& team, const Accelerator* gpu, void* stream);
 
 /// Copies device memory to the host and back around each of the library's calls.
-std::unique_ptr<Carrier> make_staged_carrier(const Team& team, const Accelerator& gpu);
+std::unique_ptr<CollectiveBackend> make_staged_backend(const Team& team, const Accelerator& gpu);
 
 }  // namespace rw

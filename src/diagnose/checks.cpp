@@ -23,58 +23,59 @@ bool shares_host_memory(const Node& node, const PciGpu& gpu) {
   });
 }
 
-Ruling check_memory(const Node& node) {
+CheckResult check_memory(const Node& node) {
   const MemoryFacts& memory = node.host.memory;
-  if (!memory.total_bytes || !memory.available_bytes) return Ruling::unknown("/proc/meminfo cannot be read");
+  if (!memory.total_bytes || !memory.available_bytes) return CheckResult::unknown("/proc/meminfo cannot be read");
   const std::string detail =
       fmt::format("{} of {} is available", show_bytes(*memory.available_bytes), show_bytes(*memory.total_bytes));
-  if (*memory.available_bytes >= *memory.total_bytes / 10) return Ruling::passed(detail);
-  return Ruling::warned("low-memory", "only " + detail, "Find what holds the memory: ps -eo pid,rss,comm --sort=-rss");
+  if (*memory.available_bytes >= *memory.total_bytes / 10) return CheckResult::passed(detail);
+  return CheckResult::warned("low-memory", "only " + detail,
+                             "Find what holds the memory: ps -eo pid,rss,comm --sort=-rss");
 }
 
-Ruling check_cpus(const Node& node) {
+CheckResult check_cpus(const Node& node) {
   const double cpus = usable_cpus(node.host.limits);
-  if (cpus == 0) return Ruling::unknown("the affinity mask cannot be read");
+  if (cpus == 0) return CheckResult::unknown("the affinity mask cannot be read");
   const int ranks = static_cast<int>(node.ranks.size());
   const int threads = node.host.cpu ? node.host.cpu->threads : static_cast<int>(node.host.limits.allowed_cpus.size());
   const std::string detail =
       fmt::format("{} may use {:.3g} of the host's {}", count_of(ranks, "rank"), cpus, count_of(threads, "CPU"));
   // A rank wants a second CPU for its network thread. That is worth a warning only where the host has plenty to give.
-  if (cpus >= ranks && (cpus >= 2 * ranks || threads < 4 * cpus)) return Ruling::passed(detail);
-  return Ruling::warned("too-few-cores", detail,
-                        threads < ranks
-                            ? fmt::format("Start at most {} on this host.", count_of(threads, "rank"))
-                            : fmt::format("Widen the job's CPU quota or affinity: srun -c {} for each rank, docker "
-                                          "run --cpus {}, or mpirun --bind-to none.",
-                                          threads / ranks, threads));
+  if (cpus >= ranks && (cpus >= 2 * ranks || threads < 4 * cpus)) return CheckResult::passed(detail);
+  return CheckResult::warned(
+      "too-few-cores", detail,
+      threads < ranks ? fmt::format("Start at most {} on this host.", count_of(threads, "rank"))
+                      : fmt::format("Widen the job's CPU quota or affinity: srun -c {} for each rank, docker "
+                                    "run --cpus {}, or mpirun --bind-to none.",
+                                    threads / ranks, threads));
 }
 
-Ruling check_shared_memory(const Node& node) {
+CheckResult check_shared_memory(const Node& node) {
   const auto& free_bytes = node.host.limits.shm_free_bytes;
-  if (!free_bytes) return Ruling::unknown("/dev/shm cannot be examined");
+  if (!free_bytes) return CheckResult::unknown("/dev/shm cannot be examined");
   const std::string detail = fmt::format("/dev/shm has {} free", show_bytes(*free_bytes));
-  if (*free_bytes >= 1024 * kMebibyte) return Ruling::passed(detail);
+  if (*free_bytes >= 1024 * kMebibyte) return CheckResult::passed(detail);
   return {node.has_gpus() ? Outcome::kWarned : Outcome::kPassed,
           detail + "; Rankwire does not use it, but NCCL and PyTorch's data loaders do", "small-shm",
           "Give the container more: docker run --shm-size 8g, or --ipc host."};
 }
 
-Ruling check_locked_memory(const Node& node) {
-  if (node.host.network.rdma_ports.empty()) return Ruling::skipped("no RDMA device needs locked memory");
+CheckResult check_locked_memory(const Node& node) {
+  if (node.host.network.rdma_ports.empty()) return CheckResult::skipped("no RDMA device needs locked memory");
   const auto& limit = node.host.limits.locked_bytes;
-  if (!limit) return Ruling::unknown("/proc/self/limits cannot be read");
+  if (!limit) return CheckResult::unknown("/proc/self/limits cannot be read");
   const std::string detail = fmt::format("the limit on locked memory inside the rank is {}", show_bytes(*limit));
-  if (*limit >= 1024 * kMebibyte) return Ruling::passed(detail);
-  if (node.host.locks_beyond_limit()) return Ruling::passed(detail + ", but the rank is exempt from it");
-  return Ruling::warned(
+  if (*limit >= 1024 * kMebibyte) return CheckResult::passed(detail);
+  if (node.host.locks_beyond_limit()) return CheckResult::passed(detail + ", but the rank is exempt from it");
+  return CheckResult::warned(
       "low-memlock", detail + ", too little to register RDMA buffers",
       "Raise it where the ranks start: docker run --ulimit memlock=-1, or LimitMEMLOCK=infinity for slurmd.");
 }
 
-Ruling check_gpu_drivers(const Node& node) {
+CheckResult check_gpu_drivers(const Node& node) {
   if (node.has_gpus() && !has_pci_gpus(node))
-    return Ruling::passed("the driver lists GPUs that the PCI bus does not show");
-  if (!node.host.gpus) return Ruling::unknown("the PCI devices cannot be listed");
+    return CheckResult::passed("the driver lists GPUs that the PCI bus does not show");
+  if (!node.host.gpus) return CheckResult::unknown("the PCI devices cannot be listed");
   if (!node.has_gpus()) {
     return {Outcome::kSkipped, "no NVIDIA or AMD GPU is on the PCI bus", "no-gpu",
             "None is needed for a job on CPUs. Otherwise check that this is the intended host."};
@@ -84,29 +85,31 @@ Ruling check_gpu_drivers(const Node& node) {
     if (gpu.driver == "nvidia" || gpu.driver == "amdgpu") continue;
     unusable.push_back(fmt::format("{} has {}", gpu.bus_id, gpu.driver.empty() ? "no driver" : gpu.driver));
   }
-  if (unusable.empty()) return Ruling::passed(count_of(node.host.gpus->size(), "GPU") + " with a compute driver");
-  return Ruling::warned("gpu-without-driver", fmt::format("GPU {}", fmt::join(unusable, "; GPU ")),
-                        "Load the nvidia or amdgpu module. If it is loaded, dmesg says why it refused the device.");
+  if (unusable.empty()) return CheckResult::passed(count_of(node.host.gpus->size(), "GPU") + " with a compute driver");
+  return CheckResult::warned(
+      "gpu-without-driver", fmt::format("GPU {}", fmt::join(unusable, "; GPU ")),
+      "Load the nvidia or amdgpu module. If it is loaded, dmesg says why it refused the device.");
 }
 
-Ruling check_gpu_models(const Node& node) {
-  if (!node.has_gpus()) return Ruling::skipped("no GPU was found");
+CheckResult check_gpu_models(const Node& node) {
+  if (!node.has_gpus()) return CheckResult::skipped("no GPU was found");
   std::set<std::string> models;
   for (const NvmlGpu& gpu : node.host.nvml.facts.gpus) models.insert(gpu.name);
   if (models.empty() && node.host.gpus) {
     for (const PciGpu& gpu : *node.host.gpus) models.insert(gpu.model);
   }
-  if (models.empty()) return Ruling::unknown("the PCI devices cannot be listed");
-  if (models.size() == 1) return Ruling::passed("all are " + *models.begin());
-  return Ruling::warned("mixed-gpus", fmt::format("the GPUs differ: {}", fmt::join(models, ", ")),
-                        "A collective runs at the pace of the slowest. Choose equal ones with CUDA_VISIBLE_DEVICES.");
+  if (models.empty()) return CheckResult::unknown("the PCI devices cannot be listed");
+  if (models.size() == 1) return CheckResult::passed("all are " + *models.begin());
+  return CheckResult::warned(
+      "mixed-gpus", fmt::format("the GPUs differ: {}", fmt::join(models, ", ")),
+      "A collective runs at the pace of the slowest. Choose equal ones with CUDA_VISIBLE_DEVICES.");
 }
 
-Ruling check_gpu_links(const Node& node) {
-  if (!has_pci_gpus(node)) return Ruling::skipped("no GPU was found on the PCI bus");
+CheckResult check_gpu_links(const Node& node) {
+  if (!has_pci_gpus(node)) return CheckResult::skipped("no GPU was found on the PCI bus");
   std::vector<PciGpu> cards = *node.host.gpus;
   std::erase_if(cards, [&](const PciGpu& gpu) { return shares_host_memory(node, gpu); });
-  if (cards.empty()) return Ruling::skipped("the GPU shares the host's memory, so its data does not cross PCIe");
+  if (cards.empty()) return CheckResult::skipped("the GPU shares the host's memory, so its data does not cross PCIe");
   for (const GpuHealth& health : node.host.amd.health) {  // That has the link to the slot, not the one inside the chip.
     const auto card = std::ranges::find(cards, health.bus_id, &PciGpu::bus_id);
     if (card == cards.end()) continue;
@@ -123,21 +126,22 @@ Ruling check_gpu_links(const Node& node) {
     }
   }
   if (!narrow.empty()) {
-    return Ruling::warned("narrow-pcie", listed(narrow, "; "),
-                          "Check that the slot has all its lanes, then reseat the card and its riser.");
+    return CheckResult::warned("narrow-pcie", listed(narrow, "; "),
+                               "Check that the slot has all its lanes, then reseat the card and its riser.");
   }
-  if (!unread.empty()) return Ruling::unknown(fmt::format("no link width is shown for {}", fmt::join(unread, ", ")));
-  return Ruling::passed("every PCIe link has its full width");
+  if (!unread.empty())
+    return CheckResult::unknown(fmt::format("no link width is shown for {}", fmt::join(unread, ", ")));
+  return CheckResult::passed("every PCIe link has its full width");
 }
 
-Rulings check_host(const Node& node) {
+CheckResults check_host(const Node& node) {
   return {{"memory", check_memory(node)},
           {"cpus", check_cpus(node)},
           {"shared-memory", check_shared_memory(node)},
           {"locked-memory", check_locked_memory(node)}};
 }
 
-Rulings check_cards(const Node& node) {
+CheckResults check_cards(const Node& node) {
   return {{"gpu-drivers", check_gpu_drivers(node)},
           {"gpu-models", check_gpu_models(node)},
           {"gpu-links", check_gpu_links(node)}};
@@ -167,20 +171,21 @@ void compare_nodes(const std::vector<Node>& nodes, const std::vector<Section>& s
     }
     for (const auto& [host, traits] : fingerprints) {
       const std::vector<std::string>& odd = odd_traits[host];
-      const Ruling ruling = !odd.empty()     ? Ruling{Outcome::kWarned, "it differs from the others in " + listed(odd)}
-                            : traits.empty() ? Ruling::unknown("nothing that could be compared was read")
-                                             : Ruling::passed("it is like the others");
-      inspection.record(host, section, {{"drift", ruling}});
+      const CheckResult check_result =
+          !odd.empty()     ? CheckResult{Outcome::kWarned, "it differs from the others in " + listed(odd)}
+          : traits.empty() ? CheckResult::unknown("nothing that could be compared was read")
+                           : CheckResult::passed("it is like the others");
+      inspection.record(host, section, {{"drift", check_result}});
     }
   }
 }
 
 }  // namespace
 
-void Inspection::record(const std::string& host, Section section, const Rulings& rulings) {
-  for (const auto& [rule, ruling] : rulings) {
-    checks.push_back({rule, section, host, ruling.outcome, ruling.detail});
-    if (std::optional<Finding> finding = ruling.finding(host)) add(std::move(*finding));
+void Inspection::record(const std::string& host, Section section, const CheckResults& check_results) {
+  for (const auto& [rule, check_result] : check_results) {
+    checks.push_back({rule, section, host, check_result.outcome, check_result.detail});
+    if (std::optional<Finding> finding = check_result.finding(host)) add(std::move(*finding));
   }
 }
 

@@ -13,7 +13,7 @@ struct Inspection {
   std::vector<Finding> findings;
 
   /// Hosts of which a rule says the very same share one finding.
-  void record(const std::string& host, Section section, const Rulings& rulings);
+  void record(const std::string& host, Section section, const CheckResults& check_results);
   void add(Finding finding);
 };
 

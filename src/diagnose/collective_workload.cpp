@@ -43,7 +43,7 @@ Result<Buffers> Buffers::with_twin(const Accelerator& gpu, std::size_t bytes_eac
 }
 
 CollectiveWorkload::CollectiveWorkload(const Team& team, const CollectiveCall& call, Buffers buffers)
-    : carrier_(make_carrier(team, buffers.gpu())),
+    : collectives_(make_backend(team, buffers.gpu())),
       call_(call),
       buffers_(std::move(buffers)),
       rank_(team.rank()),
@@ -57,7 +57,7 @@ CollectiveWorkload::CollectiveWorkload(const Team& team, const CollectiveCall& c
     (traits.in_per_rank ? out_ : in_) += rank_ * block_bytes_;
   }
   // A minimum needs no such values, and theirs include zeros of both signs, of which either may be chosen.
-  if (carrier_.ok() && !(*carrier_)->is_exact())
+  if (collectives_.ok() && !(*collectives_)->is_exact())
     call_.data.any_order = call.data.op != RW_MIN && call.data.op != RW_MAX;
 }
 
@@ -73,13 +73,16 @@ void CollectiveWorkload::prepare(std::uint32_t seed) {
 }
 
 Status CollectiveWorkload::start() const {
-  RW_TRY(carrier_.status());
+  RW_TRY(collectives_.status());
   RW_TRY(uploaded_);
-  return (*carrier_)->start({call_.collective, buffers_.for_call(in_), buffers_.for_call(out_), call_.count,
-                             call_.data.type, call_.data.op, call_.root});
+  return (*collectives_)
+      ->start({call_.collective, buffers_.for_call(in_), buffers_.for_call(out_), call_.count, call_.data.type,
+               call_.data.op, call_.root});
 }
 
-Status CollectiveWorkload::finish() const { return carrier_.ok() ? (*carrier_)->finish() : carrier_.status(); }
+Status CollectiveWorkload::finish() const {
+  return collectives_.ok() ? (*collectives_)->finish() : collectives_.status();
+}
 
 Status CollectiveWorkload::call() {
   RW_TRY(start());

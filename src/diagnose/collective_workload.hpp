@@ -69,7 +69,7 @@ class CollectiveWorkload final : public Workload {
   std::size_t in_bytes() const { return block_bytes_ * (traits_of(call_.collective).in_per_rank ? ranks_ : 1); }
   std::size_t out_bytes() const { return block_bytes_ * (traits_of(call_.collective).out_per_rank ? ranks_ : 1); }
 
-  Result<std::unique_ptr<Carrier>> carrier_;
+  Result<std::unique_ptr<CollectiveBackend>> collectives_;
   CollectiveCall call_;
   Buffers buffers_;
   int rank_;

@@ -74,8 +74,8 @@ class CudaAccelerator final : public Accelerator {
     return make_device_gemm(*this, n, std::move(multiply));
   }
 
-  Result<std::unique_ptr<Carrier>> make_carrier(const Team& team) const override {
-    return make_library_carrier(team, this, stream_.get());
+  Result<std::unique_ptr<CollectiveBackend>> make_backend(const Team& team) const override {
+    return make_library_backend(team, this, stream_.get());
   }
 
   std::optional<std::string> own_transport() const override { return std::nullopt; }

@@ -26,7 +26,7 @@ std::string own_host() {
 /// Asked with the two functions that every driver has. If it starts, our build wants a newer driver than this sound
 /// one.
 bool cuda_starts_without_us(Duration timeout) {
-  const std::optional<Status> started = run_apart("rw-cuda", Deadline::after(timeout), []() -> Status {
+  const std::optional<Status> started = call_with_timeout("rw-cuda", Deadline::after(timeout), []() -> Status {
     RW_ASSIGN(const SharedLibrary driver, SharedLibrary::open({"libcuda.so.1"}));
     int (*init)(unsigned) = nullptr;
     int (*count)(int*) = nullptr;

@@ -58,13 +58,13 @@ struct Merit {
 };
 
 Merit merit_of(const Machine& machine, const DevicePath& path, int set_size) {
-  constexpr int kLeastOfALink = 10;
+  constexpr int kMinOfALink = 10;
   constexpr double kWidest = 10'000;
   const std::optional<bool> safe = is_safe(machine, path, set_size);
   const bool linked = is_linked(machine, path) == true;
   const double width = machine.uses_rocm ? path.xgmi_gbs.value_or(0) : path.nvlink_lanes.value_or(0);
   const int nearness = path.pcie ? 1 + static_cast<int>(PciePath::kSystem) - static_cast<int>(*path.pcie) : 0;
-  const int strength = linked ? kLeastOfALink + static_cast<int>(std::min(width, kWidest)) : nearness;
+  const int strength = linked ? kMinOfALink + static_cast<int>(std::min(width, kWidest)) : nearness;
   return {!safe ? 1 : *safe ? 2 : 0, linked ? 1 : 0, strength, strength};
 }
 

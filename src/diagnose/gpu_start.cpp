@@ -38,8 +38,8 @@ std::vector<std::string> shown_gpus(const HostFacts& host) {
 std::optional<Finding> find_unusable_gpus(const HostFacts& host, const GpuCensus& census, bool job_uses_gpus) {
   const Machine machine = machine_of(host);
   const VisibleGpus visible = visible_gpus(machine, host.cuda_variables);
-  for (const auto& [rule, ruling] : check_machine(machine, visible)) {
-    if (ruling.outcome == Outcome::kFailed) return ruling.finding(host.name);
+  for (const auto& [rule, check_result] : check_machine(machine, visible)) {
+    if (check_result.outcome == Outcome::kFailed) return check_result.finding(host.name);
   }
   const RuntimeStart& start = machine.uses_rocm ? census.hip : census.cuda;
   // A card that has fallen off the bus leaves only the driver's library as a sign.

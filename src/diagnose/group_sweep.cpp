@@ -12,10 +12,10 @@ namespace rw {
 namespace {
 
 constexpr double kTrialUs = 40e3;
-constexpr int kMostCallsInTrial = 200;
+constexpr int kMaxCallsInTrial = 200;
 
 /// After this many have proved slow, a few more names would not change what the user does next.
-constexpr int kMostSlowRetests = 8;
+constexpr int kMaxSlowRetests = 8;
 
 class Idleness final : public Workload {
  public:
@@ -81,7 +81,7 @@ class GroupSweeper {
           }
           RW_TRY(bed_.job.barrier());
           if (workload) {
-            const int calls = static_cast<int>(std::clamp<double>(kTrialUs / original.time_us, 1, kMostCallsInTrial));
+            const int calls = static_cast<int>(std::clamp<double>(kTrialUs / original.time_us, 1, kMaxCallsInTrial));
             RW_ASSIGN(const std::vector<double> seconds, time_calls(bed_.job, *workload, calls));
             seen = {median_of(seconds) * 1e6, static_cast<double>(workload->count_wrong())};
           }
@@ -100,7 +100,7 @@ class GroupSweeper {
     for (const GroupSuspect& found : find_suspects(measurements(), classes)) {
       Measurement& suspect = measurements()[found.index];
       if (suspect.hosts.size() > 1 && explains(bed_.causes, suspect.hosts, bed_.plan.has_relays())) continue;
-      if (slow >= kMostSlowRetests) {
+      if (slow >= kMaxSlowRetests) {
         ++left_over;
         if (!found.reference) suspect.retest = Retest{suspect.rate(), *suspect.baseline, true, 0, true};
         continue;

@@ -72,8 +72,8 @@ Fault foreign_processes(const GpuHealth& gpu, const BusyRules& busy) {
   return fault_if(!foreign.empty(), "is held by " + listed(foreign));
 }
 
-Ruling apply(const HealthRule& rule, const Machine& machine, const std::vector<int>& gpus) {
-  if (gpus.empty()) return Ruling::skipped("the job has no GPU that a driver lists");
+CheckResult apply(const HealthRule& rule, const Machine& machine, const std::vector<int>& gpus) {
+  if (gpus.empty()) return CheckResult::skipped("the job has no GPU that a driver lists");
   std::vector<std::string> faults;
   std::vector<int> unread;
   for (const int index : gpus) {
@@ -83,16 +83,16 @@ Ruling apply(const HealthRule& rule, const Machine& machine, const std::vector<i
     if (fault && !fault->empty()) faults.push_back(fmt::format("GPU {} ({}) {}", index, gpu.bus_id, *fault));
   }
   if (!faults.empty()) return {rule.outcome, listed(faults, "; "), rule.code, rule.remedy};
-  if (!unread.empty()) return Ruling::unknown("it cannot be told for " + name_gpus(unread));
-  return Ruling::passed(rule.if_sound);
+  if (!unread.empty()) return CheckResult::unknown("it cannot be told for " + name_gpus(unread));
+  return CheckResult::passed(rule.if_sound);
 }
 
 }  // namespace
 
 bool BusyRules::is_foreign(const GpuProcess& process) const {
-  constexpr std::size_t kLongestName = 15;  // The kernel keeps no more of it.
+  constexpr std::size_t kMaxName = 15;  // The kernel keeps no more of it.
   return !process.name.empty() && std::ranges::none_of(allowed_processes, [&](const std::string& allowed) {
-    return ::strncasecmp(allowed.c_str(), process.name.c_str(), kLongestName) == 0;
+    return ::strncasecmp(allowed.c_str(), process.name.c_str(), kMaxName) == 0;
   });
 }
 
@@ -104,7 +104,7 @@ std::vector<int> gpus_of_job(const Machine& machine, const VisibleGpus& visible)
   return gpus;
 }
 
-Rulings check_health(const Machine& machine, const VisibleGpus& visible, const BusyRules& busy) {
+CheckResults check_health(const Machine& machine, const VisibleGpus& visible, const BusyRules& busy) {
   const std::vector<HealthRule> rules = {
       {"gpu-ecc", uncorrected_errors, Outcome::kFailed, "gpu-ecc-errors", "no uncorrectable error",
        "Reset the GPU, or reboot. If errors return, the GPU needs service."},
@@ -123,9 +123,9 @@ Rulings check_health(const Machine& machine, const VisibleGpus& visible, const B
        "See whose it is with ps -fp PID. If a job has left it behind, end it by that id."},
   };
   const std::vector<int> gpus = gpus_of_job(machine, visible);
-  Rulings rulings;
-  for (const HealthRule& rule : rules) rulings.push_back({rule.name, apply(rule, machine, gpus)});
-  return rulings;
+  CheckResults check_results;
+  for (const HealthRule& rule : rules) check_results.push_back({rule.name, apply(rule, machine, gpus)});
+  return check_results;
 }
 
 }  // namespace rw

@@ -19,6 +19,6 @@ struct BusyRules {
 /// The visible GPUs, each once; or all that can be read, if it cannot be told which are visible.
 std::vector<int> gpus_of_job(const Machine& machine, const VisibleGpus& visible);
 
-Rulings check_health(const Machine& machine, const VisibleGpus& visible, const BusyRules& busy);
+CheckResults check_health(const Machine& machine, const VisibleGpus& visible, const BusyRules& busy);
 
 }  // namespace rw

@@ -69,8 +69,8 @@ class HipAccelerator final : public Accelerator {
     return make_device_gemm(*this, n, std::move(multiply));
   }
 
-  Result<std::unique_ptr<Carrier>> make_carrier(const Team& team) const override {
-    return why_not_rccl_.empty() ? make_rccl_carrier(team, device_) : make_staged_carrier(team, *this);
+  Result<std::unique_ptr<CollectiveBackend>> make_backend(const Team& team) const override {
+    return why_not_rccl_.empty() ? make_rccl_backend(team, device_) : make_staged_backend(team, *this);
   }
 
   std::optional<std::string> own_transport() const override { return why_not_rccl_.empty() ? "rccl" : "staged"; }

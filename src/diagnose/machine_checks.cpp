@@ -28,56 +28,59 @@ std::string problems_of(const Machine& machine, GpuState state) {
   return listed(problems, "; ");
 }
 
-Ruling check_driver(const Machine& machine) {
-  if (machine.driver == DriverState::kNotAsked) return Ruling::unknown("NVML was not asked");
-  if (machine.driver == DriverState::kAnswered) return Ruling::passed("driver " + machine.driver_version + " answers");
+CheckResult check_driver(const Machine& machine) {
+  if (machine.driver == DriverState::kNotAsked) return CheckResult::unknown("NVML was not asked");
+  if (machine.driver == DriverState::kAnswered)
+    return CheckResult::passed("driver " + machine.driver_version + " answers");
   if (machine.driver == DriverState::kHung && machine.uses_rocm) {
-    return Ruling::failed("driver-hung", machine.driver_problem, "Look for amdgpu's errors in dmesg, and reboot.");
+    return CheckResult::failed("driver-hung", machine.driver_problem, "Look for amdgpu's errors in dmesg, and reboot.");
   }
   if (machine.driver == DriverState::kHung) {
-    return Ruling::failed("driver-hung", machine.driver_problem,
-                          "Look for Xid errors in dmesg, and reset the GPU or reboot. If the driver is only slow to "
-                          "start, run nvidia-persistenced or raise RANKWIRE_TIMEOUT.");
+    return CheckResult::failed(
+        "driver-hung", machine.driver_problem,
+        "Look for Xid errors in dmesg, and reset the GPU or reboot. If the driver is only slow to "
+        "start, run nvidia-persistenced or raise RANKWIRE_TIMEOUT.");
   }
   const std::string detail = "no NVIDIA driver can be used: " + machine.driver_problem;
-  if (std::ranges::count(machine.gpus, "NVIDIA", &MachineGpu::vendor) == 0) return Ruling::skipped(detail);
-  return Ruling::warned("no-nvml", detail,
-                        "Install or load the driver, and reboot after upgrading it. Start a container with its GPUs "
-                        "and the utility capability: docker run --gpus all.");
+  if (std::ranges::count(machine.gpus, "NVIDIA", &MachineGpu::vendor) == 0) return CheckResult::skipped(detail);
+  return CheckResult::warned(
+      "no-nvml", detail,
+      "Install or load the driver, and reboot after upgrading it. Start a container with its GPUs "
+      "and the utility capability: docker run --gpus all.");
 }
 
-Ruling check_presence(const Machine& machine) {
-  if (!has_listed_gpus(machine)) return Ruling::skipped(kNotListed);
+CheckResult check_presence(const Machine& machine) {
+  if (!has_listed_gpus(machine)) return CheckResult::skipped(kNotListed);
   if (const std::string lost = problems_of(machine, GpuState::kLost); !lost.empty()) {
-    return Ruling::failed("lost-gpu", lost,
-                          "Look for Xid 79 in dmesg, and reboot. If it recurs, check the card's power and seating.");
+    return CheckResult::failed(
+        "lost-gpu", lost, "Look for Xid 79 in dmesg, and reboot. If it recurs, check the card's power and seating.");
   }
   if (const std::string withheld = problems_of(machine, GpuState::kWithheld); !withheld.empty()) {
     return {Outcome::kPassed, withheld, "withheld-gpu",
             "None is needed if the job was not given it. Otherwise check the cgroup and its device files."};
   }
-  return Ruling::passed("the driver reads " + count_of(machine.gpus.size(), "GPU"));
+  return CheckResult::passed("the driver reads " + count_of(machine.gpus.size(), "GPU"));
 }
 
-Ruling check_selection(const Machine& machine, const VisibleGpus& visible) {
-  if (!has_listed_gpus(machine)) return Ruling::skipped(kNotListed);
+CheckResult check_selection(const Machine& machine, const VisibleGpus& visible) {
+  if (!has_listed_gpus(machine)) return CheckResult::skipped(kNotListed);
   if (!visible.mistake.empty()) {
-    return Ruling::warned("bad-visible-devices", visible.mistake,
-                          "Name each GPU once, all by index or all by UUID; rankwire topo lists both.");
+    return CheckResult::warned("bad-visible-devices", visible.mistake,
+                               "Name each GPU once, all by index or all by UUID; rankwire topo lists both.");
   }
-  if (!visible.gpus) return Ruling::unknown("CUDA's GPUs cannot be told: " + visible.doubt);
+  if (!visible.gpus) return CheckResult::unknown("CUDA's GPUs cannot be told: " + visible.doubt);
   if (visible.gpus->empty()) {
     return {Outcome::kSkipped, fmt::format("{} is shown no GPU", machine.runtime()), "no-visible-gpu",
             fmt::format("None is needed for a job on CPUs. Otherwise unset {}; an empty value hides every GPU.",
                         machine.uses_rocm ? "HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES")};
   }
-  return Ruling::passed(fmt::format("{} is shown {}", machine.runtime(), name_gpus(*visible.gpus)));
+  return CheckResult::passed(fmt::format("{} is shown {}", machine.runtime(), name_gpus(*visible.gpus)));
 }
 
-Ruling check_partitions(const Machine& machine) {
-  if (!has_listed_gpus(machine) || machine.uses_rocm) return Ruling::skipped("NVML has not listed any GPU");
+CheckResult check_partitions(const Machine& machine) {
+  if (!has_listed_gpus(machine) || machine.uses_rocm) return CheckResult::skipped("NVML has not listed any GPU");
   const std::vector<int> split = gpus_where(machine, [](const MachineGpu& gpu) { return gpu.mig == true; });
-  if (split.empty()) return Ruling::passed("no GPU that was read is in MIG mode");
+  if (split.empty()) return CheckResult::passed("no GPU that was read is in MIG mode");
   return {Outcome::kPassed,
           fmt::format("MIG is on for {}: an instance has no peer access, and the driver limits how many a process sees",
                       name_gpus(split)),
@@ -85,15 +88,15 @@ Ruling check_partitions(const Machine& machine) {
 }
 
 /// Every GPU on one NVSwitch board has the same number of lanes, and reaches every other.
-Ruling check_switches(const Machine& machine) {
+CheckResult check_switches(const Machine& machine) {
   const std::vector<int> switched =
       gpus_where(machine, [](const MachineGpu& gpu) { return gpu.switch_lanes > 0 && gpu.mig != true; });
-  if (switched.size() < 2) return Ruling::skipped("no two GPUs are known to be on an NVSwitch");
+  if (switched.size() < 2) return CheckResult::skipped("no two GPUs are known to be on an NVSwitch");
   for (const auto& [a, b] : pairs_of(switched)) {
     if (machine.path(a, b).nvlink != false) continue;
-    return Ruling::warned("nvswitch-not-routing",
-                          fmt::format("GPU {} and GPU {} have lanes up to an NVSwitch, but no NVLink path", a, b),
-                          "Check the fabric manager and its partitions: systemctl status nvidia-fabricmanager.");
+    return CheckResult::warned("nvswitch-not-routing",
+                               fmt::format("GPU {} and GPU {} have lanes up to an NVSwitch, but no NVLink path", a, b),
+                               "Check the fabric manager and its partitions: systemctl status nvidia-fabricmanager.");
   }
   int most = 0;
   for (const int gpu : switched) most = std::max(most, *machine.gpus[gpu].switch_lanes);
@@ -102,20 +105,21 @@ Ruling check_switches(const Machine& machine) {
     const int lanes = *machine.gpus[gpu].switch_lanes;
     if (lanes < most) short_of_lanes.push_back(fmt::format("GPU {} has {} of {} NVLink lanes up", gpu, lanes, most));
   }
-  if (short_of_lanes.empty()) return Ruling::passed(count_of(most, "lane") + " up from each GPU to the switches");
-  return Ruling::warned("nvlink-lanes-down", listed(short_of_lanes, "; "),
-                        "Find the lanes with nvidia-smi nvlink -s, and reset the GPUs. If they stay down, the board "
-                        "needs service.");
+  if (short_of_lanes.empty()) return CheckResult::passed(count_of(most, "lane") + " up from each GPU to the switches");
+  return CheckResult::warned(
+      "nvlink-lanes-down", listed(short_of_lanes, "; "),
+      "Find the lanes with nvidia-smi nvlink -s, and reset the GPUs. If they stay down, the board "
+      "needs service.");
 }
 
-Ruling check_nvlink(const Machine& machine, const VisibleGpus& visible) {
-  if (machine.uses_rocm) return Ruling::skipped("the GPUs are AMD's");
-  if (machine.gpus.size() < 2 && machine.lists_every_gpu) return Ruling::skipped("it takes two GPUs");
-  if (!visible.gpus) return Ruling::unknown("the job's GPUs cannot be told: " + visible.doubt);
+CheckResult check_nvlink(const Machine& machine, const VisibleGpus& visible) {
+  if (machine.uses_rocm) return CheckResult::skipped("the GPUs are AMD's");
+  if (machine.gpus.size() < 2 && machine.lists_every_gpu) return CheckResult::skipped("it takes two GPUs");
+  if (!visible.gpus) return CheckResult::unknown("the job's GPUs cannot be told: " + visible.doubt);
   const std::vector<int>& job = *visible.gpus;
-  if (job.size() < 2) return Ruling::skipped("it takes two visible GPUs");
+  if (job.size() < 2) return CheckResult::skipped("it takes two visible GPUs");
   const std::optional<bool> full = machine.full_nvlink(job);
-  if (full == true) return Ruling::passed("NVLink joins every pair of " + name_gpus(job));
+  if (full == true) return CheckResult::passed("NVLink joins every pair of " + name_gpus(job));
 
   const std::vector<GpuPair> pairs = pairs_of(job);
   const auto [a, b] =
@@ -124,7 +128,7 @@ Ruling check_nvlink(const Machine& machine, const VisibleGpus& visible) {
     return {Outcome::kUnknown, fmt::format("it cannot be told whether NVLink joins GPU {} and GPU {}", a, b),
             "nvlink-unknown", "Treat them as not linked, and compare with nvidia-smi topo -p2p n."};
   }
-  if (machine.nvlink_pairs().empty()) return Ruling::passed("no two GPUs are joined by NVLink");
+  if (machine.nvlink_pairs().empty()) return CheckResult::passed("no two GPUs are joined by NVLink");
   const std::vector<int> of_job = machine.largest_full_nvlink(job);
   const std::vector<int> of_machine = machine.largest_full_nvlink(machine.every_gpu());
   const std::vector<int>& best = of_job.size() == of_machine.size() ? of_job : of_machine;
@@ -137,8 +141,8 @@ Ruling check_nvlink(const Machine& machine, const VisibleGpus& visible) {
 }
 
 /// Cards may be bridged in groups or not at all, so a pair without XGMI is no fault. Fewer links than a twin has is.
-Ruling check_xgmi(const Machine& machine, const VisibleGpus& visible) {
-  if (!machine.uses_rocm || machine.gpus.size() < 2) return Ruling::skipped("it takes two of AMD's GPUs");
+CheckResult check_xgmi(const Machine& machine, const VisibleGpus& visible) {
+  if (!machine.uses_rocm || machine.gpus.size() < 2) return CheckResult::skipped("it takes two of AMD's GPUs");
   std::vector<std::string> short_of_links;
   for (const int index : machine.every_gpu()) {
     const MachineGpu& gpu = machine.gpus[index];
@@ -151,22 +155,23 @@ Ruling check_xgmi(const Machine& machine, const VisibleGpus& visible) {
     }
   }
   if (!short_of_links.empty()) {
-    return Ruling::warned("xgmi-links-down", listed(short_of_links, "; "),
-                          "Compare with amd-smi topology, and power-cycle the node. If they stay down, the board or "
-                          "its bridge needs service.");
+    return CheckResult::warned(
+        "xgmi-links-down", listed(short_of_links, "; "),
+        "Compare with amd-smi topology, and power-cycle the node. If they stay down, the board or "
+        "its bridge needs service.");
   }
-  if (machine.xgmi_pairs().empty()) return Ruling::passed("no two GPUs are joined by XGMI");
+  if (machine.xgmi_pairs().empty()) return CheckResult::passed("no two GPUs are joined by XGMI");
   for (const auto& [a, b] : pairs_of(visible.gpus.value_or(std::vector<int>()))) {
     if (machine.path(a, b).xgmi != false) continue;
     return {Outcome::kPassed, fmt::format("there is no XGMI between GPU {} and GPU {}", a, b), "partial-xgmi",
             "For the fastest collectives, choose GPUs that rankwire topo shows as joined."};
   }
-  return Ruling::passed("no pair of visible GPUs is known to lack XGMI");
+  return CheckResult::passed("no pair of visible GPUs is known to lack XGMI");
 }
 
 }  // namespace
 
-Rulings check_machine(const Machine& machine, const VisibleGpus& visible) {
+CheckResults check_machine(const Machine& machine, const VisibleGpus& visible) {
   return {{machine.uses_rocm ? "kfd" : "nvml", check_driver(machine)},
           {"gpu-presence", check_presence(machine)},
           {"visible-gpus", check_selection(machine, visible)},

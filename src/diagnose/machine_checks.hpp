@@ -9,7 +9,7 @@
 
 namespace rw {
 
-Rulings check_machine(const Machine& machine, const VisibleGpus& visible);
+CheckResults check_machine(const Machine& machine, const VisibleGpus& visible);
 
 /// "GPU 3", or "GPUs 4,7".
 std::string name_gpus(std::span<const int> gpus);

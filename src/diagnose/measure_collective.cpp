@@ -11,7 +11,7 @@ namespace rw {
 namespace {
 
 /// Two such buffers for each rank are already beyond any cache, so a larger size gives the same rate more slowly.
-constexpr std::uint64_t kLargestHostDefaultMb = 256;
+constexpr std::uint64_t kMaxHostDefaultMb = 256;
 
 /// Enough that the 99th percentile is not just the slowest call.
 constexpr Repeats kLatencyRepeats = {20, 500};
@@ -19,8 +19,8 @@ constexpr Repeats kLatencyRepeats = {20, 500};
 /// Rank 0 of a team of two sends, and rank 1 receives.
 class OneWay final : public Workload {
  public:
-  OneWay(std::unique_ptr<Carrier> carrier, bool sends, const CollectiveCall& call, Buffers buffers)
-      : carrier_(std::move(carrier)), sends_(sends), call_(call), buffers_(std::move(buffers)) {}
+  OneWay(std::unique_ptr<CollectiveBackend> collectives, bool sends, const CollectiveCall& call, Buffers buffers)
+      : collectives_(std::move(collectives)), sends_(sends), call_(call), buffers_(std::move(buffers)) {}
 
   void prepare(std::uint32_t seed) override {
     call_.data.seed = seed;
@@ -30,8 +30,8 @@ class OneWay final : public Workload {
 
   Status call() override {
     RW_TRY(uploaded_);
-    RW_TRY(sends_ ? carrier_->send(place(), bytes(), 1) : carrier_->receive(place(), bytes(), 0));
-    return carrier_->finish();
+    RW_TRY(sends_ ? collectives_->send(place(), bytes(), 1) : collectives_->receive(place(), bytes(), 0));
+    return collectives_->finish();
   }
 
   std::uint64_t count_wrong() const override {
@@ -44,7 +44,7 @@ class OneWay final : public Workload {
   std::byte* place() const { return buffers_.for_call(buffers_.in()); }
   std::size_t bytes() const { return call_.bytes(2); }
 
-  std::unique_ptr<Carrier> carrier_;
+  std::unique_ptr<CollectiveBackend> collectives_;
   bool sends_;
   CollectiveCall call_;
   Buffers buffers_;
@@ -135,7 +135,7 @@ class CollectiveTest {
     sweep.sizes = sizes.mb;
     sweep.sizes_may_shrink = !sizes.are_given;
     sweep.largest_size = bytes_to_spare(bed_.nodes) / 2 / kMebibyte;
-    if (bed_.gpu == nullptr) sweep.largest_size = std::min(sweep.largest_size, kLargestHostDefaultMb);
+    if (bed_.gpu == nullptr) sweep.largest_size = std::min(sweep.largest_size, kMaxHostDefaultMb);
     sweep.repeats = bed_.config.repeats;
     return sweep;
   }
@@ -145,8 +145,8 @@ class CollectiveTest {
               bed_.gpu != nullptr ? Buffers::with_twin(*bed_.gpu, bytes_in(size)) : Buffers::ordinary(bytes_in(size)));
     const CollectiveCall call = call_for(size, team.size(), by_nccl);
     if (!is("inter-p2p")) return {std::make_unique<CollectiveWorkload>(team, call, std::move(buffers))};
-    RW_ASSIGN(auto carrier, make_carrier(team, bed_.gpu));
-    return {std::make_unique<OneWay>(std::move(carrier), team.rank() == 0, call, std::move(buffers))};
+    RW_ASSIGN(auto collectives, make_backend(team, bed_.gpu));
+    return {std::make_unique<OneWay>(std::move(collectives), team.rank() == 0, call, std::move(buffers))};
   }
 
   /// Within a node, only groups in the same place are wired alike. Between nodes, relayed routes differ in length.

@@ -29,8 +29,8 @@ class PcieRules {
   }
 
   /// It matters only where a switch could have kept the traffic away from the CPU.
-  Ruling check_access_control() const {
-    if (node_.host.in_virtual_machine) return Ruling::skipped(kVirtual);
+  CheckResult check_access_control() const {
+    if (node_.host.in_virtual_machine) return CheckResult::skipped(kVirtual);
     std::set<std::string> bridges;
     bool any_switch = false;
     bool all_read = true;
@@ -44,66 +44,69 @@ class PcieRules {
         }
       }
     }
-    if (!any_switch) return Ruling::skipped("no peer traffic is known to turn round in a PCIe switch");
+    if (!any_switch) return CheckResult::skipped("no peer traffic is known to turn round in a PCIe switch");
     if (!bridges.empty()) {
-      return Ruling::warned(
+      return CheckResult::warned(
           "acs-enabled",
           fmt::format("ACS on {} sends peer traffic through the CPU, which slows it and can lose it", listed(bridges)),
           fmt::format("Turn ACS off in the firmware, or until the next boot with setpci -s {} ECAP_ACS+0x6.w=0 for "
                       "each bridge. rankwire topo --probe tests the pairs.",
                       *bridges.begin()));
     }
-    return all_read ? Ruling::passed("no switch between peers redirects their traffic")
-                    : Ruling::unknown("only root can read the bridges' ACS settings");
+    return all_read ? CheckResult::passed("no switch between peers redirects their traffic")
+                    : CheckResult::unknown("only root can read the bridges' ACS settings");
   }
 
-  Ruling check_iommu() const {
-    if (node_.host.in_virtual_machine) return Ruling::skipped(kVirtual);
-    if (peers_.empty()) return Ruling::skipped(kNoPeers);
+  CheckResult check_iommu() const {
+    if (node_.host.in_virtual_machine) return CheckResult::skipped(kVirtual);
+    if (peers_.empty()) return CheckResult::skipped(kNoPeers);
     std::set<std::string> translated;
     std::string mode;
     for (const auto& [a, b] : peers_) {
       for (const PciPlace* place : {a, b}) {
-        if (place->iommu.starts_with("smmu")) return Ruling::skipped("the advice to bypass an IOMMU is for x86");
+        if (place->iommu.starts_with("smmu")) return CheckResult::skipped("the advice to bypass an IOMMU is for x86");
         if (!place->iommu.empty() && place->iommu_domain.empty()) {
-          return Ruling::unknown("an IOMMU is on, and this kernel does not show its mode");
+          return CheckResult::unknown("an IOMMU is on, and this kernel does not show its mode");
         }
         if (!place->iommu_domain.starts_with("DMA")) continue;
         translated.insert(place->name);
         mode = place->iommu_domain;
       }
     }
-    if (translated.empty()) return Ruling::passed("no IOMMU translates peer traffic");
-    return Ruling::warned("iommu-translates",
-                          fmt::format("the IOMMU is in mode {} for {}, in which peer traffic over PCIe can hang or be "
-                                      "lost",
-                                      mode, listed(translated)),
-                          "Boot with iommu=pt, or with the IOMMU off. rankwire topo --probe tests the pairs.");
+    if (translated.empty()) return CheckResult::passed("no IOMMU translates peer traffic");
+    return CheckResult::warned(
+        "iommu-translates",
+        fmt::format("the IOMMU is in mode {} for {}, in which peer traffic over PCIe can hang or be "
+                    "lost",
+                    mode, listed(translated)),
+        "Boot with iommu=pt, or with the IOMMU off. rankwire topo --probe tests the pairs.");
   }
 
-  Ruling check_virtual_tree() const {
-    if (!node_.host.in_virtual_machine) return Ruling::skipped("no hypervisor was found");
+  CheckResult check_virtual_tree() const {
+    if (!node_.host.in_virtual_machine) return CheckResult::skipped("no hypervisor was found");
     if (gpus_.size() < 2 || node_.ports_for_nccl().empty())
-      return Ruling::skipped("it takes two GPUs and an RDMA port");
-    if (!node_.variable("NCCL_TOPO_FILE").empty()) return Ruling::passed("NCCL_TOPO_FILE describes the tree");
-    if (peers_.empty()) return Ruling::unknown("the PCI tree cannot be read");
+      return CheckResult::skipped("it takes two GPUs and an RDMA port");
+    if (!node_.variable("NCCL_TOPO_FILE").empty()) return CheckResult::passed("NCCL_TOPO_FILE describes the tree");
+    if (peers_.empty()) return CheckResult::unknown("the PCI tree cannot be read");
     if (std::ranges::any_of(peers_, [](PlacePair pair) { return share_a_switch(*pair.first, *pair.second); })) {
-      return Ruling::passed("the virtual machine is shown PCIe switches");
+      return CheckResult::passed("the virtual machine is shown PCIe switches");
     }
-    return Ruling::warned("hidden-pcie-tree",
-                          "this virtual machine is shown no PCIe switch, so NCCL cannot tell which RDMA port is near a "
-                          "GPU, and may not use GPUDirect",
-                          "Set NCCL_TOPO_FILE to the provider's file for this type of machine.");
+    return CheckResult::warned(
+        "hidden-pcie-tree",
+        "this virtual machine is shown no PCIe switch, so NCCL cannot tell which RDMA port is near a "
+        "GPU, and may not use GPUDirect",
+        "Set NCCL_TOPO_FILE to the provider's file for this type of machine.");
   }
 
-  Ruling check_affinity() const {
-    if (gpus_.empty() || node_.ports_for_nccl().empty()) return Ruling::skipped("it takes a GPU and an RDMA port");
+  CheckResult check_affinity() const {
+    if (gpus_.empty() || node_.ports_for_nccl().empty()) return CheckResult::skipped("it takes a GPU and an RDMA port");
     std::vector<std::string> detours;
     std::vector<int> remote;
     for (const int gpu : gpus_) {
       const auto used = nearest(gpu, node_.ports_for_nccl());
       const auto best = nearest(gpu, node_.host.network.rdma_ports);
-      if (!used || !best) return Ruling::unknown(fmt::format("the path from GPU {} to its ports is not shown", gpu));
+      if (!used || !best)
+        return CheckResult::unknown(fmt::format("the path from GPU {} to its ports is not shown", gpu));
       if (used->first == PciePath::kSystem) remote.push_back(gpu);
       const bool leaves_switch = best->first <= PciePath::kSwitches && used->first > PciePath::kSwitches;
       if (leaves_switch || (used->first == PciePath::kSystem && best->first != PciePath::kSystem)) {
@@ -112,9 +115,10 @@ class PcieRules {
       }
     }
     if (!detours.empty()) {
-      return Ruling::warned("far-nic", listed(detours, "; "), "Bring the nearer port up, or add it to NCCL_IB_HCA.");
+      return CheckResult::warned("far-nic", listed(detours, "; "),
+                                 "Bring the nearer port up, or add it to NCCL_IB_HCA.");
     }
-    if (remote.empty()) return Ruling::passed("each GPU has an RDMA port on its own NUMA node");
+    if (remote.empty()) return CheckResult::passed("each GPU has an RDMA port on its own NUMA node");
     return {Outcome::kPassed, fmt::format("every RDMA port is on another NUMA node than {}", name_gpus(remote)),
             "far-nic", "Prefer the other GPUs for a job that spans hosts, or add an adapter on that node."};
   }
@@ -152,7 +156,7 @@ class PcieRules {
 
 }  // namespace
 
-Rulings check_pcie(const Node& node, const Machine& machine, const std::vector<int>& gpus) {
+CheckResults check_pcie(const Node& node, const Machine& machine, const std::vector<int>& gpus) {
   const PcieRules rules(node, machine, gpus);
   return {{"acs", rules.check_access_control()},
           {"iommu", rules.check_iommu()},

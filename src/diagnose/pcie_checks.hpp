@@ -7,6 +7,6 @@
 namespace rw {
 
 /// `machine` is the node's, and `gpus` are those of the job.
-Rulings check_pcie(const Node& node, const Machine& machine, const std::vector<int>& gpus);
+CheckResults check_pcie(const Node& node, const Machine& machine, const std::vector<int>& gpus);
 
 }  // namespace rw

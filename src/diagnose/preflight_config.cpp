@@ -224,7 +224,7 @@ Numbers inter_group_sizes(const PerfConfig& config, const PerfTest& test, std::s
   for (const std::uint64_t given : config.inter_groups) {
     const std::uint64_t size = given == kAllNodes ? nodes : given;
     if (size < 2 || size > nodes) continue;
-    sizes.insert(test.collective == TimedCollective::kAllToAll ? std::min(size, kMostAllToAllNodes) : size);
+    sizes.insert(test.collective == TimedCollective::kAllToAll ? std::min(size, kMaxAllToAllNodes) : size);
   }
   return {sizes.begin(), sizes.end()};
 }
@@ -235,7 +235,7 @@ std::optional<std::string> alltoall_cap_warning(const PerfConfig& config, std::s
   const Numbers asked = inter_group_sizes(config, PerfTest{}, nodes);
   const Numbers capped = inter_group_sizes(config, **test, nodes);
   if (asked == capped) return std::nullopt;
-  return fmt::format("inter-alltoall is capped at {} nodes a group: {} became {}", kMostAllToAllNodes, asked, capped);
+  return fmt::format("inter-alltoall is capped at {} nodes a group: {} became {}", kMaxAllToAllNodes, asked, capped);
 }
 
 std::string valid_test_tokens() {

@@ -42,7 +42,7 @@ struct Sizes {
 inline constexpr std::uint64_t kAllNodes = UINT64_MAX;
 
 /// No published mixture of experts spreads over more, and each rank of an all-to-all connects to every other.
-inline constexpr std::uint64_t kMostAllToAllNodes = 16;
+inline constexpr std::uint64_t kMaxAllToAllNodes = 16;
 
 struct PerfConfig {
   std::vector<const PerfTest*> tests;

@@ -28,8 +28,8 @@ void add_or_extend(std::vector<Finding>& findings, Finding finding) {
 }
 
 /// A RoCE port's own figure is only the largest of five sizes that fits its interface's.
-std::uint64_t mtu_of(const Station& station, const Port& port) {
-  const auto& interfaces = station.network.interfaces;
+std::uint64_t mtu_of(const HostInfo& host_info, const Port& port) {
+  const auto& interfaces = host_info.network.interfaces;
   const auto found = std::ranges::find(interfaces, port.interface, &NetworkInterface::name);
   return found != interfaces.end() ? found->mtu.value_or(port.mtu) : port.mtu;
 }
@@ -40,11 +40,11 @@ std::optional<Finding> compare_mtus(const Plan& plan, const Cabling& cabling, co
     std::string port;
   };
   std::map<std::uint64_t, std::vector<End>> ends_with;
-  for (const int number : subnet.stations) {
-    const Station& station = plan.inputs().stations[number];
+  for (const int number : subnet.host_infos) {
+    const HostInfo& host_info = plan.inputs().host_infos[number];
     for (const Port* port : cabling.ports_on(number, subnet)) {
-      if (const std::uint64_t mtu = mtu_of(station, *port); mtu != 0 && port->is_up)
-        ends_with[mtu].push_back({station.host, port->interface.empty() ? port->name() : port->interface});
+      if (const std::uint64_t mtu = mtu_of(host_info, *port); mtu != 0 && port->is_up)
+        ends_with[mtu].push_back({host_info.host, port->interface.empty() ? port->name() : port->interface});
     }
   }
   if (ends_with.size() < 2) return std::nullopt;

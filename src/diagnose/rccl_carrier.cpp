@@ -15,10 +15,10 @@ constexpr std::array kRcclTypes = {kRcclF32, kRcclF64, kRcclF16, kRcclBf16, kRcc
 constexpr std::array kRcclOps = {kRcclSum, kRcclProd, kRcclMin, kRcclMax, kRcclAvg};
 
 /// RCCL blocks when its queue is full, which would be for ever if a peer had died. This is well short of full.
-constexpr int kMostQueuedCalls = 256;
+constexpr int kMaxQueuedCalls = 256;
 
 /// A rank's place in an RCCL communicator. It is plain data, so a thread that is left behind can keep a copy.
-struct Seat {
+struct RankInfo {
   Rccl rccl;
   hipStream_t stream;
   int rank;
@@ -77,18 +77,18 @@ struct Seat {
 
 /// Owns a communicator.
 struct Session {
-  Session(std::shared_ptr<const HipDevice> device, const Seat& seat) : device(std::move(device)), seat(seat) {}
+  Session(std::shared_ptr<const HipDevice> device, const RankInfo& self) : device(std::move(device)), self(self) {}
   Session(const Session&) = delete;
   ~Session() { close(); }
 
   /// This also ends the kernels that wait for a peer. ncclCommDestroy would wait for the other ranks.
   void close() {
-    if (seat.comm != nullptr) device->release([seat = seat] { seat.rccl.ncclCommAbort(seat.comm); });
-    seat.comm = nullptr;
+    if (self.comm != nullptr) device->release([self = self] { self.rccl.ncclCommAbort(self.comm); });
+    self.comm = nullptr;
   }
 
   std::shared_ptr<const HipDevice> device;
-  Seat seat;
+  RankInfo self;
 };
 
 Status check_alive(const Team& team) { return team.check(rw_comm_check(team.handle())); }
@@ -113,17 +113,17 @@ Result<std::shared_ptr<Session>> connect(const Team& team, const std::shared_ptr
   }
   RW_TRY(team.check(rw_broadcast(team.handle(), id.get(), id.get(), sizeof *id, RW_U8, 0, nullptr)));
 
-  const auto seat = std::make_shared<Seat>(Seat{rccl, device->stream(), team.rank(), team.size()});
-  const auto join = [seat, id] {
-    return RW_AMD(seat->rccl, ncclCommInitRank, &seat->comm, seat->ranks, *id, seat->rank);
+  const auto self = std::make_shared<RankInfo>(RankInfo{rccl, device->stream(), team.rank(), team.size()});
+  const auto join = [self, id] {
+    return RW_AMD(self->rccl, ncclCommInitRank, &self->comm, self->ranks, *id, self->rank);
   };
   RW_TRY(with_culprit(team, device->errand("joining an RCCL communicator", join, [&] { return check_alive(team); })));
-  return std::make_shared<Session>(device, *seat);
+  return std::make_shared<Session>(device, *self);
 }
 
-class RcclCarrier final : public Carrier {
+class RcclBackend final : public CollectiveBackend {
  public:
-  RcclCarrier(const Team& team, std::shared_ptr<Session> session) : team_(team), session_(std::move(session)) {}
+  RcclBackend(const Team& team, std::shared_ptr<Session> session) : team_(team), session_(std::move(session)) {}
 
   Status start(const CollectiveArguments& call) override {
     CollectiveArguments apart = call;
@@ -134,15 +134,15 @@ class RcclCarrier final : public Carrier {
                 copy_of(call.in, call.count * kTypeBytes[call.type] * blocks_of(call.collective, team_.size())));
     }
     return enqueue({static_cast<int>(call.collective), call.count, call.root},
-                   [apart](const Seat& seat) { return seat.issue(apart); });
+                   [apart](const RankInfo& self) { return self.issue(apart); });
   }
 
   Status send(const std::byte* in, std::size_t bytes, int peer) override {
-    return enqueue({kSend, bytes, peer}, [=](const Seat& seat) { return seat.send(in, bytes, peer); });
+    return enqueue({kSend, bytes, peer}, [=](const RankInfo& self) { return self.send(in, bytes, peer); });
   }
 
   Status receive(std::byte* out, std::size_t bytes, int peer) override {
-    return enqueue({kReceive, bytes, peer}, [=](const Seat& seat) { return seat.receive(out, bytes, peer); });
+    return enqueue({kReceive, bytes, peer}, [=](const RankInfo& self) { return self.receive(out, bytes, peer); });
   }
 
   Status finish() override {
@@ -162,16 +162,16 @@ class RcclCarrier final : public Carrier {
   const HipDevice& device() const { return *session_->device; }
 
   Status check_open() const {
-    if (session_->seat.comm != nullptr) return {};
+    if (session_->self.comm != nullptr) return {};
     return make_error(RW_ERROR_ABORTED, "the RCCL communicator was closed after a failure");
   }
 
   Status check_health() const {
     RW_TRY(check_alive(team_));
-    const Seat& seat = session_->seat;
+    const RankInfo& self = session_->self;
     RcclResult state = kRcclSuccess;
-    RW_TRY(RW_AMD(seat.rccl, ncclCommGetAsyncError, seat.comm, &state));
-    return seat.rccl.check("transfer", state);
+    RW_TRY(RW_AMD(self.rccl, ncclCommGetAsyncError, self.comm, &state));
+    return self.rccl.check("transfer", state);
   }
 
   Status close_if_failed(const Status& status) {
@@ -183,20 +183,20 @@ class RcclCarrier final : public Carrier {
   /// enqueue, and are made on this thread, so that their time is RCCL's own.
   Status enqueue(const Shape& shape, const auto& call) {
     RW_TRY(check_open());
-    if (++queued_ > kMostQueuedCalls) RW_TRY(finish());
+    if (++queued_ > kMaxQueuedCalls) RW_TRY(finish());
     if (!seen_.insert(shape).second) {
       RW_TRY(device().enter());
-      return close_if_failed(call(session_->seat));
+      return close_if_failed(call(session_->self));
     }
     const auto has_returned = std::make_shared<std::atomic<bool>>(false);
-    const auto first_call = [call, seat = session_->seat, has_returned] {
-      Status status = call(seat);
+    const auto first_call = [call, self = session_->self, has_returned] {
+      Status status = call(self);
       *has_returned = true;
       return status;
     };
     const Status queued =
         device().errand("RCCL connected to its peers", first_call, [&] { return check_alive(team_); });
-    if (!*has_returned) session_->seat.comm = nullptr;  // It must not be aborted while a thread is inside it.
+    if (!*has_returned) session_->self.comm = nullptr;  // It must not be aborted while a thread is inside it.
     return close_if_failed(queued);
   }
 
@@ -220,13 +220,14 @@ class RcclCarrier final : public Carrier {
 
 }  // namespace
 
-Result<std::unique_ptr<Carrier>> make_rccl_carrier(const Team& team, const std::shared_ptr<const HipDevice>& device) {
+Result<std::unique_ptr<CollectiveBackend>> make_rccl_backend(const Team& team,
+                                                             const std::shared_ptr<const HipDevice>& device) {
   auto session = std::static_pointer_cast<Session>(team.companion());
   if (!session || session->device != device) {
     RW_ASSIGN(session, connect(team, device));
     team.companion() = session;
   }
-  return {std::make_unique<RcclCarrier>(team, std::move(session))};
+  return {std::make_unique<RcclBackend>(team, std::move(session))};
 }
 
 }  // namespace rw

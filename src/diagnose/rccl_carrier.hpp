@@ -7,6 +7,7 @@ namespace rw {
 class HipDevice;
 
 /// The first call for a team is collective: it makes an RCCL communicator, which lasts as long as the team.
-Result<std::unique_ptr<Carrier>> make_rccl_carrier(const Team& team, const std::shared_ptr<const HipDevice>& device);
+Result<std::unique_ptr<CollectiveBackend>> make_rccl_backend(const Team& team,
+                                                             const std::shared_ptr<const HipDevice>& device);
 
 }  // namespace rw

@@ -24,35 +24,38 @@ std::vector<RdmaPort> active_ports(const Node& node) {
   return ports;
 }
 
-Ruling check_ports(const Node& node) {
+CheckResult check_ports(const Node& node) {
   const std::size_t ports = node.host.network.rdma_ports.size();
-  if (ports == 0) return Ruling::skipped("no RDMA device was found");
+  if (ports == 0) return CheckResult::skipped("no RDMA device was found");
   // An uncabled second port is common, so only a host with none that works gets a warning.
   const std::size_t active = active_ports(node).size();
   const std::string detail = fmt::format("{} of {} active", active, count_of(ports, "RDMA port"));
-  if (active > 0) return Ruling::passed(detail);
-  return Ruling::warned("rdma-down", detail, "Check the cables and, for InfiniBand, that a subnet manager is running.");
+  if (active > 0) return CheckResult::passed(detail);
+  return CheckResult::warned("rdma-down", detail,
+                             "Check the cables and, for InfiniBand, that a subnet manager is running.");
 }
 
-Ruling check_verbs(const Node& node) {
+CheckResult check_verbs(const Node& node) {
   const VerbsTrial& trial = node.host.verbs;
   const auto falls_back = [&] { return "the host has RDMA ports, but a job would fall back to TCP: " + trial.problem; };
   switch (trial.outcome) {
     case VerbsTrial::Outcome::kRegistered:
-      return Ruling::passed(fmt::format("{} was registered with each device that opens", show_bytes(kTrialBytes)));
+      return CheckResult::passed(fmt::format("{} was registered with each device that opens", show_bytes(kTrialBytes)));
     case VerbsTrial::Outcome::kNoLibrary:
-      return Ruling::warned("no-libibverbs", falls_back(),
-                            "Install libibverbs1 and ibverbs-providers, or rdma-core, in the job's image.");
+      return CheckResult::warned("no-libibverbs", falls_back(),
+                                 "Install libibverbs1 and ibverbs-providers, or rdma-core, in the job's image.");
     case VerbsTrial::Outcome::kCannotOpen:
-      return Ruling::warned("rdma-unusable", falls_back(),
-                            "Install ibverbs-providers, and give a container the devices: --device /dev/infiniband.");
+      return CheckResult::warned(
+          "rdma-unusable", falls_back(),
+          "Install ibverbs-providers, and give a container the devices: --device /dev/infiniband.");
     case VerbsTrial::Outcome::kCannotRegister:
-      return Ruling::warned("registration-failed", trial.problem,
-                            "Raise the limit on locked memory where the ranks start: docker run --ulimit memlock=-1, "
-                            "or LimitMEMLOCK=infinity for slurmd and srun --propagate=NONE.");
+      return CheckResult::warned(
+          "registration-failed", trial.problem,
+          "Raise the limit on locked memory where the ranks start: docker run --ulimit memlock=-1, "
+          "or LimitMEMLOCK=infinity for slurmd and srun --propagate=NONE.");
     case VerbsTrial::Outcome::kHung:
-      return Ruling::failed("driver-hung", trial.problem, "Look for the adapter's errors in dmesg, and reboot.");
-    default: return Ruling::skipped("no RDMA port was tried");
+      return CheckResult::failed("driver-hung", trial.problem, "Look for the adapter's errors in dmesg, and reboot.");
+    default: return CheckResult::skipped("no RDMA port was tried");
   }
 }
 
@@ -71,16 +74,16 @@ std::set<std::string> selected_by_accident(const NameFilter& filter, const std::
   return devices;
 }
 
-Ruling check_adapter_list(const Node& node) {
+CheckResult check_adapter_list(const Node& node) {
   const std::string list = node.variable("NCCL_IB_HCA");
-  if (list.empty()) return Ruling::skipped("NCCL_IB_HCA is not set");
+  if (list.empty()) return CheckResult::skipped("NCCL_IB_HCA is not set");
   const NameFilter filter(list);
   const std::vector<RdmaPort> active = active_ports(node);
   const auto mistake = [&](const std::string& problem) {
-    return Ruling::warned("bad-ib-hca", fmt::format("NCCL_IB_HCA={} {}", shell_word(list), problem),
-                          active.empty()
-                              ? "Unset it, or give the job its RDMA devices."
-                              : "Write = and then whole names, from: " + shell_word(listed(names_of(active), ",")));
+    return CheckResult::warned(
+        "bad-ib-hca", fmt::format("NCCL_IB_HCA={} {}", shell_word(list), problem),
+        active.empty() ? "Unset it, or give the job its RDMA devices."
+                       : "Write = and then whole names, from: " + shell_word(listed(names_of(active), ",")));
   };
   if (node.ports_for_nccl().empty()) return mistake("selects no active RDMA port");
   for (const NameFilter::Entry& entry : filter.wanted()) {
@@ -91,20 +94,22 @@ Ruling check_adapter_list(const Node& node) {
   if (const auto extra = selected_by_accident(filter, active); !extra.empty()) {
     return mistake(fmt::format("also selects {}, because names are prefixes", listed(extra)));
   }
-  return Ruling::passed(
+  return CheckResult::passed(
       fmt::format("NCCL_IB_HCA={} selects {}", shell_word(list), listed(names_of(node.ports_for_nccl()))));
 }
 
-Ruling check_enabled(const Node& node, bool has_other_nodes) {
-  if (!has_other_nodes || active_ports(node).empty()) return Ruling::skipped("it takes two hosts, and an RDMA port");
+CheckResult check_enabled(const Node& node, bool has_other_nodes) {
+  if (!has_other_nodes || active_ports(node).empty())
+    return CheckResult::skipped("it takes two hosts, and an RDMA port");
   const std::string value = node.variable("NCCL_IB_DISABLE");
-  if (value.empty() || value == "0") return Ruling::passed("NCCL may use RDMA");
+  if (value.empty() || value == "0") return CheckResult::passed("NCCL may use RDMA");
   if (!parse_number<int>(value)) {
-    return Ruling::warned("rdma-disabled", fmt::format("NCCL_IB_DISABLE is '{}', and must be 0 or 1", value),
-                          "Unset it.");
+    return CheckResult::warned("rdma-disabled", fmt::format("NCCL_IB_DISABLE is '{}', and must be 0 or 1", value),
+                               "Unset it.");
   }
-  return Ruling::warned("rdma-disabled", fmt::format("NCCL_IB_DISABLE={} keeps NCCL off the active RDMA ports", value),
-                        "Unset it, unless TCP is intended.");
+  return CheckResult::warned("rdma-disabled",
+                             fmt::format("NCCL_IB_DISABLE={} keeps NCCL off the active RDMA ports", value),
+                             "Unset it, unless TCP is intended.");
 }
 
 /// Empty if the slot will do. A link-local address does only where the port has no other.
@@ -119,16 +124,16 @@ std::string fault_of_slot(const std::vector<GidSlot>& gids, int index) {
   return pinned->is_link_local() ? "is link-local" + better : "";
 }
 
-Ruling check_gid_index(const Node& node) {
+CheckResult check_gid_index(const Node& node) {
   const std::string value = node.variable("NCCL_IB_GID_INDEX");
-  if (value.empty() || value == "-1") return Ruling::skipped("NCCL_IB_GID_INDEX is not pinned");
+  if (value.empty() || value == "-1") return CheckResult::skipped("NCCL_IB_GID_INDEX is not pinned");
   const char* const remedy = "Unset it, so that NCCL finds each port's GID itself. Indices move when a link flaps.";
   const std::optional<int> index = parse_number<int>(value);
   if (!index)
-    return Ruling::warned("wrong-gid-index", fmt::format("NCCL_IB_GID_INDEX is '{}', no number", value), remedy);
+    return CheckResult::warned("wrong-gid-index", fmt::format("NCCL_IB_GID_INDEX is '{}', no number", value), remedy);
   std::vector<RdmaPort> ports = node.ports_for_nccl();
   std::erase_if(ports, [](const RdmaPort& port) { return port.is_infiniband(); });
-  if (ports.empty()) return Ruling::skipped("no RoCE port is in use");
+  if (ports.empty()) return CheckResult::skipped("no RoCE port is in use");
   std::vector<std::string> faults;
   bool all_known = true;
   for (const RdmaPort& port : ports) {
@@ -138,16 +143,16 @@ Ruling check_gid_index(const Node& node) {
     if (!fault.empty()) faults.push_back(fmt::format("on {} {}", name_of(port), fault));
   }
   if (!faults.empty()) {
-    return Ruling::warned("wrong-gid-index",
-                          fmt::format("NCCL_IB_GID_INDEX={}: that entry {}", value, listed(faults, "; ")), remedy);
+    return CheckResult::warned("wrong-gid-index",
+                               fmt::format("NCCL_IB_GID_INDEX={}: that entry {}", value, listed(faults, "; ")), remedy);
   }
-  return all_known ? Ruling::passed(fmt::format("entry {} suits every RoCE port, for now", value))
-                   : Ruling::unknown("the GID tables cannot be read");
+  return all_known ? CheckResult::passed(fmt::format("entry {} suits every RoCE port, for now", value))
+                   : CheckResult::unknown("the GID tables cannot be read");
 }
 
 }  // namespace
 
-Rulings check_rdma(const Node& node, bool has_other_nodes) {
+CheckResults check_rdma(const Node& node, bool has_other_nodes) {
   return {{"rdma-ports", check_ports(node)},
           {"rdma-registration", check_verbs(node)},
           {"rdma-enabled", check_enabled(node, has_other_nodes)},

@@ -6,6 +6,6 @@
 
 namespace rw {
 
-Rulings check_rdma(const Node& node, bool has_other_nodes);
+CheckResults check_rdma(const Node& node, bool has_other_nodes);
 
 }  // namespace rw

@@ -8,10 +8,10 @@ namespace rw {
 namespace {
 
 /// About a minute.
-constexpr int kMostRailTrials = 450;
+constexpr int kMaxRailTrials = 450;
 
 /// A larger size is judged only if there is no other, because its retest would take minutes.
-constexpr double kLongestJudgedUs = 250e3;
+constexpr double kMaxJudgedUs = 250e3;
 
 class RailRetests {
  public:
@@ -50,8 +50,8 @@ class RailRetests {
   }
 
   bool has_time() {
-    left_over_ += trials_ < kMostRailTrials ? 0 : 1;
-    return trials_ < kMostRailTrials;
+    left_over_ += trials_ < kMaxRailTrials ? 0 : 1;
+    return trials_ < kMaxRailTrials;
   }
 
   Status judge_by_peers() {
@@ -148,7 +148,7 @@ std::vector<std::size_t> find_references(std::span<const Measurement> measuremen
 Result<Retest> retest_against(const Trial& suspect, Reference& reference) {
   Retest retest;
   std::vector<double> references;
-  while (retest.trials < kMostTrials) {
+  while (retest.trials < kMaxTrials) {
     RW_ASSIGN(const double rate, suspect());
     retest.best = std::max(retest.best, rate);
     ++retest.trials;
@@ -168,7 +168,7 @@ Result<Retest> retest_against(const Trial& suspect, Reference& reference) {
 
 Result<Retest> retest_against(const Trial& suspect, double baseline) {
   Retest retest = {0, baseline, true, 0, true};
-  for (; retest.trials < kMostTrials && retest.is_slow; ++retest.trials) {
+  for (; retest.trials < kMaxTrials && retest.is_slow; ++retest.trials) {
     RW_ASSIGN(const double rate, suspect());
     retest.best = std::max(retest.best, rate);
     retest.is_slow = retest.best < kSlowBelow * baseline;
@@ -204,7 +204,7 @@ std::vector<GroupSuspect> find_suspects(std::span<const Measurement> measurement
   for (std::size_t group = 0; group < groups; ++group) {
     std::vector<std::size_t> judged;
     for (std::size_t i = group; i < measurements.size(); i += groups) {
-      if (judged.empty() || measurements[references[i]].time_us <= kLongestJudgedUs) judged.push_back(i);
+      if (judged.empty() || measurements[references[i]].time_us <= kMaxJudgedUs) judged.push_back(i);
     }
     std::vector<std::size_t> low = judged;
     std::erase_if(low, [&](std::size_t i) { return !(share(i) < kSuspectBelow); });

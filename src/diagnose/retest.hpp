@@ -15,7 +15,7 @@ namespace rw {
 inline constexpr double kSuspectBelow = 0.8;
 inline constexpr double kSlowBelow = 0.75;
 
-inline constexpr int kMostTrials = 7;
+inline constexpr int kMaxTrials = 7;
 
 /// Measures one thing alone, and gives its rate.
 using Trial = std::function<Result<double>()>;

@@ -10,12 +10,12 @@
 
 namespace rw {
 
-struct NamedRuling {
+struct NamedCheckResult {
   const char* rule;
-  Ruling ruling;
+  CheckResult check_result;
 };
 
-using Rulings = std::vector<NamedRuling>;
+using CheckResults = std::vector<NamedCheckResult>;
 
 /// "a, b", or with another separator.
 std::string listed(const auto& items, std::string_view separator = ", ") {

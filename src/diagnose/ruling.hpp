@@ -9,19 +9,19 @@
 namespace rw {
 
 /// What a rule makes of a host. With a code it is also a finding: a failure, a warning, or else information.
-struct Ruling {
+struct CheckResult {
   Outcome outcome;
   std::string detail;
   const char* code = nullptr;
   std::string remedy = {};
 
-  static Ruling passed(std::string detail) { return {Outcome::kPassed, std::move(detail)}; }
-  static Ruling skipped(std::string detail) { return {Outcome::kSkipped, std::move(detail)}; }
-  static Ruling unknown(std::string detail) { return {Outcome::kUnknown, std::move(detail)}; }
-  static Ruling warned(const char* code, std::string detail, std::string remedy) {
+  static CheckResult passed(std::string detail) { return {Outcome::kPassed, std::move(detail)}; }
+  static CheckResult skipped(std::string detail) { return {Outcome::kSkipped, std::move(detail)}; }
+  static CheckResult unknown(std::string detail) { return {Outcome::kUnknown, std::move(detail)}; }
+  static CheckResult warned(const char* code, std::string detail, std::string remedy) {
     return {Outcome::kWarned, std::move(detail), code, std::move(remedy)};
   }
-  static Ruling failed(const char* code, std::string detail, std::string remedy) {
+  static CheckResult failed(const char* code, std::string detail, std::string remedy) {
     return {Outcome::kFailed, std::move(detail), code, std::move(remedy)};
   }
 

@@ -55,8 +55,8 @@ bool is_cable(const Plan& plan, const Port& port) {
 }
 
 /// 0 if there is none. Software RDMA on a virtual interface reports a rate too, which is made up.
-std::uint64_t nominal_mbps(const Station& station, const Port& port) {
-  const auto& interfaces = station.network.interfaces;
+std::uint64_t nominal_mbps(const HostInfo& host_info, const Port& port) {
+  const auto& interfaces = host_info.network.interfaces;
   const auto under = std::ranges::find(interfaces, port.interface, &NetworkInterface::name);
   return under != interfaces.end() && !under->speed_mbps ? 0 : port.speed_mbps;
 }
@@ -81,7 +81,7 @@ ScanRounds plan_scan(const Plan& plan) {
   const int count = static_cast<int>(hosts.size());
   const int all_turns = count - (count + 1) % 2;
   // Where cables join only neighbours, a sample would miss most of them, and there are few anyway.
-  const bool samples = count > kMostNodesInFullScan && !plan.has_relays();
+  const bool samples = count > kMaxNodesInFullScan && !plan.has_relays();
   const int turns = samples ? kSampledPartners : all_turns;
 
   ScanRounds scan;
@@ -112,11 +112,11 @@ ScanRounds plan_scan(const Plan& plan) {
 }
 
 RailRate describe_rail(const Plan& plan, const Hop& hop) {
-  RailRate rail = {plan.inputs().station_of(hop.from).host, plan.inputs().station_of(hop.to).host, hop.near.name(),
+  RailRate rail = {plan.inputs().host_info_of(hop.from).host, plan.inputs().host_info_of(hop.to).host, hop.near.name(),
                    hop.far.name(), name_of(hop.near.transport)};
   rail.network = hop.near.subnet != hop.far.subnet ? "routers" : is_cable(plan, hop.near) ? "cables" : hop.near.subnet;
-  const std::uint64_t mbps = std::min(nominal_mbps(plan.inputs().station_of(hop.from), hop.near),
-                                      nominal_mbps(plan.inputs().station_of(hop.to), hop.far));
+  const std::uint64_t mbps = std::min(nominal_mbps(plan.inputs().host_info_of(hop.from), hop.near),
+                                      nominal_mbps(plan.inputs().host_info_of(hop.to), hop.far));
   if (mbps != 0) rail.nominal_gbs = static_cast<double>(mbps) / 8e3;
   return rail;
 }

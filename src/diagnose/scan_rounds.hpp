@@ -11,7 +11,7 @@
 namespace rw {
 
 /// Above this many nodes, each meets only kSampledPartners others.
-inline constexpr int kMostNodesInFullScan = 64;
+inline constexpr int kMaxNodesInFullScan = 64;
 inline constexpr int kSampledPartners = 16;
 
 /// Hops that are timed at once. They join disjoint pairs of hosts, and no rank has two.

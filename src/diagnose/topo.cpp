@@ -8,18 +8,18 @@
 namespace rw {
 namespace {
 
-Ruling judge_pair(const Machine& machine, const ProbedPair& pair) {
+CheckResult judge_pair(const Machine& machine, const ProbedPair& pair) {
   const std::string subject = pair.from == pair.to ? fmt::format("GPU {} on its own", pair.from)
                                                    : fmt::format("GPU {} to GPU {}", pair.from, pair.to);
   if (pair.outcome == Outcome::kUnknown) {
-    return Ruling::warned("not-probed", fmt::format("{} could not be tested: {}", subject, pair.detail),
-                          "Run it when the GPUs are idle and have memory free.");
+    return CheckResult::warned("not-probed", fmt::format("{} could not be tested: {}", subject, pair.detail),
+                               "Run it when the GPUs are idle and have memory free.");
   }
   if (pair.outcome != Outcome::kFailed) return {pair.outcome, pair.detail};
   const std::string evidence = fmt::format("{} failed the test: {}", subject, pair.detail);
   if (pair.from == pair.to)
-    return Ruling::failed("broken-gpu", evidence, "Look for Xid errors in dmesg, and reset it.");
-  return Ruling::failed(
+    return CheckResult::failed("broken-gpu", evidence, "Look for Xid errors in dmesg, and reset it.");
+  return CheckResult::failed(
       "broken-p2p", evidence,
       machine.path(pair.from, pair.to).nvlink == true
           ? "Look for Xid errors in dmesg and at nvidia-smi nvlink -e. Until it is mended, set NCCL_P2P_DISABLE=1."
@@ -27,11 +27,11 @@ Ruling judge_pair(const Machine& machine, const ProbedPair& pair) {
             "(iommu=pt). Until then, set NCCL_P2P_DISABLE=1.");
 }
 
-Ruling judge_probe_start(const Topo& topo) {
+CheckResult judge_probe_start(const Topo& topo) {
   const Status& start = topo.probe->start;
   if (start.code() == RW_ERROR_TIMEOUT) {
-    return Ruling::failed("driver-hung", start.message(),
-                          "Look for Xid errors in dmesg, and reset the GPUs or reboot.");
+    return CheckResult::failed("driver-hung", start.message(),
+                               "Look for Xid errors in dmesg, and reset the GPUs or reboot.");
   }
   return {probe_could_not_run(topo) ? Outcome::kWarned : Outcome::kSkipped, "no pair was tested: " + start.message(),
           "not-probed", "The test needs a GPU that CUDA can use, and a build that was made with nvcc."};
@@ -59,7 +59,7 @@ Machine without_failed_pairs(const Topo& topo) {
   return machine;
 }
 
-Rulings check_gids(const Topo& topo) {
+CheckResults check_gids(const Topo& topo) {
   std::vector<std::string> only_v1;
   std::vector<std::string> places;
   std::set<int> indices;
@@ -72,18 +72,19 @@ Rulings check_gids(const Topo& topo) {
     indices.insert(slot.index);
     places.push_back(fmt::format("{} on {}", slot.index, nic.name));
   }
-  Rulings rulings;
+  CheckResults check_results;
   if (!only_v1.empty()) {
-    rulings.push_back({"roce-version", Ruling::warned("no-roce-v2", "there is no RoCE v2 GID on " + listed(only_v1),
-                                                      "Rankwire uses TCP there. For NCCL, keep all hosts on one "
-                                                      "layer-2 network, and pin no index that the table lacks.")});
+    check_results.push_back(
+        {"roce-version", CheckResult::warned("no-roce-v2", "there is no RoCE v2 GID on " + listed(only_v1),
+                                             "Rankwire uses TCP there. For NCCL, keep all hosts on one "
+                                             "layer-2 network, and pin no index that the table lacks.")});
   }
   if (indices.size() > 1) {
-    rulings.push_back({"gid-index",
-                       {Outcome::kPassed, "no one GID index suits every port: it is " + listed(places),
-                        "gid-indices-differ", "Leave NCCL_IB_GID_INDEX unset, so that NCCL finds each."}});
+    check_results.push_back({"gid-index",
+                             {Outcome::kPassed, "no one GID index suits every port: it is " + listed(places),
+                              "gid-indices-differ", "Leave NCCL_IB_GID_INDEX unset, so that NCCL finds each."}});
   }
-  return rulings;
+  return check_results;
 }
 
 }  // namespace
@@ -122,8 +123,8 @@ std::optional<GidChoice> gid_of(const Topo& topo, const MachineNic& nic) {
 std::vector<Finding> judge_topo(const Topo& topo) {
   const Machine& machine = topo.machine;
   std::vector<Finding> findings;
-  const auto note = [&](const Ruling& ruling) {
-    std::optional<Finding> finding = ruling.finding(machine.host);
+  const auto note = [&](const CheckResult& check_result) {
+    std::optional<Finding> finding = check_result.finding(machine.host);
     if (!finding) return;
     if (machine.host.empty()) finding->hosts.clear();
     // The rules do not know the numbers that the machine has for these GPUs.
@@ -137,13 +138,13 @@ std::vector<Finding> judge_topo(const Topo& topo) {
           "None is needed for a job on CPUs. Otherwise check that this is the intended host."});
   }
   if (!topo.origin.gaps.empty()) {
-    note(Ruling::warned("incomplete-input", "the input is incomplete: " + listed(topo.origin.gaps, "; "),
-                        "Ask for the whole output. What is missing is shown as unknown."));
+    note(CheckResult::warned("incomplete-input", "the input is incomplete: " + listed(topo.origin.gaps, "; "),
+                             "Ask for the whole output. What is missing is shown as unknown."));
   }
   VisibleGpus job = topo.visible;
   if (topo.asked_gpus) job = {topo.asked_gpus};
-  for (const NamedRuling& each : check_machine(machine, job)) note(each.ruling);
-  for (const NamedRuling& each : check_gids(topo)) note(each.ruling);
+  for (const NamedCheckResult& each : check_machine(machine, job)) note(each.check_result);
+  for (const NamedCheckResult& each : check_gids(topo)) note(each.check_result);
   if (topo.probe) {
     if (!topo.probe->start.ok()) note(judge_probe_start(topo));
     for (const ProbedPair& pair : topo.probe->pairs) note(judge_pair(machine, pair));

@@ -33,10 +33,10 @@ inline std::string show_gbs(double gbs) {
 
 /// "a, b", and after a few, how many more there are.
 inline std::string name_some(const std::vector<std::string>& items) {
-  constexpr std::size_t kMostNamed = 8;
+  constexpr std::size_t kMaxNamed = 8;
   std::string text;
-  for (std::size_t i = 0; i < std::min(items.size(), kMostNamed); ++i) text += (i == 0 ? "" : ", ") + items[i];
-  return items.size() > kMostNamed ? fmt::format("{} and {} more", text, items.size() - kMostNamed) : text;
+  for (std::size_t i = 0; i < std::min(items.size(), kMaxNamed); ++i) text += (i == 0 ? "" : ", ") + items[i];
+  return items.size() > kMaxNamed ? fmt::format("{} and {} more", text, items.size() - kMaxNamed) : text;
 }
 
 inline std::string name_hosts(std::vector<std::string> hosts) {

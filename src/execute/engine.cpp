@@ -12,11 +12,11 @@ using namespace std::chrono_literals;
 constexpr int kSpins = 2000;
 
 /// A caller that tests a request at least this often is waiting for it.
-constexpr Duration kLongestPollInterval = std::chrono::milliseconds(250);
+constexpr Duration kMaxPollInterval = std::chrono::milliseconds(250);
 
 /// Longer than any sleep below, so that two ranks cannot keep each other sleeping.
 constexpr Duration kYieldFor = 2ms;
-constexpr Duration kLongestSleep = 1ms;
+constexpr Duration kMaxSleep = 1ms;
 
 constexpr Duration kSlowYield = 500us;
 constexpr Duration kNoYieldFor = 200ms;
@@ -69,16 +69,16 @@ bool may_race(OpenBuffers::Role a, OpenBuffers::Role b) {
 }
 
 /// A sleep adds at most a sixteenth to the time already waited.
-Duration sleep_after(Duration waited) { return std::clamp<Duration>(waited / 16, 1us, kLongestSleep); }
+Duration sleep_after(Duration waited) { return std::clamp<Duration>(waited / 16, 1us, kMaxSleep); }
 
 /// Says whether a wait should go on. A rank may die right after a call that the others are still finishing, so a wait
 /// that began before the failure gets a moment more.
-class Hope {
+class FailureGrace {
  public:
-  Hope(const Monitor& monitor, bool began_before_failure)
+  FailureGrace(const Monitor& monitor, bool began_before_failure)
       : monitor_(monitor), ends_(began_before_failure ? Clock::time_point::max() : Clock::time_point::min()) {}
 
-  bool remains() {
+  bool lasts() {
     if (!monitor_.has_failed()) return true;
     const Clock::time_point now = Clock::now();
     ends_ = std::min(ends_, now + 100ms);
@@ -129,7 +129,7 @@ bool Engine::shut_down() {
   if (work_.monitor.has_failed()) [[unlikely]]
     return failure_of({number, task.signature});
   open_buffers_.set_blocking_call(task.in, task.out);
-  const int steps_done = task.can_sprint ? sprint(work_, task, number, spins_) : 0;
+  const int steps_done = task.has_fast_path ? one_shot_fast_path(work_, task, number, spins_) : 0;
   Status status = steps_done == std::ssize(work_.peers) ? Status() : interpret(task, number, steps_done);
   open_buffers_.set_blocking_call(nullptr, nullptr);
   return status;
@@ -138,8 +138,8 @@ bool Engine::shut_down() {
 [[gnu::noinline]] Status Engine::interpret(const Task& task, std::uint64_t number, int steps_done) {
   Operation operation(task, number, work_);
   operation.skip(steps_done);
-  Hope hope(work_.monitor, true);
-  for (int spins = spins_; hope.remains();) {
+  FailureGrace grace(work_.monitor, true);
+  for (int spins = spins_; grace.lasts();) {
     const std::uint64_t steps_before = work_.steps_done;
     if (operation.advance(spins)) {
       watchdog_.note_end_of_wait();
@@ -206,7 +206,7 @@ Status Engine::test(Request* request, bool& done) {
     return invalid_argument("request is not an open request of this communicator");
   const auto lock = take_over();
   const bool stalled = !work_.monitor.has_failed() && !advance_queues() && request->first_unfinished() != nullptr;
-  polling_ends_ = Deadline::after(stalled ? kLongestPollInterval : Duration());
+  polling_ends_ = Deadline::after(stalled ? kMaxPollInterval : Duration());
   if (stalled && !work_.monitor.has_failed()) note_stall(blocker_of(*request->first_unfinished()), false);
   done = request->first_unfinished() == nullptr || work_.monitor.has_failed();
   return done ? finish(*request) : Status();
@@ -291,9 +291,9 @@ Result<Request*> Engine::enqueue(std::span<const Task> tasks, bool is_alone) {
 /// Waits for the request and releases it.
 Status Engine::finish(Request& request) {
   Status status;
-  Hope hope(work_.monitor, !work_.monitor.has_failed());
+  FailureGrace grace(work_.monitor, !work_.monitor.has_failed());
   for (int idle_passes = 0; const Operation* unfinished = request.first_unfinished();) {
-    if (!hope.remains()) {
+    if (!grace.lasts()) {
       status = failure_of(unfinished->call());
       watchdog_.note_end_of_wait();
       // An earlier collective may have this one's buffers, and may never be waited for.
@@ -365,7 +365,7 @@ Duration Engine::note_stall(const Operation& stuck, bool caller_is_blocked) {
 }
 
 void Engine::rest(const Operation& stuck) {
-  if (work_.monitor.has_failed()) return std::this_thread::sleep_for(kLongestSleep / 8);
+  if (work_.monitor.has_failed()) return std::this_thread::sleep_for(kMaxSleep / 8);
   const Duration waited = note_stall(stuck, true);
   const Clock::time_point start = Clock::now();
   if (waited >= kYieldFor || start < no_yield_until_) {
@@ -395,7 +395,7 @@ std::unique_lock<std::mutex> Engine::take_over() {
 
 void Engine::work_in_background() {
   for (int idle_naps = 0;;) {
-    Duration nap = kLongestSleep;
+    Duration nap = kMaxSleep;
     // If the lock is taken, the caller is driving.
     if (std::unique_lock lock(mutex_, std::try_to_lock); lock) {
       if (is_stopping_) return;

@@ -9,10 +9,10 @@ namespace rw {
 namespace {
 
 /// Above this, much of a peer's input has left a 32 MiB cache before the peer rewrites it, and claiming gains nothing.
-constexpr std::size_t kMostClaimedBytes = 16 << 20;
+constexpr std::size_t kMaxClaimedBytes = 16 << 20;
 
 /// Above this, the CPU's own prefetching keeps the fold busier than fetching the whole operand first.
-constexpr std::size_t kMostOwnedBytes = 4096;
+constexpr std::size_t kMaxOwnedBytes = 4096;
 
 /// Channel::claim for a peer's input, which must keep its value. No other rank reads this slice during the call.
 void claim_unchanged(std::byte* lines, std::size_t bytes) {
@@ -171,12 +171,12 @@ bool Operation::run_step(const Step& step, const Chunk& chunk) {
   };
   switch (step.action) {
     case Action::kSend:
-    case Action::kLend: {
+    case Action::kSendKeepSlot: {
       if (!await_room(step.peer, chunk.offset >= Channel::kSlots * chunk_bytes_)) return false;
       const std::span<std::byte> from = span_of(step.from);
       const Envelope envelope{message_signature(chunk.block_bytes), static_cast<std::uint32_t>(number_)};
       channel(step.peer).send(envelope, from.data(), from.size());
-      if (step.action == Action::kLend) channel(step.peer).expect_reply();
+      if (step.action == Action::kSendKeepSlot) channel(step.peer).expect_reply();
       return true;
     }
     case Action::kReceive: {
@@ -190,7 +190,7 @@ bool Operation::run_step(const Step& step, const Chunk& chunk) {
       channel(step.peer).take(to);
       return true;
     }
-    case Action::kCollect: {
+    case Action::kReceiveReply: {
       const std::span<std::byte> to = span_of(step.to);
       return await(step.peer, true, [&] { return channel(step.peer).collect(to); });
     }
@@ -225,7 +225,7 @@ bool Operation::run_fold(const Step& step, const Chunk& chunk) {
     operands[i] = payload;
     const bool is_overwritten = step.replies && channel(operand.peer).link().is_mapped();
     if (is_overwritten) results[result_count++] = payload;
-    if (is_overwritten && chunk.bytes <= kMostOwnedBytes && !claiming_pays()) {
+    if (is_overwritten && chunk.bytes <= kMaxOwnedBytes && !claiming_pays()) {
       prefetch_to_own(payload, chunk.bytes);
     } else {
       prefetch(payload, chunk.bytes);
@@ -242,7 +242,7 @@ bool Operation::run_fold(const Step& step, const Chunk& chunk) {
 
   for (std::size_t i = 0; i < operand_count; ++i) {
     const Range& operand = step.operands[i];
-    if (operand.place == Place::kPeerInput && task_.in_blocks.total <= kMostClaimedBytes && claiming_pays()) {
+    if (operand.place == Place::kPeerInput && task_.in_blocks.total <= kMaxClaimedBytes && claiming_pays()) {
       claim_unchanged(address(operand, chunk), chunk.bytes);
     }
     if (operand.place != Place::kInbox) continue;

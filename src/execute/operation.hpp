@@ -51,7 +51,7 @@ class Operation {
   /// the monitor, and the operation then never finishes.
   bool advance(int spins);
 
-  /// Starts after the steps that a sprint has done.
+  /// Starts after the steps that the fast path has done.
   void skip(int steps) { cursor_ = steps; }
 
   /// Lets this receive share its buffer with `send`: a chunk is overwritten only after it has left.

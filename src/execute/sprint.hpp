@@ -10,7 +10,8 @@
 namespace rw {
 
 /// Returns how many steps it has done. There is one for each rank: the sends, and then the fold.
-[[gnu::always_inline]] inline int sprint(Workspace& work, const Task& task, std::uint64_t number, int spins) {
+[[gnu::always_inline]] inline int one_shot_fast_path(Workspace& work, const Task& task, std::uint64_t number,
+                                                     int spins) {
   const int size = static_cast<int>(work.peers.size());
   const int rank = work.rank;
   const Signature& signature = task.signature;

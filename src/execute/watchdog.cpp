@@ -10,7 +10,7 @@ constexpr Duration kNotableStall = 20ms;
 
 /// How long ranks have to answer a roll call. It is made this long before the deadline.
 constexpr Duration kRollCallWindow = 1s;
-constexpr Duration kShortestRollCallWindow = 100ms;
+constexpr Duration kMinRollCallWindow = 100ms;
 
 /// A link usually closes because of some other failure, which the monitor learns of within this time.
 constexpr Duration kExplanationWindow = 400ms;
@@ -30,7 +30,7 @@ Duration Watchdog::note_stall(const Wait& wait, Link& link) {
   check_link(wait, link);
 
   // The window starts with the roll call, so a rank that was itself stopped hears the others before it judges.
-  const Duration window = std::clamp(timeout_ / 2, kShortestRollCallWindow, kRollCallWindow);
+  const Duration window = std::clamp(timeout_ / 2, kMinRollCallWindow, kRollCallWindow);
   if (!stall_->roll_call_ends && waited >= timeout_ - window) {
     stall_->roll_call_ends = Deadline::after(window);
     monitor_.call_roll();

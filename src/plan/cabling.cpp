@@ -34,14 +34,14 @@ Cabling::Cabling(Transport transport, const PlanInputs& inputs, std::vector<int>
       host_of_(std::move(host_of)),
       hosts_(*std::max_element(host_of_.begin(), host_of_.end()) + 1),
       attachments_(host_of_.size()) {
-  for (const Station& station : inputs.stations) ports_.push_back(ports_of(station, transport));
-  for (const Strike& strike : inputs.strikes) {
-    if (strike.transport != transport) continue;
-    const End from = {host_of_[inputs.ranks[strike.from].station], strike.from_port};
-    const End to = {host_of_[inputs.ranks[strike.to].station], strike.to_port};
+  for (const HostInfo& host_info : inputs.host_infos) ports_.push_back(ports_of(host_info, transport));
+  for (const FailedLink& failed_link : inputs.failed_links) {
+    if (failed_link.transport != transport) continue;
+    const End from = {host_of_[inputs.ranks[failed_link.from].host_info], failed_link.from_port};
+    const End to = {host_of_[inputs.ranks[failed_link.to].host_info], failed_link.to_port};
     struck_.insert({{from, to}, {to, from}});
   }
-  if (inputs.ranks.size() > kMostMeshRanks) find_silent_ports();
+  if (inputs.ranks.size() > kMaxMeshRanks) find_silent_ports();
   drop_repeated_addresses();
   find_subnets();
 
@@ -72,10 +72,10 @@ void Cabling::find_silent_ports() {
 void Cabling::drop_repeated_addresses() {
   constexpr int kSeveral = -1;
   std::unordered_map<std::string, int> holder;
-  for (std::size_t station = 0; station < ports_.size(); ++station) {
-    for (const Port& port : ports_[station]) {
-      int& host = holder.try_emplace(port.address, host_of_[station]).first->second;
-      if (host != host_of_[station]) host = kSeveral;
+  for (std::size_t host_info = 0; host_info < ports_.size(); ++host_info) {
+    for (const Port& port : ports_[host_info]) {
+      int& host = holder.try_emplace(port.address, host_of_[host_info]).first->second;
+      if (host != host_of_[host_info]) host = kSeveral;
     }
   }
   for (std::vector<Port>& ports : ports_) {
@@ -83,40 +83,40 @@ void Cabling::drop_repeated_addresses() {
   }
 }
 
-void Cabling::attach(int station, int subnet, int port) {
-  std::vector<Attachment>& own = attachments_[station];
+void Cabling::attach(int host_info, int subnet, int port) {
+  std::vector<Attachment>& own = attachments_[host_info];
   auto found = std::find_if(own.begin(), own.end(), [&](const Attachment& any) { return any.subnet == subnet; });
   if (found == own.end()) {
     found = own.insert(own.end(), {subnet, {}});
-    subnets_[subnet].stations.push_back(station);
+    subnets_[subnet].host_infos.push_back(host_info);
   }
-  const auto is_same = [&](int other) { return is_same_device(&ports_[station][other], &ports_[station][port]); };
+  const auto is_same = [&](int other) { return is_same_device(&ports_[host_info][other], &ports_[host_info][port]); };
   if (std::none_of(found->ports.begin(), found->ports.end(), is_same)) found->ports.push_back(port);
 }
 
 void Cabling::find_subnets() {
   std::unordered_map<std::string, int> number_of;
-  for (int station = 0; station < std::ssize(ports_); ++station) {
-    for (int index = 0; index < std::ssize(ports_[station]); ++index) {
-      const Port& port = ports_[station][index];
+  for (int host_info = 0; host_info < std::ssize(ports_); ++host_info) {
+    for (int index = 0; index < std::ssize(ports_[host_info]); ++index) {
+      const Port& port = ports_[host_info][index];
       const auto [entry, is_new] = number_of.try_emplace(port.subnet, static_cast<int>(subnets_.size()));
       if (is_new) subnets_.push_back({port.subnet});
-      subnets_[entry->second].holds_meeting |= port.holds_meeting;
-      attach(station, entry->second, index);
+      subnets_[entry->second].holds_bootstrap |= port.holds_bootstrap;
+      attach(host_info, entry->second, index);
     }
   }
   for (Subnet& subnet : subnets_) {
     std::set<int> hosts;
-    for (const int station : subnet.stations) hosts.insert(host_of_[station]);
+    for (const int host_info : subnet.host_infos) hosts.insert(host_of_[host_info]);
     if (hosts.size() < 2) continue;
     subnet.kind = hosts.size() == 2 ? Subnet::Kind::kCable : Subnet::Kind::kSwitch;
-    if (hosts_ != 2 || !subnet.holds_meeting) continue;
+    if (hosts_ != 2 || !subnet.holds_bootstrap) continue;
 
-    // Between two hosts every subnet looks like a cable. The meeting's is one only if it is made like one.
-    const Port& port = *ports_on(subnet.stations.front(), subnet).front();
-    const std::vector<Port>& all = ports_[subnet.stations.front()];
+    // Between two hosts every subnet looks like a cable. The bootstrap's is one only if it is made like one.
+    const Port& port = *ports_on(subnet.host_infos.front(), subnet).front();
+    const std::vector<Port>& all = ports_[subnet.host_infos.front()];
     const bool has_equal = std::any_of(all.begin(), all.end(), [&](const Port& other) {
-      return !other.holds_meeting && !port.driver.empty() && other.driver == port.driver &&
+      return !other.holds_bootstrap && !port.driver.empty() && other.driver == port.driver &&
              other.speed_mbps == port.speed_mbps;
     });
     if (!has_equal && !has_room_for_two_only(port)) subnet.kind = Subnet::Kind::kSwitch;
@@ -128,8 +128,8 @@ std::uint64_t Cabling::slowest_cable_mbps() const {
   std::uint64_t slowest = UINT64_MAX;
   for (const Subnet& subnet : subnets_) {
     if (subnet.kind != Subnet::Kind::kCable) continue;
-    const int a = subnet.stations.front();
-    const int b = subnet.stations.back();
+    const int a = subnet.host_infos.front();
+    const int b = subnet.host_infos.back();
     std::optional<std::uint64_t> total;
     for (const Rail& rail : all_rails(a, b)) {
       if (rail.subnet->kind == Subnet::Kind::kCable && works(a, b, rail)) total = total.value_or(0) + rail.speed_mbps();
@@ -139,48 +139,50 @@ std::uint64_t Cabling::slowest_cable_mbps() const {
   return slowest;
 }
 
-/// Cables join all hosts. The meeting's switch then carries data only if it is faster than they are, and any other
+/// Cables join all hosts. The bootstrap's switch then carries data only if it is faster than they are, and any other
 /// (Wi-Fi, say) only if it is not much slower.
 void Cabling::find_management_network() {
   const std::uint64_t cable_mbps = slowest_cable_mbps();
   for (Subnet& subnet : subnets_) {
     if (subnet.kind != Subnet::Kind::kSwitch) continue;
     std::uint64_t mbps = UINT64_MAX;
-    for (const int station : subnet.stations) mbps = std::min(mbps, ports_on(station, subnet).front()->speed_mbps);
+    for (const int host_info : subnet.host_infos)
+      mbps = std::min(mbps, ports_on(host_info, subnet).front()->speed_mbps);
     // Between two hosts a tunnel or Wi-Fi looks like a cable of unknown speed.
     const bool is_faster = mbps > cable_mbps && (cable_mbps != 0 || hosts_ == 2);
-    subnet.carries_data = subnet.holds_meeting ? is_faster : 2 * mbps >= cable_mbps;
+    subnet.carries_data = subnet.holds_bootstrap ? is_faster : 2 * mbps >= cable_mbps;
   }
 }
 
 /// Ports that may reach other subnets through routers count as being on one more. For verbs those are the ports with a
-/// gateway; for TCP the named ones, or else the one that is known to have reached the meeting.
+/// gateway; for TCP the named ones, or else the one that is known to have reached the bootstrap.
 void Cabling::add_routed_subnets(const PlanInputs& inputs) {
   const int ipv4 = static_cast<int>(subnets_.size());
   subnets_.push_back({"routed IPv4", Subnet::Kind::kRouted});
   subnets_.push_back({"routed IPv6", Subnet::Kind::kRouted});
-  for (int station = 0; station < std::ssize(ports_); ++station) {
-    std::vector<Port>& ports = ports_[station];
+  for (int host_info = 0; host_info < std::ssize(ports_); ++host_info) {
+    std::vector<Port>& ports = ports_[host_info];
     int first = 0;
     if (transport_ == Transport::kTcp) {
-      const NameFilter filter(inputs.stations[station].interfaces.text);
-      if (Port met = meeting_port(inputs.stations[station]); filter.wanted().empty() && filter.allows(met.device)) {
+      const NameFilter filter(inputs.host_infos[host_info].interfaces.text);
+      if (Port met = bootstrap_port(inputs.host_infos[host_info]);
+          filter.wanted().empty() && filter.allows(met.device)) {
         first = static_cast<int>(ports.size());
         met.has_gateway = true;
         ports.push_back(std::move(met));
       }
     }
     for (int index = first; index < std::ssize(ports); ++index) {
-      if (ports[index].has_gateway) attach(station, ipv4 + (ports[index].is_ipv6() ? 1 : 0), index);
+      if (ports[index].has_gateway) attach(host_info, ipv4 + (ports[index].is_ipv6() ? 1 : 0), index);
     }
   }
 }
 
-std::vector<const Port*> Cabling::ports_on(int station, const Subnet& subnet) const {
+std::vector<const Port*> Cabling::ports_on(int host_info, const Subnet& subnet) const {
   std::vector<const Port*> ports;
-  for (const Attachment& attachment : attachments_[station]) {
+  for (const Attachment& attachment : attachments_[host_info]) {
     if (&subnets_[attachment.subnet] != &subnet) continue;
-    for (const int port : attachment.ports) ports.push_back(&ports_[station][port]);
+    for (const int port : attachment.ports) ports.push_back(&ports_[host_info][port]);
   }
   return ports;
 }
@@ -226,24 +228,24 @@ std::vector<Rail> Cabling::rails(int a, int b) const {
   return rails;
 }
 
-bool Cabling::has_live_port(int station, const Attachment& attachment) const {
+bool Cabling::has_live_port(int host_info, const Attachment& attachment) const {
   return std::any_of(attachment.ports.begin(), attachment.ports.end(),
-                     [&](int port) { return ports_[station][port].is_up; });
+                     [&](int port) { return ports_[host_info][port].is_up; });
 }
 
 Cabling::Search Cabling::begin_search(bool cables_only) const {
   Search search = {std::vector(ports_.size(), kUnreached), std::vector<std::vector<int>>(subnets_.size())};
-  for (int station = 0; station < std::ssize(ports_); ++station) {
-    for (const Attachment& attachment : attachments_[station]) {
+  for (int host_info = 0; host_info < std::ssize(ports_); ++host_info) {
+    for (const Attachment& attachment : attachments_[host_info]) {
       const Subnet& subnet = subnets_[attachment.subnet];
       const bool counts = cables_only ? subnet.kind == Subnet::Kind::kCable : subnet.carries_data;
-      if (counts && has_live_port(station, attachment)) search.unreached[attachment.subnet].push_back(station);
+      if (counts && has_live_port(host_info, attachment)) search.unreached[attachment.subnet].push_back(host_info);
     }
   }
   return search;
 }
 
-/// Breadth first. Gives the stations that it reached.
+/// Breadth first. Gives the host records that it reached.
 std::vector<int> Cabling::search_from(int start, Search& search) const {
   std::vector<int> reached = {start};
   search.distance[start] = 0;
@@ -273,30 +275,30 @@ void Cabling::find_islands(bool cables_only) {
   Search search = begin_search(cables_only);
   for (int start = 0; start < std::ssize(island_); ++start) {
     if (island_[start] != kUnreached) continue;
-    for (const int station : search_from(start, search)) {
-      island_[station] = start;
+    for (const int host_info : search_from(start, search)) {
+      island_[host_info] = start;
       ++island_size_[start];
     }
   }
 }
 
-std::vector<int> Cabling::some_peers(int station) const {
+std::vector<int> Cabling::some_peers(int host_info) const {
   std::vector<int> peers;
-  for (const Attachment& attachment : attachments_[station]) {
-    const std::vector<int>& all = subnets_[attachment.subnet].stations;
-    peers.insert(peers.end(), all.begin(), all.begin() + std::min<std::ptrdiff_t>(std::ssize(all), kMostMeshRanks));
+  for (const Attachment& attachment : attachments_[host_info]) {
+    const std::vector<int>& all = subnets_[attachment.subnet].host_infos;
+    peers.insert(peers.end(), all.begin(), all.begin() + std::min<std::ptrdiff_t>(std::ssize(all), kMaxMeshRanks));
   }
   std::sort(peers.begin(), peers.end());
   peers.erase(std::unique(peers.begin(), peers.end()), peers.end());
   return peers;
 }
 
-bool Cabling::has_partner(int station, const Port& port) const {
-  const auto index = static_cast<int>(&port - ports_[station].data());
-  for (const Attachment& attachment : attachments_[station]) {
+bool Cabling::has_partner(int host_info, const Port& port) const {
+  const auto index = static_cast<int>(&port - ports_[host_info].data());
+  for (const Attachment& attachment : attachments_[host_info]) {
     if (!port.is_up || std::count(attachment.ports.begin(), attachment.ports.end(), index) == 0) continue;
-    for (const int other : subnets_[attachment.subnet].stations) {
-      for (const Rail& rail : all_rails(station, other)) {
+    for (const int other : subnets_[attachment.subnet].host_infos) {
+      for (const Rail& rail : all_rails(host_info, other)) {
         if (rail.near == &port && rail.is_up()) return true;
       }
     }
@@ -304,13 +306,13 @@ bool Cabling::has_partner(int station, const Port& port) const {
   return false;
 }
 
-std::vector<int> Cabling::neighbours(int station) const {
+std::vector<int> Cabling::neighbours(int host_info) const {
   std::set<int> others;
-  for (const Attachment& attachment : attachments_[station]) {
+  for (const Attachment& attachment : attachments_[host_info]) {
     const Subnet& subnet = subnets_[attachment.subnet];
-    if (subnet.carries_data) others.insert(subnet.stations.begin(), subnet.stations.end());
+    if (subnet.carries_data) others.insert(subnet.host_infos.begin(), subnet.host_infos.end());
   }
-  std::erase_if(others, [&](int other) { return rails(station, other).empty(); });
+  std::erase_if(others, [&](int other) { return rails(host_info, other).empty(); });
   return {others.begin(), others.end()};
 }
 
@@ -332,19 +334,20 @@ std::vector<std::vector<int>> Cabling::ways(int a, int b) const {
 }
 
 bool Cabling::needs_relays() const {
-  // Two stations whose first ports on a common subnet work need no closer look, and on a switch that is nearly all.
+  // Two host records whose first ports on a common subnet work need no closer look, and on a switch that is nearly all.
   std::set<int> struck_hosts;
   for (const auto& [near, far] : struck_) struck_hosts.insert(near.first);
-  std::map<int, std::map<std::vector<int>, std::vector<int>>> islands;  // Their stations, by the subnets that are sure.
-  for (int station = 0; station < std::ssize(ports_); ++station) {
+  std::map<int, std::map<std::vector<int>, std::vector<int>>>
+      islands;  // Their host records, by the subnets that are sure.
+  for (int host_info = 0; host_info < std::ssize(ports_); ++host_info) {
     std::vector<int> sure;
-    for (const Attachment& attachment : attachments_[station]) {
+    for (const Attachment& attachment : attachments_[host_info]) {
       const Subnet& subnet = subnets_[attachment.subnet];
-      const bool is_sound = subnet.carries_data && ports_[station][attachment.ports.front()].is_up;
-      if (is_sound && subnet.stations.size() > 2 && !struck_hosts.contains(host_of_[station]))
+      const bool is_sound = subnet.carries_data && ports_[host_info][attachment.ports.front()].is_up;
+      if (is_sound && subnet.host_infos.size() > 2 && !struck_hosts.contains(host_of_[host_info]))
         sure.push_back(attachment.subnet);
     }
-    islands[island_[station]][sure].push_back(station);
+    islands[island_[host_info]][sure].push_back(host_info);
   }
   const auto has_gap = [&](const std::vector<int>& some, const std::vector<int>& others) {
     return std::any_of(some.begin(), some.end(), [&](int a) {

@@ -1,8 +1,8 @@
-// How a job's stations are joined for one transport, worked out from their addresses alone.
+// How a job's host records are joined for one transport, worked out from their addresses alone.
 //
 // Ports on one subnet reach each other. A subnet of two hosts is a *cable*, and one of more is a *switch*. A *rail* is
-// a pair of ports: our k-th on a subnet with the peer's k-th. Nothing is tabulated for pairs of stations, so a switch
-// of a thousand hosts costs no more than its ports.
+// a pair of ports: our k-th on a subnet with the peer's k-th. Nothing is tabulated for pairs of host records, so a
+// switch of a thousand hosts costs no more than its ports.
 #pragma once
 
 #include <set>
@@ -18,9 +18,9 @@ struct Subnet {
 
   std::string name;
   Kind kind = Kind::kUnshared;
-  bool holds_meeting = false;
+  bool holds_bootstrap = false;
   bool carries_data = true;
-  std::vector<int> stations = {};
+  std::vector<int> host_infos = {};
 };
 
 /// It points into its Cabling.
@@ -36,12 +36,12 @@ struct Rail {
 class Cabling {
  public:
   /// Above this many ranks a communicator connects pairs on demand, and a route has only a few paths.
-  static constexpr int kMostMeshRanks = 64;
+  static constexpr int kMaxMeshRanks = 64;
 
-  /// `host_of` gives stations on one host the same number, counting from 0.
+  /// `host_of` gives host records on one host the same number, counting from 0.
   Cabling(Transport transport, const PlanInputs& inputs, std::vector<int> host_of);
 
-  /// Every rail between two stations, even if it is down, struck out or kept for control.
+  /// Every rail between two host records, even if it is down, excluded or kept for control.
   std::vector<Rail> all_rails(int a, int b) const;
 
   /// Those that data is striped over.
@@ -52,27 +52,28 @@ class Cabling {
   /// Whether data gets from one to the other, through relays if need be.
   bool joins(int a, int b) const { return island_[a] == island_[b]; }
   bool joins_all() const { return island_size_[0] == std::ssize(island_); }
-  bool is_alone(int station) const { return island_size_[island_[station]] == 1; }
+  bool is_alone(int host_info) const { return island_size_[island_[host_info]] == 1; }
 
-  /// The stations on the shortest way from `a` to `b`, both included; two ways if there is a choice. Requires joins().
+  /// The host records on the shortest way from `a` to `b`, both included; two ways if there is a choice. Requires
+  /// joins().
   std::vector<std::vector<int>> ways(int a, int b) const;
 
-  /// The stations that share a working rail with this one.
-  std::vector<int> neighbours(int station) const;
+  /// The host records that share a working rail with this one.
+  std::vector<int> neighbours(int host_info) const;
 
-  /// The first stations on each of this one's subnets, in order. On a switch or behind routers, a few tell as much as
-  /// all.
-  std::vector<int> some_peers(int station) const;
+  /// The first host records on each of this one's subnets, in order. On a switch or behind routers, a few tell as much
+  /// as all.
+  std::vector<int> some_peers(int host_info) const;
 
-  /// Whether one of the station's ports is the end of a rail that is up.
-  bool has_partner(int station, const Port& port) const;
+  /// Whether one of the host record's ports is the end of a rail that is up.
+  bool has_partner(int host_info, const Port& port) const;
 
-  /// Whether some stations that it joins share no rail.
+  /// Whether some host records that it joins share no rail.
   bool needs_relays() const;
 
   const std::vector<Subnet>& subnets() const { return subnets_; }
-  const std::vector<Port>& ports(int station) const { return ports_[station]; }
-  std::vector<const Port*> ports_on(int station, const Subnet& subnet) const;
+  const std::vector<Port>& ports(int host_info) const { return ports_[host_info]; }
+  std::vector<const Port*> ports_on(int host_info, const Subnet& subnet) const;
 
  private:
   struct Attachment {
@@ -88,25 +89,25 @@ class Cabling {
   void find_management_network();
   std::uint64_t slowest_cable_mbps() const;
   void add_routed_subnets(const PlanInputs& inputs);
-  void attach(int station, int subnet, int port);
+  void attach(int host_info, int subnet, int port);
 
   void find_islands(bool cables_only);
 
-  /// What searches have found so far. A station is looked for only until it is reached.
+  /// What searches have found so far. A host record is looked for only until it is reached.
   struct Search {
     std::vector<int> distance;
     std::vector<std::vector<int>> unreached;  ///< By subnet.
   };
   Search begin_search(bool cables_only) const;
   std::vector<int> search_from(int start, Search& search) const;
-  bool has_live_port(int station, const Attachment& attachment) const;
+  bool has_live_port(int host_info, const Attachment& attachment) const;
 
   Transport transport_;
   std::vector<int> host_of_;
   int hosts_;
-  std::vector<std::vector<Port>> ports_;  ///< By station, as are the next two.
+  std::vector<std::vector<Port>> ports_;  ///< By host record, as are the next two.
   std::vector<std::vector<Attachment>> attachments_;
-  std::vector<int> island_;  ///< Its lowest station.
+  std::vector<int> island_;  ///< Its lowest host record.
   std::vector<int> island_size_;
   std::vector<Subnet> subnets_;
   std::set<std::pair<End, End>> struck_;  ///< Both ways.

@@ -10,29 +10,29 @@
 namespace rw {
 
 /// A host as some of its ranks see it. They share one, unless their settings name different devices.
-struct Station {
+struct HostInfo {
   std::string host;
-  std::string kernel = {};      ///< The boot id. Containers on one machine differ in host name but share CPUs.
-  std::string stack = {};       ///< The network namespace.
-  std::string meeting_ip = {};  ///< The address with which it took part in the meeting.
+  std::string kernel = {};        ///< The boot id. Containers on one machine differ in host name but share CPUs.
+  std::string stack = {};         ///< The network namespace.
+  std::string bootstrap_ip = {};  ///< The address with which it took part in the bootstrap.
   NetworkFacts network = {};
   NameList interfaces = {};
   NameList adapters = {};
 
   /// Equal for ranks that can share memory. A name alone would not do: clones and namespaces repeat names.
   std::string identity() const { return host + '\n' + kernel + '\n' + stack; }
-  void fields(auto& archive) { archive(host, kernel, stack, meeting_ip, network, interfaces, adapters); }
+  void fields(auto& archive) { archive(host, kernel, stack, bootstrap_ip, network, interfaces, adapters); }
 };
 
 struct RankFacts {
-  int station = 0;
+  int host_info = 0;
   std::vector<int> cpus = {};  ///< The CPUs that the rank may run on.
 
-  void fields(auto& archive) { archive(station, cpus); }
+  void fields(auto& archive) { archive(host_info, cpus); }
 };
 
 /// A link that could not be made, or did not carry its probe.
-struct Strike {
+struct FailedLink {
   int from = 0;
   int to = 0;
   Transport transport = Transport::kAuto;
@@ -44,14 +44,14 @@ struct Strike {
 };
 
 struct PlanInputs {
-  std::vector<Station> stations;
+  std::vector<HostInfo> host_infos;
   std::vector<RankFacts> ranks;
   Transport transport = Transport::kAuto;
   Fallback fallback = Fallback::kAuto;
-  std::vector<Strike> strikes = {};
+  std::vector<FailedLink> failed_links = {};
 
-  const Station& station_of(int rank) const { return stations[ranks[rank].station]; }
-  void fields(auto& archive) { archive(stations, ranks, transport, fallback, strikes); }
+  const HostInfo& host_info_of(int rank) const { return host_infos[ranks[rank].host_info]; }
+  void fields(auto& archive) { archive(host_infos, ranks, transport, fallback, failed_links); }
 };
 
 }  // namespace rw

@@ -21,27 +21,27 @@ constexpr std::size_t kKiB = 1024;
 constexpr std::size_t kSharedMemorySlotBytes = 64 * kKiB;
 /// Large enough to hide a system call at each end. On loopback it beat 256 KiB and 512 KiB, whose rings outgrow L2.
 constexpr std::size_t kNetworkSlotBytes = 128 * kKiB;
-constexpr std::size_t kSmallestSlotBytes = 16 * kKiB;
+constexpr std::size_t kMinSlotBytes = 16 * kKiB;
 /// One slot for each peer may take this much. A link has at most 48 slots, so a rank stays under 48 MiB.
 constexpr std::size_t kSlotBudgetBytes = 1024 * kKiB;
 
 /// What a large job's all-reduce may need of one rank.
-constexpr std::size_t kMostConnections = 64;
+constexpr std::size_t kMaxConnections = 64;
 
 constexpr const char* kLoopback = "127.0.0.1";
 
-std::vector<int> number_hosts(const std::vector<Station>& stations) {
+std::vector<int> number_hosts(const std::vector<HostInfo>& host_infos) {
   std::map<std::string, int> numbers;
   std::vector<int> host_of;
-  host_of.reserve(stations.size());
-  for (const Station& station : stations)
-    host_of.push_back(numbers.try_emplace(station.identity(), numbers.size()).first->second);
+  host_of.reserve(host_infos.size());
+  for (const HostInfo& host_info : host_infos)
+    host_of.push_back(numbers.try_emplace(host_info.identity(), numbers.size()).first->second);
   return host_of;
 }
 
-std::vector<std::vector<int>> ranks_by_station(const PlanInputs& inputs) {
-  std::vector<std::vector<int>> ranks(inputs.stations.size());
-  for (int rank = 0; rank < std::ssize(inputs.ranks); ++rank) ranks[inputs.ranks[rank].station].push_back(rank);
+std::vector<std::vector<int>> ranks_by_host_info(const PlanInputs& inputs) {
+  std::vector<std::vector<int>> ranks(inputs.host_infos.size());
+  for (int rank = 0; rank < std::ssize(inputs.ranks); ++rank) ranks[inputs.ranks[rank].host_info].push_back(rank);
   return ranks;
 }
 
@@ -70,8 +70,8 @@ Result<std::shared_ptr<const Plan>> Plan::make(PlanInputs inputs) {
 
 Plan::Plan(PlanInputs inputs)
     : inputs_(std::move(inputs)),
-      host_of_(number_hosts(inputs_.stations)),
-      ranks_of_(ranks_by_station(inputs_)),
+      host_of_(number_hosts(inputs_.host_infos)),
+      ranks_of_(ranks_by_host_info(inputs_)),
       hosts_(*std::max_element(host_of_.begin(), host_of_.end()) + 1),
       verbs_(Transport::kVerbs, inputs_, host_of_),
       tcp_(Transport::kTcp, inputs_, host_of_),
@@ -88,8 +88,8 @@ bool Plan::finds_use_for(Transport transport) const {
   if (inputs_.transport == Transport::kTcp || inputs_.transport == Transport::kVerbs)
     return transport == inputs_.transport;
   if (transport == Transport::kTcp) return !verbs_.joins_all();
-  for (int station = 0; station < std::ssize(host_of_); ++station) {
-    if (!verbs_.is_alone(station)) return true;
+  for (int host_info = 0; host_info < std::ssize(host_of_); ++host_info) {
+    if (!verbs_.is_alone(host_info)) return true;
   }
   return false;
 }
@@ -97,8 +97,8 @@ bool Plan::finds_use_for(Transport transport) const {
 Transport Plan::transport(int a, int b) const {
   if (a == b) return Transport::kShm;
   if (inputs_.transport == Transport::kTcp || inputs_.transport == Transport::kVerbs) return inputs_.transport;
-  if (host_of(a) == host_of(b)) return find_shm_strike(a, b) != nullptr ? Transport::kTcp : Transport::kShm;
-  return verbs_.joins(inputs_.ranks[a].station, inputs_.ranks[b].station) ? Transport::kVerbs : Transport::kTcp;
+  if (host_of(a) == host_of(b)) return find_shm_failed_link(a, b) != nullptr ? Transport::kTcp : Transport::kShm;
+  return verbs_.joins(inputs_.ranks[a].host_info, inputs_.ranks[b].host_info) ? Transport::kVerbs : Transport::kTcp;
 }
 
 Route Plan::route(int a, int b) const {
@@ -118,19 +118,19 @@ Route Plan::route_within_host(int a, int b) const {
   if (chosen == Transport::kShm) return {chosen, "the ranks share a host"};
   const auto port_of = [&](int rank) {
     if (chosen == Transport::kTcp) return Port{.device = "lo", .address = kLoopback};
-    const std::vector<Port>& ports = verbs_.ports(inputs_.ranks[rank].station);
+    const std::vector<Port>& ports = verbs_.ports(inputs_.ranks[rank].host_info);
     return *std::find_if(ports.begin(), ports.end(), std::mem_fn(&Port::is_up));
   };
   return {chosen,
           chosen == inputs_.transport ? fmt::format("RANKWIRE_TRANSPORT={} asks for it", name_of(chosen))
-                                      : fmt::format("shared memory failed: {}", find_shm_strike(a, b)->cause),
+                                      : fmt::format("shared memory failed: {}", find_shm_failed_link(a, b)->cause),
           {{hop(a, b, port_of(a), port_of(b))}}};
 }
 
 Route Plan::route_between_hosts(int a, int b) const {
   Route route{transport(a, b), {}};
   const Cabling& net = cabling(route.transport);
-  for (const std::vector<int>& way : net.ways(inputs_.ranks[a].station, inputs_.ranks[b].station)) {
+  for (const std::vector<int>& way : net.ways(inputs_.ranks[a].host_info, inputs_.ranks[b].host_info)) {
     std::vector<int> ranks = {a};
     std::vector<std::vector<Rail>> rails;
     std::size_t widest = 0;
@@ -156,8 +156,8 @@ Route Plan::route_between_hosts(int a, int b) const {
 }
 
 std::vector<Hop> Plan::direct_hops(int a, int b) const {
-  const int from = inputs_.ranks[a].station;
-  const int to = inputs_.ranks[b].station;
+  const int from = inputs_.ranks[a].host_info;
+  const int to = inputs_.ranks[b].host_info;
   const Cabling& net = cabling(transport(a, b));
   const std::vector<Rail> used = net.rails(from, to);
   std::vector<Hop> hops;
@@ -173,14 +173,14 @@ std::vector<Hop> Plan::direct_hops(int a, int b) const {
 
 /// A rank's all-reduce talks to the ranks of its host, its neighbours in a binomial tree, and one more in a chain.
 std::size_t Plan::most_paths() const {
-  if (size() <= kMostMeshRanks) return SIZE_MAX;
-  const std::size_t local_peers = std::min(inputs_.ranks.size() / hosts(), kMostConnections) - 1;
-  return std::max<std::size_t>(1, (kMostConnections - local_peers) / (std::bit_width(inputs_.ranks.size() - 1) + 1));
+  if (size() <= kMaxMeshRanks) return SIZE_MAX;
+  const std::size_t local_peers = std::min(inputs_.ranks.size() / hosts(), kMaxConnections) - 1;
+  return std::max<std::size_t>(1, (kMaxConnections - local_peers) / (std::bit_width(inputs_.ranks.size() - 1) + 1));
 }
 
 std::string Plan::explain(int a, int b, const Route& route) const {
-  const int from = inputs_.ranks[a].station;
-  const int to = inputs_.ranks[b].station;
+  const int from = inputs_.ranks[a].host_info;
+  const int to = inputs_.ranks[b].host_info;
   const std::vector<Rail> rails = cabling(route.transport).rails(from, to);
   std::string reason = "the ranks are on different hosts, ";
   if (rails.empty()) {
@@ -215,27 +215,29 @@ Hop Plan::hop(int from, int to, const Port& near, const Port& far) const {
 }
 
 Plan::ControlAddress Plan::control_address(int a, int b) const {
-  const int from = inputs_.ranks[a].station;
-  const int to = inputs_.ranks[b].station;
+  const int from = inputs_.ranks[a].host_info;
+  const int to = inputs_.ranks[b].host_info;
   std::vector<Rail> rails = tcp_.all_rails(from, to);
   std::erase_if(rails, [&](const Rail& rail) { return !tcp_.works(from, to, rail); });
   const auto best = std::max_element(rails.begin(), rails.end(), [](const Rail& one, const Rail& other) {
     const auto merit = [](const Rail& rail) {
-      return std::pair(rail.subnet->kind != Subnet::Kind::kCable, rail.far->holds_meeting);
+      return std::pair(rail.subnet->kind != Subnet::Kind::kCable, rail.far->holds_bootstrap);
     };
     return merit(one) < merit(other);
   });
   // A cable may be dead without our knowing yet, so unless we met over it, it is only a hope.
-  if (best == rails.end()) return {inputs_.stations[to].meeting_ip, false};
+  if (best == rails.end()) return {inputs_.host_infos[to].bootstrap_ip, false};
   return {best->far->address,
-          best->subnet->kind != Subnet::Kind::kCable || (best->near->holds_meeting && best->far->holds_meeting)};
+          best->subnet->kind != Subnet::Kind::kCable || (best->near->holds_bootstrap && best->far->holds_bootstrap)};
 }
 
-const Strike* Plan::find_shm_strike(int a, int b) const {
-  const auto found = std::find_if(inputs_.strikes.begin(), inputs_.strikes.end(), [&](const Strike& strike) {
-    return strike.transport == Transport::kShm && std::minmax(strike.from, strike.to) == std::minmax(a, b);
-  });
-  return found != inputs_.strikes.end() ? &*found : nullptr;
+const FailedLink* Plan::find_shm_failed_link(int a, int b) const {
+  const auto found =
+      std::find_if(inputs_.failed_links.begin(), inputs_.failed_links.end(), [&](const FailedLink& failed_link) {
+        return failed_link.transport == Transport::kShm &&
+               std::minmax(failed_link.from, failed_link.to) == std::minmax(a, b);
+      });
+  return found != inputs_.failed_links.end() ? &*found : nullptr;
 }
 
 void Plan::find_dead_links() {
@@ -248,31 +250,33 @@ void Plan::find_dead_links() {
     first_dead_link_.try_emplace({host_of(ends.from), host_of(ends.to)}, dead_links_.size());
     dead_links_.push_back(std::move(link));
   };
-  for (const Strike& strike : inputs_.strikes) {
-    if (host_of(strike.from) == host_of(strike.to)) continue;
+  for (const FailedLink& failed_link : inputs_.failed_links) {
+    if (host_of(failed_link.from) == host_of(failed_link.to)) continue;
     const auto port = [&](int rank, const std::string& name) {
-      return find_port(cabling(strike.transport).ports(inputs_.ranks[rank].station), strike.transport, name);
+      return find_port(cabling(failed_link.transport).ports(inputs_.ranks[rank].host_info), failed_link.transport,
+                       name);
     };
-    add_dead_link(
-        {{strike.from, strike.to, port(strike.from, strike.from_port), port(strike.to, strike.to_port)}, strike.cause});
+    add_dead_link({{failed_link.from, failed_link.to, port(failed_link.from, failed_link.from_port),
+                    port(failed_link.to, failed_link.to_port)},
+                   failed_link.cause});
   }
   for (const Transport transport : {Transport::kVerbs, Transport::kTcp}) {
     if (transport == Transport::kVerbs ? inputs_.transport == Transport::kTcp : !uses(transport)) continue;
     const Cabling& net = cabling(transport);
     for (const Subnet& subnet : net.subnets()) {
-      const int a = subnet.stations.empty() ? 0 : subnet.stations.front();
+      const int a = subnet.host_infos.empty() ? 0 : subnet.host_infos.front();
       if (subnet.kind == Subnet::Kind::kCable) {
-        const int b = *std::find_if(subnet.stations.begin(), subnet.stations.end(),
+        const int b = *std::find_if(subnet.host_infos.begin(), subnet.host_infos.end(),
                                     [&](int other) { return host_of_[other] != host_of_[a]; });
         for (const Rail& rail : net.all_rails(a, b)) {
           if (!rail.is_up())
             add_dead_link({{first_rank_of(a), first_rank_of(b), *rail.near, *rail.far}, "it has no carrier"});
         }
       } else if (subnet.kind == Subnet::Kind::kSwitch && subnet.carries_data) {
-        for (const int station : subnet.stations) {
-          for (const Port* port : net.ports_on(station, subnet)) {
+        for (const int host_info : subnet.host_infos) {
+          for (const Port* port : net.ports_on(host_info, subnet)) {
             if (!port->is_up)
-              add_dead_link({{first_rank_of(station), first_rank_of(station), *port}, "it has no carrier"});
+              add_dead_link({{first_rank_of(host_info), first_rank_of(host_info), *port}, "it has no carrier"});
           }
         }
       }
@@ -282,7 +286,7 @@ void Plan::find_dead_links() {
 
 std::string Plan::name_ends(const Hop& hop) const {
   const auto name = [&](int rank, const Port& port) {
-    std::vector<std::string> words = {inputs_.station_of(rank).host, port.name(), port.address_text()};
+    std::vector<std::string> words = {inputs_.host_info_of(rank).host, port.name(), port.address_text()};
     std::erase(words, "");
     return fmt::format("rank {} ({})", rank, fmt::join(words, " "));
   };
@@ -295,13 +299,13 @@ std::string Plan::describe(const DeadLink& link) const {
 }
 
 bool Plan::is_crowded() const {
-  struct Machine {
+  struct Kernel {
     std::size_t threads = 0;
     std::set<int> cpus;
   };
-  std::map<std::string, Machine> machines;
+  std::map<std::string, Kernel> machines;
   for (const RankFacts& facts : inputs_.ranks) {
-    Machine& machine = machines[inputs_.stations[facts.station].kernel];
+    Kernel& machine = machines[inputs_.host_infos[facts.host_info].kernel];
     machine.threads += has_relays_ ? 2 : 1;
     machine.cpus.insert(facts.cpus.begin(), facts.cpus.end());
   }
@@ -313,8 +317,8 @@ bool Plan::all_mapped(std::span<const int> members) const {
   const auto is_member = [&](int rank) { return std::find(members.begin(), members.end(), rank) != members.end(); };
   return std::all_of(members.begin(), members.end(),
                      [&](int rank) { return transport(members[0], rank) == Transport::kShm; }) &&
-         std::none_of(inputs_.strikes.begin(), inputs_.strikes.end(), [&](const Strike& strike) {
-           return strike.transport == Transport::kShm && is_member(strike.from) && is_member(strike.to);
+         std::none_of(inputs_.failed_links.begin(), inputs_.failed_links.end(), [&](const FailedLink& failed_link) {
+           return failed_link.transport == Transport::kShm && is_member(failed_link.from) && is_member(failed_link.to);
          });
 }
 
@@ -322,7 +326,7 @@ std::size_t Plan::slot_bytes(std::span<const int> members) const {
   const std::size_t best = all_mapped(members) ? kSharedMemorySlotBytes : kNetworkSlotBytes;
   const std::size_t affordable = std::bit_floor(kSlotBudgetBytes / members.size());
   // A tree gathers one element from every rank into one slot.
-  const std::size_t needed = std::max(kSmallestSlotBytes, std::bit_ceil(members.size() * sizeof(double)));
+  const std::size_t needed = std::max(kMinSlotBytes, std::bit_ceil(members.size() * sizeof(double)));
   return std::max(needed, std::min(best, affordable));
 }
 

@@ -37,7 +37,7 @@ struct Route {
   std::vector<int> relays() const;
 };
 
-/// A rail that is down or has been struck out. For a port on a switch, the far end is empty and `to` is `from`.
+/// A rail that is down or has been excluded. For a port on a switch, the far end is empty and `to` is `from`.
 struct DeadLink {
   Hop hop;
   std::string cause;
@@ -45,7 +45,7 @@ struct DeadLink {
 
 class Plan {
  public:
-  static constexpr int kMostMeshRanks = Cabling::kMostMeshRanks;
+  static constexpr int kMaxMeshRanks = Cabling::kMaxMeshRanks;
 
   /// Fails if a named device is of no use, or if some pair of ranks has no route that the settings allow.
   static Result<std::shared_ptr<const Plan>> make(PlanInputs inputs);
@@ -53,9 +53,9 @@ class Plan {
 
   const PlanInputs& inputs() const { return inputs_; }
   int size() const { return static_cast<int>(inputs_.ranks.size()); }
-  int host_of(int rank) const { return host_of_[inputs_.ranks[rank].station]; }
+  int host_of(int rank) const { return host_of_[inputs_.ranks[rank].host_info]; }
   int hosts() const { return hosts_; }
-  int first_rank_of(int station) const { return ranks_of_[station].front(); }
+  int first_rank_of(int host_info) const { return ranks_of_[host_info].front(); }
 
   /// The route from `b` to `a` is the same backwards, with its paths in the same order.
   Route route(int a, int b) const;
@@ -101,13 +101,13 @@ class Plan {
   std::string explain(int a, int b, const Route& route) const;
   Hop hop(int from, int to, const Port& near, const Port& far) const;
   std::size_t most_paths() const;
-  const Strike* find_shm_strike(int a, int b) const;
+  const FailedLink* find_shm_failed_link(int a, int b) const;
   void find_dead_links();
   bool finds_use_for(Transport transport) const;
   bool is_crowded() const;
 
   PlanInputs inputs_;
-  std::vector<int> host_of_;  ///< By station, as is the next.
+  std::vector<int> host_of_;  ///< By host record, as is the next.
   std::vector<std::vector<int>> ranks_of_;
   int hosts_;
   Cabling verbs_;

@@ -24,8 +24,8 @@ bool is_usable(const NetworkInterface& interface, const InterfaceAddress& addres
   return !interface.loopback && !address.is_link_local();
 }
 
-Port tcp_port(const Station& station, const NetworkInterface& interface, const InterfaceAddress& address) {
-  const auto is_meeting = [&](const InterfaceAddress& any) { return any.ip == station.meeting_ip; };
+Port tcp_port(const HostInfo& host_info, const NetworkInterface& interface, const InterfaceAddress& address) {
+  const auto is_bootstrap = [&](const InterfaceAddress& any) { return any.ip == host_info.bootstrap_ip; };
   return {.device = interface.name,
           .interface = interface.name,
           .driver = interface.driver,
@@ -36,10 +36,10 @@ Port tcp_port(const Station& station, const NetworkInterface& interface, const I
           .mtu = interface.mtu.value_or(0),
           .is_up = interface.is_up(),
           .has_gateway = interface.has_gateway,
-          .holds_meeting = std::any_of(interface.addresses.begin(), interface.addresses.end(), is_meeting)};
+          .holds_bootstrap = std::any_of(interface.addresses.begin(), interface.addresses.end(), is_bootstrap)};
 }
 
-void add_verbs_ports(const Station& station, const RdmaPort& rdma, std::vector<Port>& ports) {
+void add_verbs_ports(const HostInfo& host_info, const RdmaPort& rdma, std::vector<Port>& ports) {
   const auto add = [&](Port port) {
     port.transport = Transport::kVerbs;
     port.device = rdma.device;
@@ -54,14 +54,14 @@ void add_verbs_ports(const Station& station, const RdmaPort& rdma, std::vector<P
     const std::string& gid = rdma.gids.front().address;
     return add({.address = gid, .lid = rdma.lid, .subnet = "InfiniBand " + subnet_of(gid, 64)});
   }
-  for (const NetworkInterface& interface : station.network.interfaces) {
+  for (const NetworkInterface& interface : host_info.network.interfaces) {
     for (const InterfaceAddress& address : interface.addresses) {
       const bool has_gid = std::any_of(rdma.gids.begin(), rdma.gids.end(), [&](const Gid& gid) {
         return gid.address == address.ip && gid.interface == interface.name;
       });
       // A port that is down may have lost its GIDs, but its addresses still tell which cable is dead.
       const bool belongs = has_gid || (!rdma.active() && interface.name == rdma.interface);
-      if (belongs && is_usable(interface, address)) add(tcp_port(station, interface, address));
+      if (belongs && is_usable(interface, address)) add(tcp_port(host_info, interface, address));
     }
   }
 }
@@ -75,19 +75,19 @@ std::string Port::address_text() const {
   return prefix_length != 0 ? fmt::format("{}/{}", address, prefix_length) : address;
 }
 
-std::vector<Port> ports_of(const Station& station, Transport transport) {
+std::vector<Port> ports_of(const HostInfo& host_info, Transport transport) {
   std::vector<Port> ports;
   if (transport == Transport::kVerbs) {
-    const NameFilter filter(station.adapters.text);
-    for (const RdmaPort& rdma : station.network.rdma_ports) {
-      if (rdma.trouble.empty() && filter.allows(rdma.device, rdma.port)) add_verbs_ports(station, rdma, ports);
+    const NameFilter filter(host_info.adapters.text);
+    for (const RdmaPort& rdma : host_info.network.rdma_ports) {
+      if (rdma.trouble.empty() && filter.allows(rdma.device, rdma.port)) add_verbs_ports(host_info, rdma, ports);
     }
   } else {
-    const NameFilter filter(station.interfaces.text);
-    for (const NetworkInterface& interface : station.network.interfaces) {
+    const NameFilter filter(host_info.interfaces.text);
+    for (const NetworkInterface& interface : host_info.network.interfaces) {
       for (const InterfaceAddress& address : interface.addresses) {
         if (is_usable(interface, address) && filter.allows(interface.name))
-          ports.push_back(tcp_port(station, interface, address));
+          ports.push_back(tcp_port(host_info, interface, address));
       }
     }
   }
@@ -104,13 +104,13 @@ std::vector<Port> ports_of(const Station& station, Transport transport) {
   return ports;
 }
 
-Port meeting_port(const Station& station) {
-  for (const NetworkInterface& interface : station.network.interfaces) {
+Port bootstrap_port(const HostInfo& host_info) {
+  for (const NetworkInterface& interface : host_info.network.interfaces) {
     for (const InterfaceAddress& address : interface.addresses) {
-      if (address.ip == station.meeting_ip) return tcp_port(station, interface, address);
+      if (address.ip == host_info.bootstrap_ip) return tcp_port(host_info, interface, address);
     }
   }
-  return {.address = station.meeting_ip, .holds_meeting = true};
+  return {.address = host_info.bootstrap_ip, .holds_bootstrap = true};
 }
 
 }  // namespace rw

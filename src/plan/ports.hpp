@@ -23,8 +23,8 @@ struct Port {
   std::uint64_t mtu = 0;
   bool is_up = true;
   bool has_gateway = false;
-  bool holds_meeting = false;  ///< Its interface is the one through which the host met the others.
-  bool has_twin = false;       ///< Another of the host's interfaces is on the same subnet.
+  bool holds_bootstrap = false;  ///< Its interface is the one through which the host met the others.
+  bool has_twin = false;         ///< Another of the host's interfaces is on the same subnet.
 
   /// "eth0" or "mlx5_0", and "mlx5_0:2" for a device's further ports.
   std::string name() const;
@@ -36,15 +36,16 @@ struct Port {
 
   void fields(auto& archive) {
     archive(transport, device, number, interface, driver, address, prefix_length, lid, subnet, speed_mbps, mtu, is_up,
-            has_gateway, holds_meeting, has_twin);
+            has_gateway, holds_bootstrap, has_twin);
   }
 };
 
-/// The station's ports for TCP or verbs that its settings allow, up or not: IPv4 first, and then in the order of their
-/// names. Link-local IPv6 is left out, because all interfaces share its prefix, so that it says nothing about cables.
-std::vector<Port> ports_of(const Station& station, Transport transport);
+/// The host record's ports for TCP or verbs that its settings allow, up or not: IPv4 first, and then in the order of
+/// their names. Link-local IPv6 is left out, because all interfaces share its prefix, so that it says nothing about
+/// cables.
+std::vector<Port> ports_of(const HostInfo& host_info, Transport transport);
 
-/// The TCP port with the station's meeting address, whatever its settings allow.
-Port meeting_port(const Station& station);
+/// The TCP port with the host record's bootstrap address, whatever its settings allow.
+Port bootstrap_port(const HostInfo& host_info);
 
 }  // namespace rw

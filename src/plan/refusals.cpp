@@ -9,16 +9,16 @@
 namespace rw {
 namespace {
 
-bool has_live_port(const Cabling& cabling, int station) {
-  const std::vector<Port>& ports = cabling.ports(station);
+bool has_live_port(const Cabling& cabling, int host_info) {
+  const std::vector<Port>& ports = cabling.ports(host_info);
   return std::any_of(ports.begin(), ports.end(), std::mem_fn(&Port::is_up));
 }
 
-std::string why_no_port(const Station& station) {
-  const std::vector<RdmaPort>& ports = station.network.rdma_ports;
+std::string why_no_port(const HostInfo& host_info) {
+  const std::vector<RdmaPort>& ports = host_info.network.rdma_ports;
   if (ports.empty()) return "has no RDMA device";
-  const NameFilter filter(station.adapters.text);
-  std::string reason = fmt::format("has no RDMA port that {} allows", station.adapters.source);
+  const NameFilter filter(host_info.adapters.text);
+  std::string reason = fmt::format("has no RDMA port that {} allows", host_info.adapters.source);
   for (const RdmaPort& port : ports) {
     if (!filter.allows(port.device, port.port)) continue;
     if (!port.trouble.empty()) return "cannot use RDMA: " + port.trouble;
@@ -29,9 +29,9 @@ std::string why_no_port(const Station& station) {
 }
 
 /// Why the devices that an entry names are of no use; empty if one of them is.
-std::string why_useless(const Plan& plan, Transport transport, int station, const NameFilter& filter,
+std::string why_useless(const Plan& plan, Transport transport, int host_info, const NameFilter& filter,
                         const NameFilter::Entry& entry) {
-  const NetworkFacts& network = plan.inputs().stations[station].network;
+  const NetworkFacts& network = plan.inputs().host_infos[host_info].network;
   std::set<std::string> present;
   std::string reason;
   const auto note = [&](const std::string& name, int port, bool is_up, const std::string& trouble) {
@@ -51,26 +51,26 @@ std::string why_useless(const Plan& plan, Transport transport, int station, cons
                            : fmt::format("is absent; that host has {}", fmt::join(present, ", "));
   }
   const Cabling& cabling = plan.cabling(transport);
-  for (const Port& port : cabling.ports(station)) {
-    if (filter.matches(entry, port.device, port.number) && cabling.has_partner(station, port)) return "";
+  for (const Port& port : cabling.ports(host_info)) {
+    if (filter.matches(entry, port.device, port.number) && cabling.has_partner(host_info, port)) return "";
   }
   return reason;
 }
 
 Status check_names(const Plan& plan, Transport transport) {
-  for (int station = 0; station < std::ssize(plan.inputs().stations); ++station) {
-    const Station& facts = plan.inputs().stations[station];
+  for (int host_info = 0; host_info < std::ssize(plan.inputs().host_infos); ++host_info) {
+    const HostInfo& facts = plan.inputs().host_infos[host_info];
     const NameList& list = transport == Transport::kVerbs ? facts.adapters : facts.interfaces;
     const NameFilter filter(list.text);
     std::vector<std::string> complaints;
     for (const NameFilter::Entry& entry : filter.wanted()) {
-      const std::string reason = why_useless(plan, transport, station, filter, entry);
+      const std::string reason = why_useless(plan, transport, host_info, filter, entry);
       if (!reason.empty()) complaints.push_back(fmt::format("{}, which {}", entry.text, reason));
     }
     // Scripts list the prefixes of every machine's interfaces, such as "eth,en,bond", and mean any of them.
     const bool one_suffices = transport == Transport::kTcp && !filter.is_exact();
     if (complaints.empty() || (one_suffices && complaints.size() < filter.wanted().size())) continue;
-    const int rank = plan.first_rank_of(station);
+    const int rank = plan.first_rank_of(host_info);
     return Error{
         RW_ERROR_UNAVAILABLE,
         fmt::format("{} of rank {} on {} names {}", list.source, rank, facts.host, fmt::join(complaints, "; and ")),
@@ -84,20 +84,21 @@ Error refuse(const Plan& plan, const DeadLink& link, std::string_view why_final)
   return {RW_ERROR_LINK, fmt::format("{}, and {}", plan.describe(link), why_final), {ends.begin(), ends.end()}};
 }
 
-Status check_strikes(const Plan& plan) {
+Status check_failed_links(const Plan& plan) {
   const PlanInputs& inputs = plan.inputs();
   const bool allows_fallback = inputs.fallback != Fallback::kError;
-  for (const Strike& strike : inputs.strikes) {
-    if (plan.host_of(strike.from) != plan.host_of(strike.to)) continue;
-    const char* why_final = strike.transport != Transport::kShm   ? "there is no other transport to try"
-                            : inputs.transport == Transport::kShm ? "RANKWIRE_TRANSPORT=shm allows no other"
-                            : !allows_fallback                    ? "RANKWIRE_FALLBACK=error allows no other"
-                                                                  : nullptr;
+  for (const FailedLink& failed_link : inputs.failed_links) {
+    if (plan.host_of(failed_link.from) != plan.host_of(failed_link.to)) continue;
+    const char* why_final = failed_link.transport != Transport::kShm ? "there is no other transport to try"
+                            : inputs.transport == Transport::kShm    ? "RANKWIRE_TRANSPORT=shm allows no other"
+                            : !allows_fallback                       ? "RANKWIRE_FALLBACK=error allows no other"
+                                                                     : nullptr;
     if (why_final == nullptr) continue;
-    return Error{RW_ERROR_LINK,
-                 fmt::format("the {} link between rank {} and rank {} failed ({}), and {}", name_of(strike.transport),
-                             strike.from, strike.to, strike.cause, why_final),
-                 {std::min(strike.from, strike.to), std::max(strike.from, strike.to)}};
+    return Error{
+        RW_ERROR_LINK,
+        fmt::format("the {} link between rank {} and rank {} failed ({}), and {}", name_of(failed_link.transport),
+                    failed_link.from, failed_link.to, failed_link.cause, why_final),
+        {std::min(failed_link.from, failed_link.to), std::max(failed_link.from, failed_link.to)}};
   }
   if (allows_fallback || plan.dead_links().empty()) return {};
   return refuse(plan, plan.dead_links().front(), "RANKWIRE_FALLBACK=error allows no other");
@@ -108,8 +109,8 @@ const DeadLink* find_parting_link(const Plan& plan, const Cabling& cabling) {
   const std::vector<RankFacts>& ranks = plan.inputs().ranks;
   const std::vector<DeadLink>& links = plan.dead_links();
   const auto found = std::find_if(links.rbegin(), links.rend(), [&](const DeadLink& link) {
-    const int from = ranks[link.hop.from].station;
-    return link.hop.from == link.hop.to ? cabling.is_alone(from) : !cabling.joins(from, ranks[link.hop.to].station);
+    const int from = ranks[link.hop.from].host_info;
+    return link.hop.from == link.hop.to ? cabling.is_alone(from) : !cabling.joins(from, ranks[link.hop.to].host_info);
   });
   return found != links.rend() ? &*found : nullptr;
 }
@@ -117,29 +118,29 @@ const DeadLink* find_parting_link(const Plan& plan, const Cabling& cabling) {
 Status check_reach(const Plan& plan) {
   const PlanInputs& inputs = plan.inputs();
   const Cabling& verbs = plan.cabling(Transport::kVerbs);
-  for (int station = 0; station < std::ssize(inputs.stations); ++station) {
-    const int rank = plan.first_rank_of(station);
-    const std::string& host = inputs.stations[station].host;
+  for (int host_info = 0; host_info < std::ssize(inputs.host_infos); ++host_info) {
+    const int rank = plan.first_rank_of(host_info);
+    const std::string& host = inputs.host_infos[host_info].host;
     const bool is_remote = plan.host_of(rank) != plan.host_of(0);
     if (inputs.transport == Transport::kShm && is_remote) {
       return make_error(RW_ERROR_UNAVAILABLE, "RANKWIRE_TRANSPORT=shm cannot be had: rank 0 is on {} and rank {} on {}",
-                        inputs.station_of(0).host, rank, host);
+                        inputs.host_info_of(0).host, rank, host);
     }
-    if (inputs.transport == Transport::kVerbs && !has_live_port(verbs, station)) {
+    if (inputs.transport == Transport::kVerbs && !has_live_port(verbs, host_info)) {
       return Error{
           RW_ERROR_UNAVAILABLE,
-          fmt::format("RANKWIRE_TRANSPORT=verbs cannot be had: {} {}", host, why_no_port(inputs.stations[station])),
+          fmt::format("RANKWIRE_TRANSPORT=verbs cannot be had: {} {}", host, why_no_port(inputs.host_infos[host_info])),
           {rank}};
     }
   }
   const Transport last_resort = inputs.transport == Transport::kVerbs ? Transport::kVerbs : Transport::kTcp;
   if (!plan.uses(last_resort)) return {};
-  const int home = inputs.ranks[0].station;
-  for (int station = 0; station < std::ssize(inputs.stations); ++station) {
-    if (plan.cabling(last_resort).joins(home, station)) continue;
-    const int rank = plan.first_rank_of(station);
-    const std::string lost =
-        fmt::format("rank 0 on {} and rank {} on {}", inputs.station_of(0).host, rank, inputs.stations[station].host);
+  const int home = inputs.ranks[0].host_info;
+  for (int host_info = 0; host_info < std::ssize(inputs.host_infos); ++host_info) {
+    if (plan.cabling(last_resort).joins(home, host_info)) continue;
+    const int rank = plan.first_rank_of(host_info);
+    const std::string lost = fmt::format("rank 0 on {} and rank {} on {}", inputs.host_info_of(0).host, rank,
+                                         inputs.host_infos[host_info].host);
     if (const DeadLink* link = find_parting_link(plan, plan.cabling(last_resort))) {
       return refuse(plan, *link, "no other way joins " + lost);
     }
@@ -164,17 +165,17 @@ Status find_refusal(const Plan& plan) {
     if (plan.inputs().transport != Transport::kTcp) RW_TRY(check_names(plan, Transport::kVerbs));
     RW_TRY(check_names(plan, Transport::kTcp));
   }
-  RW_TRY(check_strikes(plan));
+  RW_TRY(check_failed_links(plan));
   return check_reach(plan);
 }
 
 std::string why_no_verbs(const Plan& plan, int a, int b) {
-  const std::vector<Station>& stations = plan.inputs().stations;
-  if (stations[a].network.rdma_ports.empty() && stations[b].network.rdma_ports.empty())
+  const std::vector<HostInfo>& host_infos = plan.inputs().host_infos;
+  if (host_infos[a].network.rdma_ports.empty() && host_infos[b].network.rdma_ports.empty())
     return "neither has an RDMA device";
-  for (const int station : {a, b}) {
-    if (!has_live_port(plan.cabling(Transport::kVerbs), station))
-      return stations[station].host + ' ' + why_no_port(stations[station]);
+  for (const int host_info : {a, b}) {
+    if (!has_live_port(plan.cabling(Transport::kVerbs), host_info))
+      return host_infos[host_info].host + ' ' + why_no_port(host_infos[host_info]);
   }
   return "no working RDMA network joins them";
 }

@@ -8,7 +8,7 @@ namespace rw {
 /// The plan's routes may be asked for only if this finds nothing.
 Status find_refusal(const Plan& plan);
 
-/// Why two stations are not joined by RDMA.
+/// Why two host records are not joined by RDMA.
 std::string why_no_verbs(const Plan& plan, int a, int b);
 
 }  // namespace rw

@@ -12,8 +12,8 @@ namespace rw {
 namespace {
 
 constexpr Colour kIdle = 0x9AA5B1;  // A link that carries no data.
-constexpr std::size_t kMostHostsInBoxes = 12;
-constexpr std::size_t kMostHostsInARow = 5;
+constexpr std::size_t kMaxHostsInBoxes = 12;
+constexpr std::size_t kMaxHostsInARow = 5;
 constexpr std::size_t kHostsInABand = 32;
 
 /// A rail of a cable, or all of a host's ports on a switch.
@@ -61,17 +61,17 @@ class Blame {
   std::map<End, RailRate> worst_;
 };
 
-struct Wiring {
-  std::vector<std::string> names;                             ///< By station.
-  std::map<std::pair<int, int>, std::vector<Wire>> cables;    ///< By their two stations, the lower first.
-  std::map<const Subnet*, std::map<int, Wire>> switch_ports;  ///< By station.
+struct CableLayout {
+  std::vector<std::string> names;                             ///< By host record.
+  std::map<std::pair<int, int>, std::vector<Wire>> cables;    ///< By their two host records, the lower first.
+  std::map<const Subnet*, std::map<int, Wire>> switch_ports;  ///< By host record.
   std::vector<const Subnet*> switches;                        ///< Those that carry data come first.
 };
 
-Wiring wiring_of(const Plan& plan, const Blame& blame) {
-  Wiring wiring;
-  const std::vector<Station>& stations = plan.inputs().stations;
-  for (const Station& station : stations) wiring.names.push_back(short_name(station.host));
+CableLayout wiring_of(const Plan& plan, const Blame& blame) {
+  CableLayout wiring;
+  const std::vector<HostInfo>& host_infos = plan.inputs().host_infos;
+  for (const HostInfo& host_info : host_infos) wiring.names.push_back(short_name(host_info.host));
   for (const MapEntry& entry : cable_map(plan)) {
     const int first = entry.ends.front().first;
     const bool is_cable = entry.ends.size() == 2;
@@ -79,13 +79,13 @@ Wiring wiring_of(const Plan& plan, const Blame& blame) {
     Wire& wire = is_cable ? wiring.cables[std::minmax(first, entry.ends.back().first)].emplace_back()
                           : wiring.switch_ports[entry.subnet][first];
     wire.carries_data |= entry.use == "data" || entry.use == "dead";
-    for (const auto& [station, port] : entry.ends) {
+    for (const auto& [host_info, port] : entry.ends) {
       wire.speed_mbps = wire.ports++ == 0 ? port->speed_mbps : std::min(wire.speed_mbps, port->speed_mbps);
       if (wire.health == Health::kSound) {
-        wire.tip += fmt::format("{}{} {} {}", wire.tip.empty() ? "" : ", ", stations[station].host, port->name(),
+        wire.tip += fmt::format("{}{} {} {}", wire.tip.empty() ? "" : ", ", host_infos[host_info].host, port->name(),
                                 port->address_text());
       }
-      blame.apply(wire, stations[station].host, *port);
+      blame.apply(wire, host_infos[host_info].host, *port);
     }
   }
   std::stable_partition(wiring.switches.begin(), wiring.switches.end(), [&](const Subnet* subnet) {
@@ -94,7 +94,7 @@ Wiring wiring_of(const Plan& plan, const Blame& blame) {
   return wiring;
 }
 
-double room_for_names(const Wiring& wiring, double size) {
+double room_for_names(const CableLayout& wiring, double size) {
   double room = 0;
   for (const std::string& name : wiring.names) room = std::max(room, room_for(name, size));
   return room;
@@ -126,8 +126,8 @@ void add_cables(Drawing& drawing, Point a, Point b, const std::vector<Wire>& wir
   }
 }
 
-/// The stations that have a cable, along the cables as far as those form a chain. Dead ones count: they are there.
-std::vector<int> order_along_cables(const Wiring& wiring) {
+/// The host records that have a cable, along the cables as far as those form a chain. Dead ones count: they are there.
+std::vector<int> order_along_cables(const CableLayout& wiring) {
   std::map<int, std::vector<int>> left;
   for (const auto& [ends, wires] : wiring.cables) {
     left[ends.first].push_back(ends.second);
@@ -135,23 +135,23 @@ std::vector<int> order_along_cables(const Wiring& wiring) {
   }
   std::vector<int> order;
   while (!left.empty()) {
-    auto here = std::ranges::min_element(left, {}, [](const auto& station) { return station.second.size(); });
+    auto here = std::ranges::min_element(left, {}, [](const auto& host_info) { return host_info.second.size(); });
     while (here != left.end()) {
-      const auto station = left.extract(here);
-      order.push_back(station.key());
-      const auto next = std::ranges::find_if(station.mapped(), [&](int other) { return left.contains(other); });
-      here = next != station.mapped().end() ? left.find(*next) : left.end();
+      const auto host_info = left.extract(here);
+      order.push_back(host_info.key());
+      const auto next = std::ranges::find_if(host_info.mapped(), [&](int other) { return left.contains(other); });
+      here = next != host_info.mapped().end() ? left.find(*next) : left.end();
     }
   }
   return order;
 }
 
-Drawing draw_direct_cables(const Wiring& wiring) {
+Drawing draw_direct_cables(const CableLayout& wiring) {
   const std::vector<int> order = order_along_cables(wiring);
   const auto count = static_cast<double>(order.size());
-  const bool has_boxes = order.size() <= kMostHostsInBoxes;
+  const bool has_boxes = order.size() <= kMaxHostsInBoxes;
   const Point box = {room_for_names(wiring, 12) + 24, 42};
-  bool is_row = order.size() <= kMostHostsInARow && wiring.cables.size() + 1 == order.size();
+  bool is_row = order.size() <= kMaxHostsInARow && wiring.cables.size() + 1 == order.size();
   for (std::size_t i = 1; i < order.size(); ++i) is_row &= wiring.cables.contains(std::minmax(order[i - 1], order[i]));
 
   const double radius =
@@ -168,16 +168,16 @@ Drawing draw_direct_cables(const Wiring& wiring) {
   }
   for (const auto& [ends, wires] : wiring.cables)
     add_cables(drawing, centres[ends.first], centres[ends.second], wires, !has_boxes);
-  for (const auto& [station, centre] : centres) {
+  for (const auto& [host_info, centre] : centres) {
     if (has_boxes) {
-      add_host_box(drawing, centre, box, wiring.names[station]);
+      add_host_box(drawing, centre, box, wiring.names[host_info]);
       continue;
     }
-    const Point outward = {std::cos(angles[station]), std::sin(angles[station])};
+    const Point outward = {std::cos(angles[host_info]), std::sin(angles[host_info])};
     const bool is_left = outward.x < 0;
     drawing.add(Circle{centre, 4, {kTint, kMuted}});
-    drawing.add(Label{centre + outward * 11, wiring.names[station], 10, is_left ? Anchor::kEnd : Anchor::kStart, kInk,
-                      false, angles[station] * 180 / std::numbers::pi + (is_left ? 180 : 0)});
+    drawing.add(Label{centre + outward * 11, wiring.names[host_info], 10, is_left ? Anchor::kEnd : Anchor::kStart, kInk,
+                      false, angles[host_info] * 180 / std::numbers::pi + (is_left ? 180 : 0)});
   }
   return drawing;
 }
@@ -194,7 +194,7 @@ std::string switch_title(const Subnet& subnet, const std::map<int, Wire>& ports)
 }
 
 /// Some of the hosts, as columns, crossed by a bar for each switch that one of them is on.
-Drawing draw_switch_band(const Wiring& wiring, int first, int end) {
+Drawing draw_switch_band(const CableLayout& wiring, int first, int end) {
   constexpr double kRow = 20;
   const Point box = {room_for_names(wiring, 12) + 24, 28};
   const bool has_boxes = wiring.names.size() * (box.x + 10) <= 860;
@@ -203,7 +203,7 @@ Drawing draw_switch_band(const Wiring& wiring, int first, int end) {
   double left = 0;
   for (const auto& [subnet, ports] : wiring.switch_ports)
     left = std::max(left, room_for(switch_title(*subnet, ports), 11) + 16);
-  const auto x_of = [&](int station) { return left + (station - first + 0.5) * pitch; };
+  const auto x_of = [&](int host_info) { return left + (host_info - first + 0.5) * pitch; };
 
   Drawing drawing;
   Drawing marks;
@@ -215,25 +215,25 @@ Drawing draw_switch_band(const Wiring& wiring, int first, int end) {
     y += kRow;
     bool carries_data = false;
     for (auto port = ports.lower_bound(first); port != ports.lower_bound(end); ++port) {
-      const auto& [station, wire] = *port;
+      const auto& [host_info, wire] = *port;
       carries_data |= wire.carries_data;
-      lowest[station] = y;
+      lowest[host_info] = y;
       if (wire.carries_data || wire.health != Health::kSound) {
-        add_mark(marks, {x_of(station), y}, 8, wire.health, wire.tip);
+        add_mark(marks, {x_of(host_info), y}, 8, wire.health, wire.tip);
       } else {
-        marks.add(Circle{{x_of(station), y}, 3.5, {kPaper, kIdle, 1.5}, wire.tip});
+        marks.add(Circle{{x_of(host_info), y}, 3.5, {kPaper, kIdle, 1.5}, wire.tip});
       }
     }
     drawing.add(Polyline{{{left, y}, {x_of(end) - pitch / 2, y}}, carries_data ? pen(kBlue, 2.5) : pen(kIdle)});
     drawing.add(Label{{left - 8, y}, switch_title(*subnet, ports), 11, Anchor::kEnd, carries_data ? kInk : kMuted});
   }
-  for (int station = first; station < end; ++station) {
-    const double x = x_of(station);
-    if (lowest.contains(station)) drawing.add(Polyline{{{x, top}, {x, lowest[station]}}, pen(kFaint)});
+  for (int host_info = first; host_info < end; ++host_info) {
+    const double x = x_of(host_info);
+    if (lowest.contains(host_info)) drawing.add(Polyline{{{x, top}, {x, lowest[host_info]}}, pen(kFaint)});
     if (has_boxes) {
-      add_host_box(drawing, {x, top - box.y / 2}, box, wiring.names[station]);
+      add_host_box(drawing, {x, top - box.y / 2}, box, wiring.names[host_info]);
     } else {
-      drawing.add(Label{{x, top - 4}, wiring.names[station], 11, Anchor::kStart, kInk, false, -90});
+      drawing.add(Label{{x, top - 4}, wiring.names[host_info], 11, Anchor::kStart, kInk, false, -90});
     }
   }
   drawing.place(marks, {});
@@ -258,8 +258,8 @@ Drawing draw_key() {
 std::vector<RailRate> struck_rails(const Plan& plan) {
   std::vector<RailRate> rails;
   for (const auto& [hop, cause] : plan.dead_links()) {
-    const std::string& near = plan.inputs().station_of(hop.from).host;
-    const std::string& far = plan.inputs().station_of(hop.to).host;
+    const std::string& near = plan.inputs().host_info_of(hop.from).host;
+    const std::string& far = plan.inputs().host_info_of(hop.to).host;
     const std::string far_port = (hop.to == hop.from ? hop.near : hop.far).name();
     rails.emplace_back(RailRate{near, far, hop.near.name(), far_port}).fault = cause;
     if (hop.to != hop.from) rails.emplace_back(RailRate{far, near, far_port, hop.near.name()}).fault = cause;
@@ -271,7 +271,7 @@ std::optional<Drawing> draw_cables(const Plan& plan, const std::vector<RailRate>
   std::vector<RailRate> faulty = struck_rails(plan);
   std::ranges::copy_if(measured, std::back_inserter(faulty),
                        [](auto& rail) { return health_of(rail) != Health::kSound; });
-  const Wiring wiring = wiring_of(plan, Blame(faulty));
+  const CableLayout wiring = wiring_of(plan, Blame(faulty));
   if (wiring.cables.empty() && wiring.switches.empty()) return std::nullopt;
 
   Drawing whole = {fmt::format("The cables and switches between {}", count_of(plan.hosts(), "host")), {}};

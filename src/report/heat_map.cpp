@@ -12,8 +12,8 @@ namespace rw {
 namespace {
 
 constexpr double kGridWidth = 1024;
-constexpr double kSmallestCellWithText = 34;
-constexpr double kSmallestCellWithTip = 24;
+constexpr double kMinCellWithText = 34;
+constexpr double kMinCellWithTip = 24;
 constexpr double kKeyHeight = 50;
 
 /// From pale to deep blue. Even the palest is far from the white of a pair that was not measured.
@@ -51,7 +51,7 @@ class HeatMap {
     add_names(side);
     for (int row = 0; row < std::ssize(names_); ++row) {
       drawing_.add(Box{corner({row, row}), {cell_, cell_}, {kTint}});
-      for (int column = 0; column < std::ssize(names_) && cell_ >= kSmallestCellWithText; ++column) {
+      for (int column = 0; column < std::ssize(names_) && cell_ >= kMinCellWithText; ++column) {
         if (row != column && !cells_.contains({row, column})) add_text({row, column}, "–", kMuted);
       }
     }
@@ -71,7 +71,7 @@ class HeatMap {
   }
 
   /// Small cells stay pale, or the marks of faults would be lost among them.
-  double depth() const { return cell_ >= kSmallestCellWithText ? 1 : 0.5; }
+  double depth() const { return cell_ >= kMinCellWithText ? 1 : 0.5; }
   bool has_level_names() const { return name_room_ <= cell_ - 2; }
   Point corner(Place place) const { return origin_ + Point{place.second * cell_, place.first * cell_}; }
   Point centre(Place place) const { return corner(place) + Point{cell_, cell_} * 0.5; }
@@ -90,7 +90,7 @@ class HeatMap {
     drawing_.add(Label{{10 + 10 * kSteps, 34}, show_figure(fastest_) + " GB/s", 11, Anchor::kEnd});
     const Point next = add_key_to_faults(drawing_, {200, 17});
     drawing_.add(Box{next - Point{0, 7}, {14, 14}, {kPaper, kFaint}});
-    if (cell_ >= kSmallestCellWithText) drawing_.add(Label{next + Point{7, 0}, "–", 11, Anchor::kMiddle, kMuted});
+    if (cell_ >= kMinCellWithText) drawing_.add(Label{next + Point{7, 0}, "–", 11, Anchor::kMiddle, kMuted});
     drawing_.add(Label{next + Point{19, 0}, "not measured", 11});
   }
 
@@ -115,8 +115,8 @@ class HeatMap {
                                                   : 0xF9D6D5;
     const double gap = cell_ >= 12 ? 1 : 0;
     drawing_.add(
-        Box{corner(place), {cell_ - gap, cell_ - gap}, {fill}, cell_ >= kSmallestCellWithTip ? describe(rail) : ""});
-    if (cell_ < kSmallestCellWithText) return;
+        Box{corner(place), {cell_ - gap, cell_ - gap}, {fill}, cell_ >= kMinCellWithTip ? describe(rail) : ""});
+    if (cell_ < kMinCellWithText) return;
     if (health == Health::kSound) {
       add_text(place, show_figure(rail.best_gbs()), share > 0.6 ? kPaper : kInk);
     } else {
@@ -130,7 +130,7 @@ class HeatMap {
 
   void add_fault(Place place, const RailRate& rail) {
     if (health_of(rail) == Health::kSound) return;
-    const bool has_text = cell_ >= kSmallestCellWithText;
+    const bool has_text = cell_ >= kMinCellWithText;
     add_mark(drawing_, centre(place) - Point{0, has_text ? cell_ / 6 : 0},
              has_text ? cell_ / 6 : std::max(cell_ / 2.6, 5.0), health_of(rail), describe(rail));
   }

@@ -13,9 +13,9 @@
 namespace rw {
 namespace {
 
-constexpr std::size_t kMostOpenFindings = 8;
-constexpr std::size_t kMostHostsInAFinding = 12;
-constexpr std::size_t kMostOpenHosts = 32;
+constexpr std::size_t kMaxOpenFindings = 8;
+constexpr std::size_t kMaxHostsInAFinding = 12;
+constexpr std::size_t kMaxOpenHosts = 32;
 
 // The policy makes a browser refuse scripts and outside resources, whatever the page holds.
 constexpr const char* kHead = R"(<!DOCTYPE html>
@@ -118,13 +118,13 @@ std::string verdict(const Diagnosis& diagnosis, const std::string& name) {
                         hosts.at(index).size());
     std::string names;
     for (const std::string& host : hosts.at(index)) names += "<span class=host>" + escape_xml(host) + "</span>\n";
-    html += hosts.at(index).size() > kMostOpenHosts ? folded("Their names", names) : names;
+    html += hosts.at(index).size() > kMaxOpenHosts ? folded("Their names", names) : names;
   }
   return html + "</dl>\n";
 }
 
 std::string finding_card(const Finding& finding) {
-  const std::span<const std::string> named(finding.hosts.data(), std::min(finding.hosts.size(), kMostHostsInAFinding));
+  const std::span<const std::string> named(finding.hosts.data(), std::min(finding.hosts.size(), kMaxHostsInAFinding));
   std::string hosts = named.empty() ? "" : fmt::format(" on {}", fmt::join(named, ", "));
   if (named.size() < finding.hosts.size()) hosts += fmt::format(" and {} more", finding.hosts.size() - named.size());
   return fmt::format("<div class=\"finding {0}\"><p><span class=status>{0}</span> <b>{1}</b>{2}<p>{3}{4}</div>\n",
@@ -138,8 +138,8 @@ std::string findings(const Diagnosis& diagnosis) {
   std::ranges::stable_sort(sorted, std::greater(), &Finding::level);
   std::string open;
   std::string rest;
-  for (std::size_t i = 0; i < sorted.size(); ++i) (i < kMostOpenFindings ? open : rest) += finding_card(sorted[i]);
-  return rest.empty() ? open : open + folded(count_of(sorted.size() - kMostOpenFindings, "more finding"), rest);
+  for (std::size_t i = 0; i < sorted.size(); ++i) (i < kMaxOpenFindings ? open : rest) += finding_card(sorted[i]);
+  return rest.empty() ? open : open + folded(count_of(sorted.size() - kMaxOpenFindings, "more finding"), rest);
 }
 
 /// A verdict is only as good as what ran.

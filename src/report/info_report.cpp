@@ -13,7 +13,7 @@ namespace rw {
 namespace {
 
 /// Up to this many, each host has its own rows. Above it, hosts that are alike share theirs.
-constexpr std::size_t kMostListedHosts = 16;
+constexpr std::size_t kMaxListedHosts = 16;
 
 class InfoReport {
  public:
@@ -110,7 +110,7 @@ class InfoReport {
   }
 
   const Diagnosis& diagnosis_;
-  const bool is_brief_ = diagnosis_.nodes.size() > kMostListedHosts;
+  const bool is_brief_ = diagnosis_.nodes.size() > kMaxListedHosts;
   std::vector<InfoHost> hosts_;
   Document document_;
 };

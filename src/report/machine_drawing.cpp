@@ -21,7 +21,7 @@ constexpr double kCaption = 18;
 constexpr double kTitleHeight = 64;
 constexpr double kBarHeight = 24;
 constexpr int kNicsInColumn = 4;
-constexpr std::size_t kMostArcsInIsland = 4;  // Above so many GPUs, an island with every link is drawn as one bar.
+constexpr std::size_t kMaxArcsInIsland = 4;  // Above so many GPUs, an island with every link is drawn as one bar.
 
 /// Devices behind the same PCIe switches, or a GPU on its own, or the NICs that are near no GPU.
 struct Cluster {
@@ -185,7 +185,7 @@ class Artist {
     for (const std::vector<int>& island : islands_of(machine_)) {
       const std::vector<GpuPair> pairs = pairs_of(island);
       const auto is_linked = [&](GpuPair pair) { return arcs.contains(pair); };
-      if (island.size() <= kMostArcsInIsland || !std::ranges::all_of(pairs, is_linked)) continue;
+      if (island.size() <= kMaxArcsInIsland || !std::ranges::all_of(pairs, is_linked)) continue;
       for (const GpuPair& pair : pairs) arcs.erase(pair);
       draw_bar(island, name_links(pairs) + " between every pair");
     }

@@ -25,7 +25,7 @@ namespace {
 /// A line for each failure: the host, the run that found it and its subjects, with tabs between them.
 constexpr const char* kCausesFile = "failing_nodes.tsv";
 constexpr const char* kLockFile = ".node_lists.lock";
-constexpr Duration kLongestLockWait = std::chrono::seconds(60);
+constexpr Duration kMaxLockWait = std::chrono::seconds(60);
 
 /// A name that a shell would act on is quoted, so that a failing node is still listed.
 std::string listed_name(const std::string& host) {
@@ -126,7 +126,7 @@ Result<Fd> lock_lists(const std::string& directory) {
     file = Fd(::open(path.c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC));
   }
   if (const int cause = errno; !file) return system_error("write " + path, cause);
-  for (const Deadline deadline = Deadline::after(kLongestLockWait);
+  for (const Deadline deadline = Deadline::after(kMaxLockWait);
        ::flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;) {
     if (deadline.passed()) return make_error(RW_ERROR_TIMEOUT, "another run has held {} for a minute", path);
     std::this_thread::sleep_for(std::chrono::milliseconds(10));

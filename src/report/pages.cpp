@@ -16,8 +16,8 @@ constexpr double kBodySize = 9;
 constexpr double kGap = 7;
 constexpr double kFigureWidth = 0.43 * kTextWidth;
 
-constexpr double kLargestTableSize = 8;
-constexpr double kSmallestTableSize = 6.5;
+constexpr double kMaxTableSize = 8;
+constexpr double kMinTableSize = 6.5;
 // In ems.
 constexpr double kCellPadding = 0.5;
 constexpr double kNarrowestWrappedColumn = 12;
@@ -39,7 +39,7 @@ std::vector<std::vector<Column>> cut_into_bands(const std::vector<Column>& colum
   std::vector<std::vector<Column>> bands(1);
   for (const Column& column : columns) {
     bands.back().push_back(column);
-    if (total_ems(bands.back(), kNarrowestWrappedColumn) * kSmallestTableSize <= kTextWidth) continue;
+    if (total_ems(bands.back(), kNarrowestWrappedColumn) * kMinTableSize <= kTextWidth) continue;
     bands.back().pop_back();
     bands.push_back({columns.front(), column});
   }
@@ -49,7 +49,7 @@ std::vector<std::vector<Column>> cut_into_bands(const std::vector<Column>& colum
 /// Narrows the widest columns until all fit, and gives the size of the type.
 double fit_to_page(std::vector<Column>& columns) {
   const double size =
-      std::clamp(kTextWidth / total_ems(columns, 2 * kNarrowestWrappedColumn), kSmallestTableSize, kLargestTableSize);
+      std::clamp(kTextWidth / total_ems(columns, 2 * kNarrowestWrappedColumn), kMinTableSize, kMaxTableSize);
   double widest = kTextWidth / size;
   while (total_ems(columns, widest) * size > kTextWidth + 0.01) widest -= 0.25;
   for (Column& column : columns) column.ems = std::min(column.ems, widest);

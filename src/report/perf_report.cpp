@@ -13,7 +13,7 @@ namespace rw {
 namespace {
 
 /// Beyond this many, only the rails that were suspect or faulty are listed, the worst first.
-constexpr std::size_t kMostListedRails = 256;
+constexpr std::size_t kMaxListedRails = 256;
 
 void add_legend(Document& document, const Diagnosis& diagnosis) {
   Table table = {{"Node", "Hostname", "Ranks"}};
@@ -184,12 +184,12 @@ class TestReport {
   void add_rails() {
     add_table("link-scan bandwidth of one rail, by node (GB/s)", rails_by_node());
     std::vector<const RailRate*> listed;
-    const bool lists_all = run_.rails.size() <= kMostListedRails;
+    const bool lists_all = run_.rails.size() <= kMaxListedRails;
     for (const RailRate& rail : run_.rails) {
       if (lists_all || rail.retest || health_of(rail) != Health::kSound) listed.push_back(&rail);
     }
     std::ranges::stable_sort(listed, std::greater(), [](const RailRate* rail) { return health_of(*rail); });
-    listed.resize(std::min(listed.size(), kMostListedRails));
+    listed.resize(std::min(listed.size(), kMaxListedRails));
 
     Table table = {{"From", "Port", "To", "Port", "Transport", "GB/s", "Nominal GB/s", "Verdict", "Detail"}};
     for (const RailRate* rail : listed) {

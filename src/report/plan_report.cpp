@@ -15,8 +15,8 @@ namespace rw {
 namespace {
 
 /// Above this many ranks, only the pairs that an all-reduce joins are listed.
-constexpr int kMostListedRanks = 256;
-constexpr std::size_t kMostPrintedRows = 256;
+constexpr int kMaxListedRanks = 256;
+constexpr std::size_t kMaxPrintedRows = 256;
 
 /// Says what each port is used for, in a time that does not grow with its switch.
 class PortUses {
@@ -35,34 +35,34 @@ class PortUses {
       return std::ranges::count(plan_.cabling(transport).rails(a, b), &port, &Rail::near) > 0;
     };
     if (plan_.uses(transport) && std::ranges::any_of(sample_of(subnet), sends_to)) return "data";
-    return port.holds_meeting ? "control" : "unused";
+    return port.holds_bootstrap ? "control" : "unused";
   }
 
  private:
-  bool is_dead(int station, const Port& port) const {
-    return dead_.contains({plan_.host_of(plan_.first_rank_of(station)), port.wire()});
+  bool is_dead(int host_info, const Port& port) const {
+    return dead_.contains({plan_.host_of(plan_.first_rank_of(host_info)), port.wire()});
   }
 
   /// Stations of one kind get the same rails from any other.
-  std::string kind_of(int station, const Subnet& subnet) const {
-    std::string kind = plan_.cabling(Transport::kVerbs).joins(station, subnet.stations.front()) ? "near" : "far";
+  std::string kind_of(int host_info, const Subnet& subnet) const {
+    std::string kind = plan_.cabling(Transport::kVerbs).joins(host_info, subnet.host_infos.front()) ? "near" : "far";
     for (const Transport transport : {Transport::kVerbs, Transport::kTcp}) {
-      for (const Port& port : plan_.cabling(transport).ports(station)) {
-        kind += fmt::format(" {}/{}/{}", port.number, port.speed_mbps, port.is_up && !is_dead(station, port));
+      for (const Port& port : plan_.cabling(transport).ports(host_info)) {
+        kind += fmt::format(" {}/{}/{}", port.number, port.speed_mbps, port.is_up && !is_dead(host_info, port));
       }
     }
     return kind;
   }
 
-  /// All of a small subnet's stations, and of a large one also the first of some other kinds.
+  /// All of a small subnet's host records, and of a large one also the first of some other kinds.
   const std::vector<int>& sample_of(const Subnet& subnet) {
-    constexpr std::size_t kMost = Plan::kMostMeshRanks;
+    constexpr std::size_t kMax = Plan::kMaxMeshRanks;
     const auto [entry, is_new] = samples_.try_emplace(&subnet);
     std::vector<int>& sample = entry->second;
     std::set<std::string> kinds;
-    for (auto station = subnet.stations.begin();
-         is_new && station != subnet.stations.end() && sample.size() < 2 * kMost; ++station) {
-      if (kinds.insert(kind_of(*station, subnet)).second || sample.size() < kMost) sample.push_back(*station);
+    for (auto host_info = subnet.host_infos.begin();
+         is_new && host_info != subnet.host_infos.end() && sample.size() < 2 * kMax; ++host_info) {
+      if (kinds.insert(kind_of(*host_info, subnet)).second || sample.size() < kMax) sample.push_back(*host_info);
     }
     return sample;
   }
@@ -74,16 +74,16 @@ class PortUses {
 
 /// Stops early if `visit` returns false.
 void for_each_pair(const Plan& plan, const auto& visit) {
-  std::vector<int> everyone(std::min(plan.size(), kMostListedRanks));
+  std::vector<int> everyone(std::min(plan.size(), kMaxListedRanks));
   std::iota(everyone.begin(), everyone.end(), 0);
   for (int a = 0; a < plan.size(); ++a) {
-    for (const int b : plan.size() <= kMostListedRanks ? everyone : Catalog::regular_peers({a, plan.size()})) {
+    for (const int b : plan.size() <= kMaxListedRanks ? everyone : ScheduleCache::regular_peers({a, plan.size()})) {
       if (b > a && !visit(a, b)) return;
     }
   }
 }
 
-const std::string& host_name(const Plan& plan, int station) { return plan.inputs().stations[station].host; }
+const std::string& host_name(const Plan& plan, int host_info) { return plan.inputs().host_infos[host_info].host; }
 
 const char* name_of(CablingShape::Kind kind) {
   return std::array{"one host", "switched", "pair", "ring", "line", "irregular"}.at(static_cast<std::size_t>(kind));
@@ -97,7 +97,7 @@ std::string headline(const Plan& plan) {
   const CablingShape shape = shape_of(plan);
   std::vector<std::string> hosts;
   hosts.reserve(shape.order.size());
-  for (const int station : shape.order) hosts.push_back(shell_word(host_name(plan, station)));
+  for (const int host_info : shape.order) hosts.push_back(shell_word(host_name(plan, host_info)));
   return fmt::format(
       "{} on {}{}", count_of(plan.size(), "rank"), count_of(plan.hosts(), "host"),
       hosts.empty() ? "" : fmt::format(", cabled as a {}: {}", name_of(shape.kind), fmt::join(hosts, " - ")));
@@ -107,12 +107,12 @@ Table map_table(const Plan& plan) {
   Table table{{"subnet", "kind", "use", "host", "device", "address", "MTU", "nominal speed"}};
   const Subnet* previous = nullptr;
   for (const MapEntry& entry : cable_map(plan)) {
-    for (const auto& [station, port] : entry.ends) {
+    for (const auto& [host_info, port] : entry.ends) {
       const bool is_first = std::exchange(previous, entry.subnet) != entry.subnet;
       const bool is_rdma = port->transport == Transport::kVerbs && !port->interface.empty();
       table.rows.push_back(
           {is_first ? entry.subnet->name : "", is_first ? name_of(entry.subnet->kind) : "", entry.use,
-           host_name(plan, station), is_rdma ? fmt::format("{} ({})", port->name(), port->interface) : port->name(),
+           host_name(plan, host_info), is_rdma ? fmt::format("{} ({})", port->name(), port->interface) : port->name(),
            port->address_text(), port->mtu != 0 ? std::to_string(port->mtu) : "unknown",
            port->speed_mbps != 0 ? fmt::format("{:g} Gb/s", static_cast<double>(port->speed_mbps) / 1000) : "unknown"});
     }
@@ -130,23 +130,23 @@ Table route_table(const Plan& plan) {
     table.rows.push_back({std::to_string(a), std::to_string(b), name_of(route.transport),
                           fmt::format("{}", fmt::join(route.relays(), ",")), fmt::format("{}", fmt::join(devices, ",")),
                           route.reason});
-    return table.rows.size() <= kMostPrintedRows;
+    return table.rows.size() <= kMaxPrintedRows;
   });
   return table;
 }
 
 void add_table(Document& document, const char* title, Table table) {
   if (table.rows.empty()) return;
-  const bool is_cut = table.rows.size() > kMostPrintedRows;
-  if (is_cut) table.rows.resize(kMostPrintedRows);
+  const bool is_cut = table.rows.size() > kMaxPrintedRows;
+  if (is_cut) table.rows.resize(kMaxPrintedRows);
   document.insert(document.end(), {Heading{2, title}, std::move(table)});
   if (is_cut)
-    document.emplace_back(Note{fmt::format("only the first {} rows are shown; --json has more", kMostPrintedRows)});
+    document.emplace_back(Note{fmt::format("only the first {} rows are shown; --json has more", kMaxPrintedRows)});
 }
 
-Json end_json(const Plan& plan, int station, const Port& port) {
+Json end_json(const Plan& plan, int host_info, const Port& port) {
   const auto or_unknown = [](std::uint64_t value) { return value != 0 ? Json(value) : Json(); };
-  return {{"host", host_name(plan, station)},
+  return {{"host", host_name(plan, host_info)},
           {"device", port.name()},
           {"interface", port.interface},
           {"address", port.address_text()},
@@ -188,13 +188,13 @@ std::vector<MapEntry> cable_map(const Plan& plan) {
       if (!is_listed || entry.use == "data") map.push_back(std::move(entry));
     };
     for (const Subnet& subnet : cabling.subnets()) {
-      if (subnet.kind == Subnet::Kind::kUnshared || subnet.stations.size() < 2) continue;
-      const int a = subnet.stations.front();
-      const int b = subnet.stations.back();
+      if (subnet.kind == Subnet::Kind::kUnshared || subnet.host_infos.size() < 2) continue;
+      const int a = subnet.host_infos.front();
+      const int b = subnet.host_infos.back();
       for (const Rail& rail : subnet.kind == Subnet::Kind::kCable ? cabling.all_rails(a, b) : std::vector<Rail>()) {
         if (rail.subnet == &subnet) add({&subnet, {{a, rail.near}, {b, rail.far}}, {}});
       }
-      for (const int own : subnet.stations) {
+      for (const int own : subnet.host_infos) {
         if (subnet.kind == Subnet::Kind::kCable) break;
         for (const Port* port : cabling.ports_on(own, subnet)) add({&subnet, {{own, port}}, {}});
       }
@@ -226,7 +226,7 @@ Document plan_report(const Plan& plan, const std::vector<Finding>& findings) {
 
 std::string plan_json_report(const Plan& plan, const std::vector<Finding>& findings) {
   Json hosts = Json::array();
-  for (int rank = 0; rank < plan.size(); ++rank) hosts.push_back(plan.inputs().station_of(rank).host);
+  for (int rank = 0; rank < plan.size(); ++rank) hosts.push_back(plan.inputs().host_info_of(rank).host);
   Json routes = Json::array();
   for_each_pair(plan, [&](int a, int b) {
     const Route route = plan.route(a, b);

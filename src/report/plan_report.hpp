@@ -9,7 +9,7 @@ namespace rw {
 /// A rail of a cable, or one port on a switch.
 struct MapEntry {
   const Subnet* subnet;
-  std::vector<std::pair<int, const Port*>> ends;  ///< With their stations.
+  std::vector<std::pair<int, const Port*>> ends;  ///< With their host records.
   std::string use;                                ///< "data", "control", "unused" or "dead".
 };
 

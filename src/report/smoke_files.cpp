@@ -27,10 +27,10 @@ constexpr const char* kExpectedFile = "expected_nodes.txt";
 constexpr const char* kRunStartFile = "smoke/.run_start";
 
 /// Nodes without a common id are taken for one run if they wrote within this time of the last.
-constexpr auto kLongestRun = std::chrono::minutes(10);
+constexpr auto kMaxRun = std::chrono::minutes(10);
 
 /// How long a result may wait to be judged.
-constexpr auto kLongestWait = std::chrono::hours(1);
+constexpr auto kMaxWait = std::chrono::hours(1);
 
 /// Written only for the time that the storage stamps on it.
 constexpr const char* kClockFile = "smoke/.clock";
@@ -51,9 +51,9 @@ struct Trace {
 };
 
 Trace read_trace(const fs::path& file, FileTime time) {
-  constexpr std::uintmax_t kMostBytes = std::uintmax_t{16} << 20;
+  constexpr std::uintmax_t kMaxBytes = std::uintmax_t{16} << 20;
   std::error_code error;  // A file that is not regular has no size, and might block a reader.
-  const std::string text = fs::file_size(file, error) <= kMostBytes ? SystemRoot().text(file) : "";
+  const std::string text = fs::file_size(file, error) <= kMaxBytes ? SystemRoot().text(file) : "";
   const std::string host = file.stem();
   if (file.extension() == ".running") {
     // One that cannot be read has just given way to a result, or the storage is slow to show it.
@@ -111,7 +111,7 @@ std::map<std::string, const Trace*> select(const std::map<std::string, Trace>& t
     if (may_lead && (newest == nullptr || trace.time > newest->time)) newest = &trace;
   }
   const std::string id = run.id.value_or(newest != nullptr ? newest->run_id : "");
-  const FileTime after = run.after.value_or(newest != nullptr ? newest->time - kLongestRun : FileTime::min());
+  const FileTime after = run.after.value_or(newest != nullptr ? newest->time - kMaxRun : FileTime::min());
   std::map<std::string, const Trace*> selected;
   for (const auto& [name, trace] : traces) {
     const bool could_be_ours = trace.run_id.empty() || (!trace.has_common_id() && id.starts_with(kLoneRunPrefix) &&
@@ -208,7 +208,7 @@ Status SmokeFiles::finish(const NodeResult& node) const {
 FileTime SmokeFiles::earliest_unjudged() const {
   const bool is_stamped = write_whole_file(path_of(kClockFile), "").ok();
   const FileTime now = (is_stamped ? time_of(kClockFile) : std::nullopt).value_or(FileTime::clock::now());
-  return std::max<FileTime>(now - kLongestWait,
+  return std::max<FileTime>(now - kMaxWait,
                             time_of(kSmokeReportFile).value_or(FileTime::min()) + FileTime::duration(1));
 }
 
@@ -226,16 +226,16 @@ void SmokeFiles::remove_stale_results(const ClusterResult& cluster, FileTime sta
     const std::string file = path_of("smoke/" + name);
     const std::optional<FileTime> time = time_of(file);
     if (!time || *time >= start) continue;
-    const bool may_be_awaited =
-        *time > start - kLongestWait && read_trace(file, *time).run_id.starts_with(kSlurmRunPrefix);
+    const bool may_be_awaited = *time > start - kMaxWait && read_trace(file, *time).run_id.starts_with(kSlurmRunPrefix);
     if (!may_be_awaited) ::unlink(file.c_str());
   }
 }
 
-std::vector<NodeResult> SmokeFiles::collect(const RunFilter& run, Expectation& expected, Duration patience) const {
+std::vector<NodeResult> SmokeFiles::collect(const RunFilter& run, Expectation& expected,
+                                            Duration driver_timeout) const {
   std::map<std::string, Trace> traces;
   std::map<std::string, std::string> pulses;
-  Deadline deadline = Deadline::after(patience);
+  Deadline deadline = Deadline::after(driver_timeout);
   for (Duration pause = std::chrono::milliseconds(20);;
        pause = std::min<Duration>(2 * pause, std::chrono::seconds(1))) {
     refresh(directory_ / "smoke", traces);
@@ -247,7 +247,7 @@ std::vector<NodeResult> SmokeFiles::collect(const RunFilter& run, Expectation& e
       learn(expected, trace->node);
       if (trace->pulse.empty()) continue;
       is_anyone_at_work = true;
-      if (std::exchange(pulses[host], trace->pulse) != trace->pulse) deadline = Deadline::after(patience);
+      if (std::exchange(pulses[host], trace->pulse) != trace->pulse) deadline = Deadline::after(driver_timeout);
     }
     const auto is_heard = [&](const std::string& host) { return selected.contains(host); };
     const bool are_all_in = !is_anyone_at_work && std::ssize(selected) >= expected.size().value_or(1) &&

@@ -30,7 +30,7 @@ inline constexpr std::string_view kMpiRunPrefix = "mpi-";
 inline constexpr std::string_view kSlurmRunPrefix = "slurm-";
 
 /// How much sooner than a node starts another may always have finished.
-inline constexpr Duration kLeastLead = std::chrono::seconds(60);
+inline constexpr Duration kMinLead = std::chrono::seconds(60);
 
 /// Which files belong to the run that is being aggregated.
 struct RunFilter {
@@ -59,7 +59,7 @@ class SmokeFiles {
 
   /// The node's first sign of life. Gives the time that the storage stamped on it.
   Result<FileTime> begin(const std::string& host, const std::string& run_id, bool is_users_id = false,
-                         Duration lead = kLeastLead) const;
+                         Duration lead = kMinLead) const;
   Status show_life(const std::string& host, const std::string& run_id) const;
   Status finish(const NodeResult& node) const;
 
@@ -72,9 +72,9 @@ class SmokeFiles {
   /// Removes the results that are older than `start` and were not counted, unless another job may be waiting for them.
   void remove_stale_results(const ClusterResult& cluster, FileTime start) const;
 
-  /// Waits for the expected nodes until `patience` has passed without a sign of life from any that is absent. Where
-  /// nothing is expected, it learns what to expect from the results.
-  std::vector<NodeResult> collect(const RunFilter& run, Expectation& expected, Duration patience) const;
+  /// Waits for the expected nodes until `driver_timeout` has passed without a sign of life from any that is absent.
+  /// Where nothing is expected, it learns what to expect from the results.
+  std::vector<NodeResult> collect(const RunFilter& run, Expectation& expected, Duration driver_timeout) const;
 
   Status write_reports(const ClusterResult& cluster, const Expectation& expected, const std::string& markdown) const;
 

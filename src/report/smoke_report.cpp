@@ -89,8 +89,8 @@ class SmokeReport {
                             node.reported() ? fmt::format("{:.1f}s", node.seconds) : "-",
                             node.passed() ? "" : cut(node.fail_reasons().front(), 120)});
     }
-    constexpr int kMostNameless = 1000;
-    for (int i = 0; i < std::min(cluster_.nameless, kMostNameless); ++i) {
+    constexpr int kMaxNameless = 1000;
+    for (int i = 0; i < std::min(cluster_.nameless, kMaxNameless); ++i) {
       table.rows.push_back(
           {"-1", fmt::format("<missing-{}>", i), "FAIL", "-", "node: it left no result (silent-node)"});
     }

@@ -157,7 +157,7 @@ Bullets xgmi_summary(const Machine& machine) {
                                 machine.xgmi_pairs().size(), count_of(pairs.size(), "pair"))}};
   for (const std::vector<int>& island : xgmi_islands(machine)) {
     std::optional<bool> full = true;
-    for (const GpuPair& pair : pairs_of(island)) full = both(full, xgmi(pair));
+    for (const GpuPair& pair : pairs_of(island)) full = logical_and(full, xgmi(pair));
     lines.items.push_back(name_island(island, full));
   }
   return lines;

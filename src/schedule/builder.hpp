@@ -19,7 +19,7 @@ constexpr Range measure_of(Range range) {
 
 class Builder {
  public:
-  explicit Builder(Seat seat) : rank(seat.rank), size(seat.size) {}
+  explicit Builder(RankInfo self) : rank(self.rank), size(self.size) {}
 
   /// The steps that follow trail the ones so far by this many more chunks.
   void trail_by(int chunks) { lag_ += chunks; }

@@ -21,7 +21,7 @@ struct Transfer {
 /// on two waves after it was sent, and meanwhile its other part keeps the cable busy. A channel carries at most two
 /// blocks a wave, so it never holds more than four, and no order of sends can deadlock.
 std::vector<Transfer> plan_spreading(int size, const Layout& layout, int parts) {
-  constexpr int kMostPerWave = 2;
+  constexpr int kMaxPerWave = 2;
   std::vector<Transfer> transfers;
   for (int part = 0; part < parts; ++part) {
     for (int owner = 0; owner < size; ++owner) {
@@ -41,7 +41,7 @@ std::vector<Transfer> plan_spreading(int size, const Layout& layout, int parts) 
   for (Transfer& transfer : transfers) {
     transfer.wave =
         transfer.from == transfer.owner ? transfer.part : ready[{transfer.from, transfer.owner, transfer.part}];
-    while (load[{transfer.from, transfer.to, transfer.wave}]++ >= kMostPerWave) ++transfer.wave;
+    while (load[{transfer.from, transfer.to, transfer.wave}]++ >= kMaxPerWave) ++transfer.wave;
     ready[{transfer.to, transfer.owner, transfer.part}] = transfer.wave + 2;
   }
   return transfers;
@@ -68,48 +68,48 @@ void spread(Builder& build, const Layout& layout, int parts) {
 /// Two-shot. The operands must reach their slice's owner raw, through relays; the results are then spread. A slice is
 /// two blocks, so that the rank opposite its owner gets one from each side. On a ring of 4 or 8 the busiest cable
 /// carries 3.5 or 11.5 slices, which bounds the bus bandwidth at 1.71 or 1.22 times a cable's rate.
-Schedule cabled_all_reduce_schedule(Seat seat, const Layout& layout) {
+Schedule cabled_all_reduce_schedule(RankInfo self, const Layout& layout) {
   constexpr int kParts = 2;
-  Builder fold(seat);
+  Builder fold(self);
   for (int part = 0; part < kParts; ++part) {
     for (const int peer : fold.peers_upward()) fold.send(peer, input(peer * kParts + part));
   }
   fold.trail_by(1);
-  for (int block = seat.rank * kParts; block < (seat.rank + 1) * kParts; ++block) {
+  for (int block = self.rank * kParts; block < (self.rank + 1) * kParts; ++block) {
     fold.fold(fold.inboxes_and(input(block)), output(block));
   }
-  Builder gather(seat);
+  Builder gather(self);
   spread(gather, layout, kParts);
-  fold.schedule.slices = seat.size * kParts;
+  fold.schedule.slices = self.size * kParts;
   fold.schedule.sequel = std::make_shared<const Schedule>(std::move(gather.schedule));
   return std::move(fold.schedule);
 }
 
-Schedule cabled_all_gather_schedule(Seat seat, const Layout& layout) {
-  Builder build(seat);
-  build.copy(input(), output(seat.rank));
+Schedule cabled_all_gather_schedule(RankInfo self, const Layout& layout) {
+  Builder build(self);
+  build.copy(input(), output(self.rank));
   spread(build, layout, 1);
   return std::move(build.schedule);
 }
 
-Schedule cabled_broadcast_schedule(Seat seat, const Layout& layout, int root) {
-  Builder build(seat);
-  if (seat.rank != root) build.receive(layout.source(root, seat.rank, 0), output());
+Schedule cabled_broadcast_schedule(RankInfo self, const Layout& layout, int root) {
+  Builder build(self);
+  if (self.rank != root) build.receive(layout.source(root, self.rank, 0), output());
   for (const int peer : build.peers_upward()) {
-    if (peer != root && layout.source(root, peer, 0) == seat.rank)
-      build.send(peer, seat.rank == root ? input() : output());
+    if (peer != root && layout.source(root, peer, 0) == self.rank)
+      build.send(peer, self.rank == root ? input() : output());
   }
-  if (seat.rank == root) build.copy(input(), output());
+  if (self.rank == root) build.copy(input(), output());
   return std::move(build.schedule);
 }
 
 /// The usual ring, in both directions at once: a running sum goes round to its block's owner, and the result goes round
 /// again. Each direction has two blocks in flight, so that one is on the cable while the other is folded.
-Schedule ring_all_reduce_schedule(Seat seat, const std::vector<int>& ring) {
+Schedule ring_all_reduce_schedule(RankInfo self, const std::vector<int>& ring) {
   constexpr int kLanes = 4;
-  const int size = seat.size;
-  const int position = static_cast<int>(std::find(ring.begin(), ring.end(), seat.rank) - ring.begin());
-  Builder build(seat);
+  const int size = self.size;
+  const int position = static_cast<int>(std::find(ring.begin(), ring.end(), self.rank) - ring.begin());
+  Builder build(self);
   build.schedule.slices = size * kLanes;
   build.schedule.has_partials = true;
   const int last_turn = 2 * (size - 1);

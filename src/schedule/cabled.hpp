@@ -7,11 +7,11 @@
 
 namespace rw {
 
-Schedule cabled_all_reduce_schedule(Seat seat, const Layout& layout);
-Schedule cabled_all_gather_schedule(Seat seat, const Layout& layout);
-Schedule cabled_broadcast_schedule(Seat seat, const Layout& layout, int root);
+Schedule cabled_all_reduce_schedule(RankInfo self, const Layout& layout);
+Schedule cabled_all_gather_schedule(RankInfo self, const Layout& layout);
+Schedule cabled_broadcast_schedule(RankInfo self, const Layout& layout, int root);
 
 /// Adds in the order of the ring, and so is only for `reduction=fastest`. `ring` is the ranks in cable order.
-Schedule ring_all_reduce_schedule(Seat seat, const std::vector<int>& ring);
+Schedule ring_all_reduce_schedule(RankInfo self, const std::vector<int>& ring);
 
 }  // namespace rw

@@ -8,7 +8,7 @@
 namespace rw {
 namespace {
 
-constexpr std::array kShapes = {Shape::kOneShot, Shape::kTwoShot, Shape::kTree, Shape::kChain};
+constexpr std::array kAlgorithms = {Algorithm::kOneShot, Algorithm::kTwoShot, Algorithm::kTree, Algorithm::kChain};
 
 /// The size at which two-shot's smaller traffic pays for its second hop. Found with `rankwire bench` under each
 /// RANKWIRE_SCHEDULE; docs/performance.md has the method.
@@ -21,65 +21,66 @@ std::size_t one_shot_limit(int size, const Fabric& fabric) {
 
 }  // namespace
 
-std::vector<int> Catalog::regular_peers(Seat seat) {
-  const auto [rank, size] = seat;
+std::vector<int> ScheduleCache::regular_peers(RankInfo self) {
+  const auto [rank, size] = self;
   std::set<int> peers = {(rank + 1) % size, (rank + size - 1) % size};
-  for (int peer = 0; peer < size && size <= kMostMeshRanks; ++peer) peers.insert(peer);
-  for (const Step& step : all_reduce_schedule(Shape::kTree, seat).steps) {
+  for (int peer = 0; peer < size && size <= kMaxMeshRanks; ++peer) peers.insert(peer);
+  for (const Step& step : all_reduce_schedule(Algorithm::kTree, self).steps) {
     if (step.action == Action::kSend) peers.insert(step.peer);
   }
   peers.erase(rank);
   return {peers.begin(), peers.end()};
 }
 
-Catalog::Catalog(Seat seat, Fabric fabric)
-    : rank_(seat.rank),
-      size_(seat.size),
+ScheduleCache::ScheduleCache(RankInfo self, Fabric fabric)
+    : rank_(self.rank),
+      size_(self.size),
       fabric_(std::move(fabric)),
-      one_shot_bytes_(one_shot_limit(seat.size, fabric_)),
-      direct_all_reduce_(direct_all_reduce_schedule(seat)),
-      all_gather_(size_ > kMostMeshRanks ? ring_all_gather_schedule(seat) : all_gather_schedule(seat)),
-      reduce_scatter_(reduce_scatter_schedule(seat)),
-      all_to_all_(all_to_all_schedule(seat)),
-      rooted_(seat.size) {
-  for (const Shape shape : kShapes) all_reduce_[index(shape)] = all_reduce_schedule(shape, seat);
-  for (int root = 0; root < size_ && size_ <= kMostMeshRanks; ++root) build_rooted(root);
+      one_shot_bytes_(one_shot_limit(self.size, fabric_)),
+      direct_all_reduce_(direct_all_reduce_schedule(self)),
+      all_gather_(size_ > kMaxMeshRanks ? ring_all_gather_schedule(self) : all_gather_schedule(self)),
+      reduce_scatter_(reduce_scatter_schedule(self)),
+      all_to_all_(all_to_all_schedule(self)),
+      rooted_(self.size) {
+  for (const Algorithm algorithm : kAlgorithms) all_reduce_[index(algorithm)] = all_reduce_schedule(algorithm, self);
+  for (int root = 0; root < size_ && size_ <= kMaxMeshRanks; ++root) build_rooted(root);
 
   const Layout& layout = fabric_.layout;
   if (layout.empty()) return;
-  all_reduce_[index(Shape::kTwoShot)] = cabled_all_reduce_schedule(seat, layout);
-  all_gather_ = cabled_all_gather_schedule(seat, layout);
+  all_reduce_[index(Algorithm::kTwoShot)] = cabled_all_reduce_schedule(self, layout);
+  all_gather_ = cabled_all_gather_schedule(self, layout);
   if (const std::vector<int> ring = layout.ring();
-      !ring.empty() && fabric_.any_order && fabric_.forced == Shape::kAuto) {
-    ring_all_reduce_ = ring_all_reduce_schedule(seat, ring);
-    least_ring_bytes_ = kLeastRingBytes;
+      !ring.empty() && fabric_.any_order && fabric_.forced == Algorithm::kAuto) {
+    ring_all_reduce_ = ring_all_reduce_schedule(self, ring);
+    min_ring_bytes_ = kMinRingBytes;
   }
 }
 
-const Catalog::Rooted& Catalog::build_rooted(int root) const {
-  const Seat seat{rank_, size_};
+const ScheduleCache::Rooted& ScheduleCache::build_rooted(int root) const {
+  const RankInfo self{rank_, size_};
   auto rooted = std::make_unique<Rooted>(Rooted{
-      {}, {}, gather_schedule(seat, root), scatter_schedule(seat, root), send_schedule(root), receive_schedule(root)});
-  for (const Shape shape : kShapes) {
-    rooted->reduce[index(shape)] = reduce_schedule(shape, seat, root);
-    const bool follows_cables = !fabric_.layout.empty() && (shape == Shape::kTree || shape == Shape::kChain);
-    rooted->broadcast[index(shape)] =
-        follows_cables ? cabled_broadcast_schedule(seat, fabric_.layout, root) : broadcast_schedule(shape, seat, root);
+      {}, {}, gather_schedule(self, root), scatter_schedule(self, root), send_schedule(root), receive_schedule(root)});
+  for (const Algorithm algorithm : kAlgorithms) {
+    rooted->reduce[index(algorithm)] = reduce_schedule(algorithm, self, root);
+    const bool follows_cables =
+        !fabric_.layout.empty() && (algorithm == Algorithm::kTree || algorithm == Algorithm::kChain);
+    rooted->broadcast[index(algorithm)] = follows_cables ? cabled_broadcast_schedule(self, fabric_.layout, root)
+                                                         : broadcast_schedule(algorithm, self, root);
   }
   return *(rooted_[root] = std::move(rooted));
 }
 
 /// A chain spreads a large message's work over all ranks, where one-shot leaves it all to the root.
-Shape Catalog::reduce_shape(std::size_t bytes) const {
-  if (fabric_.forced != Shape::kAuto) return fabric_.forced;
-  if (size_ > kMostFlatRanks) return fits_tree(bytes) ? Shape::kTree : Shape::kChain;
-  return size_ > 2 && bytes / size_ > fabric_.slot_bytes ? Shape::kChain : Shape::kOneShot;
+Algorithm ScheduleCache::reduce_algorithm(std::size_t bytes) const {
+  if (fabric_.forced != Algorithm::kAuto) return fabric_.forced;
+  if (size_ > kMaxFlatRanks) return fits_tree(bytes) ? Algorithm::kTree : Algorithm::kChain;
+  return size_ > 2 && bytes / size_ > fabric_.slot_bytes ? Algorithm::kChain : Algorithm::kOneShot;
 }
 
-Shape Catalog::broadcast_shape(std::size_t bytes) const {
-  if (fabric_.forced != Shape::kAuto) return fabric_.forced;
-  if (size_ > 2 && bytes / size_ > fabric_.slot_bytes) return Shape::kChain;
-  return size_ > kMostFlatRanks || bytes > one_shot_bytes_ ? Shape::kTree : Shape::kOneShot;
+Algorithm ScheduleCache::broadcast_algorithm(std::size_t bytes) const {
+  if (fabric_.forced != Algorithm::kAuto) return fabric_.forced;
+  if (size_ > 2 && bytes / size_ > fabric_.slot_bytes) return Algorithm::kChain;
+  return size_ > kMaxFlatRanks || bytes > one_shot_bytes_ ? Algorithm::kTree : Algorithm::kOneShot;
 }
 
 }  // namespace rw

@@ -43,11 +43,11 @@ void one_shot_all_reduce(Builder& build) {
 /// cache lines have to change hands anyway. Three loans are open at a time, fewer than a channel has slots.
 void two_shot_all_reduce(Builder& build) {
   build.schedule.slices = build.size;
-  for (const int peer : build.peers_upward()) build.send(peer, input(peer), Action::kLend);
+  for (const int peer : build.peers_upward()) build.send(peer, input(peer), Action::kSendKeepSlot);
   build.trail_by(1);
   build.fold(build.inboxes_and(input(build.rank)), output(build.rank)).replies = true;
   build.trail_by(1);
-  for (const int peer : build.peers_downward()) build.receive(peer, output(peer), Action::kCollect);
+  for (const int peer : build.peers_downward()) build.receive(peer, output(peer), Action::kReceiveReply);
 }
 
 /// Tree: raw operands are gathered towards the root in log N hops, and the root folds them all. Partial sums on the
@@ -109,14 +109,14 @@ void chain_all_reduce(Builder& build) {
 
 }  // namespace
 
-Schedule all_reduce_schedule(Shape shape, Seat seat) {
-  Builder build(seat);
-  if (shape == Shape::kTwoShot) {
+Schedule all_reduce_schedule(Algorithm algorithm, RankInfo self) {
+  Builder build(self);
+  if (algorithm == Algorithm::kTwoShot) {
     two_shot_all_reduce(build);
-  } else if (shape == Shape::kTree) {
+  } else if (algorithm == Algorithm::kTree) {
     tree_reduce(build, 0);
     tree_broadcast(build, 0, output());
-  } else if (shape == Shape::kChain) {
+  } else if (algorithm == Algorithm::kChain) {
     chain_all_reduce(build);
   } else {
     one_shot_all_reduce(build);
@@ -126,13 +126,13 @@ Schedule all_reduce_schedule(Shape shape, Seat seat) {
 
 /// Two-shot with no copies: each rank folds its slice from all inputs straight into all outputs. Nobody else touches
 /// that slice, so in place is safe. The empty messages tell each peer that we are done with its buffers.
-Schedule direct_all_reduce_schedule(Seat seat) {
-  Builder build(seat);
+Schedule direct_all_reduce_schedule(RankInfo self) {
+  Builder build(self);
   build.schedule.slices = build.size;
-  Step& fold = build.fold({}, output(seat.rank));
-  for (int peer = 0; peer < seat.size; ++peer) {
-    fold.operands.push_back(peer == seat.rank ? input(peer) : Range{Place::kPeerInput, seat.rank, peer});
-    if (peer != seat.rank) fold.results.push_back({Place::kPeerOutput, seat.rank, peer});
+  Step& fold = build.fold({}, output(self.rank));
+  for (int peer = 0; peer < self.size; ++peer) {
+    fold.operands.push_back(peer == self.rank ? input(peer) : Range{Place::kPeerInput, self.rank, peer});
+    if (peer != self.rank) fold.results.push_back({Place::kPeerOutput, self.rank, peer});
   }
   for (const int peer : build.peers_upward()) build.send(peer, {});
   build.trail_by(1);
@@ -140,19 +140,19 @@ Schedule direct_all_reduce_schedule(Seat seat) {
   return std::move(build.schedule);
 }
 
-Schedule reduce_schedule(Shape shape, Seat seat, int root) {
-  Builder build(seat);
-  const int last = seat.size - 1;
-  if (shape == Shape::kTree) {
+Schedule reduce_schedule(Algorithm algorithm, RankInfo self, int root) {
+  Builder build(self);
+  const int last = self.size - 1;
+  if (algorithm == Algorithm::kTree) {
     tree_reduce(build, root);
-  } else if (shape == Shape::kChain) {
+  } else if (algorithm == Algorithm::kChain) {
     chain_reduce(build, root == last ? output() : scratch());
-    if (root != last && seat.rank == last) build.send(root, scratch());
-    if (root != last && seat.rank == root) {
+    if (root != last && self.rank == last) build.send(root, scratch());
+    if (root != last && self.rank == root) {
       build.trail_by(chain_round_trip(build));
       build.receive(last, output());
     }
-  } else if (seat.rank == root) {
+  } else if (self.rank == root) {
     build.fold(build.inboxes_and(input()), output());
   } else {
     build.send(root, input());
@@ -160,74 +160,74 @@ Schedule reduce_schedule(Shape shape, Seat seat, int root) {
   return std::move(build.schedule);
 }
 
-Schedule broadcast_schedule(Shape shape, Seat seat, int root) {
-  Builder build(seat);
-  if (shape == Shape::kTree) {
+Schedule broadcast_schedule(Algorithm algorithm, RankInfo self, int root) {
+  Builder build(self);
+  if (algorithm == Algorithm::kTree) {
     tree_broadcast(build, root, input());
-  } else if (shape == Shape::kChain) {
-    if (seat.rank != root) build.receive(seat.rank > root ? seat.rank - 1 : seat.rank + 1, output());
-    const Range source = seat.rank == root ? input() : output();
-    if (seat.rank >= root && seat.rank < seat.size - 1) build.send(seat.rank + 1, source);
-    if (seat.rank <= root && seat.rank > 0) build.send(seat.rank - 1, source);
-  } else if (seat.rank == root) {
+  } else if (algorithm == Algorithm::kChain) {
+    if (self.rank != root) build.receive(self.rank > root ? self.rank - 1 : self.rank + 1, output());
+    const Range source = self.rank == root ? input() : output();
+    if (self.rank >= root && self.rank < self.size - 1) build.send(self.rank + 1, source);
+    if (self.rank <= root && self.rank > 0) build.send(self.rank - 1, source);
+  } else if (self.rank == root) {
     for (const int peer : build.peers_upward()) build.send(peer, input());
   } else {
     build.receive(root, output());
   }
-  if (seat.rank == root) build.copy(input(), output());
+  if (self.rank == root) build.copy(input(), output());
   return std::move(build.schedule);
 }
 
-Schedule all_gather_schedule(Seat seat) {
-  Builder build(seat);
+Schedule all_gather_schedule(RankInfo self) {
+  Builder build(self);
   for (const int peer : build.peers_upward()) build.send(peer, input());
-  build.copy(input(), output(seat.rank));
+  build.copy(input(), output(self.rank));
   build.trail_by(1);
   for (const int peer : build.peers_downward()) build.receive(peer, output(peer));
   return std::move(build.schedule);
 }
 
 /// Each block goes round the ranks: N - 1 hops, but a rank talks to only two others.
-Schedule ring_all_gather_schedule(Seat seat) {
-  Builder build(seat);
-  const auto behind = [&](int steps) { return (seat.rank - steps + seat.size) % seat.size; };
-  build.copy(input(), output(seat.rank));
-  for (int turn = 0; turn < seat.size - 1; ++turn) {
+Schedule ring_all_gather_schedule(RankInfo self) {
+  Builder build(self);
+  const auto behind = [&](int steps) { return (self.rank - steps + self.size) % self.size; };
+  build.copy(input(), output(self.rank));
+  for (int turn = 0; turn < self.size - 1; ++turn) {
     build.send(behind(-1), output(behind(turn)));
     build.receive(behind(1), output(behind(turn + 1)));
   }
   return std::move(build.schedule);
 }
 
-Schedule reduce_scatter_schedule(Seat seat) {
-  Builder build(seat);
+Schedule reduce_scatter_schedule(RankInfo self) {
+  Builder build(self);
   for (const int peer : build.peers_upward()) build.send(peer, input(peer));
   build.trail_by(1);
-  build.fold(build.inboxes_and(input(seat.rank)), output());
+  build.fold(build.inboxes_and(input(self.rank)), output());
   return std::move(build.schedule);
 }
 
 /// In place it is safe because a chunk has left before the peer's chunk takes its place.
-Schedule all_to_all_schedule(Seat seat) {
-  Builder build(seat);
+Schedule all_to_all_schedule(RankInfo self) {
+  Builder build(self);
   for (const int peer : build.peers_upward()) build.send(peer, input(peer));
-  build.copy(input(seat.rank), output(seat.rank));
+  build.copy(input(self.rank), output(self.rank));
   build.trail_by(1);
   for (const int peer : build.peers_downward()) build.receive(peer, output(peer));
   return std::move(build.schedule);
 }
 
-Schedule gather_schedule(Seat seat, int root) {
-  if (seat.rank != root) return send_schedule(root);
-  Builder build(seat);
+Schedule gather_schedule(RankInfo self, int root) {
+  if (self.rank != root) return send_schedule(root);
+  Builder build(self);
   build.copy(input(), output(root));
   for (const int peer : build.peers_upward()) build.receive(peer, output(peer));
   return std::move(build.schedule);
 }
 
-Schedule scatter_schedule(Seat seat, int root) {
-  if (seat.rank != root) return receive_schedule(root);
-  Builder build(seat);
+Schedule scatter_schedule(RankInfo self, int root) {
+  if (self.rank != root) return receive_schedule(root);
+  Builder build(self);
   for (const int peer : build.peers_upward()) build.send(peer, input(peer));
   build.copy(input(root), output());
   return std::move(build.schedule);

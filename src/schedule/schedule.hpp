@@ -29,12 +29,12 @@ struct Range {
 };
 
 enum class Action : std::uint8_t {
-  kSend,     ///< `from` to `peer`.
-  kLend,     ///< A send whose slot stays ours until we have collected the reply.
-  kReceive,  ///< From `peer` into `to`.
-  kCollect,  ///< The reply to our oldest loan to `peer`, into `to`.
-  kCopy,     ///< `from` to `to`.
-  kFold,     ///< `operands`, in order, into each of `results`.
+  kSend,          ///< `from` to `peer`.
+  kSendKeepSlot,  ///< A send whose slot stays ours until we have collected the reply.
+  kReceive,       ///< From `peer` into `to`.
+  kReceiveReply,  ///< The reply to our oldest loan to `peer`, into `to`.
+  kCopy,          ///< `from` to `to`.
+  kFold,          ///< `operands`, in order, into each of `results`.
 };
 
 struct Step {

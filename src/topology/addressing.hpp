@@ -1,4 +1,5 @@
-// How a job's processes find this host, and the meeting point. Reading this sends nothing, not even to a name server.
+// How a job's processes find this host, and the bootstrap address. Reading this sends nothing, not even to a name
+// server.
 #pragma once
 
 #include <optional>

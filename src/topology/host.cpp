@@ -43,14 +43,14 @@ bool in_virtual_machine(const SystemRoot& root) {
          product.find("Virtual") != std::string::npos || product.find("KVM") != std::string::npos;
 }
 
-AmdSurvey survey_amd(const SystemRoot& root, Duration patience) {
+AmdSurvey survey_amd(const SystemRoot& root, Duration driver_timeout) {
   AmdSurvey survey = {read_kfd_gpus(root)};
   for (const KfdGpu& gpu : survey.gpus) {
-    std::optional<GpuHealth> health = answer_within(patience, [root, gpu] { return read_amd_health(root, gpu); });
+    std::optional<GpuHealth> health = answer_within(driver_timeout, [root, gpu] { return read_amd_health(root, gpu); });
     if (!health) {
       return {survey.gpus,
               {},
-              fmt::format("amdgpu gave no answer about {} within {:g} s", gpu.bus_id, to_seconds(patience))};
+              fmt::format("amdgpu gave no answer about {} within {:g} s", gpu.bus_id, to_seconds(driver_timeout))};
     }
     survey.health.push_back(std::move(*health));
   }
@@ -67,10 +67,10 @@ void name_processes(const SystemRoot& root, std::vector<GpuHealth>& gpus) {
   }
 }
 
-void survey_gpus(const SystemRoot& root, Duration patience, HostFacts& host) {
+void survey_gpus(const SystemRoot& root, Duration driver_timeout, HostFacts& host) {
   const Clock::time_point start = Clock::now();
-  if (root.is_live()) host.nvml = survey_nvml(patience);
-  host.amd = survey_amd(root, patience);
+  if (root.is_live()) host.nvml = survey_nvml(driver_timeout);
+  host.amd = survey_amd(root, driver_timeout);
   host.driver_seconds = to_seconds(Clock::now() - start);
   name_processes(root, host.nvml.health);
   name_processes(root, host.amd.health);
@@ -80,7 +80,7 @@ void survey_gpus(const SystemRoot& root, Duration patience, HostFacts& host) {
 
 /// A quarter of the job's timeout, so that a rank whose driver hangs still meets the others in time to say so. That is
 /// 30 s by default: without persistence mode, NVML must first wake each GPU, which takes seconds.
-Duration patience_with_drivers() {
+Duration driver_timeout_of() {
   const Result<Settings> settings = read_settings(nullptr, process_environment);
   return std::max<Duration>((settings.ok() ? *settings : Settings()).timeout / 4, std::chrono::seconds(2));
 }
@@ -96,7 +96,7 @@ std::uint64_t HostFacts::usable_bytes() const {
   return std::min(memory.available_bytes.value_or(kUnlimited), limits.memory_bytes);
 }
 
-HostFacts read_host(const SystemRoot& root, Duration patience) {
+HostFacts read_host(const SystemRoot& root, Duration driver_timeout) {
   const auto variable = [&](const char* name) { return root.is_live() ? process_environment(name).value_or("") : ""; };
   HostFacts host;
   host.name = root.text("/proc/sys/kernel/hostname");
@@ -115,9 +115,9 @@ HostFacts read_host(const SystemRoot& root, Duration patience) {
   host.addressing = read_addressing(root, host.name, host.network, variable("MASTER_ADDR"));
   for (const RdmaPort& port : host.network.rdma_ports) host.rdma_details.push_back(read_rdma_details(root, port));
   host.pci_places = read_pci_places(root, host);
-  survey_gpus(root, patience, host);
+  survey_gpus(root, driver_timeout, host);
   if (root.is_live()) {
-    host.verbs = try_verbs(host.network.rdma_ports, patience);
+    host.verbs = try_verbs(host.network.rdma_ports, driver_timeout);
     host.cuda_variables = live_cuda_variables();
   }
   return host;

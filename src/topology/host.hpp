@@ -80,9 +80,9 @@ struct HostFacts {
 };
 
 /// How long a driver gets to answer, unless the caller says otherwise.
-Duration patience_with_drivers();
+Duration driver_timeout_of();
 
 /// Only on the live host are NVML and libibverbs asked, and the environment read.
-HostFacts read_host(const SystemRoot& root = SystemRoot(), Duration patience = patience_with_drivers());
+HostFacts read_host(const SystemRoot& root = SystemRoot(), Duration driver_timeout = driver_timeout_of());
 
 }  // namespace rw

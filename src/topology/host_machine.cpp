@@ -50,8 +50,8 @@ DevicePath path_from_nvml(const GpuFacts& facts, int i, int j) {
   const NvmlGpu& b = facts.gpus[j];
   DevicePath path;
   path.pcie = a.pcie_path_to[j];
-  path.nvlink = both(a.nvlink_to[j], b.nvlink_to[i]);
-  path.peer_access = both(a.peer_access_to[j], b.peer_access_to[i]);
+  path.nvlink = logical_and(a.nvlink_to[j], b.nvlink_to[i]);
+  path.peer_access = logical_and(a.peer_access_to[j], b.peer_access_to[i]);
   const int lanes = std::min(lanes_towards(a, b), lanes_towards(b, a));
   if (path.nvlink == true && lanes > 0) path.nvlink_lanes = lanes;
   return path;

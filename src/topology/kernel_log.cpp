@@ -10,11 +10,11 @@ namespace {
 
 /// Each read gives one record. A kernel that logs without pause must not keep us here.
 Result<std::string> read_records(const SystemRoot& root) {
-  constexpr std::size_t kMostBytes = std::size_t{64} << 20;
+  constexpr std::size_t kMaxBytes = std::size_t{64} << 20;
   const Fd log(::open(root.locate("/dev/kmsg").c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   if (!log) return system_error("read /dev/kmsg");
   std::string records;
-  for (char record[8192]; records.size() < kMostBytes;) {
+  for (char record[8192]; records.size() < kMaxBytes;) {
     const ssize_t bytes = ::read(log.get(), record, sizeof record);
     if (bytes > 0) {
       records.append(record, bytes);

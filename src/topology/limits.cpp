@@ -11,12 +11,12 @@ namespace {
 
 /// "0-2,8" gives 0, 1, 2 and 8.
 std::vector<int> parse_cpu_list(std::string_view list) {
-  constexpr std::uint64_t kMostCpus = 1 << 16;
+  constexpr std::uint64_t kMaxCpus = 1 << 16;
   std::vector<int> cpus;
   for (const std::string_view range : split(list, ',')) {
     const auto first = leading_number(range);
     const auto last = leading_number(range.substr(range.find('-') + 1));
-    if (!first || !last || *last >= kMostCpus) return {};
+    if (!first || !last || *last >= kMaxCpus) return {};
     for (std::uint64_t cpu = *first; cpu <= *last; ++cpu) cpus.push_back(static_cast<int>(cpu));
   }
   return cpus;

@@ -70,13 +70,13 @@ std::vector<GpuPair> Machine::xgmi_pairs() const {
 
 std::optional<bool> Machine::full_nvlink(std::span<const int> members) const {
   std::optional<bool> full = members.size() >= 2;
-  for (const auto& [a, b] : pairs_of(members)) full = both(full, path(a, b).nvlink);
+  for (const auto& [a, b] : pairs_of(members)) full = logical_and(full, path(a, b).nvlink);
   return full;
 }
 
 std::optional<bool> Machine::full_nvlink() const {
   if (lists_every_gpu) return full_nvlink(every_gpu());
-  return gpus.size() >= 2 ? both(full_nvlink(every_gpu()), std::nullopt) : std::nullopt;
+  return gpus.size() >= 2 ? logical_and(full_nvlink(every_gpu()), std::nullopt) : std::nullopt;
 }
 
 std::vector<std::vector<int>> Machine::nvlink_islands() const {

@@ -18,10 +18,10 @@ bool is_bus_id(const std::string& name) {
 
 /// Walks the bridge's extended capabilities, which sysfs shows only to root.
 std::optional<bool> redirects_peers(const SystemRoot& root, const std::string& bridge) {
-  constexpr int kMostCapabilities = (PCI_CFG_SPACE_EXP_SIZE - PCI_CFG_SPACE_SIZE) / 8;  // in case the list loops
+  constexpr int kMaxCapabilities = (PCI_CFG_SPACE_EXP_SIZE - PCI_CFG_SPACE_SIZE) / 8;  // in case the list loops
   const std::string config = "/sys/bus/pci/devices/" + bridge + "/config";
   off_t offset = PCI_CFG_SPACE_SIZE;
-  for (int seen = 0; offset >= PCI_CFG_SPACE_SIZE && seen < kMostCapabilities; ++seen) {
+  for (int seen = 0; offset >= PCI_CFG_SPACE_SIZE && seen < kMaxCapabilities; ++seen) {
     const auto header = number_at<std::uint32_t>(root, config, offset);
     if (!header) return std::nullopt;
     if (PCI_EXT_CAP_ID(*header) == PCI_EXT_CAP_ID_ACS) {

@@ -41,15 +41,15 @@ VerbsTrial try_devices(const std::set<std::string>& names) {
 
 }  // namespace
 
-VerbsTrial try_verbs(const std::vector<RdmaPort>& ports, Duration patience) {
+VerbsTrial try_verbs(const std::vector<RdmaPort>& ports, Duration driver_timeout) {
   std::set<std::string> names;
   for (const RdmaPort& port : ports) {
     if (port.active()) names.insert(port.device);
   }
   if (names.empty()) return {};
-  return answer_within(patience, [names] { return try_devices(names); })
-      .value_or(
-          VerbsTrial{Outcome::kHung, fmt::format("libibverbs gave no answer within {:g} s", to_seconds(patience))});
+  return answer_within(driver_timeout, [names] { return try_devices(names); })
+      .value_or(VerbsTrial{Outcome::kHung,
+                           fmt::format("libibverbs gave no answer within {:g} s", to_seconds(driver_timeout))});
 }
 
 }  // namespace rw

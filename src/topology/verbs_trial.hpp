@@ -24,6 +24,6 @@ struct VerbsTrial {
 
 /// Opens each device that has an active port, and registers kTrialBytes with it. Nothing is sent. A device that cannot
 /// be opened counts only if none can, since a container is often given some of those that sysfs shows.
-VerbsTrial try_verbs(const std::vector<RdmaPort>& ports, Duration patience);
+VerbsTrial try_verbs(const std::vector<RdmaPort>& ports, Duration driver_timeout);
 
 }  // namespace rw

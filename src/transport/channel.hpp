@@ -19,7 +19,7 @@
 namespace rw {
 
 /// Sends and receives have their own lane, so that they never queue behind a collective or the reverse.
-enum class Lane : std::uint8_t { kCollective, kPointToPoint };
+enum class ChannelKind : std::uint8_t { kCollective, kPointToPoint };
 
 enum class MessageKind : std::uint16_t { kData, kOffer };
 
@@ -45,13 +45,13 @@ class Channel {
     return kCreditsBytes + 3 * ring_bytes(slot_bytes);
   }
 
-  Channel(Link& link, Lane lane, std::size_t slot_bytes)
+  Channel(Link& link, ChannelKind kind, std::size_t slot_bytes)
       : link_(&link),
         stride_(slot_bytes + kSlotOverheadBytes),
-        credit_offset_(static_cast<std::size_t>(lane) * kCreditsBytes / 2),
-        slots_offset_(kCreditsBytes + static_cast<std::size_t>(lane) * ring_bytes(slot_bytes)),
+        credit_offset_(static_cast<std::size_t>(kind) * kCreditsBytes / 2),
+        slots_offset_(kCreditsBytes + static_cast<std::size_t>(kind) * ring_bytes(slot_bytes)),
         replies_offset_(kCreditsBytes + 2 * ring_bytes(slot_bytes)),
-        credits_ride_(lane == Lane::kCollective) {}
+        credits_ride_(kind == ChannelKind::kCollective) {}
 
   Link& link() const { return *link_; }
 

@@ -121,11 +121,11 @@ void Forwarder::drop(std::uint64_t owner) {
   ::eventfd_write(wake_.get(), 1);
 }
 
-void Forwarder::linger(Duration patience) const {
+void Forwarder::linger(Duration delivery_timeout) const {
   std::uint64_t moves_seen = moves_;
-  for (auto deadline = Deadline::after(patience); open_circuits_ != 0 && !deadline.passed();) {
+  for (auto deadline = Deadline::after(delivery_timeout); open_circuits_ != 0 && !deadline.passed();) {
     std::this_thread::sleep_for(1ms);
-    if (std::exchange(moves_seen, moves_) != moves_) deadline = Deadline::after(patience);
+    if (std::exchange(moves_seen, moves_) != moves_) deadline = Deadline::after(delivery_timeout);
   }
 }
 

@@ -28,8 +28,8 @@ class Forwarder {
   /// Closes the paths that were spliced for `owner`, whatever they hold. From any thread.
   void drop(std::uint64_t owner);
 
-  /// Waits until every path has been closed by one of its ends, or none has carried anything for `patience`.
-  void linger(Duration patience) const;
+  /// Waits until every path has been closed by one of its ends, or none has carried anything for `delivery_timeout`.
+  void linger(Duration delivery_timeout) const;
 
  private:
   class Circuit;

@@ -9,8 +9,8 @@ namespace rw {
 namespace {
 
 /// One byte, with room for one descriptor beside it.
-struct Carrier {
-  Carrier() {
+struct Message {
+  Message() {
     header.msg_iov = &vector;
     header.msg_iovlen = 1;
     header.msg_control = control.data();
@@ -24,14 +24,14 @@ struct Carrier {
 };
 
 void try_to_send(Handover& handover) {
-  Carrier carrier;
-  cmsghdr* rights = CMSG_FIRSTHDR(&carrier.header);
+  Message message;
+  cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
   rights->cmsg_level = SOL_SOCKET;
   rights->cmsg_type = SCM_RIGHTS;
   rights->cmsg_len = CMSG_LEN(sizeof(int));
   const int fd = handover.to_send->get();
   std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
-  if (::sendmsg(handover.socket->fd(), &carrier.header, MSG_NOSIGNAL) == 1) {
+  if (::sendmsg(handover.socket->fd(), &message.header, MSG_NOSIGNAL) == 1) {
     handover.to_send = nullptr;
   } else if (!would_block() && errno != ETOOMANYREFS) {
     handover.failure = system_error("send shared memory");
@@ -39,10 +39,10 @@ void try_to_send(Handover& handover) {
 }
 
 void try_to_receive(Handover& handover) {
-  Carrier carrier;
-  const ssize_t received = ::recvmsg(handover.socket->fd(), &carrier.header, MSG_CMSG_CLOEXEC);
+  Message message;
+  const ssize_t received = ::recvmsg(handover.socket->fd(), &message.header, MSG_CMSG_CLOEXEC);
   if (received < 0 && would_block()) return;
-  const cmsghdr* rights = received == 1 ? CMSG_FIRSTHDR(&carrier.header) : nullptr;
+  const cmsghdr* rights = received == 1 ? CMSG_FIRSTHDR(&message.header) : nullptr;
   if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) {
     // The kernel drops a descriptor that our table has no room for.
     handover.failure = received == 1 ? system_error("receive shared memory", EMFILE)

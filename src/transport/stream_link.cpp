@@ -6,7 +6,7 @@ namespace rw {
 namespace {
 
 /// A smaller stripe would save less time on a 100 Gb/s wire than it costs to post.
-constexpr std::size_t kLeastStripeBytes = 8 * 1024;
+constexpr std::size_t kMinStripeBytes = 8 * 1024;
 
 }  // namespace
 
@@ -20,24 +20,24 @@ Result<std::unique_ptr<Link>> StreamLink::open(Streams streams, std::size_t aren
 StreamLink::StreamLink(Mapping arena) : Link({arena.data(), arena.size()}, nullptr), arena_memory_(std::move(arena)) {}
 
 void StreamLink::attach(Streams streams, std::string remark) {
-  for (std::shared_ptr<Stream>& stream : streams) strands_.push_back({std::move(stream)});
-  events_.reserve(2 * strands_.size());
+  for (std::shared_ptr<Stream>& stream : streams) streams_.push_back({std::move(stream)});
+  events_.reserve(2 * streams_.size());
   remark_ = std::move(remark);
   await_frame();
 }
 
-StreamLink::Strand& StreamLink::least_used(std::uint64_t Strand::*count) {
-  return *std::min_element(strands_.begin(), strands_.end(),
-                           [&](const Strand& a, const Strand& b) { return a.*count < b.*count; });
+StreamLink::StreamState& StreamLink::least_used(std::uint64_t StreamState::*count) {
+  return *std::min_element(streams_.begin(), streams_.end(),
+                           [&](const StreamState& a, const StreamState& b) { return a.*count < b.*count; });
 }
 
-/// Calls `visit(strand, offset, bytes)` for each stripe of a body; for an empty one too.
+/// Calls `visit(stream, offset, bytes)` for each stripe of a body; for an empty one too.
 template <class Visit>
-void StreamLink::stripe(Strand& first, std::size_t bytes, Visit visit) {
-  const std::size_t stripes = std::clamp<std::size_t>(bytes / kLeastStripeBytes, 1, strands_.size());
+void StreamLink::stripe(StreamState& first, std::size_t bytes, Visit visit) {
+  const std::size_t stripes = std::clamp<std::size_t>(bytes / kMinStripeBytes, 1, streams_.size());
   const std::size_t share = bytes / stripes / kCacheLineBytes * kCacheLineBytes;
   for (std::size_t k = 0; k < stripes; ++k) {
-    visit(strands_[(&first - strands_.data() + k) % strands_.size()], k * share,
+    visit(streams_[(&first - streams_.data() + k) % streams_.size()], k * share,
           k + 1 < stripes ? share : bytes - k * share);
   }
 }
@@ -46,35 +46,37 @@ void StreamLink::transmit(const Put& put) {
   Frame frame{put.signal, put.note, static_cast<std::uint32_t>(put.signal_offset),
               static_cast<std::uint32_t>(put.offset), put.bytes};
   auto* body = static_cast<std::byte*>(const_cast<void*>(put.data));
-  Strand& first = least_used(&Strand::sent);
-  stripe(first, put.bytes, [&](Strand& strand, std::size_t offset, std::size_t bytes) {
-    const std::array<iovec, 2> parts = {{{&frame, &strand == &first ? sizeof frame : 0}, {body + offset, bytes}}};
-    strand.sent += parts[0].iov_len + bytes;
-    write(strand, parts);
+  StreamState& first = least_used(&StreamState::sent);
+  stripe(first, put.bytes, [&](StreamState& stream_state, std::size_t offset, std::size_t bytes) {
+    const std::array<iovec, 2> parts = {{{&frame, &stream_state == &first ? sizeof frame : 0}, {body + offset, bytes}}};
+    stream_state.sent += parts[0].iov_len + bytes;
+    write(stream_state, parts);
   });
 }
 
-void StreamLink::write(Strand& strand, std::span<const iovec> parts) {
-  std::size_t written = strand.backlog.empty() ? strand.stream->write(parts) : 0;
+void StreamLink::write(StreamState& stream_state, std::span<const iovec> parts) {
+  std::size_t written = stream_state.backlog.empty() ? stream_state.stream->write(parts) : 0;
   for (const iovec& part : parts) {
     const std::size_t skipped = std::min(written, part.iov_len);
     written -= skipped;
     const auto* bytes = static_cast<const std::byte*>(part.iov_base);
-    if (skipped < part.iov_len) strand.backlog.insert(strand.backlog.end(), bytes + skipped, bytes + part.iov_len);
+    if (skipped < part.iov_len)
+      stream_state.backlog.insert(stream_state.backlog.end(), bytes + skipped, bytes + part.iov_len);
   }
-  flushed_ = flushed_ && strand.backlog.empty();
+  flushed_ = flushed_ && stream_state.backlog.empty();
 }
 
 void StreamLink::write_backlogs() {
   flushed_ = true;
-  for (Strand& strand : strands_) {
-    const iovec rest{strand.backlog.data() + strand.backlog_written, strand.backlog.size() - strand.backlog_written};
-    if (rest.iov_len != 0) strand.backlog_written += strand.stream->write({&rest, 1});
-    if (strand.backlog_written < strand.backlog.size()) {
+  for (StreamState& stream_state : streams_) {
+    const iovec rest{stream_state.backlog.data() + stream_state.backlog_written,
+                     stream_state.backlog.size() - stream_state.backlog_written};
+    if (rest.iov_len != 0) stream_state.backlog_written += stream_state.stream->write({&rest, 1});
+    if (stream_state.backlog_written < stream_state.backlog.size()) {
       flushed_ = false;
     } else {
-      strand.backlog.clear();
-      strand.backlog_written = 0;
+      stream_state.backlog.clear();
+      stream_state.backlog_written = 0;
     }
   }
 }
@@ -94,20 +96,20 @@ void StreamLink::progress(Awaited* awaited) {
 
 void StreamLink::await_frame() {
   in_body_ = false;
-  frame_strand_ = &least_used(&Strand::received);
-  frame_strand_->missing = std::as_writable_bytes(std::span(&frame_, 1));
-  frame_strand_->received += sizeof frame_;
+  frame_stream_state_ = &least_used(&StreamState::received);
+  frame_stream_state_->missing = std::as_writable_bytes(std::span(&frame_, 1));
+  frame_stream_state_->received += sizeof frame_;
 }
 
-/// Reads what is due on each strand. True once nothing is missing.
+/// Reads what is due on each stream. True once nothing is missing.
 bool StreamLink::fill() {
   bool is_complete = true;
-  for (Strand& strand : strands_) {
-    for (std::size_t bytes = 1; !strand.missing.empty() && bytes != 0;) {
-      bytes = strand.stream->read(strand.missing);
-      strand.missing = strand.missing.subspan(bytes);
+  for (StreamState& stream_state : streams_) {
+    for (std::size_t bytes = 1; !stream_state.missing.empty() && bytes != 0;) {
+      bytes = stream_state.stream->read(stream_state.missing);
+      stream_state.missing = stream_state.missing.subspan(bytes);
     }
-    is_complete = is_complete && strand.missing.empty();
+    is_complete = is_complete && stream_state.missing.empty();
   }
   return is_complete;
 }
@@ -127,9 +129,9 @@ bool StreamLink::begin_body(Awaited* awaited) {
     body = awaited->destination;
     awaited->delivered = true;
   }
-  stripe(*frame_strand_, body.size(), [&](Strand& strand, std::size_t offset, std::size_t bytes) {
-    strand.missing = body.subspan(offset, bytes);
-    strand.received += bytes;
+  stripe(*frame_stream_state_, body.size(), [&](StreamState& stream_state, std::size_t offset, std::size_t bytes) {
+    stream_state.missing = body.subspan(offset, bytes);
+    stream_state.received += bytes;
   });
   return true;
 }
@@ -137,18 +139,18 @@ bool StreamLink::begin_body(Awaited* awaited) {
 /// A stream that has closed matters only once its bytes are due: the others may still hold earlier puts.
 std::string StreamLink::why_closed() {
   std::string reason = why_refused_;
-  for (Strand& strand : strands_) {
-    const std::string cause = strand.stream->why_closed();
-    if (!cause.empty() && !strand.missing.empty()) reason = cause + remark_;
+  for (StreamState& stream_state : streams_) {
+    const std::string cause = stream_state.stream->why_closed();
+    if (!cause.empty() && !stream_state.missing.empty()) reason = cause + remark_;
   }
   return reason;
 }
 
 void StreamLink::sleep(Duration duration) {
   events_.clear();
-  for (Strand& strand : strands_) {
-    const Stream::Interest interest{!strand.missing.empty(), !strand.backlog.empty()};
-    if ((interest.read || interest.write) && !strand.stream->watch(interest, events_)) return;
+  for (StreamState& stream_state : streams_) {
+    const Stream::Interest interest{!stream_state.missing.empty(), !stream_state.backlog.empty()};
+    if ((interest.read || interest.write) && !stream_state.stream->watch(interest, events_)) return;
   }
   const auto seconds = std::chrono::floor<std::chrono::seconds>(duration);
   const timespec limit{seconds.count(), std::chrono::nanoseconds(duration - seconds).count()};
@@ -157,8 +159,10 @@ void StreamLink::sleep(Duration duration) {
 
 bool StreamLink::drain() {
   progress(nullptr);
-  const auto is_drained = [](Strand& strand) { return strand.backlog.empty() && strand.stream->drain(); };
-  return !why_closed().empty() || std::all_of(strands_.begin(), strands_.end(), is_drained);
+  const auto is_drained = [](StreamState& stream_state) {
+    return stream_state.backlog.empty() && stream_state.stream->drain();
+  };
+  return !why_closed().empty() || std::all_of(streams_.begin(), streams_.end(), is_drained);
 }
 
 }  // namespace rw

@@ -36,11 +36,11 @@ class StreamLink : public Link {
 
  protected:
   void attach(Streams streams, std::string remark);
-  bool is_attached() const { return !strands_.empty(); }
+  bool is_attached() const { return !streams_.empty(); }
   void transmit(const Put& put) override;
 
  private:
-  struct Strand {
+  struct StreamState {
     std::shared_ptr<Stream> stream;
     std::uint64_t sent = 0;
     std::uint64_t received = 0;
@@ -49,11 +49,11 @@ class StreamLink : public Link {
     std::span<std::byte> missing = {};  ///< Where its next bytes belong, if any are due.
   };
 
-  Strand& least_used(std::uint64_t Strand::*count);
+  StreamState& least_used(std::uint64_t StreamState::*count);
   template <class Visit>
-  void stripe(Strand& first, std::size_t bytes, Visit visit);
+  void stripe(StreamState& first, std::size_t bytes, Visit visit);
 
-  void write(Strand& strand, std::span<const iovec> parts);
+  void write(StreamState& stream_state, std::span<const iovec> parts);
   void write_backlogs();
 
   void await_frame();
@@ -61,12 +61,12 @@ class StreamLink : public Link {
   bool begin_body(Awaited* awaited);
 
   Mapping arena_memory_;
-  std::vector<Strand> strands_;
+  std::vector<StreamState> streams_;
   std::vector<pollfd> events_;
   std::string remark_;
   std::string why_refused_;
   Frame frame_{};
-  Strand* frame_strand_ = nullptr;
+  StreamState* frame_stream_state_ = nullptr;
   bool in_body_ = false;
 };
 

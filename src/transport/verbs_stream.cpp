@@ -20,7 +20,7 @@ constexpr std::uint64_t kReceiveId = 1;
 }  // namespace
 
 std::size_t VerbsStream::room() const {
-  const bool is_full = writes_uncredited_ == kMostWrites || posts_incomplete_ >= kMostWrites || has_failed_;
+  const bool is_full = writes_uncredited_ == kMaxWrites || posts_incomplete_ >= kMaxWrites || has_failed_;
   return is_full ? 0 : std::min(kRingBytes - bytes_uncredited_, kRingBytes - written_ % kRingBytes);
 }
 
@@ -123,9 +123,9 @@ void VerbsStream::hear(std::uint32_t immediate) {
 }
 
 /// A credit is for a quarter of the bytes or of the writes, so at most eight are on their way. The queues have room
-/// for those beside kMostWrites.
+/// for those beside kMaxWrites.
 void VerbsStream::return_credit() {
-  const bool is_due = bytes_owed_ >= kRingBytes / 4 || writes_owed_ >= kMostWrites / 4;
+  const bool is_due = bytes_owed_ >= kRingBytes / 4 || writes_owed_ >= kMaxWrites / 4;
   if (!is_due || has_failed_ || posts_incomplete_ == kQueueDepth) return;
   post_write(0, 0, kCreditFlag | std::exchange(writes_owed_, 0) << kCreditWritesShift | std::exchange(bytes_owed_, 0));
 }

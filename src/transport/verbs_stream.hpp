@@ -82,8 +82,8 @@ class VerbsStream final : public Stream {
 
  private:
   /// Each write takes one of the peer's posted receives.
-  static constexpr std::size_t kMostWrites = 112;
-  static constexpr std::size_t kQueueDepth = kMostWrites + 16;
+  static constexpr std::size_t kMaxWrites = 112;
+  static constexpr std::size_t kQueueDepth = kMaxWrites + 16;
 
   const Verbs& verbs() const { return domain_->device.verbs(); }
   Status find_address(const Port& port);

@@ -35,17 +35,17 @@ std::vector<Address> tcp_sockets(bool listening) {
 
 TEST(Connections, StrangersAtARunningJobsDoorDoItNoHarm) {
   run_ranks({3, {{"RANKWIRE_TRANSPORT", "tcp"}}}, [](rw_comm* comm, int rank) {
-    const std::vector<Address> doors = tcp_sockets(true);
-    ASSERT_EQ(doors.size(), 1);
-    const auto knock = [&] { return std::move(*Socket::connect(doors[0], Deadline::after(10s))); };
+    const std::vector<Address> endpoints = tcp_sockets(true);
+    ASSERT_EQ(endpoints.size(), 1);
+    const auto knock = [&] { return std::move(*Socket::connect(endpoints[0], Deadline::after(10s))); };
     std::vector<Socket> strangers;
     for (const Bytes& noise :
          {Bytes(), Bytes(3), Bytes(4, std::byte{0xFF}), Bytes(64), awkward_data(RW_U8, 9000, rank)}) {
       strangers.push_back(knock());
       ::send(strangers.back().fd(), noise.data(), noise.size(), MSG_NOSIGNAL);
     }
-    // It speaks the protocol, but was not at the meeting.
-    EXPECT_EQ(introduce(knock(), Admission(), "hello", Deadline::after(10s)).status().code(), RW_ERROR_MISMATCH);
+    // It speaks the protocol, but was not at the bootstrap.
+    EXPECT_EQ(handshake(knock(), Admission(), "hello", Deadline::after(10s)).status().code(), RW_ERROR_MISMATCH);
 
     rw_comm* child = nullptr;
     ASSERT_RW_OK(comm, rw_comm_split(comm, 0, 0, &child));
@@ -99,17 +99,16 @@ TEST_F(Secrets, AFileThatHoldsNoKeyIsRefusedByName) {
 
 TEST(Connections, ARankOfAnotherVersionIsToldWhichAndSoIsTheHost) {
   auto listener = Socket::listen({"127.0.0.1", 0});
-  const Address door = listener->local_address();
-  std::thread guest([&] {
-    const meeting::Hello hello{"0.0.1", digest_of("job"), 1, 2};
-    auto host = introduce(std::move(*Socket::connect(door, Deadline::after(10s))), Admission(), encode(hello),
+  const Address endpoint = listener->local_address();
+  std::thread client([&] {
+    const Hello hello{"0.0.1", digest_of("job"), 1, 2};
+    auto host = handshake(std::move(*Socket::connect(endpoint, Deadline::after(10s))), Admission(), encode(hello),
                           Deadline::after(10s));
-    EXPECT_THAT(host->connection.receive<meeting::Answer>(Deadline::after(10s))->error.message,
-                HasSubstr("rank 1 has 0.0.1"));
+    EXPECT_THAT(host->connection.receive<Answer>(Deadline::after(10s))->error.message, HasSubstr("rank 1 has 0.0.1"));
   });
-  EXPECT_THAT(Meeting::host({std::move(*listener), {}}, {0, 2, "job"}, 10s).status().message(),
+  EXPECT_THAT(Bootstrap::serve({std::move(*listener), {}}, {0, 2, "job"}, 10s).status().message(),
               HasSubstr("the version of Rankwire: rank 0 has " RANKWIRE_VERSION " and rank 1 has 0.0.1"));
-  guest.join();
+  client.join();
 }
 
 TEST(Connections, ALargeJobConnectsAPairOnlyWhenOneOfThemSends) {

@@ -70,16 +70,16 @@ TEST(Resources, TheFastPathMakesNoAllocationLockOrSystemCall) {
 
 TEST(Resources, NoCollectiveAllocatesAtAnySize) {
   run_ranks({2}, [](rw_comm* comm, int) {
-    constexpr std::size_t kMost = 1 << 20;
-    std::vector<float> in(2 * kMost);
-    std::vector<float> out(2 * kMost);
+    constexpr std::size_t kMax = 1 << 20;
+    std::vector<float> in(2 * kMax);
+    std::vector<float> out(2 * kMax);
     void* shared = nullptr;
-    ASSERT_RW_OK(comm, rw_alloc(comm, 4 * kMost, &shared));
+    ASSERT_RW_OK(comm, rw_alloc(comm, 4 * kMax, &shared));
     // A stall of many milliseconds is reported to the monitor, which is not the fast path; so the best pass counts.
     int fewest = INT_MAX;
     for (int pass = 0; pass < 10; ++pass) {
       allocations = 0;
-      for (std::size_t count = 1; count <= kMost; count *= 16) {
+      for (std::size_t count = 1; count <= kMax; count *= 16) {
         const std::array counts = {count, count};
         rw_all_reduce(comm, in.data(), out.data(), count, RW_F32, RW_SUM, nullptr);
         rw_all_reduce(comm, shared, shared, count, RW_BF16, RW_AVG, nullptr);

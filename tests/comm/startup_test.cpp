@@ -140,7 +140,7 @@ TEST(Startup, ARankThatDiesOrStopsHalfwayIsNamed) {
   for (const int signal : {SIGKILL, SIGSTOP}) {
     for (const int victim : {0, 2}) {
       run_processes({3, {{"RANKWIRE_TIMEOUT", signal == SIGKILL ? "30" : "1"}}, {victim}}, [&](int rank) {
-        if (rank != 0) sleep_seconds(0.05);  // so that rank 0 hosts the meeting
+        if (rank != 0) sleep_seconds(0.05);  // so that rank 0 hosts the bootstrap
         signal_at_first_mapping = rank == victim ? signal : 0;
         expect_create_to_fail(signal == SIGKILL ? RW_ERROR_PEER_FAILED : RW_ERROR_TIMEOUT,
                               HasSubstr(fmt::format("rank {} ", victim)));

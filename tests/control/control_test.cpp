@@ -201,13 +201,13 @@ TEST(Admission, KnowsThePrivateAddresses) {
 
 TEST(Admission, AnotherUserNeedsASecretOrAJobId) {
   Launch launch;
-  const auto objection = [&](const Key& key) {
-    return Admission::for_launch(launch, key, true).objection_to({"somebody-else", 54321}, "10.0.0.2").value_or("");
+  const auto rejection = [&](const Key& key) {
+    return Admission::for_launch(launch, key, true).rejection_of({"somebody-else", 54321}, "10.0.0.2").value_or("");
   };
-  EXPECT_THAT(objection({}), HasSubstr("RANKWIRE_SECRET_FILE or RANKWIRE_JOB_ID"));
-  EXPECT_EQ(objection(Key().with("secret")), "");
+  EXPECT_THAT(rejection({}), HasSubstr("RANKWIRE_SECRET_FILE or RANKWIRE_JOB_ID"));
+  EXPECT_EQ(rejection(Key().with("secret")), "");
   launch.job_id_is_given = true;
-  EXPECT_EQ(objection({}), "");
+  EXPECT_EQ(rejection({}), "");
 }
 
 TEST(Admission, GuestsMustAgreeOnAnAllocationThatTheHostLacks) {
@@ -216,10 +216,10 @@ TEST(Admission, GuestsMustAgreeOnAnAllocationThatTheHostLacks) {
     return Origin{own.user_name, own.uid, {{"SLURM_JOB_ID", id}}};
   };
   const Origin by_ssh = admission.origin();
-  EXPECT_FALSE(admission.objection_to(in_job("1"), "10.0.0.2"));
+  EXPECT_FALSE(admission.rejection_of(in_job("1"), "10.0.0.2"));
   admission.note_admitted(in_job("1"));
-  EXPECT_FALSE(admission.objection_to(by_ssh, "10.0.0.3"));
-  EXPECT_THAT(admission.objection_to(in_job("2"), "10.0.0.3").value_or(""), HasSubstr("SLURM_JOB_ID is 2"));
+  EXPECT_FALSE(admission.rejection_of(by_ssh, "10.0.0.3"));
+  EXPECT_THAT(admission.rejection_of(in_job("2"), "10.0.0.3").value_or(""), HasSubstr("SLURM_JOB_ID is 2"));
 }
 
 TEST(Slurm, ReadsCompressedLists) {

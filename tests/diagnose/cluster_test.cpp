@@ -34,7 +34,7 @@ PlanInputs on_switches(int count, int rails = 1, int ranks_each = 1, std::uint64
   PlanInputs inputs = hosts(count, ranks_each);
   for (int host = 0; host < count; ++host) {
     for (int rail = 0; rail < rails; ++rail) {
-      add_port(inputs.stations[host], fmt::format("eth{}", rail), fmt::format("10.{}.0.{}/16", rail + 1, host + 1),
+      add_port(inputs.host_infos[host], fmt::format("eth{}", rail), fmt::format("10.{}.0.{}/16", rail + 1, host + 1),
                fmt::format("mlx{}", rail), gbps);
     }
   }
@@ -88,7 +88,7 @@ TEST(ScanRounds, SampleALargeClusterAndSaySo) {
 
 TEST(ScanRounds, IncludeAPortThatJobsAvoidForItsLowSpeed) {
   PlanInputs inputs = on_switches(3, 2, 1, 400);
-  inputs.stations[1].network.rdma_ports[1].rate_gbps = 100;
+  inputs.host_infos[1].network.rdma_ports[1].rate_gbps = 100;
   EXPECT_EQ(coverage(plan_of(inputs)).size(), 12);
 }
 
@@ -268,7 +268,7 @@ TEST_F(Verdicts, OnlyABaselineShowsThatAllAreSlow) {
   EXPECT_THAT(findings(), IsEmpty());
   scan(on_switches(6), halved_if([](auto&) { return true; }), 0.1, 10);
   EXPECT_THAT(findings(), ElementsAre("slow-cluster "));
-  EXPECT_LE(trials, kMostTrials);
+  EXPECT_LE(trials, kMaxTrials);
   scan(on_switches(2), halved_if([](auto&) { return true; }), 0.1, 10);
   EXPECT_THAT(findings(), ElementsAre("slow-link h0,h1"));
 }
@@ -281,7 +281,7 @@ TEST_F(Verdicts, AShortfallThatAllLinksShareIsOneWarning) {
   scan(on_switches(4, 2, 1, 200), [](auto&) { return 23; });
   EXPECT_THAT(findings(), IsEmpty());
   PlanInputs emulated = on_switches(2);
-  for (Station& station : emulated.stations) station.network.rdma_ports[0].rate_gbps = 2.5;
+  for (HostInfo& host_info : emulated.host_infos) host_info.network.rdma_ports[0].rate_gbps = 2.5;
   scan(emulated, [](auto&) { return 0.03; });
   EXPECT_THAT(findings(), IsEmpty());
 }
@@ -353,9 +353,9 @@ TEST(Baseline, PrefersTheSamePlaceAndFallsBackOnItsLike) {
 
 TEST(Mtu, TheOddPortOfASwitchOrBothEndsOfACableAreNamed) {
   const auto mismatches = [](PlanInputs inputs, const char* odd_port) {
-    for (Station& station : inputs.stations) {
-      for (NetworkInterface& interface : station.network.interfaces)
-        interface.mtu = station.host == "h1" && interface.name.starts_with(odd_port) ? 1500 : 9000;
+    for (HostInfo& host_info : inputs.host_infos) {
+      for (NetworkInterface& interface : host_info.network.interfaces)
+        interface.mtu = host_info.host == "h1" && interface.name.starts_with(odd_port) ? 1500 : 9000;
     }
     return find_mtu_mismatches(plan_of(inputs));
   };

@@ -66,7 +66,7 @@ TEST(Budget, HalvesASizeUntilItFits) {
 TEST(Budget, KeepsEnoughIterationsForAMedian) {
   EXPECT_EQ(fit_repeats({10, 50}, 1, 60), (Repeats{10, 50}));
   EXPECT_EQ(fit_repeats({10, 50}, 1, 30), (Repeats{5, 25}));
-  EXPECT_EQ(fit_repeats({10, 50}, 1, -1), (Repeats{0, kFewestIterations}));
+  EXPECT_EQ(fit_repeats({10, 50}, 1, -1), (Repeats{0, kMinIterations}));
 }
 
 TEST(BusBandwidth, FollowsNcclTests) {

@@ -54,8 +54,9 @@ TEST(Children, RunAtTheSameTime) {
 
 TEST(KernelLog, IsJudgedBySeverityAndAge) {
   const auto judge = [](const char* text, double age_seconds) -> std::string {
-    for (const auto& [rule, ruling] : check_kernel_log({{age_seconds, text}}, 900)) {
-      if (const auto finding = ruling.finding("a")) return fmt::format("{} {}", name_of(finding->level), finding->code);
+    for (const auto& [rule, check_result] : check_kernel_log({{age_seconds, text}}, 900)) {
+      if (const auto finding = check_result.finding("a"))
+        return fmt::format("{} {}", name_of(finding->level), finding->code);
     }
     return "";
   };
@@ -236,8 +237,8 @@ TEST(SmokeCluster, AGpuIsComparedWithItsModelAndAClockWithTheOthers) {
 struct SmokeDirectory : testing::Test {
   SmokeDirectory() { EXPECT_TRUE(files.create().ok()); }
 
-  std::vector<std::string> verdicts(const RunFilter& run, Expectation expected, Duration patience = 0s) const {
-    std::vector<NodeResult> nodes = files.collect(run, expected, patience);
+  std::vector<std::string> verdicts(const RunFilter& run, Expectation expected, Duration driver_timeout = 0s) const {
+    std::vector<NodeResult> nodes = files.collect(run, expected, driver_timeout);
     std::vector<std::string> lines;
     for (const NodeResult& node : judge_cluster(std::move(nodes), expected, {}).nodes) {
       lines.push_back(node.host + " " + (node.passed() ? "PASS" : node.findings[0].code));

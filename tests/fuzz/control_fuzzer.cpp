@@ -55,10 +55,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   if (size == 0) return 0;
   const std::string rest(data + 1, data + size);
   switch (data[0] % 11) {
-    case 0: decode_as<meeting::Hello>(rest); break;
-    case 1: decode_as<meeting::Ballot>(rest); break;
-    case 2: decode_as<meeting::Answer>(rest); break;
-    case 3: decode_as<Invitation>(rest); break;
+    case 0: decode_as<Hello>(rest); break;
+    case 1: decode_as<Ballot>(rest); break;
+    case 2: decode_as<Answer>(rest); break;
+    case 3: decode_as<BootstrapAddress>(rest); break;
     case 4: decode_as<PlanInputs>(rest); break;
     case 5: decode_as<PathCall>(rest); break;
     case 6: decode_as<Verdict>(rest); break;

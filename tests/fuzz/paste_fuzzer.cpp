@@ -23,8 +23,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   }
   const rw::Machine& machine = facts->machine;
   // Saving takes many times as long as reading, so only some inputs go on.
-  constexpr std::size_t kMostDevices = 32;
-  if (size % 8 != 0 || machine.gpus.size() + machine.nics.size() > kMostDevices) return 0;
+  constexpr std::size_t kMaxDevices = 32;
+  if (size % 8 != 0 || machine.gpus.size() + machine.nics.size() > kMaxDevices) return 0;
 
   const rw::Result<rw::Snapshot> again = rw::read_snapshot("saved", rw::write_snapshot(*facts));
   require(again.ok(), "what was read can be saved and opened: " + again.status().message());

@@ -18,7 +18,7 @@ PlanInputs sparks(const std::string& prefix, const std::vector<std::array<std::s
   PlanInputs inputs = hosts(static_cast<int>(table.size()), 1, 10);
   for (std::size_t host = 0; host < table.size(); ++host) {
     for (std::size_t port = 0; port < 4; ++port) {
-      add_port(inputs.stations[host], kInterfaces[port],
+      add_port(inputs.host_infos[host], kInterfaces[port],
                table[host][port].empty() ? "" : prefix + table[host][port] + "/24", kDevices[port], 200);
     }
   }
@@ -63,21 +63,21 @@ TEST(Cabling, AShuffledRingRelaysByTheShortestWayAndBothWaysToTheOppositeHost) {
 
 TEST(Cabling, PeersMayHaveDifferentNumbersOfRailsAndTinySubnets) {
   PlanInputs inputs = hosts(3);
-  add_port(inputs.stations[0], "a", "10.1.0.0/31");
-  add_port(inputs.stations[1], "b", "10.1.0.1/31");
-  add_port(inputs.stations[1], "c", "10.1.0.2/31");
-  add_port(inputs.stations[2], "d", "10.1.0.3/31");
-  add_port(inputs.stations[1], "e", "10.1.0.5/30");
-  add_port(inputs.stations[2], "f", "10.1.0.6/30");
+  add_port(inputs.host_infos[0], "a", "10.1.0.0/31");
+  add_port(inputs.host_infos[1], "b", "10.1.0.1/31");
+  add_port(inputs.host_infos[1], "c", "10.1.0.2/31");
+  add_port(inputs.host_infos[2], "d", "10.1.0.3/31");
+  add_port(inputs.host_infos[1], "e", "10.1.0.5/30");
+  add_port(inputs.host_infos[2], "f", "10.1.0.6/30");
   EXPECT_THAT(paths(plan_of(inputs), 0, 2), ElementsAre("a>b c>d", "a>b e>f"));
 }
 
 TEST(Cabling, AWireWithTwoAddressesIsOneRailAndIpv6AloneWillDo) {
   PlanInputs inputs = hosts(2);
   for (const int host : {0, 1}) {
-    add_port(inputs.stations[host], "dual", fmt::format("10.1.0.{}/24", host + 1))
+    add_port(inputs.host_infos[host], "dual", fmt::format("10.1.0.{}/24", host + 1))
         .addresses.push_back({fmt::format("fd00:1::{}", host + 1), 64});
-    add_port(inputs.stations[host], "six", fmt::format("fd00:2::{}/64", host + 1), "rsix");
+    add_port(inputs.host_infos[host], "six", fmt::format("fd00:2::{}/64", host + 1), "rsix");
   }
   EXPECT_THAT(paths(plan_of(inputs), 0, 1), ElementsAre("rsix>rsix"));
   inputs.transport = Transport::kTcp;
@@ -87,9 +87,9 @@ TEST(Cabling, AWireWithTwoAddressesIsOneRailAndIpv6AloneWillDo) {
 TEST(Cabling, OnASwitchTheKthPortPairsWithTheKthAndSlowPortsAreLeftOut) {
   PlanInputs inputs = hosts(3);
   for (int host = 0; host < 3; ++host) {
-    add_port(inputs.stations[host], "c", fmt::format("10.1.0.{}/24", 30 + host), "mlx5_10", 200);
-    add_port(inputs.stations[host], "b", fmt::format("10.2.0.{}/24", 20 + host), "mlx5_3", 25);
-    if (host != 2) add_port(inputs.stations[host], "a", fmt::format("10.1.0.{}/24", 10 + host), "mlx5_2", 200);
+    add_port(inputs.host_infos[host], "c", fmt::format("10.1.0.{}/24", 30 + host), "mlx5_10", 200);
+    add_port(inputs.host_infos[host], "b", fmt::format("10.2.0.{}/24", 20 + host), "mlx5_3", 25);
+    if (host != 2) add_port(inputs.host_infos[host], "a", fmt::format("10.1.0.{}/24", 10 + host), "mlx5_2", 200);
   }
   const Plan plan = plan_of(inputs);
   EXPECT_THAT(paths(plan, 0, 1), ElementsAre("mlx5_2>mlx5_2", "mlx5_10>mlx5_10"));
@@ -101,15 +101,15 @@ TEST(Cabling, InfiniBandPortsPairByLid) {
   PlanInputs inputs = hosts(3);
   for (int host = 0; host < 3; ++host) {
     for (const int port : {1, 2}) {
-      inputs.stations[host].network.rdma_ports.push_back({"mlx4_0",
-                                                          port,
-                                                          "ACTIVE",
-                                                          "InfiniBand",
-                                                          "",
-                                                          "",
-                                                          56,
-                                                          {{fmt::format("fe80::{}:{}", host + 1, port)}},
-                                                          10 * host + port});
+      inputs.host_infos[host].network.rdma_ports.push_back({"mlx4_0",
+                                                            port,
+                                                            "ACTIVE",
+                                                            "InfiniBand",
+                                                            "",
+                                                            "",
+                                                            56,
+                                                            {{fmt::format("fe80::{}:{}", host + 1, port)}},
+                                                            10 * host + port});
     }
   }
   const Plan plan = plan_of(inputs);
@@ -122,11 +122,11 @@ TEST(Cabling, ARoutedFabricPairsThePortsThatHaveAGateway) {
   PlanInputs inputs = hosts(3);
   for (int host = 0; host < 3; ++host) {
     for (const int rail : {0, 1}) {
-      add_port(inputs.stations[host], fmt::format("e{}", rail), fmt::format("10.{}.{}.0/31", rail, host),
+      add_port(inputs.host_infos[host], fmt::format("e{}", rail), fmt::format("10.{}.{}.0/31", rail, host),
                fmt::format("r{}", rail))
           .has_gateway = true;
     }
-    add_port(inputs.stations[host], "lone", fmt::format("10.7.{}.1/24", host), "rlone");
+    add_port(inputs.host_infos[host], "lone", fmt::format("10.7.{}.1/24", host), "rlone");
   }
   const Plan plan = plan_of(inputs);
   EXPECT_THAT(paths(plan, 0, 2), ElementsAre("r0>r0", "r1>r1"));
@@ -136,8 +136,8 @@ TEST(Cabling, ARoutedFabricPairsThePortsThatHaveAGateway) {
 TEST(Cabling, TheManagementNetworkCarriesDataOnlyIfItIsFasterOrNeeded) {
   const auto with_speeds = [](std::uint64_t management_mbps) {
     PlanInputs inputs = ring({0, 1, 2, 3}, 2, false);
-    for (Station& station : inputs.stations) {
-      for (NetworkInterface& interface : station.network.interfaces)
+    for (HostInfo& host_info : inputs.host_infos) {
+      for (NetworkInterface& interface : host_info.network.interfaces)
         interface.speed_mbps = interface.name == "mgmt" ? management_mbps : 10'000;
     }
     return inputs;
@@ -149,24 +149,24 @@ TEST(Cabling, TheManagementNetworkCarriesDataOnlyIfItIsFasterOrNeeded) {
   EXPECT_THAT(paths(plan_of(with_speeds(100'000)), 0, 1), ElementsAre("mgmt>mgmt"));
 
   PlanInputs halves = ring({0, 1, 2, 3}, 1, false);
-  take_down(halves.stations[0], "next0");
-  take_down(halves.stations[2], "next0");
+  take_down(halves.host_infos[0], "next0");
+  take_down(halves.host_infos[2], "next0");
   EXPECT_THAT(paths(plan_of(halves), 0, 2), ElementsAre("mgmt>mgmt"));
 }
 
 TEST(Cabling, TwoHostsThatMeetOverOneOfTwoEqualPortsUseBoth) {
   PlanInputs inputs = hosts(2, 1, 10);
   for (const int host : {0, 1}) {
-    add_port(inputs.stations[host], "a", fmt::format("10.1.0.{}/24", host + 1), "ra", 200);
-    add_port(inputs.stations[host], "b", fmt::format("10.2.0.{}/24", host + 1), "rb", 200);
-    inputs.stations[host].meeting_ip = fmt::format("10.1.0.{}", host + 1);
+    add_port(inputs.host_infos[host], "a", fmt::format("10.1.0.{}/24", host + 1), "ra", 200);
+    add_port(inputs.host_infos[host], "b", fmt::format("10.2.0.{}/24", host + 1), "rb", 200);
+    inputs.host_infos[host].bootstrap_ip = fmt::format("10.1.0.{}", host + 1);
   }
   EXPECT_THAT(paths(plan_of(inputs), 0, 1), ElementsAre("ra>ra", "rb>rb"));
 }
 
 TEST(Cabling, TwoHostsPreferTheirLanToATunnel) {
   PlanInputs inputs = hosts(2, 1, 1);
-  for (const int host : {0, 1}) add_port(inputs.stations[host], "wg0", fmt::format("10.8.0.{}/24", host + 1));
+  for (const int host : {0, 1}) add_port(inputs.host_infos[host], "wg0", fmt::format("10.8.0.{}/24", host + 1));
   EXPECT_THAT(paths(plan_of(inputs), 0, 1), ElementsAre("mgmt>mgmt"));
 }
 
@@ -174,13 +174,13 @@ TEST(Cabling, InALargeJobAPortThatFailedWithThreeHostsIsNotTriedWithTheRest) {
   PlanInputs inputs = hosts(70);
   for (int host = 0; host < 70; ++host) {
     for (const int rail : {0, 1}) {
-      add_port(inputs.stations[host], fmt::format("e{}", rail), fmt::format("10.{}.0.{}/24", rail, host + 1),
+      add_port(inputs.host_infos[host], fmt::format("e{}", rail), fmt::format("10.{}.0.{}/24", rail, host + 1),
                fmt::format("r{}", rail));
     }
   }
   for (const int host : {1, 2, 3}) {
     EXPECT_THAT(paths(plan_of(inputs), 9, 40), UnorderedElementsAre("r0>r0", "r1>r1"));
-    inputs.strikes.push_back({9, host, Transport::kVerbs, "the probe did not arrive", "r0", "r0"});
+    inputs.failed_links.push_back({9, host, Transport::kVerbs, "the probe did not arrive", "r0", "r0"});
   }
   EXPECT_THAT(paths(plan_of(inputs), 9, 40), ElementsAre("r1>r1"));
   EXPECT_THAT(paths(plan_of(inputs), 1, 40), UnorderedElementsAre("r0>r0", "r1>r1"));
@@ -189,10 +189,10 @@ TEST(Cabling, InALargeJobAPortThatFailedWithThreeHostsIsNotTriedWithTheRest) {
 TEST(Cabling, ARefusalNamesTheDeadLinkThatPartsTheHosts) {
   PlanInputs inputs = ring({0, 1, 2, 3}, 2, true);
   inputs.transport = Transport::kVerbs;
-  for (const char* port : {"next0", "next1", "prev0", "prev1"}) take_down(inputs.stations[1], port);
-  inputs.strikes.push_back({2, 3, Transport::kVerbs, "the probe did not arrive", "rnext0", "rprev0"});
-  take_down(inputs.stations[3], "next1");
-  add_port(inputs.stations[1], "spare", "10.50.0.1/24", "rspare");
+  for (const char* port : {"next0", "next1", "prev0", "prev1"}) take_down(inputs.host_infos[1], port);
+  inputs.failed_links.push_back({2, 3, Transport::kVerbs, "the probe did not arrive", "rnext0", "rprev0"});
+  take_down(inputs.host_infos[3], "next1");
+  add_port(inputs.host_infos[1], "spare", "10.50.0.1/24", "rspare");
   EXPECT_THAT(refusal_of(inputs), AllOf(HasSubstr("rank 1 (h1 "), HasSubstr("no other way joins")));
 }
 
@@ -200,8 +200,9 @@ TEST(Cabling, ARingWithADeadCableRunsAsALineAndNamesBothEnds) {
   PlanInputs down = ring({0, 2, 1, 3}, 2, true);
   PlanInputs struck = down;
   for (const std::string rail : {"0", "1"}) {
-    take_down(down.stations[2], "next" + rail);
-    struck.strikes.push_back({1, 2, Transport::kVerbs, "the probe did not arrive", "rprev" + rail, "rnext" + rail});
+    take_down(down.host_infos[2], "next" + rail);
+    struck.failed_links.push_back(
+        {1, 2, Transport::kVerbs, "the probe did not arrive", "rprev" + rail, "rnext" + rail});
   }
   for (PlanInputs inputs : {down, struck}) {
     const Plan plan = plan_of(inputs);
@@ -221,15 +222,15 @@ TEST(Cabling, ARingWithADeadCableRunsAsALineAndNamesBothEnds) {
 TEST(Cabling, ADeadCableIsSuspectedEvenIfItsAddressesWentWithIt) {
   PlanInputs inputs = sparks("10.10.", {{"1.1", "", "", ""}, {"2.2", "", "1.2", ""}, {"", "", "2.3", ""}});
   EXPECT_THAT(find_dead_links(plan_of(inputs), Level::kWarn), IsEmpty());
-  take_down(inputs.stations[0], "enp1s0f1np1");
-  take_down(inputs.stations[2], "enp1s0f0np0");
+  take_down(inputs.host_infos[0], "enp1s0f1np1");
+  take_down(inputs.host_infos[2], "enp1s0f0np0");
   EXPECT_THAT(find_dead_links(plan_of(inputs), Level::kWarn),
               ElementsAre(testing::Field(&Finding::hosts, ElementsAre("h0", "h2"))));
 }
 
 TEST(Cabling, AHostThatRdmaNoLongerReachesGetsTcpWithTheReason) {
   PlanInputs inputs = ring({0, 1, 2}, 1, true);
-  for (RdmaPort& port : inputs.stations[2].network.rdma_ports) port.trouble = "cannot open it";
+  for (RdmaPort& port : inputs.host_infos[2].network.rdma_ports) port.trouble = "cannot open it";
   const Plan plan = plan_of(inputs);
   EXPECT_EQ(plan.route(0, 1).transport, Transport::kVerbs);
   EXPECT_THAT(paths(plan, 1, 2), ElementsAre("next0>prev0"));
@@ -240,9 +241,9 @@ TEST(Cabling, AHostThatRdmaNoLongerReachesGetsTcpWithTheReason) {
 
 TEST(Cabling, TheAdviceForNcclFollowsTheCables) {
   const auto advice_for = [](const PlanInputs& inputs) {
-    std::vector<std::string> lines;
-    for (const Advice& advice : advise(plan_of(inputs))) lines.push_back(advice.variable + '=' + advice.value);
-    return lines;
+    std::vector<std::string> pending;
+    for (const Advice& advice : advise(plan_of(inputs))) pending.push_back(advice.variable + '=' + advice.value);
+    return pending;
   };
   EXPECT_THAT(
       advice_for(ring({0, 2, 1, 3}, 1, true)),

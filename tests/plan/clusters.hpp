@@ -10,20 +10,20 @@
 namespace rw::test {
 
 /// Adds an interface that is up. `address` is like "10.0.0.1/24"; with `rdma`, a RoCE device of that name sits on it.
-inline NetworkInterface& add_port(Station& station, const std::string& name, const std::string& address,
+inline NetworkInterface& add_port(HostInfo& host_info, const std::string& name, const std::string& address,
                                   const std::string& rdma = "", std::uint64_t gbps = 0) {
   const std::size_t slash = address.find('/');
   const std::string ip = address.substr(0, slash);
   NetworkInterface interface { name, "up", rdma.empty() ? "" : "mlx5_core" };
   if (gbps != 0) interface.speed_mbps = 1000 * gbps;
   if (!address.empty()) interface.addresses = {{ip, *parse_number<int>(address.substr(slash + 1))}};
-  interface.addresses.push_back({"fe80::" + std::to_string(digest_of(station.host + name) % 9999), 64});
+  interface.addresses.push_back({"fe80::" + std::to_string(digest_of(host_info.host + name) % 9999), 64});
   if (!rdma.empty()) {
     RdmaPort port{rdma, 1, "ACTIVE", "Ethernet", "", name, gbps};
     for (const InterfaceAddress& own : interface.addresses) port.gids.push_back({own.ip, name});
-    station.network.rdma_ports.push_back(port);
+    host_info.network.rdma_ports.push_back(port);
   }
-  return station.network.interfaces.emplace_back(interface);
+  return host_info.network.interfaces.emplace_back(interface);
 }
 
 /// Hosts h0, h1... that met on a management network, and all have the same docker0. Each has a run of ranks.
@@ -31,10 +31,10 @@ inline PlanInputs hosts(int count, int ranks_each = 1, std::uint64_t management_
   PlanInputs inputs;
   for (int host = 0; host < count; ++host) {
     const std::string name = fmt::format("h{}", host);
-    Station& station =
-        inputs.stations.emplace_back(Station{name, name, "", fmt::format("10.99.{}.{}", host / 200, host % 200 + 1)});
-    add_port(station, "mgmt", station.meeting_ip + "/16", "", management_gbps);
-    add_port(station, "docker0", "172.17.0.1/16");
+    HostInfo& host_info = inputs.host_infos.emplace_back(
+        HostInfo{name, name, "", fmt::format("10.99.{}.{}", host / 200, host % 200 + 1)});
+    add_port(host_info, "mgmt", host_info.bootstrap_ip + "/16", "", management_gbps);
+    add_port(host_info, "docker0", "172.17.0.1/16");
     for (int i = 0; i < ranks_each; ++i) inputs.ranks.push_back({host, {0, 1}});
   }
   return inputs;
@@ -47,7 +47,7 @@ inline PlanInputs ring(const std::vector<int>& order, int rails, bool with_rdma,
     for (int rail = 0; rail < rails; ++rail) {
       for (const int end : {0, 1}) {
         const std::string name = fmt::format("{}{}", end == 0 ? "next" : "prev", rail);
-        add_port(inputs.stations[order[(cable + end) % order.size()]], name,
+        add_port(inputs.host_infos[order[(cable + end) % order.size()]], name,
                  fmt::format("10.{}.{}.{}/24", cable + 1, rail, end + 1), with_rdma ? "r" + name : "");
       }
     }
@@ -55,11 +55,11 @@ inline PlanInputs ring(const std::vector<int>& order, int rails, bool with_rdma,
   return inputs;
 }
 
-inline void take_down(Station& station, const std::string& name) {
-  for (NetworkInterface& interface : station.network.interfaces) {
+inline void take_down(HostInfo& host_info, const std::string& name) {
+  for (NetworkInterface& interface : host_info.network.interfaces) {
     if (interface.name == name) interface.state = "down";
   }
-  for (RdmaPort& port : station.network.rdma_ports) {
+  for (RdmaPort& port : host_info.network.rdma_ports) {
     if (port.interface == name) port = {port.device, 1, "DOWN", "Ethernet", "", name};
   }
 }

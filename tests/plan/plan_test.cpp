@@ -15,9 +15,9 @@ std::vector<int> everyone(const Plan& plan) {
   return ranks;
 }
 
-PlanInputs with(PlanInputs inputs, Transport transport, std::vector<Strike> strikes = {}) {
+PlanInputs with(PlanInputs inputs, Transport transport, std::vector<FailedLink> failed_links = {}) {
   inputs.transport = transport;
-  inputs.strikes = std::move(strikes);
+  inputs.failed_links = std::move(failed_links);
   return inputs;
 }
 
@@ -33,8 +33,8 @@ TEST(Plan, UsesSharedMemoryWithinAHostAndTcpBetween) {
 
 TEST(Plan, HostsWithOneNameAreToldApart) {
   PlanInputs inputs = hosts(2);
-  inputs.stations[1].host = inputs.stations[1].kernel = "h0";
-  inputs.stations[1].stack = "another namespace";
+  inputs.host_infos[1].host = inputs.host_infos[1].kernel = "h0";
+  inputs.host_infos[1].stack = "another namespace";
   EXPECT_EQ(plan_of(inputs).route(0, 1).transport, Transport::kTcp);
 }
 
@@ -60,7 +60,7 @@ TEST(Plan, IsCrowdedWhenBusyThreadsOutnumberTheCpusThatTheyMayUse) {
   EXPECT_TRUE(plan_of(hosts(1, 3)).crowded());
   EXPECT_TRUE(plan_of(ring({0, 1, 2, 3}, 1, false, 2)).crowded());
   PlanInputs containers = hosts(2, 2);
-  containers.stations[1].kernel = containers.stations[0].kernel;
+  containers.host_infos[1].kernel = containers.host_infos[0].kernel;
   EXPECT_TRUE(plan_of(containers).crowded());
 }
 
@@ -77,14 +77,14 @@ TEST(Plan, WithAThousandHostsAnAllReduceNeedsAtMost64ConnectionsAndAHostUsesAllI
   PlanInputs inputs = hosts(1024, 8);
   for (int host = 0; host < 1024; ++host) {
     for (int rail = 0; rail < 8; ++rail) {
-      add_port(inputs.stations[host], fmt::format("eth{}", rail),
+      add_port(inputs.host_infos[host], fmt::format("eth{}", rail),
                fmt::format("10.{}.{}.{}/16", rail, host / 200, host % 200 + 1), fmt::format("mlx5_{}", rail), 400);
     }
   }
   const Plan plan = plan_of(inputs);
   for (const int rank : {0, 1, 7, 8, 4096, 8191}) {
     std::size_t connections = 7;
-    for (const int peer : Catalog::regular_peers({rank, plan.size()}))
+    for (const int peer : ScheduleCache::regular_peers({rank, plan.size()}))
       connections += plan.route(rank, peer).paths.size();
     EXPECT_LE(connections, 64) << rank;
   }

@@ -10,9 +10,9 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 PlanInputs naming(PlanInputs inputs, const std::string& adapters, const std::string& interfaces = "") {
-  for (Station& station : inputs.stations) {
-    station.adapters = {adapters, "NCCL_IB_HCA"};
-    station.interfaces = {interfaces, "NCCL_SOCKET_IFNAME"};
+  for (HostInfo& host_info : inputs.host_infos) {
+    host_info.adapters = {adapters, "NCCL_IB_HCA"};
+    host_info.interfaces = {interfaces, "NCCL_SOCKET_IFNAME"};
   }
   return inputs;
 }
@@ -60,7 +60,7 @@ TEST(NamedDevices, OneThatIsAbsentOrReachesNobodyIsRefusedByName) {
   EXPECT_THAT(refusal_of(naming(triangle, "", "=mgmt,eth9")),
               AllOf(HasSubstr("NCCL_SOCKET_IFNAME"), HasSubstr("eth9, which is absent")));
   EXPECT_THAT(refusal_of(naming(triangle, "", "docker0")), HasSubstr("docker0, which reaches nobody"));
-  take_down(triangle.stations[0], "next0");
+  take_down(triangle.host_infos[0], "next0");
   EXPECT_THAT(refusal_of(naming(triangle, "rnext0,rprev0")), HasSubstr("rnext0, which reaches nobody: it is down"));
   EXPECT_EQ(refusal_of(naming(hosts(1, 2), "mlx5_7", "eth9")), "");
 }

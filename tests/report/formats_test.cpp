@@ -27,8 +27,8 @@ std::string name_of_node(int node) { return fmt::format("gpu-node-{:03}", node);
 /// Node 1 sends slowly to all, the second rail of nodes 2 and 3 is dead, and one GPU of node 1 is slow.
 Diagnosis faulty_cluster(int nodes, int ranks_each, int rails) {
   PlanInputs inputs = switched(nodes, ranks_each, rails);
-  for (int node = 0; node < nodes; ++node) inputs.stations[node].host = name_of_node(node);
-  inputs.strikes.push_back(
+  for (int node = 0; node < nodes; ++node) inputs.host_infos[node].host = name_of_node(node);
+  inputs.failed_links.push_back(
       {2 * ranks_each, 3 * ranks_each, Transport::kVerbs, "it lost its probe", "mlx5_1", "mlx5_1"});
   Diagnosis diagnosis = MadeUpRun(inputs).take();
   slow_down(diagnosis, [](const RailRate& rail) { return rail.from == name_of_node(1) && rail.from_port == "mlx5_0"; });
@@ -169,7 +169,7 @@ TEST_F(Formats, ARingShowsItsDeadAndItsSlowCable) {
     std::iota(order.begin(), order.end(), 0);
     std::swap(order[0], order[1]);
     PlanInputs inputs = ring(order, 2, true);
-    inputs.strikes.push_back({1, 0, Transport::kVerbs, "it lost its probe", "rnext0", "rprev0"});
+    inputs.failed_links.push_back({1, 0, Transport::kVerbs, "it lost its probe", "rnext0", "rprev0"});
     Diagnosis diagnosis = MadeUpRun(inputs).take();
     slow_down(diagnosis, [](const RailRate& rail) { return rail.from == "h0" && rail.from_port == "rnext1"; });
     const Drawing map = *draw_cables(*diagnosis.plan, measured_links(diagnosis).rails);
@@ -250,10 +250,10 @@ TEST_F(Formats, ThoseOf128NodesAreOfASaneSize) {
 TEST_F(Formats, UsersTextStaysText) {
   const std::string hostile = "<script>\"&x|\xff";
   PlanInputs inputs = switched(3, 1, 1);
-  inputs.stations[0].host = hostile;
-  inputs.stations[1].host = "nœud-東京\uFFFF\uFDD0";
-  add_port(inputs.stations[0], hostile, "10.7.0.1/24");
-  add_port(inputs.stations[1], hostile, "10.7.0.2/24");
+  inputs.host_infos[0].host = hostile;
+  inputs.host_infos[1].host = "nœud-東京\uFFFF\uFDD0";
+  add_port(inputs.host_infos[0], hostile, "10.7.0.1/24");
+  add_port(inputs.host_infos[1], hostile, "10.7.0.2/24");
   Diagnosis diagnosis = MadeUpRun(inputs).take();
   diagnosis.findings = {{hostile, Level::kWarn, {hostile}, hostile, hostile}};
   diagnosis.notes = {hostile};

@@ -15,7 +15,7 @@ inline PlanInputs switched(int count, int ranks_each, int rails) {
   PlanInputs inputs = hosts(count, ranks_each, 1);
   for (int host = 0; host < count; ++host) {
     for (int rail = 0; rail < rails; ++rail) {
-      add_port(inputs.stations[host], fmt::format("eth{}", rail), fmt::format("10.{}.0.{}/24", rail + 1, host + 1),
+      add_port(inputs.host_infos[host], fmt::format("eth{}", rail), fmt::format("10.{}.0.{}/24", rail + 1, host + 1),
                fmt::format("mlx5_{}", rail), 400);
     }
   }
@@ -39,17 +39,17 @@ inline Measurement measured(const std::string& label, const std::vector<int>& ra
 class MadeUpRun {
  public:
   explicit MadeUpRun(const PlanInputs& inputs)
-      : nodes_(static_cast<int>(inputs.stations.size())), each_(static_cast<int>(inputs.ranks.size()) / nodes_) {
+      : nodes_(static_cast<int>(inputs.host_infos.size())), each_(static_cast<int>(inputs.ranks.size()) / nodes_) {
     diagnosis_.generated = "2026-01-02T03:04:05+0000";
     diagnosis_.world_size = nodes_ * each_;
     diagnosis_.sections = {Section::kHost, Section::kGpu, Section::kNetwork};
     diagnosis_.plan = std::make_shared<const Plan>(plan_of(inputs));
-    for (const Station& station : inputs.stations) {
+    for (const HostInfo& host_info : inputs.host_infos) {
       Node node = {{}, {}, run_of(static_cast<int>(diagnosis_.nodes.size()) * each_, each_)};
-      node.host.name = station.host;
-      node.host.network = station.network;
+      node.host.name = host_info.host;
+      node.host.network = host_info.network;
       diagnosis_.nodes.push_back(node);
-      diagnosis_.checks.push_back({"memory", Section::kHost, station.host, Outcome::kPassed, "2 TiB are available"});
+      diagnosis_.checks.push_back({"memory", Section::kHost, host_info.host, Outcome::kPassed, "2 TiB are available"});
     }
   }
 

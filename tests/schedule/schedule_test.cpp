@@ -14,23 +14,23 @@ namespace {
 
 using testing::HasSubstr;
 
-constexpr std::array kShapes = {Shape::kOneShot, Shape::kTwoShot, Shape::kTree, Shape::kChain};
+constexpr std::array kAlgorithms = {Algorithm::kOneShot, Algorithm::kTwoShot, Algorithm::kTree, Algorithm::kChain};
 
-Scenario scenario_of(int size, const std::function<Schedule(Seat)>& generate) {
+Scenario scenario_of(int size, const std::function<Schedule(RankInfo)>& generate) {
   Scenario scenario;
   for (int rank = 0; rank < size; ++rank) scenario.schedules.push_back(generate({rank, size}));
   return scenario;
 }
 
-Scenario all_reduce(int size, const std::function<Schedule(Seat)>& generate) {
+Scenario all_reduce(int size, const std::function<Schedule(RankInfo)>& generate) {
   Scenario scenario = scenario_of(size, generate);
   scenario.output_blocks = scenario.schedules[0].slices;
   scenario.expected = [size](int, int block, int chunk) { return canonical_sum(size, block, chunk); };
   return scenario;
 }
 
-Scenario all_reduce(int size, Shape shape) {
-  return all_reduce(size, [&](Seat seat) { return all_reduce_schedule(shape, seat); });
+Scenario all_reduce(int size, Algorithm algorithm) {
+  return all_reduce(size, [&](RankInfo self) { return all_reduce_schedule(algorithm, self); });
 }
 
 int same_block(int /*rank*/, int block) { return block; }
@@ -50,7 +50,7 @@ void expect_sound(Scenario scenario, const std::function<int(int, int)>& in_plac
 class Schedules : public testing::TestWithParam<int> {};
 
 TEST_P(Schedules, AllReduceGivesTheCanonicalSumInEveryShape) {
-  for (const Shape shape : kShapes) expect_sound(all_reduce(GetParam(), shape));
+  for (const Algorithm algorithm : kAlgorithms) expect_sound(all_reduce(GetParam(), algorithm));
   expect_sound(all_reduce(GetParam(), direct_all_reduce_schedule));
 }
 
@@ -58,19 +58,19 @@ TEST_P(Schedules, RootedCollectivesWorkFromEveryRoot) {
   const int size = GetParam();
   for (int root = 0; root < size; ++root) {
     SCOPED_TRACE(root);
-    for (const Shape shape : kShapes) {
-      Scenario reduce = scenario_of(size, [&](Seat seat) { return reduce_schedule(shape, seat, root); });
+    for (const Algorithm algorithm : kAlgorithms) {
+      Scenario reduce = scenario_of(size, [&](RankInfo self) { return reduce_schedule(algorithm, self, root); });
       reduce.expected = [&](int rank, int, int chunk) { return rank == root ? canonical_sum(size, 0, chunk) : ""; };
       expect_sound(reduce);
-      Scenario broadcast = scenario_of(size, [&](Seat seat) { return broadcast_schedule(shape, seat, root); });
+      Scenario broadcast = scenario_of(size, [&](RankInfo self) { return broadcast_schedule(algorithm, self, root); });
       broadcast.expected = [&](int, int, int chunk) { return input_symbol(root, 0, chunk); };
       expect_sound(broadcast);
     }
-    Scenario gather = scenario_of(size, [&](Seat seat) { return gather_schedule(seat, root); });
+    Scenario gather = scenario_of(size, [&](RankInfo self) { return gather_schedule(self, root); });
     gather.output_blocks = size;
     gather.expected = [&](int rank, int block, int chunk) { return rank == root ? input_symbol(block, 0, chunk) : ""; };
     expect_sound(gather, [](int rank, int) { return rank; });
-    Scenario scatter = scenario_of(size, [&](Seat seat) { return scatter_schedule(seat, root); });
+    Scenario scatter = scenario_of(size, [&](RankInfo self) { return scatter_schedule(self, root); });
     scatter.expected = [&](int rank, int, int chunk) { return input_symbol(root, rank, chunk); };
     expect_sound(scatter, [](int rank, int block) { return block == rank ? 0 : -1; });
   }
@@ -94,10 +94,10 @@ TEST_P(Schedules, BlockCollectivesPutEachBlockInItsPlace) {
 }
 
 TEST_P(Schedules, AChainNeedsOnlyALineAndATreeOnlyPowersOfTwo) {
-  Scenario chain = all_reduce(GetParam(), Shape::kChain);
+  Scenario chain = all_reduce(GetParam(), Algorithm::kChain);
   chain.linked = [](int a, int b) { return std::abs(a - b) == 1; };
   expect_sound(chain);
-  Scenario tree = all_reduce(GetParam(), Shape::kTree);
+  Scenario tree = all_reduce(GetParam(), Algorithm::kTree);
   tree.linked = [](int a, int b) { return std::has_single_bit(static_cast<unsigned>(std::abs(a - b))); };
   expect_sound(tree);
 }
@@ -107,30 +107,31 @@ INSTANTIATE_TEST_SUITE_P(Ranks, Schedules, testing::Values(1, 2, 3, 4, 5, 7, 8, 
 
 TEST(Catalog, ALargeJobsAllReduceTalksToFewPeers) {
   for (const int rank : {0, 1, 100}) {
-    const Catalog catalog({rank, 256}, {.slot_bytes = 16384});
+    const ScheduleCache schedules({rank, 256}, {.slot_bytes = 16384});
     for (const std::size_t bytes : {0, 8, 8192, 1 << 24}) {
       std::set<int> peers;
-      for (const Schedule* schedule : {&catalog.all_reduce(bytes), &catalog.all_gather()}) {
+      for (const Schedule* schedule : {&schedules.all_reduce(bytes), &schedules.all_gather()}) {
         for (const Step& step : schedule->steps) {
           if (step.action == Action::kSend || step.action == Action::kReceive) peers.insert(step.peer);
         }
       }
-      EXPECT_THAT(peers, testing::IsSubsetOf(Catalog::regular_peers({rank, 256})));
+      EXPECT_THAT(peers, testing::IsSubsetOf(ScheduleCache::regular_peers({rank, 256})));
     }
-    EXPECT_LE(Catalog::regular_peers({rank, 256}).size(), 9);
+    EXPECT_LE(ScheduleCache::regular_peers({rank, 256}).size(), 9);
   }
 }
 
 /// How many messages follow one another before `rank` has the result: up a tree, and down again.
 int rounds_to(int rank, int size) {
-  const Schedule schedule = Catalog({rank, size}, {.slot_bytes = 16384, .all_mapped = false}).all_reduce(8);
+  const Schedule schedule = ScheduleCache({rank, size}, {.slot_bytes = 16384, .all_mapped = false}).all_reduce(8);
   const auto up = std::find_if(schedule.steps.begin(), schedule.steps.end(),
                                [](const Step& step) { return step.action == Action::kSend; });
   return rank == 0 ? 0 : 2 + rounds_to(up->peer, size);
 }
 
 TEST(Catalog, OnASwitchEightBytesTakeLogarithmicallyManyRounds) {
-  EXPECT_EQ(Catalog({0, 16}, {.slot_bytes = 16384, .all_mapped = false}).all_reduce_shape(8), Shape::kOneShot);
+  EXPECT_EQ(ScheduleCache({0, 16}, {.slot_bytes = 16384, .all_mapped = false}).all_reduce_algorithm(8),
+            Algorithm::kOneShot);
   for (const int size : {32, 256, 2048}) EXPECT_EQ(rounds_to(size - 1, size), 2 * std::countr_zero(unsigned(size)));
 }
 
@@ -169,16 +170,17 @@ TEST(CabledSchedules, AreExactOnRingsLinesAndRandomGraphsAndSpreadOnlyOverCables
     const int hosts = 3 + static_cast<int>(seed / 3);
     const int size = hosts + (seed % 2 == 0 ? 0 : 5);
     const Layout layout = make_layout(static_cast<Cables>(seed % 3), hosts, size, seed);
-    expect_sound(all_reduce(size, [&](Seat seat) { return cabled_all_reduce_schedule(seat, layout); }));
+    expect_sound(all_reduce(size, [&](RankInfo self) { return cabled_all_reduce_schedule(self, layout); }));
 
-    Scenario gather = scenario_of(size, [&](Seat seat) { return cabled_all_gather_schedule(seat, layout); });
+    Scenario gather = scenario_of(size, [&](RankInfo self) { return cabled_all_gather_schedule(self, layout); });
     gather.output_blocks = size;
     gather.expected = [](int, int block, int chunk) { return input_symbol(block, 0, chunk); };
     gather.linked = neighbours_in(layout);
     expect_sound(gather, [](int rank, int) { return rank; });
 
     const int root = static_cast<int>(seed) % size;
-    Scenario broadcast = scenario_of(size, [&](Seat seat) { return cabled_broadcast_schedule(seat, layout, root); });
+    Scenario broadcast =
+        scenario_of(size, [&](RankInfo self) { return cabled_broadcast_schedule(self, layout, root); });
     broadcast.expected = [&](int, int, int chunk) { return input_symbol(root, 0, chunk); };
     broadcast.linked = neighbours_in(layout);
     expect_sound(broadcast);
@@ -200,7 +202,7 @@ TEST(CabledSchedules, TheFastestRingAddsEveryRankOnceOverCablesAlone) {
     const Layout layout = make_layout(Cables::kRing, hosts, size, size);
     const std::vector<int> ring = layout.ring();
     ASSERT_EQ(ring.size(), size);
-    Scenario scenario = all_reduce(size, [&](Seat seat) { return ring_all_reduce_schedule(seat, ring); });
+    Scenario scenario = all_reduce(size, [&](RankInfo self) { return ring_all_reduce_schedule(self, ring); });
     scenario.linked = neighbours_in(layout);
     scenario.expected = [&, size = size](int, int block, int chunk) {
       const auto owner = std::find(ring.begin(), ring.end(), block / 4) - ring.begin();
@@ -220,34 +222,34 @@ TEST(CabledSchedules, TheFastestRingAddsEveryRankOnceOverCablesAlone) {
 // The verifier must catch each kind of fault that it claims to.
 
 TEST(Verifier, CatchesAnotherOrderOfAdditions) {
-  Scenario scenario = all_reduce(3, Shape::kOneShot);
+  Scenario scenario = all_reduce(3, Algorithm::kOneShot);
   std::vector<Range>& operands = scenario.schedules[1].steps.back().operands;
   std::swap(operands[0], operands[2]);
   EXPECT_THAT(verify(scenario), HasSubstr("wrong output: rank 1"));
 }
 
 TEST(Verifier, CatchesARoundingOnTheWay) {
-  Scenario scenario = all_reduce(4, Shape::kChain);
+  Scenario scenario = all_reduce(4, Algorithm::kChain);
   scenario.schedules[1].steps[0].partial = false;
   EXPECT_THAT(verify(scenario), HasSubstr("wrong output"));
 }
 
 TEST(Verifier, CatchesADeadlock) {
-  Scenario scenario = all_reduce(2, Shape::kOneShot);
+  Scenario scenario = all_reduce(2, Algorithm::kOneShot);
   scenario.chunks = 30;
   for (Schedule& schedule : scenario.schedules) schedule.steps.back().lag = 20;
   EXPECT_EQ(verify(scenario), "deadlock");
 }
 
 TEST(Verifier, CatchesAnOverwrittenSlot) {
-  Scenario scenario = all_reduce(2, Shape::kTwoShot);
+  Scenario scenario = all_reduce(2, Algorithm::kTwoShot);
   scenario.chunks = 30;
   scenario.schedules[0].steps.back().lag = 20;
   EXPECT_EQ(verify(scenario), "a lent slot is overwritten");
 }
 
 TEST(Verifier, CatchesAnInputOverwrittenBeforeItIsSent) {
-  Scenario scenario = all_reduce(2, Shape::kOneShot);
+  Scenario scenario = all_reduce(2, Algorithm::kOneShot);
   std::vector<Step>& steps = scenario.schedules[0].steps;
   std::swap(steps[0], steps[1]);
   steps[0].lag = 0;
@@ -257,7 +259,7 @@ TEST(Verifier, CatchesAnInputOverwrittenBeforeItIsSent) {
 }
 
 TEST(Verifier, CatchesAMissingLink) {
-  Scenario scenario = all_reduce(4, Shape::kTwoShot);
+  Scenario scenario = all_reduce(4, Algorithm::kTwoShot);
   scenario.linked = [](int a, int b) { return (a + b) % 2 == 1; };
   EXPECT_EQ(verify(scenario), "a link that does not exist is used");
 }

@@ -100,12 +100,12 @@ class Machine {
 
   bool run_step(int rank, const Step& step, int chunk) {
     const auto nth = [](Range range, int i) { return range.block += i, range; };
-    if (step.action == Action::kSend || step.action == Action::kLend) {
+    if (step.action == Action::kSend || step.action == Action::kSendKeepSlot) {
       Direction& out = direction(rank, step.peer);
       if (out.in_slots.size() == Channel::kSureWindow) return false;
-      require(out.open_loans < Channel::kSlots && (step.action == Action::kLend || out.open_loans == 0),
+      require(out.open_loans < Channel::kSlots && (step.action == Action::kSendKeepSlot || out.open_loans == 0),
               "a lent slot is overwritten");
-      Message message{{}, step.action == Action::kLend, step.partial};
+      Message message{{}, step.action == Action::kSendKeepSlot, step.partial};
       for (int i = 0; i < step.width; ++i) message.blocks.push_back(read(rank, nth(step.from, i), chunk));
       out.open_loans += message.is_loan ? 1 : 0;
       out.in_slots.push_back(std::move(message));
@@ -113,7 +113,7 @@ class Machine {
       if (direction(step.peer, rank).in_slots.empty()) return false;
       const Message message = take(step.peer, rank, step.width, false, false);
       for (int i = 0; i < step.width; ++i) write(rank, nth(step.to, i), chunk, message.blocks[i]);
-    } else if (step.action == Action::kCollect) {
+    } else if (step.action == Action::kReceiveReply) {
       Direction& out = direction(rank, step.peer);
       if (out.replies.empty()) return false;
       write(rank, step.to, chunk, out.replies.front());

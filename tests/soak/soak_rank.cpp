@@ -35,8 +35,8 @@ constexpr int kRounds = 4;
 constexpr int kJobSteps = 0;
 constexpr int kSplitStep = 1 + kCallsInARound;
 constexpr int kPartSteps = kSplitStep + 1;
-constexpr std::size_t kMostBytes = 300'000;
-constexpr Duration kLongestTrial = 60s;
+constexpr std::size_t kMaxBytes = 300'000;
+constexpr Duration kMaxTrial = 60s;
 constexpr const char* kReadyForVictim = ".ready";
 constexpr const char* kPassedOn = "passed on from a part";
 
@@ -140,7 +140,7 @@ class Rank {
     const bool differs =
         trial_.fault == "differ" && strikes_in("run", round) && own_step >= 0 && own_step <= kCallsInARound;
     const int calls = differs ? own_step % kCallsInARound : kCallsInARound;
-    const ProgramOptions options = {kMostBytes, trial_.fault == "abort" || trial_.fault == "resume",
+    const ProgramOptions options = {kMaxBytes, trial_.fault == "abort" || trial_.fault == "resume",
                                     [&] { arm("run", round, step++); }};
     spent.expect_untouched();
     const rw_status status = try_random_program(comm, seed, calls, options, spent);
@@ -246,7 +246,7 @@ void write_facts(const Trial& trial, const std::string& facts) {
 void supervise(const Trial& trial, pid_t child) {
   bool is_stopped = false;
   int status = 0;
-  for (const Deadline deadline = Deadline::after(kLongestTrial);; sleep_seconds(0.01)) {
+  for (const Deadline deadline = Deadline::after(kMaxTrial);; sleep_seconds(0.01)) {
     if (::waitpid(child, &status, WNOHANG | WUNTRACED) == child) {
       is_stopped = WIFSTOPPED(status);
       if (!is_stopped) break;

@@ -12,7 +12,7 @@
 namespace rw::test {
 namespace {
 
-constexpr std::size_t kLargestDraw = 1'500'000;
+constexpr std::size_t kMaxDraw = 1'500'000;
 constexpr std::size_t kGuardBytes = 128;
 constexpr std::byte kGuard{0xA5};
 constexpr std::byte kSpent{0x5A};
@@ -26,7 +26,7 @@ class Program {
         size_(rw_comm_size(comm)),
         shared_(seed),
         own_(seed * 100 + rank_),
-        most_bytes_(options.most_bytes),
+        max_bytes_(options.max_bytes),
         shares_buffers_(options.shares_buffers),
         before_step_(options.before_step),
         spent_(spent) {
@@ -50,7 +50,7 @@ class Program {
       count_ = draw_count();
       data_seed_ = shared_();
       all_allocated_ = shared_() % 3 == 0 || shares_buffers_;
-      if (shares_buffers_) count_ = (most_bytes_ / 4 + shared_() % (most_bytes_ / 2)) / kTypeBytes[type_];
+      if (shares_buffers_) count_ = (max_bytes_ / 4 + shared_() % (max_bytes_ / 2)) / kTypeBytes[type_];
       in_place_ = (shares_buffers_ ? shared_() : own_()) % 2 == 0;
       SCOPED_TRACE(fmt::format("call {}: kind {}, {} x {}, {}, root {}, in place {}", call, call % kCalls.size(),
                                count_, kTypeNames[type_], kOpNames[op_], root_, in_place_));
@@ -61,8 +61,8 @@ class Program {
 
  private:
   std::size_t draw_count() {
-    constexpr std::array<std::size_t, 8> kMostBytes = {1, 40, 70, 3000, 9000, 40'000, 150'000, kLargestDraw};
-    return shared_() % std::min(most_bytes_, kMostBytes[shared_() % kMostBytes.size()]) / std::max(1, size_ / 2) /
+    constexpr std::array<std::size_t, 8> kMaxBytes = {1, 40, 70, 3000, 9000, 40'000, 150'000, kMaxDraw};
+    return shared_() % std::min(max_bytes_, kMaxBytes[shared_() % kMaxBytes.size()]) / std::max(1, size_ / 2) /
            kTypeBytes[type_];
   }
   std::size_t bytes(std::size_t count) const { return count * kTypeBytes[type_]; }
@@ -236,11 +236,11 @@ class Program {
   int size_;
   std::mt19937 shared_;
   std::mt19937 own_;
-  std::size_t most_bytes_;
+  std::size_t max_bytes_;
   bool shares_buffers_;
   std::function<void()> before_step_;
   SpentBuffers& spent_;
-  std::size_t room_bytes_ = 3 * std::min(most_bytes_, kLargestDraw) + 4 * kGuardBytes;  ///< A block for each rank.
+  std::size_t room_bytes_ = 3 * std::min(max_bytes_, kMaxDraw) + 4 * kGuardBytes;  ///< A block for each rank.
   std::array<void*, 4> allocated_{};
 
   rw_status status_ = RW_OK;
@@ -270,9 +270,9 @@ rw_status try_random_program(rw_comm* comm, unsigned seed, int calls, const Prog
   return Program(comm, seed, options, spent).run(calls);
 }
 
-void run_random_program(rw_comm* comm, unsigned seed, int calls, std::size_t most_bytes) {
+void run_random_program(rw_comm* comm, unsigned seed, int calls, std::size_t max_bytes) {
   SpentBuffers spent;
-  EXPECT_RW_OK(comm, try_random_program(comm, seed, calls, {most_bytes}, spent));
+  EXPECT_RW_OK(comm, try_random_program(comm, seed, calls, {max_bytes}, spent));
   spent.expect_untouched();
 }
 

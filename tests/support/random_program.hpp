@@ -14,7 +14,7 @@ namespace rw::test {
 inline constexpr int kCallsInARound = 13;
 
 /// One rank's side of a seeded program of collectives, each checked against the scalar reference.
-void run_random_program(rw_comm* comm, unsigned seed, int calls, std::size_t most_bytes = SIZE_MAX);
+void run_random_program(rw_comm* comm, unsigned seed, int calls, std::size_t max_bytes = SIZE_MAX);
 
 /// The buffers of a call that has returned, which the program has overwritten and which nobody else may change.
 struct SpentBuffers {
@@ -27,7 +27,7 @@ struct SpentBuffers {
 };
 
 struct ProgramOptions {
-  std::size_t most_bytes = SIZE_MAX;
+  std::size_t max_bytes = SIZE_MAX;
   /// Only all-reduces that peers run on each other's rw_alloc buffers.
   bool shares_buffers = false;
   /// Runs just before the allocations, and just before each call.

@@ -260,7 +260,7 @@ TEST(Paste, LimitsAreEnforced) {
 
   const ScratchDirectory directory;
   directory.write("/large", "");
-  std::filesystem::resize_file(directory.path() + "/large", kMostInputBytes + 1);
+  std::filesystem::resize_file(directory.path() + "/large", kMaxInputBytes + 1);
   EXPECT_THAT(load_input(directory.path() + "/large").status().message(), HasSubstr("larger than 64 MiB"));
 }
 

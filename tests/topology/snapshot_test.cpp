@@ -28,12 +28,12 @@ std::vector<std::string> differences(const std::string& first, const std::string
 /// Through the file format, as a user's would come.
 std::vector<SavedHost> saved(const PlanInputs& cluster, bool is_redacted) {
   std::vector<SavedHost> hosts;
-  for (const Station& station : cluster.stations) {
+  for (const HostInfo& host_info : cluster.host_infos) {
     Snapshot facts;
-    facts.machine.host = station.host;
-    facts.network = station.network;
+    facts.machine.host = host_info.host;
+    facts.network = host_info.network;
     hosts.push_back(
-        {"files/" + station.host + ".json", facts_in(write_snapshot(is_redacted ? *redact(facts, "key") : facts))});
+        {"files/" + host_info.host + ".json", facts_in(write_snapshot(is_redacted ? *redact(facts, "key") : facts))});
   }
   return hosts;
 }
@@ -116,14 +116,14 @@ TEST(Snapshot, AComparisonNamesEachChange) {
 
 TEST(Replay, GivesTheLivePlanEvenWhenRedacted) {
   PlanInputs cut = ring({0, 1, 2, 3}, 2, true);
-  take_down(cut.stations[1], "next0");
+  take_down(cut.host_infos[1], "next0");
   for (const PlanInputs& cluster :
        {ring({0, 2, 1, 4, 3}, 2, true), ring({0, 1, 2}, 1, false), ring({0, 1}, 1, true), hosts(3), cut}) {
     const Plan live = plan_of(cluster);
     for (const bool is_redacted : {false, true}) {
       const Plan replayed = plan_of(*replay_inputs(saved(cluster, is_redacted), {}, std::nullopt));
       ASSERT_EQ(replayed.size(), live.size());
-      EXPECT_EQ(replayed.inputs().stations[1].host, "h1");
+      EXPECT_EQ(replayed.inputs().host_infos[1].host, "h1");
       EXPECT_EQ(replayed.dead_links().size(), live.dead_links().size());
       for (int a = 0; a < live.size(); ++a) {
         for (int b = 0; b < a; ++b) {
@@ -137,7 +137,7 @@ TEST(Replay, GivesTheLivePlanEvenWhenRedacted) {
 
 TEST(Replay, RefusesHostsThatCouldNotMeet) {
   PlanInputs cluster = hosts(2);
-  cluster.stations[1].network.interfaces[0].addresses[0].ip = "10.50.0.1";
+  cluster.host_infos[1].network.interfaces[0].addresses[0].ip = "10.50.0.1";
   EXPECT_THAT(replay_inputs(saved(cluster, false), {}, 1).status().message(), HasSubstr("h0 has no working interface"));
   const SavedHost pasted = {"paste", facts_in(sample("matrix/bridged.txt"))};
   EXPECT_THAT(replay_inputs({pasted}, {}, 1).status().message(), HasSubstr("paste has no network interfaces"));

@@ -110,8 +110,8 @@ class Links : public testing::TestWithParam<Ends (*)()> {
   Ends stand_ins = ends[0] ? Ends() : shm_ends();  ///< Only for the references to bind to.
   Link& a = *(ends[0] ? ends : stand_ins)[0];
   Link& b = *(ends[0] ? ends : stand_ins)[1];
-  Channel from_a{a, Lane::kCollective, kSlotBytes};
-  Channel at_b{b, Lane::kCollective, kSlotBytes};
+  Channel from_a{a, ChannelKind::kCollective, kSlotBytes};
+  Channel at_b{b, ChannelKind::kCollective, kSlotBytes};
 };
 
 TEST_P(Links, WhoeverSeesTheSignalSeesTheBytesAndNoOthersChange) {
@@ -162,7 +162,7 @@ TEST_P(Links, ASenderStopsAtAFullRingUntilCreditArrives) {
     from_a.send({}, &i, sizeof i);
   }
   EXPECT_FALSE(from_a.can_send());
-  EXPECT_TRUE(Channel(a, Lane::kPointToPoint, kSlotBytes).can_send());
+  EXPECT_TRUE(Channel(a, ChannelKind::kPointToPoint, kSlotBytes).can_send());
   for (std::uint64_t i = 0; i <= Channel::kSlots - Channel::kSureWindow; ++i) {
     std::uint64_t value = 99;
     ASSERT_TRUE(eventually([&] { return at_b.peek() != nullptr; }));

@@ -8,12 +8,12 @@ namespace {
 
 // These three are estimates from the links' nominal figures. Each is about where a second step, or NCCL's start, costs
 // less than the bytes that it saves.
-constexpr std::size_t kMostOneShotBytesOnPeers = std::size_t{1} << 20;
-constexpr std::size_t kMostOneShotBytesOnProxy = std::size_t{256} << 10;
-constexpr std::size_t kFewestBytesForNccl = std::size_t{1} << 20;
+constexpr std::size_t kMaxOneShotBytesOnPeers = std::size_t{1} << 20;
+constexpr std::size_t kMaxOneShotBytesOnProxy = std::size_t{256} << 10;
+constexpr std::size_t kMinBytesForNccl = std::size_t{1} << 20;
 
-/// A proxy polls every lane of every peer, and a few lanes already keep more bytes in flight than a NIC needs.
-constexpr std::uint32_t kLanesOnProxy = 8;
+/// A proxy polls every channel of every peer, and a few channels already keep more bytes in flight than a NIC needs.
+constexpr std::uint32_t kChannelsOnProxy = 8;
 
 bool spans_hosts(std::span<const RankGpu> gpus) {
   return std::any_of(gpus.begin(), gpus.end(), [&](const RankGpu& gpu) { return gpu.host != gpus[0].host; });
@@ -35,7 +35,7 @@ std::vector<std::string> gpus_on(int host, std::span<const RankGpu> gpus) {
   return {uuids.begin(), uuids.end()};
 }
 
-Objection object_to(const PairTrouble& trouble, std::span<const RankGpu> gpus) {
+Rejection object_to(const PairTrouble& trouble, std::span<const RankGpu> gpus) {
   const bool is_fault = trouble.error.code != RW_ERROR_UNAVAILABLE;
   if (trouble.from == trouble.to) {
     return {"peer access could not be tested: " + trouble.error.message, is_fault, {trouble.from}};
@@ -47,28 +47,28 @@ Objection object_to(const PairTrouble& trouble, std::span<const RankGpu> gpus) {
           {std::min(trouble.from, trouble.to), std::max(trouble.from, trouble.to)}};
 }
 
-std::optional<Objection> object_to_nvlink(std::size_t gpu_count, const Result<bool>& full_nvlink) {
+std::optional<Rejection> object_to_nvlink(std::size_t gpu_count, const Result<bool>& full_nvlink) {
   if (!full_nvlink.ok()) {
-    return Objection{fmt::format("it cannot be told whether a host's {} GPUs are fully NVLinked: {}", gpu_count,
+    return Rejection{fmt::format("it cannot be told whether a host's {} GPUs are fully NVLinked: {}", gpu_count,
                                  full_nvlink.status().message())};
   }
   if (*full_nvlink) return std::nullopt;
-  return Objection{fmt::format("a host's {} GPUs are not fully NVLinked", gpu_count)};
+  return Rejection{fmt::format("a host's {} GPUs are not fully NVLinked", gpu_count)};
 }
 
 RankOptions options_for(int rank, std::span<const RankGpu> gpus, bool stages_all, Duration timeout) {
   RankOptions options{rank, static_cast<int>(gpus.size()), {}, timeout};
-  std::uint32_t lanes = stages_all || spans_hosts(gpus) ? kLanesOnProxy : options.geometry.lanes;
+  std::uint32_t channels = stages_all || spans_hosts(gpus) ? kChannelsOnProxy : options.geometry.channels;
   for (int peer = 0; peer < options.ranks; ++peer) {
     if (peer != rank && (stages_all || gpus[peer].host != gpus[rank].host)) options.proxied |= 1U << peer;
     // The blocks of all ranks that share a GPU must be resident together.
     const auto sharers =
         std::count_if(gpus.begin(), gpus.end(), [&](auto& gpu) { return gpu.uuid == gpus[peer].uuid; });
-    lanes = std::clamp<std::uint32_t>(gpus[peer].multiprocessors / sharers, 1, lanes);
+    channels = std::clamp<std::uint32_t>(gpus[peer].multiprocessors / sharers, 1, channels);
   }
-  options.geometry.lanes = lanes;
-  options.geometry.pair_lanes =
-      std::clamp<std::uint32_t>(lanes / std::max(2 * (options.ranks - 1), 1), 1, kMaxPairLanes);
+  options.geometry.channels = channels;
+  options.geometry.pair_channels =
+      std::clamp<std::uint32_t>(channels / std::max(2 * (options.ranks - 1), 1), 1, kMaxPairChannels);
   return options;
 }
 
@@ -89,20 +89,22 @@ std::string describe_links(std::span<const RankGpu> gpus) {
   return spans_hosts(gpus) ? fmt::format("our kernels, on {} and on {}", within, kAcross) : "our kernels, on " + within;
 }
 
-Dispatch dispatch(const DeviceCall& call, const MethodRules& rules) {
+Dispatch dispatch(const DeviceCall& call, const AlgorithmRules& rules) {
   // In an all_to_all_v the ranks' sizes differ, so size cannot decide.
-  const bool is_large = call.kind() != Collective::kAllToAllV && call.longest >= kFewestBytesForNccl;
+  const bool is_large = call.kind() != Collective::kAllToAllV && call.longest >= kMinBytesForNccl;
   bool by_nccl = rules.nccl_is_primary || (rules.nccl_may_reduce && is_large);
   if (by_nccl && rules.nccl_may_reduce && call.folds()) {
-    if (differs_only_in_order(call.signature.type(), call.signature.op())) return {Method::kAnyOrder, true};
+    if (differs_only_in_order(call.signature.type(), call.signature.op())) return {DeviceAlgorithm::kAnyOrder, true};
     by_nccl = rules.nccl_is_primary;
   }
-  if (call.kind() != Collective::kAllReduce || rules.schedule == rw::Shape::kOneShot)
-    return {Method::kOneShot, by_nccl};
+  if (call.kind() != Collective::kAllReduce || rules.schedule == rw::Algorithm::kOneShot)
+    return {DeviceAlgorithm::kOneShot, by_nccl};
   // Between two ranks both shapes send the same bytes.
-  const std::size_t most = rules.crosses_hosts ? kMostOneShotBytesOnProxy : kMostOneShotBytesOnPeers;
+  const std::size_t most = rules.crosses_hosts ? kMaxOneShotBytesOnProxy : kMaxOneShotBytesOnPeers;
   const bool is_worth_slicing = rules.ranks > 2 && call.longest > most / (rules.ranks - 1);
-  return {is_worth_slicing || rules.schedule == rw::Shape::kTwoShot ? Method::kTwoShot : Method::kOneShot, by_nccl};
+  return {is_worth_slicing || rules.schedule == rw::Algorithm::kTwoShot ? DeviceAlgorithm::kTwoShot
+                                                                        : DeviceAlgorithm::kOneShot,
+          by_nccl};
 }
 
 }  // namespace rw::gpu

@@ -21,7 +21,7 @@ struct RankGpu {
 };
 
 /// Why a path cannot be taken.
-struct Objection {
+struct Rejection {
   std::string reason;
   bool is_fault = false;  ///< Something that should have worked did not. Otherwise the path is just not there.
   std::vector<int> ranks = {};
@@ -43,10 +43,10 @@ struct PairTrouble {
 std::vector<std::string> gpus_on(int host, std::span<const RankGpu> gpus);
 
 /// A sentence that names both ranks and both GPUs.
-Objection object_to(const PairTrouble& trouble, std::span<const RankGpu> gpus);
+Rejection object_to(const PairTrouble& trouble, std::span<const RankGpu> gpus);
 
 /// `full_nvlink` is NVML's answer for a host with more than two GPUs.
-std::optional<Objection> object_to_nvlink(std::size_t gpu_count, const Result<bool>& full_nvlink);
+std::optional<Rejection> object_to_nvlink(std::size_t gpu_count, const Result<bool>& full_nvlink);
 
 /// A bit for each peer on another host; for every peer, if `stages_all`.
 RankOptions options_for(int rank, std::span<const RankGpu> gpus, bool stages_all, Duration timeout);
@@ -54,19 +54,19 @@ RankOptions options_for(int rank, std::span<const RankGpu> gpus, bool stages_all
 /// For the reason: how kernels on proven links reach their peers.
 std::string describe_links(std::span<const RankGpu> gpus);
 
-struct MethodRules {
+struct AlgorithmRules {
   int ranks = 1;
-  rw::Shape schedule = rw::Shape::kAuto;
+  rw::Algorithm schedule = rw::Algorithm::kAuto;
   bool crosses_hosts = false;    ///< Or is staged.
   bool nccl_may_reduce = false;  ///< RANKWIRE_REDUCTION=fastest, and NCCL has passed its probe.
   bool nccl_is_primary = false;
 };
 
 struct Dispatch {
-  Method method;
+  DeviceAlgorithm algorithm;
   bool by_nccl;
 };
 
-Dispatch dispatch(const DeviceCall& call, const MethodRules& rules);
+Dispatch dispatch(const DeviceCall& call, const AlgorithmRules& rules);
 
 }  // namespace rw::gpu

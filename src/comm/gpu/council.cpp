@@ -7,7 +7,7 @@
 
 namespace rw::gpu {
 
-Result<std::vector<std::string>> Council::share_bytes(const std::string& own) const {
+Result<std::vector<std::string>> GpuBootstrap::share_bytes(const std::string& own) const {
   const std::size_t own_length = own.size();
   std::vector<std::size_t> lengths(size());
   Task count;
@@ -26,7 +26,7 @@ Result<std::vector<std::string>> Council::share_bytes(const std::string& own) co
   return messages;
 }
 
-Result<std::optional<Error>> Council::vote(const Status& own) const {
+Result<std::optional<Error>> GpuBootstrap::vote(const Status& own) const {
   RW_ASSIGN(std::vector<Error> errors, share(own.ok() ? Error() : own.error()));
   // A rank that timed out was probably waiting for one that failed in some other way. One that can name others knows
   // most.
@@ -43,12 +43,12 @@ Result<std::optional<Error>> Council::vote(const Status& own) const {
       Error{worst->code, fmt::format("on rank {}, {}", voter, worst->message), {ranks.begin(), ranks.end()}});
 }
 
-bool Council::meet_briefly(Duration patience) const {
+bool GpuBootstrap::meet_briefly(Duration driver_timeout) const {
   Task barrier;
   if (!communicator_->tasks().barrier(barrier).ok()) return false;
   const Result<Request*> request = communicator_->engine().start({&barrier, 1});
   if (!request.ok()) return false;
-  for (const Deadline deadline = Deadline::after(patience); !deadline.passed();) {
+  for (const Deadline deadline = Deadline::after(driver_timeout); !deadline.passed();) {
     bool is_done = false;
     if (!communicator_->engine().test(*request, is_done).ok()) return false;
     if (is_done) return true;

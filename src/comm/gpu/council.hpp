@@ -9,10 +9,10 @@
 namespace rw::gpu {
 
 /// Where the ranks compare notes about their GPUs: a private communicator, so that none of this takes the numbers of
-/// the application's calls. A failed Result means that the council itself has failed, and nothing more can be agreed.
-class Council {
+/// the application's calls. A failed Result means that the bootstrap itself has failed, and nothing more can be agreed.
+class GpuBootstrap {
  public:
-  explicit Council(std::unique_ptr<Communicator> communicator) : communicator_(std::move(communicator)) {}
+  explicit GpuBootstrap(std::unique_ptr<Communicator> communicator) : communicator_(std::move(communicator)) {}
 
   int rank() const { return communicator_->rank(); }
   int size() const { return communicator_->size(); }
@@ -34,8 +34,8 @@ class Council {
   /// The failure that best explains the others, with its rank; nothing if no rank failed.
   Result<std::optional<Error>> vote(const Status& own) const;
 
-  /// Whether all ranks arrive within `patience`. If not, the council has failed.
-  bool meet_briefly(Duration patience) const;
+  /// Whether all ranks arrive within `driver_timeout`. If not, the bootstrap has failed.
+  bool meet_briefly(Duration driver_timeout) const;
 
  private:
   Result<std::vector<std::string>> share_bytes(const std::string& own) const;

@@ -13,37 +13,37 @@ namespace {
 using namespace std::chrono_literals;
 
 /// How long a rank that leaves waits for the others to let go of its memory, and for the driver to free it.
-constexpr Duration kLongestFarewell = 1s;
-constexpr Duration kLongestRelease = 3s;
+constexpr Duration kMaxTeardownBarrier = 1s;
+constexpr Duration kMaxRelease = 3s;
 
 class CudaRank final : public DeviceRank {
  public:
-  CudaRank(Communicator& communicator, const Settings& settings, Council council, Setup setup)
+  CudaRank(Communicator& communicator, const Settings& settings, GpuBootstrap bootstrap, Setup setup)
       : communicator_(communicator),
         timeout_(settings.timeout),
         holds_streams_(settings.stream_hold.handler != nullptr),
-        council_(std::move(council)),
+        bootstrap_(std::move(bootstrap)),
         routes_(std::move(setup.routes)),
         rules_(setup.rules),
-        needs_farewell_(setup.needs_farewell),
-        equipment_(std::move(setup.equipment)),
-        device_(*equipment_->context->device),
+        needs_teardown_barrier_(setup.needs_teardown_barrier),
+        resources_(std::move(setup.resources)),
+        device_(*resources_->context->device),
         sent_(communicator.size()),
         received_(communicator.size()),
-        watcher_(std::in_place, communicator, equipment_, settings) {}
+        watcher_(std::in_place, communicator, resources_, settings) {}
 
   ~CudaRank() override {
     // The watcher is still there to end any work that cannot finish. Under a hold it must see that work give up.
     for (const Deadline deadline = Deadline::after(2 * timeout_); !deadline.passed();) {
       const bool is_last = communicator_.monitor().has_failed() && !holds_streams_;
-      const Status waited = equipment_->order.wait(Deadline::after(is_last ? kLongestFarewell : 10ms));
+      const Status waited = resources_->order.wait(Deadline::after(is_last ? kMaxTeardownBarrier : 10ms));
       if (waited.code() != RW_ERROR_TIMEOUT || is_last) break;
     }
     watcher_.reset();
     part_from_peers();
-    discard(std::make_shared<std::pair<decltype(equipment_), decltype(buffers_)>>(std::move(equipment_),
+    discard(std::make_shared<std::pair<decltype(resources_), decltype(buffers_)>>(std::move(resources_),
                                                                                   std::move(buffers_)),
-            kLongestRelease);
+            kMaxRelease);
   }
 
   int ordinal() const override { return device_.ordinal(); }
@@ -52,7 +52,7 @@ class CudaRank final : public DeviceRank {
 
   Status enqueue(std::span<DeviceCall> calls, void* handle) override {
     auto* const stream = static_cast<CUstream>(handle);
-    StreamOrder& order = equipment_->order;
+    StreamOrder& order = resources_->order;
     RW_TRY(fatal(order.enter(stream)));
     RW_TRY(check_group(calls));
     // In a graph, memory may not exist until the graph runs.
@@ -62,9 +62,9 @@ class CudaRank final : public DeviceRank {
       call.number = ++count_of(call);
       if (is_point_to_point(call.kind())) continue;
       communicator_.monitor().log().record(call.signature);
-      const auto [method, by_nccl] = dispatch(call, rules_);
-      call.method = method;
-      RW_TRY(fatal(by_nccl ? equipment_->nccl->run(call, stream) : equipment_->kernels->run(call, stream)));
+      const auto [algorithm, by_nccl] = dispatch(call, rules_);
+      call.algorithm = algorithm;
+      RW_TRY(fatal(by_nccl ? resources_->nccl->run(call, stream) : resources_->kernels->run(call, stream)));
     }
     RW_TRY(fatal(transfer(calls, stream)));
     RW_TRY(fatal(order.leave(stream)));
@@ -74,14 +74,14 @@ class CudaRank final : public DeviceRank {
 
   Result<void*> allocate(std::size_t bytes) override {
     if (bytes > PTRDIFF_MAX / 2) return invalid_argument("bytes is {}, which is more than memory can hold", bytes);
-    const auto clear = [context = equipment_->context, size = round_up(std::max<std::size_t>(bytes, 1), kExportBytes),
+    const auto clear = [context = resources_->context, size = round_up(std::max<std::size_t>(bytes, 1), kExportBytes),
                         deadline = Deadline::after(timeout_)](auto&) -> Result<DeviceMemory> {
       RW_ASSIGN(DeviceMemory memory, context->device->allocate(size));
       RW_TRY(RW_CUDA(*context->device, cuMemsetD8Async, memory.get(), 0, size, context->stream.get()));
       RW_TRY(context->device->wait(context->stream.get(), deadline));
       return memory;
     };
-    RW_ASSIGN(DeviceMemory memory, fetch<DeviceMemory>(timeout_, "allocating", clear));
+    RW_ASSIGN(DeviceMemory memory, query_driver<DeviceMemory>(timeout_, "allocating", clear));
     void* const buffer = pointer_to(memory);
     buffers_[buffer] = std::move(memory);
     return buffer;
@@ -91,7 +91,7 @@ class CudaRank final : public DeviceRank {
     auto node = buffers_.extract(buffer);
     if (node.empty()) return false;
     using Owned = std::pair<std::shared_ptr<const Context>, DeviceMemory>;
-    discard(std::make_shared<Owned>(equipment_->context, std::move(node.mapped())), timeout_);
+    discard(std::make_shared<Owned>(resources_->context, std::move(node.mapped())), timeout_);
     return true;
   }
 
@@ -156,27 +156,27 @@ class CudaRank final : public DeviceRank {
       RW_TRY(device_.copy(from_self_[i]->out, to_self_[i]->in, to_self_[i]->longest, stream));
     }
     if (with_peers_.empty()) return {};
-    return equipment_->kernels ? equipment_->kernels->transfer(with_peers_, stream)
-                               : equipment_->nccl->transfer(with_peers_, stream);
+    return resources_->kernels ? resources_->kernels->transfer(with_peers_, stream)
+                               : resources_->nccl->transfer(with_peers_, stream);
   }
 
   /// Memory that a peer has mapped must not be freed, and NCCL may still be sending for us. If the peers are not
   /// leaving too, the mailboxes stay until the process ends.
   void part_from_peers() {
-    const std::shared_ptr<KernelPath> kernels = equipment_->kernels;
+    const std::shared_ptr<KernelBackend> kernels = resources_->kernels;
     const bool shares_memory = kernels && kernels->shares_memory();
     if (shares_memory) {
-      const Status unmapped = run_errand(kLongestRelease, "unmapping", [kernels](auto&) {
+      const Status unmapped = call_driver(kMaxRelease, "unmapping", [kernels](auto&) {
         kernels->unmap_peers();
         return Status();
       });
-      if (!unmapped.ok()) return abandon(equipment_);
+      if (!unmapped.ok()) return abandon(resources_);
     }
-    if (!needs_farewell_) return;
+    if (!needs_teardown_barrier_) return;
     Monitor& monitor = communicator_.monitor();
     const rw_status failure = monitor.has_failed() ? monitor.failure().code : RW_OK;
     const bool all_can_come = failure != RW_ERROR_TIMEOUT && failure != RW_ERROR_PEER_FAILED;
-    if ((all_can_come && council_.meet_briefly(kLongestFarewell)) || !shares_memory) return;
+    if ((all_can_come && bootstrap_.meet_briefly(kMaxTeardownBarrier)) || !shares_memory) return;
     for (int peer = 0; peer < communicator_.size(); ++peer) {
       if (peer != communicator_.rank() && !kernels->is_proxied(peer) && !monitor.has_left(peer)) {
         return kernels->abandon_arena();
@@ -187,11 +187,11 @@ class CudaRank final : public DeviceRank {
   Communicator& communicator_;
   const Duration timeout_;
   const bool holds_streams_;
-  Council council_;
+  GpuBootstrap bootstrap_;
   const DeviceRoutes routes_;
-  const MethodRules rules_;
-  const bool needs_farewell_;
-  std::shared_ptr<Equipment> equipment_;
+  const AlgorithmRules rules_;
+  const bool needs_teardown_barrier_;
+  std::shared_ptr<GpuResources> resources_;
   const CudaDevice& device_;
   std::map<void*, DeviceMemory> buffers_;
   std::vector<const DeviceCall*> to_self_;
@@ -208,9 +208,9 @@ class CudaRank final : public DeviceRank {
 Result<std::unique_ptr<DeviceRank>> start_device_rank(Communicator& communicator, const Settings& settings,
                                                       std::optional<int> ordinal) {
   RW_ASSIGN(auto members, communicator.split(0, 0));
-  Council council(std::move(members));
-  RW_ASSIGN(Setup setup, set_up(council, settings, ordinal));
-  return {std::make_unique<CudaRank>(communicator, settings, std::move(council), std::move(setup))};
+  GpuBootstrap bootstrap(std::move(members));
+  RW_ASSIGN(Setup setup, set_up(bootstrap, settings, ordinal));
+  return {std::make_unique<CudaRank>(communicator, settings, std::move(bootstrap), std::move(setup))};
 }
 
 }  // namespace rw::gpu

@@ -28,7 +28,7 @@ Status check_pair(const DeviceCall& transfer, const DeviceCall& later) {
                             transfer.is_send() ? "send to" : "receive from", transfer.peer,
                             traits_of(later.kind()).name);
   }
-  // One rank's messages to one address go through the same lanes, and so land in order.
+  // One rank's messages to one address go through the same channels, and so land in order.
   const bool is_in_order = transfer.peer == later.peer && transfer.out == later.out;
   if (is_receive(transfer) && is_receive(later) && !is_in_order &&
       touches(transfer, later.out, Part{0, later.longest})) {

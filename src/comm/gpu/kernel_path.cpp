@@ -6,21 +6,21 @@
 
 namespace rw::gpu {
 
-Result<std::shared_ptr<KernelPath>> KernelPath::create(std::shared_ptr<const Context> context,
-                                                       const RankOptions& options) {
+Result<std::shared_ptr<KernelBackend>> KernelBackend::create(std::shared_ptr<const Context> context,
+                                                             const RankOptions& options) {
   RW_ASSIGN(MeshRank mesh, MeshRank::create(*context->kernels, options));
-  return std::shared_ptr<KernelPath>(new KernelPath(std::move(context), options, std::move(mesh)));
+  return std::shared_ptr<KernelBackend>(new KernelBackend(std::move(context), options, std::move(mesh)));
 }
 
-bool KernelPath::shares_memory() const { return std::popcount(options_.proxied) < options_.ranks - 1; }
+bool KernelBackend::shares_memory() const { return std::popcount(options_.proxied) < options_.ranks - 1; }
 
-Result<std::string> KernelPath::ticket() const {
+Result<std::string> KernelBackend::ticket() const {
   if (!shares_memory()) return std::string();
   RW_ASSIGN(const MemoryTicket ticket, export_memory(*context_->device, mesh_.arena()));
   return pack(ticket);
 }
 
-Status KernelPath::connect(std::span<const std::string> tickets) {
+Status KernelBackend::connect(std::span<const std::string> tickets) {
   std::vector<std::byte*> arenas(options_.ranks, mesh_.arena());
   for (int peer = 0; peer < options_.ranks; ++peer) {
     if (peer == options_.rank || is_proxied(peer)) continue;
@@ -31,36 +31,37 @@ Status KernelPath::connect(std::span<const std::string> tickets) {
   return mesh_.connect(arenas);
 }
 
-void KernelPath::start_proxy(std::unique_ptr<Communicator> carrier) {
-  proxy_.emplace(std::move(carrier), mesh_.host_wiring());
+void KernelBackend::start_proxy(std::unique_ptr<Communicator> network) {
+  proxy_.emplace(std::move(network), mesh_.host_device_comm());
 }
 
-void KernelPath::abandon_arena() {
+void KernelBackend::abandon_arena() {
   abandon(std::make_shared<std::pair<std::shared_ptr<const Context>, DeviceMemory>>(context_, mesh_.take_arena()));
 }
 
-Status KernelPath::run(const DeviceCall& collective, CUstream stream) {
+Status KernelBackend::run(const DeviceCall& collective, CUstream stream) {
   if (collective.kind() != Collective::kAllReduce) {
-    return context_->kernels->launch(make_exchange(mesh_.wiring(), collective), stream);
+    return context_->kernels->launch(make_exchange(mesh_.device_comm(), collective), stream);
   }
   const Signature& signature = collective.signature;
-  const Shape shape = collective.method == Method::kTwoShot ? Shape::kTwoShot : Shape::kOneShot;
-  const AllReduce request{collective.in,  collective.out, signature.count,  signature.type(),
-                          signature.op(), shape,          collective.number};
-  RW_ASSIGN(const Call call, make_call(mesh_.wiring(), request));
+  const KernelAlgorithm kernel_algorithm =
+      collective.algorithm == DeviceAlgorithm::kTwoShot ? KernelAlgorithm::kTwoShot : KernelAlgorithm::kOneShot;
+  const AllReduce request{collective.in,  collective.out,   signature.count,  signature.type(),
+                          signature.op(), kernel_algorithm, collective.number};
+  RW_ASSIGN(const AllReduceArgs call, make_call(mesh_.device_comm(), request));
   return context_->kernels->launch(call, stream);
 }
 
-Status KernelPath::transfer(std::span<const DeviceCall* const> calls, CUstream stream) {
-  return context_->kernels->launch(make_transfers(mesh_.wiring(), calls), stream);
+Status KernelBackend::transfer(std::span<const DeviceCall* const> calls, CUstream stream) {
+  return context_->kernels->launch(make_transfers(mesh_.device_comm(), calls), stream);
 }
 
-bool KernelPath::stop() {
+bool KernelBackend::stop() {
   mesh_.abort();
   return is_holding(mesh_.record());
 }
 
-Status KernelPath::check() {
+Status KernelBackend::check() {
   Status kernels = mesh_.check();
   if (kernels.code() == RW_ERROR_MISMATCH) {
     Error error = kernels.error();

@@ -8,9 +8,10 @@
 namespace rw::gpu {
 
 /// Our own kernels. Each peer is reached through its GPU's memory, or through a proxy.
-class KernelPath final : public Path {
+class KernelBackend final : public Backend {
  public:
-  static Result<std::shared_ptr<KernelPath>> create(std::shared_ptr<const Context> context, const RankOptions& options);
+  static Result<std::shared_ptr<KernelBackend>> create(std::shared_ptr<const Context> context,
+                                                       const RankOptions& options);
 
   /// For the peers that are not proxied; empty if there are none.
   Result<std::string> ticket() const;
@@ -19,7 +20,7 @@ class KernelPath final : public Path {
   Status connect(std::span<const std::string> tickets);
 
   /// Needed if any peer is proxied.
-  void start_proxy(std::unique_ptr<Communicator> carrier);
+  void start_proxy(std::unique_ptr<Communicator> network);
 
   bool is_proxied(int peer) const { return (options_.proxied >> peer & 1U) != 0; }
   bool shares_memory() const;
@@ -37,7 +38,7 @@ class KernelPath final : public Path {
   Status restart_count() override { return mesh_.restart_count(context_->stream.get()); }
 
  private:
-  KernelPath(std::shared_ptr<const Context> context, const RankOptions& options, MeshRank mesh)
+  KernelBackend(std::shared_ptr<const Context> context, const RankOptions& options, MeshRank mesh)
       : context_(std::move(context)), options_(options), mesh_(std::move(mesh)) {}
 
   std::shared_ptr<const Context> context_;

@@ -12,7 +12,7 @@ namespace {
 using Troubles = std::vector<PairTrouble>;
 
 /// A healthy pair needs milliseconds.
-constexpr Duration kLongestTest = std::chrono::seconds(10);
+constexpr Duration kMaxTest = std::chrono::seconds(10);
 
 /// Where a rank's neighbours write, each in its own part.
 struct Offer {
@@ -22,7 +22,7 @@ struct Offer {
   void fields(auto& archive) { archive(ticket, seed); }
 };
 
-/// One rank's side. Errands share it.
+/// One rank's side. timed calls share it.
 struct Survey {
   Result<Offer> prepare() {
     const CudaDevice& device = *context->device;
@@ -78,56 +78,59 @@ struct Survey {
   std::vector<PeerMemory> mapped = {};
 };
 
-/// Runs `step` on an errand, and adds every rank's troubles to `all`. An errand that is lost fails all of its pairs.
-Status pool(const Council& council, const Survey& survey, Duration patience, auto step, Troubles& all) {
-  const Result<Troubles> own = fetch<Troubles>(patience, "testing peer access", std::move(step));
+/// Runs `step` on a timed call, and adds every rank's troubles to `all`. An timed call that is lost fails all of its
+/// pairs.
+Status pool(const GpuBootstrap& bootstrap, const Survey& survey, Duration driver_timeout, auto step, Troubles& all) {
+  const Result<Troubles> own = query_driver<Troubles>(driver_timeout, "testing peer access", std::move(step));
   Troubles reported = own.ok() ? *own : Troubles();
   for (const int peer : survey.neighbours) {
     if (!own.ok()) reported.push_back({survey.rank, peer, own.status().error()});
   }
-  RW_ASSIGN(const std::vector<Troubles> lists, council.share(reported));
+  RW_ASSIGN(const std::vector<Troubles> lists, bootstrap.share(reported));
   for (const Troubles& list : lists) all.insert(all.end(), list.begin(), list.end());
   return {};
 }
 
-Result<Troubles> run(const Council& council, const std::shared_ptr<Survey>& survey, Duration patience) {
-  const Result<Offer> offer = fetch<Offer>(patience, "preparing to test peer access", [=](auto&) {
+Result<Troubles> run(const GpuBootstrap& bootstrap, const std::shared_ptr<Survey>& survey, Duration driver_timeout) {
+  const Result<Offer> offer = query_driver<Offer>(driver_timeout, "preparing to test peer access", [=](auto&) {
     return survey->neighbours.empty() ? Offer() : survey->prepare();
   });
-  RW_ASSIGN(const std::optional<Error> unready, council.vote(offer.status()));
+  RW_ASSIGN(const std::optional<Error> unready, bootstrap.vote(offer.status()));
   if (unready) return Troubles{{unready->ranks[0], unready->ranks[0], *unready}};
-  RW_ASSIGN(const std::vector<Offer> offers, council.share(*offer));
+  RW_ASSIGN(const std::vector<Offer> offers, bootstrap.share(*offer));
 
   Troubles all;
   RW_TRY(pool(
-      council, *survey, patience, [=](auto&) { return Result(survey->write_to_all(offers)); }, all));
+      bootstrap, *survey, driver_timeout, [=](auto&) { return Result(survey->write_to_all(offers)); }, all));
   const auto verify = [=, seed = offer->seed](auto&) { return Result(survey->verify_all(seed, all)); };
-  RW_TRY(pool(council, *survey, patience, verify, all));
+  RW_TRY(pool(bootstrap, *survey, driver_timeout, verify, all));
   return all;
 }
 
 }  // namespace
 
-Result<std::vector<PairTrouble>> survey_pairs(const Council& council, const std::shared_ptr<const Context>& context,
-                                              std::span<const RankGpu> gpus, Duration patience) {
-  const int rank = council.rank();
-  auto survey = std::make_shared<Survey>(Survey{context, rank, council.size(), std::min(patience / 2, kLongestTest)});
-  for (int peer = 0; peer < council.size(); ++peer) {
+Result<std::vector<PairTrouble>> survey_pairs(const GpuBootstrap& bootstrap,
+                                              const std::shared_ptr<const Context>& context,
+                                              std::span<const RankGpu> gpus, Duration driver_timeout) {
+  const int rank = bootstrap.rank();
+  auto survey =
+      std::make_shared<Survey>(Survey{context, rank, bootstrap.size(), std::min(driver_timeout / 2, kMaxTest)});
+  for (int peer = 0; peer < bootstrap.size(); ++peer) {
     if (peer != rank && gpus[peer].host == gpus[rank].host) survey->neighbours.push_back(peer);
   }
-  Result<Troubles> troubles = run(council, survey, patience);
+  Result<Troubles> troubles = run(bootstrap, survey, driver_timeout);
 
   // Memory may be freed only once every peer has unmapped it, and no hung copy is aimed at it.
   const auto hangs = [](const PairTrouble& trouble) { return trouble.error.code == RW_ERROR_TIMEOUT; };
   bool can_free = troubles.ok() && std::none_of(troubles->begin(), troubles->end(), hangs);
   if (can_free) {
-    const auto unmapped = council.vote(run_errand(patience, "unmapping a peer's memory", [survey](auto&) {
+    const auto unmapped = bootstrap.vote(call_driver(driver_timeout, "unmapping a peer's memory", [survey](auto&) {
       survey->mapped.clear();
       return Status();
     }));
     can_free = unmapped.ok() && !*unmapped;
   }
-  can_free ? discard(std::move(survey), patience) : abandon(std::move(survey));
+  can_free ? discard(std::move(survey), driver_timeout) : abandon(std::move(survey));
   return troubles;
 }
 

@@ -11,23 +11,23 @@ using namespace std::chrono_literals;
 /// Nothing tells the proxy that a graph is about to run, so it stays awake for longer than the pause between a model's
 /// layers. After that a nap adds at most a sixty-fourth to the time that it has been idle.
 constexpr Duration kStayAwakeFor = 5ms;
-constexpr Duration kLongestNap = 1ms;
+constexpr Duration kMaxNap = 1ms;
 
 /// A waiting kernel reaches its deadline together with the proxy, and only the kernel knows which call it is in.
 constexpr Duration kKernelsHeadStart = 500ms;
 
 void rest(Duration idle) {
   if (idle < kStayAwakeFor) return std::this_thread::yield();
-  std::this_thread::sleep_for(std::min(idle / 64, kLongestNap));
+  std::this_thread::sleep_for(std::min(idle / 64, kMaxNap));
 }
 
 }  // namespace
 
-Proxy::Proxy(std::unique_ptr<Communicator> carrier, const Wiring& wiring)
-    : carrier_(std::move(carrier)), wiring_(wiring) {
-  const std::vector<std::uint32_t> no_steps(wiring.geometry.mailbox_lanes());
-  for (int rank = 0; rank < wiring.ranks; ++rank) {
-    if ((wiring.proxied >> rank & 1U) != 0) peers_.push_back({rank, no_steps, no_steps});
+Proxy::Proxy(std::unique_ptr<Communicator> network, const DeviceComm& device_comm)
+    : network_(std::move(network)), device_comm_(device_comm) {
+  const std::vector<std::uint32_t> no_steps(device_comm.geometry.mailbox_channels());
+  for (int rank = 0; rank < device_comm.ranks; ++rank) {
+    if ((device_comm.proxied >> rank & 1U) != 0) peers_.push_back({rank, no_steps, no_steps});
   }
   for (Peer& peer : peers_) peer.leaving.reserve(4 * no_steps.size());
   thread_ = start_thread("rw-proxy", [this] { run(); });
@@ -36,7 +36,7 @@ Proxy::Proxy(std::unique_ptr<Communicator> carrier, const Wiring& wiring)
 Proxy::~Proxy() {
   is_closing_ = true;
   thread_.join();
-  carrier_.reset();  // Its unfinished requests point into peers_.
+  network_.reset();  // Its unfinished requests point into peers_.
 }
 
 Status Proxy::check() const {
@@ -44,7 +44,9 @@ Status Proxy::check() const {
   return has_failed_.load(std::memory_order_acquire) ? failure_ : Status();
 }
 
-bool Proxy::is_stopped() const { return std::atomic_ref(wiring_.record->stop).load(std::memory_order_relaxed) != 0; }
+bool Proxy::is_stopped() const {
+  return std::atomic_ref(device_comm_.record->stop).load(std::memory_order_relaxed) != 0;
+}
 
 void Proxy::run() {
   Status carried;
@@ -57,15 +59,15 @@ void Proxy::run() {
   for (const Deadline turn = Deadline::after(kKernelsHeadStart);
        carried.code() == RW_ERROR_TIMEOUT && !turn.passed();) {
     if (is_stopped()) break;
-    std::this_thread::sleep_for(kLongestNap);
+    std::this_thread::sleep_for(kMaxNap);
   }
   // The monitor's own record is without the number of the proxy's message, which would mean nothing to the reader.
-  Error error = carrier_->monitor().has_failed() ? carrier_->monitor().failure() : carried.error();
-  error.message = fmt::format("rank {}: the GPU's proxy failed: {}", wiring_.rank, error.message);
+  Error error = network_->monitor().has_failed() ? network_->monitor().failure() : carried.error();
+  error.message = fmt::format("rank {}: the GPU's proxy failed: {}", device_comm_.rank, error.message);
   error.call = 0;
   failure_ = std::move(error);
   has_failed_.store(true, std::memory_order_release);
-  request_stop(*wiring_.record);
+  request_stop(*device_comm_.record);
 }
 
 Status Proxy::carry() {
@@ -90,15 +92,15 @@ Status Proxy::carry() {
 }
 
 Status Proxy::send_ready_slots(Peer& peer) {
-  for (std::uint32_t lane = 0; lane < peer.sent.size(); ++lane) {
-    const std::uint32_t step = peer.sent[lane] + 1;
-    std::byte* const slot = wiring_.outbox[peer.rank] + wiring_.geometry.slot_offset(lane, step);
+  for (std::uint32_t channel = 0; channel < peer.sent.size(); ++channel) {
+    const std::uint32_t step = peer.sent[channel] + 1;
+    std::byte* const slot = device_comm_.outbox[peer.rank] + device_comm_.geometry.slot_offset(channel, step);
     auto& header = *reinterpret_cast<SlotHeader*>(slot);
-    // Pairs with the release in Lane::exchange(), and protects the slot.
+    // Pairs with the release in BlockChannel::exchange(), and protects the slot.
     if (static_cast<std::uint32_t>(std::atomic_ref(header.signal).load(std::memory_order_acquire)) != step) continue;
     RW_TRY(send(peer, &header, sizeof header));
     if (header.vectors != 0) RW_TRY(send(peer, slot + kSignalBytes, header.vectors * sizeof(Vector)));
-    peer.sent[lane] = step;
+    peer.sent[channel] = step;
   }
   return {};
 }
@@ -106,48 +108,49 @@ Status Proxy::send_ready_slots(Peer& peer) {
 Status Proxy::receive_slots(Peer& peer) {
   for (;;) {
     if (peer.arriving == nullptr) {
-      // A receive has a deadline, so one is posted only while a kernel here waits: on a lane that is a step ahead.
+      // A receive has a deadline, so one is posted only while a kernel here waits: on a channel that is a step ahead.
       const auto is_level = [](std::uint32_t sent, std::uint32_t received) { return sent != received + 1; };
       if (std::equal(peer.sent.begin(), peer.sent.end(), peer.received.begin(), is_level)) return {};
       RW_TRY(receive(peer, &peer.header, sizeof peer.header));
     }
     bool is_done = false;
-    RW_TRY(carrier_->engine().test(peer.arriving, is_done));
+    RW_TRY(network_->engine().test(peer.arriving, is_done));
     if (!is_done) return {};
     peer.arriving = nullptr;
     ++messages_;
 
     RW_TRY(check_header(peer));
-    const auto [signal, lane, vectors] = peer.header;
-    std::byte* const slot = wiring_.inbox[peer.rank] + wiring_.geometry.slot_offset(lane, peer.received[lane] + 1);
+    const auto [signal, channel, vectors] = peer.header;
+    std::byte* const slot =
+        device_comm_.inbox[peer.rank] + device_comm_.geometry.slot_offset(channel, peer.received[channel] + 1);
     peer.has_header = !peer.has_header && vectors != 0;
     if (peer.has_header) {
       RW_TRY(receive(peer, slot + kSignalBytes, vectors * sizeof(Vector)));
       continue;
     }
-    ++peer.received[lane];
-    // Pairs with the acquire in Lane::await(), and publishes the payload.
+    ++peer.received[channel];
+    // Pairs with the acquire in BlockChannel::await(), and publishes the payload.
     std::atomic_ref(reinterpret_cast<SlotHeader*>(slot)->signal).store(signal, std::memory_order_release);
   }
 }
 
 /// The peer names a place in our memory.
 Status Proxy::check_header(const Peer& peer) const {
-  const auto [signal, lane, vectors] = peer.header;
-  if (lane < peer.received.size() && vectors <= wiring_.geometry.slot_vectors &&
-      static_cast<std::uint32_t>(signal) == peer.received[lane] + 1) {
+  const auto [signal, channel, vectors] = peer.header;
+  if (channel < peer.received.size() && vectors <= device_comm_.geometry.slot_vectors &&
+      static_cast<std::uint32_t>(signal) == peer.received[channel] + 1) {
     return {};
   }
   return Error{RW_ERROR_LINK,
-               fmt::format("rank {} sent a slot that does not fit: lane {}, step {}, {} vectors", peer.rank, lane,
+               fmt::format("rank {} sent a slot that does not fit: lane {}, step {}, {} vectors", peer.rank, channel,
                            static_cast<std::uint32_t>(signal), vectors),
-               {std::min(wiring_.rank, peer.rank), std::max(wiring_.rank, peer.rank)}};
+               {std::min(device_comm_.rank, peer.rank), std::max(device_comm_.rank, peer.rank)}};
 }
 
 Status Proxy::retire_sends(Peer& peer) {
   while (!peer.leaving.empty()) {
     bool is_done = false;
-    RW_TRY(carrier_->engine().test(peer.leaving.front(), is_done));
+    RW_TRY(network_->engine().test(peer.leaving.front(), is_done));
     if (!is_done) break;
     peer.leaving.erase(peer.leaving.begin());
     ++messages_;
@@ -157,8 +160,8 @@ Status Proxy::retire_sends(Peer& peer) {
 
 Status Proxy::send(Peer& peer, const void* data, std::size_t bytes) {
   Task task;
-  RW_TRY(carrier_->tasks().send(task, data, bytes, RW_U8, peer.rank));
-  RW_ASSIGN(Request * request, carrier_->engine().start({&task, 1}));
+  RW_TRY(network_->tasks().send(task, data, bytes, RW_U8, peer.rank));
+  RW_ASSIGN(Request * request, network_->engine().start({&task, 1}));
   peer.leaving.push_back(request);
   ++messages_;
   return {};
@@ -166,8 +169,8 @@ Status Proxy::send(Peer& peer, const void* data, std::size_t bytes) {
 
 Status Proxy::receive(Peer& peer, void* data, std::size_t bytes) {
   Task task;
-  RW_TRY(carrier_->tasks().recv(task, data, bytes, RW_U8, peer.rank));
-  RW_ASSIGN(peer.arriving, carrier_->engine().start({&task, 1}));
+  RW_TRY(network_->tasks().recv(task, data, bytes, RW_U8, peer.rank));
+  RW_ASSIGN(peer.arriving, network_->engine().start({&task, 1}));
   return {};
 }
 

@@ -18,8 +18,8 @@ namespace rw::gpu {
 
 class Proxy {
  public:
-  /// `wiring` has the host's addresses, and its memory must outlive the proxy.
-  Proxy(std::unique_ptr<Communicator> carrier, const Wiring& wiring);
+  /// `device_comm` has the host's addresses, and its memory must outlive the proxy.
+  Proxy(std::unique_ptr<Communicator> network, const DeviceComm& device_comm);
 
   /// Returns once every slot that a kernel has signalled has left, or the kernels have been stopped.
   ~Proxy();
@@ -30,7 +30,7 @@ class Proxy {
  private:
   struct Peer {
     int rank;
-    std::vector<std::uint32_t> sent;  ///< The last step, by lane.
+    std::vector<std::uint32_t> sent;  ///< The last step, by channel.
     std::vector<std::uint32_t> received;
     std::vector<Request*> leaving = {};  ///< Oldest first.
     SlotHeader header = {};
@@ -48,8 +48,8 @@ class Proxy {
   Status send(Peer& peer, const void* data, std::size_t bytes);
   Status receive(Peer& peer, void* data, std::size_t bytes);
 
-  std::unique_ptr<Communicator> carrier_;
-  const Wiring wiring_;
+  std::unique_ptr<Communicator> network_;
+  const DeviceComm device_comm_;
   std::vector<Peer> peers_;
   std::uint64_t messages_ = 0;  ///< Started or finished; it tells that something moves.
   std::atomic<bool> is_closing_ = false;

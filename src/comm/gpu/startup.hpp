@@ -1,6 +1,6 @@
 // Start-up for device memory. The paths are tried in order: our kernels on proven links, NCCL, and our kernels with
-// every slot staged through pinned host memory. Each must carry a checked probe. Every stage runs on an errand, so that
-// it has a deadline, and ends in a vote, which a rank that has failed still joins.
+// every slot staged through pinned host memory. Each must carry a checked probe. Every stage runs on a timed call, so
+// that it has a deadline, and ends in a vote, which a rank that has failed still joins.
 #pragma once
 
 #include "comm/gpu/council.hpp"
@@ -11,22 +11,22 @@
 
 namespace rw::gpu {
 
-/// All that the driver holds for a rank. Errands share it.
-struct Equipment {
+/// All that the driver holds for a rank. timed calls share it.
+struct GpuResources {
   std::shared_ptr<const Context> context;
   StreamOrder order;
-  std::vector<std::shared_ptr<PathProbe>> probes;  ///< Kept, because freeing could wait for a peer's first kernel.
-  std::shared_ptr<KernelPath> kernels;             ///< Either of these may be null.
-  std::shared_ptr<Path> nccl;
+  std::vector<std::shared_ptr<BackendProbe>> probes;  ///< Kept, because freeing could wait for a peer's first kernel.
+  std::shared_ptr<KernelBackend> kernels;             ///< Either of these may be null.
+  std::shared_ptr<Backend> nccl;
 };
 
 struct Setup {
-  std::shared_ptr<Equipment> equipment;
+  std::shared_ptr<GpuResources> resources;
   DeviceRoutes routes;
-  MethodRules rules;
-  bool needs_farewell = false;  ///< Some rank has mapped another's memory, or NCCL is in use.
+  AlgorithmRules rules;
+  bool needs_teardown_barrier = false;  ///< Some rank has mapped another's memory, or NCCL is in use.
 };
 
-Result<Setup> set_up(const Council& council, const Settings& settings, std::optional<int> ordinal);
+Result<Setup> set_up(const GpuBootstrap& bootstrap, const Settings& settings, std::optional<int> ordinal);
 
 }  // namespace rw::gpu

@@ -10,20 +10,20 @@ namespace {
 
 constexpr auto kLookInterval = std::chrono::milliseconds(10);
 
-/// Asking the driver takes an errand, and the driver's lock, which the application's launches also need.
+/// Asking the driver takes a timed call, and the driver's lock, which the application's launches also need.
 constexpr int kLooksPerGpuCheck = 25;
 
 }  // namespace
 
-Watcher::Watcher(const Communicator& communicator, std::shared_ptr<Equipment> equipment, const Settings& settings)
+Watcher::Watcher(const Communicator& communicator, std::shared_ptr<GpuResources> resources, const Settings& settings)
     : communicator_(communicator),
       monitor_(communicator.monitor()),
-      equipment_(std::move(equipment)),
+      resources_(std::move(resources)),
       timeout_(settings.timeout),
       hold_(settings.stream_hold),
-      paths_{equipment_->kernels.get(), equipment_->nccl.get()} {
-  std::erase(paths_, nullptr);
-  for (Path* path : paths_) path->set_hold(hold_.handler != nullptr);
+      backends_{resources_->kernels.get(), resources_->nccl.get()} {
+  std::erase(backends_, nullptr);
+  for (Backend* backend : backends_) backend->set_hold(hold_.handler != nullptr);
   thread_ = start_thread("rw-gpu-watcher", [this] { run(); });
 }
 
@@ -34,13 +34,13 @@ Watcher::~Watcher() {
   }
   wake_.notify_one();
   thread_.join();
-  for (Path* path : paths_) path->set_hold(false);  // Nobody is left to end a hold.
+  for (Backend* backend : backends_) backend->set_hold(false);  // Nobody is left to end a hold.
 }
 
 void Watcher::collect_failure() const {
-  for (Path* path : paths_) {
+  for (Backend* backend : backends_) {
     if (monitor_.has_failed()) return;
-    if (const Status status = path->check(); !status.ok()) monitor_.fail(status.error());
+    if (const Status status = backend->check(); !status.ok()) monitor_.fail(status.error());
   }
 }
 
@@ -65,12 +65,12 @@ void Watcher::run() {
 }
 
 void Watcher::check_gpu() {
-  const auto ask = [equipment = equipment_](auto&) { return equipment->order.is_idle(); };
-  const Result<bool> is_idle = fetch<bool>(timeout_, "it was asked about enqueued work", ask);
+  const auto ask = [resources = resources_](auto&) { return resources->order.is_idle(); };
+  const Result<bool> is_idle = query_driver<bool>(timeout_, "it was asked about enqueued work", ask);
   if (is_idle.ok() && !*is_idle) note_work();
   if (is_idle.ok()) return;
   const int rank = communicator_.rank();
-  const int ordinal = equipment_->context->device->ordinal();
+  const int ordinal = resources_->context->device->ordinal();
   monitor_.fail({is_idle.status().code(),
                  fmt::format("rank {} cannot use GPU {}: {}", rank, ordinal, is_idle.status().message()),
                  {rank}});
@@ -79,15 +79,15 @@ void Watcher::check_gpu() {
 void Watcher::end_work() {
   // A failure that leaves no work unfinished is an error like any other, but a graph may yet be launched.
   for (bool is_last = false; hold_.handler != nullptr; is_last = rest()) {
-    if (std::ranges::count_if(paths_, &Path::stop) != 0) {
+    if (std::ranges::count_if(backends_, &Backend::stop) != 0) {
       const Error& failure = monitor_.failure();
       hold_.handler(hold_.context, (failure.message + communicator_.in_job_numbers(failure.ranks)).c_str());
       break;
     }
     if (is_last) break;
   }
-  for (Path* path : paths_) path->set_hold(false);
-  for (Path* path : paths_) path->abort();
+  for (Backend* backend : backends_) backend->set_hold(false);
+  for (Backend* backend : backends_) backend->abort();
 }
 
 }  // namespace rw::gpu

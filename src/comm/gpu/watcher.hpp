@@ -12,7 +12,7 @@ namespace rw::gpu {
 /// before its work runs, and no host code runs when a graph is replayed, so nobody else would look.
 class Watcher {
  public:
-  Watcher(const Communicator& communicator, std::shared_ptr<Equipment> equipment, const Settings& settings);
+  Watcher(const Communicator& communicator, std::shared_ptr<GpuResources> resources, const Settings& settings);
   ~Watcher();
 
   /// Tells the monitor of a failure on the GPU now. Any thread may call it.
@@ -30,10 +30,10 @@ class Watcher {
 
   const Communicator& communicator_;
   Monitor& monitor_;
-  const std::shared_ptr<Equipment> equipment_;
+  const std::shared_ptr<GpuResources> resources_;
   const Duration timeout_;
   const rw_stream_hold hold_;
-  std::vector<Path*> paths_;
+  std::vector<Backend*> backends_;
   std::atomic<bool> has_work_ = false;
   std::mutex mutex_;
   std::condition_variable wake_;

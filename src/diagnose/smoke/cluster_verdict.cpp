@@ -61,7 +61,7 @@ void compare_fingerprints(ClusterResult& cluster, const ClusterConfig& config) {
 
 /// Sound GPUs of one model differ by a tenth at most, and it takes three to have a median that one cannot move.
 void compare_gpus(ClusterResult& cluster) {
-  constexpr double kLeastShare = 0.75;
+  constexpr double kMinShare = 0.75;
   struct Figure {
     const NodeResult* node;
     std::string subject;
@@ -88,7 +88,7 @@ void compare_gpus(ClusterResult& cluster) {
     std::ranges::transform(figures, values.begin(), &Figure::value);
     const double median = median_of(values);
     for (const Figure& figure : figures) {
-      if (figures.size() < 3 || figure.value >= kLeastShare * median) continue;
+      if (figures.size() < 3 || figure.value >= kMinShare * median) continue;
       cluster.findings.push_back({"gpu-outlier",
                                   Level::kFail,
                                   {figure.node->host},

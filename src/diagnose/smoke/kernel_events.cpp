@@ -56,7 +56,7 @@ struct Kind {
   const char* remedy;
 };
 
-Ruling check_kind(const Kind& kind, const std::vector<KernelMessage>& log, double recent_seconds) {
+CheckResult check_kind(const Kind& kind, const std::vector<KernelMessage>& log, double recent_seconds) {
   const KernelMessage* worst = nullptr;
   Level level = Level::kInfo;
   int count = 0;
@@ -72,7 +72,7 @@ Ruling check_kind(const Kind& kind, const std::vector<KernelMessage>& log, doubl
     level = *severity;
     worst = &message;
   }
-  if (worst == nullptr) return Ruling::passed("none is in the kernel's log");
+  if (worst == nullptr) return CheckResult::passed("none is in the kernel's log");
   constexpr std::array kOutcomes = {Outcome::kPassed, Outcome::kWarned, Outcome::kFailed};
   return {kOutcomes.at(static_cast<int>(level)),
           fmt::format("{:.0f} min ago the kernel logged '{}'{}", worst->age_seconds / 60, worst->text,
@@ -82,14 +82,14 @@ Ruling check_kind(const Kind& kind, const std::vector<KernelMessage>& log, doubl
 
 }  // namespace
 
-Rulings check_kernel_log(const std::vector<KernelMessage>& log, double recent_seconds) {
+CheckResults check_kernel_log(const std::vector<KernelMessage>& log, double recent_seconds) {
   constexpr std::array kKinds = {
       Kind{"xids", of_xid, "gpu-xid", "Look the number up in NVIDIA's Xid catalog. Most need a reset of the GPU."},
       Kind{"amdgpu-errors", of_amdgpu, "gpu-kernel-error", "Read dmesg around that line. If it recurs, reboot."},
       Kind{"host-errors", of_host, "host-kernel-error", "Read dmesg around that line, and the BMC's event log."}};
-  Rulings rulings;
-  for (const Kind& kind : kKinds) rulings.push_back({kind.rule, check_kind(kind, log, recent_seconds)});
-  return rulings;
+  CheckResults check_results;
+  for (const Kind& kind : kKinds) check_results.push_back({kind.rule, check_kind(kind, log, recent_seconds)});
+  return check_results;
 }
 
 }  // namespace rw

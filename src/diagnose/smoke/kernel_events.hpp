@@ -6,8 +6,8 @@
 
 namespace rw {
 
-/// One ruling for each kind of event. A grave event fails if it is recent and warns if it is older. Other events count
-/// only if they are recent.
-Rulings check_kernel_log(const std::vector<KernelMessage>& log, double recent_seconds);
+/// One check result for each kind of event. A grave event fails if it is recent and warns if it is older. Other events
+/// count only if they are recent.
+CheckResults check_kernel_log(const std::vector<KernelMessage>& log, double recent_seconds);
 
 }  // namespace rw

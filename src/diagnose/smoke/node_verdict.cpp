@@ -12,8 +12,8 @@ namespace rw {
 namespace {
 
 // Primus's, for a node that needs them.
-constexpr double kLeastLockedGib = 32;
-constexpr double kLeastShmGib = 8;
+constexpr double kMinLockedGib = 32;
+constexpr double kMinShmGib = 8;
 
 std::uint64_t bytes_in(double gib) { return static_cast<std::uint64_t>(gib * 1024 * kMebibyte); }
 
@@ -63,41 +63,44 @@ GpuResult summarise(const GpuEvidence& evidence, const MachineGpu& gpu) {
           trial.copy_gbs};
 }
 
-Ruling check_gpu_count(const Evidence& evidence, const SmokeConfig& config) {
+CheckResult check_gpu_count(const Evidence& evidence, const SmokeConfig& config) {
   const char* const remedy = "Compare rankwire topo with lspci, and check which GPUs the job was given.";
   if (!evidence.gpus.ok()) {
     const std::string detail = "the job's GPUs cannot be told: " + evidence.gpus.status().message();
-    return config.skip_gpu_tests ? Ruling::unknown(detail) : Ruling::failed("missing-gpu", detail, remedy);
+    return config.skip_gpu_tests ? CheckResult::unknown(detail) : CheckResult::failed("missing-gpu", detail, remedy);
   }
   const std::string detail = "a job gets " + count_of(evidence.gpus->size(), "GPU");
-  if (!config.expected_gpus) return Ruling::skipped(detail + ", and no number was expected");
-  if (std::ssize(*evidence.gpus) >= *config.expected_gpus) return Ruling::passed(detail);
-  return Ruling::failed("missing-gpu", fmt::format("{}, and {} were expected", detail, *config.expected_gpus), remedy);
+  if (!config.expected_gpus) return CheckResult::skipped(detail + ", and no number was expected");
+  if (std::ssize(*evidence.gpus) >= *config.expected_gpus) return CheckResult::passed(detail);
+  return CheckResult::failed("missing-gpu", fmt::format("{}, and {} were expected", detail, *config.expected_gpus),
+                             remedy);
 }
 
 /// Makes a failure of preflight's warning, with the flag's own threshold.
-Ruling check_amount(std::optional<std::uint64_t> bytes, double least_gib, const char* subject, const char* code,
-                    const char* remedy) {
-  if (least_gib == 0) return Ruling::skipped(fmt::format("no least amount is set for {}", subject));
-  if (!bytes) return Ruling::unknown(fmt::format("{} cannot be read", subject));
+CheckResult check_amount(std::optional<std::uint64_t> bytes, double least_gib, const char* subject, const char* code,
+                         const char* remedy) {
+  if (least_gib == 0) return CheckResult::skipped(fmt::format("no least amount is set for {}", subject));
+  if (!bytes) return CheckResult::unknown(fmt::format("{} cannot be read", subject));
   const std::string detail = fmt::format("{} is {}", subject, show_bytes(*bytes));
-  if (*bytes >= bytes_in(least_gib)) return Ruling::passed(detail);
-  return Ruling::failed(code, fmt::format("{}, under {:g} GiB", detail, least_gib), remedy);
+  if (*bytes >= bytes_in(least_gib)) return CheckResult::passed(detail);
+  return CheckResult::failed(code, fmt::format("{}, under {:g} GiB", detail, least_gib), remedy);
 }
 
-Ruling check_tools(const std::vector<Tool>& tools, const std::string& required) {
+CheckResult check_tools(const std::vector<Tool>& tools, const std::string& required) {
   std::vector<std::string_view> missing = split(required, ',');
-  if (missing.empty()) return Ruling::skipped("no tool is required");
+  if (missing.empty()) return CheckResult::skipped("no tool is required");
   std::erase_if(missing, [&](std::string_view name) {
     return std::ranges::any_of(tools, [&](const Tool& tool) { return tool.name == name && !tool.path.empty(); });
   });
-  if (missing.empty()) return Ruling::passed("every required tool is on the PATH");
-  return Ruling::failed("missing-tool", "the PATH lacks " + listed(missing), "Install it, or correct the job's PATH.");
+  if (missing.empty()) return CheckResult::passed("every required tool is on the PATH");
+  return CheckResult::failed("missing-tool", "the PATH lacks " + listed(missing),
+                             "Install it, or correct the job's PATH.");
 }
 
-Rulings check_log(const Evidence& evidence, const SmokeConfig& config) {
-  if (!evidence.kernel_log) return {{"kernel-log", Ruling::skipped("--skip-dmesg was given")}};
-  if (!evidence.kernel_log->ok()) return {{"kernel-log", Ruling::unknown(evidence.kernel_log->status().message())}};
+CheckResults check_log(const Evidence& evidence, const SmokeConfig& config) {
+  if (!evidence.kernel_log) return {{"kernel-log", CheckResult::skipped("--skip-dmesg was given")}};
+  if (!evidence.kernel_log->ok())
+    return {{"kernel-log", CheckResult::unknown(evidence.kernel_log->status().message())}};
   return check_kernel_log(**evidence.kernel_log, 60 * config.kernel_log_minutes);
 }
 
@@ -171,25 +174,25 @@ class NodeJudge {
     }
   }
 
-  Rulings check_limits() {
+  CheckResults check_limits() {
     const bool is_exempt = host_.locks_beyond_limit();
-    const double locked_gib = config_.least_locked_gib.value_or(needs_rdma() && !is_exempt ? kLeastLockedGib : 0);
-    const double shm_gib = config_.least_shm_gib.value_or(needs_gpus() ? kLeastShmGib : 0);
-    Rulings rulings;
+    const double locked_gib = config_.least_locked_gib.value_or(needs_rdma() && !is_exempt ? kMinLockedGib : 0);
+    const double shm_gib = config_.least_shm_gib.value_or(needs_gpus() ? kMinShmGib : 0);
+    CheckResults check_results;
     if (config_.least_locked_gib || locked_gib > 0) {
       withdraw("locked-memory", "low-memlock");
-      rulings.push_back(
+      check_results.push_back(
           {"locked-memory",
            check_amount(result_.locked_bytes, locked_gib, "the limit on locked memory", "low-memlock",
                         "Raise it: docker run --ulimit memlock=-1, or LimitMEMLOCK=infinity for slurmd.")});
     }
     if (config_.least_shm_gib || shm_gib > 0) {
       withdraw("shared-memory", "small-shm");
-      rulings.push_back(
+      check_results.push_back(
           {"shared-memory", check_amount(result_.shm_free_bytes, shm_gib, "the free space in /dev/shm", "small-shm",
                                          "Remove what old jobs left there, or give the container more: --shm-size.")});
     }
-    return rulings;
+    return check_results;
   }
 
   void note_unknowns() {
@@ -214,7 +217,9 @@ class NodeJudge {
     std::erase_if(inspection_.findings, [&](const Finding& finding) { return finding.code == code; });
   }
 
-  void record(Section section, const Rulings& rulings) { inspection_.record(host_.name, section, rulings); }
+  void record(Section section, const CheckResults& check_results) {
+    inspection_.record(host_.name, section, check_results);
+  }
 
   Evidence evidence_;
   const SmokeConfig& config_;

@@ -10,7 +10,7 @@ namespace rw {
 std::vector<PortResult> call_ports(const HostFacts& host, const std::string& list);
 
 /// `is_needed`: the node is of no use without RDMA, so that a fault fails it.
-Rulings check_ports(const std::vector<PortResult>& ports, const std::string& list, std::optional<int> expected,
-                    bool is_needed);
+CheckResults check_ports(const std::vector<PortResult>& ports, const std::string& list, std::optional<int> expected,
+                         bool is_needed);
 
 }  // namespace rw

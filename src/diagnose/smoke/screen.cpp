@@ -35,8 +35,8 @@ class Screening {
   Result<HostFacts> survey() const {
     return ask<HostFacts>([&](const BeginStep& begin) {
       // read_host() has a deadline for each of NVML, amdgpu and libibverbs. This one is for all else.
-      begin("reading the node's facts", 3 * patience_ + std::chrono::seconds(10));
-      return encode(read_host(root_, patience_));
+      begin("reading the node's facts", 3 * driver_timeout_ + std::chrono::seconds(10));
+      return encode(read_host(root_, driver_timeout_));
     });
   }
 
@@ -124,7 +124,7 @@ class Screening {
   const SmokeConfig& config_;
   const std::function<void()>& on_tick_;
   const SystemRoot& root_;
-  Duration patience_ = config_.driver_seconds ? from_seconds(*config_.driver_seconds) : patience_with_drivers();
+  Duration driver_timeout_ = config_.driver_seconds ? from_seconds(*config_.driver_seconds) : driver_timeout_of();
 };
 
 /// None of them is run.

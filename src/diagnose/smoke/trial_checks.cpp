@@ -33,25 +33,26 @@ std::string describe_gpus(const NodeResult& node, auto describe) {
   return listed(lines, "; ");
 }
 
-Ruling check_tests(const NodeResult& node) {
+CheckResult check_tests(const NodeResult& node) {
   const std::string broken = describe_gpus(node, [](const GpuResult& gpu) {
     return gpu.status == "FAIL" || gpu.status == "TIMEOUT" ? "failed its test: " + gpu.reason : "";
   });
-  if (!broken.empty()) return Ruling::failed("broken-gpu", broken, "Look for its errors in dmesg, and reset it.");
+  if (!broken.empty()) return CheckResult::failed("broken-gpu", broken, "Look for its errors in dmesg, and reset it.");
   const std::string untested = describe_gpus(
       node, [](const GpuResult& gpu) { return gpu.reason.empty() ? "" : "was not fully tested: " + gpu.reason; });
   if (!untested.empty()) {
-    return Ruling::warned("not-probed", untested,
-                          "The test needs cuBLAS or rocBLAS and, on NVIDIA's GPUs, a build that was made with nvcc.");
+    return CheckResult::warned(
+        "not-probed", untested,
+        "The test needs cuBLAS or rocBLAS and, on NVIDIA's GPUs, a build that was made with nvcc.");
   }
   if (node.gpus.empty() || std::ranges::count(node.gpus, "SKIP", &GpuResult::status) > 0) {
-    return Ruling::skipped(node.gpus.empty() ? "the job has no GPU" : "a GPU is busy, or no tests were asked for");
+    return CheckResult::skipped(node.gpus.empty() ? "the job has no GPU" : "a GPU is busy, or no tests were asked for");
   }
-  return Ruling::passed("each GPU kept a pattern and multiplied matrices correctly");
+  return CheckResult::passed("each GPU kept a pattern and multiplied matrices correctly");
 }
 
-Ruling check_links(const NodeResult& node) {
-  if (std::ranges::none_of(node.gpus, &GpuResult::was_loaded)) return Ruling::skipped("no GPU was put under load");
+CheckResult check_links(const NodeResult& node) {
+  if (std::ranges::none_of(node.gpus, &GpuResult::was_loaded)) return CheckResult::skipped("no GPU was put under load");
   const char* const remedy = "Check that the slot has all its lanes, then reseat the card and its riser.";
   const auto shortfalls = [&](auto now, auto most, const char* unit) {
     return describe_gpus(node, [&](const GpuResult& gpu) {
@@ -61,21 +62,21 @@ Ruling check_links(const NodeResult& node) {
     });
   };
   if (const std::string narrow = shortfalls(&PcieLink::width, &PcieLink::max_width, "x"); !narrow.empty()) {
-    return Ruling::failed("narrow-pcie", narrow, remedy);
+    return CheckResult::failed("narrow-pcie", narrow, remedy);
   }
   if (const std::string slow = shortfalls(&PcieLink::generation, &PcieLink::max_generation, "Gen"); !slow.empty()) {
-    return Ruling::failed("low-pcie-speed", slow, remedy);
+    return CheckResult::failed("low-pcie-speed", slow, remedy);
   }
   std::vector<int> unread;
   for (const GpuResult& gpu : node.gpus) {
     if (!gpu.was_loaded || !gpu.health.link.width || !gpu.health.link.max_width) unread.push_back(gpu.gpu);
   }
-  return unread.empty() ? Ruling::passed("every PCIe link is at its best under load")
-                        : Ruling::unknown("no link was read under load for " + name_gpus(unread));
+  return unread.empty() ? CheckResult::passed("every PCIe link is at its best under load")
+                        : CheckResult::unknown("no link was read under load for " + name_gpus(unread));
 }
 
-Ruling check_rates(const NodeResult& node, const SmokeConfig& config) {
-  if (!config.measure) return Ruling::skipped("--tier2-perf was not given");
+CheckResult check_rates(const NodeResult& node, const SmokeConfig& config) {
+  if (!config.measure) return CheckResult::skipped("--tier2-perf was not given");
   std::vector<std::string> misses;
   bool any_judged = false;
   const auto judge = [&](const std::string& what, std::optional<double> rate, std::optional<double> asked,
@@ -95,34 +96,37 @@ Ruling check_rates(const NodeResult& node, const SmokeConfig& config) {
     judge("the GPUs reduce", node.all_reduce->gbs, config.least_all_reduce_gbs, floors.all_reduce_gbs, "GB/s");
   }
   if (!misses.empty()) {
-    return Ruling::failed("below-floor", listed(misses, "; "), "Check its clocks, its power limit and its cooling.");
+    return CheckResult::failed("below-floor", listed(misses, "; "),
+                               "Check its clocks, its power limit and its cooling.");
   }
-  return any_judged ? Ruling::passed("each rate that has a floor is above it")
-                    : Ruling::skipped("no rate was measured for which there is a floor");
+  return any_judged ? CheckResult::passed("each rate that has a floor is above it")
+                    : CheckResult::skipped("no rate was measured for which there is a floor");
 }
 
-Ruling check_all_reduce(const NodeResult& node) {
-  if (!node.all_reduce) return Ruling::skipped("it takes --tier2-perf, and two GPUs that passed");
-  if (node.all_reduce->error.empty()) return Ruling::passed("the sum is right, through " + node.all_reduce->library);
-  return Ruling::failed("all-reduce-failed", "the all-reduce among the node's GPUs failed: " + node.all_reduce->error,
-                        "rankwire topo --probe names a faulty pair.");
+CheckResult check_all_reduce(const NodeResult& node) {
+  if (!node.all_reduce) return CheckResult::skipped("it takes --tier2-perf, and two GPUs that passed");
+  if (node.all_reduce->error.empty())
+    return CheckResult::passed("the sum is right, through " + node.all_reduce->library);
+  return CheckResult::failed("all-reduce-failed",
+                             "the all-reduce among the node's GPUs failed: " + node.all_reduce->error,
+                             "rankwire topo --probe names a faulty pair.");
 }
 
-Ruling check_activity(const NodeResult& node, const SmokeConfig& config) {
-  if (node.gpus.empty()) return Ruling::skipped("the job has no GPU");
+CheckResult check_activity(const NodeResult& node, const SmokeConfig& config) {
+  if (node.gpus.empty()) return CheckResult::skipped("the job has no GPU");
   const std::string active = describe_gpus(node, [&](const GpuResult& gpu) {
     const std::optional<unsigned> percent = gpu.health.busy_percent;
     return percent >= config.busy_percent ? fmt::format("was {}% busy before its test", *percent) : "";
   });
-  if (!active.empty()) return Ruling::warned("gpu-active", active, "Find the program with nvidia-smi or amd-smi.");
+  if (!active.empty()) return CheckResult::warned("gpu-active", active, "Find the program with nvidia-smi or amd-smi.");
   const auto is_read = [](const GpuResult& gpu) { return gpu.health.busy_percent.has_value(); };
-  return std::ranges::all_of(node.gpus, is_read) ? Ruling::passed("the GPUs were idle")
-                                                 : Ruling::unknown("the driver does not say how busy a GPU is");
+  return std::ranges::all_of(node.gpus, is_read) ? CheckResult::passed("the GPUs were idle")
+                                                 : CheckResult::unknown("the driver does not say how busy a GPU is");
 }
 
 }  // namespace
 
-Rulings check_trials(const NodeResult& node, const SmokeConfig& config) {
+CheckResults check_trials(const NodeResult& node, const SmokeConfig& config) {
   return {{"gpu-activity", check_activity(node, config)},
           {"gpu-tests", check_tests(node)},
           {"gpu-links-under-load", check_links(node)},

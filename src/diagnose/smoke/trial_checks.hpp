@@ -7,6 +7,6 @@
 
 namespace rw {
 
-Rulings check_trials(const NodeResult& node, const SmokeConfig& config);
+CheckResults check_trials(const NodeResult& node, const SmokeConfig& config);
 
 }  // namespace rw

@@ -1,11 +1,12 @@
 // What the host hands to a kernel, and what a kernel leaves behind: plain data, shared by both compilers.
 //
-// A *lane* is one block of each rank. Block b exchanges data only with the blocks b of its peers, so lanes never wait
-// for each other. A *mailbox* is the memory through which one rank sends to one other. It holds two slots for each
-// lane, which the lane uses in turn, and each slot starts with its signal.
+// A *channel* is one block of each rank. Block b exchanges data only with the blocks b of its peers, so channels never
+// wait for each other. A *mailbox* is the memory through which one rank sends to one other. It holds two slots for each
+// channel, which the channel uses in turn, and each slot starts with its signal.
 //
-// The collectives' lanes come first, and join all ranks. After them come the *pair lanes* for sends and receives, which
-// join only the two ranks of the mailbox: one set for data that goes to the higher rank, and one for the other way.
+// The collectives' channels come first, and join all ranks. After them come the *pair channels* for sends and receives,
+// which join only the two ranks of the mailbox: one set for data that goes to the higher rank, and one for the other
+// way.
 #pragma once
 
 #include <cstddef>
@@ -17,9 +18,9 @@
 namespace rw::gpu {
 
 inline constexpr int kMaxRanks = 16;
-inline constexpr int kMaxLanes = 64;
-inline constexpr int kMaxPairLanes = 8;
-inline constexpr int kMaxMailboxLanes = kMaxLanes + 2 * kMaxPairLanes;
+inline constexpr int kMaxChannels = 64;
+inline constexpr int kMaxPairChannels = 8;
+inline constexpr int kMaxMailboxChannels = kMaxChannels + 2 * kMaxPairChannels;
 inline constexpr int kBlockThreads = 512;
 
 /// The fastest of seven launch shapes for the fold kernel on an H200.
@@ -38,30 +39,32 @@ inline constexpr std::size_t kSignalBytes = 128;
 struct SlotHeader {
   std::uint64_t signal;  ///< The call's signature above, and the step below.
   /// Written only for a proxy, which must know how much to carry and where it belongs.
-  std::uint32_t lane;
+  std::uint32_t channel;
   std::uint32_t vectors;
 };
 
 /// The shape of a mailbox. All ranks must agree on it.
 struct Geometry {
   /// Every block of a launch must be resident at once, beside whatever else the GPU runs.
-  std::uint32_t lanes = 32;
+  std::uint32_t channels = 32;
   std::uint32_t slot_vectors = 4096;
-  std::uint32_t pair_lanes = 1;  ///< For each direction.
+  std::uint32_t pair_channels = 1;  ///< For each direction.
 
-  RW_HOST_DEVICE std::uint32_t mailbox_lanes() const { return lanes + 2 * pair_lanes; }
+  RW_HOST_DEVICE std::uint32_t mailbox_channels() const { return channels + 2 * pair_channels; }
   RW_HOST_DEVICE std::size_t slot_bytes() const { return kSignalBytes + slot_vectors * sizeof(Vector); }
-  RW_HOST_DEVICE std::size_t mailbox_bytes() const { return slot_bytes() * 2 * mailbox_lanes(); }
-  RW_HOST_DEVICE std::size_t slot_offset(std::uint32_t lane, std::uint32_t step) const {
-    return (lane * 2 + step % 2) * slot_bytes();
+  RW_HOST_DEVICE std::size_t mailbox_bytes() const { return slot_bytes() * 2 * mailbox_channels(); }
+  RW_HOST_DEVICE std::size_t slot_offset(std::uint32_t channel, std::uint32_t step) const {
+    return (channel * 2 + step % 2) * slot_bytes();
   }
 
-  /// A rank keeps one LaneState for each of the collectives' lanes, and then one for each pair lane of each peer.
-  RW_HOST_DEVICE std::size_t lane_states(int ranks) const { return lanes + ranks * 2 * pair_lanes; }
+  /// A rank keeps one ChannelState for each of the collectives' channels, and then one for each pair channel of each
+  /// peer.
+  RW_HOST_DEVICE std::size_t channel_states(int ranks) const { return channels + ranks * 2 * pair_channels; }
 };
 
-/// A lane's progress. It lives in device memory and only kernels advance it, so that a captured launch can be replayed.
-struct LaneState {
+/// A channel's progress. It lives in device memory and only kernels advance it, so that a captured launch can be
+/// replayed.
+struct ChannelState {
   std::uint64_t calls;
   std::uint32_t steps;
   std::uint32_t failed;
@@ -85,34 +88,34 @@ struct FailureRecord {
   std::uint64_t stop;
   std::uint64_t hold;        ///< While the host keeps it set, a kernel that has failed does not end.
   std::uint64_t is_holding;  ///< Set by such a kernel.
-  /// By lane, and by the peer that was awaited. A launch that found the lane taken uses its own rank's place.
-  std::uint64_t faults[kMaxMailboxLanes][kMaxRanks];
+  /// By channel, and by the peer that was awaited. A launch that found the channel taken uses its own rank's place.
+  std::uint64_t faults[kMaxMailboxChannels][kMaxRanks];
 };
 
 /// One rank's view of its communicator. All memory starts zeroed. The kernels do not know what lies behind a mailbox.
-struct Wiring {
+struct DeviceComm {
   int rank;
   int ranks;
   Geometry geometry;
   std::uint64_t timeout_ns;      ///< For one wait.
   std::byte* outbox[kMaxRanks];  ///< What this rank writes to outbox[p] appears in rank p's inbox[rank].
   std::byte* inbox[kMaxRanks];
-  LaneState* lanes;
+  ChannelState* channels;
   FailureRecord* record;
   std::uint32_t proxied;  ///< A bit for each peer whose mailboxes are host memory, which a proxy carries.
 };
 
-enum class Shape : std::uint8_t { kOneShot, kTwoShot };
+enum class KernelAlgorithm : std::uint8_t { kOneShot, kTwoShot };
 
 /// The argument of an all-reduce kernel. `in` and `out` have any alignment, and are equal or disjoint.
-struct Call {
-  Wiring wiring;
+struct AllReduceArgs {
+  DeviceComm device_comm;
   const std::byte* in;
   std::byte* out;
   std::size_t bytes;
   rw_dtype type;
   rw_op op;
-  Shape shape;
+  KernelAlgorithm kernel_algorithm;
   std::uint32_t blocks;
   std::uint32_t step_vectors;  ///< How much of a slot one step fills.
   std::uint32_t signature;     ///< A hash of everything that the ranks must agree on.
@@ -127,7 +130,7 @@ struct Part {
 /// The argument of the kernel for all other collectives. Part sends[p] of `in` goes to rank p, and what comes from rank
 /// p goes to part receives[p] of `out`, or is folded into it.
 struct ExchangeCall {
-  Wiring wiring;
+  DeviceComm device_comm;
   const std::byte* in;
   std::byte* out;
   Part sends[kMaxRanks];
@@ -148,7 +151,7 @@ inline constexpr int kMaxTransfers = 128;
 /// The argument of the kernel for sends and receives. A *channel* is one direction between this rank and a peer. Each
 /// has its own blocks, so channels progress together, and each takes its transfers in order.
 struct TransferCall {
-  struct Channel {
+  struct Direction {
     std::uint8_t peer;
     bool sends;
   };
@@ -156,13 +159,13 @@ struct TransferCall {
     std::byte* data;
     std::size_t bytes;
     std::uint32_t signature;
-    std::uint32_t channel;
+    std::uint32_t direction;
   };
 
-  Wiring wiring;
-  std::uint32_t channel_count;
+  DeviceComm device_comm;
+  std::uint32_t direction_count;
   std::uint32_t transfer_count;
-  Channel channels[2 * kMaxRanks];
+  Direction directions[2 * kMaxRanks];
   Transfer transfers[kMaxTransfers];
 };
 static_assert(sizeof(TransferCall) <= 4096);
@@ -171,7 +174,7 @@ static_assert(sizeof(TransferCall) <= 4096);
 /// kind of call, so the host sees an odd count while that work runs, also in a graph.
 struct TickCall {
   std::uint64_t* word;
-  std::uint32_t* is_taken;  ///< As in LaneState, for all that the work uses.
+  std::uint32_t* is_taken;  ///< As in ChannelState, for all that the work uses.
   FailureRecord* record;
   Collective kind;
   bool starts;

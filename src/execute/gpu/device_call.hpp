@@ -8,7 +8,7 @@
 
 namespace rw::gpu {
 
-enum class Method : std::uint8_t {
+enum class DeviceAlgorithm : std::uint8_t {
   kOneShot,
   kTwoShot,   ///< Only an all-reduce has this form.
   kAnyOrder,  ///< NCCL may do the arithmetic.
@@ -22,13 +22,13 @@ struct DeviceCall {
   /// Fills in the parts of a call whose blocks are all of one size. The vectors are reused, so this rarely allocates.
   void lay_out(int rank, int ranks);
 
-  /// Takes everything from any checked task, but for `peer`, `method` and `number`.
+  /// Takes everything from any checked task, but for `peer`, `algorithm` and `number`.
   void take(const Task& task, int rank, int ranks);
 
   Signature signature = {};
   const std::byte* in = nullptr;
   std::byte* out = nullptr;
-  Method method = Method::kOneShot;
+  DeviceAlgorithm algorithm = DeviceAlgorithm::kOneShot;
   int peer = 0;  ///< Of a send or a receive, which has no parts.
   std::size_t longest = 0;
   std::vector<Part> sends = {};  ///< By rank, as in ExchangeCall.

@@ -1,4 +1,4 @@
-// The GPU as a Machine.
+// The GPU as a DeviceOps.
 #pragma once
 
 #include "execute/gpu/machine.hpp"
@@ -40,7 +40,7 @@ struct DeviceArithmetic<std::int8_t, RW_AVG> : ByteAverage<std::int8_t> {};
 template <>
 struct DeviceArithmetic<std::uint8_t, RW_AVG> : ByteAverage<std::uint8_t> {};
 
-struct DeviceMachine {
+struct CudaOps {
   template <class T, rw_op Op>
   using Arithmetic = DeviceArithmetic<T, Op>;
 
@@ -100,6 +100,6 @@ struct DeviceMachine {
   RW_KERNEL_CODE void pause() const {}
 };
 
-static_assert(Machine<DeviceMachine>);
+static_assert(DeviceOps<CudaOps>);
 
 }  // namespace rw::gpu

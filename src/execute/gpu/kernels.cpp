@@ -22,8 +22,8 @@ Result<Kernels> Kernels::load(const CudaDevice& device) {
   return kernels;
 }
 
-Status Kernels::launch(const Call& call, CUstream stream) const {
-  CUfunction kernel = call.shape == Shape::kOneShot ? one_shot_ : two_shot_;
+Status Kernels::launch(const AllReduceArgs& call, CUstream stream) const {
+  CUfunction kernel = call.kernel_algorithm == KernelAlgorithm::kOneShot ? one_shot_ : two_shot_;
   return device_->launch(kernel, call.blocks, kBlockThreads, &call, stream);
 }
 
@@ -32,7 +32,8 @@ Status Kernels::launch(const ExchangeCall& call, CUstream stream) const {
 }
 
 Status Kernels::launch(const TransferCall& call, CUstream stream) const {
-  return device_->launch(transfer_, call.channel_count * call.wiring.geometry.pair_lanes, kBlockThreads, &call, stream);
+  return device_->launch(transfer_, call.direction_count * call.device_comm.geometry.pair_channels, kBlockThreads,
+                         &call, stream);
 }
 
 Status Kernels::launch(const TickCall& call, CUstream stream) const {

@@ -13,7 +13,7 @@ class Kernels {
 
   const CudaDevice& device() const { return *device_; }
 
-  Status launch(const Call& call, CUstream stream) const;
+  Status launch(const AllReduceArgs& call, CUstream stream) const;
   Status launch(const ExchangeCall& call, CUstream stream) const;
   Status launch(const TransferCall& call, CUstream stream) const;
   Status launch(const TickCall& call, CUstream stream) const;

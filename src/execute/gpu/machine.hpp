@@ -20,29 +20,29 @@
 namespace rw::gpu {
 
 template <class M>
-concept Machine = requires(M machine, Vector* vector, std::uint64_t* word, std::uint32_t* lock) {
-  { machine.thread() } -> std::same_as<std::uint32_t>;
-  { machine.threads() } -> std::same_as<std::uint32_t>;
-  { machine.block() } -> std::same_as<std::uint32_t>;
-  { machine.blocks() } -> std::same_as<std::uint32_t>;
+concept DeviceOps = requires(M ops, Vector* vector, std::uint64_t* word, std::uint32_t* lock) {
+  { ops.thread() } -> std::same_as<std::uint32_t>;
+  { ops.threads() } -> std::same_as<std::uint32_t>;
+  { ops.block() } -> std::same_as<std::uint32_t>;
+  { ops.blocks() } -> std::same_as<std::uint32_t>;
 
   // Barriers among the threads of a block. The second also tells each whether all passed true.
-  machine.barrier();
-  { machine.barrier_and(true) } -> std::same_as<bool>;
+  ops.barrier();
+  { ops.barrier_and(true) } -> std::same_as<bool>;
 
-  { machine.load(vector) } -> std::same_as<Vector>;
-  machine.store(vector, Vector{});
+  { ops.load(vector) } -> std::same_as<Vector>;
+  ops.store(vector, Vector{});
 
   // At system scope. The ordering is on the access, since ThreadSanitizer does not follow separate fences.
-  { machine.load_acquire(word) } -> std::same_as<std::uint64_t>;
-  machine.store_release(word, std::uint64_t{});
+  { ops.load_acquire(word) } -> std::same_as<std::uint64_t>;
+  ops.store_release(word, std::uint64_t{});
 
   // A lock among the kernels of one GPU, in that GPU's own memory.
-  { machine.try_lock(lock) } -> std::same_as<bool>;
-  machine.unlock(lock);
+  { ops.try_lock(lock) } -> std::same_as<bool>;
+  ops.unlock(lock);
 
-  { machine.now_ns() } -> std::same_as<std::uint64_t>;
-  machine.pause();
+  { ops.now_ns() } -> std::same_as<std::uint64_t>;
+  ops.pause();
 
   // rw::Arithmetic, or something faster with the same bits.
   typename M::template Arithmetic<float, RW_SUM>;

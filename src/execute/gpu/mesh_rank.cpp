@@ -9,7 +9,7 @@ namespace rw::gpu {
 namespace {
 
 /// The timeout is meant for peers, and may be too short for a busy GPU to get round to clearing memory.
-constexpr Duration kShortestDriverWait = std::chrono::seconds(10);
+constexpr Duration kMinDriverWait = std::chrono::seconds(10);
 
 }  // namespace
 
@@ -17,11 +17,11 @@ Result<MeshRank> MeshRank::create(const Kernels& kernels, const RankOptions& opt
   RW_TRY(validate(options));
   const CudaDevice& device = kernels.device();
   const std::size_t exported_bytes = round_up(arena_bytes(options), kExportBytes);
-  const std::size_t lanes_bytes = options.geometry.lane_states(options.ranks) * sizeof(LaneState);
+  const std::size_t channels_bytes = options.geometry.channel_states(options.ranks) * sizeof(ChannelState);
 
   MeshRank rank(kernels, options);
   RW_ASSIGN(rank.arena_, device.allocate(exported_bytes));
-  RW_ASSIGN(rank.lanes_, device.allocate(lanes_bytes));
+  RW_ASSIGN(rank.channels_, device.allocate(channels_bytes));
   RW_ASSIGN(rank.record_, device.allocate_pinned(sizeof(FailureRecord)));
   rank.record() = {};
   if (options.proxied != 0) {
@@ -32,8 +32,8 @@ Result<MeshRank> MeshRank::create(const Kernels& kernels, const RankOptions& opt
   // The arena must be zero before a peer learns of it, or a late clear would erase that peer's first signal.
   RW_ASSIGN(const CudaStream stream, device.create_stream());
   RW_TRY(RW_CUDA(device, cuMemsetD8Async, rank.arena_.get(), 0, exported_bytes, stream.get()));
-  RW_TRY(RW_CUDA(device, cuMemsetD8Async, rank.lanes_.get(), 0, lanes_bytes, stream.get()));
-  RW_TRY(device.wait(stream.get(), Deadline::after(std::max(options.timeout, kShortestDriverWait))));
+  RW_TRY(RW_CUDA(device, cuMemsetD8Async, rank.channels_.get(), 0, channels_bytes, stream.get()));
+  RW_TRY(device.wait(stream.get(), Deadline::after(std::max(options.timeout, kMinDriverWait))));
   return rank;
 }
 
@@ -43,32 +43,32 @@ Status MeshRank::connect(std::span<std::byte* const> arenas) {
   }
   RW_ASSIGN(void* record, kernels_->device().address_for_kernels(record_));
   RW_ASSIGN(void* staging, kernels_->device().address_for_kernels(staging_));
-  wiring_ = wire_mesh(options_, arenas, pointer_to<LaneState>(lanes_), static_cast<FailureRecord*>(record),
-                      static_cast<std::byte*>(staging));
+  device_comm_ = wire_mesh(options_, arenas, pointer_to<ChannelState>(channels_), static_cast<FailureRecord*>(record),
+                           static_cast<std::byte*>(staging));
   return {};
 }
 
-Wiring MeshRank::host_wiring() const {
+DeviceComm MeshRank::host_device_comm() const {
   const std::vector<std::byte*> arenas(options_.ranks, arena());
   return wire_mesh(options_, arenas, nullptr, &record(), static_cast<std::byte*>(staging_.get()));
 }
 
 Status MeshRank::restart_count(CUstream stream) const {
   const CudaDevice& device = kernels_->device();
-  const Deadline deadline = Deadline::after(std::max(options_.timeout, kShortestDriverWait));
-  std::vector<LaneState> states(options_.geometry.lane_states(options_.ranks));
-  const std::size_t bytes = states.size() * sizeof(LaneState);
-  RW_TRY(device.copy(states.data(), pointer_to(lanes_), bytes, stream));
+  const Deadline deadline = Deadline::after(std::max(options_.timeout, kMinDriverWait));
+  std::vector<ChannelState> states(options_.geometry.channel_states(options_.ranks));
+  const std::size_t bytes = states.size() * sizeof(ChannelState);
+  RW_TRY(device.copy(states.data(), pointer_to(channels_), bytes, stream));
   RW_TRY(device.wait(stream, deadline));
-  for (LaneState& state : states) state.calls = 0;
-  RW_TRY(device.copy(pointer_to(lanes_), states.data(), bytes, stream));
+  for (ChannelState& state : states) state.calls = 0;
+  RW_TRY(device.copy(pointer_to(channels_), states.data(), bytes, stream));
   return device.wait(stream, deadline);
 }
 
 Status MeshRank::all_reduce(const AllReduce& request, CUstream stream) const {
-  if (wiring_.ranks == 0) return invalid_argument("rank {} is not connected", options_.rank);
+  if (device_comm_.ranks == 0) return invalid_argument("rank {} is not connected", options_.rank);
   RW_TRY(check());
-  RW_ASSIGN(const Call call, make_call(wiring_, request));
+  RW_ASSIGN(const AllReduceArgs call, make_call(device_comm_, request));
   return kernels_->launch(call, stream);
 }
 

@@ -29,12 +29,12 @@ class MeshRank {
   Status check() const { return read_failure(record(), options_); }
 
   FailureRecord& record() const { return *static_cast<FailureRecord*>(record_.get()); }
-  const Wiring& wiring() const { return wiring_; }
+  const DeviceComm& device_comm() const { return device_comm_; }
 
   /// The same by the host's addresses, for a proxy. Only the proxied mailboxes and the record can be used.
-  Wiring host_wiring() const;
+  DeviceComm host_device_comm() const;
 
-  /// Sets every lane's count of calls back to zero. No kernel may be running.
+  /// Sets every channel's count of calls back to zero. No kernel may be running.
   Status restart_count(CUstream stream) const;
 
   /// For when a peer may still be using the arena.
@@ -46,10 +46,10 @@ class MeshRank {
   const Kernels* kernels_;
   RankOptions options_;
   DeviceMemory arena_;
-  DeviceMemory lanes_;
+  DeviceMemory channels_;
   PinnedMemory record_;
   PinnedMemory staging_;
-  Wiring wiring_{};
+  DeviceComm device_comm_{};
 };
 
 }  // namespace rw::gpu

@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 /// Operands wait here for the fold. A larger message goes through it in chunks.
 constexpr std::size_t kScratchBytes = std::size_t{32} << 20;
 
-constexpr Duration kLongestAbort = 2s;
+constexpr Duration kMaxAbort = 2s;
 
 /// Indexed by rw_dtype and by rw_op.
 constexpr std::array<ncclDataType_t, kTypeCount> kTypes = {ncclFloat32, ncclFloat64, ncclFloat16, ncclBfloat16,
@@ -35,12 +35,12 @@ struct Watch {
   FailureRecord record;
 };
 
-class NcclPath final : public Path {
+class NcclBackend final : public Backend {
  public:
-  NcclPath(std::shared_ptr<const Context> context, const Nccl& nccl, NcclSeat seat)
+  NcclBackend(std::shared_ptr<const Context> context, const Nccl& nccl, NcclRankInfo self)
       : context_(std::move(context)),
         device_(*context_->device),
-        seat_(std::move(seat)),
+        self_(std::move(self)),
         session_(std::make_shared<NcclSession>(context_, nccl)),
         nccl_(session_->nccl()) {}
 
@@ -54,16 +54,16 @@ class NcclPath final : public Path {
     RW_ASSIGN(lock_, device_.allocate(sizeof(std::uint32_t)));
     RW_TRY(RW_CUDA(device_, cuMemsetD8Async, lock_.get(), 0, sizeof(std::uint32_t), detour_.get()));
     RW_TRY(device_.wait(detour_.get(), deadline));
-    return session_->join(seat_, deadline);
+    return session_->join(self_, deadline);
   }
 
   Status run(const DeviceCall& call, CUstream given) override {
     return watched(call.kind(), given, [&](CUstream stream) {
       if (!call.folds()) return move(call, stream);
-      if (call.method == Method::kAnyOrder) return reduce_in_any_order(call, stream);
-      if (call.method == Method::kTwoShot) return reduce_in_slices(call, stream);
+      if (call.algorithm == DeviceAlgorithm::kAnyOrder) return reduce_in_any_order(call, stream);
+      if (call.algorithm == DeviceAlgorithm::kTwoShot) return reduce_in_slices(call, stream);
       return gather_and_fold(
-          call, call.longest, [&](int peer) { return call.sends[peer]; }, call.receives[seat_.rank], stream);
+          call, call.longest, [&](int peer) { return call.sends[peer]; }, call.receives[self_.rank], stream);
     });
   }
 
@@ -82,20 +82,20 @@ class NcclPath final : public Path {
   }
 
   Status check() override {
-    RW_TRY(read_failure(watch().record, {.rank = seat_.rank}));
+    RW_TRY(read_failure(watch().record, {.rank = self_.rank}));
     if (const Status state = session_->check(); !state.ok()) {
-      return make_error(state.code(), "rank {}: {}", seat_.rank, state.message());
+      return make_error(state.code(), "rank {}: {}", self_.rank, state.message());
     }
     const std::lock_guard lock(watch_mutex_);
     const std::uint64_t word = read_ticks();
     if (std::exchange(last_seen_, word) != word) last_change_ = Clock::now();
     const std::uint64_t ticks = word >> 8;
-    if (ticks % 2 == 0 || Clock::now() - last_change_ < seat_.timeout) return {};
+    if (ticks % 2 == 0 || Clock::now() - last_change_ < self_.timeout) return {};
     const std::uint64_t call = ticks / 2 + 1 - calls_before_use_;
     return Error{
         RW_ERROR_TIMEOUT,
-        fmt::format("rank {}: {} {} in NCCL did not finish in {:g} s; NCCL does not say whom it waits for", seat_.rank,
-                    traits_of(static_cast<Collective>(word & 0xFF)).name, call, to_seconds(seat_.timeout)),
+        fmt::format("rank {}: {} {} in NCCL did not finish in {:g} s; NCCL does not say whom it waits for", self_.rank,
+                    traits_of(static_cast<Collective>(word & 0xFF)).name, call, to_seconds(self_.timeout)),
         {},
         call};
   }
@@ -111,7 +111,7 @@ class NcclPath final : public Path {
 
   void abort() override {
     stop();
-    static_cast<void>(run_errand(kLongestAbort, "NCCL aborted", [session = session_](auto&) {
+    static_cast<void>(call_driver(kMaxAbort, "NCCL aborted", [session = session_](auto&) {
       session->close();
       return Status();
     }));
@@ -148,7 +148,7 @@ class NcclPath final : public Path {
   }
 
   Status group(const auto& calls) {
-    Status status = session_->group(Deadline::after(seat_.timeout), std::cref(calls));
+    Status status = session_->group(Deadline::after(self_.timeout), std::cref(calls));
     // NCCL has by now told its earlier kernels to end, whose ticks must not wait for the watcher to hear of it.
     if (!status.ok()) request_stop(watch().record);
     return status;
@@ -156,13 +156,13 @@ class NcclPath final : public Path {
 
   /// Sends part `sent(p)` of `in` to each rank p, which lands in its part `received(rank)` of `out`.
   Status trade(const std::byte* in, auto sent, std::byte* out, auto received, CUstream stream) {
-    const Part from = sent(seat_.rank);
-    const Part to = received(seat_.rank);
+    const Part from = sent(self_.rank);
+    const Part to = received(self_.rank);
     if (in + from.offset != out + to.offset) RW_TRY(device_.copy(out + to.offset, in + from.offset, to.bytes, stream));
     return group([&](ncclComm_t comm) {
       ncclResult_t result = ncclSuccess;
-      for (int peer = 0; peer < seat_.ranks && went_in(result); ++peer) {
-        if (peer == seat_.rank) continue;
+      for (int peer = 0; peer < self_.ranks && went_in(result); ++peer) {
+        if (peer == self_.rank) continue;
         if (const Part part = sent(peer); part.bytes != 0) {
           result = nccl_.ncclSend(in + part.offset, part.bytes, ncclUint8, peer, comm, stream);
         }
@@ -179,7 +179,7 @@ class NcclPath final : public Path {
     switch (call.kind()) {
       case Collective::kBarrier:
         return group([&](ncclComm_t comm) {
-          return nccl_.ncclAllGather(scratch + seat_.rank, scratch, 1, ncclUint8, comm, stream);
+          return nccl_.ncclAllGather(scratch + self_.rank, scratch, 1, ncclUint8, comm, stream);
         });
       case Collective::kAllGather:
         return group([&](ncclComm_t comm) {
@@ -188,7 +188,7 @@ class NcclPath final : public Path {
       case Collective::kBroadcast:
         return group([&](ncclComm_t comm) {
           const int root = call.signature.root();
-          const std::byte* in = seat_.rank == root ? call.in : call.out;
+          const std::byte* in = self_.rank == root ? call.in : call.out;
           return nccl_.ncclBroadcast(in, call.out, call.longest, ncclUint8, root, comm, stream);
         });
       default: break;
@@ -206,7 +206,7 @@ class NcclPath final : public Path {
 
   /// Sends `sent(p)` to each rank p, and folds what all send here into `result`. No part is over `longest`.
   Status gather_and_fold(const DeviceCall& call, std::size_t longest, auto sent, Part result, CUstream stream) {
-    const std::size_t stride = kScratchBytes / seat_.ranks / kSignalBytes * kSignalBytes;
+    const std::size_t stride = kScratchBytes / self_.ranks / kSignalBytes * kSignalBytes;
     for (std::size_t first = 0; first < longest; first += stride) {
       const Part own = chunk_of(result, first, stride);
       RW_TRY(trade(
@@ -215,7 +215,7 @@ class NcclPath final : public Path {
             return Part{peer * stride, own.bytes};
           },
           stream));
-      const FoldCall fold{pointer_to<Vector>(scratch_), vectors_in(stride), seat_.ranks,
+      const FoldCall fold{pointer_to<Vector>(scratch_), vectors_in(stride), self_.ranks,
                           call.out + own.offset,        own.bytes,          call.signature.type(),
                           call.signature.op()};
       RW_TRY(context_->kernels->launch(fold, stream));
@@ -225,11 +225,11 @@ class NcclPath final : public Path {
 
   /// A two-shot all-reduce: each rank folds one slice, and sends the result to all.
   Status reduce_in_slices(const DeviceCall& call, CUstream stream) {
-    const std::size_t slice_bytes = round_up(divide_up(call.longest, seat_.ranks), kSignalBytes);
+    const std::size_t slice_bytes = round_up(divide_up(call.longest, self_.ranks), kSignalBytes);
     const auto slice = [&](int owner) { return chunk_of({0, call.longest}, owner * slice_bytes, slice_bytes); };
-    RW_TRY(gather_and_fold(call, slice_bytes, slice, slice(seat_.rank), stream));
+    RW_TRY(gather_and_fold(call, slice_bytes, slice, slice(self_.rank), stream));
     return trade(
-        call.out, [&](int) { return slice(seat_.rank); }, call.out, slice, stream);
+        call.out, [&](int) { return slice(self_.rank); }, call.out, slice, stream);
   }
 
   Status reduce_in_any_order(const DeviceCall& call, CUstream stream) {
@@ -248,7 +248,7 @@ class NcclPath final : public Path {
 
   std::shared_ptr<const Context> context_;
   const CudaDevice& device_;
-  NcclSeat seat_;
+  NcclRankInfo self_;
   DeviceMemory scratch_;
   DeviceMemory lock_;
   PinnedMemory watch_;
@@ -266,27 +266,27 @@ class NcclPath final : public Path {
 
 }  // namespace
 
-Result<NcclInvitation> invite_to_nccl(const Context& context, int rank) {
+Result<NcclJobId> invite_to_nccl(const Context& context, int rank) {
   if (process_environment("NCCL_COMM_BLOCKING").value_or("0") != "0") {
     return make_error(RW_ERROR_UNAVAILABLE, "NCCL_COMM_BLOCKING is set, so NCCL's calls would have no deadline");
   }
   RW_ASSIGN(const Nccl nccl, Nccl::load());
   const CudaScope scope = context.device->enter();
-  NcclInvitation invitation;
-  RW_TRY(RW_NCCL(nccl, ncclGetVersion, &invitation.version));
-  if (rank != 0) return invitation;
+  NcclJobId nccl_id;
+  RW_TRY(RW_NCCL(nccl, ncclGetVersion, &nccl_id.version));
+  if (rank != 0) return nccl_id;
   ncclUniqueId id{};
   RW_TRY(RW_NCCL(nccl, ncclGetUniqueId, &id));
-  invitation.id.assign(id.internal, sizeof id.internal);
-  return invitation;
+  nccl_id.id.assign(id.internal, sizeof id.internal);
+  return nccl_id;
 }
 
-Result<std::shared_ptr<Path>> join_nccl(std::shared_ptr<const Context> context, const NcclSeat& seat,
-                                        Deadline deadline) {
+Result<std::shared_ptr<Backend>> join_nccl(std::shared_ptr<const Context> context, const NcclRankInfo& self,
+                                           Deadline deadline) {
   RW_ASSIGN(const Nccl nccl, Nccl::load());
-  auto path = std::make_shared<NcclPath>(std::move(context), nccl, seat);
-  RW_TRY(path->join(deadline));
-  return {std::move(path)};
+  auto backend = std::make_shared<NcclBackend>(std::move(context), nccl, self);
+  RW_TRY(backend->join(deadline));
+  return {std::move(backend)};
 }
 
 }  // namespace rw::gpu

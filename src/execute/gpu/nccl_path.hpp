@@ -7,23 +7,23 @@
 namespace rw::gpu {
 
 /// What the ranks must share before they can join.
-struct NcclInvitation {
+struct NcclJobId {
   int version = 0;
   std::string id;  ///< Only rank 0 makes one.
 
   void fields(auto& archive) { archive(version, id); }
 };
 
-struct NcclSeat {
+struct NcclRankInfo {
   int rank;
   int ranks;
   Duration timeout;  ///< For one call.
   std::string id;
 };
 
-/// These two may block inside NCCL, so send them on an errand. RW_ERROR_UNAVAILABLE if there is no NCCL.
-Result<NcclInvitation> invite_to_nccl(const Context& context, int rank);
-Result<std::shared_ptr<Path>> join_nccl(std::shared_ptr<const Context> context, const NcclSeat& seat,
-                                        Deadline deadline);
+/// These two may block inside NCCL, so send them on a timed call. RW_ERROR_UNAVAILABLE if there is no NCCL.
+Result<NcclJobId> invite_to_nccl(const Context& context, int rank);
+Result<std::shared_ptr<Backend>> join_nccl(std::shared_ptr<const Context> context, const NcclRankInfo& self,
+                                           Deadline deadline);
 
 }  // namespace rw::gpu

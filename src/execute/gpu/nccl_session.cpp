@@ -27,10 +27,10 @@ Status NcclSession::enter(const std::function<Status()>& calls) {
   });
 }
 
-Status NcclSession::join(const NcclSeat& seat, Deadline deadline) {
+Status NcclSession::join(const NcclRankInfo& self, Deadline deadline) {
   ncclUniqueId id{};
-  if (seat.id.size() != sizeof id) return make_error(RW_ERROR_MISMATCH, "rank 0 sent no NCCL id");
-  std::memcpy(&id, seat.id.data(), sizeof id);
+  if (self.id.size() != sizeof id) return make_error(RW_ERROR_MISMATCH, "rank 0 sent no NCCL id");
+  std::memcpy(&id, self.id.data(), sizeof id);
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
 
@@ -39,7 +39,7 @@ Status NcclSession::join(const NcclSeat& seat, Deadline deadline) {
   RW_TRY(RW_NCCL(nccl_, ncclGetVersion, &version));
   if (version < kFirstWithRecordsOnTheHeap) home_.emplace("rw-nccl");
   return enter([&] {
-    return settle("ncclCommInitRankConfig", nccl_.ncclCommInitRankConfig(&comm_, seat.ranks, id, seat.rank, &config),
+    return settle("ncclCommInitRankConfig", nccl_.ncclCommInitRankConfig(&comm_, self.ranks, id, self.rank, &config),
                   deadline);
   });
 }

@@ -19,7 +19,7 @@ class NcclSession {
 
   const Nccl& nccl() const { return nccl_; }
 
-  Status join(const NcclSeat& seat, Deadline deadline);
+  Status join(const NcclRankInfo& self, Deadline deadline);
 
   /// Makes `calls(comm)` as one group, and returns once NCCL has put their work on its stream.
   Status group(Deadline deadline, const std::function<ncclResult_t(ncclComm_t)>& calls);

@@ -18,9 +18,9 @@ struct Context {
 };
 
 /// One way to run calls on device memory. Calls only enqueue, and the caller keeps them in order.
-class Path {
+class Backend {
  public:
-  virtual ~Path() = default;
+  virtual ~Backend() = default;
 
   virtual Status run(const DeviceCall& collective, CUstream stream) = 0;
 

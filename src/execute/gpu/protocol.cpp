@@ -28,19 +28,19 @@ struct Spread {
   std::uint32_t step_vectors;
 };
 
-/// Gives each thread a vector before opening another lane, and opens every lane before taking another step.
+/// Gives each thread a vector before opening another channel, and opens every channel before taking another step.
 Spread spread(const Geometry& geometry, std::size_t bytes, std::size_t slices) {
-  const std::size_t share = std::max<std::size_t>(divide_up(vectors_in(bytes), geometry.lanes), kBlockThreads);
+  const std::size_t share = std::max<std::size_t>(divide_up(vectors_in(bytes), geometry.channels), kBlockThreads);
   const std::size_t step =
       std::min<std::size_t>(divide_up(share, slices * kWarpVectors) * kWarpVectors, geometry.slot_vectors);
-  const std::size_t blocks = std::min<std::size_t>(divide_up(vectors_in(bytes), step * slices), geometry.lanes);
+  const std::size_t blocks = std::min<std::size_t>(divide_up(vectors_in(bytes), step * slices), geometry.channels);
   return {static_cast<std::uint32_t>(blocks), static_cast<std::uint32_t>(step)};
 }
 
 std::uint64_t acquire(std::uint64_t& word) { return std::atomic_ref(word).load(std::memory_order_acquire); }
 
-/// One lane's faults. A lane fails once, so but for an overlap they all belong to one step.
-struct LaneFailure {
+/// One channel's faults. A channel fails once, so but for an overlap they all belong to one step.
+struct ChannelFailure {
   std::uint64_t call = 0;
   Collective kind = Collective::kAllReduce;
   Cause cause = Cause::kNone;
@@ -48,13 +48,13 @@ struct LaneFailure {
   std::vector<int> mismatched;
 
   /// An overlap explains a mismatch, that explains a timeout, and each explains a stop.
-  bool explains(const LaneFailure& other) const {
+  bool explains(const ChannelFailure& other) const {
     return cause != other.cause ? cause > other.cause : call < other.call;
   }
 };
 
-LaneFailure read_lane(std::span<std::uint64_t> faults) {
-  LaneFailure failure;
+ChannelFailure read_channel(std::span<std::uint64_t> faults) {
+  ChannelFailure failure;
   for (std::size_t peer = 0; peer < faults.size(); ++peer) {
     const std::uint64_t fault = acquire(faults[peer]);
     if (fault == 0) continue;
@@ -66,7 +66,7 @@ LaneFailure read_lane(std::span<std::uint64_t> faults) {
   return failure;
 }
 
-Error describe(const LaneFailure& failure, const RankOptions& options) {
+Error describe(const ChannelFailure& failure, const RankOptions& options) {
   const std::string subject =
       fmt::format("rank {}: {} {} on the GPU", options.rank, traits_of(failure.kind).name, failure.call);
   switch (failure.cause) {
@@ -97,16 +97,17 @@ Error describe(const LaneFailure& failure, const RankOptions& options) {
 }  // namespace
 
 Status validate(const RankOptions& options) {
-  const auto [lanes, slot_vectors, pair_lanes] = options.geometry;
+  const auto [channels, slot_vectors, pair_channels] = options.geometry;
   if (options.ranks < 1 || options.ranks > kMaxRanks) {
     return invalid_argument("the GPU kernels take 1 to {} ranks, not {}", kMaxRanks, options.ranks);
   }
   if (options.rank < 0 || options.rank >= options.ranks) {
     return invalid_argument("there is no rank {} among {} ranks", options.rank, options.ranks);
   }
-  if (lanes < 1 || lanes > kMaxLanes) return invalid_argument("lanes must be 1 to {}, not {}", kMaxLanes, lanes);
-  if (pair_lanes < 1 || pair_lanes > kMaxPairLanes) {
-    return invalid_argument("pair lanes must be 1 to {}, not {}", kMaxPairLanes, pair_lanes);
+  if (channels < 1 || channels > kMaxChannels)
+    return invalid_argument("lanes must be 1 to {}, not {}", kMaxChannels, channels);
+  if (pair_channels < 1 || pair_channels > kMaxPairChannels) {
+    return invalid_argument("pair lanes must be 1 to {}, not {}", kMaxPairChannels, pair_channels);
   }
   if (slot_vectors < 1 || slot_vectors > kMaxSlotVectors) {
     return invalid_argument("a slot must hold 1 to {} vectors, not {}", kMaxSlotVectors, slot_vectors);
@@ -119,26 +120,27 @@ std::size_t staging_bytes(const RankOptions& options) {
   return 2 * options.geometry.mailbox_bytes() * std::popcount(options.proxied);
 }
 
-Wiring wire_mesh(const RankOptions& options, std::span<std::byte* const> arenas, LaneState* lanes,
-                 FailureRecord* record, std::byte* staging) {
+DeviceComm wire_mesh(const RankOptions& options, std::span<std::byte* const> arenas, ChannelState* channels,
+                     FailureRecord* record, std::byte* staging) {
   const auto timeout_ns = static_cast<std::uint64_t>(std::chrono::nanoseconds(options.timeout).count());
-  Wiring wiring{options.rank, options.ranks, options.geometry, timeout_ns, {}, {}, lanes, record, options.proxied};
+  DeviceComm device_comm{options.rank, options.ranks, options.geometry, timeout_ns,     {},
+                         {},           channels,      record,           options.proxied};
   const std::size_t mailbox_bytes = options.geometry.mailbox_bytes();
   for (int peer = 0; peer < options.ranks; ++peer) {
     if ((options.proxied >> peer & 1U) != 0) {
-      wiring.outbox[peer] = staging;
-      wiring.inbox[peer] = staging + mailbox_bytes;
+      device_comm.outbox[peer] = staging;
+      device_comm.inbox[peer] = staging + mailbox_bytes;
       staging += 2 * mailbox_bytes;
     } else {
-      wiring.outbox[peer] = arenas[peer] + options.rank * mailbox_bytes;
-      wiring.inbox[peer] = arenas[options.rank] + peer * mailbox_bytes;
+      device_comm.outbox[peer] = arenas[peer] + options.rank * mailbox_bytes;
+      device_comm.inbox[peer] = arenas[options.rank] + peer * mailbox_bytes;
     }
   }
-  return wiring;
+  return device_comm;
 }
 
-Result<Call> make_call(const Wiring& wiring, const AllReduce& request) {
-  const auto [in, out, count, type, op, shape, number] = request;
+Result<AllReduceArgs> make_call(const DeviceComm& device_comm, const AllReduce& request) {
+  const auto [in, out, count, type, op, kernel_algorithm, number] = request;
   if (!is_valid(type)) return invalid_argument("{} is not an element type", static_cast<int>(type));
   if (!is_valid(op)) return invalid_argument("{} is not an operation", static_cast<int>(op));
   if (count > std::numeric_limits<std::ptrdiff_t>::max() / kTypeBytes[type]) {
@@ -152,27 +154,29 @@ Result<Call> make_call(const Wiring& wiring, const AllReduce& request) {
     return invalid_argument("the buffers overlap without being the same");
   }
 
-  const auto [blocks, step_vectors] = spread(wiring.geometry, bytes, shape == Shape::kTwoShot ? wiring.ranks : 1);
-  return Call{.wiring = wiring,
-              .in = static_cast<const std::byte*>(in),
-              .out = static_cast<std::byte*>(out),
-              .bytes = bytes,
-              .type = type,
-              .op = op,
-              .shape = shape,
-              .blocks = blocks,
-              .step_vectors = step_vectors,
-              .signature = hash_of({count, static_cast<std::uint64_t>(type), static_cast<std::uint64_t>(op),
-                                    static_cast<std::uint64_t>(shape), number})};
+  const auto [blocks, step_vectors] =
+      spread(device_comm.geometry, bytes, kernel_algorithm == KernelAlgorithm::kTwoShot ? device_comm.ranks : 1);
+  return AllReduceArgs{.device_comm = device_comm,
+                       .in = static_cast<const std::byte*>(in),
+                       .out = static_cast<std::byte*>(out),
+                       .bytes = bytes,
+                       .type = type,
+                       .op = op,
+                       .kernel_algorithm = kernel_algorithm,
+                       .blocks = blocks,
+                       .step_vectors = step_vectors,
+                       .signature = hash_of({count, static_cast<std::uint64_t>(type), static_cast<std::uint64_t>(op),
+                                             static_cast<std::uint64_t>(kernel_algorithm), number})};
 }
 
-ExchangeCall make_exchange(const Wiring& wiring, const DeviceCall& call) {
+ExchangeCall make_exchange(const DeviceComm& device_comm, const DeviceCall& call) {
   const Signature& signature = call.signature;
   // In an all_to_all_v no rank knows the longest part until the kernels have met, so all assume a large one.
   const bool is_uneven = signature.collective() == Collective::kAllToAllV;
-  const auto [blocks, step_vectors] = is_uneven ? Spread{wiring.geometry.lanes, wiring.geometry.slot_vectors}
-                                                : spread(wiring.geometry, std::max<std::size_t>(call.longest, 1), 1);
-  ExchangeCall exchange{.wiring = wiring,
+  const auto [blocks, step_vectors] = is_uneven
+                                          ? Spread{device_comm.geometry.channels, device_comm.geometry.slot_vectors}
+                                          : spread(device_comm.geometry, std::max<std::size_t>(call.longest, 1), 1);
+  ExchangeCall exchange{.device_comm = device_comm,
                         .in = call.in,
                         .out = call.out,
                         .sends = {},
@@ -190,24 +194,24 @@ ExchangeCall make_exchange(const Wiring& wiring, const DeviceCall& call) {
   return exchange;
 }
 
-TransferCall make_transfers(const Wiring& wiring, std::span<const DeviceCall* const> calls) {
-  TransferCall launch{wiring, 0, 0, {}, {}};
+TransferCall make_transfers(const DeviceComm& device_comm, std::span<const DeviceCall* const> calls) {
+  TransferCall launch{device_comm, 0, 0, {}, {}};
   for (const DeviceCall* call : calls) {
-    const TransferCall::Channel channel{static_cast<std::uint8_t>(call->peer), call->is_send()};
+    const TransferCall::Direction direction{static_cast<std::uint8_t>(call->peer), call->is_send()};
     std::uint32_t index = 0;
-    for (; index < launch.channel_count; ++index) {
-      if (launch.channels[index].peer == channel.peer && launch.channels[index].sends == channel.sends) break;
+    for (; index < launch.direction_count; ++index) {
+      if (launch.directions[index].peer == direction.peer && launch.directions[index].sends == direction.sends) break;
     }
-    if (index == launch.channel_count) launch.channels[launch.channel_count++] = channel;
+    if (index == launch.direction_count) launch.directions[launch.direction_count++] = direction;
     launch.transfers[launch.transfer_count++] = {
-        channel.sends ? const_cast<std::byte*>(call->in) : call->out, call->longest,
+        direction.sends ? const_cast<std::byte*>(call->in) : call->out, call->longest,
         hash_of({call->signature.count, static_cast<std::uint64_t>(call->signature.type()), call->number}), index};
   }
   return launch;
 }
 
 void request_stop(FailureRecord& record) {
-  // Pairs with the acquire in Lane::await(). It publishes nothing.
+  // Pairs with the acquire in BlockChannel::await(). It publishes nothing.
   std::atomic_ref(record.stop).store(1, std::memory_order_release);
 }
 
@@ -221,9 +225,9 @@ bool is_holding(FailureRecord& record) { return acquire(record.is_holding) != 0;
 Status read_failure(FailureRecord& record, const RankOptions& options) {
   // Pairs with the release in report_fault().
   if (acquire(record.stop) == 0) return {};
-  LaneFailure first;
-  for (std::uint32_t lane = 0; lane < options.geometry.mailbox_lanes(); ++lane) {
-    LaneFailure failure = read_lane(std::span(record.faults[lane]).first(options.ranks));
+  ChannelFailure first;
+  for (std::uint32_t channel = 0; channel < options.geometry.mailbox_channels(); ++channel) {
+    ChannelFailure failure = read_channel(std::span(record.faults[channel]).first(options.ranks));
     if (failure.explains(first)) first = std::move(failure);
   }
   return describe(first, options);

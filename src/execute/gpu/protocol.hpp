@@ -15,7 +15,7 @@ struct RankOptions {
   int ranks = 1;
   Geometry geometry = {};
   Duration timeout = std::chrono::seconds(120);
-  std::uint32_t proxied = 0;  ///< As in Wiring.
+  std::uint32_t proxied = 0;  ///< As in DeviceComm.
 };
 
 struct AllReduce {
@@ -24,7 +24,7 @@ struct AllReduce {
   std::size_t count;
   rw_dtype type;
   rw_op op;
-  Shape shape;
+  KernelAlgorithm kernel_algorithm;
   std::uint64_t number = 0;  ///< As in DeviceCall.
 };
 
@@ -37,17 +37,17 @@ inline std::size_t arena_bytes(const RankOptions& options) { return options.rank
 std::size_t staging_bytes(const RankOptions& options);
 
 /// Wires a rank that has mapped its own arena, and that of every peer that is not proxied.
-Wiring wire_mesh(const RankOptions& options, std::span<std::byte* const> arenas, LaneState* lanes,
-                 FailureRecord* record, std::byte* staging = nullptr);
+DeviceComm wire_mesh(const RankOptions& options, std::span<std::byte* const> arenas, ChannelState* channels,
+                     FailureRecord* record, std::byte* staging = nullptr);
 
-/// Spreads an all-reduce over the lanes. If its count is zero there are no blocks, and nothing to launch.
-Result<Call> make_call(const Wiring& wiring, const AllReduce& request);
+/// Spreads an all-reduce over the channels. If its count is zero there are no blocks, and nothing to launch.
+Result<AllReduceArgs> make_call(const DeviceComm& device_comm, const AllReduce& request);
 
 /// The same for any other collective.
-ExchangeCall make_exchange(const Wiring& wiring, const DeviceCall& call);
+ExchangeCall make_exchange(const DeviceComm& device_comm, const DeviceCall& call);
 
 /// For at most kMaxTransfers sends and receives, none of them to this rank itself.
-TransferCall make_transfers(const Wiring& wiring, std::span<const DeviceCall* const> calls);
+TransferCall make_transfers(const DeviceComm& device_comm, std::span<const DeviceCall* const> calls);
 
 /// Makes every present and future wait of this rank give up. Any thread may call it.
 void request_stop(FailureRecord& record);

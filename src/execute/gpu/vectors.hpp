@@ -14,11 +14,10 @@ RW_KERNEL_CODE bool is_whole_vector(const std::byte* at, std::size_t bytes_left)
 }
 
 /// Vector `index` of a caller's buffer, with zeros past its end. A tail or an unaligned buffer goes byte by byte.
-RW_KERNEL_CODE Vector read_buffer(Machine auto& machine, const std::byte* buffer, std::size_t bytes,
-                                  std::size_t index) {
+RW_KERNEL_CODE Vector read_buffer(DeviceOps auto& ops, const std::byte* buffer, std::size_t bytes, std::size_t index) {
   const std::byte* from = buffer + index * sizeof(Vector);
   const std::size_t left = bytes - index * sizeof(Vector);
-  if (is_whole_vector(from, left)) return machine.load(reinterpret_cast<const Vector*>(from));
+  if (is_whole_vector(from, left)) return ops.load(reinterpret_cast<const Vector*>(from));
   Vector vector{};
   RW_UNROLL
   for (std::size_t i = 0; i < sizeof(Vector); ++i) {
@@ -28,11 +27,11 @@ RW_KERNEL_CODE Vector read_buffer(Machine auto& machine, const std::byte* buffer
 }
 
 /// Writes vector `index` of a caller's buffer, and nothing past its end.
-RW_KERNEL_CODE void write_buffer(Machine auto& machine, std::byte* buffer, std::size_t bytes, std::size_t index,
+RW_KERNEL_CODE void write_buffer(DeviceOps auto& ops, std::byte* buffer, std::size_t bytes, std::size_t index,
                                  Vector vector) {
   std::byte* to = buffer + index * sizeof(Vector);
   const std::size_t left = bytes - index * sizeof(Vector);
-  if (is_whole_vector(to, left)) return machine.store(reinterpret_cast<Vector*>(to), vector);
+  if (is_whole_vector(to, left)) return ops.store(reinterpret_cast<Vector*>(to), vector);
   RW_UNROLL
   for (std::size_t i = 0; i < sizeof(Vector); ++i) {
     if (i < left) to[i] = static_cast<std::byte>(vector.words[i / 4] >> (i % 4 * 8));
@@ -40,10 +39,10 @@ RW_KERNEL_CODE void write_buffer(Machine auto& machine, std::byte* buffer, std::
 }
 
 /// The block calls `write(i, read(i))` for every i below `count`.
-RW_KERNEL_CODE void move_vectors(Machine auto& machine, std::uint32_t count, auto read, auto write) {
-  const std::uint32_t stride = machine.threads();
+RW_KERNEL_CODE void move_vectors(DeviceOps auto& ops, std::uint32_t count, auto read, auto write) {
+  const std::uint32_t stride = ops.threads();
   RW_NO_UNROLL
-  for (std::uint32_t first = machine.thread(); first < count; first += kLoadsInFlight * stride) {
+  for (std::uint32_t first = ops.thread(); first < count; first += kLoadsInFlight * stride) {
     Vector batch[kLoadsInFlight] = {};
     RW_UNROLL
     for (int k = 0; k < kLoadsInFlight; ++k) {
@@ -93,7 +92,7 @@ RW_KERNEL_CODE Vector fold_as(int ranks, auto operand) {
 ///
 /// Type and operation are chosen at run time. All threads branch alike, and there is one kernel to a shape instead of
 /// forty, each of which would have to be loaded before any rank starts to wait.
-template <Machine M>
+template <DeviceOps M>
 RW_KERNEL_CODE auto with_fold(M& /*machine*/, rw_dtype type, rw_op op, auto body) {
   return visit_type(type, [&](auto element) {
     using T = decltype(element);

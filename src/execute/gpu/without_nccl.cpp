@@ -7,11 +7,11 @@ Error built_without_nccl() { return make_error(RW_ERROR_UNAVAILABLE, "this build
 
 }  // namespace
 
-Result<NcclInvitation> invite_to_nccl(const Context& /*context*/, int /*rank*/) { return built_without_nccl(); }
+Result<NcclJobId> invite_to_nccl(const Context& /*context*/, int /*rank*/) { return built_without_nccl(); }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the real one keeps it
-Result<std::shared_ptr<Path>> join_nccl(std::shared_ptr<const Context> /*context*/, const NcclSeat& /*seat*/,
-                                        Deadline /*deadline*/) {
+Result<std::shared_ptr<Backend>> join_nccl(std::shared_ptr<const Context> /*context*/, const NcclRankInfo& /*seat*/,
+                                           Deadline /*deadline*/) {
   return built_without_nccl();
 }
 

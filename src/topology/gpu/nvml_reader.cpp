@@ -11,7 +11,7 @@ namespace rw {
 namespace {
 
 /// For a driver that does not say how many lanes a GPU has: the limit in nvml.h 13.3.
-constexpr unsigned kMostLanes = 36;
+constexpr unsigned kMaxLanes = 36;
 
 std::string bus_id_of(const nvmlPciInfo_t& pci) {
   return fmt::format("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device);
@@ -83,7 +83,7 @@ bool lane_is_up(const Nvml& nvml, nvmlDevice_t device, unsigned lane) {
 }
 
 void read_lanes(const Nvml& nvml, nvmlDevice_t device, NvmlGpu& gpu) {
-  const unsigned count = ask_field(nvml, device, NVML_FI_DEV_NVLINK_LINK_COUNT).value_or(kMostLanes);
+  const unsigned count = ask_field(nvml, device, NVML_FI_DEV_NVLINK_LINK_COUNT).value_or(kMaxLanes);
   for (unsigned lane = 0; lane < count; ++lane) {
     if (!lane_is_up(nvml, device, lane)) continue;
     const auto type = ask<nvmlIntNvLinkDeviceType_t>(nvml.nvmlDeviceGetNvLinkRemoteDeviceType, device, lane);
@@ -123,8 +123,8 @@ std::optional<bool> read_peer_status(const Nvml& nvml, nvmlDevice_t from, nvmlDe
 }
 
 std::optional<bool> read_peer_access(const Nvml& nvml, nvmlDevice_t from, nvmlDevice_t to) {
-  return both(read_peer_status(nvml, from, to, NVML_P2P_CAPS_INDEX_READ),
-              read_peer_status(nvml, from, to, NVML_P2P_CAPS_INDEX_WRITE));
+  return logical_and(read_peer_status(nvml, from, to, NVML_P2P_CAPS_INDEX_READ),
+                     read_peer_status(nvml, from, to, NVML_P2P_CAPS_INDEX_WRITE));
 }
 
 std::optional<PciePath> read_pcie_path(const Nvml& nvml, nvmlDevice_t from, nvmlDevice_t to) {

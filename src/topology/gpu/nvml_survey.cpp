@@ -37,7 +37,7 @@ NvmlSurvey read_everything(Progress& progress) {
 
 }  // namespace
 
-NvmlSurvey survey_nvml(Duration patience) {
+NvmlSurvey survey_nvml(Duration driver_timeout) {
   const auto progress = std::make_shared<Progress>();
   std::thread reader = start_thread("rw-nvml", [progress] {
     NvmlSurvey survey = read_everything(*progress);
@@ -47,10 +47,10 @@ NvmlSurvey survey_nvml(Duration patience) {
   });
 
   std::unique_lock lock(progress->mutex);
-  if (!progress->finished.wait_for(lock, patience, [&] { return progress->survey.has_value(); })) {
+  if (!progress->finished.wait_for(lock, driver_timeout, [&] { return progress->survey.has_value(); })) {
     reader.detach();  // A call into the driver cannot be cancelled.
     return {DriverState::kHung,
-            fmt::format("NVML gave no answer within {:g} s, while {}", to_seconds(patience), progress->step)};
+            fmt::format("NVML gave no answer within {:g} s, while {}", to_seconds(driver_timeout), progress->step)};
   }
   lock.unlock();
   reader.join();

@@ -26,7 +26,7 @@ struct NvmlSurvey {
   void fields(auto& archive) { archive(state, problem, facts, health); }
 };
 
-/// Loads NVML and reads everything, on a thread that is left behind if it takes longer than `patience`.
-NvmlSurvey survey_nvml(Duration patience);
+/// Loads NVML and reads everything, on a thread that is left behind if it takes longer than `driver_timeout`.
+NvmlSurvey survey_nvml(Duration driver_timeout);
 
 }  // namespace rw

@@ -43,7 +43,7 @@ void put_in_order(Reading& reading, DeviceTree& tree) {
   if (tree.is_cut && gpus.size() > 1 && gpus.front().number && !gpus.back().number) gpus.pop_back();
   std::set<int> numbers;
   for (const TreeGpu& gpu : gpus) {
-    if (gpu.number >= 0 && gpu.number < kMostGpus) numbers.insert(*gpu.number);
+    if (gpu.number >= 0 && gpu.number < kMaxGpus) numbers.insert(*gpu.number);
   }
   if (numbers.empty() || numbers.size() < gpus.size()) {
     std::ranges::stable_sort(gpus, {}, [](const TreeGpu& gpu) { return gpu.facts.bus_id; });
@@ -95,8 +95,8 @@ void add_tree(Reading& reading, DeviceTree tree) {
 }
 
 std::vector<int> bits_of_mask(std::string_view mask) {
-  constexpr std::size_t kLongestMask = 4096;
-  if (mask.size() > kLongestMask) return {};
+  constexpr std::size_t kMaxMask = 4096;
+  if (mask.size() > kMaxMask) return {};
   std::vector<int> bits;
   for (int first = 0; !mask.empty(); first += 32) {
     const std::size_t comma = mask.rfind(',');

@@ -8,7 +8,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::size_t kMostParts = 1 << 16;
+constexpr std::size_t kMaxParts = 1 << 16;
 constexpr std::array kNumbered = {"GPU"sv, "NIC"sv, "NV"sv, "mlx5_"sv, "mlx4_"sv};
 constexpr std::array kPlain = {"SYS"sv, "NODE"sv, "PHB"sv, "PXB"sv,  "PIX"sv,      "X"sv,
                                "N/A"sv, "GPU"sv,  "CPU"sv, "NUMA"sv, "Affinity"sv, "ID"sv};
@@ -36,7 +36,7 @@ void part_glued_words(const std::vector<std::string_view>& words, std::vector<st
   for (const std::string_view word : words) {
     const std::size_t before = parted.size();
     std::string_view rest = word;
-    while (!rest.empty() && parted.size() < kMostParts) {
+    while (!rest.empty() && parted.size() < kMaxParts) {
       const std::size_t length = length_of_first(rest);
       if (length == 0) break;
       parted.push_back(rest.substr(0, length));

@@ -10,8 +10,8 @@
 namespace rw {
 namespace {
 
-constexpr std::size_t kMostNumaNodes = 1024;
-constexpr std::size_t kMostLinkEnds = 1024;
+constexpr std::size_t kMaxNumaNodes = 1024;
+constexpr std::size_t kMaxLinkEnds = 1024;
 
 std::string info_of(pugi::xml_node object, const char* name) {
   return bounded(text_of(object.find_child_by_attribute("info", "name", name), "value"));
@@ -90,7 +90,7 @@ class HwlocReader {
   Status read_object(pugi::xml_node object, Ancestors above) {
     const std::string_view type = text_of(object, "type");
     if (!object.attribute("cpuset").empty()) above = {text_of(object, "cpuset"), text_of(object, "nodeset")};
-    if (type == "NUMANode" && reading_.machine.numa_nodes.size() < kMostNumaNodes) {
+    if (type == "NUMANode" && reading_.machine.numa_nodes.size() < kMaxNumaNodes) {
       reading_.machine.numa_nodes.push_back({object.attribute("os_index").as_int(), ranges_of_mask(above.cpuset),
                                              object.attribute("local_memory").as_ullong()});
     }
@@ -147,9 +147,9 @@ class HwlocReader {
 
   /// Megabytes a second from each object to each other. Among them may be switches and CPUs.
   Status read_links(pugi::xml_node matrix) {
-    std::vector<std::string_view> ends = words_in(matrix, "indexes", kMostLinkEnds);
-    const std::vector<std::string_view> values = words_in(matrix, "u64values", kMostLinkEnds * kMostLinkEnds);
-    if (ends.size() > kMostLinkEnds || values.size() != ends.size() * ends.size()) {
+    std::vector<std::string_view> ends = words_in(matrix, "indexes", kMaxLinkEnds);
+    const std::vector<std::string_view> values = words_in(matrix, "u64values", kMaxLinkEnds * kMaxLinkEnds);
+    if (ends.size() > kMaxLinkEnds || values.size() != ends.size() * ends.size()) {
       if (document_.is_cut) return {};
       return bad_input(document_.place_of(matrix), "{} has {} values for {} objects", text_of(matrix, "name"),
                        values.size(), ends.size());

@@ -132,7 +132,7 @@ class Interpreter {
   }
 
   Status add_devices() {
-    constexpr std::size_t kLongestCpuList = 4096;
+    constexpr std::size_t kMaxCpuList = 4096;
     Machine& machine = reading_.machine;
     machine.uses_rocm = kind_ == CellKind::kRocm;
     for (int index = 0; index < matrix_.gpus; ++index) {
@@ -143,7 +143,7 @@ class Interpreter {
       const std::string_view cpus = affinity(*row_of_[index], 0);
       // A container may leave the CPUs blank, so that a NUMA node comes first.
       const bool is_list = cpus.find_first_of(",-") != std::string_view::npos || !is_short(*row_of_[index]);
-      if (is_list && ends_well(cpus) && cpus.size() <= kLongestCpuList) gpu.placement.cpus = cpus;
+      if (is_list && ends_well(cpus) && cpus.size() <= kMaxCpuList) gpu.placement.cpus = cpus;
       const bool lacks_cpus = !is_list && affinity_ends_early(*row_of_[index]);
       gpu.placement.numa_node = parse_number<int>(lacks_cpus ? cpus : affinity(*row_of_[index], 1));
     }
@@ -200,7 +200,7 @@ class Interpreter {
                             matrix_.subject == Subject::kPeerNvlink;
       return word == "NS" && !is_asked ? std::nullopt : std::optional(word == "OK");
     };
-    const std::optional<bool> ok = both(is_ok(cell(a, b)), is_ok(cell(b, a)));
+    const std::optional<bool> ok = logical_and(is_ok(cell(a, b)), is_ok(cell(b, a)));
     DevicePath path;
     if (matrix_.subject == Subject::kPeerNvlink) path.nvlink = ok;
     if (matrix_.subject != Subject::kPeerNvlink || ok == true) path.peer_access = ok;

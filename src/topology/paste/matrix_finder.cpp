@@ -10,7 +10,7 @@ namespace {
 
 std::optional<int> gpu_in(std::string_view word) {
   const std::optional<int> number = word.starts_with("GPU") ? parse_number<int>(word.substr(3)) : std::nullopt;
-  return number >= 0 && number <= kMostGpus ? number : std::nullopt;
+  return number >= 0 && number <= kMaxGpus ? number : std::nullopt;
 }
 
 bool is_cell(std::string_view word) { return kind_of_cell(word) != CellKind::kNone; }
@@ -32,7 +32,7 @@ bool starts_row(Words words) {
 
 /// Takes the headings off `words`, as far as they go.
 void extend_header(Matrix& matrix, Words& words) {
-  for (; !words.empty() && !starts_row(words) && matrix.width() <= kMostGpus + kMostNics; words = words.subspan(1)) {
+  for (; !words.empty() && !starts_row(words) && matrix.width() <= kMaxGpus + kMaxNics; words = words.subspan(1)) {
     const std::string_view word = words[0];
     if (word == "Affinity" || word == "ID") {
       ++matrix.affinity_columns;
@@ -114,7 +114,7 @@ Status MatrixFinder::open(Matrix matrix) {
 }
 
 void MatrixFinder::note_subject(Words words) {
-  constexpr std::ptrdiff_t kMostWordsBetween = 3;
+  constexpr std::ptrdiff_t kMaxWordsBetween = 3;
   const auto header = std::ranges::find(words, "GPU0");
   if (header == words.end()) words_since_command_ += std::ssize(words);
   int commands = 0;
@@ -132,7 +132,7 @@ void MatrixFinder::note_subject(Words words) {
     }
   }
   // A command that prose only mentions may not be that of the next table, whose OK would then invent NVLink.
-  if (subject_ == Subject::kPeerNvlink && words_since_command_ > kMostWordsBetween) subject_ = Subject::kNone;
+  if (subject_ == Subject::kPeerNvlink && words_since_command_ > kMaxWordsBetween) subject_ = Subject::kNone;
 }
 
 /// "NIC0: mlx5_0", and "GPU[0] : (Topology) Numa Node: 1" or the same with "GPU 0".
@@ -197,10 +197,10 @@ Result<bool> MatrixFinder::start_row(const Line& line, Words words) {
 }
 
 void MatrixFinder::extend_row(const Line& line, Words& words) {
-  constexpr std::size_t kMostAffinityWords = 4;  // One more than any header has, so that a surplus shows.
+  constexpr std::size_t kMaxAffinityWords = 4;  // One more than any header has, so that a surplus shows.
   Matrix::Row& row = matrix_->rows.back();
   const std::size_t offered = words.size();
-  for (; !words.empty() && row.cells.size() <= kMostGpus + kMostNics; words = words.subspan(1)) {
+  for (; !words.empty() && row.cells.size() <= kMaxGpus + kMaxNics; words = words.subspan(1)) {
     const std::string_view word = words[0];
     const int at = static_cast<int>(row.cells.size());
     const bool fills_cell = (word == "N/A" && at < matrix_->width()) || (word == "0" && at == row.column);
@@ -208,7 +208,7 @@ void MatrixFinder::extend_row(const Line& line, Words& words) {
     if (word == "X" && at != row.column && may_be_cut) break;  // the start of "XGMI"
     if (row.affinity.empty() && (is_cell(word) || fills_cell)) {
       row.cells.push_back(word);
-    } else if (is_affinity(word) && word[0] != '-' && row.affinity.size() < kMostAffinityWords) {
+    } else if (is_affinity(word) && word[0] != '-' && row.affinity.size() < kMaxAffinityWords) {
       row.affinity.push_back(word);
     } else {
       break;

@@ -8,8 +8,8 @@ namespace rw {
 namespace {
 
 /// Twice what the largest input could spell out. Only lists of devices that say nothing of their pairs come near it.
-constexpr std::size_t kMostPairs = std::size_t{1} << 24;
-constexpr std::size_t kMostRemarks = 16;
+constexpr std::size_t kMaxPairs = std::size_t{1} << 24;
+constexpr std::size_t kMaxRemarks = 16;
 
 Error contradiction(const Reading& reading, std::string_view subject) {
   return bad_input(reading.source, "this contradicts the rest of the input about {}; give one machine at a time",
@@ -17,7 +17,7 @@ Error contradiction(const Reading& reading, std::string_view subject) {
 }
 
 void add_once(std::vector<std::string>& remarks, const std::string& remark) {
-  if (remarks.size() < kMostRemarks && std::ranges::count(remarks, remark) == 0) remarks.push_back(remark);
+  if (remarks.size() < kMaxRemarks && std::ranges::count(remarks, remark) == 0) remarks.push_back(remark);
 }
 
 int place_of_gpu(int gpu) { return 2 * gpu; }
@@ -44,7 +44,7 @@ Status Merger::add(const Reading& reading) {
   ++readings_;
   const std::size_t count = reading.machine.gpus.size() + reading.machine.nics.size();
   if (!reading.machine.paths.empty()) pairs_ += count * (count - 1) / 2;
-  if (pairs_ > kMostPairs) return bad_input(reading.source, "there are too many tables; give those of one machine");
+  if (pairs_ > kMaxPairs) return bad_input(reading.source, "there are too many tables; give those of one machine");
   std::vector<int> devices;
   RW_TRY(add_host(reading));
   RW_TRY(count_gpus(reading));

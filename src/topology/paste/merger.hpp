@@ -31,7 +31,7 @@ class Merger {
 
   /// Until the end, its paths number GPUs and NICs in turns, so that more of either can come.
   Machine whole_;
-  std::bitset<kMostGpus> is_listed_;
+  std::bitset<kMaxGpus> is_listed_;
   bool count_is_final_ = false;
   std::optional<bool> numbers_are_guessed_;
   std::map<std::string, GidTable> gid_tables_;

@@ -15,7 +15,7 @@
 namespace rw {
 namespace {
 
-constexpr std::size_t kMostRanks = 4096;
+constexpr std::size_t kMaxRanks = 4096;
 
 Status find_tables(const std::string& file, std::string_view text, Merger& merger) {
   struct Finders {
@@ -25,7 +25,7 @@ Status find_tables(const std::string& file, std::string_view text, Merger& merge
   std::map<int, Finders> by_rank;
   for (Line line; take_line(text, line);) {
     // A listing with numbered lines has no end of "ranks".
-    const int label = by_rank.size() < kMostRanks || by_rank.contains(line.label) ? line.label : Line::kNoLabel;
+    const int label = by_rank.size() < kMaxRanks || by_rank.contains(line.label) ? line.label : Line::kNoLabel;
     auto rank = by_rank.find(label);
     if (rank == by_rank.end()) rank = by_rank.emplace(label, Finders{{file, merger}, {file, merger}}).first;
     RW_TRY(rank->second.matrices.take(line));
@@ -89,14 +89,14 @@ Result<InputFile> load_input(const std::string& path) {
   struct stat status {};
   if (input.get() < 0 || ::fstat(input.get(), &status) != 0) return system_error("open " + file.name);
   std::string block(std::size_t{1} << 16, '\0');
-  while (std::max<std::size_t>(status.st_size, file.bytes.size()) <= kMostInputBytes) {
+  while (std::max<std::size_t>(status.st_size, file.bytes.size()) <= kMaxInputBytes) {
     const ssize_t count = ::read(input.get(), block.data(), block.size());
     if (count == 0) return file;
     if (count < 0 && errno != EINTR) return system_error("read " + file.name);
     if (count > 0) file.bytes.append(block, 0, count);
   }
   return invalid_argument("{} is larger than {} MiB; give only the part with the topology", file.name,
-                          kMostInputBytes >> 20);
+                          kMaxInputBytes >> 20);
 }
 
 Result<Snapshot> read_pastes(std::span<const InputFile> files) {

@@ -9,14 +9,14 @@
 
 namespace rw {
 
-inline constexpr std::size_t kMostInputBytes = std::size_t{64} << 20;
+inline constexpr std::size_t kMaxInputBytes = std::size_t{64} << 20;
 
 struct InputFile {
   std::string name;
   std::string bytes;
 };
 
-/// "-" is standard input. Fails above kMostInputBytes, without reading further.
+/// "-" is standard input. Fails above kMaxInputBytes, without reading further.
 Result<InputFile> load_input(const std::string& path);
 
 /// Tells each format by itself, and merges all that it finds. Fails if a file holds no topology, or at a contradiction.

@@ -94,9 +94,9 @@ Status PortTableFinder::take_gid(const Line& line, std::size_t at) {
 
 /// "mlx5_0 port 1 ==> eth0 (Up)", or with -v "BUS_ID mlx5_0 (MODEL) ... port 1 (ACTIVE) ==> eth0 (Up)".
 Status PortTableFinder::take_interface(const Line& line, std::size_t at) {
-  constexpr std::size_t kMostWordsBefore = 64;
+  constexpr std::size_t kMaxWordsBefore = 64;
   const Words words = line.words;
-  const Words before = words.first(at).last(std::min(at, kMostWordsBefore));
+  const Words before = words.first(at).last(std::min(at, kMaxWordsBefore));
   const std::size_t count = before.size();
   // Before the arrow is "port 1", "port 1 (ACTIVE)" or "port 1 (DOWN )".
   std::size_t keyword = 0;

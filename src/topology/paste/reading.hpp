@@ -11,8 +11,8 @@
 namespace rw {
 
 /// A machine has a path for each pair of devices, so these keep the work in step with the size of the input.
-inline constexpr int kMostGpus = 256;
-inline constexpr int kMostNics = 512;
+inline constexpr int kMaxGpus = 256;
+inline constexpr int kMaxNics = 512;
 
 inline constexpr const char* kPathMatrixFormat = "nvidia-smi-topo-m";
 inline constexpr const char* kNcclFormat = "nccl-topo-xml";
@@ -32,8 +32,8 @@ Error bad_input(const Source& where, fmt::format_string<Arguments...> format, Ar
 }
 
 inline Status check_size(const Source& source, std::size_t gpus, std::size_t nics) {
-  if (gpus <= kMostGpus && nics <= kMostNics) return {};
-  return bad_input(source, "a machine may have at most {} GPUs and {} NICs", kMostGpus, kMostNics);
+  if (gpus <= kMaxGpus && nics <= kMaxNics) return {};
+  return bad_input(source, "a machine may have at most {} GPUs and {} NICs", kMaxGpus, kMaxNics);
 }
 
 struct Reading {

@@ -13,9 +13,9 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::size_t kMostWords = 1 << 16;  // of one line, which may be a whole table that has lost its line ends
-constexpr std::size_t kLongestEscape = 24;
-constexpr std::size_t kLongestName = 64;
+constexpr std::size_t kMaxWords = 1 << 16;  // of one line, which may be a whole table that has lost its line ends
+constexpr std::size_t kMaxEscape = 24;
+constexpr std::size_t kMaxName = 64;
 
 /// As they come from web pages and editors, and the no-break space of Latin-1.
 constexpr std::array kSpaces = {"\u00A0"sv, "\u2002"sv, "\u2003"sv, "\u2007"sv, "\u2009"sv,
@@ -58,7 +58,7 @@ std::size_t length_of_any(std::string_view text, Words choices) {
 /// Without its escape byte, only a colour's sequence can be told from text.
 std::size_t length_of_escape(std::string_view text) {
   const std::size_t lead = length_of_any(text, kEscapes);
-  const std::string_view rest = text.substr(lead, kLongestEscape);
+  const std::string_view rest = text.substr(lead, kMaxEscape);
   if (!rest.starts_with('[')) return 0;
   const std::size_t last = rest.find_first_not_of("0123456789;?", 1);
   if (last == std::string_view::npos || rest[last] == '\n') return 0;
@@ -79,7 +79,7 @@ bool is_separator(char c) { return c == ' ' || c == '\t' || c == '|' || c == '`'
 
 /// Takes "[default3]:" or "[1,3]<stdout>:" off the text, as torchrun and mpirun join them to it, and gives the 3.
 int take_bracketed_label(std::string_view& text) {
-  const std::string_view word = text.substr(0, std::min(text.find_first_of(" \t"), kLongestName));
+  const std::string_view word = text.substr(0, std::min(text.find_first_of(" \t"), kMaxName));
   const std::size_t close = word.find(']');
   const std::size_t colon = word.find(':', close);
   if (!word.starts_with('[') || colon == std::string_view::npos) return Line::kNoLabel;
@@ -92,7 +92,7 @@ int take_bracketed_label(std::string_view& text) {
 void split_words(std::string_view text, Line& line) {
   line.words.clear();
   line.label = take_bracketed_label(text);
-  for (auto at = text.begin(); line.words.size() < kMostWords;) {
+  for (auto at = text.begin(); line.words.size() < kMaxWords;) {
     const auto first = std::find_if_not(at, text.end(), is_separator);
     if (first == text.end()) break;
     at = std::find_if(first, text.end(), is_separator);
@@ -160,7 +160,7 @@ bool take_line(std::string_view& text, Line& line) {
 
 bool is_device_name(std::string_view word) {
   const auto is_allowed = [](char c) { return is_letter(c) || is_digit(c) || c == '_' || c == '-' || c == '.'; };
-  return !word.empty() && word.size() <= kLongestName && is_letter(word[0]) && std::ranges::all_of(word, is_allowed);
+  return !word.empty() && word.size() <= kMaxName && is_letter(word[0]) && std::ranges::all_of(word, is_allowed);
 }
 
 }  // namespace rw

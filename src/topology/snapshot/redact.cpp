@@ -112,12 +112,12 @@ class Redactor {
 
   /// A short prefix has few stand-ins, so one that another network has is drawn again.
   Bytes network_for(const std::string& network, int bits, int prefix_length) {
-    constexpr int kMostDraws = 64;
+    constexpr int kMaxDraws = 64;
     for (std::string text = network;; text += '+') {
       Bytes result = keyed_hash(shared_, text);
       result[0] = bits == 32 ? result[0] | 0xF0 : 0xFD;
       const std::string& holder = networks_.try_emplace(prefix_of(result, bits, prefix_length), network).first->second;
-      if (holder == network || text.size() == network.size() + kMostDraws) return result;
+      if (holder == network || text.size() == network.size() + kMaxDraws) return result;
     }
   }
 

@@ -16,10 +16,10 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int kDeepestJson = 64;
-constexpr std::size_t kLongestText = 4096;
-constexpr std::size_t kLongestList = std::size_t{kMostGpus + kMostNics} * (kMostGpus + kMostNics) / 2;
-constexpr std::size_t kMostAddresses = 4096;
-constexpr std::size_t kMostGids = 256;
+constexpr std::size_t kMaxText = 4096;
+constexpr std::size_t kMaxList = std::size_t{kMaxGpus + kMaxNics} * (kMaxGpus + kMaxNics) / 2;
+constexpr std::size_t kMaxAddresses = 4096;
+constexpr std::size_t kMaxGids = 256;
 
 /// Leaves out what is unknown.
 struct Writer {
@@ -73,7 +73,7 @@ struct Reader {
 
   static bool load(const Json& json, std::string& text) {
     if (json.is_string()) text = json.get_ref<const std::string&>();
-    return json.is_null() || (json.is_string() && text.size() <= kLongestText);
+    return json.is_null() || (json.is_string() && text.size() <= kMaxText);
   }
 
   template <class T>
@@ -83,7 +83,7 @@ struct Reader {
 
   template <class T>
   bool load(const Json& json, std::vector<T>& items) {
-    if (!json.is_array() || json.size() > kLongestList) return json.is_null();
+    if (!json.is_array() || json.size() > kMaxList) return json.is_null();
     for (const Json& item : json) {
       if (load(item, items.emplace_back())) continue;
       fault = fmt::format("/{}{}", items.size() - 1, fault);
@@ -131,7 +131,7 @@ bool is_too_intricate(std::string_view text) {
     depth += c == '[' || c == '{' ? 1 : c == ']' || c == '}' ? -1 : 0;
     if (c == ',') ++commas;
   }
-  return depth > kDeepestJson || commas > 10 * kLongestList;
+  return depth > kDeepestJson || commas > 10 * kMaxList;
 }
 
 Result<Json> parse(const std::string& file, std::string_view text) {
@@ -158,10 +158,10 @@ int bits_of(const std::string& ip) {
 std::string fault_of(const Snapshot& snapshot) {
   const Machine& machine = snapshot.machine;
   for (const int gpu : snapshot.visible.gpus.value_or(std::vector<int>())) {
-    if (gpu >= std::ssize(machine.gpus) || snapshot.visible.gpus->size() > kMostGpus) return "/visible/gpus";
+    if (gpu >= std::ssize(machine.gpus) || snapshot.visible.gpus->size() > kMaxGpus) return "/visible/gpus";
   }
   const std::vector<int>& numbers = snapshot.origin.gpu_numbers;
-  if (!numbers.empty() && (numbers.size() != machine.gpus.size() || numbers.back() >= kMostGpus ||
+  if (!numbers.empty() && (numbers.size() != machine.gpus.size() || numbers.back() >= kMaxGpus ||
                            std::ranges::adjacent_find(numbers, std::greater_equal()) != numbers.end())) {
     return "/gpu_numbers";
   }
@@ -170,18 +170,17 @@ std::string fault_of(const Snapshot& snapshot) {
   if (std::ranges::any_of(machine.gpus, has_odd_uuid)) return "/gpus";
   if (std::ranges::count(machine.nics, "", &MachineNic::name) > 0) return "/nics";
   for (const GidTable& table : snapshot.gid_tables) {
-    if (snapshot.gid_tables.size() > kMostNics || table.slots.size() > kMostGids) return "/gid_tables";
+    if (snapshot.gid_tables.size() > kMaxNics || table.slots.size() > kMaxGids) return "/gid_tables";
   }
   std::size_t addresses = 0;
   for (const NetworkInterface& interface : snapshot.network.interfaces) {
     for (const InterfaceAddress& address : interface.addresses) {
-      if (bits_of(address.ip) < std::max(address.prefix_length, 1) || ++addresses > kMostAddresses)
-        return "/interfaces";
+      if (bits_of(address.ip) < std::max(address.prefix_length, 1) || ++addresses > kMaxAddresses) return "/interfaces";
     }
   }
   for (const RdmaPort& port : snapshot.network.rdma_ports) {
     const auto is_address = [](const Gid& gid) { return bits_of(gid.address) != 0; };
-    const bool is_large = snapshot.network.rdma_ports.size() > kMostNics || port.gids.size() > kMostGids;
+    const bool is_large = snapshot.network.rdma_ports.size() > kMaxNics || port.gids.size() > kMaxGids;
     if (is_large || !std::ranges::all_of(port.gids, is_address)) return "/rdma_ports";
   }
   return "";

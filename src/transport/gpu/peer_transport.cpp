@@ -18,12 +18,12 @@ using namespace std::chrono_literals;
 constexpr std::size_t kTimedBytes = std::size_t{32} << 20;
 
 /// A healthy pair needs milliseconds.
-constexpr Duration kLongestProof = 10s;
-constexpr Duration kLongestRelease = 1s;
+constexpr Duration kMaxProof = 10s;
+constexpr Duration kMaxRelease = 1s;
 
 static_assert(sizeof(MemoryTicket) <= sizeof(rw_peer_ticket));
 
-/// All that the driver holds for a pair. Errands share it.
+/// All that the driver holds for a pair. timed calls share it.
 struct Pair {
   Status connect(const CudaDriver& driver, int from, int to) {
     RW_ASSIGN(source, CudaDevice::open(driver, from));
@@ -74,7 +74,7 @@ class CudaPeerTransport final : public PeerTransport {
 
   ~CudaPeerTransport() override {
     static_cast<void>(pair_->order.wait(Deadline::after(timeout_)));
-    discard(std::move(pair_), kLongestRelease);
+    discard(std::move(pair_), kMaxRelease);
   }
 
   Status copy(void* to, const void* from, std::size_t bytes, void* stream) override {
@@ -108,7 +108,7 @@ class CudaPeerTransport final : public PeerTransport {
       return invalid_argument("ticket is not for memory on GPU {}, the far end of this pair", pair_->target->ordinal());
     }
     const auto import = [pair = pair_, ticket](auto&) { return PeerMemory::map(*pair->source, ticket); };
-    RW_ASSIGN(PeerMemory memory, fetch<PeerMemory>(timeout_, "mapping a peer's memory", import));
+    RW_ASSIGN(PeerMemory memory, query_driver<PeerMemory>(timeout_, "mapping a peer's memory", import));
     return pair_->mapped.emplace_back(std::move(memory)).data();
   }
 
@@ -129,53 +129,56 @@ class CudaPeerTransport final : public PeerTransport {
 };
 
 Status set_up(const std::shared_ptr<Pair>& pair, int from, int to, Duration timeout) {
-  RW_TRY(run_errand(timeout, "enabling peer access", [=](auto& driver) { return pair->connect(driver, from, to); }));
-  const Duration limit = std::min(timeout, kLongestProof);
-  const Status proof = run_errand(limit + kLongestRelease, "testing the pair",
-                                  [=](auto&) { return pair->prove(Deadline::after(limit)); });
+  RW_TRY(call_driver(timeout, "enabling peer access", [=](auto& driver) { return pair->connect(driver, from, to); }));
+  const Duration limit = std::min(timeout, kMaxProof);
+  const Status proof =
+      call_driver(limit + kMaxRelease, "testing the pair", [=](auto&) { return pair->prove(Deadline::after(limit)); });
   if (!proof.ok()) return make_error(proof.code(), "from GPU {} to GPU {}, {}", from, to, proof.message());
-  RW_ASSIGN(pair->kind, fetch<rw_link_kind>(timeout, "NVML was asked about the link",
-                                            [=](auto&) { return Result(pair->find_kind()); }));
+  RW_ASSIGN(pair->kind, query_driver<rw_link_kind>(timeout, "NVML was asked about the link",
+                                                   [=](auto&) { return Result(pair->find_kind()); }));
   return {};
 }
 
 }  // namespace
 
 Result<int> count_devices(Duration timeout) {
-  return fetch<int>(timeout, "starting", [](const CudaDriver& driver) { return driver.device_count(); });
+  return query_driver<int>(timeout, "starting", [](const CudaDriver& driver) { return driver.device_count(); });
 }
 
 Result<std::string> device_uuid(int device, Duration timeout) {
-  return fetch<std::string>(timeout, "starting", [=](const CudaDriver& driver) { return driver.uuid_of(device); });
+  return query_driver<std::string>(timeout, "starting",
+                                   [=](const CudaDriver& driver) { return driver.uuid_of(device); });
 }
 
 Result<bool> claims_peer_access(int from, int to, Duration timeout) {
-  return fetch<bool>(timeout, "starting", [=](auto& driver) { return driver.claims_peer_access(from, to); });
+  return query_driver<bool>(timeout, "starting", [=](auto& driver) { return driver.claims_peer_access(from, to); });
 }
 
 Result<rw_peer_ticket> make_ticket(const void* buffer, Duration timeout) {
-  return fetch<rw_peer_ticket>(timeout, "exporting memory", [=](const CudaDriver& driver) -> Result<rw_peer_ticket> {
-    int ordinal = 0;
-    if (driver.cuPointerGetAttribute(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address_of(buffer)) !=
-        CUDA_SUCCESS) {
-      return invalid_argument("buffer is not device memory");
-    }
-    RW_ASSIGN(const auto owner, CudaDevice::open(driver, ordinal));
-    const Result<MemoryTicket> ticket = export_memory(*owner, buffer);
-    if (!ticket.ok()) {
-      return invalid_argument("buffer must be from cudaMalloc or rw_alloc_device, and not from a pool or managed: {}",
-                              ticket.status().message());
-    }
-    rw_peer_ticket bytes{};
-    std::memcpy(&bytes, &*ticket, sizeof *ticket);
-    return bytes;
-  });
+  return query_driver<rw_peer_ticket>(
+      timeout, "exporting memory", [=](const CudaDriver& driver) -> Result<rw_peer_ticket> {
+        int ordinal = 0;
+        if (driver.cuPointerGetAttribute(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address_of(buffer)) !=
+            CUDA_SUCCESS) {
+          return invalid_argument("buffer is not device memory");
+        }
+        RW_ASSIGN(const auto owner, CudaDevice::open(driver, ordinal));
+        const Result<MemoryTicket> ticket = export_memory(*owner, buffer);
+        if (!ticket.ok()) {
+          return invalid_argument(
+              "buffer must be from cudaMalloc or rw_alloc_device, and not from a pool or managed: {}",
+              ticket.status().message());
+        }
+        rw_peer_ticket bytes{};
+        std::memcpy(&bytes, &*ticket, sizeof *ticket);
+        return bytes;
+      });
 }
 
 Result<std::unique_ptr<PeerTransport>> open_peer_transport(int from, int to, Duration timeout) {
   auto pair = std::make_shared<Pair>();
   if (Status ready = set_up(pair, from, to, timeout); !ready.ok()) {
-    discard(std::move(pair), kLongestRelease);
+    discard(std::move(pair), kMaxRelease);
     return ready;
   }
   return {std::make_unique<CudaPeerTransport>(std::move(pair), timeout)};

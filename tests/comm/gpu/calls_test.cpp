@@ -21,7 +21,7 @@ TEST_P(DeviceCalls, GiveTheHostsBitsForEveryCollectiveTypeAndOperation) {
 }
 
 TEST_P(DeviceCalls, CarryMessagesOfManySlots) {
-  const auto widen = [](int) { fake_cuda::machine().multiprocessors = 4; };  // Two pair lanes.
+  const auto widen = [](int) { fake_cuda::machine().multiprocessors = 4; };  // Two pair channels.
   run_on_gpus({2, GetParam().variables({{"RANKWIRE_SCHEDULE", "two-shot"}}), "nvswitch", widen}, [](Workbench& bench) {
     EXPECT_FINE(try_every_collective(bench, kLargeCount));
     EXPECT_FINE(try_sends(bench, kLargeCount));

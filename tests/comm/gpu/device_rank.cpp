@@ -11,7 +11,7 @@ namespace {
 /// Small enough for an emulated CPU.
 constexpr std::size_t kCount = 301;
 
-/// More than one slot, so that a two-shot and several lanes are used.
+/// More than one slot, so that a two-shot and several channels are used.
 constexpr std::size_t kLargeCount = 40'001;
 
 Status run() {

@@ -39,7 +39,7 @@ TEST(DeviceStartup, UsesTheKernelsBehindAnNvswitch) {
   expect_choice({8}, "peer", "our kernels, on proven peer access among 8 fully NVLinked GPUs");
 }
 
-// Every GPU has its lanes up, and every pair has working peer access.
+// Every GPU has its channels up, and every pair has working peer access.
 TEST(DeviceStartup, LeavesBridgedPairsToNccl) {
   expect_choice({8, {{"RANKWIRE_FALLBACK", "error"}}, "bridged"}, "nccl",
                 "NCCL, which passed its probe; not our kernels, because a host's 8 GPUs are not fully NVLinked");

@@ -14,7 +14,7 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using namespace std::chrono_literals;
 
-constexpr Shape kShapes[] = {Shape::kOneShot, Shape::kTwoShot};
+constexpr KernelAlgorithm kShapes[] = {KernelAlgorithm::kOneShot, KernelAlgorithm::kTwoShot};
 
 void expect_success(HostMesh& mesh, const Script& script) {
   mesh.run(script.programs);
@@ -29,10 +29,11 @@ TEST_P(GpuBodiesAmong, GiveTheHostsBitsForEveryTypeAndOperation) {
   Script script(ranks);
   for (int type = 0; type < kTypeCount; ++type) {
     for (int op = 0; op < kOpCount; ++op) {
-      for (const Shape shape : kShapes) {
-        // Enough for every lane to take a chunk, and the first a second, ragged one.
-        const std::size_t bytes = (shape == Shape::kOneShot ? 1 : ranks) * 3 * 5 * sizeof(Vector) + 24;
-        script.add({bytes / kTypeBytes[type], shape, static_cast<rw_dtype>(type), static_cast<rw_op>(op)});
+      for (const KernelAlgorithm kernel_algorithm : kShapes) {
+        // Enough for every channel to take a chunk, and the first a second, ragged one.
+        const std::size_t bytes =
+            (kernel_algorithm == KernelAlgorithm::kOneShot ? 1 : ranks) * 3 * 5 * sizeof(Vector) + 24;
+        script.add({bytes / kTypeBytes[type], kernel_algorithm, static_cast<rw_dtype>(type), static_cast<rw_op>(op)});
       }
     }
   }
@@ -40,13 +41,13 @@ TEST_P(GpuBodiesAmong, GiveTheHostsBitsForEveryTypeAndOperation) {
   expect_success(mesh, script);
 }
 
-// The grid changes from call to call, so the lanes drift apart in their steps.
+// The grid changes from call to call, so the channels drift apart in their steps.
 TEST_P(GpuBodiesAmong, TakeAnyCountAndAlignmentInPlaceOrNot) {
   Script script(GetParam());
   for (const std::size_t count : {1, 1500, 0, 15, 16, 81, 17, 240, 641}) {
-    for (const Shape shape : kShapes) {
-      script.add({count, shape, RW_U8, RW_SUM, /*misalignment=*/count % 7, /*in_place=*/false});
-      script.add({count / 2, shape, RW_BF16, RW_SUM, /*misalignment=*/count % 3, /*in_place=*/true});
+    for (const KernelAlgorithm kernel_algorithm : kShapes) {
+      script.add({count, kernel_algorithm, RW_U8, RW_SUM, /*misalignment=*/count % 7, /*in_place=*/false});
+      script.add({count / 2, kernel_algorithm, RW_BF16, RW_SUM, /*misalignment=*/count % 3, /*in_place=*/true});
     }
   }
   HostMesh mesh({GetParam()});
@@ -57,8 +58,8 @@ INSTANTIATE_TEST_SUITE_P(Ranks, GpuBodiesAmong, testing::Range(1, 9), testing::P
 
 TEST(GpuBodies, ServeTheMostRanksWithTheDefaultSlots) {
   Script script(kMaxRanks);
-  for (const Shape shape : kShapes) script.add({5001, shape});
-  HostMesh mesh({kMaxRanks, {.lanes = 2}});
+  for (const KernelAlgorithm kernel_algorithm : kShapes) script.add({5001, kernel_algorithm});
+  HostMesh mesh({kMaxRanks, {.channels = 2}});
   expect_success(mesh, script);
 }
 
@@ -67,7 +68,7 @@ TEST(GpuBodies, SurviveTheStepCounterWrapping) {
   for (int i = 0; i < 4; ++i) script.add({200, kShapes[i % 2]});
   HostMesh mesh({3});
   for (int rank = 0; rank < 3; ++rank) {
-    for (LaneState& lane : mesh.lanes(rank)) lane.steps = std::numeric_limits<std::uint32_t>::max() - 3;
+    for (ChannelState& channel : mesh.channels(rank)) channel.steps = std::numeric_limits<std::uint32_t>::max() - 3;
   }
   expect_success(mesh, script);
 }
@@ -96,9 +97,9 @@ TEST(GpuBodies, AreTestedWithOperandsThatExposeTheOrderOfASum) {
 }
 
 TEST(GpuBodies, NameTheMissingRankAndTheCallAtTheDeadline) {
-  // The short calls leave lanes idle, which must still count them.
+  // The short calls leave channels idle, which must still count them.
   Script script(4);
-  for (const std::size_t count : {1, 1, 500, 500}) script.add({count, Shape::kTwoShot});
+  for (const std::size_t count : {1, 1, 500, 500}) script.add({count, KernelAlgorithm::kTwoShot});
   script.programs[2].resize(2);
   HostMesh mesh({.ranks = 4, .timeout = 1s});
   mesh.run(script.programs);
@@ -108,14 +109,14 @@ TEST(GpuBodies, NameTheMissingRankAndTheCallAtTheDeadline) {
     ASSERT_EQ(status.code(), RW_ERROR_TIMEOUT);
     EXPECT_EQ(status.message(), fmt::format("rank {}: all_reduce 3 on the GPU waited 1 s for rank 2", rank));
     EXPECT_THAT(status.error().ranks, ElementsAre(2));
-    for (const LaneState& lane : mesh.lanes(rank))
-      EXPECT_EQ(lane.calls, 3U) << "a failed lane must not start another call";
+    for (const ChannelState& channel : mesh.channels(rank))
+      EXPECT_EQ(channel.calls, 3U) << "a failed lane must not start another call";
   }
 }
 
 TEST(GpuBodies, StopWaitingWhenAborted) {
   Script script(2);
-  script.add({100, Shape::kOneShot});
+  script.add({100, KernelAlgorithm::kOneShot});
   script.programs[1].clear();
   HostMesh mesh({.ranks = 2, .timeout = 1h});
   const std::jthread host([&] {
@@ -132,7 +133,7 @@ TEST(GpuBodies, StopWaitingWhenAborted) {
 
 TEST(GpuBodies, DoNotEndAfterAFailureWhileTheHostHoldsThem) {
   Script script(2);
-  script.add({100, Shape::kOneShot});
+  script.add({100, KernelAlgorithm::kOneShot});
   script.programs[1].clear();
   HostMesh mesh({.ranks = 2, .timeout = 1h});
   set_hold(mesh.record(0), true);
@@ -145,23 +146,24 @@ TEST(GpuBodies, DoNotEndAfterAFailureWhileTheHostHoldsThem) {
 
 TEST(GpuBodies, LeaveALaneAloneThatAnotherLaunchIsUsing) {
   Script script(1);
-  script.add({1, Shape::kOneShot});
+  script.add({1, KernelAlgorithm::kOneShot});
   HostMesh mesh({1});
-  mesh.lanes(0)[0].is_taken = 1;
+  mesh.channels(0)[0].is_taken = 1;
   mesh.run(script.programs);
   EXPECT_THAT(mesh.check(0).message(), HasSubstr("overlapped another call"));
-  EXPECT_EQ(mesh.lanes(0)[0].steps, 0U);
-  EXPECT_EQ(mesh.lanes(0)[0].is_taken, 1U);
+  EXPECT_EQ(mesh.channels(0)[0].steps, 0U);
+  EXPECT_EQ(mesh.channels(0)[0].is_taken, 1U);
 }
 
 TEST(GpuBodies, RefuseAPeerThatMadeADifferentCall) {
   const std::function<void(AllReduce&)> changes[] = {
       [](AllReduce& call) { call.count = 1; }, [](AllReduce& call) { call.type = RW_I32; },
-      [](AllReduce& call) { call.op = RW_MAX; }, [](AllReduce& call) { call.shape = Shape::kTwoShot; },
+      [](AllReduce& call) { call.op = RW_MAX; },
+      [](AllReduce& call) { call.kernel_algorithm = KernelAlgorithm::kTwoShot; },
       [](AllReduce& call) { call.number = 2; }};
   for (const auto& change : changes) {
     Script script(3);
-    script.add({100, Shape::kOneShot});
+    script.add({100, KernelAlgorithm::kOneShot});
     change(script.programs[1][0]);
     HostMesh mesh({3});
     mesh.run(script.programs);

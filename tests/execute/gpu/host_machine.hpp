@@ -61,15 +61,15 @@ struct Coordinates {
 };
 
 /// One thread's machine, for one launch.
-class HostMachine {
+class HostOps {
  public:
   template <class T, rw_op Op>
   using Arithmetic = rw::Arithmetic<T, Op>;
 
-  HostMachine(Coordinates at, HostBarrier& barrier, Defect defect) : at_(at), barrier_(barrier), defect_(defect) {}
-  HostMachine(const HostMachine&) = delete;
-  HostMachine& operator=(const HostMachine&) = delete;
-  ~HostMachine() { finish_stores(); }
+  HostOps(Coordinates at, HostBarrier& barrier, Defect defect) : at_(at), barrier_(barrier), defect_(defect) {}
+  HostOps(const HostOps&) = delete;
+  HostOps& operator=(const HostOps&) = delete;
+  ~HostOps() { finish_stores(); }
 
   std::uint32_t thread() const { return at_.thread; }
   std::uint32_t threads() const { return at_.threads; }
@@ -127,6 +127,6 @@ class HostMachine {
   std::vector<std::pair<Vector*, Vector>> held_stores_;
 };
 
-static_assert(Machine<HostMachine>);
+static_assert(DeviceOps<HostOps>);
 
 }  // namespace rw::gpu

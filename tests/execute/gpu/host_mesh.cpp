@@ -21,8 +21,8 @@ void run_grid(std::uint32_t blocks, auto body) {
   }
 }
 
-void run_body(HostMachine& machine, const Call& call) {
-  call.shape == Shape::kOneShot ? one_shot_all_reduce(machine, call) : two_shot_all_reduce(machine, call);
+void run_body(HostOps& ops, const AllReduceArgs& call) {
+  call.kernel_algorithm == KernelAlgorithm::kOneShot ? one_shot_all_reduce(ops, call) : two_shot_all_reduce(ops, call);
 }
 
 }  // namespace
@@ -33,11 +33,11 @@ HostMesh::HostMesh(const Options& options) : defect_(options.defect), ranks_(opt
     Rank& rank = ranks_[r];
     rank.options = {r, options.ranks, options.geometry, options.timeout};
     rank.arena.resize(vectors_in(arena_bytes(rank.options)));
-    rank.lanes.resize(options.geometry.lane_states(options.ranks));
+    rank.channels.resize(options.geometry.channel_states(options.ranks));
     rank.record = std::make_unique<FailureRecord>();
     arenas.push_back(reinterpret_cast<std::byte*>(rank.arena.data()));
   }
-  for (Rank& rank : ranks_) rank.wiring = wire_mesh(rank.options, arenas, rank.lanes.data(), rank.record.get());
+  for (Rank& rank : ranks_) rank.device_comm = wire_mesh(rank.options, arenas, rank.channels.data(), rank.record.get());
 }
 
 void HostMesh::run(const std::vector<Program>& programs) {
@@ -46,16 +46,16 @@ void HostMesh::run(const std::vector<Program>& programs) {
 }
 
 void HostMesh::run_rank(const Rank& rank, const Program& program) const {
-  std::vector<Call> calls;
-  for (const AllReduce& request : program) calls.push_back(*make_call(rank.wiring, request));
+  std::vector<AllReduceArgs> calls;
+  for (const AllReduce& request : program) calls.push_back(*make_call(rank.device_comm, request));
 
-  const std::uint32_t lanes = rank.options.geometry.lanes;
-  HostBarrier end_of_kernel(lanes * kThreads);
-  run_grid(lanes, [&](std::uint32_t thread, std::uint32_t block, HostBarrier& barrier) {
-    for (const Call& call : calls) {
+  const std::uint32_t channels = rank.options.geometry.channels;
+  HostBarrier end_of_kernel(channels * kThreads);
+  run_grid(channels, [&](std::uint32_t thread, std::uint32_t block, HostBarrier& barrier) {
+    for (const AllReduceArgs& call : calls) {
       if (block < call.blocks) {
-        HostMachine machine({thread, kThreads, block, call.blocks}, barrier, defect_);
-        run_body(machine, call);
+        HostOps ops({thread, kThreads, block, call.blocks}, barrier, defect_);
+        run_body(ops, call);
       }
       end_of_kernel.arrive();
     }
@@ -70,27 +70,27 @@ void HostMesh::run(const std::vector<std::vector<DeviceCall>>& programs) {
 void HostMesh::run_rank(const Rank& rank, const std::vector<DeviceCall>& program) const {
   const auto launch = [&](std::uint32_t blocks, auto body, const auto& call) {
     run_grid(blocks, [&](std::uint32_t thread, std::uint32_t block, HostBarrier& barrier) {
-      HostMachine machine({thread, kThreads, block, blocks}, barrier, defect_);
-      body(machine, call);
+      HostOps ops({thread, kThreads, block, blocks}, barrier, defect_);
+      body(ops, call);
     });
   };
   for (auto next = program.begin(); next != program.end();) {
     std::vector<const DeviceCall*> group;
     while (next != program.end() && is_point_to_point(next->kind())) group.push_back(&*next++);
     if (group.empty()) {
-      const ExchangeCall call = make_exchange(rank.wiring, *next++);
-      launch(call.blocks, exchange_parts<HostMachine>, call);
+      const ExchangeCall call = make_exchange(rank.device_comm, *next++);
+      launch(call.blocks, exchange_parts<HostOps>, call);
     } else {
-      const TransferCall call = make_transfers(rank.wiring, group);
-      launch(call.channel_count * rank.options.geometry.pair_lanes, send_and_receive<HostMachine>, call);
+      const TransferCall call = make_transfers(rank.device_comm, group);
+      launch(call.direction_count * rank.options.geometry.pair_channels, send_and_receive<HostOps>, call);
     }
   }
 }
 
 void fold_on_threads(const FoldCall& call, std::uint32_t blocks) {
   run_grid(blocks, [&](std::uint32_t thread, std::uint32_t block, HostBarrier& barrier) {
-    HostMachine machine({thread, kThreads, block, blocks}, barrier, Defect::kNone);
-    fold_operands(machine, call);
+    HostOps ops({thread, kThreads, block, blocks}, barrier, Defect::kNone);
+    fold_operands(ops, call);
   });
 }
 

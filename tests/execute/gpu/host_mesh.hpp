@@ -33,15 +33,17 @@ class HostMesh {
   void abort(int rank) { request_stop(*ranks_[rank].record); }
   FailureRecord& record(int rank) { return *ranks_[rank].record; }
   Status check(int rank) { return read_failure(*ranks_[rank].record, ranks_[rank].options); }
-  std::span<LaneState> lanes(int rank) { return {ranks_[rank].lanes.data(), ranks_[rank].options.geometry.lanes}; }
+  std::span<ChannelState> channels(int rank) {
+    return {ranks_[rank].channels.data(), ranks_[rank].options.geometry.channels};
+  }
 
  private:
   struct Rank {
     RankOptions options;
     std::vector<Vector> arena;
-    std::vector<LaneState> lanes;
+    std::vector<ChannelState> channels;
     std::unique_ptr<FailureRecord> record;
-    Wiring wiring;
+    DeviceComm device_comm;
   };
 
   void run_rank(const Rank& rank, const Program& program) const;

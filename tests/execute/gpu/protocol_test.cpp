@@ -8,20 +8,20 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-Result<Call> call_for(const AllReduce& request, int ranks = 4) {
-  Wiring wiring{};
-  wiring.ranks = ranks;
-  return make_call(wiring, request);
+Result<AllReduceArgs> call_for(const AllReduce& request, int ranks = 4) {
+  DeviceComm device_comm{};
+  device_comm.ranks = ranks;
+  return make_call(device_comm, request);
 }
 
 TEST(GpuProtocol, RejectsOptionsThatTheTablesCannotHold) {
-  EXPECT_TRUE(validate({kMaxRanks - 1, kMaxRanks, {kMaxLanes, 1}}).ok());
+  EXPECT_TRUE(validate({kMaxRanks - 1, kMaxRanks, {kMaxChannels, 1}}).ok());
   for (const RankOptions& options : {RankOptions{0, 0},
                                      {0, kMaxRanks + 1},
                                      {2, 2},
                                      {-1, 2},
                                      {0, 2, {0, 1}},
-                                     {0, 2, {kMaxLanes + 1, 1}},
+                                     {0, 2, {kMaxChannels + 1, 1}},
                                      {0, 2, {1, 0}},
                                      {0, 2, {}, Duration::zero()}}) {
     EXPECT_EQ(validate(options).code(), RW_ERROR_INVALID_ARGUMENT);
@@ -31,23 +31,26 @@ TEST(GpuProtocol, RejectsOptionsThatTheTablesCannotHold) {
 TEST(GpuProtocol, RejectsBadRequestsByName) {
   float data[8] = {};
   const auto reason = [](const AllReduce& request) { return call_for(request).status().message(); };
-  EXPECT_THAT(reason({data, data, 4, static_cast<rw_dtype>(8), RW_SUM, Shape::kOneShot}), HasSubstr("element type"));
-  EXPECT_THAT(reason({data, data, 4, RW_F32, static_cast<rw_op>(5), Shape::kOneShot}), HasSubstr("operation"));
-  EXPECT_THAT(reason({data, data, SIZE_MAX / 4, RW_F32, RW_SUM, Shape::kOneShot}), HasSubstr("do not fit"));
-  EXPECT_THAT(reason({nullptr, data, 4, RW_F32, RW_SUM, Shape::kOneShot}), HasSubstr("null"));
-  EXPECT_THAT(reason({data, data + 3, 4, RW_F32, RW_SUM, Shape::kOneShot}), HasSubstr("overlap"));
-  EXPECT_EQ(reason({data, data + 4, 4, RW_F32, RW_SUM, Shape::kOneShot}), "");
+  EXPECT_THAT(reason({data, data, 4, static_cast<rw_dtype>(8), RW_SUM, KernelAlgorithm::kOneShot}),
+              HasSubstr("element type"));
+  EXPECT_THAT(reason({data, data, 4, RW_F32, static_cast<rw_op>(5), KernelAlgorithm::kOneShot}),
+              HasSubstr("operation"));
+  EXPECT_THAT(reason({data, data, SIZE_MAX / 4, RW_F32, RW_SUM, KernelAlgorithm::kOneShot}), HasSubstr("do not fit"));
+  EXPECT_THAT(reason({nullptr, data, 4, RW_F32, RW_SUM, KernelAlgorithm::kOneShot}), HasSubstr("null"));
+  EXPECT_THAT(reason({data, data + 3, 4, RW_F32, RW_SUM, KernelAlgorithm::kOneShot}), HasSubstr("overlap"));
+  EXPECT_EQ(reason({data, data + 4, 4, RW_F32, RW_SUM, KernelAlgorithm::kOneShot}), "");
 }
 
 TEST(GpuProtocol, GivesEveryBlockWorkAndNoStepMoreThanASlot) {
   std::byte data{};
-  for (const Shape shape : {Shape::kOneShot, Shape::kTwoShot}) {
+  for (const KernelAlgorithm kernel_algorithm : {KernelAlgorithm::kOneShot, KernelAlgorithm::kTwoShot}) {
     for (int ranks = 1; ranks <= kMaxRanks; ++ranks) {
       for (std::size_t bytes = 1; bytes < std::size_t{1} << 40; bytes = bytes * 3 + 1) {
-        const Call call = *call_for({&data, &data, bytes, RW_U8, RW_SUM, shape}, ranks);
-        const std::size_t chunk = std::size_t{call.step_vectors} * (shape == Shape::kTwoShot ? ranks : 1);
+        const AllReduceArgs call = *call_for({&data, &data, bytes, RW_U8, RW_SUM, kernel_algorithm}, ranks);
+        const std::size_t chunk =
+            std::size_t{call.step_vectors} * (kernel_algorithm == KernelAlgorithm::kTwoShot ? ranks : 1);
         ASSERT_GE(call.blocks, 1U);
-        ASSERT_LE(call.blocks, Geometry().lanes);
+        ASSERT_LE(call.blocks, Geometry().channels);
         ASSERT_LE(call.step_vectors, Geometry().slot_vectors);
         ASSERT_LT((call.blocks - 1) * chunk, vectors_in(bytes));
       }

@@ -20,7 +20,7 @@ bool contains(const std::string& ptx, std::string_view text) { return ptx.find(t
 TEST(GpuPtx, KernelsSignalAtSystemScopeBetweenBarriersAndUnderADeadline) {
   for (const char* kernel : {"rw_one_shot", "rw_two_shot", "rw_exchange", "rw_transfer"}) {
     std::string ptx = ptx_of(kernel);
-    // The lane's lock alone stays within one GPU. It is taken in one place, and given back in one.
+    // The channel's lock alone stays within one GPU. It is taken in one place, and given back in one.
     for (const std::string_view once : {"atom.acquire.gpu.global.exch.b32", "st.release.gpu.global.b32"}) {
       ASSERT_TRUE(contains(ptx, once)) << kernel << " lacks " << once;
       ptx.erase(ptx.find(once), once.size());

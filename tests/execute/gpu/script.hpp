@@ -15,7 +15,7 @@ class Script {
  public:
   struct Step {
     std::size_t count;
-    Shape shape;
+    KernelAlgorithm kernel_algorithm;
     rw_dtype type = RW_F32;
     rw_op op = RW_SUM;
     std::size_t misalignment = 0;
@@ -34,7 +34,8 @@ class Script {
       Output& output =
           outputs_.emplace_back(Output{padded(step.in_place ? operands[rank] : blank, offset), padded(answer, offset)});
       Bytes& input = step.in_place ? output.actual : inputs_.emplace_back(padded(operands[rank], offset));
-      programs[rank].push_back({&input[offset], &output.actual[offset], step.count, step.type, step.op, step.shape});
+      programs[rank].push_back(
+          {&input[offset], &output.actual[offset], step.count, step.type, step.op, step.kernel_algorithm});
     }
   }
 
