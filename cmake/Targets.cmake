@@ -29,12 +29,35 @@ if(RANKWIRE_SANITIZE)
   add_link_options(-fsanitize=${RANKWIRE_SANITIZE})
 endif()
 
-# rankwire_layer(NAME SOURCES file... [USES target...]) makes the static library rw_NAME.
-function(rankwire_layer name)
-  cmake_parse_arguments(arg "" "" "SOURCES;USES" ${ARGN})
-  add_library(rw_${name} STATIC ${arg_SOURCES})
-  target_include_directories(rw_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
-  target_link_libraries(rw_${name} PUBLIC ${arg_USES})
+# rankwire_folders(FOLDER...) adds them in that order, which tests/layers.sh holds their includes to.
+function(rankwire_folders)
+  file(RELATIVE_PATH parent ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  foreach(folder ${ARGN})
+    add_subdirectory(${folder})
+    set_property(GLOBAL APPEND PROPERTY RANKWIRE_FOLDERS ${parent}/${folder})
+  endforeach()
+endfunction()
+
+# rankwire_folder([NAME name] [OBJECT] [ONLY file... | WITHOUT file...] USES target...) makes the static library rw_NAME
+# from this folder's sources. The name is the folder's, unless one is given.
+function(rankwire_folder)
+  cmake_parse_arguments(arg "OBJECT" "NAME" "ONLY;WITHOUT;USES" ${ARGN})
+  if(NOT arg_NAME)
+    cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME arg_NAME)
+  endif()
+  set(sources ${arg_ONLY})
+  if(NOT sources)
+    file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
+    list(REMOVE_ITEM sources ${arg_WITHOUT} "")
+  endif()
+  set(kind STATIC)
+  if(arg_OBJECT)
+    set(kind OBJECT)
+  endif()
+  add_library(rw_${arg_NAME} ${kind} ${sources})
+  target_include_directories(rw_${arg_NAME} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tools
+                                                   ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(rw_${arg_NAME} PUBLIC ${arg_USES})
 endfunction()
 
 # rankwire_test(NAME SOURCES file... [USES target...]) makes the GoogleTest program NAME_test.

@@ -29,7 +29,7 @@ check '^(bench|examples|python|scripts)/.*\.pyi?$' "$tools/bin/mypy" --strict --
 # CMake does not build the race or the fuzzers, and leaves out GPU code that it has no headers for.
 read -ra mpi_flags < <(pkg-config --cflags ompi-c)
 check '^bench/race/.*\.cpp$' -I{} "$tidy" --quiet {} -- -std=c++20 -Iinclude -Isrc -DOMPI_SKIP_MPICXX "${mpi_flags[@]/#-I/-isystem}"
-check '^tests/fuzz/.*\.cpp$' -I{} "$tidy" --quiet {} -- -std=c++20 -Iinclude -Isrc \
+check '^tests/fuzz/.*\.cpp$' -I{} "$tidy" --quiet {} -- -std=c++20 -Iinclude -Isrc -Itools \
   -idirafter "$(clang -print-resource-dir)/include"
 
 # The rest goes by the batches that CMake compiles, each of which includes its files.

@@ -1,16 +1,23 @@
 #!/usr/bin/env bash
-# Checks that each layer includes only itself and the layers that docs/architecture.md lists before it.
-#   layers.sh SOURCE
+# Checks that each folder includes only itself and those before it, opens its own namespace, and is in the manual.
+#   layers.sh SOURCE FOLDER...
 set -euo pipefail
+shopt -s extglob
 cd "$1"
-# shellcheck disable=SC2016 # the backquotes are Markdown's
-mapfile -t layers < <(sed -n '/^## Layers/,/^## Start-up/s/^| `\([a-z]*\)` |.*/\1/p' docs/architecture.md)
-diff <(printf '%s\n' "${layers[@]}" | sort) <(find src -mindepth 1 -maxdepth 1 -printf '%f\n' | sort)
+shift
+diff <(printf '%s\n' "$@" | sort) <(find src tools -name '*.[ch]pp' -printf '%h\n' | sort -u)
 
 allowed=
 status=0
-for layer in "${layers[@]}"; do
-  allowed+=${allowed:+|}$layer
-  if grep -rn '^#include "' "src/$layer" | grep -vE "#include \"($allowed)/"; then status=1; fi
+for folder in "$@"; do
+  allowed+=${allowed:+|}${folder#*/}
+  mapfile -t files < <(find "$folder" -maxdepth 1 -regex '.*\.\([ch]pp\|cuh?\)')
+  if grep -Hn '^#include "' "${files[@]}" | grep -vE "#include \"($allowed)/[^/]*\""; then status=1; fi
+  namespace=$(sed -E 's,^src,rw,; s,^tools/rankwire,rw/tool,; s,/(util|model)$,,; s,tool/plan,&_command,; s,/,::,g' <<<"$folder")
+  if grep -Hn '^namespace rw' "${files[@]}" | grep -vF "namespace $namespace {"; then status=1; fi
+  if ! grep -qF "\`${folder#@(src|tools/rankwire)/}\`" docs/architecture.md; then
+    echo "docs/architecture.md lacks $folder"
+    status=1
+  fi
 done
 exit "$status"

@@ -9,7 +9,7 @@
 #include <memory>
 #include <vector>
 
-#include "base/deadline.hpp"
+#include "util/deadline.hpp"
 #include "vendor/shared_library.hpp"
 
 namespace rw {

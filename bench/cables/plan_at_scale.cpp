@@ -1,9 +1,9 @@
 // Plans a job of 1,024 hosts with 8 ranks and 8 rails each, and prints what that cost one rank as JSON.
 #include <numeric>
 
-#include "base/archive.hpp"
+#include "util/archive.hpp"
 #include "plan/plan.hpp"
-#include "schedule/catalog.hpp"
+#include "algorithms/schedule_cache.hpp"
 
 namespace rw {
 namespace {

@@ -10,8 +10,8 @@
 #include <cstring>
 #include <utility>
 
-#include "base/cache_lines.hpp"
-#include "execute/cpu_relax.hpp"
+#include "util/cache_lines.hpp"
+#include "host/cpu_relax.hpp"
 
 class Floor {
  public:

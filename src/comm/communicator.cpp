@@ -4,11 +4,11 @@
 
 #include <numeric>
 
-#include "base/random.hpp"
-#include "comm/route_watch.hpp"
-#include "comm/survivors.hpp"
-#include "control/meeting_messages.hpp"
-#include "control/rendezvous.hpp"
+#include "util/random.hpp"
+#include "comm/connections/route_watch.hpp"
+#include "comm/init/shrink.hpp"
+#include "bootstrap/messages.hpp"
+#include "bootstrap/rendezvous.hpp"
 #include "transport/pass_files.hpp"
 #include "transport/shm_link.hpp"
 

@@ -2,11 +2,11 @@
 
 #include <memory>
 
-#include "base/environment.hpp"
-#include "comm/rail_trial.hpp"
-#include "comm/startup.hpp"
+#include "util/environment.hpp"
+#include "comm/connections/rail_trial.hpp"
+#include "comm/init/startup.hpp"
 #include "comm/task_builder.hpp"
-#include "execute/engine.hpp"
+#include "host/engine.hpp"
 
 namespace rw {
 

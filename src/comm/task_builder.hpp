@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "execute/task.hpp"
-#include "schedule/catalog.hpp"
+#include "host/task.hpp"
+#include "algorithms/schedule_cache.hpp"
 
 namespace rw {
 

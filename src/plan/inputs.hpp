@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "base/settings.hpp"
-#include "topology/network.hpp"
+#include "util/settings.hpp"
+#include "topology/net/network.hpp"
 
 namespace rw {
 

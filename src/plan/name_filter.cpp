@@ -1,7 +1,7 @@
 #include "plan/name_filter.hpp"
 
-#include "base/parse.hpp"
-#include "base/text.hpp"
+#include "util/parse.hpp"
+#include "util/text.hpp"
 
 namespace rw {
 

@@ -7,8 +7,8 @@
 #include <map>
 #include <set>
 
-#include "base/archive.hpp"
-#include "base/digest.hpp"
+#include "util/archive.hpp"
+#include "util/digest.hpp"
 #include "plan/name_filter.hpp"
 #include "plan/refusals.hpp"
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "base/status.hpp"
+#include "util/status.hpp"
 #include "plan/cabling.hpp"
 
 namespace rw {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/settings.hpp"
-#include "topology/amd_health.hpp"
-#include "topology/patience.hpp"
+#include "util/settings.hpp"
+#include "topology/gpus/amd_health.hpp"
+#include "util/patience.hpp"
 
 namespace rw {
 namespace {

@@ -6,18 +6,18 @@
 #include <string>
 #include <vector>
 
-#include "topology/addressing.hpp"
-#include "topology/cpu.hpp"
-#include "topology/gpu/nvml_survey.hpp"
-#include "topology/kfd.hpp"
-#include "topology/limits.hpp"
-#include "topology/network.hpp"
-#include "topology/pci_gpus.hpp"
-#include "topology/pci_tree.hpp"
-#include "topology/rdma_details.hpp"
-#include "topology/software.hpp"
-#include "topology/system_root.hpp"
-#include "topology/verbs_trial.hpp"
+#include "topology/net/addressing.hpp"
+#include "topology/system/cpu.hpp"
+#include "topology/gpus/nvml_survey.hpp"
+#include "topology/gpus/kfd.hpp"
+#include "topology/system/limits.hpp"
+#include "topology/net/network.hpp"
+#include "topology/system/pci_gpus.hpp"
+#include "topology/system/pci_tree.hpp"
+#include "topology/net/rdma_details.hpp"
+#include "topology/system/software.hpp"
+#include "topology/system/system_root.hpp"
+#include "topology/net/verbs_trial.hpp"
 #include "topology/visible_gpus.hpp"
 
 namespace rw {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "topology/pair_transport.hpp"
-#include "topology/truth.hpp"
+#include "util/tribool.hpp"
 
 namespace rw {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "topology/truth.hpp"
+#include "util/tribool.hpp"
 
 namespace rw {
 namespace {

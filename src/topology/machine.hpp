@@ -11,9 +11,9 @@
 #include <utility>
 #include <vector>
 
-#include "topology/cpu.hpp"
-#include "topology/gpu/nvml_survey.hpp"
-#include "topology/pcie_path.hpp"
+#include "topology/system/cpu.hpp"
+#include "topology/gpus/nvml_survey.hpp"
+#include "topology/system/pcie_path.hpp"
 
 namespace rw {
 

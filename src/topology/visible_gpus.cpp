@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "base/text.hpp"
+#include "util/text.hpp"
 
 namespace rw {
 namespace {

@@ -12,8 +12,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/memory.hpp"
-#include "control/call.hpp"
+#include "util/memory.hpp"
+#include "monitor/call.hpp"
 #include "transport/link.hpp"
 
 namespace rw {

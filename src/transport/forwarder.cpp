@@ -6,7 +6,7 @@
 #include <array>
 #include <functional>
 
-#include "base/thread.hpp"
+#include "util/thread.hpp"
 
 namespace rw {
 namespace {

@@ -10,7 +10,7 @@
 #include <mutex>
 #include <thread>
 
-#include "base/fd.hpp"
+#include "util/fd.hpp"
 #include "transport/stream.hpp"
 
 namespace rw {

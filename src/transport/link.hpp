@@ -10,7 +10,7 @@
 #include <span>
 #include <string>
 
-#include "base/deadline.hpp"
+#include "util/deadline.hpp"
 
 namespace rw {
 

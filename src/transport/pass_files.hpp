@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "base/socket.hpp"
+#include "util/socket.hpp"
 
 namespace rw {
 

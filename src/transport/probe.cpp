@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "base/digest.hpp"
+#include "util/digest.hpp"
 
 namespace rw {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "base/memory.hpp"
-#include "base/socket.hpp"
+#include "util/memory.hpp"
+#include "util/socket.hpp"
 #include "transport/link.hpp"
 
 namespace rw {

@@ -1,6 +1,6 @@
 #include "transport/stream.hpp"
 
-#include "base/socket.hpp"
+#include "util/socket.hpp"
 
 namespace rw {
 namespace {

@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "base/deadline.hpp"
-#include "base/status.hpp"
+#include "util/deadline.hpp"
+#include "util/status.hpp"
 
 namespace rw {
 

@@ -9,7 +9,7 @@
 #include <memory>
 #include <vector>
 
-#include "base/memory.hpp"
+#include "util/memory.hpp"
 #include "transport/link.hpp"
 #include "transport/stream.hpp"
 

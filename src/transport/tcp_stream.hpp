@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "base/socket.hpp"
+#include "util/socket.hpp"
 #include "transport/stream.hpp"
 
 namespace rw {

@@ -12,8 +12,8 @@
 #include <map>
 #include <mutex>
 
-#include "base/memory.hpp"
-#include "base/socket.hpp"
+#include "util/memory.hpp"
+#include "util/socket.hpp"
 #include "plan/ports.hpp"
 #include "transport/stream.hpp"
 #include "vendor/verbs.hpp"

@@ -1,5 +1,5 @@
 #include "cli/program.hpp"
-#include "diagnose/timed_collective.hpp"
+#include "rankwire/model/timed_collective.hpp"
 
 namespace rw {
 namespace {

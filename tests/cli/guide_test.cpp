@@ -2,9 +2,9 @@
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
-#include "base/text.hpp"
-#include "cli/commands.hpp"
-#include "cli/roster.hpp"
+#include "util/text.hpp"
+#include "rankwire/cli/commands.hpp"
+#include "rankwire/preflight/roster.hpp"
 
 namespace rw {
 namespace {

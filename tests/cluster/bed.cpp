@@ -4,8 +4,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "base/parse.hpp"
-#include "base/status.hpp"
+#include "util/parse.hpp"
+#include "util/status.hpp"
 
 namespace rw::test {
 namespace {

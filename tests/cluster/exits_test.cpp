@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "base/status.hpp"
+#include "util/status.hpp"
 #include "cluster/bed.hpp"
 
 namespace rw::test {

@@ -9,7 +9,7 @@
 #include <atomic>
 #include <csignal>
 
-#include "base/socket.hpp"
+#include "util/socket.hpp"
 #include "cluster/bed.hpp"
 #include "support/random_program.hpp"
 

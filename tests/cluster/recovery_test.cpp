@@ -1,5 +1,5 @@
 // Going on after a ring has lost a cable, or has fallen in two.
-#include "base/status.hpp"
+#include "util/status.hpp"
 #include "cluster/bed.hpp"
 #include "support/random_program.hpp"
 

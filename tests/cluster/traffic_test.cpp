@@ -4,7 +4,7 @@
 
 #include "cluster/bed.hpp"
 #include "support/random_program.hpp"
-#include "topology/system_root.hpp"
+#include "topology/system/system_root.hpp"
 
 namespace rw::test {
 namespace {

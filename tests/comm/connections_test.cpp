@@ -4,11 +4,11 @@
 
 #include <thread>
 
-#include "base/digest.hpp"
-#include "control/meeting.hpp"
-#include "control/meeting_messages.hpp"
-#include "control/monitor.hpp"
-#include "control/reception.hpp"
+#include "util/digest.hpp"
+#include "bootstrap/bootstrap.hpp"
+#include "bootstrap/messages.hpp"
+#include "monitor/monitor.hpp"
+#include "bootstrap/handshake.hpp"
 #include "support/random_program.hpp"
 #include "support/ranks.hpp"
 #include "support/reference.hpp"

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "comm/handle.hpp"
+#include "api/handle.hpp"
 #include "support/random_program.hpp"
 #include "support/ranks.hpp"
 #include "support/sanitizers.hpp"

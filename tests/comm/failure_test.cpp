@@ -5,7 +5,7 @@
 #include <csignal>
 #include <thread>
 
-#include "base/status.hpp"
+#include "util/status.hpp"
 #include "support/ranks.hpp"
 #include "support/sanitizers.hpp"
 

@@ -1,7 +1,7 @@
 // Which processes on one host become one job.
 #include <fstream>
 
-#include "base/socket.hpp"
+#include "util/socket.hpp"
 #include "support/ranks.hpp"
 #include "support/scratch_directory.hpp"
 

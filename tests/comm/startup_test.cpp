@@ -8,7 +8,7 @@
 
 #include <thread>
 
-#include "base/socket.hpp"
+#include "util/socket.hpp"
 #include "support/ranks.hpp"
 
 // The linker sends the library's calls here, to plant faults: shared memory that looks fine and loses every byte,

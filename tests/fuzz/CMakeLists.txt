@@ -10,17 +10,17 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(pugixml REQUIRED)
-include_directories(${root}/src ${root}/include)
+include_directories(${root}/src ${root}/tools ${root}/include)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 add_link_options(-fsanitize=fuzzer,address,undefined)
 enable_testing()
 
-# fuzzer(NAME SOURCES file... [USES target...]) builds NAME_fuzzer.cpp with some files of src/, as one unit for speed.
+# fuzzer(NAME SOURCES file... [USES target...]) builds NAME_fuzzer.cpp with some of the product's files, as one unit for speed.
 function(fuzzer name)
   cmake_parse_arguments(arg "" "" "SOURCES;USES" ${ARGN})
-  list(TRANSFORM arg_SOURCES PREPEND ${root}/src/)
-  add_executable(${name}_fuzzer ${name}_fuzzer.cpp ${root}/src/base/status.cpp ${arg_SOURCES})
+  list(TRANSFORM arg_SOURCES PREPEND ${root}/)
+  add_executable(${name}_fuzzer ${name}_fuzzer.cpp ${root}/src/util/status.cpp ${arg_SOURCES})
   target_link_libraries(${name}_fuzzer PRIVATE fmt::fmt ${arg_USES})
   set_target_properties(${name}_fuzzer PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
 endfunction()
@@ -32,19 +32,20 @@ function(fuzz_run name fuzzer)
                                 -print_funcs=0 -artifact_prefix=${name}- corpus/${name} ${ARGN})
 endfunction()
 
-file(GLOB readers RELATIVE ${root}/src CONFIGURE_DEPENDS ${root}/src/topology/paste/*.cpp)
+file(GLOB readers RELATIVE ${root} CONFIGURE_DEPENDS ${root}/tools/rankwire/paste/*.cpp)
 fuzzer(paste
-  SOURCES ${readers} topology/gid_table.cpp topology/machine.cpp topology/pair_transport.cpp topology/pci_tree.cpp
-          topology/snapshot/snapshot.cpp topology/system_root.cpp
+  SOURCES ${readers} src/topology/machine.cpp src/topology/pair_transport.cpp src/topology/net/gid_table.cpp
+          src/topology/system/pci_tree.cpp src/topology/system/system_root.cpp tools/rankwire/files/text.cpp
+          tools/rankwire/snapshot/snapshot.cpp
   USES nlohmann_json::nlohmann_json pugixml::pugixml)
 foreach(reader matrix ports nccl hwloc snapshot)
   fuzz_run(${reader} paste ${root}/tests/topology/pastes/${reader})
 endforeach()
 
 fuzzer(control
-  SOURCES base/socket.cpp control/call.cpp control/connection.cpp control/judge.cpp control/monitor.cpp
-          control/process_waits.cpp)
+  SOURCES src/util/socket.cpp src/bootstrap/connection.cpp src/monitor/blame.cpp src/monitor/call.cpp
+          src/monitor/monitor.cpp src/monitor/process_waits.cpp)
 fuzz_run(control control)
 
-fuzzer(frame SOURCES base/memory.cpp transport/stream_link.cpp)
+fuzzer(frame SOURCES src/util/memory.cpp src/transport/stream_link.cpp)
 fuzz_run(frame frame)

@@ -3,11 +3,11 @@
 
 #include <cstdlib>
 
-#include "comm/hop_setup.hpp"
-#include "comm/rail_trial.hpp"
-#include "control/meeting.hpp"
-#include "control/meeting_messages.hpp"
-#include "control/monitor.hpp"
+#include "comm/connections/hop_setup.hpp"
+#include "comm/connections/rail_trial.hpp"
+#include "bootstrap/bootstrap.hpp"
+#include "bootstrap/messages.hpp"
+#include "monitor/monitor.hpp"
 
 namespace rw {
 namespace {

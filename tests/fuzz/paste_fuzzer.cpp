@@ -2,7 +2,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "topology/paste/paste.hpp"
+#include "rankwire/paste/paste.hpp"
 
 namespace {
 

@@ -1,4 +1,4 @@
-#include "diagnose/cable_review.hpp"
+#include "rankwire/checks/cable_review.hpp"
 #include "plan/clusters.hpp"
 
 namespace rw::test {

@@ -3,8 +3,8 @@
 
 #include <gmock/gmock.h>
 
-#include "base/digest.hpp"
-#include "base/parse.hpp"
+#include "util/digest.hpp"
+#include "util/parse.hpp"
 #include "plan/plan.hpp"
 
 namespace rw::test {

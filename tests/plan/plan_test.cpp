@@ -1,7 +1,7 @@
 #include <numeric>
 
 #include "plan/clusters.hpp"
-#include "schedule/catalog.hpp"
+#include "algorithms/schedule_cache.hpp"
 #include "transport/channel.hpp"
 
 namespace rw::test {

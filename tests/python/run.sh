@@ -27,5 +27,5 @@ for version in "${versions[@]}"; do
   $scripts/python-tool.sh "$build" uv --quiet pip install --python "$python" --reinstall --no-index "$build"/wheel/*.whl
   selection=()
   [[ $version == "$newest" ]] || selection=(-m "not once")
-  FAKE_CUDA=$build/tests/vendor/nvidia/libcuda.so.1 "$python" -m pytest -q -rsP --ignore ranks "${selection[@]}"
+  FAKE_CUDA=$build/tests/fakes/nvidia/libcuda.so.1 "$python" -m pytest -q -rsP --ignore ranks "${selection[@]}"
 done

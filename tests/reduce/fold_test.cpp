@@ -8,7 +8,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/digest.hpp"
+#include "util/digest.hpp"
 #include "support/reference.hpp"
 
 #if defined(__x86_64__)

@@ -2,14 +2,14 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "diagnose/cable_review.hpp"
-#include "report/cable_drawing.hpp"
-#include "report/files.hpp"
-#include "report/heat_map.hpp"
+#include "rankwire/checks/cable_review.hpp"
+#include "rankwire/preflight/figures/cable_drawing.hpp"
+#include "rankwire/preflight/reports/files.hpp"
+#include "rankwire/preflight/figures/heat_map.hpp"
 #include "report/made_up.hpp"
-#include "report/pages.hpp"
-#include "report/reports.hpp"
-#include "report/test_charts.hpp"
+#include "rankwire/report/pages.hpp"
+#include "rankwire/preflight/reports/reports.hpp"
+#include "rankwire/preflight/figures/test_charts.hpp"
 #include "support/scratch_directory.hpp"
 
 namespace rw::test {

@@ -5,7 +5,7 @@
 #include <random>
 #include <set>
 
-#include "diagnose/diagnosis.hpp"
+#include "rankwire/model/diagnosis.hpp"
 #include "plan/clusters.hpp"
 
 namespace rw::test {

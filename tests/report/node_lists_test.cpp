@@ -1,12 +1,12 @@
-#include "report/node_lists.hpp"
+#include "rankwire/report/node_lists.hpp"
 
 #include <gmock/gmock.h>
 
 #include <thread>
 
-#include "base/text.hpp"
-#include "diagnose/host_names.hpp"
-#include "diagnose/smoke/cluster_verdict.hpp"
+#include "util/text.hpp"
+#include "rankwire/model/host_names.hpp"
+#include "rankwire/smoke/verdicts/cluster_verdict.hpp"
 #include "support/scratch_directory.hpp"
 
 namespace rw {

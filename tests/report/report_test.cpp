@@ -1,12 +1,12 @@
 #include <gmock/gmock.h>
 
-#include "diagnose/shell_word.hpp"
-#include "report/files.hpp"
-#include "report/name_claim.hpp"
-#include "report/parts.hpp"
-#include "report/printable.hpp"
-#include "report/reports.hpp"
-#include "report/whole_file.hpp"
+#include "rankwire/model/shell_word.hpp"
+#include "rankwire/preflight/reports/files.hpp"
+#include "rankwire/files/name_claim.hpp"
+#include "rankwire/preflight/figures/parts.hpp"
+#include "rankwire/files/printable.hpp"
+#include "rankwire/preflight/reports/reports.hpp"
+#include "rankwire/files/whole_file.hpp"
 #include "support/scratch_directory.hpp"
 
 namespace rw {

@@ -9,7 +9,7 @@
 #include <csignal>
 #include <thread>
 
-#include "base/random.hpp"
+#include "util/random.hpp"
 
 namespace rw::test {
 namespace {

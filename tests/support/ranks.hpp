@@ -13,8 +13,8 @@
 #include <string>
 #include <vector>
 
-#include "base/deadline.hpp"
-#include "base/environment.hpp"
+#include "util/deadline.hpp"
+#include "util/environment.hpp"
 
 namespace rw::test {
 

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <limits>
 
-#include "base/digest.hpp"
+#include "util/digest.hpp"
 #include "reduce/types.hpp"
 
 namespace rw::test {

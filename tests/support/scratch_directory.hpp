@@ -5,7 +5,7 @@
 #include <sstream>
 #include <string>
 
-#include "base/random.hpp"
+#include "util/random.hpp"
 
 namespace rw {
 

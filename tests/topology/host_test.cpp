@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "base/archive.hpp"
+#include "util/archive.hpp"
 #include "support/scratch_directory.hpp"
 
 namespace rw {

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "diagnose/checks.hpp"
+#include "rankwire/checks/checks.hpp"
 #include "support/scratch_directory.hpp"
 #include "topology/host_machine.hpp"
 #include "topology/pair_transport.hpp"

@@ -5,7 +5,7 @@
 
 #include <stdexcept>
 
-#include "topology/paste/paste.hpp"
+#include "rankwire/paste/paste.hpp"
 
 namespace rw::test {
 

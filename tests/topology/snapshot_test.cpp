@@ -1,11 +1,11 @@
 #include <set>
 
-#include "diagnose/replay.hpp"
+#include "rankwire/plan/replay.hpp"
 #include "plan/clusters.hpp"
-#include "topology/addressing.hpp"
+#include "topology/net/addressing.hpp"
 #include "topology/pastes.hpp"
-#include "topology/snapshot/compare.hpp"
-#include "topology/snapshot/redact.hpp"
+#include "rankwire/snapshot/compare.hpp"
+#include "rankwire/snapshot/redact.hpp"
 
 namespace rw::test {
 namespace {

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "support/reference.hpp"
-#include "topology/live_network.hpp"
+#include "topology/net/live_network.hpp"
 #include "transport/forwarder.hpp"
 #include "transport/probe.hpp"
 #include "transport/shm_link.hpp"

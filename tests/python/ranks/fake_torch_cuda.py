@@ -1,4 +1,4 @@
-"""The part of torch.cuda that the backend uses, on the fake driver of tests/vendor, whose memory the host can read."""
+"""The part of torch.cuda that the backend uses, on the fake driver of tests/fakes, whose memory the host can read."""
 
 import contextlib
 import ctypes

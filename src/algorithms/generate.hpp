@@ -1,0 +1,33 @@
+// The schedule generators. All keep the same bits: operands travel raw, or as an unrounded running result, and each
+// element is folded in rank order in one place.
+#pragma once
+
+#include "util/settings.hpp"
+#include "algorithms/schedule.hpp"
+
+namespace rw {
+
+/// Whose part to generate.
+struct RankInfo {
+  int rank = 0;
+  int size = 1;
+};
+
+/// A shape that a collective lacks gives its one-shot schedule.
+Schedule all_reduce_schedule(Algorithm algorithm, RankInfo self);
+Schedule reduce_schedule(Algorithm algorithm, RankInfo self, int root);
+Schedule broadcast_schedule(Algorithm algorithm, RankInfo self, int root);
+
+/// For ranks that can all reach each other's buffers, and have all said that those are ready.
+Schedule direct_all_reduce_schedule(RankInfo self);
+
+Schedule all_gather_schedule(RankInfo self);
+Schedule ring_all_gather_schedule(RankInfo self);
+Schedule reduce_scatter_schedule(RankInfo self);
+Schedule all_to_all_schedule(RankInfo self);
+Schedule gather_schedule(RankInfo self, int root);
+Schedule scatter_schedule(RankInfo self, int root);
+Schedule send_schedule(int peer);
+Schedule receive_schedule(int peer);
+
+}  // namespace rw

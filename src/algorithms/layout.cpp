@@ -1,0 +1,56 @@
+#include "algorithms/layout.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace rw {
+namespace {
+
+std::vector<int> ranks_on(const Layout& layout, int host) {
+  std::vector<int> ranks;
+  for (int rank = 0; rank < std::ssize(layout.host_of); ++rank) {
+    if (layout.host_of[rank] == host) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+/// The rank that takes `owner`'s data into a host: the one in the same place there as the owner is at home.
+int carrier(const Layout& layout, int owner, int host) {
+  const std::vector<int> ranks = ranks_on(layout, host);
+  const auto place = std::count(layout.host_of.begin(), layout.host_of.begin() + owner, layout.host_of[owner]);
+  return ranks[place % ranks.size()];
+}
+
+}  // namespace
+
+int Layout::source(int owner, int rank, int choice) const {
+  const int home = host_of[owner];
+  const int host = host_of[rank];
+  if (const int own_carrier = carrier(*this, owner, host); own_carrier != rank) return own_carrier;
+  std::vector<int> nearest = {home};
+  for (int other = 0; other < std::ssize(hops); ++other) {
+    if (other == host || other == home || hops[home][other] + hops[other][host] != hops[home][host]) continue;
+    if (hops[other][host] < hops[nearest[0]][host]) nearest.clear();
+    if (nearest.empty() || hops[other][host] == hops[nearest[0]][host]) nearest.push_back(other);
+  }
+  return carrier(*this, owner, nearest[choice % nearest.size()]);
+}
+
+int Layout::depth(int owner, int rank, int choice) const {
+  return rank == owner ? 0 : 1 + depth(owner, source(owner, rank, choice), choice);
+}
+
+std::vector<int> Layout::ring() const {
+  std::vector<int> order;
+  for (int host = 0, previous = -1; !empty() && (order.empty() || host != 0);) {
+    const std::vector<int>& distances = hops[host];
+    if (std::count(distances.begin(), distances.end(), 1) != 2) return {};
+    for (const int rank : ranks_on(*this, host)) order.push_back(rank);
+    int next = 0;
+    while (distances[next] != 1 || next == previous) ++next;
+    previous = std::exchange(host, next);
+  }
+  return order.size() == host_of.size() ? order : std::vector<int>();
+}
+
+}  // namespace rw

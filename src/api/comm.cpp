@@ -1,0 +1,236 @@
+// The C API, apart from the calls that move data.
+#include <pthread.h>
+#include <rankwire/inspect.h>
+#include <rankwire/peer.h>
+
+#include "api/handle.hpp"
+
+namespace rw {
+
+unsigned fork_generation = 0;
+[[maybe_unused]] const int kForksAreCounted = ::pthread_atfork(nullptr, nullptr, [] { ++fork_generation; });
+
+Status& thread_last_error() {
+  thread_local Status failure;
+  return failure;
+}
+
+rw_status report(rw_comm* comm, const char* function, const Status& failure) {
+  Error error = failure.error();
+  if (error.code == RW_ERROR_INVALID_ARGUMENT) error.message = fmt::format("{}: {}", function, error.message);
+  if (comm == nullptr) {
+    thread_last_error() = std::move(error);
+  } else {
+    error.message += comm->communicator->in_job_numbers(error.ranks);
+    std::uint64_t none = 0;
+    comm->failed_call.compare_exchange_strong(none, error.call);
+    const std::lock_guard lock(comm->failures_mutex);
+    comm->failures.emplace_front(std::move(error));
+    comm->last_message = comm->failures.front().error().message.c_str();
+    if (!comm->had_two_threads) comm->failures.resize(1);
+  }
+  return failure.code();
+}
+
+void refuse_second_thread(rw_comm* comm, const char* function) noexcept {
+  comm->had_two_threads = true;
+  guarded(nullptr, function, [&] {
+    const int rank = comm->communicator->rank();
+    comm->communicator->monitor().fail(
+        {RW_ERROR_INVALID_ARGUMENT,
+         fmt::format("a second thread of rank {} called {} while another was in a call or a group on the same "
+                     "communicator; give each thread its own, from rw_comm_split",
+                     rank, function),
+         {rank}});
+    return Status();
+  });
+}
+
+}  // namespace rw
+
+using rw::Communicator;
+using rw::Status;
+
+namespace {
+
+bool is_rank_of(const rw_comm* comm, int rank) {
+  return comm != nullptr && rank >= 0 && rank < comm->communicator->size();
+}
+
+Status hand_out(std::unique_ptr<Communicator> communicator, rw::Settings settings, rw_comm** comm) {
+  auto handle = std::make_unique<rw_comm>(std::move(communicator), std::move(settings));
+  RW_TRY(handle->device.start_if_named());
+  *comm = handle.release();
+  return {};
+}
+
+const rw::gpu::DeviceRoutes* device_routes(const rw_comm* comm) {
+  return comm != nullptr && comm->device.started() != nullptr ? &comm->device.started()->routes() : nullptr;
+}
+
+void collect_device_failure(const rw_comm* comm) {
+  if (comm == nullptr || comm->device.started() == nullptr) return;
+  rw::guarded(nullptr, __func__, [&] {
+    comm->device.started()->collect_failure();
+    return Status();
+  });
+}
+
+}  // namespace
+
+rw_status rw_comm_create(const rw_options* options, rw_comm** comm) { return rw_comm_create_at(options, 0, comm); }
+
+rw_status rw_comm_create_at(const rw_options* options, int opener, rw_comm** comm) {
+  return rw::guarded(nullptr, "rw_comm_create", [&]() -> Status {
+    RW_TRY(rw::require(comm, "comm"));
+    *comm = nullptr;
+    RW_ASSIGN(auto communicator, Communicator::create(options, rw::process_environment, opener));
+    rw::Settings settings = communicator->settings();
+    return hand_out(std::move(communicator), std::move(settings), comm);
+  });
+}
+
+void rw_comm_destroy(rw_comm* comm) {
+  if (comm == nullptr || comm->is_inherited()) return;
+  rw::begin_call(comm, __func__);
+  delete comm;
+}
+
+int rw_comm_rank(const rw_comm* comm) { return comm != nullptr ? comm->communicator->rank() : -1; }
+
+int rw_comm_size(const rw_comm* comm) { return comm != nullptr ? comm->communicator->size() : -1; }
+
+rw_status rw_comm_split(rw_comm* comm, int color, int key, rw_comm** child) {
+  return rw::collectively(comm, __func__, [&](Communicator& parent) -> Status {
+    RW_TRY(rw::require(child, "child"));
+    *child = nullptr;
+    RW_ASSIGN(auto communicator, parent.split(color, key));
+    return communicator ? hand_out(std::move(communicator), comm->device.settings_for_child(), child) : Status();
+  });
+}
+
+rw_status rw_comm_shrink(rw_comm* comm, const int* excluded, int excluded_count, rw_comm** survivors) {
+  return rw::with_comm(comm, __func__, [&](Communicator& failed) -> Status {
+    RW_TRY(rw::require(survivors, "survivors"));
+    *survivors = nullptr;
+    RW_ASSIGN(const std::vector<int> ranks, failed.read_ranks(excluded, excluded_count, "excluded"));
+    RW_ASSIGN(auto successor, failed.shrink(ranks));
+    return hand_out(std::move(successor), comm->device.settings_for_child(), survivors);
+  });
+}
+
+int rw_comm_former_rank(const rw_comm* comm, int rank) {
+  return is_rank_of(comm, rank) ? comm->communicator->former_rank(rank) : -1;
+}
+
+const char* rw_comm_transport(const rw_comm* comm, int peer) {
+  if (!is_rank_of(comm, peer)) return nullptr;
+  return peer == rw_comm_rank(comm) ? "self" : rw::name_of(comm->communicator->route(peer).transport);
+}
+
+const char* rw_comm_transport_reason(const rw_comm* comm, int peer) {
+  return is_rank_of(comm, peer) ? comm->communicator->route(peer).reason.c_str() : nullptr;
+}
+
+int rw_comm_device(const rw_comm* comm) {
+  return device_routes(comm) != nullptr ? comm->device.started()->ordinal() : -1;
+}
+
+const char* rw_comm_device_transport(const rw_comm* comm, int peer) {
+  const auto* routes = device_routes(comm);
+  return routes != nullptr && is_rank_of(comm, peer) ? routes->transports[peer] : nullptr;
+}
+
+const char* rw_comm_device_reason(const rw_comm* comm) {
+  const auto* routes = device_routes(comm);
+  return routes != nullptr ? routes->reason.c_str() : nullptr;
+}
+
+const char* rw_comm_device_finding(const rw_comm* comm, int index) {
+  const auto* routes = device_routes(comm);
+  return routes != nullptr && index >= 0 && index < std::ssize(routes->findings) ? routes->findings[index].c_str()
+                                                                                 : nullptr;
+}
+
+const char* rw_last_error(const rw_comm* comm) {
+  if (comm != nullptr) return comm->last_message;
+  return rw::thread_last_error().ok() ? "" : rw::thread_last_error().error().message.c_str();
+}
+
+rw_status rw_comm_abort(rw_comm* comm, const char* reason) {
+  return rw::with_shared_comm(comm, __func__, [&](Communicator& communicator) -> Status {
+    std::string message = fmt::format("rank {} aborted the communicator", communicator.rank());
+    if (reason != nullptr) message += fmt::format(": {}", reason);
+    communicator.monitor().fail({RW_ERROR_ABORTED, std::move(message), {communicator.rank()}});
+    return {};
+  });
+}
+
+rw_status rw_comm_check(rw_comm* comm) {
+  if (comm == nullptr) return rw::guarded(nullptr, __func__, [] { return rw::require(nullptr, "comm"); });
+  collect_device_failure(comm);
+  const rw::Monitor& monitor = comm->communicator->monitor();
+  if (!monitor.has_failed()) return RW_OK;
+  if (comm->failed_call == 0) comm->last_message = monitor.failure().message.c_str();
+  return monitor.failure().code;
+}
+
+rw_status rw_comm_failure(const rw_comm* comm, rw_failure* failure) {
+  if (failure == nullptr || failure->struct_size < sizeof(rw_failure)) {
+    return rw::guarded(const_cast<rw_comm*>(comm), __func__, []() -> Status {
+      return rw::invalid_argument("failure must point to an rw_failure whose struct_size is sizeof(rw_failure)");
+    });
+  }
+  collect_device_failure(comm);
+  static const rw::Error kNone;
+  const rw::Error* error = &kNone;
+  if (comm == nullptr && !rw::thread_last_error().ok()) error = &rw::thread_last_error().error();
+  if (comm != nullptr && comm->communicator->monitor().has_failed()) error = &comm->communicator->monitor().failure();
+  failure->status = error->code;
+  failure->message = error->message.c_str();
+  failure->ranks = error->ranks.data();
+  failure->rank_count = static_cast<int>(error->ranks.size());
+  failure->call = error->call == 0 && comm != nullptr ? comm->failed_call.load() : error->call;
+  return RW_OK;
+}
+
+const char* rw_status_name(rw_status status) {
+  switch (status) {
+    case RW_OK: return "RW_OK";
+    case RW_ERROR_INVALID_ARGUMENT: return "RW_ERROR_INVALID_ARGUMENT";
+    case RW_ERROR_SYSTEM: return "RW_ERROR_SYSTEM";
+    case RW_ERROR_UNAVAILABLE: return "RW_ERROR_UNAVAILABLE";
+    case RW_ERROR_TIMEOUT: return "RW_ERROR_TIMEOUT";
+    case RW_ERROR_PEER_FAILED: return "RW_ERROR_PEER_FAILED";
+    case RW_ERROR_MISMATCH: return "RW_ERROR_MISMATCH";
+    case RW_ERROR_ABORTED: return "RW_ERROR_ABORTED";
+    case RW_ERROR_LINK: return "RW_ERROR_LINK";
+  }
+  return "an unknown status";
+}
+
+const char* rw_version() { return RANKWIRE_VERSION; }
+
+rw_status rw_alloc(rw_comm* comm, size_t bytes, void** buffer) {
+  return rw::collectively(comm, __func__, [&](Communicator& communicator) -> Status {
+    RW_TRY(rw::require(buffer, "buffer"));
+    *buffer = nullptr;
+    RW_ASSIGN(*buffer, communicator.alloc(bytes));
+    return {};
+  });
+}
+
+rw_status rw_alloc_device(rw_comm* comm, size_t bytes, void** buffer) {
+  return rw::collectively(comm, __func__, [&](Communicator&) -> Status {
+    RW_TRY(rw::require(buffer, "buffer"));
+    *buffer = nullptr;
+    RW_ASSIGN(*buffer, comm->device.allocate(bytes));
+    return {};
+  });
+}
+
+rw_status rw_free(rw_comm* comm, void* buffer) {
+  return rw::with_comm(comm, __func__, [&](Communicator& communicator) {
+    return comm->device.free(buffer) ? Status() : communicator.free(buffer);
+  });
+}

@@ -1,0 +1,236 @@
+#include "bootstrap/rendezvous.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+
+#include "util/archive.hpp"
+#include "util/digest.hpp"
+#include "util/random.hpp"
+#include "util/route.hpp"
+
+namespace rw {
+namespace {
+
+/// Ranks started together on one machine have met by then, so such a job never listens on the network.
+constexpr auto kOneHostDelay = std::chrono::seconds(1);
+
+/// How long a store has to give a value that it holds already.
+constexpr Duration kStoreAnswers = std::chrono::seconds(1);
+
+bool has_store(const rw_store& store) { return store.set != nullptr || store.get != nullptr; }
+
+bool is_on_one_machine(const Launch& launch) {
+  return launch.local_size == launch.size || is_loopback(launch.master_host);
+}
+
+Duration network_delay(const Launch& launch) { return launch.local_size ? Duration() : kOneHostDelay; }
+
+bool names_this_machine(const std::string& host) {
+  const auto ips = resolve(host);
+  return ips.ok() && std::any_of(ips->begin(), ips->end(), is_local);
+}
+
+/// Hosts often cannot resolve each other's names, but they all reach the master.
+std::string name_for_other_hosts(const Launch& launch) {
+  if (launch.master_host.empty()) return host_name();
+  if (names_this_machine(launch.master_host)) return launch.master_host;
+  return own_address_toward(launch.master_host).value_or(host_name());
+}
+
+/// What rank 0 leaves in a store. Whoever can read it is of the job.
+struct Posting {
+  BootstrapAddress root;
+  std::string secret;
+
+  void fields(auto& archive) { archive(root, secret); }
+};
+
+Identity identity_for(const Launch& launch, const Posting& posting, const Key& key, const Error& trouble) {
+  return {launch.rank, launch.size, posting.root.local_name, trouble, Admission(key.with(posting.secret))};
+}
+
+std::optional<std::string> read_store(const rw_store& store, const std::string& key, Duration timeout) {
+  std::array<char, 1024> value{};
+  std::size_t bytes = 0;
+  if (store.get(store.context, key.c_str(), value.data(), value.size(), &bytes, to_seconds(timeout)) != 0)
+    return std::nullopt;
+  return std::string(value.data(), std::min(bytes, value.size()));
+}
+
+Result<std::unique_ptr<Bootstrap>> meet_through_store(const Launch& launch, const rw_store& store, const Key& key,
+                                                      Duration timeout, const Error& trouble) {
+  if (store.set == nullptr || store.get == nullptr) return invalid_argument("rw_options.store needs both set and get");
+  const std::string name = "rankwire/meeting/" + (launch.job_id_is_given ? launch.job_id : "");
+  if (launch.rank == 0) {
+    const std::string host = is_on_one_machine(launch) ? "" : name_for_other_hosts(launch);
+    RW_ASSIGN(PrivateListeners place, open_private_listeners(host, network_delay(launch)));
+    const Posting posting{place.root, random_name()};
+    const std::string value = encode(posting);
+    if (store.set(store.context, name.c_str(), value.data(), value.size()) != 0) {
+      return make_error(RW_ERROR_SYSTEM, "the store could not set the key {}", name);
+    }
+    return Bootstrap::serve(std::move(place.listeners), identity_for(launch, posting, key, trouble), timeout);
+  }
+
+  const Deadline deadline = Deadline::after(timeout);
+  std::optional<std::string> value = read_store(store, name, timeout);
+  if (!value) {
+    return Error{RW_ERROR_TIMEOUT,
+                 fmt::format("start-up failed; missing: rank 0, which has not set the store's key {}", name),
+                 {0}};
+  }
+  // The value may be left from a rank 0 that was killed, and whose successor has yet to come.
+  for (Duration left = timeout;; left = deadline.left()) {
+    const auto posting = decode<Posting>(*value);
+    if (!posting) return invalid_argument("the store's key {} holds something that this Rankwire did not write", name);
+    bool is_outdated = false;
+    auto bootstrap = Bootstrap::join(posting->root, identity_for(launch, *posting, key, trouble), left, {}, [&] {
+      const std::optional<std::string> latest = read_store(store, name, std::min(timeout, kStoreAnswers));
+      is_outdated = latest && latest != value && !deadline.passed();
+      if (is_outdated) value = latest;
+      return is_outdated;
+    });
+    if (!is_outdated) return bootstrap;
+  }
+}
+
+/// Whether ranks that differ from ours only in their user or allocation wait on this host.
+bool has_lookalike(const std::string& job_part, const std::string& own_name) {
+  std::ifstream sockets("/proc/net/unix");
+  for (std::string line; std::getline(sockets, line);) {
+    if (line.find(job_part) != std::string::npos && line.find(own_name) == std::string::npos) return true;
+  }
+  return false;
+}
+
+Result<std::unique_ptr<Bootstrap>> join_or_serve(const Launch& launch, const Identity& identity, BootstrapAddress root,
+                                                 bool one_machine, Duration timeout) {
+  if (!one_machine) {
+    root.host = launch.master_host;
+    root.port = launch.master_port + (!launch.master_port_taken ? 0 : launch.master_port < 65535 ? 1 : -1);
+  }
+  if (!one_machine && launch.rank != launch.opener && !names_this_machine(launch.master_host)) {
+    return Bootstrap::join(root, identity, timeout);
+  }
+
+  const std::uint16_t port = std::exchange(root, {root.local_name, {}}).port;
+  return Bootstrap::join(root, identity, timeout, [&]() -> std::optional<Listeners> {
+    Result<Socket> local = Socket::listen({root.local_name});
+    if (!local.ok()) return std::nullopt;
+    Listeners listeners{std::move(*local), {}, network_delay(launch)};
+    // On every interface, because the master's own name often resolves to 127.0.1.1 on the master itself.
+    if (!one_machine) listeners.open_to_network = [port] { return Socket::listen({"", port}); };
+    return listeners;
+  });
+}
+
+Result<std::unique_ptr<Bootstrap>> meet_at_master(const Launch& launch, const Key& key, Duration timeout,
+                                                  const Error& trouble) {
+  const bool has_master = !launch.master_host.empty() && launch.master_port != 0;
+  const bool one_machine =
+      is_on_one_machine(launch) || (!launch.local_size && !launch.has_several_hosts && launch.master_host.empty());
+  if (one_machine ? launch.job_id.empty() && launch.master_port == 0 : !has_master) {
+    return invalid_argument(
+        "a job of {} ranks needs a meeting point: set MASTER_ADDR and MASTER_PORT, or RANKWIRE_MASTER=host:port, or "
+        "start it with `rankwire run`",
+        launch.size);
+  }
+  const Identity identity{launch.rank,
+                          launch.size,
+                          fmt::format("{}/{}", launch.job_id, launch.master_port),
+                          trouble,
+                          Admission::for_launch(launch, key, !one_machine),
+                          launch.job_id.empty()};
+  const std::string job_part = fmt::format("@rankwire/{:016x}/", digest_of(identity.job));
+  const std::string name = fmt::format("{}{}/{:016x}", job_part, ::geteuid(), digest_of(encode(launch.allocations)));
+  const bool had_lookalike = has_lookalike(job_part, name);
+  auto bootstrap = join_or_serve(launch, identity, {name, {}}, one_machine, timeout);
+  if (bootstrap.status().code() != RW_ERROR_TIMEOUT || !(had_lookalike || has_lookalike(job_part, name)))
+    return bootstrap;
+  Error error = bootstrap.status().error();
+  error.message += fmt::format(
+      ". Ranks of another user or batch job have waited at this address too. A host's ranks must run as one user, and "
+      "have one SLURM_JOB_ID or one RANKWIRE_JOB_ID; across hosts, {}",
+      kUsersDiffer);
+  return error;
+}
+
+/// For a program that numbers the ranks itself. A job that is larger than the launcher's has ranks that lack its
+/// secret. Through a store, one of any other size may have ranks on any host.
+void renumber(Launch& launch, const rw_options& options) {
+  if (options.size > launch.size) launch.secret.clear();
+  if (options.size != launch.size) {
+    const bool is_elsewhere_too = has_store(options.store) && !launch.launcher.empty();
+    const bool all_are_here = launch.local_size == launch.size && !is_elsewhere_too;
+    launch.local_size = all_are_here ? std::optional(options.size) : std::nullopt;
+    if (is_elsewhere_too && is_loopback(launch.master_host)) launch.master_host.clear();
+  }
+  launch.rank = options.rank;
+  launch.size = options.size;
+}
+
+}  // namespace
+
+Result<PrivateListeners> open_private_listeners(const std::string& host, Duration network_delay) {
+  PrivateListeners place{{}, {"@rankwire/" + random_name(), host}};
+  RW_ASSIGN(place.listeners.local, Socket::listen({place.root.local_name}));
+  if (host.empty()) return place;
+
+  RW_ASSIGN(Socket bound, Socket::bind({is_loopback(host) ? host : "", 0}));
+  place.root.port = bound.local_address().port;
+  place.listeners.network_delay = network_delay;
+  place.listeners.open_to_network = [socket = std::make_shared<Socket>(std::move(bound))]() -> Result<Socket> {
+    RW_TRY(socket->start_listening());
+    return std::move(*socket);
+  };
+  return place;
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+Result<Launch> describe_job(const rw_options& options, const Settings& settings, const Environment& environment) {
+  if (options.size < 0)
+    return invalid_argument("rw_options.size is {}; it must be 1 or more, or 0 to defer", options.size);
+  if (options.rank < 0 || options.rank >= std::max(options.size, 1)) {
+    return options.size == 0
+               ? invalid_argument("rw_options.rank is {} but rw_options.size is not set", options.rank)
+               : invalid_argument("rw_options.rank is {}; it must be from 0 to {}", options.rank, options.size - 1);
+  }
+  const Result<std::optional<Launch>> detected = detect_launch(environment);
+  if (!detected.ok() && options.size == 0) return detected.status();
+  Launch launch = detected.ok() ? detected->value_or(Launch{}) : Launch{};
+  if (launch.launcher.empty() && options.size > 1) RW_TRY(read_master(environment, launch));
+  if (options.size != 0) renumber(launch, options);
+  if (settings.master) {
+    launch.master_host = settings.master->host;
+    launch.master_port = settings.master->port;
+    launch.master_port_taken = false;
+  }
+  launch.is_in_slurm = environment("SLURM_JOB_ID").has_value();
+  if (settings.job_id.empty()) {
+    launch.allocations = read_allocations(environment);
+    return launch;
+  }
+  launch.job_id = settings.job_id;
+  const std::string run_key = environment(kRunKeyVariable).value_or("");
+  launch.job_id_is_given = !run_key.starts_with(settings.job_id + ':');
+  if (!launch.job_id_is_given) launch.secret = run_key;
+  if (launch.job_id_is_given && options.size != 0) launch.secret.clear();  // it may span several launches
+  return launch;
+}
+
+Result<std::unique_ptr<Bootstrap>> meet(const Launch& launch, const rw_store& store, const Key& key, Duration timeout,
+                                        const Error& trouble) {
+  if (launch.size == 1) return Bootstrap::serve({}, {}, timeout);
+  return has_store(store) ? meet_through_store(launch, store, key, timeout, trouble)
+                          : meet_at_master(launch, key, timeout, trouble);
+}
+
+}  // namespace rw

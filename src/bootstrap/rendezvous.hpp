@@ -1,0 +1,28 @@
+// From options and environment to a bootstrap with the other ranks.
+#pragma once
+
+#include "util/environment.hpp"
+#include "bootstrap/launcher.hpp"
+#include "bootstrap/bootstrap.hpp"
+
+namespace rw {
+
+/// The launcher's account of the job, with whatever the options and settings override. One rank if nobody says more.
+Result<Launch> describe_job(const rw_options& options, const Settings& settings, const Environment& environment);
+
+/// Meets through `store` if it has callbacks, and otherwise at the job's bootstrap address. See Identity for `trouble`.
+Result<std::unique_ptr<Bootstrap>> meet(const Launch& launch, const rw_store& store, const Key& key, Duration timeout,
+                                        const Error& trouble = {});
+
+/// A bootstrap address that only the holders of its address know.
+struct PrivateListeners {
+  Listeners listeners;
+  BootstrapAddress root;
+};
+
+/// `host` is how other machines reach this one; empty if none takes part.
+Result<PrivateListeners> open_private_listeners(const std::string& host, Duration network_delay);
+
+std::string host_name();
+
+}  // namespace rw

@@ -1,0 +1,319 @@
+#include "comm/connections/connection_manager.hpp"
+
+#include <sys/eventfd.h>
+
+#include "util/random.hpp"
+
+namespace rw {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Calls run side by side so that a dead cable costs one wait, and not one for each path that crosses it.
+constexpr std::size_t kMaxCallers = 32;
+
+/// If a twin's answers come back through the other twin, a socket that is tied to one never hears them.
+constexpr Duration kTwinTimeout = 1500ms;
+
+}  // namespace
+
+struct ConnectionManager::Hello {
+  enum class Purpose : std::uint8_t { kPlain, kPath, kInquiry, kState };
+
+  Purpose purpose = Purpose::kPlain;
+  std::uint64_t comm_id = 0;
+  int origin = 0;
+  int callee = 0;
+  PendingConnections::Use use = {};
+
+  void fields(auto& archive) { archive(purpose, comm_id, origin, callee, use); }
+};
+
+Result<std::shared_ptr<ConnectionManager>> ConnectionManager::open(int rank, const Key& key, Duration timeout) {
+  Fd wake(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (!wake) return system_error("create an event descriptor");
+  const std::string name = "@rankwire/" + random_name();
+  RW_ASSIGN(Socket listener, Socket::listen({name}));
+  return std::make_shared<ConnectionManager>(rank, key, timeout, std::move(wake), std::move(listener), name);
+}
+
+ConnectionManager::ConnectionManager(int rank, const Key& key, Duration timeout, Fd wake, Socket listener,
+                                     std::string local_name)
+    : rank_(rank), key_(key), timeout_(timeout), wake_(std::move(wake)), endpoints_{std::move(local_name)} {
+  new_listeners_.push_back(std::move(listener));
+  callers_.emplace("rw-call", kMaxCallers);
+  answerers_.emplace("rw-answer", SIZE_MAX);  // a limit could leave two relays waiting for each other
+  listener_ = start_thread("rw-switchboard", [this] { listen(); });
+}
+
+ConnectionManager::~ConnectionManager() {
+  std::unique_lock lock(mutex_);
+  const Forwarder* forwarder = forwarder_.get();
+  lock.unlock();
+  if (forwarder != nullptr && !is_abandoned_) forwarder->linger(timeout_);
+  is_closing_ = true;
+  ::eventfd_write(wake_.get(), 1);
+  listener_.join();
+  answerers_.reset();
+  callers_.reset();
+}
+
+Result<Endpoints> ConnectionManager::open_endpoints(const Plan& plan) {
+  const std::lock_guard lock(mutex_);
+  RW_TRY(trouble_);
+  relay_may_spin_ = !plan.crowded();
+  const PlanInputs& inputs = plan.inputs();
+  const bool needs_network =
+      plan.hosts() > 1 || !inputs.failed_links.empty() || (plan.size() > 1 && plan.transport(0, 1) != Transport::kShm);
+  if (endpoints_.port != 0 || !needs_network) return endpoints_;
+
+  const HostInfo& host_info = inputs.host_info_of(rank_);
+  const auto met_on_loopback = [](const HostInfo& any) { return is_loopback(any.bootstrap_ip); };
+  const bool is_one_machine = std::all_of(inputs.host_infos.begin(), inputs.host_infos.end(), met_on_loopback);
+  RW_ASSIGN(Socket listener, Socket::listen({is_one_machine ? "127.0.0.1" : ""}));
+  for (const Port& port : ports_of(host_info, Transport::kTcp)) {
+    if (!port.has_twin) continue;
+    // Before Linux 5.7 this needs a privilege. The twins then share the first one's way out.
+    if (Result<Socket> twin = listener.listen_also_on(port.interface); twin.ok())
+      new_listeners_.push_back(std::move(*twin));
+  }
+  endpoints_.port = listener.local_address().port;
+  new_listeners_.push_back(std::move(listener));
+  ::eventfd_write(wake_.get(), 1);
+  return endpoints_;
+}
+
+std::shared_ptr<PendingConnections> ConnectionManager::open_pending(std::uint64_t id) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(pending_, [](const auto& entry) { return entry.second.expired(); });
+  auto pending = std::make_shared<PendingConnections>(id, rank_);
+  pending_[id] = pending;
+  return pending;
+}
+
+std::shared_ptr<PendingConnections> ConnectionManager::find_pending(std::uint64_t id) {
+  const std::lock_guard lock(mutex_);
+  const auto found = pending_.find(id);
+  return found != pending_.end() ? found->second.lock() : nullptr;
+}
+
+Status ConnectionManager::trouble() {
+  const std::lock_guard lock(mutex_);
+  return trouble_;
+}
+
+void ConnectionManager::in_background(std::function<void(Deadline)> job) {
+  callers_->run([this, job = std::move(job)] { job(deadline()); });
+}
+
+// ---- Calling ----
+
+Result<Connection> ConnectionManager::reach(const Address& endpoint, const SocketSource& source, const Hello& hello,
+                                            Deadline deadline) const {
+  Result<Socket> socket =
+      Socket::connect(endpoint, source.interface.empty() ? deadline : deadline.at_most(kTwinTimeout), source);
+  if (!socket.ok() && !source.interface.empty()) socket = Socket::connect(endpoint, deadline, {source.ip});
+  RW_TRY(socket.status());
+  Result<Handshake> introduced = handshake(std::move(*socket), Admission(key_), encode(hello), deadline);
+  if (introduced.ok()) return std::move(introduced->connection);
+  const Status& failure = introduced.status();
+  return make_error(RW_ERROR_UNAVAILABLE, "cannot connect to {}: {}", endpoint.text(),
+                    failure.code() == RW_ERROR_MISMATCH ? "the other end has another key" : failure.message());
+}
+
+Result<Connection> ConnectionManager::call(const Address& endpoint, int peer, const PendingConnections& pending,
+                                           PendingConnections::Use use, Deadline deadline) const {
+  return reach(endpoint, {}, {Hello::Purpose::kPlain, pending.id(), rank_, peer, use}, deadline);
+}
+
+void ConnectionManager::call(const std::shared_ptr<PendingConnections>& pending, const Route& route,
+                             std::span<const Endpoints> endpoints, Duration delivery_timeout) {
+  const int peer = route.paths.front().back().to;
+  if (!pending->begin_calling(peer)) return;
+  for (std::uint32_t index = 0; index < route.paths.size(); ++index) {
+    PathCall call{index, static_cast<std::uint32_t>(route.paths.size()), {}, to_seconds(delivery_timeout)};
+    for (const Hop& hop : route.paths[index]) call.legs.push_back({hop, endpoints[hop.to].port});
+    pending->count_call(+1);
+    in_background([this, pending, peer, call = std::move(call)](Deadline deadline) {
+      HopEnd end = call_path({Hello::Purpose::kPath, pending->id(), rank_}, call, deadline);
+      if (end.verdict.fault) {
+        pending->fail(peer, std::move(*end.verdict.fault));
+      } else if (!end.verdict.is_crossed) {
+        pending->deliver(peer, call.index, call.paths, std::move(end.stream));
+      }
+      pending->count_call(-1);
+    });
+  }
+}
+
+HopEnd ConnectionManager::call_path(Hello hello, const PathCall& call, Deadline deadline) {
+  const Hop& hop = call.legs.front().hop;
+  const std::uint16_t port = call.legs.front().port;
+  hello.callee = hop.to;
+  SocketSource source;
+  // An address that is no interface's has been translated on the way, and cannot be bound.
+  if (hop.near.transport == Transport::kTcp && !hop.near.interface.empty()) {
+    source = {hop.near.address, hop.near.has_twin ? hop.near.interface : ""};
+  }
+  const auto reach_at = [&](const std::string& ip) {
+    return reach({ip, port}, source, hello, deadline.at_most(from_seconds(call.delivery_timeout)));
+  };
+  Result<Connection> connection = reach_at(hop.call_ip);
+  // A fault of the management network must not cost a RoCE rail that has an address of its own.
+  if (!connection.ok() && hop.far.lid == 0 && hop.call_ip != hop.far.address) connection = reach_at(hop.far.address);
+  if (!connection.ok()) return {nullptr, {fault_of(connection.status(), hop, rank_)}};
+  HopEnd end = call_hop({verbs_, timeout_, deadline}, std::move(*connection), call);
+  if (end.stream) watch(hello.comm_id, hop, end.stream);
+  return end;
+}
+
+// ---- Answering ----
+
+void ConnectionManager::listen() {
+  try {
+    HandshakeServer handshakes{Admission(key_)};
+    for (Status status; !is_closing_;) {
+      {
+        const std::lock_guard lock(mutex_);
+        // Closing the endpoints tells those who wait at them.
+        if (trouble_ = status; !status.ok()) return;
+        eventfd_t count = 0;
+        ::eventfd_read(wake_.get(), &count);
+        for (Socket& listener : std::exchange(new_listeners_, {})) handshakes.listen_on(std::move(listener));
+      }
+      std::vector<pollfd> events = {{wake_.get(), POLLIN, 0}};
+      handshakes.add_events(events);
+      if (!is_closing_) wait_for(events, Deadline::after(1h));
+      const std::lock_guard lock(greeting_mutex_);
+      status =
+          handshakes.greet<Hello>([this](const Hello& hello, Connection caller) { admit(hello, std::move(caller)); });
+    }
+  } catch (const std::exception& exception) {
+    const std::lock_guard lock(mutex_);
+    trouble_ = make_error(RW_ERROR_SYSTEM, "cannot answer a connection: {}", exception.what());
+  }
+}
+
+void ConnectionManager::admit(const Hello& hello, Connection connection) {
+  if (hello.callee != rank_) return;
+  if (hello.purpose == Hello::Purpose::kInquiry) {
+    connection.send(cut_hops(hello.comm_id));
+  } else if (hello.purpose == Hello::Purpose::kState) {
+    connection.send(state(hello.comm_id, hello.origin));
+  } else if (hello.purpose == Hello::Purpose::kPath) {
+    answerers_->run([this, hello, caller = std::move(connection)]() mutable { answer_path(hello, std::move(caller)); });
+  } else if (const auto pending = find_pending(hello.comm_id);
+             pending && hello.use <= PendingConnections::Use::kSurvivor) {
+    pending->deliver(hello.origin, hello.use, std::move(connection));
+  }
+}
+
+void ConnectionManager::answer_path(const Hello& hello, Connection connection) {
+  const Deadline due = deadline();
+  std::optional<PathCall> call = connection.receive<PathCall>(due);
+  if (!call || call->legs.empty() || call->index >= call->paths) return;
+  auto [stream, verdict] = answer_hop({verbs_, timeout_, due}, std::move(connection), *call);
+  if (!stream) return;
+  const Hop hop = call->legs.front().hop;
+  watch(hello.comm_id, hop, stream);
+  call->legs.erase(call->legs.begin());
+  if (verdict.fault) return give_verdict(*stream, verdict, due.at_most(from_seconds(call->delivery_timeout)));
+
+  if (call->legs.empty()) {
+    const std::shared_ptr<PendingConnections> pending = find_pending(hello.comm_id);
+    if (!pending) verdict.fault = Fault{{RW_ERROR_PEER_FAILED, "it has destroyed its communicator", {rank_}}};
+    verdict.is_crossed = pending && !pending->may_answer(hello.origin);
+    give_verdict(*stream, verdict, due);
+    if (pending && !verdict.is_crossed) pending->deliver(hello.origin, call->index, call->paths, std::move(stream));
+    return;
+  }
+  const Result<Forwarder*> relay = forwarder();
+  HopEnd onward = relay.ok() ? call_path(hello, *call, due) : HopEnd{nullptr, {fault_of(relay.status(), hop, rank_)}};
+  give_verdict(*stream, onward.verdict, due);
+  if (!onward.verdict.fault && !onward.verdict.is_crossed)
+    (*relay)->splice(std::move(stream), std::move(onward.stream), hello.comm_id);
+}
+
+void ConnectionManager::stop_relaying(const PendingConnections& pending) {
+  const std::lock_guard lock(mutex_);
+  if (forwarder_) forwarder_->drop(pending.id());
+}
+
+Result<Forwarder*> ConnectionManager::forwarder() {
+  const std::lock_guard lock(mutex_);
+  if (!forwarder_) {
+    RW_ASSIGN(forwarder_, Forwarder::start(relay_may_spin_));
+  }
+  return forwarder_.get();
+}
+
+// ---- Watching ----
+
+void ConnectionManager::watch(std::uint64_t comm_id, const Hop& hop, const std::shared_ptr<Stream>& stream) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(watched_, [](const Watched& any) { return any.stream.expired(); });
+  watched_.push_back({comm_id, hop, stream});
+}
+
+std::vector<Hop> ConnectionManager::hops_where(std::optional<std::uint64_t> comm_id,
+                                               const std::function<bool(const Stream&)>& holds) {
+  const std::lock_guard lock(mutex_);
+  std::vector<Hop> hops;
+  for (const Watched& watched : watched_) {
+    const std::shared_ptr<Stream> stream =
+        watched.comm_id == comm_id.value_or(watched.comm_id) ? watched.stream.lock() : nullptr;
+    if (stream && holds(*stream)) hops.push_back(watched.hop);
+  }
+  return hops;
+}
+
+std::vector<Hop> ConnectionManager::cut_hops(std::optional<std::uint64_t> comm_id) {
+  const Duration silence = std::min<Duration>(timeout_ / 4, 2s);
+  return hops_where(comm_id, [&](const Stream& stream) { return stream.is_cut(silence); });
+}
+
+bool ConnectionManager::has_broken_hop(std::uint64_t comm_id) {
+  return !hops_where(comm_id, &Stream::is_broken).empty();
+}
+
+Result<std::vector<Hop>> ConnectionManager::ask_for_cut_hops(const Address& endpoint, int peer, std::uint64_t comm_id,
+                                                             Deadline deadline) const {
+  RW_ASSIGN(Connection connection, reach(endpoint, {}, {Hello::Purpose::kInquiry, comm_id, rank_, peer}, deadline));
+  if (auto hops = connection.receive<std::vector<Hop>>(deadline)) return std::move(*hops);
+  return make_error(RW_ERROR_UNAVAILABLE, "rank {} did not answer", peer);
+}
+
+void ConnectionManager::note_pledge(const PendingConnections& pending, std::vector<int> survivors) {
+  const std::lock_guard lock(mutex_);
+  pledges_[pending.id()] = std::move(survivors);
+}
+
+void ConnectionManager::note_successor(const PendingConnections& pending) {
+  const std::lock_guard lock(mutex_);
+  pledges_.erase(pending.id());
+  superseded_.insert(pending.id());
+}
+
+PeerState ConnectionManager::state(std::uint64_t comm_id, int asker) {
+  const bool is_open = find_pending(comm_id) != nullptr;
+  const std::lock_guard lock(mutex_);
+  if (superseded_.contains(comm_id)) return PeerState::kMovedOn;
+  if (is_open) return PeerState::kPresent;
+  // Our own start-up failed, but that of the ranks we had pledged to may not have.
+  const auto pledge = pledges_.find(comm_id);
+  return pledge == pledges_.end() || std::ranges::count(pledge->second, asker) != 0 ? PeerState::kGone
+                                                                                    : PeerState::kSilent;
+}
+
+PeerState ConnectionManager::ask_for_state(const Address& endpoint, int peer, std::uint64_t comm_id,
+                                           Deadline deadline) const {
+  // A process that is exiting may still take a connection, and drop it.
+  for (; !deadline.passed(); std::this_thread::sleep_for(20ms)) {
+    Result<Connection> connection = reach(endpoint, {}, {Hello::Purpose::kState, comm_id, rank_, peer}, deadline);
+    if (was_refused(connection.status())) return PeerState::kRefused;
+    if (const auto state = connection.ok() ? connection->receive<PeerState>(deadline) : std::nullopt) return *state;
+  }
+  return PeerState::kSilent;
+}
+
+}  // namespace rw

@@ -1,0 +1,132 @@
+// Makes and answers a rank's connections, on threads of its own, for a communicator and all that are split from it.
+//
+// A path is called hop by hop. The call carries the hops that remain, so a relay needs no plan: it answers, calls the
+// next rank, and hands the two streams to the forwarder. That works whatever its application is doing, which is how a
+// sub-communicator gets relays from outside, and how a large job connects a pair only when it is needed.
+#pragma once
+
+#include <set>
+#include <thread>
+
+#include "util/workers.hpp"
+#include "comm/connections/hop_setup.hpp"
+#include "bootstrap/handshake.hpp"
+#include "transport/forwarder.hpp"
+
+namespace rw {
+
+/// Where a rank's connection manager listens.
+struct Endpoints {
+  std::string local;
+  std::uint16_t port = 0;  ///< 0 while no plan has needed the network.
+
+  void fields(auto& archive) { archive(local, port); }
+};
+
+/// What a rank's connection manager says of a communicator.
+enum class PeerState : std::uint8_t {
+  kPresent,
+  kGone,     ///< The rank has destroyed it.
+  kMovedOn,  ///< The rank has shrunk it.
+  kRefused,  ///< Nobody listens there any more, or a firewall says so.
+  kSilent
+};
+
+class ConnectionManager {
+ public:
+  static Result<std::shared_ptr<ConnectionManager>> open(int rank, const Key& key, Duration timeout);
+  ConnectionManager(int rank, const Key& key, Duration timeout, Fd wake, Socket listener, std::string local_name);
+
+  /// Goes on relaying until the paths' ends have closed them, or nothing has come for the timeout.
+  ~ConnectionManager();
+  /// After a failure there is nothing to wait for.
+  void stop_relaying_at_close() { is_abandoned_ = true; }
+  /// For a failed communicator, whose paths may never be closed by their ends.
+  void stop_relaying(const PendingConnections& pending);
+
+  /// Starts to listen on the network if the plan needs that: on loopback, if the job has one host.
+  Result<Endpoints> open_endpoints(const Plan& plan);
+
+  /// Calls for these lines are answered for as long as they live.
+  std::shared_ptr<PendingConnections> open_pending(std::uint64_t id);
+
+  /// Calls a route's paths in the background, unless the peer has called first. `endpoints` is indexed by rank.
+  void call(const std::shared_ptr<PendingConnections>& pending, const Route& route,
+            std::span<const Endpoints> endpoints, Duration delivery_timeout);
+
+  /// A plain connection. A failure is the caller's to judge.
+  Result<Connection> call(const Address& endpoint, int peer, const PendingConnections& pending,
+                          PendingConnections::Use use, Deadline deadline) const;
+
+  /// The hops of these lines, or of any, here or at another rank, whose stream is cut.
+  std::vector<Hop> cut_hops(std::optional<std::uint64_t> comm_id);
+  Result<std::vector<Hop>> ask_for_cut_hops(const Address& endpoint, int peer, std::uint64_t comm_id,
+                                            Deadline deadline) const;
+  bool has_broken_hop(std::uint64_t comm_id);
+
+  /// Records the ranks that this one is about to go on with, and then that it has. The answers outlast the lines.
+  void note_pledge(const PendingConnections& pending, std::vector<int> survivors);
+  void note_successor(const PendingConnections& pending);
+  /// As rank `asker` would be told.
+  PeerState state(std::uint64_t comm_id, int asker);
+
+  PeerState ask_for_state(const Address& endpoint, int peer, std::uint64_t comm_id, Deadline deadline) const;
+
+  /// Runs `job(deadline)` on another thread. The deadline also passes when the connection manager closes.
+  void in_background(std::function<void(Deadline)> job);
+
+  const Key& key() const { return key_; }
+  VerbsDomains& verbs() { return verbs_; }
+
+  /// Returns once each plain call that has been answered has also been delivered.
+  void settle() { const std::lock_guard lock(greeting_mutex_); }
+
+  /// Why it has stopped answering, if it has.
+  Status trouble();
+
+ private:
+  struct Hello;
+  struct Watched {
+    std::uint64_t comm_id;
+    Hop hop;
+    std::weak_ptr<Stream> stream;
+  };
+
+  void listen();
+  void admit(const Hello& hello, Connection connection);
+  void answer_path(const Hello& hello, Connection connection);
+  HopEnd call_path(Hello hello, const PathCall& call, Deadline deadline);
+  Result<Connection> reach(const Address& endpoint, const SocketSource& source, const Hello& hello,
+                           Deadline deadline) const;
+  std::shared_ptr<PendingConnections> find_pending(std::uint64_t id);
+  Result<Forwarder*> forwarder();
+  void watch(std::uint64_t comm_id, const Hop& hop, const std::shared_ptr<Stream>& stream);
+  std::vector<Hop> hops_where(std::optional<std::uint64_t> comm_id, const std::function<bool(const Stream&)>& holds);
+  Deadline deadline() const { return Deadline::after(timeout_).unless(is_closing_); }
+
+  const int rank_;
+  const Key key_;
+  const Duration timeout_;
+  const Fd wake_;
+  std::atomic<bool> is_closing_ = false;
+  std::atomic<bool> is_abandoned_ = false;
+  VerbsDomains verbs_;
+  std::mutex greeting_mutex_;
+
+  std::mutex mutex_;  ///< Guards what follows, up to the threads.
+  Endpoints endpoints_;
+  std::vector<Socket> new_listeners_;
+  std::map<std::uint64_t, std::weak_ptr<PendingConnections>> pending_;
+  std::map<std::uint64_t, std::vector<int>> pledges_;
+  std::set<std::uint64_t> superseded_;
+  std::vector<Watched> watched_;
+  Status trouble_;
+  bool relay_may_spin_ = false;
+  std::unique_ptr<Forwarder> forwarder_;
+
+  std::optional<Workers> callers_;
+  std::optional<Workers> answerers_;
+  std::thread listener_;
+};
+
+}  // namespace rw

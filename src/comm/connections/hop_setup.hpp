@@ -1,0 +1,64 @@
+// What the two ends of a hop say to each other, once the connection has proved the job's key:
+//
+//   caller                                        callee
+//   the PathCall, with its queue pair for verbs   ->
+//                                                 <- its queue pair, for verbs
+//   a probe, over the new stream                  ->
+//                                                 <- a probe
+//                                                 <- the Verdict, once the rest of the path has given its own
+#pragma once
+
+#include "comm/connections/pending_connections.hpp"
+#include "transport/verbs_stream.hpp"
+
+namespace rw {
+
+struct Leg {
+  Hop hop;
+  std::uint16_t port = 0;  ///< Of the callee's connection manager.
+
+  void fields(auto& archive) { archive(hop, port); }
+};
+
+struct PathCall {
+  std::uint32_t index = 0;
+  std::uint32_t paths = 0;
+  std::vector<Leg> legs;  ///< This hop and those after it.
+  /// How long the network may take to carry a few packets, in seconds.
+  double delivery_timeout = 0;
+  VerbsStream::Endpoint endpoint = {};
+  std::uint64_t probe_seed = 0;
+
+  void fields(auto& archive) { archive(index, paths, legs, delivery_timeout, endpoint, probe_seed); }
+};
+
+struct Verdict {
+  std::optional<Fault> fault = {};
+  bool is_crossed = false;  ///< The far end is calling us at the same time, and its paths are the ones to keep.
+
+  void fields(auto& archive) { archive(fault, is_crossed); }
+};
+
+/// A hop that has been set up, or how far that got.
+struct HopEnd {
+  std::shared_ptr<Stream> stream;
+  Verdict verdict;
+};
+
+struct HopContext {
+  VerbsDomains& verbs;
+  Duration timeout;
+  Deadline deadline;
+};
+
+/// `connection` has just been introduced to the first leg's callee. The verdict is that of the whole path.
+HopEnd call_hop(const HopContext& context, Connection connection, PathCall call);
+
+/// Up to the probes. If that leaves a stream, the caller is waiting for give_verdict().
+HopEnd answer_hop(const HopContext& context, Connection connection, const PathCall& call);
+void give_verdict(Stream& stream, const Verdict& verdict, Deadline deadline);
+
+/// `error` came from setting up `hop` at `rank`.
+Fault fault_of(const Status& error, const Hop& hop, int rank);
+
+}  // namespace rw

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "comm/connections/connection_manager.hpp"
+
+namespace rw {
+
+/// One rank's place in the whole job. A split inherits it, so the vectors go by the job's ranks.
+struct JobContext {
+  int rank = 0;
+  Settings settings;
+  std::shared_ptr<const Plan> plan = {};
+  std::shared_ptr<ConnectionManager> connection_manager = {};
+  std::vector<Endpoints> endpoints = {};
+  std::vector<std::uint64_t> processes = {};
+
+  /// How long something that has been sent may take to arrive. Enough for TCP to repeat it a few times.
+  Duration delivery_timeout() const { return std::min<Duration>(settings.timeout / 4, std::chrono::seconds(5)); }
+
+  /// Where a rank takes control connections from this one.
+  Address control_endpoint(int peer) const {
+    if (plan->transport(rank, peer) == Transport::kShm) return {endpoints[peer].local};
+    return {plan->host_of(peer) == plan->host_of(rank) ? "127.0.0.1" : plan->control_address(rank, peer).ip,
+            endpoints[peer].port};
+  }
+};
+
+/// A communicator's ranks, as the whole job numbers them.
+using Members = std::vector<int>;
+
+/// What to add to the reason why a link closed: a relay that goes closes it too.
+inline std::string remark_on(const Route& route) {
+  const std::vector<int> relays = route.relays();
+  return relays.empty() ? "" : fmt::format(" (it is relayed by the job's {})", name_ranks(relays));
+}
+
+}  // namespace rw

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+
+#include "bootstrap/connection.hpp"
+#include "plan/plan.hpp"
+#include "transport/stream.hpp"
+
+namespace rw {
+
+/// Why a call failed.
+struct Fault {
+  Error error;
+  std::optional<Hop> hop =
+      {};  ///< The rail at fault. Without one it is a rank's own trouble, which no other plan mends.
+
+  void fields(auto& archive) { archive(error, hop); }
+};
+
+/// Where the connection manager's threads leave one communicator's connections for it to take. Peers go by their rank
+/// in the whole job.
+class PendingConnections {
+ public:
+  /// Over TCP, the higher rank writes on kControl and the lower on kControlBack.
+  enum class Use : std::uint8_t { kControl, kControlBack, kSharedMemory, kSurvivor };
+
+  PendingConnections(std::uint64_t id, int rank) : id_(id), rank_(rank) {}
+
+  /// The same on all of the communicator's ranks.
+  std::uint64_t id() const { return id_; }
+
+  // Either end may call first. If both do at once, the higher rank's paths are kept.
+  bool begin_calling(int peer);
+  bool may_answer(int peer);
+
+  void deliver(int peer, std::size_t index, std::size_t paths, std::shared_ptr<Stream> stream);
+  void deliver(int peer, Use use, Connection connection);
+  void fail(int peer, Fault fault);
+
+  /// A stream for each path to the peer, once all have come. Empty until then.
+  Streams take_streams(int peer);
+  /// Without a socket if it has not come.
+  Connection take(int peer, Use use);
+  std::optional<Fault> fault(int peer);
+
+  /// Changes with each delivery and fault.
+  std::uint64_t version() const { return version_; }
+  /// Returns once version() is no longer `seen`, or at the deadline.
+  void await_change(std::uint64_t seen, Deadline deadline);
+
+  /// Our own calls that have not ended yet.
+  void count_call(int change_in_number);
+  bool has_open_calls();
+  std::vector<Fault> faults();
+
+ private:
+  struct Peer {
+    bool we_call = false;
+    bool they_call = false;
+    Streams streams;
+    std::array<Connection, 4> connections;
+    std::vector<Fault> faults;
+  };
+
+  template <class Change>
+  void change(Change body);
+
+  const std::uint64_t id_;
+  const int rank_;
+  std::atomic<std::uint64_t> version_ = 0;  ///< Only a hint to take the mutex.
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<int, Peer> peers_;
+  int open_calls_ = 0;
+};
+
+}  // namespace rw

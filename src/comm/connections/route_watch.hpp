@@ -1,0 +1,12 @@
+#pragma once
+
+#include "comm/connections/job_context.hpp"
+#include "monitor/monitor.hpp"
+
+namespace rw {
+
+/// Watches the hops of a communicator's routes, those that this rank relays included.
+std::shared_ptr<NetworkWatch> watch_routes(std::shared_ptr<const JobContext> job, Members members,
+                                           std::uint64_t comm_id);
+
+}  // namespace rw

@@ -1,0 +1,5 @@
+if(TARGET rw_cuda)
+  rankwire_folder(WITHOUT without_cuda.cpp USES rw_p2p rw_backends rw_comm)
+else()
+  rankwire_folder(ONLY choice.cpp device_calls.cpp without_cuda.cpp USES rw_p2p rw_kernels rw_comm)
+endif()

@@ -1,0 +1,216 @@
+#include <list>
+#include <map>
+
+#include "util/memory.hpp"
+#include "comm/device/group_buffers.hpp"
+#include "comm/device/startup.hpp"
+#include "comm/device/watcher.hpp"
+#include "vendor/cuda/driver_call.hpp"
+
+namespace rw::gpu {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// How long a rank that leaves waits for the others to let go of its memory, and for the driver to free it.
+constexpr Duration kMaxTeardownBarrier = 1s;
+constexpr Duration kMaxRelease = 3s;
+
+class CudaRank final : public DeviceRank {
+ public:
+  CudaRank(Communicator& communicator, const Settings& settings, GpuBootstrap bootstrap, Setup setup)
+      : communicator_(communicator),
+        timeout_(settings.timeout),
+        holds_streams_(settings.stream_hold.handler != nullptr),
+        bootstrap_(std::move(bootstrap)),
+        routes_(std::move(setup.routes)),
+        rules_(setup.rules),
+        needs_teardown_barrier_(setup.needs_teardown_barrier),
+        resources_(std::move(setup.resources)),
+        device_(*resources_->context->device),
+        sent_(communicator.size()),
+        received_(communicator.size()),
+        watcher_(std::in_place, communicator, resources_, settings) {}
+
+  ~CudaRank() override {
+    // The watcher is still there to end any work that cannot finish. Under a hold it must see that work give up.
+    for (const Deadline deadline = Deadline::after(2 * timeout_); !deadline.passed();) {
+      const bool is_last = communicator_.monitor().has_failed() && !holds_streams_;
+      const Status waited = resources_->order.wait(Deadline::after(is_last ? kMaxTeardownBarrier : 10ms));
+      if (waited.code() != RW_ERROR_TIMEOUT || is_last) break;
+    }
+    watcher_.reset();
+    part_from_peers();
+    discard(std::make_shared<std::pair<decltype(resources_), decltype(buffers_)>>(std::move(resources_),
+                                                                                  std::move(buffers_)),
+            kMaxRelease);
+  }
+
+  int ordinal() const override { return device_.ordinal(); }
+  const DeviceRoutes& routes() const override { return routes_; }
+  void collect_failure() override { watcher_->collect_failure(); }
+
+  Status enqueue(std::span<DeviceCall> calls, void* handle) override {
+    auto* const stream = static_cast<CUstream>(handle);
+    StreamOrder& order = resources_->order;
+    RW_TRY(fatal(order.enter(stream)));
+    RW_TRY(check_group(calls));
+    // In a graph, memory may not exist until the graph runs.
+    for (const DeviceCall& call : calls) RW_TRY(order.is_capturing() ? Status() : check_buffers(call));
+
+    for (DeviceCall& call : calls) {
+      call.number = ++count_of(call);
+      if (is_point_to_point(call.kind())) continue;
+      communicator_.monitor().log().record(call.signature);
+      const auto [algorithm, by_nccl] = dispatch(call, rules_);
+      call.algorithm = algorithm;
+      RW_TRY(fatal(by_nccl ? resources_->nccl->run(call, stream) : resources_->kernels->run(call, stream)));
+    }
+    RW_TRY(fatal(transfer(calls, stream)));
+    RW_TRY(fatal(order.leave(stream)));
+    watcher_->note_work();
+    return {};
+  }
+
+  Result<void*> allocate(std::size_t bytes) override {
+    if (bytes > PTRDIFF_MAX / 2) return invalid_argument("bytes is {}, which is more than memory can hold", bytes);
+    const auto clear = [context = resources_->context, size = round_up(std::max<std::size_t>(bytes, 1), kExportBytes),
+                        deadline = Deadline::after(timeout_)](auto&) -> Result<DeviceMemory> {
+      RW_ASSIGN(DeviceMemory memory, context->device->allocate(size));
+      RW_TRY(RW_CUDA(*context->device, cuMemsetD8Async, memory.get(), 0, size, context->stream.get()));
+      RW_TRY(context->device->wait(context->stream.get(), deadline));
+      return memory;
+    };
+    RW_ASSIGN(DeviceMemory memory, query_driver<DeviceMemory>(timeout_, "allocating", clear));
+    void* const buffer = pointer_to(memory);
+    buffers_[buffer] = std::move(memory);
+    return buffer;
+  }
+
+  bool free(void* buffer) override {
+    auto node = buffers_.extract(buffer);
+    if (node.empty()) return false;
+    using Owned = std::pair<std::shared_ptr<const Context>, DeviceMemory>;
+    discard(std::make_shared<Owned>(resources_->context, std::move(node.mapped())), timeout_);
+    return true;
+  }
+
+ private:
+  /// A call that may have been enqueued in part leaves this rank out of step.
+  Status fatal(const Status& status) {
+    if (status.ok()) return {};
+    const int rank = communicator_.rank();
+    Monitor& monitor = communicator_.monitor();
+    collect_failure();
+    monitor.fail(
+        {status.code(), fmt::format("rank {} cannot use GPU {}: {}", rank, ordinal(), status.message()), {rank}});
+    return monitor.failure();
+  }
+
+  std::uint64_t& count_of(const DeviceCall& call) {
+    return !is_point_to_point(call.kind()) ? collectives_ : call.is_send() ? sent_[call.peer] : received_[call.peer];
+  }
+
+  Status check_buffers(const DeviceCall& call) const {
+    const auto check = [&](const char* name, const std::byte* buffer, std::span<const Part> parts) {
+      const auto used = std::find_if(parts.begin(), parts.end(), [](Part part) { return part.bytes != 0; });
+      return used == parts.end() ? Status() : device_.check_reachable(name, buffer + used->offset);
+    };
+    if (is_point_to_point(call.kind())) {
+      const std::array whole = {Part{0, call.longest}};
+      return call.is_send() ? check("in", call.in, whole) : check("out", call.out, whole);
+    }
+    RW_TRY(check("in", call.in, call.sends));
+    return check("out", call.out, call.receives);
+  }
+
+  /// Sorts the sends and receives into the three lists.
+  Status check_group(std::span<DeviceCall> calls) {
+    for (auto* list : {&to_self_, &from_self_, &with_peers_}) list->clear();
+    for (const DeviceCall& call : calls) {
+      if (!is_point_to_point(call.kind())) continue;
+      (call.peer != communicator_.rank() ? with_peers_ : call.is_send() ? to_self_ : from_self_).push_back(&call);
+    }
+    if (with_peers_.size() > kMaxTransfers) {
+      return invalid_argument("a group holds {} sends and receives on device memory; the most is {}",
+                              with_peers_.size(), kMaxTransfers);
+    }
+    const auto match = [](const DeviceCall* send, const DeviceCall* receive) {
+      return send->signature.as(Collective::kRecv) == receive->signature;
+    };
+    if (!std::equal(to_self_.begin(), to_self_.end(), from_self_.begin(), from_self_.end(), match)) {
+      return invalid_argument("a send to oneself needs its receive, of the same count and type, in the same group");
+    }
+    return check_shared_buffers(calls);
+  }
+
+  Status transfer(std::span<DeviceCall> calls, CUstream stream) {
+    // In an exchange in place, bytes may arrive before those that they replace have left.
+    std::list<StreamCopy> copies;
+    for (DeviceCall& send : calls) {
+      if (send.is_send() && is_overwritten(send, calls)) {
+        RW_ASSIGN(send.in, copies.emplace_back(device_, stream).of(send.in, send.longest));
+      }
+    }
+    for (std::size_t i = 0; i < to_self_.size(); ++i) {
+      RW_TRY(device_.copy(from_self_[i]->out, to_self_[i]->in, to_self_[i]->longest, stream));
+    }
+    if (with_peers_.empty()) return {};
+    return resources_->kernels ? resources_->kernels->transfer(with_peers_, stream)
+                               : resources_->nccl->transfer(with_peers_, stream);
+  }
+
+  /// Memory that a peer has mapped must not be freed, and NCCL may still be sending for us. If the peers are not
+  /// leaving too, the mailboxes stay until the process ends.
+  void part_from_peers() {
+    const std::shared_ptr<KernelBackend> kernels = resources_->kernels;
+    const bool shares_memory = kernels && kernels->shares_memory();
+    if (shares_memory) {
+      const Status unmapped = call_driver(kMaxRelease, "unmapping", [kernels](auto&) {
+        kernels->unmap_peers();
+        return Status();
+      });
+      if (!unmapped.ok()) return abandon(resources_);
+    }
+    if (!needs_teardown_barrier_) return;
+    Monitor& monitor = communicator_.monitor();
+    const rw_status failure = monitor.has_failed() ? monitor.failure().code : RW_OK;
+    const bool all_can_come = failure != RW_ERROR_TIMEOUT && failure != RW_ERROR_PEER_FAILED;
+    if ((all_can_come && bootstrap_.meet_briefly(kMaxTeardownBarrier)) || !shares_memory) return;
+    for (int peer = 0; peer < communicator_.size(); ++peer) {
+      if (peer != communicator_.rank() && !kernels->is_proxied(peer) && !monitor.has_left(peer)) {
+        return kernels->abandon_arena();
+      }
+    }
+  }
+
+  Communicator& communicator_;
+  const Duration timeout_;
+  const bool holds_streams_;
+  GpuBootstrap bootstrap_;
+  const DeviceRoutes routes_;
+  const AlgorithmRules rules_;
+  const bool needs_teardown_barrier_;
+  std::shared_ptr<GpuResources> resources_;
+  const CudaDevice& device_;
+  std::map<void*, DeviceMemory> buffers_;
+  std::vector<const DeviceCall*> to_self_;
+  std::vector<const DeviceCall*> from_self_;
+  std::vector<const DeviceCall*> with_peers_;
+  std::uint64_t collectives_ = 0;
+  std::vector<std::uint64_t> sent_;  ///< Messages, by peer.
+  std::vector<std::uint64_t> received_;
+  std::optional<Watcher> watcher_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<DeviceRank>> start_device_rank(Communicator& communicator, const Settings& settings,
+                                                      std::optional<int> ordinal) {
+  RW_ASSIGN(auto members, communicator.split(0, 0));
+  GpuBootstrap bootstrap(std::move(members));
+  RW_ASSIGN(Setup setup, set_up(bootstrap, settings, ordinal));
+  return {std::make_unique<CudaRank>(communicator, settings, std::move(bootstrap), std::move(setup))};
+}
+
+}  // namespace rw::gpu

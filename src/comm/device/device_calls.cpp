@@ -1,0 +1,74 @@
+#include "comm/device/device_calls.hpp"
+
+namespace rw::gpu {
+
+Settings DeviceCalls::settings_for_child() const {
+  Settings settings = settings_;
+  if (rank_) settings.device.ordinal = rank_->ordinal();
+  return settings;
+}
+
+Status DeviceCalls::start() {
+  if (rank_ || !failure_to_start_.ok()) return failure_to_start_;
+  if (settings_.device.kind == DeviceKind::kCpu) {
+    return make_error(RW_ERROR_UNAVAILABLE, "this call is for device memory, and RANKWIRE_DEVICE is cpu");
+  }
+  if (communicator_.engine().is_in_group()) return invalid_argument("the GPU cannot be started inside a group");
+  Result<std::unique_ptr<DeviceRank>> started = start_device_rank(communicator_, settings_, settings_.device.ordinal);
+  if (started.ok()) {
+    rank_ = std::move(*started);
+    started_.store(rank_.get(), std::memory_order_release);  // Pairs with the acquire in started().
+    return {};
+  }
+  Error error = started.status().error();
+  if (communicator_.monitor().has_failed() && settings_.device.kind == DeviceKind::kAuto) {
+    error.message +=
+        " (the first call on device memory starts the GPUs with a split, so every rank must make one; "
+        "RANKWIRE_DEVICE=cuda starts them in rw_comm_create instead)";
+  }
+  failure_to_start_ = std::move(error);
+  return failure_to_start_;
+}
+
+Status DeviceCalls::submit(std::span<const Task> tasks, std::span<const int> peers, void* stream) {
+  if (queued_ != 0 && stream != stream_) {
+    return invalid_argument("stream differs from that of an earlier call in this group");
+  }
+  stream_ = stream;
+  calls_.resize(std::max(calls_.size(), queued_ + tasks.size()));
+  for (std::size_t i = 0; i < tasks.size(); ++i) {
+    DeviceCall& call = calls_[queued_++];
+    call.take(tasks[i], communicator_.rank(), communicator_.size());
+    call.peer = i < peers.size() ? peers[i] : 0;
+  }
+  return communicator_.engine().is_in_group() ? Status() : flush();
+}
+
+Status DeviceCalls::end_group() {
+  if (queued_ == 0) return {};
+  const bool has_collective = std::any_of(calls_.begin(), calls_.begin() + static_cast<std::ptrdiff_t>(queued_),
+                                          [](const DeviceCall& call) { return !is_point_to_point(call.kind()); });
+  Status flushed = flush();
+  if (has_collective && flushed.code() == RW_ERROR_INVALID_ARGUMENT) {
+    communicator_.monitor().record_refusal("rw_group_end: " + flushed.message());
+  }
+  return flushed;
+}
+
+Status DeviceCalls::flush() {
+  const std::span<DeviceCall> calls(calls_.data(), std::exchange(queued_, 0));
+  Monitor& monitor = communicator_.monitor();
+  if (monitor.has_failed()) return monitor.failure();
+  RW_TRY(start());
+  return rank_->enqueue(calls, stream_);
+}
+
+Result<void*> DeviceCalls::allocate(std::size_t bytes) {
+  Monitor& monitor = communicator_.monitor();
+  if (monitor.has_failed()) return monitor.failure();
+  RW_TRY(start());
+  monitor.log().record(Signature::of(Collective::kAlloc, 0, RW_U8));
+  return rank_->allocate(bytes);
+}
+
+}  // namespace rw::gpu

@@ -1,0 +1,43 @@
+// One rank's GPU in a communicator. This header needs none of NVIDIA's.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "comm/communicator.hpp"
+#include "gpu/kernels/device_call.hpp"
+
+namespace rw::gpu {
+
+/// What start-up chose. But for `transports`, it is the same on every rank.
+struct DeviceRoutes {
+  std::vector<const char*> transports;  ///< By peer, as rw_comm_device_transport() names them.
+  std::string reason;
+  std::vector<std::string> findings;
+};
+
+class DeviceRank {
+ public:
+  virtual ~DeviceRank() = default;
+
+  virtual int ordinal() const = 0;
+  virtual const DeviceRoutes& routes() const = 0;
+
+  /// Enqueues the collectives in order, and then the sends and receives together. It chooses their methods.
+  virtual Status enqueue(std::span<DeviceCall> calls, void* stream) = 0;
+
+  virtual Result<void*> allocate(std::size_t bytes) = 0;
+
+  /// False if `buffer` is not from allocate().
+  virtual bool free(void* buffer) = 0;
+
+  /// Fails the communicator if the GPU's work has failed. Any thread may call it.
+  virtual void collect_failure() = 0;
+};
+
+/// Collective. Opens each rank's GPU, proves the paths between them, and chooses one. `ordinal` may be left to the
+/// calling thread's context, and else to the rank's place on its host.
+Result<std::unique_ptr<DeviceRank>> start_device_rank(Communicator& communicator, const Settings& settings,
+                                                      std::optional<int> ordinal);
+
+}  // namespace rw::gpu

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+
+#include "util/archive.hpp"
+#include "comm/communicator.hpp"
+#include "comm/device/choice.hpp"
+
+namespace rw::gpu {
+
+/// Where the ranks compare notes about their GPUs: a private communicator, so that none of this takes the numbers of
+/// the application's calls. A failed Result means that the bootstrap itself has failed, and nothing more can be agreed.
+class GpuBootstrap {
+ public:
+  explicit GpuBootstrap(std::unique_ptr<Communicator> communicator) : communicator_(std::move(communicator)) {}
+
+  int rank() const { return communicator_->rank(); }
+  int size() const { return communicator_->size(); }
+  Communicator& communicator() const { return *communicator_; }
+
+  /// Every rank's value, in rank order.
+  template <class T>
+  Result<std::vector<T>> share(const T& own) const {
+    RW_ASSIGN(const std::vector<std::string> messages, share_bytes(encode(own)));
+    std::vector<T> values;
+    for (const std::string& message : messages) {
+      std::optional<T> value = decode<T>(message);
+      if (!value) return make_error(RW_ERROR_MISMATCH, "rank {} sent data that cannot be read", values.size());
+      values.push_back(std::move(*value));
+    }
+    return values;
+  }
+
+  /// The failure that best explains the others, with its rank; nothing if no rank failed.
+  Result<std::optional<Error>> vote(const Status& own) const;
+
+  /// Whether all ranks arrive within `driver_timeout`. If not, the bootstrap has failed.
+  bool meet_briefly(Duration driver_timeout) const;
+
+ private:
+  Result<std::vector<std::string>> share_bytes(const std::string& own) const;
+
+  std::unique_ptr<Communicator> communicator_;
+};
+
+}  // namespace rw::gpu

@@ -1,0 +1,32 @@
+// Start-up for device memory. The paths are tried in order: our kernels on proven links, NCCL, and our kernels with
+// every slot staged through pinned host memory. Each must carry a checked probe. Every stage runs on a timed call, so
+// that it has a deadline, and ends in a vote, which a rank that has failed still joins.
+#pragma once
+
+#include "comm/device/gpu_bootstrap.hpp"
+#include "comm/device/device_rank.hpp"
+#include "comm/device/kernel_backend.hpp"
+#include "gpu/backends/backend_probe.hpp"
+#include "gpu/p2p/stream_order.hpp"
+
+namespace rw::gpu {
+
+/// All that the driver holds for a rank. timed calls share it.
+struct GpuResources {
+  std::shared_ptr<const Context> context;
+  StreamOrder order;
+  std::vector<std::shared_ptr<BackendProbe>> probes;  ///< Kept, because freeing could wait for a peer's first kernel.
+  std::shared_ptr<KernelBackend> kernels;             ///< Either of these may be null.
+  std::shared_ptr<Backend> nccl;
+};
+
+struct Setup {
+  std::shared_ptr<GpuResources> resources;
+  DeviceRoutes routes;
+  AlgorithmRules rules;
+  bool needs_teardown_barrier = false;  ///< Some rank has mapped another's memory, or NCCL is in use.
+};
+
+Result<Setup> set_up(const GpuBootstrap& bootstrap, const Settings& settings, std::optional<int> ordinal);
+
+}  // namespace rw::gpu

@@ -1,0 +1,255 @@
+#include "comm/init/connector.hpp"
+
+#include "comm/connections/lazy_link.hpp"
+#include "algorithms/schedule_cache.hpp"
+#include "transport/pass_files.hpp"
+#include "transport/probe.hpp"
+#include "transport/shm_link.hpp"
+
+namespace rw {
+namespace {
+
+using namespace std::chrono_literals;
+
+static_assert(Plan::kMaxMeshRanks == ScheduleCache::kMaxMeshRanks);
+
+int index_of(const Members& members, int rank) {
+  const auto found = std::find(members.begin(), members.end(), rank);
+  return found != members.end() ? static_cast<int>(found - members.begin()) : -1;
+}
+
+}  // namespace
+
+Connector::Connector(const JobContext& job, const Members& members, std::uint64_t id, Deadline deadline)
+    : job_(job),
+      plan_(*job.plan),
+      comm_setup_{nullptr, members, index_of(members, job.rank), job.connection_manager->open_pending(id)},
+      rank_(comm_setup_.rank),
+      pending_(*comm_setup_.pending),
+      deadline_(deadline),
+      delivery_timeout_(job.delivery_timeout()),
+      sockets_(members.size()),
+      streams_(members.size()) {
+  if (rank_ < 0) return;
+  control_peers_ = Monitor::neighbours(rank_, size());
+  network_peers_ = ScheduleCache::regular_peers({rank_, size()});
+  std::erase_if(network_peers_, [&](int peer) { return is_mapped(peer); });
+  if (plan_.uses(Transport::kVerbs) || plan_.inputs().transport == Transport::kVerbs) {
+    job.connection_manager->verbs().expect_streams(count_verbs_streams());
+  }
+}
+
+/// Those of our own links and, in a job that is small enough to count them, those that we relay.
+std::size_t Connector::count_verbs_streams() const {
+  std::size_t streams = 0;
+  const auto count = [&](int a, int b) {
+    for (const Path& path : plan_.route(job_rank(a), job_rank(b)).paths) {
+      streams += std::count_if(path.begin(), path.end(), [&](const Hop& hop) {
+        return hop.near.transport == Transport::kVerbs && (hop.from == job_.rank || hop.to == job_.rank);
+      });
+    }
+  };
+  for (const int peer : network_peers_) count(rank_, peer);
+  for (int a = 0; a < size() && plan_.has_relays() && size() <= Plan::kMaxMeshRanks; ++a) {
+    for (int b = 0; b < a; ++b) {
+      if (a != rank_ && b != rank_) count(a, b);
+    }
+  }
+  return streams;
+}
+
+Connector::Outcome Connector::call() {
+  comm_setup_.job = std::make_shared<const JobContext>(job_);
+  for (const int peer : network_peers_) {
+    if (peer < rank_)
+      job_.connection_manager->call(comm_setup_.pending, plan_.route(job_.rank, job_rank(peer)), job_.endpoints,
+                                    delivery_timeout_);
+  }
+  for (const int peer : control_peers_) {
+    if (peer > rank_ || is_mapped(peer)) continue;
+    call_for_control(peer, PendingConnections::Use::kControl);
+    call_for_control(peer, PendingConnections::Use::kControlBack);
+  }
+  for (int peer = 0; peer < rank_; ++peer) {
+    if (!is_mapped(peer)) continue;
+    Status status = call_plainly(peer, PendingConnections::Use::kSharedMemory);
+    if (status.ok() && std::binary_search(control_peers_.begin(), control_peers_.end(), peer)) {
+      status = call_plainly(peer, PendingConnections::Use::kControl);
+    }
+    if (status.code() == RW_ERROR_SYSTEM) return status;
+    if (!status.ok()) fail_shared_memory(peer, status.message());
+  }
+
+  for (std::uint64_t seen = pending_.version(); pending_.has_open_calls() && !deadline_.passed();
+       seen = pending_.version()) {
+    pending_.await_change(seen, deadline_);
+  }
+  std::optional<Error> control_failure;
+  for (const auto& [error, hop] : pending_.faults()) {
+    if (hop) {
+      failed_links_.push_back(
+          {hop->from, hop->to, hop->near.transport, error.message, hop->near.name(), hop->far.name()});
+    } else if (error.code == RW_ERROR_SYSTEM) {
+      return error;
+    } else {
+      control_failure = error;
+    }
+  }
+  // With a rail excluded, the next plan may find another way for control too.
+  return failed_links_.empty() && control_failure ? Outcome(*control_failure) : failed_links_;
+}
+
+Status Connector::call_plainly(int peer, PendingConnections::Use use) {
+  const int callee = job_rank(peer);
+  RW_ASSIGN(Connection connection,
+            job_.connection_manager->call({job_.endpoints[callee].local}, callee, pending_, use, deadline_));
+  pending_.deliver(callee, use, std::move(connection));
+  return {};
+}
+
+/// Where only cables join the hosts, some pairs cannot call each other. Their monitors hear through the others.
+bool Connector::is_control_optional(int peer) const {
+  return plan_.host_of(job_rank(peer)) != plan_.host_of(job_.rank) &&
+         !(plan_.control_address(job_.rank, job_rank(peer)).is_sure &&
+           plan_.control_address(job_rank(peer), job_.rank).is_sure);
+}
+
+void Connector::call_for_control(int peer, PendingConnections::Use use) {
+  pending_.count_call(+1);
+  job_.connection_manager->in_background([&connection_manager = *job_.connection_manager, pending = comm_setup_.pending,
+                                          callee = job_rank(peer), endpoint = job_.control_endpoint(job_rank(peer)),
+                                          is_optional = is_control_optional(peer), delivery_timeout = delivery_timeout_,
+                                          use](Deadline deadline) {
+    Result<Connection> connection =
+        connection_manager.call(endpoint, callee, *pending, use, deadline.at_most(delivery_timeout));
+    if (connection.ok()) {
+      pending->deliver(callee, use, std::move(*connection));
+    } else if (connection.status().code() == RW_ERROR_SYSTEM) {
+      pending->fail(callee, {connection.status().error()});
+    } else if (!is_optional) {
+      pending->fail(callee,
+                    {make_error(RW_ERROR_LINK,
+                                "it cannot reach rank {} for control traffic ({}); a firewall must let the hosts "
+                                "reach each other on any TCP port",
+                                callee, connection.status().message())});
+    }
+    pending->count_call(-1);
+  });
+}
+
+Connector::Outcome Connector::link_and_send_probes() {
+  if (rank_ < 0) return failed_links_;
+  Status status = take_connections();
+  if (status.ok()) status = make_links();
+  if (!status.ok() || !failed_links_.empty()) {
+    sockets_.clear();  // releases peers that wait for a file from us
+    return status.ok() ? Outcome(failed_links_) : status;
+  }
+  const std::size_t slot_bytes = plan_.slot_bytes(comm_setup_.members);
+  for (int peer = 0; peer < size(); ++peer) {
+    Link& link = *comm_setup_.links[peer];
+    comm_setup_.peers.push_back(
+        {{link, ChannelKind::kCollective, slot_bytes}, {link, ChannelKind::kPointToPoint, slot_bytes}});
+    if (is_mapped(peer)) send_probe(comm_setup_.peers[peer].collectives, probe_seed(rank_, peer));
+  }
+  return failed_links_;
+}
+
+/// Every call has been answered by now, but the thread that answered a path may not have delivered it yet.
+Status Connector::take_connections() {
+  job_.connection_manager->settle();
+  for (int peer = 0; peer < size(); ++peer) {
+    if (is_mapped(peer))
+      sockets_[peer] = pending_.take(job_rank(peer), PendingConnections::Use::kSharedMemory).release();
+    if (is_mapped(peer) && !sockets_[peer]) fail_shared_memory(peer, "its connection never arrived");
+  }
+  for (const int peer : control_peers_) {
+    Connection in = pending_.take(job_rank(peer), PendingConnections::Use::kControl);
+    Connection out = pending_.take(job_rank(peer), PendingConnections::Use::kControlBack);
+    // A caller that lost patience has hung up, which the monitor would take for a death.
+    const auto is_sound = [&](const Connection& connection) {
+      return connection.socket() &&
+             !(is_control_optional(peer) && wait_for(connection.socket().fd(), POLLRDHUP, Deadline::after({})));
+    };
+    if (is_mapped(peer)) {
+      if (is_sound(in)) comm_setup_.control.try_emplace(peer, std::move(in));
+    } else if (is_sound(in) && is_sound(out)) {
+      if (peer < rank_) std::swap(in, out);
+      comm_setup_.control.try_emplace(peer, std::move(in), std::move(out), delivery_timeout_);
+    }
+  }
+  for (const int peer : network_peers_) {
+    for (std::uint64_t seen = pending_.version(); (streams_[peer] = pending_.take_streams(job_rank(peer))).empty();
+         seen = pending_.version()) {
+      if (deadline_.passed())
+        return make_error(RW_ERROR_TIMEOUT, "its link to rank {} was not made in time", job_rank(peer));
+      pending_.await_change(seen, deadline_);
+    }
+  }
+  return {};
+}
+
+Result<std::unique_ptr<Link>> Connector::make_network_link(int peer, std::size_t arena_bytes) {
+  if (streams_[peer].empty()) return LazyLink::open(comm_setup_.job, comm_setup_.pending, job_rank(peer), arena_bytes);
+  return StreamLink::open(std::move(streams_[peer]), arena_bytes, remark_on(plan_.route(job_.rank, job_rank(peer))));
+}
+
+Status Connector::make_links() {
+  const std::size_t arena_bytes = Channel::arena_bytes(plan_.slot_bytes(comm_setup_.members));
+  std::vector<Fd> files(size());
+  std::vector<Handover> handovers(size());
+  for (int peer = 0; peer < size(); ++peer) {
+    if (!is_mapped(peer)) continue;
+    if (peer < rank_) {
+      Result<Fd> file = ShmLink::create_file(arena_bytes);
+      if (!file.ok()) {
+        fail_shared_memory(peer, file.status().message());
+        sockets_[peer] = {};
+        continue;
+      }
+      files[peer] = std::move(*file);
+    }
+    handovers[peer] = {&sockets_[peer], peer < rank_ ? &files[peer] : nullptr, peer > rank_};
+  }
+  pass_files(handovers, deadline_);
+
+  const auto map = [&](int peer) -> Result<std::unique_ptr<Link>> {
+    RW_TRY(handovers[peer].failure);
+    if (handovers[peer].is_pending())
+      return make_error(RW_ERROR_TIMEOUT, "the shared file was not handed over in time");
+    return peer < rank_
+               ? ShmLink::open(files[peer], arena_bytes, ShmLink::End::kSecond, std::move(sockets_[peer]))
+               : ShmLink::open(handovers[peer].received, arena_bytes, ShmLink::End::kFirst, std::move(sockets_[peer]));
+  };
+  comm_setup_.links.resize(size());
+  for (int peer = 0; peer < size(); ++peer) {
+    if (!is_mapped(peer)) {
+      RW_ASSIGN(comm_setup_.links[peer],
+                peer == rank_ ? ShmLink::to_self(arena_bytes) : make_network_link(peer, arena_bytes));
+    } else if (sockets_[peer]) {
+      Result<std::unique_ptr<Link>> link = map(peer);
+      if (link.ok()) {
+        comm_setup_.links[peer] = std::move(*link);
+      } else {
+        fail_shared_memory(peer, link.status().message());
+      }
+    }
+  }
+  return {};
+}
+
+/// The vote came after every probe was sent, so each has arrived or never will.
+Connector::Outcome Connector::check_probes() {
+  for (int peer = 0; peer < size() && rank_ >= 0; ++peer) {
+    if (!is_mapped(peer)) continue;
+    const std::optional<std::string> fault = check_probe(comm_setup_.peers[peer].collectives, probe_seed(peer, rank_));
+    if (fault != "") fail_shared_memory(peer, fault.value_or("the probe never arrived"));
+  }
+  return failed_links_;
+}
+
+void Connector::fail_shared_memory(int peer, std::string cause) {
+  failed_links_.push_back({job_rank(peer), job_.rank, Transport::kShm, std::move(cause)});
+}
+
+}  // namespace rw

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "comm/init/startup.hpp"
+
+namespace rw {
+
+/// One rank's attempt to make and prove a communicator's links under one plan. The higher rank of each pair calls. All
+/// ranks finish a stage before any begins the next. A stage returns the links that failed in it, or an error that no
+/// other plan would mend. Peers go by their rank in the communicator.
+class Connector {
+ public:
+  using Outcome = Result<std::vector<FailedLink>>;
+
+  /// `job` must outlive it, and have all ranks' endpoints by the time of call().
+  Connector(const JobContext& job, const Members& members, std::uint64_t id, Deadline deadline);
+
+  Outcome call();
+  Outcome link_and_send_probes();
+  Outcome check_probes();
+  CommSetup finish() { return std::move(comm_setup_); }
+
+ private:
+  std::size_t count_verbs_streams() const;
+  Status call_plainly(int peer, PendingConnections::Use use);
+  void call_for_control(int peer, PendingConnections::Use use);
+  Status take_connections();
+  Status make_links();
+  Result<std::unique_ptr<Link>> make_network_link(int peer, std::size_t arena_bytes);
+
+  int size() const { return static_cast<int>(comm_setup_.members.size()); }
+  int job_rank(int peer) const { return comm_setup_.members[peer]; }
+  Transport transport_to(int peer) const { return plan_.transport(job_.rank, job_rank(peer)); }
+  bool is_mapped(int peer) const { return peer != rank_ && transport_to(peer) == Transport::kShm; }
+  bool is_control_optional(int peer) const;
+  void fail_shared_memory(int peer, std::string cause);
+  std::uint64_t probe_seed(int from, int to) const { return mix(mix(pending_.id(), from), to); }
+
+  const JobContext& job_;
+  const Plan& plan_;
+  CommSetup comm_setup_;
+  const int rank_;
+  PendingConnections& pending_;
+  const Deadline deadline_;
+  const Duration delivery_timeout_;
+  std::vector<int> control_peers_;
+  std::vector<int> network_peers_;  ///< Those that are connected now, and not on demand.
+  std::vector<Socket> sockets_;
+  std::vector<Streams> streams_;
+  std::vector<FailedLink> failed_links_;
+};
+
+}  // namespace rw

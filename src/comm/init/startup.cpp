@@ -1,0 +1,186 @@
+#include "comm/init/startup.hpp"
+
+#include <numeric>
+
+#include "util/random.hpp"
+#include "comm/init/connector.hpp"
+#include "comm/init/own_facts.hpp"
+#include "monitor/process_waits.hpp"
+#include "transport/pass_files.hpp"
+
+namespace rw {
+namespace {
+
+struct Introduction {
+  std::uint64_t host_info_digest = 0;
+  std::vector<int> cpus;
+  std::vector<std::string> settings;
+  std::string token;  ///< Rank 0's becomes the job's.
+  std::uint64_t process = 0;
+
+  void fields(auto& archive) { archive(host_info_digest, cpus, settings, token, process); }
+};
+
+struct Readiness {
+  std::uint64_t plan_digest = 0;
+  Endpoints endpoints;
+
+  void fields(auto& archive) { archive(plan_digest, endpoints); }
+};
+
+class Startup {
+ public:
+  Startup(JobContext job, const Voters& voters)
+      : job_(std::move(job)), voters_(voters), deadline_(Deadline::after(job_.settings.timeout)) {}
+
+  /// Fills in the site, which so far has only its rank and settings.
+  Status exchange_facts(const HostInfo& host_info, const Key& key) {
+    const Settings& settings = job_.settings;
+    RW_ASSIGN(const auto all, vote<Introduction>(Introduction{digest_of(encode(host_info)), allowed_cpus(),
+                                                              agreed_settings(settings), random_name(), process_id()}));
+    RW_TRY(compare_settings(all));
+
+    PlanInputs inputs{{}, {}, settings.transport, settings.fallback};
+    std::map<std::uint64_t, int> host_infos;
+    bool is_first_of_host_info = false;
+    for (const Introduction& introduction : all) {
+      const auto [entry, is_new] = host_infos.try_emplace(introduction.host_info_digest, host_infos.size());
+      if (std::ssize(inputs.ranks) == job_.rank) is_first_of_host_info = is_new;
+      inputs.ranks.push_back({entry->second, introduction.cpus});
+      job_.processes.push_back(introduction.process);
+    }
+    // A host record's facts are long, so only its first rank sends them.
+    auto connection_manager = ConnectionManager::open(job_.rank, key.with(all[0].token), settings.timeout);
+    const auto own = is_first_of_host_info ? std::optional(host_info) : std::nullopt;
+    RW_ASSIGN(auto facts, vote(connection_manager.ok() ? Result(own) : connection_manager.status()));
+    for (std::optional<HostInfo>& described : facts) {
+      if (described) inputs.host_infos.push_back(std::move(*described));
+    }
+    job_.connection_manager = std::move(*connection_manager);
+    job_.endpoints.resize(all.size());
+    RW_ASSIGN(job_.plan, Plan::make(std::move(inputs)));
+    return {};
+  }
+
+  /// Each pass excludes a link or succeeds, and a plan with no route left for some pair is refused.
+  Result<CommSetup> connect(const Members& members, std::uint64_t id) {
+    for (std::uint64_t pass = 0;; ++pass) {
+      Connector connector(job_, members, mix(id, pass), deadline_);
+      const Result<std::vector<FailedLink>> failed = try_plan(connector);
+      if (failed.ok() && failed->empty()) return connector.finish();
+      RW_TRY(failed.status());
+      // A rank that could not answer its calls has made its links look dead.
+      const Status trouble = job_.connection_manager->trouble();
+      RW_TRY(vote(trouble.ok() ? Result(true) : trouble).status());
+      PlanInputs inputs = job_.plan->inputs();
+      inputs.failed_links.insert(inputs.failed_links.end(), failed->begin(), failed->end());
+      RW_ASSIGN(job_.plan, Plan::make(std::move(inputs)));
+    }
+  }
+
+  JobContext& job() { return job_; }
+
+ private:
+  /// The links that failed, in any rank's eyes, at the first stage where any did.
+  Result<std::vector<FailedLink>> try_plan(Connector& connector) {
+    const Result<Endpoints> endpoints = job_.connection_manager->open_endpoints(*job_.plan);
+    const Result<Readiness> own =
+        endpoints.ok() ? Result(Readiness{job_.plan->digest(), *endpoints}) : endpoints.status();
+    RW_ASSIGN(const auto ready, deadline_.passed() ? cast<Readiness>(out_of_time()) : vote(own));
+    for (std::size_t voter = 0; voter < ready.size(); ++voter) {
+      const std::vector<int> pair = {voters_.ranks[0], voters_.ranks[voter]};
+      if (ready[voter].plan_digest != ready[0].plan_digest) {
+        return Error{RW_ERROR_MISMATCH, fmt::format("{} made different plans from the same facts", name_ranks(pair)),
+                     pair};
+      }
+      job_.endpoints[pair[1]] = ready[voter].endpoints;
+    }
+
+    RW_ASSIGN(std::vector<FailedLink> failed, vote_on_links(connector.call()));
+    if (!failed.empty()) return failed;
+    RW_ASSIGN(failed, vote_on_links(connector.link_and_send_probes()));
+    if (!failed.empty()) return failed;
+    return vote_on_links(connector.check_probes());
+  }
+
+  Error out_of_time() const {
+    const std::vector<DeadLink>& dead = job_.plan->dead_links();
+    Error error = make_error(RW_ERROR_TIMEOUT, "start-up timed out after {:g} s", to_seconds(job_.settings.timeout));
+    if (dead.empty()) return error;
+    const auto [low, high] = std::minmax(dead.back().hop.from, dead.back().hop.to);
+    return {error.code, error.message + "; " + job_.plan->describe(dead.back()), {low, high}};
+  }
+
+  Result<std::vector<FailedLink>> vote_on_links(const Result<std::vector<FailedLink>>& own) {
+    RW_ASSIGN(const auto of_rank, vote(own));
+    std::vector<FailedLink> all;
+    for (const std::vector<FailedLink>& failed_links : of_rank)
+      all.insert(all.end(), failed_links.begin(), failed_links.end());
+    std::ranges::stable_partition(all,
+                                  [](const FailedLink& failed_link) { return failed_link.cause != kHungUpInHandover; });
+    return all;
+  }
+
+  template <class T>
+  Result<std::vector<T>> vote(const Result<T>& own) {
+    return cast<T>(own.ok() ? Result(encode(*own)) : blame(own.status().error()));
+  }
+
+  template <class T>
+  Result<std::vector<T>> cast(const Result<std::string>& ballot) {
+    RW_ASSIGN(const std::vector<std::string> ballots, voters_.vote(ballot, deadline_));
+    std::vector<T> all;
+    for (const std::string& bytes : ballots) {
+      std::optional<T> value = decode<T>(bytes);
+      if (!value) return make_error(RW_ERROR_LINK, "rank {} cast a malformed vote", voters_.ranks[all.size()]);
+      all.push_back(std::move(*value));
+    }
+    return all;
+  }
+
+  /// A call brings back the trouble of the rank that was called.
+  Error blame(const Error& error) const {
+    return cannot_start(error.ranks.empty() ? job_.rank : error.ranks[0], error);
+  }
+
+  static Status compare_settings(const std::vector<Introduction>& all) {
+    const std::vector<std::string>& first = all[0].settings;
+    for (int peer = 1; peer < std::ssize(all); ++peer) {
+      const auto [ours, theirs] =
+          std::mismatch(first.begin(), first.end(), all[peer].settings.begin(), all[peer].settings.end());
+      if (ours == first.end() || theirs == all[peer].settings.end()) continue;
+      return Error{RW_ERROR_MISMATCH,
+                   fmt::format("ranks disagree on a setting: rank 0 has {} and rank {} has {}", *ours, peer, *theirs),
+                   {0, peer}};
+    }
+    return {};
+  }
+
+  JobContext job_;
+  const Voters& voters_;
+  Deadline deadline_;
+};
+
+}  // namespace
+
+Error cannot_start(int rank, const Error& cause) {
+  return {cause.code, fmt::format("rank {} cannot start: {}", rank, cause.message), {rank}};
+}
+
+Result<CommSetup> connect_job(Bootstrap& bootstrap, int rank, int size, const Settings& settings, const Key& key) {
+  Voters everyone{Members(size), [&](const Result<std::string>& ballot, Deadline deadline) {
+                    return bootstrap.vote(ballot, deadline);
+                  }};
+  std::iota(everyone.ranks.begin(), everyone.ranks.end(), 0);
+  Startup startup({rank, settings}, everyone);
+  RW_TRY(startup.exchange_facts(own_host_info(bootstrap.own_ip(), settings), key));
+  Result<CommSetup> comm_setup = startup.connect(everyone.ranks, 0);
+  if (!comm_setup.ok()) startup.job().connection_manager->stop_relaying_at_close();
+  return comm_setup;
+}
+
+Result<CommSetup> connect_group(JobContext job, const Voters& voters, const Members& members, std::uint64_t id) {
+  return Startup(std::move(job), voters).connect(members, id);
+}
+
+}  // namespace rw

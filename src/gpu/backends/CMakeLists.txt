@@ -1,0 +1,10 @@
+if(NOT TARGET rw_cuda)
+  return()
+endif()
+
+if(RW_HAVE_NCCL)
+  rankwire_folder(WITHOUT without_nccl.cpp USES rw_cuda rw_kernels)
+else()
+  rankwire_folder(WITHOUT nccl_backend.cpp nccl_session.cpp USES rw_cuda rw_kernels)
+endif()
+rankwire_fat_binary(../kernels/kernels.cu EMBED_IN kernels.cpp)

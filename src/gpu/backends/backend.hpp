@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "gpu/kernels/device_call.hpp"
+#include "gpu/backends/kernels.hpp"
+
+namespace rw::gpu {
+
+/// A rank's GPU, with the kernels loaded. Whatever holds objects of its context shares it, so it goes last.
+struct Context {
+  static Result<std::shared_ptr<const Context>> open(const CudaDriver& driver, int ordinal);
+
+  std::unique_ptr<CudaDevice> device;
+  std::optional<Kernels> kernels;
+  CudaStream stream;  ///< For the library's own work.
+};
+
+/// One way to run calls on device memory. Calls only enqueue, and the caller keeps them in order.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual Status run(const DeviceCall& collective, CUstream stream) = 0;
+
+  /// Sends and receives that progress together. None is to this rank itself, and none overwrites another's input.
+  virtual Status transfer(std::span<const DeviceCall* const> calls, CUstream stream) = 0;
+
+  /// What has gone wrong on the GPU, or on the way between GPUs. Any thread may call it, and it does not wait.
+  virtual Status check() = 0;
+
+  /// Whether work that fails holds its stream, which at first it does not. Turning it off lets go of held streams.
+  virtual void set_hold(bool holds) = 0;
+
+  /// Makes present and future work fail, and does not wait. Under a hold, says whether any is keeping its stream.
+  virtual bool stop() = 0;
+
+  /// Ends present and future work. Any thread may call it.
+  virtual void abort() = 0;
+
+  /// Makes the next call number 1, so that the probe's calls do not count. Nothing may be running, and it waits.
+  virtual Status restart_count() = 0;
+};
+
+/// A copy of device memory that lasts, in the stream's order, as long as this object does.
+class StreamCopy {
+ public:
+  StreamCopy(const CudaDevice& device, CUstream stream) : device_(device), stream_(stream) {}
+  StreamCopy(const StreamCopy&) = delete;
+  StreamCopy& operator=(const StreamCopy&) = delete;
+  ~StreamCopy();
+
+  /// Once only.
+  Result<const std::byte*> of(const std::byte* data, std::size_t bytes);
+
+ private:
+  const CudaDevice& device_;
+  CUstream stream_;
+  CUdeviceptr copy_ = 0;
+};
+
+}  // namespace rw::gpu

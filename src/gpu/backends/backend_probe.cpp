@@ -1,0 +1,111 @@
+#include "gpu/backends/backend_probe.hpp"
+
+#include "util/digest.hpp"
+
+namespace rw::gpu {
+namespace {
+
+/// The elements of a block: several cache lines and a ragged end.
+constexpr std::size_t kCount = 1031;
+
+/// With two slots to a channel, the second round reuses every slot that the first filled.
+constexpr int kRounds = 2;
+
+std::uint32_t value_of(std::uint64_t seed, int rank, std::size_t index) {
+  return static_cast<std::uint32_t>(mix(mix(seed, rank), index));
+}
+
+}  // namespace
+
+struct BackendProbe::Trial {
+  Collective kind;
+  DeviceAlgorithm algorithm;
+  std::uint64_t seed;
+};
+
+Result<std::shared_ptr<BackendProbe>> BackendProbe::create(std::shared_ptr<const Context> context, int rank,
+                                                           int ranks) {
+  const CudaDevice& device = *context->device;
+  const std::size_t bytes = ranks * kCount * sizeof(std::uint32_t);
+  std::shared_ptr<BackendProbe> probe(new BackendProbe(std::move(context), rank, ranks));
+  RW_ASSIGN(probe->stream_, device.create_stream());
+  RW_ASSIGN(probe->in_, device.allocate(bytes));
+  RW_ASSIGN(probe->out_, device.allocate(bytes));
+  RW_ASSIGN(probe->host_, device.allocate_pinned(bytes));
+  return probe;
+}
+
+Status BackendProbe::run(Backend& backend, std::uint64_t seed, bool any_order, Deadline deadline) const {
+  // The all-to-all comes first, because it can say whose bytes were wrong.
+  std::vector<std::pair<Collective, DeviceAlgorithm>> calls = {
+      {Collective::kAllToAll, DeviceAlgorithm::kOneShot},  {Collective::kAllReduce, DeviceAlgorithm::kOneShot},
+      {Collective::kAllReduce, DeviceAlgorithm::kTwoShot}, {Collective::kAllGather, DeviceAlgorithm::kOneShot},
+      {Collective::kBroadcast, DeviceAlgorithm::kOneShot}, {Collective::kSend, DeviceAlgorithm::kOneShot}};
+  if (any_order) calls.emplace_back(Collective::kAllReduce, DeviceAlgorithm::kAnyOrder);
+  if (ranks_ == 1) std::erase(calls, std::pair{Collective::kSend, DeviceAlgorithm::kOneShot});
+
+  // A rank that finds wrong bytes goes on, so that the others need not wait for it until the deadline.
+  Status first_wrong;
+  for (int round = 0; round < kRounds; ++round) {
+    for (const auto& [kind, algorithm] : calls) {
+      seed = mix(seed, round);
+      const Status outcome = attempt(backend, {kind, algorithm, seed}, deadline);
+      if (first_wrong.ok()) first_wrong = outcome;
+      if (!outcome.ok() && outcome.code() != RW_ERROR_LINK) return first_wrong;
+    }
+  }
+  RW_TRY(first_wrong);
+  return backend.restart_count();
+}
+
+std::uint32_t BackendProbe::expected(const Trial& trial, std::size_t index) const {
+  const int block = static_cast<int>(index / kCount);
+  switch (trial.kind) {
+    case Collective::kAllToAll: return value_of(trial.seed, block, rank_ * kCount + index % kCount);
+    case Collective::kAllGather: return value_of(trial.seed, block, index % kCount);
+    case Collective::kBroadcast: return value_of(trial.seed, 0, index);
+    case Collective::kSend: return value_of(trial.seed, (rank_ + ranks_ - 1) % ranks_, index);
+    default: break;
+  }
+  std::uint32_t sum = 0;
+  for (int rank = 0; rank < ranks_; ++rank) sum += value_of(trial.seed, rank, index);
+  return sum;
+}
+
+Status BackendProbe::attempt(Backend& backend, const Trial& trial, Deadline deadline) const {
+  const CudaDevice& device = *context_->device;
+  auto* const host = static_cast<std::uint32_t*>(host_.get());
+  const std::size_t all = ranks_ * kCount;
+  for (std::size_t i = 0; i < all; ++i) host[i] = value_of(trial.seed, rank_, i);
+  RW_TRY(device.copy(pointer_to(in_), host, all * sizeof *host, stream_.get()));
+
+  const auto make = [&](Collective kind, int peer) {
+    DeviceCall call{Signature::of(kind, kCount, RW_I32), pointer_to(in_), pointer_to(out_), trial.algorithm, peer};
+    call.lay_out(rank_, ranks_);
+    return call;
+  };
+  const DeviceCall call = make(trial.kind, (rank_ + 1) % ranks_);
+  const DeviceCall receive = make(Collective::kRecv, (rank_ + ranks_ - 1) % ranks_);
+  RW_TRY(call.is_send() ? backend.transfer(std::array{&call, &receive}, stream_.get())
+                        : backend.run(call, stream_.get()));
+
+  // The copy back is enqueued only now: behind a waiting kernel it could hold up a peer's copy on the same GPU.
+  const char* name = traits_of(trial.kind).name;
+  const Status finished = device.wait(stream_.get(), deadline);
+  RW_TRY(backend.check());
+  if (finished.code() == RW_ERROR_TIMEOUT) return make_error(RW_ERROR_TIMEOUT, "its {} did not finish in time", name);
+  RW_TRY(finished);
+  RW_TRY(device.copy(host, pointer_to(out_), all * sizeof *host, stream_.get()));
+  RW_TRY(device.wait(stream_.get(), deadline));
+
+  const bool has_all_blocks = trial.kind == Collective::kAllToAll || trial.kind == Collective::kAllGather;
+  for (std::size_t i = 0; i < (has_all_blocks ? all : kCount); ++i) {
+    if (host[i] == expected(trial, i)) continue;
+    if (!has_all_blocks) return make_error(RW_ERROR_LINK, "its {} gave wrong bytes", name);
+    const int source = static_cast<int>(i / kCount);
+    return Error{RW_ERROR_LINK, fmt::format("its {} gave wrong bytes from rank {}", name, source), {source}};
+  }
+  return {};
+}
+
+}  // namespace rw::gpu

@@ -1,0 +1,48 @@
+#include "gpu/backends/kernels.hpp"
+
+#include <algorithm>
+#include <climits>
+
+#include "util/memory.hpp"
+#include "vendor/cuda/embed.hpp"
+
+RW_EMBED(rw_kernels_image, RW_FAT_BINARY);
+
+namespace rw::gpu {
+
+Result<Kernels> Kernels::load(const CudaDevice& device) {
+  Kernels kernels(device);
+  RW_ASSIGN(kernels.module_, device.load_module(rw_kernels_image));
+  RW_ASSIGN(kernels.one_shot_, device.load_kernel(kernels.module_, "rw_one_shot"));
+  RW_ASSIGN(kernels.two_shot_, device.load_kernel(kernels.module_, "rw_two_shot"));
+  RW_ASSIGN(kernels.exchange_, device.load_kernel(kernels.module_, "rw_exchange"));
+  RW_ASSIGN(kernels.transfer_, device.load_kernel(kernels.module_, "rw_transfer"));
+  RW_ASSIGN(kernels.tick_, device.load_kernel(kernels.module_, "rw_tick"));
+  RW_ASSIGN(kernels.fold_, device.load_kernel(kernels.module_, "rw_fold"));
+  return kernels;
+}
+
+Status Kernels::launch(const AllReduceArgs& call, CUstream stream) const {
+  CUfunction kernel = call.kernel_algorithm == KernelAlgorithm::kOneShot ? one_shot_ : two_shot_;
+  return device_->launch(kernel, call.blocks, kBlockThreads, &call, stream);
+}
+
+Status Kernels::launch(const ExchangeCall& call, CUstream stream) const {
+  return device_->launch(exchange_, call.blocks, kBlockThreads, &call, stream);
+}
+
+Status Kernels::launch(const TransferCall& call, CUstream stream) const {
+  return device_->launch(transfer_, call.direction_count * call.device_comm.geometry.pair_channels, kBlockThreads,
+                         &call, stream);
+}
+
+Status Kernels::launch(const TickCall& call, CUstream stream) const {
+  return device_->launch(tick_, 1, 1, &call, stream);
+}
+
+Status Kernels::launch(const FoldCall& call, CUstream stream) const {
+  const std::size_t blocks = divide_up(vectors_in(call.bytes), kFoldThreads * kFoldVectorsPerThread);
+  return device_->launch(fold_, std::min<std::size_t>(blocks, INT_MAX), kFoldThreads, &call, stream);
+}
+
+}  // namespace rw::gpu

@@ -1,0 +1,41 @@
+// A checked call on device memory, in the one form that the kernels and NCCL both take: who sends what to whom.
+#pragma once
+
+#include <vector>
+
+#include "gpu/kernels/arguments.hpp"
+#include "host/task.hpp"
+
+namespace rw::gpu {
+
+enum class DeviceAlgorithm : std::uint8_t {
+  kOneShot,
+  kTwoShot,   ///< Only an all-reduce has this form.
+  kAnyOrder,  ///< NCCL may do the arithmetic.
+};
+
+struct DeviceCall {
+  Collective kind() const { return signature.collective(); }
+  bool is_send() const { return kind() == Collective::kSend; }
+  bool folds() const { return traits_of(kind()).has_op; }
+
+  /// Fills in the parts of a call whose blocks are all of one size. The vectors are reused, so this rarely allocates.
+  void lay_out(int rank, int ranks);
+
+  /// Takes everything from any checked task, but for `peer`, `algorithm` and `number`.
+  void take(const Task& task, int rank, int ranks);
+
+  Signature signature = {};
+  const std::byte* in = nullptr;
+  std::byte* out = nullptr;
+  DeviceAlgorithm algorithm = DeviceAlgorithm::kOneShot;
+  int peer = 0;  ///< Of a send or a receive, which has no parts.
+  std::size_t longest = 0;
+  std::vector<Part> sends = {};  ///< By rank, as in ExchangeCall.
+  std::vector<Part> receives = {};
+  /// Its place among the collectives, or among the messages that go its way. A graph keeps it, so launches that run in
+  /// another order on another rank do not match.
+  std::uint64_t number = 0;
+};
+
+}  // namespace rw::gpu

@@ -1,0 +1,106 @@
+// Moving and folding data one vector at a time. Only with_fold knows about element types.
+#pragma once
+
+#include "gpu/kernels/device_ops.hpp"
+#include "reduce/types.hpp"
+
+namespace rw::gpu {
+
+/// Loads that a thread issues before it uses the first, to hide the latency of memory.
+inline constexpr int kLoadsInFlight = 4;
+
+RW_KERNEL_CODE bool is_whole_vector(const std::byte* at, std::size_t bytes_left) {
+  return bytes_left >= sizeof(Vector) && reinterpret_cast<std::uintptr_t>(at) % sizeof(Vector) == 0;
+}
+
+/// Vector `index` of a caller's buffer, with zeros past its end. A tail or an unaligned buffer goes byte by byte.
+RW_KERNEL_CODE Vector read_buffer(DeviceOps auto& ops, const std::byte* buffer, std::size_t bytes, std::size_t index) {
+  const std::byte* from = buffer + index * sizeof(Vector);
+  const std::size_t left = bytes - index * sizeof(Vector);
+  if (is_whole_vector(from, left)) return ops.load(reinterpret_cast<const Vector*>(from));
+  Vector vector{};
+  RW_UNROLL
+  for (std::size_t i = 0; i < sizeof(Vector); ++i) {
+    if (i < left) vector.words[i / 4] |= static_cast<std::uint32_t>(from[i]) << (i % 4 * 8);
+  }
+  return vector;
+}
+
+/// Writes vector `index` of a caller's buffer, and nothing past its end.
+RW_KERNEL_CODE void write_buffer(DeviceOps auto& ops, std::byte* buffer, std::size_t bytes, std::size_t index,
+                                 Vector vector) {
+  std::byte* to = buffer + index * sizeof(Vector);
+  const std::size_t left = bytes - index * sizeof(Vector);
+  if (is_whole_vector(to, left)) return ops.store(reinterpret_cast<Vector*>(to), vector);
+  RW_UNROLL
+  for (std::size_t i = 0; i < sizeof(Vector); ++i) {
+    if (i < left) to[i] = static_cast<std::byte>(vector.words[i / 4] >> (i % 4 * 8));
+  }
+}
+
+/// The block calls `write(i, read(i))` for every i below `count`.
+RW_KERNEL_CODE void move_vectors(DeviceOps auto& ops, std::uint32_t count, auto read, auto write) {
+  const std::uint32_t stride = ops.threads();
+  RW_NO_UNROLL
+  for (std::uint32_t first = ops.thread(); first < count; first += kLoadsInFlight * stride) {
+    Vector batch[kLoadsInFlight] = {};
+    RW_UNROLL
+    for (int k = 0; k < kLoadsInFlight; ++k) {
+      if (first + k * stride < count) batch[k] = read(first + k * stride);
+    }
+    RW_UNROLL
+    for (int k = 0; k < kLoadsInFlight; ++k) {
+      if (first + k * stride < count) write(first + k * stride, batch[k]);
+    }
+  }
+}
+
+template <class T>
+struct Elements {
+  static constexpr int kCount = sizeof(Vector) / sizeof(T);
+  T at[kCount];
+};
+
+template <class T, class Math>
+RW_KERNEL_CODE Vector fold_as(int ranks, auto operand) {
+  typename Math::Accumulator totals[Elements<T>::kCount] = {};
+  RW_NO_UNROLL
+  for (int first = 0; first < ranks; first += kLoadsInFlight) {
+    Vector batch[kLoadsInFlight] = {};
+    RW_UNROLL
+    for (int k = 0; k < kLoadsInFlight; ++k) {
+      if (first + k < ranks) batch[k] = operand(first + k);
+    }
+    RW_UNROLL
+    for (int k = 0; k < kLoadsInFlight; ++k) {
+      if (first + k >= ranks) break;
+      const auto next = bits_as<Elements<T>>(batch[k]);
+      RW_UNROLL
+      for (int e = 0; e < Elements<T>::kCount; ++e) {
+        const auto wide = Math::widen(next.at[e]);
+        totals[e] = k == 0 && first == 0 ? wide : Math::combine(totals[e], wide);
+      }
+    }
+  }
+  Elements<T> result;
+  RW_UNROLL
+  for (int e = 0; e < Elements<T>::kCount; ++e) result.at[e] = Math::finish(totals[e], ranks);
+  return bits_as<Vector>(result);
+}
+
+/// Calls `body(fold)`, where `fold(ranks, operand)` folds `operand(0)` to `operand(ranks - 1)` in that order.
+///
+/// Type and operation are chosen at run time. All threads branch alike, and there is one kernel to a shape instead of
+/// forty, each of which would have to be loaded before any rank starts to wait.
+template <DeviceOps M>
+RW_KERNEL_CODE auto with_fold(M& /*machine*/, rw_dtype type, rw_op op, auto body) {
+  return visit_type(type, [&](auto element) {
+    using T = decltype(element);
+    return visit_op(op, [&](auto constant) {
+      using Math = typename M::template Arithmetic<T, decltype(constant)::value>;
+      return body([](int ranks, auto operand) { return fold_as<T, Math>(ranks, operand); });
+    });
+  });
+}
+
+}  // namespace rw::gpu

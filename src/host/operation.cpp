@@ -1,0 +1,345 @@
+#include "host/operation.hpp"
+
+#include <bit>
+
+#include "host/cpu_relax.hpp"
+#include "reduce/fold.hpp"
+
+namespace rw {
+namespace {
+
+/// Above this, much of a peer's input has left a 32 MiB cache before the peer rewrites it, and claiming gains nothing.
+constexpr std::size_t kMaxClaimedBytes = 16 << 20;
+
+/// Above this, the CPU's own prefetching keeps the fold busier than fetching the whole operand first.
+constexpr std::size_t kMaxOwnedBytes = 4096;
+
+/// Channel::claim for a peer's input, which must keep its value. No other rank reads this slice during the call.
+void claim_unchanged(std::byte* lines, std::size_t bytes) {
+  for (std::size_t at = 0; at < bytes; at += kCacheLineBytes) {
+    const std::atomic_ref byte(lines[at]);
+    byte.store(byte.load(std::memory_order_relaxed), std::memory_order_relaxed);
+  }
+}
+
+std::size_t to_elements(std::size_t bytes, const Signature& signature) {
+  return bytes >> std::countr_zero(kTypeBytes[signature.type()]);
+}
+
+}  // namespace
+
+Workspace::Workspace(int own_rank, std::vector<Peer> all_peers, std::size_t bytes_per_slot, Monitor& own_monitor)
+    : rank(own_rank),
+      peers(std::move(all_peers)),
+      slot_bytes(bytes_per_slot),
+      monitor(own_monitor),
+      scratch(slot_bytes),
+      operands(peers.size()),
+      results(peers.size()) {
+  for (int peer = 0; peer < std::ssize(peers); ++peer) {
+    if (!peers[peer].collectives.link().is_mapped()) unmapped_peers.push_back(peer);
+  }
+}
+
+Operation::Operation(const Task& task, std::uint64_t number, Workspace& work)
+    : task_(task),
+      number_(number),
+      work_(work),
+      schedule_(task.schedule),
+      chunk_bytes_(work.slot_bytes),
+      phase_(task.direct != nullptr ? Phase::kOffering : Phase::kSteps) {
+  if (schedule_->has_partials) chunk_bytes_ /= widened(1);
+  if (schedule_->width > 1) chunk_bytes_ = std::bit_floor(chunk_bytes_ / schedule_->width);
+}
+
+[[gnu::flatten]] bool Operation::advance(int spins) {
+  spins_ = spins;
+  is_done_ = (phase_ == Phase::kSteps || negotiate()) && run_schedules() && flush() && peers_have_stayed();
+  return is_done_;
+}
+
+/// Offers our buffers to every peer, and reads each peer's first message. A rank with ordinary buffers just starts
+/// the staged schedule, so its first message is data. All who offered see that, and follow it.
+bool Operation::negotiate() {
+  const std::size_t size = work_.peers.size();
+  const auto others = [&](auto visit) {
+    for (; cursor_ < size; ++cursor_) {
+      if (static_cast<int>(cursor_) != work_.rank && !visit(static_cast<int>(cursor_))) return false;
+    }
+    cursor_ = 0;
+    return true;
+  };
+
+  const Offer offer{task_.shared_in.buffer->id, task_.shared_in.offset, task_.shared_out.buffer->id,
+                    task_.shared_out.offset};
+  const auto make_offer = [&](int peer) {
+    if (!await_room(peer, false)) return false;
+    channel(peer).send({task_.signature, static_cast<std::uint32_t>(number_), MessageKind::kOffer}, &offer,
+                       sizeof offer);
+    return true;
+  };
+  if (phase_ == Phase::kOffering && !others(make_offer)) return false;
+  phase_ = Phase::kHearingOffers;
+
+  bool declined = false;
+  const auto hear_offer = [&](int peer) {
+    const Envelope* envelope = await_envelope(peer, task_.signature, {});
+    declined = envelope != nullptr && (envelope->kind != MessageKind::kOffer || !accept_offer(peer));
+    return envelope != nullptr && !declined;
+  };
+  if (others(hear_offer)) {
+    schedule_ = task_.direct;
+  } else if (!declined) {
+    return false;
+  }
+  cursor_ = 0;
+  phase_ = Phase::kSteps;
+  return true;
+}
+
+/// Only an offer from the same rw_alloc calls as ours will do: those we are sure not to have freed, and every rank
+/// comes to the same answer.
+bool Operation::accept_offer(int peer) {
+  Offer offer{};
+  std::memcpy(&offer, channel(peer).payload(sizeof offer), sizeof offer);
+  const auto find = [&](const SharedBuffer& ours, std::uint64_t id, std::size_t offset) -> std::byte* {
+    const Mapping& theirs = ours.of_rank[peer];
+    const bool fits = offset <= theirs.size() && task_.in_blocks.total <= theirs.size() - offset;
+    return id == ours.id && fits ? theirs.data() + offset : nullptr;
+  };
+  Workspace::Peer& buffers = work_.peers[peer];
+  buffers.input = find(*task_.shared_in.buffer, offer.in_id, offer.in_offset);
+  buffers.output = find(*task_.shared_out.buffer, offer.out_id, offer.out_offset);
+  return buffers.input != nullptr && buffers.output != nullptr;
+}
+
+/// A peer that holds our offer may be stopped, and go on at any time. Its mapping cannot be taken from it, so we leave
+/// it the pages, and the caller gets copies at the same addresses.
+[[gnu::cold]] void Operation::withdraw_offer() {
+  const bool has_offered = phase_ != Phase::kOffering || cursor_ != 0;
+  const bool was_declined = phase_ == Phase::kSteps && schedule_ != task_.direct;
+  if (!has_offered || was_declined) return;
+  phase_ = Phase::kOffering;
+  cursor_ = 0;
+  for (Workspace::Peer& peer : work_.peers) peer.collectives.abandon(number_);
+  task_.shared_in.buffer->of_rank[work_.rank].unshare({task_.in, task_.in_blocks.total});
+  task_.shared_out.buffer->of_rank[work_.rank].unshare({task_.out, task_.out_blocks.total});
+}
+
+/// What we read from a peer counts only if the peer was still in the call. If not, its failure is on the way to us.
+bool Operation::peers_have_stayed() {
+  if (schedule_ != task_.direct) return true;
+  for (int peer = 0; peer < std::ssize(work_.peers); ++peer) {
+    if (!await(peer, false, [&] { return !channel(peer).has_peer_abandoned(number_); })) return false;
+  }
+  return true;
+}
+
+bool Operation::run_schedules() {
+  while (run_rounds()) {
+    if (!schedule_->sequel) return true;
+    schedule_ = schedule_->sequel.get();
+    position_ = 0;
+  }
+  return false;
+}
+
+bool Operation::run_rounds() {
+  const std::span<const Step> steps = schedule_->steps;
+  const std::size_t lag_bytes = task_.longest_block > chunk_bytes_ ? chunk_bytes_ : 0;
+  const std::size_t last_position = task_.longest_block + schedule_->depth() * lag_bytes;
+  for (; position_ < last_position || position_ == 0; position_ += chunk_bytes_, cursor_ = 0) {
+    for (; cursor_ < steps.size(); ++cursor_) {
+      const Step& step = steps[cursor_];
+      const std::size_t behind = step.lag * lag_bytes;
+      if (position_ < behind) break;
+      const std::size_t offset = position_ - behind;
+      const Blocks& blocks = step.measure.place == Place::kInput ? task_.in_blocks : task_.out_blocks;
+      const std::size_t block_bytes = blocks[step.measure.block].bytes;
+      if (offset != 0 && offset >= block_bytes) continue;
+      if (!run_step(step, {offset, std::min(chunk_bytes_, block_bytes - offset), block_bytes})) return false;
+      ++work_.steps_done;
+    }
+  }
+  return true;
+}
+
+bool Operation::run_step(const Step& step, const Chunk& chunk) {
+  const auto span_of = [&](const Range& range) -> std::span<std::byte> {
+    if (range.place == Place::kNothing) return {};
+    return {address(range, chunk), step.partial ? widened(chunk.bytes) : chunk.bytes * step.width};
+  };
+  switch (step.action) {
+    case Action::kSend:
+    case Action::kSendKeepSlot: {
+      if (!await_room(step.peer, chunk.offset >= Channel::kSlots * chunk_bytes_)) return false;
+      const std::span<std::byte> from = span_of(step.from);
+      const Envelope envelope{message_signature(chunk.block_bytes), static_cast<std::uint32_t>(number_)};
+      channel(step.peer).send(envelope, from.data(), from.size());
+      if (step.action == Action::kSendKeepSlot) channel(step.peer).expect_reply();
+      return true;
+    }
+    case Action::kReceive: {
+      if (leader_ != nullptr && leader_->position_ <= position_ && !leader_->is_done_) {
+        awaited_peer_ = leader_->schedule_->steps.front().peer;
+        needs_matching_call_ = false;
+        return false;
+      }
+      const std::span<std::byte> to = span_of(step.to);
+      if (!await_data(step.peer, chunk, to)) return false;
+      channel(step.peer).take(to);
+      return true;
+    }
+    case Action::kReceiveReply: {
+      const std::span<std::byte> to = span_of(step.to);
+      return await(step.peer, true, [&] { return channel(step.peer).collect(to); });
+    }
+    case Action::kCopy: {
+      const std::byte* from = address(step.from, chunk);
+      std::byte* to = address(step.to, chunk);
+      if (from != to && chunk.bytes != 0) std::memcpy(to, from, chunk.bytes);
+      return true;
+    }
+    case Action::kFold: return run_fold(step, chunk);
+  }
+  return false;
+}
+
+bool Operation::run_fold(const Step& step, const Chunk& chunk) {
+  const std::size_t operand_count = step.operands.size();
+  const auto operand_bytes = [&](std::size_t i) { return i == 0 && step.resumes ? widened(chunk.bytes) : chunk.bytes; };
+  const std::byte** const operands = work_.operands.data();
+  std::byte** const results = work_.results.data();
+  std::size_t result_count = 0;
+
+  for (const Range& result : step.results) results[result_count++] = address(result, chunk);
+  for (std::size_t i = 0; i < operand_count; ++i) {
+    const Range& operand = step.operands[i];
+    if (operand.place != Place::kInbox) {
+      operands[i] = address(operand, chunk);
+      if (operand.place == Place::kPeerInput) prefetch(operands[i], chunk.bytes);
+      continue;
+    }
+    if (!await_data(operand.peer, chunk, {})) return false;
+    std::byte* payload = channel(operand.peer).payload(operand_bytes(i));
+    operands[i] = payload;
+    const bool is_overwritten = step.replies && channel(operand.peer).link().is_mapped();
+    if (is_overwritten) results[result_count++] = payload;
+    if (is_overwritten && chunk.bytes <= kMaxOwnedBytes && !claiming_pays()) {
+      prefetch_to_own(payload, chunk.bytes);
+    } else {
+      prefetch(payload, chunk.bytes);
+    }
+  }
+
+  fold(task_.signature.type(), task_.signature.op(),
+       {.operands = {operands, operand_count},
+        .results = {results, result_count},
+        .count = to_elements(chunk.bytes, task_.signature),
+        .ranks = static_cast<int>(work_.peers.size()),
+        .resumes = step.resumes,
+        .finishes = !step.partial});
+
+  for (std::size_t i = 0; i < operand_count; ++i) {
+    const Range& operand = step.operands[i];
+    if (operand.place == Place::kPeerInput && task_.in_blocks.total <= kMaxClaimedBytes && claiming_pays()) {
+      claim_unchanged(address(operand, chunk), chunk.bytes);
+    }
+    if (operand.place != Place::kInbox) continue;
+    if (step.replies) {
+      channel(operand.peer).reply(results[0], chunk.bytes);
+    } else {
+      channel(operand.peer).release(operand_bytes(i));
+    }
+  }
+  return true;
+}
+
+/// Nobody drives the links between calls, so nothing that this operation put may be left waiting in them.
+bool Operation::flush() {
+  const Collective collective = task_.signature.collective();
+  if (is_point_to_point(collective)) {
+    const int peer = schedule_->steps.front().peer;
+    return await(peer, false, [&] {
+      return collective == Collective::kSend ? channel(peer).flush_messages() : channel(peer).flush_answers();
+    });
+  }
+  return std::all_of(work_.unmapped_peers.begin(), work_.unmapped_peers.end(), [&](int peer) {
+    return await(peer, false, [&] { return channel(peer).flush_messages() && channel(peer).flush_answers(); });
+  });
+}
+
+template <class Condition>
+bool Operation::await(int peer, bool needs_matching_call, Condition condition) {
+  for (int spins_left = spins_; !condition(); --spins_left) {
+    if (spins_left == 0) {
+      awaited_peer_ = peer;
+      needs_matching_call_ = needs_matching_call;
+      return false;
+    }
+    cpu_relax();
+  }
+  return true;
+}
+
+/// A ring that is full of this very call empties only when the peer makes the matching call.
+bool Operation::await_room(int peer, bool after_full_ring) {
+  return await(peer, after_full_ring, [&] { return channel(peer).can_send(); });
+}
+
+const Envelope* Operation::await_envelope(int peer, const Signature& expected, std::span<std::byte> destination) {
+  const Envelope* envelope = nullptr;
+  // A message from another call means that some earlier call differed. The monitors find out which.
+  const auto is_ours = [&] {
+    envelope = channel(peer).peek(destination);
+    return envelope != nullptr && envelope->call == static_cast<std::uint32_t>(number_);
+  };
+  if (!await(peer, true, is_ours)) return nullptr;
+  if (envelope->signature == expected) [[likely]]
+    return envelope;
+
+  const Signature ours = expected.as(task_.signature.collective());
+  work_.monitor.fail(mismatch(number_, work_.rank, ours, peer, envelope->signature));
+  return nullptr;
+}
+
+/// Skips the peer's offer, which has been answered by now or was never wanted.
+bool Operation::await_data(int peer, const Chunk& chunk, std::span<std::byte> destination) {
+  for (;;) {
+    const Envelope* envelope = await_envelope(peer, message_signature(chunk.block_bytes), destination);
+    if (envelope == nullptr) return false;
+    if (envelope->kind == MessageKind::kData) return true;
+    channel(peer).release(sizeof(Offer));
+  }
+}
+
+Channel& Operation::channel(int peer) const {
+  Workspace::Peer& channels = work_.peers[peer];
+  return is_point_to_point(task_.signature.collective()) ? channels.point_to_point : channels.collectives;
+}
+
+/// The signature as both ends of a message must have it.
+Signature Operation::message_signature(std::size_t block_bytes) const {
+  Signature signature = task_.signature;
+  if (signature.collective() == Collective::kAllToAllV) signature.count = to_elements(block_bytes, signature);
+  return signature.collective() == Collective::kRecv ? signature.as(Collective::kSend) : signature;
+}
+
+/// Inputs come back writable, but no schedule changes them; the verifier checks that.
+std::byte* Operation::address(const Range& range, const Chunk& chunk) const {
+  if (range.place == Place::kScratch) return work_.scratch.data() + range.block * chunk.bytes;
+  if (range.place == Place::kInput || range.place == Place::kPeerInput) {
+    const std::byte* buffer = range.place == Place::kInput ? task_.in : work_.peers[range.peer].input;
+    return const_cast<std::byte*>(buffer) + task_.in_blocks[range.block].offset + chunk.offset;
+  }
+  std::byte* buffer = range.place == Place::kOutput ? task_.out : work_.peers[range.peer].output;
+  return buffer + task_.out_blocks[range.block].offset + chunk.offset;
+}
+
+/// The size of that many bytes of elements once they are accumulators.
+std::size_t Operation::widened(std::size_t bytes) const {
+  const Signature& signature = task_.signature;
+  return bytes * to_elements(accumulator_bytes(signature.type(), signature.op()), signature);
+}
+
+}  // namespace rw

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <vector>
+
+#include "monitor/monitor.hpp"
+#include "host/task.hpp"
+#include "transport/channel.hpp"
+
+namespace rw {
+
+/// What one rank's operations run on. Only one collective runs at a time, so they share the scratch memory.
+struct Workspace {
+  struct Peer {
+    Channel collectives;
+    Channel point_to_point;
+    const std::byte* input = nullptr;  ///< The peer's buffers in the direct schedule that is running.
+    std::byte* output = nullptr;
+  };
+
+  Workspace(int own_rank, std::vector<Peer> all_peers, std::size_t bytes_per_slot, Monitor& own_monitor);
+
+  int rank;
+  std::vector<Peer> peers;  ///< Indexed by rank, our own included.
+  std::size_t slot_bytes;
+  Monitor& monitor;
+  std::vector<int> unmapped_peers;
+  std::vector<std::byte> scratch;
+  std::vector<const std::byte*> operands;
+  std::vector<std::byte*> results;
+  std::uint64_t steps_done = 0;  ///< Changes whenever any operation makes progress.
+};
+
+/// Runs one task's schedule. It never waits beyond a short spin: it stops at a step that cannot be done yet, and
+/// resumes there.
+class Operation {
+ public:
+  Operation(const Task& task, std::uint64_t number, Workspace& work);
+  Operation(const Operation&) = delete;
+  Operation& operator=(const Operation&) = delete;
+
+  /// Done or not, it leaves the buffers to the caller alone.
+  ~Operation() { give_up(); }
+
+  /// Takes the buffers back from the peers, unless it is done. It must not advance after this.
+  void give_up() {
+    if (task_.direct != nullptr && !is_done_) [[unlikely]]
+      withdraw_offer();
+  }
+
+  /// True once it is done. It polls up to `spins` more times for each thing that it finds missing. A mismatch fails
+  /// the monitor, and the operation then never finishes.
+  bool advance(int spins);
+
+  /// Starts after the steps that the fast path has done.
+  void skip(int steps) { cursor_ = steps; }
+
+  /// Lets this receive share its buffer with `send`: a chunk is overwritten only after it has left.
+  void trail(const Operation& send) { leader_ = &send; }
+
+  bool is_done() const { return is_done_; }
+  const Task& task() const { return task_; }
+  Call call() const { return {number_, task_.signature}; }
+
+  /// Why the last advance() stopped.
+  int awaited_peer() const { return awaited_peer_; }
+  bool needs_matching_call() const { return needs_matching_call_; }
+
+ private:
+  enum class Phase : std::uint8_t { kOffering, kHearingOffers, kSteps };
+
+  /// Where the peers can find this rank's rw_alloc buffers.
+  struct Offer {
+    std::uint64_t in_id;
+    std::uint64_t in_offset;
+    std::uint64_t out_id;
+    std::uint64_t out_offset;
+  };
+
+  /// One chunk of a step's blocks.
+  struct Chunk {
+    std::size_t offset;
+    std::size_t bytes;
+    std::size_t block_bytes;
+  };
+
+  bool negotiate();
+  bool accept_offer(int peer);
+  void withdraw_offer();
+  bool peers_have_stayed();
+  bool run_schedules();
+  bool run_rounds();
+  bool run_step(const Step& step, const Chunk& chunk);
+  bool run_fold(const Step& step, const Chunk& chunk);
+  bool flush();
+
+  bool await_room(int peer, bool after_full_ring);
+  const Envelope* await_envelope(int peer, const Signature& expected, std::span<std::byte> destination);
+  bool await_data(int peer, const Chunk& chunk, std::span<std::byte> destination);
+  template <class Condition>
+  bool await(int peer, bool needs_matching_call, Condition condition);
+
+  Channel& channel(int peer) const;
+  Signature message_signature(std::size_t block_bytes) const;
+  std::byte* address(const Range& range, const Chunk& chunk) const;
+  std::size_t widened(std::size_t bytes) const;
+
+  const Task& task_;
+  std::uint64_t number_;
+  Workspace& work_;
+  const Schedule* schedule_;
+  const Operation* leader_ = nullptr;
+  std::size_t chunk_bytes_;
+  std::size_t position_ = 0;  ///< The round, as a byte offset into the blocks.
+  std::size_t cursor_ = 0;    ///< The step within the round; while negotiating, the peer.
+  int spins_ = 0;
+  int awaited_peer_ = -1;
+  Phase phase_;
+  bool needs_matching_call_ = false;
+  bool is_done_ = false;
+};
+
+}  // namespace rw

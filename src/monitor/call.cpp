@@ -1,0 +1,64 @@
+#include "monitor/call.hpp"
+
+#include "reduce/types.hpp"
+
+namespace rw {
+namespace {
+
+/// A signature may come from a peer, so its fields are not trusted as indices.
+const CollectiveTraits& checked_traits(Collective collective) {
+  static constexpr CollectiveTraits kUnknown{"unknown", false, false, false};
+  return static_cast<std::size_t>(collective) < kCollectives.size() ? traits_of(collective) : kUnknown;
+}
+
+std::string_view checked_name(const auto& names, std::size_t index) {
+  return index < names.size() ? names[index] : "?";
+}
+
+}  // namespace
+
+std::string label(const Call& call) {
+  return fmt::format("{} #{}", checked_traits(call.signature.collective()).name, call.number);
+}
+
+std::string describe(const Signature& signature) {
+  const CollectiveTraits& traits = checked_traits(signature.collective());
+  std::string text = fmt::format("{}(", traits.name);
+  if (traits.has_data)
+    text += fmt::format("count={}, type={}", signature.count, checked_name(kTypeNames, signature.type()));
+  if (traits.has_op) text += fmt::format(", op={}", checked_name(kOpNames, signature.op()));
+  if (traits.has_root) text += fmt::format(", root={}", signature.root());
+  if (signature.collective() == Collective::kAllGatherV) {
+    text += fmt::format(", digest of counts={:08x}", static_cast<std::uint32_t>(signature.root()));
+  }
+  return text + ")";
+}
+
+Error mismatch(std::uint64_t number, int rank, const Signature& signature, int other_rank, const Signature& other) {
+  if (other_rank < rank) return mismatch(number, other_rank, other, rank, signature);
+  return {RW_ERROR_MISMATCH,
+          fmt::format("mismatch at call #{}: rank {} called {} but rank {} called {}", number, rank,
+                      describe(signature), other_rank, describe(other)),
+          {rank, other_rank},
+          number};
+}
+
+std::optional<LoggedCall> CallLog::find(std::uint64_t number) const {
+  if (number == 0 || number > count()) return std::nullopt;
+  const Entry& entry = entries_[number % kEntries];
+  const Signature signature = {entry[0].load(std::memory_order_acquire), entry[1].load(std::memory_order_acquire)};
+  const std::uint64_t digest = entry[2].load(std::memory_order_acquire);
+  if (count() + 1 - number >= kEntries) return std::nullopt;  // the writer may have begun to reuse the entry
+  return LoggedCall{{number, signature}, digest};
+}
+
+std::vector<LoggedCall> CallLog::latest(std::uint64_t most) const {
+  std::vector<LoggedCall> calls;
+  const std::uint64_t last = count();
+  for (std::uint64_t number = last - std::min(last, most) + 1; number <= last; ++number) {
+    if (const auto call = find(number)) calls.push_back(*call);
+  }
+  return calls;
+}
+
+}  // namespace rw

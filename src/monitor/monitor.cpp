@@ -1,0 +1,339 @@
+#include "monitor/monitor.hpp"
+
+#include <sys/eventfd.h>
+
+#include <functional>
+
+#include "util/thread.hpp"
+#include "monitor/process_waits.hpp"
+
+namespace rw {
+namespace {
+
+/// Up to here every rank is a neighbour of every other.
+constexpr int kMaxFullyConnected = 32;
+
+/// A mismatch is found within two of these. A rank with no news sends nothing within its host.
+constexpr auto kHeartbeatInterval = std::chrono::milliseconds(100);
+
+/// How long the ranks have to answer once a link has broken.
+constexpr auto kInquest = std::chrono::seconds(1);
+
+/// Ranks reach their deadlines together. Within this time they share a roll call, or the answers would swamp them.
+constexpr auto kSharedRollCall = std::chrono::milliseconds(500);
+
+/// More than a rank that only sends can run ahead of its receiver.
+constexpr std::uint64_t kCallsPerHeartbeat = 24;
+
+}  // namespace
+
+struct Monitor::Message {
+  enum class Kind : std::uint8_t {
+    kHeartbeat,
+    kRelayedHeartbeat,
+    kRollCall,
+    kFailure,
+    kSuccessor,
+    kPledgeToYou,
+    kPledgeElsewhere
+  };
+
+  Kind kind = Kind::kHeartbeat;
+  Heartbeat heartbeat = {};
+  std::uint64_t roll_call = 0;
+  Error failure = {};
+
+  void fields(auto& archive) { archive(kind, heartbeat, roll_call, failure); }
+};
+
+std::vector<int> Monitor::neighbours(int rank, int size) {
+  std::set<int> ranks;
+  for (int distance = 1; distance < size; distance = size <= kMaxFullyConnected ? distance + 1 : distance * 2) {
+    ranks.insert({(rank + distance) % size, (rank - distance + size) % size});
+  }
+  return {ranks.begin(), ranks.end()};
+}
+
+Result<std::unique_ptr<Monitor>> Monitor::start(Setup setup) {
+  Fd wake(::eventfd(0, EFD_CLOEXEC));
+  if (!wake) return system_error("create an event descriptor");
+  return std::make_unique<Monitor>(std::move(setup), std::move(wake));
+}
+
+Monitor::Monitor(Setup setup, Fd wake)
+    : rank_(setup.rank),
+      processes_(std::move(setup.processes)),
+      timeout_(setup.timeout),
+      network_(std::move(setup.network)),
+      wake_(std::move(wake)),
+      neighbours_(std::move(setup.neighbours)),
+      roll_(processes_.size()) {
+  for (auto& [rank, neighbour] : neighbours_) neighbour.start_listening();
+  thread_ = start_thread("rw-monitor", [this] { run(); });
+}
+
+Monitor::~Monitor() {
+  note_blocked(this, std::nullopt);
+  {
+    const std::lock_guard lock(mutex_);
+    is_leaving_ = true;
+    send_heartbeat(false);
+  }
+  ::eventfd_write(wake_.get(), 1);
+  thread_.join();
+  const auto deadline = Deadline::after(kHeartbeatInterval);
+  for (auto& [rank, neighbour] : neighbours_) neighbour.flush(deadline);
+}
+
+void Monitor::fail(Error error) {
+  const std::lock_guard lock(mutex_);
+  record_failure(std::move(error));
+}
+
+void Monitor::record_refusal(std::string reason) {
+  const std::lock_guard lock(mutex_);
+  refusal_ = std::move(reason);
+  log_.record(Signature::of(Collective::kRefused, 0, RW_U8));
+}
+
+void Monitor::set_wait(const Wait& wait) {
+  note_blocked(this, wait.occupies_caller() ? std::optional(processes_[wait.peer]) : std::nullopt);
+  const std::lock_guard lock(mutex_);
+  wait_ = wait;
+  wait_is_news_ = true;
+}
+
+void Monitor::call_roll() {
+  const std::lock_guard lock(mutex_);
+  start_roll_call();
+}
+
+void Monitor::start_roll_call() {
+  const bool joins_latest = !latest_roll_call_ends_.passed();
+  for (int rank = 0; rank < std::ssize(roll_); ++rank)
+    roll_[rank].answered = joins_latest && heard_since_roll_call_.contains(rank);
+  std::vector<int> departed;
+  for (const RollEntry& entry : roll_) {
+    if (entry.heartbeat.has_left) departed.push_back(entry.heartbeat.rank);
+  }
+  if (network_) network_->ask_outside_relays(departed);
+  if (!joins_latest) open_roll_call(roll_calls_ + 1);
+  answer_roll();
+}
+
+void Monitor::open_roll_call(std::uint64_t number) {
+  roll_calls_ = number;
+  latest_roll_call_ends_ = Deadline::after(std::min<Duration>(kSharedRollCall, timeout_ / 8));
+  heard_since_roll_call_.clear();
+  tell_neighbours({.kind = Message::Kind::kRollCall, .roll_call = roll_calls_});
+}
+
+void Monitor::time_out() {
+  const std::lock_guard lock(mutex_);
+  if (network_) cuts_ = network_->cuts();
+  roll_[rank_] = {own_heartbeat(), true};
+  record_failure(blame(rank_, roll_, timeout_));
+}
+
+bool Monitor::has_left(int rank) {
+  const std::lock_guard lock(mutex_);
+  return roll_[rank].heartbeat.has_left;
+}
+
+bool Monitor::is_connected_to(int rank) {
+  const std::lock_guard lock(mutex_);
+  const auto found = neighbours_.find(rank);
+  return found != neighbours_.end() && found->second.is_connected();
+}
+
+std::vector<int> Monitor::exits() {
+  const std::lock_guard lock(mutex_);
+  std::vector<int> ranks;
+  for (const auto& [rank, neighbour] : neighbours_) {
+    const bool is_gone = roll_[rank].heartbeat.has_left || neighbour.has_hung_up_while_heard();
+    if (is_gone && !pledged_elsewhere_.contains(rank)) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+void Monitor::pledge(std::span<const int> survivors) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [rank, neighbour] : neighbours_) {
+    const bool survives = std::ranges::binary_search(survivors, rank);
+    neighbour.send(encode(Message{.kind = survives ? Message::Kind::kPledgeToYou : Message::Kind::kPledgeElsewhere}));
+  }
+}
+
+bool Monitor::has_pledged_elsewhere(int rank) {
+  const std::lock_guard lock(mutex_);
+  return pledged_elsewhere_.contains(rank);
+}
+
+void Monitor::announce_successor() {
+  const std::lock_guard lock(mutex_);
+  tell_neighbours({.kind = Message::Kind::kSuccessor});
+}
+
+bool Monitor::has_heard_of_successor() {
+  const std::lock_guard lock(mutex_);
+  // After a stop, the caller may be running again before our thread is.
+  for (auto& [rank, neighbour] : neighbours_) hear_all(rank, neighbour);
+  return has_successor_;
+}
+
+void Monitor::run() {
+  std::vector<pollfd> events;
+  auto next_heartbeat = Deadline::after(kHeartbeatInterval);
+  auto sign_of_life_due = next_heartbeat;
+  std::unique_lock lock(mutex_);
+  const bool must_be_heard = std::ranges::any_of(neighbours_, [](auto& any) { return any.second.needs_heartbeats(); });
+  while (!is_leaving_) {
+    events.clear();
+    for (const auto& [rank, neighbour] : neighbours_) std::ranges::copy(neighbour.events(), std::back_inserter(events));
+    events.push_back({wake_.get(), POLLIN, 0});
+    lock.unlock();
+    wait_for(events, next_heartbeat);
+    lock.lock();
+
+    auto event = events.begin();
+    for (auto& [rank, neighbour] : neighbours_) {
+      const bool has_news = event[0].revents != 0 || event[1].revents != 0;
+      event += 2;
+      if (!has_news) continue;
+      neighbour.tend_outlet();
+      hear_all(rank, neighbour);
+    }
+    if (next_heartbeat.passed()) {
+      const bool is_awaited = std::ranges::any_of(neighbours_, [](auto& any) { return any.second.awaits_heartbeat(); });
+      if (wait_is_news_ || log_.count() != calls_told_ || is_awaited || (must_be_heard && sign_of_life_due.passed())) {
+        send_heartbeat(false);
+        sign_of_life_due = Deadline::after(Neighbour::kMaxHeartbeatInterval - kHeartbeatInterval / 2);
+      }
+      if (network_ && !has_failed() && !is_leaving_) look_for_broken_link();
+      next_heartbeat = Deadline::after(kHeartbeatInterval);
+    }
+    if (!has_failed() && !is_leaving_) judge();
+  }
+}
+
+void Monitor::hear_all(int rank, Neighbour& neighbour) {
+  while (auto message = neighbour.receive<Message>()) hear(rank, std::move(*message));
+}
+
+void Monitor::hear(int neighbour, Message message) {
+  const auto is_rank = [&](int rank) { return rank >= 0 && rank < std::ssize(roll_); };
+  if (message.kind == Message::Kind::kFailure) {
+    std::erase_if(message.failure.ranks, std::not_fn(is_rank));
+    if (message.failure.code != RW_OK) record_failure(std::move(message.failure));
+  } else if (message.kind == Message::Kind::kSuccessor) {
+    if (!std::exchange(has_successor_, true)) tell_neighbours(message, neighbour);
+  } else if (message.kind == Message::Kind::kPledgeToYou) {
+    pledged_elsewhere_.erase(neighbour);
+  } else if (message.kind == Message::Kind::kPledgeElsewhere) {
+    pledged_elsewhere_.insert(neighbour);
+  } else if (message.kind == Message::Kind::kRollCall) {
+    if (message.roll_call <= roll_calls_) return;
+    open_roll_call(message.roll_call);
+    answer_roll();
+  } else if (is_rank(message.heartbeat.rank) &&
+             std::max(message.heartbeat.wait.peer, message.heartbeat.waits_elsewhere_for) < std::ssize(roll_)) {
+    RollEntry& entry = roll_[message.heartbeat.rank];
+    if (message.heartbeat.rank == rank_ || message.heartbeat.version <= entry.heartbeat.version) return;
+    if (message.kind == Message::Kind::kRelayedHeartbeat) tell_neighbours(message, neighbour);
+    heard_since_roll_call_.insert(message.heartbeat.rank);
+    entry = {std::move(message.heartbeat), true};
+  }
+}
+
+void Monitor::judge() {
+  std::vector<int> dead;
+  std::optional<int> cut_off;
+  for (const auto& [rank, neighbour] : neighbours_) {
+    if (roll_[rank].heartbeat.has_left) continue;
+    if (neighbour.has_hung_up()) dead.push_back(rank);
+    if (neighbour.is_broken()) cut_off = rank;
+  }
+  if (!dead.empty()) {
+    return record_failure({RW_ERROR_PEER_FAILED,
+                           fmt::format("{} died, or exited without calling rw_comm_destroy", name_ranks(dead)), dead});
+  }
+  if (cut_off) {
+    const std::vector ends = {std::min(rank_, *cut_off), std::max(rank_, *cut_off)};
+    return record_failure({RW_ERROR_LINK,
+                           fmt::format("the connection between {} was reset; a router or firewall that does so cannot "
+                                       "be told from a host that has restarted",
+                                       name_ranks(ends)),
+                           ends});
+  }
+  const Heartbeat own = own_heartbeat();
+  std::optional<Error> verdict = compare(own, log_, own);
+  for (auto entry = neighbours_.begin(); entry != neighbours_.end() && !verdict; ++entry) {
+    if (const Heartbeat& peer = roll_[entry->first].heartbeat; peer.version != 0) verdict = compare(own, log_, peer);
+  }
+  if (verdict) record_failure(std::move(*verdict));
+}
+
+void Monitor::look_for_broken_link() {
+  if (!inquest_ends_ && network_->has_broken_link()) {
+    inquest_ends_ = Deadline::after(kInquest);
+    start_roll_call();
+  } else if (inquest_ends_ && inquest_ends_->passed()) {
+    inquest_ends_.reset();
+    cuts_ = network_->cuts();
+    roll_[rank_] = {own_heartbeat(), true};
+    if (std::optional<Error> error = blame_cuts(roll_)) record_failure(std::move(*error));
+  }
+}
+
+Heartbeat Monitor::own_heartbeat() const {
+  return {rank_, version_, is_leaving_, log_.count(), {}, wait_, rank_awaited_elsewhere(), refusal_, cuts_};
+}
+
+int Monitor::rank_awaited_elsewhere() const {
+  // With several ranks in one process, a blocked thread may be any of them.
+  const auto ranks_in = [&](std::uint64_t process) {
+    return std::count(processes_.begin(), processes_.end(), process);
+  };
+  const std::optional<std::uint64_t> process = blocked_elsewhere_on(this);
+  if (!process || ranks_in(processes_[rank_]) > 1) return Heartbeat::kNobody;
+  if (ranks_in(*process) != 1) return Heartbeat::kOutsider;
+  return static_cast<int>(std::find(processes_.begin(), processes_.end(), *process) - processes_.begin());
+}
+
+void Monitor::send_heartbeat(bool to_everyone) {
+  ++version_;
+  Message message{.heartbeat = own_heartbeat()};
+  // Between hosts, the direct connection may be missing, or on the very cable that is cut.
+  if (to_everyone && (network_ || std::ssize(roll_) > kMaxFullyConnected)) {
+    message.kind = Message::Kind::kRelayedHeartbeat;
+    calls_told_ = 0;  // kept small for relaying, so the neighbours still need our calls
+  } else {
+    message.heartbeat.latest_calls = log_.latest(kCallsPerHeartbeat);
+    calls_told_ = message.heartbeat.calls;
+  }
+  wait_is_news_ = false;
+  tell_neighbours(message);
+}
+
+void Monitor::answer_roll() {
+  if (network_) cuts_ = network_->cuts();
+  send_heartbeat(true);
+}
+
+void Monitor::tell_neighbours(const Message& message, int except) {
+  const bool is_routine = message.kind <= Message::Kind::kRelayedHeartbeat && !is_leaving_;
+  const std::string bytes = encode(message);
+  for (auto& [rank, neighbour] : neighbours_) {
+    if (rank != except) is_routine ? neighbour.send_heartbeat(bytes) : neighbour.send(bytes);
+  }
+}
+
+void Monitor::record_failure(Error error) {
+  if (has_failed()) return;
+  failure_ = std::move(error);
+  // The neighbours first: the application may exit as soon as it sees the flag.
+  tell_neighbours({.kind = Message::Kind::kFailure, .failure = failure_});
+  has_failed_.store(true, std::memory_order_release);
+}
+
+}  // namespace rw

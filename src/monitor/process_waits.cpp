@@ -1,0 +1,48 @@
+#include "monitor/process_waits.hpp"
+
+#include <unistd.h>
+
+#include <map>
+#include <mutex>
+
+#include "util/digest.hpp"
+#include "util/random.hpp"
+
+namespace rw {
+namespace {
+
+struct Waits {
+  std::mutex mutex;
+  std::map<const void*, std::uint64_t> by_communicator;
+};
+
+Waits& waits() {
+  static auto* const all = new Waits;  // never destroyed: a monitor may run while the process exits
+  return *all;
+}
+
+}  // namespace
+
+std::uint64_t process_id() {
+  static const std::uint64_t kRandom = digest_of(random_name());
+  return mix(kRandom, ::getpid());  // a forked child inherits the random part
+}
+
+void note_blocked(const void* communicator, std::optional<std::uint64_t> process) {
+  const std::lock_guard lock(waits().mutex);
+  if (process) {
+    waits().by_communicator[communicator] = *process;
+  } else {
+    waits().by_communicator.erase(communicator);
+  }
+}
+
+std::optional<std::uint64_t> blocked_elsewhere_on(const void* communicator) {
+  const std::lock_guard lock(waits().mutex);
+  for (const auto& [other, process] : waits().by_communicator) {
+    if (other != communicator) return process;
+  }
+  return std::nullopt;
+}
+
+}  // namespace rw

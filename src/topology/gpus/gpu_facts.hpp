@@ -1,0 +1,83 @@
+// This host's NVIDIA GPUs and the NVLinks between them, as NVML tells of them.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "util/status.hpp"
+#include "vendor/nvml.hpp"
+#include "topology/system/pcie_path.hpp"
+
+namespace rw {
+
+struct MigInstance {
+  std::string uuid;
+  std::string name = {};
+  std::optional<unsigned> gpu_instance = {};
+  std::optional<unsigned> compute_instance = {};
+
+  void fields(auto& archive) { archive(uuid, name, gpu_instance, compute_instance); }
+};
+
+/// An NVLink lane that is up. Lanes tell how wide a path is, and never whether there is one.
+struct NvlinkLane {
+  bool to_switch = false;
+  std::string far_bus_id;  ///< Empty if the far end cannot be seen.
+
+  void fields(auto& archive) { archive(to_switch, far_bus_id); }
+};
+
+/// An empty optional is something that the driver could not or would not tell.
+struct NvmlGpu {
+  std::string uuid;
+  std::string name;
+  std::string bus_id;                         ///< As sysfs spells it.
+  std::optional<std::uint64_t> memory_bytes;  ///< Empty too where the GPU shares the host's memory, as a GB10 does.
+  bool mig = false;                           ///< Partitioned, and so without peer access.
+
+  /// Whether NVLink reaches each GPU of the host, directly or through switches.
+  std::vector<std::optional<bool>> nvlink_to;
+  /// Whether it may read and write each GPU's memory, by any path. This is advertised, not proven.
+  std::vector<std::optional<bool>> peer_access_to = {};
+  std::vector<std::optional<PciePath>> pcie_path_to = {};
+
+  int index = 0;  ///< nvidia-smi's number for it, which need not be CUDA's.
+  std::optional<bool> shares_host_memory = {};
+  std::optional<int> numa_node = {};
+  std::optional<unsigned> pcie_generation = {};  ///< The best that the card and its slot allow, as is the width.
+  std::optional<unsigned> pcie_width = {};
+  std::vector<NvlinkLane> lanes = {};
+  std::optional<double> lane_gbs = {};  ///< Nominal, in one direction.
+  std::vector<MigInstance> mig_instances = {};
+
+  void fields(auto& archive) {
+    archive(uuid, name, bus_id, memory_bytes, mig, nvlink_to, peer_access_to, pcie_path_to, index, shares_host_memory,
+            numa_node, pcie_generation, pcie_width, lanes, lane_gbs, mig_instances);
+  }
+};
+
+struct GpuFacts {
+  std::string driver_version;
+  std::vector<NvmlGpu> gpus;            ///< In NVML's order, whatever CUDA_VISIBLE_DEVICES says.
+  std::vector<std::string> unreadable;  ///< Why each GPU that is counted but not listed could not be read.
+  std::vector<int> withheld = {};  ///< NVML's indices of those that this process may not open. The rest have failed.
+
+  /// Indices into `gpus`, the lower first, of the pairs that NVLink joins both ways.
+  std::vector<std::pair<int, int>> nvlink_pairs() const;
+
+  /// Whether NVLink joins every pair of these GPUs or MIG instances. False for fewer than two; empty if it cannot be
+  /// told.
+  std::optional<bool> full_nvlink(std::span<const std::string> uuids) const;
+
+  void fields(auto& archive) { archive(driver_version, gpus, unreadable, withheld); }
+};
+
+/// Blocks for as long as the driver does; survey_nvml() has a deadline. `on_step` hears what is about to be read.
+Result<GpuFacts> read_gpu_facts(const Nvml& nvml, const std::function<void(std::string)>& on_step = nullptr);
+
+}  // namespace rw

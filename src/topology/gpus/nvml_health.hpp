@@ -1,0 +1,11 @@
+#pragma once
+
+#include "topology/gpus/gpu_facts.hpp"
+#include "topology/gpus/gpu_health.hpp"
+
+namespace rw {
+
+/// Blocks for as long as the driver does. It leaves the processes unnamed.
+GpuHealth read_nvml_health(const Nvml& nvml, const NvmlGpu& gpu);
+
+}  // namespace rw

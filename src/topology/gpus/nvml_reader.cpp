@@ -1,0 +1,186 @@
+// Every question that discovery puts to NVML.
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "topology/gpus/gpu_facts.hpp"
+#include "topology/gpus/nvml_questions.hpp"
+#include "util/tribool.hpp"
+
+namespace rw {
+namespace {
+
+/// For a driver that does not say how many lanes a GPU has: the limit in nvml.h 13.3.
+constexpr unsigned kMaxLanes = 36;
+
+std::string bus_id_of(const nvmlPciInfo_t& pci) {
+  return fmt::format("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device);
+}
+
+/// Opens a GPU and reads what it must be able to tell. Gives the result of the call that `failed` names.
+nvmlReturn_t identify(const Nvml& nvml, NvmlGpu& gpu, nvmlDevice_t& device, const char*& failed) {
+  char uuid[NVML_DEVICE_UUID_V2_BUFFER_SIZE] = {};
+  char name[NVML_DEVICE_NAME_V2_BUFFER_SIZE] = {};
+  nvmlPciInfo_t pci{};
+  nvmlReturn_t result = NVML_SUCCESS;
+  const auto works = [&](const char* function, nvmlReturn_t its_result) {
+    failed = function;
+    result = its_result;
+    return result == NVML_SUCCESS;
+  };
+  if (works("nvmlDeviceGetHandleByIndex", nvml.nvmlDeviceGetHandleByIndex(gpu.index, &device)) &&
+      works("nvmlDeviceGetUUID", nvml.nvmlDeviceGetUUID(device, uuid, sizeof uuid)) &&
+      works("nvmlDeviceGetName", nvml.nvmlDeviceGetName(device, name, sizeof name)) &&
+      works("nvmlDeviceGetPciInfo", nvml.nvmlDeviceGetPciInfo(device, &pci))) {
+    gpu.uuid = uuid;
+    gpu.name = name;
+    gpu.bus_id = bus_id_of(pci);
+    // The driver remembers the identity of a GPU that has fallen off the bus. This question goes to the device.
+    unsigned width = 0;
+    const nvmlReturn_t reached = Nvml::query(nvml.nvmlDeviceGetCurrPcieLinkWidth, device, &width);
+    if (reached == NVML_ERROR_GPU_IS_LOST) works("nvmlDeviceGetCurrPcieLinkWidth", reached);
+  }
+  return result;
+}
+
+/// NVML has no question for this, but each system on a chip has a compute capability of its own.
+std::optional<bool> read_shares_host_memory(const Nvml& nvml, nvmlDevice_t device) {
+  constexpr std::array kXavierOrinThorAndGb10 = {72, 87, 110, 121};
+  int major = 0;
+  int minor = 0;
+  if (Nvml::query(nvml.nvmlDeviceGetCudaComputeCapability, device, &major, &minor) != NVML_SUCCESS) return std::nullopt;
+  return std::ranges::count(kXavierOrinThorAndGb10, 10 * major + minor) > 0;
+}
+
+std::optional<int> read_numa_node(const Nvml& nvml, nvmlDevice_t device) {
+  unsigned long nodes = 0;
+  const nvmlReturn_t result =
+      Nvml::query(nvml.nvmlDeviceGetMemoryAffinity, device, 1U, &nodes, NVML_AFFINITY_SCOPE_NODE);
+  return result == NVML_SUCCESS && std::has_single_bit(nodes) ? std::optional(std::countr_zero(nodes)) : std::nullopt;
+}
+
+std::vector<MigInstance> read_mig_instances(const Nvml& nvml, nvmlDevice_t device) {
+  std::vector<MigInstance> instances;
+  const unsigned places = ask<unsigned>(nvml.nvmlDeviceGetMaxMigDeviceCount, device).value_or(0);
+  for (unsigned place = 0; place < places; ++place) {
+    const auto instance = ask<nvmlDevice_t>(nvml.nvmlDeviceGetMigDeviceHandleByIndex, device, place);
+    char uuid[NVML_DEVICE_UUID_V2_BUFFER_SIZE] = {};
+    char name[NVML_DEVICE_NAME_V2_BUFFER_SIZE] = {};
+    if (!instance || nvml.nvmlDeviceGetUUID(*instance, uuid, sizeof uuid) != NVML_SUCCESS) continue;
+    instances.push_back({uuid, nvml.nvmlDeviceGetName(*instance, name, sizeof name) == NVML_SUCCESS ? name : "",
+                         ask<unsigned>(nvml.nvmlDeviceGetGpuInstanceId, *instance),
+                         ask<unsigned>(nvml.nvmlDeviceGetComputeInstanceId, *instance)});
+  }
+  return instances;
+}
+
+/// From Hopper on, the field is the way to ask. It has a third state, asleep, from which a lane wakes when it is used.
+bool lane_is_up(const Nvml& nvml, nvmlDevice_t device, unsigned lane) {
+  if (const auto state = ask_field(nvml, device, NVML_FI_DEV_NVLINK_GET_STATE, lane)) {
+    return *state != NVML_NVLINK_STATE_INACTIVE;
+  }
+  return ask<nvmlEnableState_t>(nvml.nvmlDeviceGetNvLinkState, device, lane) == NVML_FEATURE_ENABLED;
+}
+
+void read_lanes(const Nvml& nvml, nvmlDevice_t device, NvmlGpu& gpu) {
+  const unsigned count = ask_field(nvml, device, NVML_FI_DEV_NVLINK_LINK_COUNT).value_or(kMaxLanes);
+  for (unsigned lane = 0; lane < count; ++lane) {
+    if (!lane_is_up(nvml, device, lane)) continue;
+    const auto type = ask<nvmlIntNvLinkDeviceType_t>(nvml.nvmlDeviceGetNvLinkRemoteDeviceType, device, lane);
+    const auto far_end = ask<nvmlPciInfo_t>(nvml.nvmlDeviceGetNvLinkRemotePciInfo, device, lane);
+    const bool hidden_switch = far_end && far_end->bus > 0xFF;  // A virtual machine is shown an address of all ones.
+    gpu.lanes.push_back({type == NVML_NVLINK_DEVICE_TYPE_SWITCH || hidden_switch,
+                         far_end && !hidden_switch ? bus_id_of(*far_end) : ""});
+    if (gpu.lane_gbs) continue;
+    auto megabytes = ask_field(nvml, device, NVML_FI_DEV_NVLINK_GET_SPEED, lane);
+    if (megabytes.value_or(0) == 0) megabytes = ask_field(nvml, device, NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON);
+    if (megabytes.value_or(0) > 0) gpu.lane_gbs = *megabytes / 1e3;
+  }
+}
+
+void describe(const Nvml& nvml, nvmlDevice_t device, NvmlGpu& gpu) {
+  gpu.shares_host_memory = read_shares_host_memory(nvml, device);
+  gpu.numa_node = read_numa_node(nvml, device);
+  if (const auto memory = ask<nvmlMemory_t>(nvml.nvmlDeviceGetMemoryInfo, device)) gpu.memory_bytes = memory->total;
+  if (gpu.shares_host_memory != true) {  // Such a GPU has PCIe figures too, but its data does not go that way.
+    gpu.pcie_generation = ask<unsigned>(nvml.nvmlDeviceGetMaxPcieLinkGeneration, device);
+    gpu.pcie_width = ask<unsigned>(nvml.nvmlDeviceGetMaxPcieLinkWidth, device);
+  }
+  unsigned mode = 0;
+  gpu.mig = ask<unsigned>(nvml.nvmlDeviceGetMigMode, device, &mode).has_value() && mode == NVML_DEVICE_MIG_ENABLE;
+  if (gpu.mig) gpu.mig_instances = read_mig_instances(nvml, device);
+  read_lanes(nvml, device, gpu);
+}
+
+/// Only the question about the pair can tell. A lane that is up says nothing about its far end: on cards bridged in
+/// pairs, every card has lanes up.
+std::optional<bool> read_peer_status(const Nvml& nvml, nvmlDevice_t from, nvmlDevice_t to, unsigned capability) {
+  nvmlGpuP2PStatus_t status = NVML_P2P_STATUS_UNKNOWN;  // Zero would mean "OK".
+  const nvmlReturn_t result = Nvml::query(nvml.nvmlDeviceGetP2PStatus, from, to, capability, &status);
+  if (result == NVML_ERROR_NOT_SUPPORTED) return false;
+  if (result != NVML_SUCCESS || status == NVML_P2P_STATUS_UNKNOWN) return std::nullopt;
+  return status == NVML_P2P_STATUS_OK;
+}
+
+std::optional<bool> read_peer_access(const Nvml& nvml, nvmlDevice_t from, nvmlDevice_t to) {
+  return logical_and(read_peer_status(nvml, from, to, NVML_P2P_CAPS_INDEX_READ),
+                     read_peer_status(nvml, from, to, NVML_P2P_CAPS_INDEX_WRITE));
+}
+
+std::optional<PciePath> read_pcie_path(const Nvml& nvml, nvmlDevice_t from, nvmlDevice_t to) {
+  const auto level = ask<unsigned>(nvml.nvmlDeviceGetTopologyCommonAncestor, from, to);
+  if (!level) return std::nullopt;
+  switch (*level) {
+    case NVML_TOPOLOGY_INTERNAL:
+    case NVML_TOPOLOGY_SINGLE: return PciePath::kOneSwitch;
+    case NVML_TOPOLOGY_MULTIPLE: return PciePath::kSwitches;
+    case NVML_TOPOLOGY_HOSTBRIDGE: return PciePath::kHostBridge;
+    case NVML_TOPOLOGY_NODE: return PciePath::kNumaNode;
+    case NVML_TOPOLOGY_SYSTEM: return PciePath::kSystem;
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Result<GpuFacts> read_gpu_facts(const Nvml& nvml, const std::function<void(std::string)>& on_step) {
+  char version[NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE] = {};
+  unsigned count = 0;
+  RW_TRY(RW_NVML(nvml, nvmlSystemGetDriverVersion, version, sizeof version));
+  RW_TRY(RW_NVML(nvml, nvmlDeviceGetCount, &count));
+
+  GpuFacts facts;
+  facts.driver_version = version;
+  std::vector<nvmlDevice_t> devices;
+  for (int index = 0; index < static_cast<int>(count); ++index) {
+    if (on_step) on_step(fmt::format("reading GPU {}", index));
+    NvmlGpu gpu;
+    gpu.index = index;
+    nvmlDevice_t device = nullptr;
+    const char* failed = nullptr;
+    // The count includes GPUs that have fallen off the bus, and those that this process may not open.
+    if (const nvmlReturn_t result = identify(nvml, gpu, device, failed); result != NVML_SUCCESS) {
+      facts.unreadable.push_back(fmt::format("GPU {}: {}", index, nvml.check(failed, result).message()));
+      if (result == NVML_ERROR_NO_PERMISSION || result == NVML_ERROR_OPERATING_SYSTEM) facts.withheld.push_back(index);
+      continue;
+    }
+    describe(nvml, device, gpu);
+    facts.gpus.push_back(std::move(gpu));
+    devices.push_back(device);
+  }
+
+  for (std::size_t i = 0; i < devices.size(); ++i) {
+    NvmlGpu& gpu = facts.gpus[i];
+    if (on_step) on_step(fmt::format("reading the peers of GPU {}", gpu.index));
+    for (std::size_t j = 0; j < devices.size(); ++j) {
+      const bool possible = i != j && !gpu.mig && !facts.gpus[j].mig;
+      gpu.nvlink_to.push_back(possible ? read_peer_status(nvml, devices[i], devices[j], NVML_P2P_CAPS_INDEX_NVLINK)
+                                       : false);
+      gpu.peer_access_to.push_back(possible ? read_peer_access(nvml, devices[i], devices[j]) : false);
+      gpu.pcie_path_to.push_back(i != j ? read_pcie_path(nvml, devices[i], devices[j]) : std::nullopt);
+    }
+  }
+  return facts;
+}
+
+}  // namespace rw

@@ -1,0 +1,60 @@
+#include "topology/gpus/nvml_survey.hpp"
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+
+#include "util/thread.hpp"
+#include "topology/gpus/nvml_health.hpp"
+#include "vendor/nvml.hpp"
+
+namespace rw {
+namespace {
+
+/// Shared, because the reading thread may outlive the caller.
+struct Progress {
+  std::mutex mutex;
+  std::condition_variable finished;
+  std::string step = "starting";
+  std::optional<NvmlSurvey> survey;
+};
+
+NvmlSurvey read_everything(Progress& progress) {
+  const auto on_step = [&](std::string step) {
+    const std::lock_guard lock(progress.mutex);
+    progress.step = std::move(step);
+  };
+  const Result<Nvml> nvml = Nvml::load();
+  Result<GpuFacts> facts = nvml.ok() ? read_gpu_facts(*nvml, on_step) : nvml.status();
+  if (!facts.ok()) return {DriverState::kUnavailable, facts.status().message()};
+  NvmlSurvey survey = {DriverState::kAnswered, "", std::move(*facts)};
+  for (const NvmlGpu& gpu : survey.facts.gpus) {
+    on_step(fmt::format("reading the health of GPU {}", gpu.index));
+    survey.health.push_back(read_nvml_health(*nvml, gpu));
+  }
+  return survey;
+}
+
+}  // namespace
+
+NvmlSurvey survey_nvml(Duration driver_timeout) {
+  const auto progress = std::make_shared<Progress>();
+  std::thread reader = start_thread("rw-nvml", [progress] {
+    NvmlSurvey survey = read_everything(*progress);
+    const std::lock_guard lock(progress->mutex);
+    progress->survey = std::move(survey);
+    progress->finished.notify_one();
+  });
+
+  std::unique_lock lock(progress->mutex);
+  if (!progress->finished.wait_for(lock, driver_timeout, [&] { return progress->survey.has_value(); })) {
+    reader.detach();  // A call into the driver cannot be cancelled.
+    return {DriverState::kHung,
+            fmt::format("NVML gave no answer within {:g} s, while {}", to_seconds(driver_timeout), progress->step)};
+  }
+  lock.unlock();
+  reader.join();
+  return std::move(*progress->survey);
+}
+
+}  // namespace rw

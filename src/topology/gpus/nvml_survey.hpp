@@ -1,0 +1,32 @@
+// NVML under a deadline. A wedged driver blocks its callers for ever, and that is when a diagnosis is wanted most.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "util/deadline.hpp"
+#include "topology/gpus/gpu_facts.hpp"
+#include "topology/gpus/gpu_health.hpp"
+
+namespace rw {
+
+enum class DriverState : std::uint8_t {
+  kNotAsked,  ///< The facts are not those of a live host.
+  kAnswered,
+  kUnavailable,  ///< The library is absent, or does not start.
+  kHung,
+};
+
+struct NvmlSurvey {
+  DriverState state = DriverState::kNotAsked;
+  std::string problem = {};  ///< Why it is unavailable, or where it hung.
+  GpuFacts facts = {};
+  std::vector<GpuHealth> health = {};  ///< Of each of the GPUs in `facts`.
+
+  void fields(auto& archive) { archive(state, problem, facts, health); }
+};
+
+/// Loads NVML and reads everything, on a thread that is left behind if it takes longer than `driver_timeout`.
+NvmlSurvey survey_nvml(Duration driver_timeout);
+
+}  // namespace rw

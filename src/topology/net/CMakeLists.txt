@@ -1,0 +1,1 @@
+rankwire_folder(USES rw_vendor rw_system)

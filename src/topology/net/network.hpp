@@ -1,0 +1,80 @@
+// A host's network interfaces and RDMA ports. It needs no hwloc, so the library can use it too.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "topology/system/system_root.hpp"
+
+namespace rw {
+
+struct InterfaceAddress {
+  std::string ip;  ///< IPv4 or IPv6, in numbers, without a scope.
+  int prefix_length = 0;
+
+  bool is_link_local() const { return ip.starts_with("fe80:"); }
+  void fields(auto& archive) { archive(ip, prefix_length); }
+};
+
+struct NetworkInterface {
+  std::string name;
+  std::string state = {};   ///< The kernel's word: "up", "down", "unknown", ...
+  std::string driver = {};  ///< Empty if no device is behind it, as for a bridge or a veth.
+  bool loopback = false;
+  std::optional<std::uint64_t> speed_mbps = {};  ///< Nominal. Empty for a virtual interface, whose figure is made up.
+  std::optional<std::uint64_t> mtu = {};
+  std::vector<InterfaceAddress> addresses = {};
+  bool has_gateway = false;  ///< Some route leads through it to other subnets.
+
+  bool is_up() const { return state == "up" || state == "unknown"; }
+  void fields(auto& archive) { archive(name, state, driver, loopback, speed_mbps, mtu, addresses, has_gateway); }
+};
+
+/// An entry of a port's GID table. Its index is left out on purpose: indices move when a link flaps.
+struct Gid {
+  std::string address;         ///< For RoCE v2 an IP address; for InfiniBand the GID, written as IPv6.
+  std::string interface = {};  ///< The one that holds the address, which may be a VLAN.
+
+  void fields(auto& archive) { archive(address, interface); }
+};
+
+struct RdmaPort {
+  std::string device;
+  int port = 0;
+  std::string state = {};       ///< "ACTIVE", "DOWN", ...
+  std::string link_layer = {};  ///< "InfiniBand" or "Ethernet".
+  std::string firmware = {};
+  std::string interface = {};            ///< The network interface of a RoCE port.
+  std::optional<double> rate_gbps = {};  ///< Nominal.
+
+  // Only libibverbs tells what follows.
+  std::vector<Gid> gids = {};  ///< RoCE v1 entries are left out.
+  int lid = 0;
+  int mtu = 0;
+  std::string trouble = {};  ///< Why this process cannot use the port.
+
+  bool active() const { return state == "ACTIVE"; }
+  bool is_infiniband() const { return link_layer == "InfiniBand"; }
+  void fields(auto& archive) {
+    archive(device, port, state, link_layer, firmware, interface, rate_gbps, gids, lid, mtu, trouble);
+  }
+};
+
+struct NetworkFacts {
+  std::vector<NetworkInterface> interfaces;
+  std::vector<RdmaPort> rdma_ports;
+
+  void fields(auto& archive) { archive(interfaces, rdma_ports); }
+};
+
+/// Addresses by interface name. They come from a system call and are in no file, so they are read apart.
+using AddressTable = std::map<std::string, std::vector<InterfaceAddress>>;
+
+AddressTable live_addresses();
+
+NetworkFacts read_network(const SystemRoot& root, const AddressTable& addresses);
+
+}  // namespace rw

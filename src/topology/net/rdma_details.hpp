@@ -1,0 +1,39 @@
+// What diagnosis needs to know of RDMA ports, beyond what the planner does.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "topology/net/network.hpp"
+
+namespace rw {
+
+/// An entry of a port's GID table, at the place that it has just now.
+struct GidSlot {
+  int index = 0;
+  std::string address = {};             ///< As an IP address.
+  std::optional<bool> is_roce_v2 = {};  ///< A container may be refused the type.
+
+  bool is_link_local() const { return address.starts_with("fe80:"); }
+  void fields(auto& archive) { archive(index, address, is_roce_v2); }
+};
+
+struct RdmaDetails {
+  std::string device;
+  int port = 0;
+  std::string physical_state = {};  ///< "LinkUp", "Polling", "Disabled", ...
+  std::string adapter = {};         ///< The board's model, which decides what firmware it can have.
+  std::vector<GidSlot> gids = {};
+  std::optional<std::uint64_t> link_errors = {};  ///< Since the counters were last cleared.
+
+  void fields(auto& archive) { archive(device, port, physical_state, adapter, gids, link_errors); }
+};
+
+RdmaDetails read_rdma_details(const SystemRoot& root, const RdmaPort& port);
+
+/// "mlx5_0:1"
+inline std::string name_of(const RdmaPort& port) { return port.device + ":" + std::to_string(port.port); }
+
+}  // namespace rw

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "util/status.hpp"
+#include "topology/system/system_root.hpp"
+
+namespace rw {
+
+struct KernelMessage {
+  double age_seconds = 0;
+  std::string text;
+};
+
+/// The kernel's own messages, oldest first, from /dev/kmsg. Many systems let only root read it. `now_seconds` is on the
+/// monotonic clock.
+Result<std::vector<KernelMessage>> read_kernel_log(const SystemRoot& root, double now_seconds);
+
+}  // namespace rw

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "topology/system/system_root.hpp"
+
+namespace rw {
+
+inline constexpr std::uint64_t kUnlimited = UINT64_MAX;
+
+/// What this process may use, which inside a job is often far less than the host has. An empty value is unknown.
+struct Limits {
+  std::vector<int> allowed_cpus;    ///< The affinity mask.
+  std::optional<double> cpu_quota;  ///< In CPUs: the tightest of this cgroup and those above it. Empty if none is set.
+  std::uint64_t memory_bytes = kUnlimited;  ///< Likewise from the cgroups.
+  std::optional<std::uint64_t> locked_bytes;
+  std::optional<std::uint64_t> open_files;
+  std::optional<std::uint64_t> shm_free_bytes;  ///< In /dev/shm.
+
+  void fields(auto& archive) {
+    archive(allowed_cpus, cpu_quota, memory_bytes, locked_bytes, open_files, shm_free_bytes);
+  }
+};
+
+Limits read_limits(const SystemRoot& root);
+
+}  // namespace rw

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "topology/system/system_root.hpp"
+
+namespace rw {
+
+/// A GPU as the kernel lists it. This needs no vendor library, and also finds a GPU that has no driver.
+struct PciGpu {
+  std::string bus_id;
+  std::string vendor = {};  ///< "NVIDIA" or "AMD".
+  std::string model = {};   ///< The driver's name for it, or else its PCI device id.
+  std::string uuid = {};
+  std::string driver = {};  ///< Empty if none is bound.
+  std::string driver_version = {};
+  std::string link_speed = {};  ///< It drops while the GPU is idle, so it proves nothing.
+  std::optional<std::uint64_t> link_width = {};
+  std::optional<std::uint64_t> max_link_width = {};
+  std::optional<std::uint64_t> numa_node = {};
+
+  void fields(auto& archive) {
+    archive(bus_id, vendor, model, uuid, driver, driver_version, link_speed, link_width, max_link_width, numa_node);
+  }
+};
+
+/// Empty for a virtual function or an integrated GPU, which has no link of its own and reports 0, 63 or 255 lanes.
+std::optional<unsigned> read_link_width(const SystemRoot& root, const std::string& path);
+
+/// Sorted by bus id. Empty, as opposed to an empty list, if the PCI devices cannot be seen.
+std::optional<std::vector<PciGpu>> read_pci_gpus(const SystemRoot& root);
+
+}  // namespace rw

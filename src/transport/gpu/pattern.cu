@@ -1,6 +1,0 @@
-#include "transport/gpu/pattern.hpp"
-
-extern "C" __global__ void rw_store_pattern(const rw::gpu::PatternCall call) {
-  const unsigned index = blockIdx.x * blockDim.x + threadIdx.x;
-  call.target[index] = rw::gpu::pattern_word(call.seed, index);
-}

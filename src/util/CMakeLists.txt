@@ -1,0 +1,1 @@
+rankwire_folder(USES fmt::fmt Threads::Threads)

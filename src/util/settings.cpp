@@ -1,0 +1,163 @@
+#include "util/settings.hpp"
+
+#include <fmt/ranges.h>
+
+#include <cstring>
+
+#include "util/parse.hpp"
+
+namespace rw {
+namespace {
+
+/// What a valid value looks like, if the one given is not.
+using Complaint = std::optional<std::string>;
+
+struct Setting {
+  const char* variable;
+  const char* field;
+  std::string (*from_options)(const rw_options&);
+  Complaint (*parse)(std::string_view, Settings&);
+  std::string (*show_if_agreed)(const Settings&);
+  NameList Settings::*list = nullptr;
+  const char* nccl_variable = nullptr;  ///< Read if ours is not set.
+};
+
+template <auto Field>
+std::string text_field(const rw_options& options) {
+  return options.*Field != nullptr ? options.*Field : "";
+}
+
+template <auto Member, const auto& Names>
+Complaint parse_choice(std::string_view text, Settings& settings) {
+  const auto found = std::find(Names.begin(), Names.end(), text);
+  if (found == Names.end()) return fmt::format("one of {}", fmt::join(Names, ", "));
+  settings.*Member = static_cast<std::remove_reference_t<decltype(settings.*Member)>>(found - Names.begin());
+  return {};
+}
+
+template <auto Field, auto Member, const auto& Names>
+constexpr Setting choice(const char* variable, const char* field) {
+  return {variable, field, text_field<Field>, parse_choice<Member, Names>,
+          [](const Settings& settings) { return std::string(Names[static_cast<std::size_t>(settings.*Member)]); }};
+}
+
+Complaint parse_timeout(std::string_view text, Settings& settings) {
+  const auto seconds = parse_number<double>(text);
+  if (!seconds || !(*seconds > 0 && *seconds <= 1e9)) return "a number of seconds above 0 and at most 1e9";
+  settings.timeout = from_seconds(*seconds);
+  return {};
+}
+
+Complaint parse_master(std::string_view text, Settings& settings) {
+  const std::size_t colon = text.rfind(':');
+  const int port = colon == std::string_view::npos ? 0 : parse_number<int>(text.substr(colon + 1)).value_or(0);
+  std::string_view host = text.substr(0, colon);
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  if (host.empty() || port < 1 || port > 65535) return "host:port, with a port from 1 to 65535";
+  settings.master = HostPort{std::string(host), port};
+  return {};
+}
+
+Complaint parse_device(std::string_view text, Settings& settings) {
+  constexpr std::string_view kPrefix = "cuda:";
+  if (text.starts_with(kPrefix)) {
+    settings.device = {DeviceKind::kCuda, parse_number<int>(text.substr(kPrefix.size()))};
+    if (settings.device.ordinal.value_or(-1) >= 0) return {};
+  } else if (const auto found = std::find(kDeviceNames.begin(), kDeviceNames.end(), text);
+             found != kDeviceNames.end()) {
+    settings.device.kind = static_cast<DeviceKind>(found - kDeviceNames.begin());
+    return {};
+  }
+  return "one of auto, cpu, cuda, or cuda:N with a GPU's number";
+}
+
+/// The ranks agree on when the GPUs are started, and not on which they are.
+std::string show_device(const Settings& settings) {
+  return kDeviceNames[static_cast<std::size_t>(settings.device.kind)];
+}
+
+template <auto Member>
+Complaint parse_text(std::string_view text, Settings& settings) {
+  settings.*Member = text;
+  return {};
+}
+
+template <auto Field, auto Member>
+constexpr Setting name_list(const char* variable, const char* field, const char* nccl_variable) {
+  const auto parse = [](std::string_view text, Settings& settings) {
+    (settings.*Member).text = text;
+    return Complaint();
+  };
+  return {variable, field, text_field<Field>, parse, nullptr, Member, nccl_variable};
+}
+
+std::string timeout_field(const rw_options& options) {
+  return options.timeout != 0 ? fmt::format("{}", options.timeout) : "";
+}
+
+constexpr std::array kSettings = {
+    choice<&rw_options::transport, &Settings::transport, kTransportNames>("RANKWIRE_TRANSPORT", "transport"),
+    choice<&rw_options::fallback, &Settings::fallback, kFallbackNames>("RANKWIRE_FALLBACK", "fallback"),
+    choice<&rw_options::reduction, &Settings::reduction, kReductionNames>("RANKWIRE_REDUCTION", "reduction"),
+    choice<&rw_options::schedule, &Settings::schedule, kAlgorithmNames>("RANKWIRE_SCHEDULE", "schedule"),
+    Setting{"RANKWIRE_TIMEOUT", "timeout", timeout_field, parse_timeout, nullptr},
+    Setting{"RANKWIRE_MASTER", "master", text_field<&rw_options::master>, parse_master, nullptr},
+    Setting{"RANKWIRE_JOB_ID", "job_id", text_field<&rw_options::job_id>, parse_text<&Settings::job_id>, nullptr},
+    name_list<&rw_options::interfaces, &Settings::interfaces>("RANKWIRE_INTERFACES", "interfaces",
+                                                              "NCCL_SOCKET_IFNAME"),
+    name_list<&rw_options::adapters, &Settings::adapters>("RANKWIRE_ADAPTERS", "adapters", "NCCL_IB_HCA"),
+    Setting{"RANKWIRE_SECRET_FILE", "secret_file", text_field<&rw_options::secret_file>,
+            parse_text<&Settings::secret_file>, nullptr},
+    Setting{"RANKWIRE_DEVICE", "device", text_field<&rw_options::device>, parse_device, show_device},
+};
+
+}  // namespace
+
+Result<rw_options> current_options(const rw_options* options) {
+  rw_options current{};
+  if (options != nullptr) {
+    // The first release ended here. A caller that left the size zero is taken to have that layout.
+    constexpr std::size_t kFirstSize = offsetof(rw_options, store) + sizeof(rw_store);
+    const std::size_t given = options->struct_size == 0 ? kFirstSize : options->struct_size;
+    if (given < kFirstSize) {
+      return invalid_argument(
+          "rw_options.struct_size is {}; set it to sizeof(rw_options), or start from RW_OPTIONS_INIT", given);
+    }
+    std::memcpy(&current, options, std::min(given, sizeof current));
+  }
+  current.struct_size = sizeof current;
+  return current;
+}
+
+Result<Settings> read_settings(const rw_options* options, const Environment& environment) {
+  RW_ASSIGN(const rw_options given, current_options(options));
+  Settings settings;
+  settings.stream_hold = given.stream_hold;
+  for (const Setting& setting : kSettings) {
+    std::string source = fmt::format("rw_options.{}", setting.field);
+    std::string value = setting.from_options(given);
+    for (const char* variable : {setting.variable, setting.nccl_variable}) {
+      if (!value.empty() || variable == nullptr) break;
+      source = variable;
+      value = environment(variable).value_or("");
+    }
+    if (value.empty()) continue;
+    if (setting.list != nullptr) (settings.*setting.list).source = source;
+    if (const Complaint valid = setting.parse(value, settings)) {
+      return invalid_argument("{} is '{}'; it must be {}", source, value, *valid);
+    }
+  }
+  return settings;
+}
+
+std::vector<std::string> agreed_settings(const Settings& settings) {
+  std::vector<std::string> lines;
+  for (const Setting& setting : kSettings) {
+    if (setting.show_if_agreed != nullptr) {
+      lines.push_back(fmt::format("{}={}", setting.variable, setting.show_if_agreed(settings)));
+    }
+  }
+  return lines;
+}
+
+}  // namespace rw

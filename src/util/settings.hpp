@@ -1,0 +1,73 @@
+#pragma once
+
+#include <rankwire/rankwire.h>
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "util/deadline.hpp"
+#include "util/environment.hpp"
+#include "util/status.hpp"
+
+namespace rw {
+
+enum class Transport : std::uint8_t { kAuto, kShm, kTcp, kVerbs, kNccl };
+enum class Fallback : std::uint8_t { kAuto, kError };
+enum class Reduction : std::uint8_t { kExact, kFastest };
+enum class Algorithm : std::uint8_t { kAuto, kOneShot, kTwoShot, kTree, kChain };
+enum class DeviceKind : std::uint8_t { kAuto, kCpu, kCuda };
+
+inline constexpr std::array kTransportNames = {"auto", "shm", "tcp", "verbs", "nccl"};
+inline constexpr std::array kFallbackNames = {"auto", "error"};
+inline constexpr std::array kReductionNames = {"exact", "fastest"};
+inline constexpr std::array kAlgorithmNames = {"auto", "one-shot", "two-shot", "tree", "chain"};
+inline constexpr std::array kDeviceNames = {"auto", "cpu", "cuda"};
+
+inline const char* name_of(Transport transport) { return kTransportNames.at(static_cast<std::size_t>(transport)); }
+
+struct HostPort {
+  std::string host;
+  int port = 0;
+};
+
+/// A list of device names in NCCL's grammar.
+struct NameList {
+  std::string text;    ///< Empty if none is set.
+  std::string source;  ///< The variable or option that gave it.
+
+  void fields(auto& archive) { archive(text, source); }
+};
+
+struct DeviceSetting {
+  DeviceKind kind = DeviceKind::kAuto;
+  std::optional<int> ordinal;
+};
+
+struct Settings {
+  Transport transport = Transport::kAuto;
+  Fallback fallback = Fallback::kAuto;
+  Reduction reduction = Reduction::kExact;
+  Algorithm schedule = Algorithm::kAuto;
+  Duration timeout = std::chrono::seconds(120);
+  std::optional<HostPort> master;
+  std::string job_id;
+  NameList interfaces;
+  NameList adapters;
+  std::string secret_file;
+  DeviceSetting device;
+  rw_stream_hold stream_hold = {};
+};
+
+/// Takes each setting from `options` (which may be null), else from the environment, else its default.
+Result<Settings> read_settings(const rw_options* options, const Environment& environment);
+
+/// "NAME=value" for each setting on which all ranks must agree.
+std::vector<std::string> agreed_settings(const Settings& settings);
+
+/// A caller's options in this version's layout: fields that the caller's older header lacks are zero.
+Result<rw_options> current_options(const rw_options* options);
+
+}  // namespace rw

@@ -1,0 +1,86 @@
+// Stream sockets. All are non-blocking, and none survives an exec or a fork.
+#pragma once
+
+#include <poll.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "util/deadline.hpp"
+#include "util/fd.hpp"
+#include "util/status.hpp"
+
+namespace rw {
+
+/// A numeric IP address and port, or an abstract Unix socket, whose name starts with '@' and leaves no file behind.
+struct Address {
+  std::string host;
+  std::uint16_t port = 0;
+
+  bool is_unix() const { return host.starts_with('@'); }
+  std::string text() const;
+  void fields(auto& archive) { archive(host, port); }
+};
+
+/// Where a connection leaves from. The routing table chooses whatever is empty.
+struct SocketSource {
+  std::string ip = {};
+  std::string interface = {};
+};
+
+class Socket {
+ public:
+  Socket() = default;
+  explicit Socket(Fd fd);
+  Socket(Socket&&) noexcept = default;
+  Socket& operator=(Socket other) noexcept;
+  ~Socket();
+
+  /// RW_ERROR_UNAVAILABLE if the address is taken. An empty host means every interface, and port 0 any free port.
+  static Result<Socket> listen(const Address& address);
+
+  /// The two halves of `listen`, for holding a port without yet being reachable on it.
+  static Result<Socket> bind(const Address& address);
+  Status start_listening() const;
+
+  /// Another listener on this one's port, for connections that come in through `interface`. They answer through it too,
+  /// where the routing table would send all answers through the first interface of a subnet.
+  Result<Socket> listen_also_on(const std::string& interface) const;
+
+  /// RW_ERROR_UNAVAILABLE if nobody answers there.
+  static Result<Socket> connect(const Address& address, Deadline deadline, const SocketSource& source = {});
+
+  /// An empty socket if no connection is waiting. Unix connections from another user are dropped.
+  Result<Socket> accept() const;
+
+  Address local_address() const;
+  Address peer_address() const;
+  int fd() const { return fd_.get(); }
+  explicit operator bool() const { return static_cast<bool>(fd_); }
+
+ private:
+  Fd fd_;
+};
+
+/// Whether Socket::connect reached the host, and nobody listened at that address.
+bool was_refused(const Status& connecting);
+
+/// poll(2) until the deadline, through signals. False if nothing happened.
+bool wait_for(std::span<pollfd> events, Deadline deadline);
+bool wait_for(int fd, short events, Deadline deadline);
+
+/// True after a socket call that failed only because it would have had to wait.
+inline bool would_block() { return errno == EAGAIN || errno == EINTR; }
+
+/// The numeric addresses of a host name.
+Result<std::vector<std::string>> resolve(const std::string& host);
+
+bool is_loopback(const std::string& host);
+
+/// Whether this numeric address belongs to one of this host's interfaces.
+bool is_local(const std::string& ip);
+
+}  // namespace rw

@@ -1,0 +1,25 @@
+rankwire_test(gpu_choice SOURCES choice_test.cpp USES rw_device)
+
+if(NOT TARGET fake_cuda)
+  return()
+endif()
+
+# One rank of a job on fake GPUs, for any launcher and any network.
+add_executable(device_rank device_rank.cpp)
+target_include_directories(device_rank PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(device_rank PRIVATE rw_gpu_workbench rankwire fake_cuda)
+set_target_properties(device_rank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+add_test(NAME Device.RunsAsAProgramOverTcp COMMAND rankwire_program run -n 3 -- $<TARGET_FILE:device_rank>)
+set_tests_properties(Device.RunsAsAProgramOverTcp PROPERTIES TIMEOUT 120 ENVIRONMENT RANKWIRE_TRANSPORT=tcp)
+
+if(TARGET fake_nccl AND TARGET fake_nvml)
+  rankwire_test(device SOURCES calls_test.cpp failure_test.cpp hold_test.cpp proxy_test.cpp startup_test.cpp
+                USES rw_gpu_workbench test_support fake_cuda fake_nccl fake_nvml)
+endif()
+
+if(TARGET fake_nccl AND TARGET fake_cublas)
+  rankwire_test(device_program SOURCES program_test.cpp USES rw_util)
+  add_dependencies(device_program_test rankwire_program gpu-check fake_nccl fake_cublas)
+  target_compile_definitions(device_program_test PRIVATE
+    PROGRAM_DIRECTORY="$<TARGET_FILE_DIR:rankwire_program>" FAULTS_LIBRARY="" FAKES="$<TARGET_FILE_DIR:fake_cuda>")
+endif()

@@ -1,0 +1,163 @@
+#include "comm/device/fixture.hpp"
+
+namespace rw::test {
+namespace {
+
+using fake_cuda::machine;
+using fake_cuda::only;
+using testing::AllOf;
+using testing::IsEmpty;
+using testing::StartsWith;
+
+std::vector<std::string> findings_of(const rw_comm* comm) {
+  std::vector<std::string> findings;
+  for (int i = 0; const char* finding = rw_comm_device_finding(comm, i); ++i) findings.emplace_back(finding);
+  return findings;
+}
+
+/// Every rank must choose this path for this reason, and get right sums from it.
+void expect_choice(const GpuJob& job, const char* transport, const testing::Matcher<std::string>& reason,
+                   const testing::Matcher<std::vector<std::string>>& findings = IsEmpty()) {
+  run_on_gpus(job, [&](Workbench& bench) {
+    expect_transport(bench, transport);
+    EXPECT_THAT(rw_comm_device_reason(bench.comm()), reason);
+    EXPECT_THAT(findings_of(bench.comm()), findings);
+    EXPECT_FINE(compare_sums(bench, 1000));
+  });
+}
+
+void expect_refusal(const GpuJob& job, rw_status status, const char* words, const std::vector<int>& at_fault) {
+  on_machine(job, [&](int rank) {
+    rw_comm* comm = nullptr;
+    EXPECT_EQ(create_on_gpu(rank, &comm), status);
+    EXPECT_THAT(rw_last_error(nullptr), HasSubstr(words));
+    EXPECT_EQ(culprits(nullptr), at_fault);
+  });
+}
+
+TEST(DeviceStartup, UsesTheKernelsBehindAnNvswitch) {
+  expect_choice({8}, "peer", "our kernels, on proven peer access among 8 fully NVLinked GPUs");
+}
+
+// Every GPU has its channels up, and every pair has working peer access.
+TEST(DeviceStartup, LeavesBridgedPairsToNccl) {
+  expect_choice({8, {{"RANKWIRE_FALLBACK", "error"}}, "bridged"}, "nccl",
+                "NCCL, which passed its probe; not our kernels, because a host's 8 GPUs are not fully NVLinked");
+}
+
+TEST(DeviceStartup, UsesTheKernelsOnHalfADgx1ButNotOnAllOfIt) {
+  const auto cube_mesh = [](int) { machine().peer_access = fake_nvml::machine("dgx1").nvlink; };
+  expect_choice({4, {}, "dgx1", cube_mesh}, "peer", HasSubstr("4 fully NVLinked"));
+  expect_choice({8, {}, "dgx1", cube_mesh}, "nccl", HasSubstr("8 GPUs are not fully NVLinked"));
+}
+
+TEST(DeviceStartup, NeedsNoNvlinkBetweenTwoGpusButNeedsPeerAccess) {
+  expect_choice({2, {}, "pcie"}, "peer", HasSubstr("between two GPUs"));
+  const auto one_way = [](int) { machine().peer_access = only(0, 1); };
+  expect_choice({2, {{"RANKWIRE_FALLBACK", "error"}}, "pcie", one_way}, "nccl",
+                HasSubstr("the driver offers no peer access from GPU 1 to GPU 0"));
+}
+
+TEST(DeviceStartup, DoesNotTakeAFailedQueryForNvlink) {
+  expect_choice({3, {}, "failing-query"}, "nccl", HasSubstr("it cannot be told whether"));
+}
+
+TEST(DeviceStartup, LeavesMoreThanSixteenRanksToNccl) {
+  expect_choice({17}, "nccl", HasSubstr("the kernels take up to 16 ranks"));
+}
+
+TEST(DeviceStartup, FindsACopyThatReportsSuccessAndLosesTheBytes) {
+  const auto fault = [](int) { machine().loses_copies = only(2, 0); };
+  const auto finding = AllOf(StartsWith("peer access from rank 2 (" + fake_cuda::uuid_of(2) + ") to rank 0"),
+                             HasSubstr("a copy reported success, but 65536 of 65536 bytes did not arrive"));
+  expect_choice({3, {}, "nvswitch", fault}, "nccl", HasSubstr("failed its test"), ElementsAre(finding));
+  expect_refusal({3, {{"RANKWIRE_FALLBACK", "error"}}, "nvswitch", fault}, RW_ERROR_LINK, "RANKWIRE_FALLBACK is error",
+                 {0, 2});
+}
+
+TEST(DeviceStartup, StagesWhenStoresVanishForNcclToo) {
+  const auto fault = [](int) { machine().loses_stores = only(0, 1); };
+  expect_choice({2, {}, "pcie", fault}, "staged", StartsWith("staging through pinned host memory; not our kernels"),
+                ElementsAre(HasSubstr("a kernel's stores reported success"),
+                            "NCCL failed a probe: on rank 1, its all_to_all gave wrong bytes from rank 0"));
+  expect_refusal({2, {{"RANKWIRE_TRANSPORT", "nccl"}}, "pcie", fault}, RW_ERROR_LINK, "gave wrong bytes", {0, 1});
+}
+
+TEST(DeviceStartup, FindsSignalsThatVanishAndStagesWhenNcclNeverConnects) {
+  const auto faults = [](int) {
+    machine().loses_signals = only(1, 0);
+    fake_nccl::behaviour().never_connects = true;
+  };
+  expect_choice({2, {{"RANKWIRE_TIMEOUT", "3"}}, "pcie", faults}, "staged", testing::_,
+                ElementsAre(StartsWith("the kernels failed a probe"),
+                            "NCCL could not connect: on rank 0, ncclCommInitRankConfig did not finish in time"));
+}
+
+TEST(DeviceStartup, GivesUpOnACopyThatHangs) {
+  const auto fault = [](int) { machine().copies_hang = only(0, 1); };
+  expect_refusal({2, {{"RANKWIRE_TIMEOUT", "3"}, {"RANKWIRE_FALLBACK", "error"}}, "pcie", fault}, RW_ERROR_LINK,
+                 "a copy did not finish in time", {0, 1});
+}
+
+TEST(DeviceStartup, NamesTheRankWhoseGpuIsLostOrWhoseDriverNeverAnswers) {
+  expect_refusal({3, {}, "nvswitch", [](int) { fake_cuda::lose(1); }}, RW_ERROR_SYSTEM,
+                 "on rank 1, cuDevicePrimaryCtxRetain failed: CUDA_ERROR_DEVICE_UNAVAILABLE", {1});
+  expect_refusal({3, {{"RANKWIRE_TIMEOUT", "3"}}, "nvswitch", [](int) { machine().never_answer = {2}; }},
+                 RW_ERROR_TIMEOUT, "on rank 2, the CUDA driver did not answer in 1.5 s while opening GPU 2", {2});
+  expect_refusal({2, {}, "nvswitch", [](int) { machine().gpus = 1; }}, RW_ERROR_INVALID_ARGUMENT, "there is no GPU 1",
+                 {1});
+}
+
+TEST(DeviceStartup, NamesTheRankWithAnotherNccl) {
+  const auto newer = [](int rank) { fake_nccl::behaviour().newer_by = rank; };
+  expect_refusal({2, {{"RANKWIRE_TRANSPORT", "nccl"}}, "pcie", newer}, RW_ERROR_LINK, "rank 1 has NCCL 2", {0, 1});
+}
+
+TEST(DeviceStartup, DoesNotUseAnNcclThatIsToldToBlock) {
+  expect_choice({3, {{"NCCL_COMM_BLOCKING", "1"}}, "pcie"}, "staged", HasSubstr("NCCL_COMM_BLOCKING is set"));
+}
+
+TEST(DeviceStartup, WithoutAGpuOnOneRankHostMemoryStillWorks) {
+  on_machine({2, {}, "pcie", [](int rank) { machine().gpus = 1 - rank; }}, [](int) {
+    rw_comm* comm = nullptr;
+    ASSERT_RW_OK(nullptr, rw_comm_create(nullptr, &comm));
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      EXPECT_EQ(rw_barrier(comm, RW_STREAM_DEFAULT), RW_ERROR_UNAVAILABLE);
+      EXPECT_THAT(rw_last_error(comm), HasSubstr("on rank 1, no usable GPU"));
+      EXPECT_RW_OK(comm, rw_barrier(comm, nullptr));
+    }
+    rw_comm_destroy(comm);
+  });
+}
+
+TEST(DeviceStartup, EndsTheSameOnAllRanksWhicheverAllocationFails) {
+  for (int succeeding = 0; succeeding < 11; succeeding += 2) {
+    on_machine({2, {{"RANKWIRE_FALLBACK", "error"}}}, [&](int rank) {
+      if (rank == 1) machine().allocations_left = succeeding;
+      rw_comm* comm = nullptr;
+      EXPECT_EQ(create_on_gpu(rank, &comm), RW_ERROR_LINK);
+      EXPECT_THAT(rw_last_error(nullptr), AllOf(HasSubstr("on rank 1"), HasSubstr("CUDA_ERROR_OUT_OF_MEMORY")));
+    });
+  }
+}
+
+TEST(DeviceStartup, GivesNcclTheLargeReductionsOnlyUnderFastest) {
+  run_on_gpus({2, {{"RANKWIRE_REDUCTION", "fastest"}}}, [](Workbench& bench) {
+    expect_transport(bench, "peer");
+    const int probes = fake_nccl::reductions();
+    EXPECT_FINE(compare_sums(bench, 1000));
+    EXPECT_EQ(fake_nccl::reductions(), probes);
+    // Two operands have one sum, in any order.
+    constexpr std::size_t kCount = std::size_t{1} << 18;
+    EXPECT_FINE(bench.compare("large calls", RW_F32, 2 * kCount * sizeof(float), [&](std::byte* memory, void* stream) {
+      std::byte* const own = memory + bench.rank() * kCount * sizeof(float);
+      rw_all_reduce(bench.comm(), memory, memory, kCount, RW_F32, RW_SUM, stream);
+      rw_reduce(bench.comm(), memory, memory, kCount, RW_F32, RW_AVG, 1, stream);
+      return rw_reduce_scatter(bench.comm(), memory, own, kCount, RW_I32, RW_MAX, stream);
+    }));
+    EXPECT_EQ(fake_nccl::reductions(), probes + 3);
+  });
+}
+
+}  // namespace
+}  // namespace rw::test

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <chrono>
+#include <thread>
+
+#include "gpu/kernels/device_ops.hpp"
+#include "fakes/nvidia/fake_cuda/driver.hpp"
+
+namespace fake_cuda {
+
+/// A block of one thread, as the machine that kernel bodies run on. Its accesses obey its GPU's page tables, and the
+/// faults of the link that they cross.
+class Block {
+ public:
+  using Vector = rw::gpu::Vector;
+
+  template <class T, rw_op Op>
+  using Arithmetic = rw::Arithmetic<T, Op>;
+
+  Block(CUcontext context, const std::vector<Range>& reachable, std::uint32_t index, std::uint32_t blocks)
+      : context_(context), reachable_(reachable), index_(index), blocks_(blocks) {}
+
+  std::uint32_t thread() const { return 0; }
+  std::uint32_t threads() const { return 1; }
+  std::uint32_t block() const { return index_; }
+  std::uint32_t blocks() const { return blocks_; }
+
+  void barrier() const {}
+  bool barrier_and(bool vote) const { return vote; }
+
+  Vector load(const Vector* from) { return find(from, sizeof *from) != nullptr ? *from : Vector{}; }
+
+  void store(Vector* to, Vector vector) {
+    if (arrives(to, sizeof *to, machine().loses_stores)) *to = vector;
+  }
+
+  std::uint64_t load_acquire(std::uint64_t* word) {
+    return find(word, sizeof *word) != nullptr ? std::atomic_ref(*word).load(std::memory_order_acquire) : 0;
+  }
+
+  void store_release(std::uint64_t* word, std::uint64_t value) {
+    if (arrives(word, sizeof *word, machine().loses_stores) && arrives(word, sizeof *word, machine().loses_signals)) {
+      std::atomic_ref(*word).store(value, std::memory_order_release);
+    }
+  }
+
+  bool try_lock(std::uint32_t* lock) {
+    return find(lock, sizeof *lock) != nullptr && std::atomic_ref(*lock).exchange(1, std::memory_order_acquire) == 0;
+  }
+
+  void unlock(std::uint32_t* lock) {
+    if (find(lock, sizeof *lock) != nullptr) std::atomic_ref(*lock).store(0, std::memory_order_release);
+  }
+
+  std::uint64_t now_ns() const {
+    return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+  }
+
+  void pause() const { std::this_thread::sleep_for(std::chrono::microseconds(100)); }
+
+ private:
+  /// Null, and the end of the context, for an access that would fault.
+  [[gnu::noinline]] const Range* find(const void* at, std::size_t bytes) {
+    if (reinterpret_cast<std::uintptr_t>(at) % bytes == 0) {
+      for (const Range& range : reachable_) {
+        if (range.holds(at, bytes)) return &range;
+      }
+    }
+    context_->sticky_error = CUDA_ERROR_ILLEGAL_ADDRESS;
+    return nullptr;
+  }
+
+  [[gnu::noinline]] bool arrives(const void* at, std::size_t bytes, const PairRule& is_lost) {
+    const Range* range = find(at, bytes);
+    if (range == nullptr || context_->sticky_error != CUDA_SUCCESS) return false;
+    return range->gpu == kHost || range->gpu == context_->gpu || !is_lost(context_->gpu, range->gpu);
+  }
+
+  CUcontext context_;
+  const std::vector<Range>& reachable_;
+  std::uint32_t index_;
+  std::uint32_t blocks_;
+};
+
+static_assert(rw::gpu::DeviceOps<Block>);
+
+}  // namespace fake_cuda

@@ -1,0 +1,116 @@
+// A launch runs the host instantiation of the kernel's own body.
+#include <bit>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+
+#include "gpu/kernels/movement_bodies.hpp"
+#include "gpu/p2p/pattern.hpp"
+#include "fakes/nvidia/fake_cuda/block.hpp"
+
+using namespace fake_cuda;
+using namespace rw::gpu;
+
+struct CUfunc_st {
+  /// Copies a launch's argument.
+  std::function<std::function<void(Block&)>(const void* argument, unsigned threads)> bind;
+  unsigned most_threads;
+  bool waits;  ///< Its blocks must run at the same time.
+  CUcontext loaded_in = nullptr;
+};
+
+struct CUmod_st {
+  std::map<std::string, CUfunc_st> kernels;
+};
+
+namespace {
+
+constexpr std::uint32_t kFatBinaryMagic = 0xBA55ED50;
+
+template <class Argument>
+CUfunc_st kernel(void (*body)(Block&, const Argument&), unsigned most_threads, bool waits) {
+  const auto bind = [body](const void* argument, unsigned /*threads*/) {
+    return [body, copy = *static_cast<const Argument*>(argument)](Block& block) { body(block, copy); };
+  };
+  return {bind, most_threads, waits};
+}
+
+CUfunc_st pattern_kernel() {
+  const auto bind = [](const void* argument, unsigned threads) {
+    return [threads, call = *static_cast<const PatternCall*>(argument)](Block& block) {
+      for (unsigned i = block.block() * threads; i < (block.block() + 1) * threads; ++i) {
+        block.store(reinterpret_cast<Vector*>(call.target + i), std::bit_cast<Vector>(pattern_word(call.seed, i)));
+      }
+    };
+  };
+  return {bind, 1024, false};
+}
+
+std::map<std::string, CUfunc_st> all_kernels() {
+  return {{"rw_one_shot", kernel(one_shot_all_reduce<Block>, kBlockThreads, true)},
+          {"rw_two_shot", kernel(two_shot_all_reduce<Block>, kBlockThreads, true)},
+          {"rw_exchange", kernel(exchange_parts<Block>, kBlockThreads, true)},
+          {"rw_transfer", kernel(send_and_receive<Block>, kBlockThreads, true)},
+          {"rw_tick", kernel(tick<Block>, 1, false)},
+          {"rw_fold", kernel(fold_operands<Block>, kFoldThreads, false)},
+          {"rw_store_pattern", pattern_kernel()}};
+}
+
+}  // namespace
+
+CUresult cuModuleLoadData(CUmodule* loaded, const void* image) {
+  FAKE_TRY(check_not_capturing());
+  if (std::memcmp(image, &kFatBinaryMagic, sizeof kFatBinaryMagic) != 0) return CUDA_ERROR_INVALID_IMAGE;
+  if (std::getenv("FAKE_CUDA_LACKS_KERNELS") != nullptr) return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  *loaded = new CUmod_st{all_kernels()};
+  ++live;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleUnload(CUmodule loaded) {
+  FAKE_TRY(check_not_capturing());
+  wait_for_gpu();
+  delete loaded;
+  --live;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction* found, CUmodule loaded, const char* name) {
+  FAKE_TRY(check_context());
+  if (!loaded->kernels.contains(name)) return CUDA_ERROR_NOT_FOUND;
+  *found = &loaded->kernels.at(name);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncLoad(CUfunction function) {
+  FAKE_TRY(check_context());
+  wait_for_gpu();
+  function->loaded_in = current_context();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned rows, unsigned planes, unsigned threads,
+                        unsigned thread_rows, unsigned thread_planes, unsigned shared_bytes, CUstream stream,
+                        void** arguments, void** extra) {
+  FAKE_TRY(check_context());
+  CUcontext context = current_context();
+  if (function->loaded_in != context) return CUDA_ERROR_INVALID_HANDLE;
+  const bool is_plain = rows * planes * thread_rows * thread_planes == 1 && shared_bytes == 0 && extra == nullptr;
+  if (!is_plain || blocks == 0 || threads == 0 || threads > function->most_threads) return CUDA_ERROR_INVALID_VALUE;
+  return enqueue(stream, [=, waits = function->waits, body = function->bind(arguments[0], threads)] {
+    const std::vector<Range> reachable = reachable_from(context);
+    const auto run = [&](unsigned index) {
+      Block block(context, reachable, index, blocks);
+      body(block);
+    };
+    std::vector<std::jthread> others;
+    for (unsigned index = 1; index < blocks; ++index) waits ? void(others.emplace_back(run, index)) : run(index);
+    run(0);
+  });
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction /*function*/, unsigned /*blocks*/, unsigned /*rows*/, unsigned /*planes*/,
+                                   unsigned /*threads*/, unsigned /*thread_rows*/, unsigned /*thread_planes*/,
+                                   unsigned /*shared_bytes*/, CUstream /*stream*/, void** /*arguments*/) {
+  return CUDA_ERROR_NOT_SUPPORTED;  // As on a GPU without that ability.
+}

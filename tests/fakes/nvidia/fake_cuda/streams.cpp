@@ -1,0 +1,267 @@
+// A stream is a thread with a queue, and a graph is a list of its work.
+#include <algorithm>
+#include <condition_variable>
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "fakes/nvidia/fake_cuda/driver.hpp"
+
+using Work = std::function<void()>;
+using Clock = std::chrono::steady_clock;
+
+struct CUgraph_st {
+  std::vector<Work> steps;
+  cuuint64_t id = 0;
+};
+
+struct CUgraphExec_st {
+  std::vector<Work> steps;
+};
+
+struct CUstream_st {
+  CUcontext context = nullptr;
+  std::deque<Work> queue = {};
+  bool is_busy = false;
+  bool is_destroyed = false;
+  std::condition_variable has_work = {};
+  std::shared_ptr<CUgraph_st> capture = {};
+};
+
+struct CUevent_st {
+  unsigned flags = 0;
+  std::shared_ptr<std::optional<Clock::time_point>> reached = {};  ///< Null until it is first recorded.
+  std::shared_ptr<CUgraph_st> capture = {};
+};
+
+namespace fake_cuda {
+namespace {
+
+/// Never destroyed, as the streams' threads outlive main().
+struct Streams {
+  std::mutex mutex;
+  std::condition_variable progressed;
+  std::map<CUstream, std::shared_ptr<CUstream_st>> all;
+  std::map<std::pair<CUcontext, std::thread::id>, CUstream> defaults;  ///< The legacy stream has no thread.
+  int captures = 0;
+  cuuint64_t last_capture_id = 0;
+};
+auto& streams = *new Streams;
+
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+void serve(const std::shared_ptr<CUstream_st>& stream) {
+  for (std::unique_lock lock(streams.mutex);;) {
+    stream->has_work.wait(lock, [&] { return !stream->queue.empty() || stream->is_destroyed; });
+    if (stream->queue.empty()) return void(streams.all.erase(stream.get()));
+    Work work = std::move(stream->queue.front());
+    stream->queue.pop_front();
+    lock.unlock();
+    if (stream->context->sticky_error == CUDA_SUCCESS) work();
+    work = nullptr;
+    lock.lock();
+    stream->is_busy = !stream->queue.empty();
+    streams.progressed.notify_all();
+  }
+}
+
+CUstream start_stream() {
+  const auto stream = std::make_shared<CUstream_st>();
+  stream->context = current_context();
+  streams.all[stream.get()] = stream;
+  std::thread(serve, stream).detach();
+  return stream.get();
+}
+
+/// Calls `action(stream)` under the lock, if the handle names a stream of the current context.
+CUresult with_stream(CUstream handle, auto action) {
+  FAKE_TRY(check_context());
+  const std::lock_guard lock(streams.mutex);
+  if (handle == nullptr || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD) {
+    const std::thread::id owner = handle == CU_STREAM_PER_THREAD ? std::this_thread::get_id() : std::thread::id();
+    CUstream& standing = streams.defaults[{current_context(), owner}];
+    if (standing == nullptr) standing = start_stream();
+    handle = standing;
+  }
+  if (!streams.all.contains(handle) || handle->is_destroyed || handle->context != current_context()) {
+    return CUDA_ERROR_INVALID_HANDLE;
+  }
+  return action(*handle);
+}
+
+CUresult push(CUstream_st& stream, Work work) {
+  if (stream.capture) {
+    stream.capture->steps.push_back(std::move(work));
+  } else {
+    stream.queue.push_back(std::move(work));
+    stream.is_busy = true;
+    stream.has_work.notify_one();
+  }
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+CUresult enqueue(CUstream stream, Work work) {
+  return with_stream(stream, [&](CUstream_st& target) { return push(target, std::move(work)); });
+}
+
+CUresult check_not_capturing() {
+  FAKE_TRY(check_context());
+  const std::lock_guard lock(streams.mutex);
+  const bool is_forbidden = streams.captures > 0 && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+  return is_forbidden ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_SUCCESS;
+}
+
+void wait_for_gpu() {
+  std::unique_lock lock(streams.mutex);
+  streams.progressed.wait(lock, [] {
+    return std::none_of(streams.all.begin(), streams.all.end(),
+                        [](auto& entry) { return entry.first->context == current_context() && entry.first->is_busy; });
+  });
+}
+
+}  // namespace fake_cuda
+
+using namespace fake_cuda;
+
+CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
+  FAKE_TRY(check_context());
+  const std::lock_guard lock(streams.mutex);
+  *stream = start_stream();
+  ++live;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream handle) {
+  return with_stream(handle, [](CUstream_st& stream) {
+    stream.is_destroyed = true;
+    stream.has_work.notify_one();
+    --live;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamQuery(CUstream handle) {
+  FAKE_TRY(check_not_capturing());
+  return with_stream(handle, [](CUstream_st& stream) {
+    if (stream.capture) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    return stream.is_busy ? CUDA_ERROR_NOT_READY : stream.context->sticky_error.load();
+  });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
+  FAKE_TRY(check_context());
+  *event = new CUevent_st{flags};
+  ++live;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  delete event;
+  --live;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream handle) {
+  return with_stream(handle, [&](CUstream_st& stream) {
+    event->capture = stream.capture;
+    if (stream.capture) return CUDA_SUCCESS;
+    event->reached = std::make_shared<std::optional<Clock::time_point>>();
+    return push(stream, [reached = event->reached] {
+      const std::lock_guard lock(streams.mutex);
+      *reached = Clock::now();
+    });
+  });
+}
+
+CUresult cuEventQuery(CUevent event) {
+  FAKE_TRY(check_not_capturing());
+  const std::lock_guard lock(streams.mutex);
+  if (event->capture) return CUDA_ERROR_CAPTURED_EVENT;
+  return !event->reached || *event->reached ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  const std::lock_guard lock(streams.mutex);
+  if (!start->reached || !end->reached || ((start->flags | end->flags) & CU_EVENT_DISABLE_TIMING) != 0) {
+    return CUDA_ERROR_INVALID_HANDLE;
+  }
+  if (!*start->reached || !*end->reached) return CUDA_ERROR_NOT_READY;
+  *milliseconds = std::chrono::duration<float, std::milli>(**end->reached - **start->reached).count();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned /*flags*/) {
+  return with_stream(handle, [&](CUstream_st& stream) {
+    if (event->capture != stream.capture) return CUDA_ERROR_STREAM_CAPTURE_ISOLATION;
+    if (stream.capture || !event->reached) return CUDA_SUCCESS;
+    return push(stream, [reached = event->reached] {
+      std::unique_lock lock(streams.mutex);
+      streams.progressed.wait(lock, [&] { return reached->has_value(); });
+    });
+  });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  std::swap(*mode, capture_mode);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode /*mode*/) {
+  if (handle == nullptr || handle == CU_STREAM_LEGACY) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  return with_stream(handle, [](CUstream_st& stream) {
+    if (stream.capture) return CUDA_ERROR_ILLEGAL_STATE;
+    stream.capture = std::make_shared<CUgraph_st>(CUgraph_st{{}, ++streams.last_capture_id});
+    ++streams.captures;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
+  return with_stream(handle, [&](CUstream_st& stream) {
+    if (!stream.capture) return CUDA_ERROR_ILLEGAL_STATE;
+    *graph = new CUgraph_st(std::move(*std::exchange(stream.capture, nullptr)));
+    --streams.captures;
+    return CUDA_SUCCESS;
+  });
+}
+
+#if CUDA_VERSION >= 13000
+CUresult cuStreamGetCaptureInfo(CUstream handle, CUstreamCaptureStatus* status, cuuint64_t* id, CUgraph* /*graph*/,
+                                const CUgraphNode** /*nodes*/, const CUgraphEdgeData** /*edges*/,
+                                std::size_t* /*count*/) {
+#else
+CUresult cuStreamGetCaptureInfo(CUstream handle, CUstreamCaptureStatus* status, cuuint64_t* id, CUgraph* /*graph*/,
+                                const CUgraphNode** /*nodes*/, std::size_t* /*count*/) {
+#endif
+  return with_stream(handle, [&](CUstream_st& stream) {
+    *status = stream.capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+    if (stream.capture) *id = stream.capture->id;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuGraphInstantiate(CUgraphExec* runnable, CUgraph graph, unsigned long long /*flags*/) {
+  FAKE_TRY(check_context());
+  *runnable = new CUgraphExec_st{graph->steps};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec runnable, CUstream stream) {
+  for (const Work& step : runnable->steps) FAKE_TRY(enqueue(stream, step));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  delete graph;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec runnable) {
+  delete runnable;
+  return CUDA_SUCCESS;
+}

@@ -1,0 +1,177 @@
+#include <gmock/gmock.h>
+
+#include <cstring>
+#include <future>
+#include <limits>
+
+#include "gpu/kernels/script.hpp"
+
+namespace rw::gpu {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using namespace std::chrono_literals;
+
+constexpr KernelAlgorithm kShapes[] = {KernelAlgorithm::kOneShot, KernelAlgorithm::kTwoShot};
+
+void expect_success(HostMesh& mesh, const Script& script) {
+  mesh.run(script.programs);
+  for (int rank = 0; rank < std::ssize(script.programs); ++rank) EXPECT_EQ(mesh.check(rank).message(), "");
+  EXPECT_TRUE(script.all_exact());
+}
+
+class GpuBodiesAmong : public testing::TestWithParam<int> {};
+
+TEST_P(GpuBodiesAmong, GiveTheHostsBitsForEveryTypeAndOperation) {
+  const int ranks = GetParam();
+  Script script(ranks);
+  for (int type = 0; type < kTypeCount; ++type) {
+    for (int op = 0; op < kOpCount; ++op) {
+      for (const KernelAlgorithm kernel_algorithm : kShapes) {
+        // Enough for every channel to take a chunk, and the first a second, ragged one.
+        const std::size_t bytes =
+            (kernel_algorithm == KernelAlgorithm::kOneShot ? 1 : ranks) * 3 * 5 * sizeof(Vector) + 24;
+        script.add({bytes / kTypeBytes[type], kernel_algorithm, static_cast<rw_dtype>(type), static_cast<rw_op>(op)});
+      }
+    }
+  }
+  HostMesh mesh({ranks});
+  expect_success(mesh, script);
+}
+
+// The grid changes from call to call, so the channels drift apart in their steps.
+TEST_P(GpuBodiesAmong, TakeAnyCountAndAlignmentInPlaceOrNot) {
+  Script script(GetParam());
+  for (const std::size_t count : {1, 1500, 0, 15, 16, 81, 17, 240, 641}) {
+    for (const KernelAlgorithm kernel_algorithm : kShapes) {
+      script.add({count, kernel_algorithm, RW_U8, RW_SUM, /*misalignment=*/count % 7, /*in_place=*/false});
+      script.add({count / 2, kernel_algorithm, RW_BF16, RW_SUM, /*misalignment=*/count % 3, /*in_place=*/true});
+    }
+  }
+  HostMesh mesh({GetParam()});
+  expect_success(mesh, script);
+}
+
+INSTANTIATE_TEST_SUITE_P(Ranks, GpuBodiesAmong, testing::Range(1, 9), testing::PrintToStringParamName());
+
+TEST(GpuBodies, ServeTheMostRanksWithTheDefaultSlots) {
+  Script script(kMaxRanks);
+  for (const KernelAlgorithm kernel_algorithm : kShapes) script.add({5001, kernel_algorithm});
+  HostMesh mesh({kMaxRanks, {.channels = 2}});
+  expect_success(mesh, script);
+}
+
+TEST(GpuBodies, SurviveTheStepCounterWrapping) {
+  Script script(3);
+  for (int i = 0; i < 4; ++i) script.add({200, kShapes[i % 2]});
+  HostMesh mesh({3});
+  for (int rank = 0; rank < 3; ++rank) {
+    for (ChannelState& channel : mesh.channels(rank)) channel.steps = std::numeric_limits<std::uint32_t>::max() - 3;
+  }
+  expect_success(mesh, script);
+}
+
+TEST(GpuBodies, FoldOperandsThatHaveAlreadyArrived) {
+  constexpr std::size_t kCount = 203;
+  for (int ranks = 1; ranks <= kMaxRanks; ++ranks) {
+    std::vector<Bytes> operands = make_operands(RW_F16, kCount, ranks, ranks);
+    const Bytes expected = fold_on_host(operands, RW_F16, RW_AVG);
+    Bytes out(expected.size());
+    const std::size_t stride = vectors_in(out.size());
+    std::vector<Vector> arrived(ranks * stride);
+    for (int rank = 0; rank < ranks; ++rank) std::memcpy(&arrived[rank * stride], operands[rank].data(), out.size());
+    fold_on_threads({arrived.data(), stride, ranks, out.data(), out.size(), RW_F16, RW_AVG}, 3);
+    EXPECT_EQ(out, expected) << ranks << " operands";
+  }
+}
+
+TEST(GpuBodies, AreTestedWithOperandsThatExposeTheOrderOfASum) {
+  for (const rw_dtype type : {RW_F32, RW_F64, RW_F16, RW_BF16}) {
+    std::vector<Bytes> operands = make_operands(type, 100, 3, 1);
+    const Bytes in_order = fold_on_host(operands, type, RW_SUM);
+    std::swap(operands.front(), operands.back());
+    EXPECT_NE(fold_on_host(operands, type, RW_SUM), in_order) << kTypeNames[type];
+  }
+}
+
+TEST(GpuBodies, NameTheMissingRankAndTheCallAtTheDeadline) {
+  // The short calls leave channels idle, which must still count them.
+  Script script(4);
+  for (const std::size_t count : {1, 1, 500, 500}) script.add({count, KernelAlgorithm::kTwoShot});
+  script.programs[2].resize(2);
+  HostMesh mesh({.ranks = 4, .timeout = 1s});
+  mesh.run(script.programs);
+
+  for (const int rank : {0, 1, 3}) {
+    const Status status = mesh.check(rank);
+    ASSERT_EQ(status.code(), RW_ERROR_TIMEOUT);
+    EXPECT_EQ(status.message(), fmt::format("rank {}: all_reduce 3 on the GPU waited 1 s for rank 2", rank));
+    EXPECT_THAT(status.error().ranks, ElementsAre(2));
+    for (const ChannelState& channel : mesh.channels(rank))
+      EXPECT_EQ(channel.calls, 3U) << "a failed lane must not start another call";
+  }
+}
+
+TEST(GpuBodies, StopWaitingWhenAborted) {
+  Script script(2);
+  script.add({100, KernelAlgorithm::kOneShot});
+  script.programs[1].clear();
+  HostMesh mesh({.ranks = 2, .timeout = 1h});
+  const std::jthread host([&] {
+    std::this_thread::sleep_for(50ms);
+    mesh.abort(0);
+  });
+  mesh.run(script.programs);
+
+  const Status status = mesh.check(0);
+  ASSERT_EQ(status.code(), RW_ERROR_ABORTED);
+  EXPECT_THAT(status.message(), HasSubstr("all_reduce 1 on the GPU was aborted while waiting for rank 1"));
+  EXPECT_THAT(status.error().ranks, IsEmpty());
+}
+
+TEST(GpuBodies, DoNotEndAfterAFailureWhileTheHostHoldsThem) {
+  Script script(2);
+  script.add({100, KernelAlgorithm::kOneShot});
+  script.programs[1].clear();
+  HostMesh mesh({.ranks = 2, .timeout = 1h});
+  set_hold(mesh.record(0), true);
+  mesh.abort(0);
+  auto kernel = std::async(std::launch::async, [&] { mesh.run(script.programs); });
+  while (!is_holding(mesh.record(0)) && kernel.wait_for(1ms) == std::future_status::timeout) continue;
+  EXPECT_EQ(kernel.wait_for(100ms), std::future_status::timeout);
+  set_hold(mesh.record(0), false);
+}
+
+TEST(GpuBodies, LeaveALaneAloneThatAnotherLaunchIsUsing) {
+  Script script(1);
+  script.add({1, KernelAlgorithm::kOneShot});
+  HostMesh mesh({1});
+  mesh.channels(0)[0].is_taken = 1;
+  mesh.run(script.programs);
+  EXPECT_THAT(mesh.check(0).message(), HasSubstr("overlapped another call"));
+  EXPECT_EQ(mesh.channels(0)[0].steps, 0U);
+  EXPECT_EQ(mesh.channels(0)[0].is_taken, 1U);
+}
+
+TEST(GpuBodies, RefuseAPeerThatMadeADifferentCall) {
+  const std::function<void(AllReduce&)> changes[] = {
+      [](AllReduce& call) { call.count = 1; }, [](AllReduce& call) { call.type = RW_I32; },
+      [](AllReduce& call) { call.op = RW_MAX; },
+      [](AllReduce& call) { call.kernel_algorithm = KernelAlgorithm::kTwoShot; },
+      [](AllReduce& call) { call.number = 2; }};
+  for (const auto& change : changes) {
+    Script script(3);
+    script.add({100, KernelAlgorithm::kOneShot});
+    change(script.programs[1][0]);
+    HostMesh mesh({3});
+    mesh.run(script.programs);
+
+    for (int rank = 0; rank < 3; ++rank) ASSERT_EQ(mesh.check(rank).code(), RW_ERROR_MISMATCH);
+    EXPECT_THAT(mesh.check(0).error().ranks, ElementsAre(1));
+  }
+}
+
+}  // namespace
+}  // namespace rw::gpu

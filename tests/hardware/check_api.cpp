@@ -1,0 +1,30 @@
+// The public API on every path that this machine can show. One GPU shows them all, with the ranks sharing it.
+#include <rankwire/peer.h>
+
+#include "hardware/api_rows.hpp"
+#include "hardware/checks.hpp"
+#include "hardware/job.hpp"
+
+namespace rw::gpu {
+
+void check_api_on_one_gpu(Table& table) {
+  const std::string all = "path,reductions,collectives,sends,graph,abort,overlap,hold";
+  run_job({"threads", all + ",deadline,speed", "peer", 1, 4}, table);
+  run_job({"processes", all + ",peer,speed,late", "peer", 2}, table);
+  run_job({"staged", all + ",speed", "staged", 1, 3, true, {{"RANKWIRE_TRANSPORT", "shm"}}}, table);
+  run_job({"proxy on TCP", all + ",speed", "proxy", 1, 3, true, {{"RANKWIRE_TRANSPORT", "tcp"}}}, table);
+  run_job({"NCCL", all, "nccl", 2, 1, true, {{"RANKWIRE_TRANSPORT", "nccl"}}}, table);
+  run_job({"beside NCCL", "fastest,nccl", "peer", 2}, table);
+}
+
+void check_api_across_gpus(Table& table) {
+  int gpus = 0;
+  if (rw_device_count(&gpus) != RW_OK || gpus < 2) {
+    return table.check("several GPUs", skip("needs two GPUs, and this machine has {}", gpus));
+  }
+  run_job({"2 GPUs", std::string(kRowsAcrossGpus) + ",peer,fastest", "any", 2, 1, false}, table);
+  if (gpus > 2) run_job({"all GPUs", "path,reductions,collectives,sends,graph", "any", gpus, 1, false}, table);
+  run_job({"a thread each", "path,collectives,sends,graph", "any", 1, gpus, false}, table);
+}
+
+}  // namespace rw::gpu

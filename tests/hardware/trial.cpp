@@ -1,0 +1,65 @@
+#include "hardware/trial.hpp"
+
+#include <algorithm>
+
+namespace rw::gpu {
+namespace {
+
+constexpr std::size_t kMarginBytes = 128;
+constexpr std::byte kPoison{0xA5};
+
+}  // namespace
+
+Trial::Trial(rw_dtype type, rw_op op, std::size_t count, int ranks, std::uint64_t seed)
+    : type(type),
+      op(op),
+      count(count),
+      operands(make_operands(type, count, ranks, seed)),
+      expected(fold_on_host(operands, type, op)) {}
+
+Status for_each_reduction(const std::function<Status(rw_dtype, rw_op)>& visit) {
+  for (int type = 0; type < kTypeCount; ++type) {
+    for (int op = 0; op < kOpCount; ++op) RW_TRY(visit(static_cast<rw_dtype>(type), static_cast<rw_op>(op)));
+  }
+  return {};
+}
+
+Status compare(std::span<const std::byte> actual, std::span<const std::byte> expected, std::string_view what) {
+  const auto [got, wanted] = std::mismatch(actual.begin(), actual.end(), expected.begin());
+  if (got == actual.end()) return {};
+  return make_error(RW_ERROR_MISMATCH, "{}: byte {} is {:#04x}, not {:#04x}", what, got - actual.begin(),
+                    static_cast<int>(*got), static_cast<int>(*wanted));
+}
+
+Result<TrialBuffers> TrialBuffers::create(const Gpu& gpu, int rank, std::size_t capacity_bytes) {
+  TrialBuffers buffers(gpu, rank);
+  RW_ASSIGN(buffers.in_, gpu.device().allocate(capacity_bytes + kMarginBytes));
+  RW_ASSIGN(buffers.out_, gpu.device().allocate(capacity_bytes + 3 * kMarginBytes));
+  return buffers;
+}
+
+Result<AllReduce> TrialBuffers::stage(const Trial& trial, KernelAlgorithm kernel_algorithm, Placement placement) const {
+  // Each rank is misaligned in its own way, and its input differently from its output.
+  const bool unaligned = placement == Placement::kUnaligned;
+  std::byte* out = pointer_to(out_) + kMarginBytes + (unaligned ? (rank_ + 1) % 16 : 0);
+  std::byte* in = placement == Placement::kInPlace ? out : pointer_to(in_) + (unaligned ? (rank_ * 3 + 8) % 16 : 0);
+  RW_TRY(RW_CUDA(gpu_->device(), cuMemsetD8Async, out_.get(), static_cast<unsigned char>(kPoison),
+                 trial.expected.size() + 3 * kMarginBytes, gpu_->stream()));
+  RW_TRY(gpu_->upload(in, trial.operands[rank_]));
+  return AllReduce{in, out, trial.count, trial.type, trial.op, kernel_algorithm};
+}
+
+Status TrialBuffers::verify(const Trial& trial, const AllReduce& request) const {
+  const std::size_t bytes = trial.expected.size();
+  RW_ASSIGN(const Bytes copy,
+            gpu_->download(static_cast<std::byte*>(request.out) - kMarginBytes, bytes + 2 * kMarginBytes));
+  const std::string what = fmt::format("rank {}, {} {} of {} x {}", rank_,
+                                       request.kernel_algorithm == KernelAlgorithm::kOneShot ? "one-shot" : "two-shot",
+                                       kOpNames[trial.op], trial.count, kTypeNames[trial.type]);
+  const Bytes margin(kMarginBytes, kPoison);
+  RW_TRY(compare(std::span(copy).first(kMarginBytes), margin, what + ", before the output"));
+  RW_TRY(compare(std::span(copy).last(kMarginBytes), margin, what + ", after the output"));
+  return compare(std::span(copy).subspan(kMarginBytes, bytes), trial.expected, what);
+}
+
+}  // namespace rw::gpu

@@ -1,1 +1,0 @@
-rankwire_test(schedule SOURCES schedule_test.cpp verifier.cpp USES rw_schedule)

@@ -1,0 +1,67 @@
+#include "rankwire/amd/libraries.hpp"
+
+#include <cstdlib>
+
+namespace rw {
+namespace {
+
+/// ROCm's packages do not always tell the loader where they are.
+Result<SharedLibrary> open_rocm_library(std::initializer_list<const char*> names) {
+  Result<SharedLibrary> on_the_path = SharedLibrary::open(names);
+  if (on_the_path.ok()) return on_the_path;
+  const char* const root = std::getenv("ROCM_PATH");
+  for (const char* name : names) {
+    const std::string path = fmt::format("{}/lib/{}", root != nullptr && *root != '\0' ? root : "/opt/rocm", name);
+    if (Result<SharedLibrary> in_rocm = SharedLibrary::open({path.c_str()}); in_rocm.ok()) return in_rocm;
+  }
+  return on_the_path;
+}
+
+}  // namespace
+
+Result<Hip> Hip::load() {
+  RW_ASSIGN(const SharedLibrary library,
+            open_rocm_library({"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"}));
+  Hip table;
+  RW_HIP_FUNCTIONS(RW_TABLE_REQUIRE)
+  return table;
+}
+
+Status Hip::check(const char* function, hipError_t result) const {
+  if (result == hipSuccess) return {};
+  return make_error(result == hipErrorNoDevice ? RW_ERROR_UNAVAILABLE : RW_ERROR_SYSTEM, "{} failed: {}", function,
+                    hipGetErrorName(result));
+}
+
+Result<Rocblas> Rocblas::load() {
+  RW_ASSIGN(const SharedLibrary library,
+            open_rocm_library({"librocblas.so.5", "librocblas.so.4", "librocblas.so.3", "librocblas.so.0"}));
+  Rocblas table;
+  RW_ROCBLAS_FUNCTIONS(RW_TABLE_REQUIRE)
+  return table;
+}
+
+Status Rocblas::check(const char* function, rocblas_status result) const {
+  if (result == rocblas_status_success) return {};
+  return make_error(RW_ERROR_SYSTEM, "{} failed: {}", function, rocblas_status_to_string(result));
+}
+
+Result<Rccl> Rccl::load() {
+  RW_ASSIGN(const SharedLibrary library, open_rocm_library({"librccl.so.1"}));
+  Rccl table;
+  RW_RCCL_FUNCTIONS(RW_TABLE_REQUIRE)
+  return table;
+}
+
+Status Rccl::check(const char* function, RcclResult result) const {
+  if (result == kRcclSuccess) return {};
+  return make_error(RW_ERROR_LINK, "RCCL's {} failed: {}", function, ncclGetErrorString(result));
+}
+
+std::string Rccl::version() const {
+  int code = 0;
+  ncclGetVersion(&code);
+  return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
+}
+
+}  // namespace rw

@@ -1,0 +1,32 @@
+// What a plan says about a job's cabling, for people: its shape, what is wrong with it, and how to run NCCL on it.
+#pragma once
+
+#include "rankwire/model/finding.hpp"
+#include "plan/plan.hpp"
+
+namespace rw {
+
+struct CablingShape {
+  enum class Kind : std::uint8_t { kOneHost, kSwitched, kPair, kRing, kLine, kOther };
+
+  Kind kind = Kind::kOneHost;
+  Transport transport = Transport::kTcp;  ///< Of the network that this describes: the best that is in use.
+  std::vector<int> order = {};            ///< The host records of a ring or a line, along its cables.
+};
+
+CablingShape shape_of(const Plan& plan);
+
+/// One `dead-link` for each pair of hosts, or host and switch, with a rail that is down or failed its probe.
+std::vector<Finding> find_dead_links(const Plan& plan, Level level);
+
+struct Advice {
+  std::string variable;
+  std::string value;
+  std::vector<std::string> hosts;  ///< Empty for all.
+  std::string reason;
+};
+
+/// The settings with which NCCL and Gloo suit this cabling.
+std::vector<Advice> advise(const Plan& plan);
+
+}  // namespace rw

@@ -1,0 +1,228 @@
+#include "rankwire/checks/checks.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "rankwire/checks/address_checks.hpp"
+#include "rankwire/checks/drift.hpp"
+#include "rankwire/checks/machine_checks.hpp"
+#include "rankwire/checks/pcie_checks.hpp"
+#include "rankwire/checks/rdma_checks.hpp"
+#include "rankwire/model/units.hpp"
+#include "topology/host_machine.hpp"
+
+namespace rw {
+namespace {
+
+bool has_pci_gpus(const Node& node) { return node.host.gpus && !node.host.gpus->empty(); }
+
+bool shares_host_memory(const Node& node, const PciGpu& gpu) {
+  return std::ranges::any_of(node.host.nvml.facts.gpus, [&](const NvmlGpu& read) {
+    return read.bus_id == gpu.bus_id && read.shares_host_memory == true;
+  });
+}
+
+CheckResult check_memory(const Node& node) {
+  const MemoryFacts& memory = node.host.memory;
+  if (!memory.total_bytes || !memory.available_bytes) return CheckResult::unknown("/proc/meminfo cannot be read");
+  const std::string detail =
+      fmt::format("{} of {} is available", show_bytes(*memory.available_bytes), show_bytes(*memory.total_bytes));
+  if (*memory.available_bytes >= *memory.total_bytes / 10) return CheckResult::passed(detail);
+  return CheckResult::warned("low-memory", "only " + detail,
+                             "Find what holds the memory: ps -eo pid,rss,comm --sort=-rss");
+}
+
+CheckResult check_cpus(const Node& node) {
+  const double cpus = usable_cpus(node.host.limits);
+  if (cpus == 0) return CheckResult::unknown("the affinity mask cannot be read");
+  const int ranks = static_cast<int>(node.ranks.size());
+  const int threads = node.host.cpu ? node.host.cpu->threads : static_cast<int>(node.host.limits.allowed_cpus.size());
+  const std::string detail =
+      fmt::format("{} may use {:.3g} of the host's {}", count_of(ranks, "rank"), cpus, count_of(threads, "CPU"));
+  // A rank wants a second CPU for its network thread. That is worth a warning only where the host has plenty to give.
+  if (cpus >= ranks && (cpus >= 2 * ranks || threads < 4 * cpus)) return CheckResult::passed(detail);
+  return CheckResult::warned(
+      "too-few-cores", detail,
+      threads < ranks ? fmt::format("Start at most {} on this host.", count_of(threads, "rank"))
+                      : fmt::format("Widen the job's CPU quota or affinity: srun -c {} for each rank, docker "
+                                    "run --cpus {}, or mpirun --bind-to none.",
+                                    threads / ranks, threads));
+}
+
+CheckResult check_shared_memory(const Node& node) {
+  const auto& free_bytes = node.host.limits.shm_free_bytes;
+  if (!free_bytes) return CheckResult::unknown("/dev/shm cannot be examined");
+  const std::string detail = fmt::format("/dev/shm has {} free", show_bytes(*free_bytes));
+  if (*free_bytes >= 1024 * kMebibyte) return CheckResult::passed(detail);
+  return {node.has_gpus() ? Outcome::kWarned : Outcome::kPassed,
+          detail + "; Rankwire does not use it, but NCCL and PyTorch's data loaders do", "small-shm",
+          "Give the container more: docker run --shm-size 8g, or --ipc host."};
+}
+
+CheckResult check_locked_memory(const Node& node) {
+  if (node.host.network.rdma_ports.empty()) return CheckResult::skipped("no RDMA device needs locked memory");
+  const auto& limit = node.host.limits.locked_bytes;
+  if (!limit) return CheckResult::unknown("/proc/self/limits cannot be read");
+  const std::string detail = fmt::format("the limit on locked memory inside the rank is {}", show_bytes(*limit));
+  if (*limit >= 1024 * kMebibyte) return CheckResult::passed(detail);
+  if (node.host.locks_beyond_limit()) return CheckResult::passed(detail + ", but the rank is exempt from it");
+  return CheckResult::warned(
+      "low-memlock", detail + ", too little to register RDMA buffers",
+      "Raise it where the ranks start: docker run --ulimit memlock=-1, or LimitMEMLOCK=infinity for slurmd.");
+}
+
+CheckResult check_gpu_drivers(const Node& node) {
+  if (node.has_gpus() && !has_pci_gpus(node))
+    return CheckResult::passed("the driver lists GPUs that the PCI bus does not show");
+  if (!node.host.gpus) return CheckResult::unknown("the PCI devices cannot be listed");
+  if (!node.has_gpus()) {
+    return {Outcome::kSkipped, "no NVIDIA or AMD GPU is on the PCI bus", "no-gpu",
+            "None is needed for a job on CPUs. Otherwise check that this is the intended host."};
+  }
+  std::vector<std::string> unusable;
+  for (const PciGpu& gpu : *node.host.gpus) {
+    if (gpu.driver == "nvidia" || gpu.driver == "amdgpu") continue;
+    unusable.push_back(fmt::format("{} has {}", gpu.bus_id, gpu.driver.empty() ? "no driver" : gpu.driver));
+  }
+  if (unusable.empty()) return CheckResult::passed(count_of(node.host.gpus->size(), "GPU") + " with a compute driver");
+  return CheckResult::warned(
+      "gpu-without-driver", fmt::format("GPU {}", fmt::join(unusable, "; GPU ")),
+      "Load the nvidia or amdgpu module. If it is loaded, dmesg says why it refused the device.");
+}
+
+CheckResult check_gpu_models(const Node& node) {
+  if (!node.has_gpus()) return CheckResult::skipped("no GPU was found");
+  std::set<std::string> models;
+  for (const NvmlGpu& gpu : node.host.nvml.facts.gpus) models.insert(gpu.name);
+  if (models.empty() && node.host.gpus) {
+    for (const PciGpu& gpu : *node.host.gpus) models.insert(gpu.model);
+  }
+  if (models.empty()) return CheckResult::unknown("the PCI devices cannot be listed");
+  if (models.size() == 1) return CheckResult::passed("all are " + *models.begin());
+  return CheckResult::warned(
+      "mixed-gpus", fmt::format("the GPUs differ: {}", fmt::join(models, ", ")),
+      "A collective runs at the pace of the slowest. Choose equal ones with CUDA_VISIBLE_DEVICES.");
+}
+
+CheckResult check_gpu_links(const Node& node) {
+  if (!has_pci_gpus(node)) return CheckResult::skipped("no GPU was found on the PCI bus");
+  std::vector<PciGpu> cards = *node.host.gpus;
+  std::erase_if(cards, [&](const PciGpu& gpu) { return shares_host_memory(node, gpu); });
+  if (cards.empty()) return CheckResult::skipped("the GPU shares the host's memory, so its data does not cross PCIe");
+  for (const GpuHealth& health : node.host.amd.health) {  // That has the link to the slot, not the one inside the chip.
+    const auto card = std::ranges::find(cards, health.bus_id, &PciGpu::bus_id);
+    if (card == cards.end()) continue;
+    card->link_width = health.link.width;
+    card->max_link_width = health.link.max_width;
+  }
+  std::vector<std::string> narrow;
+  std::vector<std::string> unread;
+  for (const PciGpu& gpu : cards) {
+    if (!gpu.link_width || !gpu.max_link_width) {
+      unread.push_back(gpu.bus_id);
+    } else if (*gpu.link_width < *gpu.max_link_width) {
+      narrow.push_back(fmt::format("GPU {} runs at x{} of x{}", gpu.bus_id, *gpu.link_width, *gpu.max_link_width));
+    }
+  }
+  if (!narrow.empty()) {
+    return CheckResult::warned("narrow-pcie", listed(narrow, "; "),
+                               "Check that the slot has all its lanes, then reseat the card and its riser.");
+  }
+  if (!unread.empty())
+    return CheckResult::unknown(fmt::format("no link width is shown for {}", fmt::join(unread, ", ")));
+  return CheckResult::passed("every PCIe link has its full width");
+}
+
+CheckResults check_host(const Node& node) {
+  return {{"memory", check_memory(node)},
+          {"cpus", check_cpus(node)},
+          {"shared-memory", check_shared_memory(node)},
+          {"locked-memory", check_locked_memory(node)}};
+}
+
+CheckResults check_cards(const Node& node) {
+  return {{"gpu-drivers", check_gpu_drivers(node)},
+          {"gpu-models", check_gpu_models(node)},
+          {"gpu-links", check_gpu_links(node)}};
+}
+
+Section section_of_trait(std::string_view trait) {
+  const auto starts = [&](std::string_view prefix) { return trait.starts_with(prefix); };
+  if (starts("gpu") || starts("nvlink") || starts("xgmi") || starts("rocm")) return Section::kGpu;
+  const bool is_network = starts("nic") || starts("rdma") || starts("libibverbs") || trait.ends_with("ccl");
+  return is_network ? Section::kNetwork : Section::kHost;
+}
+
+void compare_nodes(const std::vector<Node>& nodes, const std::vector<Section>& sections, Inspection& inspection) {
+  if (nodes.size() < 2) return;
+  std::vector<Fingerprint> fingerprints;
+  fingerprints.reserve(nodes.size());
+  for (const Node& node : nodes) {
+    fingerprints.push_back({node.host.name, fingerprint_of(node.host, NameFilter(node.variable("NCCL_IB_HCA")))});
+  }
+  const std::vector<Drift> all = find_drift(fingerprints);
+  for (const Section section : sections) {
+    std::map<std::string, std::vector<std::string>> odd_traits;
+    for (const Drift& drift : all) {
+      if (section_of_trait(drift.trait) != section) continue;
+      inspection.findings.push_back(drift.finding(Level::kWarn));
+      for (const std::string& host : drift.hosts) odd_traits[host].push_back(drift.trait);
+    }
+    for (const auto& [host, traits] : fingerprints) {
+      const std::vector<std::string>& odd = odd_traits[host];
+      const CheckResult check_result =
+          !odd.empty()     ? CheckResult{Outcome::kWarned, "it differs from the others in " + listed(odd)}
+          : traits.empty() ? CheckResult::unknown("nothing that could be compared was read")
+                           : CheckResult::passed("it is like the others");
+      inspection.record(host, section, {{"drift", check_result}});
+    }
+  }
+}
+
+}  // namespace
+
+void Inspection::record(const std::string& host, Section section, const CheckResults& check_results) {
+  for (const auto& [rule, check_result] : check_results) {
+    checks.push_back({rule, section, host, check_result.outcome, check_result.detail});
+    if (std::optional<Finding> finding = check_result.finding(host)) add(std::move(*finding));
+  }
+}
+
+void Inspection::add(Finding finding) {
+  const auto same = std::ranges::find_if(findings, [&](const Finding& other) {
+    return std::tie(other.code, other.level, other.message, other.remedy) ==
+           std::tie(finding.code, finding.level, finding.message, finding.remedy);
+  });
+  if (same == findings.end()) {
+    findings.push_back(std::move(finding));
+  } else {
+    same->hosts.insert(same->hosts.end(), finding.hosts.begin(), finding.hosts.end());
+  }
+}
+
+Inspection inspect(const std::vector<Node>& nodes, const std::vector<Section>& sections, const BusyRules& busy) {
+  Inspection inspection;
+  const AddressRules addresses(nodes);
+  const auto wanted = [&](Section section) { return std::ranges::count(sections, section) > 0; };
+  for (const Node& node : nodes) {
+    const std::string& host = node.host.name;
+    if (wanted(Section::kHost)) inspection.record(host, Section::kHost, check_host(node));
+    if (wanted(Section::kGpu)) {
+      const Machine machine = machine_of(node.host);
+      const VisibleGpus visible = visible_gpus(machine, node.host.cuda_variables);
+      inspection.record(host, Section::kGpu, check_cards(node));
+      inspection.record(host, Section::kGpu, check_machine(machine, visible));
+      inspection.record(host, Section::kGpu, check_health(machine, visible, busy));
+      inspection.record(host, Section::kGpu, check_pcie(node, machine, gpus_of_job(machine, visible)));
+    }
+    if (wanted(Section::kNetwork)) {
+      inspection.record(host, Section::kNetwork, check_rdma(node, nodes.size() > 1));
+      inspection.record(host, Section::kNetwork, addresses.check(node));
+    }
+  }
+  compare_nodes(nodes, sections, inspection);
+  return inspection;
+}
+
+}  // namespace rw

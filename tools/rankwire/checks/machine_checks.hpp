@@ -1,0 +1,17 @@
+// The rules about a machine's GPU wiring, which `topo` and `preflight` share. They read facts and touch nothing.
+#pragma once
+
+#include <vector>
+
+#include "rankwire/model/rules.hpp"
+#include "topology/machine.hpp"
+#include "topology/visible_gpus.hpp"
+
+namespace rw {
+
+CheckResults check_machine(const Machine& machine, const VisibleGpus& visible);
+
+/// "GPU 3", or "GPUs 4,7".
+std::string name_gpus(std::span<const int> gpus);
+
+}  // namespace rw

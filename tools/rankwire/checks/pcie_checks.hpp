@@ -1,0 +1,12 @@
+// The rules about what lies between a job's GPUs and its RDMA ports on PCIe.
+#pragma once
+
+#include "rankwire/model/nodes.hpp"
+#include "rankwire/model/rules.hpp"
+
+namespace rw {
+
+/// `machine` is the node's, and `gpus` are those of the job.
+CheckResults check_pcie(const Node& node, const Machine& machine, const std::vector<int>& gpus);
+
+}  // namespace rw

@@ -1,0 +1,30 @@
+// The commands, as typed. Each has an execute() that gives the exit status.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "rankwire/bench/command.hpp"
+#include "rankwire/plan/command.hpp"
+#include "rankwire/preflight/command.hpp"
+#include "rankwire/run/command.hpp"
+#include "rankwire/smoke/command.hpp"
+#include "rankwire/topo/command.hpp"
+
+namespace rw {
+
+/// Parsing has said all there is to say: help, the version or a usage error.
+struct Finished {
+  int exit_status = 0;
+};
+
+using Command =
+    std::variant<Finished, RunCommand, BenchCommand, PreflightCommand, SmokeCommand, PlanCommand, TopoCommand>;
+
+/// `arguments` lack the program's name.
+Command parse_arguments(const std::vector<std::string>& arguments);
+
+inline int execute(const Finished& finished) { return finished.exit_status; }
+
+}  // namespace rw

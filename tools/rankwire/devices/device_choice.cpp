@@ -1,0 +1,170 @@
+#include "rankwire/devices/device_choice.hpp"
+
+#include <rankwire/peer.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <map>
+
+#include "util/environment.hpp"
+#include "rankwire/devices/vendor_accelerators.hpp"
+#include "rankwire/amd/hip_device.hpp"
+#include "util/call_with_timeout.hpp"
+#include "vendor/shared_library.hpp"
+
+namespace rw {
+namespace {
+
+std::string own_host() {
+  char host[HOST_NAME_MAX + 1] = {};
+  ::gethostname(host, HOST_NAME_MAX);
+  return host;
+}
+
+/// Asked with the two functions that every driver has. If it starts, our build wants a newer driver than this sound
+/// one.
+bool cuda_starts_without_us(Duration timeout) {
+  const std::optional<Status> started = call_with_timeout("rw-cuda", Deadline::after(timeout), []() -> Status {
+    RW_ASSIGN(const SharedLibrary driver, SharedLibrary::open({"libcuda.so.1"}));
+    int (*init)(unsigned) = nullptr;
+    int (*count)(int*) = nullptr;
+    RW_TRY(driver.require("cuInit", init));
+    RW_TRY(driver.require("cuDeviceGetCount", count));
+    int gpus = 0;
+    return init(0) == 0 && count(&gpus) == 0 && gpus > 0 ? Status() : make_error(RW_ERROR_UNAVAILABLE, "no GPU");
+  });
+  return started && started->ok();
+}
+
+/// Even if it does not load.
+bool is_rocm_installed() {
+  const auto is_hip = [](const std::string& file) { return file.starts_with("libamdhip64.so"); };
+  return Hip::load().ok() ||
+         std::ranges::any_of(SystemRoot().list(process_environment("ROCM_PATH").value_or("/opt/rocm") + "/lib"),
+                             is_hip);
+}
+
+struct RcclFacts {
+  std::string gpu;  ///< Unique in the job.
+  std::string version;
+  std::string complaint;
+
+  void fields(auto& archive) { archive(gpu, version, complaint); }
+};
+
+/// Empty if these ranks can use RCCL.
+std::string why_not_rccl(const std::vector<RcclFacts>& ranks) {
+  std::map<std::string, std::size_t> users;
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    const RcclFacts& own = ranks[rank];
+    if (!own.complaint.empty()) return fmt::format("rank {} cannot load it: {}", rank, own.complaint);
+    if (own.version != ranks.front().version) {
+      return fmt::format("rank 0 has version {} and rank {} has {}", ranks.front().version, rank, own.version);
+    }
+    if (const auto [user, is_first] = users.emplace(own.gpu, rank); !is_first) {
+      return fmt::format("rank {} and rank {} share a GPU", user->second, rank);
+    }
+  }
+  return {};
+}
+
+/// Collective. A host's ranks take its GPUs in turn.
+Result<std::unique_ptr<Accelerator>> choose_amd(const Team& job, const std::vector<GpuCensus>& all, Duration timeout) {
+  const GpuCensus& own = all[job.rank()];
+  const auto is_neighbour = [&](const GpuCensus& other) { return other.host == own.host; };
+  const auto local_rank = std::count_if(all.begin(), all.begin() + job.rank(), is_neighbour);
+  RW_ASSIGN(auto device, HipDevice::open(static_cast<int>(local_rank % own.hip.gpus), timeout));
+  const Result<Rccl> rccl = Rccl::load();
+  const RcclFacts facts = {own.host + ' ' + device->pci_address(), rccl.ok() ? rccl->version() : "",
+                           rccl.status().message()};
+  RW_ASSIGN(const std::vector<RcclFacts> ranks, job.gather(facts));
+  return make_hip_accelerator(std::move(device), why_not_rccl(ranks));
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Accelerator>> open_accelerator(int ordinal, Duration timeout) {
+  Result<std::unique_ptr<Accelerator>> nvidia = open_cuda_accelerator(ordinal, timeout);
+  if (nvidia.status().code() != RW_ERROR_UNAVAILABLE) return nvidia;
+  const Result<std::shared_ptr<const HipDevice>> amd = HipDevice::open(ordinal, timeout);
+  if (amd.ok()) return make_hip_accelerator(*amd, "");
+  if (amd.status().code() != RW_ERROR_UNAVAILABLE) return amd.status();
+  return make_error(RW_ERROR_UNAVAILABLE, "{}; and no AMD GPU: {}", nvidia.status().message(), amd.status().message());
+}
+
+Status check_device_exists(const Settings& settings, Backend backend) {
+  const bool needs_nccl = backend != Backend::kRankwire;
+  if (needs_nccl && settings.device.kind == DeviceKind::kCpu)
+    return invalid_argument("--backend asks for NCCL, but the device is cpu");
+  int count = 0;
+  if ((settings.device.kind != DeviceKind::kCuda && !needs_nccl) || rw_device_count(&count) == RW_OK) return {};
+  const std::string cause = rw_last_error(nullptr);
+  return make_error(
+      RW_ERROR_UNAVAILABLE, "{}, but on {} there is {}{}",
+      needs_nccl ? "--backend asks for NCCL" : "the device is cuda", own_host(), cause,
+      HipDevice::count(settings.timeout).ok() ? ". Leave that out to use the AMD GPUs, through RCCL" : "");
+}
+
+Result<GpuCensus> count_gpus(int rank, Duration timeout) {
+  GpuCensus census = {own_host()};
+  const rw_status counted = rw_device_count(&census.cuda.gpus);
+  if (counted != RW_OK && counted != RW_ERROR_UNAVAILABLE) return Error{counted, rw_last_error(nullptr), {rank}};
+  if (census.cuda.gpus > 0) return census;
+  census.has_nvml = SharedLibrary::open({"libnvidia-ml.so.1"}).ok();
+  if (counted != RW_OK) {
+    census.cuda.problem = rw_last_error(nullptr);
+    census.cuda.lacks_software = cuda_starts_without_us(timeout);
+  }
+  const Result<int> amd = HipDevice::count(timeout);
+  if (amd.status().code() == RW_ERROR_TIMEOUT) return amd.status();
+  census.hip = {amd.ok() ? *amd : 0, amd.status().message(), !amd.ok() && !is_rocm_installed()};
+  return census;
+}
+
+Result<std::vector<GpuCensus>> take_gpu_census(const Team& job, Duration timeout) {
+  RW_ASSIGN(const GpuCensus own, count_gpus(job.rank(), timeout));
+  return job.gather(own);
+}
+
+bool is_for_want_of_kernels(const Status& failure) {
+  // The C API has no code for it, but passes on the driver's name for the error.
+  const std::string message = failure.message();
+  constexpr std::array kNames = {"CUDA_ERROR_NO_BINARY_FOR_GPU", "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
+                                 "CUDA_ERROR_JIT_COMPILER_NOT_FOUND", "CUDA_ERROR_JIT_COMPILATION_DISABLED"};
+  return std::ranges::any_of(kNames, [&](const char* name) { return message.find(name) != std::string::npos; });
+}
+
+Result<std::unique_ptr<Accelerator>> choose_accelerator(const Team& job, const Settings& settings, Backend backend) {
+  if (settings.device.kind == DeviceKind::kCpu) return std::unique_ptr<Accelerator>();
+  if (settings.device.kind == DeviceKind::kAuto) {
+    RW_ASSIGN(const std::vector<GpuCensus> all, take_gpu_census(job, settings.timeout));
+    const auto without = std::ranges::find_if(all, [](const GpuCensus& rank) { return rank.cuda.gpus == 0; });
+    if (without != all.end()) {
+      if (backend != Backend::kRankwire) {
+        return make_error(RW_ERROR_UNAVAILABLE, "--backend asks for NCCL, but rank {} has no GPU",
+                          without - all.begin());
+      }
+      if (std::ranges::any_of(all, [](const GpuCensus& rank) { return rank.hip.gpus == 0; }))
+        return std::unique_ptr<Accelerator>();
+      return choose_amd(job, all, settings.timeout);
+    }
+    void* nothing = nullptr;  // Asking for it starts the GPUs.
+    RW_TRY(job.check(rw_alloc_device(job.handle(), 0, &nothing)));
+    RW_TRY(job.check(rw_free(job.handle(), nothing)));
+  }
+  return open_cuda_accelerator(rw_comm_device(job.handle()), settings.timeout);
+}
+
+Result<Team> join_through_nccl(const Accelerator& gpu) {
+  if (gpu.own_transport()) return make_error(RW_ERROR_UNAVAILABLE, "it does not run on AMD GPUs");
+  const std::string device = fmt::format("cuda:{}", gpu.ordinal());
+  rw_options options = RW_OPTIONS_INIT;
+  options.device = device.c_str();
+  options.transport = "nccl";
+  options.reduction = "fastest";
+  return Team::join(&options);
+}
+
+}  // namespace rw

@@ -1,0 +1,30 @@
+// Whether preflight and bench measure device memory, and through what.
+#pragma once
+
+#include "rankwire/devices/accelerator.hpp"
+#include "rankwire/model/backend.hpp"
+#include "rankwire/checks/gpu_start.hpp"
+
+namespace rw {
+
+/// Refuses a device or a backend that needs a GPU on a host with no usable one, before any rank starts.
+Status check_device_exists(const Settings& settings, Backend backend);
+
+/// What came of starting CUDA, or else HIP, in this process. An error blames `rank`.
+Result<GpuCensus> count_gpus(int rank, Duration timeout);
+
+/// Collective. The same, of each rank.
+Result<std::vector<GpuCensus>> take_gpu_census(const Team& job, Duration timeout);
+
+/// Whether choose_accelerator() failed because this build has no kernels for some rank's GPU or driver.
+bool is_for_want_of_kernels(const Status& failure);
+
+/// Collective. Null if the job measures host memory: because it was asked to, or because the ranks do not all have
+/// a GPU of one vendor. That is an error if `backend` has NCCL in it.
+Result<std::unique_ptr<Accelerator>> choose_accelerator(const Team& job, const Settings& settings, Backend backend);
+
+/// Collective. The same ranks on the same GPUs, with NCCL doing all the work, its arithmetic included.
+/// RW_ERROR_UNAVAILABLE on AMD GPUs.
+Result<Team> join_through_nccl(const Accelerator& gpu);
+
+}  // namespace rw

@@ -1,0 +1,105 @@
+#include <cstring>
+
+#include "rankwire/devices/device_gemm.hpp"
+#include "rankwire/devices/rccl_backend.hpp"
+#include "rankwire/devices/vendor_accelerators.hpp"
+#include "rankwire/amd/hip_device.hpp"
+
+namespace rw {
+namespace {
+
+/// The host's clock times them, so there are enough to hide the cost of starting and of waiting.
+constexpr int kHipCopies = 8;
+
+Result<Multiply> rocblas_multiply(const std::shared_ptr<const HipDevice>& device) {
+  RW_ASSIGN(const Rocblas rocblas, Rocblas::load());
+  const auto made = std::make_shared<rocblas_handle>();
+  RW_TRY(device->errand("starting rocBLAS", [rocblas, made, stream = device->stream()]() -> Status {
+    RW_TRY(RW_AMD(rocblas, rocblas_create_handle, made.get()));
+    return RW_AMD(rocblas, rocblas_set_stream, *made, stream);
+  }));
+  const std::shared_ptr<RocblasHandle> handle(*made, [device, rocblas](rocblas_handle done) {
+    device->release([rocblas, done] { rocblas.rocblas_destroy_handle(done); });
+  });
+
+  return Multiply([=, is_first = true](int n, const void* a, const void* b, void* product) mutable -> Status {
+    const auto enqueue = [=] {
+      const float one = 1;
+      const float zero = 0;
+      constexpr rocblas_datatype kBf16 = rocblas_datatype_bf16_r;
+      return RW_AMD(rocblas, rocblas_gemm_ex, handle.get(), rocblas_operation_transpose, rocblas_operation_none, n, n,
+                    n, &one, a, kBf16, n, b, kBf16, n, &zero, product, kBf16, n, product, kBf16, n,
+                    rocblas_datatype_f32_r, rocblas_gemm_algo_standard, 0, 0);
+    };
+    if (std::exchange(is_first, false)) return device->errand("rocBLAS loaded its kernels", enqueue);
+    RW_TRY(device->enter());
+    return enqueue();
+  });
+}
+
+class HipAccelerator final : public Accelerator {
+ public:
+  HipAccelerator(std::shared_ptr<const HipDevice> device, std::string why_not_rccl)
+      : device_(std::move(device)), why_not_rccl_(std::move(why_not_rccl)) {}
+
+  int ordinal() const override { return device_->ordinal(); }
+  const std::string& name() const override { return device_->name(); }
+  const char* blas_name() const override { return "rocBLAS"; }
+  Status wait() const override { return device_->wait(); }
+  Result<std::shared_ptr<std::byte>> allocate(std::size_t bytes) const override { return device_->allocate(bytes); }
+  Status copy(void* to, const void* from, std::size_t bytes) const override { return device_->copy(to, from, bytes); }
+
+  Result<CopyRates> measure_copies() const override {
+    RW_ASSIGN(const auto memory, device_->allocate(2 * kTimedCopyBytes));
+    RW_ASSIGN(const auto host, device_->allocate_pinned(kTimedCopyBytes));
+    std::memset(host.get(), 0x5A, kTimedCopyBytes);
+    RW_ASSIGN(const double upload, rate_gbs(memory.get(), host.get()));
+    RW_ASSIGN(const double within, rate_gbs(memory.get() + kTimedCopyBytes, memory.get()));
+
+    std::memset(host.get(), 0, kTimedCopyBytes);
+    RW_TRY(copy(host.get(), memory.get() + kTimedCopyBytes, kTimedCopyBytes));
+    if (*host != std::byte{0x5A} || std::memcmp(host.get(), host.get() + 1, kTimedCopyBytes - 1) != 0) {
+      return make_error(RW_ERROR_SYSTEM, "bytes that were copied to GPU {} and back came back changed", ordinal());
+    }
+    return CopyRates{2 * within, upload};
+  }
+
+  Result<std::unique_ptr<Workload>> make_gemm(std::size_t n) const override {
+    RW_ASSIGN(Multiply multiply, rocblas_multiply(device_));
+    return make_device_gemm(*this, n, std::move(multiply));
+  }
+
+  Result<std::unique_ptr<CollectiveBackend>> make_backend(const Team& team) const override {
+    return why_not_rccl_.empty() ? make_rccl_backend(team, device_) : make_staged_backend(team, *this);
+  }
+
+  std::optional<std::string> own_transport() const override { return why_not_rccl_.empty() ? "rccl" : "staged"; }
+
+  std::string path_reason(const Team& /*job*/) const override {
+    if (!why_not_rccl_.empty()) return "staged through host memory; not RCCL, because " + why_not_rccl_;
+    const Result<Rccl> rccl = Rccl::load();
+    return rccl.ok() ? fmt::format("RCCL {}, with its own arithmetic", rccl->version()) : rccl.status().message();
+  }
+
+  bool has_vendor_communicator(const Team& team) const override { return team.companion() != nullptr; }
+
+ private:
+  Result<double> rate_gbs(void* to, const void* from) const {
+    RW_TRY(copy(to, from, kTimedCopyBytes));
+    const Clock::time_point start = Clock::now();
+    for (int i = 0; i < kHipCopies; ++i) RW_TRY(device_->start_copy(to, from, kTimedCopyBytes));
+    RW_TRY(wait());
+    return kHipCopies * kTimedCopyBytes / 1e9 / to_seconds(Clock::now() - start);
+  }
+
+  std::shared_ptr<const HipDevice> device_;
+  std::string why_not_rccl_;
+};
+
+}  // namespace
+
+std::unique_ptr<Accelerator> make_hip_accelerator(std::shared_ptr<const HipDevice> device, std::string why_not_rccl) {
+  return std::make_unique<HipAccelerator>(std::move(device), std::move(why_not_rccl));
+}
+
+}  // namespace rw

@@ -1,0 +1,166 @@
+#include "rankwire/files/text.hpp"
+
+#include <iconv.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "util/parse.hpp"
+
+namespace rw {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::size_t kMaxWords = 1 << 16;  // of one line, which may be a whole table that has lost its line ends
+constexpr std::size_t kMaxEscape = 24;
+constexpr std::size_t kMaxName = 64;
+
+/// As they come from web pages and editors, and the no-break space of Latin-1.
+constexpr std::array kSpaces = {"\u00A0"sv, "\u2002"sv, "\u2003"sv, "\u2007"sv, "\u2009"sv,
+                                "\u202F"sv, "\u3000"sv, "&nbsp;"sv, "\xA0"sv};
+constexpr std::array kInvisible = {"\uFEFF"sv, "\u200B"sv};
+/// The escape byte, what terminals and logs make of it, and last, nothing at all.
+constexpr std::array kEscapes = {"\x1B"sv,   "^["sv,     R"(\x1b)"sv, R"(\033)"sv, R"(\e)"sv, R"(\u001b)"sv,
+                                 "\uFFFD"sv, "\u241B"sv, "\u2190"sv,  "?"sv,       ""sv};
+
+const char* wide_encoding(std::string_view bytes) {
+  if (bytes.size() < 4) return nullptr;
+  if (bytes.starts_with("\xFF\xFE") || (bytes[0] != 0 && bytes[1] == 0 && bytes[3] == 0)) return "UTF-16LE";
+  if (bytes.starts_with("\xFE\xFF") || (bytes[0] == 0 && bytes[1] != 0 && bytes[2] == 0)) return "UTF-16BE";
+  return nullptr;
+}
+
+/// Leaves out what is not valid, such as the half of a character at which a file was cut.
+std::string to_utf8(std::string_view bytes, const char* encoding) {
+  iconv_t converter = ::iconv_open("UTF-8", encoding);
+  if (converter == reinterpret_cast<iconv_t>(-1)) return std::string(bytes);
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char* in = const_cast<char*>(bytes.data());
+  char* out = text.data();
+  std::size_t in_left = bytes.size();
+  std::size_t out_left = text.size();
+  while (::iconv(converter, &in, &in_left, &out, &out_left) == static_cast<std::size_t>(-1) && errno == EILSEQ) {
+    in += 2;
+    in_left -= 2;
+  }
+  ::iconv_close(converter);
+  text.resize(text.size() - out_left);
+  return text;
+}
+
+std::size_t length_of_any(std::string_view text, Words choices) {
+  const auto found = std::ranges::find_if(choices, [&](std::string_view choice) { return text.starts_with(choice); });
+  return found != choices.end() ? found->size() : 0;
+}
+
+/// Without its escape byte, only a colour's sequence can be told from text.
+std::size_t length_of_escape(std::string_view text) {
+  const std::size_t lead = length_of_any(text, kEscapes);
+  const std::string_view rest = text.substr(lead, kMaxEscape);
+  if (!rest.starts_with('[')) return 0;
+  const std::size_t last = rest.find_first_not_of("0123456789;?", 1);
+  if (last == std::string_view::npos || rest[last] == '\n') return 0;
+  return text[0] == '\x1B' || (rest[last] == 'm' && lead + last > 1) ? lead + last + 1 : 0;
+}
+
+bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+/// Nearly every byte is, so this keeps large inputs quick.
+bool is_ordinary(char c) {
+  return static_cast<unsigned char>(c) < 0x80 && c != '\x1B' && c != '\r' && c != '[' && c != '^' && c != '\\' &&
+         c != '?' && c != '&';
+}
+
+/// Markdown's marks count too, for tables and code that were formatted by hand.
+bool is_separator(char c) { return c == ' ' || c == '\t' || c == '|' || c == '`' || c == '*' || c == '"'; }
+
+/// Takes "[default3]:" or "[1,3]<stdout>:" off the text, as torchrun and mpirun join them to it, and gives the 3.
+int take_bracketed_label(std::string_view& text) {
+  const std::string_view word = text.substr(0, std::min(text.find_first_of(" \t"), kMaxName));
+  const std::size_t close = word.find(']');
+  const std::size_t colon = word.find(':', close);
+  if (!word.starts_with('[') || colon == std::string_view::npos) return Line::kNoLabel;
+  const std::size_t digits = word.find_last_not_of("0123456789", close - 1) + 1;
+  const std::optional<int> label = parse_number<int>(word.substr(digits, close - digits));
+  if (label) text.remove_prefix(colon + 1);
+  return label.value_or(Line::kNoLabel);
+}
+
+void split_words(std::string_view text, Line& line) {
+  line.words.clear();
+  line.label = take_bracketed_label(text);
+  for (auto at = text.begin(); line.words.size() < kMaxWords;) {
+    const auto first = std::find_if_not(at, text.end(), is_separator);
+    if (first == text.end()) break;
+    at = std::find_if(first, text.end(), is_separator);
+    const std::string_view word(first, at);
+    const bool may_be_label = line.words.empty() && line.label == Line::kNoLabel && word.ends_with(':');
+    const int label = may_be_label ? parse_number<int>(word.substr(0, word.size() - 1)).value_or(-1) : -1;
+    if (label >= 0) {
+      line.label = label;
+    } else {
+      line.words.push_back(word);
+    }
+  }
+}
+
+}  // namespace
+
+std::string clean_text(std::string_view bytes) {
+  const char* const encoding = wide_encoding(bytes);
+  const std::string converted = encoding != nullptr ? to_utf8(bytes, encoding) : "";
+  std::string_view rest = encoding != nullptr ? converted : bytes;
+
+  std::string text;
+  text.reserve(rest.size());
+  bool in_margin = true;
+  const auto add = [&](char c) {
+    text += in_margin && c == '>' ? ' ' : c;
+    in_margin = c == '\n' || (in_margin && (c == '>' || c == ' ' || c == '\t'));
+  };
+  while (!rest.empty()) {
+    std::size_t used = 1;
+    if (is_ordinary(rest[0])) {
+      add(rest[0]);
+    } else if (rest[0] == '\r') {
+      if (!rest.starts_with("\r\n") && !rest.starts_with("\r\r\n")) add('\n');
+    } else if (rest.starts_with("\\_")) {  // Markdown's escape, as in mlx5\_0
+      add('_');
+      used = 2;
+    } else if (const std::size_t space = length_of_any(rest, kSpaces); space != 0) {
+      add(' ');
+      used = space;
+    } else if (const std::size_t unseen = std::max(length_of_any(rest, kInvisible), length_of_escape(rest))) {
+      used = unseen;
+    } else {
+      // A character is copied whole, so that no later byte of it is taken for a space.
+      const bool starts_character = (rest[0] & 0xC0) == 0xC0;
+      while (starts_character && used < rest.size() && (rest[used] & 0xC0) == 0x80) ++used;
+      for (const char c : rest.substr(0, used)) add(c);
+    }
+    rest.remove_prefix(used);
+  }
+  return text;
+}
+
+bool take_line(std::string_view& text, Line& line) {
+  while (!text.empty()) {
+    const std::size_t end = std::min(text.find('\n'), text.size());
+    split_words(text.substr(0, end), line);
+    ++line.number;
+    line.may_be_cut = end == text.size() && !is_separator(text.back());
+    text.remove_prefix(std::min(end + 1, text.size()));
+    if (!line.words.empty()) return true;
+  }
+  return false;
+}
+
+bool is_device_name(std::string_view word) {
+  const auto is_allowed = [](char c) { return is_letter(c) || is_digit(c) || c == '_' || c == '-' || c == '.'; };
+  return !word.empty() && word.size() <= kMaxName && is_letter(word[0]) && std::ranges::all_of(word, is_allowed);
+}
+
+}  // namespace rw

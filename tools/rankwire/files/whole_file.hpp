@@ -1,0 +1,28 @@
+// Writing a file so that nothing is lost: not the old contents, its permissions, a link to it, or an input.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "util/status.hpp"
+
+namespace rw {
+
+/// Writes a temporary file and renames it, so that a reader finds the old file or the new one, never a part. The new
+/// file gets the old one's permissions. A symbolic link is followed.
+Status write_whole_file(const std::string& path, std::string_view contents);
+
+/// Removes a file that will be written again. A symbolic link stays, and unusual permissions wait in a hidden file.
+void retire_file(const std::string& path);
+
+/// Whether both lead to one file, through any kind of link, or would once it is written.
+bool is_same_file(const std::string& first, const std::string& second);
+
+/// Fails if one of `outputs` is the file `input`. `role` is what the user knows that as, such as "--baseline".
+Status spare_input(std::string_view role, const std::string& input, std::span<const std::string> outputs);
+
+/// Creates the directory, and fails now if nothing could be written there later.
+Status prepare_dump_path(const std::string& directory);
+
+}  // namespace rw

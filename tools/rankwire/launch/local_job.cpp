@@ -1,0 +1,226 @@
+#include "rankwire/launch/local_job.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "util/random.hpp"
+#include "util/socket.hpp"
+#include "rankwire/launch/rank_process.hpp"
+
+namespace rw {
+namespace {
+
+using std::chrono::seconds;
+
+constexpr Duration kTimeAfterForwardedSignal = seconds(5);
+constexpr Duration kTimeAfterOwnSignal = seconds(2);
+
+/// An outer launcher's variables describe another job, and would send the ranks to meet in it.
+void forget_outer_launcher() {
+  constexpr std::array<std::string_view, 13> kPrefixes = {"OMPI_COMM_WORLD_",  "PMI_",          "PMIX_",
+                                                          "MPI_LOCAL",         "TORCHELASTIC_", "GROUP_RANK=",
+                                                          "GROUP_WORLD_SIZE=", "ROLE_RANK=",    "ROLE_WORLD_SIZE=",
+                                                          "ROLE_NAME=",        "NNODES=",       "NODE_RANK=",
+                                                          "RANKWIRE_MASTER="};
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (std::any_of(kPrefixes.begin(), kPrefixes.end(), [&](auto prefix) { return text.starts_with(prefix); })) {
+      names.emplace_back(text.substr(0, text.find('=')));
+    }
+  }
+  for (const std::string& name : names) ::unsetenv(name.c_str());
+}
+
+/// A job of its own, which meets at a free port.
+Result<Launch> as_only_node() {
+  RW_ASSIGN(const Socket socket, Socket::bind({"127.0.0.1", 0}));
+  Launch launch;
+  launch.master_host = "127.0.0.1";
+  launch.master_port = socket.local_address().port;
+  launch.job_id = random_name();
+  launch.secret = launch.job_id + ':' + random_name();
+  return launch;
+}
+
+/// Takes its signals by waiting for them, so there are no handlers and no races.
+class Supervisor {
+ public:
+  Supervisor(const LocalJob& job, const Console& console) : job_(job), console_(console) {
+    ::signal(SIGCHLD, SIG_DFL);  // If it were ignored, the ranks' statuses would be lost.
+    ::sigemptyset(&watched_);
+    for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP}) {
+      struct sigaction action = {};
+      ::sigaction(signal, nullptr, &action);
+      if (action.sa_handler != SIG_IGN) ::sigaddset(&watched_, signal);  // nohup stays in force.
+    }
+    ::sigprocmask(SIG_BLOCK, &watched_, &original_mask_);
+  }
+
+  Supervisor(const Supervisor&) = delete;
+
+  ~Supervisor() {
+    ranks_.clear();
+    if (interruption_ != 0 && status_ != kExitPassed) ::raise(interruption_);  // Delivered by the next line.
+    ::sigprocmask(SIG_SETMASK, &original_mask_, nullptr);
+  }
+
+  Status start_ranks() {
+    RW_ASSIGN(const Launch nodes, job_.nodes ? Result(*job_.nodes) : as_only_node());
+    if (!job_.nodes) forget_outer_launcher();
+    first_rank_ = nodes.rank * job_.ranks;
+    for (int rank = 0; rank < job_.ranks; ++rank) {
+      std::vector<Variable> variables = {
+          {"RANK", std::to_string(first_rank_ + rank)},
+          {"LOCAL_RANK", std::to_string(rank)},
+          {"WORLD_SIZE", std::to_string(nodes.size * job_.ranks)},
+          {"LOCAL_WORLD_SIZE", std::to_string(job_.ranks)},
+          {"MASTER_ADDR", nodes.master_host},
+          {"MASTER_PORT", nodes.master_port != 0 ? std::to_string(nodes.master_port) : ""}};
+      // Ranks on several nodes find their job's identity where we did.
+      if (!job_.nodes)
+        variables.insert(variables.end(), {{"RANKWIRE_JOB_ID", nodes.job_id}, {kRunKeyVariable, nodes.secret}});
+      if (job_.nodes) variables.push_back({"GROUP_WORLD_SIZE", std::to_string(nodes.size)});
+      RW_ASSIGN(RankProcess process, RankProcess::start({job_.command, variables, rank == 0, original_mask_}));
+      ranks_.push_back(std::move(process));
+      running_.push_back(rank);
+    }
+    return {};
+  }
+
+  int wait() {
+    for (note_endings(); !running_.empty(); note_endings()) {
+      const bool all_are_stopped =
+          std::all_of(running_.begin(), running_.end(), [&](int rank) { return ranks_[rank].is_stopped(); });
+      if (stage_ <= Stage::kStopped && job_.longest_stop) watch_stop(all_are_stopped);
+      const bool none_can_speak = stage_ == Stage::kGrace && all_are_stopped;
+      if (stage_ == Stage::kRunning || !(deadline_.passed() || none_can_speak)) {
+        handle(next_signal());
+      } else if (!escalate()) {
+        break;
+      }
+    }
+    return status_;
+  }
+
+ private:
+  enum class Stage : std::uint8_t { kRunning, kStopped, kGrace, kAskedToEnd, kKilled };
+
+  void enter(Stage stage, Duration time) {
+    stage_ = stage;
+    deadline_ = Deadline::after(time);
+  }
+
+  /// With all of a node's ranks stopped, none is left to fail, and the launcher would wait for us for ever.
+  void watch_stop(bool all_are_stopped) {
+    if (!all_are_stopped) {
+      stage_ = Stage::kRunning;
+    } else if (stage_ == Stage::kRunning) {
+      enter(Stage::kStopped, *job_.longest_stop);
+    }
+  }
+
+  std::string name_running() const {
+    std::vector<int> ranks = running_;
+    for (int& rank : ranks) rank += first_rank_;
+    return name_ranks(ranks);
+  }
+
+  void send_to_all(int signal) const {
+    for (const RankProcess& rank : ranks_) rank.send(signal);
+  }
+
+  void ask_to_end(int signal, Duration time) {
+    send_to_all(signal);
+    send_to_all(SIGCONT);  // A stopped rank would never see it.
+    if (stage_ < Stage::kAskedToEnd) enter(Stage::kAskedToEnd, time);
+  }
+
+  /// False if there is nothing more to try.
+  bool escalate() {
+    if (stage_ == Stage::kKilled) {
+      console_.complain(fmt::format("leaving {} behind: it does not die of SIGKILL", name_running()));
+      status_ = std::max(status_, kExitFailed);
+      return false;
+    }
+    if (stage_ == Stage::kStopped) {
+      console_.complain(fmt::format("killing {}, which stayed stopped while the job went on", name_running()));
+      send_to_all(SIGKILL);
+      enter(Stage::kKilled, seconds(10));
+    } else if (stage_ == Stage::kGrace) {
+      console_.complain(fmt::format("ending {}, because the job has failed", name_running()));
+      ask_to_end(SIGTERM, kTimeAfterOwnSignal);
+    } else {
+      console_.complain(fmt::format("killing {}, which did not end when asked", name_running()));
+      send_to_all(SIGKILL);
+      enter(Stage::kKilled, seconds(10));
+    }
+    return true;
+  }
+
+  /// Negative if the deadline came first.
+  int next_signal() const {
+    const int left_ms = deadline_.left_ms();
+    const timespec left = {left_ms / 1000, left_ms % 1000 * 1'000'000L};
+    return ::sigtimedwait(&watched_, nullptr, stage_ == Stage::kRunning ? nullptr : &left);
+  }
+
+  void handle(int signal) {
+    if (signal < 0 || signal == SIGCHLD) return;
+    if (signal == SIGUSR1 || signal == SIGUSR2) {
+      send_to_all(signal);
+    } else if (signal == SIGTSTP) {
+      send_to_all(SIGSTOP);
+      ::raise(SIGSTOP);
+      send_to_all(SIGCONT);
+    } else {
+      interruption_ = signal;
+      ask_to_end(signal, kTimeAfterForwardedSignal);
+    }
+  }
+
+  void note_endings() {
+    std::erase_if(running_, [&](int rank) {
+      const std::optional<RankEnding> ending = ranks_[rank].ending();
+      if (ending && ending->failed()) note_failure(rank, *ending);
+      return ending.has_value();
+    });
+  }
+
+  void note_failure(int rank, const RankEnding& ending) {
+    status_ = std::max(status_, ending.exit_status == kExitCouldNotRun ? kExitCouldNotRun : kExitFailed);
+    if (stage_ >= Stage::kAskedToEnd) return;  // We caused it.
+    const std::string who = fmt::format("rank {} (pid {})", first_rank_ + rank, ranks_[rank].pid());
+    if (ending.signal != 0) {
+      console_.complain(fmt::format("{} was killed by signal {} ({})", who, ending.signal, ::strsignal(ending.signal)));
+    } else if (!job_.ranks_explain_their_status) {
+      console_.complain(fmt::format("{} exited with status {}", who, ending.exit_status));
+    }
+    if (stage_ <= Stage::kStopped) enter(Stage::kGrace, job_.grace);
+  }
+
+  const LocalJob& job_;
+  const Console& console_;
+  sigset_t watched_{};
+  sigset_t original_mask_{};
+  std::vector<RankProcess> ranks_;
+  std::vector<int> running_;  ///< Indices into ranks_.
+  int first_rank_ = 0;
+  Stage stage_ = Stage::kRunning;
+  Deadline deadline_ = Deadline::after(Duration::zero());  ///< When the stage ends; kRunning has no end.
+  int status_ = kExitPassed;
+  int interruption_ = 0;
+};
+
+}  // namespace
+
+int run_local_job(const LocalJob& job, const Console& console) {
+  Supervisor supervisor(job, console);
+  if (const Status started = supervisor.start_ranks(); !started.ok()) return console.fail(started, kExitCouldNotRun);
+  return supervisor.wait();
+}
+
+}  // namespace rw

@@ -1,0 +1,30 @@
+// Starts a job's ranks on this host and stays with them until the last has gone.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "util/deadline.hpp"
+#include "rankwire/launch/console.hpp"
+#include "bootstrap/launcher.hpp"
+
+namespace rw {
+
+inline constexpr int kMaxLocalRanks = 4096;
+
+struct LocalJob {
+  std::vector<std::string> command;
+  int ranks = 1;
+  std::optional<Launch> nodes = {};  ///< Set if other nodes start as many ranks for the same job.
+  /// How long the others may run on after a rank has failed. The library tells them within a second.
+  Duration grace = std::chrono::seconds(3);
+  /// Ranks that all stay stopped for this long are killed. Empty leaves them to whoever stopped them.
+  std::optional<Duration> longest_stop = {};
+  bool ranks_explain_their_status = false;  ///< So only a death by signal is worth a line.
+};
+
+/// Gives the exit status: 0 if every rank gave 0; 2 if the program could not start or a rank gave 2; else 1. If a
+/// forwarded signal ended the job, this process dies of it too, as a shell expects.
+int run_local_job(const LocalJob& job, const Console& console);
+
+}  // namespace rw

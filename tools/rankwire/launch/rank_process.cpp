@@ -1,0 +1,103 @@
+#include "rankwire/launch/rank_process.hpp"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+namespace rw {
+namespace {
+
+struct Pipe {
+  Fd reader;
+  Fd writer;
+};
+
+Result<Pipe> make_pipe() {
+  int ends[2];
+  if (::pipe2(ends, O_CLOEXEC) != 0) return system_error("create a pipe");
+  return Pipe{Fd(ends[0]), Fd(ends[1])};
+}
+
+/// Only the launcher holds the lifeline's other end, and never writes to it. When it closes, for whatever reason, the
+/// kernel sends the pipe's I/O signal, made SIGKILL here, to this whole process group. That reaches the children of a
+/// wrapper script, which the parent-death signal does not; the latter covers a program that closes its descriptors.
+void die_with_launcher(const Fd& lifeline) {
+  constexpr int kAboveShellRedirections = 10;
+  const int inherited = ::fcntl(lifeline.get(), F_DUPFD, kAboveShellRedirections);
+  ::fcntl(inherited, F_SETOWN, -::getpid());
+  ::fcntl(inherited, F_SETSIG, SIGKILL);
+  ::fcntl(inherited, F_SETFL, O_ASYNC);
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+/// Returns only if it fails, with the cause in errno.
+void become_rank(const RankProcess::Setup& setup, const Fd& lifeline) {
+  ::setpgid(0, 0);
+  die_with_launcher(lifeline);
+  // Outside the foreground group, reading the controlling terminal would stop the rank. Any other terminal is a file.
+  if (const Fd terminal(::open("/dev/tty", O_RDONLY | O_NONBLOCK)); terminal) ::ioctl(terminal.get(), TIOCNOTTY);
+  if (!setup.reads_input) ::dup2(Fd(::open("/dev/null", O_RDONLY)).get(), STDIN_FILENO);
+  for (const Variable& variable : setup.variables) ::setenv(variable.name.c_str(), variable.value.c_str(), 1);
+  ::sigprocmask(SIG_SETMASK, &setup.signal_mask, nullptr);
+
+  std::vector<char*> words;
+  words.reserve(setup.command.size() + 1);
+  for (const std::string& word : setup.command) words.push_back(const_cast<char*>(word.c_str()));
+  words.push_back(nullptr);
+  ::execvp(words.front(), words.data());
+}
+
+}  // namespace
+
+Result<RankProcess> RankProcess::start(const Setup& setup) {
+  RW_ASSIGN(Pipe lifeline, make_pipe());
+  RW_ASSIGN(Pipe exec_error, make_pipe());
+  const pid_t pid = ::fork();
+  if (pid < 0) return system_error("start a process");
+  if (pid == 0) {
+    become_rank(setup, lifeline.reader);
+    const int cause = errno;
+    ::_exit(::write(exec_error.writer.get(), &cause, sizeof cause) > 0 ? 127 : 126);
+  }
+
+  RankProcess process(pid, std::move(lifeline.writer));
+  exec_error.writer = Fd();
+  int cause = 0;
+  if (::read(exec_error.reader.get(), &cause, sizeof cause) <= 0) return process;  // The exec closed the pipe.
+  ::waitpid(std::exchange(process.pid_, 0), nullptr, 0);
+  return system_error(fmt::format("run '{}'", setup.command.front()), cause);
+}
+
+RankProcess::RankProcess(RankProcess&& other) noexcept
+    : pid_(std::exchange(other.pid_, 0)), lifeline_(std::move(other.lifeline_)) {}
+
+RankProcess::~RankProcess() {
+  if (pid_ == 0) return;
+  send(SIGKILL);
+  ::waitpid(pid_, nullptr, WNOHANG);  // One that is stuck in a driver must not hold the launcher too.
+}
+
+void RankProcess::send(int signal) const {
+  ::kill(-pid_, signal);
+  if (::getpgid(pid_) != pid_) ::kill(pid_, signal);  // It has moved to another group.
+}
+
+std::optional<siginfo_t> RankProcess::peek(int event) const {
+  siginfo_t info{};
+  if (::waitid(P_PID, pid_, &info, event | WNOHANG | WNOWAIT) != 0 || info.si_pid == 0) return std::nullopt;
+  return info;
+}
+
+std::optional<RankEnding> RankProcess::ending() const {
+  const std::optional<siginfo_t> info = peek(WEXITED);
+  if (!info) return std::nullopt;
+  return info->si_code == CLD_EXITED ? RankEnding{info->si_status, 0} : RankEnding{0, info->si_status};
+}
+
+bool RankProcess::is_stopped() const { return peek(WSTOPPED).has_value(); }
+
+}  // namespace rw

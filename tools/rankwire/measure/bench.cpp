@@ -1,0 +1,86 @@
+#include "rankwire/measure/bench.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "util/deadline.hpp"
+
+namespace rw {
+namespace {
+
+/// Every combination of type, operation and root that the configuration asks for and the collective has.
+std::vector<CollectiveCall> variants(const BenchConfig& config, int ranks) {
+  const TimedTraits& traits = traits_of(config.collective);
+  std::vector<rw_op> ops = traits.reduces ? config.ops : std::vector{RW_SUM};
+  // RCCL scales each operand before it adds, and its integer sums wrap before it divides.
+  if (config.checks > 0 && config.gpu != nullptr && config.gpu->own_transport() == "rccl") std::erase(ops, RW_AVG);
+  const int first_root = traits.has_root ? config.root.value_or(0) : 0;
+  const int last_root = traits.has_root ? config.root.value_or(ranks - 1) : 0;
+  std::vector<CollectiveCall> calls;
+  for (const rw_dtype type : config.types) {
+    for (const rw_op op : ops) {
+      for (int root = first_root; root <= last_root; ++root) {
+        calls.push_back({config.collective, {type, op, 0, config.any_order}, root});
+      }
+    }
+  }
+  return calls;
+}
+
+Result<BenchTiming> time_call(const Team& job, const BenchConfig& config, const CollectiveCall& call,
+                              const Buffers& buffers, std::uint32_t& seed) {
+  CollectiveWorkload workload(job, call, buffers);
+  workload.prepare(++seed);
+  for (int i = 0; i < config.repeats.warmup; ++i) RW_TRY(workload.start());
+  RW_TRY(workload.finish());
+  RW_TRY(job.barrier());
+  const Clock::time_point start = Clock::now();
+  for (int i = 0; i < config.repeats.iterations; ++i) RW_TRY(workload.start());
+  RW_TRY(workload.finish());
+  const double own_us = to_seconds(Clock::now() - start) * 1e6 / config.repeats.iterations;
+
+  std::uint64_t own_wrong = 0;
+  for (int i = 0; i < config.checks; ++i) {
+    workload.prepare(++seed);
+    RW_TRY(workload.call());
+    own_wrong += workload.count_wrong();
+  }
+
+  // Gathered and not reduced, so that the tally does not rest on the arithmetic under test.
+  RW_ASSIGN(const std::vector<double> times_us, job.gather(own_us));
+  RW_ASSIGN(const std::vector<std::uint64_t> wrong, job.gather(own_wrong));
+  BenchTiming timing;
+  timing.time_us = std::reduce(times_us.begin(), times_us.end()) / job.size();
+  timing.algbw_gbs = algorithm_gbs(call.bytes(job.size()), timing.time_us);
+  timing.busbw_gbs = bus_gbs(call.collective, job.size(), call.bytes(job.size()), timing.time_us);
+  if (config.checks > 0) timing.wrong = std::reduce(wrong.begin(), wrong.end());
+  return timing;
+}
+
+}  // namespace
+
+Status run_bench(const Team& job, const BenchConfig& config, const std::function<void(const BenchRow&)>& on_row) {
+  RW_ASSIGN(const Buffers buffers, config.gpu != nullptr   ? Buffers::with_twin(*config.gpu, config.max_bytes)
+                                   : config.shared_buffers ? Buffers::shared(job, config.max_bytes)
+                                                           : Buffers::ordinary(config.max_bytes));
+  const auto next = [&](std::uint64_t bytes) {
+    return config.step_factor > 1 ? std::max<std::uint64_t>(bytes * config.step_factor, 1) : bytes + config.step_bytes;
+  };
+  std::uint32_t seed = 0;
+  const std::vector<CollectiveCall> calls = variants(config, job.size());
+  if (calls.empty()) return make_error(RW_ERROR_UNAVAILABLE, "RCCL's averages cannot be checked; -c 0 only times them");
+  for (CollectiveCall call : calls) {
+    for (std::uint64_t bytes = config.min_bytes; bytes <= config.max_bytes; bytes = next(bytes)) {
+      call.fit_count(bytes, job.size());
+      BenchRow row = {call, call.bytes(job.size())};
+      for (const bool in_place : {false, true}) {
+        call.in_place = in_place;
+        RW_ASSIGN((in_place ? row.in_place : row.out_of_place), time_call(job, config, call, buffers, seed));
+      }
+      on_row(row);
+    }
+  }
+  return {};
+}
+
+}  // namespace rw

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <memory>
+
+#include "util/memory.hpp"
+#include "rankwire/devices/accelerator.hpp"
+#include "rankwire/devices/pattern.hpp"
+#include "rankwire/devices/team.hpp"
+#include "rankwire/model/timed_collective.hpp"
+#include "rankwire/devices/workload.hpp"
+
+namespace rw {
+
+struct CollectiveCall {
+  TimedCollective collective = TimedCollective::kAllReduce;
+  PatternKey data = {};
+  int root = 0;
+  std::size_t count = 0;  ///< The elements in one block.
+  bool in_place = false;  ///< A call then overwrites its input, so only the first after prepare() can be checked.
+
+  /// The most whole elements for each block that a message of `bytes` holds.
+  void fit_count(std::uint64_t bytes, int ranks);
+  std::uint64_t bytes(int ranks) const;
+};
+
+/// Room for an input and an output, each starting on a page.
+class Buffers {
+ public:
+  static Result<Buffers> ordinary(std::size_t bytes_each);
+
+  /// From rw_alloc, so it is collective. The team must outlive the buffers.
+  static Result<Buffers> shared(const Team& team, std::size_t bytes_each);
+
+  /// Calls then use a twin of these buffers on `gpu`, which must outlive them. The host's serve to fill and check it.
+  static Result<Buffers> with_twin(const Accelerator& gpu, std::size_t bytes_each);
+
+  /// Null without a twin.
+  const Accelerator* gpu() const { return gpu_; }
+
+  /// What a call should be given for a place in in() or out().
+  std::byte* for_call(std::byte* place) const { return twin_ ? twin_.get() + (place - memory_.get()) : place; }
+
+  std::byte* in() const { return memory_.get(); }
+  std::byte* out() const { return memory_.get() + stride_; }
+
+ private:
+  Buffers(std::shared_ptr<std::byte> memory, std::size_t stride) : memory_(std::move(memory)), stride_(stride) {}
+
+  std::shared_ptr<std::byte> memory_;
+  std::size_t stride_;
+  const Accelerator* gpu_ = nullptr;
+  std::shared_ptr<std::byte> twin_;
+};
+
+class CollectiveWorkload final : public Workload {
+ public:
+  /// Each buffer must hold call.bytes(). The first for a team is collective.
+  CollectiveWorkload(const Team& team, const CollectiveCall& call, Buffers buffers);
+
+  void prepare(std::uint32_t seed) override;
+  Status call() override;
+  std::uint64_t count_wrong() const override;
+
+  /// The halves of call(), so that several calls can be on a GPU's stream at once.
+  Status start() const;
+  Status finish() const;
+
+ private:
+  std::size_t in_bytes() const { return block_bytes_ * (traits_of(call_.collective).in_per_rank ? ranks_ : 1); }
+  std::size_t out_bytes() const { return block_bytes_ * (traits_of(call_.collective).out_per_rank ? ranks_ : 1); }
+
+  Result<std::unique_ptr<CollectiveBackend>> collectives_;
+  CollectiveCall call_;
+  Buffers buffers_;
+  int rank_;
+  int ranks_;
+  std::size_t block_bytes_;
+  std::byte* in_;
+  std::byte* out_;
+  Status uploaded_;
+};
+
+}  // namespace rw

@@ -1,0 +1,44 @@
+#include "rankwire/measure/gemm_workload.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+#include <vector>
+
+#include "rankwire/devices/pattern.hpp"
+
+namespace rw {
+namespace {
+
+std::vector<double> times(const float* matrix, const std::vector<double>& vector) {
+  std::vector<double> product(vector.size());
+  for (std::size_t row = 0; row < vector.size(); ++row) {
+    product[row] = std::inner_product(vector.begin(), vector.end(), matrix + row * vector.size(), 0.0);
+  }
+  return product;
+}
+
+}  // namespace
+
+void GemmWorkload::prepare(std::uint32_t seed) {
+  // Entries from -4 to 3 keep every partial sum below 2^24 for any n up to 2^20.
+  float* const factors = matrix(0);
+  for (std::size_t i = 0; i < 2 * n_ * n_; ++i) factors[i] = static_cast<float>(scramble(seed, 0, i) & 7) - 4;
+  std::fill_n(matrix(2), n_ * n_, std::numeric_limits<float>::quiet_NaN());
+}
+
+Status GemmWorkload::call() {
+  blas_.multiply(static_cast<int>(n_), matrix(0), matrix(1), matrix(2));
+  return {};
+}
+
+std::uint64_t GemmWorkload::count_wrong() const {
+  std::vector<double> probe(n_);  // No entry is zero, so one wrong element always shows.
+  for (std::size_t i = 0; i < n_; ++i) probe[i] = static_cast<double>(1 + scramble(0, 1, i) % 1024);
+  const std::vector<double> expected = times(matrix(0), times(matrix(1), probe));
+  const std::vector<double> found = times(matrix(2), probe);
+  return std::inner_product(expected.begin(), expected.end(), found.begin(), std::uint64_t{0}, std::plus(),
+                            std::not_equal_to());
+}
+
+}  // namespace rw

@@ -1,0 +1,79 @@
+// The tables with a row and a column for each GPU, which nvidia-smi and rocm-smi print.
+//
+// They are found by their words and not by their layout, since tabs, margins and line ends rarely survive pasting.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+
+#include "rankwire/paste/merger.hpp"
+#include "rankwire/files/text.hpp"
+
+namespace rw {
+
+/// What the command or the title above a matrix says that it holds. Tables that look alike can mean different things.
+enum class Subject : std::uint8_t { kNone, kPcieOnly, kPeerReads, kPeerAccess, kPeerNvlink, kPeerOther, kRocm };
+
+/// The words of a matrix, which point into the text. Its columns are the GPUs and then the NICs.
+struct Matrix {
+  struct Row {
+    int line = 0;
+    int column = 0;
+    std::vector<std::string_view> cells = {};
+    std::vector<std::string_view> affinity = {};
+    bool ends_the_text = false;
+  };
+
+  Source source;
+  Subject subject = Subject::kNone;
+  bool has_header = false;
+  bool is_elided = false;  ///< Someone has put "..." for some columns.
+  int gpus = 0;
+  std::vector<std::string_view> nics = {};
+  int affinity_columns = 0;
+  std::vector<Row> rows = {};
+  std::map<std::string_view, std::string_view> legend = {};  ///< From "NIC0" to its name.
+  std::map<int, int> numa_nodes = {};                        ///< By GPU, as rocm-smi lists them below.
+
+  int width() const { return gpus + static_cast<int>(nics.size()); }
+  bool shows_last_gpu() const { return affinity_columns > 0 || !nics.empty(); }
+  std::string label(int column) const;
+};
+
+enum class CellKind : std::uint8_t { kNone, kSelf, kPath, kPeer, kRocm };
+
+CellKind kind_of_cell(std::string_view word);
+
+/// Empty if it only looked like a matrix.
+Result<std::optional<Reading>> interpret(const Matrix& matrix);
+
+/// Takes the lines of one rank, whatever else they hold.
+class MatrixFinder {
+ public:
+  MatrixFinder(const std::string& file, Merger& merger) : file_(file), merger_(merger) {}
+
+  Status take(const Line& line);
+  Status finish();
+
+ private:
+  Status open(Matrix matrix);
+  void note_subject(Words words);
+  void note_footer(const Line& line, Words words);
+  void note_legend(std::string_view column, std::string_view name, bool may_be_cut);
+  Status take_header(const Line& line, Words& words);
+  Status take_rows(const Line& line, Words words);
+  Result<bool> start_row(const Line& line, Words words);
+  void extend_row(const Line& line, Words& words);
+
+  const std::string& file_;
+  Merger& merger_;
+  std::vector<std::string_view> words_;
+  Subject subject_ = Subject::kNone;
+  std::optional<Subject> asked_;  ///< By -p2p since the last table. None if the commands differ.
+  std::ptrdiff_t words_since_command_ = 0;
+  std::optional<Matrix> matrix_;
+  bool may_continue_ = false;  ///< The line before was part of the matrix, and may have been wrapped.
+};
+
+}  // namespace rw

@@ -1,0 +1,120 @@
+#include "rankwire/paste/paste.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+
+#include "util/fd.hpp"
+#include "rankwire/paste/matrix.hpp"
+#include "rankwire/paste/port_tables.hpp"
+#include "rankwire/paste/xml.hpp"
+
+namespace rw {
+namespace {
+
+constexpr std::size_t kMaxRanks = 4096;
+
+Status find_tables(const std::string& file, std::string_view text, Merger& merger) {
+  struct Finders {
+    MatrixFinder matrices;
+    PortTableFinder ports;
+  };
+  std::map<int, Finders> by_rank;
+  for (Line line; take_line(text, line);) {
+    // A listing with numbered lines has no end of "ranks".
+    const int label = by_rank.size() < kMaxRanks || by_rank.contains(line.label) ? line.label : Line::kNoLabel;
+    auto rank = by_rank.find(label);
+    if (rank == by_rank.end()) rank = by_rank.emplace(label, Finders{{file, merger}, {file, merger}}).first;
+    RW_TRY(rank->second.matrices.take(line));
+    RW_TRY(rank->second.ports.take(line));
+  }
+  for (auto& [label, finders] : by_rank) {
+    RW_TRY(finders.matrices.finish());
+    RW_TRY(finders.ports.finish());
+  }
+  return {};
+}
+
+/// The XML of several ranks may be mixed line by line. Each rank's is then read alone, and its lines counted alone.
+Status find_xml_of_ranks(const std::string& file, std::string_view text, Merger& merger) {
+  std::map<int, std::string> by_rank;
+  std::string_view rest = text;
+  Line line;
+  for (const char* start = rest.data(); take_line(rest, line); start = rest.data()) {
+    if (line.words[0] == "<system" || line.words[0] == "<topology") by_rank.try_emplace(line.label);
+    if (const auto rank = by_rank.find(line.label); rank != by_rank.end()) rank->second.append(start, rest.data());
+  }
+  const auto has_devices = [](const auto& rank) {
+    return rank.second.find("<cpu") != std::string::npos || rank.second.find("<object") != std::string::npos;
+  };
+  if (std::ranges::count_if(by_rank, has_devices) < 2) return find_xml(file, text, merger);
+  for (const auto& [rank, own] : by_rank)
+    RW_TRY(find_xml(fmt::format("the XML of rank {} in {}", rank, file), own, merger));
+  return {};
+}
+
+Status read_file(const InputFile& file, Snapshot& facts, Merger& merger) {
+  std::string text = clean_text(file.bytes);
+  const std::size_t before = merger.readings();
+  if (const std::string_view stored = find_snapshot(text); !stored.empty()) {
+    RW_ASSIGN(facts, read_snapshot(file.name, text));
+    const Origin& origin = facts.origin;
+    const Source source = {file.name, 1, kSnapshotFormat};
+    RW_TRY(merger.add({source, facts.machine, facts.gid_tables, origin.gaps, origin.notes, origin.gpu_numbers}));
+    const auto first = text.begin() + (stored.data() - text.data());
+    std::replace_if(
+        first, first + std::ssize(stored), [](char c) { return c != '\n'; }, ' ');
+  }
+  RW_TRY(find_xml_of_ranks(file.name, text, merger));
+  RW_TRY(find_tables(file.name, text, merger));
+  if (merger.readings() > before) return {};
+
+  std::string_view rest = text;
+  Line line;
+  if (!take_line(rest, line)) return invalid_argument("{} holds no topology: it is empty", file.name);
+  return invalid_argument(
+      "{} holds no topology from line {} to its end. Give the output of nvidia-smi topo -m or -p2p, rocm-smi "
+      "--showtopo, show_gids or ibdev2netdev; NCCL's or hwloc's XML; or a snapshot from rankwire topo --save",
+      file.name, line.number);
+}
+
+}  // namespace
+
+Result<InputFile> load_input(const std::string& path) {
+  InputFile file = {path == "-" ? "standard input" : path, {}};
+  const Fd input(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status {};
+  if (input.get() < 0 || ::fstat(input.get(), &status) != 0) return system_error("open " + file.name);
+  std::string block(std::size_t{1} << 16, '\0');
+  while (std::max<std::size_t>(status.st_size, file.bytes.size()) <= kMaxInputBytes) {
+    const ssize_t count = ::read(input.get(), block.data(), block.size());
+    if (count == 0) return file;
+    if (count < 0 && errno != EINTR) return system_error("read " + file.name);
+    if (count > 0) file.bytes.append(block, 0, count);
+  }
+  return invalid_argument("{} is larger than {} MiB; give only the part with the topology", file.name,
+                          kMaxInputBytes >> 20);
+}
+
+Result<Snapshot> read_pastes(std::span<const InputFile> files) {
+  Snapshot facts;
+  Merger merger;
+  for (const InputFile& file : files) RW_TRY(read_file(file, facts, merger));
+  std::move(merger).finish(facts);
+  // Of a paste, the question is about all of its GPUs. How a job would number them is not known.
+  if (facts.machine.driver == DriverState::kNotAsked) facts.visible = {facts.machine.every_gpu(), false};
+  return facts;
+}
+
+Result<Snapshot> load_pastes(std::span<const std::string> paths) {
+  std::vector<InputFile> files;
+  for (const std::string& path : paths) {
+    RW_ASSIGN(files.emplace_back(), load_input(path));
+  }
+  return read_pastes(files);
+}
+
+}  // namespace rw

@@ -1,0 +1,1 @@
+rankwire_folder(NAME plan_command USES rw_devices rw_report rw_launch)

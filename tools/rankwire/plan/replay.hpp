@@ -1,0 +1,22 @@
+// The plan that a job would get on the hosts of some snapshots.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/inputs.hpp"
+#include "rankwire/snapshot/snapshot.hpp"
+
+namespace rw {
+
+struct SavedHost {
+  std::string path;
+  Snapshot facts;
+};
+
+/// A host has a rank for each GPU unless `ranks_per_node` says otherwise. One that is given again gets more ranks.
+Result<PlanInputs> replay_inputs(const std::vector<SavedHost>& hosts, const Settings& settings,
+                                 std::optional<int> ranks_per_node);
+
+}  // namespace rw

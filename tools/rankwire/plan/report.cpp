@@ -1,0 +1,261 @@
+#include "rankwire/plan/report.hpp"
+
+#include <fmt/ranges.h>
+
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "rankwire/model/shell_word.hpp"
+#include "rankwire/model/units.hpp"
+#include "rankwire/report/json_parts.hpp"
+#include "algorithms/schedule_cache.hpp"
+
+namespace rw {
+namespace {
+
+/// Above this many ranks, only the pairs that an all-reduce joins are listed.
+constexpr int kMaxListedRanks = 256;
+constexpr std::size_t kMaxPrintedRows = 256;
+
+/// Says what each port is used for, in a time that does not grow with its switch.
+class PortUses {
+ public:
+  explicit PortUses(const Plan& plan) : plan_(plan) {
+    for (const DeadLink& link : plan.dead_links()) {
+      dead_.emplace(plan.host_of(link.hop.from), link.hop.near.wire());
+      dead_.emplace(plan.host_of(link.hop.to), link.hop.far.wire());
+    }
+  }
+
+  std::string of(Transport transport, const Subnet& subnet, int a, const Port& port) {
+    if (is_dead(a, port)) return "dead";
+    const auto sends_to = [&](int b) {
+      if (plan_.transport(plan_.first_rank_of(a), plan_.first_rank_of(b)) != transport) return false;
+      return std::ranges::count(plan_.cabling(transport).rails(a, b), &port, &Rail::near) > 0;
+    };
+    if (plan_.uses(transport) && std::ranges::any_of(sample_of(subnet), sends_to)) return "data";
+    return port.holds_bootstrap ? "control" : "unused";
+  }
+
+ private:
+  bool is_dead(int host_info, const Port& port) const {
+    return dead_.contains({plan_.host_of(plan_.first_rank_of(host_info)), port.wire()});
+  }
+
+  /// Stations of one kind get the same rails from any other.
+  std::string kind_of(int host_info, const Subnet& subnet) const {
+    std::string kind = plan_.cabling(Transport::kVerbs).joins(host_info, subnet.host_infos.front()) ? "near" : "far";
+    for (const Transport transport : {Transport::kVerbs, Transport::kTcp}) {
+      for (const Port& port : plan_.cabling(transport).ports(host_info)) {
+        kind += fmt::format(" {}/{}/{}", port.number, port.speed_mbps, port.is_up && !is_dead(host_info, port));
+      }
+    }
+    return kind;
+  }
+
+  /// All of a small subnet's host records, and of a large one also the first of some other kinds.
+  const std::vector<int>& sample_of(const Subnet& subnet) {
+    constexpr std::size_t kMax = Plan::kMaxMeshRanks;
+    const auto [entry, is_new] = samples_.try_emplace(&subnet);
+    std::vector<int>& sample = entry->second;
+    std::set<std::string> kinds;
+    for (auto host_info = subnet.host_infos.begin();
+         is_new && host_info != subnet.host_infos.end() && sample.size() < 2 * kMax; ++host_info) {
+      if (kinds.insert(kind_of(*host_info, subnet)).second || sample.size() < kMax) sample.push_back(*host_info);
+    }
+    return sample;
+  }
+
+  const Plan& plan_;
+  std::set<std::pair<int, std::string>> dead_;  ///< Hosts and their wires.
+  std::map<const Subnet*, std::vector<int>> samples_;
+};
+
+/// Stops early if `visit` returns false.
+void for_each_pair(const Plan& plan, const auto& visit) {
+  std::vector<int> everyone(std::min(plan.size(), kMaxListedRanks));
+  std::iota(everyone.begin(), everyone.end(), 0);
+  for (int a = 0; a < plan.size(); ++a) {
+    for (const int b : plan.size() <= kMaxListedRanks ? everyone : ScheduleCache::regular_peers({a, plan.size()})) {
+      if (b > a && !visit(a, b)) return;
+    }
+  }
+}
+
+const std::string& host_name(const Plan& plan, int host_info) { return plan.inputs().host_infos[host_info].host; }
+
+const char* name_of(CablingShape::Kind kind) {
+  return std::array{"one host", "switched", "pair", "ring", "line", "irregular"}.at(static_cast<std::size_t>(kind));
+}
+
+const char* name_of(Subnet::Kind kind) {
+  return std::array{"", "cable", "switch", "routed"}.at(static_cast<std::size_t>(kind));
+}
+
+std::string headline(const Plan& plan) {
+  const CablingShape shape = shape_of(plan);
+  std::vector<std::string> hosts;
+  hosts.reserve(shape.order.size());
+  for (const int host_info : shape.order) hosts.push_back(shell_word(host_name(plan, host_info)));
+  return fmt::format(
+      "{} on {}{}", count_of(plan.size(), "rank"), count_of(plan.hosts(), "host"),
+      hosts.empty() ? "" : fmt::format(", cabled as a {}: {}", name_of(shape.kind), fmt::join(hosts, " - ")));
+}
+
+Table map_table(const Plan& plan) {
+  Table table{{"subnet", "kind", "use", "host", "device", "address", "MTU", "nominal speed"}};
+  const Subnet* previous = nullptr;
+  for (const MapEntry& entry : cable_map(plan)) {
+    for (const auto& [host_info, port] : entry.ends) {
+      const bool is_first = std::exchange(previous, entry.subnet) != entry.subnet;
+      const bool is_rdma = port->transport == Transport::kVerbs && !port->interface.empty();
+      table.rows.push_back(
+          {is_first ? entry.subnet->name : "", is_first ? name_of(entry.subnet->kind) : "", entry.use,
+           host_name(plan, host_info), is_rdma ? fmt::format("{} ({})", port->name(), port->interface) : port->name(),
+           port->address_text(), port->mtu != 0 ? std::to_string(port->mtu) : "unknown",
+           port->speed_mbps != 0 ? fmt::format("{:g} Gb/s", static_cast<double>(port->speed_mbps) / 1000) : "unknown"});
+    }
+  }
+  return table;
+}
+
+Table route_table(const Plan& plan) {
+  Table table{{"from", "to", "transport", "via", "leaving by", "reason"}};
+  for_each_pair(plan, [&](int a, int b) {
+    const Route route = plan.route(a, b);
+    std::vector<std::string> devices;
+    devices.reserve(route.paths.size());
+    for (const Path& path : route.paths) devices.push_back(path.front().near.name());
+    table.rows.push_back({std::to_string(a), std::to_string(b), name_of(route.transport),
+                          fmt::format("{}", fmt::join(route.relays(), ",")), fmt::format("{}", fmt::join(devices, ",")),
+                          route.reason});
+    return table.rows.size() <= kMaxPrintedRows;
+  });
+  return table;
+}
+
+void add_table(Document& document, const char* title, Table table) {
+  if (table.rows.empty()) return;
+  const bool is_cut = table.rows.size() > kMaxPrintedRows;
+  if (is_cut) table.rows.resize(kMaxPrintedRows);
+  document.insert(document.end(), {Heading{2, title}, std::move(table)});
+  if (is_cut)
+    document.emplace_back(Note{fmt::format("only the first {} rows are shown; --json has more", kMaxPrintedRows)});
+}
+
+Json end_json(const Plan& plan, int host_info, const Port& port) {
+  const auto or_unknown = [](std::uint64_t value) { return value != 0 ? Json(value) : Json(); };
+  return {{"host", host_name(plan, host_info)},
+          {"device", port.name()},
+          {"interface", port.interface},
+          {"address", port.address_text()},
+          {"mtu", or_unknown(port.mtu)},
+          {"speed_mbps", or_unknown(port.speed_mbps)},
+          {"up", port.is_up}};
+}
+
+/// A path, by the rail on which it leaves and all of its hops.
+Json path_json(const Path& path) {
+  const auto hop_json = [](const Hop& hop) -> Json {
+    return {{"from", hop.from},
+            {"to", hop.to},
+            {"from_device", hop.near.name()},
+            {"from_address", hop.near.address_text()},
+            {"to_device", hop.far.name()},
+            {"to_address", hop.far.address_text()}};
+  };
+  return {{"device", path.front().near.name()},
+          {"address", path.front().near.address_text()},
+          {"hops", each(path, hop_json)}};
+}
+
+}  // namespace
+
+std::vector<MapEntry> cable_map(const Plan& plan) {
+  std::vector<MapEntry> map;
+  PortUses uses(plan);
+  for (const Transport transport : {Transport::kVerbs, Transport::kTcp}) {
+    const Cabling& cabling = plan.cabling(transport);
+    const auto add = [&](MapEntry entry) {
+      const auto [own, port] = entry.ends.front();
+      entry.use = uses.of(transport, *entry.subnet, own, *port);
+      // An interface that is listed as its RDMA device is not listed again, unless TCP carries data on it.
+      const std::vector<Port>& rdma = plan.cabling(Transport::kVerbs).ports(own);
+      const bool is_listed = transport == Transport::kTcp &&
+                             std::any_of(rdma.begin(), rdma.end(),
+                                         [port = port](const Port& any) { return any.address == port->address; });
+      if (!is_listed || entry.use == "data") map.push_back(std::move(entry));
+    };
+    for (const Subnet& subnet : cabling.subnets()) {
+      if (subnet.kind == Subnet::Kind::kUnshared || subnet.host_infos.size() < 2) continue;
+      const int a = subnet.host_infos.front();
+      const int b = subnet.host_infos.back();
+      for (const Rail& rail : subnet.kind == Subnet::Kind::kCable ? cabling.all_rails(a, b) : std::vector<Rail>()) {
+        if (rail.subnet == &subnet) add({&subnet, {{a, rail.near}, {b, rail.far}}, {}});
+      }
+      for (const int own : subnet.host_infos) {
+        if (subnet.kind == Subnet::Kind::kCable) break;
+        for (const Port* port : cabling.ports_on(own, subnet)) add({&subnet, {{own, port}}, {}});
+      }
+    }
+  }
+  return map;
+}
+
+Document plan_report(const Plan& plan, const std::vector<Finding>& findings) {
+  Document document = {Heading{1, headline(plan)}};
+  add_table(document, "Cable map", map_table(plan));
+  add_table(document, "Routes", route_table(plan));
+  Table settings{{"setting", "on", "reason"}};
+  for (const Advice& advice : advise(plan)) {
+    settings.rows.push_back(
+        {advice.variable + '=' + shell_word(advice.value),
+         advice.hosts.empty() ? "all hosts" : shell_word(fmt::format("{}", fmt::join(advice.hosts, ","))),
+         advice.reason});
+  }
+  add_table(document, "Settings for NCCL and Gloo (Rankwire needs none)", std::move(settings));
+  Bullets lines;
+  for (const Finding& finding : findings) {
+    lines.items.push_back(
+        fmt::format("{} {}: {}. {}", status_name(finding.level), finding.code, finding.message, finding.remedy));
+  }
+  if (!findings.empty()) document.insert(document.end(), {Heading{2, "Findings"}, std::move(lines)});
+  return document;
+}
+
+std::string plan_json_report(const Plan& plan, const std::vector<Finding>& findings) {
+  Json hosts = Json::array();
+  for (int rank = 0; rank < plan.size(); ++rank) hosts.push_back(plan.inputs().host_info_of(rank).host);
+  Json routes = Json::array();
+  for_each_pair(plan, [&](int a, int b) {
+    const Route route = plan.route(a, b);
+    routes.push_back({{"from", a},
+                      {"to", b},
+                      {"transport", name_of(route.transport)},
+                      {"via", route.relays()},
+                      {"rails", each(route.paths, path_json)},
+                      {"reason", route.reason}});
+    return true;
+  });
+  const auto entry_json = [&](const MapEntry& entry) -> Json {
+    return {{"subnet", entry.subnet->name},
+            {"kind", name_of(entry.subnet->kind)},
+            {"transport", name_of(entry.ends.front().second->transport)},
+            {"use", entry.use},
+            {"ends", each(entry.ends, [&](const auto& end) { return end_json(plan, end.first, *end.second); })}};
+  };
+  const auto advice_json = [](const Advice& advice) -> Json {
+    return {{"name", advice.variable}, {"value", advice.value}, {"hosts", advice.hosts}, {"reason", advice.reason}};
+  };
+  return json_text({{"schema", 1},
+                    {"status", status_name(worst_level(findings))},
+                    {"shape", name_of(shape_of(plan).kind)},
+                    {"host_of_rank", hosts},
+                    {"cables", each(cable_map(plan), entry_json)},
+                    {"routes", routes},
+                    {"settings", each(advise(plan), advice_json)},
+                    {"findings", each(findings, finding_json)}});
+}
+
+}  // namespace rw

@@ -1,0 +1,79 @@
+#include "rankwire/preflight/analysis/incident.hpp"
+
+#include <set>
+
+#include "rankwire/model/units.hpp"
+
+namespace rw {
+namespace {
+
+bool has(const std::vector<int>& ranks, int rank) { return std::ranges::count(ranks, rank) > 0; }
+
+}  // namespace
+
+std::vector<std::string> hosts_of(const Diagnosis& diagnosis, const std::vector<int>& ranks) {
+  std::set<std::string> hosts;
+  for (const int rank : ranks) {
+    if (const int node = node_of(diagnosis.nodes, rank); node >= 0) {
+      hosts.insert(diagnosis.nodes[node].host.name);
+    } else if (rank < std::ssize(diagnosis.expected_hosts)) {
+      hosts.insert(diagnosis.expected_hosts[rank]);
+    }
+  }
+  return {hosts.begin(), hosts.end()};
+}
+
+Finding describe_failure(const Diagnosis& diagnosis, const Error& error, const std::vector<int>& lost,
+                         const std::vector<int>& survivors) {
+  // A host that is left on its own may be the one that was cut off.
+  const bool blames_lost = !lost.empty() && (error.code != RW_ERROR_LINK || hosts_of(diagnosis, survivors).size() > 1);
+  Finding finding = {"job-failed",
+                     Level::kFail,
+                     hosts_of(diagnosis, blames_lost ? lost : error.ranks),
+                     error.message,
+                     "Remove the cause that the message names, and run again.",
+                     error.ranks};
+  const auto name = [&](const char* code, const char* remedy) {
+    finding.code = code;
+    finding.remedy = remedy;
+    return finding;
+  };
+  if (blames_lost) std::erase_if(finding.ranks, [&](int rank) { return !has(lost, rank); });
+  if (!lost.empty()) finding.message += ". The tests went on without " + name_hosts(hosts_of(diagnosis, lost));
+  const bool absent = (error.code == RW_ERROR_TIMEOUT || error.code == RW_ERROR_PEER_FAILED) && !error.ranks.empty();
+  if (error.code == RW_ERROR_LINK && !blames_lost) return name("dead-link", "Check the path between these ranks.");
+  if (error.code == RW_ERROR_LINK) return name("dead-rank", "See whether the host is up, and then check its cables.");
+  if (diagnosis.start_failure && absent) {
+    if (!finding.hosts.empty()) finding.message += fmt::format("; absent: {}", name_hosts(finding.hosts));
+    return name("missing-rank",
+                "Check that it was started, and that it has the same MASTER_ADDR and MASTER_PORT and can reach them. "
+                "If it is only slow to start, raise --dist-timeout-sec.");
+  }
+  if (diagnosis.start_failure) return name("start-failed", "Correct the launch or the setting, and run again.");
+  if (absent && error.code == RW_ERROR_TIMEOUT)
+    return name("stalled-rank", "See whether its process is stopped, swapping or starved of CPU time.");
+  if (absent) return name("dead-rank", "Read its output, and look in dmesg for the out-of-memory killer.");
+  if (error.code == RW_ERROR_ABORTED && error.ranks.empty())
+    return name("interrupted", "Run it again for a verdict. The results so far are in the report.");
+  return finding;
+}
+
+std::vector<int> ranks_to_leave_out(const Diagnosis& diagnosis, const std::vector<int>& present, const Error& error) {
+  if (error.code == RW_ERROR_LINK) return {};
+  std::set<int> nodes;
+  for (const int rank : error.ranks) nodes.insert(node_of(diagnosis.nodes, rank));
+  std::vector<int> ranks = present;
+  std::erase_if(ranks, [&](int rank) { return !nodes.contains(node_of(diagnosis.nodes, rank)); });
+  return ranks;
+}
+
+bool is_survivable(const Error& error) { return !error.ranks.empty() && error.code != RW_ERROR_MISMATCH; }
+
+std::optional<int> reporting_rank(const Diagnosis& diagnosis, const std::vector<int>& present, const Error& error) {
+  if (diagnosis.start_failure && (error.ranks.empty() || has(error.ranks, 0))) return std::nullopt;
+  const std::vector<int> left_out = ranks_to_leave_out(diagnosis, present, error);
+  return *std::ranges::min_element(present, {},
+                                   [&](int rank) { return std::pair(has(error.ranks, rank), has(left_out, rank)); });
+}
+
+}  // namespace rw

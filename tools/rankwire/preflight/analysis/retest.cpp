@@ -1,0 +1,221 @@
+#include "rankwire/preflight/analysis/retest.hpp"
+
+#include <map>
+#include <numeric>
+#include <set>
+
+namespace rw {
+namespace {
+
+/// About a minute.
+constexpr int kMaxRailTrials = 450;
+
+/// A larger size is judged only if there is no other, because its retest would take minutes.
+constexpr double kMaxJudgedUs = 250e3;
+
+class RailRetests {
+ public:
+  RailRetests(std::vector<RailRate>& rails, const std::function<Result<double>(std::size_t)>& time_alone)
+      : rails_(rails), time_alone_(time_alone) {}
+
+  Result<std::size_t> run() {
+    std::map<std::string, std::vector<std::size_t>> networks;
+    for (std::size_t i = 0; i < rails_.size(); ++i) {
+      if (rails_[i].fault.empty()) networks[rails_[i].transport + rails_[i].network].push_back(i);
+    }
+    for (auto& [name, members] : networks) {
+      std::ranges::stable_sort(members, {}, [&](std::size_t i) { return rails_[i].gbs; });
+      members_ = members;
+      reference_index_ = choose_reference();
+      reference_ = {trial_of(reference_index_)};
+      RW_TRY(judge_by_peers());
+      RW_TRY(judge_by_baseline());
+    }
+    return left_over_;
+  }
+
+ private:
+  /// The upper quartile of the senders' best rails. That of all rails would be slow once half of the hosts are.
+  std::size_t choose_reference() const {
+    std::set<std::string> senders;
+    std::vector<std::size_t> best;
+    for (auto index = members_.rbegin(); index != members_.rend(); ++index) {
+      if (senders.insert(rails_[*index].from).second) best.push_back(*index);
+    }
+    return best[best.size() / 4];
+  }
+
+  Trial trial_of(std::size_t index) {
+    return [this, index] { return (++trials_, time_alone_(index)); };
+  }
+
+  bool has_time() {
+    left_over_ += trials_ < kMaxRailTrials ? 0 : 1;
+    return trials_ < kMaxRailTrials;
+  }
+
+  Status judge_by_peers() {
+    for (const std::size_t index : members_) {
+      const bool is_suspect = rails_[index].gbs < kSuspectBelow * rails_[reference_index_].gbs;
+      if (is_suspect && !rails_[index].retest && has_time()) RW_TRY(pursue(index, false));
+    }
+    return {};
+  }
+
+  bool is_below_baseline(std::size_t index) const {
+    const RailRate& rail = rails_[index];
+    return !rail.is_slow() && rail.baseline && rail.best_gbs() < kSuspectBelow * *rail.baseline;
+  }
+
+  Status judge_by_baseline() {
+    if (is_below_baseline(reference_index_)) RW_TRY(retest(reference_index_, true));
+    const bool all_are_slow = rails_[reference_index_].is_slow();
+    for (const std::size_t index : members_) {
+      if (!is_below_baseline(index)) continue;
+      if (all_are_slow) {
+        infer_slow(index, *rails_[index].baseline, true);
+      } else if (has_time()) {
+        RW_TRY(pursue(index, true));
+      }
+    }
+    return {};
+  }
+
+  Status retest(std::size_t index, bool by_baseline) {
+    RailRate& rail = rails_[index];
+    RW_ASSIGN(rail.retest, by_baseline ? retest_against(trial_of(index), *rail.baseline)
+                                       : retest_against(trial_of(index), reference_));
+    return {};
+  }
+
+  void infer_slow(std::size_t index, double expected, bool by_baseline) {
+    rails_[index].retest = Retest{rails_[index].best_gbs(), expected, by_baseline, 0, true};
+  }
+
+  Status pursue(std::size_t index, bool by_baseline) {
+    RW_TRY(retest(index, by_baseline));
+    if (!rails_[index].is_slow()) return {};
+    RW_TRY(try_end(index, &RailRate::from, &RailRate::from_port, by_baseline));
+    return try_end(index, &RailRate::to, &RailRate::to_port, by_baseline);
+  }
+
+  Status try_end(std::size_t slow, std::string RailRate::*host, std::string RailRate::*port, bool by_baseline) {
+    std::vector<std::size_t> others = members_;
+    std::erase_if(others, [&](std::size_t i) {
+      return i == slow || rails_[i].*host != rails_[slow].*host || rails_[i].*port != rails_[slow].*port;
+    });
+    if (others.empty()) return {};
+    const std::size_t best = others.back();
+    if (best == reference_index_ || (by_baseline && !rails_[best].baseline)) return {};
+    if (!rails_[best].retest || (by_baseline && is_below_baseline(best))) RW_TRY(retest(best, by_baseline));
+    if (!rails_[best].is_slow()) return {};
+    for (const std::size_t other : others) {
+      if (!rails_[other].retest) infer_slow(other, rails_[best].retest->expected, by_baseline);
+    }
+    return {};
+  }
+
+  std::vector<RailRate>& rails_;
+  const std::function<Result<double>(std::size_t)>& time_alone_;
+  std::vector<std::size_t> members_;  ///< Of one network, the slowest first.
+  std::size_t reference_index_ = 0;
+  Reference reference_;
+  int trials_ = 0;
+  std::size_t left_over_ = 0;
+};
+
+/// For each measurement, the one at the upper quartile of its peers. That is itself if it has none.
+std::vector<std::size_t> find_references(std::span<const Measurement> measurements,
+                                         std::span<const std::string> class_of_group) {
+  std::map<std::pair<std::uint64_t, std::string>, std::vector<std::size_t>> classes;
+  for (std::size_t i = 0; i < measurements.size(); ++i) {
+    const std::string& name = class_of_group[i % class_of_group.size()];
+    if (!name.empty()) classes[{measurements[i].size, name}].push_back(i);
+  }
+  std::vector<std::size_t> references(measurements.size());
+  std::iota(references.begin(), references.end(), 0);
+  for (const auto& [key, peers] : classes) {
+    std::vector<double> rates;
+    for (const std::size_t peer : peers) rates.push_back(measurements[peer].rate());
+    const std::size_t reference = peers[upper_quartile(rates)];
+    for (const std::size_t peer : peers) references[peer] = reference;
+  }
+  return references;
+}
+
+}  // namespace
+
+Result<Retest> retest_against(const Trial& suspect, Reference& reference) {
+  Retest retest;
+  std::vector<double> references;
+  while (retest.trials < kMaxTrials) {
+    RW_ASSIGN(const double rate, suspect());
+    retest.best = std::max(retest.best, rate);
+    ++retest.trials;
+    retest.expected = reference.best;
+    if (reference.best > 0 && retest.best >= kSuspectBelow * reference.best) return retest;
+
+    RW_ASSIGN(const double others, reference.trial());
+    reference.best = std::max(reference.best, others);
+    references.insert(std::upper_bound(references.begin(), references.end(), others), others);
+    if (references.size() < 2) continue;
+    retest.expected = references[references.size() / 2];
+    if (retest.best >= kSlowBelow * references[1]) return retest;
+  }
+  retest.is_slow = true;
+  return retest;
+}
+
+Result<Retest> retest_against(const Trial& suspect, double baseline) {
+  Retest retest = {0, baseline, true, 0, true};
+  for (; retest.trials < kMaxTrials && retest.is_slow; ++retest.trials) {
+    RW_ASSIGN(const double rate, suspect());
+    retest.best = std::max(retest.best, rate);
+    retest.is_slow = retest.best < kSlowBelow * baseline;
+  }
+  return retest;
+}
+
+std::size_t upper_quartile(std::span<const double> rates) {
+  std::vector<std::size_t> order(rates.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return rates[i]; });
+  return order[rates.size() / 4];
+}
+
+Result<std::size_t> retest_rails(std::vector<RailRate>& rails,
+                                 const std::function<Result<double>(std::size_t)>& time_alone) {
+  return RailRetests(rails, time_alone).run();
+}
+
+std::vector<GroupSuspect> find_suspects(std::span<const Measurement> measurements,
+                                        std::span<const std::string> class_of_group) {
+  const std::size_t groups = class_of_group.size();
+  const std::vector<std::size_t> references = find_references(measurements, class_of_group);
+  const auto share_of_peers = [&](std::size_t i) {
+    return measurements[i].rate() / measurements[references[i]].rate();
+  };
+  const auto share = [&](std::size_t i) {
+    return std::min(share_of_peers(i),
+                    measurements[i].rate() / measurements[i].baseline.value_or(measurements[i].rate()));
+  };
+
+  std::vector<GroupSuspect> suspects;
+  for (std::size_t group = 0; group < groups; ++group) {
+    std::vector<std::size_t> judged;
+    for (std::size_t i = group; i < measurements.size(); i += groups) {
+      if (judged.empty() || measurements[references[i]].time_us <= kMaxJudgedUs) judged.push_back(i);
+    }
+    std::vector<std::size_t> low = judged;
+    std::erase_if(low, [&](std::size_t i) { return !(share(i) < kSuspectBelow); });
+    // One low figure among the smaller sizes is noise.
+    if (low.empty() || (low.back() != judged.back() && 2 * low.size() <= judged.size())) continue;
+    const std::size_t index = low.back();
+    suspects.push_back(
+        {index, share_of_peers(index) < kSuspectBelow ? std::optional(references[index]) : std::nullopt});
+  }
+  std::ranges::stable_sort(suspects, {}, [&](const GroupSuspect& suspect) { return share(suspect.index); });
+  return suspects;
+}
+
+}  // namespace rw

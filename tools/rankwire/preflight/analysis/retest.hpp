@@ -1,0 +1,55 @@
+// From a low figure to a verdict. What runs beside a measurement can slow it, so a low figure only makes a *suspect*,
+// which is then measured alone. The decisions rest on agreed figures only, so every rank asks for the same trials.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "util/status.hpp"
+#include "rankwire/model/diagnosis.hpp"
+
+namespace rw {
+
+/// Shares of the expected rate.
+inline constexpr double kSuspectBelow = 0.8;
+inline constexpr double kSlowBelow = 0.75;
+
+inline constexpr int kMaxTrials = 7;
+
+/// Measures one thing alone, and gives its rate.
+using Trial = std::function<Result<double>()>;
+
+/// One of the best among its peers, to compare suspects with.
+struct Reference {
+  Trial trial;
+  double best = 0;  ///< Of its trials so far.
+};
+
+/// Takes turns between the two, so that both meet the same noise. The suspect is slow only if its best trial is well
+/// below all but one of the reference's.
+Result<Retest> retest_against(const Trial& suspect, Reference& reference);
+
+/// The suspect is slow only if every trial is well below the baseline.
+Result<Retest> retest_against(const Trial& suspect, double baseline);
+
+/// The index of the rate at the upper quartile, which is still healthy when most are not.
+std::size_t upper_quartile(std::span<const double> rates);
+
+/// Sets the `retest` of every suspect rail. When one is slow, its ends are tried with their best partners; an end that
+/// is slow with those too is slow with all. `time_alone` takes an index. Gives the number of suspects that there was
+/// no time for.
+Result<std::size_t> retest_rails(std::vector<RailRate>& rails,
+                                 const std::function<Result<double>(std::size_t)>& time_alone);
+
+struct GroupSuspect {
+  std::size_t index = 0;
+  std::optional<std::size_t> reference;  ///< Empty: only its baseline speaks against it.
+};
+
+/// At most one measurement of each group, the worst first. `measurements` hold every group for one size, then for the
+/// next. Groups of one class are each other's peers; an empty class has none.
+std::vector<GroupSuspect> find_suspects(std::span<const Measurement> measurements,
+                                        std::span<const std::string> class_of_group);
+
+}  // namespace rw

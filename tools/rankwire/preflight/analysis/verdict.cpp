@@ -1,0 +1,200 @@
+#include "rankwire/preflight/analysis/verdict.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "rankwire/checks/checks.hpp"
+#include "rankwire/preflight/analysis/incident.hpp"
+#include "rankwire/preflight/analysis/rail_checks.hpp"
+#include "rankwire/preflight/analysis/slowness.hpp"
+#include "rankwire/model/units.hpp"
+
+namespace rw {
+namespace {
+
+void add(Diagnosis& diagnosis, std::vector<Finding> findings) {
+  std::ranges::move(findings, std::back_inserter(diagnosis.findings));
+}
+
+/// A test that was cut short counts only until it has been run again.
+std::vector<const TestRun*> latest_runs(const Diagnosis& diagnosis) {
+  std::vector<const TestRun*> runs;
+  for (const TestRun& run : diagnosis.tests) {
+    if (!runs.empty() && runs.back()->test == run.test) runs.pop_back();
+    runs.push_back(&run);
+  }
+  return runs;
+}
+
+std::vector<Finding> with_code(std::vector<Finding> findings, std::string_view code) {
+  std::erase_if(findings, [&](const Finding& finding) { return finding.code != code; });
+  return findings;
+}
+
+void judge_links(Diagnosis& diagnosis) {
+  add(diagnosis, diagnosis.dead_links);
+  if (diagnosis.plan) add(diagnosis, find_mtu_mismatches(*diagnosis.plan));
+  for (const Node& node : diagnosis.nodes) {
+    if (node.variable("RANKWIRE_TRANSPORT") == "tcp") continue;
+    for (const LinkUse& use : diagnosis.links) {
+      if (use.host != node.host.name || use.transport != "tcp") continue;
+      diagnosis.findings.push_back(
+          {"slow-transport",
+           Level::kWarn,
+           {use.host},
+           fmt::format("{} of ranks on one host use TCP: {}", count_of(use.pairs, "pair"), use.reason),
+           "Run a host's ranks as one user in one container, so that they can share memory."});
+    }
+  }
+}
+
+void judge_data(Diagnosis& diagnosis, const TestRun& run) {
+  std::set<int> receivers;
+  std::uint64_t wrong = 0;
+  const std::vector<Finding> causes = with_code(diagnosis.findings, "wrong-data");
+  for (const Measurement& measurement : run.measurements) {
+    if (measurement.hosts.size() > 1 && explains(causes, measurement.hosts, false)) continue;
+    wrong += measurement.wrong;
+    // Of a retest, only the group is known.
+    const bool is_placed = std::ranges::any_of(measurement.samples, &RankSample::wrong);
+    for (const RankSample& sample : measurement.samples) {
+      if (is_placed ? sample.wrong > 0 : measurement.wrong > 0) receivers.insert(sample.rank);
+    }
+  }
+  if (wrong == 0) return;
+  const std::vector<int> ranks(receivers.begin(), receivers.end());
+  const bool is_collective = run.test->collective.has_value();
+  diagnosis.findings.push_back(
+      {"wrong-data", Level::kFail, hosts_of(diagnosis, ranks),
+       fmt::format("{} gave {} on {}", run.test->token, count_of(wrong, is_collective ? "wrong element" : "wrong row"),
+                   name_ranks(ranks)),
+       is_collective ? "Do not use these hosts. Test their memory, and repeat with RANKWIRE_TRANSPORT=tcp to tell a "
+                       "faulty link from a faulty processor."
+                     : "Do not use these hosts. Test their memory and processors, and try another OpenBLAS.",
+       ranks});
+}
+
+void judge_rates(Diagnosis& diagnosis) {
+  const std::vector<const TestRun*> runs = latest_runs(diagnosis);
+  for (Finding& slow : find_slowness(runs, with_code(diagnosis.findings, "dead-link"), diagnosis)) {
+    if (diagnosis.strict) slow.level = Level::kFail;
+    diagnosis.findings.push_back(std::move(slow));
+  }
+  for (const TestRun* run : runs) {
+    add(diagnosis, find_shared_shortfall(run->rails));
+    add(diagnosis, find_uneven_rails(run->rails, diagnosis.strict ? Level::kFail : Level::kWarn));
+  }
+}
+
+void judge_baseline(Diagnosis& diagnosis) {
+  const auto has_baseline = [](const auto& rate) { return rate.baseline.has_value(); };
+  std::vector<std::string_view> unmatched;
+  for (const TestRun* run : latest_runs(diagnosis)) {
+    const bool has_rates = !run->measurements.empty() || !run->rails.empty();
+    if (has_rates && std::ranges::none_of(run->measurements, has_baseline) &&
+        std::ranges::none_of(run->rails, has_baseline)) {
+      unmatched.push_back(run->test->token);
+    }
+  }
+  if (diagnosis.baseline_path.empty() || unmatched.empty()) return;
+  diagnosis.findings.push_back(
+      {"baseline-unused",
+       Level::kWarn,
+       {},
+       fmt::format("no rate of {} has its like in {}", fmt::join(unmatched, ", "), diagnosis.baseline_path),
+       "Make the baseline with the same tests, sizes, device, number of nodes and number of ranks on each."});
+}
+
+void judge_skips(Diagnosis& diagnosis) {
+  if (nothing_ran(diagnosis)) {
+    const TestRun& first = diagnosis.tests.front();
+    diagnosis.findings.push_back(
+        {"nothing-ran",
+         Level::kFail,
+         {},
+         fmt::format("every selected test was skipped ({}: {})", first.test->token, first.reason),
+         "Select a test that can run here, or supply what it needs."});
+  }
+}
+
+void judge_gpu_paths(Diagnosis& diagnosis) {
+  std::vector<std::string> hosts;
+  for (const Node& node : diagnosis.nodes) hosts.push_back(node.host.name);
+  for (const std::string& failure : diagnosis.gpu_failures) {
+    diagnosis.findings.push_back({"gpu-path-failed", Level::kFail, hosts, failure,
+                                  "Rankwire took another path, but other libraries may not. Run rankwire topo --probe, "
+                                  "and check the IOMMU and PCIe ACS."});
+  }
+}
+
+/// The info report may have found a lost GPU already. A node that left because of its GPUs needs no other finding.
+void judge_gpu_start(Diagnosis& diagnosis) {
+  std::set<std::pair<std::string, std::string>> known;
+  for (const Finding& finding : diagnosis.findings) {
+    for (const std::string& host : finding.hosts) known.emplace(finding.code, host);
+  }
+  std::set<std::string> unfit;
+  Inspection merged;
+  for (const Finding& finding : diagnosis.gpu_start) {
+    const std::string& host = finding.hosts.front();
+    if (finding.level == Level::kFail) unfit.insert(host);
+    if (known.emplace(finding.code, host).second) merged.add(finding);
+  }
+  std::erase_if(diagnosis.findings, [&](const Finding& finding) {
+    return finding.code == "job-failed" && !finding.hosts.empty() &&
+           std::ranges::all_of(finding.hosts, [&](const std::string& host) { return unfit.contains(host); });
+  });
+  add(diagnosis, std::move(merged.findings));
+}
+
+}  // namespace
+
+void judge(Diagnosis& diagnosis) {
+  Inspection inspection = inspect(diagnosis.nodes, diagnosis.sections);
+  diagnosis.checks = std::move(inspection.checks);
+  diagnosis.findings = std::move(inspection.findings);
+  if (diagnosis.sections.empty()) {
+    // Too few cores or too little memory spoils the measurements, so a perf-only run must say so as well.
+    diagnosis.findings = inspect(diagnosis.nodes, {Section::kHost}).findings;
+    std::erase_if(diagnosis.findings, [](const Finding& finding) { return finding.level == Level::kInfo; });
+  }
+  judge_links(diagnosis);
+  judge_gpu_paths(diagnosis);
+  for (const TestRun& run : diagnosis.tests) add(diagnosis, find_broken_rails(run.rails));
+  add(diagnosis, diagnosis.incidents);
+  judge_gpu_start(diagnosis);
+  for (const char* code : {"dead-link", "wrong-data"}) merge_by_cause(diagnosis.findings, code, diagnosis.nodes.size());
+  for (const TestRun& run : diagnosis.tests) judge_data(diagnosis, run);
+  judge_rates(diagnosis);
+  judge_baseline(diagnosis);
+  judge_skips(diagnosis);
+  std::stable_sort(diagnosis.findings.begin(), diagnosis.findings.end(),
+                   [](const Finding& a, const Finding& b) { return a.level > b.level; });
+}
+
+void judge_run(TestRun& run, bool strict) {
+  const auto has_any = [&](const auto& holds) {
+    return std::ranges::any_of(run.measurements, holds) || std::ranges::any_of(run.rails, holds);
+  };
+  const auto rule = [&](Outcome outcome, const char* reason) {
+    run.outcome = outcome;
+    run.reason = reason;
+  };
+  if (run.measurements.empty() && run.rails.empty()) return;
+  if (has_any([](const auto& rate) { return rate.wrong > 0; })) return rule(Outcome::kFailed, "the data was wrong");
+  if (std::ranges::any_of(run.rails, [](const RailRate& rail) { return !rail.fault.empty(); }))
+    return rule(Outcome::kFailed, "a rail carried nothing");
+  if (has_any([](const auto& rate) { return rate.is_slow(); }))
+    return rule(strict ? Outcome::kFailed : Outcome::kWarned, "a rate was slow, also when measured alone");
+  rule(Outcome::kPassed, "");
+}
+
+bool nothing_ran(const Diagnosis& diagnosis) {
+  return diagnosis.sections.empty() && !diagnosis.tests.empty() &&
+         std::all_of(diagnosis.tests.begin(), diagnosis.tests.end(),
+                     [](const TestRun& run) { return run.is_complete && run.outcome == Outcome::kSkipped; });
+}
+
+}  // namespace rw

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rankwire/preflight/perf/config.hpp"
+
+namespace rw {
+
+struct PreflightCommand {
+  PreflightFlags flags;
+  std::optional<std::string> device;
+  std::string dump_path = "output/preflight";
+  std::optional<std::string> report_file_name;
+  int dist_timeout_sec = 0;  ///< Zero defers to RANKWIRE_TIMEOUT.
+  bool disable_pdf = false;
+  std::optional<std::string> baseline;
+  bool strict = false;
+  bool primus_compatible = false;
+  std::optional<int> ranks_per_node;
+  std::vector<std::string> arguments;
+};
+
+/// Gives the exit status.
+int execute(const PreflightCommand& command);
+
+}  // namespace rw

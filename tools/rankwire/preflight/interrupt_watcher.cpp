@@ -1,0 +1,75 @@
+#include "rankwire/preflight/interrupt_watcher.hpp"
+
+#include <csignal>
+#include <cstring>
+
+#include "util/deadline.hpp"
+#include "util/thread.hpp"
+
+namespace rw {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kBetweenLooks = 50ms;
+
+/// A rank that was stopped is sent SIGTERM and SIGCONT together, and must first hear that it has been given up on.
+constexpr Duration kTimeToCatchUp = 100ms;
+
+/// Longer than any one call that we make.
+constexpr Duration kTimeToComeRound = 30s;
+
+std::atomic<int> caught_signal = 0;
+
+void catch_signals() {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction action = {};
+    ::sigaction(signal, nullptr, &action);
+    if (action.sa_handler == SIG_IGN) continue;  // nohup stays in force.
+    action.sa_handler = [](int caught) { caught_signal = caught; };
+    action.sa_flags = SA_RESTART;
+    ::sigaction(signal, &action, nullptr);
+  }
+}
+
+const char* signal_name() {
+  return caught_signal == SIGINT ? "Ctrl-C" : caught_signal == SIGTERM ? "SIGTERM" : "SIGHUP";
+}
+
+}  // namespace
+
+InterruptWatcher::InterruptWatcher(const Team& job, const Console& console) : job_(job), console_(console) {
+  catch_signals();
+  thread_ = start_thread("rw-lookout", [this] { watch(); });
+}
+
+InterruptWatcher::~InterruptWatcher() {
+  is_relieved_ = true;
+  thread_.join();
+}
+
+std::optional<Error> InterruptWatcher::interruption() {
+  if (caught_signal == 0) return std::nullopt;
+  return make_error(RW_ERROR_ABORTED, "the run was ended by {}", signal_name());
+}
+
+void InterruptWatcher::watch() const {
+  for (; !is_relieved_ && job_.standing().ok(); std::this_thread::sleep_for(kBetweenLooks)) {
+    if (caught_signal == 0) continue;
+    std::this_thread::sleep_for(kTimeToCatchUp);
+    const int own = job_.number();
+    job_.fail(caught_signal == SIGINT
+                  ? *interruption()
+                  : Error{RW_ERROR_ABORTED, fmt::format("rank {} was ended by {}", own, signal_name()), {own}});
+  }
+  for (const Deadline deadline = Deadline::after(kTimeToComeRound); !is_relieved_;
+       std::this_thread::sleep_for(kBetweenLooks)) {
+    Team::abort_all("the job has failed");
+    if (!deadline.passed()) continue;
+    console_.complain(
+        fmt::format("ERROR: rank {} is stuck in a call, and exits: {}", job_.number(), job_.standing().message()));
+    std::_Exit(kExitFailed);
+  }
+}
+
+}  // namespace rw

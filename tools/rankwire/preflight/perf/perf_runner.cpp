@@ -1,0 +1,294 @@
+#include "rankwire/preflight/perf/perf_runner.hpp"
+
+#include "util/deadline.hpp"
+#include "rankwire/checks/cable_review.hpp"
+#include "rankwire/devices/device_choice.hpp"
+#include "rankwire/preflight/analysis/incident.hpp"
+#include "rankwire/preflight/analysis/verdict.hpp"
+#include "rankwire/measure/link_survey.hpp"
+#include "rankwire/preflight/analysis/scan_rounds.hpp"
+#include "rankwire/preflight/analysis/slowness.hpp"
+#include "rankwire/model/units.hpp"
+
+namespace rw {
+namespace {
+
+constexpr const char* kNotReached = "the run ended before its turn";
+constexpr const char* kCutShort = "the job failed while it ran";
+
+constexpr const PerfTest& kLinkScan = *std::ranges::find(kPerfTests, Scope::kRails, &PerfTest::scope);
+
+bool has_not_begun(const TestRun& run) { return run.reason == kNotReached; }
+
+Status measure(const TestBed& bed, TestRun& run) {
+  if (run.test->scope == Scope::kRank) return measure_gemm(bed, run);
+  return run.test->scope == Scope::kRails ? measure_rails(bed, run) : measure_collective(bed, run);
+}
+
+bool has_slow_network_group(const TestRun& run) {
+  return run.is_complete && std::ranges::any_of(run.measurements, [](const Measurement& measurement) {
+           return measurement.is_slow() && measurement.hosts.size() > 1;
+         });
+}
+
+}  // namespace
+
+PerfRunner::PerfRunner(const PreflightConfig& config, const Settings& settings, Diagnosis& diagnosis, Listener listener)
+    : config_(config), settings_(settings), diagnosis_(diagnosis), listener_(std::move(listener)) {
+  if (!config.perf) return;
+  queue_ = config.perf->tests;
+  for (const PerfTest* test : queue_) diagnosis_.tests.push_back({test, Outcome::kSkipped, kNotReached});
+  // First, the scan explains what the other tests will see. If it is not selected, it comes last, and only if needed.
+  const bool is_selected = std::erase(queue_, &kLinkScan) > 0;
+  queue_.insert(is_selected ? queue_.begin() : queue_.end(), &kLinkScan);
+}
+
+Status PerfRunner::meet(const Team& job, const RankView& own, const std::vector<BaselineRate>& baseline) {
+  RW_ASSIGN(ranks_, job.gather(own));
+  diagnosis_.nodes = group_by_host(ranks_);
+  RW_ASSIGN(const auto baselines, job.gather(job.rank() == 0 ? baseline : std::vector<BaselineRate>()));
+  baseline_ = Baseline(baselines.front());
+  RW_ASSIGN(diagnosis_.links, survey_links(job, own.host.name));
+  RW_ASSIGN(diagnosis_.plan, job.plan());
+  diagnosis_.dead_links = find_dead_links(*diagnosis_.plan, Level::kFail);
+  counters_ = read_port_counters(SystemRoot(), own.host.network);
+
+  listener_.say(fmt::format("{} on {}", count_of(job.size(), "rank"), count_of(diagnosis_.nodes.size(), "host")));
+  for (const LinkUse& use : diagnosis_.links) {
+    listener_.say(fmt::format("transport {} for {}: {}", use.transport, count_of(use.pairs, "pair"), use.reason));
+  }
+  return {};
+}
+
+Status PerfRunner::run(const Team& job, bool can_meet_again) {
+  if (!config_.perf) {
+    if (settings_.device.kind == DeviceKind::kCpu || std::ranges::count(config_.sections, Section::kGpu) == 0)
+      return {};
+    RW_ASSIGN(const std::vector<GpuCensus> census, take_gpu_census(job, settings_.timeout));
+    return find_unfit_ranks(job, census).status();
+  }
+  RW_ASSIGN(const std::shared_ptr<const Plan> plan, job.plan());
+  if (has_begun_) {
+    for (Finding& dead : find_dead_links(*plan, Level::kFail)) {
+      for (int& rank : dead.ranks) rank = job.numbers()[rank];
+      diagnosis_.dead_links.push_back(std::move(dead));
+    }
+    RW_TRY(resume(job));
+  }
+  RW_TRY(run_tests(job, *plan, can_meet_again));
+  return compare_port_counters(job);
+}
+
+Result<Team> PerfRunner::regroup(const Team& job, const std::vector<int>& excluded) {
+  Result<Team> survivors = job.shrink(excluded);
+  if (nccl_job_ && survivors.ok()) {
+    Result<Team> through_nccl = nccl_job_->shrink(job.numbers_missing_from(*survivors));
+    nccl_job_.reset();
+    if (through_nccl.ok() && through_nccl->numbers() == survivors->numbers()) nccl_job_ = std::move(*through_nccl);
+  }
+  return survivors;
+}
+
+/// A failure may have reached one rank a test later than another. What not all have finished counts for none.
+Status PerfRunner::resume(const Team& job) {
+  std::array agreed = {-static_cast<double>(next_), nccl_job_ ? 0.0 : 1.0};
+  RW_TRY(job.take_maximum(agreed));
+  next_ = static_cast<std::size_t>(-agreed[0]);
+  if (agreed[1] > 0) nccl_job_.reset();
+  for (TestRun& run : diagnosis_.tests) {
+    if (!run.is_complete || std::find(queue_.begin(), queue_.begin() + next_, run.test) != queue_.begin() + next_)
+      continue;
+    run.is_complete = false;
+    run.outcome = Outcome::kFailed;
+    run.reason = kCutShort;
+  }
+  return {};
+}
+
+/// An NCCL that does not work is an error only if it was asked for.
+Status PerfRunner::join_nccl(const Team& job, const Accelerator& gpu, bool can_meet_again) {
+  const std::optional<Backend> asked = config_.perf->backend;
+  if (job.size() == 1 || asked == Backend::kRankwire || gpu.own_transport()) return {};
+  const bool is_whole = job.size() == diagnosis_.world_size;
+  const char* const obstacle = is_whole ? "not every host reaches the meeting point" : "a host has left the job";
+  Result<Team> joined =
+      can_meet_again && is_whole ? join_through_nccl(gpu) : make_error(RW_ERROR_UNAVAILABLE, "{}", obstacle);
+  if (joined.ok()) {
+    nccl_job_ = std::move(*joined);
+    return {};
+  }
+  if (asked) return joined.status();
+  diagnosis_.notes.push_back("NCCL was not measured: " + joined.status().message());
+  listener_.say(diagnosis_.notes.back());
+  return {};
+}
+
+std::vector<Node> PerfRunner::nodes_of(const Team& job, const Plan& plan) const {
+  std::vector<RankView> present;
+  for (const int host_info : shape_of(plan).order) {
+    for (int rank = 0; rank < job.size(); ++rank) {
+      if (plan.inputs().ranks[rank].host_info == host_info) present.push_back(ranks_[job.numbers()[rank]]);
+    }
+  }
+  if (present.empty()) {
+    for (const int number : job.numbers()) present.push_back(ranks_[number]);
+  }
+  std::vector<Node> nodes = group_by_host(present);
+  for (Node& node : nodes) std::ranges::sort(node.ranks);
+  return nodes;
+}
+
+/// Records each rank's finding about its GPUs. Gives the numbers of those that have one.
+Result<std::vector<int>> PerfRunner::share(const Team& job, const std::optional<Finding>& own) {
+  RW_ASSIGN(const std::vector<std::optional<Finding>> all, job.gather(own));
+  std::vector<int> numbers;
+  for (int rank = 0; rank < job.size(); ++rank) {
+    if (!all[rank]) continue;
+    diagnosis_.gpu_start.push_back(*all[rank]);
+    numbers.push_back(job.numbers()[rank]);
+  }
+  return numbers;
+}
+
+Result<std::vector<int>> PerfRunner::find_unfit_ranks(const Team& job, const std::vector<GpuCensus>& census) {
+  const HostFacts& host = ranks_[job.number()].host;
+  RW_ASSIGN(const auto shown, job.gather(shown_gpus(host)));
+  for (int rank = 0; rank < job.size(); ++rank) {
+    GpuUse& use = gpu_uses_[ranks_[job.numbers()[rank]].host.name];
+    use.shown.insert(shown[rank].begin(), shown[rank].end());
+    use.has_started |= census[rank].has_gpus();
+  }
+  return share(job, find_unusable_gpus(host, census[job.rank()], std::ranges::any_of(census, &GpuCensus::has_gpus)));
+}
+
+/// A host with fewer ranks than GPUs leaves some out.
+Status PerfRunner::note_tested_gpus(const Team& job, const Accelerator& gpu) {
+  const HostFacts& host = ranks_[job.number()].host;
+  const std::vector<std::string> shown = shown_gpus(host);
+  RW_ASSIGN(const auto tested, job.gather(gpu.ordinal() < std::ssize(shown) ? shown[gpu.ordinal()] : std::string()));
+  for (int rank = 0; rank < job.size(); ++rank) {
+    if (!tested[rank].empty()) gpu_uses_[ranks_[job.numbers()[rank]].host.name].tested.insert(tested[rank]);
+  }
+  const GpuUse& use = gpu_uses_[host.name];
+  std::optional<Finding> warning;
+  if (use.tested != use.shown) {
+    warning = Finding{"untested-gpu",
+                      Level::kWarn,
+                      {host.name},
+                      fmt::format("the tests used {} of the {} that the job is shown", use.tested.size(),
+                                  count_of(use.shown.size(), "GPU")),
+                      "Start a rank for each GPU, or hide the others with CUDA_VISIBLE_DEVICES."};
+  }
+  return share(job, warning).status();
+}
+
+/// Ranks whose GPUs do not work are blamed, so that the others go on without them, and on their own GPUs.
+Result<std::unique_ptr<Accelerator>> PerfRunner::start_gpus(const Team& job) {
+  if (settings_.device.kind == DeviceKind::kCpu) return std::unique_ptr<Accelerator>();
+  RW_ASSIGN(const std::vector<GpuCensus> census, take_gpu_census(job, settings_.timeout));
+  RW_ASSIGN(const std::vector<int> unfit, find_unfit_ranks(job, census));
+  if (!unfit.empty()) {
+    const Error error = {RW_ERROR_UNAVAILABLE,
+                         fmt::format("the GPUs of {} do not work", name_hosts(hosts_of(diagnosis_, unfit))), unfit};
+    job.fail(error);
+    return error;
+  }
+
+  // So that a rank which fails to open its GPU has failed on the GPUs.
+  diagnosis_.on_gpus = std::ranges::all_of(census, &GpuCensus::has_gpus);
+  const Backend backend = config_.perf->backend.value_or(Backend::kRankwire);
+  Result<std::unique_ptr<Accelerator>> gpu = choose_accelerator(job, settings_, backend);
+  if (gpu.ok() && *gpu) RW_TRY(note_tested_gpus(job, **gpu));
+  if (gpu.ok() ? *gpu != nullptr : backend != Backend::kRankwire || !is_for_want_of_kernels(gpu.status())) return gpu;
+  const std::string cause = gpu.ok() ? "not every rank has a GPU of this vendor to use" : gpu.status().message();
+  RW_TRY(share(job, find_untested_gpus(ranks_[job.number()].host, census[job.rank()], cause)).status());
+  return std::unique_ptr<Accelerator>();
+}
+
+Status PerfRunner::run_tests(const Team& job, const Plan& plan, bool can_meet_again) {
+  has_begun_ = true;
+  RW_ASSIGN(const std::unique_ptr<Accelerator> gpu, start_gpus(job));
+  const bool is_first = !std::exchange(has_chosen_device_, true);
+  listener_.say(gpu ? fmt::format("the tests run on device memory: {}", gpu->path_reason(job))
+                    : "the tests run on host memory");
+  diagnosis_.on_gpus = gpu != nullptr;
+  if (gpu) diagnosis_.device = gpu->own_transport() ? "hip" : "cuda";
+  for (int i = 0; const char* failure = is_first ? rw_comm_device_finding(job.handle(), i) : nullptr; ++i) {
+    diagnosis_.gpu_failures.emplace_back(failure);
+  }
+  if (is_first && gpu) RW_TRY(join_nccl(job, *gpu, can_meet_again));
+
+  const std::vector<Node> nodes = nodes_of(job, plan);
+  TestBed bed = {job,
+                 plan,
+                 ranks_,
+                 nodes,
+                 *config_.perf,
+                 baseline_,
+                 settings_.reduction == Reduction::kFastest,
+                 listener_.on_progress,
+                 gpu.get(),
+                 nccl_job_ ? &*nccl_job_ : nullptr};
+  if (const auto warning = alltoall_cap_warning(*config_.perf, nodes.size()); warning && is_first) {
+    listener_.say("WARN: " + *warning);
+    diagnosis_.notes.push_back(*warning);
+  }
+  for (; next_ < queue_.size(); ++next_) {
+    const bool is_selected = std::ranges::count(config_.perf->tests, queue_[next_]) > 0;
+    if (is_selected || std::ranges::any_of(diagnosis_.tests, has_slow_network_group))
+      RW_TRY(run_test(bed, *queue_[next_]));
+  }
+  return {};
+}
+
+TestRun& PerfRunner::fresh_run(const PerfTest& test) {
+  std::vector<TestRun>& runs = diagnosis_.tests;
+  const auto later = std::ranges::find_if(runs, [&](const TestRun& run) { return run.test > &test; });
+  if (later != runs.begin() && later[-1].test == &test && has_not_begun(later[-1])) return later[-1] = {&test};
+  return *runs.insert(later, {&test});
+}
+
+Status PerfRunner::run_test(TestBed& bed, const PerfTest& test) {
+  std::vector<const TestRun*> complete;
+  std::vector<RailRate> scanned;
+  for (const TestRun& run : diagnosis_.tests) {
+    if (run.is_complete) complete.push_back(&run);
+    if (run.is_complete && run.test == &kLinkScan) scanned = run.rails;
+  }
+  bed.causes = find_dead_links(bed.plan, Level::kFail);
+  std::ranges::move(find_slowness(complete, bed.causes, diagnosis_), std::back_inserter(bed.causes));
+
+  TestRun& run = fresh_run(test);
+  if (std::ranges::count(config_.perf->tests, &test) == 0)
+    run.notes.emplace_back("it was not selected, and ran to find the cause of a slow group");
+  if (test.scope == Scope::kInterNode || test.scope == Scope::kJob) run.limit = rate_limit(bed.plan, test, scanned);
+  const Clock::time_point start = Clock::now();
+  Status status = measure(bed, run);
+  run.seconds = to_seconds(Clock::now() - start);
+  if (!status.ok()) {
+    const bool was_ended = status.code() == RW_ERROR_ABORTED;
+    run.outcome = was_ended ? Outcome::kUnknown : Outcome::kFailed;
+    run.reason = was_ended ? "the job was ended while it ran" : kCutShort;
+    return status;
+  }
+  run.is_complete = true;
+  judge_run(run, diagnosis_.strict);
+  listener_.on_test_end(run);
+  return {};
+}
+
+Status PerfRunner::compare_port_counters(const Team& job) {
+  const RankView& own = ranks_[job.number()];
+  const auto is_neighbour = [&](int number) { return ranks_[number].host.name == own.host.name; };
+  const PortCounters now = read_port_counters(SystemRoot(), own.host.network);
+  const bool speaks_for_host = *std::ranges::find_if(job.numbers(), is_neighbour) == own.rank;
+  RW_ASSIGN(const auto findings,
+            job.gather(speaks_for_host ? find_port_errors(own.host.name, counters_, now) : std::nullopt));
+  counters_ = now;
+  for (const std::optional<Finding>& finding : findings) {
+    if (finding) diagnosis_.incidents.push_back(*finding);
+  }
+  return {};
+}
+
+}  // namespace rw

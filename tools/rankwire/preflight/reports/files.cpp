@@ -1,0 +1,169 @@
+#include "rankwire/preflight/reports/files.hpp"
+
+#include <unistd.h>
+
+#include <climits>
+#include <filesystem>
+#include <set>
+
+#include "rankwire/report/cairo_render.hpp"
+#include "rankwire/preflight/reports/reports.hpp"
+#include "rankwire/files/whole_file.hpp"
+
+namespace rw {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kInfoSuffix = ".md";
+constexpr const char* kInfoPdfSuffix = ".pdf";
+constexpr const char* kPerfSuffix = "_perf.md";
+constexpr const char* kPerfPdfSuffix = "_perf.pdf";
+constexpr const char* kJsonSuffix = ".json";
+constexpr const char* kHtmlSuffix = ".html";
+
+/// A run's plots are <token>/<name>.<label>.<chart>.png. Counting the dots spares those of a run called <name>.2.
+std::vector<std::string> plots_of(const fs::path& stem) {
+  std::vector<std::string> plots;
+  const std::string prefix = stem.filename().string() + '.';
+  for (const PerfTest& test : kPerfTests) {
+    std::error_code error;
+    for (fs::directory_iterator entry(stem.parent_path() / test.token, error), end; entry != end;
+         entry.increment(error)) {
+      const std::string file = entry->path().filename();
+      if (!file.starts_with(prefix) || !file.ends_with(".png")) continue;
+      if (std::ranges::count(file.substr(prefix.size()), '.') == 2) plots.push_back(entry->path());
+    }
+  }
+  return plots;
+}
+
+/// Gives the directories that it wrote in.
+Result<std::set<std::string>> write_plots(const Document& document, const fs::path& directory) {
+  std::set<std::string> directories;
+  for (const auto& block : document) {
+    const auto* const figure = std::get_if<Figure>(&block);
+    if (figure == nullptr) continue;
+    RW_ASSIGN(const std::string png, render_png(figure->drawing));
+    const fs::path path = directory / figure->path;
+    std::error_code error;
+    fs::create_directory(path.parent_path(), error);
+    if (error) return system_error("create " + path.parent_path().string(), error.value());
+    RW_TRY(write_whole_file(path, png));
+    directories.insert(path.parent_path() / "");
+  }
+  return directories;
+}
+
+class ReportWriter {
+ public:
+  ReportWriter(const Diagnosis& diagnosis, const std::string& stem) : diagnosis_(diagnosis), stem_(stem) {}
+
+  Result<WrittenReports> write(const ReportOptions& options) && {
+    const bool has_info = !diagnosis_.sections.empty() || diagnosis_.start_failure;
+    const bool has_perf = !diagnosis_.tests.empty();
+    const Document info = has_info ? info_report(diagnosis_) : Document();
+    Document perf = has_perf ? perf_report(diagnosis_) : Document();
+    if (has_info) RW_TRY(write_file(kInfoSuffix, render_markdown(info)));
+    if (has_perf) RW_TRY(write_file(kPerfSuffix, render_markdown(perf)));
+    RW_TRY(write_file(kJsonSuffix, json_report(diagnosis_)));
+
+    attempt("the HTML report", [&] { return write_file(kHtmlSuffix, html_report(diagnosis_, name_)); });
+    if (has_perf && options.plot) attempt("the plots", [&] { return add_plots(perf); });
+    if (!options.pdf) return std::move(written_);
+    if (has_info) attempt("the PDF", [&] { return write_pdf(kInfoPdfSuffix, info); });
+    if (has_perf) attempt("the PDF", [&] { return write_pdf(kPerfPdfSuffix, with_title(std::move(perf))); });
+    return std::move(written_);
+  }
+
+ private:
+  Status write_file(const char* suffix, const std::string& contents) {
+    RW_TRY(write_whole_file(stem_ + suffix, contents));
+    written_.paths.push_back(stem_ + suffix);
+    return {};
+  }
+
+  Status write_pdf(const char* suffix, const Document& document) {
+    const char* const status = status_name(worst_level(diagnosis_.findings));
+    RW_ASSIGN(const std::string pdf,
+              render_pdf(document, fmt::format("{}, {}: {}", name_, diagnosis_.generated, status)));
+    return write_file(suffix, pdf);
+  }
+
+  /// The Markdown keeps Primus's layout, which ends with the status. On paper that may be a hundred pages on.
+  Document with_title(Document perf) const {
+    const char* const status = status_name(worst_level(diagnosis_.findings));
+    perf.insert(perf.begin(), {Heading{1, fmt::format("Preflight Performance Report: {}", status)},
+                               Paragraph{"The findings are at the end."}});
+    return perf;
+  }
+
+  /// The Markdown is written again once the images are there, so that it never refers to one that is missing.
+  Status add_plots(Document& perf) {
+    perf = perf_report(diagnosis_, name_);
+    RW_ASSIGN(const std::set<std::string> directories, write_plots(perf, fs::path(stem_).parent_path()));
+    written_.paths.insert(written_.paths.end(), directories.begin(), directories.end());
+    return write_whole_file(stem_ + kPerfSuffix, render_markdown(perf));
+  }
+
+  /// Nothing that goes wrong with an optional format, a lack of memory included, may cost the run its verdict.
+  void attempt(const char* what, const auto& write_it) {
+    std::string cause;
+    try {
+      cause = write_it().message();
+    } catch (const std::exception& exception) {
+      cause = exception.what();
+    }
+    if (cause.empty()) return;
+    const std::string warning = fmt::format("skipped {}: {}", what, cause);
+    if (std::ranges::count(written_.warnings, warning) == 0) written_.warnings.push_back(warning);
+  }
+
+  const Diagnosis& diagnosis_;
+  const std::string& stem_;
+  std::string name_ = fs::path(stem_).filename();
+  WrittenReports written_;
+};
+
+}  // namespace
+
+std::vector<std::string> report_files(const std::string& stem) {
+  std::vector<std::string> files = plots_of(stem);
+  for (const char* suffix : {kInfoSuffix, kInfoPdfSuffix, kPerfSuffix, kPerfPdfSuffix, kJsonSuffix, kHtmlSuffix}) {
+    files.push_back(stem + suffix);
+  }
+  return files;
+}
+
+Status prepare_report_directory(const std::string& directory, const std::string& name) {
+  const std::size_t longest = NAME_MAX - std::string_view(kPerfPdfSuffix).size();
+  if (name.empty() || name.size() > longest || name.find('/') != std::string::npos) {
+    return invalid_argument(
+        "--report-file-name is '{}'; it must have 1 to {} bytes and no '/' (--dump-path sets the directory)", name,
+        longest);
+  }
+  return prepare_dump_path(directory);
+}
+
+Status start_reports(const Diagnosis& diagnosis, const std::string& stem) {
+  const auto remove = [&](std::initializer_list<const char*> suffixes) {
+    for (const char* suffix : suffixes) retire_file(stem + suffix);
+  };
+  remove({kJsonSuffix, kHtmlSuffix});
+  if (!diagnosis.tests.empty()) {
+    remove({kPerfSuffix, kPerfPdfSuffix});
+    for (const std::string& plot : plots_of(stem)) retire_file(plot);
+  }
+  if (diagnosis.sections.empty()) return {};
+  remove({kInfoSuffix, kInfoPdfSuffix});
+  Diagnosis so_far = diagnosis;
+  so_far.notes.emplace_back("the run has not finished. This is what one node saw before it met the others.");
+  return write_whole_file(stem + kInfoSuffix, render_markdown(info_report(so_far)));
+}
+
+Result<WrittenReports> write_reports(const Diagnosis& diagnosis, const std::string& stem,
+                                     const ReportOptions& options) {
+  return ReportWriter(diagnosis, stem).write(options);
+}
+
+}  // namespace rw

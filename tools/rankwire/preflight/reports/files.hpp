@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "util/status.hpp"
+#include "rankwire/model/diagnosis.hpp"
+
+namespace rw {
+
+/// All that a run could write or remove under this directory and name.
+std::vector<std::string> report_files(const std::string& stem);
+
+/// Creates the directory, and fails now if a report of this name could not be written there later.
+Status prepare_report_directory(const std::string& directory, const std::string& name);
+
+/// Before the ranks meet: removes the files that a run of this mode can write, so that old ones cannot pass for its
+/// results, and writes the info report of what this rank sees. `stem` is the directory and the name.
+Status start_reports(const Diagnosis& diagnosis, const std::string& stem);
+
+struct ReportOptions {
+  bool pdf = true;
+  bool plot = false;
+};
+
+struct WrittenReports {
+  std::vector<std::string> paths;
+  std::vector<std::string> warnings;  ///< One for each optional format that was not written.
+};
+
+/// Fails only if the Markdown or the JSON cannot be written, and writes those first. `paths` has one entry for each
+/// directory of plots.
+Result<WrittenReports> write_reports(const Diagnosis& diagnosis, const std::string& stem, const ReportOptions& options);
+
+}  // namespace rw

@@ -1,0 +1,55 @@
+// What a report says, apart from its format. Every string is plain text: escaping is the renderer's job.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "rankwire/report/drawing.hpp"
+
+namespace rw {
+
+struct Heading {
+  int level = 1;
+  std::string text;
+};
+
+struct Paragraph {
+  std::string text;
+};
+
+/// Names the table that follows.
+struct Caption {
+  std::string text;
+};
+
+/// A remark set apart from the text around it.
+struct Note {
+  std::string text;
+};
+
+struct Bullets {
+  std::vector<std::string> items;
+};
+
+struct Table {
+  using Row = std::vector<std::string>;
+
+  Row columns;
+  std::vector<Row> rows = {};  ///< Each has a cell for every column.
+};
+
+struct Figure {
+  std::string path;  ///< Of its image, from the document's directory. Markdown refers to that, and the others draw it.
+  Drawing drawing;
+};
+
+using Document = std::vector<std::variant<Heading, Paragraph, Caption, Note, Bullets, Table, Figure>>;
+
+std::string render_markdown(const Document& document);
+std::string render_terminal(const Document& document);
+
+/// A part of a page, whose headings start at the third level.
+std::string render_html(const Document& document);
+
+}  // namespace rw

@@ -1,0 +1,156 @@
+#include "rankwire/smoke/children.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstring>
+#include <thread>
+
+#include "util/fd.hpp"
+
+namespace rw {
+namespace {
+
+constexpr Duration kTick = std::chrono::seconds(1);
+constexpr Duration kTimeToStart = std::chrono::seconds(30);
+
+/// A driver frees a dead process's GPU memory in about this time, and the next job should find it free.
+constexpr Duration kTimeToDie = std::chrono::seconds(2);
+
+/// On the wire, its length comes first.
+struct Message {
+  std::string step;
+  double limit_seconds = 0;
+  std::optional<std::string> answer = {};
+
+  void fields(auto& archive) { archive(step, limit_seconds, answer); }
+};
+
+void send(const Fd& pipe, const Message& message) {
+  const std::string bytes = encode(encode(message));
+  for (std::string_view rest = bytes; !rest.empty();) {
+    const ssize_t written = ::write(pipe.get(), rest.data(), rest.size());
+    if (written < 0 && errno != EINTR) ::_exit(1);
+    if (written > 0) rest.remove_prefix(written);
+  }
+}
+
+[[noreturn]] void become_child(const ChildTask& task, const Fd& pipe) noexcept {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // A launcher waits for the job's output to close, which a child that is left behind would keep open.
+  const int null = ::open("/dev/null", O_RDWR);
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::dup2(null, stream);
+  send(pipe, {"", 0, task([&](const std::string& step, Duration limit) { send(pipe, {step, to_seconds(limit)}); })});
+  ::_exit(0);
+}
+
+class Child {
+ public:
+  explicit Child(const ChildTask& task) {
+    int ends[2];
+    if (::pipe2(ends, O_CLOEXEC) != 0) {
+      finish(system_error("create a pipe"));
+      return;
+    }
+    pipe_ = Fd(ends[0]);
+    const Fd writer(ends[1]);
+    pid_ = ::fork();
+    if (pid_ == 0) become_child(task, writer);
+    if (pid_ < 0) finish(system_error("start a process"));
+  }
+
+  bool is_running() const { return !outcome_; }
+  const ChildOutcome& outcome() const { return *outcome_; }
+  pollfd event() const { return {pipe_.get(), POLLIN, 0}; }
+  Duration time_left() const { return deadline_.left(); }
+
+  void attend(bool is_readable) {
+    if (is_readable) {
+      receive();
+    } else if (deadline_.passed()) {
+      finish(make_error(RW_ERROR_TIMEOUT, "no answer within {:g} s, while {}", step_.limit_seconds, step_.step));
+    }
+  }
+
+  /// Gives its status if it has died by the deadline.
+  std::optional<int> reap(Deadline deadline) {
+    for (int status = 0; pid_ > 0; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+      const pid_t reaped = ::waitpid(pid_, &status, WNOHANG);
+      if (reaped != 0) pid_ = -1;
+      if (reaped > 0) return status;
+      if (deadline.passed()) break;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  void receive() {
+    char bytes[1 << 14];
+    const ssize_t count = ::read(pipe_.get(), bytes, sizeof bytes);
+    if (count == 0) return finish(explain_death());
+    if (count > 0) received_.append(bytes, count);
+    for (std::uint32_t length = 0; received_.size() >= sizeof length && is_running();) {
+      std::memcpy(&length, received_.data(), sizeof length);
+      if (received_.size() < sizeof length + length) break;
+      step_ = decode<Message>(received_.substr(sizeof length, length)).value_or(step_);
+      received_.erase(0, sizeof length + length);
+      deadline_ = Deadline::after(from_seconds(step_.limit_seconds));
+      if (step_.answer) finish({});
+    }
+  }
+
+  Error explain_death() {
+    const int status = reap(Deadline::after(kTimeToDie)).value_or(0);
+    return make_error(RW_ERROR_SYSTEM, "its process ended{}, while {}",
+                      WIFSIGNALED(status) ? fmt::format(" ({})", ::strsignal(WTERMSIG(status))) : "", step_.step);
+  }
+
+  void finish(Status status) {
+    outcome_ = {std::move(status), step_.answer.value_or(""), to_seconds(Clock::now() - started_)};
+    pipe_ = Fd();
+    if (pid_ > 0) ::kill(pid_, SIGKILL);
+  }
+
+  pid_t pid_ = -1;  ///< Until it is reaped, so that the id cannot have passed to a stranger.
+  Fd pipe_;
+  std::string received_;
+  Clock::time_point started_ = Clock::now();
+  Message step_ = {"starting", to_seconds(kTimeToStart)};
+  Deadline deadline_ = Deadline::after(kTimeToStart);
+  std::optional<ChildOutcome> outcome_;
+};
+
+}  // namespace
+
+std::vector<ChildOutcome> run_in_children(const std::vector<ChildTask>& tasks, const std::function<void()>& on_tick) {
+  ::signal(SIGCHLD, SIG_DFL);  // If it were ignored, a dead child's id would be free for reuse at once.
+  std::vector<Child> children(tasks.begin(), tasks.end());
+  for (Deadline tick = Deadline::after(kTick); std::ranges::any_of(children, &Child::is_running);) {
+    std::vector<pollfd> events;
+    Deadline wake = tick;
+    for (const Child& child : children) {
+      events.push_back(child.event());
+      if (child.is_running()) wake = wake.at_most(child.time_left());
+    }
+    ::poll(events.data(), events.size(), wake.left_ms());
+    for (std::size_t i = 0; i < children.size(); ++i) {
+      if (children[i].is_running()) children[i].attend(events[i].revents != 0);
+    }
+    if (!tick.passed()) continue;
+    on_tick();
+    tick = Deadline::after(kTick);
+  }
+
+  const Deadline last_chance = Deadline::after(kTimeToDie);
+  std::vector<ChildOutcome> outcomes;
+  for (Child& child : children) {
+    child.reap(last_chance);
+    outcomes.push_back(child.outcome());
+  }
+  return outcomes;
+}
+
+}  // namespace rw

@@ -1,0 +1,204 @@
+#include <ctime>
+#include <thread>
+
+#include "util/parse.hpp"
+#include "util/random.hpp"
+#include "util/settings.hpp"
+#include "rankwire/smoke/command.hpp"
+#include "rankwire/launch/console.hpp"
+#include "rankwire/smoke/launch.hpp"
+#include "rankwire/smoke/screen.hpp"
+#include "rankwire/model/units.hpp"
+#include "rankwire/report/host_rows.hpp"
+#include "rankwire/report/node_lists.hpp"
+#include "rankwire/smoke/files.hpp"
+#include "rankwire/smoke/report.hpp"
+
+namespace rw {
+namespace {
+
+using Part = SmokeCommand::Part;
+
+constexpr const char* kListFlag = "--expected-nodelist-file";
+
+Result<Expectation> expect_nodes(const SmokeCommand& command, const SmokeLaunch& launch) {
+  Expectation expected = {command.expected_nodes, {}};
+  if (command.expected_nodelist_file) {
+    RW_ASSIGN(expected.hosts, read_host_list(kListFlag, *command.expected_nodelist_file));
+  }
+  if (command.part == Part::kAggregate) return expected;
+  if (!expected.count && launch.nodes > 0) expected.count = launch.nodes;
+  if (expected.hosts.empty() && expected.count == launch.nodes) {
+    expected.hosts = hosts_in(launch.node_list);
+  }
+  return expected;
+}
+
+/// LOCAL_WORLD_SIZE counts ranks, which only Primus takes for GPUs.
+Result<SmokeConfig> complete_config(const SmokeCommand& command) {
+  SmokeConfig config = command.node;
+  const bool by_ranks = command.primus_compatible && process_environment("LOCAL_WORLD_SIZE");
+  const char* const variable = by_ranks ? "LOCAL_WORLD_SIZE" : "GPUS_PER_NODE";
+  if (const auto text = process_environment(variable); text && !config.expected_gpus) {
+    config.expected_gpus = parse_number<int>(*text);
+    if (config.expected_gpus < 0) return invalid_argument("{} is '{}'; it must be a whole number", variable, *text);
+  }
+  return config;
+}
+
+class Smoke {
+ public:
+  Smoke(const SmokeCommand& command, const Console& console, const SmokeLaunch& launch)
+      : command_(command), console_(console), launch_(launch) {}
+
+  /// Gives the exit status.
+  Result<int> run() {
+    RW_ASSIGN(const SmokeConfig config, complete_config(command_));
+    RW_ASSIGN(Expectation expected, expect_nodes(command_, launch_));
+    if (!launch_.screens || (command_.part == Part::kAggregate && !launch_.aggregates)) return kExitPassed;
+    if (command_.expected_nodelist_file) {
+      RW_TRY(files_.spare(kListFlag, *command_.expected_nodelist_file, launch_.host));
+    }
+    lists_.emplace(command_.dump_path);
+    const bool will_list = launch_.aggregates && (command_.part != Part::kRun || !command_.keep_old_results);
+    if (will_list || lists_->passes(launch_.host)) lists_->withdraw_passes();
+    RW_TRY(files_.create());
+    if (command_.part == Part::kAggregate) {
+      RunFilter run = {command_.run_id, command_.run_id ? "" : slurm_run_prefix(process_environment)};
+      if (!asks_for_old_results() && run.prefix.empty()) run.earliest = files_.earliest_unjudged();
+      return aggregate(collect(run, expected), expected);
+    }
+
+    const std::optional<FileTime> last_report = files_.time_of(kSmokeReportFile);
+    const Duration lead = std::max(driver_timeout_, kMinLead);
+    RW_ASSIGN(started_, files_.begin(launch_.host, launch_.run_id, command_.run_id.has_value(), lead));
+    if (launch_.aggregates && !command_.keep_old_results) files_.retire_reports();
+    RW_ASSIGN(const bool passed, screen(config));
+    const bool is_deputy = launch_.failure_may_end_others && launch_.node_rank <= kDeputies;
+    if (command_.part == Part::kBoth && (launch_.aggregates || is_deputy)) {
+      // What the last report counted is stale. So is what was written longer before we started than we would wait.
+      const FileTime after = std::max(last_report.value_or(FileTime::min()), *started_ - lead);
+      std::vector<NodeResult> nodes = collect({launch_.run_id, "", after}, expected);
+      const auto comes_first = [&](const NodeResult& node) {
+        return node.reported() && node.node_rank < launch_.node_rank;
+      };
+      if (launch_.aggregates || std::ranges::none_of(nodes, comes_first)) return aggregate(std::move(nodes), expected);
+    }
+    if (passed || command_.primus_compatible) return kExitPassed;
+    if (command_.part == Part::kBoth && launch_.failure_may_end_others) await_lists();
+    return kExitFailed;
+  }
+
+ private:
+  /// So many nodes after node 0 also read the results, and the first that has one of its own judges them.
+  static constexpr int kDeputies = 3;
+
+  bool asks_for_old_results() const { return command_.run_id || command_.keep_old_results; }
+
+  Result<bool> screen(const SmokeConfig& config) const {
+    const double ahead_seconds = to_seconds(FileTime::clock::now() - *started_);
+    // If the storage fails for good, writing the result will say so.
+    NodeResult node = screen_node(launch_.host, config, [&] { (void)files_.show_life(launch_.host, launch_.run_id); });
+    node.run_id = launch_.run_id;
+    node.node_rank = launch_.node_rank;
+    node.nodes = launch_.nodes;
+    node.node_list = launch_.node_list;
+    node.clock.ahead_seconds = ahead_seconds;
+    RW_TRY(files_.finish(node));
+    log(stdout, fmt::format("wrote {} status={} duration={:.1f}s", files_.path_of(SmokeFiles::result_file(node.host)),
+                            node.status(), node.seconds));
+    for (const Finding& finding : node.findings) explain(finding);
+    return node.passed();
+  }
+
+  std::vector<NodeResult> collect(RunFilter run, Expectation& expected) const {
+    run.takes_all = command_.keep_old_results;
+    run.is_users_id = command_.run_id.has_value();
+    run.has_distinct_ranks = launch_.counts_nodes && command_.part == Part::kBoth;
+    return files_.collect(run, expected, driver_timeout_);
+  }
+
+  Result<int> aggregate(std::vector<NodeResult> nodes, const Expectation& expected) const {
+    const ClusterResult cluster = judge_cluster(std::move(nodes), expected, command_.cluster);
+    const Status written =
+        files_.write_reports(cluster, expected, smoke_report(cluster, command_.node, command_.cluster));
+    // The lists come last, so whoever finds them finds the reports too.
+    NodeMarks marks = mark_nodes(cluster);
+    if (!written.ok()) marks.passing.clear();
+    if (!started_ && !asks_for_old_results()) {
+      // A pass from before a failure does not undo it.
+      const std::optional<FileTime> listed = files_.time_of(kFailingNodesFile);
+      for (NodeMark& mark : marks.passing) {
+        if (files_.time_of(SmokeFiles::result_file(mark.host)) < listed) mark.subjects.clear();
+      }
+    }
+    const Result<std::vector<std::string>> held_back = lists_->update(marks, random_name());
+    RW_TRY(written);
+    RW_TRY(held_back.status());
+    if (started_ && !command_.keep_old_results) files_.remove_stale_results(cluster, *started_);
+
+    for (const Finding& finding : cluster.findings) explain(finding, show_hosts(finding.hosts));
+    for (const NodeResult& node : cluster.nodes) {
+      if (!node.reported() || command_.part == Part::kAggregate) {
+        if (!node.passed()) explain(node.findings.front(), node.host);
+      }
+    }
+    if (!started_ && !asks_for_old_results() && std::ranges::none_of(cluster.nodes, &NodeResult::reported)) {
+      log(stderr, "WARN: an earlier run's results count only with its --run-id, or with --no-clean-dump-path");
+    }
+    for (const std::string& line : *held_back) log(stderr, "WARN: " + line);
+    const std::vector<std::string> failing = cluster.hosts(false);
+    console_.say(fmt::format("{} of {} passed{}", cluster.hosts(true).size(),
+                             count_of(cluster.nodes.size() + cluster.nameless, "node"),
+                             failing.empty() ? "" : "; failing: " + show_hosts(failing)));
+    console_.say("Report: " + files_.path_of(kSmokeReportFile));
+    console_.say("Passing: " + files_.path_of(kPassingNodesFile));
+    console_.say("Failing: " + files_.path_of(kFailingNodesFile));
+    return cluster.passed() ? kExitPassed : kExitFailed;
+  }
+
+  /// Exiting with a failure now could get node 0 killed before it has written them.
+  void await_lists() const {
+    const Deadline deadline = Deadline::after(2 * driver_timeout_ + kMinLead);
+    while (files_.time_of(kPassingNodesFile) < started_ && !deadline.passed()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    }
+  }
+
+  void explain(const Finding& finding, const std::string& hosts = "") const {
+    if (finding.level == Level::kInfo) return;
+    log(stderr, fmt::format("{}: {}{}{} ({}). {}", status_name(finding.level), hosts, hosts.empty() ? "" : ": ",
+                            finding.message, finding.code, finding.remedy));
+  }
+
+  void log(std::FILE* stream, const std::string& line) const {
+    const std::time_t now = std::time(nullptr);
+    std::tm time{};
+    ::localtime_r(&now, &time);
+    const std::string prefix = command_.primus_compatible ? fmt::format("[{:02}:{:02}:{:02}][node-smoke]", time.tm_hour,
+                                                                        time.tm_min, time.tm_sec)
+                                                          : fmt::format("[{}:{}]", console_.product, console_.command);
+    write_now(stream, fmt::format("{}[{}] {}\n", prefix, launch_.host, printable(line)));
+  }
+
+  const SmokeCommand& command_;
+  const Console& console_;
+  const SmokeLaunch& launch_;
+  const SmokeFiles files_{command_.dump_path, command_.expected_nodelist_file};
+  std::optional<NodeLists> lists_;  ///< Only in a process that screens.
+  const Duration driver_timeout_ = from_seconds(command_.wait_seconds);
+  std::optional<FileTime> started_;  ///< By the storage's clock.
+};
+
+}  // namespace
+
+int execute(const SmokeCommand& command) {
+  const Console console = command.primus_compatible ? Console{"NodeSmoke", "Primus"} : Console{"Smoke"};
+  const Result<Settings> settings = read_settings(nullptr, process_environment);
+  if (!settings.ok()) return console.fail(settings.status(), kExitCouldNotRun);
+  const Result<SmokeLaunch> launch = detect_smoke_launch(process_environment, command.run_id);
+  const Result<int> status = launch.ok() ? Smoke(command, console, *launch).run() : launch.status();
+  return status.ok() ? *status : console.fail(status.status(), kExitCouldNotRun);
+}
+
+}  // namespace rw

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "rankwire/smoke/verdicts/cluster_verdict.hpp"
+
+namespace rw {
+
+/// smoke_report.md. Scripts rely on Primus's headings and their order, so ours come after them. `node` has the
+/// thresholds above which a GPU is listed.
+std::string smoke_report(const ClusterResult& cluster, const SmokeConfig& node, const ClusterConfig& config);
+
+}  // namespace rw

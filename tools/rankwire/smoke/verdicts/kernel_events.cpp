@@ -1,0 +1,95 @@
+#include "rankwire/smoke/verdicts/kernel_events.hpp"
+
+#include <algorithm>
+#include <cctype>
+
+namespace rw {
+namespace {
+
+/// How grave a message is, given in lower case. Empty if it is not of this kind.
+using Severity = std::optional<Level>;
+
+bool mentions(std::string_view text, std::initializer_list<std::string_view> phrases) {
+  return std::ranges::any_of(phrases, [&](std::string_view phrase) { return text.find(phrase) != std::string::npos; });
+}
+
+/// "NVRM: Xid (PCI:0000:3b:00): 79, pid=..."
+Severity of_xid(std::string_view text) {
+  // Uncorrectable memory errors, a failed repair, NVLink, a lost GPU, and firmware that has stopped.
+  constexpr std::array<std::uint64_t, 10> kGrave = {48, 64, 74, 79, 95, 109, 110, 119, 120, 140};
+  // A program's faulty kernel or address, and the clean-up after it.
+  constexpr std::array<std::uint64_t, 5> kOfPrograms = {13, 31, 43, 45, 68};
+  if (mentions(text, {"sxid ("})) return mentions(text, {", fatal"}) ? Level::kFail : Level::kWarn;  // an NVSwitch's
+  const std::size_t number = text.find("): ", text.find("nvrm: xid ("));
+  if (number == std::string_view::npos) return std::nullopt;
+  const std::uint64_t xid = leading_number(text.substr(number + 3)).value_or(0);
+  if (std::ranges::count(kGrave, xid) > 0) return Level::kFail;
+  return std::ranges::count(kOfPrograms, xid) > 0 ? Level::kInfo : Level::kWarn;
+}
+
+Severity of_amdgpu(std::string_view text) {
+  if (!mentions(text, {"amdgpu"})) return std::nullopt;
+  const bool is_reset = mentions(text, {"gpu reset", "asic reset"});
+  if (is_reset && mentions(text, {"failed"})) return Level::kFail;
+  if (mentions(text, {"uncorrectable hardware error", "fatal error during gpu init"}) &&
+      !mentions(text, {" 0 uncorr"})) {
+    return Level::kFail;
+  }
+  if (mentions(text, {"page fault"})) return Level::kInfo;
+  return is_reset || mentions(text, {"*error*", " timeout,"}) ? Severity(Level::kWarn) : std::nullopt;
+}
+
+Severity of_host(std::string_view text) {
+  if (mentions(text, {"[hardware error]", "pcie bus error"})) {
+    const bool is_grave = mentions(text, {"severity: fatal", "(fatal)", "uncorrected, ", "system fatal error"});
+    return is_grave ? Level::kFail : Level::kWarn;
+  }
+  if (mentions(text, {"uncorrected hardware memory error", "hard lockup"})) return Level::kFail;
+  const bool is_trouble = mentions(text, {"soft lockup", "blocked for more than", "page allocation failure"});
+  return is_trouble ? Severity(Level::kWarn) : std::nullopt;
+}
+
+struct Kind {
+  const char* rule;
+  Severity (*severity_of)(std::string_view);
+  const char* code;
+  const char* remedy;
+};
+
+CheckResult check_kind(const Kind& kind, const std::vector<KernelMessage>& log, double recent_seconds) {
+  const KernelMessage* worst = nullptr;
+  Level level = Level::kInfo;
+  int count = 0;
+  for (const KernelMessage& message : log) {
+    std::string text = message.text;
+    std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
+    Severity severity = kind.severity_of(text);
+    if (message.age_seconds > recent_seconds)
+      severity = severity == Level::kFail ? Severity(Level::kWarn) : std::nullopt;
+    if (!severity) continue;
+    ++count;
+    if (*severity < level) continue;
+    level = *severity;
+    worst = &message;
+  }
+  if (worst == nullptr) return CheckResult::passed("none is in the kernel's log");
+  constexpr std::array kOutcomes = {Outcome::kPassed, Outcome::kWarned, Outcome::kFailed};
+  return {kOutcomes.at(static_cast<int>(level)),
+          fmt::format("{:.0f} min ago the kernel logged '{}'{}", worst->age_seconds / 60, worst->text,
+                      count > 1 ? fmt::format(", and {} more of the kind", count - 1) : ""),
+          kind.code, level == Level::kInfo ? "None is needed: a program caused it." : kind.remedy};
+}
+
+}  // namespace
+
+CheckResults check_kernel_log(const std::vector<KernelMessage>& log, double recent_seconds) {
+  constexpr std::array kKinds = {
+      Kind{"xids", of_xid, "gpu-xid", "Look the number up in NVIDIA's Xid catalog. Most need a reset of the GPU."},
+      Kind{"amdgpu-errors", of_amdgpu, "gpu-kernel-error", "Read dmesg around that line. If it recurs, reboot."},
+      Kind{"host-errors", of_host, "host-kernel-error", "Read dmesg around that line, and the BMC's event log."}};
+  CheckResults check_results;
+  for (const Kind& kind : kKinds) check_results.push_back({kind.rule, check_kind(kind, log, recent_seconds)});
+  return check_results;
+}
+
+}  // namespace rw

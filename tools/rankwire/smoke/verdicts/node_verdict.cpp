@@ -1,0 +1,247 @@
+#include "rankwire/smoke/verdicts/node_verdict.hpp"
+
+#include "util/text.hpp"
+#include "rankwire/checks/checks.hpp"
+#include "rankwire/smoke/verdicts/kernel_events.hpp"
+#include "rankwire/smoke/verdicts/port_checks.hpp"
+#include "rankwire/smoke/verdicts/trial_checks.hpp"
+#include "rankwire/model/units.hpp"
+#include "topology/host_machine.hpp"
+
+namespace rw {
+namespace {
+
+// Primus's, for a node that needs them.
+constexpr double kMinLockedGib = 32;
+constexpr double kMinShmGib = 8;
+
+std::uint64_t bytes_in(double gib) { return static_cast<std::uint64_t>(gib * 1024 * kMebibyte); }
+
+/// A link is as good as its best sample, and a slowdown counts only if it lasts.
+void merge_samples(const std::vector<GpuHealth>& samples, GpuHealth& health) {
+  const GpuHealth& last = samples.back();
+  health.uncorrected_errors = std::max(health.uncorrected_errors, last.uncorrected_errors);
+  health.corrected_errors = std::max(health.corrected_errors, last.corrected_errors);
+  health.temperature_c = last.temperature_c;
+  health.power_w = last.power_w;
+  health.clock_mhz = last.clock_mhz;
+  health.link = last.link;
+  health.slowdowns = last.slowdowns;
+  for (const GpuHealth& sample : samples) {
+    health.link.width = std::max(health.link.width, sample.link.width);
+    health.link.generation = std::max(health.link.generation, sample.link.generation);
+    if (sample.slowdowns && sample.slowdowns->empty()) health.slowdowns = sample.slowdowns;
+  }
+}
+
+/// So that preflight's rules see each GPU as it was under load.
+void update_health(HostFacts& host, const std::vector<GpuEvidence>& gpus) {
+  for (const GpuEvidence& gpu : gpus) {
+    const std::vector<GpuHealth>& samples = gpu.trial.under_load;
+    for (std::vector<GpuHealth>* vendors : {&host.nvml.health, &host.amd.health}) {
+      for (GpuHealth& health : *vendors) {
+        if (!samples.empty() && health.bus_id == samples.back().bus_id) merge_samples(samples, health);
+      }
+    }
+  }
+}
+
+GpuResult summarise(const GpuEvidence& evidence, const MachineGpu& gpu) {
+  const GpuTrial& trial = evidence.trial;
+  return {evidence.gpu,
+          evidence.timed_out     ? "TIMEOUT"
+          : !trial.fault.empty() ? "FAIL"
+          : trial.ran            ? "PASS"
+                                 : "SKIP",
+          trial.fault.empty() ? trial.untested : trial.fault,
+          evidence.seconds,
+          gpu.name,
+          gpu.mig == true ? std::nullopt : gpu.memory_bytes,
+          gpu.health.value_or(GpuHealth{gpu.bus_id}),
+          !trial.under_load.empty(),
+          trial.gemm_tflops,
+          trial.copy_gbs};
+}
+
+CheckResult check_gpu_count(const Evidence& evidence, const SmokeConfig& config) {
+  const char* const remedy = "Compare rankwire topo with lspci, and check which GPUs the job was given.";
+  if (!evidence.gpus.ok()) {
+    const std::string detail = "the job's GPUs cannot be told: " + evidence.gpus.status().message();
+    return config.skip_gpu_tests ? CheckResult::unknown(detail) : CheckResult::failed("missing-gpu", detail, remedy);
+  }
+  const std::string detail = "a job gets " + count_of(evidence.gpus->size(), "GPU");
+  if (!config.expected_gpus) return CheckResult::skipped(detail + ", and no number was expected");
+  if (std::ssize(*evidence.gpus) >= *config.expected_gpus) return CheckResult::passed(detail);
+  return CheckResult::failed("missing-gpu", fmt::format("{}, and {} were expected", detail, *config.expected_gpus),
+                             remedy);
+}
+
+/// Makes a failure of preflight's warning, with the flag's own threshold.
+CheckResult check_amount(std::optional<std::uint64_t> bytes, double least_gib, const char* subject, const char* code,
+                         const char* remedy) {
+  if (least_gib == 0) return CheckResult::skipped(fmt::format("no least amount is set for {}", subject));
+  if (!bytes) return CheckResult::unknown(fmt::format("{} cannot be read", subject));
+  const std::string detail = fmt::format("{} is {}", subject, show_bytes(*bytes));
+  if (*bytes >= bytes_in(least_gib)) return CheckResult::passed(detail);
+  return CheckResult::failed(code, fmt::format("{}, under {:g} GiB", detail, least_gib), remedy);
+}
+
+CheckResult check_tools(const std::vector<Tool>& tools, const std::string& required) {
+  std::vector<std::string_view> missing = split(required, ',');
+  if (missing.empty()) return CheckResult::skipped("no tool is required");
+  std::erase_if(missing, [&](std::string_view name) {
+    return std::ranges::any_of(tools, [&](const Tool& tool) { return tool.name == name && !tool.path.empty(); });
+  });
+  if (missing.empty()) return CheckResult::passed("every required tool is on the PATH");
+  return CheckResult::failed("missing-tool", "the PATH lacks " + listed(missing),
+                             "Install it, or correct the job's PATH.");
+}
+
+CheckResults check_log(const Evidence& evidence, const SmokeConfig& config) {
+  if (!evidence.kernel_log) return {{"kernel-log", CheckResult::skipped("--skip-dmesg was given")}};
+  if (!evidence.kernel_log->ok())
+    return {{"kernel-log", CheckResult::unknown(evidence.kernel_log->status().message())}};
+  return check_kernel_log(**evidence.kernel_log, 60 * config.kernel_log_minutes);
+}
+
+class NodeJudge {
+ public:
+  NodeJudge(Evidence evidence, const SmokeConfig& config) : evidence_(std::move(evidence)), config_(config) {}
+
+  NodeResult judge() && {
+    describe_node();
+    apply_preflights_rules();
+    record(Section::kGpu, {{"gpu-count", check_gpu_count(evidence_, config_)}});
+    record(Section::kGpu, check_trials(result_, config_));
+    record(Section::kNetwork, check_ports(result_.ports, port_list_, config_.expected_ports, needs_rdma()));
+    record(Section::kHost, check_limits());
+    record(Section::kHost, check_log(evidence_, config_));
+    record(Section::kHost, {{"tools", check_tools(evidence_.tools, config_.required_tools)}});
+    result_.findings = std::move(inspection_.findings);
+    result_.checks = std::move(inspection_.checks);
+    note_unknowns();
+    std::ranges::stable_sort(result_.findings, std::greater(), &Finding::level);
+    return std::move(result_);
+  }
+
+ private:
+  bool needs_gpus() const { return config_.expected_gpus ? *config_.expected_gpus > 0 : evidence_.node.has_gpus(); }
+
+  /// Many Ethernet adapters offer RDMA that a node of CPUs never uses.
+  bool needs_rdma() const {
+    if (host_.network.rdma_ports.empty() || config_.expected_ports == 0) return false;
+    return needs_gpus() || config_.expected_ports || !port_list_.empty();
+  }
+
+  void describe_node() {
+    const std::vector<GpuEvidence> gpus = evidence_.gpus.ok() ? *evidence_.gpus : std::vector<GpuEvidence>();
+    update_health(evidence_.node.host, gpus);
+    evidence_.node.ranks.resize(std::max<std::size_t>(gpus.size(), 1));
+    const Machine machine = machine_of(host_);
+    for (const GpuEvidence& gpu : gpus) result_.gpus.push_back(summarise(gpu, machine.gpus.at(gpu.gpu)));
+    result_.expected_gpus = config_.expected_gpus;
+    result_.all_reduce = evidence_.all_reduce;
+    result_.ports = call_ports(host_, port_list_);
+    result_.fingerprint = fingerprint_of(host_, NameFilter(port_list_));
+    std::optional<std::uint64_t> mtu;
+    for (const PortResult& port : result_.ports) {
+      if (port.is_selected && port.mtu) mtu = std::min(*port.mtu, mtu.value_or(*port.mtu));
+    }
+    if (mtu) result_.fingerprint.push_back({"rdma_mtu", std::to_string(*mtu)});
+    result_.locked_bytes = host_.limits.locked_bytes;
+    result_.shm_free_bytes = host_.limits.shm_free_bytes;
+    if (evidence_.node.has_gpus()) result_.driver_seconds = host_.driver_seconds;
+    result_.tools = evidence_.tools;
+  }
+
+  /// Whether a fault of which preflight only warns makes the node unfit.
+  bool is_disqualifying(const std::string& code) const {
+    const auto is_in = [&](std::string_view codes) { return std::ranges::count(split(codes, ' '), code) > 0; };
+    if (code == "foreign-process") return needs_gpus() && !config_.allow_foreign_processes;
+    if (is_in("rdma-down no-libibverbs rdma-unusable registration-failed wrong-gid-index")) return needs_rdma();
+    return needs_gpus() && is_in(
+                               "no-nvml gpu-without-driver bad-visible-devices gpu-busy gpu-throttled "
+                               "xgmi-links-down nvlink-lanes-down nvswitch-not-routing");
+  }
+
+  void apply_preflights_rules() {
+    inspection_ = inspect({evidence_.node}, {Section::kHost, Section::kGpu, Section::kNetwork}, busy_rules_of(config_));
+    if (std::ranges::any_of(result_.gpus, &GpuResult::was_loaded)) withdraw("gpu-links", "narrow-pcie");
+    for (Finding& finding : inspection_.findings) {
+      if (finding.level != Level::kWarn || !is_disqualifying(finding.code)) continue;
+      finding.level = Level::kFail;
+      std::ranges::find(inspection_.checks, finding.message, &Check::detail)->outcome = Outcome::kFailed;
+    }
+  }
+
+  CheckResults check_limits() {
+    const bool is_exempt = host_.locks_beyond_limit();
+    const double locked_gib = config_.least_locked_gib.value_or(needs_rdma() && !is_exempt ? kMinLockedGib : 0);
+    const double shm_gib = config_.least_shm_gib.value_or(needs_gpus() ? kMinShmGib : 0);
+    CheckResults check_results;
+    if (config_.least_locked_gib || locked_gib > 0) {
+      withdraw("locked-memory", "low-memlock");
+      check_results.push_back(
+          {"locked-memory",
+           check_amount(result_.locked_bytes, locked_gib, "the limit on locked memory", "low-memlock",
+                        "Raise it: docker run --ulimit memlock=-1, or LimitMEMLOCK=infinity for slurmd.")});
+    }
+    if (config_.least_shm_gib || shm_gib > 0) {
+      withdraw("shared-memory", "small-shm");
+      check_results.push_back(
+          {"shared-memory", check_amount(result_.shm_free_bytes, shm_gib, "the free space in /dev/shm", "small-shm",
+                                         "Remove what old jobs left there, or give the container more: --shm-size.")});
+    }
+    return check_results;
+  }
+
+  void note_unknowns() {
+    std::vector<std::string> unknown;
+    for (const Check& check : result_.checks) {
+      if (check.outcome == Outcome::kUnknown) unknown.push_back(fmt::format("{} ({})", check.name, check.detail));
+    }
+    for (Finding& finding : result_.findings) {
+      if (config_.strict && finding.code == "not-probed") finding.level = Level::kFail;
+    }
+    if (unknown.empty()) return;
+    result_.findings.push_back({"unchecked",
+                                config_.strict ? Level::kFail : Level::kInfo,
+                                {host_.name},
+                                "these checks could not tell: " + listed(unknown, "; "),
+                                "Some need root, or a container that is shown more of its host."});
+  }
+
+  /// Drops one of preflight's rules, which one of smoke's replaces.
+  void withdraw(std::string_view rule, std::string_view code) {
+    std::erase_if(inspection_.checks, [&](const Check& check) { return check.name == rule; });
+    std::erase_if(inspection_.findings, [&](const Finding& finding) { return finding.code == code; });
+  }
+
+  void record(Section section, const CheckResults& check_results) {
+    inspection_.record(host_.name, section, check_results);
+  }
+
+  Evidence evidence_;
+  const SmokeConfig& config_;
+  const HostFacts& host_ = evidence_.node.host;
+  const std::string port_list_ = config_.port_list.value_or(evidence_.node.variable("NCCL_IB_HCA"));
+  NodeResult result_ = {host_.name};
+  Inspection inspection_;
+};
+
+}  // namespace
+
+BusyRules busy_rules_of(const SmokeConfig& config) {
+  BusyRules rules;
+  rules.used_bytes = bytes_in(config.busy_gib);
+  if (!config.allowed_processes) return rules;
+  const std::vector<std::string_view> names = split(*config.allowed_processes, ',');
+  rules.allowed_processes = {names.begin(), names.end()};
+  return rules;
+}
+
+NodeResult judge_node(Evidence evidence, const SmokeConfig& config) {
+  return NodeJudge(std::move(evidence), config).judge();
+}
+
+}  // namespace rw

@@ -1,0 +1,137 @@
+#include "rankwire/smoke/verdicts/trial_checks.hpp"
+
+#include "rankwire/checks/machine_checks.hpp"
+
+namespace rw {
+namespace {
+
+struct Floors {
+  std::string_view model;  ///< A part of its name.
+  std::optional<double> gemm_tflops = {};
+  std::optional<double> copy_gbs = {};
+  std::optional<double> all_reduce_gbs = {};
+};
+
+/// AMD's are Primus's. NVIDIA's are under two thirds of what docs/hardware.md measured. A model that is not here is
+/// judged only against its peers.
+Floors floors_of(const GpuResult& gpu) {
+  constexpr std::array kFloors = {Floors{"MI300X", 600, 2000, 100}, Floors{"H200", 450, 2000}};
+  const bool is_part = gpu.memory_bytes < std::uint64_t{128} << 30;  // Both have more when they are whole.
+  for (const Floors& floors : kFloors) {
+    if (!is_part && gpu.model.find(floors.model) != std::string::npos) return floors;
+  }
+  return {};
+}
+
+/// What `describe` says of each GPU, where it says anything.
+std::string describe_gpus(const NodeResult& node, auto describe) {
+  std::vector<std::string> lines;
+  for (const GpuResult& gpu : node.gpus) {
+    const std::string text = describe(gpu);
+    if (!text.empty()) lines.push_back(fmt::format("GPU {} ({}) {}", gpu.gpu, gpu.health.bus_id, text));
+  }
+  return listed(lines, "; ");
+}
+
+CheckResult check_tests(const NodeResult& node) {
+  const std::string broken = describe_gpus(node, [](const GpuResult& gpu) {
+    return gpu.status == "FAIL" || gpu.status == "TIMEOUT" ? "failed its test: " + gpu.reason : "";
+  });
+  if (!broken.empty()) return CheckResult::failed("broken-gpu", broken, "Look for its errors in dmesg, and reset it.");
+  const std::string untested = describe_gpus(
+      node, [](const GpuResult& gpu) { return gpu.reason.empty() ? "" : "was not fully tested: " + gpu.reason; });
+  if (!untested.empty()) {
+    return CheckResult::warned(
+        "not-probed", untested,
+        "The test needs cuBLAS or rocBLAS and, on NVIDIA's GPUs, a build that was made with nvcc.");
+  }
+  if (node.gpus.empty() || std::ranges::count(node.gpus, "SKIP", &GpuResult::status) > 0) {
+    return CheckResult::skipped(node.gpus.empty() ? "the job has no GPU" : "a GPU is busy, or no tests were asked for");
+  }
+  return CheckResult::passed("each GPU kept a pattern and multiplied matrices correctly");
+}
+
+CheckResult check_links(const NodeResult& node) {
+  if (std::ranges::none_of(node.gpus, &GpuResult::was_loaded)) return CheckResult::skipped("no GPU was put under load");
+  const char* const remedy = "Check that the slot has all its lanes, then reseat the card and its riser.";
+  const auto shortfalls = [&](auto now, auto most, const char* unit) {
+    return describe_gpus(node, [&](const GpuResult& gpu) {
+      const PcieLink& link = gpu.health.link;
+      if (!gpu.was_loaded || !(link.*now) || link.*now >= link.*most) return std::string();
+      return fmt::format("runs at {0}{1} of {0}{2} under load", unit, *(link.*now), *(link.*most));
+    });
+  };
+  if (const std::string narrow = shortfalls(&PcieLink::width, &PcieLink::max_width, "x"); !narrow.empty()) {
+    return CheckResult::failed("narrow-pcie", narrow, remedy);
+  }
+  if (const std::string slow = shortfalls(&PcieLink::generation, &PcieLink::max_generation, "Gen"); !slow.empty()) {
+    return CheckResult::failed("low-pcie-speed", slow, remedy);
+  }
+  std::vector<int> unread;
+  for (const GpuResult& gpu : node.gpus) {
+    if (!gpu.was_loaded || !gpu.health.link.width || !gpu.health.link.max_width) unread.push_back(gpu.gpu);
+  }
+  return unread.empty() ? CheckResult::passed("every PCIe link is at its best under load")
+                        : CheckResult::unknown("no link was read under load for " + name_gpus(unread));
+}
+
+CheckResult check_rates(const NodeResult& node, const SmokeConfig& config) {
+  if (!config.measure) return CheckResult::skipped("--tier2-perf was not given");
+  std::vector<std::string> misses;
+  bool any_judged = false;
+  const auto judge = [&](const std::string& what, std::optional<double> rate, std::optional<double> asked,
+                         std::optional<double> usual, const char* unit) {
+    const std::optional<double> floor = asked ? asked : usual;
+    any_judged = any_judged || (rate && floor);
+    if (rate && rate < floor) misses.push_back(fmt::format("{} at {:.4g} {}, under {:g}", what, *rate, unit, *floor));
+  };
+  for (const GpuResult& gpu : node.gpus) {
+    const Floors floors = floors_of(gpu);
+    judge(fmt::format("GPU {} multiplies", gpu.gpu), gpu.gemm_tflops, config.least_gemm_tflops, floors.gemm_tflops,
+          "TFLOPS");
+    judge(fmt::format("GPU {} copies", gpu.gpu), gpu.copy_gbs, config.least_copy_gbs, floors.copy_gbs, "GB/s");
+  }
+  if (node.all_reduce) {
+    const Floors floors = node.gpus.size() == 8 ? floors_of(node.gpus.front()) : Floors();  // Fewer have fewer links.
+    judge("the GPUs reduce", node.all_reduce->gbs, config.least_all_reduce_gbs, floors.all_reduce_gbs, "GB/s");
+  }
+  if (!misses.empty()) {
+    return CheckResult::failed("below-floor", listed(misses, "; "),
+                               "Check its clocks, its power limit and its cooling.");
+  }
+  return any_judged ? CheckResult::passed("each rate that has a floor is above it")
+                    : CheckResult::skipped("no rate was measured for which there is a floor");
+}
+
+CheckResult check_all_reduce(const NodeResult& node) {
+  if (!node.all_reduce) return CheckResult::skipped("it takes --tier2-perf, and two GPUs that passed");
+  if (node.all_reduce->error.empty())
+    return CheckResult::passed("the sum is right, through " + node.all_reduce->library);
+  return CheckResult::failed("all-reduce-failed",
+                             "the all-reduce among the node's GPUs failed: " + node.all_reduce->error,
+                             "rankwire topo --probe names a faulty pair.");
+}
+
+CheckResult check_activity(const NodeResult& node, const SmokeConfig& config) {
+  if (node.gpus.empty()) return CheckResult::skipped("the job has no GPU");
+  const std::string active = describe_gpus(node, [&](const GpuResult& gpu) {
+    const std::optional<unsigned> percent = gpu.health.busy_percent;
+    return percent >= config.busy_percent ? fmt::format("was {}% busy before its test", *percent) : "";
+  });
+  if (!active.empty()) return CheckResult::warned("gpu-active", active, "Find the program with nvidia-smi or amd-smi.");
+  const auto is_read = [](const GpuResult& gpu) { return gpu.health.busy_percent.has_value(); };
+  return std::ranges::all_of(node.gpus, is_read) ? CheckResult::passed("the GPUs were idle")
+                                                 : CheckResult::unknown("the driver does not say how busy a GPU is");
+}
+
+}  // namespace
+
+CheckResults check_trials(const NodeResult& node, const SmokeConfig& config) {
+  return {{"gpu-activity", check_activity(node, config)},
+          {"gpu-tests", check_tests(node)},
+          {"gpu-links-under-load", check_links(node)},
+          {"all-reduce", check_all_reduce(node)},
+          {"gpu-rates", check_rates(node, config)}};
+}
+
+}  // namespace rw

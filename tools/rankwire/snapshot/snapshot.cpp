@@ -1,0 +1,258 @@
+#include "rankwire/snapshot/snapshot.hpp"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "rankwire/snapshot/reading.hpp"
+#include "rankwire/files/text.hpp"
+#include "rankwire/snapshot/keys.hpp"
+
+namespace rw {
+namespace {
+
+// Not the ordered kind, which takes quadratic time to read many keys.
+using Json = nlohmann::json;
+
+constexpr int kDeepestJson = 64;
+constexpr std::size_t kMaxText = 4096;
+constexpr std::size_t kMaxList = std::size_t{kMaxGpus + kMaxNics} * (kMaxGpus + kMaxNics) / 2;
+constexpr std::size_t kMaxAddresses = 4096;
+constexpr std::size_t kMaxGids = 256;
+
+/// Leaves out what is unknown.
+struct Writer {
+  Json object = Json::object();
+
+  template <class T>
+  Writer& operator()(const char* key, T& value) {
+    if (Json json = stored(value); !json.is_null()) object[key] = std::move(json);
+    return *this;
+  }
+
+  static Json stored(std::string& text) { return text.empty() ? Json() : Json(text); }
+
+  template <class T>
+  static Json stored(std::optional<T>& value) {
+    return value ? stored(*value) : Json();
+  }
+
+  template <class T>
+  static Json stored(std::vector<T>& items) {
+    Json array = Json::array();
+    for (T& item : items) array.push_back(stored(item));
+    return array;
+  }
+
+  template <class T>
+  static Json stored(T& value) {
+    if constexpr (std::is_enum_v<T>) {
+      return std::string(names_of(value).at(static_cast<std::size_t>(value)));
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      return value;
+    } else {
+      Writer inner;
+      describe(inner, value);
+      return std::move(inner.object);
+    }
+  }
+};
+
+/// A key that is absent or null leaves its value unknown. `fault` gets the path of the first that is wrong.
+struct Reader {
+  const Json& object;
+  std::string fault = {};
+
+  template <class T>
+  Reader& operator()(const char* key, T& value) {
+    const auto found = object.find(key);
+    if (fault.empty() && found != object.end() && !load(*found, value)) fault = '/' + (key + fault);
+    return *this;
+  }
+
+  static bool load(const Json& json, std::string& text) {
+    if (json.is_string()) text = json.get_ref<const std::string&>();
+    return json.is_null() || (json.is_string() && text.size() <= kMaxText);
+  }
+
+  template <class T>
+  bool load(const Json& json, std::optional<T>& value) {
+    return json.is_null() || load(json, value.emplace());
+  }
+
+  template <class T>
+  bool load(const Json& json, std::vector<T>& items) {
+    if (!json.is_array() || json.size() > kMaxList) return json.is_null();
+    for (const Json& item : json) {
+      if (load(item, items.emplace_back())) continue;
+      fault = fmt::format("/{}{}", items.size() - 1, fault);
+      return false;
+    }
+    return true;
+  }
+
+  template <class T>
+  bool load(const Json& json, T& value) {
+    if (json.is_null()) return true;
+    if constexpr (std::is_enum_v<T>) {
+      const auto names = names_of(value);
+      const auto name = std::ranges::find(names, json.is_string() ? json.get_ref<const std::string&>() : "");
+      if (name != names.end()) value = static_cast<T>(name - names.begin());
+      return name != names.end();
+    } else if constexpr (std::is_same_v<T, bool>) {
+      value = json == true;
+      return json.is_boolean();
+    } else if constexpr (std::is_floating_point_v<T>) {
+      if (json.is_number()) value = json.get<double>();
+      return json.is_number() && value >= 0 && value <= 1e9;
+    } else if constexpr (std::is_integral_v<T>) {
+      if (json.is_number_unsigned()) value = static_cast<T>(json.get<std::uint64_t>());
+      return json.is_number_unsigned() && std::in_range<T>(json.get<std::uint64_t>());
+    } else {
+      Reader inner = {json};
+      if (json.is_object()) describe(inner, value);
+      fault = inner.fault;
+      return json.is_object() && fault.empty();
+    }
+  }
+};
+
+/// So that a file of brackets is refused before it has taken a hundred times its size in memory.
+bool is_too_intricate(std::string_view text) {
+  int depth = 0;
+  std::size_t commas = 0;
+  bool in_string = false;
+  for (std::size_t at = 0; at < text.size() && depth <= kDeepestJson; ++at) {
+    const char c = text[at];
+    if (c == '"') in_string = !in_string;
+    if (in_string && c == '\\') ++at;
+    if (in_string) continue;
+    depth += c == '[' || c == '{' ? 1 : c == ']' || c == '}' ? -1 : 0;
+    if (c == ',') ++commas;
+  }
+  return depth > kDeepestJson || commas > 10 * kMaxList;
+}
+
+Result<Json> parse(const std::string& file, std::string_view text) {
+  const std::string_view body = find_snapshot(text);
+  const std::size_t first = body.data() - text.data();
+  if (is_too_intricate(body)) return invalid_argument("{}: the snapshot is deeper or longer than any machine's", file);
+  try {
+    return Json::parse(body.begin(), body.end());
+  } catch (const Json::parse_error& error) {
+    const int line = 1 + static_cast<int>(std::ranges::count(text.substr(0, first + error.byte - 1), '\n'));
+    return bad_input({file, line}, "the snapshot {}", error.byte > body.size() ? "breaks off" : "is not valid JSON");
+  } catch (const Json::out_of_range&) {
+    return invalid_argument("{}: the snapshot has a number that is too large", file);
+  }
+}
+
+/// The bits of an IP address, or 0 if it is none.
+int bits_of(const std::string& ip) {
+  in6_addr bytes{};
+  return ::inet_pton(AF_INET, ip.c_str(), &bytes) == 1 ? 32 : ::inet_pton(AF_INET6, ip.c_str(), &bytes) == 1 ? 128 : 0;
+}
+
+/// What the rules and the planner take for granted. Empty if all of it holds.
+std::string fault_of(const Snapshot& snapshot) {
+  const Machine& machine = snapshot.machine;
+  for (const int gpu : snapshot.visible.gpus.value_or(std::vector<int>())) {
+    if (gpu >= std::ssize(machine.gpus) || snapshot.visible.gpus->size() > kMaxGpus) return "/visible/gpus";
+  }
+  const std::vector<int>& numbers = snapshot.origin.gpu_numbers;
+  if (!numbers.empty() && (numbers.size() != machine.gpus.size() || numbers.back() >= kMaxGpus ||
+                           std::ranges::adjacent_find(numbers, std::greater_equal()) != numbers.end())) {
+    return "/gpu_numbers";
+  }
+  // A UUID ends up in commands that people copy.
+  const auto has_odd_uuid = [](const MachineGpu& gpu) { return !gpu.uuid.empty() && !is_device_name(gpu.uuid); };
+  if (std::ranges::any_of(machine.gpus, has_odd_uuid)) return "/gpus";
+  if (std::ranges::count(machine.nics, "", &MachineNic::name) > 0) return "/nics";
+  for (const GidTable& table : snapshot.gid_tables) {
+    if (snapshot.gid_tables.size() > kMaxNics || table.slots.size() > kMaxGids) return "/gid_tables";
+  }
+  std::size_t addresses = 0;
+  for (const NetworkInterface& interface : snapshot.network.interfaces) {
+    for (const InterfaceAddress& address : interface.addresses) {
+      if (bits_of(address.ip) < std::max(address.prefix_length, 1) || ++addresses > kMaxAddresses) return "/interfaces";
+    }
+  }
+  for (const RdmaPort& port : snapshot.network.rdma_ports) {
+    const auto is_address = [](const Gid& gid) { return bits_of(gid.address) != 0; };
+    const bool is_large = snapshot.network.rdma_ports.size() > kMaxNics || port.gids.size() > kMaxGids;
+    if (is_large || !std::ranges::all_of(port.gids, is_address)) return "/rdma_ports";
+  }
+  return "";
+}
+
+}  // namespace
+
+std::string write_snapshot(Snapshot snapshot) {
+  const Machine& machine = snapshot.machine;
+  std::vector<StoredPath> paths;
+  for (int b = 0; b < machine.nic_device(static_cast<int>(machine.nics.size())); ++b) {
+    for (int a = 0; a < b; ++a) {
+      const DevicePath path = machine.path(a, b);
+      if (path.pcie || path.nvlink || path.peer_access || path.xgmi) paths.push_back({a, b, path});
+    }
+  }
+  Writer writer;
+  describe(writer, snapshot);
+  const std::string body = writer("paths", paths).object.dump(1, ' ', false, Json::error_handler_t::replace);
+  // These come first, so that even a snapshot that was cut is known for one.
+  return fmt::format("{{\n \"format\": \"{}\",\n \"schema\": {},{}\n", kSnapshotFormat, kSnapshotVersion,
+                     body.substr(1));
+}
+
+std::string_view find_snapshot(std::string_view text) {
+  std::size_t first = text.find(fmt::format("\"{}\"", kSnapshotFormat));
+  if (first == std::string_view::npos || text.find("\"format\"") > first) return text.substr(0, 0);
+  // Other objects come before the mark if a tool has sorted the keys.
+  for (int depth = 1; depth > 0 && first > 0;) {
+    const char c = text[--first];
+    depth += c == '}' ? 1 : c == '{' ? -1 : 0;
+  }
+  text.remove_prefix(first);
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '"') in_string = !in_string;
+    if (in_string && c == '\\') ++at;
+    if (!in_string && c == '{') ++depth;
+    if (!in_string && c == '}' && --depth == 0) return text.substr(0, at + 1);
+  }
+  return text;
+}
+
+Result<Snapshot> read_snapshot(const std::string& file, std::string_view text) {
+  RW_ASSIGN(const Json json, parse(file, text));
+  Reader reader = {json};
+  int version = 0;
+  reader("schema", version);
+  if (version == 0) return invalid_argument("{}: the snapshot has no version in \"schema\"", file);
+  if (version > kSnapshotVersion) {
+    return invalid_argument("{} is a snapshot of version {}, and this program reads up to version {}; use a newer one",
+                            file, version, kSnapshotVersion);
+  }
+  Snapshot snapshot;
+  std::vector<StoredPath> paths;
+  describe(reader, snapshot);
+  reader("paths", paths);
+  Machine& machine = snapshot.machine;
+  RW_TRY(check_size({file, 1}, machine.gpus.size(), machine.nics.size()));
+  std::string fault = reader.fault.empty() ? fault_of(snapshot) : reader.fault;
+  for (std::size_t i = 0; i < paths.size() && fault.empty(); ++i) {
+    const auto& [a, b, path] = paths[i];
+    if (a < b && b < machine.nic_device(static_cast<int>(machine.nics.size()))) {
+      machine.set_path(a, b, path);
+    } else {
+      fault = fmt::format("/paths/{}", i);
+    }
+  }
+  if (!fault.empty()) return invalid_argument("{}: the snapshot's {} is not valid", file, fault);
+  return snapshot;
+}
+
+}  // namespace rw

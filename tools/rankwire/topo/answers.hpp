@@ -1,0 +1,20 @@
+// The parts of `rankwire topo` that answer a question.
+#pragma once
+
+#include <string>
+
+#include "rankwire/topo/topo.hpp"
+#include "rankwire/report/document.hpp"
+
+namespace rw {
+
+/// Whether a direct all-reduce is safe, and the set for --pick.
+void add_answers(Document& document, const Topo& topo);
+
+/// The entry to use for each RDMA port. It has no rows if no GID table is known.
+Table gid_table(const Topo& topo);
+
+/// What to run on the machine to test peer access between these GPUs.
+std::string verifying_command(const Topo& topo, const std::vector<int>& gpus);
+
+}  // namespace rw

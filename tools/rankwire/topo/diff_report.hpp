@@ -1,0 +1,15 @@
+// What `rankwire topo --diff` prints.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "rankwire/report/document.hpp"
+#include "rankwire/snapshot/compare.hpp"
+
+namespace rw {
+
+Document diff_report(const std::string& first, const std::string& second, const std::vector<Difference>& differences);
+std::string diff_json_report(const std::vector<Difference>& differences);
+
+}  // namespace rw

@@ -1,0 +1,55 @@
+// Everything that `rankwire topo` has learned, as plain data. Both of its reports are made from this.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rankwire/model/finding.hpp"
+#include "rankwire/topo/gpu_sets.hpp"
+#include "rankwire/snapshot/snapshot.hpp"
+
+namespace rw {
+
+/// A checked pattern, by copy and by kernel store, from one of the machine's GPUs to another or to itself.
+struct ProbedPair {
+  int from = 0;
+  int to = 0;
+  Outcome outcome = Outcome::kSkipped;
+  std::string detail = {};  ///< Why it did not pass.
+  std::optional<double> bandwidth_gbs = {};
+  std::optional<double> latency_us = {};
+};
+
+struct TopoProbe {
+  Status start;  ///< Why CUDA could not be used.
+  std::vector<ProbedPair> pairs;
+};
+
+struct Topo : Snapshot {
+  CudaVariables variables = {};
+  std::optional<TopoProbe> probe = {};
+  std::optional<std::vector<int>> asked_gpus = {};
+  std::optional<SetVerdict> all_reduce = {};  ///< On the GPUs that were asked about, or else on the visible ones.
+  std::optional<Pick> pick = {};
+  std::vector<Finding> findings = {};
+
+  bool is_from_files() const { return !origin.formats.empty(); }
+};
+
+/// Takes the values of --gpus and --pick. Fails if the machine lacks the GPUs.
+Status answer_questions(Topo& topo, const std::optional<std::string>& gpus, std::optional<int> pick);
+
+/// A value for CUDA_VISIBLE_DEVICES: numbers, unless they would mean other GPUs to a job.
+std::string select_gpus(const Topo& topo, const std::vector<int>& gpus);
+
+/// Empty if its GID table is not known.
+std::optional<GidChoice> gid_of(const Topo& topo, const MachineNic& nic);
+
+/// The worst first.
+std::vector<Finding> judge_topo(const Topo& topo);
+
+/// A probe was asked for and there are GPUs to probe, but it tested none.
+bool probe_could_not_run(const Topo& topo);
+
+}  // namespace rw
