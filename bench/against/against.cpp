@@ -30,7 +30,7 @@ struct Build {
   decltype(&rw_all_reduce) all_reduce = nullptr;
 
   static Result<Build> load(const char* path) {
-    RW_ASSIGN(const SharedLibrary library, SharedLibrary::open({path}));
+    RW_ASSIGN(const vendor::SharedLibrary library, vendor::SharedLibrary::open({path}));
     Build build;
     RW_TRY(library.require("rw_comm_create", build.create));
     RW_TRY(library.require("rw_comm_destroy", build.destroy));

@@ -1,9 +1,9 @@
 // Plans a job of 1,024 hosts with 8 ranks and 8 rails each, and prints what that cost one rank as JSON.
 #include <numeric>
 
-#include "util/archive.hpp"
-#include "plan/plan.hpp"
 #include "algorithms/schedule_cache.hpp"
+#include "plan/plan.hpp"
+#include "util/archive.hpp"
 
 namespace rw {
 namespace {
@@ -12,12 +12,12 @@ constexpr int kHosts = 1024;
 constexpr int kRanksEach = 8;
 constexpr int kRails = 8;
 
-PlanInputs make_cluster() {
-  PlanInputs inputs;
+plan::PlanInputs make_cluster() {
+  plan::PlanInputs inputs;
   for (int host = 0; host < kHosts; ++host) {
     const auto address = [&](int subnet) { return fmt::format("10.{}.{}.{}", subnet, host / 200, host % 200 + 1); };
     const std::string name = fmt::format("node{}", host);
-    HostInfo host_info{name, name, "", address(99)};
+    plan::HostInfo host_info{name, name, "", address(99)};
     host_info.network.interfaces.push_back({"mgmt", "up", "igb", false, 1000, 1500, {{address(99), 16}}});
     for (int rail = 0; rail < kRails; ++rail) {
       const std::string interface = fmt::format("eth{}", rail);
@@ -36,10 +36,11 @@ PlanInputs make_cluster() {
 int rounds_of_tiny_all_reduce(int size, std::size_t slot_bytes) {
   int rounds = 0;
   for (int rank = size - 1; rank != 0; rounds += 2) {
-    const ScheduleCache schedules({rank, size}, {.slot_bytes = slot_bytes, .all_mapped = false});
-    const std::vector<Step>& steps = schedules.all_reduce(8).steps;
-    rank =
-        std::find_if(steps.begin(), steps.end(), [](const Step& step) { return step.action == Action::kSend; })->peer;
+    const algorithms::ScheduleCache schedules({rank, size}, {.slot_bytes = slot_bytes, .all_mapped = false});
+    const std::vector<algorithms::Step>& steps = schedules.all_reduce(8).steps;
+    rank = std::find_if(steps.begin(), steps.end(), [](const algorithms::Step& step) {
+             return step.action == algorithms::Action::kSend;
+           })->peer;
   }
   return rounds;
 }
@@ -47,20 +48,20 @@ int rounds_of_tiny_all_reduce(int size, std::size_t slot_bytes) {
 int run() {
   const std::string facts = encode(make_cluster());
   const Clock::time_point start = Clock::now();
-  const auto made = Plan::make(*decode<PlanInputs>(facts));
+  const auto made = plan::Plan::make(*decode<plan::PlanInputs>(facts));
   if (!made.ok()) return fmt::print(stderr, "{}\n", made.status().message()), 1;
-  const Plan& plan = **made;
+  const plan::Plan& plan = **made;
   std::vector<int> everyone(plan.size());
   std::iota(everyone.begin(), everyone.end(), 0);
   for (const int peer : everyone) plan.route(0, peer);
   const std::size_t slot_bytes = plan.slot_bytes(everyone);
-  const ScheduleCache schedules({0, plan.size()}, {.slot_bytes = slot_bytes, .all_mapped = false});
+  const algorithms::ScheduleCache schedules({0, plan.size()}, {.slot_bytes = slot_bytes, .all_mapped = false});
   const double seconds = to_seconds(Clock::now() - start);
 
   std::size_t most_connections = 0;
   for (int rank = 0; rank < plan.size(); ++rank) {
     std::size_t connections = kRanksEach - 1;
-    for (const int peer : ScheduleCache::regular_peers({rank, plan.size()}))
+    for (const int peer : algorithms::ScheduleCache::regular_peers({rank, plan.size()}))
       connections += plan.route(rank, peer).paths.size();
     most_connections = std::max(most_connections, connections);
   }

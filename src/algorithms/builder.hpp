@@ -5,7 +5,7 @@
 
 #include "algorithms/generate.hpp"
 
-namespace rw {
+namespace rw::algorithms {
 
 constexpr Range input(int block = 0) { return {Place::kInput, block}; }
 constexpr Range output(int block = 0) { return {Place::kOutput, block}; }
@@ -72,4 +72,4 @@ class Builder {
   int lag_ = 0;
 };
 
-}  // namespace rw
+}  // namespace rw::algorithms

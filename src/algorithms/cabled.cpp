@@ -5,7 +5,7 @@
 
 #include "algorithms/builder.hpp"
 
-namespace rw {
+namespace rw::algorithms {
 namespace {
 
 struct Transfer {
@@ -141,4 +141,4 @@ Schedule ring_all_reduce_schedule(RankInfo self, const std::vector<int>& ring) {
   return std::move(build.schedule);
 }
 
-}  // namespace rw
+}  // namespace rw::algorithms

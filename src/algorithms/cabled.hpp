@@ -5,7 +5,7 @@
 #include "algorithms/generate.hpp"
 #include "algorithms/layout.hpp"
 
-namespace rw {
+namespace rw::algorithms {
 
 Schedule cabled_all_reduce_schedule(RankInfo self, const Layout& layout);
 Schedule cabled_all_gather_schedule(RankInfo self, const Layout& layout);
@@ -14,4 +14,4 @@ Schedule cabled_broadcast_schedule(RankInfo self, const Layout& layout, int root
 /// Adds in the order of the ring, and so is only for `reduction=fastest`. `ring` is the ranks in cable order.
 Schedule ring_all_reduce_schedule(RankInfo self, const std::vector<int>& ring);
 
-}  // namespace rw
+}  // namespace rw::algorithms

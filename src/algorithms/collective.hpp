@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-namespace rw {
+namespace rw::algorithms {
 
 /// Every kind of call that ranks must match with each other.
 enum class Collective : std::uint8_t {
@@ -59,4 +59,4 @@ constexpr bool is_point_to_point(Collective collective) {
   return collective == Collective::kSend || collective == Collective::kRecv;
 }
 
-}  // namespace rw
+}  // namespace rw::algorithms

@@ -2,7 +2,7 @@
 
 #include "algorithms/builder.hpp"
 
-namespace rw {
+namespace rw::algorithms {
 namespace {
 
 /// This rank's neighbours in a binomial tree. Positions count from the root, and a subtree's are consecutive.
@@ -245,4 +245,4 @@ Schedule receive_schedule(int peer) {
   return std::move(build.schedule);
 }
 
-}  // namespace rw
+}  // namespace rw::algorithms

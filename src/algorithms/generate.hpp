@@ -2,10 +2,10 @@
 // element is folded in rank order in one place.
 #pragma once
 
-#include "util/settings.hpp"
 #include "algorithms/schedule.hpp"
+#include "util/settings.hpp"
 
-namespace rw {
+namespace rw::algorithms {
 
 /// Whose part to generate.
 struct RankInfo {
@@ -30,4 +30,4 @@ Schedule scatter_schedule(RankInfo self, int root);
 Schedule send_schedule(int peer);
 Schedule receive_schedule(int peer);
 
-}  // namespace rw
+}  // namespace rw::algorithms

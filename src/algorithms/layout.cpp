@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace rw {
+namespace rw::algorithms {
 namespace {
 
 std::vector<int> ranks_on(const Layout& layout, int host) {
@@ -53,4 +53,4 @@ std::vector<int> Layout::ring() const {
   return order.size() == host_of.size() ? order : std::vector<int>();
 }
 
-}  // namespace rw
+}  // namespace rw::algorithms

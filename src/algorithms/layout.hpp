@@ -2,7 +2,7 @@
 
 #include <vector>
 
-namespace rw {
+namespace rw::algorithms {
 
 /// Where a communicator's ranks are, if some of them reach each other only through relays. Otherwise it is empty.
 struct Layout {
@@ -22,4 +22,4 @@ struct Layout {
   std::vector<int> ring() const;
 };
 
-}  // namespace rw
+}  // namespace rw::algorithms

@@ -10,7 +10,7 @@
 #include <memory>
 #include <vector>
 
-namespace rw {
+namespace rw::algorithms {
 
 enum class Place : std::uint8_t {
   kNothing,
@@ -62,4 +62,4 @@ struct Schedule {
   int depth() const { return steps.empty() ? 0 : steps.back().lag; }
 };
 
-}  // namespace rw
+}  // namespace rw::algorithms

@@ -5,7 +5,7 @@
 
 #include "algorithms/cabled.hpp"
 
-namespace rw {
+namespace rw::algorithms {
 namespace {
 
 constexpr std::array kAlgorithms = {Algorithm::kOneShot, Algorithm::kTwoShot, Algorithm::kTree, Algorithm::kChain};
@@ -83,4 +83,4 @@ Algorithm ScheduleCache::broadcast_algorithm(std::size_t bytes) const {
   return size_ > kMaxFlatRanks || bytes > one_shot_bytes_ ? Algorithm::kTree : Algorithm::kOneShot;
 }
 
-}  // namespace rw
+}  // namespace rw::algorithms

@@ -7,7 +7,7 @@
 #include "algorithms/generate.hpp"
 #include "algorithms/layout.hpp"
 
-namespace rw {
+namespace rw::algorithms {
 
 /// What the choice of a shape may depend on. All ranks hold the same, so all choose alike.
 struct Fabric {
@@ -107,4 +107,4 @@ class ScheduleCache {
   mutable std::vector<std::unique_ptr<Rooted>> rooted_;
 };
 
-}  // namespace rw
+}  // namespace rw::algorithms

@@ -4,10 +4,10 @@
 
 #include "api/handle.hpp"
 
-using rw::Communicator;
 using rw::Status;
-using rw::Task;
-using rw::TaskBuilder;
+using rw::comm::Communicator;
+using rw::comm::TaskBuilder;
+using rw::host::Task;
 
 namespace {
 
@@ -17,16 +17,17 @@ template <auto A>
 constexpr bool kIsSame<A, A> = true;
 
 template <auto Build>
-constexpr bool kIsPointToPoint = kIsSame<Build, &TaskBuilder::send> || kIsSame<Build, &TaskBuilder::recv>;
+constexpr bool kIsPointToPoint =
+    kIsSame<Build, &rw::comm::TaskBuilder::send> || kIsSame<Build, &rw::comm::TaskBuilder::recv>;
 
-Status begin(Communicator& communicator, std::span<const Task> tasks, rw_request** request) {
-  RW_ASSIGN(rw::Request * started, communicator.engine().start(tasks));
+rw::Status begin(rw::comm::Communicator& communicator, std::span<const rw::host::Task> tasks, rw_request** request) {
+  RW_ASSIGN(rw::host::Request * started, communicator.engine().start(tasks));
   *request = reinterpret_cast<rw_request*>(started);
   return {};
 }
 
-Status clear(rw_request** request) {
-  RW_TRY(rw::require(request, "request"));
+rw::Status clear(rw_request** request) {
+  RW_TRY(rw::api::require(request, "request"));
   *request = nullptr;
   return {};
 }
@@ -34,16 +35,16 @@ Status clear(rw_request** request) {
 template <auto Build, class Body>
 [[gnu::always_inline]] inline rw_status enter(rw_comm* comm, const char* function, Body body) {
   if constexpr (kIsPointToPoint<Build>) {
-    return rw::with_comm(comm, function, body);
+    return rw::api::with_comm(comm, function, body);
   } else {
-    return rw::collectively(comm, function, body);
+    return rw::api::collectively(comm, function, body);
   }
 }
 
 template <auto Build, class... Arguments>
 rw_status run(rw_comm* comm, const char* function, void* stream, Arguments... arguments) {
-  return enter<Build>(comm, function, [&](Communicator& communicator) -> Status {
-    Task task;
+  return enter<Build>(comm, function, [&](rw::comm::Communicator& communicator) -> rw::Status {
+    rw::host::Task task;
     RW_TRY((communicator.tasks().*Build)(task, arguments...));
     if (stream == nullptr) [[likely]]
       return communicator.engine().run(task);
@@ -57,9 +58,9 @@ rw_status run(rw_comm* comm, const char* function, void* stream, Arguments... ar
 
 template <auto Build, class... Arguments>
 rw_status start(rw_comm* comm, const char* function, rw_request** request, Arguments... arguments) {
-  return enter<Build>(comm, function, [&](Communicator& communicator) -> Status {
+  return enter<Build>(comm, function, [&](rw::comm::Communicator& communicator) -> rw::Status {
     RW_TRY(clear(request));
-    Task task;
+    rw::host::Task task;
     RW_TRY((communicator.tasks().*Build)(task, arguments...));
     return begin(communicator, {&task, 1}, request);
   });
@@ -68,125 +69,127 @@ rw_status start(rw_comm* comm, const char* function, rw_request** request, Argum
 }  // namespace
 
 rw_status rw_all_reduce(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, rw_op op, void* stream) {
-  return run<&TaskBuilder::all_reduce>(comm, __func__, stream, in, out, count, type, op);
+  return run<&rw::comm::TaskBuilder::all_reduce>(comm, __func__, stream, in, out, count, type, op);
 }
 
 rw_status rw_iall_reduce(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, rw_op op,
                          rw_request** request) {
-  return start<&TaskBuilder::all_reduce>(comm, __func__, request, in, out, count, type, op);
+  return start<&rw::comm::TaskBuilder::all_reduce>(comm, __func__, request, in, out, count, type, op);
 }
 
 rw_status rw_reduce(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, rw_op op, int root,
                     void* stream) {
-  return run<&TaskBuilder::reduce>(comm, __func__, stream, in, out, count, type, op, root);
+  return run<&rw::comm::TaskBuilder::reduce>(comm, __func__, stream, in, out, count, type, op, root);
 }
 
 rw_status rw_ireduce(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, rw_op op, int root,
                      rw_request** request) {
-  return start<&TaskBuilder::reduce>(comm, __func__, request, in, out, count, type, op, root);
+  return start<&rw::comm::TaskBuilder::reduce>(comm, __func__, request, in, out, count, type, op, root);
 }
 
 rw_status rw_broadcast(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, int root, void* stream) {
-  return run<&TaskBuilder::broadcast>(comm, __func__, stream, in, out, count, type, root);
+  return run<&rw::comm::TaskBuilder::broadcast>(comm, __func__, stream, in, out, count, type, root);
 }
 
 rw_status rw_ibroadcast(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, int root,
                         rw_request** request) {
-  return start<&TaskBuilder::broadcast>(comm, __func__, request, in, out, count, type, root);
+  return start<&rw::comm::TaskBuilder::broadcast>(comm, __func__, request, in, out, count, type, root);
 }
 
 rw_status rw_all_gather(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, void* stream) {
-  return run<&TaskBuilder::all_gather>(comm, __func__, stream, in, out, count, type);
+  return run<&rw::comm::TaskBuilder::all_gather>(comm, __func__, stream, in, out, count, type);
 }
 
 rw_status rw_iall_gather(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, rw_request** request) {
-  return start<&TaskBuilder::all_gather>(comm, __func__, request, in, out, count, type);
+  return start<&rw::comm::TaskBuilder::all_gather>(comm, __func__, request, in, out, count, type);
 }
 
 rw_status rw_all_gather_v(rw_comm* comm, const void* in, void* out, const size_t* counts, const size_t* offsets,
                           rw_dtype type, void* stream) {
-  return run<&TaskBuilder::all_gather_v>(comm, __func__, stream, in, out, counts, offsets, type);
+  return run<&rw::comm::TaskBuilder::all_gather_v>(comm, __func__, stream, in, out, counts, offsets, type);
 }
 
 rw_status rw_iall_gather_v(rw_comm* comm, const void* in, void* out, const size_t* counts, const size_t* offsets,
                            rw_dtype type, rw_request** request) {
-  return start<&TaskBuilder::all_gather_v>(comm, __func__, request, in, out, counts, offsets, type);
+  return start<&rw::comm::TaskBuilder::all_gather_v>(comm, __func__, request, in, out, counts, offsets, type);
 }
 
 rw_status rw_reduce_scatter(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, rw_op op,
                             void* stream) {
-  return run<&TaskBuilder::reduce_scatter>(comm, __func__, stream, in, out, count, type, op);
+  return run<&rw::comm::TaskBuilder::reduce_scatter>(comm, __func__, stream, in, out, count, type, op);
 }
 
 rw_status rw_ireduce_scatter(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, rw_op op,
                              rw_request** request) {
-  return start<&TaskBuilder::reduce_scatter>(comm, __func__, request, in, out, count, type, op);
+  return start<&rw::comm::TaskBuilder::reduce_scatter>(comm, __func__, request, in, out, count, type, op);
 }
 
 rw_status rw_all_to_all(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, void* stream) {
-  return run<&TaskBuilder::all_to_all>(comm, __func__, stream, in, out, count, type);
+  return run<&rw::comm::TaskBuilder::all_to_all>(comm, __func__, stream, in, out, count, type);
 }
 
 rw_status rw_iall_to_all(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, rw_request** request) {
-  return start<&TaskBuilder::all_to_all>(comm, __func__, request, in, out, count, type);
+  return start<&rw::comm::TaskBuilder::all_to_all>(comm, __func__, request, in, out, count, type);
 }
 
 rw_status rw_all_to_all_v(rw_comm* comm, const void* in, const size_t* in_counts, const size_t* in_offsets, void* out,
                           const size_t* out_counts, const size_t* out_offsets, rw_dtype type, void* stream) {
-  return run<&TaskBuilder::all_to_all_v>(comm, __func__, stream, in, in_counts, in_offsets, out, out_counts,
-                                         out_offsets, type);
+  return run<&rw::comm::TaskBuilder::all_to_all_v>(comm, __func__, stream, in, in_counts, in_offsets, out, out_counts,
+                                                   out_offsets, type);
 }
 
 rw_status rw_iall_to_all_v(rw_comm* comm, const void* in, const size_t* in_counts, const size_t* in_offsets, void* out,
                            const size_t* out_counts, const size_t* out_offsets, rw_dtype type, rw_request** request) {
-  return start<&TaskBuilder::all_to_all_v>(comm, __func__, request, in, in_counts, in_offsets, out, out_counts,
-                                           out_offsets, type);
+  return start<&rw::comm::TaskBuilder::all_to_all_v>(comm, __func__, request, in, in_counts, in_offsets, out,
+                                                     out_counts, out_offsets, type);
 }
 
 rw_status rw_gather(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, int root, void* stream) {
-  return run<&TaskBuilder::gather>(comm, __func__, stream, in, out, count, type, root);
+  return run<&rw::comm::TaskBuilder::gather>(comm, __func__, stream, in, out, count, type, root);
 }
 
 rw_status rw_igather(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, int root,
                      rw_request** request) {
-  return start<&TaskBuilder::gather>(comm, __func__, request, in, out, count, type, root);
+  return start<&rw::comm::TaskBuilder::gather>(comm, __func__, request, in, out, count, type, root);
 }
 
 rw_status rw_scatter(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, int root, void* stream) {
-  return run<&TaskBuilder::scatter>(comm, __func__, stream, in, out, count, type, root);
+  return run<&rw::comm::TaskBuilder::scatter>(comm, __func__, stream, in, out, count, type, root);
 }
 
 rw_status rw_iscatter(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, int root,
                       rw_request** request) {
-  return start<&TaskBuilder::scatter>(comm, __func__, request, in, out, count, type, root);
+  return start<&rw::comm::TaskBuilder::scatter>(comm, __func__, request, in, out, count, type, root);
 }
 
-rw_status rw_barrier(rw_comm* comm, void* stream) { return run<&TaskBuilder::barrier>(comm, __func__, stream); }
+rw_status rw_barrier(rw_comm* comm, void* stream) {
+  return run<&rw::comm::TaskBuilder::barrier>(comm, __func__, stream);
+}
 
 rw_status rw_ibarrier(rw_comm* comm, rw_request** request) {
-  return start<&TaskBuilder::barrier>(comm, __func__, request);
+  return start<&rw::comm::TaskBuilder::barrier>(comm, __func__, request);
 }
 
 rw_status rw_send(rw_comm* comm, const void* in, size_t count, rw_dtype type, int peer, void* stream) {
-  return run<&TaskBuilder::send>(comm, __func__, stream, in, count, type, peer);
+  return run<&rw::comm::TaskBuilder::send>(comm, __func__, stream, in, count, type, peer);
 }
 
 rw_status rw_isend(rw_comm* comm, const void* in, size_t count, rw_dtype type, int peer, rw_request** request) {
-  return start<&TaskBuilder::send>(comm, __func__, request, in, count, type, peer);
+  return start<&rw::comm::TaskBuilder::send>(comm, __func__, request, in, count, type, peer);
 }
 
 rw_status rw_recv(rw_comm* comm, void* out, size_t count, rw_dtype type, int peer, void* stream) {
-  return run<&TaskBuilder::recv>(comm, __func__, stream, out, count, type, peer);
+  return run<&rw::comm::TaskBuilder::recv>(comm, __func__, stream, out, count, type, peer);
 }
 
 rw_status rw_irecv(rw_comm* comm, void* out, size_t count, rw_dtype type, int peer, rw_request** request) {
-  return start<&TaskBuilder::recv>(comm, __func__, request, out, count, type, peer);
+  return start<&rw::comm::TaskBuilder::recv>(comm, __func__, request, out, count, type, peer);
 }
 
 rw_status rw_send_recv(rw_comm* comm, const void* in, size_t in_count, int to, void* out, size_t out_count, int from,
                        rw_dtype type, void* stream) {
-  return rw::with_comm(comm, __func__, [&](Communicator& communicator) -> Status {
-    std::array<Task, 2> tasks;
+  return rw::api::with_comm(comm, __func__, [&](rw::comm::Communicator& communicator) -> rw::Status {
+    std::array<rw::host::Task, 2> tasks;
     RW_TRY(communicator.tasks().send_recv(tasks, in, in_count, to, out, out_count, from, type));
     if (stream != nullptr) return comm->device.submit(tasks, std::array{to, from}, stream);
     return communicator.engine().run_queued(tasks);
@@ -195,42 +198,42 @@ rw_status rw_send_recv(rw_comm* comm, const void* in, size_t in_count, int to, v
 
 rw_status rw_isend_recv(rw_comm* comm, const void* in, size_t in_count, int to, void* out, size_t out_count, int from,
                         rw_dtype type, rw_request** request) {
-  return rw::with_comm(comm, __func__, [&](Communicator& communicator) -> Status {
+  return rw::api::with_comm(comm, __func__, [&](rw::comm::Communicator& communicator) -> rw::Status {
     RW_TRY(clear(request));
-    std::array<Task, 2> tasks;
+    std::array<rw::host::Task, 2> tasks;
     RW_TRY(communicator.tasks().send_recv(tasks, in, in_count, to, out, out_count, from, type));
     return begin(communicator, tasks, request);
   });
 }
 
 rw_status rw_group_start(rw_comm* comm) {
-  return rw::with_comm(comm, __func__, [&](Communicator& communicator) {
+  return rw::api::with_comm(comm, __func__, [&](rw::comm::Communicator& communicator) {
     if (!communicator.engine().is_in_group()) comm->group_thread = std::this_thread::get_id();
     communicator.engine().start_group();
-    return Status();
+    return rw::Status();
   });
 }
 
 rw_status rw_group_end(rw_comm* comm) {
-  return rw::with_comm(comm, __func__, [&](Communicator& communicator) {
-    const Status on_host = communicator.engine().end_group();
-    const Status on_device = communicator.engine().is_in_group() ? Status() : comm->device.end_group();
+  return rw::api::with_comm(comm, __func__, [&](rw::comm::Communicator& communicator) {
+    const rw::Status on_host = communicator.engine().end_group();
+    const rw::Status on_device = communicator.engine().is_in_group() ? rw::Status() : comm->device.end_group();
     return on_host.ok() ? on_device : on_host;
   });
 }
 
 rw_status rw_test(rw_comm* comm, rw_request* request, int* done) {
-  return rw::with_comm(comm, __func__, [&](Communicator& communicator) -> Status {
-    RW_TRY(rw::require(done, "done"));
+  return rw::api::with_comm(comm, __func__, [&](rw::comm::Communicator& communicator) -> rw::Status {
+    RW_TRY(rw::api::require(done, "done"));
     bool is_done = false;
-    Status status = communicator.engine().test(reinterpret_cast<rw::Request*>(request), is_done);
+    rw::Status status = communicator.engine().test(reinterpret_cast<rw::host::Request*>(request), is_done);
     *done = is_done ? 1 : 0;
     return status;
   });
 }
 
 rw_status rw_wait(rw_comm* comm, rw_request* request) {
-  return rw::with_comm(comm, __func__, [&](Communicator& communicator) {
-    return communicator.engine().wait(reinterpret_cast<rw::Request*>(request));
+  return rw::api::with_comm(comm, __func__, [&](rw::comm::Communicator& communicator) {
+    return communicator.engine().wait(reinterpret_cast<rw::host::Request*>(request));
   });
 }

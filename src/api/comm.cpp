@@ -5,7 +5,7 @@
 
 #include "api/handle.hpp"
 
-namespace rw {
+namespace rw::api {
 
 unsigned fork_generation = 0;
 [[maybe_unused]] const int kForksAreCounted = ::pthread_atfork(nullptr, nullptr, [] { ++fork_generation; });
@@ -46,10 +46,10 @@ void refuse_second_thread(rw_comm* comm, const char* function) noexcept {
   });
 }
 
-}  // namespace rw
+}  // namespace rw::api
 
-using rw::Communicator;
 using rw::Status;
+using rw::comm::Communicator;
 
 namespace {
 
@@ -57,22 +57,22 @@ bool is_rank_of(const rw_comm* comm, int rank) {
   return comm != nullptr && rank >= 0 && rank < comm->communicator->size();
 }
 
-Status hand_out(std::unique_ptr<Communicator> communicator, rw::Settings settings, rw_comm** comm) {
+rw::Status hand_out(std::unique_ptr<rw::comm::Communicator> communicator, rw::Settings settings, rw_comm** comm) {
   auto handle = std::make_unique<rw_comm>(std::move(communicator), std::move(settings));
   RW_TRY(handle->device.start_if_named());
   *comm = handle.release();
   return {};
 }
 
-const rw::gpu::DeviceRoutes* device_routes(const rw_comm* comm) {
+const rw::comm::device::DeviceRoutes* device_routes(const rw_comm* comm) {
   return comm != nullptr && comm->device.started() != nullptr ? &comm->device.started()->routes() : nullptr;
 }
 
 void collect_device_failure(const rw_comm* comm) {
   if (comm == nullptr || comm->device.started() == nullptr) return;
-  rw::guarded(nullptr, __func__, [&] {
+  rw::api::guarded(nullptr, __func__, [&] {
     comm->device.started()->collect_failure();
-    return Status();
+    return rw::Status();
   });
 }
 
@@ -81,10 +81,10 @@ void collect_device_failure(const rw_comm* comm) {
 rw_status rw_comm_create(const rw_options* options, rw_comm** comm) { return rw_comm_create_at(options, 0, comm); }
 
 rw_status rw_comm_create_at(const rw_options* options, int opener, rw_comm** comm) {
-  return rw::guarded(nullptr, "rw_comm_create", [&]() -> Status {
-    RW_TRY(rw::require(comm, "comm"));
+  return rw::api::guarded(nullptr, "rw_comm_create", [&]() -> rw::Status {
+    RW_TRY(rw::api::require(comm, "comm"));
     *comm = nullptr;
-    RW_ASSIGN(auto communicator, Communicator::create(options, rw::process_environment, opener));
+    RW_ASSIGN(auto communicator, rw::comm::Communicator::create(options, rw::process_environment, opener));
     rw::Settings settings = communicator->settings();
     return hand_out(std::move(communicator), std::move(settings), comm);
   });
@@ -92,7 +92,7 @@ rw_status rw_comm_create_at(const rw_options* options, int opener, rw_comm** com
 
 void rw_comm_destroy(rw_comm* comm) {
   if (comm == nullptr || comm->is_inherited()) return;
-  rw::begin_call(comm, __func__);
+  rw::api::begin_call(comm, __func__);
   delete comm;
 }
 
@@ -101,17 +101,17 @@ int rw_comm_rank(const rw_comm* comm) { return comm != nullptr ? comm->communica
 int rw_comm_size(const rw_comm* comm) { return comm != nullptr ? comm->communicator->size() : -1; }
 
 rw_status rw_comm_split(rw_comm* comm, int color, int key, rw_comm** child) {
-  return rw::collectively(comm, __func__, [&](Communicator& parent) -> Status {
-    RW_TRY(rw::require(child, "child"));
+  return rw::api::collectively(comm, __func__, [&](rw::comm::Communicator& parent) -> rw::Status {
+    RW_TRY(rw::api::require(child, "child"));
     *child = nullptr;
     RW_ASSIGN(auto communicator, parent.split(color, key));
-    return communicator ? hand_out(std::move(communicator), comm->device.settings_for_child(), child) : Status();
+    return communicator ? hand_out(std::move(communicator), comm->device.settings_for_child(), child) : rw::Status();
   });
 }
 
 rw_status rw_comm_shrink(rw_comm* comm, const int* excluded, int excluded_count, rw_comm** survivors) {
-  return rw::with_comm(comm, __func__, [&](Communicator& failed) -> Status {
-    RW_TRY(rw::require(survivors, "survivors"));
+  return rw::api::with_comm(comm, __func__, [&](rw::comm::Communicator& failed) -> rw::Status {
+    RW_TRY(rw::api::require(survivors, "survivors"));
     *survivors = nullptr;
     RW_ASSIGN(const std::vector<int> ranks, failed.read_ranks(excluded, excluded_count, "excluded"));
     RW_ASSIGN(auto successor, failed.shrink(ranks));
@@ -154,11 +154,11 @@ const char* rw_comm_device_finding(const rw_comm* comm, int index) {
 
 const char* rw_last_error(const rw_comm* comm) {
   if (comm != nullptr) return comm->last_message;
-  return rw::thread_last_error().ok() ? "" : rw::thread_last_error().error().message.c_str();
+  return rw::api::thread_last_error().ok() ? "" : rw::api::thread_last_error().error().message.c_str();
 }
 
 rw_status rw_comm_abort(rw_comm* comm, const char* reason) {
-  return rw::with_shared_comm(comm, __func__, [&](Communicator& communicator) -> Status {
+  return rw::api::with_shared_comm(comm, __func__, [&](rw::comm::Communicator& communicator) -> rw::Status {
     std::string message = fmt::format("rank {} aborted the communicator", communicator.rank());
     if (reason != nullptr) message += fmt::format(": {}", reason);
     communicator.monitor().fail({RW_ERROR_ABORTED, std::move(message), {communicator.rank()}});
@@ -167,9 +167,9 @@ rw_status rw_comm_abort(rw_comm* comm, const char* reason) {
 }
 
 rw_status rw_comm_check(rw_comm* comm) {
-  if (comm == nullptr) return rw::guarded(nullptr, __func__, [] { return rw::require(nullptr, "comm"); });
+  if (comm == nullptr) return rw::api::guarded(nullptr, __func__, [] { return rw::api::require(nullptr, "comm"); });
   collect_device_failure(comm);
-  const rw::Monitor& monitor = comm->communicator->monitor();
+  const rw::monitor::Monitor& monitor = comm->communicator->monitor();
   if (!monitor.has_failed()) return RW_OK;
   if (comm->failed_call == 0) comm->last_message = monitor.failure().message.c_str();
   return monitor.failure().code;
@@ -177,14 +177,14 @@ rw_status rw_comm_check(rw_comm* comm) {
 
 rw_status rw_comm_failure(const rw_comm* comm, rw_failure* failure) {
   if (failure == nullptr || failure->struct_size < sizeof(rw_failure)) {
-    return rw::guarded(const_cast<rw_comm*>(comm), __func__, []() -> Status {
+    return rw::api::guarded(const_cast<rw_comm*>(comm), __func__, []() -> rw::Status {
       return rw::invalid_argument("failure must point to an rw_failure whose struct_size is sizeof(rw_failure)");
     });
   }
   collect_device_failure(comm);
   static const rw::Error kNone;
   const rw::Error* error = &kNone;
-  if (comm == nullptr && !rw::thread_last_error().ok()) error = &rw::thread_last_error().error();
+  if (comm == nullptr && !rw::api::thread_last_error().ok()) error = &rw::api::thread_last_error().error();
   if (comm != nullptr && comm->communicator->monitor().has_failed()) error = &comm->communicator->monitor().failure();
   failure->status = error->code;
   failure->message = error->message.c_str();
@@ -212,8 +212,8 @@ const char* rw_status_name(rw_status status) {
 const char* rw_version() { return RANKWIRE_VERSION; }
 
 rw_status rw_alloc(rw_comm* comm, size_t bytes, void** buffer) {
-  return rw::collectively(comm, __func__, [&](Communicator& communicator) -> Status {
-    RW_TRY(rw::require(buffer, "buffer"));
+  return rw::api::collectively(comm, __func__, [&](rw::comm::Communicator& communicator) -> rw::Status {
+    RW_TRY(rw::api::require(buffer, "buffer"));
     *buffer = nullptr;
     RW_ASSIGN(*buffer, communicator.alloc(bytes));
     return {};
@@ -221,8 +221,8 @@ rw_status rw_alloc(rw_comm* comm, size_t bytes, void** buffer) {
 }
 
 rw_status rw_alloc_device(rw_comm* comm, size_t bytes, void** buffer) {
-  return rw::collectively(comm, __func__, [&](Communicator&) -> Status {
-    RW_TRY(rw::require(buffer, "buffer"));
+  return rw::api::collectively(comm, __func__, [&](rw::comm::Communicator&) -> rw::Status {
+    RW_TRY(rw::api::require(buffer, "buffer"));
     *buffer = nullptr;
     RW_ASSIGN(*buffer, comm->device.allocate(bytes));
     return {};
@@ -230,7 +230,7 @@ rw_status rw_alloc_device(rw_comm* comm, size_t bytes, void** buffer) {
 }
 
 rw_status rw_free(rw_comm* comm, void* buffer) {
-  return rw::with_comm(comm, __func__, [&](Communicator& communicator) {
-    return comm->device.free(buffer) ? Status() : communicator.free(buffer);
+  return rw::api::with_comm(comm, __func__, [&](rw::comm::Communicator& communicator) {
+    return comm->device.free(buffer) ? rw::Status() : communicator.free(buffer);
   });
 }

@@ -11,24 +11,24 @@
 #include "comm/communicator.hpp"
 #include "comm/device/device_calls.hpp"
 
-namespace rw {
+namespace rw::api {
 
 /// How many forks lie between the process that loaded the library and this one. It changes only in a new child, which
 /// has one thread.
 extern unsigned fork_generation;
 
-}  // namespace rw
+}  // namespace rw::api
 
 struct rw_comm {
-  rw_comm(std::unique_ptr<rw::Communicator> host, rw::Settings settings)
+  rw_comm(std::unique_ptr<rw::comm::Communicator> host, rw::Settings settings)
       : communicator(std::move(host)), device(*communicator, std::move(settings)) {}
 
   /// A forked child has a copy of it, but none of its threads or connections, and shares its links' memory.
-  bool is_inherited() const { return generation != rw::fork_generation; }
+  bool is_inherited() const { return generation != rw::api::fork_generation; }
 
-  const unsigned generation = rw::fork_generation;
-  std::unique_ptr<rw::Communicator> communicator;
-  rw::gpu::DeviceCalls device;
+  const unsigned generation = rw::api::fork_generation;
+  std::unique_ptr<rw::comm::Communicator> communicator;
+  rw::comm::device::DeviceCalls device;
 
   std::atomic<bool> is_in_call = false;  ///< Taken like a lock.
   std::thread::id group_thread = {};     ///< The thread that opened the group, if one is open.
@@ -42,7 +42,7 @@ struct rw_comm {
   std::atomic<std::uint64_t> failed_call = 0;
 };
 
-namespace rw {
+namespace rw::api {
 
 /// The last failure on this thread that had no communicator to keep it.
 Status& thread_last_error();
@@ -105,8 +105,8 @@ template <class Body>
 /// The same for a collective. If it fails before it has taken its number, it takes one as a refusal.
 template <class Body>
 [[gnu::always_inline]] inline rw_status collectively(rw_comm* comm, const char* function, Body body) noexcept {
-  return with_comm(comm, function, [&](Communicator& communicator) {
-    Monitor& monitor = communicator.monitor();
+  return with_comm(comm, function, [&](comm::Communicator& communicator) {
+    monitor::Monitor& monitor = communicator.monitor();
     const std::uint64_t calls_before = monitor.log().count();
     Status status = body(communicator);
     if (!status.ok() && monitor.log().count() == calls_before) [[unlikely]]
@@ -120,4 +120,4 @@ inline Status require(const void* pointer, const char* name) {
   return {};
 }
 
-}  // namespace rw
+}  // namespace rw::api

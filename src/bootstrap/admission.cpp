@@ -8,7 +8,7 @@
 #include "util/random.hpp"
 #include "util/route.hpp"
 
-namespace rw {
+namespace rw::bootstrap {
 namespace {
 
 /// So that no other credential of this user, whose contents a stranger may know, can pass for a bootstrap's.
@@ -43,7 +43,7 @@ Admission Admission::for_launch(const Launch& launch, const Key& key, bool has_o
   admission.origin_ = {own_user_name(), ::geteuid(), launch.allocations};
   admission.admits_other_users_ = admission.key_.is_secret() || launch.job_id_is_given;
   if (admission.key_.is_secret() || !launch.is_in_slurm) return admission;
-  if (Result<Munge> munge = Munge::load(); munge.ok()) {
+  if (Result<vendor::Munge> munge = vendor::Munge::load(); munge.ok()) {
     admission.munge_ = *munge;
     admission.munge_secret_ = std::string(kSecretLabel) + random_name();
     admission.key_ = Key().with(admission.munge_secret_);
@@ -82,14 +82,14 @@ void Admission::note_admitted(const Origin& client) {
 }
 
 Result<Key> Admission::key_for(const std::string& challenge) const {
-  if (!Munge::is_credential(challenge)) {
+  if (!vendor::Munge::is_credential(challenge)) {
     if (!munge_) return key_;
     return make_error(RW_ERROR_MISMATCH, "this rank takes its key from MUNGE, and the meeting point does not; {}",
                       kGiveASecret);
   }
   if (key_.is_secret() && !munge_) return key_;
   // A rank that came by ssh does not know that it is in a SLURM job.
-  const Result<Munge> munge = munge_ ? Result(*munge_) : Munge::load();
+  const Result<vendor::Munge> munge = munge_ ? Result(*munge_) : vendor::Munge::load();
   const Result<std::string> secret = munge.ok() ? munge->open(challenge, admits_other_users_) : munge.status();
   if (secret.ok() && secret->starts_with(kSecretLabel)) return Key().with(*secret);
   if (secret.status().code() == RW_ERROR_MISMATCH)
@@ -98,4 +98,4 @@ Result<Key> Admission::key_for(const std::string& challenge) const {
                     secret.ok() ? "it holds no key" : secret.status().message(), kGiveASecret);
 }
 
-}  // namespace rw
+}  // namespace rw::bootstrap

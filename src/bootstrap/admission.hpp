@@ -13,7 +13,7 @@
 #include "bootstrap/launcher.hpp"
 #include "vendor/munge.hpp"
 
-namespace rw {
+namespace rw::bootstrap {
 
 /// What a rank says of its origin. It tells jobs apart that meet by accident, and is no defence against a liar.
 struct Origin {
@@ -56,7 +56,7 @@ class Admission {
   Key key_;
   Origin origin_;
   bool admits_other_users_ = true;
-  std::optional<Munge> munge_;
+  std::optional<vendor::Munge> munge_;
   std::string munge_secret_;
 };
 
@@ -64,4 +64,4 @@ class Admission {
 inline constexpr const char* kUsersDiffer =
     "ranks of different users join only if all have the same RANKWIRE_SECRET_FILE or RANKWIRE_JOB_ID";
 
-}  // namespace rw
+}  // namespace rw::bootstrap

@@ -11,11 +11,11 @@
 #include <string>
 #include <vector>
 
+#include "bootstrap/admission.hpp"
 #include "util/settings.hpp"
 #include "util/socket.hpp"
-#include "bootstrap/admission.hpp"
 
-namespace rw {
+namespace rw::bootstrap {
 
 struct Identity {
   int rank = 0;
@@ -76,4 +76,4 @@ class Bootstrap {
   virtual const Key& key() const = 0;
 };
 
-}  // namespace rw
+}  // namespace rw::bootstrap

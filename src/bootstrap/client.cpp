@@ -3,10 +3,10 @@
 #include "util/digest.hpp"
 
 #include "bootstrap/bootstrap.hpp"
-#include "bootstrap/messages.hpp"
 #include "bootstrap/handshake.hpp"
+#include "bootstrap/messages.hpp"
 
-namespace rw {
+namespace rw::bootstrap {
 namespace {
 
 using namespace std::chrono_literals;
@@ -129,4 +129,4 @@ Result<std::unique_ptr<Bootstrap>> Bootstrap::join(const BootstrapAddress& root,
   }
 }
 
-}  // namespace rw
+}  // namespace rw::bootstrap

@@ -4,7 +4,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-namespace rw {
+namespace rw::bootstrap {
 
 void Connection::send_bytes(std::string_view message) {
   outgoing_ += encode(static_cast<std::uint32_t>(message.size()));
@@ -66,4 +66,4 @@ bool Connection::read_up_to(std::size_t bytes) {
   return !closed_;
 }
 
-}  // namespace rw
+}  // namespace rw::bootstrap

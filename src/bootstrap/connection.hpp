@@ -7,7 +7,7 @@
 #include "util/archive.hpp"
 #include "util/socket.hpp"
 
-namespace rw {
+namespace rw::bootstrap {
 
 /// Whole control messages over a socket, each behind its length. Only the calls that take a deadline wait. It never
 /// reads past a message, so the socket can go on to another use.
@@ -78,4 +78,4 @@ class Connection {
   bool closed_in_order_ = false;
 };
 
-}  // namespace rw
+}  // namespace rw::bootstrap

@@ -2,7 +2,7 @@
 
 #include "util/random.hpp"
 
-namespace rw {
+namespace rw::bootstrap {
 namespace {
 
 /// Strangers must not use up our descriptors.
@@ -87,4 +87,4 @@ Status HandshakeServer::greet_bytes(const std::function<void(const std::string&,
   return {};
 }
 
-}  // namespace rw
+}  // namespace rw::bootstrap

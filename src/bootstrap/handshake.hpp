@@ -9,7 +9,7 @@
 #include "bootstrap/admission.hpp"
 #include "bootstrap/connection.hpp"
 
-namespace rw {
+namespace rw::bootstrap {
 
 struct Handshake {
   Connection connection;
@@ -52,4 +52,4 @@ class HandshakeServer {
   bool has_seen_another_key_ = false;
 };
 
-}  // namespace rw
+}  // namespace rw::bootstrap

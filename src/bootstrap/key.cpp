@@ -7,7 +7,7 @@
 #include "util/fd.hpp"
 #include "util/text.hpp"
 
-namespace rw {
+namespace rw::bootstrap {
 
 Result<Key> Key::read(const std::string& secret_file) {
   if (::sodium_init() < 0) return make_error(RW_ERROR_SYSTEM, "cannot initialise libsodium");
@@ -51,4 +51,4 @@ bool Key::has_signed(std::initializer_list<std::string_view> parts, std::string_
          ::sodium_memcmp(signature.data(), expected.data(), expected.size()) == 0;
 }
 
-}  // namespace rw
+}  // namespace rw::bootstrap

@@ -7,7 +7,7 @@
 
 #include "util/status.hpp"
 
-namespace rw {
+namespace rw::bootstrap {
 
 /// What a job's connections prove that they hold. Nothing is encrypted.
 class Key {
@@ -27,4 +27,4 @@ class Key {
   std::array<unsigned char, 32> bytes_{};
 };
 
-}  // namespace rw
+}  // namespace rw::bootstrap

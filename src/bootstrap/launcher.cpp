@@ -8,11 +8,11 @@
 #include <array>
 #include <span>
 
+#include "bootstrap/slurm.hpp"
 #include "util/digest.hpp"
 #include "util/parse.hpp"
-#include "bootstrap/slurm.hpp"
 
-namespace rw {
+namespace rw::bootstrap {
 namespace {
 
 constexpr int kMaxRanks = 1 << 20;
@@ -318,4 +318,4 @@ Result<std::optional<Launch>> detect_node_launch(const Environment& environment)
   return has_one_task_a_node ? ranks.launch : std::nullopt;
 }
 
-}  // namespace rw
+}  // namespace rw::bootstrap

@@ -7,7 +7,7 @@
 #include "util/environment.hpp"
 #include "util/status.hpp"
 
-namespace rw {
+namespace rw::bootstrap {
 
 /// A batch system's job.
 struct Allocation {
@@ -54,4 +54,4 @@ Result<std::optional<Launch>> detect_node_launch(const Environment& environment)
 /// Fills in the bootstrap address from MASTER_ADDR and MASTER_PORT, as detect_launch does for any launcher.
 Status read_master(const Environment& environment, Launch& launch);
 
-}  // namespace rw
+}  // namespace rw::bootstrap

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "util/status.hpp"
 #include "bootstrap/admission.hpp"
+#include "util/status.hpp"
 
-namespace rw {
+namespace rw::bootstrap {
 
 /// Hello only ever grows at its end, and Answer never changes, so that different versions can tell each other apart.
 struct Hello {
@@ -64,4 +64,4 @@ inline constexpr auto kGrace = std::chrono::milliseconds(500);
 /// The longest pause between two looks at something that gives no event.
 inline constexpr auto kPollInterval = std::chrono::milliseconds(100);
 
-}  // namespace rw
+}  // namespace rw::bootstrap

@@ -11,7 +11,7 @@
 #include "util/random.hpp"
 #include "util/route.hpp"
 
-namespace rw {
+namespace rw::bootstrap {
 namespace {
 
 /// Ranks started together on one machine have met by then, so such a job never listens on the network.
@@ -233,4 +233,4 @@ Result<std::unique_ptr<Bootstrap>> meet(const Launch& launch, const rw_store& st
                           : meet_at_master(launch, key, timeout, trouble);
 }
 
-}  // namespace rw
+}  // namespace rw::bootstrap

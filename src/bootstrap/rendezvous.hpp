@@ -1,11 +1,11 @@
 // From options and environment to a bootstrap with the other ranks.
 #pragma once
 
-#include "util/environment.hpp"
-#include "bootstrap/launcher.hpp"
 #include "bootstrap/bootstrap.hpp"
+#include "bootstrap/launcher.hpp"
+#include "util/environment.hpp"
 
-namespace rw {
+namespace rw::bootstrap {
 
 /// The launcher's account of the job, with whatever the options and settings override. One rank if nobody says more.
 Result<Launch> describe_job(const rw_options& options, const Settings& settings, const Environment& environment);
@@ -25,4 +25,4 @@ Result<PrivateListeners> open_private_listeners(const std::string& host, Duratio
 
 std::string host_name();
 
-}  // namespace rw
+}  // namespace rw::bootstrap

@@ -1,9 +1,9 @@
-#include "util/digest.hpp"
 #include "bootstrap/bootstrap.hpp"
-#include "bootstrap/messages.hpp"
 #include "bootstrap/handshake.hpp"
+#include "bootstrap/messages.hpp"
+#include "util/digest.hpp"
 
-namespace rw {
+namespace rw::bootstrap {
 namespace {
 
 class BootstrapServer final : public Bootstrap {
@@ -221,4 +221,4 @@ Result<std::unique_ptr<Bootstrap>> Bootstrap::serve(Listeners listeners, const I
   return {std::move(host)};
 }
 
-}  // namespace rw
+}  // namespace rw::bootstrap

@@ -5,7 +5,7 @@
 #include "util/parse.hpp"
 #include "util/text.hpp"
 
-namespace rw {
+namespace rw::bootstrap {
 namespace {
 
 constexpr std::size_t kMaxHosts = 1'000'000;
@@ -67,4 +67,4 @@ std::optional<int> slurm_tasks_on_node(std::string_view list, int node) {
   return std::nullopt;
 }
 
-}  // namespace rw
+}  // namespace rw::bootstrap

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace rw {
+namespace rw::bootstrap {
 
 /// The first host of a list such as "rack[07-09,12]_blade[1-4],login". Nothing if the list is malformed.
 std::optional<std::string> first_slurm_host(std::string_view list);
@@ -17,4 +17,4 @@ std::optional<std::vector<std::string>> slurm_hosts(std::string_view list);
 /// One node's entry in a list such as "2(x3),1", which stands for 2, 2, 2, 1. Nothing if there is no such entry.
 std::optional<int> slurm_tasks_on_node(std::string_view list, int node);
 
-}  // namespace rw
+}  // namespace rw::bootstrap

@@ -4,15 +4,15 @@
 
 #include <numeric>
 
-#include "util/random.hpp"
-#include "comm/connections/route_watch.hpp"
-#include "comm/init/shrink.hpp"
 #include "bootstrap/messages.hpp"
 #include "bootstrap/rendezvous.hpp"
+#include "comm/connections/route_watch.hpp"
+#include "comm/init/shrink.hpp"
 #include "transport/pass_files.hpp"
 #include "transport/shm_link.hpp"
+#include "util/random.hpp"
 
-namespace rw {
+namespace rw::comm {
 namespace {
 
 using namespace std::chrono_literals;
@@ -42,16 +42,19 @@ void tell_the_others(const rw_options& options, const Environment& environment, 
   reduced.job_id = options.job_id;
   reduced.secret_file = options.secret_file;
   const Result<Settings> settings = read_settings(&reduced, finds_bootstrap);
-  const Result<Launch> launch = settings.ok() ? describe_job(options, *settings, environment) : settings.status();
-  const Result<Key> key = launch.ok() ? Key::read(settings->secret_file) : launch.status();
-  if (key.ok()) static_cast<void>(meet(*launch, options.store, *key, kMaxVisit, cannot_start(launch->rank, trouble)));
+  const Result<bootstrap::Launch> launch =
+      settings.ok() ? bootstrap::describe_job(options, *settings, environment) : settings.status();
+  const Result<bootstrap::Key> key = launch.ok() ? bootstrap::Key::read(settings->secret_file) : launch.status();
+  if (key.ok())
+    static_cast<void>(
+        bootstrap::meet(*launch, options.store, *key, kMaxVisit, init::cannot_start(launch->rank, trouble)));
 }
 
-Layout layout_of(const Plan& plan, const Members& members) {
-  if (!plan.has_relays() || std::ssize(members) > Plan::kMaxMeshRanks) return {};
-  Layout layout;
+algorithms::Layout layout_of(const plan::Plan& plan, const connections::Members& members) {
+  if (!plan.has_relays() || std::ssize(members) > plan::Plan::kMaxMeshRanks) return {};
+  algorithms::Layout layout;
   std::map<int, int> numbers;
-  Members first_on_host;
+  connections::Members first_on_host;
   for (const int member : members) {
     const auto [entry, is_new] = numbers.try_emplace(plan.host_of(member), numbers.size());
     if (is_new) first_on_host.push_back(member);
@@ -66,17 +69,17 @@ Layout layout_of(const Plan& plan, const Members& members) {
       most_hops = std::max(most_hops, hops);
     }
   }
-  return most_hops > 1 ? layout : Layout();
+  return most_hops > 1 ? layout : algorithms::Layout();
 }
 
-Fabric fabric_of(const JobContext& job, const Members& members) {
-  const Plan& plan = *job.plan;
-  Fabric fabric = {plan.slot_bytes(members),
-                   plan.all_mapped(members),
-                   plan.crowded(),
-                   job.settings.schedule,
-                   job.settings.reduction == Reduction::kFastest,
-                   layout_of(plan, members)};
+algorithms::Fabric fabric_of(const connections::JobContext& job, const connections::Members& members) {
+  const plan::Plan& plan = *job.plan;
+  algorithms::Fabric fabric = {plan.slot_bytes(members),
+                               plan.all_mapped(members),
+                               plan.crowded(),
+                               job.settings.schedule,
+                               job.settings.reduction == Reduction::kFastest,
+                               layout_of(plan, members)};
   // With no claims to make, it pays sooner.
   if (!claiming_pays() && !fabric.crowded)
     fabric.min_direct_bytes = std::min(fabric.min_direct_bytes, 2048 * members.size());
@@ -100,25 +103,26 @@ Result<std::unique_ptr<Communicator>> Communicator::create(const rw_options* opt
     tell_the_others(given, environment, settings.status().error());
     return settings.status();
   }
-  RW_ASSIGN(Launch launch, describe_job(given, *settings, environment));
+  RW_ASSIGN(bootstrap::Launch launch, bootstrap::describe_job(given, *settings, environment));
   launch.opener = opener;
-  RW_ASSIGN(const Key key, Key::read(settings->secret_file));
-  RW_ASSIGN(const auto bootstrap, meet(launch, given.store, key, settings->timeout));
-  RW_ASSIGN(CommSetup comm_setup, connect_job(*bootstrap, launch.rank, launch.size, *settings, bootstrap->key()));
+  RW_ASSIGN(const bootstrap::Key key, bootstrap::Key::read(settings->secret_file));
+  RW_ASSIGN(const auto bootstrap, bootstrap::meet(launch, given.store, key, settings->timeout));
+  RW_ASSIGN(init::CommSetup comm_setup,
+            init::connect_job(*bootstrap, launch.rank, launch.size, *settings, bootstrap->key()));
   return establish(std::move(comm_setup));
 }
 
-Result<std::unique_ptr<Communicator>> Communicator::establish(CommSetup comm_setup) {
-  const JobContext& job = *comm_setup.job;
-  Monitor::Setup setup{comm_setup.rank, {}, job.settings.timeout, std::move(comm_setup.control), nullptr};
+Result<std::unique_ptr<Communicator>> Communicator::establish(init::CommSetup comm_setup) {
+  const connections::JobContext& job = *comm_setup.job;
+  monitor::Monitor::Setup setup{comm_setup.rank, {}, job.settings.timeout, std::move(comm_setup.control), nullptr};
   for (const int member : comm_setup.members) setup.processes.push_back(job.processes[member]);
   if (!job.plan->all_mapped(comm_setup.members))
-    setup.network = watch_routes(comm_setup.job, comm_setup.members, comm_setup.pending->id());
-  RW_ASSIGN(auto monitor, Monitor::start(std::move(setup)));
+    setup.network = connections::watch_routes(comm_setup.job, comm_setup.members, comm_setup.pending->id());
+  RW_ASSIGN(auto monitor, monitor::Monitor::start(std::move(setup)));
   return std::make_unique<Communicator>(std::move(comm_setup), std::move(monitor));
 }
 
-Communicator::Communicator(CommSetup comm_setup, std::unique_ptr<Monitor> monitor)
+Communicator::Communicator(init::CommSetup comm_setup, std::unique_ptr<monitor::Monitor> monitor)
     : self_{comm_setup.rank, static_cast<int>(comm_setup.members.size())},
       members_(std::move(comm_setup.members)),
       job_(std::move(comm_setup.job)),
@@ -151,24 +155,24 @@ Communicator::~Communicator() {
   if (job_->connection_manager.use_count() == 1) job_->connection_manager->stop_relaying_at_close();
 }
 
-Wait Communicator::wait_after_last_call(int peer) const {
+monitor::Wait Communicator::wait_after_last_call(int peer) const {
   const auto last = monitor_->log().find(monitor_->log().count());
-  return {.peer = peer, .call = last ? last->call : Call{}, .is_blocking = true};
+  return {.peer = peer, .call = last ? last->call : monitor::Call{}, .is_blocking = true};
 }
 
 template <class T>
-Result<std::vector<T>> Communicator::share(Collective collective, const T& own) {
+Result<std::vector<T>> Communicator::share(algorithms::Collective collective, const T& own) {
   static_assert(std::is_trivially_copyable_v<T>);
   if (engine_.is_in_group()) return invalid_argument("it cannot be called inside a group");
   std::vector<T> all(size());
-  Task task;
+  host::Task task;
   RW_TRY(tasks_.all_gather(task, &own, all.data(), sizeof own, RW_U8));
   task.signature = task.signature.as(collective);
   RW_TRY(engine_.run(task));
   return all;
 }
 
-Status Communicator::agree(Collective collective, const Status& own) {
+Status Communicator::agree(algorithms::Collective collective, const Status& own) {
   struct Verdict {
     rw_status code;
     Text message;
@@ -188,8 +192,8 @@ Result<std::unique_ptr<Communicator>> Communicator::split(int color, int key) {
     int key;
     std::uint64_t lot;  ///< The first member's names the new communicator's connections.
   };
-  RW_ASSIGN(const auto choices, share(Collective::kSplit, Choice{color, key, digest_of(random_name())}));
-  Members members;
+  RW_ASSIGN(const auto choices, share(algorithms::Collective::kSplit, Choice{color, key, digest_of(random_name())}));
+  connections::Members members;
   for (int peer = 0; peer < size() && color != RW_SPLIT_NO_COLOR; ++peer) {
     if (choices[peer].color == color) members.push_back(peer);
   }
@@ -197,8 +201,8 @@ Result<std::unique_ptr<Communicator>> Communicator::split(int color, int key) {
   const std::uint64_t id = choices[members.empty() ? rank() : members[0]].lot;
   for (int& member : members) member = members_[member];
 
-  const Voters voters{members_, [this](const Result<std::string>& ballot, Deadline) { return vote(ballot); }};
-  Result<CommSetup> comm_setup = connect_group(*job_, voters, members, id);
+  const init::Voters voters{members_, [this](const Result<std::string>& ballot, Deadline) { return vote(ballot); }};
+  Result<init::CommSetup> comm_setup = init::connect_group(*job_, voters, members, id);
   // Unless this communicator has failed, the error's ranks are the job's, and its text already says who they are.
   if (!comm_setup.ok())
     return monitor_->has_failed() ? comm_setup.status()
@@ -211,16 +215,16 @@ Result<std::unique_ptr<Communicator>> Communicator::split(int color, int key) {
 }
 
 Result<std::unique_ptr<Communicator>> Communicator::shrink(std::span<const int> excluded) {
-  if (job_->connection_manager->state(pending_->id(), job_->rank) == PeerState::kMovedOn)
+  if (job_->connection_manager->state(pending_->id(), job_->rank) == connections::PeerState::kMovedOn)
     return invalid_argument("comm has been shrunk already");
   monitor_->fail({RW_ERROR_ABORTED, fmt::format("rank {} called rw_comm_shrink", rank())});
   job_->connection_manager->stop_relaying(*pending_);
-  RW_ASSIGN(Survivors survivors, meet_survivors({*job_, members_, rank(), *pending_, *monitor_}, excluded));
+  RW_ASSIGN(init::Survivors survivors, init::meet_survivors({*job_, members_, rank(), *pending_, *monitor_}, excluded));
   const std::vector<int>& ranks = survivors.ranks;
   const int new_rank = static_cast<int>(std::find(ranks.begin(), ranks.end(), rank()) - ranks.begin());
-  Result<CommSetup> comm_setup = connect_job(*survivors.bootstrap, new_rank, static_cast<int>(ranks.size()), settings(),
-                                             job_->connection_manager->key());
-  if (!comm_setup.ok()) return in_former_numbers(comm_setup.status().error(), ranks);
+  Result<init::CommSetup> comm_setup = init::connect_job(*survivors.bootstrap, new_rank, static_cast<int>(ranks.size()),
+                                                         settings(), job_->connection_manager->key());
+  if (!comm_setup.ok()) return init::in_former_numbers(comm_setup.status().error(), ranks);
   RW_ASSIGN(auto successor, establish(std::move(*comm_setup)));
   monitor_->announce_successor();
   job_->connection_manager->note_successor(*pending_);
@@ -230,16 +234,17 @@ Result<std::unique_ptr<Communicator>> Communicator::shrink(std::span<const int> 
   return successor;
 }
 
-Result<RailOutcome> Communicator::time_rail(const RailOrder& order) {
+Result<connections::RailOutcome> Communicator::time_rail(const connections::RailOrder& order) {
   const auto is_rank = [&](int any) { return any >= 0 && any < plan().size(); };
   if (const auto& hop = order.hop;
       hop && !(is_rank(hop->from) && is_rank(hop->to) && (hop->from == job_->rank) != (hop->to == job_->rank))) {
     return invalid_argument("the hop does not join this rank to another");
   }
-  const std::shared_ptr<PendingConnections> pending =
+  const std::shared_ptr<connections::PendingConnections> pending =
       job_->connection_manager->open_pending(mix(~pending_->id(), order.serial));
-  RW_TRY(agree(Collective::kBarrier, {}));
-  const RailOutcome outcome = order.hop ? run_rail_trial(*job_, pending, *monitor_, *order.hop) : RailOutcome{};
+  RW_TRY(agree(algorithms::Collective::kBarrier, {}));
+  const connections::RailOutcome outcome =
+      order.hop ? connections::run_rail_trial(*job_, pending, *monitor_, *order.hop) : connections::RailOutcome{};
   if (monitor_->has_failed()) return monitor_->failure();
   return outcome;
 }
@@ -255,18 +260,18 @@ Result<std::vector<int>> Communicator::read_ranks(const int* ranks, int count, c
 }
 
 Result<std::vector<std::string>> Communicator::vote(const Result<std::string>& ballot) {
-  const std::string own = encode(to_ballot(ballot));
-  RW_ASSIGN(const std::vector<std::size_t> lengths, share(Collective::kSplit, own.size()));
+  const std::string own = encode(bootstrap::to_ballot(ballot));
+  RW_ASSIGN(const std::vector<std::size_t> lengths, share(algorithms::Collective::kSplit, own.size()));
   std::string all(std::accumulate(lengths.begin(), lengths.end(), std::size_t{0}), '\0');
-  Task task;
+  host::Task task;
   RW_TRY(tasks_.all_gather_v(task, own.data(), all.data(), lengths.data(), nullptr, RW_U8));
-  task.signature = task.signature.as(Collective::kSplit);
+  task.signature = task.signature.as(algorithms::Collective::kSplit);
   RW_TRY(engine_.run(task));
 
   std::vector<std::string> contents;
   std::string_view rest = all;
   for (const std::size_t length : lengths) {
-    Ballot cast = decode<Ballot>(rest.substr(0, length)).value_or(Ballot{});
+    bootstrap::Ballot cast = decode<bootstrap::Ballot>(rest.substr(0, length)).value_or(bootstrap::Ballot{});
     if (cast.error.code != RW_OK) return cast.error;
     contents.push_back(std::move(cast.content));
     rest.remove_prefix(length);
@@ -274,7 +279,7 @@ Result<std::vector<std::string>> Communicator::vote(const Result<std::string>& b
   return contents;
 }
 
-const Route& Communicator::route(int peer) const {
+const plan::Route& Communicator::route(int peer) const {
   const std::lock_guard lock(routes_mutex_);
   if (!routes_.contains(peer)) routes_[peer] = plan().route(job_->rank, members_[peer]);
   return routes_[peer];
@@ -287,7 +292,7 @@ std::string Communicator::in_job_numbers(std::vector<int> ranks) const {
 }
 
 Result<void*> Communicator::alloc(std::size_t bytes) {
-  SharedBuffer buffer{monitor_->log().count() + 1, std::vector<Mapping>(size())};
+  host::SharedBuffer buffer{monitor_->log().count() + 1, std::vector<Mapping>(size())};
   Fd file;
   const auto create = [&]() -> Status {
     RW_TRY(check_fits_in_memory(bytes));
@@ -295,20 +300,20 @@ Result<void*> Communicator::alloc(std::size_t bytes) {
     RW_ASSIGN(buffer.of_rank[rank()], Mapping::of_revocable_file(file));
     return {};
   };
-  RW_TRY(agree(Collective::kAlloc, create()));
-  RW_TRY(agree(Collective::kAlloc, map_peers_buffers(file, buffer)));
+  RW_TRY(agree(algorithms::Collective::kAlloc, create()));
+  RW_TRY(agree(algorithms::Collective::kAlloc, map_peers_buffers(file, buffer)));
   return shared_.add(std::move(buffer));
 }
 
-Status Communicator::map_peers_buffers(const Fd& own_file, SharedBuffer& buffer) {
-  std::vector<Handover> handovers(size());
+Status Communicator::map_peers_buffers(const Fd& own_file, host::SharedBuffer& buffer) {
+  std::vector<transport::Handover> handovers(size());
   for (int peer = 0; peer < size(); ++peer) {
-    const auto* link = dynamic_cast<const ShmLink*>(links_[peer].get());
+    const auto* link = dynamic_cast<const transport::ShmLink*>(links_[peer].get());
     if (link != nullptr && peer != rank()) handovers[peer] = {&link->socket(), &own_file, true};
   }
-  Watchdog watchdog(rank(), *monitor_, settings().timeout);
-  while (!pass_files(handovers, Deadline::after(20ms)) && !monitor_->has_failed()) {
-    const auto late = std::ranges::find_if(handovers, &Handover::is_pending) - handovers.begin();
+  host::Watchdog watchdog(rank(), *monitor_, settings().timeout);
+  while (!transport::pass_files(handovers, Deadline::after(20ms)) && !monitor_->has_failed()) {
+    const auto late = std::ranges::find_if(handovers, &transport::Handover::is_pending) - handovers.begin();
     watchdog.note_stall(wait_after_last_call(static_cast<int>(late)), *links_[late]);
   }
   watchdog.note_end_of_wait();
@@ -322,4 +327,4 @@ Status Communicator::map_peers_buffers(const Fd& own_file, SharedBuffer& buffer)
 
 Status Communicator::free(void* buffer) { return buffer != nullptr ? shared_.remove(buffer) : Status(); }
 
-}  // namespace rw
+}  // namespace rw::comm

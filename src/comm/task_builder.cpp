@@ -6,7 +6,7 @@
 
 #include "reduce/types.hpp"
 
-namespace rw {
+namespace rw::comm {
 namespace {
 
 /// More than any address space holds, and small enough that sums of a few such sizes cannot overflow.
@@ -14,7 +14,7 @@ constexpr std::size_t kMaxBytes = std::size_t{1} << 56;
 
 std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
-bool overlap(const void* a, Extent in_a, const void* b, Extent in_b) {
+bool overlap(const void* a, host::Extent in_a, const void* b, host::Extent in_b) {
   const std::uintptr_t start_a = address_of(a) + in_a.offset;
   const std::uintptr_t start_b = address_of(b) + in_b.offset;
   return in_a.bytes != 0 && in_b.bytes != 0 && start_a < start_b + in_b.bytes && start_b < start_a + in_a.bytes;
@@ -34,11 +34,11 @@ bool overlap(const void* a, Extent in_a, const void* b, Extent in_b) {
 }
 
 /// Fills `table` from a variable collective's arrays, and returns the range that its blocks span.
-Result<Extent> tabulate(std::span<Extent> table, const char* name, const std::size_t* counts,
-                        const std::size_t* offsets, rw_dtype type) {
-  if (!is_valid(type)) return bad_type(type);
+Result<host::Extent> tabulate(std::span<host::Extent> table, const char* name, const std::size_t* counts,
+                              const std::size_t* offsets, rw_dtype type) {
+  if (!reduce::is_valid(type)) return bad_type(type);
   if (counts == nullptr) return invalid_argument("{} is NULL; it must hold one count for each rank", name);
-  const std::size_t element_bytes = kTypeBytes[type];
+  const std::size_t element_bytes = reduce::kTypeBytes[type];
   std::size_t packed = 0;
   std::size_t first = kMaxBytes;
   std::size_t end = 0;
@@ -54,20 +54,21 @@ Result<Extent> tabulate(std::span<Extent> table, const char* name, const std::si
     first = std::min(first, table[rank].offset);
     end = std::max(end, table[rank].offset + table[rank].bytes);
   }
-  return end == 0 ? Extent{} : Extent{first, end - first};
+  return end == 0 ? host::Extent{} : host::Extent{first, end - first};
 }
 
-std::size_t longest_of(std::span<const Extent> table) {
-  return std::max_element(table.begin(), table.end(), [](Extent a, Extent b) { return a.bytes < b.bytes; })->bytes;
+std::size_t longest_of(std::span<const host::Extent> table) {
+  return std::max_element(table.begin(), table.end(), [](host::Extent a, host::Extent b) { return a.bytes < b.bytes; })
+      ->bytes;
 }
 
-bool overlaps_any(const void* a, Extent in_a, const void* b, std::span<const Extent> in_b) {
-  return std::any_of(in_b.begin(), in_b.end(), [&](Extent block) { return overlap(a, in_a, b, block); });
+bool overlaps_any(const void* a, host::Extent in_a, const void* b, std::span<const host::Extent> in_b) {
+  return std::any_of(in_b.begin(), in_b.end(), [&](host::Extent block) { return overlap(a, in_a, b, block); });
 }
 
 }  // namespace
 
-TaskBuilder::TaskBuilder(RankInfo self, Fabric fabric, const SharedBuffers& shared)
+TaskBuilder::TaskBuilder(algorithms::RankInfo self, algorithms::Fabric fabric, const host::SharedBuffers& shared)
     : rank_(self.rank),
       size_(self.size),
       schedules_(self, std::move(fabric)),
@@ -96,27 +97,28 @@ Status TaskBuilder::check_output_blocks(const char* name) {
 }
 
 /// The part that all calls with equal blocks share.
-[[gnu::always_inline]] inline Status TaskBuilder::bind(Task& task, Collective collective, Side in, Side out,
-                                                       std::size_t count, rw_dtype type, rw_op op, int root) const {
-  if (!is_valid(type)) return bad_type(type);
-  if (!is_valid(op))
+[[gnu::always_inline]] inline Status TaskBuilder::bind(host::Task& task, algorithms::Collective collective, Side in,
+                                                       Side out, std::size_t count, rw_dtype type, rw_op op,
+                                                       int root) const {
+  if (!reduce::is_valid(type)) return bad_type(type);
+  if (!reduce::is_valid(op))
     return invalid_argument("op is {}; it must be one of RW_SUM, RW_PROD, RW_MIN, RW_MAX, RW_AVG",
                             static_cast<int>(op));
-  if (traits_of(collective).has_root) RW_TRY(check_rank("root", root));
+  if (algorithms::traits_of(collective).has_root) RW_TRY(check_rank("root", root));
   std::size_t largest = 0;
-  if (__builtin_mul_overflow(count, kTypeBytes[type] * size_, &largest) || largest > kMaxBytes) {
+  if (__builtin_mul_overflow(count, reduce::kTypeBytes[type] * size_, &largest) || largest > kMaxBytes) {
     return invalid_argument("count is {}, which is more than memory can hold", count);
   }
-  const std::size_t bytes = count * kTypeBytes[type];
-  const Blocks in_blocks{bytes, bytes * in.blocks};
-  const Blocks out_blocks{bytes, bytes * out.blocks};
+  const std::size_t bytes = count * reduce::kTypeBytes[type];
+  const host::Blocks in_blocks{bytes, bytes * in.blocks};
+  const host::Blocks out_blocks{bytes, bytes * out.blocks};
   if (in.data == nullptr && in_blocks.total != 0) return null_buffer("in");
   if (out.data == nullptr && out_blocks.total != 0) return null_buffer("out");
   if (overlap(in.data, {0, in_blocks.total}, out.data, {0, out_blocks.total})) {
     const auto own_block = [&](Side side) { return address_of(side.data) + (side.blocks > 1 ? rank_ * bytes : 0); };
     if (own_block(in) != own_block(out)) return bad_overlap();
   }
-  task.signature = Signature::of(collective, count, type, op, root);
+  task.signature = monitor::Signature::of(collective, count, type, op, root);
   task.in = in.blocks != 0 ? static_cast<const std::byte*>(in.data) : nullptr;
   task.out = static_cast<std::byte*>(const_cast<void*>(out.data));
   task.in_blocks = {bytes, in.blocks == 0 ? bytes : in_blocks.total};  // steps may still take their length from it
@@ -125,9 +127,9 @@ Status TaskBuilder::check_output_blocks(const char* name) {
   return {};
 }
 
-Status TaskBuilder::all_reduce(Task& task, const void* in, void* out, std::size_t count, rw_dtype type,
+Status TaskBuilder::all_reduce(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type,
                                rw_op op) const {
-  RW_TRY(bind(task, Collective::kAllReduce, {in, 1}, {out, 1}, count, type, op, 0));
+  RW_TRY(bind(task, algorithms::Collective::kAllReduce, {in, 1}, {out, 1}, count, type, op, 0));
   const std::size_t bytes = task.longest_block;
   task.schedule = &schedules_.all_reduce(bytes);
   task.has_fast_path = schedules_.is_small_one_shot(bytes);
@@ -142,66 +144,72 @@ Status TaskBuilder::all_reduce(Task& task, const void* in, void* out, std::size_
   return {};
 }
 
-Status TaskBuilder::reduce(Task& task, const void* in, void* out, std::size_t count, rw_dtype type, rw_op op,
+Status TaskBuilder::reduce(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type, rw_op op,
                            int root) const {
-  RW_TRY(bind(task, Collective::kReduce, {in, 1}, {out, rank_ == root ? 1 : 0}, count, type, op, root));
+  RW_TRY(bind(task, algorithms::Collective::kReduce, {in, 1}, {out, rank_ == root ? 1 : 0}, count, type, op, root));
   task.schedule = &schedules_.reduce(task.longest_block, root);
   return {};
 }
 
-Status TaskBuilder::broadcast(Task& task, const void* in, void* out, std::size_t count, rw_dtype type, int root) const {
-  RW_TRY(bind(task, Collective::kBroadcast, {in, rank_ == root ? 1 : 0}, {out, 1}, count, type, RW_SUM, root));
+Status TaskBuilder::broadcast(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type,
+                              int root) const {
+  RW_TRY(
+      bind(task, algorithms::Collective::kBroadcast, {in, rank_ == root ? 1 : 0}, {out, 1}, count, type, RW_SUM, root));
   task.schedule = &schedules_.broadcast(task.longest_block, root);
   return {};
 }
 
-Status TaskBuilder::all_gather(Task& task, const void* in, void* out, std::size_t count, rw_dtype type) const {
+Status TaskBuilder::all_gather(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type) const {
   task.schedule = &schedules_.all_gather();
-  return bind(task, Collective::kAllGather, {in, 1}, {out, size_}, count, type, RW_SUM, 0);
+  return bind(task, algorithms::Collective::kAllGather, {in, 1}, {out, size_}, count, type, RW_SUM, 0);
 }
 
-Status TaskBuilder::reduce_scatter(Task& task, const void* in, void* out, std::size_t count, rw_dtype type,
+Status TaskBuilder::reduce_scatter(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type,
                                    rw_op op) const {
   task.schedule = &schedules_.reduce_scatter();
-  return bind(task, Collective::kReduceScatter, {in, size_}, {out, 1}, count, type, op, 0);
+  return bind(task, algorithms::Collective::kReduceScatter, {in, size_}, {out, 1}, count, type, op, 0);
 }
 
-Status TaskBuilder::all_to_all(Task& task, const void* in, void* out, std::size_t count, rw_dtype type) const {
+Status TaskBuilder::all_to_all(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type) const {
   task.schedule = &schedules_.all_to_all();
-  return bind(task, Collective::kAllToAll, {in, size_}, {out, size_}, count, type, RW_SUM, 0);
+  return bind(task, algorithms::Collective::kAllToAll, {in, size_}, {out, size_}, count, type, RW_SUM, 0);
 }
 
-Status TaskBuilder::gather(Task& task, const void* in, void* out, std::size_t count, rw_dtype type, int root) const {
-  RW_TRY(bind(task, Collective::kGather, {in, 1}, {out, rank_ == root ? size_ : 0}, count, type, RW_SUM, root));
+Status TaskBuilder::gather(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type,
+                           int root) const {
+  RW_TRY(bind(task, algorithms::Collective::kGather, {in, 1}, {out, rank_ == root ? size_ : 0}, count, type, RW_SUM,
+              root));
   task.schedule = &schedules_.gather(root);
   return {};
 }
 
-Status TaskBuilder::scatter(Task& task, const void* in, void* out, std::size_t count, rw_dtype type, int root) const {
-  RW_TRY(bind(task, Collective::kScatter, {in, rank_ == root ? size_ : 0}, {out, 1}, count, type, RW_SUM, root));
+Status TaskBuilder::scatter(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type,
+                            int root) const {
+  RW_TRY(bind(task, algorithms::Collective::kScatter, {in, rank_ == root ? size_ : 0}, {out, 1}, count, type, RW_SUM,
+              root));
   task.schedule = &schedules_.scatter(root);
   return {};
 }
 
-Status TaskBuilder::barrier(Task& task) const {
+Status TaskBuilder::barrier(host::Task& task) const {
   task.schedule = &schedules_.all_reduce(0);
   task.has_fast_path = schedules_.is_small_one_shot(0);
-  return bind(task, Collective::kBarrier, {}, {}, 0, RW_U8, RW_SUM, 0);
+  return bind(task, algorithms::Collective::kBarrier, {}, {}, 0, RW_U8, RW_SUM, 0);
 }
 
-Status TaskBuilder::send(Task& task, const void* in, std::size_t count, rw_dtype type, int peer) const {
+Status TaskBuilder::send(host::Task& task, const void* in, std::size_t count, rw_dtype type, int peer) const {
   RW_TRY(check_rank("peer", peer));
   task.schedule = &schedules_.send(peer);
-  return bind(task, Collective::kSend, {in, 1}, {}, count, type, RW_SUM, 0);
+  return bind(task, algorithms::Collective::kSend, {in, 1}, {}, count, type, RW_SUM, 0);
 }
 
-Status TaskBuilder::recv(Task& task, void* out, std::size_t count, rw_dtype type, int peer) const {
+Status TaskBuilder::recv(host::Task& task, void* out, std::size_t count, rw_dtype type, int peer) const {
   RW_TRY(check_rank("peer", peer));
   task.schedule = &schedules_.receive(peer);
-  return bind(task, Collective::kRecv, {}, {out, 1}, count, type, RW_SUM, 0);
+  return bind(task, algorithms::Collective::kRecv, {}, {out, 1}, count, type, RW_SUM, 0);
 }
 
-Status TaskBuilder::send_recv(std::array<Task, 2>& tasks, const void* in, std::size_t in_count, int to, void* out,
+Status TaskBuilder::send_recv(std::array<host::Task, 2>& tasks, const void* in, std::size_t in_count, int to, void* out,
                               std::size_t out_count, int from, rw_dtype type) const {
   RW_TRY(check_rank("to", to));
   RW_TRY(check_rank("from", from));
@@ -211,11 +219,11 @@ Status TaskBuilder::send_recv(std::array<Task, 2>& tasks, const void* in, std::s
   return {};
 }
 
-Status TaskBuilder::all_gather_v(Task& task, const void* in, void* out, const std::size_t* counts,
+Status TaskBuilder::all_gather_v(host::Task& task, const void* in, void* out, const std::size_t* counts,
                                  const std::size_t* offsets, rw_dtype type) {
-  RW_ASSIGN(const Extent span, tabulate(out_table_, "counts", counts, offsets, type));
+  RW_ASSIGN(const host::Extent span, tabulate(out_table_, "counts", counts, offsets, type));
   if (offsets != nullptr) RW_TRY(check_output_blocks("offsets"));
-  RW_TRY(bind(task, Collective::kAllGatherV, {in, 1}, {}, counts[rank_], type, RW_SUM, 0));
+  RW_TRY(bind(task, algorithms::Collective::kAllGatherV, {in, 1}, {}, counts[rank_], type, RW_SUM, 0));
   if (out == nullptr && span.bytes != 0) return null_buffer("out");
   const bool in_place = address_of(in) == address_of(out) + out_table_[rank_].offset;
   if (!in_place && overlaps_any(in, task.in_blocks[0], out, out_table_)) return bad_overlap();
@@ -226,7 +234,8 @@ Status TaskBuilder::all_gather_v(Task& task, const void* in, void* out, const st
     digest = mix(digest, counts[rank]);
     total += counts[rank];
   }
-  task.signature = Signature::of(Collective::kAllGatherV, total, type, RW_SUM, static_cast<int>(digest));
+  task.signature =
+      monitor::Signature::of(algorithms::Collective::kAllGatherV, total, type, RW_SUM, static_cast<int>(digest));
   task.schedule = &schedules_.all_gather();
   task.out = static_cast<std::byte*>(out);
   task.out_blocks = {.table = out_table_.data()};
@@ -234,11 +243,11 @@ Status TaskBuilder::all_gather_v(Task& task, const void* in, void* out, const st
   return {};
 }
 
-Status TaskBuilder::all_to_all_v(Task& task, const void* in, const std::size_t* in_counts,
+Status TaskBuilder::all_to_all_v(host::Task& task, const void* in, const std::size_t* in_counts,
                                  const std::size_t* in_offsets, void* out, const std::size_t* out_counts,
                                  const std::size_t* out_offsets, rw_dtype type) {
-  RW_ASSIGN(const Extent in_span, tabulate(in_table_, "in_counts", in_counts, in_offsets, type));
-  RW_ASSIGN(const Extent out_span, tabulate(out_table_, "out_counts", out_counts, out_offsets, type));
+  RW_ASSIGN(const host::Extent in_span, tabulate(in_table_, "in_counts", in_counts, in_offsets, type));
+  RW_ASSIGN(const host::Extent out_span, tabulate(out_table_, "out_counts", out_counts, out_offsets, type));
   if (out_offsets != nullptr) RW_TRY(check_output_blocks("out_offsets"));
   if (in == nullptr && in_span.bytes != 0) return null_buffer("in");
   if (out == nullptr && out_span.bytes != 0) return null_buffer("out");
@@ -248,12 +257,12 @@ Status TaskBuilder::all_to_all_v(Task& task, const void* in, const std::size_t* 
         in_counts[rank_], out_counts[rank_]);
   }
   if (overlap(in, in_span, out, out_span) && !(in == out && in_table_ == out_table_)) {
-    for (const Extent block : in_table_) {
+    for (const host::Extent block : in_table_) {
       if (overlaps_any(in, block, out, out_table_)) return bad_overlap();
     }
   }
   // The counts differ between ranks, so each message carries its own.
-  task.signature = Signature::of(Collective::kAllToAllV, 0, type);
+  task.signature = monitor::Signature::of(algorithms::Collective::kAllToAllV, 0, type);
   task.schedule = &schedules_.all_to_all();
   task.in = static_cast<const std::byte*>(in);
   task.out = static_cast<std::byte*>(out);
@@ -263,4 +272,4 @@ Status TaskBuilder::all_to_all_v(Task& task, const void* in, const std::size_t* 
   return {};
 }
 
-}  // namespace rw
+}  // namespace rw::comm

@@ -2,33 +2,34 @@
 
 #include <vector>
 
-#include "host/task.hpp"
 #include "algorithms/schedule_cache.hpp"
+#include "host/task.hpp"
 
-namespace rw {
+namespace rw::comm {
 
 /// Checks a call's arguments, which are those of rankwire.h, and binds them to a schedule. Each function fills in
 /// `task` or says what is wrong. A task with a table is valid until the next call.
 class TaskBuilder {
  public:
-  TaskBuilder(RankInfo self, Fabric fabric, const SharedBuffers& shared);
+  TaskBuilder(algorithms::RankInfo self, algorithms::Fabric fabric, const host::SharedBuffers& shared);
 
-  Status all_reduce(Task& task, const void* in, void* out, std::size_t count, rw_dtype type, rw_op op) const;
-  Status reduce(Task& task, const void* in, void* out, std::size_t count, rw_dtype type, rw_op op, int root) const;
-  Status broadcast(Task& task, const void* in, void* out, std::size_t count, rw_dtype type, int root) const;
-  Status all_gather(Task& task, const void* in, void* out, std::size_t count, rw_dtype type) const;
-  Status all_gather_v(Task& task, const void* in, void* out, const std::size_t* counts, const std::size_t* offsets,
-                      rw_dtype type);
-  Status reduce_scatter(Task& task, const void* in, void* out, std::size_t count, rw_dtype type, rw_op op) const;
-  Status all_to_all(Task& task, const void* in, void* out, std::size_t count, rw_dtype type) const;
-  Status all_to_all_v(Task& task, const void* in, const std::size_t* in_counts, const std::size_t* in_offsets,
+  Status all_reduce(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type, rw_op op) const;
+  Status reduce(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type, rw_op op,
+                int root) const;
+  Status broadcast(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type, int root) const;
+  Status all_gather(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type) const;
+  Status all_gather_v(host::Task& task, const void* in, void* out, const std::size_t* counts,
+                      const std::size_t* offsets, rw_dtype type);
+  Status reduce_scatter(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type, rw_op op) const;
+  Status all_to_all(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type) const;
+  Status all_to_all_v(host::Task& task, const void* in, const std::size_t* in_counts, const std::size_t* in_offsets,
                       void* out, const std::size_t* out_counts, const std::size_t* out_offsets, rw_dtype type);
-  Status gather(Task& task, const void* in, void* out, std::size_t count, rw_dtype type, int root) const;
-  Status scatter(Task& task, const void* in, void* out, std::size_t count, rw_dtype type, int root) const;
-  Status barrier(Task& task) const;
-  Status send(Task& task, const void* in, std::size_t count, rw_dtype type, int peer) const;
-  Status recv(Task& task, void* out, std::size_t count, rw_dtype type, int peer) const;
-  Status send_recv(std::array<Task, 2>& tasks, const void* in, std::size_t in_count, int to, void* out,
+  Status gather(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type, int root) const;
+  Status scatter(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type, int root) const;
+  Status barrier(host::Task& task) const;
+  Status send(host::Task& task, const void* in, std::size_t count, rw_dtype type, int peer) const;
+  Status recv(host::Task& task, void* out, std::size_t count, rw_dtype type, int peer) const;
+  Status send_recv(std::array<host::Task, 2>& tasks, const void* in, std::size_t in_count, int to, void* out,
                    std::size_t out_count, int from, rw_dtype type) const;
 
  private:
@@ -38,18 +39,18 @@ class TaskBuilder {
     int blocks;
   };
 
-  Status bind(Task& task, Collective collective, Side in, Side out, std::size_t count, rw_dtype type, rw_op op,
-              int root) const;
+  Status bind(host::Task& task, algorithms::Collective collective, Side in, Side out, std::size_t count, rw_dtype type,
+              rw_op op, int root) const;
   Status check_rank(const char* name, int rank) const;
   Status check_output_blocks(const char* name);
 
   int rank_;
   int size_;
-  ScheduleCache schedules_;
-  const SharedBuffers& shared_;
-  std::vector<Extent> in_table_;
-  std::vector<Extent> out_table_;
+  algorithms::ScheduleCache schedules_;
+  const host::SharedBuffers& shared_;
+  std::vector<host::Extent> in_table_;
+  std::vector<host::Extent> out_table_;
   std::vector<int> by_offset_;
 };
 
-}  // namespace rw
+}  // namespace rw::comm

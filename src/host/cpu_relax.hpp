@@ -1,6 +1,6 @@
 #pragma once
 
-namespace rw {
+namespace rw::host {
 
 /// One turn of a spin: leaves the core's resources to its other hardware thread.
 inline void cpu_relax() {
@@ -11,4 +11,4 @@ inline void cpu_relax() {
 #endif
 }
 
-}  // namespace rw
+}  // namespace rw::host

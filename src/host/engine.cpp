@@ -1,9 +1,9 @@
 #include "host/engine.hpp"
 
-#include "util/thread.hpp"
 #include "host/one_shot_fast_path.hpp"
+#include "util/thread.hpp"
 
-namespace rw {
+namespace rw::host {
 namespace {
 
 using namespace std::chrono_literals;
@@ -41,13 +41,14 @@ void for_each_buffer(const Task& task, std::size_t ranks, Visit visit) {
       if (buffer != nullptr && extent.bytes != 0) visit_block(OpenBuffers::Bytes(buffer + extent.offset, extent.bytes));
     }
   };
-  const Collective kind = task.signature.collective();
-  const Role reader = is_point_to_point(kind) ? Role::kSent : Role::kCollectiveInput;
-  const Role writer = is_point_to_point(kind) ? Role::kReceived : Role::kCollectiveOutput;
+  const algorithms::Collective kind = task.signature.collective();
+  const Role reader = algorithms::is_point_to_point(kind) ? Role::kSent : Role::kCollectiveInput;
+  const Role writer = algorithms::is_point_to_point(kind) ? Role::kReceived : Role::kCollectiveOutput;
   visit_blocks(task.in, task.in_blocks, [&](OpenBuffers::Bytes block) { visit(reader, block); });
 
   // In place, a broadcast, gather or scatter does not write the part of its output that is its input.
-  const bool keeps_input = !traits_of(kind).has_op && kind != Collective::kAllToAll && kind != Collective::kAllToAllV;
+  const bool keeps_input = !algorithms::traits_of(kind).has_op && kind != algorithms::Collective::kAllToAll &&
+                           kind != algorithms::Collective::kAllToAllV;
   const std::size_t kept_bytes = keeps_input && task.in != nullptr ? task.in_blocks.total : 0;
   visit_blocks(task.out, task.out_blocks, [&](OpenBuffers::Bytes block) {
     const auto offset_in_block = [&](std::size_t offset_in_input) {
@@ -75,7 +76,7 @@ Duration sleep_after(Duration waited) { return std::clamp<Duration>(waited / 16,
 /// that began before the failure gets a moment more.
 class FailureGrace {
  public:
-  FailureGrace(const Monitor& monitor, bool began_before_failure)
+  FailureGrace(const monitor::Monitor& monitor, bool began_before_failure)
       : monitor_(monitor), ends_(began_before_failure ? Clock::time_point::max() : Clock::time_point::min()) {}
 
   bool lasts() {
@@ -86,7 +87,7 @@ class FailureGrace {
   }
 
  private:
-  const Monitor& monitor_;
+  const monitor::Monitor& monitor_;
   Clock::time_point ends_;
 };
 
@@ -213,9 +214,9 @@ Status Engine::test(Request* request, bool& done) {
 }
 
 std::size_t Engine::queue_of(const Task& task) const {
-  if (!is_point_to_point(task.signature.collective())) return kCollectiveQueue;
+  if (!algorithms::is_point_to_point(task.signature.collective())) return kCollectiveQueue;
   const int peer = task.schedule->steps.front().peer;
-  return task.signature.collective() == Collective::kSend ? send_queue(peer) : receive_queue(peer);
+  return task.signature.collective() == algorithms::Collective::kSend ? send_queue(peer) : receive_queue(peer);
 }
 
 std::uint64_t Engine::take_number(const Task& task) {
@@ -229,7 +230,7 @@ Status Engine::prevent_races(const Task& task) {
   const auto look_at = [&](const OpenBuffers::Use& use) {
     Request::Part& other = use.request->parts_[use.part];
     if (other.queue == queue) return false;
-    if (other.task.signature.collective() != Collective::kSend) {
+    if (other.task.signature.collective() != algorithms::Collective::kSend) {
       // A group's calls run together, however far the background thread has got with them.
       if (!other.operation->is_done() || (is_in_group() && other.group == groups_)) rival = &*other.operation;
     } else if (!other.operation->is_done() && other.copied_input.empty()) {
@@ -247,7 +248,7 @@ Status Engine::prevent_races(const Task& task) {
   return invalid_argument(
       "its buffer overlaps that of {}, which has not finished, and one of them writes it; wait for that call first, or "
       "use rw_send_recv to exchange in place",
-      label(rival->call()));
+      monitor::label(rival->call()));
 }
 
 Result<Request*> Engine::enqueue(std::span<const Task> tasks, bool is_alone) {
@@ -354,13 +355,13 @@ Duration Engine::note_stall(const Operation& stuck, bool caller_is_blocked) {
   // A peer may be unable to serve us until we have taken what it sent for a later call.
   for (const int peer : work_.unmapped_peers) work_.peers[peer].collectives.link().progress(nullptr);
   const int peer = stuck.awaited_peer();
-  const Wait wait{peer,
-                  stuck.call(),
-                  caller_is_blocked,
-                  caller_is_blocked && stuck.needs_matching_call(),
-                  queues_[send_queue(peer)].started,
-                  queues_[receive_queue(peer)].started,
-                  !polling_ends_.passed()};
+  const monitor::Wait wait{peer,
+                           stuck.call(),
+                           caller_is_blocked,
+                           caller_is_blocked && stuck.needs_matching_call(),
+                           queues_[send_queue(peer)].started,
+                           queues_[receive_queue(peer)].started,
+                           !polling_ends_.passed()};
   return watchdog_.note_stall(wait, work_.peers[peer].collectives.link());
 }
 
@@ -377,9 +378,9 @@ void Engine::rest(const Operation& stuck) {
   if (spins_ != 0 && Clock::now() - start > kSlowYield) no_yield_until_ = start + kNoYieldFor;
 }
 
-[[gnu::noinline]] Status Engine::failure_of(const Call& call) const {
+[[gnu::noinline]] Status Engine::failure_of(const monitor::Call& call) const {
   Error error = work_.monitor.failure();
-  const std::string name = label(call);
+  const std::string name = monitor::label(call);
   if (!error.message.starts_with(name + ' ')) error.message = fmt::format("{} failed: {}", name, error.message);
   if (error.call == 0) error.call = call.number;
   return error;
@@ -414,4 +415,4 @@ void Engine::work_in_background() {
   }
 }
 
-}  // namespace rw
+}  // namespace rw::host

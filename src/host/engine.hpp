@@ -19,7 +19,7 @@
 #include "host/operation.hpp"
 #include "host/watchdog.hpp"
 
-namespace rw {
+namespace rw::host {
 
 /// One call in the queues: a single task, or the send and the receive of an exchange.
 class Request {
@@ -84,7 +84,7 @@ class Engine {
   const Operation& blocker_of(const Operation& operation) const;
   Duration note_stall(const Operation& stuck, bool caller_is_blocked);
   void rest(const Operation& stuck);
-  Status failure_of(const Call& call) const;
+  Status failure_of(const monitor::Call& call) const;
 
   std::unique_lock<std::mutex> take_over();
   void work_in_background();
@@ -116,4 +116,4 @@ class Engine {
   std::thread background_;
 };
 
-}  // namespace rw
+}  // namespace rw::host

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-namespace rw {
+namespace rw::host {
 namespace {
 
 struct AllOpenBuffers {
@@ -70,4 +70,4 @@ bool OpenBuffers::uses(Bytes memory) {
          std::ranges::any_of(kRoles, [&](Role role) { return any_of(role, memory, [](const Use&) { return true; }); });
 }
 
-}  // namespace rw
+}  // namespace rw::host

@@ -12,7 +12,7 @@
 
 #include "util/memory.hpp"
 
-namespace rw {
+namespace rw::host {
 
 class Request;
 
@@ -88,4 +88,4 @@ class OpenBuffers {
   std::array<Index, kRoles.size()> indexes_ = {Index(&pool_), Index(&pool_), Index(&pool_), Index(&pool_)};
 };
 
-}  // namespace rw
+}  // namespace rw::host

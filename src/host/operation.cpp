@@ -5,7 +5,7 @@
 #include "host/cpu_relax.hpp"
 #include "reduce/fold.hpp"
 
-namespace rw {
+namespace rw::host {
 namespace {
 
 /// Above this, much of a peer's input has left a 32 MiB cache before the peer rewrites it, and claiming gains nothing.
@@ -22,13 +22,14 @@ void claim_unchanged(std::byte* lines, std::size_t bytes) {
   }
 }
 
-std::size_t to_elements(std::size_t bytes, const Signature& signature) {
-  return bytes >> std::countr_zero(kTypeBytes[signature.type()]);
+std::size_t to_elements(std::size_t bytes, const monitor::Signature& signature) {
+  return bytes >> std::countr_zero(reduce::kTypeBytes[signature.type()]);
 }
 
 }  // namespace
 
-Workspace::Workspace(int own_rank, std::vector<Peer> all_peers, std::size_t bytes_per_slot, Monitor& own_monitor)
+Workspace::Workspace(int own_rank, std::vector<Peer> all_peers, std::size_t bytes_per_slot,
+                     monitor::Monitor& own_monitor)
     : rank(own_rank),
       peers(std::move(all_peers)),
       slot_bytes(bytes_per_slot),
@@ -74,7 +75,7 @@ bool Operation::negotiate() {
                     task_.shared_out.offset};
   const auto make_offer = [&](int peer) {
     if (!await_room(peer, false)) return false;
-    channel(peer).send({task_.signature, static_cast<std::uint32_t>(number_), MessageKind::kOffer}, &offer,
+    channel(peer).send({task_.signature, static_cast<std::uint32_t>(number_), transport::MessageKind::kOffer}, &offer,
                        sizeof offer);
     return true;
   };
@@ -83,8 +84,8 @@ bool Operation::negotiate() {
 
   bool declined = false;
   const auto hear_offer = [&](int peer) {
-    const Envelope* envelope = await_envelope(peer, task_.signature, {});
-    declined = envelope != nullptr && (envelope->kind != MessageKind::kOffer || !accept_offer(peer));
+    const transport::Envelope* envelope = await_envelope(peer, task_.signature, {});
+    declined = envelope != nullptr && (envelope->kind != transport::MessageKind::kOffer || !accept_offer(peer));
     return envelope != nullptr && !declined;
   };
   if (others(hear_offer)) {
@@ -145,16 +146,16 @@ bool Operation::run_schedules() {
 }
 
 bool Operation::run_rounds() {
-  const std::span<const Step> steps = schedule_->steps;
+  const std::span<const algorithms::Step> steps = schedule_->steps;
   const std::size_t lag_bytes = task_.longest_block > chunk_bytes_ ? chunk_bytes_ : 0;
   const std::size_t last_position = task_.longest_block + schedule_->depth() * lag_bytes;
   for (; position_ < last_position || position_ == 0; position_ += chunk_bytes_, cursor_ = 0) {
     for (; cursor_ < steps.size(); ++cursor_) {
-      const Step& step = steps[cursor_];
+      const algorithms::Step& step = steps[cursor_];
       const std::size_t behind = step.lag * lag_bytes;
       if (position_ < behind) break;
       const std::size_t offset = position_ - behind;
-      const Blocks& blocks = step.measure.place == Place::kInput ? task_.in_blocks : task_.out_blocks;
+      const Blocks& blocks = step.measure.place == algorithms::Place::kInput ? task_.in_blocks : task_.out_blocks;
       const std::size_t block_bytes = blocks[step.measure.block].bytes;
       if (offset != 0 && offset >= block_bytes) continue;
       if (!run_step(step, {offset, std::min(chunk_bytes_, block_bytes - offset), block_bytes})) return false;
@@ -164,22 +165,22 @@ bool Operation::run_rounds() {
   return true;
 }
 
-bool Operation::run_step(const Step& step, const Chunk& chunk) {
-  const auto span_of = [&](const Range& range) -> std::span<std::byte> {
-    if (range.place == Place::kNothing) return {};
+bool Operation::run_step(const algorithms::Step& step, const Chunk& chunk) {
+  const auto span_of = [&](const algorithms::Range& range) -> std::span<std::byte> {
+    if (range.place == algorithms::Place::kNothing) return {};
     return {address(range, chunk), step.partial ? widened(chunk.bytes) : chunk.bytes * step.width};
   };
   switch (step.action) {
-    case Action::kSend:
-    case Action::kSendKeepSlot: {
-      if (!await_room(step.peer, chunk.offset >= Channel::kSlots * chunk_bytes_)) return false;
+    case algorithms::Action::kSend:
+    case algorithms::Action::kSendKeepSlot: {
+      if (!await_room(step.peer, chunk.offset >= transport::Channel::kSlots * chunk_bytes_)) return false;
       const std::span<std::byte> from = span_of(step.from);
-      const Envelope envelope{message_signature(chunk.block_bytes), static_cast<std::uint32_t>(number_)};
+      const transport::Envelope envelope{message_signature(chunk.block_bytes), static_cast<std::uint32_t>(number_)};
       channel(step.peer).send(envelope, from.data(), from.size());
-      if (step.action == Action::kSendKeepSlot) channel(step.peer).expect_reply();
+      if (step.action == algorithms::Action::kSendKeepSlot) channel(step.peer).expect_reply();
       return true;
     }
-    case Action::kReceive: {
+    case algorithms::Action::kReceive: {
       if (leader_ != nullptr && leader_->position_ <= position_ && !leader_->is_done_) {
         awaited_peer_ = leader_->schedule_->steps.front().peer;
         needs_matching_call_ = false;
@@ -190,34 +191,34 @@ bool Operation::run_step(const Step& step, const Chunk& chunk) {
       channel(step.peer).take(to);
       return true;
     }
-    case Action::kReceiveReply: {
+    case algorithms::Action::kReceiveReply: {
       const std::span<std::byte> to = span_of(step.to);
       return await(step.peer, true, [&] { return channel(step.peer).collect(to); });
     }
-    case Action::kCopy: {
+    case algorithms::Action::kCopy: {
       const std::byte* from = address(step.from, chunk);
       std::byte* to = address(step.to, chunk);
       if (from != to && chunk.bytes != 0) std::memcpy(to, from, chunk.bytes);
       return true;
     }
-    case Action::kFold: return run_fold(step, chunk);
+    case algorithms::Action::kFold: return run_fold(step, chunk);
   }
   return false;
 }
 
-bool Operation::run_fold(const Step& step, const Chunk& chunk) {
+bool Operation::run_fold(const algorithms::Step& step, const Chunk& chunk) {
   const std::size_t operand_count = step.operands.size();
   const auto operand_bytes = [&](std::size_t i) { return i == 0 && step.resumes ? widened(chunk.bytes) : chunk.bytes; };
   const std::byte** const operands = work_.operands.data();
   std::byte** const results = work_.results.data();
   std::size_t result_count = 0;
 
-  for (const Range& result : step.results) results[result_count++] = address(result, chunk);
+  for (const algorithms::Range& result : step.results) results[result_count++] = address(result, chunk);
   for (std::size_t i = 0; i < operand_count; ++i) {
-    const Range& operand = step.operands[i];
-    if (operand.place != Place::kInbox) {
+    const algorithms::Range& operand = step.operands[i];
+    if (operand.place != algorithms::Place::kInbox) {
       operands[i] = address(operand, chunk);
-      if (operand.place == Place::kPeerInput) prefetch(operands[i], chunk.bytes);
+      if (operand.place == algorithms::Place::kPeerInput) prefetch(operands[i], chunk.bytes);
       continue;
     }
     if (!await_data(operand.peer, chunk, {})) return false;
@@ -232,20 +233,21 @@ bool Operation::run_fold(const Step& step, const Chunk& chunk) {
     }
   }
 
-  fold(task_.signature.type(), task_.signature.op(),
-       {.operands = {operands, operand_count},
-        .results = {results, result_count},
-        .count = to_elements(chunk.bytes, task_.signature),
-        .ranks = static_cast<int>(work_.peers.size()),
-        .resumes = step.resumes,
-        .finishes = !step.partial});
+  reduce::fold(task_.signature.type(), task_.signature.op(),
+               {.operands = {operands, operand_count},
+                .results = {results, result_count},
+                .count = to_elements(chunk.bytes, task_.signature),
+                .ranks = static_cast<int>(work_.peers.size()),
+                .resumes = step.resumes,
+                .finishes = !step.partial});
 
   for (std::size_t i = 0; i < operand_count; ++i) {
-    const Range& operand = step.operands[i];
-    if (operand.place == Place::kPeerInput && task_.in_blocks.total <= kMaxClaimedBytes && claiming_pays()) {
+    const algorithms::Range& operand = step.operands[i];
+    if (operand.place == algorithms::Place::kPeerInput && task_.in_blocks.total <= kMaxClaimedBytes &&
+        claiming_pays()) {
       claim_unchanged(address(operand, chunk), chunk.bytes);
     }
-    if (operand.place != Place::kInbox) continue;
+    if (operand.place != algorithms::Place::kInbox) continue;
     if (step.replies) {
       channel(operand.peer).reply(results[0], chunk.bytes);
     } else {
@@ -257,11 +259,12 @@ bool Operation::run_fold(const Step& step, const Chunk& chunk) {
 
 /// Nobody drives the links between calls, so nothing that this operation put may be left waiting in them.
 bool Operation::flush() {
-  const Collective collective = task_.signature.collective();
-  if (is_point_to_point(collective)) {
+  const algorithms::Collective collective = task_.signature.collective();
+  if (algorithms::is_point_to_point(collective)) {
     const int peer = schedule_->steps.front().peer;
     return await(peer, false, [&] {
-      return collective == Collective::kSend ? channel(peer).flush_messages() : channel(peer).flush_answers();
+      return collective == algorithms::Collective::kSend ? channel(peer).flush_messages()
+                                                         : channel(peer).flush_answers();
     });
   }
   return std::all_of(work_.unmapped_peers.begin(), work_.unmapped_peers.end(), [&](int peer) {
@@ -287,8 +290,9 @@ bool Operation::await_room(int peer, bool after_full_ring) {
   return await(peer, after_full_ring, [&] { return channel(peer).can_send(); });
 }
 
-const Envelope* Operation::await_envelope(int peer, const Signature& expected, std::span<std::byte> destination) {
-  const Envelope* envelope = nullptr;
+const transport::Envelope* Operation::await_envelope(int peer, const monitor::Signature& expected,
+                                                     std::span<std::byte> destination) {
+  const transport::Envelope* envelope = nullptr;
   // A message from another call means that some earlier call differed. The monitors find out which.
   const auto is_ours = [&] {
     envelope = channel(peer).peek(destination);
@@ -298,48 +302,50 @@ const Envelope* Operation::await_envelope(int peer, const Signature& expected, s
   if (envelope->signature == expected) [[likely]]
     return envelope;
 
-  const Signature ours = expected.as(task_.signature.collective());
-  work_.monitor.fail(mismatch(number_, work_.rank, ours, peer, envelope->signature));
+  const monitor::Signature ours = expected.as(task_.signature.collective());
+  work_.monitor.fail(monitor::mismatch(number_, work_.rank, ours, peer, envelope->signature));
   return nullptr;
 }
 
 /// Skips the peer's offer, which has been answered by now or was never wanted.
 bool Operation::await_data(int peer, const Chunk& chunk, std::span<std::byte> destination) {
   for (;;) {
-    const Envelope* envelope = await_envelope(peer, message_signature(chunk.block_bytes), destination);
+    const transport::Envelope* envelope = await_envelope(peer, message_signature(chunk.block_bytes), destination);
     if (envelope == nullptr) return false;
-    if (envelope->kind == MessageKind::kData) return true;
+    if (envelope->kind == transport::MessageKind::kData) return true;
     channel(peer).release(sizeof(Offer));
   }
 }
 
-Channel& Operation::channel(int peer) const {
+transport::Channel& Operation::channel(int peer) const {
   Workspace::Peer& channels = work_.peers[peer];
-  return is_point_to_point(task_.signature.collective()) ? channels.point_to_point : channels.collectives;
+  return algorithms::is_point_to_point(task_.signature.collective()) ? channels.point_to_point : channels.collectives;
 }
 
 /// The signature as both ends of a message must have it.
-Signature Operation::message_signature(std::size_t block_bytes) const {
-  Signature signature = task_.signature;
-  if (signature.collective() == Collective::kAllToAllV) signature.count = to_elements(block_bytes, signature);
-  return signature.collective() == Collective::kRecv ? signature.as(Collective::kSend) : signature;
+monitor::Signature Operation::message_signature(std::size_t block_bytes) const {
+  monitor::Signature signature = task_.signature;
+  if (signature.collective() == algorithms::Collective::kAllToAllV)
+    signature.count = to_elements(block_bytes, signature);
+  return signature.collective() == algorithms::Collective::kRecv ? signature.as(algorithms::Collective::kSend)
+                                                                 : signature;
 }
 
 /// Inputs come back writable, but no schedule changes them; the verifier checks that.
-std::byte* Operation::address(const Range& range, const Chunk& chunk) const {
-  if (range.place == Place::kScratch) return work_.scratch.data() + range.block * chunk.bytes;
-  if (range.place == Place::kInput || range.place == Place::kPeerInput) {
-    const std::byte* buffer = range.place == Place::kInput ? task_.in : work_.peers[range.peer].input;
+std::byte* Operation::address(const algorithms::Range& range, const Chunk& chunk) const {
+  if (range.place == algorithms::Place::kScratch) return work_.scratch.data() + range.block * chunk.bytes;
+  if (range.place == algorithms::Place::kInput || range.place == algorithms::Place::kPeerInput) {
+    const std::byte* buffer = range.place == algorithms::Place::kInput ? task_.in : work_.peers[range.peer].input;
     return const_cast<std::byte*>(buffer) + task_.in_blocks[range.block].offset + chunk.offset;
   }
-  std::byte* buffer = range.place == Place::kOutput ? task_.out : work_.peers[range.peer].output;
+  std::byte* buffer = range.place == algorithms::Place::kOutput ? task_.out : work_.peers[range.peer].output;
   return buffer + task_.out_blocks[range.block].offset + chunk.offset;
 }
 
 /// The size of that many bytes of elements once they are accumulators.
 std::size_t Operation::widened(std::size_t bytes) const {
-  const Signature& signature = task_.signature;
-  return bytes * to_elements(accumulator_bytes(signature.type(), signature.op()), signature);
+  const monitor::Signature& signature = task_.signature;
+  return bytes * to_elements(reduce::accumulator_bytes(signature.type(), signature.op()), signature);
 }
 
-}  // namespace rw
+}  // namespace rw::host

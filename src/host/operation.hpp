@@ -2,27 +2,27 @@
 
 #include <vector>
 
-#include "monitor/monitor.hpp"
 #include "host/task.hpp"
+#include "monitor/monitor.hpp"
 #include "transport/channel.hpp"
 
-namespace rw {
+namespace rw::host {
 
 /// What one rank's operations run on. Only one collective runs at a time, so they share the scratch memory.
 struct Workspace {
   struct Peer {
-    Channel collectives;
-    Channel point_to_point;
+    transport::Channel collectives;
+    transport::Channel point_to_point;
     const std::byte* input = nullptr;  ///< The peer's buffers in the direct schedule that is running.
     std::byte* output = nullptr;
   };
 
-  Workspace(int own_rank, std::vector<Peer> all_peers, std::size_t bytes_per_slot, Monitor& own_monitor);
+  Workspace(int own_rank, std::vector<Peer> all_peers, std::size_t bytes_per_slot, monitor::Monitor& own_monitor);
 
   int rank;
   std::vector<Peer> peers;  ///< Indexed by rank, our own included.
   std::size_t slot_bytes;
-  Monitor& monitor;
+  monitor::Monitor& monitor;
   std::vector<int> unmapped_peers;
   std::vector<std::byte> scratch;
   std::vector<const std::byte*> operands;
@@ -59,7 +59,7 @@ class Operation {
 
   bool is_done() const { return is_done_; }
   const Task& task() const { return task_; }
-  Call call() const { return {number_, task_.signature}; }
+  monitor::Call call() const { return {number_, task_.signature}; }
 
   /// Why the last advance() stopped.
   int awaited_peer() const { return awaited_peer_; }
@@ -89,25 +89,26 @@ class Operation {
   bool peers_have_stayed();
   bool run_schedules();
   bool run_rounds();
-  bool run_step(const Step& step, const Chunk& chunk);
-  bool run_fold(const Step& step, const Chunk& chunk);
+  bool run_step(const algorithms::Step& step, const Chunk& chunk);
+  bool run_fold(const algorithms::Step& step, const Chunk& chunk);
   bool flush();
 
   bool await_room(int peer, bool after_full_ring);
-  const Envelope* await_envelope(int peer, const Signature& expected, std::span<std::byte> destination);
+  const transport::Envelope* await_envelope(int peer, const monitor::Signature& expected,
+                                            std::span<std::byte> destination);
   bool await_data(int peer, const Chunk& chunk, std::span<std::byte> destination);
   template <class Condition>
   bool await(int peer, bool needs_matching_call, Condition condition);
 
-  Channel& channel(int peer) const;
-  Signature message_signature(std::size_t block_bytes) const;
-  std::byte* address(const Range& range, const Chunk& chunk) const;
+  transport::Channel& channel(int peer) const;
+  monitor::Signature message_signature(std::size_t block_bytes) const;
+  std::byte* address(const algorithms::Range& range, const Chunk& chunk) const;
   std::size_t widened(std::size_t bytes) const;
 
   const Task& task_;
   std::uint64_t number_;
   Workspace& work_;
-  const Schedule* schedule_;
+  const algorithms::Schedule* schedule_;
   const Operation* leader_ = nullptr;
   std::size_t chunk_bytes_;
   std::size_t position_ = 0;  ///< The round, as a byte offset into the blocks.
@@ -119,4 +120,4 @@ class Operation {
   bool is_done_ = false;
 };
 
-}  // namespace rw
+}  // namespace rw::host

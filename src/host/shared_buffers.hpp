@@ -5,10 +5,10 @@
 #include <map>
 #include <vector>
 
-#include "util/memory.hpp"
 #include "host/open_buffers.hpp"
+#include "util/memory.hpp"
 
-namespace rw {
+namespace rw::host {
 
 /// The memory of one rw_alloc call.
 struct SharedBuffer {
@@ -62,4 +62,4 @@ class SharedBuffers {
   std::map<const std::byte*, SharedBuffer, std::greater<>> by_start_;
 };
 
-}  // namespace rw
+}  // namespace rw::host

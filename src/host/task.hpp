@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "monitor/call.hpp"
-#include "host/shared_buffers.hpp"
 #include "algorithms/schedule.hpp"
+#include "host/shared_buffers.hpp"
+#include "monitor/call.hpp"
 
-namespace rw {
+namespace rw::host {
 
 struct Extent {
   std::size_t offset = 0;
@@ -33,8 +33,8 @@ struct Blocks {
 struct Task {
   Task() {}  // NOLINT(modernize-use-equals-default): GCC clears a defaulted one with `rep stos`, which costs 20 ns
 
-  Signature signature;
-  const Schedule* schedule = nullptr;
+  monitor::Signature signature;
+  const algorithms::Schedule* schedule = nullptr;
   const std::byte* in = nullptr;
   std::byte* out = nullptr;
   Blocks in_blocks = {};
@@ -43,9 +43,9 @@ struct Task {
   bool has_fast_path = false;  ///< See sprint.hpp.
 
   /// Set if both buffers are rw_alloc memory: the schedule to run instead if every other rank's are too.
-  const Schedule* direct = nullptr;
+  const algorithms::Schedule* direct = nullptr;
   SharedPlace shared_in = {};
   SharedPlace shared_out = {};
 };
 
-}  // namespace rw
+}  // namespace rw::host

@@ -1,6 +1,6 @@
 #include "host/watchdog.hpp"
 
-namespace rw {
+namespace rw::host {
 namespace {
 
 using namespace std::chrono_literals;
@@ -17,7 +17,7 @@ constexpr Duration kExplanationWindow = 400ms;
 
 }  // namespace
 
-Duration Watchdog::note_stall(const Wait& wait, Link& link) {
+Duration Watchdog::note_stall(const monitor::Wait& wait, transport::Link& link) {
   const Clock::time_point now = Clock::now();
   if (!stall_) stall_ = Stall{now};
   const Duration waited = now - stall_->since;
@@ -39,24 +39,24 @@ Duration Watchdog::note_stall(const Wait& wait, Link& link) {
   return waited;
 }
 
-void Watchdog::check_link(const Wait& wait, Link& link) {
+void Watchdog::check_link(const monitor::Wait& wait, transport::Link& link) {
   const std::string cause = link.why_closed();
   if (cause.empty()) return;
   if (!stall_->explanation_due) stall_->explanation_due = Deadline::after(kExplanationWindow);
   if (!stall_->explanation_due->passed()) return;
   if (monitor_.has_left(wait.peer)) {
-    monitor_.fail(
-        {RW_ERROR_PEER_FAILED,
-         fmt::format("rank {} destroyed its communicator while {} still needed it", wait.peer, label(wait.call)),
-         {wait.peer},
-         wait.call.number});
+    monitor_.fail({RW_ERROR_PEER_FAILED,
+                   fmt::format("rank {} destroyed its communicator while {} still needed it", wait.peer,
+                               monitor::label(wait.call)),
+                   {wait.peer},
+                   wait.call.number});
   } else {
     const auto [low, high] = std::minmax(rank_, wait.peer);
-    monitor_.fail(
-        {RW_ERROR_LINK,
-         fmt::format("the link between rank {} and rank {} closed during {}: {}", low, high, label(wait.call), cause),
-         {low, high},
-         wait.call.number});
+    monitor_.fail({RW_ERROR_LINK,
+                   fmt::format("the link between rank {} and rank {} closed during {}: {}", low, high,
+                               monitor::label(wait.call), cause),
+                   {low, high},
+                   wait.call.number});
   }
 }
 
@@ -65,4 +65,4 @@ void Watchdog::end_stall() {
   stall_.reset();
 }
 
-}  // namespace rw
+}  // namespace rw::host

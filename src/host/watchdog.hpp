@@ -5,35 +5,35 @@
 #include "monitor/monitor.hpp"
 #include "transport/link.hpp"
 
-namespace rw {
+namespace rw::host {
 
 /// The one place where a wait meets its deadline. It hears of every poll that found nothing after the first spin.
 class Watchdog {
  public:
-  Watchdog(int rank, Monitor& monitor, Duration timeout) : rank_(rank), monitor_(monitor), timeout_(timeout) {}
+  Watchdog(int rank, monitor::Monitor& monitor, Duration timeout) : rank_(rank), monitor_(monitor), timeout_(timeout) {}
 
   void note_end_of_wait() {
     if (stall_) end_stall();
   }
 
   /// `link` leads to wait.peer. Fails the monitor once the wait is hopeless. Returns how long the stall has lasted.
-  Duration note_stall(const Wait& wait, Link& link);
+  Duration note_stall(const monitor::Wait& wait, transport::Link& link);
 
  private:
   struct Stall {
     Clock::time_point since;
-    std::optional<Wait> published = {};
+    std::optional<monitor::Wait> published = {};
     std::optional<Deadline> roll_call_ends = {};
     std::optional<Deadline> explanation_due = {};
   };
 
   void end_stall();
-  void check_link(const Wait& wait, Link& link);
+  void check_link(const monitor::Wait& wait, transport::Link& link);
 
   int rank_;
-  Monitor& monitor_;
+  monitor::Monitor& monitor_;
   Duration timeout_;
   std::optional<Stall> stall_;
 };
 
-}  // namespace rw
+}  // namespace rw::host

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-namespace rw {
+namespace rw::monitor {
 namespace {
 
 Error refused_by(const Heartbeat& refuser, int other_rank, const Call& other) {
@@ -23,8 +23,10 @@ std::optional<Error> find_mismatch(const Heartbeat& own, const CallLog& log, con
     const std::optional<LoggedCall> ours = log.find(number);
     if (!ours || ours->digest == theirs.digest) continue;
     if (ours->call.signature != theirs.call.signature) {
-      if (ours->call.signature.collective() == Collective::kRefused) return refused_by(own, peer.rank, theirs.call);
-      if (theirs.call.signature.collective() == Collective::kRefused) return refused_by(peer, rank, ours->call);
+      if (ours->call.signature.collective() == algorithms::Collective::kRefused)
+        return refused_by(own, peer.rank, theirs.call);
+      if (theirs.call.signature.collective() == algorithms::Collective::kRefused)
+        return refused_by(peer, rank, ours->call);
       return mismatch(number, rank, ours->call.signature, peer.rank, theirs.call.signature);
     }
     const std::vector ranks = {std::min(rank, peer.rank), std::max(rank, peer.rank)};
@@ -38,10 +40,10 @@ std::optional<Error> find_mismatch(const Heartbeat& own, const CallLog& log, con
 /// Whether `waiter` waits for `other` in a call that `other`, by its own account, has not matched.
 bool is_unmatched(const Heartbeat& waiter, const Heartbeat& other) {
   if (waiter.wait.peer != other.rank) return false;
-  const Collective collective = waiter.wait.call.signature.collective();
-  const std::uint64_t made = collective == Collective::kSend   ? other.wait.receives
-                             : collective == Collective::kRecv ? other.wait.sends
-                                                               : other.calls;
+  const algorithms::Collective collective = waiter.wait.call.signature.collective();
+  const std::uint64_t made = collective == algorithms::Collective::kSend   ? other.wait.receives
+                             : collective == algorithms::Collective::kRecv ? other.wait.sends
+                                                                           : other.calls;
   return made < waiter.wait.call.number;
 }
 
@@ -95,12 +97,13 @@ Blame blame_of(const RollEntry& entry, const Call& call) {
   // A request of its own that is stuck in the background does not keep a rank from making the call.
   const bool is_free =
       !entry.heartbeat.wait.occupies_caller() && entry.heartbeat.waits_elsewhere_for == Heartbeat::kNobody;
-  if (is_free && !is_point_to_point(call.signature.collective()) && entry.heartbeat.calls < call.number)
+  if (is_free && !algorithms::is_point_to_point(call.signature.collective()) && entry.heartbeat.calls < call.number)
     return Blame::kAbsent;
   if (awaited_by(entry.heartbeat) >= 0) return Blame::kNone;
   if (awaited_by(entry.heartbeat) == Heartbeat::kOutsider) return Blame::kElsewhere;
-  return is_point_to_point(call.signature.collective()) || entry.heartbeat.calls < call.number ? Blame::kAbsent
-                                                                                               : Blame::kSlow;
+  return algorithms::is_point_to_point(call.signature.collective()) || entry.heartbeat.calls < call.number
+             ? Blame::kAbsent
+             : Blame::kSlow;
 }
 
 }  // namespace
@@ -161,7 +164,8 @@ Error blame(int rank, std::span<const RollEntry> roll, Duration timeout) {
     path.push_back(next);
   }
   // A collective needs everyone, so name all who are missing from it, not only the first.
-  for (std::size_t other = 0; other < roll.size() && !is_point_to_point(call.signature.collective()); ++other) {
+  for (std::size_t other = 0; other < roll.size() && !algorithms::is_point_to_point(call.signature.collective());
+       ++other) {
     const Blame kind = blame_of(roll[other], call);
     if (kind == Blame::kSilent || kind == Blame::kAbsent) blames[other] = kind;
   }
@@ -169,7 +173,7 @@ Error blame(int rank, std::span<const RollEntry> roll, Duration timeout) {
   // The part of a rank that has made the call, or even finished it, may be stuck in a relay that is silent.
   for (std::size_t other = 0; other < roll.size() && std::ranges::count(blames, Blame::kSilent) > 0; ++other) {
     const bool has_called =
-        !is_point_to_point(call.signature.collective()) && roll[other].heartbeat.calls >= call.number;
+        !algorithms::is_point_to_point(call.signature.collective()) && roll[other].heartbeat.calls >= call.number;
     if (blames[other] == Blame::kSlow || (blames[other] == Blame::kLeft && has_called)) blames[other] = Blame::kNone;
   }
 
@@ -202,4 +206,4 @@ Error blame(int rank, std::span<const RollEntry> roll, Duration timeout) {
   return error;
 }
 
-}  // namespace rw
+}  // namespace rw::monitor

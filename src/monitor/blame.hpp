@@ -5,10 +5,10 @@
 #include <span>
 #include <vector>
 
-#include "util/deadline.hpp"
 #include "monitor/call.hpp"
+#include "util/deadline.hpp"
 
-namespace rw {
+namespace rw::monitor {
 
 /// What a rank that makes no progress is waiting for.
 struct Wait {
@@ -71,4 +71,4 @@ Error blame(int rank, std::span<const RollEntry> roll, Duration timeout);
 /// Names the cuts that the ranks have reported, if there are any.
 std::optional<Error> blame_cuts(std::span<const RollEntry> roll, bool elsewhere = false);
 
-}  // namespace rw
+}  // namespace rw::monitor

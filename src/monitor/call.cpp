@@ -2,13 +2,14 @@
 
 #include "reduce/types.hpp"
 
-namespace rw {
+namespace rw::monitor {
 namespace {
 
 /// A signature may come from a peer, so its fields are not trusted as indices.
-const CollectiveTraits& checked_traits(Collective collective) {
-  static constexpr CollectiveTraits kUnknown{"unknown", false, false, false};
-  return static_cast<std::size_t>(collective) < kCollectives.size() ? traits_of(collective) : kUnknown;
+const algorithms::CollectiveTraits& checked_traits(algorithms::Collective collective) {
+  static constexpr algorithms::CollectiveTraits kUnknown{"unknown", false, false, false};
+  return static_cast<std::size_t>(collective) < algorithms::kCollectives.size() ? algorithms::traits_of(collective)
+                                                                                : kUnknown;
 }
 
 std::string_view checked_name(const auto& names, std::size_t index) {
@@ -22,13 +23,13 @@ std::string label(const Call& call) {
 }
 
 std::string describe(const Signature& signature) {
-  const CollectiveTraits& traits = checked_traits(signature.collective());
+  const algorithms::CollectiveTraits& traits = checked_traits(signature.collective());
   std::string text = fmt::format("{}(", traits.name);
   if (traits.has_data)
-    text += fmt::format("count={}, type={}", signature.count, checked_name(kTypeNames, signature.type()));
-  if (traits.has_op) text += fmt::format(", op={}", checked_name(kOpNames, signature.op()));
+    text += fmt::format("count={}, type={}", signature.count, checked_name(reduce::kTypeNames, signature.type()));
+  if (traits.has_op) text += fmt::format(", op={}", checked_name(reduce::kOpNames, signature.op()));
   if (traits.has_root) text += fmt::format(", root={}", signature.root());
-  if (signature.collective() == Collective::kAllGatherV) {
+  if (signature.collective() == algorithms::Collective::kAllGatherV) {
     text += fmt::format(", digest of counts={:08x}", static_cast<std::uint32_t>(signature.root()));
   }
   return text + ")";
@@ -61,4 +62,4 @@ std::vector<LoggedCall> CallLog::latest(std::uint64_t most) const {
   return calls;
 }
 
-}  // namespace rw
+}  // namespace rw::monitor

@@ -7,28 +7,29 @@
 #include <string>
 #include <vector>
 
+#include "algorithms/collective.hpp"
 #include "util/digest.hpp"
 #include "util/status.hpp"
-#include "algorithms/collective.hpp"
 
-namespace rw {
+namespace rw::monitor {
 
 /// What all sides of a call must agree on. Every message carries it. It is kept as two whole words, because reading
 /// a word that was just written in parts stalls the CPU.
 struct Signature {
   /// For all_gather_v, `root` is a digest of the counts.
-  static Signature of(Collective collective, std::uint64_t count, rw_dtype type, rw_op op = RW_SUM, int root = 0) {
+  static Signature of(algorithms::Collective collective, std::uint64_t count, rw_dtype type, rw_op op = RW_SUM,
+                      int root = 0) {
     const auto field = [](auto value, int shift) { return std::uint64_t{static_cast<std::uint32_t>(value)} << shift; };
     return {count, field(collective, 0) | field(type, 8) | field(op, 16) | field(root, 32)};
   }
 
-  Collective collective() const { return static_cast<Collective>(details & 0xFF); }
+  algorithms::Collective collective() const { return static_cast<algorithms::Collective>(details & 0xFF); }
   rw_dtype type() const { return static_cast<rw_dtype>(details >> 8 & 0xFF); }
   rw_op op() const { return static_cast<rw_op>(details >> 16 & 0xFF); }
   int root() const { return static_cast<int>(details >> 32); }
 
   /// The same arguments, for another kind of call.
-  Signature as(Collective other) const { return of(other, count, type(), op(), root()); }
+  Signature as(algorithms::Collective other) const { return of(other, count, type(), op(), root()); }
 
   bool operator==(const Signature&) const = default;
   void fields(auto& archive) { archive(count, details); }
@@ -96,4 +97,4 @@ class CallLog {
   std::array<Entry, kEntries> entries_{};
 };
 
-}  // namespace rw
+}  // namespace rw::monitor

@@ -4,10 +4,10 @@
 
 #include <functional>
 
-#include "util/thread.hpp"
 #include "monitor/process_waits.hpp"
+#include "util/thread.hpp"
 
-namespace rw {
+namespace rw::monitor {
 namespace {
 
 /// Up to here every rank is a neighbour of every other.
@@ -93,7 +93,7 @@ void Monitor::fail(Error error) {
 void Monitor::record_refusal(std::string reason) {
   const std::lock_guard lock(mutex_);
   refusal_ = std::move(reason);
-  log_.record(Signature::of(Collective::kRefused, 0, RW_U8));
+  log_.record(Signature::of(algorithms::Collective::kRefused, 0, RW_U8));
 }
 
 void Monitor::set_wait(const Wait& wait) {
@@ -336,4 +336,4 @@ void Monitor::record_failure(Error error) {
   has_failed_.store(true, std::memory_order_release);
 }
 
-}  // namespace rw
+}  // namespace rw::monitor

@@ -16,7 +16,7 @@
 #include "monitor/blame.hpp"
 #include "monitor/neighbour.hpp"
 
-namespace rw {
+namespace rw::monitor {
 
 /// What a rank can tell about the network under a communicator. No function waits.
 class NetworkWatch {
@@ -135,4 +135,4 @@ class Monitor {
   std::thread thread_;
 };
 
-}  // namespace rw
+}  // namespace rw::monitor

@@ -9,7 +9,7 @@
 
 #include "bootstrap/connection.hpp"
 
-namespace rw {
+namespace rw::monitor {
 
 class Neighbour {
  public:
@@ -17,10 +17,10 @@ class Neighbour {
   static constexpr Duration kMaxHeartbeatInterval = std::chrono::milliseconds(200);
 
   /// Over a Unix socket, whose end this host's kernel vouches for.
-  explicit Neighbour(Connection both_ways) : in_(std::move(both_ways)) {}
+  explicit Neighbour(bootstrap::Connection both_ways) : in_(std::move(both_ways)) {}
 
   /// Over TCP. A pause in its heartbeats that is longer than `delivery_timeout`, and than a second, is a silence.
-  Neighbour(Connection in, Connection out, Duration delivery_timeout)
+  Neighbour(bootstrap::Connection in, bootstrap::Connection out, Duration delivery_timeout)
       : in_(std::move(in)), out_(std::move(out)), longest_gap_(std::max(delivery_timeout, 5 * kMaxHeartbeatInterval)) {}
 
   bool needs_heartbeats() const { return out_.has_value(); }
@@ -72,7 +72,7 @@ class Neighbour {
   bool has_hung_up_while_heard() const { return has_hung_up() && (!out_ || last_sound_ >= trusted_from_); }
 
  private:
-  Connection& outlet() { return out_ ? *out_ : in_; }
+  bootstrap::Connection& outlet() { return out_ ? *out_ : in_; }
 
   /// What piled up during a silence arrives all at once, so it takes steady heartbeats to end one.
   void note_sound() {
@@ -80,8 +80,8 @@ class Neighbour {
     if (now - std::exchange(last_sound_, now) > longest_gap_) trusted_from_ = now + longest_gap_;
   }
 
-  Connection in_;
-  std::optional<Connection> out_;
+  bootstrap::Connection in_;
+  std::optional<bootstrap::Connection> out_;
   bool has_missed_heartbeat_ = false;
   Duration longest_gap_ = {};
   Clock::time_point last_sound_;
@@ -89,4 +89,4 @@ class Neighbour {
   Clock::time_point last_words_due_ = Clock::time_point::max();
 };
 
-}  // namespace rw
+}  // namespace rw::monitor

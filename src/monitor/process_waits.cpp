@@ -8,7 +8,7 @@
 #include "util/digest.hpp"
 #include "util/random.hpp"
 
-namespace rw {
+namespace rw::monitor {
 namespace {
 
 struct Waits {
@@ -45,4 +45,4 @@ std::optional<std::uint64_t> blocked_elsewhere_on(const void* communicator) {
   return std::nullopt;
 }
 
-}  // namespace rw
+}  // namespace rw::monitor

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-namespace rw {
+namespace rw::monitor {
 
 /// Tells this process from all others in a job, on any host.
 std::uint64_t process_id();
@@ -16,4 +16,4 @@ void note_blocked(const void* communicator, std::optional<std::uint64_t> process
 /// The process that a call on any other communicator is blocked on.
 std::optional<std::uint64_t> blocked_elsewhere_on(const void* communicator);
 
-}  // namespace rw
+}  // namespace rw::monitor

@@ -7,7 +7,7 @@
 
 #include "plan/name_filter.hpp"
 
-namespace rw {
+namespace rw::plan {
 namespace {
 
 constexpr int kUnreached = -1;
@@ -366,4 +366,4 @@ bool Cabling::needs_relays() const {
   return false;
 }
 
-}  // namespace rw
+}  // namespace rw::plan

@@ -11,7 +11,7 @@
 
 #include "plan/ports.hpp"
 
-namespace rw {
+namespace rw::plan {
 
 struct Subnet {
   enum class Kind : std::uint8_t { kUnshared, kCable, kSwitch, kRouted };
@@ -114,4 +114,4 @@ class Cabling {
   std::set<End> silent_;
 };
 
-}  // namespace rw
+}  // namespace rw::plan

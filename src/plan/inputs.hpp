@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "util/settings.hpp"
 #include "topology/net/network.hpp"
+#include "util/settings.hpp"
 
-namespace rw {
+namespace rw::plan {
 
 /// A host as some of its ranks see it. They share one, unless their settings name different devices.
 struct HostInfo {
@@ -15,7 +15,7 @@ struct HostInfo {
   std::string kernel = {};        ///< The boot id. Containers on one machine differ in host name but share CPUs.
   std::string stack = {};         ///< The network namespace.
   std::string bootstrap_ip = {};  ///< The address with which it took part in the bootstrap.
-  NetworkFacts network = {};
+  topology::net::NetworkFacts network = {};
   NameList interfaces = {};
   NameList adapters = {};
 
@@ -54,4 +54,4 @@ struct PlanInputs {
   void fields(auto& archive) { archive(host_infos, ranks, transport, fallback, failed_links); }
 };
 
-}  // namespace rw
+}  // namespace rw::plan

@@ -3,7 +3,7 @@
 #include "util/parse.hpp"
 #include "util/text.hpp"
 
-namespace rw {
+namespace rw::plan {
 
 NameFilter::NameFilter(std::string_view text) {
   const auto take = [&](char mark) {
@@ -33,4 +33,4 @@ bool NameFilter::allows(std::string_view name, int port) const {
   return entries_.empty() || is_listed != excludes_;
 }
 
-}  // namespace rw
+}  // namespace rw::plan

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace rw {
+namespace rw::plan {
 
 /// A list in the grammar of NCCL_IB_HCA and NCCL_SOCKET_IFNAME: `[^][=]name[:port],...`. A leading `^` excludes the
 /// names, and with `=` they are whole names and not prefixes. An empty list allows everything.
@@ -31,4 +31,4 @@ class NameFilter {
   std::vector<Entry> entries_;
 };
 
-}  // namespace rw
+}  // namespace rw::plan

@@ -2,9 +2,9 @@
 
 #include <cstddef>
 
-namespace rw {
+namespace rw::plan {
 
 /// Whether peer access alone is too little for a direct all-reduce among so many GPUs of one host.
 inline bool needs_full_nvlink(std::size_t gpus) { return gpus > 2; }
 
-}  // namespace rw
+}  // namespace rw::plan

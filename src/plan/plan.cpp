@@ -7,12 +7,12 @@
 #include <map>
 #include <set>
 
-#include "util/archive.hpp"
-#include "util/digest.hpp"
 #include "plan/name_filter.hpp"
 #include "plan/refusals.hpp"
+#include "util/archive.hpp"
+#include "util/digest.hpp"
 
-namespace rw {
+namespace rw::plan {
 namespace {
 
 constexpr std::size_t kKiB = 1024;
@@ -330,4 +330,4 @@ std::size_t Plan::slot_bytes(std::span<const int> members) const {
   return std::max(needed, std::min(best, affordable));
 }
 
-}  // namespace rw
+}  // namespace rw::plan

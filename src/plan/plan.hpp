@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "util/status.hpp"
 #include "plan/cabling.hpp"
+#include "util/status.hpp"
 
-namespace rw {
+namespace rw::plan {
 
 /// One rail, between two ranks.
 struct Hop {
@@ -121,4 +121,4 @@ class Plan {
   std::uint64_t digest_;
 };
 
-}  // namespace rw
+}  // namespace rw::plan

@@ -7,7 +7,7 @@
 
 #include "plan/name_filter.hpp"
 
-namespace rw {
+namespace rw::plan {
 namespace {
 
 /// "10.0.0.0/24" for 10.0.0.7 and 24.
@@ -20,12 +20,15 @@ std::string subnet_of(const std::string& ip, int prefix_length) {
   return fmt::format("{}/{}", ::inet_ntop(family, bytes.data(), text.data(), text.size()), prefix_length);
 }
 
-bool is_usable(const NetworkInterface& interface, const InterfaceAddress& address) {
+bool is_usable(const topology::net::NetworkInterface& interface, const topology::net::InterfaceAddress& address) {
   return !interface.loopback && !address.is_link_local();
 }
 
-Port tcp_port(const HostInfo& host_info, const NetworkInterface& interface, const InterfaceAddress& address) {
-  const auto is_bootstrap = [&](const InterfaceAddress& any) { return any.ip == host_info.bootstrap_ip; };
+Port tcp_port(const HostInfo& host_info, const topology::net::NetworkInterface& interface,
+              const topology::net::InterfaceAddress& address) {
+  const auto is_bootstrap = [&](const topology::net::InterfaceAddress& any) {
+    return any.ip == host_info.bootstrap_ip;
+  };
   return {.device = interface.name,
           .interface = interface.name,
           .driver = interface.driver,
@@ -39,7 +42,7 @@ Port tcp_port(const HostInfo& host_info, const NetworkInterface& interface, cons
           .holds_bootstrap = std::any_of(interface.addresses.begin(), interface.addresses.end(), is_bootstrap)};
 }
 
-void add_verbs_ports(const HostInfo& host_info, const RdmaPort& rdma, std::vector<Port>& ports) {
+void add_verbs_ports(const HostInfo& host_info, const topology::net::RdmaPort& rdma, std::vector<Port>& ports) {
   const auto add = [&](Port port) {
     port.transport = Transport::kVerbs;
     port.device = rdma.device;
@@ -54,9 +57,9 @@ void add_verbs_ports(const HostInfo& host_info, const RdmaPort& rdma, std::vecto
     const std::string& gid = rdma.gids.front().address;
     return add({.address = gid, .lid = rdma.lid, .subnet = "InfiniBand " + subnet_of(gid, 64)});
   }
-  for (const NetworkInterface& interface : host_info.network.interfaces) {
-    for (const InterfaceAddress& address : interface.addresses) {
-      const bool has_gid = std::any_of(rdma.gids.begin(), rdma.gids.end(), [&](const Gid& gid) {
+  for (const topology::net::NetworkInterface& interface : host_info.network.interfaces) {
+    for (const topology::net::InterfaceAddress& address : interface.addresses) {
+      const bool has_gid = std::any_of(rdma.gids.begin(), rdma.gids.end(), [&](const topology::net::Gid& gid) {
         return gid.address == address.ip && gid.interface == interface.name;
       });
       // A port that is down may have lost its GIDs, but its addresses still tell which cable is dead.
@@ -79,13 +82,13 @@ std::vector<Port> ports_of(const HostInfo& host_info, Transport transport) {
   std::vector<Port> ports;
   if (transport == Transport::kVerbs) {
     const NameFilter filter(host_info.adapters.text);
-    for (const RdmaPort& rdma : host_info.network.rdma_ports) {
+    for (const topology::net::RdmaPort& rdma : host_info.network.rdma_ports) {
       if (rdma.trouble.empty() && filter.allows(rdma.device, rdma.port)) add_verbs_ports(host_info, rdma, ports);
     }
   } else {
     const NameFilter filter(host_info.interfaces.text);
-    for (const NetworkInterface& interface : host_info.network.interfaces) {
-      for (const InterfaceAddress& address : interface.addresses) {
+    for (const topology::net::NetworkInterface& interface : host_info.network.interfaces) {
+      for (const topology::net::InterfaceAddress& address : interface.addresses) {
         if (is_usable(interface, address) && filter.allows(interface.name))
           ports.push_back(tcp_port(host_info, interface, address));
       }
@@ -105,12 +108,12 @@ std::vector<Port> ports_of(const HostInfo& host_info, Transport transport) {
 }
 
 Port bootstrap_port(const HostInfo& host_info) {
-  for (const NetworkInterface& interface : host_info.network.interfaces) {
-    for (const InterfaceAddress& address : interface.addresses) {
+  for (const topology::net::NetworkInterface& interface : host_info.network.interfaces) {
+    for (const topology::net::InterfaceAddress& address : interface.addresses) {
       if (address.ip == host_info.bootstrap_ip) return tcp_port(host_info, interface, address);
     }
   }
   return {.address = host_info.bootstrap_ip, .holds_bootstrap = true};
 }
 
-}  // namespace rw
+}  // namespace rw::plan

@@ -6,7 +6,7 @@
 
 #include "plan/inputs.hpp"
 
-namespace rw {
+namespace rw::plan {
 
 /// One address of an interface or of an RDMA port: a possible end of a rail.
 struct Port {
@@ -48,4 +48,4 @@ std::vector<Port> ports_of(const HostInfo& host_info, Transport transport);
 /// The TCP port with the host record's bootstrap address, whatever its settings allow.
 Port bootstrap_port(const HostInfo& host_info);
 
-}  // namespace rw
+}  // namespace rw::plan

@@ -6,7 +6,7 @@
 
 #include "plan/name_filter.hpp"
 
-namespace rw {
+namespace rw::plan {
 namespace {
 
 bool has_live_port(const Cabling& cabling, int host_info) {
@@ -15,11 +15,11 @@ bool has_live_port(const Cabling& cabling, int host_info) {
 }
 
 std::string why_no_port(const HostInfo& host_info) {
-  const std::vector<RdmaPort>& ports = host_info.network.rdma_ports;
+  const std::vector<topology::net::RdmaPort>& ports = host_info.network.rdma_ports;
   if (ports.empty()) return "has no RDMA device";
   const NameFilter filter(host_info.adapters.text);
   std::string reason = fmt::format("has no RDMA port that {} allows", host_info.adapters.source);
-  for (const RdmaPort& port : ports) {
+  for (const topology::net::RdmaPort& port : ports) {
     if (!filter.allows(port.device, port.port)) continue;
     if (!port.trouble.empty()) return "cannot use RDMA: " + port.trouble;
     if (port.active()) return fmt::format("has no address of its own on {}", port.device);
@@ -31,7 +31,7 @@ std::string why_no_port(const HostInfo& host_info) {
 /// Why the devices that an entry names are of no use; empty if one of them is.
 std::string why_useless(const Plan& plan, Transport transport, int host_info, const NameFilter& filter,
                         const NameFilter::Entry& entry) {
-  const NetworkFacts& network = plan.inputs().host_infos[host_info].network;
+  const topology::net::NetworkFacts& network = plan.inputs().host_infos[host_info].network;
   std::set<std::string> present;
   std::string reason;
   const auto note = [&](const std::string& name, int port, bool is_up, const std::string& trouble) {
@@ -42,9 +42,11 @@ std::string why_useless(const Plan& plan, Transport transport, int host_info, co
                               : "reaches nobody: it is down";
   };
   if (transport == Transport::kVerbs) {
-    for (const RdmaPort& port : network.rdma_ports) note(port.device, port.port, port.active(), port.trouble);
+    for (const topology::net::RdmaPort& port : network.rdma_ports)
+      note(port.device, port.port, port.active(), port.trouble);
   } else {
-    for (const NetworkInterface& interface : network.interfaces) note(interface.name, 0, interface.is_up(), "");
+    for (const topology::net::NetworkInterface& interface : network.interfaces)
+      note(interface.name, 0, interface.is_up(), "");
   }
   if (reason.empty()) {
     return present.empty() ? "is absent; that host has no RDMA device"
@@ -180,4 +182,4 @@ std::string why_no_verbs(const Plan& plan, int a, int b) {
   return "no working RDMA network joins them";
 }
 
-}  // namespace rw
+}  // namespace rw::plan

@@ -3,7 +3,7 @@
 
 #include "plan/plan.hpp"
 
-namespace rw {
+namespace rw::plan {
 
 /// The plan's routes may be asked for only if this finds nothing.
 Status find_refusal(const Plan& plan);
@@ -11,4 +11,4 @@ Status find_refusal(const Plan& plan);
 /// Why two host records are not joined by RDMA.
 std::string why_no_verbs(const Plan& plan, int a, int b);
 
-}  // namespace rw
+}  // namespace rw::plan

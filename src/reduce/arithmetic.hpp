@@ -16,7 +16,7 @@
 #define RW_HOST_DEVICE [[gnu::always_inline]] inline
 #endif
 
-namespace rw {
+namespace rw::reduce {
 
 struct F16 {
   std::uint16_t bits;
@@ -135,4 +135,4 @@ struct Arithmetic {
   }
 };
 
-}  // namespace rw
+}  // namespace rw::reduce

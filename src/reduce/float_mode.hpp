@@ -8,7 +8,7 @@
 #error "Rankwire knows the floating-point control register of x86-64 and AArch64 only"
 #endif
 
-namespace rw {
+namespace rw::reduce {
 
 /// For its lifetime: round to nearest, keep subnormals, trap nothing. Frameworks often turn on flush-to-zero, which
 /// would change our bits. Writing the register is slow, so that happens only when the caller's mode differs.
@@ -45,4 +45,4 @@ class StandardFloatMode {
   std::uint64_t callers_;
 };
 
-}  // namespace rw
+}  // namespace rw::reduce

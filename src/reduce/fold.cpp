@@ -11,7 +11,7 @@
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace rw::HWY_NAMESPACE {
+namespace rw::reduce::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -289,15 +289,15 @@ constexpr std::array kFolds = {kFoldsOf<float>,        kFoldsOf<double>,      kF
 
 Folder::Function choose_on_target(rw_dtype type, rw_op op) { return kFolds[type][op]; }
 
-}  // namespace rw::HWY_NAMESPACE
+}  // namespace rw::reduce::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace rw {
+namespace rw::reduce {
 
 HWY_EXPORT(choose_on_target);
 
 Folder::Function Folder::choose(rw_dtype type, rw_op op) { return HWY_DYNAMIC_DISPATCH(choose_on_target)(type, op); }
 
-}  // namespace rw
+}  // namespace rw::reduce
 #endif

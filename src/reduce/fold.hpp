@@ -6,7 +6,7 @@
 #include "reduce/float_mode.hpp"
 #include "reduce/types.hpp"
 
-namespace rw {
+namespace rw::reduce {
 
 /// Combines arrays element by element, in the order given. No pointer needs alignment, and a result may be the same
 /// array as an operand.
@@ -45,4 +45,4 @@ constexpr std::size_t accumulator_bytes(rw_dtype type, rw_op op) {
   });
 }
 
-}  // namespace rw
+}  // namespace rw::reduce

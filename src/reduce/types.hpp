@@ -8,7 +8,7 @@
 
 #include "reduce/arithmetic.hpp"
 
-namespace rw {
+namespace rw::reduce {
 
 inline constexpr int kTypeCount = 8;
 inline constexpr int kOpCount = 5;
@@ -53,4 +53,4 @@ constexpr decltype(auto) visit_op(rw_op op, Visitor&& visitor) {
   // NOLINTEND(bugprone-branch-clone)
 }
 
-}  // namespace rw
+}  // namespace rw::reduce

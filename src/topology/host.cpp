@@ -2,51 +2,53 @@
 
 #include <algorithm>
 
-#include "util/settings.hpp"
 #include "topology/gpus/amd_health.hpp"
 #include "util/patience.hpp"
+#include "util/settings.hpp"
 
-namespace rw {
+namespace rw::topology {
 namespace {
 
-MemoryFacts read_memory(const SystemRoot& root) {
+MemoryFacts read_memory(const system::SystemRoot& root) {
   const std::string table = root.text("/proc/meminfo");
   const auto bytes = [&](std::string_view key) {
-    const auto kib = leading_number(value_after(table, key));
+    const auto kib = system::leading_number(system::value_after(table, key));
     return kib ? std::optional(*kib * 1024) : std::nullopt;
   };
   return {bytes("MemTotal:"), bytes("MemAvailable:"), bytes("SwapTotal:"), bytes("MemFree:"), bytes("Cached:")};
 }
 
-bool in_container(const SystemRoot& root) {
+bool in_container(const system::SystemRoot& root) {
   const std::string cgroups = root.text("/proc/1/cgroup");
   const auto mentions = [&](const char* word) { return cgroups.find(word) != std::string::npos; };
   return root.exists("/.dockerenv") || root.exists("/run/.containerenv") || root.exists("/.singularity.d") ||
          mentions("docker") || mentions("kubepods") || mentions("containerd");
 }
 
-std::vector<PciPlace> read_pci_places(const SystemRoot& root, const HostFacts& host) {
-  std::vector<PciPlace> places;
+std::vector<system::PciPlace> read_pci_places(const system::SystemRoot& root, const HostFacts& host) {
+  std::vector<system::PciPlace> places;
   const auto add = [&](const char* directory, const std::string& name) {
-    if (auto place = read_pci_place(root, directory, name)) places.push_back(std::move(*place));
+    if (auto place = system::read_pci_place(root, directory, name)) places.push_back(std::move(*place));
   };
-  for (const PciGpu& gpu : host.gpus.value_or(std::vector<PciGpu>())) add("/sys/bus/pci/devices", gpu.bus_id);
-  for (const RdmaPort& port : host.network.rdma_ports) add("/sys/class/infiniband", port.device);
-  for (const NetworkInterface& interface : host.network.interfaces) add("/sys/class/net", interface.name);
+  for (const system::PciGpu& gpu : host.gpus.value_or(std::vector<system::PciGpu>()))
+    add("/sys/bus/pci/devices", gpu.bus_id);
+  for (const net::RdmaPort& port : host.network.rdma_ports) add("/sys/class/infiniband", port.device);
+  for (const net::NetworkInterface& interface : host.network.interfaces) add("/sys/class/net", interface.name);
   return places;
 }
 
 /// Arm has no CPU flag for it, so the firmware's name for the machine is the second sign.
-bool in_virtual_machine(const SystemRoot& root) {
+bool in_virtual_machine(const system::SystemRoot& root) {
   const std::string product = root.text("/sys/class/dmi/id/product_name");
-  return value_after(root.text("/proc/cpuinfo"), "flags").find(" hypervisor") != std::string::npos ||
+  return system::value_after(root.text("/proc/cpuinfo"), "flags").find(" hypervisor") != std::string::npos ||
          product.find("Virtual") != std::string::npos || product.find("KVM") != std::string::npos;
 }
 
-AmdSurvey survey_amd(const SystemRoot& root, Duration driver_timeout) {
-  AmdSurvey survey = {read_kfd_gpus(root)};
-  for (const KfdGpu& gpu : survey.gpus) {
-    std::optional<GpuHealth> health = answer_within(driver_timeout, [root, gpu] { return read_amd_health(root, gpu); });
+AmdSurvey survey_amd(const system::SystemRoot& root, Duration driver_timeout) {
+  AmdSurvey survey = {gpus::read_kfd_gpus(root)};
+  for (const gpus::KfdGpu& gpu : survey.gpus) {
+    std::optional<gpus::GpuHealth> health =
+        answer_within(driver_timeout, [root, gpu] { return gpus::read_amd_health(root, gpu); });
     if (!health) {
       return {survey.gpus,
               {},
@@ -58,18 +60,19 @@ AmdSurvey survey_amd(const SystemRoot& root, Duration driver_timeout) {
 }
 
 /// The drivers give the ids of the first PID namespace. In any other, the same number is some innocent process.
-void name_processes(const SystemRoot& root, std::vector<GpuHealth>& gpus) {
+void name_processes(const system::SystemRoot& root, std::vector<gpus::GpuHealth>& gpus) {
   constexpr std::string_view kFirstNamespace = "pid:[4026531836]";
   if (root.link_name("/proc/self/ns/pid") != kFirstNamespace) return;
-  for (GpuHealth& gpu : gpus) {
+  for (gpus::GpuHealth& gpu : gpus) {
     if (!gpu.processes) continue;
-    for (GpuProcess& process : *gpu.processes) process.name = root.text(fmt::format("/proc/{}/comm", process.pid));
+    for (gpus::GpuProcess& process : *gpu.processes)
+      process.name = root.text(fmt::format("/proc/{}/comm", process.pid));
   }
 }
 
-void survey_gpus(const SystemRoot& root, Duration driver_timeout, HostFacts& host) {
+void survey_gpus(const system::SystemRoot& root, Duration driver_timeout, HostFacts& host) {
   const Clock::time_point start = Clock::now();
-  if (root.is_live()) host.nvml = survey_nvml(driver_timeout);
+  if (root.is_live()) host.nvml = gpus::survey_nvml(driver_timeout);
   host.amd = survey_amd(root, driver_timeout);
   host.driver_seconds = to_seconds(Clock::now() - start);
   name_processes(root, host.nvml.health);
@@ -85,42 +88,43 @@ Duration driver_timeout_of() {
   return std::max<Duration>((settings.ok() ? *settings : Settings()).timeout / 4, std::chrono::seconds(2));
 }
 
-RdmaDetails HostFacts::details_of(const RdmaPort& port) const {
-  for (const RdmaDetails& details : rdma_details) {
+net::RdmaDetails HostFacts::details_of(const net::RdmaPort& port) const {
+  for (const net::RdmaDetails& details : rdma_details) {
     if (details.device == port.device && details.port == port.port) return details;
   }
   return {port.device, port.port};
 }
 
 std::uint64_t HostFacts::usable_bytes() const {
-  return std::min(memory.available_bytes.value_or(kUnlimited), limits.memory_bytes);
+  return std::min(memory.available_bytes.value_or(system::kUnlimited), limits.memory_bytes);
 }
 
-HostFacts read_host(const SystemRoot& root, Duration driver_timeout) {
+HostFacts read_host(const system::SystemRoot& root, Duration driver_timeout) {
   const auto variable = [&](const char* name) { return root.is_live() ? process_environment(name).value_or("") : ""; };
   HostFacts host;
   host.name = root.text("/proc/sys/kernel/hostname");
   host.kernel = root.text("/proc/sys/kernel/osrelease");
-  host.os = value_after(root.text("/etc/os-release"), "PRETTY_NAME=");
+  host.os = system::value_after(root.text("/etc/os-release"), "PRETTY_NAME=");
   std::erase(host.os, '"');
   host.in_container = in_container(root);
   host.in_virtual_machine = in_virtual_machine(root);
-  host.software = read_software(root, variable("LD_LIBRARY_PATH"));
-  host.cpu = read_cpu(root);
+  host.software = system::read_software(root, variable("LD_LIBRARY_PATH"));
+  host.cpu = system::read_cpu(root);
   host.cpu_governor = root.text("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor");
   host.memory = read_memory(root);
-  host.limits = read_limits(root);
-  host.gpus = read_pci_gpus(root);
-  host.network = read_network(root, root.is_live() ? live_addresses() : AddressTable());
-  host.addressing = read_addressing(root, host.name, host.network, variable("MASTER_ADDR"));
-  for (const RdmaPort& port : host.network.rdma_ports) host.rdma_details.push_back(read_rdma_details(root, port));
+  host.limits = system::read_limits(root);
+  host.gpus = system::read_pci_gpus(root);
+  host.network = net::read_network(root, root.is_live() ? net::live_addresses() : net::AddressTable());
+  host.addressing = net::read_addressing(root, host.name, host.network, variable("MASTER_ADDR"));
+  for (const net::RdmaPort& port : host.network.rdma_ports)
+    host.rdma_details.push_back(net::read_rdma_details(root, port));
   host.pci_places = read_pci_places(root, host);
   survey_gpus(root, driver_timeout, host);
   if (root.is_live()) {
-    host.verbs = try_verbs(host.network.rdma_ports, driver_timeout);
+    host.verbs = net::try_verbs(host.network.rdma_ports, driver_timeout);
     host.cuda_variables = live_cuda_variables();
   }
   return host;
 }
 
-}  // namespace rw
+}  // namespace rw::topology

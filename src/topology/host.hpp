@@ -6,21 +6,21 @@
 #include <string>
 #include <vector>
 
-#include "topology/net/addressing.hpp"
-#include "topology/system/cpu.hpp"
-#include "topology/gpus/nvml_survey.hpp"
 #include "topology/gpus/kfd.hpp"
-#include "topology/system/limits.hpp"
+#include "topology/gpus/nvml_survey.hpp"
+#include "topology/net/addressing.hpp"
 #include "topology/net/network.hpp"
+#include "topology/net/rdma_details.hpp"
+#include "topology/net/verbs_trial.hpp"
+#include "topology/system/cpu.hpp"
+#include "topology/system/limits.hpp"
 #include "topology/system/pci_gpus.hpp"
 #include "topology/system/pci_tree.hpp"
-#include "topology/net/rdma_details.hpp"
 #include "topology/system/software.hpp"
 #include "topology/system/system_root.hpp"
-#include "topology/net/verbs_trial.hpp"
 #include "topology/visible_gpus.hpp"
 
-namespace rw {
+namespace rw::topology {
 
 struct MemoryFacts {
   std::optional<std::uint64_t> total_bytes;
@@ -33,9 +33,9 @@ struct MemoryFacts {
 };
 
 struct AmdSurvey {
-  std::vector<KfdGpu> gpus = {};
-  std::vector<GpuHealth> health = {};  ///< Of each of them, unless the driver hung.
-  std::string problem = {};            ///< Set if it did.
+  std::vector<gpus::KfdGpu> gpus = {};
+  std::vector<gpus::GpuHealth> health = {};  ///< Of each of them, unless the driver hung.
+  std::string problem = {};                  ///< Set if it did.
 
   void fields(auto& archive) { archive(gpus, health, problem); }
 };
@@ -46,18 +46,19 @@ struct HostFacts {
   std::string os;
   bool in_container = false;
   bool in_virtual_machine = false;
-  Software software;
-  std::optional<CpuFacts> cpu;
+  system::Software software;
+  std::optional<system::CpuFacts> cpu;
   std::string cpu_governor;
   MemoryFacts memory;
-  Limits limits;
-  std::optional<std::vector<PciGpu>> gpus;  ///< All that are on the bus, also those that a container was not given.
-  NetworkFacts network;
-  Addressing addressing;
-  std::vector<RdmaDetails> rdma_details;
-  VerbsTrial verbs;
-  std::vector<PciPlace> pci_places;  ///< Of the GPUs, RDMA devices and interfaces.
-  NvmlSurvey nvml;
+  system::Limits limits;
+  std::optional<std::vector<system::PciGpu>>
+      gpus;  ///< All that are on the bus, also those that a container was not given.
+  net::NetworkFacts network;
+  net::Addressing addressing;
+  std::vector<net::RdmaDetails> rdma_details;
+  net::VerbsTrial verbs;
+  std::vector<system::PciPlace> pci_places;  ///< Of the GPUs, RDMA devices and interfaces.
+  gpus::NvmlSurvey nvml;
   AmdSurvey amd;
   double driver_seconds = 0;  ///< How long the GPUs' drivers took to answer.
   CudaVariables cuda_variables;
@@ -67,11 +68,12 @@ struct HostFacts {
 
   /// Whether the process has registered more memory than its limit allows, as a privileged one may.
   bool locks_beyond_limit() const {
-    return verbs.outcome == VerbsTrial::Outcome::kRegistered && limits.locked_bytes.value_or(kUnlimited) < kTrialBytes;
+    return verbs.outcome == net::VerbsTrial::Outcome::kRegistered &&
+           limits.locked_bytes.value_or(system::kUnlimited) < net::kTrialBytes;
   }
 
   /// Empty details if none were read.
-  RdmaDetails details_of(const RdmaPort& port) const;
+  net::RdmaDetails details_of(const net::RdmaPort& port) const;
 
   void fields(auto& archive) {
     archive(name, kernel, os, in_container, in_virtual_machine, software, cpu, cpu_governor, memory, limits, gpus,
@@ -83,6 +85,7 @@ struct HostFacts {
 Duration driver_timeout_of();
 
 /// Only on the live host are NVML and libibverbs asked, and the environment read.
-HostFacts read_host(const SystemRoot& root = SystemRoot(), Duration driver_timeout = driver_timeout_of());
+HostFacts read_host(const system::SystemRoot& root = system::SystemRoot(),
+                    Duration driver_timeout = driver_timeout_of());
 
-}  // namespace rw
+}  // namespace rw::topology

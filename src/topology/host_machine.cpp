@@ -5,31 +5,32 @@
 #include "topology/pair_transport.hpp"
 #include "util/tribool.hpp"
 
-namespace rw {
+namespace rw::topology {
 namespace {
 
 /// Nothing is known of a device that sysfs does not show, except where the host has only one NUMA node.
-PciPlace place_of(const HostFacts& host, const std::string& name, std::optional<int> numa_node = {}) {
-  const auto found = std::ranges::find(host.pci_places, name, &PciPlace::name);
-  PciPlace place = found != host.pci_places.end() ? *found : PciPlace{name};
+system::PciPlace place_of(const HostFacts& host, const std::string& name, std::optional<int> numa_node = {}) {
+  const auto found = std::ranges::find(host.pci_places, name, &system::PciPlace::name);
+  system::PciPlace place = found != host.pci_places.end() ? *found : system::PciPlace{name};
   if (!place.numa_node) place.numa_node = numa_node;
   if (!host.cpu) return place;
-  for (const NumaNode& node : host.cpu->numa_nodes) {
+  for (const system::NumaNode& node : host.cpu->numa_nodes) {
     if (!place.numa_node && host.cpu->numa_nodes.size() == 1) place.numa_node = node.id;
     if (place.cpus.empty() && place.numa_node == node.id) place.cpus = node.cpus;
   }
   return place;
 }
 
-int switch_lanes(const NvmlGpu& gpu) {
-  return static_cast<int>(std::ranges::count(gpu.lanes, true, &NvlinkLane::to_switch));
+int switch_lanes(const gpus::NvmlGpu& gpu) {
+  return static_cast<int>(std::ranges::count(gpu.lanes, true, &gpus::NvlinkLane::to_switch));
 }
 
-int lanes_towards(const NvmlGpu& from, const NvmlGpu& to) {
-  return static_cast<int>(std::ranges::count(from.lanes, to.bus_id, &NvlinkLane::far_bus_id)) + switch_lanes(from);
+int lanes_towards(const gpus::NvmlGpu& from, const gpus::NvmlGpu& to) {
+  return static_cast<int>(std::ranges::count(from.lanes, to.bus_id, &gpus::NvlinkLane::far_bus_id)) +
+         switch_lanes(from);
 }
 
-MachineGpu from_nvml(const HostFacts& host, const NvmlGpu& read) {
+MachineGpu from_nvml(const HostFacts& host, const gpus::NvmlGpu& read) {
   MachineGpu gpu;
   gpu.name = read.name;
   gpu.uuid = read.uuid;
@@ -45,9 +46,9 @@ MachineGpu from_nvml(const HostFacts& host, const NvmlGpu& read) {
   return gpu;
 }
 
-DevicePath path_from_nvml(const GpuFacts& facts, int i, int j) {
-  const NvmlGpu& a = facts.gpus[i];
-  const NvmlGpu& b = facts.gpus[j];
+DevicePath path_from_nvml(const gpus::GpuFacts& facts, int i, int j) {
+  const gpus::NvmlGpu& a = facts.gpus[i];
+  const gpus::NvmlGpu& b = facts.gpus[j];
   DevicePath path;
   path.pcie = a.pcie_path_to[j];
   path.nvlink = logical_and(a.nvlink_to[j], b.nvlink_to[i]);
@@ -59,18 +60,18 @@ DevicePath path_from_nvml(const GpuFacts& facts, int i, int j) {
 
 /// NVML tells nothing of a GPU that it cannot read. If that leaves one card on the bus unaccounted for, this is it.
 std::string bus_id_left_over(const HostFacts& host) {
-  std::vector<PciGpu> left = host.gpus.value_or(std::vector<PciGpu>());
-  std::erase_if(left, [&](const PciGpu& gpu) {
-    return gpu.driver != "nvidia" || std::ranges::count(host.nvml.facts.gpus, gpu.bus_id, &NvmlGpu::bus_id) > 0;
+  std::vector<system::PciGpu> left = host.gpus.value_or(std::vector<system::PciGpu>());
+  std::erase_if(left, [&](const system::PciGpu& gpu) {
+    return gpu.driver != "nvidia" || std::ranges::count(host.nvml.facts.gpus, gpu.bus_id, &gpus::NvmlGpu::bus_id) > 0;
   });
   return left.size() == 1 && host.nvml.facts.unreadable.size() == 1 ? left.front().bus_id : "";
 }
 
 void add_nvml_gpus(Machine& machine, const HostFacts& host) {
-  const GpuFacts& facts = host.nvml.facts;
+  const gpus::GpuFacts& facts = host.nvml.facts;
   auto problem = facts.unreadable.begin();
   for (int index = 0; index < std::ssize(facts.gpus) + std::ssize(facts.unreadable); ++index) {
-    const auto read = std::ranges::find(facts.gpus, index, &NvmlGpu::index);
+    const auto read = std::ranges::find(facts.gpus, index, &gpus::NvmlGpu::index);
     MachineGpu& gpu = machine.gpus.emplace_back(read != facts.gpus.end() ? from_nvml(host, *read) : MachineGpu());
     gpu.vendor = "NVIDIA";
     if (read != facts.gpus.end() || problem == facts.unreadable.end()) continue;
@@ -84,14 +85,14 @@ void add_nvml_gpus(Machine& machine, const HostFacts& host) {
   }
 }
 
-const KfdLink* link_between(const KfdGpu& from, const KfdGpu& to) {
-  const auto link = std::ranges::find(from.links, to.node, &KfdLink::to_node);
+const gpus::KfdLink* link_between(const gpus::KfdGpu& from, const gpus::KfdGpu& to) {
+  const auto link = std::ranges::find(from.links, to.node, &gpus::KfdLink::to_node);
   return link != from.links.end() ? &*link : nullptr;
 }
 
-DevicePath path_from_kfd(const KfdGpu& a, const KfdGpu& b) {
-  const KfdLink* const there = link_between(a, b);
-  const KfdLink* const back = link_between(b, a);
+DevicePath path_from_kfd(const gpus::KfdGpu& a, const gpus::KfdGpu& b) {
+  const gpus::KfdLink* const there = link_between(a, b);
+  const gpus::KfdLink* const back = link_between(b, a);
   DevicePath path;
   path.xgmi = there != nullptr && back != nullptr && there->is_xgmi && back->is_xgmi;
   if (there != nullptr && back != nullptr) path.peer_access = true;  // Older kernels do not list peers over PCIe.
@@ -100,7 +101,7 @@ DevicePath path_from_kfd(const KfdGpu& a, const KfdGpu& b) {
 }
 
 MachineGpu from_kfd(const AmdSurvey& amd, int index) {
-  const KfdGpu& read = amd.gpus[index];
+  const gpus::KfdGpu& read = amd.gpus[index];
   MachineGpu gpu;
   gpu.vendor = "AMD";
   gpu.name = gpu.architecture = read.architecture;
@@ -108,7 +109,7 @@ MachineGpu from_kfd(const AmdSurvey& amd, int index) {
   gpu.bus_id = read.bus_id;
   gpu.memory_bytes = read.memory_bytes;
   gpu.rocm_index = index;
-  gpu.xgmi_links = static_cast<int>(std::ranges::count(read.links, true, &KfdLink::is_xgmi));
+  gpu.xgmi_links = static_cast<int>(std::ranges::count(read.links, true, &gpus::KfdLink::is_xgmi));
   if (index >= std::ssize(amd.health)) return gpu;
   gpu.health = amd.health[index];
   gpu.pcie_gbs = pcie_rate_gbs(gpu.health->link.max_generation.value_or(0), gpu.health->link.max_width.value_or(0));
@@ -117,11 +118,11 @@ MachineGpu from_kfd(const AmdSurvey& amd, int index) {
 
 void add_kfd_gpus(Machine& machine, const HostFacts& host) {
   machine.uses_rocm = true;
-  machine.driver = host.amd.problem.empty() ? DriverState::kAnswered : DriverState::kHung;
+  machine.driver = host.amd.problem.empty() ? gpus::DriverState::kAnswered : gpus::DriverState::kHung;
   machine.driver_problem = host.amd.problem;
   machine.driver_version = "of Linux " + host.kernel;  // Only one that was built apart has a version.
   for (int index = 0; index < std::ssize(host.amd.gpus); ++index) machine.gpus.push_back(from_kfd(host.amd, index));
-  for (const PciGpu& card : host.gpus.value_or(std::vector<PciGpu>())) {
+  for (const system::PciGpu& card : host.gpus.value_or(std::vector<system::PciGpu>())) {
     if (card.driver != "amdgpu") continue;
     if (!card.driver_version.empty()) machine.driver_version = card.driver_version;
     if (std::ranges::count(machine.gpus, card.bus_id, &MachineGpu::bus_id) == 0) {
@@ -148,12 +149,12 @@ void add_kfd_gpus(Machine& machine, const HostFacts& host) {
 /// Beside NVIDIA's cards, what KFD lists is usually the processor's own graphics.
 bool uses_rocm(const HostFacts& host) {
   const bool has_nvidia = !host.nvml.facts.gpus.empty() || !host.nvml.facts.unreadable.empty() ||
-                          (host.gpus && std::ranges::count(*host.gpus, "NVIDIA", &PciGpu::vendor) > 0);
+                          (host.gpus && std::ranges::count(*host.gpus, "NVIDIA", &system::PciGpu::vendor) > 0);
   return !host.amd.gpus.empty() && !has_nvidia;
 }
 
-void add_pci_gpus(Machine& machine, const std::vector<PciGpu>& found) {
-  for (const PciGpu& read : found) {
+void add_pci_gpus(Machine& machine, const std::vector<system::PciGpu>& found) {
+  for (const system::PciGpu& read : found) {
     MachineGpu& gpu = machine.gpus.emplace_back();
     gpu.vendor = read.vendor;
     gpu.name = read.model;
@@ -163,9 +164,9 @@ void add_pci_gpus(Machine& machine, const std::vector<PciGpu>& found) {
 }
 
 /// Gives the place of each NIC that it adds.
-std::vector<PciPlace> add_nics(Machine& machine, const HostFacts& host) {
-  std::vector<PciPlace> places;
-  const auto add = [&](const PciPlace& place) -> MachineNic& {
+std::vector<system::PciPlace> add_nics(Machine& machine, const HostFacts& host) {
+  std::vector<system::PciPlace> places;
+  const auto add = [&](const system::PciPlace& place) -> MachineNic& {
     places.push_back(place);
     MachineNic& nic = machine.nics.emplace_back();
     nic.name = place.name;
@@ -173,18 +174,18 @@ std::vector<PciPlace> add_nics(Machine& machine, const HostFacts& host) {
     nic.placement = {place.numa_node, place.cpus};
     return nic;
   };
-  const std::vector<RdmaPort>& ports = host.network.rdma_ports;
-  for (const RdmaPort& port : ports) {
+  const std::vector<net::RdmaPort>& ports = host.network.rdma_ports;
+  for (const net::RdmaPort& port : ports) {
     MachineNic& nic = add(place_of(host, port.device));
-    if (std::ranges::count(ports, port.device, &RdmaPort::device) > 1) nic.name += fmt::format(":{}", port.port);
+    if (std::ranges::count(ports, port.device, &net::RdmaPort::device) > 1) nic.name += fmt::format(":{}", port.port);
     nic.interface = port.interface;
     nic.kind = port.link_layer == "Ethernet" ? "RoCE" : port.link_layer;
     if (!port.state.empty()) nic.up = port.active();
     nic.rate_gbps = port.rate_gbps;
   }
   const std::vector<MachineNic> rdma = machine.nics;
-  for (const NetworkInterface& interface : host.network.interfaces) {
-    const PciPlace place = place_of(host, interface.name);
+  for (const net::NetworkInterface& interface : host.network.interfaces) {
+    const system::PciPlace place = place_of(host, interface.name);
     if (place.chain.empty() || std::ranges::count(rdma, place.bus_id(), &MachineNic::bus_id) > 0) continue;
     MachineNic& nic = add(place);
     nic.interface = interface.name;
@@ -196,12 +197,12 @@ std::vector<PciPlace> add_nics(Machine& machine, const HostFacts& host) {
 }
 
 /// Fills in the PCIe paths that the driver has not given.
-void add_pcie_paths(Machine& machine, const std::vector<PciPlace>& places) {
+void add_pcie_paths(Machine& machine, const std::vector<system::PciPlace>& places) {
   for (int a = 0; a < std::ssize(places); ++a) {
     for (int b = 0; b < a; ++b) {
       DevicePath path = machine.path(a, b);
       if (path.pcie || places[a].chain.empty() || places[b].chain.empty()) continue;
-      path.pcie = path_between(places[a], places[b]);
+      path.pcie = system::path_between(places[a], places[b]);
       machine.set_path(a, b, path);
     }
   }
@@ -224,9 +225,10 @@ Machine machine_of(const HostFacts& host) {
   }
   if (machine.gpus.empty() && host.gpus) add_pci_gpus(machine, *host.gpus);
   // A driver that hangs is a sign of GPUs, even where the bus shows none.
-  machine.lists_every_gpu = machine.driver == DriverState::kAnswered ||
-                            (host.gpus && (machine.driver != DriverState::kHung || !machine.gpus.empty()));
-  if (machine.driver == DriverState::kAnswered && host.nvml.facts.gpus.empty() && host.nvml.facts.unreadable.empty()) {
+  machine.lists_every_gpu = machine.driver == gpus::DriverState::kAnswered ||
+                            (host.gpus && (machine.driver != gpus::DriverState::kHung || !machine.gpus.empty()));
+  if (machine.driver == gpus::DriverState::kAnswered && host.nvml.facts.gpus.empty() &&
+      host.nvml.facts.unreadable.empty()) {
     for (MachineGpu& gpu : machine.gpus) {
       if (gpu.vendor != "NVIDIA") continue;
       gpu.state = GpuState::kWithheld;
@@ -234,14 +236,14 @@ Machine machine_of(const HostFacts& host) {
     }
   }
 
-  std::vector<PciPlace> places;
+  std::vector<system::PciPlace> places;
   for (MachineGpu& gpu : machine.gpus) {
     places.push_back(place_of(host, gpu.bus_id, gpu.placement.numa_node));
     gpu.placement = {places.back().numa_node, places.back().cpus};
   }
-  for (PciPlace& place : add_nics(machine, host)) places.push_back(std::move(place));
+  for (system::PciPlace& place : add_nics(machine, host)) places.push_back(std::move(place));
   add_pcie_paths(machine, places);
   return machine;
 }
 
-}  // namespace rw
+}  // namespace rw::topology

@@ -3,10 +3,10 @@
 #include "topology/host.hpp"
 #include "topology/machine.hpp"
 
-namespace rw {
+namespace rw::topology {
 
 /// Joins what NVML and the kernel say of a host. GPUs are numbered as nvidia-smi does, or AMD's in bus order. Where
 /// neither NVML nor KFD lists any, they are those of the PCI bus, and nothing is known of their links.
 Machine machine_of(const HostFacts& host);
 
-}  // namespace rw
+}  // namespace rw::topology

@@ -2,7 +2,7 @@
 
 #include "topology/machine.hpp"
 
-namespace rw {
+namespace rw::topology {
 
 /// Machine::nvlink_islands(), for XGMI.
 inline std::vector<std::vector<int>> xgmi_islands(Machine machine) {
@@ -15,4 +15,4 @@ inline std::vector<std::vector<int>> islands_of(const Machine& machine) {
   return machine.uses_rocm ? xgmi_islands(machine) : machine.nvlink_islands();
 }
 
-}  // namespace rw
+}  // namespace rw::topology

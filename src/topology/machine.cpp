@@ -5,7 +5,7 @@
 
 #include "util/tribool.hpp"
 
-namespace rw {
+namespace rw::topology {
 namespace {
 
 std::size_t place_of(int a, int b) {
@@ -108,10 +108,10 @@ std::vector<int> Machine::largest_full_nvlink(std::span<const int> members) cons
 
 std::vector<int> Machine::nearest_nics(int gpu) const {
   std::vector<int> nearest;
-  std::pair<bool, PciePath> least;
+  std::pair<bool, system::PciePath> least;
   bool may_miss_one = lists_every_nic == false;
   for (int nic = 0; nic < std::ssize(nics); ++nic) {
-    const std::optional<PciePath> pcie = path(gpu, nic_device(nic)).pcie;
+    const std::optional<system::PciePath> pcie = path(gpu, nic_device(nic)).pcie;
     if (nics[nic].up == false) continue;
     if (!pcie) {
       // One with no path to any GPU is virtual, or is another tool's name for a NIC that has one.
@@ -126,8 +126,8 @@ std::vector<int> Machine::nearest_nics(int gpu) const {
     }
     if (distance == least) nearest.push_back(nic);
   }
-  if (may_miss_one && least != std::pair(false, PciePath::kOneSwitch)) nearest.clear();
+  if (may_miss_one && least != std::pair(false, system::PciePath::kOneSwitch)) nearest.clear();
   return nearest;
 }
 
-}  // namespace rw
+}  // namespace rw::topology

@@ -11,11 +11,11 @@
 #include <utility>
 #include <vector>
 
-#include "topology/system/cpu.hpp"
 #include "topology/gpus/nvml_survey.hpp"
+#include "topology/system/cpu.hpp"
 #include "topology/system/pcie_path.hpp"
 
-namespace rw {
+namespace rw::topology {
 
 struct Placement {
   std::optional<int> numa_node;
@@ -39,14 +39,14 @@ struct MachineGpu {
   std::optional<std::uint64_t> memory_bytes;
   std::optional<bool> shares_host_memory;
   std::optional<bool> mig;
-  std::vector<MigInstance> mig_instances;
+  std::vector<gpus::MigInstance> mig_instances;
   std::optional<double> pcie_gbs;  ///< Rates are nominal, and for one direction.
   std::optional<double> lane_gbs;
   std::optional<int> switch_lanes;  ///< NVLink lanes that are up and lead to an NVSwitch.
   std::string architecture;         ///< AMD's, such as "gfx942".
   std::optional<int> rocm_index;    ///< Its number in ROCR_VISIBLE_DEVICES.
   std::optional<int> xgmi_links;    ///< Also those to GPUs that this process may not open.
-  std::optional<GpuHealth> health;
+  std::optional<gpus::GpuHealth> health;
 };
 
 /// An RDMA port, or a network interface that has a PCI device and no RDMA port.
@@ -62,7 +62,7 @@ struct MachineNic {
 
 /// What joins two devices. Each yes holds in both directions.
 struct DevicePath {
-  std::optional<PciePath> pcie;
+  std::optional<system::PciePath> pcie;
   std::optional<bool> nvlink;
   std::optional<int> nvlink_lanes;
   std::optional<bool> peer_access;
@@ -76,10 +76,10 @@ using GpuPair = std::pair<int, int>;
 struct Machine {
   std::string host;
   bool uses_rocm = false;  ///< The GPUs and the driver are AMD's, as KFD lists them. Otherwise the driver is NVIDIA's.
-  DriverState driver = DriverState::kNotAsked;
+  gpus::DriverState driver = gpus::DriverState::kNotAsked;
   std::string driver_version;
   std::string driver_problem;
-  std::vector<NumaNode> numa_nodes;
+  std::vector<system::NumaNode> numa_nodes;
   std::vector<MachineGpu> gpus;
   bool lists_every_gpu = false;
   std::vector<MachineNic> nics;
@@ -115,4 +115,4 @@ struct Machine {
 /// Each unordered pair of `members`, in their order.
 std::vector<GpuPair> pairs_of(std::span<const int> members);
 
-}  // namespace rw
+}  // namespace rw::topology

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace rw {
+namespace rw::topology {
 
 /// What is known about the files that a machine was read from. All is empty for the live one.
 struct Origin {
@@ -13,4 +13,4 @@ struct Origin {
   std::vector<int> gpu_numbers = {};    ///< The machine's own number for each GPU, if the files leave some out.
 };
 
-}  // namespace rw
+}  // namespace rw::topology

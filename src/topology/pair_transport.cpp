@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-namespace rw {
+namespace rw::topology {
 namespace {
 
 // Orders of magnitude for a small transfer. Staging is two copies with the host between them.
@@ -44,4 +44,4 @@ std::optional<double> pcie_rate_gbs(unsigned generation, unsigned width) {
   return kLaneGbps.at(generation - 1) * width / 8;
 }
 
-}  // namespace rw
+}  // namespace rw::topology

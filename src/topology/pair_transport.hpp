@@ -6,7 +6,7 @@
 
 #include "topology/machine.hpp"
 
-namespace rw {
+namespace rw::topology {
 
 enum class PairTransport : std::uint8_t { kUnknown, kNvlink, kXgmi, kPciePeer, kHostStaged };
 
@@ -23,4 +23,4 @@ NominalPair nominal_pair(const Machine& machine, int a, int b);
 /// In one direction, after line coding. Empty for a generation or a width that does not exist.
 std::optional<double> pcie_rate_gbs(unsigned generation, unsigned width);
 
-}  // namespace rw
+}  // namespace rw::topology

@@ -8,7 +8,7 @@
 
 #include "util/text.hpp"
 
-namespace rw {
+namespace rw::topology {
 namespace {
 
 constexpr std::size_t kPrefixLength = 4;  // of "GPU-" and "MIG-"
@@ -56,7 +56,7 @@ std::string doubt_about_order(const Machine& machine, const CudaVariables& varia
 }
 
 /// MIG-GPU-<uuid>/<GPU instance>/<compute instance>, or a prefix of the instance's own UUID.
-bool names_instance(std::string_view entry, const MachineGpu& gpu, const MigInstance& instance) {
+bool names_instance(std::string_view entry, const MachineGpu& gpu, const gpus::MigInstance& instance) {
   const std::size_t slash = entry.find('/');
   if (slash == std::string_view::npos) return instance.uuid.starts_with(entry);
   return entry.starts_with("MIG-") && gpu.uuid.starts_with(entry.substr(kPrefixLength, slash - kPrefixLength)) &&
@@ -170,7 +170,7 @@ CudaVariables live_cuda_variables() {
 
 VisibleGpus visible_gpus(const Machine& machine, const CudaVariables& variables) {
   if (machine.uses_rocm) return visible_to_hip(machine, variables);
-  if (machine.driver != DriverState::kAnswered) return cannot_tell("NVML has not listed the GPUs");
+  if (machine.driver != gpus::DriverState::kAnswered) return cannot_tell("NVML has not listed the GPUs");
   if (const std::string order = variables.device_order.value_or("");
       !order.empty() && order != "PCI_BUS_ID" && order != "FASTEST_FIRST") {
     return cannot_tell("CUDA_DEVICE_ORDER is invalid",
@@ -213,4 +213,4 @@ std::string visible_devices_value(const Machine& machine, std::span<const int> g
   return fmt::format("{}", fmt::join(entries, ","));
 }
 
-}  // namespace rw
+}  // namespace rw::topology

@@ -8,7 +8,7 @@
 
 #include "topology/machine.hpp"
 
-namespace rw {
+namespace rw::topology {
 
 /// Empty means unset. An empty string is a value, and hides every GPU.
 struct CudaVariables {
@@ -40,4 +40,4 @@ std::optional<int> find_gpu(const Machine& machine, const std::string& uuid);
 /// A value for CUDA_VISIBLE_DEVICES that selects `gpus` in any device order: short UUIDs, or else indices.
 std::string visible_devices_value(const Machine& machine, std::span<const int> gpus);
 
-}  // namespace rw
+}  // namespace rw::topology

@@ -12,11 +12,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "util/memory.hpp"
 #include "monitor/call.hpp"
 #include "transport/link.hpp"
+#include "util/memory.hpp"
 
-namespace rw {
+namespace rw::transport {
 
 /// Sends and receives have their own lane, so that they never queue behind a collective or the reverse.
 enum class ChannelKind : std::uint8_t { kCollective, kPointToPoint };
@@ -25,7 +25,7 @@ enum class MessageKind : std::uint16_t { kData, kOffer };
 
 /// Travels as the note of a message's signal.
 struct Envelope {
-  Signature signature = {};
+  monitor::Signature signature = {};
   std::uint32_t call = 0;  ///< The low bits of the call's number.
   MessageKind kind = MessageKind::kData;
   std::uint16_t credit = 0;  ///< The low bits of the number of messages that the sender has read.
@@ -225,4 +225,4 @@ class Channel {
   bool delivered_ = false;  ///< The link is putting the awaited payload at its destination by itself.
 };
 
-}  // namespace rw
+}  // namespace rw::transport

@@ -8,7 +8,7 @@
 
 #include "util/thread.hpp"
 
-namespace rw {
+namespace rw::transport {
 namespace {
 
 using namespace std::chrono_literals;
@@ -174,4 +174,4 @@ void Forwarder::sleep() {
   for (Circuit& circuit : circuits_) circuit.hear(events_);
 }
 
-}  // namespace rw
+}  // namespace rw::transport

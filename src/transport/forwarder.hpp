@@ -10,10 +10,10 @@
 #include <mutex>
 #include <thread>
 
-#include "util/fd.hpp"
 #include "transport/stream.hpp"
+#include "util/fd.hpp"
 
-namespace rw {
+namespace rw::transport {
 
 class Forwarder {
  public:
@@ -54,4 +54,4 @@ class Forwarder {
   std::thread thread_;
 };
 
-}  // namespace rw
+}  // namespace rw::transport

@@ -12,7 +12,7 @@
 
 #include "util/deadline.hpp"
 
-namespace rw {
+namespace rw::transport {
 
 struct Put {
   /// A signal takes this much of the arena, with its note.
@@ -102,4 +102,4 @@ class Link {
   std::byte* peer_arena_;
 };
 
-}  // namespace rw
+}  // namespace rw::transport

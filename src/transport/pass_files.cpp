@@ -5,7 +5,7 @@
 #include <array>
 #include <cstring>
 
-namespace rw {
+namespace rw::transport {
 namespace {
 
 /// One byte, with room for one descriptor beside it.
@@ -75,4 +75,4 @@ bool pass_files(std::span<Handover> handovers, Deadline deadline) {
   }
 }
 
-}  // namespace rw
+}  // namespace rw::transport

@@ -4,7 +4,7 @@
 
 #include "util/socket.hpp"
 
-namespace rw {
+namespace rw::transport {
 
 /// A file to send to one peer, or to receive from it, or both, over a Unix socket.
 /// The failure of a handover whose other end gave up, and so knows the real cause.
@@ -24,4 +24,4 @@ struct Handover {
 /// false if some are still pending at the deadline; the caller may call again.
 bool pass_files(std::span<Handover> handovers, Deadline deadline);
 
-}  // namespace rw
+}  // namespace rw::transport

@@ -4,7 +4,7 @@
 
 #include "util/digest.hpp"
 
-namespace rw {
+namespace rw::transport {
 namespace {
 
 /// More than a jumbo frame, so that a path which drops full-sized packets fails. Every slot holds this much.
@@ -36,7 +36,7 @@ void send_probe(Channel& channel, std::uint64_t seed) {
 std::optional<std::string> check_probe(Channel& channel, std::uint64_t seed) {
   const Envelope* envelope = channel.peek();
   if (envelope == nullptr) return std::nullopt;
-  if (envelope->signature != Signature{.count = seed}) return "the probe arrived with a wrong envelope";
+  if (envelope->signature != monitor::Signature{.count = seed}) return "the probe arrived with a wrong envelope";
 
   std::string fault = compare(channel.payload(kProbeBytes), seed);
   if (fault.empty()) channel.release(kProbeBytes);
@@ -56,4 +56,4 @@ Status check_probe(Stream& stream, std::uint64_t seed, Deadline deadline) {
   return fault.empty() ? Status() : Error{RW_ERROR_LINK, std::move(fault)};
 }
 
-}  // namespace rw
+}  // namespace rw::transport

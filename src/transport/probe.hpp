@@ -8,7 +8,7 @@
 #include "transport/channel.hpp"
 #include "transport/stream.hpp"
 
-namespace rw {
+namespace rw::transport {
 
 /// Sends the pattern for `seed` on a fresh channel. Each link and direction should have its own seed, so that a
 /// connection to the wrong peer fails too.
@@ -21,4 +21,4 @@ std::optional<std::string> check_probe(Channel& channel, std::uint64_t seed);
 Status send_probe(Stream& stream, std::uint64_t seed, Deadline deadline);
 Status check_probe(Stream& stream, std::uint64_t seed, Deadline deadline);
 
-}  // namespace rw
+}  // namespace rw::transport

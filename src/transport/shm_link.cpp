@@ -2,7 +2,7 @@
 
 #include <thread>
 
-namespace rw {
+namespace rw::transport {
 namespace {
 
 constexpr std::size_t kArenaAlignment = 4096;
@@ -43,4 +43,4 @@ std::string ShmLink::why_closed() {
 /// A wake-up would cost the writer a fence and a load on every put, so a sleeping reader polls instead.
 void ShmLink::sleep(Duration duration) { std::this_thread::sleep_for(duration); }
 
-}  // namespace rw
+}  // namespace rw::transport

@@ -2,11 +2,11 @@
 
 #include <memory>
 
+#include "transport/link.hpp"
 #include "util/memory.hpp"
 #include "util/socket.hpp"
-#include "transport/link.hpp"
 
-namespace rw {
+namespace rw::transport {
 
 /// A link through one shared file that holds both ends' arenas. The Unix socket that brought the file stays open: its
 /// hang-up closes the link, and rw_alloc passes further files through it.
@@ -31,4 +31,4 @@ class ShmLink final : public Link {
   Socket socket_;
 };
 
-}  // namespace rw
+}  // namespace rw::transport

@@ -2,7 +2,7 @@
 
 #include "util/socket.hpp"
 
-namespace rw {
+namespace rw::transport {
 namespace {
 
 void await(Stream& stream, Stream::Interest interest, Deadline deadline) {
@@ -37,4 +37,4 @@ Result<std::string> read_exactly(Stream& stream, std::size_t bytes, Deadline dea
   return arrived;
 }
 
-}  // namespace rw
+}  // namespace rw::transport

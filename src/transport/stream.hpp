@@ -13,7 +13,7 @@
 #include "util/deadline.hpp"
 #include "util/status.hpp"
 
-namespace rw {
+namespace rw::transport {
 
 /// One thread at a time may use it, except where a function says otherwise. Nothing blocks.
 class Stream {
@@ -61,4 +61,4 @@ using Streams = std::vector<std::shared_ptr<Stream>>;
 Status write_all(Stream& stream, std::string_view bytes, Deadline deadline);
 Result<std::string> read_exactly(Stream& stream, std::size_t bytes, Deadline deadline);
 
-}  // namespace rw
+}  // namespace rw::transport

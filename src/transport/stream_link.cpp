@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace rw {
+namespace rw::transport {
 namespace {
 
 /// A smaller stripe would save less time on a 100 Gb/s wire than it costs to post.
@@ -165,4 +165,4 @@ bool StreamLink::drain() {
   return !why_closed().empty() || std::all_of(streams_.begin(), streams_.end(), is_drained);
 }
 
-}  // namespace rw
+}  // namespace rw::transport

@@ -9,11 +9,11 @@
 #include <memory>
 #include <vector>
 
-#include "util/memory.hpp"
 #include "transport/link.hpp"
 #include "transport/stream.hpp"
+#include "util/memory.hpp"
 
-namespace rw {
+namespace rw::transport {
 
 class StreamLink : public Link {
  public:
@@ -70,4 +70,4 @@ class StreamLink : public Link {
   bool in_body_ = false;
 };
 
-}  // namespace rw
+}  // namespace rw::transport

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <system_error>
 
-namespace rw {
+namespace rw::transport {
 
 /// BBR paces by a rate that it estimates from long flows. On a collective's short bursts the estimate collapsed on some
 /// stream or other, and a ring of four with two rails ran at a third of its speed. Any other choice is left alone.
@@ -89,4 +89,4 @@ bool TcpStream::is_cut(Duration silence) const {
   return has_asked_again && std::chrono::milliseconds(info.tcpi_last_ack_recv) >= silence;
 }
 
-}  // namespace rw
+}  // namespace rw::transport

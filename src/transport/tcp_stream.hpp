@@ -2,10 +2,10 @@
 
 #include <array>
 
-#include "util/socket.hpp"
 #include "transport/stream.hpp"
+#include "util/socket.hpp"
 
-namespace rw {
+namespace rw::transport {
 
 class TcpStream final : public Stream {
  public:
@@ -31,4 +31,4 @@ class TcpStream final : public Stream {
   std::array<std::byte, kReadAheadBytes> read_ahead_;
 };
 
-}  // namespace rw
+}  // namespace rw::transport

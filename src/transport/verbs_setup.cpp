@@ -10,7 +10,7 @@
 
 #include "transport/verbs_stream.hpp"
 
-namespace rw {
+namespace rw::transport {
 namespace {
 
 /// Seven means "for ever" to Soft-RoCE.
@@ -47,8 +47,8 @@ Result<std::shared_ptr<VerbsDomains::Domain>> VerbsDomains::open(const std::stri
   const std::lock_guard lock(mutex_);
   std::shared_ptr<Domain>& domain = domains_[device];
   if (domain) return domain;
-  RW_ASSIGN(VerbsDevice opened, VerbsDevice::open(device));
-  VerbsOwner<ibv_pd> protection(opened.verbs().alloc_pd(opened.context()), opened.verbs().dealloc_pd);
+  RW_ASSIGN(vendor::VerbsDevice opened, vendor::VerbsDevice::open(device));
+  vendor::VerbsOwner<ibv_pd> protection(opened.verbs().alloc_pd(opened.context()), opened.verbs().dealloc_pd);
   if (!protection) return port_error("make a protection domain on " + device);
   return domain = std::make_shared<Domain>(Domain{std::move(opened), std::move(protection)});
 }
@@ -59,7 +59,7 @@ void VerbsDomains::expect_streams(std::size_t more) {
   expected_streams_ = more;
 }
 
-Result<std::shared_ptr<VerbsStream>> VerbsStream::open(VerbsDomains& domains, const Port& port) {
+Result<std::shared_ptr<VerbsStream>> VerbsStream::open(VerbsDomains& domains, const plan::Port& port) {
   RW_ASSIGN(auto domain, domains.open(port.device));
   auto stream = std::make_shared<VerbsStream>(std::move(domain), port);
   RW_TRY(stream->find_address(port));
@@ -68,7 +68,7 @@ Result<std::shared_ptr<VerbsStream>> VerbsStream::open(VerbsDomains& domains, co
   return stream;
 }
 
-VerbsStream::VerbsStream(std::shared_ptr<VerbsDomains::Domain> domain, const Port& port)
+VerbsStream::VerbsStream(std::shared_ptr<VerbsDomains::Domain> domain, const plan::Port& port)
     : domain_(std::move(domain)),
       incoming_region_(nullptr, verbs().dereg_mr),
       staging_region_(nullptr, verbs().dereg_mr),
@@ -79,12 +79,12 @@ VerbsStream::VerbsStream(std::shared_ptr<VerbsDomains::Domain> domain, const Por
       is_roce_(port.lid == 0) {}
 
 /// The GID is looked up by its address each time, because its index moves when a link flaps.
-Status VerbsStream::find_address(const Port& port) {
+Status VerbsStream::find_address(const plan::Port& port) {
   RW_ASSIGN(const ibv_port_attr attributes, domain_->device.port(port_));
   own_.lid = attributes.lid;
   own_.mtu = attributes.active_mtu;
   const unsigned interface = is_roce_ ? ::if_nametoindex(port.interface.c_str()) : 0;
-  for (const VerbsDevice::GidEntry& entry : domain_->device.gids(port_)) {
+  for (const vendor::VerbsDevice::GidEntry& entry : domain_->device.gids(port_)) {
     if (entry.address != port.address || (is_roce_ && entry.interface_index != interface)) continue;
     gid_index_ = entry.index;
     own_.gid.assign(std::begin(entry.gid.raw), std::end(entry.gid.raw));
@@ -94,7 +94,7 @@ Status VerbsStream::find_address(const Port& port) {
 }
 
 Status VerbsStream::lock_memory(std::size_t expected_streams) {
-  const auto lock = [&](Mapping& memory, VerbsOwner<ibv_mr>& region, int access) -> Status {
+  const auto lock = [&](Mapping& memory, vendor::VerbsOwner<ibv_mr>& region, int access) -> Status {
     RW_ASSIGN(memory, Mapping::zeros(kRingBytes));
     ::madvise(memory.data(), kRingBytes,
               MADV_DONTFORK);  // after a fork, old kernels leave the NIC with the child's pages
@@ -181,4 +181,4 @@ Status VerbsStream::change_state(ibv_qp_attr& attributes, int mask, const char* 
   return error == 0 ? Status() : port_error(fmt::format("make a queue pair {}", state), error);
 }
 
-}  // namespace rw
+}  // namespace rw::transport

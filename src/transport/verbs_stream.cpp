@@ -6,7 +6,7 @@
 #include <array>
 #include <cstring>
 
-namespace rw {
+namespace rw::transport {
 namespace {
 
 // A credit's immediate data: this flag, then the number of writes, then the number of bytes.
@@ -164,4 +164,4 @@ bool VerbsStream::is_cut(Duration /*silence*/) const {
   return has_failed && !has_hung_up();
 }
 
-}  // namespace rw
+}  // namespace rw::transport

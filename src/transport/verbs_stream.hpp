@@ -12,20 +12,20 @@
 #include <map>
 #include <mutex>
 
-#include "util/memory.hpp"
-#include "util/socket.hpp"
 #include "plan/ports.hpp"
 #include "transport/stream.hpp"
+#include "util/memory.hpp"
+#include "util/socket.hpp"
 #include "vendor/verbs.hpp"
 
-namespace rw {
+namespace rw::transport {
 
 /// The devices that a process's streams share. Any thread may use it.
 class VerbsDomains {
  public:
   struct Domain {
-    VerbsDevice device;
-    VerbsOwner<ibv_pd> protection;
+    vendor::VerbsDevice device;
+    vendor::VerbsOwner<ibv_pd> protection;
   };
 
   Result<std::shared_ptr<Domain>> open(const std::string& device);
@@ -62,8 +62,8 @@ class VerbsStream final : public Stream {
   };
 
   /// RW_ERROR_SYSTEM if memory cannot be locked; any other failure is the port's.
-  static Result<std::shared_ptr<VerbsStream>> open(VerbsDomains& domains, const Port& port);
-  VerbsStream(std::shared_ptr<VerbsDomains::Domain> domain, const Port& port);
+  static Result<std::shared_ptr<VerbsStream>> open(VerbsDomains& domains, const plan::Port& port);
+  VerbsStream(std::shared_ptr<VerbsDomains::Domain> domain, const plan::Port& port);
 
   const Endpoint& endpoint() const { return own_; }
 
@@ -85,8 +85,8 @@ class VerbsStream final : public Stream {
   static constexpr std::size_t kMaxWrites = 112;
   static constexpr std::size_t kQueueDepth = kMaxWrites + 16;
 
-  const Verbs& verbs() const { return domain_->device.verbs(); }
-  Status find_address(const Port& port);
+  const vendor::Verbs& verbs() const { return domain_->device.verbs(); }
+  Status find_address(const plan::Port& port);
   Status lock_memory(std::size_t expected_streams);
   Status create_queues(std::size_t expected_streams);
   Status change_state(ibv_qp_attr& attributes, int mask, const char* state);
@@ -103,12 +103,12 @@ class VerbsStream final : public Stream {
   std::shared_ptr<VerbsDomains::Domain> domain_;
   Mapping incoming_;
   Mapping staging_;
-  VerbsOwner<ibv_mr> incoming_region_;
-  VerbsOwner<ibv_mr> staging_region_;
-  VerbsOwner<ibv_comp_channel> channel_;
-  VerbsOwner<ibv_cq> completions_;
+  vendor::VerbsOwner<ibv_mr> incoming_region_;
+  vendor::VerbsOwner<ibv_mr> staging_region_;
+  vendor::VerbsOwner<ibv_comp_channel> channel_;
+  vendor::VerbsOwner<ibv_cq> completions_;
   Socket lifeline_;
-  VerbsOwner<ibv_qp> queue_pair_;
+  vendor::VerbsOwner<ibv_qp> queue_pair_;
 
   int port_;
   int gid_index_ = 0;
@@ -131,4 +131,4 @@ class VerbsStream final : public Stream {
   std::atomic<bool> has_failed_ = false;
 };
 
-}  // namespace rw
+}  // namespace rw::transport

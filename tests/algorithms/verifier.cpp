@@ -32,7 +32,7 @@ struct Direction {
 };
 
 struct Rank {
-  const Schedule* schedule = nullptr;
+  const algorithms::Schedule* schedule = nullptr;
   int round = 0;
   std::size_t cursor = 0;
   bool is_done = false;
@@ -78,7 +78,7 @@ class Machine {
 
   bool take_turn(int rank) {
     Rank& state = ranks_[rank];
-    const Schedule& schedule = *state.schedule;
+    const algorithms::Schedule& schedule = *state.schedule;
     if (state.is_done) return false;
     if (state.cursor == schedule.steps.size()) {
       state.cursor = 0;
@@ -89,7 +89,7 @@ class Machine {
       if (schedule.sequel) state.schedule = schedule.sequel.get();
       return true;
     }
-    const Step& step = schedule.steps[state.cursor];
+    const algorithms::Step& step = schedule.steps[state.cursor];
     require(state.cursor == 0 || step.lag >= schedule.steps[state.cursor - 1].lag, "a lag falls");
     require(step.width <= schedule.width && (!step.partial || schedule.has_partials), "a message overflows its slot");
     const int chunk = state.round - step.lag;
@@ -98,28 +98,29 @@ class Machine {
     return true;
   }
 
-  bool run_step(int rank, const Step& step, int chunk) {
-    const auto nth = [](Range range, int i) { return range.block += i, range; };
-    if (step.action == Action::kSend || step.action == Action::kSendKeepSlot) {
+  bool run_step(int rank, const algorithms::Step& step, int chunk) {
+    const auto nth = [](algorithms::Range range, int i) { return range.block += i, range; };
+    if (step.action == algorithms::Action::kSend || step.action == algorithms::Action::kSendKeepSlot) {
       Direction& out = direction(rank, step.peer);
-      if (out.in_slots.size() == Channel::kSureWindow) return false;
-      require(out.open_loans < Channel::kSlots && (step.action == Action::kSendKeepSlot || out.open_loans == 0),
+      if (out.in_slots.size() == transport::Channel::kSureWindow) return false;
+      require(out.open_loans < transport::Channel::kSlots &&
+                  (step.action == algorithms::Action::kSendKeepSlot || out.open_loans == 0),
               "a lent slot is overwritten");
-      Message message{{}, step.action == Action::kSendKeepSlot, step.partial};
+      Message message{{}, step.action == algorithms::Action::kSendKeepSlot, step.partial};
       for (int i = 0; i < step.width; ++i) message.blocks.push_back(read(rank, nth(step.from, i), chunk));
       out.open_loans += message.is_loan ? 1 : 0;
       out.in_slots.push_back(std::move(message));
-    } else if (step.action == Action::kReceive) {
+    } else if (step.action == algorithms::Action::kReceive) {
       if (direction(step.peer, rank).in_slots.empty()) return false;
       const Message message = take(step.peer, rank, step.width, false, false);
       for (int i = 0; i < step.width; ++i) write(rank, nth(step.to, i), chunk, message.blocks[i]);
-    } else if (step.action == Action::kReceiveReply) {
+    } else if (step.action == algorithms::Action::kReceiveReply) {
       Direction& out = direction(rank, step.peer);
       if (out.replies.empty()) return false;
       write(rank, step.to, chunk, out.replies.front());
       out.replies.pop_front();
       --out.open_loans;
-    } else if (step.action == Action::kCopy) {
+    } else if (step.action == algorithms::Action::kCopy) {
       write(rank, step.to, chunk, read(rank, step.from, chunk));
     } else {
       return run_fold(rank, step, chunk);
@@ -127,21 +128,22 @@ class Machine {
     return true;
   }
 
-  bool run_fold(int rank, const Step& step, int chunk) {
-    for (const Range& operand : step.operands) {
-      if (operand.place == Place::kInbox && direction(operand.peer, rank).in_slots.empty()) return false;
+  bool run_fold(int rank, const algorithms::Step& step, int chunk) {
+    for (const algorithms::Range& operand : step.operands) {
+      if (operand.place == algorithms::Place::kInbox && direction(operand.peer, rank).in_slots.empty()) return false;
     }
     std::string total;
-    for (const Range& operand : step.operands) {
-      const std::string value = operand.place == Place::kInbox
+    for (const algorithms::Range& operand : step.operands) {
+      const std::string value = operand.place == algorithms::Place::kInbox
                                     ? take(operand.peer, rank, 1, step.replies, step.resumes && total.empty()).blocks[0]
                                     : read(rank, operand, chunk);
       total = total.empty() ? value : fmt::format("({}+{})", total, value);
     }
     if (!step.partial) total.insert(0, "round");
-    for (const Range& result : step.results) write(rank, result, chunk, total);
-    for (const Range& operand : step.operands) {
-      if (step.replies && operand.place == Place::kInbox) direction(operand.peer, rank).replies.push_back(total);
+    for (const algorithms::Range& result : step.results) write(rank, result, chunk, total);
+    for (const algorithms::Range& operand : step.operands) {
+      if (step.replies && operand.place == algorithms::Place::kInbox)
+        direction(operand.peer, rank).replies.push_back(total);
     }
     return true;
   }
@@ -156,29 +158,30 @@ class Machine {
   }
 
   /// Whose memory a range is in.
-  int owner(int rank, const Range& range) {
-    if (range.place != Place::kPeerInput && range.place != Place::kPeerOutput) return rank;
+  int owner(int rank, const algorithms::Range& range) {
+    if (range.place != algorithms::Place::kPeerInput && range.place != algorithms::Place::kPeerOutput) return rank;
     direction(rank, range.peer);
     require(!ranks_[range.peer].is_done, "a peer's buffer is used after that peer has returned");
     return range.peer;
   }
 
-  std::string read(int rank, const Range& range, int chunk) {
+  std::string read(int rank, const algorithms::Range& range, int chunk) {
     const int holder = owner(rank, range);
-    if (range.place == Place::kNothing) return "nothing";
-    if (range.place == Place::kScratch) return ranks_[rank].scratch[range.block];
-    if (range.place == Place::kOutput) return ranks_[rank].output[{range.block, chunk}];
+    if (range.place == algorithms::Place::kNothing) return "nothing";
+    if (range.place == algorithms::Place::kScratch) return ranks_[rank].scratch[range.block];
+    if (range.place == algorithms::Place::kOutput) return ranks_[rank].output[{range.block, chunk}];
     const int alias = scenario_.aliased_output ? scenario_.aliased_output(holder, range.block) : -1;
     const auto overwritten = ranks_[holder].output.find({alias, chunk});
     return overwritten != ranks_[holder].output.end() ? overwritten->second : input_symbol(holder, range.block, chunk);
   }
 
-  void write(int rank, const Range& range, int chunk, const std::string& value) {
-    require(range.place != Place::kInput && range.place != Place::kPeerInput, "an input is written");
-    if (range.place == Place::kScratch) {
+  void write(int rank, const algorithms::Range& range, int chunk, const std::string& value) {
+    require(range.place != algorithms::Place::kInput && range.place != algorithms::Place::kPeerInput,
+            "an input is written");
+    if (range.place == algorithms::Place::kScratch) {
       require(range.block < scenario_.schedules[rank].width, "the scratch memory overflows");
       ranks_[rank].scratch[range.block] = value;
-    } else if (range.place != Place::kNothing) {
+    } else if (range.place != algorithms::Place::kNothing) {
       ranks_[owner(rank, range)].output[{range.block, chunk}] = value;
     }
   }

@@ -11,7 +11,7 @@
 namespace rw::test {
 
 struct Scenario {
-  std::vector<Schedule> schedules;
+  std::vector<algorithms::Schedule> schedules;
   /// The symbol that a rank's output block must hold for a chunk; empty if it must stay untouched.
   std::function<std::string(int rank, int block, int chunk)> expected;
   int output_blocks = 1;

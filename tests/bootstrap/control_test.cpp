@@ -1,12 +1,12 @@
 #include <sys/socket.h>
 
-#include "util/route.hpp"
 #include "bootstrap/admission.hpp"
-#include "monitor/blame.hpp"
 #include "bootstrap/launcher.hpp"
-#include "monitor/monitor.hpp"
 #include "bootstrap/slurm.hpp"
+#include "monitor/blame.hpp"
+#include "monitor/monitor.hpp"
 #include "support/ranks.hpp"
+#include "util/route.hpp"
 
 namespace rw::test {
 namespace {
@@ -18,13 +18,13 @@ using testing::Not;
 constexpr auto kTimeout = std::chrono::seconds(5);
 
 TEST(Launcher, TheInnermostGivesEveryValue) {
-  const auto launch = detect_launch(environment_of({{"RANK", "3"},
-                                                    {"WORLD_SIZE", "8"},
-                                                    {"TORCHELASTIC_RUN_ID", "none"},
-                                                    {"MASTER_PORT", "29500"},
-                                                    {"OMPI_COMM_WORLD_RANK", "0"},
-                                                    {"OMPI_COMM_WORLD_SIZE", "2"},
-                                                    {"OMPI_COMM_WORLD_LOCAL_SIZE", "1"}}));
+  const auto launch = bootstrap::detect_launch(environment_of({{"RANK", "3"},
+                                                               {"WORLD_SIZE", "8"},
+                                                               {"TORCHELASTIC_RUN_ID", "none"},
+                                                               {"MASTER_PORT", "29500"},
+                                                               {"OMPI_COMM_WORLD_RANK", "0"},
+                                                               {"OMPI_COMM_WORLD_SIZE", "2"},
+                                                               {"OMPI_COMM_WORLD_LOCAL_SIZE", "1"}}));
   EXPECT_EQ((*launch)->launcher, "torchrun");
   EXPECT_EQ((*launch)->rank, 3);
   EXPECT_EQ((*launch)->local_size, std::nullopt);
@@ -33,20 +33,20 @@ TEST(Launcher, TheInnermostGivesEveryValue) {
 
 TEST(Launcher, AnInheritedJobOfOneDoesNotSplitAnMpiJob) {
   Variables variables = {{"RANK", "0"}, {"WORLD_SIZE", "1"}, {"PMI_RANK", "1"}, {"PMI_SIZE", "2"}};
-  EXPECT_EQ((*detect_launch(environment_of(variables)))->size, 2);
+  EXPECT_EQ((*bootstrap::detect_launch(environment_of(variables)))->size, 2);
   variables["LOCAL_WORLD_SIZE"] = "1";  // as torchrun and `rankwire run` say, when they mean it
-  EXPECT_EQ((*detect_launch(environment_of(variables)))->size, 1);
+  EXPECT_EQ((*bootstrap::detect_launch(environment_of(variables)))->size, 1);
 }
 
 TEST(Launcher, RefusesABadOrPartialDescription) {
   const auto complaint = [](const Variables& variables) {
-    return detect_launch(environment_of(variables)).status().message();
+    return bootstrap::detect_launch(environment_of(variables)).status().message();
   };
   EXPECT_EQ(complaint({{"RANK", "2"}, {"WORLD_SIZE", "2"}}), "RANK is '2'; it must be a whole number from 0 to 1");
   EXPECT_THAT(complaint({{"RANK", "0"}, {"WORLD_SIZE", "2"}, {"MASTER_PORT", "x"}}), HasSubstr("MASTER_PORT is 'x'"));
   EXPECT_THAT(complaint({{"RANK", "0"}}), HasSubstr("WORLD_SIZE is not"));
   EXPECT_THAT(complaint({{"WORLD_SIZE", "4"}}), HasSubstr("RANK is not"));
-  EXPECT_EQ(detect_launch(environment_of({}))->has_value(), false);
+  EXPECT_EQ(bootstrap::detect_launch(environment_of({}))->has_value(), false);
 }
 
 Variables srun_task() {
@@ -63,31 +63,32 @@ Variables srun_task() {
 }
 
 TEST(Launcher, SrunNeedsNoSettingAndABatchScriptIsNoJob) {
-  const auto launch = detect_launch(environment_of(srun_task()));
+  const auto launch = bootstrap::detect_launch(environment_of(srun_task()));
   EXPECT_EQ((*launch)->launcher, "srun");
   EXPECT_EQ((*launch)->local_size, 1);
   EXPECT_EQ((*launch)->master_host, "node02");
   Variables next_step = srun_task();
   next_step["SLURM_STEP_ID"] = "1";
-  EXPECT_NE((*detect_launch(environment_of(next_step)))->master_port, (*launch)->master_port);
-  EXPECT_FALSE(detect_launch(environment_of({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "4"}}))->has_value());
+  EXPECT_NE((*bootstrap::detect_launch(environment_of(next_step)))->master_port, (*launch)->master_port);
+  EXPECT_FALSE(bootstrap::detect_launch(environment_of({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "4"}}))->has_value());
 }
 
 TEST(Launcher, AProcessStandsForItsNodeOnlyIfEveryNodeHasOne) {
   Variables variables = srun_task();
-  EXPECT_FALSE(detect_node_launch(environment_of(variables))->has_value());
+  EXPECT_FALSE(bootstrap::detect_node_launch(environment_of(variables))->has_value());
   variables["SLURM_STEP_NUM_NODES"] = "4";
-  EXPECT_EQ((*detect_node_launch(environment_of(variables)))->rank, 3);
+  EXPECT_EQ((*bootstrap::detect_node_launch(environment_of(variables)))->rank, 3);
   variables.insert({{"RANK", "0"}, {"WORLD_SIZE", "8"}, {"NNODES", "4"}, {"NODE_RANK", "0"}});
-  EXPECT_FALSE(detect_node_launch(environment_of(variables))->has_value());
-  EXPECT_EQ((*detect_node_launch(environment_of({{"NNODES", "4"}, {"NODE_RANK", "2"}})))->size, 4);
-  EXPECT_THAT(detect_node_launch(environment_of({{"NNODES", "4"}})).status().message(), HasSubstr("NODE_RANK is not"));
+  EXPECT_FALSE(bootstrap::detect_node_launch(environment_of(variables))->has_value());
+  EXPECT_EQ((*bootstrap::detect_node_launch(environment_of({{"NNODES", "4"}, {"NODE_RANK", "2"}})))->size, 4);
+  EXPECT_THAT(bootstrap::detect_node_launch(environment_of({{"NNODES", "4"}})).status().message(),
+              HasSubstr("NODE_RANK is not"));
 }
 
 TEST(Launcher, JoinsThoseThatSayEnough) {
   const auto expect_rank_one_of_two = [](const char* launcher, Variables variables) {
     for (int with_leftovers = 0; with_leftovers < 2; ++with_leftovers) {
-      const auto launch = detect_launch(environment_of(variables));
+      const auto launch = bootstrap::detect_launch(environment_of(variables));
       ASSERT_TRUE(launch.ok() && *launch) << launcher << launch.status().message();
       EXPECT_EQ(std::tuple((*launch)->launcher, (*launch)->rank, (*launch)->size), std::tuple(launcher, 1, 2));
       variables.insert({{"RANK", "0"}, {"WORLD_SIZE", "1"}});
@@ -120,8 +121,8 @@ TEST(Launcher, JoinsThoseThatSayEnough) {
                          {"PET_MASTER_ADDR", "pod-0"},
                          {"PET_MASTER_PORT", "29400"}};
   expect_rank_one_of_two("Kubeflow", pod);
-  EXPECT_EQ((*detect_launch(environment_of(pod)))->master_host, "pod-0");
-  EXPECT_EQ((*detect_node_launch(environment_of(pod)))->master_port, 29400);
+  EXPECT_EQ((*bootstrap::detect_launch(environment_of(pod)))->master_host, "pod-0");
+  EXPECT_EQ((*bootstrap::detect_node_launch(environment_of(pod)))->master_port, 29400);
 }
 
 TEST(Launcher, OneThatSaysTooLittleNeverGivesAJobOfOne) {
@@ -142,14 +143,15 @@ TEST(Launcher, OneThatSaysTooLittleNeverGivesAJobOfOne) {
       {"NODE_RANK", {{"NODE_RANK", "1"}}}};
   for (auto [name, variables] : signs) {
     const auto says_what_to_set = testing::AllOf(testing::StartsWith(name), HasSubstr("WORLD_SIZE"));
-    EXPECT_THAT(detect_launch(environment_of(variables)).status().message(), says_what_to_set);
+    EXPECT_THAT(bootstrap::detect_launch(environment_of(variables)).status().message(), says_what_to_set);
     variables.insert({{"RANK", "0"}, {"WORLD_SIZE", "1"}});
-    EXPECT_THAT(detect_launch(environment_of(variables)).status().message(), says_what_to_set);
+    EXPECT_THAT(bootstrap::detect_launch(environment_of(variables)).status().message(), says_what_to_set);
     variables["LOCAL_WORLD_SIZE"] = "1";
-    EXPECT_TRUE(detect_launch(environment_of(variables)).ok()) << name;
+    EXPECT_TRUE(bootstrap::detect_launch(environment_of(variables)).ok()) << name;
   }
-  EXPECT_TRUE(detect_launch(environment_of({{"PMIX_RANK", "0"}, {"OMPI_MCA_ess", "singleton"}})).ok());
-  EXPECT_TRUE(detect_launch(environment_of({{"NNODES", "1"}, {"NODE_RANK", "0"}, {"LOCAL_RANK", "0"}})).ok());
+  EXPECT_TRUE(bootstrap::detect_launch(environment_of({{"PMIX_RANK", "0"}, {"OMPI_MCA_ess", "singleton"}})).ok());
+  EXPECT_TRUE(
+      bootstrap::detect_launch(environment_of({{"NNODES", "1"}, {"NODE_RANK", "0"}, {"LOCAL_RANK", "0"}})).ok());
 }
 
 TEST(Launcher, NodesWithUnequalSharesHaveOneId) {
@@ -157,21 +159,21 @@ TEST(Launcher, NodesWithUnequalSharesHaveOneId) {
   for (const char* share : {"1", "2", "3"}) {
     Variables variables = srun_task();
     variables.insert({{"RANK", "0"}, {"WORLD_SIZE", "8"}, {"LOCAL_WORLD_SIZE", share}, {"GROUP_WORLD_SIZE", "4"}});
-    ids.insert((*detect_launch(environment_of(variables)))->job_id);
+    ids.insert((*bootstrap::detect_launch(environment_of(variables)))->job_id);
   }
   EXPECT_THAT(ids, ElementsAre("9.0"));
 }
 
-std::pair<Connection, Connection> connected_pair() {
+std::pair<bootstrap::Connection, bootstrap::Connection> connected_pair() {
   std::array<int, 2> ends{};
   EXPECT_EQ(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()), 0);
-  return {Connection(Socket(Fd(ends[0]))), Connection(Socket(Fd(ends[1])))};
+  return {bootstrap::Connection(Socket(Fd(ends[0]))), bootstrap::Connection(Socket(Fd(ends[1])))};
 }
 
 TEST(Neighbour, LastWordsReachARankThatReadNoHeartbeats) {
   auto [ours, theirs] = connected_pair();
   {
-    Neighbour stopped(std::move(ours));
+    monitor::Neighbour stopped(std::move(ours));
     for (int beat = 0; beat < 10'000; ++beat) stopped.send_heartbeat(encode(std::string(900, 'x')));
     stopped.send(encode(std::string("pledge")));
   }
@@ -183,7 +185,7 @@ TEST(Neighbour, LastWordsReachARankThatReadNoHeartbeats) {
 TEST(Neighbour, LastWordsAreSentThoughTheOtherDirectionHasEnded) {
   auto [in, their_out] = connected_pair();
   auto [out, their_in] = connected_pair();
-  Neighbour neighbour(std::move(in), std::move(out), kTimeout);
+  monitor::Neighbour neighbour(std::move(in), std::move(out), kTimeout);
   their_out = {};
   EXPECT_FALSE(neighbour.receive<std::string>());
   neighbour.send(encode(std::string("pledge")));
@@ -200,22 +202,24 @@ TEST(Admission, KnowsThePrivateAddresses) {
 }
 
 TEST(Admission, AnotherUserNeedsASecretOrAJobId) {
-  Launch launch;
-  const auto rejection = [&](const Key& key) {
-    return Admission::for_launch(launch, key, true).rejection_of({"somebody-else", 54321}, "10.0.0.2").value_or("");
+  bootstrap::Launch launch;
+  const auto rejection = [&](const bootstrap::Key& key) {
+    return bootstrap::Admission::for_launch(launch, key, true)
+        .rejection_of({"somebody-else", 54321}, "10.0.0.2")
+        .value_or("");
   };
   EXPECT_THAT(rejection({}), HasSubstr("RANKWIRE_SECRET_FILE or RANKWIRE_JOB_ID"));
-  EXPECT_EQ(rejection(Key().with("secret")), "");
+  EXPECT_EQ(rejection(bootstrap::Key().with("secret")), "");
   launch.job_id_is_given = true;
   EXPECT_EQ(rejection({}), "");
 }
 
 TEST(Admission, GuestsMustAgreeOnAnAllocationThatTheHostLacks) {
-  Admission admission = Admission::for_launch({}, {}, true);
+  bootstrap::Admission admission = bootstrap::Admission::for_launch({}, {}, true);
   const auto in_job = [own = admission.origin()](const char* id) {
-    return Origin{own.user_name, own.uid, {{"SLURM_JOB_ID", id}}};
+    return bootstrap::Origin{own.user_name, own.uid, {{"SLURM_JOB_ID", id}}};
   };
-  const Origin by_ssh = admission.origin();
+  const bootstrap::Origin by_ssh = admission.origin();
   EXPECT_FALSE(admission.rejection_of(in_job("1"), "10.0.0.2"));
   admission.note_admitted(in_job("1"));
   EXPECT_FALSE(admission.rejection_of(by_ssh, "10.0.0.3"));
@@ -223,89 +227,95 @@ TEST(Admission, GuestsMustAgreeOnAnAllocationThatTheHostLacks) {
 }
 
 TEST(Slurm, ReadsCompressedLists) {
-  EXPECT_EQ(first_slurm_host("a,b"), "a");
-  EXPECT_EQ(first_slurm_host("lx[15,18,32-33]"), "lx15");
-  EXPECT_EQ(first_slurm_host("rack[007-063]_blade[0-41]x,host5"), "rack007_blade0x");
-  for (const char* bad : {"", "a[", "a[]", "a]", "a[x]"}) EXPECT_EQ(first_slurm_host(bad), std::nullopt) << bad;
-  EXPECT_EQ(slurm_tasks_on_node("2(x3),1", 2), 2);
-  EXPECT_EQ(slurm_tasks_on_node("2(x3),1", 3), 1);
-  EXPECT_EQ(slurm_tasks_on_node("2(x3),1", 4), std::nullopt);
-  EXPECT_EQ(slurm_tasks_on_node("2(x", 0), std::nullopt);
+  EXPECT_EQ(bootstrap::first_slurm_host("a,b"), "a");
+  EXPECT_EQ(bootstrap::first_slurm_host("lx[15,18,32-33]"), "lx15");
+  EXPECT_EQ(bootstrap::first_slurm_host("rack[007-063]_blade[0-41]x,host5"), "rack007_blade0x");
+  for (const char* bad : {"", "a[", "a[]", "a]", "a[x]"})
+    EXPECT_EQ(bootstrap::first_slurm_host(bad), std::nullopt) << bad;
+  EXPECT_EQ(bootstrap::slurm_tasks_on_node("2(x3),1", 2), 2);
+  EXPECT_EQ(bootstrap::slurm_tasks_on_node("2(x3),1", 3), 1);
+  EXPECT_EQ(bootstrap::slurm_tasks_on_node("2(x3),1", 4), std::nullopt);
+  EXPECT_EQ(bootstrap::slurm_tasks_on_node("2(x", 0), std::nullopt);
 }
 
-RollEntry waiting(int rank, int peer, Collective collective = Collective::kAllReduce) {
+monitor::RollEntry waiting(int rank, int peer, algorithms::Collective collective = algorithms::Collective::kAllReduce) {
   return {{.rank = rank,
            .version = 1,
            .calls = 7,
            .latest_calls = {},
-           .wait = {peer, {7, Signature::of(collective, 0, RW_F32)}}},
+           .wait = {peer, {7, monitor::Signature::of(collective, 0, RW_F32)}}},
           true};
 }
 
-RollEntry idle(int rank, std::uint64_t calls) {
+monitor::RollEntry idle(int rank, std::uint64_t calls) {
   return {{.rank = rank, .version = 1, .calls = calls, .latest_calls = {}, .wait = {}}, true};
 }
 
 TEST(Blame, FollowsTheWaitsPastRanksThatMerelyWait) {
-  const Error error = blame(0, std::vector{waiting(0, 1), waiting(1, 2), waiting(2, 3), idle(3, 6)}, kTimeout);
+  const Error error = monitor::blame(0, std::vector{waiting(0, 1), waiting(1, 2), waiting(2, 3), idle(3, 6)}, kTimeout);
   EXPECT_EQ(error.message, "all_reduce #7 timed out after 5 s: rank 3 is alive but has not made the call");
   EXPECT_THAT(error.ranks, ElementsAre(3));
 }
 
 TEST(Blame, NamesEveryoneMissingFromACollectiveButNotOneWhoHasFinished) {
-  const Error error = blame(0, std::vector{waiting(0, 1), RollEntry{}, idle(2, 7), idle(3, 6)}, kTimeout);
+  const Error error =
+      monitor::blame(0, std::vector{waiting(0, 1), monitor::RollEntry{}, idle(2, 7), idle(3, 6)}, kTimeout);
   EXPECT_THAT(error.message, HasSubstr("rank 1 does not answer"));
   EXPECT_THAT(error.ranks, ElementsAre(1, 3));
 }
 
 TEST(Blame, LeavesBystandersOutOfAReceive) {
-  EXPECT_THAT(blame(0, std::vector{waiting(0, 2, Collective::kRecv), RollEntry{}, idle(2, 7)}, kTimeout).ranks,
-              ElementsAre(2));
+  EXPECT_THAT(
+      monitor::blame(0, std::vector{waiting(0, 2, algorithms::Collective::kRecv), monitor::RollEntry{}, idle(2, 7)},
+                     kTimeout)
+          .ranks,
+      ElementsAre(2));
 }
 
 TEST(Blame, NamesOnlyTheCycleAndAdmitsThatALinkMayBeCut) {
-  const Error error = blame(0, std::vector{waiting(0, 1), waiting(1, 2), waiting(2, 1)}, kTimeout);
+  const Error error = monitor::blame(0, std::vector{waiting(0, 1), waiting(1, 2), waiting(2, 1)}, kTimeout);
   EXPECT_THAT(error.ranks, ElementsAre(1, 2));
   EXPECT_THAT(error.message, HasSubstr("link between them is cut"));
   EXPECT_THAT(error.message, Not(HasSubstr("rank 0")));
 }
 
 TEST(Blame, TwoCallsThatEachLackTheOtherAreAMismatchEvenIfOneIsOnlyPolled) {
-  std::vector roll = {waiting(0, 1), waiting(1, 0, Collective::kRecv)};
+  std::vector roll = {waiting(0, 1), waiting(1, 0, algorithms::Collective::kRecv)};
   roll[0].heartbeat.wait.is_blocking = roll[1].heartbeat.wait.is_polled = true;
-  EXPECT_EQ(blame(0, roll, kTimeout).code, RW_ERROR_TIMEOUT);  // rank 1 has made the all-reduce
+  EXPECT_EQ(monitor::blame(0, roll, kTimeout).code, RW_ERROR_TIMEOUT);  // rank 1 has made the all-reduce
   roll[1].heartbeat.calls = 6;
-  EXPECT_EQ(blame(0, roll, kTimeout).code, RW_ERROR_MISMATCH);
+  EXPECT_EQ(monitor::blame(0, roll, kTimeout).code, RW_ERROR_MISMATCH);
 }
 
 TEST(Compare, TheDigestFindsADifferenceThatHasLeftTheHeartbeat) {
-  CallLog ours;
-  CallLog theirs;
+  monitor::CallLog ours;
+  monitor::CallLog theirs;
   for (std::uint64_t call = 1; call <= 500; ++call) {
     ours.record({.count = call});
     theirs.record({.count = call == 3 ? 0 : call});
   }
-  const Heartbeat own{.calls = 500, .latest_calls = {}, .wait = {}};
-  EXPECT_FALSE(compare(own, ours, {.rank = 1, .calls = 500, .latest_calls = ours.latest(4), .wait = {}}));
-  EXPECT_THAT(compare(own, ours, {.rank = 1, .calls = 500, .latest_calls = theirs.latest(4), .wait = {}})->message,
-              HasSubstr("before call #497"));
+  const monitor::Heartbeat own{.calls = 500, .latest_calls = {}, .wait = {}};
+  EXPECT_FALSE(monitor::compare(own, ours, {.rank = 1, .calls = 500, .latest_calls = ours.latest(4), .wait = {}}));
+  EXPECT_THAT(
+      monitor::compare(own, ours, {.rank = 1, .calls = 500, .latest_calls = theirs.latest(4), .wait = {}})->message,
+      HasSubstr("before call #497"));
   EXPECT_FALSE(ours.find(3));
 }
 
 TEST(Compare, AnOldHeartbeatIsNoDeadlockOnceItsCallHasBeenMatched) {
-  Heartbeat own = waiting(0, 1, Collective::kRecv).heartbeat;
-  Heartbeat peer = waiting(1, 0, Collective::kRecv).heartbeat;
+  monitor::Heartbeat own = waiting(0, 1, algorithms::Collective::kRecv).heartbeat;
+  monitor::Heartbeat peer = waiting(1, 0, algorithms::Collective::kRecv).heartbeat;
   own.wait.needs_match = peer.wait.needs_match = true;
   own.wait.sends = peer.wait.sends = 6;
-  EXPECT_TRUE(compare(own, {}, peer));
+  EXPECT_TRUE(monitor::compare(own, {}, peer));
   own.wait.sends = 7;
-  EXPECT_FALSE(compare(own, {}, peer));
+  EXPECT_FALSE(monitor::compare(own, {}, peer));
 }
 
 TEST(Monitor, ALargeJobHasFewNeighboursAndEachIsMutual) {
-  for (const int neighbour : Monitor::neighbours(5, 1000))
-    EXPECT_THAT(Monitor::neighbours(neighbour, 1000), testing::Contains(5));
-  EXPECT_LE(Monitor::neighbours(5, 1000).size(), 20);
+  for (const int neighbour : monitor::Monitor::neighbours(5, 1000))
+    EXPECT_THAT(monitor::Monitor::neighbours(neighbour, 1000), testing::Contains(5));
+  EXPECT_LE(monitor::Monitor::neighbours(5, 1000).size(), 20);
 }
 
 }  // namespace

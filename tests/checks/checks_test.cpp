@@ -4,8 +4,8 @@
 #include <gmock/gmock.h>
 #include <sys/stat.h>
 
-#include "rankwire/report/host_rows.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
+#include "rankwire/report/host_rows.hpp"
 #include "rankwire/topo/report.hpp"
 #include "support/made_up_node.hpp"
 #include "topology/host_machine.hpp"
@@ -20,27 +20,31 @@ using testing::Not;
 
 struct Checks : testing::Test {
   /// The warnings and failures, as lines of "level code hosts: message remedy".
-  std::string judge(const std::vector<Node>& nodes) {
-    inspection = inspect(nodes, {Section::kHost, Section::kGpu, Section::kNetwork});
+  std::string judge(const std::vector<tool::Node>& nodes) {
+    inspection = tool::checks::inspect(nodes, {tool::Section::kHost, tool::Section::kGpu, tool::Section::kNetwork});
     std::string lines;
-    for (const Finding& each : inspection.findings) {
-      if (each.level == Level::kInfo) continue;
-      lines += fmt::format("{} {} {}: {} {}\n", name_of(each.level), each.code, listed(each.hosts), each.message,
-                           each.remedy);
+    for (const tool::Finding& each : inspection.findings) {
+      if (each.level == tool::Level::kInfo) continue;
+      lines += fmt::format("{} {} {}: {} {}\n", tool::name_of(each.level), each.code, tool::listed(each.hosts),
+                           each.message, each.remedy);
     }
     return lines;
   }
 
-  Node node(std::vector<Variable> variables = {}) const { return {tree.facts(), std::move(variables), {0}}; }
-  std::string judge(std::vector<Variable> variables = {}) { return judge(std::vector{node(std::move(variables))}); }
+  tool::Node node(std::vector<tool::Variable> variables = {}) const {
+    return {tree.facts(), std::move(variables), {0}};
+  }
+  std::string judge(std::vector<tool::Variable> variables = {}) {
+    return judge(std::vector{node(std::move(variables))});
+  }
 
-  Outcome outcome_of(const char* rule) const {
-    return std::ranges::find(inspection.checks, rule, &Check::name)->outcome;
+  tool::Outcome outcome_of(const char* rule) const {
+    return std::ranges::find(inspection.checks, rule, &tool::Check::name)->outcome;
   }
 
   /// Copies of the tree's node, each with lo, docker0 and an eth0 of its own.
-  std::vector<Node> cluster(int size, const std::vector<Variable>& variables = {}) const {
-    std::vector<Node> nodes(size, node(variables));
+  std::vector<tool::Node> cluster(int size, const std::vector<tool::Variable>& variables = {}) const {
+    std::vector<tool::Node> nodes(size, node(variables));
     for (int i = 0; i < size; ++i) {
       nodes[i].host.name = fmt::format("n{:03}", i);
       nodes[i].ranks = {i};
@@ -52,7 +56,7 @@ struct Checks : testing::Test {
   }
 
   MadeUpNode tree;
-  Inspection inspection;
+  tool::checks::Inspection inspection;
 };
 
 TEST_F(Checks, AHealthyAmdNodeHasNoWarningAndShowsItsXgmi) {
@@ -61,15 +65,15 @@ TEST_F(Checks, AHealthyAmdNodeHasNoWarningAndShowsItsXgmi) {
   tree.add_roce_port("mlx5_1", 2);
   EXPECT_EQ(judge(), "");
   for (const char* rule : {"kfd", "xgmi", "gpu-ecc", "gpu-clocks", "gpu-processes", "acs", "iommu", "nic-affinity"}) {
-    EXPECT_EQ(outcome_of(rule), Outcome::kPassed) << rule;
+    EXPECT_EQ(outcome_of(rule), tool::Outcome::kPassed) << rule;
   }
-  Topo topo = {machine_of(tree.facts())};
-  topo.visible = visible_gpus(topo.machine, {});
+  tool::topo::Topo topo = {topology::machine_of(tree.facts())};
+  topo.visible = topology::visible_gpus(topo.machine, {});
   EXPECT_EQ(topo.machine.xgmi_pairs().size(), 6);
   EXPECT_EQ(topo.machine.gpus[3].architecture, "gfx942");
   EXPECT_EQ(topo.machine.gpus[3].health->corrected_errors, 3);
   EXPECT_EQ(topo.machine.gpus[3].health->power_w, 131);
-  const std::string text = render_terminal(topo_report(topo));
+  const std::string text = tool::report::render_terminal(tool::topo::topo_report(topo));
   EXPECT_THAT(text, HasSubstr("AMD driver 6.10.5"));
   EXPECT_THAT(text, testing::ContainsRegex("GPU2 +XGMI +XGMI +X +XGMI +SYS +PIX"));
   EXPECT_THAT(text, testing::ContainsRegex("xgmi +XGMI +64.0"));
@@ -77,8 +81,8 @@ TEST_F(Checks, AHealthyAmdNodeHasNoWarningAndShowsItsXgmi) {
 
 TEST_F(Checks, RocmsVariablesSelectInTwoStages) {
   tree.add_amd_gpus(4);
-  const auto visible = [&](const CudaVariables& variables) {
-    return visible_gpus(machine_of(tree.facts()), variables);
+  const auto visible = [&](const topology::CudaVariables& variables) {
+    return topology::visible_gpus(topology::machine_of(tree.facts()), variables);
   };
   EXPECT_THAT(*visible({{}, {}, "3,1,2", "2,0"}).gpus, ElementsAre(2, 3));
   EXPECT_THAT(*visible({"1", {}, "GPU-000000000000ab02,0"}).gpus, ElementsAre(0));
@@ -121,8 +125,8 @@ TEST_F(Checks, AnAbsentCounterIsUnknownAndAProcessOutsideTheContainerIsNotNamed)
   tree.write("/sys/class/kfd/kfd/proc/77/vram_100", "4096");
   tree.write("/proc/77/comm", "bystander\n");
   EXPECT_EQ(judge(), "");
-  EXPECT_EQ(outcome_of("gpu-ecc"), Outcome::kUnknown);
-  EXPECT_EQ(outcome_of("gpu-processes"), Outcome::kUnknown);
+  EXPECT_EQ(outcome_of("gpu-ecc"), tool::Outcome::kUnknown);
+  EXPECT_EQ(outcome_of("gpu-processes"), tool::Outcome::kUnknown);
 }
 
 TEST_F(Checks, AnAmdLinkIsReadAboveTheChipsOwnSwitch) {
@@ -138,7 +142,7 @@ TEST_F(Checks, AnAmdDriverThatBlocksIsLeftBehind) {
   tree.add_amd_gpus(1);
   const std::string fifo = tree.path() + tree.gpu(0) + "/vbios_version";
   ASSERT_EQ(::mkfifo(fifo.c_str(), 0600), 0);
-  EXPECT_THAT(judge({Node{read_host(tree.root(), std::chrono::milliseconds(50)), {}, {0}}}),
+  EXPECT_THAT(judge({tool::Node{topology::read_host(tree.root(), std::chrono::milliseconds(50)), {}, {0}}}),
               HasSubstr("fail driver-hung a: amdgpu gave no answer about 0000:13:00.0"));
 }
 
@@ -155,7 +159,7 @@ TEST_F(Checks, NamesTheBridgeWithAcsAndTheIommusMode) {
   EXPECT_THAT(judge(), HasSubstr("acs-enabled a: ACS on 0000:12:00.0 sends"));
   tree.write(tree.pci(chain[2]) + "/config", config.substr(0, 64));
   EXPECT_EQ(judge(), "");
-  EXPECT_EQ(outcome_of("acs"), Outcome::kUnknown);
+  EXPECT_EQ(outcome_of("acs"), tool::Outcome::kUnknown);
 
   tree.link(tree.gpu(0) + "/iommu", "../ivhd0");
   tree.write(tree.gpu(0) + "/iommu_group/type", "DMA-FQ");
@@ -170,14 +174,14 @@ TEST_F(Checks, AVirtualMachineWithoutSwitchesNeedsATopologyFile) {
   EXPECT_EQ(judge(), "");
   tree.write("/proc/cpuinfo", "flags\t\t: fpu hypervisor\n");
   EXPECT_THAT(judge(), HasSubstr("hidden-pcie-tree"));
-  EXPECT_EQ(judge({Variable{"NCCL_TOPO_FILE", "/etc/topo.xml"}}), "");
+  EXPECT_EQ(judge({tool::Variable{"NCCL_TOPO_FILE", "/etc/topo.xml"}}), "");
 }
 
 TEST_F(Checks, ReadsTheAdapterListAsNcclDoes) {
   tree.add_amd_gpus(1);
   tree.add_roce_port("mlx5_1", 0);
   tree.add_roce_port("mlx5_10", 2);
-  const auto with = [&](const char* list) { return judge({Variable{"NCCL_IB_HCA", list}}); };
+  const auto with = [&](const char* list) { return judge({tool::Variable{"NCCL_IB_HCA", list}}); };
   for (const char* list : {"mlx5", "=mlx5_1:1", "^mlx5_10", "mlx5_1,mlx5_10", "=mlx5_1:1:0"})
     EXPECT_EQ(with(list), "") << list;
   EXPECT_THAT(with("mlx5_1"), HasSubstr("also selects mlx5_10"));
@@ -188,7 +192,7 @@ TEST_F(Checks, ReadsTheAdapterListAsNcclDoes) {
 
 TEST_F(Checks, APinnedGidIndexMustHoldARoceV2Address) {
   tree.add_roce_port("mlx5_0", 0);
-  const auto with = [&](const char* index) { return judge({Variable{"NCCL_IB_GID_INDEX", index}}); };
+  const auto with = [&](const char* index) { return judge({tool::Variable{"NCCL_IB_GID_INDEX", index}}); };
   EXPECT_EQ(with("3"), "");
   EXPECT_THAT(with("2"), HasSubstr("on mlx5_0:1 is RoCE v1 (192.0.2.1 is at 3)"));
   EXPECT_THAT(with("1"), HasSubstr("is link-local"));
@@ -198,15 +202,16 @@ TEST_F(Checks, APinnedGidIndexMustHoldARoceV2Address) {
 TEST_F(Checks, ARegistrationOutweighsTheLimit) {
   tree.add_roce_port("mlx5_0", 0);
   tree.write("/proc/self/limits", "Max locked memory  8388608  8388608  bytes\n");
-  Node own = node();
-  const auto with = [&](VerbsTrial::Outcome outcome) {
+  tool::Node own = node();
+  const auto with = [&](topology::net::VerbsTrial::Outcome outcome) {
     own.host.verbs = {outcome, "the cause"};
     return judge(std::vector{own});
   };
-  EXPECT_EQ(with(VerbsTrial::Outcome::kRegistered), "");
-  EXPECT_THAT(with(VerbsTrial::Outcome::kCannotRegister), HasSubstr("registration-failed a: the cause"));
-  EXPECT_THAT(with(VerbsTrial::Outcome::kNoLibrary), HasSubstr("no-libibverbs"));
-  const VerbsTrial absent = try_verbs({{"no_such_device", 1, "ACTIVE"}}, std::chrono::seconds(60));
+  EXPECT_EQ(with(topology::net::VerbsTrial::Outcome::kRegistered), "");
+  EXPECT_THAT(with(topology::net::VerbsTrial::Outcome::kCannotRegister), HasSubstr("registration-failed a: the cause"));
+  EXPECT_THAT(with(topology::net::VerbsTrial::Outcome::kNoLibrary), HasSubstr("no-libibverbs"));
+  const topology::net::VerbsTrial absent =
+      topology::net::try_verbs({{"no_such_device", 1, "ACTIVE"}}, std::chrono::seconds(60));
   EXPECT_THAT(absent.problem, HasSubstr("libibverbs"));
 }
 
@@ -218,9 +223,9 @@ TEST_F(Checks, AnAddressThatNoOtherHostCanReachWarnsOnceForAll) {
   EXPECT_THAT(judge(cluster(2, {{"GLOO_SOCKET_IFNAME", "docker0"}})), HasSubstr("172.17.0.1 other hosts have too"));
   EXPECT_THAT(judge(cluster(2, {{"GLOO_SOCKET_IFNAME", "eth"}})), HasSubstr("bad-socket-ifname"));
   EXPECT_THAT(judge(cluster(2, {{"OMPI_COMM_WORLD_SIZE", "2"}})), HasSubstr("OMPI_MCA_btl_tcp_if_include=eth0"));
-  std::vector<Node> odd = cluster(2, {{"OMPI_COMM_WORLD_SIZE", "2"}});
-  for (Node& node : odd)
-    std::ranges::find(node.host.network.interfaces, "eth0", &NetworkInterface::name)->name = "e;id";
+  std::vector<tool::Node> odd = cluster(2, {{"OMPI_COMM_WORLD_SIZE", "2"}});
+  for (tool::Node& node : odd)
+    std::ranges::find(node.host.network.interfaces, "eth0", &topology::net::NetworkInterface::name)->name = "e;id";
   EXPECT_THAT(judge(odd), HasSubstr("if_include='e;id' NCCL_SOCKET_IFNAME=='e;id'"));
 }
 
@@ -229,7 +234,7 @@ TEST_F(Checks, AHostNameOnLoopbackAndTwoInterfacesOnOneSubnet) {
   tree.write("/etc/hosts", "127.0.0.1 localhost\n# 192.0.2.9 a\n127.0.1.1\ta.example a # the installer's\n");
   EXPECT_THAT(judge(cluster(2)),
               HasSubstr("loopback-hostname n000, n001: /etc/hosts resolves the host's own name to 127.0.1.1"));
-  std::vector<Node> nodes = cluster(2, {{"GLOO_SOCKET_IFNAME", "eth0"}});
+  std::vector<tool::Node> nodes = cluster(2, {{"GLOO_SOCKET_IFNAME", "eth0"}});
   EXPECT_EQ(judge(nodes), "");
   nodes[1].host.network.interfaces.push_back({"eth1", "up", "", false, {}, {}, {{"192.0.2.200", 24}}});
   nodes[1].host.addressing.strict_arp = false;
@@ -241,7 +246,7 @@ TEST_F(Checks, AHostNameOnLoopbackAndTwoInterfacesOnOneSubnet) {
 TEST_F(Checks, DriftNamesTheOddNode) {
   tree.write("/usr/lib/libnccl.so.2.28.9", "");
   tree.link("/usr/lib/libnccl.so.2", "libnccl.so.2.28.9");
-  std::vector<Node> nodes = cluster(5);
+  std::vector<tool::Node> nodes = cluster(5);
   nodes[2].host.software.nccl = "2.19.3";
   EXPECT_THAT(judge(nodes), HasSubstr("warn drift n002: nccl is 2.19.3 on n002, but 2.28.9 on 4 hosts"));
   EXPECT_THAT(judge(std::vector{nodes[1], nodes[2]}), testing::ContainsRegex("drift n00[12], n00[12]:"))
@@ -250,14 +255,14 @@ TEST_F(Checks, DriftNamesTheOddNode) {
 
 TEST_F(Checks, TheInfoReportOfALargeClusterIsShortAndShowsTheOddNode) {
   tree.add_amd_gpus(8);
-  Diagnosis diagnosis;
+  tool::Diagnosis diagnosis;
   diagnosis.as_primus = true;
   diagnosis.world_size = 128;
-  diagnosis.sections = {Section::kHost, Section::kGpu, Section::kNetwork};
+  diagnosis.sections = {tool::Section::kHost, tool::Section::kGpu, tool::Section::kNetwork};
   diagnosis.nodes = cluster(128);
   diagnosis.nodes[70].host.kernel = "5.15.0";
-  diagnosis.checks = inspect(diagnosis.nodes, diagnosis.sections).checks;
-  const std::string text = render_markdown(info_report(diagnosis));
+  diagnosis.checks = tool::checks::inspect(diagnosis.nodes, diagnosis.sections).checks;
+  const std::string text = tool::report::render_markdown(tool::preflight::reports::info_report(diagnosis));
   EXPECT_THAT(text, testing::StartsWith("# Primus Preflight Report\n"));
   EXPECT_THAT(text, testing::ContainsRegex("n070 +\\| 5.15.0"));
   EXPECT_THAT(text, HasSubstr("000-069,071-127"));
@@ -267,9 +272,9 @@ TEST_F(Checks, TheInfoReportOfALargeClusterIsShortAndShowsTheOddNode) {
 }
 
 TEST(Hosts, AreCompressedAsSlurmDoes) {
-  EXPECT_EQ(show_hosts({"n10", "n9", "n8", "login", "n12", "gpu01.a1", "gpu02.a1", "7"}),
+  EXPECT_EQ(tool::report::show_hosts({"n10", "n9", "n8", "login", "n12", "gpu01.a1", "gpu02.a1", "7"}),
             "7,gpu[01-02].a1,login,n[8-10,12]");
-  EXPECT_EQ(show_hosts({"n09", "n10", "n1", "n02"}), "n[1,02,09-10]");
+  EXPECT_EQ(tool::report::show_hosts({"n09", "n10", "n1", "n02"}), "n[1,02,09-10]");
 }
 
 }  // namespace

@@ -3,16 +3,16 @@
 
 #include <random>
 
+#include "plan/clusters.hpp"
+#include "rankwire/checks/port_errors.hpp"
+#include "rankwire/model/node_marks.hpp"
 #include "rankwire/preflight/analysis/baseline.hpp"
 #include "rankwire/preflight/analysis/groups.hpp"
 #include "rankwire/preflight/analysis/incident.hpp"
-#include "rankwire/preflight/analysis/verdict.hpp"
-#include "rankwire/model/node_marks.hpp"
-#include "rankwire/checks/port_errors.hpp"
 #include "rankwire/preflight/analysis/rail_checks.hpp"
 #include "rankwire/preflight/analysis/retest.hpp"
 #include "rankwire/preflight/analysis/scan_rounds.hpp"
-#include "plan/clusters.hpp"
+#include "rankwire/preflight/analysis/verdict.hpp"
 #include "support/scratch_directory.hpp"
 
 namespace rw::test {
@@ -24,14 +24,14 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::UnorderedElementsAre;
 
-std::vector<Node> nodes(int count, int ranks_each = 1) {
-  std::vector<Node> all(count);
+std::vector<tool::Node> nodes(int count, int ranks_each = 1) {
+  std::vector<tool::Node> all(count);
   for (int rank = 0; rank < count * ranks_each; ++rank) all[rank / ranks_each].ranks.push_back(rank);
   return all;
 }
 
-PlanInputs on_switches(int count, int rails = 1, int ranks_each = 1, std::uint64_t gbps = 0) {
-  PlanInputs inputs = hosts(count, ranks_each);
+plan::PlanInputs on_switches(int count, int rails = 1, int ranks_each = 1, std::uint64_t gbps = 0) {
+  plan::PlanInputs inputs = hosts(count, ranks_each);
   for (int host = 0; host < count; ++host) {
     for (int rail = 0; rail < rails; ++rail) {
       add_port(inputs.host_infos[host], fmt::format("eth{}", rail), fmt::format("10.{}.0.{}/16", rail + 1, host + 1),
@@ -41,24 +41,27 @@ PlanInputs on_switches(int count, int rails = 1, int ranks_each = 1, std::uint64
   return inputs;
 }
 
-const PerfTest& test_named(std::string_view token) { return *std::ranges::find(kPerfTests, token, &PerfTest::token); }
+const tool::PerfTest& test_named(std::string_view token) {
+  return *std::ranges::find(tool::kPerfTests, token, &tool::PerfTest::token);
+}
 
 TEST(Groups, NoLeftoverNodeGoesUntested) {
-  EXPECT_EQ(fmt::format("{}", inter_groups(nodes(7), 2)), "[[[0, 1], [2, 3], [4, 5]], [[5, 6]]]");
-  EXPECT_EQ(fmt::format("{}", inter_groups(nodes(7), 4)), "[[[0, 1, 2, 3], [4, 5, 6]]]");
-  EXPECT_EQ(fmt::format("{}", inter_groups(nodes(2, 2), 2)), "[[[0, 1, 2, 3]]]");
-  EXPECT_EQ(fmt::format("{}", p2p_pairs(nodes(3, 2))),
+  EXPECT_EQ(fmt::format("{}", tool::preflight::analysis::inter_groups(nodes(7), 2)),
+            "[[[0, 1], [2, 3], [4, 5]], [[5, 6]]]");
+  EXPECT_EQ(fmt::format("{}", tool::preflight::analysis::inter_groups(nodes(7), 4)), "[[[0, 1, 2, 3], [4, 5, 6]]]");
+  EXPECT_EQ(fmt::format("{}", tool::preflight::analysis::inter_groups(nodes(2, 2), 2)), "[[[0, 1, 2, 3]]]");
+  EXPECT_EQ(fmt::format("{}", tool::preflight::analysis::p2p_pairs(nodes(3, 2))),
             "[[[0, 2], [1, 3]], [[2, 0], [3, 1]], [[2, 4], [3, 5]], [[4, 2], [5, 3]]]");
-  EXPECT_EQ(fmt::format("{}", rings(nodes(3, 2))), "[[0, 2, 4], [1, 3, 5]]");
+  EXPECT_EQ(fmt::format("{}", tool::preflight::analysis::rings(nodes(3, 2))), "[[0, 2, 4], [1, 3, 5]]");
 }
 
 /// How often each rail is timed in each direction. Also checks that a round's pairs are disjoint.
-std::map<std::string, int> coverage(const Plan& plan) {
+std::map<std::string, int> coverage(const plan::Plan& plan) {
   std::map<std::string, int> times;
-  for (const Round& round : plan_scan(plan).rounds) {
+  for (const tool::preflight::analysis::Round& round : tool::preflight::analysis::plan_scan(plan).rounds) {
     std::set<int> ranks;
     std::map<int, int> partner;
-    for (const Hop& hop : round) {
+    for (const plan::Hop& hop : round) {
       const int from = plan.host_of(hop.from);
       const int to = plan.host_of(hop.to);
       EXPECT_TRUE(ranks.insert(hop.from).second && ranks.insert(hop.to).second);
@@ -76,65 +79,68 @@ TEST(ScanRounds, CoverEachPairRailAndDirectionOnce) {
     EXPECT_EQ(times.size(), count * (count - 1) * rails);
     EXPECT_THAT(times, testing::Each(testing::Pair(testing::_, 1)));
   }
-  EXPECT_EQ(plan_scan(plan_of(on_switches(8, 4, 4))).rounds.size(), 14);  // A node's ranks take its rails at once.
+  EXPECT_EQ(tool::preflight::analysis::plan_scan(plan_of(on_switches(8, 4, 4))).rounds.size(),
+            14);  // A node's ranks take its rails at once.
   EXPECT_EQ(coverage(plan_of(ring({0, 2, 4, 1, 3}, 2, true))).size(), 5 * 2 * 2);
 }
 
 TEST(ScanRounds, SampleALargeClusterAndSaySo) {
-  const Plan plan = plan_of(on_switches(128));
-  EXPECT_EQ(coverage(plan).size(), 128 * kSampledPartners);
-  EXPECT_THAT(plan_scan(plan).coverage, AllOf(HasSubstr("1024 of 8128 pairs"), HasSubstr("a sample")));
+  const plan::Plan plan = plan_of(on_switches(128));
+  EXPECT_EQ(coverage(plan).size(), 128 * tool::preflight::analysis::kSampledPartners);
+  EXPECT_THAT(tool::preflight::analysis::plan_scan(plan).coverage,
+              AllOf(HasSubstr("1024 of 8128 pairs"), HasSubstr("a sample")));
 }
 
 TEST(ScanRounds, IncludeAPortThatJobsAvoidForItsLowSpeed) {
-  PlanInputs inputs = on_switches(3, 2, 1, 400);
+  plan::PlanInputs inputs = on_switches(3, 2, 1, 400);
   inputs.host_infos[1].network.rdma_ports[1].rate_gbps = 100;
   EXPECT_EQ(coverage(plan_of(inputs)).size(), 12);
 }
 
 TEST(RateLimit, IsNominalOrElseMeasured) {
-  const Plan plan = plan_of(on_switches(4, 2, 4, 200));
-  EXPECT_EQ(rate_limit(plan, test_named("inter-allreduce"), {})->gbs, 50);
-  EXPECT_EQ(rate_limit(plan, test_named("inter-p2p"), {})->gbs, 12.5);
-  const Plan unrated = plan_of(on_switches(4));
-  EXPECT_FALSE(rate_limit(unrated, test_named("inter-p2p"), {}));
-  const auto measured =
-      rate_limit(unrated, test_named("inter-p2p"), {{.from = "h0", .to = "h1", .from_port = "mlx0", .gbs = 3}});
+  const plan::Plan plan = plan_of(on_switches(4, 2, 4, 200));
+  EXPECT_EQ(tool::preflight::analysis::rate_limit(plan, test_named("inter-allreduce"), {})->gbs, 50);
+  EXPECT_EQ(tool::preflight::analysis::rate_limit(plan, test_named("inter-p2p"), {})->gbs, 12.5);
+  const plan::Plan unrated = plan_of(on_switches(4));
+  EXPECT_FALSE(tool::preflight::analysis::rate_limit(unrated, test_named("inter-p2p"), {}));
+  const auto measured = tool::preflight::analysis::rate_limit(
+      unrated, test_named("inter-p2p"), {{.from = "h0", .to = "h1", .from_port = "mlx0", .gbs = 3}});
   EXPECT_EQ(measured->gbs, 3);
   EXPECT_THAT(measured->source, HasSubstr("measured"));
 }
 
-std::vector<std::string> names_in(const std::vector<NodeMark>& marks) {
+std::vector<std::string> names_in(const std::vector<tool::NodeMark>& marks) {
   std::vector<std::string> names(marks.size());
-  std::ranges::transform(marks, names.begin(), &NodeMark::host);
+  std::ranges::transform(marks, names.begin(), &tool::NodeMark::host);
   return names;
 }
 
 struct Verdicts : testing::Test {
-  using Speed = std::function<double(const RailRate&)>;
+  using Speed = std::function<double(const tool::RailRate&)>;
 
   /// Scans a cluster whose rails have these speeds. Under load a figure is up to `noise` too low, and alone half that.
-  void scan(const PlanInputs& inputs, const Speed& speed, double noise = 0.1, std::optional<double> baseline = {}) {
+  void scan(const plan::PlanInputs& inputs, const Speed& speed, double noise = 0.1,
+            std::optional<double> baseline = {}) {
     diagnosis = {};
-    diagnosis.plan = std::make_shared<Plan>(plan_of(inputs));
-    TestRun& run = diagnosis.tests.emplace_back(TestRun{&test_named("link-scan")});
-    const auto figure = [&](const RailRate& rail, double most) {
+    diagnosis.plan = std::make_shared<plan::Plan>(plan_of(inputs));
+    tool::TestRun& run = diagnosis.tests.emplace_back(tool::TestRun{&test_named("link-scan")});
+    const auto figure = [&](const tool::RailRate& rail, double most) {
       return speed(rail) * (1 - std::uniform_real_distribution(0.0, most)(lots));
     };
-    for (const Round& round : plan_scan(*diagnosis.plan).rounds) {
-      for (const Hop& hop : round) {
-        RailRate& rail = run.rails.emplace_back(describe_rail(*diagnosis.plan, hop));
+    for (const tool::preflight::analysis::Round& round : tool::preflight::analysis::plan_scan(*diagnosis.plan).rounds) {
+      for (const plan::Hop& hop : round) {
+        tool::RailRate& rail = run.rails.emplace_back(tool::preflight::analysis::describe_rail(*diagnosis.plan, hop));
         rail.gbs = figure(rail, noise);
         rail.baseline = baseline;
       }
     }
     trials = 0;
     const auto alone = [&](std::size_t i) -> Result<double> { return (++trials, figure(run.rails[i], noise / 2)); };
-    ASSERT_TRUE(retest_rails(run.rails, alone).ok());
+    ASSERT_TRUE(tool::preflight::analysis::retest_rails(run.rails, alone).ok());
   }
 
   void add_slow(const char* token, const char* label, const std::vector<std::string>& hosts, bool by_baseline = false) {
-    Measurement measurement = {label};
+    tool::Measurement measurement = {label};
     measurement.hosts = hosts;
     measurement.samples = {{}};
     measurement.retest = {1, 2, by_baseline, 7, true};
@@ -144,9 +150,9 @@ struct Verdicts : testing::Test {
   }
 
   std::vector<std::string> findings() {
-    judge(diagnosis);
+    tool::preflight::analysis::judge(diagnosis);
     std::vector<std::string> lines;
-    for (const Finding& finding : diagnosis.findings) {
+    for (const tool::Finding& finding : diagnosis.findings) {
       const std::string hosts = fmt::format("{}", fmt::join(finding.hosts, ","));
       lines.push_back(finding.code + " " +
                       (finding.direction.find("->") != std::string::npos ? finding.direction : hosts));
@@ -154,14 +160,14 @@ struct Verdicts : testing::Test {
     return lines;
   }
 
-  static Speed halved_if(const std::function<bool(const RailRate&)>& is_slow) {
-    return [=](const RailRate& rail) { return is_slow(rail) ? 5.0 : 10.0; };
+  static Speed halved_if(const std::function<bool(const tool::RailRate&)>& is_slow) {
+    return [=](const tool::RailRate& rail) { return is_slow(rail) ? 5.0 : 10.0; };
   }
-  static bool joins(const RailRate& rail, const char* from, const char* to) {
+  static bool joins(const tool::RailRate& rail, const char* from, const char* to) {
     return rail.from == from && rail.to == to;
   }
 
-  Diagnosis diagnosis;
+  tool::Diagnosis diagnosis;
   std::mt19937 lots{1};
   int trials = 0;
 };
@@ -169,7 +175,7 @@ struct Verdicts : testing::Test {
 TEST_F(Verdicts, NoiseAloneIsNoFinding) {
   for (int run = 0; run < 200; ++run) {
     scan(
-        on_switches(4 + run % 5), [](const RailRate&) { return 10; }, 0.8);
+        on_switches(4 + run % 5), [](const tool::RailRate&) { return 10; }, 0.8);
     ASSERT_THAT(findings(), IsEmpty());
   }
 }
@@ -181,7 +187,7 @@ TEST_F(Verdicts, ASlowLinkIsNamedWithItsDirection) {
   }
   diagnosis.strict = true;
   findings();
-  EXPECT_EQ(diagnosis.findings.front().level, Level::kFail);
+  EXPECT_EQ(diagnosis.findings.front().level, tool::Level::kFail);
 }
 
 TEST_F(Verdicts, ASlowNodeIsOneFindingAndCostsFewTrials) {
@@ -228,34 +234,34 @@ TEST_F(Verdicts, ATestThatTheBaselineLacksIsNamed) {
   scan(
       on_switches(3), [](auto&) { return 10; }, 0.1, 10);
   diagnosis.baseline_path = "old.json";
-  diagnosis.tests.emplace_back(TestRun{&test_named("allgather")}).measurements = {{}};
+  diagnosis.tests.emplace_back(tool::TestRun{&test_named("allgather")}).measurements = {{}};
   EXPECT_THAT(findings(), ElementsAre("baseline-unused "));
   EXPECT_EQ(diagnosis.findings.front().message, "no rate of allgather has its like in old.json");
 }
 
-Diagnosis three_hosts() {
-  Diagnosis diagnosis;
+tool::Diagnosis three_hosts() {
+  tool::Diagnosis diagnosis;
   diagnosis.nodes = nodes(3);
-  for (Node& node : diagnosis.nodes) node.host.name = fmt::format("h{}", node.ranks.front());
+  for (tool::Node& node : diagnosis.nodes) node.host.name = fmt::format("h{}", node.ranks.front());
   return diagnosis;
 }
 
 TEST(Incidents, ItTakesTwoHostsToBlameAThirdForACut) {
   const Error cut = {RW_ERROR_LINK, "", {0, 1}};
-  EXPECT_THAT(describe_failure(three_hosts(), cut, {1}, {0}).hosts, ElementsAre("h0", "h1"));
-  EXPECT_THAT(describe_failure(three_hosts(), cut, {1}, {0, 2}).hosts, ElementsAre("h1"));
+  EXPECT_THAT(tool::preflight::analysis::describe_failure(three_hosts(), cut, {1}, {0}).hosts, ElementsAre("h0", "h1"));
+  EXPECT_THAT(tool::preflight::analysis::describe_failure(three_hosts(), cut, {1}, {0, 2}).hosts, ElementsAre("h1"));
 }
 
 TEST(NodeLists, UseTheLaunchersNames) {
-  Diagnosis diagnosis = three_hosts();
+  tool::Diagnosis diagnosis = three_hosts();
   diagnosis.expected_hosts = {"node1", "node2", "node3", "node4"};
-  diagnosis.findings = {{"dead-rank", Level::kFail, {"h1", "node4"}, "", ""}};
-  EXPECT_THAT(names_in(mark_nodes(diagnosis, true).passing), ElementsAre("node1", "node3"));
-  EXPECT_THAT(names_in(mark_nodes(diagnosis, true).failing), ElementsAre("node2", "node4"));
+  diagnosis.findings = {{"dead-rank", tool::Level::kFail, {"h1", "node4"}, "", ""}};
+  EXPECT_THAT(names_in(tool::mark_nodes(diagnosis, true).passing), ElementsAre("node1", "node3"));
+  EXPECT_THAT(names_in(tool::mark_nodes(diagnosis, true).failing), ElementsAre("node2", "node4"));
 }
 
 TEST_F(Verdicts, OnARingOneCableIsALinkAndBothAreANode) {
-  const PlanInputs four = ring({0, 1, 2, 3}, 2, true);
+  const plan::PlanInputs four = ring({0, 1, 2, 3}, 2, true);
   scan(four, halved_if([](auto& rail) { return joins(rail, "h1", "h2") || joins(rail, "h2", "h1"); }));
   EXPECT_THAT(findings(), ElementsAre("slow-link h1,h2"));
   EXPECT_EQ(diagnosis.findings.front().direction, "both");
@@ -268,7 +274,7 @@ TEST_F(Verdicts, OnlyABaselineShowsThatAllAreSlow) {
   EXPECT_THAT(findings(), IsEmpty());
   scan(on_switches(6), halved_if([](auto&) { return true; }), 0.1, 10);
   EXPECT_THAT(findings(), ElementsAre("slow-cluster "));
-  EXPECT_LE(trials, kMaxTrials);
+  EXPECT_LE(trials, tool::preflight::analysis::kMaxTrials);
   scan(on_switches(2), halved_if([](auto&) { return true; }), 0.1, 10);
   EXPECT_THAT(findings(), ElementsAre("slow-link h0,h1"));
 }
@@ -276,34 +282,34 @@ TEST_F(Verdicts, OnlyABaselineShowsThatAllAreSlow) {
 TEST_F(Verdicts, AShortfallThatAllLinksShareIsOneWarning) {
   scan(on_switches(4, 2, 1, 200), [](auto&) { return 13.0 / 8; });
   EXPECT_THAT(findings(), ElementsAre("below-nominal "));
-  EXPECT_EQ(diagnosis.findings.front().level, Level::kWarn);
+  EXPECT_EQ(diagnosis.findings.front().level, tool::Level::kWarn);
   EXPECT_THAT(diagnosis.findings.front().message, HasSubstr("6% of a nominal 25 GB/s"));
   scan(on_switches(4, 2, 1, 200), [](auto&) { return 23; });
   EXPECT_THAT(findings(), IsEmpty());
-  PlanInputs emulated = on_switches(2);
-  for (HostInfo& host_info : emulated.host_infos) host_info.network.rdma_ports[0].rate_gbps = 2.5;
+  plan::PlanInputs emulated = on_switches(2);
+  for (plan::HostInfo& host_info : emulated.host_infos) host_info.network.rdma_ports[0].rate_gbps = 2.5;
   scan(emulated, [](auto&) { return 0.03; });
   EXPECT_THAT(findings(), IsEmpty());
 }
 
 TEST_F(Verdicts, WrongBytesAndDeadRailsFailOncePerPair) {
   scan(on_switches(3), [](auto&) { return 10; });
-  for (RailRate& rail : diagnosis.tests.front().rails) {
+  for (tool::RailRate& rail : diagnosis.tests.front().rails) {
     if (rail.from != "h2" && rail.to != "h2") rail.fault = "nothing arrived";
     if (joins(rail, "h2", "h1")) rail.wrong = 1;
   }
-  diagnosis.incidents = {{"dead-link", Level::kFail, {"h1", "h0"}, "", ""}};
+  diagnosis.incidents = {{"dead-link", tool::Level::kFail, {"h1", "h0"}, "", ""}};
   EXPECT_THAT(findings(), UnorderedElementsAre("dead-link h0,h1", "wrong-data h2,h1"));
-  EXPECT_THAT(names_in(mark_nodes(diagnosis, true).failing), ElementsAre("h0", "h1", "h2"));
+  EXPECT_THAT(names_in(tool::mark_nodes(diagnosis, true).failing), ElementsAre("h0", "h1", "h2"));
 }
 
 TEST_F(Verdicts, OneBadPortDoesNotFailItsPartners) {
   scan(on_switches(5), [](auto&) { return 10; });
-  for (RailRate& rail : diagnosis.tests.front().rails) {
+  for (tool::RailRate& rail : diagnosis.tests.front().rails) {
     rail.wrong = rail.from == "h3" ? 1 : 0;
     if (rail.to == "h0") rail.fault = "nothing arrived";
   }
-  diagnosis.tests.emplace_back(TestRun{&test_named("inter-allreduce")}).measurements = {
+  diagnosis.tests.emplace_back(tool::TestRun{&test_named("inter-allreduce")}).measurements = {
       {.label = "", .samples = {{}}, .wrong = 9, .hosts = {"h3", "h4"}}};
   EXPECT_THAT(findings(), UnorderedElementsAre("dead-link h0", "wrong-data h3"));
 }
@@ -329,12 +335,13 @@ TEST_F(Verdicts, GroupsThatAllFallShortOfTheBaselineAreOneFinding) {
 
 TEST(Suspects, AreLowAtTheLargestSizeOrAtMost) {
   const auto suspects = [](const std::vector<double>& rates, std::optional<double> baseline = {}) {
-    std::vector<Measurement> measurements;
+    std::vector<tool::Measurement> measurements;
     for (const double rate : rates) {
       measurements.push_back({.label = "", .size = measurements.size() / 2, .busbw_gbs = rate, .baseline = baseline});
     }
     std::vector<std::string> found;
-    for (const GroupSuspect& suspect : find_suspects(measurements, std::vector<std::string>(2, "alike")))
+    for (const tool::preflight::analysis::GroupSuspect& suspect :
+         tool::preflight::analysis::find_suspects(measurements, std::vector<std::string>(2, "alike")))
       found.push_back(fmt::format("{} against {}", suspect.index, suspect.reference ? int(*suspect.reference) : -1));
     return found;
   };
@@ -345,21 +352,21 @@ TEST(Suspects, AreLowAtTheLargestSizeOrAtMost) {
 }
 
 TEST(Baseline, PrefersTheSamePlaceAndFallsBackOnItsLike) {
-  const Baseline baseline({{"x", "a", 1}, {"x", "b", 5}, {"x", "c", 6}});
+  const tool::preflight::analysis::Baseline baseline({{"x", "a", 1}, {"x", "b", 5}, {"x", "c", 6}});
   EXPECT_EQ(baseline.expect({"x", "a"}), 1);
   EXPECT_EQ(baseline.expect({"x", "new"}), 5);
   EXPECT_EQ(baseline.expect({"y", "a"}), std::nullopt);
 }
 
 TEST(Mtu, TheOddPortOfASwitchOrBothEndsOfACableAreNamed) {
-  const auto mismatches = [](PlanInputs inputs, const char* odd_port) {
-    for (HostInfo& host_info : inputs.host_infos) {
-      for (NetworkInterface& interface : host_info.network.interfaces)
+  const auto mismatches = [](plan::PlanInputs inputs, const char* odd_port) {
+    for (plan::HostInfo& host_info : inputs.host_infos) {
+      for (topology::net::NetworkInterface& interface : host_info.network.interfaces)
         interface.mtu = host_info.host == "h1" && interface.name.starts_with(odd_port) ? 1500 : 9000;
     }
-    return find_mtu_mismatches(plan_of(inputs));
+    return tool::preflight::analysis::find_mtu_mismatches(plan_of(inputs));
   };
-  const std::vector<Finding> on_switch = mismatches(on_switches(4, 2), "eth");
+  const std::vector<tool::Finding> on_switch = mismatches(on_switches(4, 2), "eth");
   ASSERT_EQ(on_switch.size(), 1);
   EXPECT_THAT(on_switch[0].hosts, ElementsAre("h1"));
   EXPECT_THAT(on_switch[0].message, HasSubstr("1500 on h1 (eth0), and 9000 on the other 3 ports"));
@@ -369,15 +376,18 @@ TEST(Mtu, TheOddPortOfASwitchOrBothEndsOfACableAreNamed) {
 
 TEST(PortErrors, OnlyARiseDuringTheTestsCounts) {
   const ScratchDirectory tree;
-  const NetworkFacts network = {{{"eth0"}}, {{"mlx5_0", 1}}};
+  const topology::net::NetworkFacts network = {{{"eth0"}}, {{"mlx5_0", 1}}};
   tree.write("/sys/class/net/eth0/statistics/rx_crc_errors", "70\n");
   tree.write("/sys/class/infiniband/mlx5_0/ports/1/counters/symbol_error", "5\n");
-  const auto read = [&] { return read_port_counters(SystemRoot(tree.path()), network); };
-  const PortCounters before = read();
-  EXPECT_FALSE(find_port_errors("a", before, read()));
+  const auto read = [&] {
+    return tool::checks::read_port_counters(topology::system::SystemRoot(tree.path()), network);
+  };
+  const tool::checks::PortCounters before = read();
+  EXPECT_FALSE(tool::checks::find_port_errors("a", before, read()));
   tree.write("/sys/class/infiniband/mlx5_0/ports/1/counters/symbol_error", "17\n");
   tree.write("/sys/class/net/eth0/statistics/rx_errors", "3\n");  // It was unknown before.
-  EXPECT_THAT(find_port_errors("a", before, read())->message, testing::EndsWith(": symbol_error of mlx5_0:1 by 12"));
+  EXPECT_THAT(tool::checks::find_port_errors("a", before, read())->message,
+              testing::EndsWith(": symbol_error of mlx5_0:1 by 12"));
 }
 
 }  // namespace

@@ -9,17 +9,17 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 struct Config : testing::Test {
-  PreflightConfig resolved() const { return *resolve_preflight(flags); }
-  std::string complaint() const { return resolve_preflight(flags).status().message(); }
+  tool::preflight::perf::PreflightConfig resolved() const { return *tool::preflight::perf::resolve_preflight(flags); }
+  std::string complaint() const { return tool::preflight::perf::resolve_preflight(flags).status().message(); }
 
-  PreflightFlags flags;
+  tool::preflight::perf::PreflightFlags flags;
 };
 
 TEST_F(Config, PerfFlagsOverrideInfoSelectorsWhichOverrideTheDefault) {
   EXPECT_EQ(resolved().sections.size(), 3);
   EXPECT_EQ(resolved().perf->tests.size(), 11);
   flags.gpu = true;
-  EXPECT_THAT(resolved().sections, ElementsAre(Section::kGpu));
+  EXPECT_THAT(resolved().sections, ElementsAre(tool::Section::kGpu));
   EXPECT_FALSE(resolved().perf);
   flags.quick = true;
   EXPECT_TRUE(resolved().sections.empty());
@@ -42,37 +42,38 @@ TEST_F(Config, NamesABadTokenOrSize) {
 }
 
 TEST_F(Config, GroupSizesMatterOnlyToIntraNodeTests) {
-  EXPECT_THAT(intra_group_sizes(*resolved().perf, 6), ElementsAre(2, 6));
+  EXPECT_THAT(tool::preflight::perf::intra_group_sizes(*resolved().perf, 6), ElementsAre(2, 6));
   flags.intra_group_sizes = "3";
-  EXPECT_EQ(check_fits_node(*resolved().perf, 8, kUnlimited).message(),
+  EXPECT_EQ(tool::preflight::perf::check_fits_node(*resolved().perf, 8, topology::system::kUnlimited).message(),
             "--intra-group-sizes: [3] do not divide LOCAL_WORLD_SIZE=8");
   flags.tests = "gemm";
-  EXPECT_TRUE(check_fits_node(*resolved().perf, 8, kUnlimited).ok());
+  EXPECT_TRUE(tool::preflight::perf::check_fits_node(*resolved().perf, 8, topology::system::kUnlimited).ok());
 }
 
 TEST_F(Config, OnlyTheUsersSizesAreRefusedForLackOfMemory) {
-  EXPECT_TRUE(check_fits_node(*resolved().perf, 2, 1 << 20).ok());
+  EXPECT_TRUE(tool::preflight::perf::check_fits_node(*resolved().perf, 2, 1 << 20).ok());
   flags.comm_sizes_mb = "1";
-  EXPECT_THAT(check_fits_node(*resolved().perf, 2, 1 << 20).message(), HasSubstr("does not fit"));
+  EXPECT_THAT(tool::preflight::perf::check_fits_node(*resolved().perf, 2, 1 << 20).message(),
+              HasSubstr("does not fit"));
 }
 
 TEST(Budget, HalvesASizeUntilItFits) {
-  EXPECT_THAT(cap_sizes({64, 512, 1024}, 256), ElementsAre(64, 256));
-  const Cost last = {64, 0.6, 0.1};
-  EXPECT_EQ(fit_size(1024, last, 1, 5), 256);
-  EXPECT_EQ(fit_size(1024, last, 3, 5), std::nullopt);
+  EXPECT_THAT(tool::measure::cap_sizes({64, 512, 1024}, 256), ElementsAre(64, 256));
+  const tool::measure::Cost last = {64, 0.6, 0.1};
+  EXPECT_EQ(tool::measure::fit_size(1024, last, 1, 5), 256);
+  EXPECT_EQ(tool::measure::fit_size(1024, last, 3, 5), std::nullopt);
 }
 
 TEST(Budget, KeepsEnoughIterationsForAMedian) {
-  EXPECT_EQ(fit_repeats({10, 50}, 1, 60), (Repeats{10, 50}));
-  EXPECT_EQ(fit_repeats({10, 50}, 1, 30), (Repeats{5, 25}));
-  EXPECT_EQ(fit_repeats({10, 50}, 1, -1), (Repeats{0, kMinIterations}));
+  EXPECT_EQ(tool::measure::fit_repeats({10, 50}, 1, 60), (tool::measure::Repeats{10, 50}));
+  EXPECT_EQ(tool::measure::fit_repeats({10, 50}, 1, 30), (tool::measure::Repeats{5, 25}));
+  EXPECT_EQ(tool::measure::fit_repeats({10, 50}, 1, -1), (tool::measure::Repeats{0, tool::measure::kMinIterations}));
 }
 
 TEST(BusBandwidth, FollowsNcclTests) {
-  EXPECT_NEAR(bus_gbs(TimedCollective::kAllReduce, 8, 64 << 20, 500), 234.88, 0.01);
-  EXPECT_NEAR(bus_gbs(TimedCollective::kAllToAll, 8, 64 << 20, 500), 117.44, 0.01);
-  EXPECT_NEAR(bus_gbs(TimedCollective::kSendRecv, 2, 64 << 20, 2000), 33.55, 0.01);
+  EXPECT_NEAR(tool::bus_gbs(tool::TimedCollective::kAllReduce, 8, 64 << 20, 500), 234.88, 0.01);
+  EXPECT_NEAR(tool::bus_gbs(tool::TimedCollective::kAllToAll, 8, 64 << 20, 500), 117.44, 0.01);
+  EXPECT_NEAR(tool::bus_gbs(tool::TimedCollective::kSendRecv, 2, 64 << 20, 2000), 33.55, 0.01);
 }
 
 }  // namespace

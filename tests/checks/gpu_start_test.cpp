@@ -11,47 +11,49 @@ namespace {
 TEST(GpuStart, AmdGpusFailUnderARocmThatCannotStartThemAndWarnWithoutOne) {
   const MadeUpNode node("amd1");
   node.add_amd_gpus(2);
-  HostFacts host = node.facts();
-  const GpuCensus broken = {"amd1", {}, {0, "hipErrorNoDevice"}};
-  const Finding failure = find_unusable_gpus(host, broken).value();
-  EXPECT_EQ(failure.level, Level::kFail);
+  topology::HostFacts host = node.facts();
+  const tool::checks::GpuCensus broken = {"amd1", {}, {0, "hipErrorNoDevice"}};
+  const tool::Finding failure = tool::checks::find_unusable_gpus(host, broken).value();
+  EXPECT_EQ(failure.level, tool::Level::kFail);
   EXPECT_THAT(failure.hosts, testing::ElementsAre("amd1"));
   EXPECT_EQ(failure.message, "KFD shows the job 2 GPUs, but HIP cannot start any: hipErrorNoDevice");
 
-  const GpuCensus laptop = {"amd1", {}, {0, "no libamdhip64", true}};
-  EXPECT_FALSE(find_unusable_gpus(host, laptop));
-  EXPECT_EQ(find_untested_gpus(host, laptop, "").value().message,
+  const tool::checks::GpuCensus laptop = {"amd1", {}, {0, "no libamdhip64", true}};
+  EXPECT_FALSE(tool::checks::find_unusable_gpus(host, laptop));
+  EXPECT_EQ(tool::checks::find_untested_gpus(host, laptop, "").value().message,
             "the tests used host memory, and left out 2 GPUs: no libamdhip64");
 
-  const GpuCensus sound = {"amd1", {}, {2}};
-  EXPECT_FALSE(find_unusable_gpus(host, sound));
-  EXPECT_THAT(find_untested_gpus(host, sound, "a peer has none").value().message, testing::EndsWith("a peer has none"));
+  const tool::checks::GpuCensus sound = {"amd1", {}, {2}};
+  EXPECT_FALSE(tool::checks::find_unusable_gpus(host, sound));
+  EXPECT_THAT(tool::checks::find_untested_gpus(host, sound, "a peer has none").value().message,
+              testing::EndsWith("a peer has none"));
 
   host.cuda_variables.rocr_visible_devices = "";
-  EXPECT_FALSE(find_unusable_gpus(host, broken));
-  EXPECT_FALSE(find_untested_gpus(host, broken, ""));
+  EXPECT_FALSE(tool::checks::find_unusable_gpus(host, broken));
+  EXPECT_FALSE(tool::checks::find_untested_gpus(host, broken, ""));
 }
 
 TEST(GpuStart, CardsWhoseDriverDoesNotAnswerFailAJobOnGpusAndWarnAnyOther) {
-  HostFacts host = MadeUpNode("n1").facts();
-  host.nvml = {DriverState::kUnavailable, "no module"};
-  const GpuCensus census = {"n1", {0, "no driver"}};
-  EXPECT_FALSE(find_unusable_gpus(host, census, true));
+  topology::HostFacts host = MadeUpNode("n1").facts();
+  host.nvml = {topology::gpus::DriverState::kUnavailable, "no module"};
+  const tool::checks::GpuCensus census = {"n1", {0, "no driver"}};
+  EXPECT_FALSE(tool::checks::find_unusable_gpus(host, census, true));
 
   host.gpus = {{"0000:01:00.0", "NVIDIA"}, {"0000:02:00.0", "NVIDIA"}};
-  EXPECT_THAT(find_unusable_gpus(host, census, true).value().message, testing::HasSubstr("2 NVIDIA cards"));
-  EXPECT_FALSE(find_unusable_gpus(host, census, false));
-  EXPECT_EQ(find_untested_gpus(host, census, "").value().message,
+  EXPECT_THAT(tool::checks::find_unusable_gpus(host, census, true).value().message,
+              testing::HasSubstr("2 NVIDIA cards"));
+  EXPECT_FALSE(tool::checks::find_unusable_gpus(host, census, false));
+  EXPECT_EQ(tool::checks::find_untested_gpus(host, census, "").value().message,
             "the tests used host memory, and left out 2 GPUs: no driver");
 
   host.cuda_variables.visible_devices = "";
-  EXPECT_FALSE(find_unusable_gpus(host, census, true));
-  EXPECT_FALSE(find_untested_gpus(host, census, ""));
+  EXPECT_FALSE(tool::checks::find_unusable_gpus(host, census, true));
+  EXPECT_FALSE(tool::checks::find_untested_gpus(host, census, ""));
 }
 
 TEST(GpuStart, ADriverThatCannotCompileOurKernelsIsNoFaultOfTheNode) {
   const auto lacks_kernels = [](const char* name) {
-    return is_for_want_of_kernels(make_error(RW_ERROR_UNAVAILABLE, "cuModuleLoadData: {}", name));
+    return tool::devices::is_for_want_of_kernels(make_error(RW_ERROR_UNAVAILABLE, "cuModuleLoadData: {}", name));
   };
   EXPECT_TRUE(lacks_kernels("CUDA_ERROR_JIT_COMPILER_NOT_FOUND"));
   EXPECT_TRUE(lacks_kernels("CUDA_ERROR_JIT_COMPILATION_DISABLED"));

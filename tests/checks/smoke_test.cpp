@@ -6,12 +6,12 @@
 #include <thread>
 
 #include "rankwire/smoke/children.hpp"
-#include "rankwire/smoke/verdicts/kernel_events.hpp"
-#include "rankwire/smoke/verdicts/node_verdict.hpp"
-#include "rankwire/smoke/screen.hpp"
 #include "rankwire/smoke/files.hpp"
 #include "rankwire/smoke/json.hpp"
 #include "rankwire/smoke/report.hpp"
+#include "rankwire/smoke/screen.hpp"
+#include "rankwire/smoke/verdicts/kernel_events.hpp"
+#include "rankwire/smoke/verdicts/node_verdict.hpp"
 #include "support/made_up_node.hpp"
 
 namespace rw {
@@ -24,15 +24,16 @@ using testing::IsEmpty;
 
 TEST(Children, OneThatHangsOrCrashesCostsOnlyItsOwnAnswer) {
   std::string large(1 << 20, 'x');
-  const auto hangs = [](const BeginStep& begin) -> std::string {
+  const auto hangs = [](const tool::smoke::BeginStep& begin) -> std::string {
     begin("waiting for ever", 100ms);
     for (;;) ::pause();
   };
-  const auto crashes = [](const BeginStep& begin) {
+  const auto crashes = [](const tool::smoke::BeginStep& begin) {
     begin("falling over", 60s);
     return std::to_string(::raise(SIGKILL));
   };
-  const auto outcomes = run_in_children({hangs, crashes, [&](const BeginStep&) { return large; }}, [] {});
+  const auto outcomes =
+      tool::smoke::run_in_children({hangs, crashes, [&](const tool::smoke::BeginStep&) { return large; }}, [] {});
   EXPECT_EQ(outcomes[0].status.code(), RW_ERROR_TIMEOUT);
   EXPECT_EQ(outcomes[0].status.message(), "no answer within 0.1 s, while waiting for ever");
   EXPECT_EQ(outcomes[1].status.message(), "its process ended (Killed), while falling over");
@@ -42,21 +43,22 @@ TEST(Children, OneThatHangsOrCrashesCostsOnlyItsOwnAnswer) {
 TEST(Children, RunAtTheSameTime) {
   const ScratchDirectory directory;
   const auto meet = [&](const char* own, const char* other) {
-    return [=, &directory](const BeginStep&) {
+    return [=, &directory](const tool::smoke::BeginStep&) {
       directory.write(own, "here");
       while (directory.read(other).empty()) std::this_thread::sleep_for(1ms);
       return std::string("met");
     };
   };
-  for (const ChildOutcome& each : run_in_children({meet("/a", "/b"), meet("/b", "/a")}, [] {}))
+  for (const tool::smoke::ChildOutcome& each :
+       tool::smoke::run_in_children({meet("/a", "/b"), meet("/b", "/a")}, [] {}))
     EXPECT_EQ(each.answer, "met");
 }
 
 TEST(KernelLog, IsJudgedBySeverityAndAge) {
   const auto judge = [](const char* text, double age_seconds) -> std::string {
-    for (const auto& [rule, check_result] : check_kernel_log({{age_seconds, text}}, 900)) {
+    for (const auto& [rule, check_result] : tool::smoke::verdicts::check_kernel_log({{age_seconds, text}}, 900)) {
       if (const auto finding = check_result.finding("a"))
-        return fmt::format("{} {}", name_of(finding->level), finding->code);
+        return fmt::format("{} {}", tool::name_of(finding->level), finding->code);
     }
     return "";
   };
@@ -80,20 +82,21 @@ struct SmokeNode : testing::Test {
   }
 
   std::vector<std::string> reasons() {
-    result = screen_node(
+    result = tool::smoke::screen_node(
         "a", config, [] {}, tree.root());
     return result.fail_reasons();
   }
 
   /// Judges the tree's one GPU as if its test had gone so.
-  std::vector<std::string> reasons_after(const GpuTrial& trial) {
-    result = judge_node({{tree.facts()}, std::vector<GpuEvidence>{{0, trial}}}, config);
+  std::vector<std::string> reasons_after(const tool::smoke::verdicts::GpuTrial& trial) {
+    result = tool::smoke::verdicts::judge_node(
+        {{tree.facts()}, std::vector<tool::smoke::verdicts::GpuEvidence>{{0, trial}}}, config);
     return result.fail_reasons();
   }
 
   MadeUpNode tree;
-  SmokeConfig config;
-  NodeResult result;
+  tool::smoke::verdicts::SmokeConfig config;
+  tool::smoke::verdicts::NodeResult result;
 };
 
 TEST_F(SmokeNode, WhatCannotBeCheckedIsSaidAndFailsOnlyWhenStrict) {
@@ -146,7 +149,8 @@ TEST_F(SmokeNode, CallsTheRollOfRdmaPorts) {
   tree.set_port("mlx5_1", "1: DOWN", "3: Disabled");
   tree.write("/proc/self/limits", "Max locked memory  8388608  8388608  bytes\n");
   EXPECT_THAT(reasons(), IsEmpty()) << "a node of CPUs may not use RDMA";
-  EXPECT_THAT(smoke_report(judge_cluster({result}, {}, {}), config, {}), HasSubstr("mlx5_1:1 is DOWN (Disabled)"));
+  EXPECT_THAT(tool::smoke::smoke_report(tool::smoke::verdicts::judge_cluster({result}, {}, {}), config, {}),
+              HasSubstr("mlx5_1:1 is DOWN (Disabled)"));
   config.expected_ports = 2;
   EXPECT_THAT(reasons(),
               ElementsAre(HasSubstr("1 of 2 RDMA ports selected, and 2 expected"), HasSubstr("8 MiB, under 32 GiB")));
@@ -160,12 +164,12 @@ TEST_F(SmokeNode, CallsTheRollOfRdmaPorts) {
 
 TEST_F(SmokeNode, LinksAndClocksAreJudgedByWhatLastsUnderLoad) {
   tree.add_amd_gpus(1);
-  const GpuHealth good = tree.facts().amd.health[0];
+  const topology::gpus::GpuHealth good = tree.facts().amd.health[0];
   tree.write(tree.gpu(0) + "/current_link_width", "1");
   tree.write(tree.gpu(0) + "/hwmon/hwmon3/temp2_input", "105000");
-  const GpuHealth bad = tree.facts().amd.health[0];
+  const topology::gpus::GpuHealth bad = tree.facts().amd.health[0];
   EXPECT_THAT(reasons_after({"", "", true, {bad, good, bad}}), IsEmpty());
-  EXPECT_EQ(worst_level(result.findings), Level::kInfo);
+  EXPECT_EQ(tool::worst_level(result.findings), tool::Level::kInfo);
   EXPECT_THAT(reasons_after({"", "", true, {bad, bad, bad}}),
               ElementsAre(HasSubstr("slowed by heat"), HasSubstr("runs at x1 of x16 under load")));
 }
@@ -173,7 +177,7 @@ TEST_F(SmokeNode, LinksAndClocksAreJudgedByWhatLastsUnderLoad) {
 TEST_F(SmokeNode, AFloorIsTheModelsUnlessOneIsGiven) {
   tree.add_amd_gpus(1);
   config.measure = true;
-  const GpuTrial trial = {"", "", true, {}, 400, 4500};
+  const tool::smoke::verdicts::GpuTrial trial = {"", "", true, {}, 400, 4500};
   EXPECT_THAT(reasons_after(trial), ElementsAre("gpu: GPU 0 multiplies at 400 TFLOPS, under 600 (below-floor)"));
   tree.write(tree.gpu(0) + "/product_name", "AMD Instinct MI250");
   EXPECT_THAT(reasons_after(trial), IsEmpty());
@@ -186,31 +190,32 @@ TEST_F(SmokeNode, SurvivesItsJsonAndRefusesDamage) {
   tree.add_roce_port("mlx5_0", 0);
   config.expected_gpus = 8;
   ASSERT_EQ(reasons().size(), 1);
-  const std::string text = node_json_report(result);
-  const Result<NodeResult> copy = parse_node_json(text);
+  const std::string text = tool::smoke::node_json_report(result);
+  const Result<tool::smoke::verdicts::NodeResult> copy = tool::smoke::parse_node_json(text);
   ASSERT_TRUE(copy.ok()) << copy.status().message();
-  EXPECT_EQ(node_json_report(*copy), text);
-  EXPECT_EQ(copy->locked_bytes, kUnlimited);
+  EXPECT_EQ(tool::smoke::node_json_report(*copy), text);
+  EXPECT_EQ(copy->locked_bytes, topology::system::kUnlimited);
   std::string forged = text;
   forged.replace(forged.find("FAIL"), 4, "PASS");
   for (const std::string& bad : {forged, text.substr(0, 200), std::string("[]"), std::string(100000, '['),
                                  std::string(R"({"schema": 1, "host": "a", "status": "PASS"})")}) {
-    EXPECT_FALSE(parse_node_json(bad).ok()) << bad.substr(0, 50);
+    EXPECT_FALSE(tool::smoke::parse_node_json(bad).ok()) << bad.substr(0, 50);
   }
 }
 
-NodeResult node_named(const std::string& host, std::vector<Trait> fingerprint = {}, const std::string& run_id = "run") {
-  NodeResult node = {host, run_id, 0};
+tool::smoke::verdicts::NodeResult node_named(const std::string& host, std::vector<tool::checks::Trait> fingerprint = {},
+                                             const std::string& run_id = "run") {
+  tool::smoke::verdicts::NodeResult node = {host, run_id, 0};
   node.fingerprint = std::move(fingerprint);
   return node;
 }
 
 TEST(SmokeCluster, DriftFailsANodeOnlyWhereItIsClearlyTheOddOne) {
   const auto failing = [](const char* trait, const std::vector<std::string>& values, bool allow_drift = false) {
-    std::vector<NodeResult> nodes;
+    std::vector<tool::smoke::verdicts::NodeResult> nodes;
     nodes.reserve(values.size());
     for (const std::string& value : values) nodes.push_back(node_named(std::to_string(nodes.size()), {{trait, value}}));
-    return judge_cluster(nodes, {}, {1, 30, allow_drift}).hosts(false);
+    return tool::smoke::verdicts::judge_cluster(nodes, {}, {1, 30, allow_drift}).hosts(false);
   };
   EXPECT_THAT(failing("gpu_driver", {"580", "575", "580"}), ElementsAre("1"));
   EXPECT_THAT(failing("gpu_driver", {"580", "575", "580"}, true), IsEmpty());
@@ -221,14 +226,15 @@ TEST(SmokeCluster, DriftFailsANodeOnlyWhereItIsClearlyTheOddOne) {
 }
 
 TEST(SmokeCluster, AGpuIsComparedWithItsModelAndAClockWithTheOthers) {
-  std::vector<NodeResult> nodes = {node_named("a"), node_named("b"), node_named("c"), node_named("d")};
-  for (NodeResult& node : nodes) {
-    GpuResult& gpu = node.gpus.emplace_back();
+  std::vector<tool::smoke::verdicts::NodeResult> nodes = {node_named("a"), node_named("b"), node_named("c"),
+                                                          node_named("d")};
+  for (tool::smoke::verdicts::NodeResult& node : nodes) {
+    tool::smoke::verdicts::GpuResult& gpu = node.gpus.emplace_back();
     gpu.model = node.host == "d" ? "small" : "big";
     gpu.gemm_tflops = node.host == "d" ? 50 : node.host == "b" ? 500 : 780;
     node.clock.ahead_seconds = node.host == "c" ? 160 : 100;
   }
-  const ClusterResult cluster = judge_cluster(nodes, {}, {});
+  const tool::smoke::verdicts::ClusterResult cluster = tool::smoke::verdicts::judge_cluster(nodes, {}, {});
   EXPECT_THAT(cluster.hosts(false), ElementsAre("b"));
   EXPECT_EQ(cluster.findings.back().message, "its clock is 60.0 s ahead of the others'");
   EXPECT_THAT(cluster.findings.back().hosts, ElementsAre("c"));
@@ -237,17 +243,19 @@ TEST(SmokeCluster, AGpuIsComparedWithItsModelAndAClockWithTheOthers) {
 struct SmokeDirectory : testing::Test {
   SmokeDirectory() { EXPECT_TRUE(files.create().ok()); }
 
-  std::vector<std::string> verdicts(const RunFilter& run, Expectation expected, Duration driver_timeout = 0s) const {
-    std::vector<NodeResult> nodes = files.collect(run, expected, driver_timeout);
+  std::vector<std::string> verdicts(const tool::smoke::RunFilter& run, tool::smoke::verdicts::Expectation expected,
+                                    Duration driver_timeout = 0s) const {
+    std::vector<tool::smoke::verdicts::NodeResult> nodes = files.collect(run, expected, driver_timeout);
     std::vector<std::string> lines;
-    for (const NodeResult& node : judge_cluster(std::move(nodes), expected, {}).nodes) {
+    for (const tool::smoke::verdicts::NodeResult& node :
+         tool::smoke::verdicts::judge_cluster(std::move(nodes), expected, {}).nodes) {
       lines.push_back(node.host + " " + (node.passed() ? "PASS" : node.findings[0].code));
     }
     return lines;
   }
 
   ScratchDirectory directory;
-  SmokeFiles files{directory.path()};
+  tool::smoke::SmokeFiles files{directory.path()};
 };
 
 TEST_F(SmokeDirectory, AnotherRunsPassDoesNotSpeakForASilentNode) {
@@ -264,7 +272,7 @@ TEST_F(SmokeDirectory, AnotherRunsPassDoesNotSpeakForASilentNode) {
 TEST_F(SmokeDirectory, OpenMpisIdDoesNotVouchForAnOldFile) {
   ASSERT_TRUE(files.finish(node_named("a", {}, "mpi-1")).ok());
   ASSERT_TRUE(files.finish(node_named("b", {}, "mpi-1")).ok());
-  std::filesystem::last_write_time(files.path_of("smoke/b.json"), FileTime::clock::now() - 1h);
+  std::filesystem::last_write_time(files.path_of("smoke/b.json"), tool::smoke::FileTime::clock::now() - 1h);
   EXPECT_THAT(verdicts({"mpi-1"}, {{}, {"a", "b"}}), ElementsAre("a PASS", "b silent-node"));
 }
 
@@ -281,7 +289,7 @@ TEST_F(SmokeDirectory, WithoutACommonIdAnOldFileIsToldByItsAge) {
   ASSERT_TRUE(files.finish(node_named("a", {}, "lone-1")).ok());
   ASSERT_TRUE(files.finish(node_named("b", {}, "lone-2")).ok());
   EXPECT_THAT(verdicts({}, {{}, {"a", "b"}}), ElementsAre("a PASS", "b PASS"));
-  std::filesystem::last_write_time(files.path_of("smoke/b.json"), FileTime::clock::now() - 1h);
+  std::filesystem::last_write_time(files.path_of("smoke/b.json"), tool::smoke::FileTime::clock::now() - 1h);
   EXPECT_THAT(verdicts({}, {{}, {"a", "b"}}), ElementsAre("a PASS", "b silent-node"));
   EXPECT_THAT(verdicts({{}, "", {}, true}, {{}, {"a", "b"}}), ElementsAre("a PASS", "b PASS"));
 }

@@ -15,7 +15,7 @@ TEST_F(Bench, PrintsTheColumnsOfNcclTests) {
 }
 
 TEST_F(Bench, ChecksEveryCollectiveTypeOperationAndRoot) {
-  for (const TimedTraits& collective : kTimedCollectives) {
+  for (const tool::TimedTraits& collective : tool::kTimedCollectives) {
     EXPECT_EQ(shell("rankwire bench --ranks-per-node 3 -b 0 -e 20001 -i 20001 -n 1 -w 0 -d all -o all -r all " +
                     std::string(collective.name)),
               0)

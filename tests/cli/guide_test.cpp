@@ -2,9 +2,9 @@
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
-#include "util/text.hpp"
 #include "rankwire/cli/commands.hpp"
 #include "rankwire/preflight/roster.hpp"
+#include "util/text.hpp"
 
 namespace rw {
 namespace {
@@ -15,29 +15,33 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Not;
 
-PreflightCommand parse(std::string_view line) {
+tool::preflight::PreflightCommand parse(std::string_view line) {
   std::vector<std::string> words = {"preflight"};
   for (const std::string_view word : split(line, ' ')) words.emplace_back(word);
-  return std::get<PreflightCommand>(parse_arguments(words));
+  return std::get<tool::preflight::PreflightCommand>(tool::cli::parse_arguments(words));
 }
 
 /// The info sections, then each test with its sizes and groups, then the warnings; or else the error.
 std::string meaning(std::string_view line, std::size_t nodes = 8) {
-  const Result<PreflightConfig> config = resolve_preflight(parse(line).flags);
+  const Result<tool::preflight::perf::PreflightConfig> config =
+      tool::preflight::perf::resolve_preflight(parse(line).flags);
   if (!config.ok()) return config.status().message();
   std::vector<std::string> parts;
-  for (const Section section : config->sections) parts.emplace_back(name_of(section));
-  if (const std::optional<PerfConfig>& perf = config->perf) {
-    if (const Status fits = check_fits_node(*perf, 8, kUnlimited, nodes); !fits.ok()) return fits.message();
-    for (const PerfTest* test : perf->tests) {
+  for (const tool::Section section : config->sections) parts.emplace_back(tool::name_of(section));
+  if (const std::optional<tool::preflight::perf::PerfConfig>& perf = config->perf) {
+    if (const Status fits = tool::preflight::perf::check_fits_node(*perf, 8, topology::system::kUnlimited, nodes);
+        !fits.ok())
+      return fits.message();
+    for (const tool::PerfTest* test : perf->tests) {
       std::string& part = parts.emplace_back(test->token);
       if (!test->collective || test->token == "latency") continue;
       part += fmt::format(" {}", fmt::join(perf->sizes_for(*test, nodes).mb, ","));
-      if (test->scope == Scope::kIntraNode) part += fmt::format(" in {}", fmt::join(intra_group_sizes(*perf, 8), ","));
-      if (test->scope == Scope::kInterNode && test->collective != TimedCollective::kSendRecv)
-        part += fmt::format(" in {}", fmt::join(inter_group_sizes(*perf, *test, nodes), ","));
+      if (test->scope == tool::Scope::kIntraNode)
+        part += fmt::format(" in {}", fmt::join(tool::preflight::perf::intra_group_sizes(*perf, 8), ","));
+      if (test->scope == tool::Scope::kInterNode && test->collective != tool::TimedCollective::kSendRecv)
+        part += fmt::format(" in {}", fmt::join(tool::preflight::perf::inter_group_sizes(*perf, *test, nodes), ","));
     }
-    if (const auto warning = alltoall_cap_warning(*perf, nodes)) parts.push_back(*warning);
+    if (const auto warning = tool::preflight::perf::alltoall_cap_warning(*perf, nodes)) parts.push_back(*warning);
   }
   parts.insert(parts.end(), config->warnings.begin(), config->warnings.end());
   std::string text = fmt::format("{}", fmt::join(parts, "; "));
@@ -56,8 +60,9 @@ TEST(Guide, QuickStart) {
   EXPECT_EQ(meaning(""), std::string("host; gpu; network; ") + kEveryTest);
   EXPECT_EQ(meaning("--perf-test"), kEveryTest);
   EXPECT_EQ(meaning("--quick", 4), "gemm; intra-allreduce 64,1024 in 8; inter-allreduce 64,1024 in 4");
-  EXPECT_EQ(resolve_preflight(parse("--quick").flags)->perf->repeats, (Repeats{5, 20}));
-  EXPECT_EQ(resolve_preflight(parse("").flags)->perf->repeats, (Repeats{10, 50}));
+  EXPECT_EQ(tool::preflight::perf::resolve_preflight(parse("--quick").flags)->perf->repeats,
+            (tool::measure::Repeats{5, 20}));
+  EXPECT_EQ(tool::preflight::perf::resolve_preflight(parse("").flags)->perf->repeats, (tool::measure::Repeats{10, 50}));
 }
 
 TEST(Guide, TestSelection) {
@@ -96,7 +101,9 @@ TEST(Guide, AllToAllIsCappedWithOneWarning) {
 }
 
 TEST(Guide, ReliabilityAndReporting) {
-  const auto delay = [](const char* line) { return resolve_preflight(parse(line).flags)->perf->cleanup_delay_seconds; };
+  const auto delay = [](const char* line) {
+    return tool::preflight::perf::resolve_preflight(parse(line).flags)->perf->cleanup_delay_seconds;
+  };
   EXPECT_EQ(delay("--quick"), 2);
   EXPECT_EQ(delay("--quick --comm-cleanup-delay-sec 5"), 5);
   EXPECT_EQ(delay("--quick --comm-cleanup-delay-sec 0"), 0);
@@ -136,14 +143,14 @@ TEST(Roster, NamesEachRanksHostOnlyWhereSlurmLeavesNoDoubt) {
                                                   {"SLURM_STEP_NUM_TASKS", "4"},
                                                   {"SLURM_STEP_TASKS_PER_NODE", "2,1(x2)"}};
   const auto hosts = [&](int rank, int size, int local_size) {
-    Launch launch;
+    bootstrap::Launch launch;
     launch.rank = rank;
     launch.size = size;
     launch.local_size = local_size;
     const auto read = [&](const char* name) {
       return variables.contains(name) ? std::optional(variables[name]) : std::nullopt;
     };
-    return expected_hosts(read, launch);
+    return tool::preflight::expected_hosts(read, launch);
   };
   EXPECT_THAT(hosts(2, 4, 1), ElementsAre("n08", "n08", "n09", "n10"));
   EXPECT_THAT(hosts(1, 4, 1), IsEmpty());

@@ -4,8 +4,8 @@
 
 #include <csignal>
 
-#include "util/status.hpp"
 #include "cluster/bed.hpp"
+#include "util/status.hpp"
 
 namespace rw::test {
 namespace {

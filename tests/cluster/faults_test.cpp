@@ -9,9 +9,9 @@
 #include <atomic>
 #include <csignal>
 
-#include "util/socket.hpp"
 #include "cluster/bed.hpp"
 #include "support/random_program.hpp"
+#include "util/socket.hpp"
 
 // The linker sends the library's TCP data here, to plant a cable that changes a byte.
 namespace {

@@ -1,7 +1,7 @@
 // Going on after a ring has lost a cable, or has fallen in two.
-#include "util/status.hpp"
 #include "cluster/bed.hpp"
 #include "support/random_program.hpp"
+#include "util/status.hpp"
 
 namespace rw::test {
 namespace {

@@ -15,7 +15,7 @@ class Traffic : public Bed {
  protected:
   /// What each rail has sent: packets by the RDMA devices' own counters, or else bytes.
   std::map<std::string, double> sent() const {
-    const SystemRoot root;
+    const topology::system::SystemRoot root;
     const std::string folder = is_emulated ? "/sys/class/infiniband/" : "/sys/class/net/";
     std::map<std::string, double> counts;
     for (const std::string& device : root.list(folder)) {

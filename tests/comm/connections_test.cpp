@@ -4,15 +4,15 @@
 
 #include <thread>
 
-#include "util/digest.hpp"
 #include "bootstrap/bootstrap.hpp"
+#include "bootstrap/handshake.hpp"
 #include "bootstrap/messages.hpp"
 #include "monitor/monitor.hpp"
-#include "bootstrap/handshake.hpp"
 #include "support/random_program.hpp"
 #include "support/ranks.hpp"
 #include "support/reference.hpp"
 #include "support/scratch_directory.hpp"
+#include "util/digest.hpp"
 
 namespace rw::test {
 namespace {
@@ -45,7 +45,8 @@ TEST(Connections, StrangersAtARunningJobsDoorDoItNoHarm) {
       ::send(strangers.back().fd(), noise.data(), noise.size(), MSG_NOSIGNAL);
     }
     // It speaks the protocol, but was not at the bootstrap.
-    EXPECT_EQ(handshake(knock(), Admission(), "hello", Deadline::after(10s)).status().code(), RW_ERROR_MISMATCH);
+    EXPECT_EQ(bootstrap::handshake(knock(), bootstrap::Admission(), "hello", Deadline::after(10s)).status().code(),
+              RW_ERROR_MISMATCH);
 
     rw_comm* child = nullptr;
     ASSERT_RW_OK(comm, rw_comm_split(comm, 0, 0, &child));
@@ -91,9 +92,10 @@ TEST_F(Secrets, ARankWithAnotherKeyOrNoneIsTurnedAwayAndAllAreTold) {
 }
 
 TEST_F(Secrets, AFileThatHoldsNoKeyIsRefusedByName) {
-  EXPECT_THAT(Key::read(file("blank", " \n")).status().message(), HasSubstr("blank is empty"));
-  EXPECT_THAT(Key::read(file("big", std::string(70'000, 'x'))).status().message(), HasSubstr("longer than 64 KiB"));
-  EXPECT_THAT(Key::read(file("absent", "") + "/not").status().message(),
+  EXPECT_THAT(bootstrap::Key::read(file("blank", " \n")).status().message(), HasSubstr("blank is empty"));
+  EXPECT_THAT(bootstrap::Key::read(file("big", std::string(70'000, 'x'))).status().message(),
+              HasSubstr("longer than 64 KiB"));
+  EXPECT_THAT(bootstrap::Key::read(file("absent", "") + "/not").status().message(),
               HasSubstr("RANKWIRE_SECRET_FILE: cannot read"));
 }
 
@@ -101,12 +103,13 @@ TEST(Connections, ARankOfAnotherVersionIsToldWhichAndSoIsTheHost) {
   auto listener = Socket::listen({"127.0.0.1", 0});
   const Address endpoint = listener->local_address();
   std::thread client([&] {
-    const Hello hello{"0.0.1", digest_of("job"), 1, 2};
-    auto host = handshake(std::move(*Socket::connect(endpoint, Deadline::after(10s))), Admission(), encode(hello),
-                          Deadline::after(10s));
-    EXPECT_THAT(host->connection.receive<Answer>(Deadline::after(10s))->error.message, HasSubstr("rank 1 has 0.0.1"));
+    const bootstrap::Hello hello{"0.0.1", digest_of("job"), 1, 2};
+    auto host = bootstrap::handshake(std::move(*Socket::connect(endpoint, Deadline::after(10s))),
+                                     bootstrap::Admission(), encode(hello), Deadline::after(10s));
+    EXPECT_THAT(host->connection.receive<bootstrap::Answer>(Deadline::after(10s))->error.message,
+                HasSubstr("rank 1 has 0.0.1"));
   });
-  EXPECT_THAT(Bootstrap::serve({std::move(*listener), {}}, {0, 2, "job"}, 10s).status().message(),
+  EXPECT_THAT(bootstrap::Bootstrap::serve({std::move(*listener), {}}, {0, 2, "job"}, 10s).status().message(),
               HasSubstr("the version of Rankwire: rank 0 has " RANKWIRE_VERSION " and rank 1 has 0.0.1"));
   client.join();
 }
@@ -118,7 +121,7 @@ TEST(Connections, ALargeJobConnectsAPairOnlyWhenOneOfThemSends) {
     for (const std::size_t count : {std::size_t{2}, values.size()}) {
       EXPECT_RW_OK(comm, rw_all_reduce(comm, values.data(), values.data(), count, RW_I32, RW_MAX, nullptr));
     }
-    EXPECT_LE(tcp_sockets(false).size(), 9 + 2 * Monitor::neighbours(rank, kSize).size());
+    EXPECT_LE(tcp_sockets(false).size(), 9 + 2 * monitor::Monitor::neighbours(rank, kSize).size());
     EXPECT_RW_OK(comm, rw_barrier(comm, nullptr));
 
     // Everyone sends before anyone receives, and then both ends of each pair call at once.

@@ -26,11 +26,11 @@ class Endurance : public testing::TestWithParam<const char*> {
 
 /// As if this many more calls had been made, and messages sent and read. Nothing may be on its way.
 void wind_on(rw_comm* comm, std::uint64_t steps) {
-  Communicator& communicator = *comm->communicator;
+  comm::Communicator& communicator = *comm->communicator;
   communicator.monitor().log().count_ += steps;
-  for (Engine::Queue& queue : communicator.engine().queues_) queue.started += steps;
-  for (Workspace::Peer& peer : communicator.engine().work_.peers) {
-    for (Channel* channel : {&peer.collectives, &peer.point_to_point}) {
+  for (host::Engine::Queue& queue : communicator.engine().queues_) queue.started += steps;
+  for (host::Workspace::Peer& peer : communicator.engine().work_.peers) {
+    for (transport::Channel* channel : {&peer.collectives, &peer.point_to_point}) {
       channel->credited_ = channel->sent_ += steps;
       channel->read_credited_ = channel->read_ += steps;
     }
@@ -40,9 +40,9 @@ void wind_on(rw_comm* comm, std::uint64_t steps) {
 TEST_P(Endurance, SignalsAndCallNumbersCross32Bits) {
   run_ranks(job(3), [](rw_comm* comm, int rank) {
     constexpr std::uint64_t kBoundary = std::uint64_t{1} << 32;
-    wind_on(comm, kBoundary - Channel::kSlots);
+    wind_on(comm, kBoundary - transport::Channel::kSlots);
     run_random_program(comm, 1, 10 * kCallsInARound, 20'000);
-    for (const Workspace::Peer& peer : comm->communicator->engine().work_.peers)
+    for (const host::Workspace::Peer& peer : comm->communicator->engine().work_.peers)
       EXPECT_TRUE(peer.collectives.sent_ > kBoundary || &peer == &comm->communicator->engine().work_.peers[rank]);
 
     std::array<float, 2> values = {};

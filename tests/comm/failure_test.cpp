@@ -5,9 +5,9 @@
 #include <csignal>
 #include <thread>
 
-#include "util/status.hpp"
 #include "support/ranks.hpp"
 #include "support/sanitizers.hpp"
+#include "util/status.hpp"
 
 namespace rw::test {
 namespace {

@@ -1,9 +1,9 @@
 // Which processes on one host become one job.
 #include <fstream>
 
-#include "util/socket.hpp"
 #include "support/ranks.hpp"
 #include "support/scratch_directory.hpp"
+#include "util/socket.hpp"
 
 namespace rw::test {
 namespace {

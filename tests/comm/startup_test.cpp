@@ -8,8 +8,8 @@
 
 #include <thread>
 
-#include "util/socket.hpp"
 #include "support/ranks.hpp"
+#include "util/socket.hpp"
 
 // The linker sends the library's calls here, to plant faults: shared memory that looks fine and loses every byte,
 // a signal in the middle of start-up, and sockets that fill as soon as a real network's do.

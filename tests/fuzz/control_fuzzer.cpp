@@ -3,10 +3,10 @@
 
 #include <cstdlib>
 
-#include "comm/connections/hop_setup.hpp"
-#include "comm/connections/rail_trial.hpp"
 #include "bootstrap/bootstrap.hpp"
 #include "bootstrap/messages.hpp"
+#include "comm/connections/hop_setup.hpp"
+#include "comm/connections/rail_trial.hpp"
 #include "monitor/monitor.hpp"
 
 namespace rw {
@@ -28,10 +28,10 @@ void tell_a_monitor(const std::string& bytes) {
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) != 0) std::abort();
   ::send(ends[1], bytes.data(), bytes.size(), 0);
   ::close(ends[1]);
-  Monitor::Setup setup{0, {10, 11, 12}, std::chrono::seconds(1), {}, nullptr};
-  setup.neighbours.emplace(1, Connection(Socket(Fd(ends[0]))));
-  const std::unique_ptr<Monitor> monitor = std::move(*Monitor::start(std::move(setup)));
-  const Signature signature = Signature::of(Collective::kAllReduce, 1, RW_F32);
+  monitor::Monitor::Setup setup{0, {10, 11, 12}, std::chrono::seconds(1), {}, nullptr};
+  setup.neighbours.emplace(1, bootstrap::Connection(Socket(Fd(ends[0]))));
+  const std::unique_ptr<monitor::Monitor> monitor = std::move(*monitor::Monitor::start(std::move(setup)));
+  const monitor::Signature signature = monitor::Signature::of(algorithms::Collective::kAllReduce, 1, RW_F32);
   monitor->set_wait({1, {monitor->log().record(signature), signature}, true, true});
   while (monitor->is_connected_to(1)) std::this_thread::yield();
   monitor->time_out();
@@ -42,7 +42,7 @@ void tell_a_monitor(const std::string& bytes) {
 
 /// A monitor's message around a heartbeat. The fuzzer would seldom get both the length and the layout right.
 std::string framed_heartbeat(std::string_view bytes) {
-  Heartbeat heartbeat;
+  monitor::Heartbeat heartbeat;
   Decoder decoder(bytes);
   decoder(heartbeat);
   return encode(encode(static_cast<std::uint8_t>(bytes.size() % 2)) + encode(heartbeat) + encode(std::uint64_t{0}) +
@@ -55,14 +55,14 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   if (size == 0) return 0;
   const std::string rest(data + 1, data + size);
   switch (data[0] % 11) {
-    case 0: decode_as<Hello>(rest); break;
-    case 1: decode_as<Ballot>(rest); break;
-    case 2: decode_as<Answer>(rest); break;
-    case 3: decode_as<BootstrapAddress>(rest); break;
-    case 4: decode_as<PlanInputs>(rest); break;
-    case 5: decode_as<PathCall>(rest); break;
-    case 6: decode_as<Verdict>(rest); break;
-    case 7: decode_as<RailOrder>(rest); break;
+    case 0: decode_as<bootstrap::Hello>(rest); break;
+    case 1: decode_as<bootstrap::Ballot>(rest); break;
+    case 2: decode_as<bootstrap::Answer>(rest); break;
+    case 3: decode_as<bootstrap::BootstrapAddress>(rest); break;
+    case 4: decode_as<plan::PlanInputs>(rest); break;
+    case 5: decode_as<comm::connections::PathCall>(rest); break;
+    case 6: decode_as<comm::connections::Verdict>(rest); break;
+    case 7: decode_as<comm::connections::RailOrder>(rest); break;
     case 8: tell_a_monitor(rest); break;
     case 9: tell_a_monitor(encode(rest)); break;
     default: tell_a_monitor(framed_heartbeat(rest)); break;

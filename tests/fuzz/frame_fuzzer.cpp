@@ -12,13 +12,13 @@ namespace {
 constexpr std::size_t kArenaBytes = 32 * 1024;
 
 /// Gives its bytes and then zeros, so that a short input can stand for a long body.
-class RecordedStream : public Stream {
+class RecordedStream : public transport::Stream {
  public:
   RecordedStream(std::string bytes, std::size_t piece) : bytes_(std::move(bytes)), piece_(piece) {}
 
   std::size_t read(std::span<std::byte> to) override {
     is_pausing_ = !is_pausing_;
-    if (is_pausing_ || (bytes_.empty() && to.size() <= sizeof(StreamLink::Frame))) return 0;
+    if (is_pausing_ || (bytes_.empty() && to.size() <= sizeof(transport::StreamLink::Frame))) return 0;
     const std::size_t count = bytes_.empty() ? to.size() : std::min({to.size(), bytes_.size(), piece_});
     bytes_.resize(std::max(bytes_.size(), count));
     // The sanitizer does not watch a mapping's end, so the bounds are checked here.
@@ -59,11 +59,12 @@ void fuzz(FuzzedDataProvider input) {
     streams.push_back(
         std::make_shared<RecordedStream>(input.ConsumeBytesAsString(input.remaining_bytes() / left), piece));
   }
-  const std::unique_ptr<Link> link = std::move(*StreamLink::open({streams.begin(), streams.end()}, kArenaBytes));
-  const std::span link_itself(reinterpret_cast<const std::byte*>(link.get()), sizeof(StreamLink));
+  const std::unique_ptr<transport::Link> link =
+      std::move(*transport::StreamLink::open({streams.begin(), streams.end()}, kArenaBytes));
+  const std::span link_itself(reinterpret_cast<const std::byte*>(link.get()), sizeof(transport::StreamLink));
   for (const auto& stream : streams) stream->writable = {link->arena(), destination, link_itself};
   for (int turn = 0; turn < 200 && link->why_closed().empty(); ++turn) {
-    Awaited awaited{awaited_offset, destination};
+    transport::Awaited awaited{awaited_offset, destination};
     link->progress(&awaited);
   }
 }

@@ -60,7 +60,7 @@ Outcome graph(Workbench& bench, const RankInfo& /*seat*/) {
 }
 
 Outcome late_start(Workbench& bench, const RankInfo& /*seat*/) {
-  const CudaScope scope = bench.device().enter();
+  const vendor::cuda::CudaScope scope = bench.device().enter();
   return passed(try_graph(bench, kSmallCount), "the first call started the GPUs, inside a capture");
 }
 
@@ -106,7 +106,7 @@ Outcome abort_call(Workbench& bench, const RankInfo& /*seat*/) {
 
 /// Rank 1 makes no call, so the first launch is still waiting when the second starts.
 Outcome overlap(Workbench& bench, const RankInfo& /*seat*/) {
-  RW_ASSIGN(const CudaStream other, bench.device().create_stream());
+  RW_ASSIGN(const vendor::cuda::CudaStream other, bench.device().create_stream());
   RW_ASSIGN(const Graph graph, bench.capture([&] { return enqueue_sum(bench); }));
   if (bench.rank() == 0) {
     RW_TRY(bench.launch(graph, other.get()));
@@ -237,7 +237,7 @@ constexpr Row kRows[] = {{"path", "start-up", path},
                          {"nccl", "NCCL by itself", nccl_alone},
                          {"peer", "peer transport", peer_copies}};
 
-Outcome run_on(rw_comm* comm, const CudaDevice& device, const Row& row, const RankInfo& self) {
+Outcome run_on(rw_comm* comm, const vendor::cuda::CudaDevice& device, const Row& row, const RankInfo& self) {
   const std::size_t bytes = std::max(workbench_bytes(kLargeCount, rw_comm_size(comm)), 2 * kBulkBytes);
   RW_ASSIGN(Workbench bench, Workbench::create(comm, device, bytes));
   Outcome outcome = row.run(bench, self);
@@ -258,7 +258,7 @@ Outcome run_on(rw_comm* comm, const CudaDevice& device, const Row& row, const Ra
 }  // namespace
 
 void run_rows(const RankInfo& self, std::span<const std::string_view> names, Table& table) {
-  std::unique_ptr<CudaDevice> device;  // Kept, so that the context outlives each row's communicator.
+  std::unique_ptr<vendor::cuda::CudaDevice> device;  // Kept, so that the context outlives each row's communicator.
   for (const std::string_view& name : names) {
     const Row& row =
         *std::find_if(std::begin(kRows), std::end(kRows), [&](const Row& each) { return each.key == name; });
@@ -278,9 +278,9 @@ void run_rows(const RankInfo& self, std::span<const std::string_view> names, Tab
       continue;
     }
     const auto attempt = [&]() -> Outcome {
-      RW_ASSIGN(const CudaDriver* driver, CudaDriver::shared());
+      RW_ASSIGN(const vendor::cuda::CudaDriver* driver, vendor::cuda::CudaDriver::shared());
       if (!device) {
-        RW_ASSIGN(device, CudaDevice::open(*driver, rw_comm_device(comm)));
+        RW_ASSIGN(device, vendor::cuda::CudaDevice::open(*driver, rw_comm_device(comm)));
       }
       return run_on(comm, *device, row, self);
     };

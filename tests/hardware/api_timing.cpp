@@ -14,14 +14,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kLatencyCount = 8192 / sizeof(Bf16);
+constexpr std::size_t kLatencyCount = 8192 / sizeof(reduce::Bf16);
 
 /// Processes that share a GPU take turns of milliseconds, and then few samples must do.
 constexpr int kManySamples = 201;
 constexpr int kFewSamples = 3;
 
-Result<double> seconds_per_call(const CudaDevice& device, CUstream stream, const Enqueue& enqueue, int calls,
-                                int samples) {
+Result<double> seconds_per_call(const vendor::cuda::CudaDevice& device, CUstream stream, const Enqueue& enqueue,
+                                int calls, int samples) {
   std::vector<double> seconds;
   for (int sample = -2; sample < samples; ++sample) {
     const auto start = Clock::now();
@@ -32,7 +32,8 @@ Result<double> seconds_per_call(const CudaDevice& device, CUstream stream, const
   return median(seconds);
 }
 
-Result<Latency> time_latency(const CudaDevice& device, CUstream stream, const Enqueue& enqueue, int samples) {
+Result<Latency> time_latency(const vendor::cuda::CudaDevice& device, CUstream stream, const Enqueue& enqueue,
+                             int samples) {
   RW_ASSIGN(const double in_a_run, seconds_per_call(device, stream, enqueue, kRunLength, samples));
   RW_ASSIGN(const double alone, seconds_per_call(device, stream, enqueue, 1, samples));
   return Latency{alone, in_a_run};
@@ -42,7 +43,7 @@ Enqueue sum_of(const Workbench& bench, std::size_t count) {
   return [&bench, count] {
     std::byte* const in = bench.memory();
     return bench.check(
-        rw_all_reduce(bench.comm(), in, in + count * sizeof(Bf16), count, RW_BF16, RW_SUM, bench.stream()));
+        rw_all_reduce(bench.comm(), in, in + count * sizeof(reduce::Bf16), count, RW_BF16, RW_SUM, bench.stream()));
   };
 }
 
@@ -63,8 +64,8 @@ Result<Latency> time_ours(const Workbench& bench) {
 }
 
 Result<double> bus_bandwidth(const Workbench& bench, std::size_t bytes) {
-  RW_ASSIGN(const double seconds,
-            seconds_per_call(bench.device(), bench.stream(), sum_of(bench, bytes / sizeof(Bf16)), 2, kFewSamples));
+  RW_ASSIGN(const double seconds, seconds_per_call(bench.device(), bench.stream(),
+                                                   sum_of(bench, bytes / sizeof(reduce::Bf16)), 2, kFewSamples));
   RW_TRY(bench.finish());
   return 2.0 * (bench.ranks() - 1) / bench.ranks() * static_cast<double>(bytes) / seconds / 1e9;
 }
@@ -73,7 +74,7 @@ Result<double> bus_bandwidth(const Workbench& bench, std::size_t bytes) {
 
 Result<Latency> time_nccl(const Workbench& bench) {
   RW_ASSIGN(const int samples, choose_samples(bench));
-  const Result<Nccl> nccl = Nccl::load();
+  const Result<vendor::cuda::Nccl> nccl = vendor::cuda::Nccl::load();
   ncclUniqueId id{};
   std::int32_t is_ready = nccl.ok() && (bench.rank() != 0 || nccl->ncclGetUniqueId(&id) == ncclSuccess) ? 1 : 0;
   RW_TRY(bench.check(rw_all_reduce(bench.comm(), &is_ready, &is_ready, 1, RW_I32, RW_MIN, nullptr)));
@@ -82,23 +83,24 @@ Result<Latency> time_nccl(const Workbench& bench) {
 
   // A blocking communicator is NCCL at its fastest. It can block for ever, as it does on a ring of four.
   const auto measure = [=, nccl = *nccl, ordinal = bench.device().ordinal(), rank = bench.rank(),
-                        ranks = bench.ranks()](const CudaDriver& driver) -> Result<Latency> {
-    RW_ASSIGN(const auto device, CudaDevice::open(driver, ordinal));
-    const CudaScope scope = device->enter();
-    RW_ASSIGN(const CudaStream stream, device->create_stream());
-    RW_ASSIGN(const DeviceMemory memory, device->allocate(2 * kLatencyCount * sizeof(Bf16)));
+                        ranks = bench.ranks()](const vendor::cuda::CudaDriver& driver) -> Result<Latency> {
+    RW_ASSIGN(const auto device, vendor::cuda::CudaDevice::open(driver, ordinal));
+    const vendor::cuda::CudaScope scope = device->enter();
+    RW_ASSIGN(const vendor::cuda::CudaStream stream, device->create_stream());
+    RW_ASSIGN(const vendor::cuda::DeviceMemory memory, device->allocate(2 * kLatencyCount * sizeof(reduce::Bf16)));
     ncclComm_t created = nullptr;
     RW_TRY(RW_NCCL(nccl, ncclCommInitRank, &created, ranks, id, rank));
     const std::unique_ptr<ncclComm, decltype(nccl.ncclCommAbort)> comm(created, nccl.ncclCommAbort);
     const Enqueue sum = [&] {
-      return RW_NCCL(nccl, ncclAllReduce, pointer_to(memory), pointer_to<Bf16>(memory) + kLatencyCount, kLatencyCount,
-                     ncclBfloat16, ncclSum, comm.get(), stream.get());
+      return RW_NCCL(nccl, ncclAllReduce, vendor::cuda::pointer_to(memory),
+                     vendor::cuda::pointer_to<reduce::Bf16>(memory) + kLatencyCount, kLatencyCount, ncclBfloat16,
+                     ncclSum, comm.get(), stream.get());
     };
     Result<Latency> latency = time_latency(*device, stream.get(), sum, samples);
     std::this_thread::sleep_for(100ms);  // A peer may still be receiving what NCCL's proxy sends for us.
     return latency;
   };
-  Result<Latency> latency = query_driver<Latency>(15s, "NCCL ran", measure);
+  Result<Latency> latency = vendor::cuda::query_driver<Latency>(15s, "NCCL ran", measure);
   if (!latency.ok()) return skip("NCCL did not run here: {}", latency.status().message());
   return latency;
 }

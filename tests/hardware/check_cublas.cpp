@@ -2,20 +2,20 @@
 #include <cmath>
 #include <cstring>
 
-#include "rankwire/devices/accelerator.hpp"
 #include "hardware/checks.hpp"
+#include "rankwire/devices/accelerator.hpp"
 #include "vendor/cuda/cublas.hpp"
 
 namespace rw::gpu {
 namespace {
 
 constexpr int kSide = 8192;
-constexpr std::size_t kMatrixBytes = sizeof(Bf16) * kSide * kSide;
+constexpr std::size_t kMatrixBytes = sizeof(reduce::Bf16) * kSide * kSide;
 
 double element(const Bytes& matrix, std::size_t column, std::size_t row) {
-  Bf16 value{};
+  reduce::Bf16 value{};
   std::memcpy(&value, &matrix[(column * kSide + row) * sizeof value], sizeof value);
-  return to_float(value);
+  return reduce::to_float(value);
 }
 
 /// The relative error of a sample of C against the transpose of A times B, all stored by columns.
@@ -37,10 +37,10 @@ double sampled_error(const Bytes& a, const Bytes& b, const Bytes& c) {
 Outcome compare_with_preflight(const Gpu& gpu, const Enqueue& product) {
   constexpr int kTurns = 41;
   constexpr double kTarget = 0.97;
-  RW_ASSIGN(const auto accelerator, open_accelerator(gpu.device().ordinal(), kHostTimeout));
+  RW_ASSIGN(const auto accelerator, tool::devices::open_accelerator(gpu.device().ordinal(), kHostTimeout));
   RW_ASSIGN(const auto workload, accelerator->make_gemm(kSide));
-  RW_ASSIGN(const CudaEvent start, gpu.device().create_event(CU_EVENT_DEFAULT));
-  RW_ASSIGN(const CudaEvent end, gpu.device().create_event(CU_EVENT_DEFAULT));
+  RW_ASSIGN(const vendor::cuda::CudaEvent start, gpu.device().create_event(CU_EVENT_DEFAULT));
+  RW_ASSIGN(const vendor::cuda::CudaEvent end, gpu.device().create_event(CU_EVENT_DEFAULT));
   workload->prepare(1);
   std::vector<double> shares;
   for (int turn = 0; turn < kTurns; ++turn) {
@@ -61,8 +61,8 @@ Outcome compare_with_preflight(const Gpu& gpu, const Enqueue& product) {
 }
 
 Outcome multiply(const Gpu& gpu, Table& table) {
-  RW_ASSIGN(const Cublas cublas, Cublas::load());
-  const CudaScope scope = gpu.device().enter();
+  RW_ASSIGN(const vendor::cuda::Cublas cublas, vendor::cuda::Cublas::load());
+  const vendor::cuda::CudaScope scope = gpu.device().enter();
   RW_TRY(scope.status());
   cublasHandle_t created = nullptr;
   RW_TRY(RW_CUBLAS(cublas, cublasCreate, &created));
@@ -70,19 +70,20 @@ Outcome multiply(const Gpu& gpu, Table& table) {
   RW_TRY(RW_CUBLAS(cublas, cublasSetStream, handle.get(), gpu.stream()));
 
   const Bytes host_a = ordinary_values(RW_BF16, kMatrixBytes);
-  const Bytes host_b = ordinary_values(RW_BF16, kMatrixBytes + sizeof(Bf16));  // Another size gives other values.
-  RW_ASSIGN(const DeviceMemory a, gpu.allocate_filled(kMatrixBytes, host_a));
-  RW_ASSIGN(const DeviceMemory b, gpu.allocate_filled(kMatrixBytes, host_b));
-  RW_ASSIGN(const DeviceMemory c, gpu.device().allocate(kMatrixBytes));
+  const Bytes host_b =
+      ordinary_values(RW_BF16, kMatrixBytes + sizeof(reduce::Bf16));  // Another size gives other values.
+  RW_ASSIGN(const vendor::cuda::DeviceMemory a, gpu.allocate_filled(kMatrixBytes, host_a));
+  RW_ASSIGN(const vendor::cuda::DeviceMemory b, gpu.allocate_filled(kMatrixBytes, host_b));
+  RW_ASSIGN(const vendor::cuda::DeviceMemory c, gpu.device().allocate(kMatrixBytes));
   const float alpha = 1;
   const float beta = 0;
   const Enqueue product = [&] {
     return RW_CUBLAS(cublas, cublasGemmEx, handle.get(), CUBLAS_OP_T, CUBLAS_OP_N, kSide, kSide, kSide, &alpha,
-                     pointer_to(a), CUDA_R_16BF, kSide, pointer_to(b), CUDA_R_16BF, kSide, &beta, pointer_to(c),
-                     CUDA_R_16BF, kSide, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+                     vendor::cuda::pointer_to(a), CUDA_R_16BF, kSide, vendor::cuda::pointer_to(b), CUDA_R_16BF, kSide,
+                     &beta, vendor::cuda::pointer_to(c), CUDA_R_16BF, kSide, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
   };
   RW_ASSIGN(const double seconds, gpu.seconds_of(product));
-  RW_ASSIGN(const Bytes host_c, gpu.download(pointer_to(c), kMatrixBytes));
+  RW_ASSIGN(const Bytes host_c, gpu.download(vendor::cuda::pointer_to(c), kMatrixBytes));
   table.check("cuBLAS: preflight's product", compare_with_preflight(gpu, product));
 
   // Rounding the result to bf16 costs up to 2^-8.

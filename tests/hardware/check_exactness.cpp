@@ -7,7 +7,7 @@
 namespace rw::gpu {
 namespace {
 
-constexpr KernelAlgorithm kShapes[] = {KernelAlgorithm::kOneShot, KernelAlgorithm::kTwoShot};
+constexpr kernels::KernelAlgorithm kShapes[] = {kernels::KernelAlgorithm::kOneShot, kernels::KernelAlgorithm::kTwoShot};
 
 /// Slots so small that a modest message goes round them many times.
 Outcome all_reductions(const Gpu& gpu, int ranks, Staging staging) {
@@ -17,7 +17,7 @@ Outcome all_reductions(const Gpu& gpu, int ranks, Staging staging) {
   RW_TRY(for_each_reduction([&](rw_dtype type, rw_op op) -> Status {
     for (const std::size_t count : kCounts) {
       const Trial trial(type, op, count, ranks, calls);
-      for (const KernelAlgorithm kernel_algorithm : kShapes) {
+      for (const kernels::KernelAlgorithm kernel_algorithm : kShapes) {
         for (const Placement placement : {Placement::kAligned, Placement::kUnaligned, Placement::kInPlace}) {
           RW_TRY(played.run(trial, kernel_algorithm, placement, staging));
           ++calls;
@@ -32,41 +32,41 @@ Outcome all_reductions(const Gpu& gpu, int ranks, Staging staging) {
 Outcome large_messages(const Gpu& gpu) {
   constexpr int kRanks = 4;
   constexpr std::size_t kCount = 12'000'003;
-  RW_ASSIGN(PlayedRanks played, PlayedRanks::create(gpu, {kRanks, kCount * sizeof(Bf16)}));
+  RW_ASSIGN(PlayedRanks played, PlayedRanks::create(gpu, {kRanks, kCount * sizeof(reduce::Bf16)}));
   const Trial trial(RW_BF16, RW_SUM, kCount, kRanks, 1);
-  for (const KernelAlgorithm kernel_algorithm : kShapes)
+  for (const kernels::KernelAlgorithm kernel_algorithm : kShapes)
     RW_TRY(played.run(trial, kernel_algorithm, Placement::kInPlace, Staging::kStreams));
   return fmt::format("{} x bf16 among {} ranks, with the default slots", kCount, kRanks);
 }
 
 Status fold_and_compare(const Gpu& gpu, std::span<const Bytes> operands, rw_dtype type, rw_op op) {
   const std::size_t bytes = operands.front().size();
-  const std::size_t padded = vectors_in(bytes) * sizeof(Vector);
-  RW_ASSIGN(const DeviceMemory memory, gpu.device().allocate(padded * (operands.size() + 1)));
-  const std::size_t stride = vectors_in(bytes);
-  const FoldCall call{pointer_to<Vector>(memory) + stride,
-                      stride,
-                      static_cast<int>(operands.size()),
-                      pointer_to(memory),
-                      bytes,
-                      type,
-                      op};
+  const std::size_t padded = kernels::vectors_in(bytes) * sizeof(kernels::Vector);
+  RW_ASSIGN(const vendor::cuda::DeviceMemory memory, gpu.device().allocate(padded * (operands.size() + 1)));
+  const std::size_t stride = kernels::vectors_in(bytes);
+  const kernels::FoldCall call{vendor::cuda::pointer_to<kernels::Vector>(memory) + stride,
+                               stride,
+                               static_cast<int>(operands.size()),
+                               vendor::cuda::pointer_to(memory),
+                               bytes,
+                               type,
+                               op};
   for (int rank = 0; rank < call.ranks; ++rank)
-    RW_TRY(gpu.upload(pointer_to(memory) + (rank + 1) * padded, operands[rank]));
+    RW_TRY(gpu.upload(vendor::cuda::pointer_to(memory) + (rank + 1) * padded, operands[rank]));
   RW_TRY(gpu.kernels().launch(call, gpu.stream()));
   RW_ASSIGN(const Bytes result, gpu.download(call.out, bytes));
   return compare(result, fold_on_host(operands, type, op),
-                 fmt::format("{} of {} operands of {}", kOpNames[op], call.ranks, kTypeNames[type]));
+                 fmt::format("{} of {} operands of {}", reduce::kOpNames[op], call.ranks, reduce::kTypeNames[type]));
 }
 
 Outcome fold_alone(const Gpu& gpu) {
   RW_TRY(for_each_reduction([&](rw_dtype type, rw_op op) -> Status {
-    for (int ranks = 1; ranks <= kMaxRanks; ++ranks) {
+    for (int ranks = 1; ranks <= kernels::kMaxRanks; ++ranks) {
       RW_TRY(fold_and_compare(gpu, make_operands(type, 10'007, ranks, ranks), type, op));
     }
     return {};
   }));
-  return fmt::format("every type and operation, with 1 to {} operands", kMaxRanks);
+  return fmt::format("every type and operation, with 1 to {} operands", kernels::kMaxRanks);
 }
 
 /// The device converts f16 with its own instructions, so every value is tried, against many partners.
@@ -79,7 +79,7 @@ Outcome every_half(const Gpu& gpu) {
       const auto bits = static_cast<std::uint16_t>(i);
       std::memcpy(&operands[0][i * sizeof bits], &bits, sizeof bits);
     }
-    for (int op = 0; op < kOpCount; ++op) RW_TRY(fold_and_compare(gpu, operands, type, static_cast<rw_op>(op)));
+    for (int op = 0; op < reduce::kOpCount; ++op) RW_TRY(fold_and_compare(gpu, operands, type, static_cast<rw_op>(op)));
   }
   return fmt::format("all 65536 values of each, with {} partners apiece, in every operation", kPartners);
 }
@@ -89,7 +89,7 @@ Outcome every_half(const Gpu& gpu) {
 void check_exactness(const Gpu& gpu, Table& table) {
   table.check("exact: fold", fold_alone(gpu));
   table.check("exact: f16 and bf16", every_half(gpu));
-  for (const int ranks : {2, 3, 8, kMaxRanks}) {
+  for (const int ranks : {2, 3, 8, kernels::kMaxRanks}) {
     table.check(fmt::format("exact: {} ranks, one launch", ranks), all_reductions(gpu, ranks, Staging::kCooperative));
     table.check(fmt::format("exact: {} ranks as streams", ranks), all_reductions(gpu, ranks, Staging::kStreams));
   }

@@ -14,9 +14,9 @@ Result<PlayedRanks> ranks_in_mid_job(const Gpu& gpu, Duration timeout) {
   RW_ASSIGN(PlayedRanks played, PlayedRanks::create(gpu, {kRanks, kCount * sizeof(float), {}, timeout}));
   const Trial trial(RW_F32, RW_SUM, kCount, kRanks, 1);
   for (int i = 0; i < kGoodCalls; ++i) {
-    RW_TRY(played.run(trial, KernelAlgorithm::kTwoShot, Placement::kAligned, Staging::kCooperative));
+    RW_TRY(played.run(trial, kernels::KernelAlgorithm::kTwoShot, Placement::kAligned, Staging::kCooperative));
   }
-  RW_TRY(played.stage(trial, KernelAlgorithm::kTwoShot));
+  RW_TRY(played.stage(trial, kernels::KernelAlgorithm::kTwoShot));
   return played;
 }
 

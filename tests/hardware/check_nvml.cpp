@@ -24,13 +24,13 @@ std::string lower_case(std::string text) {
   return text;
 }
 
-Outcome identities(const GpuFacts& facts) {
+Outcome identities(const topology::gpus::GpuFacts& facts) {
   if (!facts.unreadable.empty()) return require(false, facts.unreadable.front());
   RW_ASSIGN(
       const std::string theirs,
       ask_nvidia_smi("--query-gpu=uuid,name,pci.bus_id,memory.total,driver_version --format=csv,noheader,nounits"));
   std::string ours;
-  for (const NvmlGpu& gpu : facts.gpus) {
+  for (const topology::gpus::NvmlGpu& gpu : facts.gpus) {
     ours += fmt::format("{}, {}, {:0>16}, {}, {}\n", gpu.uuid, gpu.name, gpu.bus_id,
                         gpu.memory_bytes ? std::to_string(*gpu.memory_bytes >> 20) : "[N/A]", facts.driver_version);
   }
@@ -39,7 +39,7 @@ Outcome identities(const GpuFacts& facts) {
 }
 
 /// nvidia-smi's matrix has a row "GPUi" for each GPU, with "NV" and a count of links for each one that NVLink reaches.
-Outcome nvlink_pairs(const GpuFacts& facts) {
+Outcome nvlink_pairs(const topology::gpus::GpuFacts& facts) {
   if (facts.gpus.size() < 2) return skip("needs 2 GPUs, and this machine has {}", facts.gpus.size());
   RW_ASSIGN(const std::string matrix, ask_nvidia_smi("topo -m"));
   std::vector<std::pair<int, int>> theirs;
@@ -55,7 +55,7 @@ Outcome nvlink_pairs(const GpuFacts& facts) {
     ++row;
   }
   std::vector<std::string> uuids;
-  for (const NvmlGpu& gpu : facts.gpus) uuids.push_back(gpu.uuid);
+  for (const topology::gpus::NvmlGpu& gpu : facts.gpus) uuids.push_back(gpu.uuid);
   const std::optional<bool> full = facts.full_nvlink(uuids);
   return require(facts.nvlink_pairs() == theirs,
                  fmt::format("{} pairs, and {} in nvidia-smi; fully linked: {}", facts.nvlink_pairs().size(),
@@ -63,54 +63,57 @@ Outcome nvlink_pairs(const GpuFacts& facts) {
 }
 
 /// Each query's name, with its value or else its return code.
-std::string survey(const Nvml& nvml, nvmlDevice_t device) {
+std::string survey(const vendor::Nvml& nvml, vendor::nvmlDevice_t device) {
   std::vector<std::string> answers;
-  const auto note = [&](std::string_view name, nvmlReturn_t result, const auto& value) {
-    answers.push_back(result == NVML_SUCCESS ? fmt::format("{} {}", name, static_cast<long long>(value))
-                                             : fmt::format("{} [{}]", name, nvml.nvmlErrorString(result)));
+  const auto note = [&](std::string_view name, vendor::nvmlReturn_t result, const auto& value) {
+    answers.push_back(result == vendor::NVML_SUCCESS ? fmt::format("{} {}", name, static_cast<long long>(value))
+                                                     : fmt::format("{} [{}]", name, nvml.nvmlErrorString(result)));
   };
   unsigned number = 0;
   unsigned ignored = 0;
   unsigned long long wide = 0;
-  note("SM MHz", Nvml::query(nvml.nvmlDeviceGetClockInfo, device, NVML_CLOCK_SM, &number), number);
-  note("clock events", Nvml::query(nvml.nvmlDeviceGetCurrentClocksEventReasons, device, &wide), wide);
-  note("mW", Nvml::query(nvml.nvmlDeviceGetPowerUsage, device, &number), number);
-  nvmlTemperature_t heat{nvmlTemperature_v1, NVML_TEMPERATURE_GPU, 0};
-  note("Celsius", Nvml::query(nvml.nvmlDeviceGetTemperatureV, device, &heat), heat.temperature);
-  note("PCIe generation", Nvml::query(nvml.nvmlDeviceGetCurrPcieLinkGeneration, device, &number), number);
-  note("of", Nvml::query(nvml.nvmlDeviceGetMaxPcieLinkGeneration, device, &number), number);
-  note("PCIe width", Nvml::query(nvml.nvmlDeviceGetCurrPcieLinkWidth, device, &number), number);
-  note("of", Nvml::query(nvml.nvmlDeviceGetMaxPcieLinkWidth, device, &number), number);
+  note("SM MHz", vendor::Nvml::query(nvml.nvmlDeviceGetClockInfo, device, vendor::NVML_CLOCK_SM, &number), number);
+  note("clock events", vendor::Nvml::query(nvml.nvmlDeviceGetCurrentClocksEventReasons, device, &wide), wide);
+  note("mW", vendor::Nvml::query(nvml.nvmlDeviceGetPowerUsage, device, &number), number);
+  vendor::nvmlTemperature_t heat{vendor::nvmlTemperature_v1, vendor::NVML_TEMPERATURE_GPU, 0};
+  note("Celsius", vendor::Nvml::query(nvml.nvmlDeviceGetTemperatureV, device, &heat), heat.temperature);
+  note("PCIe generation", vendor::Nvml::query(nvml.nvmlDeviceGetCurrPcieLinkGeneration, device, &number), number);
+  note("of", vendor::Nvml::query(nvml.nvmlDeviceGetMaxPcieLinkGeneration, device, &number), number);
+  note("PCIe width", vendor::Nvml::query(nvml.nvmlDeviceGetCurrPcieLinkWidth, device, &number), number);
+  note("of", vendor::Nvml::query(nvml.nvmlDeviceGetMaxPcieLinkWidth, device, &number), number);
   note("uncorrected ECC",
-       Nvml::query(nvml.nvmlDeviceGetTotalEccErrors, device, NVML_MEMORY_ERROR_TYPE_UNCORRECTED, NVML_VOLATILE_ECC,
-                   &wide),
+       vendor::Nvml::query(nvml.nvmlDeviceGetTotalEccErrors, device, vendor::NVML_MEMORY_ERROR_TYPE_UNCORRECTED,
+                           vendor::NVML_VOLATILE_ECC, &wide),
        wide);
-  note("failed remap", Nvml::query(nvml.nvmlDeviceGetRemappedRows, device, &ignored, &ignored, &ignored, &number),
-       number);
-  nvmlGpuFabricInfoV_t fabric{};
-  fabric.version = nvmlGpuFabricInfo_v2;
-  note("fabric state", Nvml::query(nvml.nvmlDeviceGetGpuFabricInfoV, device, &fabric), fabric.state);
+  note("failed remap",
+       vendor::Nvml::query(nvml.nvmlDeviceGetRemappedRows, device, &ignored, &ignored, &ignored, &number), number);
+  vendor::nvmlGpuFabricInfoV_t fabric{};
+  fabric.version = vendor::nvmlGpuFabricInfo_v2;
+  note("fabric state", vendor::Nvml::query(nvml.nvmlDeviceGetGpuFabricInfoV, device, &fabric), fabric.state);
 
-  for (const auto& [name, id] : {std::pair("recovery action", NVML_FI_DEV_GET_GPU_RECOVERY_ACTION),
-                                 std::pair("NVLinks", NVML_FI_DEV_NVLINK_LINK_COUNT)}) {
-    nvmlFieldValue_t field{};
+  for (const auto& [name, id] : {std::pair("recovery action", vendor::NVML_FI_DEV_GET_GPU_RECOVERY_ACTION),
+                                 std::pair("NVLinks", vendor::NVML_FI_DEV_NVLINK_LINK_COUNT)}) {
+    vendor::nvmlFieldValue_t field{};
     field.fieldId = id;
-    const nvmlReturn_t result = Nvml::query(nvml.nvmlDeviceGetFieldValues, device, 1, &field);
-    note(name, result == NVML_SUCCESS ? field.nvmlReturn : result, field.value.uiVal);
+    const vendor::nvmlReturn_t result = vendor::Nvml::query(nvml.nvmlDeviceGetFieldValues, device, 1, &field);
+    note(name, result == vendor::NVML_SUCCESS ? field.nvmlReturn : result, field.value.uiVal);
   }
-  nvmlEnableState_t up{};
-  nvmlIntNvLinkDeviceType_t far_end{};
-  nvmlPciInfo_t far_pci{};
-  note("link 0 up", Nvml::query(nvml.nvmlDeviceGetNvLinkState, device, 0U, &up), up);
-  note("its far end's type", Nvml::query(nvml.nvmlDeviceGetNvLinkRemoteDeviceType, device, 0U, &far_end), far_end);
-  note("and bus", Nvml::query(nvml.nvmlDeviceGetNvLinkRemotePciInfo, device, 0U, &far_pci), far_pci.bus);
+  vendor::nvmlEnableState_t up{};
+  vendor::nvmlIntNvLinkDeviceType_t far_end{};
+  vendor::nvmlPciInfo_t far_pci{};
+  note("link 0 up", vendor::Nvml::query(nvml.nvmlDeviceGetNvLinkState, device, 0U, &up), up);
+  note("its far end's type", vendor::Nvml::query(nvml.nvmlDeviceGetNvLinkRemoteDeviceType, device, 0U, &far_end),
+       far_end);
+  note("and bus", vendor::Nvml::query(nvml.nvmlDeviceGetNvLinkRemotePciInfo, device, 0U, &far_pci), far_pci.bus);
   return fmt::format("{}", fmt::join(answers, ", "));
 }
 
-Outcome survey_under_load(const Gpu& gpu, const Nvml& nvml, nvmlDevice_t device) {
+Outcome survey_under_load(const Gpu& gpu, const vendor::Nvml& nvml, vendor::nvmlDevice_t device) {
   constexpr std::size_t kBytes = std::size_t{512} << 20;
-  RW_ASSIGN(const DeviceMemory memory, gpu.allocate_filled(2 * kBytes, ordinary_values(RW_U8, 1 << 20)));
-  const Enqueue copy = [&] { return gpu.enqueue_copy(pointer_to(memory) + kBytes, pointer_to(memory), kBytes); };
+  RW_ASSIGN(const vendor::cuda::DeviceMemory memory, gpu.allocate_filled(2 * kBytes, ordinary_values(RW_U8, 1 << 20)));
+  const Enqueue copy = [&] {
+    return gpu.enqueue_copy(vendor::cuda::pointer_to(memory) + kBytes, vendor::cuda::pointer_to(memory), kBytes);
+  };
   // Power is an average over a second, so the load starts well before the queries, and goes on during them.
   for (const Deadline warm = Deadline::after(std::chrono::milliseconds(1500)); !warm.passed();) {
     RW_TRY(gpu.seconds_of(copy).status());
@@ -121,26 +124,26 @@ Outcome survey_under_load(const Gpu& gpu, const Nvml& nvml, nvmlDevice_t device)
   return answers;
 }
 
-std::string peer_status_with_itself(const Nvml& nvml, nvmlDevice_t device) {
-  nvmlGpuP2PStatus_t status = NVML_P2P_STATUS_UNKNOWN;
-  const nvmlReturn_t result =
-      Nvml::query(nvml.nvmlDeviceGetP2PStatus, device, device, NVML_P2P_CAPS_INDEX_NVLINK, &status);
+std::string peer_status_with_itself(const vendor::Nvml& nvml, vendor::nvmlDevice_t device) {
+  vendor::nvmlGpuP2PStatus_t status = vendor::NVML_P2P_STATUS_UNKNOWN;
+  const vendor::nvmlReturn_t result =
+      vendor::Nvml::query(nvml.nvmlDeviceGetP2PStatus, device, device, vendor::NVML_P2P_CAPS_INDEX_NVLINK, &status);
   return fmt::format("{}, with status {} (0 is OK)", nvml.nvmlErrorString(result), static_cast<int>(status));
 }
 
 Status add_rows(const Gpu& gpu, Table& table) {
-  RW_ASSIGN(const Nvml nvml, Nvml::load());
-  RW_ASSIGN(const GpuFacts facts, read_gpu_facts(nvml));
+  RW_ASSIGN(const vendor::Nvml nvml, vendor::Nvml::load());
+  RW_ASSIGN(const topology::gpus::GpuFacts facts, topology::gpus::read_gpu_facts(nvml));
   table.check("NVML against nvidia-smi: GPUs", identities(facts));
   table.check("NVML against nvidia-smi: NVLink", nvlink_pairs(facts));
 
   const std::string& uuid = gpu.device().uuid();
-  if (std::any_of(facts.gpus.begin(), facts.gpus.end(), [](const NvmlGpu& each) { return each.mig; })) {
+  if (std::any_of(facts.gpus.begin(), facts.gpus.end(), [](const topology::gpus::NvmlGpu& each) { return each.mig; })) {
     return skip("a MIG instance's UUID is not that of its GPU");
   }
-  nvmlDevice_t device = nullptr;
+  vendor::nvmlDevice_t device = nullptr;
   RW_TRY(RW_NVML(nvml, nvmlDeviceGetHandleByUUID, uuid.c_str(), &device));
-  nvmlDevice_t by_prefix = nullptr;
+  vendor::nvmlDevice_t by_prefix = nullptr;
   table.measure(
       "NVML: lookup by UUID prefix",
       std::string(nvml.nvmlErrorString(nvml.nvmlDeviceGetHandleByUUID(uuid.substr(0, 12).c_str(), &by_prefix))));

@@ -6,13 +6,13 @@ namespace rw::gpu {
 namespace {
 
 /// The data changes at each replay, so a wait that passed on an old signal would give an old sum.
-Outcome replay(const Gpu& gpu, KernelAlgorithm kernel_algorithm) {
+Outcome replay(const Gpu& gpu, kernels::KernelAlgorithm kernel_algorithm) {
   constexpr int kRanks = 4;
   constexpr int kReplays = 200;
   constexpr std::size_t kCount = 20'001;
   RW_ASSIGN(PlayedRanks played, PlayedRanks::create(gpu, {kRanks, kCount * sizeof(float)}));
   RW_TRY(played.stage(Trial(RW_F32, RW_SUM, kCount, kRanks, 0), kernel_algorithm));
-  std::vector<CudaGraphExec> graphs(kRanks);
+  std::vector<vendor::cuda::CudaGraphExec> graphs(kRanks);
   for (int rank = 0; rank < kRanks; ++rank) {
     RW_ASSIGN(graphs[rank], gpu.capture(played[rank].stream.get(), [&] { return played.launch(rank); }));
   }
@@ -26,8 +26,8 @@ Outcome replay(const Gpu& gpu, KernelAlgorithm kernel_algorithm) {
     }
     RW_TRY(played.verify(trial));
     if (round % 3 == 0) {  // A small direct call moves one channel on and leaves the others.
-      RW_TRY(played.run(Trial(RW_I32, RW_MAX, 5, kRanks, round), KernelAlgorithm::kOneShot, Placement::kAligned,
-                        Staging::kStreams));
+      RW_TRY(played.run(Trial(RW_I32, RW_MAX, 5, kRanks, round), kernels::KernelAlgorithm::kOneShot,
+                        Placement::kAligned, Staging::kStreams));
     }
   }
   return fmt::format("{} replays on fresh data among {} ranks, with direct calls between", kReplays, kRanks);
@@ -36,8 +36,8 @@ Outcome replay(const Gpu& gpu, KernelAlgorithm kernel_algorithm) {
 }  // namespace
 
 void check_replay(const Gpu& gpu, Table& table) {
-  table.check("graph replay: one-shot", replay(gpu, KernelAlgorithm::kOneShot));
-  table.check("graph replay: two-shot", replay(gpu, KernelAlgorithm::kTwoShot));
+  table.check("graph replay: one-shot", replay(gpu, kernels::KernelAlgorithm::kOneShot));
+  table.check("graph replay: two-shot", replay(gpu, kernels::KernelAlgorithm::kTwoShot));
 }
 
 }  // namespace rw::gpu

@@ -13,17 +13,26 @@ constexpr double kFoldTarget = 0.85;
 
 Result<double> copy_rate(const Gpu& gpu) {
   constexpr std::size_t kBytes = 2 * kOperandBytes;
-  RW_ASSIGN(const DeviceMemory memory, gpu.allocate_filled(2 * kBytes, ordinary_values(RW_U8, kPatternBytes)));
-  const Enqueue copy = [&] { return gpu.enqueue_copy(pointer_to(memory) + kBytes, pointer_to(memory), kBytes); };
+  RW_ASSIGN(const vendor::cuda::DeviceMemory memory,
+            gpu.allocate_filled(2 * kBytes, ordinary_values(RW_U8, kPatternBytes)));
+  const Enqueue copy = [&] {
+    return gpu.enqueue_copy(vendor::cuda::pointer_to(memory) + kBytes, vendor::cuda::pointer_to(memory), kBytes);
+  };
   RW_ASSIGN(const double seconds, gpu.seconds_of(copy));
   return 2 * kBytes / seconds;
 }
 
 Result<double> fold_rate(const Gpu& gpu, rw_dtype type, rw_op op, int ranks) {
   const std::size_t moved = (ranks + 1) * kOperandBytes;
-  RW_ASSIGN(const DeviceMemory memory, gpu.allocate_filled(moved, ordinary_values(type, kPatternBytes)));
-  const std::size_t stride = vectors_in(kOperandBytes);
-  const FoldCall call{pointer_to<Vector>(memory) + stride, stride, ranks, pointer_to(memory), kOperandBytes, type, op};
+  RW_ASSIGN(const vendor::cuda::DeviceMemory memory, gpu.allocate_filled(moved, ordinary_values(type, kPatternBytes)));
+  const std::size_t stride = kernels::vectors_in(kOperandBytes);
+  const kernels::FoldCall call{vendor::cuda::pointer_to<kernels::Vector>(memory) + stride,
+                               stride,
+                               ranks,
+                               vendor::cuda::pointer_to(memory),
+                               kOperandBytes,
+                               type,
+                               op};
   RW_ASSIGN(const double seconds, gpu.seconds_of([&] { return gpu.kernels().launch(call, gpu.stream()); }));
   return moved / seconds;
 }
@@ -32,9 +41,9 @@ Result<double> fold_rate(const Gpu& gpu, rw_dtype type, rw_op op, int ranks) {
 Outcome fold_shares(const Gpu& gpu, rw_op op, int ranks, double copy, double target) {
   std::vector<std::string> shares;
   bool met = true;
-  for (int type = 0; type < kTypeCount; ++type) {
+  for (int type = 0; type < reduce::kTypeCount; ++type) {
     RW_ASSIGN(const double rate, fold_rate(gpu, static_cast<rw_dtype>(type), op, ranks));
-    shares.push_back(fmt::format("{} {:.0f}%", kTypeNames[type], 100 * rate / copy));
+    shares.push_back(fmt::format("{} {:.0f}%", reduce::kTypeNames[type], 100 * rate / copy));
     met = met && rate >= target * copy;
   }
   return require(met, fmt::format("{}", fmt::join(shares, ", ")));
@@ -43,9 +52,10 @@ Outcome fold_shares(const Gpu& gpu, rw_op op, int ranks, double copy, double tar
 /// Ranks that share a GPU share its memory and multiprocessors, so this times the protocol and no link.
 Outcome played_all_reduce(const Gpu& gpu, int ranks, std::size_t bytes) {
   RW_ASSIGN(PlayedRanks played, PlayedRanks::create(gpu, {ranks, bytes}));
-  const Trial trial(RW_BF16, RW_SUM, bytes / sizeof(Bf16), ranks, 1);
+  const Trial trial(RW_BF16, RW_SUM, bytes / sizeof(reduce::Bf16), ranks, 1);
   std::vector<double> microseconds;
-  for (const KernelAlgorithm kernel_algorithm : {KernelAlgorithm::kOneShot, KernelAlgorithm::kTwoShot}) {
+  for (const kernels::KernelAlgorithm kernel_algorithm :
+       {kernels::KernelAlgorithm::kOneShot, kernels::KernelAlgorithm::kTwoShot}) {
     RW_TRY(played.stage(trial, kernel_algorithm));
     // Replaying a graph keeps the host's cost of launching out of the figure.
     constexpr int kCalls = 20;
@@ -53,7 +63,7 @@ Outcome played_all_reduce(const Gpu& gpu, int ranks, std::size_t bytes) {
       for (int i = 0; i < kCalls; ++i) RW_TRY(played.launch_cooperatively());
       return {};
     };
-    RW_ASSIGN(const CudaGraphExec graph, gpu.capture(gpu.stream(), calls));
+    RW_ASSIGN(const vendor::cuda::CudaGraphExec graph, gpu.capture(gpu.stream(), calls));
     RW_ASSIGN(const double seconds,
               gpu.seconds_of([&] { return RW_CUDA(gpu.device(), cuGraphLaunch, graph.get(), gpu.stream()); }));
     RW_TRY(played.verify(trial));
@@ -73,7 +83,7 @@ void check_speed(const Gpu& gpu, Table& table) {
     table.check(fmt::format("speed: fold, sum of {}", ranks), fold_shares(gpu, RW_SUM, ranks, *copy, kFoldTarget));
   }
   for (const rw_op op : {RW_PROD, RW_MAX, RW_AVG}) {
-    table.measure(fmt::format("speed: fold, {} of 4", kOpNames[op]), fold_shares(gpu, op, 4, *copy, 0));
+    table.measure(fmt::format("speed: fold, {} of 4", reduce::kOpNames[op]), fold_shares(gpu, op, 4, *copy, 0));
   }
   for (const int ranks : {2, 8}) {
     for (const std::size_t kib : {8, 512, 16384}) {

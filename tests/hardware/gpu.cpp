@@ -10,12 +10,12 @@ RW_EMBED(rw_probes_image, RW_FAT_BINARY);
 
 namespace rw::gpu {
 
-Result<Gpu> Gpu::open(const CudaDriver& driver, int ordinal) {
+Result<Gpu> Gpu::open(const vendor::cuda::CudaDriver& driver, int ordinal) {
   Gpu gpu;
-  RW_ASSIGN(gpu.device_, CudaDevice::open(driver, ordinal));
-  const CudaDevice& device = *gpu.device_;
-  RW_ASSIGN(Kernels kernels, Kernels::load(device));
-  gpu.kernels_ = std::make_unique<Kernels>(std::move(kernels));
+  RW_ASSIGN(gpu.device_, vendor::cuda::CudaDevice::open(driver, ordinal));
+  const vendor::cuda::CudaDevice& device = *gpu.device_;
+  RW_ASSIGN(backends::Kernels kernels, backends::Kernels::load(device));
+  gpu.kernels_ = std::make_unique<backends::Kernels>(std::move(kernels));
   RW_ASSIGN(gpu.probes_, device.load_module(rw_probes_image));
   RW_ASSIGN(gpu.play_ranks_, device.load_kernel(gpu.probes_, "play_ranks"));
   RW_ASSIGN(gpu.find_clock_tick_, device.load_kernel(gpu.probes_, "find_clock_tick"));
@@ -41,19 +41,20 @@ Result<Bytes> Gpu::download(const std::byte* from, std::size_t bytes) const {
   return copy;
 }
 
-Result<DeviceMemory> Gpu::allocate_filled(std::size_t bytes, std::span<const std::byte> pattern) const {
-  RW_ASSIGN(DeviceMemory memory, device().allocate(bytes));
-  RW_TRY(upload(pointer_to(memory), pattern.first(std::min(bytes, pattern.size()))));
+Result<vendor::cuda::DeviceMemory> Gpu::allocate_filled(std::size_t bytes, std::span<const std::byte> pattern) const {
+  RW_ASSIGN(vendor::cuda::DeviceMemory memory, device().allocate(bytes));
+  RW_TRY(upload(vendor::cuda::pointer_to(memory), pattern.first(std::min(bytes, pattern.size()))));
   for (std::size_t filled = pattern.size(); filled < bytes; filled *= 2) {
-    RW_TRY(enqueue_copy(pointer_to(memory) + filled, pointer_to(memory), std::min(filled, bytes - filled)));
+    RW_TRY(enqueue_copy(vendor::cuda::pointer_to(memory) + filled, vendor::cuda::pointer_to(memory),
+                        std::min(filled, bytes - filled)));
   }
   RW_TRY(wait(stream()));
   return memory;
 }
 
-Result<CudaGraphExec> Gpu::capture(CUstream stream, const Enqueue& enqueue) const {
-  auto graph = device().make_owner<CudaGraph>();
-  auto runnable = device().make_owner<CudaGraphExec>();
+Result<vendor::cuda::CudaGraphExec> Gpu::capture(CUstream stream, const Enqueue& enqueue) const {
+  auto graph = device().make_owner<vendor::cuda::CudaGraph>();
+  auto runnable = device().make_owner<vendor::cuda::CudaGraphExec>();
   // The strictest mode, in which any call that is unsafe to capture fails.
   RW_TRY(RW_CUDA(device(), cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
   const Status enqueued = enqueue();
@@ -67,8 +68,8 @@ Result<double> Gpu::seconds_of(const Enqueue& enqueue) const {
   constexpr int kWarmUps = 2;
   constexpr int kBatches = 9;
   constexpr int kBatchSize = 5;
-  auto start = device().make_owner<CudaEvent>();
-  auto end = device().make_owner<CudaEvent>();
+  auto start = device().make_owner<vendor::cuda::CudaEvent>();
+  auto end = device().make_owner<vendor::cuda::CudaEvent>();
   RW_TRY(RW_CUDA(device(), cuEventCreate, start.put(), CU_EVENT_DEFAULT));
   RW_TRY(RW_CUDA(device(), cuEventCreate, end.put(), CU_EVENT_DEFAULT));
 
@@ -94,12 +95,12 @@ double median(std::vector<double> values) {
 Bytes ordinary_values(rw_dtype type, std::size_t bytes) {
   std::mt19937_64 random(bytes);
   Bytes values(bytes);
-  visit_type(type, [&]<class T>(T value) {
+  reduce::visit_type(type, [&]<class T>(T value) {
     for (std::size_t at = 0; at + sizeof value <= bytes; at += sizeof value) {
       if constexpr (std::is_integral_v<T>) {
         value = static_cast<T>(random());
       } else {
-        value = Arithmetic<T, RW_SUM>::finish(std::uniform_real_distribution(-1.0F, 1.0F)(random), 1);
+        value = reduce::Arithmetic<T, RW_SUM>::finish(std::uniform_real_distribution(-1.0F, 1.0F)(random), 1);
       }
       std::memcpy(&values[at], &value, sizeof value);
     }

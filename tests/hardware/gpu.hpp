@@ -19,10 +19,10 @@ using Enqueue = std::function<Status()>;
 /// One GPU with every kernel loaded, and a stream for copies and timing.
 class Gpu {
  public:
-  static Result<Gpu> open(const CudaDriver& driver, int ordinal);
+  static Result<Gpu> open(const vendor::cuda::CudaDriver& driver, int ordinal);
 
-  const CudaDevice& device() const { return *device_; }
-  const Kernels& kernels() const { return *kernels_; }
+  const vendor::cuda::CudaDevice& device() const { return *device_; }
+  const backends::Kernels& kernels() const { return *kernels_; }
   CUstream stream() const { return stream_.get(); }
   int multiprocessors() const { return multiprocessors_; }
   CUfunction play_ranks() const { return play_ranks_; }
@@ -36,10 +36,10 @@ class Gpu {
   Result<Bytes> download(const std::byte* from, std::size_t bytes) const;
 
   /// `bytes` of device memory, holding `pattern` over and over.
-  Result<DeviceMemory> allocate_filled(std::size_t bytes, std::span<const std::byte> pattern) const;
+  Result<vendor::cuda::DeviceMemory> allocate_filled(std::size_t bytes, std::span<const std::byte> pattern) const;
 
   /// Records what `enqueue` puts on `stream`, instead of running it.
-  Result<CudaGraphExec> capture(CUstream stream, const Enqueue& enqueue) const;
+  Result<vendor::cuda::CudaGraphExec> capture(CUstream stream, const Enqueue& enqueue) const;
 
   /// The time of what `enqueue` puts on stream(), by the GPU's clock: the median of several batches, after a warm-up.
   Result<double> seconds_of(const Enqueue& enqueue) const;
@@ -47,10 +47,10 @@ class Gpu {
  private:
   Gpu() = default;
 
-  std::unique_ptr<CudaDevice> device_;
-  std::unique_ptr<Kernels> kernels_;
-  CudaModule probes_;
-  CudaStream stream_;
+  std::unique_ptr<vendor::cuda::CudaDevice> device_;
+  std::unique_ptr<backends::Kernels> kernels_;
+  vendor::cuda::CudaModule probes_;
+  vendor::cuda::CudaStream stream_;
   CUfunction play_ranks_ = nullptr;
   CUfunction find_clock_tick_ = nullptr;
   int multiprocessors_ = 0;

@@ -11,10 +11,10 @@
 #include <list>
 #include <thread>
 
+#include "hardware/api_rows.hpp"
 #include "util/fd.hpp"
 #include "util/random.hpp"
 #include "util/text.hpp"
-#include "hardware/api_rows.hpp"
 
 namespace rw::gpu {
 namespace {

@@ -6,8 +6,8 @@
 #include <span>
 #include <string>
 
-#include "util/deadline.hpp"
 #include "hardware/table.hpp"
+#include "util/deadline.hpp"
 
 namespace rw::gpu {
 

@@ -46,7 +46,7 @@ void arm_watchdog() {
   ::alarm(kWatchdogSeconds);
 }
 
-Outcome describe(const CudaDevice& device) {
+Outcome describe(const vendor::cuda::CudaDevice& device) {
   RW_ASSIGN(const std::string name, device.name());
   RW_ASSIGN(const int major, device.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR));
   RW_ASSIGN(const int minor, device.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
@@ -56,9 +56,9 @@ Outcome describe(const CudaDevice& device) {
 Status run_groups(std::span<const Group> groups, Table& table) {
   ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);  // Ranks played as streams need a hardware queue each.
   ::unsetenv("CUDA_LAUNCH_BLOCKING");
-  const Result<CudaDriver> driver = CudaDriver::load();
+  const Result<vendor::cuda::CudaDriver> driver = vendor::cuda::CudaDriver::load();
   if (!driver.ok()) return skip("no usable GPU, so nothing was checked: {}", driver.status().message());
-  RW_ASSIGN(const auto device, CudaDevice::open(*driver, 0));
+  RW_ASSIGN(const auto device, vendor::cuda::CudaDevice::open(*driver, 0));
   table.measure("GPU", describe(*device));
   for (const Group& group : groups) {
     if (group.run_jobs != nullptr) {

@@ -20,10 +20,10 @@ T random_bits(Random& random) {
 
 template <class T>
 T narrow(double value) {
-  if constexpr (std::is_same_v<T, F16>) {
-    return to_f16(static_cast<float>(value));
-  } else if constexpr (std::is_same_v<T, Bf16>) {
-    return to_bf16(static_cast<float>(value));
+  if constexpr (std::is_same_v<T, reduce::F16>) {
+    return reduce::to_f16(static_cast<float>(value));
+  } else if constexpr (std::is_same_v<T, reduce::Bf16>) {
+    return reduce::to_bf16(static_cast<float>(value));
   } else {
     return static_cast<T>(value);
   }
@@ -32,7 +32,7 @@ T narrow(double value) {
 /// Fills one element of every rank.
 template <class T>
 void draw(std::vector<T>& column, Random& random) {
-  using Limits = std::numeric_limits<std::conditional_t<kIsHalf<T>, float, T>>;
+  using Limits = std::numeric_limits<std::conditional_t<reduce::kIsHalf<T>, float, T>>;
   const auto fill = [&](auto next) {
     for (T& value : column) value = next();
   };
@@ -45,8 +45,8 @@ void draw(std::vector<T>& column, Random& random) {
       return std::ldexp(std::uniform_real_distribution(-2.0, 2.0)(random), exponent);
     };
     // The exponents of the type's denormals, and of values large enough to absorb most of the accumulator's digits.
-    const int tiny = std::is_same_v<T, F16> ? -17 : Limits::min_exponent - 4;
-    const int huge = std::is_same_v<T, F16> ? 14 : Limits::digits - 12;
+    const int tiny = std::is_same_v<T, reduce::F16> ? -17 : Limits::min_exponent - 4;
+    const int huge = std::is_same_v<T, reduce::F16> ? 14 : Limits::digits - 12;
     const double edges[] = {0.0, -0.0, -0.0, 1.0, HUGE_VAL, -HUGE_VAL, -std::nan("")};
     switch (kind) {
       case 0: return fill([&] { return random_bits<T>(random); });
@@ -65,7 +65,7 @@ void draw(std::vector<T>& column, Random& random) {
 
 template <class T, rw_op Op>
 void fold_elements(std::span<const Bytes> operands, Bytes& result) {
-  using Math = Arithmetic<T, Op>;
+  using Math = reduce::Arithmetic<T, Op>;
   for (std::size_t at = 0; at < result.size(); at += sizeof(T)) {
     const auto widened = [&](const Bytes& operand) {
       T value;
@@ -83,8 +83,8 @@ void fold_elements(std::span<const Bytes> operands, Bytes& result) {
 
 std::vector<Bytes> make_operands(rw_dtype type, std::size_t count, int ranks, std::uint64_t seed) {
   Random random(seed);
-  std::vector<Bytes> operands(ranks, Bytes(count * kTypeBytes[type]));
-  visit_type(type, [&]<class T>(T) {
+  std::vector<Bytes> operands(ranks, Bytes(count * reduce::kTypeBytes[type]));
+  reduce::visit_type(type, [&]<class T>(T) {
     std::vector<T> column(ranks);
     for (std::size_t i = 0; i < count; ++i) {
       draw(column, random);
@@ -96,8 +96,8 @@ std::vector<Bytes> make_operands(rw_dtype type, std::size_t count, int ranks, st
 
 Bytes fold_on_host(std::span<const Bytes> operands, rw_dtype type, rw_op op) {
   Bytes result(operands.front().size());
-  visit_type(type, [&]<class T>(T) {
-    visit_op(op, [&](auto constant) { fold_elements<T, decltype(constant)::value>(operands, result); });
+  reduce::visit_type(type, [&]<class T>(T) {
+    reduce::visit_op(op, [&](auto constant) { fold_elements<T, decltype(constant)::value>(operands, result); });
   });
   return result;
 }

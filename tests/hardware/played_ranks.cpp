@@ -7,16 +7,17 @@
 namespace rw::gpu {
 
 Result<PlayedRanks> PlayedRanks::create(const Gpu& gpu, const Options& options) {
-  Geometry geometry = options.geometry;
+  kernels::Geometry geometry = options.geometry;
   geometry.channels = std::min<std::uint32_t>(geometry.channels, gpu.multiprocessors() / options.ranks);
   if (geometry.channels == 0) return skip("this GPU has too few multiprocessors to play {} ranks", options.ranks);
 
   PlayedRanks played(gpu);
-  RW_ASSIGN(played.calls_, gpu.device().allocate(options.ranks * sizeof(AllReduceArgs)));
+  RW_ASSIGN(played.calls_, gpu.device().allocate(options.ranks * sizeof(kernels::AllReduceArgs)));
   std::vector<std::byte*> arenas;
   for (int r = 0; r < options.ranks; ++r) {
-    RW_ASSIGN(MeshRank rank, MeshRank::create(gpu.kernels(), {r, options.ranks, geometry, options.timeout}));
-    RW_ASSIGN(CudaStream stream, gpu.device().create_stream());
+    RW_ASSIGN(backends::MeshRank rank,
+              backends::MeshRank::create(gpu.kernels(), {r, options.ranks, geometry, options.timeout}));
+    RW_ASSIGN(vendor::cuda::CudaStream stream, gpu.device().create_stream());
     RW_ASSIGN(TrialBuffers buffers, TrialBuffers::create(gpu, r, options.capacity_bytes));
     arenas.push_back(rank.arena());
     played.players_.push_back({std::move(rank), std::move(stream), std::move(buffers), {}});
@@ -25,15 +26,15 @@ Result<PlayedRanks> PlayedRanks::create(const Gpu& gpu, const Options& options) 
   return played;
 }
 
-Status PlayedRanks::stage(const Trial& trial, KernelAlgorithm kernel_algorithm, Placement placement) {
-  std::vector<AllReduceArgs> calls;
+Status PlayedRanks::stage(const Trial& trial, kernels::KernelAlgorithm kernel_algorithm, Placement placement) {
+  std::vector<kernels::AllReduceArgs> calls;
   for (Player& player : players_) {
     RW_ASSIGN(player.request, player.buffers.stage(trial, kernel_algorithm, placement));
-    RW_ASSIGN(const AllReduceArgs call, make_call(player.rank.device_comm(), player.request));
+    RW_ASSIGN(const kernels::AllReduceArgs call, kernels::make_call(player.rank.device_comm(), player.request));
     calls.push_back(call);
   }
   blocks_ = calls.front().blocks;
-  return gpu_->upload(pointer_to(calls_), std::as_bytes(std::span(calls)));
+  return gpu_->upload(vendor::cuda::pointer_to(calls_), std::as_bytes(std::span(calls)));
 }
 
 Status PlayedRanks::launch(int rank) const {
@@ -45,7 +46,7 @@ Status PlayedRanks::launch_cooperatively() const {
   CUdeviceptr calls = calls_.get();
   void* arguments[] = {&calls};
   return RW_CUDA(gpu_->device(), cuLaunchCooperativeKernel, gpu_->play_ranks(), blocks_, players_.size(), 1,
-                 kBlockThreads, 1, 1, 0, gpu_->stream(), arguments);
+                 kernels::kBlockThreads, 1, 1, 0, gpu_->stream(), arguments);
 }
 
 Status PlayedRanks::drain() const {
@@ -60,7 +61,8 @@ Status PlayedRanks::verify(const Trial& trial) const {
   return {};
 }
 
-Status PlayedRanks::run(const Trial& trial, KernelAlgorithm kernel_algorithm, Placement placement, Staging staging) {
+Status PlayedRanks::run(const Trial& trial, kernels::KernelAlgorithm kernel_algorithm, Placement placement,
+                        Staging staging) {
   RW_TRY(stage(trial, kernel_algorithm, placement));
   if (staging == Staging::kCooperative) {
     RW_TRY(launch_cooperatively());

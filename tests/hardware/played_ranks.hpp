@@ -17,15 +17,16 @@ class PlayedRanks {
   struct Options {
     int ranks;
     std::size_t capacity_bytes;
-    Geometry geometry = {};  ///< Its channels are cut down until all blocks of all ranks fit on the GPU at once.
+    kernels::Geometry geometry =
+        {};  ///< Its channels are cut down until all blocks of all ranks fit on the GPU at once.
     Duration timeout = std::chrono::seconds(5);
   };
 
   struct Player {
-    MeshRank rank;
-    CudaStream stream;
+    backends::MeshRank rank;
+    vendor::cuda::CudaStream stream;
     TrialBuffers buffers;
-    AllReduce request;  ///< Set by stage().
+    kernels::AllReduce request;  ///< Set by stage().
   };
 
   static Result<PlayedRanks> create(const Gpu& gpu, const Options& options);
@@ -33,7 +34,8 @@ class PlayedRanks {
   Player& operator[](int rank) { return players_[rank]; }
 
   /// Readies every rank for `trial`.
-  Status stage(const Trial& trial, KernelAlgorithm kernel_algorithm, Placement placement = Placement::kAligned);
+  Status stage(const Trial& trial, kernels::KernelAlgorithm kernel_algorithm,
+               Placement placement = Placement::kAligned);
 
   /// Launches one rank's request on its stream.
   Status launch(int rank) const;
@@ -47,14 +49,14 @@ class PlayedRanks {
   /// Drains, then checks every rank's failure record and output.
   Status verify(const Trial& trial) const;
 
-  Status run(const Trial& trial, KernelAlgorithm kernel_algorithm, Placement placement, Staging staging);
+  Status run(const Trial& trial, kernels::KernelAlgorithm kernel_algorithm, Placement placement, Staging staging);
 
  private:
   explicit PlayedRanks(const Gpu& gpu) : gpu_(&gpu) {}
 
   const Gpu* gpu_;
   std::vector<Player> players_;
-  DeviceMemory calls_;  ///< Every rank's AllReduceArgs, for the cooperative launch.
+  vendor::cuda::DeviceMemory calls_;  ///< Every rank's AllReduceArgs, for the cooperative launch.
   std::uint32_t blocks_ = 0;
 };
 

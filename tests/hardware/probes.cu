@@ -2,7 +2,7 @@
 #include "gpu/kernels/bodies.hpp"
 #include "gpu/kernels/cuda_ops.cuh"
 
-using namespace rw::gpu;
+using namespace rw::gpu::kernels;
 
 /// Row r of the grid plays rank r. Launched cooperatively, it is the one way to put several ranks on one GPU for which
 /// CUDA guarantees that all of them run.

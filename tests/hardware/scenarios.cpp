@@ -18,7 +18,7 @@ rw_status first_of(std::initializer_list<rw_status> statuses) {
 /// Two buffers in one memory, each with room for a block for every rank.
 struct Layout {
   Layout(const Workbench& bench, std::size_t count, rw_dtype type, std::size_t skew = 0)
-      : block(count * kTypeBytes[type]),
+      : block(count * reduce::kTypeBytes[type]),
         in(kMarginBytes + skew),
         out((in + bench.ranks() * block) / kMarginBytes * kMarginBytes + 2 * kMarginBytes + 3 * skew),
         bytes(out + bench.ranks() * block + kMarginBytes) {}
@@ -69,7 +69,7 @@ Status try_collectives(Workbench& bench, std::size_t count, rw_dtype type, std::
   }));
   RW_TRY(attempt("all_gather", own, 0,
                  [&](In in, void* out, void* stream) { return rw_all_gather(comm, in, out, count, type, stream); }));
-  RW_TRY(attempt("all_gather_v", offsets[rank] * kTypeBytes[type], 0, [&](In in, void* out, void* stream) {
+  RW_TRY(attempt("all_gather_v", offsets[rank] * reduce::kTypeBytes[type], 0, [&](In in, void* out, void* stream) {
     return rw_all_gather_v(comm, in, out, gathered.data(), offsets.data(), type, stream);
   }));
   RW_TRY(attempt("all_to_all", 0, 0,
@@ -91,11 +91,11 @@ std::size_t workbench_bytes(std::size_t count, int ranks) {
 }
 
 Status try_every_reduction(Workbench& bench, std::size_t count) {
-  for (int t = 0; t < kTypeCount; ++t) {
+  for (int t = 0; t < reduce::kTypeCount; ++t) {
     const auto type = static_cast<rw_dtype>(t);
-    const std::size_t bytes = count * kTypeBytes[type];
-    for (int op = 0; op < kOpCount; ++op) {
-      RW_TRY(bench.compare(kOpNames[op], type, 2 * bytes, [&](std::byte* memory, void* stream) {
+    const std::size_t bytes = count * reduce::kTypeBytes[type];
+    for (int op = 0; op < reduce::kOpCount; ++op) {
+      RW_TRY(bench.compare(reduce::kOpNames[op], type, 2 * bytes, [&](std::byte* memory, void* stream) {
         return rw_all_reduce(bench.comm(), memory, memory + bytes, count, type, static_cast<rw_op>(op), stream);
       }));
     }

@@ -18,8 +18,8 @@ Trial::Trial(rw_dtype type, rw_op op, std::size_t count, int ranks, std::uint64_
       expected(fold_on_host(operands, type, op)) {}
 
 Status for_each_reduction(const std::function<Status(rw_dtype, rw_op)>& visit) {
-  for (int type = 0; type < kTypeCount; ++type) {
-    for (int op = 0; op < kOpCount; ++op) RW_TRY(visit(static_cast<rw_dtype>(type), static_cast<rw_op>(op)));
+  for (int type = 0; type < reduce::kTypeCount; ++type) {
+    for (int op = 0; op < reduce::kOpCount; ++op) RW_TRY(visit(static_cast<rw_dtype>(type), static_cast<rw_op>(op)));
   }
   return {};
 }
@@ -38,24 +38,27 @@ Result<TrialBuffers> TrialBuffers::create(const Gpu& gpu, int rank, std::size_t 
   return buffers;
 }
 
-Result<AllReduce> TrialBuffers::stage(const Trial& trial, KernelAlgorithm kernel_algorithm, Placement placement) const {
+Result<kernels::AllReduce> TrialBuffers::stage(const Trial& trial, kernels::KernelAlgorithm kernel_algorithm,
+                                               Placement placement) const {
   // Each rank is misaligned in its own way, and its input differently from its output.
   const bool unaligned = placement == Placement::kUnaligned;
-  std::byte* out = pointer_to(out_) + kMarginBytes + (unaligned ? (rank_ + 1) % 16 : 0);
-  std::byte* in = placement == Placement::kInPlace ? out : pointer_to(in_) + (unaligned ? (rank_ * 3 + 8) % 16 : 0);
+  std::byte* out = vendor::cuda::pointer_to(out_) + kMarginBytes + (unaligned ? (rank_ + 1) % 16 : 0);
+  std::byte* in =
+      placement == Placement::kInPlace ? out : vendor::cuda::pointer_to(in_) + (unaligned ? (rank_ * 3 + 8) % 16 : 0);
   RW_TRY(RW_CUDA(gpu_->device(), cuMemsetD8Async, out_.get(), static_cast<unsigned char>(kPoison),
                  trial.expected.size() + 3 * kMarginBytes, gpu_->stream()));
   RW_TRY(gpu_->upload(in, trial.operands[rank_]));
-  return AllReduce{in, out, trial.count, trial.type, trial.op, kernel_algorithm};
+  return kernels::AllReduce{in, out, trial.count, trial.type, trial.op, kernel_algorithm};
 }
 
-Status TrialBuffers::verify(const Trial& trial, const AllReduce& request) const {
+Status TrialBuffers::verify(const Trial& trial, const kernels::AllReduce& request) const {
   const std::size_t bytes = trial.expected.size();
   RW_ASSIGN(const Bytes copy,
             gpu_->download(static_cast<std::byte*>(request.out) - kMarginBytes, bytes + 2 * kMarginBytes));
-  const std::string what = fmt::format("rank {}, {} {} of {} x {}", rank_,
-                                       request.kernel_algorithm == KernelAlgorithm::kOneShot ? "one-shot" : "two-shot",
-                                       kOpNames[trial.op], trial.count, kTypeNames[trial.type]);
+  const std::string what =
+      fmt::format("rank {}, {} {} of {} x {}", rank_,
+                  request.kernel_algorithm == kernels::KernelAlgorithm::kOneShot ? "one-shot" : "two-shot",
+                  reduce::kOpNames[trial.op], trial.count, reduce::kTypeNames[trial.type]);
   const Bytes margin(kMarginBytes, kPoison);
   RW_TRY(compare(std::span(copy).first(kMarginBytes), margin, what + ", before the output"));
   RW_TRY(compare(std::span(copy).last(kMarginBytes), margin, what + ", after the output"));

@@ -15,7 +15,7 @@ constexpr int kReplays = 3;
 
 }  // namespace
 
-Result<Workbench> Workbench::create(rw_comm* comm, const CudaDevice& device, std::size_t capacity_bytes) {
+Result<Workbench> Workbench::create(rw_comm* comm, const vendor::cuda::CudaDevice& device, std::size_t capacity_bytes) {
   Workbench bench(comm, device);
   bench.capacity_bytes_ = capacity_bytes;
   RW_ASSIGN(bench.stream_, device.create_stream());
@@ -35,9 +35,9 @@ Status Workbench::finish() const {
 }
 
 Status Workbench::compare(std::string_view name, rw_dtype type, std::size_t bytes, const Calls& calls) {
-  const std::size_t count = (bytes + kTypeBytes[type] - 1) / kTypeBytes[type];
+  const std::size_t count = (bytes + reduce::kTypeBytes[type] - 1) / reduce::kTypeBytes[type];
   const Bytes period = std::move(make_operands(type, std::min(count, kPeriod), ranks(), ++seed_)[rank()]);
-  Bytes expected(count * kTypeBytes[type]);
+  Bytes expected(count * reduce::kTypeBytes[type]);
   for (std::size_t at = 0; at < expected.size(); at += period.size()) {
     std::copy_n(period.begin(), std::min(period.size(), expected.size() - at), &expected[at]);
   }
@@ -55,11 +55,11 @@ Status Workbench::compare(std::string_view name, rw_dtype type, std::size_t byte
   const auto differs = std::mismatch(actual.begin(), actual.end(), expected.begin()).first;
   if (differs == actual.end()) return {};
   return make_error(RW_ERROR_MISMATCH, "{} of {} on rank {} differs from the host's at byte {} of {}", name,
-                    kTypeNames[type], rank(), differs - actual.begin(), actual.size());
+                    reduce::kTypeNames[type], rank(), differs - actual.begin(), actual.size());
 }
 
 Result<Graph> Workbench::capture(const std::function<rw_status()>& enqueue) const {
-  Graph graph{device_->make_owner<CudaGraph>(), device_->make_owner<CudaGraphExec>()};
+  Graph graph{device_->make_owner<vendor::cuda::CudaGraph>(), device_->make_owner<vendor::cuda::CudaGraphExec>()};
   // In the strictest mode, in which a call that is unsafe to capture fails on any thread. Other ranks may be threads,
   // so the barriers keep their own such calls out of the way.
   RW_TRY(check(rw_barrier(comm_, nullptr)));

@@ -13,22 +13,22 @@ namespace rw::gpu {
 using Calls = std::function<rw_status(std::byte* memory, void* stream)>;
 
 struct Graph {
-  CudaGraph captured;
-  CudaGraphExec runnable;
+  vendor::cuda::CudaGraph captured;
+  vendor::cuda::CudaGraphExec runnable;
 };
 
 /// One rank's stream and memory. All ranks use theirs together.
 class Workbench {
  public:
   /// Collective. `comm` and `device` must outlive it.
-  static Result<Workbench> create(rw_comm* comm, const CudaDevice& device, std::size_t capacity_bytes);
+  static Result<Workbench> create(rw_comm* comm, const vendor::cuda::CudaDevice& device, std::size_t capacity_bytes);
 
   rw_comm* comm() const { return comm_; }
   int rank() const { return rw_comm_rank(comm_); }
   int ranks() const { return rw_comm_size(comm_); }
-  const CudaDevice& device() const { return *device_; }
+  const vendor::cuda::CudaDevice& device() const { return *device_; }
   CUstream stream() const { return stream_.get(); }
-  std::byte* memory() const { return pointer_to(memory_); }
+  std::byte* memory() const { return vendor::cuda::pointer_to(memory_); }
 
   Status check(rw_status status) const;
 
@@ -47,12 +47,12 @@ class Workbench {
   Status compare_replays(std::string_view name, rw_dtype type, std::size_t bytes, const Calls& calls);
 
  private:
-  Workbench(rw_comm* comm, const CudaDevice& device) : comm_(comm), device_(&device) {}
+  Workbench(rw_comm* comm, const vendor::cuda::CudaDevice& device) : comm_(comm), device_(&device) {}
 
   rw_comm* comm_;
-  const CudaDevice* device_;
-  CudaStream stream_;
-  DeviceMemory memory_;
+  const vendor::cuda::CudaDevice* device_;
+  vendor::cuda::CudaStream stream_;
+  vendor::cuda::DeviceMemory memory_;
   std::size_t capacity_bytes_ = 0;
   std::uint64_t seed_ = 0;
 };

@@ -1,5 +1,5 @@
-#include "rankwire/checks/cable_review.hpp"
 #include "plan/clusters.hpp"
+#include "rankwire/checks/cable_review.hpp"
 
 namespace rw::test {
 namespace {
@@ -12,10 +12,10 @@ using testing::IsEmpty;
 using testing::UnorderedElementsAre;
 
 /// For each DGX Spark, the addresses of ports 0a, 0b, 1a and 1b after `prefix`. Port 0 goes to the next one's port 1.
-PlanInputs sparks(const std::string& prefix, const std::vector<std::array<std::string, 4>>& table) {
+plan::PlanInputs sparks(const std::string& prefix, const std::vector<std::array<std::string, 4>>& table) {
   constexpr std::array kInterfaces = {"enp1s0f0np0", "enP2p1s0f0np0", "enp1s0f1np1", "enP2p1s0f1np1"};
   constexpr std::array kDevices = {"rocep1s0f0", "roceP2p1s0f0", "rocep1s0f1", "roceP2p1s0f1"};
-  PlanInputs inputs = hosts(static_cast<int>(table.size()), 1, 10);
+  plan::PlanInputs inputs = hosts(static_cast<int>(table.size()), 1, 10);
   for (std::size_t host = 0; host < table.size(); ++host) {
     for (std::size_t port = 0; port < 4; ++port) {
       add_port(inputs.host_infos[host], kInterfaces[port],
@@ -26,7 +26,7 @@ PlanInputs sparks(const std::string& prefix, const std::vector<std::array<std::s
 }
 
 TEST(Cabling, EveryPublishedSparkRingPairsPortZeroWithTheNextPortOne) {
-  for (const PlanInputs& inputs :
+  for (const plan::PlanInputs& inputs :
        {sparks("192.168.", {{"0.1", "1.1", "2.1", "3.1"}, {"4.1", "5.1", "0.2", "1.2"}, {"2.2", "3.2", "4.2", "5.2"}}),
         sparks("192.168.", {{"0.1", "0.2", "1.1", "1.2"}, {"2.1", "2.2", "0.3", "0.4"}, {"1.3", "1.4", "2.3", "2.4"}}),
         sparks("192.168.", {{"177.11", "178.11", "187.11", "188.11"},
@@ -36,33 +36,33 @@ TEST(Cabling, EveryPublishedSparkRingPairsPortZeroWithTheNextPortOne) {
                           {"2.12", "3.12", "0.12", "1.12"},
                           {"4.13", "5.13", "2.13", "3.13"},
                           {"6.14", "7.14", "4.14", "5.14"}})}) {
-    const Plan plan = plan_of(inputs);
+    const plan::Plan plan = plan_of(inputs);
     for (int rank = 0; rank < plan.size(); ++rank) {
       EXPECT_THAT(paths(plan, rank, (rank + 1) % plan.size()),
                   ElementsAre("rocep1s0f0>rocep1s0f1", "roceP2p1s0f0>roceP2p1s0f1"));
     }
     EXPECT_EQ(plan.has_relays(), plan.size() == 4);
-    EXPECT_EQ(shape_of(plan).kind, CablingShape::Kind::kRing);
+    EXPECT_EQ(tool::checks::shape_of(plan).kind, tool::checks::CablingShape::Kind::kRing);
   }
-  const Plan bare_twins = plan_of(sparks(
+  const plan::Plan bare_twins = plan_of(sparks(
       "10.10.", {{"1.1", "", "4.1", ""}, {"2.2", "", "1.2", ""}, {"3.3", "", "2.3", ""}, {"4.4", "", "3.4", ""}}));
   EXPECT_THAT(paths(bare_twins, 0, 1), ElementsAre("rocep1s0f0>rocep1s0f1"));
   EXPECT_THAT(bare_twins.route(0, 2).relays(), ElementsAre(1, 3));
 }
 
 TEST(Cabling, AShuffledRingRelaysByTheShortestWayAndBothWaysToTheOppositeHost) {
-  const Plan plan = plan_of(ring({3, 0, 5, 1, 4, 2}, 2, true));
+  const plan::Plan plan = plan_of(ring({3, 0, 5, 1, 4, 2}, 2, true));
   EXPECT_THAT(plan.route(3, 5).relays(), ElementsAre(0));
   EXPECT_THAT(paths(plan, 3, 5), ElementsAre("rnext0>rprev0 rnext0>rprev0", "rnext1>rprev1 rnext1>rprev1"));
   EXPECT_THAT(paths(plan, 5, 3), ElementsAre("rprev0>rnext0 rprev0>rnext0", "rprev1>rnext1 rprev1>rnext1"));
   EXPECT_THAT(plan.route(3, 1).relays(), UnorderedElementsAre(0, 5, 4, 2));
   EXPECT_EQ(plan.route(3, 1).paths.size(), 4);
   EXPECT_THAT(plan.route(3, 1).reason, HasSubstr("both ways round"));
-  EXPECT_THAT(shape_of(plan).order, ElementsAre(0, 3, 2, 4, 1, 5));
+  EXPECT_THAT(tool::checks::shape_of(plan).order, ElementsAre(0, 3, 2, 4, 1, 5));
 }
 
 TEST(Cabling, PeersMayHaveDifferentNumbersOfRailsAndTinySubnets) {
-  PlanInputs inputs = hosts(3);
+  plan::PlanInputs inputs = hosts(3);
   add_port(inputs.host_infos[0], "a", "10.1.0.0/31");
   add_port(inputs.host_infos[1], "b", "10.1.0.1/31");
   add_port(inputs.host_infos[1], "c", "10.1.0.2/31");
@@ -73,7 +73,7 @@ TEST(Cabling, PeersMayHaveDifferentNumbersOfRailsAndTinySubnets) {
 }
 
 TEST(Cabling, AWireWithTwoAddressesIsOneRailAndIpv6AloneWillDo) {
-  PlanInputs inputs = hosts(2);
+  plan::PlanInputs inputs = hosts(2);
   for (const int host : {0, 1}) {
     add_port(inputs.host_infos[host], "dual", fmt::format("10.1.0.{}/24", host + 1))
         .addresses.push_back({fmt::format("fd00:1::{}", host + 1), 64});
@@ -85,20 +85,20 @@ TEST(Cabling, AWireWithTwoAddressesIsOneRailAndIpv6AloneWillDo) {
 }
 
 TEST(Cabling, OnASwitchTheKthPortPairsWithTheKthAndSlowPortsAreLeftOut) {
-  PlanInputs inputs = hosts(3);
+  plan::PlanInputs inputs = hosts(3);
   for (int host = 0; host < 3; ++host) {
     add_port(inputs.host_infos[host], "c", fmt::format("10.1.0.{}/24", 30 + host), "mlx5_10", 200);
     add_port(inputs.host_infos[host], "b", fmt::format("10.2.0.{}/24", 20 + host), "mlx5_3", 25);
     if (host != 2) add_port(inputs.host_infos[host], "a", fmt::format("10.1.0.{}/24", 10 + host), "mlx5_2", 200);
   }
-  const Plan plan = plan_of(inputs);
+  const plan::Plan plan = plan_of(inputs);
   EXPECT_THAT(paths(plan, 0, 1), ElementsAre("mlx5_2>mlx5_2", "mlx5_10>mlx5_10"));
   EXPECT_THAT(paths(plan, 2, 0), ElementsAre("mlx5_10>mlx5_2"));
   EXPECT_FALSE(plan.has_relays());
 }
 
 TEST(Cabling, InfiniBandPortsPairByLid) {
-  PlanInputs inputs = hosts(3);
+  plan::PlanInputs inputs = hosts(3);
   for (int host = 0; host < 3; ++host) {
     for (const int port : {1, 2}) {
       inputs.host_infos[host].network.rdma_ports.push_back({"mlx4_0",
@@ -112,14 +112,14 @@ TEST(Cabling, InfiniBandPortsPairByLid) {
                                                             10 * host + port});
     }
   }
-  const Plan plan = plan_of(inputs);
+  const plan::Plan plan = plan_of(inputs);
   EXPECT_THAT(paths(plan, 1, 2), ElementsAre("mlx4_0>mlx4_0", "mlx4_0:2>mlx4_0:2"));
   EXPECT_EQ(plan.route(1, 2).paths[1][0].far.address_text(), "LID 22");
   EXPECT_EQ(plan.route(1, 2).paths[1][0].call_ip, "10.99.0.3");
 }
 
 TEST(Cabling, ARoutedFabricPairsThePortsThatHaveAGateway) {
-  PlanInputs inputs = hosts(3);
+  plan::PlanInputs inputs = hosts(3);
   for (int host = 0; host < 3; ++host) {
     for (const int rail : {0, 1}) {
       add_port(inputs.host_infos[host], fmt::format("e{}", rail), fmt::format("10.{}.{}.0/31", rail, host),
@@ -128,34 +128,34 @@ TEST(Cabling, ARoutedFabricPairsThePortsThatHaveAGateway) {
     }
     add_port(inputs.host_infos[host], "lone", fmt::format("10.7.{}.1/24", host), "rlone");
   }
-  const Plan plan = plan_of(inputs);
+  const plan::Plan plan = plan_of(inputs);
   EXPECT_THAT(paths(plan, 0, 2), ElementsAre("r0>r0", "r1>r1"));
   EXPECT_THAT(plan.route(0, 2).reason, HasSubstr("routers"));
 }
 
 TEST(Cabling, TheManagementNetworkCarriesDataOnlyIfItIsFasterOrNeeded) {
   const auto with_speeds = [](std::uint64_t management_mbps) {
-    PlanInputs inputs = ring({0, 1, 2, 3}, 2, false);
-    for (HostInfo& host_info : inputs.host_infos) {
-      for (NetworkInterface& interface : host_info.network.interfaces)
+    plan::PlanInputs inputs = ring({0, 1, 2, 3}, 2, false);
+    for (plan::HostInfo& host_info : inputs.host_infos) {
+      for (topology::net::NetworkInterface& interface : host_info.network.interfaces)
         interface.speed_mbps = interface.name == "mgmt" ? management_mbps : 10'000;
     }
     return inputs;
   };
-  for (const PlanInputs& inputs : {ring({0, 1, 2, 3}, 2, false), with_speeds(1'000), with_speeds(20'000)}) {
+  for (const plan::PlanInputs& inputs : {ring({0, 1, 2, 3}, 2, false), with_speeds(1'000), with_speeds(20'000)}) {
     EXPECT_THAT(paths(plan_of(inputs), 0, 2), AllOf(testing::SizeIs(4), Each(testing::Not(HasSubstr("mgmt")))));
     EXPECT_EQ(plan_of(inputs).control_address(0, 1).ip, "10.99.0.2");
   }
   EXPECT_THAT(paths(plan_of(with_speeds(100'000)), 0, 1), ElementsAre("mgmt>mgmt"));
 
-  PlanInputs halves = ring({0, 1, 2, 3}, 1, false);
+  plan::PlanInputs halves = ring({0, 1, 2, 3}, 1, false);
   take_down(halves.host_infos[0], "next0");
   take_down(halves.host_infos[2], "next0");
   EXPECT_THAT(paths(plan_of(halves), 0, 2), ElementsAre("mgmt>mgmt"));
 }
 
 TEST(Cabling, TwoHostsThatMeetOverOneOfTwoEqualPortsUseBoth) {
-  PlanInputs inputs = hosts(2, 1, 10);
+  plan::PlanInputs inputs = hosts(2, 1, 10);
   for (const int host : {0, 1}) {
     add_port(inputs.host_infos[host], "a", fmt::format("10.1.0.{}/24", host + 1), "ra", 200);
     add_port(inputs.host_infos[host], "b", fmt::format("10.2.0.{}/24", host + 1), "rb", 200);
@@ -165,13 +165,13 @@ TEST(Cabling, TwoHostsThatMeetOverOneOfTwoEqualPortsUseBoth) {
 }
 
 TEST(Cabling, TwoHostsPreferTheirLanToATunnel) {
-  PlanInputs inputs = hosts(2, 1, 1);
+  plan::PlanInputs inputs = hosts(2, 1, 1);
   for (const int host : {0, 1}) add_port(inputs.host_infos[host], "wg0", fmt::format("10.8.0.{}/24", host + 1));
   EXPECT_THAT(paths(plan_of(inputs), 0, 1), ElementsAre("mgmt>mgmt"));
 }
 
 TEST(Cabling, InALargeJobAPortThatFailedWithThreeHostsIsNotTriedWithTheRest) {
-  PlanInputs inputs = hosts(70);
+  plan::PlanInputs inputs = hosts(70);
   for (int host = 0; host < 70; ++host) {
     for (const int rail : {0, 1}) {
       add_port(inputs.host_infos[host], fmt::format("e{}", rail), fmt::format("10.{}.0.{}/24", rail, host + 1),
@@ -187,7 +187,7 @@ TEST(Cabling, InALargeJobAPortThatFailedWithThreeHostsIsNotTriedWithTheRest) {
 }
 
 TEST(Cabling, ARefusalNamesTheDeadLinkThatPartsTheHosts) {
-  PlanInputs inputs = ring({0, 1, 2, 3}, 2, true);
+  plan::PlanInputs inputs = ring({0, 1, 2, 3}, 2, true);
   inputs.transport = Transport::kVerbs;
   for (const char* port : {"next0", "next1", "prev0", "prev1"}) take_down(inputs.host_infos[1], port);
   inputs.failed_links.push_back({2, 3, Transport::kVerbs, "the probe did not arrive", "rnext0", "rprev0"});
@@ -197,19 +197,19 @@ TEST(Cabling, ARefusalNamesTheDeadLinkThatPartsTheHosts) {
 }
 
 TEST(Cabling, ARingWithADeadCableRunsAsALineAndNamesBothEnds) {
-  PlanInputs down = ring({0, 2, 1, 3}, 2, true);
-  PlanInputs struck = down;
+  plan::PlanInputs down = ring({0, 2, 1, 3}, 2, true);
+  plan::PlanInputs struck = down;
   for (const std::string rail : {"0", "1"}) {
     take_down(down.host_infos[2], "next" + rail);
     struck.failed_links.push_back(
         {1, 2, Transport::kVerbs, "the probe did not arrive", "rprev" + rail, "rnext" + rail});
   }
-  for (PlanInputs inputs : {down, struck}) {
-    const Plan plan = plan_of(inputs);
+  for (plan::PlanInputs inputs : {down, struck}) {
+    const plan::Plan plan = plan_of(inputs);
     EXPECT_THAT(plan.route(2, 1).relays(), ElementsAre(0, 3));
     EXPECT_EQ(plan.route(2, 1).transport, Transport::kVerbs);
     EXPECT_THAT(plan.route(2, 1).reason, HasSubstr("is dead"));
-    const std::vector<Finding> findings = find_dead_links(plan, Level::kWarn);
+    const std::vector<tool::Finding> findings = tool::checks::find_dead_links(plan, tool::Level::kWarn);
     ASSERT_EQ(findings.size(), 1);
     EXPECT_EQ(findings[0].code, "dead-link");
     EXPECT_THAT(findings[0].hosts, ElementsAre("h1", "h2"));
@@ -220,18 +220,18 @@ TEST(Cabling, ARingWithADeadCableRunsAsALineAndNamesBothEnds) {
 }
 
 TEST(Cabling, ADeadCableIsSuspectedEvenIfItsAddressesWentWithIt) {
-  PlanInputs inputs = sparks("10.10.", {{"1.1", "", "", ""}, {"2.2", "", "1.2", ""}, {"", "", "2.3", ""}});
-  EXPECT_THAT(find_dead_links(plan_of(inputs), Level::kWarn), IsEmpty());
+  plan::PlanInputs inputs = sparks("10.10.", {{"1.1", "", "", ""}, {"2.2", "", "1.2", ""}, {"", "", "2.3", ""}});
+  EXPECT_THAT(tool::checks::find_dead_links(plan_of(inputs), tool::Level::kWarn), IsEmpty());
   take_down(inputs.host_infos[0], "enp1s0f1np1");
   take_down(inputs.host_infos[2], "enp1s0f0np0");
-  EXPECT_THAT(find_dead_links(plan_of(inputs), Level::kWarn),
-              ElementsAre(testing::Field(&Finding::hosts, ElementsAre("h0", "h2"))));
+  EXPECT_THAT(tool::checks::find_dead_links(plan_of(inputs), tool::Level::kWarn),
+              ElementsAre(testing::Field(&tool::Finding::hosts, ElementsAre("h0", "h2"))));
 }
 
 TEST(Cabling, AHostThatRdmaNoLongerReachesGetsTcpWithTheReason) {
-  PlanInputs inputs = ring({0, 1, 2}, 1, true);
-  for (RdmaPort& port : inputs.host_infos[2].network.rdma_ports) port.trouble = "cannot open it";
-  const Plan plan = plan_of(inputs);
+  plan::PlanInputs inputs = ring({0, 1, 2}, 1, true);
+  for (topology::net::RdmaPort& port : inputs.host_infos[2].network.rdma_ports) port.trouble = "cannot open it";
+  const plan::Plan plan = plan_of(inputs);
   EXPECT_EQ(plan.route(0, 1).transport, Transport::kVerbs);
   EXPECT_THAT(paths(plan, 1, 2), ElementsAre("next0>prev0"));
   EXPECT_THAT(plan.route(1, 2).reason, HasSubstr("h2 cannot use RDMA: cannot open it"));
@@ -240,9 +240,10 @@ TEST(Cabling, AHostThatRdmaNoLongerReachesGetsTcpWithTheReason) {
 }
 
 TEST(Cabling, TheAdviceForNcclFollowsTheCables) {
-  const auto advice_for = [](const PlanInputs& inputs) {
+  const auto advice_for = [](const plan::PlanInputs& inputs) {
     std::vector<std::string> pending;
-    for (const Advice& advice : advise(plan_of(inputs))) pending.push_back(advice.variable + '=' + advice.value);
+    for (const tool::checks::Advice& advice : tool::checks::advise(plan_of(inputs)))
+      pending.push_back(advice.variable + '=' + advice.value);
     return pending;
   };
   EXPECT_THAT(

@@ -1,7 +1,7 @@
 #include <numeric>
 
-#include "plan/clusters.hpp"
 #include "algorithms/schedule_cache.hpp"
+#include "plan/clusters.hpp"
 #include "transport/channel.hpp"
 
 namespace rw::test {
@@ -9,20 +9,20 @@ namespace {
 
 using testing::HasSubstr;
 
-std::vector<int> everyone(const Plan& plan) {
+std::vector<int> everyone(const plan::Plan& plan) {
   std::vector<int> ranks(plan.size());
   std::iota(ranks.begin(), ranks.end(), 0);
   return ranks;
 }
 
-PlanInputs with(PlanInputs inputs, Transport transport, std::vector<FailedLink> failed_links = {}) {
+plan::PlanInputs with(plan::PlanInputs inputs, Transport transport, std::vector<plan::FailedLink> failed_links = {}) {
   inputs.transport = transport;
   inputs.failed_links = std::move(failed_links);
   return inputs;
 }
 
 TEST(Plan, UsesSharedMemoryWithinAHostAndTcpBetween) {
-  const Plan plan = plan_of(hosts(2, 2));
+  const plan::Plan plan = plan_of(hosts(2, 2));
   EXPECT_EQ(plan.route(0, 1).transport, Transport::kShm);
   EXPECT_EQ(plan.route(1, 2).transport, Transport::kTcp);
   EXPECT_THAT(plan.route(2, 1).reason, HasSubstr("different hosts"));
@@ -32,14 +32,14 @@ TEST(Plan, UsesSharedMemoryWithinAHostAndTcpBetween) {
 }
 
 TEST(Plan, HostsWithOneNameAreToldApart) {
-  PlanInputs inputs = hosts(2);
+  plan::PlanInputs inputs = hosts(2);
   inputs.host_infos[1].host = inputs.host_infos[1].kernel = "h0";
   inputs.host_infos[1].stack = "another namespace";
   EXPECT_EQ(plan_of(inputs).route(0, 1).transport, Transport::kTcp);
 }
 
 TEST(Plan, GoesRoundAStruckLinkInBothDirectionsAndSaysWhy) {
-  const Plan plan = plan_of(with(hosts(1, 3), Transport::kAuto, {{2, 1, Transport::kShm, "bytes lost"}}));
+  const plan::Plan plan = plan_of(with(hosts(1, 3), Transport::kAuto, {{2, 1, Transport::kShm, "bytes lost"}}));
   EXPECT_EQ(plan.route(1, 2).transport, Transport::kTcp);
   EXPECT_THAT(plan.route(2, 1).reason, HasSubstr("bytes lost"));
   EXPECT_EQ(plan.route(0, 1).transport, Transport::kShm);
@@ -59,7 +59,7 @@ TEST(Plan, IsCrowdedWhenBusyThreadsOutnumberTheCpusThatTheyMayUse) {
   EXPECT_FALSE(plan_of(hosts(2, 2)).crowded());
   EXPECT_TRUE(plan_of(hosts(1, 3)).crowded());
   EXPECT_TRUE(plan_of(ring({0, 1, 2, 3}, 1, false, 2)).crowded());
-  PlanInputs containers = hosts(2, 2);
+  plan::PlanInputs containers = hosts(2, 2);
   containers.host_infos[1].kernel = containers.host_infos[0].kernel;
   EXPECT_TRUE(plan_of(containers).crowded());
 }
@@ -67,24 +67,24 @@ TEST(Plan, IsCrowdedWhenBusyThreadsOutnumberTheCpusThatTheyMayUse) {
 TEST(Plan, KeepsARanksLinksUnder50MiBUpTo64Ranks) {
   for (int size = 1; size <= 64; ++size) {
     for (const Transport transport : {Transport::kAuto, Transport::kTcp}) {
-      const Plan plan = plan_of(with(hosts(1, size), transport));
-      EXPECT_LT(2 * size * Channel::arena_bytes(plan.slot_bytes(everyone(plan))), 50 << 20) << size;
+      const plan::Plan plan = plan_of(with(hosts(1, size), transport));
+      EXPECT_LT(2 * size * transport::Channel::arena_bytes(plan.slot_bytes(everyone(plan))), 50 << 20) << size;
     }
   }
 }
 
 TEST(Plan, WithAThousandHostsAnAllReduceNeedsAtMost64ConnectionsAndAHostUsesAllItsRails) {
-  PlanInputs inputs = hosts(1024, 8);
+  plan::PlanInputs inputs = hosts(1024, 8);
   for (int host = 0; host < 1024; ++host) {
     for (int rail = 0; rail < 8; ++rail) {
       add_port(inputs.host_infos[host], fmt::format("eth{}", rail),
                fmt::format("10.{}.{}.{}/16", rail, host / 200, host % 200 + 1), fmt::format("mlx5_{}", rail), 400);
     }
   }
-  const Plan plan = plan_of(inputs);
+  const plan::Plan plan = plan_of(inputs);
   for (const int rank : {0, 1, 7, 8, 4096, 8191}) {
     std::size_t connections = 7;
-    for (const int peer : ScheduleCache::regular_peers({rank, plan.size()}))
+    for (const int peer : algorithms::ScheduleCache::regular_peers({rank, plan.size()}))
       connections += plan.route(rank, peer).paths.size();
     EXPECT_LE(connections, 64) << rank;
   }

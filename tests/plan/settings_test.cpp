@@ -9,8 +9,8 @@ using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-PlanInputs naming(PlanInputs inputs, const std::string& adapters, const std::string& interfaces = "") {
-  for (HostInfo& host_info : inputs.host_infos) {
+plan::PlanInputs naming(plan::PlanInputs inputs, const std::string& adapters, const std::string& interfaces = "") {
+  for (plan::HostInfo& host_info : inputs.host_infos) {
     host_info.adapters = {adapters, "NCCL_IB_HCA"};
     host_info.interfaces = {interfaces, "NCCL_SOCKET_IFNAME"};
   }
@@ -21,7 +21,7 @@ TEST(NameFilter, FollowsNcclsGrammar) {
   const auto allowed = [](const char* list) {
     std::string names;
     for (const auto& [name, port] : {std::pair("mlx5_1", 1), {"mlx5_1", 2}, {"mlx5_10", 1}, {"rxe0", 1}}) {
-      names += NameFilter(list).allows(name, port) ? '1' : '0';
+      names += plan::NameFilter(list).allows(name, port) ? '1' : '0';
     }
     return names;
   };
@@ -45,14 +45,14 @@ TEST(NamedDevices, OurOwnSettingsComeBeforeNccls) {
 }
 
 TEST(NamedDevices, ArePairedBySubnetLikeAnyOthers) {
-  const PlanInputs triangle = ring({0, 1, 2}, 2, true);
+  const plan::PlanInputs triangle = ring({0, 1, 2}, 2, true);
   EXPECT_THAT(paths(plan_of(naming(triangle, "=rprev1,rnext1", "mgmt")), 0, 2), ElementsAre("rprev1>rnext1"));
   EXPECT_THAT(paths(plan_of(naming(triangle, "^r", "^next0,prev0")), 0, 1), ElementsAre("next1>prev1"));
   EXPECT_THAT(paths(plan_of(naming(triangle, "^r", "eth,mg,bond")), 0, 1), ElementsAre("mgmt>mgmt"));
 }
 
 TEST(NamedDevices, OneThatIsAbsentOrReachesNobodyIsRefusedByName) {
-  PlanInputs triangle = ring({0, 1, 2}, 2, true);
+  plan::PlanInputs triangle = ring({0, 1, 2}, 2, true);
   EXPECT_THAT(refusal_of(naming(triangle, "r,mlx5_7")),
               HasSubstr("NCCL_IB_HCA of rank 0 on h0 names mlx5_7, which is absent; that host has rnext0"));
   EXPECT_THAT(refusal_of(naming(triangle, "=rnext0:2")), HasSubstr("rnext0:2, which is absent"));

@@ -8,8 +8,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "util/digest.hpp"
 #include "support/reference.hpp"
+#include "util/digest.hpp"
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -32,21 +32,22 @@ Bytes fold_at_once(rw_dtype type, rw_op op, const std::vector<Bytes>& operands) 
   for (const Bytes& operand : operands) pointers.push_back(operand.data());
   Bytes result(operands[0].size());
   std::byte* const out = result.data();
-  fold(type, op, {pointers, {&out, 1}, result.size() / kTypeBytes[type], static_cast<int>(operands.size())});
+  reduce::fold(type, op,
+               {pointers, {&out, 1}, result.size() / reduce::kTypeBytes[type], static_cast<int>(operands.size())});
   return result;
 }
 
 /// One operand at a time, in place on unaligned memory, as a chain does.
 Bytes fold_in_stages(rw_dtype type, rw_op op, const std::vector<Bytes>& operands) {
-  const std::size_t count = operands[0].size() / kTypeBytes[type];
+  const std::size_t count = operands[0].size() / reduce::kTypeBytes[type];
   const auto ranks = static_cast<int>(operands.size());
-  Bytes running(1 + count * accumulator_bytes(type, op));
+  Bytes running(1 + count * reduce::accumulator_bytes(type, op));
   Bytes result(operands[0].size());
   for (int rank = 1; rank < ranks; ++rank) {
     const std::array<const std::byte*, 2> pair = {rank == 1 ? operands[0].data() : running.data() + 1,
                                                   operands[rank].data()};
     std::byte* const out = rank == ranks - 1 ? result.data() : running.data() + 1;
-    fold(type, op, {pair, {&out, 1}, count, ranks, rank > 1, rank == ranks - 1});
+    reduce::fold(type, op, {pair, {&out, 1}, count, ranks, rank > 1, rank == ranks - 1});
   }
   return result;
 }
@@ -74,7 +75,7 @@ TEST_P(FoldOnTarget, MatchesTheReferenceOnEveryHalfValue) {
         std::rotate(partners.begin(), partners.begin() + distance, partners.end());
         const std::vector operands = {to_bytes(all), to_bytes(partners)};
         EXPECT_EQ(first_difference(fold_at_once(type, op, operands).data(), reference_fold(type, op, operands)), -1)
-            << kTypeNames[type] << ' ' << kOpNames[op] << " at distance " << distance;
+            << reduce::kTypeNames[type] << ' ' << reduce::kOpNames[op] << " at distance " << distance;
       }
     }
   }
@@ -96,8 +97,8 @@ TEST_P(FoldOnTarget, RoundsToNearestEvenAtAndAroundEveryTie) {
     Bytes result(2 * totals.size());
     const auto* const in = reinterpret_cast<const std::byte*>(totals.data());
     std::byte* const out = result.data();
-    fold(type, RW_SUM, {.operands = {&in, 1}, .results = {&out, 1}, .count = totals.size(), .resumes = true});
-    EXPECT_EQ(first_difference(out, to_bytes(expected)), -1) << kTypeNames[type];
+    reduce::fold(type, RW_SUM, {.operands = {&in, 1}, .results = {&out, 1}, .count = totals.size(), .resumes = true});
+    EXPECT_EQ(first_difference(out, to_bytes(expected)), -1) << reduce::kTypeNames[type];
   }
 }
 
@@ -105,8 +106,8 @@ TEST_P(FoldOnTarget, MatchesTheReferenceForAnyTypeOpLengthAndRankCount) {
   ::setenv("RC_PARAMS", "seed=20240607 max_success=1500", 0);
   const auto pick = [](int least, int most) { return *rc::gen::resize(100, rc::gen::inRange(least, most + 1)); };
   EXPECT_TRUE(rc::check([&] {
-    const auto type = static_cast<rw_dtype>(pick(0, kTypeCount - 1));
-    const auto op = static_cast<rw_op>(pick(0, kOpCount - 1));
+    const auto type = static_cast<rw_dtype>(pick(0, reduce::kTypeCount - 1));
+    const auto op = static_cast<rw_op>(pick(0, reduce::kOpCount - 1));
     const int count = pick(0, 700);
     std::vector<Bytes> operands(pick(1, 9));
     for (Bytes& operand : operands) operand = awkward_data(type, count, pick(0, 1 << 30));
@@ -143,7 +144,7 @@ TEST_P(FoldOnTarget, IgnoresAndKeepsTheCallersFloatMode) {
 /// The reference is compiled for each machine too, so only a recorded digest ties them to each other.
 TEST_P(FoldOnTarget, GivesTheBitsThatWereRecordedOnX86) {
   std::uint64_t digest = 0;
-  for (int kind = 0; kind < kTypeCount; ++kind) {
+  for (int kind = 0; kind < reduce::kTypeCount; ++kind) {
     const auto type = static_cast<rw_dtype>(kind);
     for (const rw_op op : kOps) {
       const Bytes result =
@@ -173,7 +174,8 @@ TEST(Reference, ItsDataRevealsAChangeOfOrder) {
     const Bytes a = awkward_data(type, 300, 1);
     const Bytes b = awkward_data(type, 300, 2);
     const Bytes c = awkward_data(type, 300, 3);
-    EXPECT_NE(reference_fold(type, RW_SUM, {a, b, c}), reference_fold(type, RW_SUM, {c, b, a})) << kTypeNames[type];
+    EXPECT_NE(reference_fold(type, RW_SUM, {a, b, c}), reference_fold(type, RW_SUM, {c, b, a}))
+        << reduce::kTypeNames[type];
   }
 }
 

@@ -4,12 +4,12 @@
 
 #include "rankwire/checks/cable_review.hpp"
 #include "rankwire/preflight/figures/cable_drawing.hpp"
-#include "rankwire/preflight/reports/files.hpp"
 #include "rankwire/preflight/figures/heat_map.hpp"
-#include "report/made_up.hpp"
-#include "rankwire/report/pages.hpp"
-#include "rankwire/preflight/reports/reports.hpp"
 #include "rankwire/preflight/figures/test_charts.hpp"
+#include "rankwire/preflight/reports/files.hpp"
+#include "rankwire/preflight/reports/reports.hpp"
+#include "rankwire/report/pages.hpp"
+#include "report/made_up.hpp"
 #include "support/scratch_directory.hpp"
 
 namespace rw::test {
@@ -25,19 +25,23 @@ using testing::Not;
 std::string name_of_node(int node) { return fmt::format("gpu-node-{:03}", node); }
 
 /// Node 1 sends slowly to all, the second rail of nodes 2 and 3 is dead, and one GPU of node 1 is slow.
-Diagnosis faulty_cluster(int nodes, int ranks_each, int rails) {
-  PlanInputs inputs = switched(nodes, ranks_each, rails);
+tool::Diagnosis faulty_cluster(int nodes, int ranks_each, int rails) {
+  plan::PlanInputs inputs = switched(nodes, ranks_each, rails);
   for (int node = 0; node < nodes; ++node) inputs.host_infos[node].host = name_of_node(node);
   inputs.failed_links.push_back(
       {2 * ranks_each, 3 * ranks_each, Transport::kVerbs, "it lost its probe", "mlx5_1", "mlx5_1"});
-  Diagnosis diagnosis = MadeUpRun(inputs).take();
-  slow_down(diagnosis, [](const RailRate& rail) { return rail.from == name_of_node(1) && rail.from_port == "mlx5_0"; });
-  Measurement& gemm = diagnosis.tests.front().measurements.end()[ranks_each - nodes * ranks_each];
+  tool::Diagnosis diagnosis = MadeUpRun(inputs).take();
+  slow_down(diagnosis,
+            [](const tool::RailRate& rail) { return rail.from == name_of_node(1) && rail.from_port == "mlx5_0"; });
+  tool::Measurement& gemm = diagnosis.tests.front().measurements.end()[ranks_each - nodes * ranks_each];
   gemm.retest = {410, *gemm.tflops, false, 3, true};
   gemm.tflops = 400;
-  diagnosis.findings = {
-      {"slow-node", Level::kWarn, {name_of_node(1)}, "it sends at 24 GB/s, and its peers at 48", "Reseat its cable."}};
-  diagnosis.findings.push_back(find_dead_links(*diagnosis.plan, Level::kFail).at(0));
+  diagnosis.findings = {{"slow-node",
+                         tool::Level::kWarn,
+                         {name_of_node(1)},
+                         "it sends at 24 GB/s, and its peers at 48",
+                         "Reseat its cable."}};
+  diagnosis.findings.push_back(tool::checks::find_dead_links(*diagnosis.plan, tool::Level::kFail).at(0));
   return diagnosis;
 }
 
@@ -47,24 +51,25 @@ void expect_in_order(const std::string& text, std::initializer_list<const char*>
 }
 
 /// What the marks of this colour say under the pointer.
-std::vector<std::string> marked(const Drawing& drawing, Colour colour) {
+std::vector<std::string> marked(const tool::report::Drawing& drawing, tool::report::Colour colour) {
   std::vector<std::string> tips;
-  for (const Primitive& shape : drawing.shapes) {
+  for (const tool::report::Primitive& shape : drawing.shapes) {
     const auto take = [&](const auto* mark) {
       if (mark != nullptr && mark->paint.fill == colour && !mark->tip.empty()) tips.push_back(mark->tip);
     };
-    take(std::get_if<Box>(&shape));
-    take(std::get_if<Polyline>(&shape));
+    take(std::get_if<tool::report::Box>(&shape));
+    take(std::get_if<tool::report::Polyline>(&shape));
   }
   return tips;
 }
 
 struct Formats : testing::Test {
-  WrittenReports write(const Diagnosis& diagnosis, const std::string& name = "r",
-                       ReportOptions options = {true, true}) {
-    const Result<WrittenReports> written = write_reports(diagnosis, directory.path() + "/" + name, options);
+  tool::preflight::reports::WrittenReports write(const tool::Diagnosis& diagnosis, const std::string& name = "r",
+                                                 tool::preflight::reports::ReportOptions options = {true, true}) {
+    const Result<tool::preflight::reports::WrittenReports> written =
+        tool::preflight::reports::write_reports(diagnosis, directory.path() + "/" + name, options);
     EXPECT_TRUE(written.ok()) << written.status().message();
-    return written.ok() ? *written : WrittenReports();
+    return written.ok() ? *written : tool::preflight::reports::WrittenReports();
   }
 
   std::string text_of_pdf(const std::string& file) {
@@ -84,9 +89,9 @@ struct Formats : testing::Test {
 };
 
 TEST(PerfReport, HasPrimussLayoutAndEveryTest) {
-  Diagnosis diagnosis = faulty_cluster(4, 2, 2);
+  tool::Diagnosis diagnosis = faulty_cluster(4, 2, 2);
   diagnosis.notes = {"--host was dropped"};
-  const std::string text = render_markdown(perf_report(diagnosis));
+  const std::string text = tool::report::render_markdown(tool::preflight::reports::perf_report(diagnosis));
   expect_in_order(text, {"> Note: --host",
                          "# Nodes",
                          "=======IB Bandwidth roofline (GB/s)=======",
@@ -124,13 +129,13 @@ TEST(PerfReport, HasPrimussLayoutAndEveryTest) {
 }
 
 TEST(PerfReport, LeavesGapsAndKeepsARepeatedTestWithItsFirstRun) {
-  Diagnosis diagnosis = MadeUpRun(switched(3, 1, 1)).take();
-  TestRun run = {test_named("inter-allreduce"), Outcome::kFailed, "h2 was lost"};
+  tool::Diagnosis diagnosis = MadeUpRun(switched(3, 1, 1)).take();
+  tool::TestRun run = {test_named("inter-allreduce"), tool::Outcome::kFailed, "h2 was lost"};
   run.measurements = {measured("a", {0, 1}, 4, 7), measured("b", {0, 1, 2}, 4, 1), measured("a", {1, 2}, 2, 8),
                       measured("a", {0, 1}, 4, 9)};
   run.measurements.front().wrong = 5;
   diagnosis.tests = {run, diagnosis.tests.back(), run};
-  const std::string text = render_markdown(perf_report(diagnosis, "r"));
+  const std::string text = tool::report::render_markdown(tool::preflight::reports::perf_report(diagnosis, "r"));
   EXPECT_THAT(text, ContainsRegex(R"(\| h0 +\| 0-1 +\| 0-1 +\| - +\| 5 wrong +\|)"));
   EXPECT_THAT(text, ContainsRegex(R"(\| h1 +\| 1-2 +\| 1-2 +\| 8.00 +\| - +\|)"));
   expect_in_order(text, {"failed: h2 was lost", "r.a.sizes.png", "again on the remaining nodes", "r.a-run2.sizes.png",
@@ -138,29 +143,35 @@ TEST(PerfReport, LeavesGapsAndKeepsARepeatedTestWithItsFirstRun) {
 }
 
 TEST(HeatMap, ShowsTheWorstRailOfEachDirection) {
-  const Diagnosis diagnosis = faulty_cluster(4, 1, 2);
-  const Drawing map = draw_heat_map(diagnosis, measured_links(diagnosis).rails);
-  EXPECT_THAT(marked(map, kAmber),
+  const tool::Diagnosis diagnosis = faulty_cluster(4, 1, 2);
+  const tool::report::Drawing map =
+      tool::preflight::figures::draw_heat_map(diagnosis, tool::preflight::figures::measured_links(diagnosis).rails);
+  EXPECT_THAT(marked(map, tool::report::kAmber),
               testing::AllOf(testing::SizeIs(3), testing::Each(testing::StartsWith("gpu-node-001 mlx5_0 →"))));
-  EXPECT_THAT(marked(map, kRed), ElementsAre("gpu-node-002 mlx5_1 → gpu-node-003 mlx5_1: dead, it lost its probe",
-                                             "gpu-node-003 mlx5_1 → gpu-node-002 mlx5_1: dead, it lost its probe"));
+  EXPECT_THAT(marked(map, tool::report::kRed),
+              ElementsAre("gpu-node-002 mlx5_1 → gpu-node-003 mlx5_1: dead, it lost its probe",
+                          "gpu-node-003 mlx5_1 → gpu-node-002 mlx5_1: dead, it lost its probe"));
 }
 
 TEST(HeatMap, FallsBackOnSendsAndLeavesOtherPairsBlank) {
-  Diagnosis diagnosis = MadeUpRun(switched(4, 2, 1)).take();
+  tool::Diagnosis diagnosis = MadeUpRun(switched(4, 2, 1)).take();
   diagnosis.tests.pop_back();
-  const MeasuredLinks links = measured_links(diagnosis);
+  const tool::preflight::figures::MeasuredLinks links = tool::preflight::figures::measured_links(diagnosis);
   EXPECT_EQ(links.source, "inter-p2p");
-  const auto is_blank = [](const Primitive& shape) { return shape.index() == 3 && std::get<Label>(shape).text == "–"; };
-  EXPECT_EQ(std::ranges::count_if(draw_heat_map(diagnosis, links.rails).shapes, is_blank), 8 + 1);  // One is the key's.
+  const auto is_blank = [](const tool::report::Primitive& shape) {
+    return shape.index() == 3 && std::get<tool::report::Label>(shape).text == "–";
+  };
+  EXPECT_EQ(std::ranges::count_if(tool::preflight::figures::draw_heat_map(diagnosis, links.rails).shapes, is_blank),
+            8 + 1);  // One is the key's.
 }
 
 TEST(CableMap, BlamesTheOneSlowPortAndNotItsPartners) {
-  const Diagnosis diagnosis = faulty_cluster(4, 1, 2);
-  const Drawing map = *draw_cables(*diagnosis.plan, measured_links(diagnosis).rails);
-  EXPECT_THAT(marked(map, kAmber), ElementsAre(testing::StartsWith("gpu-node-001 mlx5_0")));
-  EXPECT_THAT(marked(map, kRed), testing::SizeIs(2));
-  EXPECT_FALSE(draw_cables(plan_of(hosts(1, 2)), {}));
+  const tool::Diagnosis diagnosis = faulty_cluster(4, 1, 2);
+  const tool::report::Drawing map = *tool::preflight::figures::draw_cables(
+      *diagnosis.plan, tool::preflight::figures::measured_links(diagnosis).rails);
+  EXPECT_THAT(marked(map, tool::report::kAmber), ElementsAre(testing::StartsWith("gpu-node-001 mlx5_0")));
+  EXPECT_THAT(marked(map, tool::report::kRed), testing::SizeIs(2));
+  EXPECT_FALSE(tool::preflight::figures::draw_cables(plan_of(hosts(1, 2)), {}));
 }
 
 TEST_F(Formats, ARingShowsItsDeadAndItsSlowCable) {
@@ -168,27 +179,28 @@ TEST_F(Formats, ARingShowsItsDeadAndItsSlowCable) {
     std::vector<int> order(nodes);
     std::iota(order.begin(), order.end(), 0);
     std::swap(order[0], order[1]);
-    PlanInputs inputs = ring(order, 2, true);
+    plan::PlanInputs inputs = ring(order, 2, true);
     inputs.failed_links.push_back({1, 0, Transport::kVerbs, "it lost its probe", "rnext0", "rprev0"});
-    Diagnosis diagnosis = MadeUpRun(inputs).take();
-    slow_down(diagnosis, [](const RailRate& rail) { return rail.from == "h0" && rail.from_port == "rnext1"; });
-    const Drawing map = *draw_cables(*diagnosis.plan, measured_links(diagnosis).rails);
-    EXPECT_THAT(marked(map, kRed), ElementsAre(HasSubstr("h0 rprev0 → h1 rnext0: dead")));
-    EXPECT_THAT(marked(map, kAmber), ElementsAre(HasSubstr("h0 rnext1")));
+    tool::Diagnosis diagnosis = MadeUpRun(inputs).take();
+    slow_down(diagnosis, [](const tool::RailRate& rail) { return rail.from == "h0" && rail.from_port == "rnext1"; });
+    const tool::report::Drawing map = *tool::preflight::figures::draw_cables(
+        *diagnosis.plan, tool::preflight::figures::measured_links(diagnosis).rails);
+    EXPECT_THAT(marked(map, tool::report::kRed), ElementsAre(HasSubstr("h0 rprev0 → h1 rnext0: dead")));
+    EXPECT_THAT(marked(map, tool::report::kAmber), ElementsAre(HasSubstr("h0 rnext1")));
     EXPECT_THAT(write(diagnosis, std::to_string(nodes), {false, false}).warnings, IsEmpty());
   }
   keep("rings");
 }
 
 TEST(Charts, TheLimitIsDrawnOnTheScaleOfTheData) {
-  TestRun run = {test_named("inter-allreduce"), Outcome::kPassed};
+  tool::TestRun run = {test_named("inter-allreduce"), tool::Outcome::kPassed};
   run.measurements = {measured("a", {0, 1}, 1, 0), measured("a", {0, 1}, 2, 10)};
   run.limit = {40, "nominal"};
   std::vector<double> data;
   std::optional<double> limit;
-  for (const Primitive& shape : draw_against_size(run).shapes) {
-    if (const auto* point = std::get_if<Circle>(&shape)) data.push_back(point->centre.y);
-    if (const auto* line = std::get_if<Polyline>(&shape); line && line->paint.is_dashed && !limit)
+  for (const tool::report::Primitive& shape : tool::preflight::figures::draw_against_size(run).shapes) {
+    if (const auto* point = std::get_if<tool::report::Circle>(&shape)) data.push_back(point->centre.y);
+    if (const auto* line = std::get_if<tool::report::Polyline>(&shape); line && line->paint.is_dashed && !limit)
       limit = line->points[0].y;
   }
   ASSERT_TRUE(limit);
@@ -197,23 +209,25 @@ TEST(Charts, TheLimitIsDrawnOnTheScaleOfTheData) {
 }
 
 TEST(Pages, NothingRunsOffThePageOrIsLost) {
-  Table wide = {{"host"}, {{"h"}}};
+  tool::report::Table wide = {{"host"}, {{"h"}}};
   for (int i = 0; i < 60; ++i) {
     wide.columns.push_back(fmt::format("{}MB", 1000 + i));
     wide.rows[0].emplace_back("@@@@@@");
   }
-  const Table tall = {{"a", "b"}, {{std::string(9000, '@'), "@ @"}}};
+  const tool::report::Table tall = {{"a", "b"}, {{std::string(9000, '@'), "@ @"}}};
   std::ptrdiff_t seen = 0;
-  const auto measure = [](std::string_view text, bool /*is_bold*/) { return room_for(text, 1); };
-  lay_out_pages({wide, tall, Paragraph{std::string(500, '@')}}, "footer", measure, [&](const Drawing& page) {
-    for (const Primitive& shape : page.shapes) {
-      const auto* label = std::get_if<Label>(&shape);
-      if (label == nullptr) continue;
-      seen += std::ranges::count(label->text, '@');
-      EXPECT_LT(label->at.x + room_for(label->text, label->size), kPageSize.x - 20);
-      EXPECT_LT(label->at.y, kPageSize.y - 20);
-    }
-  });
+  const auto measure = [](std::string_view text, bool /*is_bold*/) { return tool::report::room_for(text, 1); };
+  tool::report::lay_out_pages({wide, tall, tool::report::Paragraph{std::string(500, '@')}}, "footer", measure,
+                              [&](const tool::report::Drawing& page) {
+                                for (const tool::report::Primitive& shape : page.shapes) {
+                                  const auto* label = std::get_if<tool::report::Label>(&shape);
+                                  if (label == nullptr) continue;
+                                  seen += std::ranges::count(label->text, '@');
+                                  EXPECT_LT(label->at.x + tool::report::room_for(label->text, label->size),
+                                            tool::report::kPageSize.x - 20);
+                                  EXPECT_LT(label->at.y, tool::report::kPageSize.y - 20);
+                                }
+                              });
   EXPECT_EQ(seen, 360 + 9002 + 500);
 }
 
@@ -221,7 +235,7 @@ TEST_F(Formats, AllAreWrittenAndEveryPlotIsReferredTo) {
   EXPECT_THAT(write(faulty_cluster(4, 8, 2)).warnings, IsEmpty());
   keep("4");
   const std::string markdown = directory.read("/r_perf.md");
-  for (const PerfTest& test : kPerfTests) {
+  for (const tool::PerfTest& test : tool::kPerfTests) {
     ASSERT_FALSE(fs::is_empty(fs::path(directory.path()) / test.token));
     for (const fs::directory_entry& plot : fs::directory_iterator(fs::path(directory.path()) / test.token)) {
       const std::string path = plot.path().lexically_relative(directory.path());
@@ -249,15 +263,16 @@ TEST_F(Formats, ThoseOf128NodesAreOfASaneSize) {
 
 TEST_F(Formats, UsersTextStaysText) {
   const std::string hostile = "<script>\"&x|\xff";
-  PlanInputs inputs = switched(3, 1, 1);
+  plan::PlanInputs inputs = switched(3, 1, 1);
   inputs.host_infos[0].host = hostile;
   inputs.host_infos[1].host = "nœud-東京\uFFFF\uFDD0";
   add_port(inputs.host_infos[0], hostile, "10.7.0.1/24");
   add_port(inputs.host_infos[1], hostile, "10.7.0.2/24");
-  Diagnosis diagnosis = MadeUpRun(inputs).take();
-  diagnosis.findings = {{hostile, Level::kWarn, {hostile}, hostile, hostile}};
+  tool::Diagnosis diagnosis = MadeUpRun(inputs).take();
+  diagnosis.findings = {{hostile, tool::Level::kWarn, {hostile}, hostile, hostile}};
   diagnosis.notes = {hostile};
-  diagnosis.tests = {diagnosis.tests[3], {test_named("gemm"), Outcome::kSkipped, hostile}, diagnosis.tests.back()};
+  diagnosis.tests = {
+      diagnosis.tests[3], {test_named("gemm"), tool::Outcome::kSkipped, hostile}, diagnosis.tests.back()};
   diagnosis.tests[0].limit->source = hostile;
   const std::string name = "a) <script>#";
   EXPECT_THAT(write(diagnosis, name).warnings, IsEmpty());
@@ -272,11 +287,11 @@ TEST_F(Formats, UsersTextStaysText) {
 }
 
 TEST_F(Formats, AFailedRendezvousNamesTheAbsentHost) {
-  Diagnosis diagnosis;
+  tool::Diagnosis diagnosis;
   diagnosis.nodes.emplace_back().host.name = "here";
-  diagnosis.tests = {{test_named("link-scan"), Outcome::kSkipped, "the job failed before its turn"}};
+  diagnosis.tests = {{test_named("link-scan"), tool::Outcome::kSkipped, "the job failed before its turn"}};
   diagnosis.start_failure = {30, "here:29500", "rank 1 did not come"};
-  diagnosis.findings = {{"missing-rank", Level::kFail, {"absent"}, "rank 1 did not come", "Look at its log."}};
+  diagnosis.findings = {{"missing-rank", tool::Level::kFail, {"absent"}, "rank 1 did not come", "Look at its log."}};
   EXPECT_THAT(write(diagnosis).warnings, IsEmpty());
   keep("absent");
   expect_in_order(directory.read("/r.html"), {"never met", "Do not use (1)", "absent", "Not cleared (1)", "here",
@@ -286,7 +301,7 @@ TEST_F(Formats, AFailedRendezvousNamesTheAbsentHost) {
 
 TEST_F(Formats, AnOptionalOneThatCannotBeWrittenOnlyWarns) {
   for (const char* obstacle : {"/r.html/file", "/r.pdf/file", "/gemm"}) directory.write(obstacle, "");
-  const WrittenReports written = write(MadeUpRun(switched(2, 1, 1)).take());
+  const tool::preflight::reports::WrittenReports written = write(MadeUpRun(switched(2, 1, 1)).take());
   EXPECT_THAT(written.warnings, ElementsAre(HasSubstr("r.html"), HasSubstr("/gemm"), HasSubstr("r.pdf")));
   const auto path = [&](const char* file) { return directory.path() + file; };
   EXPECT_THAT(written.paths, ElementsAre(path("/r.md"), path("/r_perf.md"), path("/r.json"), path("/r_perf.pdf")));
@@ -301,7 +316,7 @@ TEST_F(Formats, AMissingCairoIsAStatedSkip) {
   const std::string usual = before != nullptr ? before : "";
   ::setenv("LD_LIBRARY_PATH", (directory.path() + ':' + usual).c_str(), 1);
   const auto write_and_exit = [&] {
-    const WrittenReports written = write(MadeUpRun(switched(2, 1, 1)).take());
+    const tool::preflight::reports::WrittenReports written = write(MadeUpRun(switched(2, 1, 1)).take());
     for (const std::string& warning : written.warnings) fmt::print(stderr, "{}\n", warning);
     fs::remove_all(directory.path());
     std::_Exit(static_cast<int>(written.paths.size()));
@@ -312,13 +327,13 @@ TEST_F(Formats, AMissingCairoIsAStatedSkip) {
 }
 
 TEST_F(Formats, ANewRunRemovesItsOwnOldFilesOnly) {
-  Diagnosis diagnosis = MadeUpRun(switched(2, 1, 1)).take();
+  tool::Diagnosis diagnosis = MadeUpRun(switched(2, 1, 1)).take();
   diagnosis.tests.resize(1);
   write(diagnosis);
   directory.write("/gemm/r.2.gemm.sizes.png", "another run's");
-  ASSERT_TRUE(start_reports(diagnosis, directory.path() + "/r").ok());
-  EXPECT_THAT(SystemRoot(directory.path()).list("/"), testing::UnorderedElementsAre("r.md", "gemm"));
-  EXPECT_THAT(SystemRoot(directory.path()).list("/gemm"), ElementsAre("r.2.gemm.sizes.png"));
+  ASSERT_TRUE(tool::preflight::reports::start_reports(diagnosis, directory.path() + "/r").ok());
+  EXPECT_THAT(topology::system::SystemRoot(directory.path()).list("/"), testing::UnorderedElementsAre("r.md", "gemm"));
+  EXPECT_THAT(topology::system::SystemRoot(directory.path()).list("/gemm"), ElementsAre("r.2.gemm.sizes.png"));
 }
 
 }  // namespace

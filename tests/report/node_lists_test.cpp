@@ -4,10 +4,10 @@
 
 #include <thread>
 
-#include "util/text.hpp"
 #include "rankwire/model/host_names.hpp"
 #include "rankwire/smoke/verdicts/cluster_verdict.hpp"
 #include "support/scratch_directory.hpp"
+#include "util/text.hpp"
 
 namespace rw {
 namespace {
@@ -17,13 +17,14 @@ using testing::HasSubstr;
 
 struct Lists : testing::Test {
   /// Gives the passing and the failing list, after a run that began when `lists` was made.
-  std::string after(const NodeMarks& marks, const NodeLists& lists, const std::string& run = random_name()) const {
+  std::string after(const tool::NodeMarks& marks, const tool::report::NodeLists& lists,
+                    const std::string& run = random_name()) const {
     EXPECT_EQ(lists.update(marks, run).status().message(), "");
     return directory.read("/passing_nodes.txt") + "|" + directory.read("/failing_nodes.txt");
   }
 
-  std::string after(const NodeMarks& marks) const { return after(marks, begin_run()); }
-  NodeLists begin_run() const { return NodeLists(directory.path()); }
+  std::string after(const tool::NodeMarks& marks) const { return after(marks, begin_run()); }
+  tool::report::NodeLists begin_run() const { return tool::report::NodeLists(directory.path()); }
 
   ScratchDirectory directory;
 };
@@ -38,14 +39,14 @@ TEST_F(Lists, ANodeLeavesTheFailingListOnlyByPassingAllThatItFailed) {
 
 TEST_F(Lists, APassDoesNotUndoAFailureThatCameAfterItsRunBegan) {
   after({{}, {{"a", {"x"}}}});
-  const NodeLists slow_run = begin_run();
+  const tool::report::NodeLists slow_run = begin_run();
   after({{}, {{"a", {"x"}}, {"b", {"x"}}}});
   EXPECT_EQ(after({{{"a", {"x"}}, {"b", {"x"}}, {"c", {"x"}}}, {}}, slow_run), "c\n|a\nb\n");
 }
 
 TEST_F(Lists, ARunCanTakeBackOnlyItsOwnBlame) {
   after({{}, {{"a", {"x"}}}});
-  const NodeLists run = begin_run();
+  const tool::report::NodeLists run = begin_run();
   EXPECT_EQ(after({{}, {{"a", {"x"}}, {"b", {"x"}}}}, run, "one"), "|a\nb\n");
   EXPECT_EQ(after({{{"a", {}}, {"b", {}}}, {}}, run, "one"), "b\n|a\n");
 }
@@ -66,7 +67,7 @@ TEST_F(Lists, RunsAtTheSameTimeLoseNoFailure) {
 TEST_F(Lists, PeopleMayEditTheFailingList) {
   after({{}, {{"a", {"x"}}}});
   directory.write("/failing_nodes.txt", "\uFEFFn[1-2] # drained\r\n");
-  EXPECT_EQ(after({{{"a", {}}, {"n1", {"preflight"}}, {"n2", {kSmokeSubject}}}, {}}), "a\nn2\n|n1\n");
+  EXPECT_EQ(after({{{"a", {}}, {"n1", {"preflight"}}, {"n2", {tool::kSmokeSubject}}}, {}}), "a\nn2\n|n1\n");
 }
 
 TEST_F(Lists, NamesAreKeptWholeAndAShortOneFitsOneHost) {
@@ -91,29 +92,30 @@ TEST_F(Lists, AfterAFailedWriteNoNodePasses) {
 }
 
 TEST_F(Lists, SmokeWithoutItsGpuTestsDoesNotUndoAFailedOne) {
-  const auto smoke = [&](const char* gpu_status, Outcome outcome) {
-    NodeResult node = {"a", "run", 0};
+  const auto smoke = [&](const char* gpu_status, tool::Outcome outcome) {
+    tool::smoke::verdicts::NodeResult node = {"a", "run", 0};
     node.gpus = {{0, gpu_status}};
-    node.checks = {{"gpu-tests", Section::kGpu, "a", outcome, ""}};
-    if (outcome == Outcome::kFailed) node.findings = {{"broken-gpu", Level::kFail, {"a"}, "", ""}};
-    return after(mark_nodes(judge_cluster({node}, {}, {})));
+    node.checks = {{"gpu-tests", tool::Section::kGpu, "a", outcome, ""}};
+    if (outcome == tool::Outcome::kFailed) node.findings = {{"broken-gpu", tool::Level::kFail, {"a"}, "", ""}};
+    return after(tool::smoke::verdicts::mark_nodes(tool::smoke::verdicts::judge_cluster({node}, {}, {})));
   };
-  EXPECT_EQ(smoke("FAIL", Outcome::kFailed), "|a\n");
-  EXPECT_EQ(smoke("SKIP", Outcome::kSkipped), "|a\n");
-  EXPECT_EQ(smoke("SKIP", Outcome::kWarned), "|a\n");
-  EXPECT_EQ(smoke("PASS", Outcome::kPassed), "a\n|");
+  EXPECT_EQ(smoke("FAIL", tool::Outcome::kFailed), "|a\n");
+  EXPECT_EQ(smoke("SKIP", tool::Outcome::kSkipped), "|a\n");
+  EXPECT_EQ(smoke("SKIP", tool::Outcome::kWarned), "|a\n");
+  EXPECT_EQ(smoke("PASS", tool::Outcome::kPassed), "a\n|");
 }
 
 TEST_F(Lists, SmokeOnOtherOrFewerGpusUndoesNoFailure) {
   const auto smoke = [&](const std::vector<int>& gpus, int expected, const std::string& failed = "") {
-    NodeResult node = {"a", "run", 0};
+    tool::smoke::verdicts::NodeResult node = {"a", "run", 0};
     for (const int gpu : gpus) node.gpus.push_back({gpu, "PASS"});
     node.expected_gpus = expected;
     for (const char* check : {"gpu-tests", "gpu-count"}) {
-      node.checks.push_back({check, Section::kGpu, "a", check == failed ? Outcome::kFailed : Outcome::kPassed, ""});
+      node.checks.push_back(
+          {check, tool::Section::kGpu, "a", check == failed ? tool::Outcome::kFailed : tool::Outcome::kPassed, ""});
     }
-    if (!failed.empty()) node.findings = {{"fault", Level::kFail, {"a"}, "", ""}};
-    return after(mark_nodes(judge_cluster({node}, {}, {})));
+    if (!failed.empty()) node.findings = {{"fault", tool::Level::kFail, {"a"}, "", ""}};
+    return after(tool::smoke::verdicts::mark_nodes(tool::smoke::verdicts::judge_cluster({node}, {}, {})));
   };
   EXPECT_EQ(smoke({2, 3}, 2, "gpu-tests"), "|a\n");
   EXPECT_EQ(smoke({0, 1}, 2), "|a\n");
@@ -128,20 +130,22 @@ TEST_F(Lists, AListReadsAlikeHoweverItWasSaved) {
   for (const std::string& saved :
        {"a.x\nb\n"s, "\uFEFFa.x\r\n\r\nb # spare\r\na.x"s, "\xFF\xFE"s + "a\0.\0x\0\r\0\n\0b\0"s, "a.x\u00A0\rb\r"s}) {
     directory.write("/list", saved);
-    const auto hosts = read_host_list("list", directory.path() + "/list");
+    const auto hosts = tool::report::read_host_list("list", directory.path() + "/list");
     ASSERT_EQ(hosts.status().message(), "");
     EXPECT_THAT(*hosts, ElementsAre("a.x", "b"));
   }
   for (const char* name : {"a;b", "$(id)", "`id`", "a b", "a*", "-rf", "../a", "a>b"}) {
     directory.write("/list", name);
-    EXPECT_THAT(read_host_list("list", directory.path() + "/list").status().message(), HasSubstr("is no host's name"));
+    EXPECT_THAT(tool::report::read_host_list("list", directory.path() + "/list").status().message(),
+                HasSubstr("is no host's name"));
   }
 }
 
 TEST(HostNames, AreRespelledOnlyWhereThereIsNoDoubt) {
-  EXPECT_THAT(respell({"a", "b.lab", "c", "d.east", "d.west", "e1"}, {"a.lab", "b", "c.east", "c.west", "d", "e10"}),
-              ElementsAre("a.lab", "b", "c", "d.east", "d.west", "e1"));
-  EXPECT_THAT(respell({"a", "a.east", "b.east"}, {"a.east", "b.west"}), ElementsAre("a", "a.east", "b.east"));
+  EXPECT_THAT(
+      tool::respell({"a", "b.lab", "c", "d.east", "d.west", "e1"}, {"a.lab", "b", "c.east", "c.west", "d", "e10"}),
+      ElementsAre("a.lab", "b", "c", "d.east", "d.west", "e1"));
+  EXPECT_THAT(tool::respell({"a", "a.east", "b.east"}, {"a.east", "b.west"}), ElementsAre("a", "a.east", "b.east"));
 }
 
 }  // namespace

@@ -20,8 +20,8 @@ struct MadeUpNode : ScratchDirectory {
     write("/sys/class/net/lo/mtu", "65536");
   }
 
-  SystemRoot root() const { return SystemRoot(path()); }
-  HostFacts facts() const { return read_host(root()); }
+  topology::system::SystemRoot root() const { return topology::system::SystemRoot(path()); }
+  topology::HostFacts facts() const { return topology::read_host(root()); }
 
   static std::string pci(const std::string& bus_id) { return "/sys/bus/pci/devices/" + bus_id; }
   static std::string kfd(int gpu) { return fmt::format("/sys/class/kfd/kfd/topology/nodes/{}", gpu + 8); }

@@ -44,16 +44,16 @@ class Program {
                                    &Program::all_to_all_v, &Program::gather,       &Program::scatter,
                                    &Program::shift};
     for (int call = 0; call < calls && status_ == RW_OK && !testing::Test::HasFailure(); ++call) {
-      type_ = static_cast<rw_dtype>(shared_() % kTypeCount);
-      op_ = static_cast<rw_op>(shared_() % 3 == 0 ? shared_() % kOpCount : 0);
+      type_ = static_cast<rw_dtype>(shared_() % reduce::kTypeCount);
+      op_ = static_cast<rw_op>(shared_() % 3 == 0 ? shared_() % reduce::kOpCount : 0);
       root_ = static_cast<int>(shared_() % size_);
       count_ = draw_count();
       data_seed_ = shared_();
       all_allocated_ = shared_() % 3 == 0 || shares_buffers_;
-      if (shares_buffers_) count_ = (max_bytes_ / 4 + shared_() % (max_bytes_ / 2)) / kTypeBytes[type_];
+      if (shares_buffers_) count_ = (max_bytes_ / 4 + shared_() % (max_bytes_ / 2)) / reduce::kTypeBytes[type_];
       in_place_ = (shares_buffers_ ? shared_() : own_()) % 2 == 0;
       SCOPED_TRACE(fmt::format("call {}: kind {}, {} x {}, {}, root {}, in place {}", call, call % kCalls.size(),
-                               count_, kTypeNames[type_], kOpNames[op_], root_, in_place_));
+                               count_, reduce::kTypeNames[type_], reduce::kOpNames[op_], root_, in_place_));
       (this->*kCalls[shares_buffers_ ? 0 : call % kCalls.size()])();
     }
     return status_;
@@ -63,9 +63,9 @@ class Program {
   std::size_t draw_count() {
     constexpr std::array<std::size_t, 8> kMaxBytes = {1, 40, 70, 3000, 9000, 40'000, 150'000, kMaxDraw};
     return shared_() % std::min(max_bytes_, kMaxBytes[shared_() % kMaxBytes.size()]) / std::max(1, size_ / 2) /
-           kTypeBytes[type_];
+           reduce::kTypeBytes[type_];
   }
-  std::size_t bytes(std::size_t count) const { return count * kTypeBytes[type_]; }
+  std::size_t bytes(std::size_t count) const { return count * reduce::kTypeBytes[type_]; }
   Bytes data(int from, int to, std::size_t count) const {
     return awkward_data(type_, count, data_seed_ + from * 1000 + to);
   }

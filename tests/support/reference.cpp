@@ -7,8 +7,8 @@
 #include <cstring>
 #include <limits>
 
-#include "util/digest.hpp"
 #include "reduce/types.hpp"
+#include "util/digest.hpp"
 
 namespace rw::test {
 namespace {
@@ -42,9 +42,9 @@ template <class T>
 T fold_element(rw_dtype type, rw_op op, const std::vector<Bytes>& operands, std::size_t index) {
   const auto ranks = static_cast<int>(operands.size());
   if constexpr (std::is_integral_v<T>) {
-    Int128 total = element<T>(operands[0], index);  // NOLINT(bugprone-signed-char-misuse)
+    reduce::Int128 total = element<T>(operands[0], index);  // NOLINT(bugprone-signed-char-misuse)
     for (int rank = 1; rank < ranks; ++rank) {
-      const Int128 next = element<T>(operands[rank], index);  // NOLINT(bugprone-signed-char-misuse)
+      const reduce::Int128 next = element<T>(operands[rank], index);  // NOLINT(bugprone-signed-char-misuse)
       if (op == RW_SUM || op == RW_AVG) total += next;
       if (op == RW_PROD) total = static_cast<T>(total * next);  // NOLINT(bugprone-signed-char-misuse)
       if (op == RW_MIN) total = std::min(total, next);
@@ -53,7 +53,7 @@ T fold_element(rw_dtype type, rw_op op, const std::vector<Bytes>& operands, std:
     return static_cast<T>(op == RW_AVG ? total / ranks : total);
   } else {
     const auto value = [&](int rank) {
-      if constexpr (kIsHalf<T>) {
+      if constexpr (reduce::kIsHalf<T>) {
         return half_value(type, element<std::uint16_t>(operands[rank], index));
       } else {
         return element<T>(operands[rank], index);
@@ -62,7 +62,7 @@ T fold_element(rw_dtype type, rw_op op, const std::vector<Bytes>& operands, std:
     auto total = value(0);
     for (int rank = 1; rank < ranks; ++rank) total = apply(op, total, value(rank));
     if (op == RW_AVG) total /= static_cast<decltype(total)>(ranks);
-    if constexpr (kIsHalf<T>) {
+    if constexpr (reduce::kIsHalf<T>) {
       return {round_to_half(type, total)};
     } else {
       return std::isnan(total) ? std::numeric_limits<T>::quiet_NaN() : total;
@@ -84,7 +84,7 @@ T awkward_element(rw_dtype type, std::uint64_t shared, std::uint64_t own) {
     Real value = (own >> 4) % 2 == 0 ? large : small;
     if (shared % 16 == 0) value = specials[(own >> 8) % (shared % 64 == 0 ? 5 : 3)];
     if ((own >> 5) % 2 == 0) value = -value;
-    if constexpr (kIsHalf<T>) {
+    if constexpr (reduce::kIsHalf<T>) {
       return {round_to_half(type, value)};
     } else {
       return value;
@@ -123,7 +123,7 @@ std::uint16_t round_to_half(rw_dtype type, float value) {
 
 Bytes reference_fold(rw_dtype type, rw_op op, const std::vector<Bytes>& operands) {
   Bytes result(operands[0].size());
-  visit_type(type, [&]<class T>(T) {
+  reduce::visit_type(type, [&]<class T>(T) {
     for (std::size_t i = 0; i < result.size() / sizeof(T); ++i) {
       const T value = fold_element<T>(type, op, operands, i);
       std::memcpy(&result[i * sizeof value], &value, sizeof value);
@@ -133,8 +133,8 @@ Bytes reference_fold(rw_dtype type, rw_op op, const std::vector<Bytes>& operands
 }
 
 Bytes awkward_data(rw_dtype type, std::size_t count, std::uint64_t seed) {
-  Bytes data(count * kTypeBytes[type]);
-  visit_type(type, [&]<class T>(T) {
+  Bytes data(count * reduce::kTypeBytes[type]);
+  reduce::visit_type(type, [&]<class T>(T) {
     for (std::size_t i = 0; i < count; ++i) {
       const std::uint64_t shared = mix(mix(1, i), 2) >> 8;
       const T value = awkward_element<T>(type, shared, mix(mix(shared, seed), 3));

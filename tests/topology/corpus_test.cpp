@@ -28,10 +28,11 @@ struct Corpus : testing::Test {
 
 TEST_F(Corpus, EachFileHasItsExpectedValues) {
   for (const auto& [expected, text] : pastes) {
-    const Snapshot facts = facts_in(text);
-    const Machine& machine = facts.machine;
-    std::vector<GpuPair> peers = pairs_of(machine.every_gpu());
-    std::erase_if(peers, [&](GpuPair pair) { return machine.path(pair.first, pair.second).peer_access != true; });
+    const tool::snapshot::Snapshot facts = facts_in(text);
+    const topology::Machine& machine = facts.machine;
+    std::vector<topology::GpuPair> peers = topology::pairs_of(machine.every_gpu());
+    std::erase_if(peers,
+                  [&](topology::GpuPair pair) { return machine.path(pair.first, pair.second).peer_access != true; });
     const Json found = {{"format", facts.origin.formats.at(0)},
                         {"gpus", machine.gpus.size()},
                         {"nics", machine.nics.size()},

@@ -2,14 +2,14 @@
 
 #include <gmock/gmock.h>
 
-#include "util/archive.hpp"
 #include "support/scratch_directory.hpp"
+#include "util/archive.hpp"
 
 namespace rw {
 namespace {
 
 struct Host : testing::Test {
-  HostFacts read() const { return read_host(SystemRoot(tree.path())); }
+  topology::HostFacts read() const { return topology::read_host(topology::system::SystemRoot(tree.path())); }
 
   void add_pci(const std::string& bus_id, const char* vendor, const char* device_class) const {
     tree.write("/sys/bus/pci/devices/" + bus_id + "/vendor", vendor);
@@ -20,7 +20,7 @@ struct Host : testing::Test {
 };
 
 TEST_F(Host, WhatCannotBeReadIsUnknownAndNotZero) {
-  const HostFacts host = read();
+  const topology::HostFacts host = read();
   EXPECT_FALSE(host.cpu);
   EXPECT_FALSE(host.gpus);
   EXPECT_FALSE(host.memory.total_bytes);
@@ -47,12 +47,12 @@ TEST_F(Host, ReadsCgroupV1AndTheProcessLimits) {
   tree.write("/proc/self/status", "Cpus_allowed:\t107\nCpus_allowed_list:\t0-2,8\n");
   tree.write("/proc/self/limits",
              "Max open files  1024  4096  files\nMax locked memory  unlimited  unlimited  bytes\n");
-  const Limits limits = read().limits;
+  const topology::system::Limits limits = read().limits;
   EXPECT_EQ(limits.cpu_quota, 2);
-  EXPECT_EQ(limits.memory_bytes, kUnlimited);
+  EXPECT_EQ(limits.memory_bytes, topology::system::kUnlimited);
   EXPECT_THAT(limits.allowed_cpus, testing::ElementsAre(0, 1, 2, 8));
   EXPECT_EQ(limits.open_files, 1024);
-  EXPECT_EQ(limits.locked_bytes, kUnlimited);
+  EXPECT_EQ(limits.locked_bytes, topology::system::kUnlimited);
 }
 
 TEST_F(Host, AManagementChipOrASwitchIsNoGpu) {
@@ -62,7 +62,7 @@ TEST_F(Host, AManagementChipOrASwitchIsNoGpu) {
   tree.link("/sys/bus/pci/devices/0000:17:00.0/driver", "../../drivers/nvidia");
   tree.write("/sys/bus/pci/devices/0000:17:00.0/numa_node", "-1\n");
   tree.write("/proc/driver/nvidia/gpus/0000:17:00.0/information", "Model: \t\t NVIDIA H100\nIRQ: 1\n");
-  const std::vector<PciGpu> gpus = *read().gpus;
+  const std::vector<topology::system::PciGpu> gpus = *read().gpus;
   ASSERT_EQ(gpus.size(), 1);
   EXPECT_EQ(gpus[0].model, "NVIDIA H100");
   EXPECT_EQ(gpus[0].driver, "nvidia");
@@ -77,7 +77,7 @@ TEST_F(Host, OnlyARealInterfaceHasANominalSpeed) {
   tree.link("/sys/class/net/eth0/device/driver", "../mlx5_core");
   tree.write("/sys/class/infiniband/mlx5_0/ports/1/state", "4: ACTIVE\n");
   tree.write("/sys/class/infiniband/mlx5_0/ports/1/rate", "2.5 Gb/sec (1X SDR)\n");
-  const NetworkFacts network = read().network;
+  const topology::net::NetworkFacts network = read().network;
   ASSERT_EQ(network.interfaces.size(), 2);
   EXPECT_EQ(network.interfaces[0].speed_mbps, 10000);
   EXPECT_FALSE(network.interfaces[1].speed_mbps);
@@ -86,12 +86,12 @@ TEST_F(Host, OnlyARealInterfaceHasANominalSpeed) {
 }
 
 TEST(LiveHost, HasCpusAndLoopbackAndSurvivesTheWire) {
-  const HostFacts host = read_host();
+  const topology::HostFacts host = topology::read_host();
   ASSERT_TRUE(host.cpu);
   EXPECT_GE(host.cpu->threads, 1);
-  EXPECT_EQ(live_addresses().at("lo").front().ip, "127.0.0.1");
-  EXPECT_EQ(live_addresses().at("lo").front().prefix_length, 8);
-  const std::optional<HostFacts> copy = decode<HostFacts>(encode(host));
+  EXPECT_EQ(topology::net::live_addresses().at("lo").front().ip, "127.0.0.1");
+  EXPECT_EQ(topology::net::live_addresses().at("lo").front().prefix_length, 8);
+  const std::optional<topology::HostFacts> copy = decode<topology::HostFacts>(encode(host));
   ASSERT_TRUE(copy);
   EXPECT_EQ(copy->memory.total_bytes, host.memory.total_bytes);
   EXPECT_EQ(encode(*copy), encode(host));

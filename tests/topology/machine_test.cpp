@@ -13,28 +13,28 @@ namespace {
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-Machine machine_with(int gpus) {
-  Machine machine;
+topology::Machine machine_with(int gpus) {
+  topology::Machine machine;
   machine.gpus.resize(gpus);
   machine.lists_every_gpu = true;
   return machine;
 }
 
-void set_nvlink(Machine& machine, int a, int b, bool linked) { machine.set_path(a, b, {{}, linked, {}, {}}); }
+void set_nvlink(topology::Machine& machine, int a, int b, bool linked) { machine.set_path(a, b, {{}, linked, {}, {}}); }
 
 TEST(Machine, AnUnknownPairIsNeitherYesNorNoButOneNoSettlesIt) {
-  Machine machine = machine_with(3);
+  topology::Machine machine = machine_with(3);
   set_nvlink(machine, 0, 1, true);
   set_nvlink(machine, 2, 1, true);
   EXPECT_EQ(machine.full_nvlink(), std::nullopt);
-  EXPECT_EQ(nominal_pair(machine, 0, 2).transport, PairTransport::kUnknown);
+  EXPECT_EQ(topology::nominal_pair(machine, 0, 2).transport, topology::PairTransport::kUnknown);
   set_nvlink(machine, 0, 2, false);
   EXPECT_EQ(machine.full_nvlink(), false);
   EXPECT_THAT(machine.nvlink_islands(), ElementsAre(ElementsAre(0, 1, 2)));
 }
 
 TEST(Machine, AListThatMayBeCutShortIsNeverFullyLinked) {
-  Machine machine = machine_with(2);
+  topology::Machine machine = machine_with(2);
   set_nvlink(machine, 0, 1, true);
   EXPECT_EQ(machine.full_nvlink(), true);
   machine.lists_every_gpu = false;
@@ -42,17 +42,17 @@ TEST(Machine, AListThatMayBeCutShortIsNeverFullyLinked) {
 }
 
 TEST(Machine, TheLargestLinkedSetNeedNotHoldTheFirstGpu) {
-  Machine machine = machine_with(5);
-  for (const auto& [a, b] : {GpuPair{0, 1}, {1, 2}, {1, 4}, {2, 4}, {3, 4}}) set_nvlink(machine, a, b, true);
+  topology::Machine machine = machine_with(5);
+  for (const auto& [a, b] : {topology::GpuPair{0, 1}, {1, 2}, {1, 4}, {2, 4}, {3, 4}}) set_nvlink(machine, a, b, true);
   EXPECT_THAT(machine.largest_full_nvlink(machine.every_gpu()), ElementsAre(1, 2, 4));
   EXPECT_THAT(machine.largest_full_nvlink(std::vector{0, 3}), IsEmpty());
 }
 
 TEST(Machine, PcieRatesAreThoseOfTheStandard) {
-  EXPECT_NEAR(*pcie_rate_gbs(2, 4), 2.0, 1e-9);
-  EXPECT_NEAR(*pcie_rate_gbs(5, 16), 63.0, 0.1);
-  EXPECT_EQ(pcie_rate_gbs(0, 16), std::nullopt);
-  EXPECT_EQ(pcie_rate_gbs(4, 255), std::nullopt);
+  EXPECT_NEAR(*topology::pcie_rate_gbs(2, 4), 2.0, 1e-9);
+  EXPECT_NEAR(*topology::pcie_rate_gbs(5, 16), 63.0, 0.1);
+  EXPECT_EQ(topology::pcie_rate_gbs(0, 16), std::nullopt);
+  EXPECT_EQ(topology::pcie_rate_gbs(4, 255), std::nullopt);
 }
 
 /// A copy of sysfs, with its links.
@@ -86,15 +86,18 @@ struct PciTree : testing::Test {
     tree.link("/sys/class/infiniband/mlx5_" + number, tree.path() + adapter);
   }
 
-  HostFacts read() const { return read_host(SystemRoot(tree.path())); }
+  topology::HostFacts read() const { return topology::read_host(topology::system::SystemRoot(tree.path())); }
 
-  static std::vector<std::string> codes_of(const HostFacts& host) {
+  static std::vector<std::string> codes_of(const topology::HostFacts& host) {
     std::vector<std::string> codes;
-    for (const Finding& finding : inspect({{host}}, {Section::kGpu}).findings) codes.push_back(finding.code);
+    for (const tool::Finding& finding : tool::checks::inspect({{host}}, {tool::Section::kGpu}).findings)
+      codes.push_back(finding.code);
     return codes;
   }
 
-  static NvmlGpu nvml_gpu(const char* bus_id) { return {"GPU-0", "A", bus_id, {}, false, {false}, {false}, {{}}}; }
+  static topology::gpus::NvmlGpu nvml_gpu(const char* bus_id) {
+    return {"GPU-0", "A", bus_id, {}, false, {false}, {false}, {{}}};
+  }
 
   ScratchDirectory tree;
 };
@@ -110,11 +113,11 @@ TEST_F(PciTree, NamesWhatLiesBetweenAGpuAndEachNic) {
   add_nic("pci0000:c0/0000:c0:01.0/0000:c1:00.0", "-1", "5", "4: ACTIVE");
   add_nic(root_port + "/0000:01:00.0/0000:02:03.0/0000:09:00.0", "0", "6", nullptr);
 
-  const Machine machine = machine_of(read());
+  const topology::Machine machine = topology::machine_of(read());
   std::vector<std::string> paths;
   for (int nic = 0; nic < std::ssize(machine.nics); ++nic) {
-    const std::optional<PciePath> path = machine.path(0, machine.nic_device(nic)).pcie;
-    paths.push_back(machine.nics[nic].name + " " + (path ? name_of(*path) : "?"));
+    const std::optional<topology::system::PciePath> path = machine.path(0, machine.nic_device(nic)).pcie;
+    paths.push_back(machine.nics[nic].name + " " + (path ? topology::system::name_of(*path) : "?"));
   }
   EXPECT_THAT(paths, ElementsAre("mlx5_0 PIX", "mlx5_1 PXB", "mlx5_2 PHB", "mlx5_3 NODE", "mlx5_4 SYS", "mlx5_5 ?",
                                  "eth6 PIX"));
@@ -127,10 +130,10 @@ TEST_F(PciTree, NamesWhatLiesBetweenAGpuAndEachNic) {
 TEST_F(PciTree, WithoutADriverTheGpusAreListedAndTheirLinksUnknown) {
   add_gpu("pci0000:00/0000:00:01.0/0000:01:00.0");
   add_gpu("pci0000:80/0000:80:01.0/0000:81:00.0", "1");
-  HostFacts host = read();
-  host.nvml = {DriverState::kUnavailable, "Driver/library version mismatch"};
-  const Machine machine = machine_of(host);
-  EXPECT_EQ(machine.path(0, 1).pcie, PciePath::kSystem);
+  topology::HostFacts host = read();
+  host.nvml = {topology::gpus::DriverState::kUnavailable, "Driver/library version mismatch"};
+  const topology::Machine machine = topology::machine_of(host);
+  EXPECT_EQ(machine.path(0, 1).pcie, topology::system::PciePath::kSystem);
   EXPECT_EQ(machine.full_nvlink(), std::nullopt);
   EXPECT_THAT(codes_of(host), testing::Contains("no-nvml"));
 }
@@ -138,16 +141,16 @@ TEST_F(PciTree, WithoutADriverTheGpusAreListedAndTheirLinksUnknown) {
 TEST_F(PciTree, ALostGpuIsTheCardThatNvmlDoesNotAccountFor) {
   add_gpu("pci0000:00/0000:00:01.0/0000:01:00.0");
   add_gpu("pci0000:80/0000:80:01.0/0000:81:00.0", "1");
-  HostFacts host = read();
-  host.nvml = {DriverState::kAnswered, "", {"580", {nvml_gpu("0000:01:00.0")}, {"GPU 1: lost"}}};
-  EXPECT_EQ(machine_of(host).gpus.at(1).state, GpuState::kLost);
-  EXPECT_EQ(machine_of(host).gpus.at(1).bus_id, "0000:81:00.0");
+  topology::HostFacts host = read();
+  host.nvml = {topology::gpus::DriverState::kAnswered, "", {"580", {nvml_gpu("0000:01:00.0")}, {"GPU 1: lost"}}};
+  EXPECT_EQ(topology::machine_of(host).gpus.at(1).state, topology::GpuState::kLost);
+  EXPECT_EQ(topology::machine_of(host).gpus.at(1).bus_id, "0000:81:00.0");
 }
 
 TEST_F(PciTree, TheWidthOfALinkThatCarriesNoDataIsNoFault) {
   add_gpu("pci000f:00/000f:00:00.0/000f:01:00.0");
-  HostFacts host = read();
-  host.nvml = {DriverState::kAnswered, "", {"580", {nvml_gpu("000f:01:00.0")}, {}}};
+  topology::HostFacts host = read();
+  host.nvml = {topology::gpus::DriverState::kAnswered, "", {"580", {nvml_gpu("000f:01:00.0")}, {}}};
   EXPECT_THAT(codes_of(host), ElementsAre("narrow-pcie"));
   host.nvml.facts.gpus[0].shares_host_memory = true;
   EXPECT_THAT(codes_of(host), IsEmpty());

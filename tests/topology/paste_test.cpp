@@ -13,20 +13,20 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-Machine machine_in(const std::string& name) { return facts_in(sample(name)).machine; }
+topology::Machine machine_in(const std::string& name) { return facts_in(sample(name)).machine; }
 
-std::string names_of_nics(const Machine& machine) {
+std::string names_of_nics(const topology::Machine& machine) {
   std::string names;
-  for (const MachineNic& nic : machine.nics) names += (names.empty() ? "" : " ") + nic.name;
+  for (const topology::MachineNic& nic : machine.nics) names += (names.empty() ? "" : " ") + nic.name;
   return names;
 }
 
 TEST(Matrix, GivesLinksPlacesAndNames) {
-  const Machine machine = machine_in("matrix/bridged.txt");
-  EXPECT_THAT(machine.nvlink_pairs(), ElementsAre(GpuPair(0, 2), GpuPair(1, 3)));
+  const topology::Machine machine = machine_in("matrix/bridged.txt");
+  EXPECT_THAT(machine.nvlink_pairs(), ElementsAre(topology::GpuPair(0, 2), topology::GpuPair(1, 3)));
   EXPECT_EQ(machine.full_nvlink(), false);
   EXPECT_EQ(machine.path(0, 2).nvlink_lanes, 12);
-  EXPECT_EQ(machine.path(0, 1).pcie, PciePath::kOneSwitch);
+  EXPECT_EQ(machine.path(0, 1).pcie, topology::system::PciePath::kOneSwitch);
   EXPECT_EQ(machine.path(0, 1).peer_access, std::nullopt);
   EXPECT_EQ(machine.gpus[3].placement.cpus, "12-23,36-47");
   EXPECT_EQ(machine.gpus[3].placement.numa_node, 1);
@@ -35,8 +35,8 @@ TEST(Matrix, GivesLinksPlacesAndNames) {
 }
 
 TEST(Matrix, ReadsAnOldDriversWords) {
-  const Machine machine = machine_in("matrix/old-driver.txt");
-  EXPECT_EQ(machine.path(0, 1).pcie, PciePath::kSystem);
+  const topology::Machine machine = machine_in("matrix/old-driver.txt");
+  EXPECT_EQ(machine.path(0, 1).pcie, topology::system::PciePath::kSystem);
   EXPECT_EQ(names_of_nics(machine), "mlx4_0");
   EXPECT_EQ(machine.gpus[1].placement.numa_node, std::nullopt);
 }
@@ -48,12 +48,13 @@ TEST(Matrix, SurvivesWhatTerminalsAndMarkdownDoToItsLayout) {
   for (const std::string& mangled :
        {glued, replaced(text, "\n", " "), replaced(replaced(text, "\t", " | "), "_", "\\_"),
         replaced(replaced(text, "\tNIC1\t", "\nNIC1\t"), "\tPXB\tSYS\t0", "\nPXB\tSYS\t0")}) {
-    EXPECT_EQ(write_snapshot(facts_in(mangled)), write_snapshot(facts_in(text))) << mangled;
+    EXPECT_EQ(tool::snapshot::write_snapshot(facts_in(mangled)), tool::snapshot::write_snapshot(facts_in(text)))
+        << mangled;
   }
 }
 
 TEST(Matrix, BlankAffinityIsUnknown) {
-  const Machine machine = facts_in("GPU0 CPU Affinity NUMA Affinity GPU NUMA ID\nGPU0 X   3 N/A\n").machine;
+  const topology::Machine machine = facts_in("GPU0 CPU Affinity NUMA Affinity GPU NUMA ID\nGPU0 X   3 N/A\n").machine;
   EXPECT_EQ(machine.gpus[0].placement.cpus, "");
   EXPECT_EQ(machine.full_nvlink(), false);
   const std::string two = "GPU0 GPU1 CPU Affinity NUMA Affinity GPU NUMA ID\nGPU0 X SYS 1 N/A\nGPU1 SYS X 0-7 0 N/A\n";
@@ -61,7 +62,7 @@ TEST(Matrix, BlankAffinityIsUnknown) {
 }
 
 TEST(Matrix, WordsThatWereCutAtTheRightAreNotBelieved) {
-  const Machine lanes = facts_in("GPU0 GPU1 GPU2\nGPU0 X NV1\nGPU1 NV12 X\nGPU2 NV12 NV1\n").machine;
+  const topology::Machine lanes = facts_in("GPU0 GPU1 GPU2\nGPU0 X NV1\nGPU1 NV12 X\nGPU2 NV12 NV1\n").machine;
   EXPECT_EQ(lanes.path(0, 1).nvlink_lanes, 12);
   EXPECT_EQ(lanes.path(1, 2).nvlink_lanes, std::nullopt);
   EXPECT_EQ(facts_in("GPU0 CPU Affinity\nGPU0 X 0-63,128-1\n").machine.gpus[0].placement.cpus, "");
@@ -73,7 +74,7 @@ TEST(Matrix, ThePcieOnlyFormSaysNothingOfNvlink) {
 
 TEST(Matrix, PeerAccessIsNotNvlink) {
   const std::string text = sample("matrix/peers.txt");
-  const Machine machine = facts_in(text).machine;
+  const topology::Machine machine = facts_in(text).machine;
   EXPECT_EQ(machine.path(0, 1).peer_access, true);
   EXPECT_EQ(machine.path(0, 3).peer_access, false);
   EXPECT_EQ(machine.path(1, 2).peer_access, std::nullopt);
@@ -98,21 +99,21 @@ TEST(Matrix, ReadsMayDifferFromWritesButNotFromReads) {
 }
 
 TEST(Matrix, RocmHasXgmi) {
-  const Machine machine = machine_in("matrix/rocm.txt");
-  EXPECT_THAT(machine.xgmi_pairs(), ElementsAre(GpuPair(0, 2)));
+  const topology::Machine machine = machine_in("matrix/rocm.txt");
+  EXPECT_THAT(machine.xgmi_pairs(), ElementsAre(topology::GpuPair(0, 2)));
   EXPECT_EQ(machine.path(0, 1).xgmi, false);
   EXPECT_EQ(machine.gpus[2].placement.numa_node, 3);
 }
 
 TEST(Matrix, MissingRowsAreNamedAndUnknown) {
-  const Snapshot facts = facts_in("GPU0 GPU1 GPU2 CPU Affinity\nGPU0 X NV2 NV2 0-3\n");
+  const tool::snapshot::Snapshot facts = facts_in("GPU0 GPU1 GPU2 CPU Affinity\nGPU0 X NV2 NV2 0-3\n");
   EXPECT_EQ(facts.machine.nvlink_pairs().size(), 2);
   EXPECT_EQ(facts.machine.full_nvlink(), std::nullopt);
   EXPECT_THAT(facts.origin.gaps, ElementsAre(HasSubstr("rows are missing: GPU1, GPU2")));
 }
 
 TEST(NcclXml, SwitchesJoinTheirGpus) {
-  const Machine machine = machine_in("nccl/switched.xml");
+  const topology::Machine machine = machine_in("nccl/switched.xml");
   EXPECT_EQ(machine.full_nvlink(), true);
   EXPECT_EQ(machine.gpus[0].bus_id, "0000:81:00.0");
   EXPECT_EQ(machine.gpus[0].switch_lanes, 10);
@@ -122,24 +123,24 @@ TEST(NcclXml, SwitchesJoinTheirGpus) {
 }
 
 TEST(NcclXml, ALinkToItselfJoinsNothing) {
-  const Machine machine = machine_in("nccl/self-links.xml");
+  const topology::Machine machine = machine_in("nccl/self-links.xml");
   EXPECT_THAT(machine.nvlink_pairs(), IsEmpty());
   EXPECT_EQ(machine.full_nvlink(), std::nullopt);
 }
 
 TEST(NcclXml, AJobsDumpRemembersTheMachinesNumbers) {
-  const Snapshot facts = facts_in(sample("nccl/rccl-job.xml"));
-  EXPECT_THAT(facts.machine.xgmi_pairs(), ElementsAre(GpuPair(0, 2)));
+  const tool::snapshot::Snapshot facts = facts_in(sample("nccl/rccl-job.xml"));
+  EXPECT_THAT(facts.machine.xgmi_pairs(), ElementsAre(topology::GpuPair(0, 2)));
   EXPECT_THAT(facts.origin.gpu_numbers, ElementsAre(4, 5, 6));
   EXPECT_FALSE(facts.machine.lists_every_gpu);
 }
 
 TEST(NcclXml, TheFunctionsOfACardKeepTheirNames) {
-  const Machine machine = facts_in(R"(<system><cpu numaid="0"><pci busid="0000:19:00.0" class="0x020000"><nic>
+  const topology::Machine machine = facts_in(R"(<system><cpu numaid="0"><pci busid="0000:19:00.0" class="0x020000"><nic>
       <net name="mlx5_0" port="1"/><net name="mlx5_1" port="2"/></nic></pci></cpu></system>
       0000:19:00.1 mlx5_1 (MT4121) fw 16 port 1 (ACTIVE) ==> eth1 (Up)
       )")
-                              .machine;
+                                        .machine;
   EXPECT_EQ(names_of_nics(machine), "mlx5_0 mlx5_1");
   EXPECT_EQ(machine.nics[1].bus_id, "0000:19:00.1");
 }
@@ -148,7 +149,7 @@ TEST(NcclXml, DotsHideLinksAndDoNotDenyThem) {
   const std::string start = R"(<system><cpu numaid="0"><pci busid="1" class="0x03"><gpu dev="0"></gpu></pci>
       <pci busid="2" class="0x03"><gpu dev="1"></gpu></pci><pci busid="3" class="0x03"><gpu dev="2"/></pci>)";
   EXPECT_EQ(facts_in(start + "</cpu></system>").machine.path(0, 1).nvlink, false);
-  const Snapshot elided = facts_in(replaced(start, "></gpu>", ">...</gpu>") + "</cpu></system>");
+  const tool::snapshot::Snapshot elided = facts_in(replaced(start, "></gpu>", ">...</gpu>") + "</cpu></system>");
   EXPECT_EQ(elided.machine.path(0, 1).nvlink, std::nullopt);
   EXPECT_THAT(elided.origin.gaps, ElementsAre(HasSubstr("leaves something out")));
   EXPECT_THAT(facts_in(start + "\n...\n</system>").origin.gaps, ElementsAre(HasSubstr("breaks off")));
@@ -161,15 +162,15 @@ TEST(NcclXml, GuessedNumbersAreFlaggedAndMatchNothing) {
 }
 
 TEST(HwlocXml, CountsEachGpuOnceAndNoLinkThroughACpu) {
-  const Machine machine = machine_in("hwloc/version3.xml");
+  const topology::Machine machine = machine_in("hwloc/version3.xml");
   EXPECT_EQ(machine.gpus.size(), 3);
-  EXPECT_THAT(machine.nvlink_pairs(), ElementsAre(GpuPair(0, 2)));
+  EXPECT_THAT(machine.nvlink_pairs(), ElementsAre(topology::GpuPair(0, 2)));
   EXPECT_EQ(machine.path(0, 1).nvlink, false);
-  EXPECT_EQ(machine.path(0, machine.nic_device(0)).pcie, PciePath::kHostBridge);
+  EXPECT_EQ(machine.path(0, machine.nic_device(0)).pcie, topology::system::PciePath::kHostBridge);
 }
 
 TEST(HwlocXml, NoMatrixOfLinksIsUnknown) {
-  const Machine machine = machine_in("hwloc/version2-no-links.xml");
+  const topology::Machine machine = machine_in("hwloc/version2-no-links.xml");
   EXPECT_EQ(machine.full_nvlink(), std::nullopt);
   EXPECT_EQ(names_of_nics(machine), "mlx5_0");
 }
@@ -177,39 +178,41 @@ TEST(HwlocXml, NoMatrixOfLinksIsUnknown) {
 TEST(PortTables, TheRightGidIsRoceV2WithIpv4) {
   const std::string text = sample("ports/show_gids.txt");
   const auto index = [](const std::string& table, int port) {
-    const std::optional<GidSlot> slot = choose_gid(facts_in(table).gid_tables.at(port), false).slot;
+    const std::optional<topology::net::GidSlot> slot =
+        topology::net::choose_gid(facts_in(table).gid_tables.at(port), false).slot;
     return slot ? slot->index : -1;
   };
   EXPECT_EQ(index(text, 0), 1);  // mlx5_10, which has only link-local entries
   EXPECT_EQ(index(text, 1), 5);
   EXPECT_EQ(index(replaced(text, "v2", "v1"), 1), 4);
-  EXPECT_EQ(choose_gid({"cut", {{1, "fe80::1", true}, {3, "192.0.2.1"}}, true}, false).slot.has_value(), false);
+  EXPECT_EQ(topology::net::choose_gid({"cut", {{1, "fe80::1", true}, {3, "192.0.2.1"}}, true}, false).slot.has_value(),
+            false);
   EXPECT_EQ(index(text.substr(0, text.find("mlx5_4\t1\t5")), 0), -1);
 }
 
 TEST(PortTables, AnInfinibandPortIsUpWithoutItsInterface) {
-  const Machine machine = machine_in("ports/ibdev2netdev-v.txt");
+  const topology::Machine machine = machine_in("ports/ibdev2netdev-v.txt");
   EXPECT_EQ(names_of_nics(machine), "mlx4_0 mlx4_0:2");
   EXPECT_EQ(machine.nics[0].up, true);
   EXPECT_EQ(machine.nics[1].up, false);
 }
 
 TEST(Paste, SeveralFormatsMakeOneMachine) {
-  std::vector<InputFile> files;
+  std::vector<tool::paste::InputFile> files;
   std::string joined;
   for (const char* name : {"matrix/peers.txt", "matrix/bridged.txt", "ports/ibdev2netdev.txt", "ports/show_gids.txt"}) {
-    joined += files.emplace_back(InputFile{name, sample(name)}).bytes;
+    joined += files.emplace_back(tool::paste::InputFile{name, sample(name)}).bytes;
   }
-  const Snapshot facts = facts_in(joined);
+  const tool::snapshot::Snapshot facts = facts_in(joined);
   EXPECT_EQ(names_of_nics(facts.machine), "mlx5_4 mlx5_10");
   EXPECT_EQ(facts.machine.path(0, 1).peer_access, true);
   EXPECT_EQ(facts.machine.path(0, 1).nvlink, false);
   EXPECT_THAT(facts.machine.nearest_nics(3), ElementsAre(0));  // The nearer one is down.
-  EXPECT_EQ(write_snapshot(*read_pastes(files)), write_snapshot(facts));
+  EXPECT_EQ(tool::snapshot::write_snapshot(*tool::paste::read_pastes(files)), tool::snapshot::write_snapshot(facts));
 }
 
 TEST(Paste, TheLinesOfRanksMayBeMixed) {
-  const Snapshot facts =
+  const tool::snapshot::Snapshot facts =
       facts_in("0: GPU0 GPU1\n1: GPU0 GPU1\n1: GPU0 X NV2\n0: GPU0 X NV2\n0: GPU1 NV2 X\n1: GPU1 NV2 X\n");
   EXPECT_EQ(facts.machine.full_nvlink(), true);
   EXPECT_THAT(facts.origin.gaps, IsEmpty());
@@ -219,7 +222,7 @@ TEST(Paste, TheLinesOfRanksMayBeMixed) {
     std::istringstream lines(sample(name));
     for (std::string line; std::getline(lines, line);)
       mixed += fmt::format("0: {0}\n[default1]:{0}\n[1,2]<stdout>:{0}\n", line);
-    EXPECT_EQ(write_snapshot(facts_in(mixed)), write_snapshot(facts_in(sample(name))));
+    EXPECT_EQ(tool::snapshot::write_snapshot(facts_in(mixed)), tool::snapshot::write_snapshot(facts_in(sample(name))));
   }
 }
 
@@ -260,8 +263,8 @@ TEST(Paste, LimitsAreEnforced) {
 
   const ScratchDirectory directory;
   directory.write("/large", "");
-  std::filesystem::resize_file(directory.path() + "/large", kMaxInputBytes + 1);
-  EXPECT_THAT(load_input(directory.path() + "/large").status().message(), HasSubstr("larger than 64 MiB"));
+  std::filesystem::resize_file(directory.path() + "/large", tool::paste::kMaxInputBytes + 1);
+  EXPECT_THAT(tool::paste::load_input(directory.path() + "/large").status().message(), HasSubstr("larger than 64 MiB"));
 }
 
 }  // namespace

@@ -10,21 +10,21 @@
 namespace rw::test {
 
 inline std::string contents_of(const std::string& path) {
-  const Result<InputFile> file = load_input(path);
+  const Result<tool::paste::InputFile> file = tool::paste::load_input(path);
   if (!file.ok()) throw std::runtime_error(file.status().message());
   return file->bytes;
 }
 
 inline std::string sample(const std::string& name) { return contents_of(SAMPLE_DIRECTORY "/" + name); }
 
-inline Result<Snapshot> try_reading(const std::string& text) {
-  const InputFile file = {"paste", text};
-  return read_pastes({&file, 1});
+inline Result<tool::snapshot::Snapshot> try_reading(const std::string& text) {
+  const tool::paste::InputFile file = {"paste", text};
+  return tool::paste::read_pastes({&file, 1});
 }
 
 /// Throws if it is refused.
-inline Snapshot facts_in(const std::string& text) {
-  Result<Snapshot> facts = try_reading(text);
+inline tool::snapshot::Snapshot facts_in(const std::string& text) {
+  Result<tool::snapshot::Snapshot> facts = try_reading(text);
   if (!facts.ok()) throw std::runtime_error(facts.status().message());
   return std::move(*facts);
 }
@@ -67,16 +67,16 @@ inline std::vector<std::pair<const char*, std::string>> manglings_of(const std::
 }
 
 inline void expect_same_when_mangled(const std::string& text) {
-  const std::string clean = write_snapshot(facts_in(text));
+  const std::string clean = tool::snapshot::write_snapshot(facts_in(text));
   for (const auto& [how, mangled] : manglings_of(text)) {
-    const Result<Snapshot> facts = try_reading(mangled);
+    const Result<tool::snapshot::Snapshot> facts = try_reading(mangled);
     ASSERT_TRUE(facts.ok()) << how << ": " << facts.status().message();
-    EXPECT_EQ(write_snapshot(*facts), clean) << how;
+    EXPECT_EQ(tool::snapshot::write_snapshot(*facts), clean) << how;
   }
 }
 
 /// Whatever a part of a text says of its links, the whole says too.
-inline void expect_no_claim_beyond(const Snapshot& whole, const Snapshot& part) {
+inline void expect_no_claim_beyond(const tool::snapshot::Snapshot& whole, const tool::snapshot::Snapshot& part) {
   const auto expect_within = [](const auto& told, const auto& truth) { EXPECT_TRUE(!told || told == truth); };
   // A dump that was cut keeps the machine's numbers, where a whole one counts its job's GPUs from 0.
   const std::vector<int> numbers =
@@ -84,10 +84,10 @@ inline void expect_no_claim_beyond(const Snapshot& whole, const Snapshot& part) 
   const auto in_whole = [&](int gpu) { return static_cast<int>(std::ranges::find(numbers, gpu) - numbers.begin()); };
   ASSERT_LE(std::ssize(part.machine.gpus), numbers.empty() ? 0 : numbers.back() + 1);
   expect_within(part.machine.full_nvlink(), whole.machine.full_nvlink());
-  for (const auto& [a, b] : pairs_of(part.machine.every_gpu())) {
+  for (const auto& [a, b] : topology::pairs_of(part.machine.every_gpu())) {
     if (std::max(in_whole(a), in_whole(b)) == std::ssize(numbers)) continue;
-    const DevicePath told = part.machine.path(a, b);
-    const DevicePath truth = whole.machine.path(in_whole(a), in_whole(b));
+    const topology::DevicePath told = part.machine.path(a, b);
+    const topology::DevicePath truth = whole.machine.path(in_whole(a), in_whole(b));
     expect_within(told.nvlink, truth.nvlink);
     expect_within(told.nvlink_lanes, truth.nvlink_lanes);
     expect_within(told.xgmi, truth.xgmi);
@@ -96,7 +96,7 @@ inline void expect_no_claim_beyond(const Snapshot& whole, const Snapshot& part) 
   for (const int gpu : part.machine.every_gpu()) {
     const std::vector<int> told = part.machine.nearest_nics(gpu);
     if (told.empty() || in_whole(gpu) == std::ssize(numbers)) continue;
-    EXPECT_EQ(part.machine.path(gpu, part.machine.nic_device(told[0])).pcie == PciePath::kOneSwitch ||
+    EXPECT_EQ(part.machine.path(gpu, part.machine.nic_device(told[0])).pcie == topology::system::PciePath::kOneSwitch ||
                   told == whole.machine.nearest_nics(in_whole(gpu)),
               true)
         << "the nearest NICs of GPU " << gpu;
@@ -107,10 +107,10 @@ inline void expect_no_claim_beyond(const Snapshot& whole, const Snapshot& part) 
 }
 
 inline void expect_honest_when_cut(const std::string& text, std::size_t step) {
-  const Snapshot whole = facts_in(text);
+  const tool::snapshot::Snapshot whole = facts_in(text);
   for (std::size_t size = 0; size < text.size() && !testing::Test::HasFailure(); size += step) {
     SCOPED_TRACE(fmt::format("cut after {} bytes", size));
-    const Result<Snapshot> part = try_reading(text.substr(0, size));
+    const Result<tool::snapshot::Snapshot> part = try_reading(text.substr(0, size));
     if (part.ok()) {
       expect_no_claim_beyond(whole, *part);
     } else {

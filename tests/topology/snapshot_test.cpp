@@ -1,11 +1,11 @@
 #include <set>
 
-#include "rankwire/plan/replay.hpp"
 #include "plan/clusters.hpp"
-#include "topology/net/addressing.hpp"
-#include "topology/pastes.hpp"
+#include "rankwire/plan/replay.hpp"
 #include "rankwire/snapshot/compare.hpp"
 #include "rankwire/snapshot/redact.hpp"
+#include "topology/net/addressing.hpp"
+#include "topology/pastes.hpp"
 
 namespace rw::test {
 namespace {
@@ -19,27 +19,28 @@ std::string version1() { return sample("snapshot/version1.json"); }
 
 std::vector<std::string> differences(const std::string& first, const std::string& second) {
   std::vector<std::string> lines;
-  for (const Difference& each : compare(facts_in(first), facts_in(second))) {
+  for (const tool::snapshot::Difference& each : tool::snapshot::compare(facts_in(first), facts_in(second))) {
     lines.push_back(fmt::format("{}: {}: {} -> {}", each.subject, each.fact, each.first, each.second));
   }
   return lines;
 }
 
 /// Through the file format, as a user's would come.
-std::vector<SavedHost> saved(const PlanInputs& cluster, bool is_redacted) {
-  std::vector<SavedHost> hosts;
-  for (const HostInfo& host_info : cluster.host_infos) {
-    Snapshot facts;
+std::vector<tool::plan_command::SavedHost> saved(const plan::PlanInputs& cluster, bool is_redacted) {
+  std::vector<tool::plan_command::SavedHost> hosts;
+  for (const plan::HostInfo& host_info : cluster.host_infos) {
+    tool::snapshot::Snapshot facts;
     facts.machine.host = host_info.host;
     facts.network = host_info.network;
     hosts.push_back(
-        {"files/" + host_info.host + ".json", facts_in(write_snapshot(is_redacted ? *redact(facts, "key") : facts))});
+        {"files/" + host_info.host + ".json",
+         facts_in(tool::snapshot::write_snapshot(is_redacted ? *tool::snapshot::redact(facts, "key") : facts))});
   }
   return hosts;
 }
 
 TEST(Snapshot, Version1StillOpens) {
-  const Snapshot facts = facts_in(version1());
+  const tool::snapshot::Snapshot facts = facts_in(version1());
   EXPECT_EQ(facts.machine.host, "lab-seven");
   EXPECT_EQ(facts.machine.path(0, 1).nvlink_lanes, 4);
   EXPECT_EQ(facts.machine.gpus[1].memory_bytes, std::uint64_t{24} << 30);
@@ -47,7 +48,7 @@ TEST(Snapshot, Version1StillOpens) {
   EXPECT_THAT(*facts.visible.gpus, ElementsAre(1, 0));
   EXPECT_EQ(facts.network.rdma_ports.at(0).gids.at(0).address, "192.0.2.7");
   EXPECT_EQ(facts.gid_tables.at(0).slots.at(1).index, 3);
-  EXPECT_THAT(differences(version1(), write_snapshot(facts)), IsEmpty());
+  EXPECT_THAT(differences(version1(), tool::snapshot::write_snapshot(facts)), IsEmpty());
   EXPECT_THAT(differences(version1(), "Mine:\n> " + replaced(version1(), "\n", "\r\n> ")), IsEmpty());
 }
 
@@ -61,48 +62,51 @@ TEST(Snapshot, ADamagedOneIsRefusedWithTheCause) {
 }
 
 TEST(Snapshot, RedactingLeavesNothingThatIdentifiesTheMachine) {
-  const Snapshot redacted = *redact(facts_in(version1()), "");
+  const tool::snapshot::Snapshot redacted = *tool::snapshot::redact(facts_in(version1()), "");
   for (const char* secret : {"lab-seven", "5ec2e70", "192.0.2.", "198.51.100.", "00aabbccddef", "bbff:fecc"}) {
     ASSERT_THAT(version1(), HasSubstr(secret));
-    EXPECT_THAT(write_snapshot(redacted), Not(HasSubstr(secret)));
+    EXPECT_THAT(tool::snapshot::write_snapshot(redacted), Not(HasSubstr(secret)));
   }
   EXPECT_EQ(redacted.machine.full_nvlink(), true);
-  EXPECT_NE(redact(facts_in(version1()), "key")->gid_tables[0].slots[1].address,
+  EXPECT_NE(tool::snapshot::redact(facts_in(version1()), "key")->gid_tables[0].slots[1].address,
             redacted.gid_tables[0].slots[1].address);
 }
 
 TEST(Snapshot, WithoutAKeyAGuessAtAnAddressCannotBeTested) {
   std::set<std::string> stand_ins;
   for (int guess = 0; guess < 4; ++guess)
-    stand_ins.insert(redact(facts_in(version1()), "")->gid_tables[0].slots[1].address);
+    stand_ins.insert(tool::snapshot::redact(facts_in(version1()), "")->gid_tables[0].slots[1].address);
   EXPECT_GT(stand_ins.size(), 2);
   const auto redacted = [] {
-    return write_snapshot(*redact(facts_in(replaced(version1(), "enx00aabbccddef", "eth0")), ""));
+    return tool::snapshot::write_snapshot(
+        *tool::snapshot::redact(facts_in(replaced(version1(), "enx00aabbccddef", "eth0")), ""));
   };
   EXPECT_THAT(differences(redacted(), redacted()), IsEmpty());
 }
 
 TEST(Snapshot, NetworksThatAreRedactedTogetherStayApart) {
-  std::vector<Snapshot> hosts(400);
+  std::vector<tool::snapshot::Snapshot> hosts(400);
   for (int i = 0; i < std::ssize(hosts); ++i) {
     hosts[i].network.interfaces.push_back({"eth0"});
     hosts[i].network.interfaces[0].addresses = {{fmt::format("{}.{}.0.1", 10 + i / 200, i % 200), 16}};
   }
-  const Result<std::vector<Snapshot>> redacted = redact_together(hosts, "");
+  const Result<std::vector<tool::snapshot::Snapshot>> redacted = tool::snapshot::redact_together(hosts, "");
   std::set<std::string> networks;
-  for (const Snapshot& host : *redacted) networks.insert(ipv4_subnet(host.network.interfaces[0].addresses[0]));
+  for (const tool::snapshot::Snapshot& host : *redacted)
+    networks.insert(topology::net::ipv4_subnet(host.network.interfaces[0].addresses[0]));
   EXPECT_EQ(networks.size(), hosts.size());
 }
 
 TEST(Snapshot, RedactingTwiceMakesNoDifference) {
   const auto redacted = [] {
-    return write_snapshot(*redact(facts_in(replaced(version1(), "enx00aabbccddef", "eth0")), "key"));
+    return tool::snapshot::write_snapshot(
+        *tool::snapshot::redact(facts_in(replaced(version1(), "enx00aabbccddef", "eth0")), "key"));
   };
   EXPECT_THAT(differences(redacted(), redacted()), IsEmpty());
 }
 
 TEST(Snapshot, TheTextAroundItIsReadToo) {
-  const Snapshot facts = facts_in("With {braces}:\n" + version1() + "mlx5_9 port 1 ==> eth9 (Up)\n{}");
+  const tool::snapshot::Snapshot facts = facts_in("With {braces}:\n" + version1() + "mlx5_9 port 1 ==> eth9 (Up)\n{}");
   EXPECT_EQ(facts.machine.host, "lab-seven");
   EXPECT_EQ(facts.machine.nics.back().name, "mlx5_9");
 }
@@ -115,13 +119,14 @@ TEST(Snapshot, AComparisonNamesEachChange) {
 }
 
 TEST(Replay, GivesTheLivePlanEvenWhenRedacted) {
-  PlanInputs cut = ring({0, 1, 2, 3}, 2, true);
+  plan::PlanInputs cut = ring({0, 1, 2, 3}, 2, true);
   take_down(cut.host_infos[1], "next0");
-  for (const PlanInputs& cluster :
+  for (const plan::PlanInputs& cluster :
        {ring({0, 2, 1, 4, 3}, 2, true), ring({0, 1, 2}, 1, false), ring({0, 1}, 1, true), hosts(3), cut}) {
-    const Plan live = plan_of(cluster);
+    const plan::Plan live = plan_of(cluster);
     for (const bool is_redacted : {false, true}) {
-      const Plan replayed = plan_of(*replay_inputs(saved(cluster, is_redacted), {}, std::nullopt));
+      const plan::Plan replayed =
+          plan_of(*tool::plan_command::replay_inputs(saved(cluster, is_redacted), {}, std::nullopt));
       ASSERT_EQ(replayed.size(), live.size());
       EXPECT_EQ(replayed.inputs().host_infos[1].host, "h1");
       EXPECT_EQ(replayed.dead_links().size(), live.dead_links().size());
@@ -136,11 +141,13 @@ TEST(Replay, GivesTheLivePlanEvenWhenRedacted) {
 }
 
 TEST(Replay, RefusesHostsThatCouldNotMeet) {
-  PlanInputs cluster = hosts(2);
+  plan::PlanInputs cluster = hosts(2);
   cluster.host_infos[1].network.interfaces[0].addresses[0].ip = "10.50.0.1";
-  EXPECT_THAT(replay_inputs(saved(cluster, false), {}, 1).status().message(), HasSubstr("h0 has no working interface"));
-  const SavedHost pasted = {"paste", facts_in(sample("matrix/bridged.txt"))};
-  EXPECT_THAT(replay_inputs({pasted}, {}, 1).status().message(), HasSubstr("paste has no network interfaces"));
+  EXPECT_THAT(tool::plan_command::replay_inputs(saved(cluster, false), {}, 1).status().message(),
+              HasSubstr("h0 has no working interface"));
+  const tool::plan_command::SavedHost pasted = {"paste", facts_in(sample("matrix/bridged.txt"))};
+  EXPECT_THAT(tool::plan_command::replay_inputs({pasted}, {}, 1).status().message(),
+              HasSubstr("paste has no network interfaces"));
 }
 
 }  // namespace

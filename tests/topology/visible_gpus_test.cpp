@@ -10,9 +10,9 @@ using testing::HasSubstr;
 
 struct Visible : testing::Test {
   Visible() {
-    machine.driver = DriverState::kAnswered;
+    machine.driver = topology::gpus::DriverState::kAnswered;
     for (const char* uuid : {"GPU-aa01", "GPU-aa02", "GPU-bb03", "GPU-cc04"}) {
-      MachineGpu& gpu = machine.gpus.emplace_back();
+      topology::MachineGpu& gpu = machine.gpus.emplace_back();
       gpu.uuid = uuid;
       gpu.bus_id = fmt::format("0000:0{}:00.0", machine.gpus.size());
     }
@@ -21,12 +21,12 @@ struct Visible : testing::Test {
   /// Such as "2,0", or "?".
   std::string gpus(const char* list, const char* order = nullptr) {
     const auto value = [](const char* text) { return text ? std::optional<std::string>(text) : std::nullopt; };
-    last = visible_gpus(machine, {value(list), value(order)});
+    last = topology::visible_gpus(machine, {value(list), value(order)});
     return last.gpus ? fmt::format("{}", fmt::join(*last.gpus, ",")) : "?";
   }
 
-  Machine machine;
-  VisibleGpus last;
+  topology::Machine machine;
+  topology::VisibleGpus last;
 };
 
 TEST_F(Visible, FollowsEveryValidForm) {
@@ -64,7 +64,7 @@ TEST_F(Visible, AnInvalidEntryEndsTheListAndIsNamed) {
 TEST_F(Visible, IndicesFollowTheBusAndSkipAWithheldGpu) {
   machine.gpus[0].bus_id = "10000:01:00.0";
   machine.gpus[1].bus_id = "ffff:01:00.0";
-  machine.gpus[2].state = GpuState::kWithheld;
+  machine.gpus[2].state = topology::GpuState::kWithheld;
   EXPECT_EQ(gpus("0,1,2"), "3,1,0");
 }
 
@@ -88,12 +88,12 @@ TEST_F(Visible, AMigInstanceLeadsToItsGpu) {
   EXPECT_EQ(gpus("MIG-GPU-bb03/2/0"), "");
   EXPECT_EQ(gpus("MIG-22,MIG-GPU-bb03/5/0"), "");
   EXPECT_EQ(gpus("0,1"), "?");
-  EXPECT_EQ(find_gpu(machine, "GPU-22"), 2);
+  EXPECT_EQ(topology::find_gpu(machine, "GPU-22"), 2);
 }
 
 TEST_F(Visible, BesideALostGpuOnlyUuidsAreCertain) {
   machine.gpus[1] = {};
-  machine.gpus[1].state = GpuState::kLost;
+  machine.gpus[1].state = topology::GpuState::kLost;
   EXPECT_EQ(gpus("2"), "?");
   EXPECT_EQ(gpus("GPU-aa02"), "?");
   EXPECT_EQ(gpus("GPU-cc,GPU-bb"), "3,2");
@@ -104,7 +104,7 @@ TEST_F(Visible, ASuggestedValueIsShortOnlyWhereThatIsUnique) {
   machine.gpus[0].uuid = "GPU-12345678-aa";
   machine.gpus[1].uuid = "GPU-12345678-bb";
   machine.gpus[2].uuid = "GPU-87654321-cc";
-  EXPECT_EQ(visible_devices_value(machine, std::vector{2, 1}), "GPU-87654321,GPU-12345678-bb");
+  EXPECT_EQ(topology::visible_devices_value(machine, std::vector{2, 1}), "GPU-87654321,GPU-12345678-bb");
 }
 
 }  // namespace

@@ -20,9 +20,9 @@ using namespace std::chrono_literals;
 using testing::HasSubstr;
 
 constexpr std::size_t kSlotBytes = 512 * 1024;
-constexpr std::size_t kArenaBytes = Channel::arena_bytes(kSlotBytes);
+constexpr std::size_t kArenaBytes = transport::Channel::arena_bytes(kSlotBytes);
 
-using Ends = std::array<std::unique_ptr<Link>, 2>;
+using Ends = std::array<std::unique_ptr<transport::Link>, 2>;
 
 std::array<Socket, 2> loopback_pair() {
   const auto deadline = Deadline::after(10s);
@@ -32,26 +32,28 @@ std::array<Socket, 2> loopback_pair() {
   return {std::move(*dialled), std::move(*listener->accept())};
 }
 
-using StreamEnds = std::array<std::shared_ptr<Stream>, 2>;
+using StreamEnds = std::array<std::shared_ptr<transport::Stream>, 2>;
 
 StreamEnds tcp_streams() {
   auto [a, b] = loopback_pair();
   const int small = 128 * 1024;  // so that the backlog is used
   ::setsockopt(a.fd(), SOL_SOCKET, SO_SNDBUF, &small, sizeof small);
-  return {std::make_shared<TcpStream>(std::move(a)), std::make_shared<TcpStream>(std::move(b))};
+  return {std::make_shared<transport::TcpStream>(std::move(a)), std::make_shared<transport::TcpStream>(std::move(b))};
 }
 
 /// The first RDMA port that is up, which talks to itself.
-std::optional<Port> rdma_port() {
-  for (const Port& port : ports_of({.host = {}, .network = live_network()}, Transport::kVerbs)) {
+std::optional<plan::Port> rdma_port() {
+  for (const plan::Port& port :
+       plan::ports_of({.host = {}, .network = topology::net::live_network()}, Transport::kVerbs)) {
     if (port.is_up) return port;
   }
   return std::nullopt;
 }
 
 StreamEnds verbs_streams() {
-  static VerbsDomains domains;
-  const std::array ends = {*VerbsStream::open(domains, *rdma_port()), *VerbsStream::open(domains, *rdma_port())};
+  static transport::VerbsDomains domains;
+  const std::array ends = {*transport::VerbsStream::open(domains, *rdma_port()),
+                           *transport::VerbsStream::open(domains, *rdma_port())};
   std::array<Socket, 2> lifelines = loopback_pair();
   for (const int end : {0, 1}) {
     EXPECT_EQ(ends[end]->connect(ends[1 - end]->endpoint(), 100s).message(), "");
@@ -64,8 +66,8 @@ StreamEnds verbs_streams() {
 template <StreamEnds (*Connect)(), int... Relays>
 Ends stream_ends() {
   if (Connect == verbs_streams && !rdma_port()) return {};
-  static const auto forwarder = Forwarder::start(false);
-  std::array<Streams, 2> streams;
+  static const auto forwarder = transport::Forwarder::start(false);
+  std::array<transport::Streams, 2> streams;
   for (int relays : {Relays...}) {
     auto [first, last] = Connect();
     for (; relays > 0; --relays) {
@@ -75,15 +77,17 @@ Ends stream_ends() {
     streams[0].push_back(first);
     streams[1].push_back(last);
   }
-  return {std::move(*StreamLink::open(streams[0], kArenaBytes)), std::move(*StreamLink::open(streams[1], kArenaBytes))};
+  return {std::move(*transport::StreamLink::open(streams[0], kArenaBytes)),
+          std::move(*transport::StreamLink::open(streams[1], kArenaBytes))};
 }
 
 Ends shm_ends() {
   std::array<int, 2> fds{};
   ::socketpair(AF_UNIX, SOCK_STREAM, 0, fds.data());
-  const auto file = ShmLink::create_file(kArenaBytes);
-  return {std::move(*ShmLink::open(*file, kArenaBytes, ShmLink::End::kFirst, Socket(Fd(fds[0])))),
-          std::move(*ShmLink::open(*file, kArenaBytes, ShmLink::End::kSecond, Socket(Fd(fds[1]))))};
+  const auto file = transport::ShmLink::create_file(kArenaBytes);
+  return {
+      std::move(*transport::ShmLink::open(*file, kArenaBytes, transport::ShmLink::End::kFirst, Socket(Fd(fds[0])))),
+      std::move(*transport::ShmLink::open(*file, kArenaBytes, transport::ShmLink::End::kSecond, Socket(Fd(fds[1]))))};
 }
 
 Bytes pattern(std::size_t bytes, std::uint64_t seed) { return awkward_data(RW_U8, bytes, seed); }
@@ -91,7 +95,7 @@ Bytes pattern(std::size_t bytes, std::uint64_t seed) { return awkward_data(RW_U8
 class Links : public testing::TestWithParam<Ends (*)()> {
  protected:
   /// Drives `driven`, or both ends, until the condition holds.
-  bool eventually(const std::function<bool()>& condition, Link* driven = nullptr) {
+  bool eventually(const std::function<bool()>& condition, transport::Link* driven = nullptr) {
     for (const auto deadline = Deadline::after(20s); !condition();) {
       if (deadline.passed()) return false;
       for (const auto& end : ends) {
@@ -108,10 +112,10 @@ class Links : public testing::TestWithParam<Ends (*)()> {
 
   Ends ends = GetParam()();
   Ends stand_ins = ends[0] ? Ends() : shm_ends();  ///< Only for the references to bind to.
-  Link& a = *(ends[0] ? ends : stand_ins)[0];
-  Link& b = *(ends[0] ? ends : stand_ins)[1];
-  Channel from_a{a, ChannelKind::kCollective, kSlotBytes};
-  Channel at_b{b, ChannelKind::kCollective, kSlotBytes};
+  transport::Link& a = *(ends[0] ? ends : stand_ins)[0];
+  transport::Link& b = *(ends[0] ? ends : stand_ins)[1];
+  transport::Channel from_a{a, transport::ChannelKind::kCollective, kSlotBytes};
+  transport::Channel at_b{b, transport::ChannelKind::kCollective, kSlotBytes};
 };
 
 TEST_P(Links, WhoeverSeesTheSignalSeesTheBytesAndNoOthersChange) {
@@ -157,13 +161,13 @@ TEST_P(Links, ClosesOnlyAfterEverythingPutHasArrived) {
 }
 
 TEST_P(Links, ASenderStopsAtAFullRingUntilCreditArrives) {
-  for (std::uint64_t i = 0; i < Channel::kSlots; ++i) {
+  for (std::uint64_t i = 0; i < transport::Channel::kSlots; ++i) {
     ASSERT_TRUE(from_a.can_send());
     from_a.send({}, &i, sizeof i);
   }
   EXPECT_FALSE(from_a.can_send());
-  EXPECT_TRUE(Channel(a, ChannelKind::kPointToPoint, kSlotBytes).can_send());
-  for (std::uint64_t i = 0; i <= Channel::kSlots - Channel::kSureWindow; ++i) {
+  EXPECT_TRUE(transport::Channel(a, transport::ChannelKind::kPointToPoint, kSlotBytes).can_send());
+  for (std::uint64_t i = 0; i <= transport::Channel::kSlots - transport::Channel::kSureWindow; ++i) {
     std::uint64_t value = 99;
     ASSERT_TRUE(eventually([&] { return at_b.peek() != nullptr; }));
     at_b.take(std::as_writable_bytes(std::span(&value, 1)));
@@ -173,7 +177,7 @@ TEST_P(Links, ASenderStopsAtAFullRingUntilCreditArrives) {
 }
 
 TEST_P(Links, ALoanComesBackAsItsReply) {
-  for (std::size_t loan = 0; loan < 3 * Channel::kSlots; ++loan) {
+  for (std::size_t loan = 0; loan < 3 * transport::Channel::kSlots; ++loan) {
     const std::size_t bytes = loan * loan * 700 + loan;
     ASSERT_TRUE(eventually([&] { return from_a.can_send(); }));
     from_a.send({}, pattern(bytes, 1).data(), bytes);
@@ -193,7 +197,7 @@ TEST_P(Links, ALoanComesBackAsItsReply) {
 
 /// Long enough for the 16-bit credits to wrap.
 TEST_P(Links, TwoThreadsExchangeALongStreamIntact) {
-  const auto converse = [](Channel& channel) {
+  const auto converse = [](transport::Channel& channel) {
     const auto deadline = Deadline::after(100s);
     const Bytes source = pattern(40000, 5);
     Bytes received(source.size());
@@ -201,8 +205,8 @@ TEST_P(Links, TwoThreadsExchangeALongStreamIntact) {
     for (std::uint32_t sent = 0, read = 0; read < 70000 || sent < 70000 || !channel.link().is_flushed();) {
       ASSERT_FALSE(deadline.passed());
       for (; sent < 70000 && channel.can_send(); ++sent) channel.send({.call = sent}, &source[sent % 99], length(sent));
-      for (const Envelope* envelope = nullptr; (envelope = channel.peek({received.data(), length(read)})) != nullptr;
-           ++read) {
+      for (const transport::Envelope* envelope = nullptr;
+           (envelope = channel.peek({received.data(), length(read)})) != nullptr; ++read) {
         ASSERT_EQ(envelope->call, read);
         channel.take({received.data(), length(read)});
         ASSERT_EQ(std::memcmp(received.data(), &source[read % 99], length(read)), 0);
@@ -216,14 +220,14 @@ TEST_P(Links, TwoThreadsExchangeALongStreamIntact) {
 }
 
 TEST_P(Links, TheProbePassesOnlyWithTheRightBytes) {
-  EXPECT_EQ(check_probe(at_b, 1), std::nullopt);
-  send_probe(from_a, 1);
+  EXPECT_EQ(transport::check_probe(at_b, 1), std::nullopt);
+  transport::send_probe(from_a, 1);
   ASSERT_TRUE(eventually([&] { return at_b.peek() != nullptr; }));
-  EXPECT_THAT(*check_probe(at_b, 2), HasSubstr("wrong envelope"));
+  EXPECT_THAT(*transport::check_probe(at_b, 2), HasSubstr("wrong envelope"));
   at_b.payload(16384)[9000] ^= std::byte{1};
-  EXPECT_THAT(*check_probe(at_b, 1), HasSubstr("the first at 9000"));
+  EXPECT_THAT(*transport::check_probe(at_b, 1), HasSubstr("the first at 9000"));
   at_b.payload(16384)[9000] ^= std::byte{1};
-  EXPECT_EQ(check_probe(at_b, 1), "");
+  EXPECT_EQ(transport::check_probe(at_b, 1), "");
 }
 
 INSTANTIATE_TEST_SUITE_P(Shm, Links, testing::Values(shm_ends));
@@ -236,16 +240,16 @@ INSTANTIATE_TEST_SUITE_P(VerbsRelayed, Links, testing::Values(stream_ends<verbs_
 TEST(Probe, OverAStreamItFindsWrongBytesAndSilence) {
   const auto [a, b] = tcp_streams();
   const auto soon = Deadline::after(10s);
-  ASSERT_TRUE(send_probe(*a, 1, soon).ok());
-  EXPECT_EQ(check_probe(*b, 1, soon).message(), "");
-  ASSERT_TRUE(send_probe(*a, 1, soon).ok());
-  EXPECT_THAT(check_probe(*b, 2, soon).message(), HasSubstr("wrong bytes"));
-  EXPECT_THAT(check_probe(*b, 1, Deadline::after(10ms)).message(), HasSubstr("did not arrive"));
+  ASSERT_TRUE(transport::send_probe(*a, 1, soon).ok());
+  EXPECT_EQ(transport::check_probe(*b, 1, soon).message(), "");
+  ASSERT_TRUE(transport::send_probe(*a, 1, soon).ok());
+  EXPECT_THAT(transport::check_probe(*b, 2, soon).message(), HasSubstr("wrong bytes"));
+  EXPECT_THAT(transport::check_probe(*b, 1, Deadline::after(10ms)).message(), HasSubstr("did not arrive"));
 }
 
 TEST(TcpStream, APeerThatDoesNotReadIsNotTakenForACut) {
   const auto [a, b] = tcp_streams();
-  EXPECT_FALSE(write_all(*a, std::string(64 << 20, 'x'), Deadline::after(1500ms)).ok());
+  EXPECT_FALSE(transport::write_all(*a, std::string(64 << 20, 'x'), Deadline::after(1500ms)).ok());
   EXPECT_FALSE(a->drain());
   EXPECT_FALSE(a->is_cut(100ms));
 }
@@ -254,7 +258,7 @@ TEST(StreamLink, DeliversAnAwaitedBodyWithoutTouchingTheArena) {
   const Ends ends = stream_ends<tcp_streams, 0, 0>();
   const Bytes body = pattern(kSlotBytes, 1);
   Bytes destination(body.size());
-  Awaited awaited{0, destination};
+  transport::Awaited awaited{0, destination};
   ends[0]->put({0, 1, {}, 64, body.data(), body.size()});
   for (const auto deadline = Deadline::after(20s); ends[1]->signal(0) != 1 && !deadline.passed();) {
     ends[0]->progress(nullptr);
@@ -266,7 +270,7 @@ TEST(StreamLink, DeliversAnAwaitedBodyWithoutTouchingTheArena) {
 }
 
 TEST(Forwarder, DropsOneOwnersPathsAndGoesOnWithTheOthers) {
-  const auto forwarder = Forwarder::start(false);
+  const auto forwarder = transport::Forwarder::start(false);
   std::array<StreamEnds, 2> paths;
   for (const std::uint64_t owner : {0, 1}) {
     const auto [first, relay_in] = tcp_streams();
@@ -276,21 +280,21 @@ TEST(Forwarder, DropsOneOwnersPathsAndGoesOnWithTheOthers) {
   }
   (*forwarder)->drop(0);
   const auto deadline = Deadline::after(20s);
-  EXPECT_FALSE(read_exactly(*paths[0][1], 1, deadline).ok());
+  EXPECT_FALSE(transport::read_exactly(*paths[0][1], 1, deadline).ok());
   EXPECT_NE(paths[0][1]->why_closed(), "");
-  ASSERT_TRUE(write_all(*paths[1][0], "on", deadline).ok());
-  EXPECT_EQ(*read_exactly(*paths[1][1], 2, deadline), "on");
+  ASSERT_TRUE(transport::write_all(*paths[1][0], "on", deadline).ok());
+  EXPECT_EQ(*transport::read_exactly(*paths[1][1], 2, deadline), "on");
 }
 
 TEST(StreamLink, RefusesAFrameOutsideTheArena) {
   const std::uint32_t end = 4096;
-  for (const StreamLink::Frame frame : {StreamLink::Frame{1, {}, end - 8, 0, 0},
-                                        {1, {}, 4, 0, 0},
-                                        {1, {}, 0, 40, end},
-                                        {1, {}, 0, UINT32_MAX, 2},
-                                        {1, {}, 0, 40, UINT64_MAX}}) {
+  for (const transport::StreamLink::Frame frame : {transport::StreamLink::Frame{1, {}, end - 8, 0, 0},
+                                                   {1, {}, 4, 0, 0},
+                                                   {1, {}, 0, 40, end},
+                                                   {1, {}, 0, UINT32_MAX, 2},
+                                                   {1, {}, 0, 40, UINT64_MAX}}) {
     auto [sender, receiver] = loopback_pair();
-    const auto link = StreamLink::open({std::make_shared<TcpStream>(std::move(receiver))}, end);
+    const auto link = transport::StreamLink::open({std::make_shared<transport::TcpStream>(std::move(receiver))}, end);
     ASSERT_EQ(::send(sender.fd(), &frame, sizeof frame, 0), sizeof frame);
     (*link)->sleep(10s);
     (*link)->progress(nullptr);

@@ -1,7 +1,7 @@
 #include "util/settings.hpp"
 
-#include "util/archive.hpp"
 #include "support/ranks.hpp"
+#include "util/archive.hpp"
 
 namespace rw::test {
 namespace {

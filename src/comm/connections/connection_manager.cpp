@@ -4,7 +4,7 @@
 
 #include "util/random.hpp"
 
-namespace rw {
+namespace rw::comm::connections {
 namespace {
 
 using namespace std::chrono_literals;
@@ -29,7 +29,8 @@ struct ConnectionManager::Hello {
   void fields(auto& archive) { archive(purpose, comm_id, origin, callee, use); }
 };
 
-Result<std::shared_ptr<ConnectionManager>> ConnectionManager::open(int rank, const Key& key, Duration timeout) {
+Result<std::shared_ptr<ConnectionManager>> ConnectionManager::open(int rank, const bootstrap::Key& key,
+                                                                   Duration timeout) {
   Fd wake(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!wake) return system_error("create an event descriptor");
   const std::string name = "@rankwire/" + random_name();
@@ -37,7 +38,7 @@ Result<std::shared_ptr<ConnectionManager>> ConnectionManager::open(int rank, con
   return std::make_shared<ConnectionManager>(rank, key, timeout, std::move(wake), std::move(listener), name);
 }
 
-ConnectionManager::ConnectionManager(int rank, const Key& key, Duration timeout, Fd wake, Socket listener,
+ConnectionManager::ConnectionManager(int rank, const bootstrap::Key& key, Duration timeout, Fd wake, Socket listener,
                                      std::string local_name)
     : rank_(rank), key_(key), timeout_(timeout), wake_(std::move(wake)), endpoints_{std::move(local_name)} {
   new_listeners_.push_back(std::move(listener));
@@ -48,7 +49,7 @@ ConnectionManager::ConnectionManager(int rank, const Key& key, Duration timeout,
 
 ConnectionManager::~ConnectionManager() {
   std::unique_lock lock(mutex_);
-  const Forwarder* forwarder = forwarder_.get();
+  const transport::Forwarder* forwarder = forwarder_.get();
   lock.unlock();
   if (forwarder != nullptr && !is_abandoned_) forwarder->linger(timeout_);
   is_closing_ = true;
@@ -58,20 +59,20 @@ ConnectionManager::~ConnectionManager() {
   callers_.reset();
 }
 
-Result<Endpoints> ConnectionManager::open_endpoints(const Plan& plan) {
+Result<Endpoints> ConnectionManager::open_endpoints(const plan::Plan& plan) {
   const std::lock_guard lock(mutex_);
   RW_TRY(trouble_);
   relay_may_spin_ = !plan.crowded();
-  const PlanInputs& inputs = plan.inputs();
+  const plan::PlanInputs& inputs = plan.inputs();
   const bool needs_network =
       plan.hosts() > 1 || !inputs.failed_links.empty() || (plan.size() > 1 && plan.transport(0, 1) != Transport::kShm);
   if (endpoints_.port != 0 || !needs_network) return endpoints_;
 
-  const HostInfo& host_info = inputs.host_info_of(rank_);
-  const auto met_on_loopback = [](const HostInfo& any) { return is_loopback(any.bootstrap_ip); };
+  const plan::HostInfo& host_info = inputs.host_info_of(rank_);
+  const auto met_on_loopback = [](const plan::HostInfo& any) { return is_loopback(any.bootstrap_ip); };
   const bool is_one_machine = std::all_of(inputs.host_infos.begin(), inputs.host_infos.end(), met_on_loopback);
   RW_ASSIGN(Socket listener, Socket::listen({is_one_machine ? "127.0.0.1" : ""}));
-  for (const Port& port : ports_of(host_info, Transport::kTcp)) {
+  for (const plan::Port& port : plan::ports_of(host_info, Transport::kTcp)) {
     if (!port.has_twin) continue;
     // Before Linux 5.7 this needs a privilege. The twins then share the first one's way out.
     if (Result<Socket> twin = listener.listen_also_on(port.interface); twin.ok())
@@ -108,31 +109,33 @@ void ConnectionManager::in_background(std::function<void(Deadline)> job) {
 
 // ---- Calling ----
 
-Result<Connection> ConnectionManager::reach(const Address& endpoint, const SocketSource& source, const Hello& hello,
-                                            Deadline deadline) const {
+Result<bootstrap::Connection> ConnectionManager::reach(const Address& endpoint, const SocketSource& source,
+                                                       const Hello& hello, Deadline deadline) const {
   Result<Socket> socket =
       Socket::connect(endpoint, source.interface.empty() ? deadline : deadline.at_most(kTwinTimeout), source);
   if (!socket.ok() && !source.interface.empty()) socket = Socket::connect(endpoint, deadline, {source.ip});
   RW_TRY(socket.status());
-  Result<Handshake> introduced = handshake(std::move(*socket), Admission(key_), encode(hello), deadline);
+  Result<bootstrap::Handshake> introduced =
+      bootstrap::handshake(std::move(*socket), bootstrap::Admission(key_), encode(hello), deadline);
   if (introduced.ok()) return std::move(introduced->connection);
   const Status& failure = introduced.status();
   return make_error(RW_ERROR_UNAVAILABLE, "cannot connect to {}: {}", endpoint.text(),
                     failure.code() == RW_ERROR_MISMATCH ? "the other end has another key" : failure.message());
 }
 
-Result<Connection> ConnectionManager::call(const Address& endpoint, int peer, const PendingConnections& pending,
-                                           PendingConnections::Use use, Deadline deadline) const {
+Result<bootstrap::Connection> ConnectionManager::call(const Address& endpoint, int peer,
+                                                      const PendingConnections& pending, PendingConnections::Use use,
+                                                      Deadline deadline) const {
   return reach(endpoint, {}, {Hello::Purpose::kPlain, pending.id(), rank_, peer, use}, deadline);
 }
 
-void ConnectionManager::call(const std::shared_ptr<PendingConnections>& pending, const Route& route,
+void ConnectionManager::call(const std::shared_ptr<PendingConnections>& pending, const plan::Route& route,
                              std::span<const Endpoints> endpoints, Duration delivery_timeout) {
   const int peer = route.paths.front().back().to;
   if (!pending->begin_calling(peer)) return;
   for (std::uint32_t index = 0; index < route.paths.size(); ++index) {
     PathCall call{index, static_cast<std::uint32_t>(route.paths.size()), {}, to_seconds(delivery_timeout)};
-    for (const Hop& hop : route.paths[index]) call.legs.push_back({hop, endpoints[hop.to].port});
+    for (const plan::Hop& hop : route.paths[index]) call.legs.push_back({hop, endpoints[hop.to].port});
     pending->count_call(+1);
     in_background([this, pending, peer, call = std::move(call)](Deadline deadline) {
       HopEnd end = call_path({Hello::Purpose::kPath, pending->id(), rank_}, call, deadline);
@@ -147,7 +150,7 @@ void ConnectionManager::call(const std::shared_ptr<PendingConnections>& pending,
 }
 
 HopEnd ConnectionManager::call_path(Hello hello, const PathCall& call, Deadline deadline) {
-  const Hop& hop = call.legs.front().hop;
+  const plan::Hop& hop = call.legs.front().hop;
   const std::uint16_t port = call.legs.front().port;
   hello.callee = hop.to;
   SocketSource source;
@@ -158,7 +161,7 @@ HopEnd ConnectionManager::call_path(Hello hello, const PathCall& call, Deadline 
   const auto reach_at = [&](const std::string& ip) {
     return reach({ip, port}, source, hello, deadline.at_most(from_seconds(call.delivery_timeout)));
   };
-  Result<Connection> connection = reach_at(hop.call_ip);
+  Result<bootstrap::Connection> connection = reach_at(hop.call_ip);
   // A fault of the management network must not cost a RoCE rail that has an address of its own.
   if (!connection.ok() && hop.far.lid == 0 && hop.call_ip != hop.far.address) connection = reach_at(hop.far.address);
   if (!connection.ok()) return {nullptr, {fault_of(connection.status(), hop, rank_)}};
@@ -171,7 +174,7 @@ HopEnd ConnectionManager::call_path(Hello hello, const PathCall& call, Deadline 
 
 void ConnectionManager::listen() {
   try {
-    HandshakeServer handshakes{Admission(key_)};
+    bootstrap::HandshakeServer handshakes{bootstrap::Admission(key_)};
     for (Status status; !is_closing_;) {
       {
         const std::lock_guard lock(mutex_);
@@ -185,8 +188,8 @@ void ConnectionManager::listen() {
       handshakes.add_events(events);
       if (!is_closing_) wait_for(events, Deadline::after(1h));
       const std::lock_guard lock(greeting_mutex_);
-      status =
-          handshakes.greet<Hello>([this](const Hello& hello, Connection caller) { admit(hello, std::move(caller)); });
+      status = handshakes.greet<Hello>(
+          [this](const Hello& hello, bootstrap::Connection caller) { admit(hello, std::move(caller)); });
     }
   } catch (const std::exception& exception) {
     const std::lock_guard lock(mutex_);
@@ -194,7 +197,7 @@ void ConnectionManager::listen() {
   }
 }
 
-void ConnectionManager::admit(const Hello& hello, Connection connection) {
+void ConnectionManager::admit(const Hello& hello, bootstrap::Connection connection) {
   if (hello.callee != rank_) return;
   if (hello.purpose == Hello::Purpose::kInquiry) {
     connection.send(cut_hops(hello.comm_id));
@@ -208,13 +211,13 @@ void ConnectionManager::admit(const Hello& hello, Connection connection) {
   }
 }
 
-void ConnectionManager::answer_path(const Hello& hello, Connection connection) {
+void ConnectionManager::answer_path(const Hello& hello, bootstrap::Connection connection) {
   const Deadline due = deadline();
   std::optional<PathCall> call = connection.receive<PathCall>(due);
   if (!call || call->legs.empty() || call->index >= call->paths) return;
   auto [stream, verdict] = answer_hop({verbs_, timeout_, due}, std::move(connection), *call);
   if (!stream) return;
-  const Hop hop = call->legs.front().hop;
+  const plan::Hop hop = call->legs.front().hop;
   watch(hello.comm_id, hop, stream);
   call->legs.erase(call->legs.begin());
   if (verdict.fault) return give_verdict(*stream, verdict, due.at_most(from_seconds(call->delivery_timeout)));
@@ -227,7 +230,7 @@ void ConnectionManager::answer_path(const Hello& hello, Connection connection) {
     if (pending && !verdict.is_crossed) pending->deliver(hello.origin, call->index, call->paths, std::move(stream));
     return;
   }
-  const Result<Forwarder*> relay = forwarder();
+  const Result<transport::Forwarder*> relay = forwarder();
   HopEnd onward = relay.ok() ? call_path(hello, *call, due) : HopEnd{nullptr, {fault_of(relay.status(), hop, rank_)}};
   give_verdict(*stream, onward.verdict, due);
   if (!onward.verdict.fault && !onward.verdict.is_crossed)
@@ -239,47 +242,49 @@ void ConnectionManager::stop_relaying(const PendingConnections& pending) {
   if (forwarder_) forwarder_->drop(pending.id());
 }
 
-Result<Forwarder*> ConnectionManager::forwarder() {
+Result<transport::Forwarder*> ConnectionManager::forwarder() {
   const std::lock_guard lock(mutex_);
   if (!forwarder_) {
-    RW_ASSIGN(forwarder_, Forwarder::start(relay_may_spin_));
+    RW_ASSIGN(forwarder_, transport::Forwarder::start(relay_may_spin_));
   }
   return forwarder_.get();
 }
 
 // ---- Watching ----
 
-void ConnectionManager::watch(std::uint64_t comm_id, const Hop& hop, const std::shared_ptr<Stream>& stream) {
+void ConnectionManager::watch(std::uint64_t comm_id, const plan::Hop& hop,
+                              const std::shared_ptr<transport::Stream>& stream) {
   const std::lock_guard lock(mutex_);
   std::erase_if(watched_, [](const Watched& any) { return any.stream.expired(); });
   watched_.push_back({comm_id, hop, stream});
 }
 
-std::vector<Hop> ConnectionManager::hops_where(std::optional<std::uint64_t> comm_id,
-                                               const std::function<bool(const Stream&)>& holds) {
+std::vector<plan::Hop> ConnectionManager::hops_where(std::optional<std::uint64_t> comm_id,
+                                                     const std::function<bool(const transport::Stream&)>& holds) {
   const std::lock_guard lock(mutex_);
-  std::vector<Hop> hops;
+  std::vector<plan::Hop> hops;
   for (const Watched& watched : watched_) {
-    const std::shared_ptr<Stream> stream =
+    const std::shared_ptr<transport::Stream> stream =
         watched.comm_id == comm_id.value_or(watched.comm_id) ? watched.stream.lock() : nullptr;
     if (stream && holds(*stream)) hops.push_back(watched.hop);
   }
   return hops;
 }
 
-std::vector<Hop> ConnectionManager::cut_hops(std::optional<std::uint64_t> comm_id) {
+std::vector<plan::Hop> ConnectionManager::cut_hops(std::optional<std::uint64_t> comm_id) {
   const Duration silence = std::min<Duration>(timeout_ / 4, 2s);
-  return hops_where(comm_id, [&](const Stream& stream) { return stream.is_cut(silence); });
+  return hops_where(comm_id, [&](const transport::Stream& stream) { return stream.is_cut(silence); });
 }
 
 bool ConnectionManager::has_broken_hop(std::uint64_t comm_id) {
-  return !hops_where(comm_id, &Stream::is_broken).empty();
+  return !hops_where(comm_id, &transport::Stream::is_broken).empty();
 }
 
-Result<std::vector<Hop>> ConnectionManager::ask_for_cut_hops(const Address& endpoint, int peer, std::uint64_t comm_id,
-                                                             Deadline deadline) const {
-  RW_ASSIGN(Connection connection, reach(endpoint, {}, {Hello::Purpose::kInquiry, comm_id, rank_, peer}, deadline));
-  if (auto hops = connection.receive<std::vector<Hop>>(deadline)) return std::move(*hops);
+Result<std::vector<plan::Hop>> ConnectionManager::ask_for_cut_hops(const Address& endpoint, int peer,
+                                                                   std::uint64_t comm_id, Deadline deadline) const {
+  RW_ASSIGN(bootstrap::Connection connection,
+            reach(endpoint, {}, {Hello::Purpose::kInquiry, comm_id, rank_, peer}, deadline));
+  if (auto hops = connection.receive<std::vector<plan::Hop>>(deadline)) return std::move(*hops);
   return make_error(RW_ERROR_UNAVAILABLE, "rank {} did not answer", peer);
 }
 
@@ -309,11 +314,12 @@ PeerState ConnectionManager::ask_for_state(const Address& endpoint, int peer, st
                                            Deadline deadline) const {
   // A process that is exiting may still take a connection, and drop it.
   for (; !deadline.passed(); std::this_thread::sleep_for(20ms)) {
-    Result<Connection> connection = reach(endpoint, {}, {Hello::Purpose::kState, comm_id, rank_, peer}, deadline);
+    Result<bootstrap::Connection> connection =
+        reach(endpoint, {}, {Hello::Purpose::kState, comm_id, rank_, peer}, deadline);
     if (was_refused(connection.status())) return PeerState::kRefused;
     if (const auto state = connection.ok() ? connection->receive<PeerState>(deadline) : std::nullopt) return *state;
   }
   return PeerState::kSilent;
 }
 
-}  // namespace rw
+}  // namespace rw::comm::connections

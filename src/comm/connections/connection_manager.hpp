@@ -8,12 +8,12 @@
 #include <set>
 #include <thread>
 
-#include "util/workers.hpp"
-#include "comm/connections/hop_setup.hpp"
 #include "bootstrap/handshake.hpp"
+#include "comm/connections/hop_setup.hpp"
 #include "transport/forwarder.hpp"
+#include "util/workers.hpp"
 
-namespace rw {
+namespace rw::comm::connections {
 
 /// Where a rank's connection manager listens.
 struct Endpoints {
@@ -34,8 +34,9 @@ enum class PeerState : std::uint8_t {
 
 class ConnectionManager {
  public:
-  static Result<std::shared_ptr<ConnectionManager>> open(int rank, const Key& key, Duration timeout);
-  ConnectionManager(int rank, const Key& key, Duration timeout, Fd wake, Socket listener, std::string local_name);
+  static Result<std::shared_ptr<ConnectionManager>> open(int rank, const bootstrap::Key& key, Duration timeout);
+  ConnectionManager(int rank, const bootstrap::Key& key, Duration timeout, Fd wake, Socket listener,
+                    std::string local_name);
 
   /// Goes on relaying until the paths' ends have closed them, or nothing has come for the timeout.
   ~ConnectionManager();
@@ -45,23 +46,23 @@ class ConnectionManager {
   void stop_relaying(const PendingConnections& pending);
 
   /// Starts to listen on the network if the plan needs that: on loopback, if the job has one host.
-  Result<Endpoints> open_endpoints(const Plan& plan);
+  Result<Endpoints> open_endpoints(const plan::Plan& plan);
 
   /// Calls for these lines are answered for as long as they live.
   std::shared_ptr<PendingConnections> open_pending(std::uint64_t id);
 
   /// Calls a route's paths in the background, unless the peer has called first. `endpoints` is indexed by rank.
-  void call(const std::shared_ptr<PendingConnections>& pending, const Route& route,
+  void call(const std::shared_ptr<PendingConnections>& pending, const plan::Route& route,
             std::span<const Endpoints> endpoints, Duration delivery_timeout);
 
   /// A plain connection. A failure is the caller's to judge.
-  Result<Connection> call(const Address& endpoint, int peer, const PendingConnections& pending,
-                          PendingConnections::Use use, Deadline deadline) const;
+  Result<bootstrap::Connection> call(const Address& endpoint, int peer, const PendingConnections& pending,
+                                     PendingConnections::Use use, Deadline deadline) const;
 
   /// The hops of these lines, or of any, here or at another rank, whose stream is cut.
-  std::vector<Hop> cut_hops(std::optional<std::uint64_t> comm_id);
-  Result<std::vector<Hop>> ask_for_cut_hops(const Address& endpoint, int peer, std::uint64_t comm_id,
-                                            Deadline deadline) const;
+  std::vector<plan::Hop> cut_hops(std::optional<std::uint64_t> comm_id);
+  Result<std::vector<plan::Hop>> ask_for_cut_hops(const Address& endpoint, int peer, std::uint64_t comm_id,
+                                                  Deadline deadline) const;
   bool has_broken_hop(std::uint64_t comm_id);
 
   /// Records the ranks that this one is about to go on with, and then that it has. The answers outlast the lines.
@@ -75,8 +76,8 @@ class ConnectionManager {
   /// Runs `job(deadline)` on another thread. The deadline also passes when the connection manager closes.
   void in_background(std::function<void(Deadline)> job);
 
-  const Key& key() const { return key_; }
-  VerbsDomains& verbs() { return verbs_; }
+  const bootstrap::Key& key() const { return key_; }
+  transport::VerbsDomains& verbs() { return verbs_; }
 
   /// Returns once each plain call that has been answered has also been delivered.
   void settle() { const std::lock_guard lock(greeting_mutex_); }
@@ -88,29 +89,30 @@ class ConnectionManager {
   struct Hello;
   struct Watched {
     std::uint64_t comm_id;
-    Hop hop;
-    std::weak_ptr<Stream> stream;
+    plan::Hop hop;
+    std::weak_ptr<transport::Stream> stream;
   };
 
   void listen();
-  void admit(const Hello& hello, Connection connection);
-  void answer_path(const Hello& hello, Connection connection);
+  void admit(const Hello& hello, bootstrap::Connection connection);
+  void answer_path(const Hello& hello, bootstrap::Connection connection);
   HopEnd call_path(Hello hello, const PathCall& call, Deadline deadline);
-  Result<Connection> reach(const Address& endpoint, const SocketSource& source, const Hello& hello,
-                           Deadline deadline) const;
+  Result<bootstrap::Connection> reach(const Address& endpoint, const SocketSource& source, const Hello& hello,
+                                      Deadline deadline) const;
   std::shared_ptr<PendingConnections> find_pending(std::uint64_t id);
-  Result<Forwarder*> forwarder();
-  void watch(std::uint64_t comm_id, const Hop& hop, const std::shared_ptr<Stream>& stream);
-  std::vector<Hop> hops_where(std::optional<std::uint64_t> comm_id, const std::function<bool(const Stream&)>& holds);
+  Result<transport::Forwarder*> forwarder();
+  void watch(std::uint64_t comm_id, const plan::Hop& hop, const std::shared_ptr<transport::Stream>& stream);
+  std::vector<plan::Hop> hops_where(std::optional<std::uint64_t> comm_id,
+                                    const std::function<bool(const transport::Stream&)>& holds);
   Deadline deadline() const { return Deadline::after(timeout_).unless(is_closing_); }
 
   const int rank_;
-  const Key key_;
+  const bootstrap::Key key_;
   const Duration timeout_;
   const Fd wake_;
   std::atomic<bool> is_closing_ = false;
   std::atomic<bool> is_abandoned_ = false;
-  VerbsDomains verbs_;
+  transport::VerbsDomains verbs_;
   std::mutex greeting_mutex_;
 
   std::mutex mutex_;  ///< Guards what follows, up to the threads.
@@ -122,11 +124,11 @@ class ConnectionManager {
   std::vector<Watched> watched_;
   Status trouble_;
   bool relay_may_spin_ = false;
-  std::unique_ptr<Forwarder> forwarder_;
+  std::unique_ptr<transport::Forwarder> forwarder_;
 
   std::optional<Workers> callers_;
   std::optional<Workers> answerers_;
   std::thread listener_;
 };
 
-}  // namespace rw
+}  // namespace rw::comm::connections

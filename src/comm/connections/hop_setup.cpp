@@ -2,11 +2,11 @@
 
 #include <thread>
 
-#include "util/random.hpp"
 #include "transport/probe.hpp"
 #include "transport/tcp_stream.hpp"
+#include "util/random.hpp"
 
-namespace rw {
+namespace rw::comm::connections {
 namespace {
 
 using namespace std::chrono_literals;
@@ -15,26 +15,26 @@ constexpr std::uint32_t kMaxVerdictBytes = 64 * 1024;
 
 struct VerbsAnswer {
   std::optional<Fault> fault;
-  VerbsStream::Endpoint endpoint;
+  transport::VerbsStream::Endpoint endpoint;
 
   void fields(auto& archive) { archive(fault, endpoint); }
 };
 
 bool is_verbs(const PathCall& call) { return call.legs.front().hop.near.transport == Transport::kVerbs; }
 
-Result<Verdict> read_verdict(Stream& stream, Deadline deadline) {
-  RW_ASSIGN(const std::string prefix, read_exactly(stream, sizeof kMaxVerdictBytes, deadline));
+Result<Verdict> read_verdict(transport::Stream& stream, Deadline deadline) {
+  RW_ASSIGN(const std::string prefix, transport::read_exactly(stream, sizeof kMaxVerdictBytes, deadline));
   const std::uint32_t length = std::min(*decode<std::uint32_t>(prefix), kMaxVerdictBytes);
-  RW_ASSIGN(const std::string bytes, read_exactly(stream, length, deadline));
+  RW_ASSIGN(const std::string bytes, transport::read_exactly(stream, length, deadline));
   if (std::optional<Verdict> verdict = decode<Verdict>(bytes)) return *verdict;
   return make_error(RW_ERROR_LINK, "a malformed answer came");
 }
 
-Result<HopEnd> try_call(const HopContext& context, Connection connection, PathCall& call) {
+Result<HopEnd> try_call(const HopContext& context, bootstrap::Connection connection, PathCall& call) {
   HopEnd end;
   call.probe_seed = digest_of(random_name());
   if (is_verbs(call)) {
-    RW_ASSIGN(const auto stream, VerbsStream::open(context.verbs, call.legs.front().hop.near));
+    RW_ASSIGN(const auto stream, transport::VerbsStream::open(context.verbs, call.legs.front().hop.near));
     call.endpoint = stream->endpoint();
     connection.send(call);
     const auto answer = connection.receive<VerbsAnswer>(context.deadline);
@@ -46,36 +46,36 @@ Result<HopEnd> try_call(const HopContext& context, Connection connection, PathCa
   } else {
     connection.send(call);
     connection.flush(context.deadline);
-    end.stream = std::make_shared<TcpStream>(connection.release());
+    end.stream = std::make_shared<transport::TcpStream>(connection.release());
   }
   const Deadline probe_due = context.deadline.at_most(from_seconds(call.delivery_timeout));
-  RW_TRY(send_probe(*end.stream, call.probe_seed, probe_due));
-  RW_TRY(check_probe(*end.stream, ~call.probe_seed, probe_due));
+  RW_TRY(transport::send_probe(*end.stream, call.probe_seed, probe_due));
+  RW_TRY(transport::check_probe(*end.stream, ~call.probe_seed, probe_due));
   RW_ASSIGN(end.verdict, read_verdict(*end.stream, context.deadline));
   return end;
 }
 
-Result<std::shared_ptr<VerbsStream>> open_connected(const HopContext& context, const PathCall& call) {
-  RW_ASSIGN(auto stream, VerbsStream::open(context.verbs, call.legs.front().hop.far));
+Result<std::shared_ptr<transport::VerbsStream>> open_connected(const HopContext& context, const PathCall& call) {
+  RW_ASSIGN(auto stream, transport::VerbsStream::open(context.verbs, call.legs.front().hop.far));
   RW_TRY(stream->connect(call.endpoint, context.timeout));
   return stream;
 }
 
 }  // namespace
 
-Fault fault_of(const Status& error, const Hop& hop, int rank) {
+Fault fault_of(const Status& error, const plan::Hop& hop, int rank) {
   if (error.code() != RW_ERROR_SYSTEM) return {{RW_ERROR_LINK, error.message()}, hop};
   return {{RW_ERROR_SYSTEM, error.message(), {rank}}};
 }
 
-HopEnd call_hop(const HopContext& context, Connection connection, PathCall call) {
+HopEnd call_hop(const HopContext& context, bootstrap::Connection connection, PathCall call) {
   Result<HopEnd> end = try_call(context, std::move(connection), call);
-  const Hop& hop = call.legs.front().hop;
+  const plan::Hop& hop = call.legs.front().hop;
   return end.ok() ? std::move(*end) : HopEnd{nullptr, {fault_of(end.status(), hop, hop.from)}};
 }
 
-HopEnd answer_hop(const HopContext& context, Connection connection, const PathCall& call) {
-  const Hop& hop = call.legs.front().hop;
+HopEnd answer_hop(const HopContext& context, bootstrap::Connection connection, const PathCall& call) {
+  const plan::Hop& hop = call.legs.front().hop;
   HopEnd end;
   if (is_verbs(call)) {
     const auto stream = open_connected(context, call);
@@ -86,18 +86,19 @@ HopEnd answer_hop(const HopContext& context, Connection connection, const PathCa
     (*stream)->keep_lifeline(connection.release());
     end.stream = *stream;
   } else {
-    end.stream = std::make_shared<TcpStream>(connection.release());
+    end.stream = std::make_shared<transport::TcpStream>(connection.release());
   }
   // The caller's patience began later than ours, and it is the one to say that nothing came.
-  const Status probe =
-      check_probe(*end.stream, call.probe_seed, context.deadline.at_most(from_seconds(2 * call.delivery_timeout)));
+  const Status probe = transport::check_probe(*end.stream, call.probe_seed,
+                                              context.deadline.at_most(from_seconds(2 * call.delivery_timeout)));
   if (!probe.ok()) end.verdict.fault = fault_of(probe, hop, hop.to);
-  return send_probe(*end.stream, ~call.probe_seed, context.deadline).ok() ? end : HopEnd{};
+  return transport::send_probe(*end.stream, ~call.probe_seed, context.deadline).ok() ? end : HopEnd{};
 }
 
-void give_verdict(Stream& stream, const Verdict& verdict, Deadline deadline) {
-  if (!write_all(stream, encode(encode(verdict)), deadline).ok() || (!verdict.fault && !verdict.is_crossed)) return;
+void give_verdict(transport::Stream& stream, const Verdict& verdict, Deadline deadline) {
+  if (!transport::write_all(stream, encode(encode(verdict)), deadline).ok() || (!verdict.fault && !verdict.is_crossed))
+    return;
   while (!stream.drain() && !deadline.passed()) std::this_thread::sleep_for(1ms);  // it is about to be closed
 }
 
-}  // namespace rw
+}  // namespace rw::comm::connections

@@ -11,10 +11,10 @@
 #include "comm/connections/pending_connections.hpp"
 #include "transport/verbs_stream.hpp"
 
-namespace rw {
+namespace rw::comm::connections {
 
 struct Leg {
-  Hop hop;
+  plan::Hop hop;
   std::uint16_t port = 0;  ///< Of the callee's connection manager.
 
   void fields(auto& archive) { archive(hop, port); }
@@ -26,7 +26,7 @@ struct PathCall {
   std::vector<Leg> legs;  ///< This hop and those after it.
   /// How long the network may take to carry a few packets, in seconds.
   double delivery_timeout = 0;
-  VerbsStream::Endpoint endpoint = {};
+  transport::VerbsStream::Endpoint endpoint = {};
   std::uint64_t probe_seed = 0;
 
   void fields(auto& archive) { archive(index, paths, legs, delivery_timeout, endpoint, probe_seed); }
@@ -41,24 +41,24 @@ struct Verdict {
 
 /// A hop that has been set up, or how far that got.
 struct HopEnd {
-  std::shared_ptr<Stream> stream;
+  std::shared_ptr<transport::Stream> stream;
   Verdict verdict;
 };
 
 struct HopContext {
-  VerbsDomains& verbs;
+  transport::VerbsDomains& verbs;
   Duration timeout;
   Deadline deadline;
 };
 
 /// `connection` has just been introduced to the first leg's callee. The verdict is that of the whole path.
-HopEnd call_hop(const HopContext& context, Connection connection, PathCall call);
+HopEnd call_hop(const HopContext& context, bootstrap::Connection connection, PathCall call);
 
 /// Up to the probes. If that leaves a stream, the caller is waiting for give_verdict().
-HopEnd answer_hop(const HopContext& context, Connection connection, const PathCall& call);
-void give_verdict(Stream& stream, const Verdict& verdict, Deadline deadline);
+HopEnd answer_hop(const HopContext& context, bootstrap::Connection connection, const PathCall& call);
+void give_verdict(transport::Stream& stream, const Verdict& verdict, Deadline deadline);
 
 /// `error` came from setting up `hop` at `rank`.
-Fault fault_of(const Status& error, const Hop& hop, int rank);
+Fault fault_of(const Status& error, const plan::Hop& hop, int rank);
 
-}  // namespace rw
+}  // namespace rw::comm::connections

@@ -5,13 +5,13 @@
 
 #include "comm/connections/connection_manager.hpp"
 
-namespace rw {
+namespace rw::comm::connections {
 
 /// One rank's place in the whole job. A split inherits it, so the vectors go by the job's ranks.
 struct JobContext {
   int rank = 0;
   Settings settings;
-  std::shared_ptr<const Plan> plan = {};
+  std::shared_ptr<const plan::Plan> plan = {};
   std::shared_ptr<ConnectionManager> connection_manager = {};
   std::vector<Endpoints> endpoints = {};
   std::vector<std::uint64_t> processes = {};
@@ -31,9 +31,9 @@ struct JobContext {
 using Members = std::vector<int>;
 
 /// What to add to the reason why a link closed: a relay that goes closes it too.
-inline std::string remark_on(const Route& route) {
+inline std::string remark_on(const plan::Route& route) {
   const std::vector<int> relays = route.relays();
   return relays.empty() ? "" : fmt::format(" (it is relayed by the job's {})", name_ranks(relays));
 }
 
-}  // namespace rw
+}  // namespace rw::comm::connections

@@ -1,6 +1,6 @@
 #include "comm/connections/pending_connections.hpp"
 
-namespace rw {
+namespace rw::comm::connections {
 
 template <class Change>
 void PendingConnections::change(Change body) {
@@ -23,15 +23,16 @@ bool PendingConnections::may_answer(int peer) {
   return entry.they_call;
 }
 
-void PendingConnections::deliver(int peer, std::size_t index, std::size_t paths, std::shared_ptr<Stream> stream) {
+void PendingConnections::deliver(int peer, std::size_t index, std::size_t paths,
+                                 std::shared_ptr<transport::Stream> stream) {
   change([&] {
-    Streams& streams = peers_[peer].streams;
+    transport::Streams& streams = peers_[peer].streams;
     streams.resize(paths);
     streams.at(index) = std::move(stream);
   });
 }
 
-void PendingConnections::deliver(int peer, Use use, Connection connection) {
+void PendingConnections::deliver(int peer, Use use, bootstrap::Connection connection) {
   change([&] { peers_[peer].connections.at(static_cast<std::size_t>(use)) = std::move(connection); });
 }
 
@@ -39,15 +40,15 @@ void PendingConnections::fail(int peer, Fault fault) {
   change([&] { peers_[peer].faults.push_back(std::move(fault)); });
 }
 
-Streams PendingConnections::take_streams(int peer) {
+transport::Streams PendingConnections::take_streams(int peer) {
   const std::lock_guard lock(mutex_);
   const auto entry = peers_.find(peer);
   if (entry == peers_.end()) return {};
-  Streams& streams = entry->second.streams;
-  return std::count(streams.begin(), streams.end(), nullptr) == 0 ? std::exchange(streams, {}) : Streams();
+  transport::Streams& streams = entry->second.streams;
+  return std::count(streams.begin(), streams.end(), nullptr) == 0 ? std::exchange(streams, {}) : transport::Streams();
 }
 
-Connection PendingConnections::take(int peer, Use use) {
+bootstrap::Connection PendingConnections::take(int peer, Use use) {
   const std::lock_guard lock(mutex_);
   return std::exchange(peers_[peer].connections.at(static_cast<std::size_t>(use)), {});
 }
@@ -80,4 +81,4 @@ std::vector<Fault> PendingConnections::faults() {
   return all;
 }
 
-}  // namespace rw
+}  // namespace rw::comm::connections

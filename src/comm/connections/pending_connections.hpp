@@ -9,12 +9,12 @@
 #include "plan/plan.hpp"
 #include "transport/stream.hpp"
 
-namespace rw {
+namespace rw::comm::connections {
 
 /// Why a call failed.
 struct Fault {
   Error error;
-  std::optional<Hop> hop =
+  std::optional<plan::Hop> hop =
       {};  ///< The rail at fault. Without one it is a rank's own trouble, which no other plan mends.
 
   void fields(auto& archive) { archive(error, hop); }
@@ -36,14 +36,14 @@ class PendingConnections {
   bool begin_calling(int peer);
   bool may_answer(int peer);
 
-  void deliver(int peer, std::size_t index, std::size_t paths, std::shared_ptr<Stream> stream);
-  void deliver(int peer, Use use, Connection connection);
+  void deliver(int peer, std::size_t index, std::size_t paths, std::shared_ptr<transport::Stream> stream);
+  void deliver(int peer, Use use, bootstrap::Connection connection);
   void fail(int peer, Fault fault);
 
   /// A stream for each path to the peer, once all have come. Empty until then.
-  Streams take_streams(int peer);
+  transport::Streams take_streams(int peer);
   /// Without a socket if it has not come.
-  Connection take(int peer, Use use);
+  bootstrap::Connection take(int peer, Use use);
   std::optional<Fault> fault(int peer);
 
   /// Changes with each delivery and fault.
@@ -60,8 +60,8 @@ class PendingConnections {
   struct Peer {
     bool we_call = false;
     bool they_call = false;
-    Streams streams;
-    std::array<Connection, 4> connections;
+    transport::Streams streams;
+    std::array<bootstrap::Connection, 4> connections;
     std::vector<Fault> faults;
   };
 
@@ -77,4 +77,4 @@ class PendingConnections {
   int open_calls_ = 0;
 };
 
-}  // namespace rw
+}  // namespace rw::comm::connections

@@ -3,11 +3,11 @@
 #include <cstring>
 #include <numeric>
 
-#include "util/digest.hpp"
 #include "comm/connections/job_context.hpp"
 #include "monitor/monitor.hpp"
+#include "util/digest.hpp"
 
-namespace rw {
+namespace rw::comm::connections {
 namespace {
 
 using namespace std::chrono_literals;
@@ -42,7 +42,7 @@ class Tape {
 
 class Trial {
  public:
-  Trial(const JobContext& job, const Monitor& monitor, Stream& stream, std::uint64_t seed)
+  Trial(const JobContext& job, const monitor::Monitor& monitor, transport::Stream& stream, std::uint64_t seed)
       : monitor_(monitor),
         stream_(stream),
         tape_(seed),
@@ -111,7 +111,7 @@ class Trial {
                                  std::not_equal_to());
   }
 
-  void wait(Clock::time_point since, Stream::Interest interest) {
+  void wait(Clock::time_point since, transport::Stream::Interest interest) {
     std::vector<pollfd> events;
     if (!spins_ && stream_.watch(interest, events)) wait_for(events, Deadline::after(kBetweenLooks));
     waited_ += Clock::now() - since;
@@ -119,8 +119,8 @@ class Trial {
 
   double busy_share() const { return 1 - to_seconds(waited_) / to_seconds(Clock::now() - start_); }
 
-  const Monitor& monitor_;
-  Stream& stream_;
+  const monitor::Monitor& monitor_;
+  transport::Stream& stream_;
   Tape tape_;
   const Duration delivery_timeout_;
   const bool spins_;
@@ -131,7 +131,7 @@ class Trial {
 }  // namespace
 
 RailOutcome run_rail_trial(const JobContext& job, const std::shared_ptr<PendingConnections>& pending,
-                           const Monitor& monitor, const Hop& hop) {
+                           const monitor::Monitor& monitor, const plan::Hop& hop) {
   const bool sends = hop.from == job.rank;
   const int peer = sends ? hop.to : hop.from;
   if (sends)
@@ -140,7 +140,7 @@ RailOutcome run_rail_trial(const JobContext& job, const std::shared_ptr<PendingC
   // The sender's call may take its patience twice, to connect and to probe, and it is the one to say what went wrong.
   for (const Deadline deadline = Deadline::after(2 * job.delivery_timeout() + 1s); !monitor.has_failed();) {
     const std::uint64_t seen = pending->version();
-    if (const Streams streams = pending->take_streams(peer); !streams.empty()) {
+    if (const transport::Streams streams = pending->take_streams(peer); !streams.empty()) {
       Trial trial(job, monitor, *streams.front(), mix(pending->id(), hop.from));
       return sends ? trial.send() : trial.receive();
     }
@@ -151,4 +151,4 @@ RailOutcome run_rail_trial(const JobContext& job, const std::shared_ptr<PendingC
   return {};
 }
 
-}  // namespace rw
+}  // namespace rw::comm::connections

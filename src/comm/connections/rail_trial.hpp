@@ -8,12 +8,12 @@
 #include "monitor/monitor.hpp"
 #include "plan/plan.hpp"
 
-namespace rw {
+namespace rw::comm::connections {
 
 /// One rank's part in a round of trials.
 struct RailOrder {
-  std::uint64_t serial = 0;     ///< The same on all ranks, and new for each round.
-  std::optional<Hop> hop = {};  ///< Its `from` sends. Empty for a rank that sits the round out.
+  std::uint64_t serial = 0;           ///< The same on all ranks, and new for each round.
+  std::optional<plan::Hop> hop = {};  ///< Its `from` sends. Empty for a rank that sits the round out.
 
   void fields(auto& archive) { archive(serial, hop); }
 };
@@ -35,6 +35,6 @@ class PendingConnections;
 /// Connects the hop on `pending`, which both ends must have opened, and streams checked bytes over it for about a tenth
 /// of a second. It ends early if `monitor` has a failure.
 RailOutcome run_rail_trial(const JobContext& job, const std::shared_ptr<PendingConnections>& pending,
-                           const Monitor& monitor, const Hop& hop);
+                           const monitor::Monitor& monitor, const plan::Hop& hop);
 
-}  // namespace rw
+}  // namespace rw::comm::connections

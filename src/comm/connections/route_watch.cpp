@@ -2,18 +2,18 @@
 
 #include <set>
 
-namespace rw {
+namespace rw::comm::connections {
 namespace {
 
 /// What the relays outside a communicator have said. The threads that ask them may outlive it.
 struct Testimony {
   const Deadline due = Deadline::after(std::chrono::milliseconds(90));  ///< Just under the shortest roll call.
   std::mutex mutex;
-  std::map<int, std::vector<Hop>> cut_hops;
+  std::map<int, std::vector<plan::Hop>> cut_hops;
   std::set<int> silent;
 };
 
-class RouteWatch final : public NetworkWatch {
+class RouteWatch final : public monitor::NetworkWatch {
  public:
   RouteWatch(std::shared_ptr<const JobContext> job, Members members, std::uint64_t comm_id)
       : job_(std::move(job)), members_(std::move(members)), comm_id_(comm_id) {}
@@ -22,7 +22,7 @@ class RouteWatch final : public NetworkWatch {
 
   void ask_outside_relays(const std::vector<int>& departed) override {
     testimony_ = std::make_shared<Testimony>();
-    const Plan& plan = *job_->plan;
+    const plan::Plan& plan = *job_->plan;
     ConnectionManager& connection_manager = *job_->connection_manager;
     const std::lock_guard lock(testimony_->mutex);
     std::set<int> relays = outside_relays();
@@ -38,7 +38,7 @@ class RouteWatch final : public NetworkWatch {
       connection_manager.in_background([&connection_manager, testimony = testimony_,
                                         endpoint = job_->control_endpoint(relay), relay,
                                         comm_id = comm_id_](Deadline deadline) {
-        Result<std::vector<Hop>> hops = connection_manager.ask_for_cut_hops(endpoint, relay, comm_id, deadline);
+        Result<std::vector<plan::Hop>> hops = connection_manager.ask_for_cut_hops(endpoint, relay, comm_id, deadline);
         if (!hops.ok()) return;
         const std::lock_guard answered(testimony->mutex);
         testimony->cut_hops[relay] = std::move(*hops);
@@ -47,14 +47,14 @@ class RouteWatch final : public NetworkWatch {
     }
   }
 
-  std::vector<Cut> cuts() override {
-    std::vector<Cut> cuts;
-    for (const Hop& hop : job_->connection_manager->cut_hops(comm_id_)) cuts.push_back(cut_of(hop));
-    for (const Hop& hop : job_->connection_manager->cut_hops(std::nullopt))
+  std::vector<monitor::Cut> cuts() override {
+    std::vector<monitor::Cut> cuts;
+    for (const plan::Hop& hop : job_->connection_manager->cut_hops(comm_id_)) cuts.push_back(cut_of(hop));
+    for (const plan::Hop& hop : job_->connection_manager->cut_hops(std::nullopt))
       cuts.emplace_back(cut_of(hop)).is_elsewhere = true;
     const std::lock_guard lock(testimony_->mutex);
     for (const auto& [relay, hops] : testimony_->cut_hops) {
-      for (const Hop& hop : hops) cuts.push_back(cut_of(hop));
+      for (const plan::Hop& hop : hops) cuts.push_back(cut_of(hop));
     }
     if (!testimony_->due.passed()) return cuts;
     for (const int relay : testimony_->silent) {
@@ -70,7 +70,7 @@ class RouteWatch final : public NetworkWatch {
   std::set<int> outside_relays() const {
     std::set<int> relays;
     if (!job_->plan->has_relays() || is_whole_job()) return relays;
-    const bool is_large = std::ssize(members_) > Plan::kMaxMeshRanks;
+    const bool is_large = std::ssize(members_) > plan::Plan::kMaxMeshRanks;
     for (const int a : members_) {
       for (const int b : members_) {
         if (is_large ? a != job_->rank : a >= b) continue;
@@ -81,11 +81,11 @@ class RouteWatch final : public NetworkWatch {
     return relays;
   }
 
-  Cut cut_of(Hop hop) const {
+  monitor::Cut cut_of(plan::Hop hop) const {
     if (hop.from > hop.to) hop = {hop.to, hop.from, hop.far, hop.near};
     const bool is_renumbered = !is_whole_job() || !std::is_sorted(members_.begin(), members_.end());
-    Cut cut{fmt::format("the {} link between {}{} loses every packet", name_of(hop.near.transport),
-                        is_renumbered ? "the job's " : "", job_->plan->name_ends(hop))};
+    monitor::Cut cut{fmt::format("the {} link between {}{} loses every packet", name_of(hop.near.transport),
+                                 is_renumbered ? "the job's " : "", job_->plan->name_ends(hop))};
     for (const int end : {hop.from, hop.to}) {
       const auto found = std::find(members_.begin(), members_.end(), end);
       if (found != members_.end()) cut.ranks.push_back(static_cast<int>(found - members_.begin()));
@@ -101,9 +101,9 @@ class RouteWatch final : public NetworkWatch {
 
 }  // namespace
 
-std::shared_ptr<NetworkWatch> watch_routes(std::shared_ptr<const JobContext> job, Members members,
-                                           std::uint64_t comm_id) {
+std::shared_ptr<monitor::NetworkWatch> watch_routes(std::shared_ptr<const JobContext> job, Members members,
+                                                    std::uint64_t comm_id) {
   return std::make_shared<RouteWatch>(std::move(job), std::move(members), comm_id);
 }
 
-}  // namespace rw
+}  // namespace rw::comm::connections

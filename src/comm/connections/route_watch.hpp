@@ -3,10 +3,10 @@
 #include "comm/connections/job_context.hpp"
 #include "monitor/monitor.hpp"
 
-namespace rw {
+namespace rw::comm::connections {
 
 /// Watches the hops of a communicator's routes, those that this rank relays included.
-std::shared_ptr<NetworkWatch> watch_routes(std::shared_ptr<const JobContext> job, Members members,
-                                           std::uint64_t comm_id);
+std::shared_ptr<monitor::NetworkWatch> watch_routes(std::shared_ptr<const JobContext> job, Members members,
+                                                    std::uint64_t comm_id);
 
-}  // namespace rw
+}  // namespace rw::comm::connections

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-namespace rw::gpu {
+namespace rw::comm::device {
 namespace {
 
 // These three are estimates from the links' nominal figures. Each is about where a second step, or NCCL's start, costs
@@ -56,8 +56,8 @@ std::optional<Rejection> object_to_nvlink(std::size_t gpu_count, const Result<bo
   return Rejection{fmt::format("a host's {} GPUs are not fully NVLinked", gpu_count)};
 }
 
-RankOptions options_for(int rank, std::span<const RankGpu> gpus, bool stages_all, Duration timeout) {
-  RankOptions options{rank, static_cast<int>(gpus.size()), {}, timeout};
+gpu::kernels::RankOptions options_for(int rank, std::span<const RankGpu> gpus, bool stages_all, Duration timeout) {
+  gpu::kernels::RankOptions options{rank, static_cast<int>(gpus.size()), {}, timeout};
   std::uint32_t channels = stages_all || spans_hosts(gpus) ? kChannelsOnProxy : options.geometry.channels;
   for (int peer = 0; peer < options.ranks; ++peer) {
     if (peer != rank && (stages_all || gpus[peer].host != gpus[rank].host)) options.proxied |= 1U << peer;
@@ -68,7 +68,7 @@ RankOptions options_for(int rank, std::span<const RankGpu> gpus, bool stages_all
   }
   options.geometry.channels = channels;
   options.geometry.pair_channels =
-      std::clamp<std::uint32_t>(channels / std::max(2 * (options.ranks - 1), 1), 1, kMaxPairChannels);
+      std::clamp<std::uint32_t>(channels / std::max(2 * (options.ranks - 1), 1), 1, gpu::kernels::kMaxPairChannels);
   return options;
 }
 
@@ -89,22 +89,23 @@ std::string describe_links(std::span<const RankGpu> gpus) {
   return spans_hosts(gpus) ? fmt::format("our kernels, on {} and on {}", within, kAcross) : "our kernels, on " + within;
 }
 
-Dispatch dispatch(const DeviceCall& call, const AlgorithmRules& rules) {
+Dispatch dispatch(const gpu::kernels::DeviceCall& call, const AlgorithmRules& rules) {
   // In an all_to_all_v the ranks' sizes differ, so size cannot decide.
-  const bool is_large = call.kind() != Collective::kAllToAllV && call.longest >= kMinBytesForNccl;
+  const bool is_large = call.kind() != algorithms::Collective::kAllToAllV && call.longest >= kMinBytesForNccl;
   bool by_nccl = rules.nccl_is_primary || (rules.nccl_may_reduce && is_large);
   if (by_nccl && rules.nccl_may_reduce && call.folds()) {
-    if (differs_only_in_order(call.signature.type(), call.signature.op())) return {DeviceAlgorithm::kAnyOrder, true};
+    if (differs_only_in_order(call.signature.type(), call.signature.op()))
+      return {gpu::kernels::DeviceAlgorithm::kAnyOrder, true};
     by_nccl = rules.nccl_is_primary;
   }
-  if (call.kind() != Collective::kAllReduce || rules.schedule == rw::Algorithm::kOneShot)
-    return {DeviceAlgorithm::kOneShot, by_nccl};
+  if (call.kind() != algorithms::Collective::kAllReduce || rules.schedule == rw::Algorithm::kOneShot)
+    return {gpu::kernels::DeviceAlgorithm::kOneShot, by_nccl};
   // Between two ranks both shapes send the same bytes.
   const std::size_t most = rules.crosses_hosts ? kMaxOneShotBytesOnProxy : kMaxOneShotBytesOnPeers;
   const bool is_worth_slicing = rules.ranks > 2 && call.longest > most / (rules.ranks - 1);
-  return {is_worth_slicing || rules.schedule == rw::Algorithm::kTwoShot ? DeviceAlgorithm::kTwoShot
-                                                                        : DeviceAlgorithm::kOneShot,
+  return {is_worth_slicing || rules.schedule == rw::Algorithm::kTwoShot ? gpu::kernels::DeviceAlgorithm::kTwoShot
+                                                                        : gpu::kernels::DeviceAlgorithm::kOneShot,
           by_nccl};
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

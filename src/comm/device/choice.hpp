@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "util/settings.hpp"
 #include "gpu/kernels/device_call.hpp"
 #include "gpu/kernels/protocol.hpp"
+#include "util/settings.hpp"
 
-namespace rw::gpu {
+namespace rw::comm::device {
 
 struct RankGpu {
   int host = 0;  ///< The lowest rank with which this one shares memory.
@@ -49,7 +49,7 @@ Rejection object_to(const PairTrouble& trouble, std::span<const RankGpu> gpus);
 std::optional<Rejection> object_to_nvlink(std::size_t gpu_count, const Result<bool>& full_nvlink);
 
 /// A bit for each peer on another host; for every peer, if `stages_all`.
-RankOptions options_for(int rank, std::span<const RankGpu> gpus, bool stages_all, Duration timeout);
+gpu::kernels::RankOptions options_for(int rank, std::span<const RankGpu> gpus, bool stages_all, Duration timeout);
 
 /// For the reason: how kernels on proven links reach their peers.
 std::string describe_links(std::span<const RankGpu> gpus);
@@ -63,10 +63,10 @@ struct AlgorithmRules {
 };
 
 struct Dispatch {
-  DeviceAlgorithm algorithm;
+  gpu::kernels::DeviceAlgorithm algorithm;
   bool by_nccl;
 };
 
-Dispatch dispatch(const DeviceCall& call, const AlgorithmRules& rules);
+Dispatch dispatch(const gpu::kernels::DeviceCall& call, const AlgorithmRules& rules);
 
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

@@ -1,13 +1,13 @@
 #include <list>
 #include <map>
 
-#include "util/memory.hpp"
 #include "comm/device/group_buffers.hpp"
 #include "comm/device/startup.hpp"
 #include "comm/device/watcher.hpp"
+#include "util/memory.hpp"
 #include "vendor/cuda/driver_call.hpp"
 
-namespace rw::gpu {
+namespace rw::comm::device {
 namespace {
 
 using namespace std::chrono_literals;
@@ -41,26 +41,26 @@ class CudaRank final : public DeviceRank {
     }
     watcher_.reset();
     part_from_peers();
-    discard(std::make_shared<std::pair<decltype(resources_), decltype(buffers_)>>(std::move(resources_),
-                                                                                  std::move(buffers_)),
-            kMaxRelease);
+    vendor::cuda::discard(std::make_shared<std::pair<decltype(resources_), decltype(buffers_)>>(std::move(resources_),
+                                                                                                std::move(buffers_)),
+                          kMaxRelease);
   }
 
   int ordinal() const override { return device_.ordinal(); }
   const DeviceRoutes& routes() const override { return routes_; }
   void collect_failure() override { watcher_->collect_failure(); }
 
-  Status enqueue(std::span<DeviceCall> calls, void* handle) override {
+  Status enqueue(std::span<gpu::kernels::DeviceCall> calls, void* handle) override {
     auto* const stream = static_cast<CUstream>(handle);
-    StreamOrder& order = resources_->order;
+    gpu::p2p::StreamOrder& order = resources_->order;
     RW_TRY(fatal(order.enter(stream)));
     RW_TRY(check_group(calls));
     // In a graph, memory may not exist until the graph runs.
-    for (const DeviceCall& call : calls) RW_TRY(order.is_capturing() ? Status() : check_buffers(call));
+    for (const gpu::kernels::DeviceCall& call : calls) RW_TRY(order.is_capturing() ? Status() : check_buffers(call));
 
-    for (DeviceCall& call : calls) {
+    for (gpu::kernels::DeviceCall& call : calls) {
       call.number = ++count_of(call);
-      if (is_point_to_point(call.kind())) continue;
+      if (algorithms::is_point_to_point(call.kind())) continue;
       communicator_.monitor().log().record(call.signature);
       const auto [algorithm, by_nccl] = dispatch(call, rules_);
       call.algorithm = algorithm;
@@ -74,15 +74,17 @@ class CudaRank final : public DeviceRank {
 
   Result<void*> allocate(std::size_t bytes) override {
     if (bytes > PTRDIFF_MAX / 2) return invalid_argument("bytes is {}, which is more than memory can hold", bytes);
-    const auto clear = [context = resources_->context, size = round_up(std::max<std::size_t>(bytes, 1), kExportBytes),
-                        deadline = Deadline::after(timeout_)](auto&) -> Result<DeviceMemory> {
-      RW_ASSIGN(DeviceMemory memory, context->device->allocate(size));
+    const auto clear = [context = resources_->context,
+                        size = round_up(std::max<std::size_t>(bytes, 1), vendor::cuda::kExportBytes),
+                        deadline = Deadline::after(timeout_)](auto&) -> Result<vendor::cuda::DeviceMemory> {
+      RW_ASSIGN(vendor::cuda::DeviceMemory memory, context->device->allocate(size));
       RW_TRY(RW_CUDA(*context->device, cuMemsetD8Async, memory.get(), 0, size, context->stream.get()));
       RW_TRY(context->device->wait(context->stream.get(), deadline));
       return memory;
     };
-    RW_ASSIGN(DeviceMemory memory, query_driver<DeviceMemory>(timeout_, "allocating", clear));
-    void* const buffer = pointer_to(memory);
+    RW_ASSIGN(vendor::cuda::DeviceMemory memory,
+              vendor::cuda::query_driver<vendor::cuda::DeviceMemory>(timeout_, "allocating", clear));
+    void* const buffer = vendor::cuda::pointer_to(memory);
     buffers_[buffer] = std::move(memory);
     return buffer;
   }
@@ -90,8 +92,8 @@ class CudaRank final : public DeviceRank {
   bool free(void* buffer) override {
     auto node = buffers_.extract(buffer);
     if (node.empty()) return false;
-    using Owned = std::pair<std::shared_ptr<const Context>, DeviceMemory>;
-    discard(std::make_shared<Owned>(resources_->context, std::move(node.mapped())), timeout_);
+    using Owned = std::pair<std::shared_ptr<const gpu::backends::Context>, vendor::cuda::DeviceMemory>;
+    vendor::cuda::discard(std::make_shared<Owned>(resources_->context, std::move(node.mapped())), timeout_);
     return true;
   }
 
@@ -100,24 +102,27 @@ class CudaRank final : public DeviceRank {
   Status fatal(const Status& status) {
     if (status.ok()) return {};
     const int rank = communicator_.rank();
-    Monitor& monitor = communicator_.monitor();
+    monitor::Monitor& monitor = communicator_.monitor();
     collect_failure();
     monitor.fail(
         {status.code(), fmt::format("rank {} cannot use GPU {}: {}", rank, ordinal(), status.message()), {rank}});
     return monitor.failure();
   }
 
-  std::uint64_t& count_of(const DeviceCall& call) {
-    return !is_point_to_point(call.kind()) ? collectives_ : call.is_send() ? sent_[call.peer] : received_[call.peer];
+  std::uint64_t& count_of(const gpu::kernels::DeviceCall& call) {
+    return !algorithms::is_point_to_point(call.kind()) ? collectives_
+           : call.is_send()                            ? sent_[call.peer]
+                                                       : received_[call.peer];
   }
 
-  Status check_buffers(const DeviceCall& call) const {
-    const auto check = [&](const char* name, const std::byte* buffer, std::span<const Part> parts) {
-      const auto used = std::find_if(parts.begin(), parts.end(), [](Part part) { return part.bytes != 0; });
+  Status check_buffers(const gpu::kernels::DeviceCall& call) const {
+    const auto check = [&](const char* name, const std::byte* buffer, std::span<const gpu::kernels::Part> parts) {
+      const auto used =
+          std::find_if(parts.begin(), parts.end(), [](gpu::kernels::Part part) { return part.bytes != 0; });
       return used == parts.end() ? Status() : device_.check_reachable(name, buffer + used->offset);
     };
-    if (is_point_to_point(call.kind())) {
-      const std::array whole = {Part{0, call.longest}};
+    if (algorithms::is_point_to_point(call.kind())) {
+      const std::array whole = {gpu::kernels::Part{0, call.longest}};
       return call.is_send() ? check("in", call.in, whole) : check("out", call.out, whole);
     }
     RW_TRY(check("in", call.in, call.sends));
@@ -125,18 +130,18 @@ class CudaRank final : public DeviceRank {
   }
 
   /// Sorts the sends and receives into the three lists.
-  Status check_group(std::span<DeviceCall> calls) {
+  Status check_group(std::span<gpu::kernels::DeviceCall> calls) {
     for (auto* list : {&to_self_, &from_self_, &with_peers_}) list->clear();
-    for (const DeviceCall& call : calls) {
-      if (!is_point_to_point(call.kind())) continue;
+    for (const gpu::kernels::DeviceCall& call : calls) {
+      if (!algorithms::is_point_to_point(call.kind())) continue;
       (call.peer != communicator_.rank() ? with_peers_ : call.is_send() ? to_self_ : from_self_).push_back(&call);
     }
-    if (with_peers_.size() > kMaxTransfers) {
+    if (with_peers_.size() > gpu::kernels::kMaxTransfers) {
       return invalid_argument("a group holds {} sends and receives on device memory; the most is {}",
-                              with_peers_.size(), kMaxTransfers);
+                              with_peers_.size(), gpu::kernels::kMaxTransfers);
     }
-    const auto match = [](const DeviceCall* send, const DeviceCall* receive) {
-      return send->signature.as(Collective::kRecv) == receive->signature;
+    const auto match = [](const gpu::kernels::DeviceCall* send, const gpu::kernels::DeviceCall* receive) {
+      return send->signature.as(algorithms::Collective::kRecv) == receive->signature;
     };
     if (!std::equal(to_self_.begin(), to_self_.end(), from_self_.begin(), from_self_.end(), match)) {
       return invalid_argument("a send to oneself needs its receive, of the same count and type, in the same group");
@@ -144,10 +149,10 @@ class CudaRank final : public DeviceRank {
     return check_shared_buffers(calls);
   }
 
-  Status transfer(std::span<DeviceCall> calls, CUstream stream) {
+  Status transfer(std::span<gpu::kernels::DeviceCall> calls, CUstream stream) {
     // In an exchange in place, bytes may arrive before those that they replace have left.
-    std::list<StreamCopy> copies;
-    for (DeviceCall& send : calls) {
+    std::list<gpu::backends::StreamCopy> copies;
+    for (gpu::kernels::DeviceCall& send : calls) {
       if (send.is_send() && is_overwritten(send, calls)) {
         RW_ASSIGN(send.in, copies.emplace_back(device_, stream).of(send.in, send.longest));
       }
@@ -166,14 +171,14 @@ class CudaRank final : public DeviceRank {
     const std::shared_ptr<KernelBackend> kernels = resources_->kernels;
     const bool shares_memory = kernels && kernels->shares_memory();
     if (shares_memory) {
-      const Status unmapped = call_driver(kMaxRelease, "unmapping", [kernels](auto&) {
+      const Status unmapped = vendor::cuda::call_driver(kMaxRelease, "unmapping", [kernels](auto&) {
         kernels->unmap_peers();
         return Status();
       });
-      if (!unmapped.ok()) return abandon(resources_);
+      if (!unmapped.ok()) return vendor::cuda::abandon(resources_);
     }
     if (!needs_teardown_barrier_) return;
-    Monitor& monitor = communicator_.monitor();
+    monitor::Monitor& monitor = communicator_.monitor();
     const rw_status failure = monitor.has_failed() ? monitor.failure().code : RW_OK;
     const bool all_can_come = failure != RW_ERROR_TIMEOUT && failure != RW_ERROR_PEER_FAILED;
     if ((all_can_come && bootstrap_.meet_briefly(kMaxTeardownBarrier)) || !shares_memory) return;
@@ -192,11 +197,11 @@ class CudaRank final : public DeviceRank {
   const AlgorithmRules rules_;
   const bool needs_teardown_barrier_;
   std::shared_ptr<GpuResources> resources_;
-  const CudaDevice& device_;
-  std::map<void*, DeviceMemory> buffers_;
-  std::vector<const DeviceCall*> to_self_;
-  std::vector<const DeviceCall*> from_self_;
-  std::vector<const DeviceCall*> with_peers_;
+  const vendor::cuda::CudaDevice& device_;
+  std::map<void*, vendor::cuda::DeviceMemory> buffers_;
+  std::vector<const gpu::kernels::DeviceCall*> to_self_;
+  std::vector<const gpu::kernels::DeviceCall*> from_self_;
+  std::vector<const gpu::kernels::DeviceCall*> with_peers_;
   std::uint64_t collectives_ = 0;
   std::vector<std::uint64_t> sent_;  ///< Messages, by peer.
   std::vector<std::uint64_t> received_;
@@ -213,4 +218,4 @@ Result<std::unique_ptr<DeviceRank>> start_device_rank(Communicator& communicator
   return {std::make_unique<CudaRank>(communicator, settings, std::move(bootstrap), std::move(setup))};
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

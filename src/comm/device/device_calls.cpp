@@ -1,6 +1,6 @@
 #include "comm/device/device_calls.hpp"
 
-namespace rw::gpu {
+namespace rw::comm::device {
 
 Settings DeviceCalls::settings_for_child() const {
   Settings settings = settings_;
@@ -30,14 +30,14 @@ Status DeviceCalls::start() {
   return failure_to_start_;
 }
 
-Status DeviceCalls::submit(std::span<const Task> tasks, std::span<const int> peers, void* stream) {
+Status DeviceCalls::submit(std::span<const host::Task> tasks, std::span<const int> peers, void* stream) {
   if (queued_ != 0 && stream != stream_) {
     return invalid_argument("stream differs from that of an earlier call in this group");
   }
   stream_ = stream;
   calls_.resize(std::max(calls_.size(), queued_ + tasks.size()));
   for (std::size_t i = 0; i < tasks.size(); ++i) {
-    DeviceCall& call = calls_[queued_++];
+    gpu::kernels::DeviceCall& call = calls_[queued_++];
     call.take(tasks[i], communicator_.rank(), communicator_.size());
     call.peer = i < peers.size() ? peers[i] : 0;
   }
@@ -46,8 +46,9 @@ Status DeviceCalls::submit(std::span<const Task> tasks, std::span<const int> pee
 
 Status DeviceCalls::end_group() {
   if (queued_ == 0) return {};
-  const bool has_collective = std::any_of(calls_.begin(), calls_.begin() + static_cast<std::ptrdiff_t>(queued_),
-                                          [](const DeviceCall& call) { return !is_point_to_point(call.kind()); });
+  const bool has_collective =
+      std::any_of(calls_.begin(), calls_.begin() + static_cast<std::ptrdiff_t>(queued_),
+                  [](const gpu::kernels::DeviceCall& call) { return !algorithms::is_point_to_point(call.kind()); });
   Status flushed = flush();
   if (has_collective && flushed.code() == RW_ERROR_INVALID_ARGUMENT) {
     communicator_.monitor().record_refusal("rw_group_end: " + flushed.message());
@@ -56,19 +57,19 @@ Status DeviceCalls::end_group() {
 }
 
 Status DeviceCalls::flush() {
-  const std::span<DeviceCall> calls(calls_.data(), std::exchange(queued_, 0));
-  Monitor& monitor = communicator_.monitor();
+  const std::span<gpu::kernels::DeviceCall> calls(calls_.data(), std::exchange(queued_, 0));
+  monitor::Monitor& monitor = communicator_.monitor();
   if (monitor.has_failed()) return monitor.failure();
   RW_TRY(start());
   return rank_->enqueue(calls, stream_);
 }
 
 Result<void*> DeviceCalls::allocate(std::size_t bytes) {
-  Monitor& monitor = communicator_.monitor();
+  monitor::Monitor& monitor = communicator_.monitor();
   if (monitor.has_failed()) return monitor.failure();
   RW_TRY(start());
-  monitor.log().record(Signature::of(Collective::kAlloc, 0, RW_U8));
+  monitor.log().record(monitor::Signature::of(algorithms::Collective::kAlloc, 0, RW_U8));
   return rank_->allocate(bytes);
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

@@ -4,7 +4,7 @@
 
 #include "comm/device/device_rank.hpp"
 
-namespace rw::gpu {
+namespace rw::comm::device {
 
 /// A communicator's side for device memory. It starts the GPU when that is first needed, and holds a group's calls
 /// until its end. Until then it has touched nothing of CUDA's.
@@ -20,7 +20,7 @@ class DeviceCalls {
   Status start_if_named() { return settings_.device.kind == DeviceKind::kCuda ? start() : Status(); }
 
   /// One call of the API. `peers` are those of its sends and receives.
-  Status submit(std::span<const Task> tasks, std::span<const int> peers, void* stream);
+  Status submit(std::span<const host::Task> tasks, std::span<const int> peers, void* stream);
 
   /// After the outermost rw_group_end.
   Status end_group();
@@ -40,9 +40,9 @@ class DeviceCalls {
   std::unique_ptr<DeviceRank> rank_;
   std::atomic<DeviceRank*> started_ = nullptr;
   Status failure_to_start_;
-  std::vector<DeviceCall> calls_;  ///< The first `queued_` are in use. The rest keep their memory.
+  std::vector<gpu::kernels::DeviceCall> calls_;  ///< The first `queued_` are in use. The rest keep their memory.
   std::size_t queued_ = 0;
   void* stream_ = nullptr;
 };
 
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

@@ -7,7 +7,7 @@
 #include "comm/communicator.hpp"
 #include "gpu/kernels/device_call.hpp"
 
-namespace rw::gpu {
+namespace rw::comm::device {
 
 /// What start-up chose. But for `transports`, it is the same on every rank.
 struct DeviceRoutes {
@@ -24,7 +24,7 @@ class DeviceRank {
   virtual const DeviceRoutes& routes() const = 0;
 
   /// Enqueues the collectives in order, and then the sends and receives together. It chooses their methods.
-  virtual Status enqueue(std::span<DeviceCall> calls, void* stream) = 0;
+  virtual Status enqueue(std::span<gpu::kernels::DeviceCall> calls, void* stream) = 0;
 
   virtual Result<void*> allocate(std::size_t bytes) = 0;
 
@@ -40,4 +40,4 @@ class DeviceRank {
 Result<std::unique_ptr<DeviceRank>> start_device_rank(Communicator& communicator, const Settings& settings,
                                                       std::optional<int> ordinal);
 
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

@@ -5,17 +5,17 @@
 #include <thread>
 #include <tuple>
 
-namespace rw::gpu {
+namespace rw::comm::device {
 
 Result<std::vector<std::string>> GpuBootstrap::share_bytes(const std::string& own) const {
   const std::size_t own_length = own.size();
   std::vector<std::size_t> lengths(size());
-  Task count;
+  host::Task count;
   RW_TRY(communicator_->tasks().all_gather(count, &own_length, lengths.data(), sizeof own_length, RW_U8));
   RW_TRY(communicator_->engine().run(count));
 
   std::string all(std::reduce(lengths.begin(), lengths.end()), '\0');
-  Task collect;
+  host::Task collect;
   RW_TRY(communicator_->tasks().all_gather_v(collect, own.data(), all.data(), lengths.data(), nullptr, RW_U8));
   RW_TRY(communicator_->engine().run(collect));
 
@@ -44,9 +44,9 @@ Result<std::optional<Error>> GpuBootstrap::vote(const Status& own) const {
 }
 
 bool GpuBootstrap::meet_briefly(Duration driver_timeout) const {
-  Task barrier;
+  host::Task barrier;
   if (!communicator_->tasks().barrier(barrier).ok()) return false;
-  const Result<Request*> request = communicator_->engine().start({&barrier, 1});
+  const Result<host::Request*> request = communicator_->engine().start({&barrier, 1});
   if (!request.ok()) return false;
   for (const Deadline deadline = Deadline::after(driver_timeout); !deadline.passed();) {
     bool is_done = false;
@@ -57,4 +57,4 @@ bool GpuBootstrap::meet_briefly(Duration driver_timeout) const {
   return false;
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

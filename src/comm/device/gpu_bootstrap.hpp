@@ -2,11 +2,11 @@
 
 #include <memory>
 
-#include "util/archive.hpp"
 #include "comm/communicator.hpp"
 #include "comm/device/choice.hpp"
+#include "util/archive.hpp"
 
-namespace rw::gpu {
+namespace rw::comm::device {
 
 /// Where the ranks compare notes about their GPUs: a private communicator, so that none of this takes the numbers of
 /// the application's calls. A failed Result means that the bootstrap itself has failed, and nothing more can be agreed.
@@ -43,4 +43,4 @@ class GpuBootstrap {
   std::unique_ptr<Communicator> communicator_;
 };
 
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

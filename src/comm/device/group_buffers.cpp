@@ -2,36 +2,37 @@
 
 #include <algorithm>
 
-namespace rw::gpu {
+namespace rw::comm::device {
 namespace {
 
-bool is_receive(const DeviceCall& call) { return call.kind() == Collective::kRecv; }
+bool is_receive(const gpu::kernels::DeviceCall& call) { return call.kind() == algorithms::Collective::kRecv; }
 
 /// Whether the buffer of a send or a receive shares a byte with that part of `buffer`.
-bool touches(const DeviceCall& transfer, const std::byte* buffer, Part part) {
+bool touches(const gpu::kernels::DeviceCall& transfer, const std::byte* buffer, gpu::kernels::Part part) {
   const auto own = reinterpret_cast<std::uintptr_t>(transfer.is_send() ? transfer.in : transfer.out);
   const auto other = reinterpret_cast<std::uintptr_t>(buffer) + part.offset;
   return std::max(own, other) < std::min(own + transfer.longest, other + part.bytes);
 }
 
-bool touches(const DeviceCall& transfer, const std::byte* buffer, std::span<const Part> parts) {
-  return std::ranges::any_of(parts, [&](Part part) { return touches(transfer, buffer, part); });
+bool touches(const gpu::kernels::DeviceCall& transfer, const std::byte* buffer,
+             std::span<const gpu::kernels::Part> parts) {
+  return std::ranges::any_of(parts, [&](gpu::kernels::Part part) { return touches(transfer, buffer, part); });
 }
 
-Status check_pair(const DeviceCall& transfer, const DeviceCall& later) {
-  if (!is_point_to_point(later.kind())) {
+Status check_pair(const gpu::kernels::DeviceCall& transfer, const gpu::kernels::DeviceCall& later) {
+  if (!algorithms::is_point_to_point(later.kind())) {
     if (!touches(transfer, later.out, later.receives) &&
         !(is_receive(transfer) && touches(transfer, later.in, later.sends))) {
       return {};
     }
     return invalid_argument("the group's {} rank {} overlaps a buffer of the {} after it, which would run first",
                             transfer.is_send() ? "send to" : "receive from", transfer.peer,
-                            traits_of(later.kind()).name);
+                            algorithms::traits_of(later.kind()).name);
   }
   // One rank's messages to one address go through the same channels, and so land in order.
   const bool is_in_order = transfer.peer == later.peer && transfer.out == later.out;
   if (is_receive(transfer) && is_receive(later) && !is_in_order &&
-      touches(transfer, later.out, Part{0, later.longest})) {
+      touches(transfer, later.out, gpu::kernels::Part{0, later.longest})) {
     return invalid_argument("the group's receives from rank {} and from rank {} overlap", transfer.peer, later.peer);
   }
   return {};
@@ -39,18 +40,18 @@ Status check_pair(const DeviceCall& transfer, const DeviceCall& later) {
 
 }  // namespace
 
-Status check_shared_buffers(std::span<const DeviceCall> group) {
+Status check_shared_buffers(std::span<const gpu::kernels::DeviceCall> group) {
   for (std::size_t i = 0; i < group.size(); ++i) {
-    if (!is_point_to_point(group[i].kind())) continue;
-    for (const DeviceCall& later : group.subspan(i + 1)) RW_TRY(check_pair(group[i], later));
+    if (!algorithms::is_point_to_point(group[i].kind())) continue;
+    for (const gpu::kernels::DeviceCall& later : group.subspan(i + 1)) RW_TRY(check_pair(group[i], later));
   }
   return {};
 }
 
-bool is_overwritten(const DeviceCall& send, std::span<const DeviceCall> group) {
-  return std::ranges::any_of(group, [&](const DeviceCall& call) {
-    return is_receive(call) && touches(send, call.out, Part{0, call.longest});
+bool is_overwritten(const gpu::kernels::DeviceCall& send, std::span<const gpu::kernels::DeviceCall> group) {
+  return std::ranges::any_of(group, [&](const gpu::kernels::DeviceCall& call) {
+    return is_receive(call) && touches(send, call.out, gpu::kernels::Part{0, call.longest});
   });
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

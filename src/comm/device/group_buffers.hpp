@@ -6,12 +6,12 @@
 
 #include "gpu/kernels/device_call.hpp"
 
-namespace rw::gpu {
+namespace rw::comm::device {
 
 /// Refuses a group whose result would depend on timing, or would not be that of the order of its calls.
-Status check_shared_buffers(std::span<const DeviceCall> group);
+Status check_shared_buffers(std::span<const gpu::kernels::DeviceCall> group);
 
 /// Whether a receive of the group may overwrite what `send` has yet to send.
-bool is_overwritten(const DeviceCall& send, std::span<const DeviceCall> group);
+bool is_overwritten(const gpu::kernels::DeviceCall& send, std::span<const gpu::kernels::DeviceCall> group);
 
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

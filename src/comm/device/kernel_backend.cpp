@@ -4,11 +4,11 @@
 
 #include "vendor/cuda/driver_call.hpp"
 
-namespace rw::gpu {
+namespace rw::comm::device {
 
-Result<std::shared_ptr<KernelBackend>> KernelBackend::create(std::shared_ptr<const Context> context,
-                                                             const RankOptions& options) {
-  RW_ASSIGN(MeshRank mesh, MeshRank::create(*context->kernels, options));
+Result<std::shared_ptr<KernelBackend>> KernelBackend::create(std::shared_ptr<const gpu::backends::Context> context,
+                                                             const gpu::kernels::RankOptions& options) {
+  RW_ASSIGN(gpu::backends::MeshRank mesh, gpu::backends::MeshRank::create(*context->kernels, options));
   return std::shared_ptr<KernelBackend>(new KernelBackend(std::move(context), options, std::move(mesh)));
 }
 
@@ -16,15 +16,16 @@ bool KernelBackend::shares_memory() const { return std::popcount(options_.proxie
 
 Result<std::string> KernelBackend::ticket() const {
   if (!shares_memory()) return std::string();
-  RW_ASSIGN(const MemoryTicket ticket, export_memory(*context_->device, mesh_.arena()));
-  return pack(ticket);
+  RW_ASSIGN(const gpu::p2p::MemoryTicket ticket, gpu::p2p::export_memory(*context_->device, mesh_.arena()));
+  return gpu::p2p::pack(ticket);
 }
 
 Status KernelBackend::connect(std::span<const std::string> tickets) {
   std::vector<std::byte*> arenas(options_.ranks, mesh_.arena());
   for (int peer = 0; peer < options_.ranks; ++peer) {
     if (peer == options_.rank || is_proxied(peer)) continue;
-    RW_ASSIGN(PeerMemory memory, PeerMemory::map(*context_->device, unpack(tickets[peer])));
+    RW_ASSIGN(gpu::p2p::PeerMemory memory,
+              gpu::p2p::PeerMemory::map(*context_->device, gpu::p2p::unpack(tickets[peer])));
     memory.access().keep();  // NCCL and frameworks enable it too, and take "already enabled" for "ours for good".
     arenas[peer] = peers_.emplace_back(std::move(memory)).data();
   }
@@ -36,29 +37,32 @@ void KernelBackend::start_proxy(std::unique_ptr<Communicator> network) {
 }
 
 void KernelBackend::abandon_arena() {
-  abandon(std::make_shared<std::pair<std::shared_ptr<const Context>, DeviceMemory>>(context_, mesh_.take_arena()));
+  vendor::cuda::abandon(
+      std::make_shared<std::pair<std::shared_ptr<const gpu::backends::Context>, vendor::cuda::DeviceMemory>>(
+          context_, mesh_.take_arena()));
 }
 
-Status KernelBackend::run(const DeviceCall& collective, CUstream stream) {
-  if (collective.kind() != Collective::kAllReduce) {
-    return context_->kernels->launch(make_exchange(mesh_.device_comm(), collective), stream);
+Status KernelBackend::run(const gpu::kernels::DeviceCall& collective, CUstream stream) {
+  if (collective.kind() != algorithms::Collective::kAllReduce) {
+    return context_->kernels->launch(gpu::kernels::make_exchange(mesh_.device_comm(), collective), stream);
   }
-  const Signature& signature = collective.signature;
-  const KernelAlgorithm kernel_algorithm =
-      collective.algorithm == DeviceAlgorithm::kTwoShot ? KernelAlgorithm::kTwoShot : KernelAlgorithm::kOneShot;
-  const AllReduce request{collective.in,  collective.out,   signature.count,  signature.type(),
-                          signature.op(), kernel_algorithm, collective.number};
-  RW_ASSIGN(const AllReduceArgs call, make_call(mesh_.device_comm(), request));
+  const monitor::Signature& signature = collective.signature;
+  const gpu::kernels::KernelAlgorithm kernel_algorithm = collective.algorithm == gpu::kernels::DeviceAlgorithm::kTwoShot
+                                                             ? gpu::kernels::KernelAlgorithm::kTwoShot
+                                                             : gpu::kernels::KernelAlgorithm::kOneShot;
+  const gpu::kernels::AllReduce request{collective.in,  collective.out,   signature.count,  signature.type(),
+                                        signature.op(), kernel_algorithm, collective.number};
+  RW_ASSIGN(const gpu::kernels::AllReduceArgs call, gpu::kernels::make_call(mesh_.device_comm(), request));
   return context_->kernels->launch(call, stream);
 }
 
-Status KernelBackend::transfer(std::span<const DeviceCall* const> calls, CUstream stream) {
-  return context_->kernels->launch(make_transfers(mesh_.device_comm(), calls), stream);
+Status KernelBackend::transfer(std::span<const gpu::kernels::DeviceCall* const> calls, CUstream stream) {
+  return context_->kernels->launch(gpu::kernels::make_transfers(mesh_.device_comm(), calls), stream);
 }
 
 bool KernelBackend::stop() {
   mesh_.abort();
-  return is_holding(mesh_.record());
+  return gpu::kernels::is_holding(mesh_.record());
 }
 
 Status KernelBackend::check() {
@@ -74,4 +78,4 @@ Status KernelBackend::check() {
   return kernels;
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

@@ -1,12 +1,12 @@
 #include "comm/device/pair_survey.hpp"
 
-#include "util/digest.hpp"
-#include "util/memory.hpp"
 #include "gpu/p2p/pair_probe.hpp"
 #include "gpu/p2p/peer_memory.hpp"
+#include "util/digest.hpp"
+#include "util/memory.hpp"
 #include "vendor/cuda/driver_call.hpp"
 
-namespace rw::gpu {
+namespace rw::comm::device {
 namespace {
 
 using Troubles = std::vector<PairTrouble>;
@@ -25,19 +25,20 @@ struct Offer {
 /// One rank's side. timed calls share it.
 struct Survey {
   Result<Offer> prepare() {
-    const CudaDevice& device = *context->device;
+    const vendor::cuda::CudaDevice& device = *context->device;
     // Apart, so that a write that hangs does not keep this rank from judging the others' writes.
-    RW_ASSIGN(writer, PairProbe::create(device));
-    RW_ASSIGN(reader, PairProbe::create(device));
-    RW_ASSIGN(landing, device.allocate(round_up(ranks * PairProbe::kLandingBytes, kExportBytes)));
-    RW_ASSIGN(const MemoryTicket ticket, export_memory(device, pointer_to(landing)));
-    return Offer{pack(ticket), fresh_seed()};
+    RW_ASSIGN(writer, gpu::p2p::PairProbe::create(device));
+    RW_ASSIGN(reader, gpu::p2p::PairProbe::create(device));
+    RW_ASSIGN(landing,
+              device.allocate(round_up(ranks * gpu::p2p::PairProbe::kLandingBytes, vendor::cuda::kExportBytes)));
+    RW_ASSIGN(const gpu::p2p::MemoryTicket ticket, gpu::p2p::export_memory(device, vendor::cuda::pointer_to(landing)));
+    return Offer{gpu::p2p::pack(ticket), gpu::p2p::fresh_seed()};
   }
 
   Status write_to(const Offer& offer) {
-    RW_ASSIGN(PeerMemory memory, PeerMemory::map(*context->device, unpack(offer.ticket)));
+    RW_ASSIGN(gpu::p2p::PeerMemory memory, gpu::p2p::PeerMemory::map(*context->device, gpu::p2p::unpack(offer.ticket)));
     memory.access().keep();
-    std::byte* const part = mapped.emplace_back(std::move(memory)).data() + rank * PairProbe::kLandingBytes;
+    std::byte* const part = mapped.emplace_back(std::move(memory)).data() + rank * gpu::p2p::PairProbe::kLandingBytes;
     return writer->write(part, mix(offer.seed, rank), Deadline::after(test_limit));
   }
 
@@ -60,28 +61,29 @@ struct Survey {
       if (std::any_of(known.begin(), known.end(), [&](auto& each) { return each.from == peer && each.to == rank; })) {
         continue;
       }
-      const std::byte* part = pointer_to(landing) + peer * PairProbe::kLandingBytes;
+      const std::byte* part = vendor::cuda::pointer_to(landing) + peer * gpu::p2p::PairProbe::kLandingBytes;
       const Status status = reader->verify(part, mix(seed, peer), deadline);
       if (!status.ok()) troubles.push_back({peer, rank, status.error()});
     }
     return troubles;
   }
 
-  std::shared_ptr<const Context> context;
+  std::shared_ptr<const gpu::backends::Context> context;
   int rank;
   int ranks;
   Duration test_limit;
   std::vector<int> neighbours = {};
-  std::optional<PairProbe> writer = {};
-  std::optional<PairProbe> reader = {};
-  DeviceMemory landing = {};
-  std::vector<PeerMemory> mapped = {};
+  std::optional<gpu::p2p::PairProbe> writer = {};
+  std::optional<gpu::p2p::PairProbe> reader = {};
+  vendor::cuda::DeviceMemory landing = {};
+  std::vector<gpu::p2p::PeerMemory> mapped = {};
 };
 
 /// Runs `step` on a timed call, and adds every rank's troubles to `all`. An timed call that is lost fails all of its
 /// pairs.
 Status pool(const GpuBootstrap& bootstrap, const Survey& survey, Duration driver_timeout, auto step, Troubles& all) {
-  const Result<Troubles> own = query_driver<Troubles>(driver_timeout, "testing peer access", std::move(step));
+  const Result<Troubles> own =
+      vendor::cuda::query_driver<Troubles>(driver_timeout, "testing peer access", std::move(step));
   Troubles reported = own.ok() ? *own : Troubles();
   for (const int peer : survey.neighbours) {
     if (!own.ok()) reported.push_back({survey.rank, peer, own.status().error()});
@@ -92,9 +94,9 @@ Status pool(const GpuBootstrap& bootstrap, const Survey& survey, Duration driver
 }
 
 Result<Troubles> run(const GpuBootstrap& bootstrap, const std::shared_ptr<Survey>& survey, Duration driver_timeout) {
-  const Result<Offer> offer = query_driver<Offer>(driver_timeout, "preparing to test peer access", [=](auto&) {
-    return survey->neighbours.empty() ? Offer() : survey->prepare();
-  });
+  const Result<Offer> offer = vendor::cuda::query_driver<Offer>(
+      driver_timeout, "preparing to test peer access",
+      [=](auto&) { return survey->neighbours.empty() ? Offer() : survey->prepare(); });
   RW_ASSIGN(const std::optional<Error> unready, bootstrap.vote(offer.status()));
   if (unready) return Troubles{{unready->ranks[0], unready->ranks[0], *unready}};
   RW_ASSIGN(const std::vector<Offer> offers, bootstrap.share(*offer));
@@ -110,7 +112,7 @@ Result<Troubles> run(const GpuBootstrap& bootstrap, const std::shared_ptr<Survey
 }  // namespace
 
 Result<std::vector<PairTrouble>> survey_pairs(const GpuBootstrap& bootstrap,
-                                              const std::shared_ptr<const Context>& context,
+                                              const std::shared_ptr<const gpu::backends::Context>& context,
                                               std::span<const RankGpu> gpus, Duration driver_timeout) {
   const int rank = bootstrap.rank();
   auto survey =
@@ -124,14 +126,15 @@ Result<std::vector<PairTrouble>> survey_pairs(const GpuBootstrap& bootstrap,
   const auto hangs = [](const PairTrouble& trouble) { return trouble.error.code == RW_ERROR_TIMEOUT; };
   bool can_free = troubles.ok() && std::none_of(troubles->begin(), troubles->end(), hangs);
   if (can_free) {
-    const auto unmapped = bootstrap.vote(call_driver(driver_timeout, "unmapping a peer's memory", [survey](auto&) {
-      survey->mapped.clear();
-      return Status();
-    }));
+    const auto unmapped =
+        bootstrap.vote(vendor::cuda::call_driver(driver_timeout, "unmapping a peer's memory", [survey](auto&) {
+          survey->mapped.clear();
+          return Status();
+        }));
     can_free = unmapped.ok() && !*unmapped;
   }
-  can_free ? discard(std::move(survey), driver_timeout) : abandon(std::move(survey));
+  can_free ? vendor::cuda::discard(std::move(survey), driver_timeout) : vendor::cuda::abandon(std::move(survey));
   return troubles;
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

@@ -1,9 +1,9 @@
 #include "comm/device/proxy.hpp"
 
-#include "util/thread.hpp"
 #include "gpu/kernels/protocol.hpp"
+#include "util/thread.hpp"
 
-namespace rw::gpu {
+namespace rw::comm::device {
 namespace {
 
 using namespace std::chrono_literals;
@@ -23,7 +23,7 @@ void rest(Duration idle) {
 
 }  // namespace
 
-Proxy::Proxy(std::unique_ptr<Communicator> network, const DeviceComm& device_comm)
+Proxy::Proxy(std::unique_ptr<Communicator> network, const gpu::kernels::DeviceComm& device_comm)
     : network_(std::move(network)), device_comm_(device_comm) {
   const std::vector<std::uint32_t> no_steps(device_comm.geometry.mailbox_channels());
   for (int rank = 0; rank < device_comm.ranks; ++rank) {
@@ -67,7 +67,7 @@ void Proxy::run() {
   error.call = 0;
   failure_ = std::move(error);
   has_failed_.store(true, std::memory_order_release);
-  request_stop(*device_comm_.record);
+  gpu::kernels::request_stop(*device_comm_.record);
 }
 
 Status Proxy::carry() {
@@ -95,11 +95,12 @@ Status Proxy::send_ready_slots(Peer& peer) {
   for (std::uint32_t channel = 0; channel < peer.sent.size(); ++channel) {
     const std::uint32_t step = peer.sent[channel] + 1;
     std::byte* const slot = device_comm_.outbox[peer.rank] + device_comm_.geometry.slot_offset(channel, step);
-    auto& header = *reinterpret_cast<SlotHeader*>(slot);
+    auto& header = *reinterpret_cast<gpu::kernels::SlotHeader*>(slot);
     // Pairs with the release in BlockChannel::exchange(), and protects the slot.
     if (static_cast<std::uint32_t>(std::atomic_ref(header.signal).load(std::memory_order_acquire)) != step) continue;
     RW_TRY(send(peer, &header, sizeof header));
-    if (header.vectors != 0) RW_TRY(send(peer, slot + kSignalBytes, header.vectors * sizeof(Vector)));
+    if (header.vectors != 0)
+      RW_TRY(send(peer, slot + gpu::kernels::kSignalBytes, header.vectors * sizeof(gpu::kernels::Vector)));
     peer.sent[channel] = step;
   }
   return {};
@@ -125,12 +126,12 @@ Status Proxy::receive_slots(Peer& peer) {
         device_comm_.inbox[peer.rank] + device_comm_.geometry.slot_offset(channel, peer.received[channel] + 1);
     peer.has_header = !peer.has_header && vectors != 0;
     if (peer.has_header) {
-      RW_TRY(receive(peer, slot + kSignalBytes, vectors * sizeof(Vector)));
+      RW_TRY(receive(peer, slot + gpu::kernels::kSignalBytes, vectors * sizeof(gpu::kernels::Vector)));
       continue;
     }
     ++peer.received[channel];
     // Pairs with the acquire in BlockChannel::await(), and publishes the payload.
-    std::atomic_ref(reinterpret_cast<SlotHeader*>(slot)->signal).store(signal, std::memory_order_release);
+    std::atomic_ref(reinterpret_cast<gpu::kernels::SlotHeader*>(slot)->signal).store(signal, std::memory_order_release);
   }
 }
 
@@ -159,19 +160,19 @@ Status Proxy::retire_sends(Peer& peer) {
 }
 
 Status Proxy::send(Peer& peer, const void* data, std::size_t bytes) {
-  Task task;
+  host::Task task;
   RW_TRY(network_->tasks().send(task, data, bytes, RW_U8, peer.rank));
-  RW_ASSIGN(Request * request, network_->engine().start({&task, 1}));
+  RW_ASSIGN(host::Request * request, network_->engine().start({&task, 1}));
   peer.leaving.push_back(request);
   ++messages_;
   return {};
 }
 
 Status Proxy::receive(Peer& peer, void* data, std::size_t bytes) {
-  Task task;
+  host::Task task;
   RW_TRY(network_->tasks().recv(task, data, bytes, RW_U8, peer.rank));
   RW_ASSIGN(peer.arriving, network_->engine().start({&task, 1}));
   return {};
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

@@ -14,12 +14,12 @@
 #include "comm/communicator.hpp"
 #include "gpu/kernels/arguments.hpp"
 
-namespace rw::gpu {
+namespace rw::comm::device {
 
 class Proxy {
  public:
   /// `device_comm` has the host's addresses, and its memory must outlive the proxy.
-  Proxy(std::unique_ptr<Communicator> network, const DeviceComm& device_comm);
+  Proxy(std::unique_ptr<Communicator> network, const gpu::kernels::DeviceComm& device_comm);
 
   /// Returns once every slot that a kernel has signalled has left, or the kernels have been stopped.
   ~Proxy();
@@ -32,9 +32,9 @@ class Proxy {
     int rank;
     std::vector<std::uint32_t> sent;  ///< The last step, by channel.
     std::vector<std::uint32_t> received;
-    std::vector<Request*> leaving = {};  ///< Oldest first.
-    SlotHeader header = {};
-    Request* arriving = nullptr;
+    std::vector<host::Request*> leaving = {};  ///< Oldest first.
+    gpu::kernels::SlotHeader header = {};
+    host::Request* arriving = nullptr;
     bool has_header = false;
   };
 
@@ -49,7 +49,7 @@ class Proxy {
   Status receive(Peer& peer, void* data, std::size_t bytes);
 
   std::unique_ptr<Communicator> network_;
-  const DeviceComm device_comm_;
+  const gpu::kernels::DeviceComm device_comm_;
   std::vector<Peer> peers_;
   std::uint64_t messages_ = 0;  ///< Started or finished; it tells that something moves.
   std::atomic<bool> is_closing_ = false;
@@ -58,4 +58,4 @@ class Proxy {
   std::thread thread_;
 };
 
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

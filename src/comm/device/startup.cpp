@@ -2,15 +2,15 @@
 
 #include <fmt/ranges.h>
 
-#include "comm/device/pair_survey.hpp"
 #include "bootstrap/launcher.hpp"
+#include "comm/device/pair_survey.hpp"
 #include "gpu/backends/nccl_backend.hpp"
-#include "plan/peer_rule.hpp"
 #include "gpu/p2p/nvlink.hpp"
 #include "gpu/p2p/pair_probe.hpp"
+#include "plan/peer_rule.hpp"
 #include "vendor/cuda/driver_call.hpp"
 
-namespace rw::gpu {
+namespace rw::comm::device {
 namespace {
 
 using namespace std::chrono_literals;
@@ -31,7 +31,7 @@ class Startup {
   Startup(const GpuBootstrap& bootstrap, const Settings& settings)
       : bootstrap_(bootstrap), settings_(settings), rank_(bootstrap.rank()), driver_timeout_(settings.timeout / 2) {}
 
-  ~Startup() { discard(std::move(resources_), kMaxDiscard); }
+  ~Startup() { vendor::cuda::discard(std::move(resources_), kMaxDiscard); }
 
   Result<Setup> run(std::optional<int> ordinal) {
     RW_TRY(open_gpus(ordinal));
@@ -65,11 +65,11 @@ class Startup {
   }
 
   Result<int> find_ordinal() const {
-    RW_ASSIGN(const int count,
-              query_driver<int>(driver_timeout_ / 2, "starting", [](auto& driver) { return driver.device_count(); }));
-    RW_ASSIGN(const CudaDriver* driver, CudaDriver::shared());
+    RW_ASSIGN(const int count, vendor::cuda::query_driver<int>(driver_timeout_ / 2, "starting",
+                                                               [](auto& driver) { return driver.device_count(); }));
+    RW_ASSIGN(const vendor::cuda::CudaDriver* driver, vendor::cuda::CudaDriver::shared());
     if (const std::optional<int> current = driver->current_ordinal()) return *current;
-    const Result<std::optional<Launch>> launch = detect_launch(process_environment);
+    const Result<std::optional<bootstrap::Launch>> launch = bootstrap::detect_launch(process_environment);
     int local_rank = static_cast<int>(lower_ranks_on_this_host().size());
     if (launch.ok() && *launch) local_rank = (*launch)->local_rank.value_or(local_rank);
     return local_rank % std::max(count, 1);
@@ -77,13 +77,13 @@ class Startup {
 
   Result<RankGpu> open_own_gpu(std::optional<int> given) {
     RW_ASSIGN(const int ordinal, given ? *given : find_ordinal());
-    const auto open = [resources = resources_, ordinal](const CudaDriver& driver) -> Result<int> {
-      RW_ASSIGN(resources->context, Context::open(driver, ordinal));
-      RW_ASSIGN(resources->order, StreamOrder::create(*resources->context->device));
+    const auto open = [resources = resources_, ordinal](const vendor::cuda::CudaDriver& driver) -> Result<int> {
+      RW_ASSIGN(resources->context, gpu::backends::Context::open(driver, ordinal));
+      RW_ASSIGN(resources->order, gpu::p2p::StreamOrder::create(*resources->context->device));
       return resources->context->device->attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     };
     RW_ASSIGN(const int multiprocessors,
-              query_driver<int>(driver_timeout_, fmt::format("opening GPU {}", ordinal), open));
+              vendor::cuda::query_driver<int>(driver_timeout_, fmt::format("opening GPU {}", ordinal), open));
     const std::vector<int> lower = lower_ranks_on_this_host();
     return RankGpu{lower.empty() ? rank_ : lower[0], resources_->context->device->uuid(), multiprocessors};
   }
@@ -158,9 +158,10 @@ class Startup {
 
     std::optional<Rejection> own;
     if (const auto uuids = gpus_on(rank_, gpus_);
-        needs_full_nvlink(uuids.size())) {  // Only a host's first rank has any.
-      const auto ask = [uuids](auto&) { return are_fully_nvlinked(uuids); };
-      own = object_to_nvlink(uuids.size(), query_driver<bool>(driver_timeout_, "NVML was asked about NVLink", ask));
+        plan::needs_full_nvlink(uuids.size())) {  // Only a host's first rank has any.
+      const auto ask = [uuids](auto&) { return gpu::p2p::are_fully_nvlinked(uuids); };
+      own = object_to_nvlink(uuids.size(),
+                             vendor::cuda::query_driver<bool>(driver_timeout_, "NVML was asked about NVLink", ask));
     }
     RW_ASSIGN(const auto rejections, bootstrap_.share(own));
     const auto found = std::find_if(rejections.begin(), rejections.end(), [](auto& each) { return each.has_value(); });
@@ -168,8 +169,8 @@ class Startup {
   }
 
   Verdict object_to_size() const {
-    if (bootstrap_.size() <= kMaxRanks) return std::optional<Rejection>();
-    return std::optional(Rejection{fmt::format("the kernels take up to {} ranks", kMaxRanks)});
+    if (bootstrap_.size() <= gpu::kernels::kMaxRanks) return std::optional<Rejection>();
+    return std::optional(Rejection{fmt::format("the kernels take up to {} ranks", gpu::kernels::kMaxRanks)});
   }
 
   Verdict try_proven_links() {
@@ -190,26 +191,26 @@ class Startup {
     } else if (backend) {
       backend->abort();
       backend->abandon_arena();
-      discard(std::move(backend), kMaxDiscard);
+      vendor::cuda::discard(std::move(backend), kMaxDiscard);
     }
     return verdict;
   }
 
-  Verdict connect_kernels(const RankOptions& options, std::shared_ptr<KernelBackend>& backend) {
+  Verdict connect_kernels(const gpu::kernels::RankOptions& options, std::shared_ptr<KernelBackend>& backend) {
     constexpr const char* kSubject = "the kernels' mailboxes could not be set up";
     using Made = std::pair<std::shared_ptr<KernelBackend>, std::string>;
-    auto made = query_driver<Made>(driver_timeout_, "allocating",
-                                   [options, context = resources_->context](auto&) -> Result<Made> {
-                                     RW_ASSIGN(auto created, KernelBackend::create(context, options));
-                                     RW_ASSIGN(std::string ticket, created->ticket());
-                                     return Made{std::move(created), std::move(ticket)};
-                                   });
+    auto made = vendor::cuda::query_driver<Made>(driver_timeout_, "allocating",
+                                                 [options, context = resources_->context](auto&) -> Result<Made> {
+                                                   RW_ASSIGN(auto created, KernelBackend::create(context, options));
+                                                   RW_ASSIGN(std::string ticket, created->ticket());
+                                                   return Made{std::move(created), std::move(ticket)};
+                                                 });
     if (made.ok()) backend = std::move(made->first);
     if (Verdict verdict = vote(kSubject, made.status()); !verdict.ok() || *verdict) return verdict;
 
     RW_ASSIGN(const std::vector<std::string> tickets, bootstrap_.share(made->second));
-    const Status connected =
-        call_driver(driver_timeout_, "mapping", [backend, tickets](auto&) { return backend->connect(tickets); });
+    const Status connected = vendor::cuda::call_driver(driver_timeout_, "mapping",
+                                                       [backend, tickets](auto&) { return backend->connect(tickets); });
     Verdict verdict = vote(kSubject, connected);
     // If one rank has a proxied peer, then all have.
     if (!verdict.ok() || *verdict || options.proxied == 0) return verdict;
@@ -220,10 +221,11 @@ class Startup {
 
   Verdict try_nccl() {
     const auto context = resources_->context;
-    const auto nccl_id = query_driver<NcclJobId>(
-        driver_timeout_, "loading NCCL", [context, rank = rank_](auto&) { return invite_to_nccl(*context, rank); });
+    const auto nccl_id = vendor::cuda::query_driver<gpu::backends::NcclJobId>(
+        driver_timeout_, "loading NCCL",
+        [context, rank = rank_](auto&) { return gpu::backends::invite_to_nccl(*context, rank); });
     if (Verdict verdict = vote("NCCL could not be loaded", nccl_id.status()); !verdict.ok() || *verdict) return verdict;
-    RW_ASSIGN(const std::vector<NcclJobId> all, bootstrap_.share(*nccl_id));
+    RW_ASSIGN(const std::vector<gpu::backends::NcclJobId> all, bootstrap_.share(*nccl_id));
     for (int rank = 1; rank < bootstrap_.size(); ++rank) {
       if (all[rank].version == all[0].version) continue;
       findings_.push_back(
@@ -231,32 +233,33 @@ class Startup {
       return std::optional(Rejection{findings_.back(), true, {0, rank}});
     }
 
-    const NcclRankInfo self{rank_, bootstrap_.size(), settings_.timeout, all[0].id};
-    auto backend = query_driver<std::shared_ptr<Backend>>(
-        driver_timeout_ + grace(), "NCCL connected",
-        [=, limit = driver_timeout_](auto&) { return join_nccl(context, self, Deadline::after(limit)); });
+    const gpu::backends::NcclRankInfo self{rank_, bootstrap_.size(), settings_.timeout, all[0].id};
+    auto backend = vendor::cuda::query_driver<std::shared_ptr<gpu::backends::Backend>>(
+        driver_timeout_ + grace(), "NCCL connected", [=, limit = driver_timeout_](auto&) {
+          return gpu::backends::join_nccl(context, self, Deadline::after(limit));
+        });
     Verdict verdict = vote("NCCL could not connect", backend.status());
     if (verdict.ok() && !*verdict) verdict = probe("NCCL failed", *backend, settings_.reduction == Reduction::kFastest);
     if (verdict.ok() && !*verdict) {
       resources_->nccl = std::move(*backend);
     } else if (backend.ok()) {
       (*backend)->abort();
-      discard(std::move(*backend), kMaxDiscard);
+      vendor::cuda::discard(std::move(*backend), kMaxDiscard);
     }
     return verdict;
   }
 
-  Verdict probe(const std::string& failed, const std::shared_ptr<Backend>& backend, bool any_order) {
+  Verdict probe(const std::string& failed, const std::shared_ptr<gpu::backends::Backend>& backend, bool any_order) {
     const std::string subject = failed + " a probe";
-    auto made = query_driver<std::shared_ptr<BackendProbe>>(
+    auto made = vendor::cuda::query_driver<std::shared_ptr<gpu::backends::BackendProbe>>(
         driver_timeout_, "allocating", [context = resources_->context, rank = rank_, ranks = bootstrap_.size()](auto&) {
-          return BackendProbe::create(context, rank, ranks);
+          return gpu::backends::BackendProbe::create(context, rank, ranks);
         });
     Verdict verdict = vote(subject.c_str(), made.status());
     if (verdict.ok() && !*verdict) {
-      RW_ASSIGN(const std::vector<std::uint64_t> seeds, bootstrap_.share(fresh_seed()));
+      RW_ASSIGN(const std::vector<std::uint64_t> seeds, bootstrap_.share(gpu::p2p::fresh_seed()));
       const Duration limit = std::min(driver_timeout_, kMaxProbe);
-      const Status outcome = call_driver(limit + grace(), "the probe ran", [=, probe = *made](auto&) {
+      const Status outcome = vendor::cuda::call_driver(limit + grace(), "the probe ran", [=, probe = *made](auto&) {
         return probe->run(*backend, seeds[0], any_order, Deadline::after(limit));
       });
       verdict = vote(subject.c_str(), outcome);
@@ -285,4 +288,4 @@ Result<Setup> set_up(const GpuBootstrap& bootstrap, const Settings& settings, st
   return Startup(bootstrap, settings).run(ordinal);
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

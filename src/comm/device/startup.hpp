@@ -3,21 +3,22 @@
 // that it has a deadline, and ends in a vote, which a rank that has failed still joins.
 #pragma once
 
-#include "comm/device/gpu_bootstrap.hpp"
 #include "comm/device/device_rank.hpp"
+#include "comm/device/gpu_bootstrap.hpp"
 #include "comm/device/kernel_backend.hpp"
 #include "gpu/backends/backend_probe.hpp"
 #include "gpu/p2p/stream_order.hpp"
 
-namespace rw::gpu {
+namespace rw::comm::device {
 
 /// All that the driver holds for a rank. timed calls share it.
 struct GpuResources {
-  std::shared_ptr<const Context> context;
-  StreamOrder order;
-  std::vector<std::shared_ptr<BackendProbe>> probes;  ///< Kept, because freeing could wait for a peer's first kernel.
-  std::shared_ptr<KernelBackend> kernels;             ///< Either of these may be null.
-  std::shared_ptr<Backend> nccl;
+  std::shared_ptr<const gpu::backends::Context> context;
+  gpu::p2p::StreamOrder order;
+  std::vector<std::shared_ptr<gpu::backends::BackendProbe>>
+      probes;                              ///< Kept, because freeing could wait for a peer's first kernel.
+  std::shared_ptr<KernelBackend> kernels;  ///< Either of these may be null.
+  std::shared_ptr<gpu::backends::Backend> nccl;
 };
 
 struct Setup {
@@ -29,4 +30,4 @@ struct Setup {
 
 Result<Setup> set_up(const GpuBootstrap& bootstrap, const Settings& settings, std::optional<int> ordinal);
 
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

@@ -5,7 +5,7 @@
 #include "util/thread.hpp"
 #include "vendor/cuda/driver_call.hpp"
 
-namespace rw::gpu {
+namespace rw::comm::device {
 namespace {
 
 constexpr auto kLookInterval = std::chrono::milliseconds(10);
@@ -23,7 +23,7 @@ Watcher::Watcher(const Communicator& communicator, std::shared_ptr<GpuResources>
       hold_(settings.stream_hold),
       backends_{resources_->kernels.get(), resources_->nccl.get()} {
   std::erase(backends_, nullptr);
-  for (Backend* backend : backends_) backend->set_hold(hold_.handler != nullptr);
+  for (gpu::backends::Backend* backend : backends_) backend->set_hold(hold_.handler != nullptr);
   thread_ = start_thread("rw-gpu-watcher", [this] { run(); });
 }
 
@@ -34,11 +34,11 @@ Watcher::~Watcher() {
   }
   wake_.notify_one();
   thread_.join();
-  for (Backend* backend : backends_) backend->set_hold(false);  // Nobody is left to end a hold.
+  for (gpu::backends::Backend* backend : backends_) backend->set_hold(false);  // Nobody is left to end a hold.
 }
 
 void Watcher::collect_failure() const {
-  for (Backend* backend : backends_) {
+  for (gpu::backends::Backend* backend : backends_) {
     if (monitor_.has_failed()) return;
     if (const Status status = backend->check(); !status.ok()) monitor_.fail(status.error());
   }
@@ -66,7 +66,7 @@ void Watcher::run() {
 
 void Watcher::check_gpu() {
   const auto ask = [resources = resources_](auto&) { return resources->order.is_idle(); };
-  const Result<bool> is_idle = query_driver<bool>(timeout_, "it was asked about enqueued work", ask);
+  const Result<bool> is_idle = vendor::cuda::query_driver<bool>(timeout_, "it was asked about enqueued work", ask);
   if (is_idle.ok() && !*is_idle) note_work();
   if (is_idle.ok()) return;
   const int rank = communicator_.rank();
@@ -79,15 +79,15 @@ void Watcher::check_gpu() {
 void Watcher::end_work() {
   // A failure that leaves no work unfinished is an error like any other, but a graph may yet be launched.
   for (bool is_last = false; hold_.handler != nullptr; is_last = rest()) {
-    if (std::ranges::count_if(backends_, &Backend::stop) != 0) {
+    if (std::ranges::count_if(backends_, &gpu::backends::Backend::stop) != 0) {
       const Error& failure = monitor_.failure();
       hold_.handler(hold_.context, (failure.message + communicator_.in_job_numbers(failure.ranks)).c_str());
       break;
     }
     if (is_last) break;
   }
-  for (Backend* backend : backends_) backend->set_hold(false);
-  for (Backend* backend : backends_) backend->abort();
+  for (gpu::backends::Backend* backend : backends_) backend->set_hold(false);
+  for (gpu::backends::Backend* backend : backends_) backend->abort();
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

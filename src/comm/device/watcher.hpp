@@ -6,7 +6,7 @@
 
 #include "comm/device/startup.hpp"
 
-namespace rw::gpu {
+namespace rw::comm::device {
 
 /// The thread that joins the GPU's failures to the communicator's, in both directions. A call on device memory returns
 /// before its work runs, and no host code runs when a graph is replayed, so nobody else would look.
@@ -29,11 +29,11 @@ class Watcher {
   void end_work();
 
   const Communicator& communicator_;
-  Monitor& monitor_;
+  monitor::Monitor& monitor_;
   const std::shared_ptr<GpuResources> resources_;
   const Duration timeout_;
   const rw_stream_hold hold_;
-  std::vector<Backend*> backends_;
+  std::vector<gpu::backends::Backend*> backends_;
   std::atomic<bool> has_work_ = false;
   std::mutex mutex_;
   std::condition_variable wake_;
@@ -41,4 +41,4 @@ class Watcher {
   std::thread thread_;
 };
 
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

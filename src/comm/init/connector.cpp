@@ -1,26 +1,27 @@
 #include "comm/init/connector.hpp"
 
-#include "comm/connections/lazy_link.hpp"
 #include "algorithms/schedule_cache.hpp"
+#include "comm/connections/lazy_link.hpp"
 #include "transport/pass_files.hpp"
 #include "transport/probe.hpp"
 #include "transport/shm_link.hpp"
 
-namespace rw {
+namespace rw::comm::init {
 namespace {
 
 using namespace std::chrono_literals;
 
-static_assert(Plan::kMaxMeshRanks == ScheduleCache::kMaxMeshRanks);
+static_assert(plan::Plan::kMaxMeshRanks == algorithms::ScheduleCache::kMaxMeshRanks);
 
-int index_of(const Members& members, int rank) {
+int index_of(const connections::Members& members, int rank) {
   const auto found = std::find(members.begin(), members.end(), rank);
   return found != members.end() ? static_cast<int>(found - members.begin()) : -1;
 }
 
 }  // namespace
 
-Connector::Connector(const JobContext& job, const Members& members, std::uint64_t id, Deadline deadline)
+Connector::Connector(const connections::JobContext& job, const connections::Members& members, std::uint64_t id,
+                     Deadline deadline)
     : job_(job),
       plan_(*job.plan),
       comm_setup_{nullptr, members, index_of(members, job.rank), job.connection_manager->open_pending(id)},
@@ -31,8 +32,8 @@ Connector::Connector(const JobContext& job, const Members& members, std::uint64_
       sockets_(members.size()),
       streams_(members.size()) {
   if (rank_ < 0) return;
-  control_peers_ = Monitor::neighbours(rank_, size());
-  network_peers_ = ScheduleCache::regular_peers({rank_, size()});
+  control_peers_ = monitor::Monitor::neighbours(rank_, size());
+  network_peers_ = algorithms::ScheduleCache::regular_peers({rank_, size()});
   std::erase_if(network_peers_, [&](int peer) { return is_mapped(peer); });
   if (plan_.uses(Transport::kVerbs) || plan_.inputs().transport == Transport::kVerbs) {
     job.connection_manager->verbs().expect_streams(count_verbs_streams());
@@ -43,14 +44,14 @@ Connector::Connector(const JobContext& job, const Members& members, std::uint64_
 std::size_t Connector::count_verbs_streams() const {
   std::size_t streams = 0;
   const auto count = [&](int a, int b) {
-    for (const Path& path : plan_.route(job_rank(a), job_rank(b)).paths) {
-      streams += std::count_if(path.begin(), path.end(), [&](const Hop& hop) {
+    for (const plan::Path& path : plan_.route(job_rank(a), job_rank(b)).paths) {
+      streams += std::count_if(path.begin(), path.end(), [&](const plan::Hop& hop) {
         return hop.near.transport == Transport::kVerbs && (hop.from == job_.rank || hop.to == job_.rank);
       });
     }
   };
   for (const int peer : network_peers_) count(rank_, peer);
-  for (int a = 0; a < size() && plan_.has_relays() && size() <= Plan::kMaxMeshRanks; ++a) {
+  for (int a = 0; a < size() && plan_.has_relays() && size() <= plan::Plan::kMaxMeshRanks; ++a) {
     for (int b = 0; b < a; ++b) {
       if (a != rank_ && b != rank_) count(a, b);
     }
@@ -59,7 +60,7 @@ std::size_t Connector::count_verbs_streams() const {
 }
 
 Connector::Outcome Connector::call() {
-  comm_setup_.job = std::make_shared<const JobContext>(job_);
+  comm_setup_.job = std::make_shared<const connections::JobContext>(job_);
   for (const int peer : network_peers_) {
     if (peer < rank_)
       job_.connection_manager->call(comm_setup_.pending, plan_.route(job_.rank, job_rank(peer)), job_.endpoints,
@@ -67,14 +68,14 @@ Connector::Outcome Connector::call() {
   }
   for (const int peer : control_peers_) {
     if (peer > rank_ || is_mapped(peer)) continue;
-    call_for_control(peer, PendingConnections::Use::kControl);
-    call_for_control(peer, PendingConnections::Use::kControlBack);
+    call_for_control(peer, connections::PendingConnections::Use::kControl);
+    call_for_control(peer, connections::PendingConnections::Use::kControlBack);
   }
   for (int peer = 0; peer < rank_; ++peer) {
     if (!is_mapped(peer)) continue;
-    Status status = call_plainly(peer, PendingConnections::Use::kSharedMemory);
+    Status status = call_plainly(peer, connections::PendingConnections::Use::kSharedMemory);
     if (status.ok() && std::binary_search(control_peers_.begin(), control_peers_.end(), peer)) {
-      status = call_plainly(peer, PendingConnections::Use::kControl);
+      status = call_plainly(peer, connections::PendingConnections::Use::kControl);
     }
     if (status.code() == RW_ERROR_SYSTEM) return status;
     if (!status.ok()) fail_shared_memory(peer, status.message());
@@ -99,9 +100,9 @@ Connector::Outcome Connector::call() {
   return failed_links_.empty() && control_failure ? Outcome(*control_failure) : failed_links_;
 }
 
-Status Connector::call_plainly(int peer, PendingConnections::Use use) {
+Status Connector::call_plainly(int peer, connections::PendingConnections::Use use) {
   const int callee = job_rank(peer);
-  RW_ASSIGN(Connection connection,
+  RW_ASSIGN(bootstrap::Connection connection,
             job_.connection_manager->call({job_.endpoints[callee].local}, callee, pending_, use, deadline_));
   pending_.deliver(callee, use, std::move(connection));
   return {};
@@ -114,13 +115,13 @@ bool Connector::is_control_optional(int peer) const {
            plan_.control_address(job_rank(peer), job_.rank).is_sure);
 }
 
-void Connector::call_for_control(int peer, PendingConnections::Use use) {
+void Connector::call_for_control(int peer, connections::PendingConnections::Use use) {
   pending_.count_call(+1);
   job_.connection_manager->in_background([&connection_manager = *job_.connection_manager, pending = comm_setup_.pending,
                                           callee = job_rank(peer), endpoint = job_.control_endpoint(job_rank(peer)),
                                           is_optional = is_control_optional(peer), delivery_timeout = delivery_timeout_,
                                           use](Deadline deadline) {
-    Result<Connection> connection =
+    Result<bootstrap::Connection> connection =
         connection_manager.call(endpoint, callee, *pending, use, deadline.at_most(delivery_timeout));
     if (connection.ok()) {
       pending->deliver(callee, use, std::move(*connection));
@@ -147,10 +148,10 @@ Connector::Outcome Connector::link_and_send_probes() {
   }
   const std::size_t slot_bytes = plan_.slot_bytes(comm_setup_.members);
   for (int peer = 0; peer < size(); ++peer) {
-    Link& link = *comm_setup_.links[peer];
-    comm_setup_.peers.push_back(
-        {{link, ChannelKind::kCollective, slot_bytes}, {link, ChannelKind::kPointToPoint, slot_bytes}});
-    if (is_mapped(peer)) send_probe(comm_setup_.peers[peer].collectives, probe_seed(rank_, peer));
+    transport::Link& link = *comm_setup_.links[peer];
+    comm_setup_.peers.push_back({{link, transport::ChannelKind::kCollective, slot_bytes},
+                                 {link, transport::ChannelKind::kPointToPoint, slot_bytes}});
+    if (is_mapped(peer)) transport::send_probe(comm_setup_.peers[peer].collectives, probe_seed(rank_, peer));
   }
   return failed_links_;
 }
@@ -160,14 +161,14 @@ Status Connector::take_connections() {
   job_.connection_manager->settle();
   for (int peer = 0; peer < size(); ++peer) {
     if (is_mapped(peer))
-      sockets_[peer] = pending_.take(job_rank(peer), PendingConnections::Use::kSharedMemory).release();
+      sockets_[peer] = pending_.take(job_rank(peer), connections::PendingConnections::Use::kSharedMemory).release();
     if (is_mapped(peer) && !sockets_[peer]) fail_shared_memory(peer, "its connection never arrived");
   }
   for (const int peer : control_peers_) {
-    Connection in = pending_.take(job_rank(peer), PendingConnections::Use::kControl);
-    Connection out = pending_.take(job_rank(peer), PendingConnections::Use::kControlBack);
+    bootstrap::Connection in = pending_.take(job_rank(peer), connections::PendingConnections::Use::kControl);
+    bootstrap::Connection out = pending_.take(job_rank(peer), connections::PendingConnections::Use::kControlBack);
     // A caller that lost patience has hung up, which the monitor would take for a death.
-    const auto is_sound = [&](const Connection& connection) {
+    const auto is_sound = [&](const bootstrap::Connection& connection) {
       return connection.socket() &&
              !(is_control_optional(peer) && wait_for(connection.socket().fd(), POLLRDHUP, Deadline::after({})));
     };
@@ -189,19 +190,21 @@ Status Connector::take_connections() {
   return {};
 }
 
-Result<std::unique_ptr<Link>> Connector::make_network_link(int peer, std::size_t arena_bytes) {
-  if (streams_[peer].empty()) return LazyLink::open(comm_setup_.job, comm_setup_.pending, job_rank(peer), arena_bytes);
-  return StreamLink::open(std::move(streams_[peer]), arena_bytes, remark_on(plan_.route(job_.rank, job_rank(peer))));
+Result<std::unique_ptr<transport::Link>> Connector::make_network_link(int peer, std::size_t arena_bytes) {
+  if (streams_[peer].empty())
+    return connections::LazyLink::open(comm_setup_.job, comm_setup_.pending, job_rank(peer), arena_bytes);
+  return transport::StreamLink::open(std::move(streams_[peer]), arena_bytes,
+                                     connections::remark_on(plan_.route(job_.rank, job_rank(peer))));
 }
 
 Status Connector::make_links() {
-  const std::size_t arena_bytes = Channel::arena_bytes(plan_.slot_bytes(comm_setup_.members));
+  const std::size_t arena_bytes = transport::Channel::arena_bytes(plan_.slot_bytes(comm_setup_.members));
   std::vector<Fd> files(size());
-  std::vector<Handover> handovers(size());
+  std::vector<transport::Handover> handovers(size());
   for (int peer = 0; peer < size(); ++peer) {
     if (!is_mapped(peer)) continue;
     if (peer < rank_) {
-      Result<Fd> file = ShmLink::create_file(arena_bytes);
+      Result<Fd> file = transport::ShmLink::create_file(arena_bytes);
       if (!file.ok()) {
         fail_shared_memory(peer, file.status().message());
         sockets_[peer] = {};
@@ -211,23 +214,24 @@ Status Connector::make_links() {
     }
     handovers[peer] = {&sockets_[peer], peer < rank_ ? &files[peer] : nullptr, peer > rank_};
   }
-  pass_files(handovers, deadline_);
+  transport::pass_files(handovers, deadline_);
 
-  const auto map = [&](int peer) -> Result<std::unique_ptr<Link>> {
+  const auto map = [&](int peer) -> Result<std::unique_ptr<transport::Link>> {
     RW_TRY(handovers[peer].failure);
     if (handovers[peer].is_pending())
       return make_error(RW_ERROR_TIMEOUT, "the shared file was not handed over in time");
-    return peer < rank_
-               ? ShmLink::open(files[peer], arena_bytes, ShmLink::End::kSecond, std::move(sockets_[peer]))
-               : ShmLink::open(handovers[peer].received, arena_bytes, ShmLink::End::kFirst, std::move(sockets_[peer]));
+    return peer < rank_ ? transport::ShmLink::open(files[peer], arena_bytes, transport::ShmLink::End::kSecond,
+                                                   std::move(sockets_[peer]))
+                        : transport::ShmLink::open(handovers[peer].received, arena_bytes,
+                                                   transport::ShmLink::End::kFirst, std::move(sockets_[peer]));
   };
   comm_setup_.links.resize(size());
   for (int peer = 0; peer < size(); ++peer) {
     if (!is_mapped(peer)) {
       RW_ASSIGN(comm_setup_.links[peer],
-                peer == rank_ ? ShmLink::to_self(arena_bytes) : make_network_link(peer, arena_bytes));
+                peer == rank_ ? transport::ShmLink::to_self(arena_bytes) : make_network_link(peer, arena_bytes));
     } else if (sockets_[peer]) {
-      Result<std::unique_ptr<Link>> link = map(peer);
+      Result<std::unique_ptr<transport::Link>> link = map(peer);
       if (link.ok()) {
         comm_setup_.links[peer] = std::move(*link);
       } else {
@@ -242,7 +246,8 @@ Status Connector::make_links() {
 Connector::Outcome Connector::check_probes() {
   for (int peer = 0; peer < size() && rank_ >= 0; ++peer) {
     if (!is_mapped(peer)) continue;
-    const std::optional<std::string> fault = check_probe(comm_setup_.peers[peer].collectives, probe_seed(peer, rank_));
+    const std::optional<std::string> fault =
+        transport::check_probe(comm_setup_.peers[peer].collectives, probe_seed(peer, rank_));
     if (fault != "") fail_shared_memory(peer, fault.value_or("the probe never arrived"));
   }
   return failed_links_;
@@ -252,4 +257,4 @@ void Connector::fail_shared_memory(int peer, std::string cause) {
   failed_links_.push_back({job_rank(peer), job_.rank, Transport::kShm, std::move(cause)});
 }
 
-}  // namespace rw
+}  // namespace rw::comm::init

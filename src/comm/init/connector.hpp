@@ -2,17 +2,18 @@
 
 #include "comm/init/startup.hpp"
 
-namespace rw {
+namespace rw::comm::init {
 
 /// One rank's attempt to make and prove a communicator's links under one plan. The higher rank of each pair calls. All
 /// ranks finish a stage before any begins the next. A stage returns the links that failed in it, or an error that no
 /// other plan would mend. Peers go by their rank in the communicator.
 class Connector {
  public:
-  using Outcome = Result<std::vector<FailedLink>>;
+  using Outcome = Result<std::vector<plan::FailedLink>>;
 
   /// `job` must outlive it, and have all ranks' endpoints by the time of call().
-  Connector(const JobContext& job, const Members& members, std::uint64_t id, Deadline deadline);
+  Connector(const connections::JobContext& job, const connections::Members& members, std::uint64_t id,
+            Deadline deadline);
 
   Outcome call();
   Outcome link_and_send_probes();
@@ -21,11 +22,11 @@ class Connector {
 
  private:
   std::size_t count_verbs_streams() const;
-  Status call_plainly(int peer, PendingConnections::Use use);
-  void call_for_control(int peer, PendingConnections::Use use);
+  Status call_plainly(int peer, connections::PendingConnections::Use use);
+  void call_for_control(int peer, connections::PendingConnections::Use use);
   Status take_connections();
   Status make_links();
-  Result<std::unique_ptr<Link>> make_network_link(int peer, std::size_t arena_bytes);
+  Result<std::unique_ptr<transport::Link>> make_network_link(int peer, std::size_t arena_bytes);
 
   int size() const { return static_cast<int>(comm_setup_.members.size()); }
   int job_rank(int peer) const { return comm_setup_.members[peer]; }
@@ -35,18 +36,18 @@ class Connector {
   void fail_shared_memory(int peer, std::string cause);
   std::uint64_t probe_seed(int from, int to) const { return mix(mix(pending_.id(), from), to); }
 
-  const JobContext& job_;
-  const Plan& plan_;
+  const connections::JobContext& job_;
+  const plan::Plan& plan_;
   CommSetup comm_setup_;
   const int rank_;
-  PendingConnections& pending_;
+  connections::PendingConnections& pending_;
   const Deadline deadline_;
   const Duration delivery_timeout_;
   std::vector<int> control_peers_;
   std::vector<int> network_peers_;  ///< Those that are connected now, and not on demand.
   std::vector<Socket> sockets_;
-  std::vector<Streams> streams_;
-  std::vector<FailedLink> failed_links_;
+  std::vector<transport::Streams> streams_;
+  std::vector<plan::FailedLink> failed_links_;
 };
 
-}  // namespace rw
+}  // namespace rw::comm::init

@@ -5,16 +5,16 @@
 #include "bootstrap/rendezvous.hpp"
 #include "topology/net/live_network.hpp"
 
-namespace rw {
+namespace rw::comm::init {
 
-HostInfo own_host_info(const std::string& bootstrap_ip, const Settings& settings) {
-  const SystemRoot root;
-  HostInfo host_info{host_name(), root.text("/proc/sys/kernel/random/boot_id"),
-                     root.link_name("/proc/thread-self/ns/net"), bootstrap_ip};
+plan::HostInfo own_host_info(const std::string& bootstrap_ip, const Settings& settings) {
+  const topology::system::SystemRoot root;
+  plan::HostInfo host_info{bootstrap::host_name(), root.text("/proc/sys/kernel/random/boot_id"),
+                           root.link_name("/proc/thread-self/ns/net"), bootstrap_ip};
   if (host_info.kernel.empty()) host_info.kernel = host_info.host;
   // A job on one machine starts without opening its RDMA devices, unless it asks for them.
   if (is_loopback(bootstrap_ip) && settings.transport != Transport::kVerbs) return host_info;
-  host_info.network = live_network();
+  host_info.network = topology::net::live_network();
   host_info.interfaces = settings.interfaces;
   host_info.adapters = settings.adapters;
   return host_info;
@@ -30,4 +30,4 @@ std::vector<int> allowed_cpus() {
   return cpus;
 }
 
-}  // namespace rw
+}  // namespace rw::comm::init

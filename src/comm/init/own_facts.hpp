@@ -3,10 +3,10 @@
 
 #include "plan/inputs.hpp"
 
-namespace rw {
+namespace rw::comm::init {
 
-HostInfo own_host_info(const std::string& bootstrap_ip, const Settings& settings);
+plan::HostInfo own_host_info(const std::string& bootstrap_ip, const Settings& settings);
 
 std::vector<int> allowed_cpus();
 
-}  // namespace rw
+}  // namespace rw::comm::init

@@ -4,7 +4,7 @@
 
 #include "bootstrap/rendezvous.hpp"
 
-namespace rw {
+namespace rw::comm::init {
 namespace {
 
 using namespace std::chrono_literals;
@@ -24,7 +24,7 @@ struct Decision {
   Error error = {};
   std::vector<int> survivors = {};
   bool may_have_latecomers = false;
-  BootstrapAddress root = {};
+  bootstrap::BootstrapAddress root = {};
 
   bool is_final() const { return error.code != RW_OK || !survivors.empty(); }
   void fields(auto& archive) { archive(error, survivors, may_have_latecomers, root); }
@@ -40,15 +40,18 @@ class Inquiries {
   explicit Inquiries(const ShrinkInput& input) : input_(input) {}
 
   /// The latest answer, but never kRefused. Empty until there is one.
-  std::optional<PeerState> of(int rank) {
+  std::optional<connections::PeerState> of(int rank) {
     const Answer answer = latest_answer(rank);
-    if (answer.state != PeerState::kRefused && answer.state != PeerState::kSilent) return answer.state;
-    if (exits_.contains(rank)) return PeerState::kGone;
-    if (answer.state == PeerState::kSilent) return PeerState::kSilent;
+    if (answer.state != connections::PeerState::kRefused && answer.state != connections::PeerState::kSilent)
+      return answer.state;
+    if (exits_.contains(rank)) return connections::PeerState::kGone;
+    if (answer.state == connections::PeerState::kSilent) return connections::PeerState::kSilent;
     // Either a firewall refuses us, or the hang-up is still on its way.
-    Monitor& monitor = input_.monitor;
-    if (monitor.is_connected_to(rank)) return is_in_doubt() ? std::nullopt : std::optional(PeerState::kSilent);
-    return answer.is_missing_here && !monitor.has_pledged_elsewhere(rank) ? PeerState::kGone : PeerState::kSilent;
+    monitor::Monitor& monitor = input_.monitor;
+    if (monitor.is_connected_to(rank))
+      return is_in_doubt() ? std::nullopt : std::optional(connections::PeerState::kSilent);
+    return answer.is_missing_here && !monitor.has_pledged_elsewhere(rank) ? connections::PeerState::kGone
+                                                                          : connections::PeerState::kSilent;
   }
 
   /// Takes what a monitor, ours or a survivor's, has seen.
@@ -59,7 +62,7 @@ class Inquiries {
 
  private:
   struct Answer {
-    std::optional<PeerState> state;
+    std::optional<connections::PeerState> state;
     std::optional<Deadline> next = Deadline::after({});  ///< Empty while a question is out.
     bool is_missing_here = false;                        ///< It was on this host, whose kernel has no such socket.
   };
@@ -71,7 +74,8 @@ class Inquiries {
   Answer latest_answer(int rank) {
     const std::lock_guard lock(answers_->mutex);
     Answer& answer = answers_->of_rank[rank];
-    if (answer.next && answer.next->passed() && answer.state.value_or(PeerState::kPresent) == PeerState::kPresent) {
+    if (answer.next && answer.next->passed() &&
+        answer.state.value_or(connections::PeerState::kPresent) == connections::PeerState::kPresent) {
       answer.next.reset();
       ask(rank);
     }
@@ -79,17 +83,17 @@ class Inquiries {
   }
 
   void ask(int rank) const {
-    const JobContext& job = input_.job;
+    const connections::JobContext& job = input_.job;
     const int member = input_.members[rank];
     const bool is_here = job.plan->host_of(member) == job.plan->host_of(job.rank);
     job.connection_manager->in_background(
         [&connection_manager = *job.connection_manager, endpoint = job.control_endpoint(member), member, rank,
          pending = input_.pending.id(), delivery_timeout = job.delivery_timeout(), is_here,
          local = job.endpoints[member].local, answers = answers_](Deadline deadline) {
-          const PeerState state =
+          const connections::PeerState state =
               connection_manager.ask_for_state(endpoint, member, pending, deadline.at_most(delivery_timeout));
           const bool is_missing_here =
-              is_here && state == PeerState::kRefused &&
+              is_here && state == connections::PeerState::kRefused &&
               was_refused(Socket::connect({local}, deadline.at_most(delivery_timeout)).status());
           const std::lock_guard lock(answers->mutex);
           answers->of_rank[rank] = {state, Deadline::after(kBetweenInquiries), is_missing_here};
@@ -115,10 +119,10 @@ class Regrouping {
       RW_ASSIGN(std::optional<Decision> decision, report_to(candidate));
       if (!decision) continue;
       if (decision->error.code != RW_OK) return decision->error;
-      RW_ASSIGN(const Identity identity, pledge_to(*decision));
+      RW_ASSIGN(const bootstrap::Identity identity, pledge_to(*decision));
       const Address endpoint = job_.control_endpoint(input_.members[candidate]);
       decision->root.host = endpoint.is_unix() || decision->root.host.empty() ? "" : endpoint.host;
-      return gathered(*decision, Bootstrap::join(decision->root, identity, timeout()));
+      return gathered(*decision, bootstrap::Bootstrap::join(decision->root, identity, timeout()));
     }
     return coordinate();
   }
@@ -127,31 +131,31 @@ class Regrouping {
   int size() const { return static_cast<int>(input_.members.size()); }
   Duration timeout() const { return job_.settings.timeout; }
 
-  static Result<Survivors> gathered(const Decision& decision, Result<std::unique_ptr<Bootstrap>> bootstrap) {
+  static Result<Survivors> gathered(const Decision& decision, Result<std::unique_ptr<bootstrap::Bootstrap>> bootstrap) {
     if (!bootstrap.ok()) return in_former_numbers(bootstrap.status().error(), decision.survivors);
     return Survivors{decision.survivors, decision.may_have_latecomers, std::move(*bootstrap)};
   }
 
-  Result<Identity> pledge_to(const Decision& decision) const {
+  Result<bootstrap::Identity> pledge_to(const Decision& decision) const {
     const auto own = std::find(decision.survivors.begin(), decision.survivors.end(), input_.rank);
     if (own == decision.survivors.end()) return left_out(input_.rank);
     input_.monitor.pledge(decision.survivors);
-    Members members = decision.survivors;
+    connections::Members members = decision.survivors;
     for (int& member : members) member = input_.members[member];
     job_.connection_manager->note_pledge(input_.pending, std::move(members));
-    return Identity{static_cast<int>(own - decision.survivors.begin()),
-                    static_cast<int>(decision.survivors.size()),
-                    decision.root.local_name,
-                    {},
-                    Admission(job_.connection_manager->key())};
+    return bootstrap::Identity{static_cast<int>(own - decision.survivors.begin()),
+                               static_cast<int>(decision.survivors.size()),
+                               decision.root.local_name,
+                               {},
+                               bootstrap::Admission(job_.connection_manager->key())};
   }
 
   /// Empty if the candidate is gone, falls silent or never coordinates.
   Result<std::optional<Decision>> report_to(int candidate) {
     const int member = input_.members[candidate];
-    Result<Connection> connection =
-        job_.connection_manager->call(job_.control_endpoint(member), member, input_.pending,
-                                      PendingConnections::Use::kSurvivor, Deadline::after(job_.delivery_timeout()));
+    Result<bootstrap::Connection> connection = job_.connection_manager->call(
+        job_.control_endpoint(member), member, input_.pending, connections::PendingConnections::Use::kSurvivor,
+        Deadline::after(job_.delivery_timeout()));
     if (!connection.ok()) return std::optional<Decision>();
     std::optional<std::vector<int>> told;
     for (Deadline deadline = Deadline::after(timeout()); !deadline.passed() && !connection->is_closed();) {
@@ -164,16 +168,17 @@ class Regrouping {
         deadline = Deadline::after(timeout() + 2 * job_.delivery_timeout());  // It may wait that long for others.
         continue;
       }
-      const std::optional<PeerState> state = inquiries_.of(candidate);
-      if (state == PeerState::kMovedOn) return left_out(input_.rank);
-      if (state == PeerState::kSilent) break;
+      const std::optional<connections::PeerState> state = inquiries_.of(candidate);
+      if (state == connections::PeerState::kMovedOn) return left_out(input_.rank);
+      if (state == connections::PeerState::kSilent) break;
     }
     return std::optional<Decision>();
   }
 
   void take_reports() {
     for (int rank = input_.rank + 1; rank < size(); ++rank) {
-      if (Connection fresh = input_.pending.take(input_.members[rank], PendingConnections::Use::kSurvivor);
+      if (bootstrap::Connection fresh =
+              input_.pending.take(input_.members[rank], connections::PendingConnections::Use::kSurvivor);
           fresh.socket()) {
         callers_[rank] = std::move(fresh);
         reported_.erase(rank);
@@ -204,10 +209,11 @@ class Regrouping {
           present.push_back(rank);
           continue;
         }
-        const std::optional<PeerState> state = inquiries_.of(rank);
-        if (state == PeerState::kMovedOn) return left_out(input_.rank);
-        if (state != PeerState::kGone) unaccounted.push_back(rank);
-        expects_more |= is_wanted && state.value_or(PeerState::kPresent) == PeerState::kPresent;
+        const std::optional<connections::PeerState> state = inquiries_.of(rank);
+        if (state == connections::PeerState::kMovedOn) return left_out(input_.rank);
+        if (state != connections::PeerState::kGone) unaccounted.push_back(rank);
+        expects_more |=
+            is_wanted && state.value_or(connections::PeerState::kPresent) == connections::PeerState::kPresent;
         awaits_answers |= !state;
       }
       // Asked last, because a rank that is gone said it before it went.
@@ -222,30 +228,31 @@ class Regrouping {
     }
   }
 
-  Result<PrivateListeners> open_listeners(const std::vector<int>& survivors) const {
+  Result<bootstrap::PrivateListeners> open_listeners(const std::vector<int>& survivors) const {
     const auto is_far = [&](int rank) { return !job_.control_endpoint(input_.members[rank]).is_unix(); };
     const bool needs_network = std::any_of(survivors.begin(), survivors.end(), is_far);
-    return open_private_listeners(needs_network ? job_.plan->inputs().host_info_of(job_.rank).bootstrap_ip : "", {});
+    return bootstrap::open_private_listeners(
+        needs_network ? job_.plan->inputs().host_info_of(job_.rank).bootstrap_ip : "", {});
   }
 
   Result<Survivors> coordinate() {
     const Result<Decision> count = count_heads();
-    Result<PrivateListeners> place = count.ok() ? open_listeners(count->survivors) : count.status();
+    Result<bootstrap::PrivateListeners> place = count.ok() ? open_listeners(count->survivors) : count.status();
     const Decision decision = place.ok() ? Decision{{}, count->survivors, count->may_have_latecomers, place->root}
                                          : Decision{place.status().error()};
     for (auto& [rank, connection] : callers_) connection.send(decision);
     const Deadline flushed = Deadline::after(job_.delivery_timeout());
     for (auto& [rank, connection] : callers_) connection.flush(flushed);
     RW_TRY(place.status());
-    RW_ASSIGN(const Identity identity, pledge_to(decision));
-    return gathered(decision, Bootstrap::serve(std::move(place->listeners), identity, timeout()));
+    RW_ASSIGN(const bootstrap::Identity identity, pledge_to(decision));
+    return gathered(decision, bootstrap::Bootstrap::serve(std::move(place->listeners), identity, timeout()));
   }
 
   const ShrinkInput& input_;
-  const JobContext& job_;
+  const connections::JobContext& job_;
   std::set<int> excluded_;
   Inquiries inquiries_;
-  std::map<int, Connection> callers_;
+  std::map<int, bootstrap::Connection> callers_;
   std::set<int> reported_;
 };
 
@@ -270,4 +277,4 @@ Result<Survivors> meet_survivors(const ShrinkInput& input, std::span<const int> 
   return Regrouping(input, excluded).run();
 }
 
-}  // namespace rw
+}  // namespace rw::comm::init

@@ -13,25 +13,25 @@
 #include <memory>
 #include <span>
 
-#include "comm/connections/job_context.hpp"
 #include "bootstrap/bootstrap.hpp"
+#include "comm/connections/job_context.hpp"
 #include "monitor/monitor.hpp"
 
-namespace rw {
+namespace rw::comm::init {
 
 /// What a rank has left of a failed communicator.
 struct ShrinkInput {
-  const JobContext& job;
-  const Members& members;
+  const connections::JobContext& job;
+  const connections::Members& members;
   int rank;
-  PendingConnections& pending;
-  Monitor& monitor;
+  connections::PendingConnections& pending;
+  monitor::Monitor& monitor;
 };
 
 struct Survivors {
   std::vector<int> ranks;    ///< Ascending, as the failed communicator numbered them.
   bool may_have_latecomers;  ///< A rank that was left out has not been seen to exit.
-  std::unique_ptr<Bootstrap> bootstrap;
+  std::unique_ptr<bootstrap::Bootstrap> bootstrap;
 };
 
 /// Nobody waits for the ranks in `excluded`.
@@ -43,4 +43,4 @@ Error in_former_numbers(Error error, std::span<const int> survivors);
 /// Whether `present` may go on, when `unaccounted` have neither come nor been seen to exit. Both are ascending.
 bool has_majority(std::span<const int> present, std::span<const int> unaccounted);
 
-}  // namespace rw
+}  // namespace rw::comm::init

@@ -2,13 +2,13 @@
 
 #include <numeric>
 
-#include "util/random.hpp"
 #include "comm/init/connector.hpp"
 #include "comm/init/own_facts.hpp"
 #include "monitor/process_waits.hpp"
 #include "transport/pass_files.hpp"
+#include "util/random.hpp"
 
-namespace rw {
+namespace rw::comm::init {
 namespace {
 
 struct Introduction {
@@ -23,24 +23,25 @@ struct Introduction {
 
 struct Readiness {
   std::uint64_t plan_digest = 0;
-  Endpoints endpoints;
+  connections::Endpoints endpoints;
 
   void fields(auto& archive) { archive(plan_digest, endpoints); }
 };
 
 class Startup {
  public:
-  Startup(JobContext job, const Voters& voters)
+  Startup(connections::JobContext job, const Voters& voters)
       : job_(std::move(job)), voters_(voters), deadline_(Deadline::after(job_.settings.timeout)) {}
 
   /// Fills in the site, which so far has only its rank and settings.
-  Status exchange_facts(const HostInfo& host_info, const Key& key) {
+  Status exchange_facts(const plan::HostInfo& host_info, const bootstrap::Key& key) {
     const Settings& settings = job_.settings;
-    RW_ASSIGN(const auto all, vote<Introduction>(Introduction{digest_of(encode(host_info)), allowed_cpus(),
-                                                              agreed_settings(settings), random_name(), process_id()}));
+    RW_ASSIGN(const auto all,
+              vote<Introduction>(Introduction{digest_of(encode(host_info)), allowed_cpus(), agreed_settings(settings),
+                                              random_name(), monitor::process_id()}));
     RW_TRY(compare_settings(all));
 
-    PlanInputs inputs{{}, {}, settings.transport, settings.fallback};
+    plan::PlanInputs inputs{{}, {}, settings.transport, settings.fallback};
     std::map<std::uint64_t, int> host_infos;
     bool is_first_of_host_info = false;
     for (const Introduction& introduction : all) {
@@ -50,40 +51,40 @@ class Startup {
       job_.processes.push_back(introduction.process);
     }
     // A host record's facts are long, so only its first rank sends them.
-    auto connection_manager = ConnectionManager::open(job_.rank, key.with(all[0].token), settings.timeout);
+    auto connection_manager = connections::ConnectionManager::open(job_.rank, key.with(all[0].token), settings.timeout);
     const auto own = is_first_of_host_info ? std::optional(host_info) : std::nullopt;
     RW_ASSIGN(auto facts, vote(connection_manager.ok() ? Result(own) : connection_manager.status()));
-    for (std::optional<HostInfo>& described : facts) {
+    for (std::optional<plan::HostInfo>& described : facts) {
       if (described) inputs.host_infos.push_back(std::move(*described));
     }
     job_.connection_manager = std::move(*connection_manager);
     job_.endpoints.resize(all.size());
-    RW_ASSIGN(job_.plan, Plan::make(std::move(inputs)));
+    RW_ASSIGN(job_.plan, plan::Plan::make(std::move(inputs)));
     return {};
   }
 
   /// Each pass excludes a link or succeeds, and a plan with no route left for some pair is refused.
-  Result<CommSetup> connect(const Members& members, std::uint64_t id) {
+  Result<CommSetup> connect(const connections::Members& members, std::uint64_t id) {
     for (std::uint64_t pass = 0;; ++pass) {
       Connector connector(job_, members, mix(id, pass), deadline_);
-      const Result<std::vector<FailedLink>> failed = try_plan(connector);
+      const Result<std::vector<plan::FailedLink>> failed = try_plan(connector);
       if (failed.ok() && failed->empty()) return connector.finish();
       RW_TRY(failed.status());
       // A rank that could not answer its calls has made its links look dead.
       const Status trouble = job_.connection_manager->trouble();
       RW_TRY(vote(trouble.ok() ? Result(true) : trouble).status());
-      PlanInputs inputs = job_.plan->inputs();
+      plan::PlanInputs inputs = job_.plan->inputs();
       inputs.failed_links.insert(inputs.failed_links.end(), failed->begin(), failed->end());
-      RW_ASSIGN(job_.plan, Plan::make(std::move(inputs)));
+      RW_ASSIGN(job_.plan, plan::Plan::make(std::move(inputs)));
     }
   }
 
-  JobContext& job() { return job_; }
+  connections::JobContext& job() { return job_; }
 
  private:
   /// The links that failed, in any rank's eyes, at the first stage where any did.
-  Result<std::vector<FailedLink>> try_plan(Connector& connector) {
-    const Result<Endpoints> endpoints = job_.connection_manager->open_endpoints(*job_.plan);
+  Result<std::vector<plan::FailedLink>> try_plan(Connector& connector) {
+    const Result<connections::Endpoints> endpoints = job_.connection_manager->open_endpoints(*job_.plan);
     const Result<Readiness> own =
         endpoints.ok() ? Result(Readiness{job_.plan->digest(), *endpoints}) : endpoints.status();
     RW_ASSIGN(const auto ready, deadline_.passed() ? cast<Readiness>(out_of_time()) : vote(own));
@@ -96,7 +97,7 @@ class Startup {
       job_.endpoints[pair[1]] = ready[voter].endpoints;
     }
 
-    RW_ASSIGN(std::vector<FailedLink> failed, vote_on_links(connector.call()));
+    RW_ASSIGN(std::vector<plan::FailedLink> failed, vote_on_links(connector.call()));
     if (!failed.empty()) return failed;
     RW_ASSIGN(failed, vote_on_links(connector.link_and_send_probes()));
     if (!failed.empty()) return failed;
@@ -104,20 +105,20 @@ class Startup {
   }
 
   Error out_of_time() const {
-    const std::vector<DeadLink>& dead = job_.plan->dead_links();
+    const std::vector<plan::DeadLink>& dead = job_.plan->dead_links();
     Error error = make_error(RW_ERROR_TIMEOUT, "start-up timed out after {:g} s", to_seconds(job_.settings.timeout));
     if (dead.empty()) return error;
     const auto [low, high] = std::minmax(dead.back().hop.from, dead.back().hop.to);
     return {error.code, error.message + "; " + job_.plan->describe(dead.back()), {low, high}};
   }
 
-  Result<std::vector<FailedLink>> vote_on_links(const Result<std::vector<FailedLink>>& own) {
+  Result<std::vector<plan::FailedLink>> vote_on_links(const Result<std::vector<plan::FailedLink>>& own) {
     RW_ASSIGN(const auto of_rank, vote(own));
-    std::vector<FailedLink> all;
-    for (const std::vector<FailedLink>& failed_links : of_rank)
+    std::vector<plan::FailedLink> all;
+    for (const std::vector<plan::FailedLink>& failed_links : of_rank)
       all.insert(all.end(), failed_links.begin(), failed_links.end());
-    std::ranges::stable_partition(all,
-                                  [](const FailedLink& failed_link) { return failed_link.cause != kHungUpInHandover; });
+    std::ranges::stable_partition(
+        all, [](const plan::FailedLink& failed_link) { return failed_link.cause != transport::kHungUpInHandover; });
     return all;
   }
 
@@ -156,7 +157,7 @@ class Startup {
     return {};
   }
 
-  JobContext job_;
+  connections::JobContext job_;
   const Voters& voters_;
   Deadline deadline_;
 };
@@ -167,8 +168,9 @@ Error cannot_start(int rank, const Error& cause) {
   return {cause.code, fmt::format("rank {} cannot start: {}", rank, cause.message), {rank}};
 }
 
-Result<CommSetup> connect_job(Bootstrap& bootstrap, int rank, int size, const Settings& settings, const Key& key) {
-  Voters everyone{Members(size), [&](const Result<std::string>& ballot, Deadline deadline) {
+Result<CommSetup> connect_job(bootstrap::Bootstrap& bootstrap, int rank, int size, const Settings& settings,
+                              const bootstrap::Key& key) {
+  Voters everyone{connections::Members(size), [&](const Result<std::string>& ballot, Deadline deadline) {
                     return bootstrap.vote(ballot, deadline);
                   }};
   std::iota(everyone.ranks.begin(), everyone.ranks.end(), 0);
@@ -179,8 +181,9 @@ Result<CommSetup> connect_job(Bootstrap& bootstrap, int rank, int size, const Se
   return comm_setup;
 }
 
-Result<CommSetup> connect_group(JobContext job, const Voters& voters, const Members& members, std::uint64_t id) {
+Result<CommSetup> connect_group(connections::JobContext job, const Voters& voters, const connections::Members& members,
+                                std::uint64_t id) {
   return Startup(std::move(job), voters).connect(members, id);
 }
 
-}  // namespace rw
+}  // namespace rw::comm::init

@@ -7,37 +7,39 @@
 #include <memory>
 #include <vector>
 
-#include "comm/connections/job_context.hpp"
 #include "bootstrap/bootstrap.hpp"
+#include "comm/connections/job_context.hpp"
 #include "host/operation.hpp"
 
-namespace rw {
+namespace rw::comm::init {
 
 /// Proven links to all of a communicator's ranks. Apart from `members`, everything goes by its own ranks.
 struct CommSetup {
-  std::shared_ptr<const JobContext> job;
-  Members members;
+  std::shared_ptr<const connections::JobContext> job;
+  connections::Members members;
   int rank = -1;  ///< Negative if this rank is not a member.
-  std::shared_ptr<PendingConnections> pending = {};
-  std::vector<std::unique_ptr<Link>> links = {};
-  std::vector<Workspace::Peer> peers = {};
-  std::map<int, Neighbour> control = {};
+  std::shared_ptr<connections::PendingConnections> pending = {};
+  std::vector<std::unique_ptr<transport::Link>> links = {};
+  std::vector<host::Workspace::Peer> peers = {};
+  std::map<int, monitor::Neighbour> control = {};
 };
 
 /// Those who vote: the whole job, or the communicator that is being split.
 struct Voters {
-  Members ranks;
+  connections::Members ranks;
   /// See Bootstrap::vote.
   std::function<Result<std::vector<std::string>>(const Result<std::string>&, Deadline)> vote;
 };
 
-Result<CommSetup> connect_job(Bootstrap& bootstrap, int rank, int size, const Settings& settings, const Key& key);
+Result<CommSetup> connect_job(bootstrap::Bootstrap& bootstrap, int rank, int size, const Settings& settings,
+                              const bootstrap::Key& key);
 
 /// All of the voters call this, each with the members of its own group and that group's id. A rank that is in no
 /// group only votes.
-Result<CommSetup> connect_group(JobContext job, const Voters& voters, const Members& members, std::uint64_t id);
+Result<CommSetup> connect_group(connections::JobContext job, const Voters& voters, const connections::Members& members,
+                                std::uint64_t id);
 
 /// One rank's own error, as the others should read it.
 Error cannot_start(int rank, const Error& cause);
 
-}  // namespace rw
+}  // namespace rw::comm::init

@@ -1,10 +1,10 @@
 #include "gpu/backends/backend.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::backends {
 
-Result<std::shared_ptr<const Context>> Context::open(const CudaDriver& driver, int ordinal) {
+Result<std::shared_ptr<const Context>> Context::open(const vendor::cuda::CudaDriver& driver, int ordinal) {
   auto context = std::make_shared<Context>();
-  RW_ASSIGN(context->device, CudaDevice::open(driver, ordinal));
+  RW_ASSIGN(context->device, vendor::cuda::CudaDevice::open(driver, ordinal));
   RW_ASSIGN(context->kernels, Kernels::load(*context->device));
   RW_ASSIGN(context->stream, context->device->create_stream());
   return {std::move(context)};
@@ -22,4 +22,4 @@ Result<const std::byte*> StreamCopy::of(const std::byte* data, std::size_t bytes
   return copy;
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::backends

@@ -3,18 +3,18 @@
 #include <memory>
 #include <span>
 
-#include "gpu/kernels/device_call.hpp"
 #include "gpu/backends/kernels.hpp"
+#include "gpu/kernels/device_call.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::backends {
 
 /// A rank's GPU, with the kernels loaded. Whatever holds objects of its context shares it, so it goes last.
 struct Context {
-  static Result<std::shared_ptr<const Context>> open(const CudaDriver& driver, int ordinal);
+  static Result<std::shared_ptr<const Context>> open(const vendor::cuda::CudaDriver& driver, int ordinal);
 
-  std::unique_ptr<CudaDevice> device;
+  std::unique_ptr<vendor::cuda::CudaDevice> device;
   std::optional<Kernels> kernels;
-  CudaStream stream;  ///< For the library's own work.
+  vendor::cuda::CudaStream stream;  ///< For the library's own work.
 };
 
 /// One way to run calls on device memory. Calls only enqueue, and the caller keeps them in order.
@@ -22,10 +22,10 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  virtual Status run(const DeviceCall& collective, CUstream stream) = 0;
+  virtual Status run(const kernels::DeviceCall& collective, CUstream stream) = 0;
 
   /// Sends and receives that progress together. None is to this rank itself, and none overwrites another's input.
-  virtual Status transfer(std::span<const DeviceCall* const> calls, CUstream stream) = 0;
+  virtual Status transfer(std::span<const kernels::DeviceCall* const> calls, CUstream stream) = 0;
 
   /// What has gone wrong on the GPU, or on the way between GPUs. Any thread may call it, and it does not wait.
   virtual Status check() = 0;
@@ -46,7 +46,7 @@ class Backend {
 /// A copy of device memory that lasts, in the stream's order, as long as this object does.
 class StreamCopy {
  public:
-  StreamCopy(const CudaDevice& device, CUstream stream) : device_(device), stream_(stream) {}
+  StreamCopy(const vendor::cuda::CudaDevice& device, CUstream stream) : device_(device), stream_(stream) {}
   StreamCopy(const StreamCopy&) = delete;
   StreamCopy& operator=(const StreamCopy&) = delete;
   ~StreamCopy();
@@ -55,9 +55,9 @@ class StreamCopy {
   Result<const std::byte*> of(const std::byte* data, std::size_t bytes);
 
  private:
-  const CudaDevice& device_;
+  const vendor::cuda::CudaDevice& device_;
   CUstream stream_;
   CUdeviceptr copy_ = 0;
 };
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::backends

@@ -2,7 +2,7 @@
 
 #include "util/digest.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::backends {
 namespace {
 
 /// The elements of a block: several cache lines and a ragged end.
@@ -18,14 +18,14 @@ std::uint32_t value_of(std::uint64_t seed, int rank, std::size_t index) {
 }  // namespace
 
 struct BackendProbe::Trial {
-  Collective kind;
-  DeviceAlgorithm algorithm;
+  algorithms::Collective kind;
+  kernels::DeviceAlgorithm algorithm;
   std::uint64_t seed;
 };
 
 Result<std::shared_ptr<BackendProbe>> BackendProbe::create(std::shared_ptr<const Context> context, int rank,
                                                            int ranks) {
-  const CudaDevice& device = *context->device;
+  const vendor::cuda::CudaDevice& device = *context->device;
   const std::size_t bytes = ranks * kCount * sizeof(std::uint32_t);
   std::shared_ptr<BackendProbe> probe(new BackendProbe(std::move(context), rank, ranks));
   RW_ASSIGN(probe->stream_, device.create_stream());
@@ -37,12 +37,15 @@ Result<std::shared_ptr<BackendProbe>> BackendProbe::create(std::shared_ptr<const
 
 Status BackendProbe::run(Backend& backend, std::uint64_t seed, bool any_order, Deadline deadline) const {
   // The all-to-all comes first, because it can say whose bytes were wrong.
-  std::vector<std::pair<Collective, DeviceAlgorithm>> calls = {
-      {Collective::kAllToAll, DeviceAlgorithm::kOneShot},  {Collective::kAllReduce, DeviceAlgorithm::kOneShot},
-      {Collective::kAllReduce, DeviceAlgorithm::kTwoShot}, {Collective::kAllGather, DeviceAlgorithm::kOneShot},
-      {Collective::kBroadcast, DeviceAlgorithm::kOneShot}, {Collective::kSend, DeviceAlgorithm::kOneShot}};
-  if (any_order) calls.emplace_back(Collective::kAllReduce, DeviceAlgorithm::kAnyOrder);
-  if (ranks_ == 1) std::erase(calls, std::pair{Collective::kSend, DeviceAlgorithm::kOneShot});
+  std::vector<std::pair<algorithms::Collective, kernels::DeviceAlgorithm>> calls = {
+      {algorithms::Collective::kAllToAll, kernels::DeviceAlgorithm::kOneShot},
+      {algorithms::Collective::kAllReduce, kernels::DeviceAlgorithm::kOneShot},
+      {algorithms::Collective::kAllReduce, kernels::DeviceAlgorithm::kTwoShot},
+      {algorithms::Collective::kAllGather, kernels::DeviceAlgorithm::kOneShot},
+      {algorithms::Collective::kBroadcast, kernels::DeviceAlgorithm::kOneShot},
+      {algorithms::Collective::kSend, kernels::DeviceAlgorithm::kOneShot}};
+  if (any_order) calls.emplace_back(algorithms::Collective::kAllReduce, kernels::DeviceAlgorithm::kAnyOrder);
+  if (ranks_ == 1) std::erase(calls, std::pair{algorithms::Collective::kSend, kernels::DeviceAlgorithm::kOneShot});
 
   // A rank that finds wrong bytes goes on, so that the others need not wait for it until the deadline.
   Status first_wrong;
@@ -61,10 +64,10 @@ Status BackendProbe::run(Backend& backend, std::uint64_t seed, bool any_order, D
 std::uint32_t BackendProbe::expected(const Trial& trial, std::size_t index) const {
   const int block = static_cast<int>(index / kCount);
   switch (trial.kind) {
-    case Collective::kAllToAll: return value_of(trial.seed, block, rank_ * kCount + index % kCount);
-    case Collective::kAllGather: return value_of(trial.seed, block, index % kCount);
-    case Collective::kBroadcast: return value_of(trial.seed, 0, index);
-    case Collective::kSend: return value_of(trial.seed, (rank_ + ranks_ - 1) % ranks_, index);
+    case algorithms::Collective::kAllToAll: return value_of(trial.seed, block, rank_ * kCount + index % kCount);
+    case algorithms::Collective::kAllGather: return value_of(trial.seed, block, index % kCount);
+    case algorithms::Collective::kBroadcast: return value_of(trial.seed, 0, index);
+    case algorithms::Collective::kSend: return value_of(trial.seed, (rank_ + ranks_ - 1) % ranks_, index);
     default: break;
   }
   std::uint32_t sum = 0;
@@ -73,32 +76,34 @@ std::uint32_t BackendProbe::expected(const Trial& trial, std::size_t index) cons
 }
 
 Status BackendProbe::attempt(Backend& backend, const Trial& trial, Deadline deadline) const {
-  const CudaDevice& device = *context_->device;
+  const vendor::cuda::CudaDevice& device = *context_->device;
   auto* const host = static_cast<std::uint32_t*>(host_.get());
   const std::size_t all = ranks_ * kCount;
   for (std::size_t i = 0; i < all; ++i) host[i] = value_of(trial.seed, rank_, i);
-  RW_TRY(device.copy(pointer_to(in_), host, all * sizeof *host, stream_.get()));
+  RW_TRY(device.copy(vendor::cuda::pointer_to(in_), host, all * sizeof *host, stream_.get()));
 
-  const auto make = [&](Collective kind, int peer) {
-    DeviceCall call{Signature::of(kind, kCount, RW_I32), pointer_to(in_), pointer_to(out_), trial.algorithm, peer};
+  const auto make = [&](algorithms::Collective kind, int peer) {
+    kernels::DeviceCall call{monitor::Signature::of(kind, kCount, RW_I32), vendor::cuda::pointer_to(in_),
+                             vendor::cuda::pointer_to(out_), trial.algorithm, peer};
     call.lay_out(rank_, ranks_);
     return call;
   };
-  const DeviceCall call = make(trial.kind, (rank_ + 1) % ranks_);
-  const DeviceCall receive = make(Collective::kRecv, (rank_ + ranks_ - 1) % ranks_);
+  const kernels::DeviceCall call = make(trial.kind, (rank_ + 1) % ranks_);
+  const kernels::DeviceCall receive = make(algorithms::Collective::kRecv, (rank_ + ranks_ - 1) % ranks_);
   RW_TRY(call.is_send() ? backend.transfer(std::array{&call, &receive}, stream_.get())
                         : backend.run(call, stream_.get()));
 
   // The copy back is enqueued only now: behind a waiting kernel it could hold up a peer's copy on the same GPU.
-  const char* name = traits_of(trial.kind).name;
+  const char* name = algorithms::traits_of(trial.kind).name;
   const Status finished = device.wait(stream_.get(), deadline);
   RW_TRY(backend.check());
   if (finished.code() == RW_ERROR_TIMEOUT) return make_error(RW_ERROR_TIMEOUT, "its {} did not finish in time", name);
   RW_TRY(finished);
-  RW_TRY(device.copy(host, pointer_to(out_), all * sizeof *host, stream_.get()));
+  RW_TRY(device.copy(host, vendor::cuda::pointer_to(out_), all * sizeof *host, stream_.get()));
   RW_TRY(device.wait(stream_.get(), deadline));
 
-  const bool has_all_blocks = trial.kind == Collective::kAllToAll || trial.kind == Collective::kAllGather;
+  const bool has_all_blocks =
+      trial.kind == algorithms::Collective::kAllToAll || trial.kind == algorithms::Collective::kAllGather;
   for (std::size_t i = 0; i < (has_all_blocks ? all : kCount); ++i) {
     if (host[i] == expected(trial, i)) continue;
     if (!has_all_blocks) return make_error(RW_ERROR_LINK, "its {} gave wrong bytes", name);
@@ -108,4 +113,4 @@ Status BackendProbe::attempt(Backend& backend, const Trial& trial, Deadline dead
   return {};
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::backends

@@ -2,7 +2,7 @@
 
 #include "gpu/backends/backend.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::backends {
 
 /// Proves a path by running its real calls on changing data, and checking every result on the host. Only this can show
 /// that a signal does not overtake its bytes on a link. All ranks run it together.
@@ -25,10 +25,10 @@ class BackendProbe {
   std::shared_ptr<const Context> context_;
   int rank_;
   int ranks_;
-  CudaStream stream_;  ///< Its own, since a path that fails may leave it stuck.
-  DeviceMemory in_;
-  DeviceMemory out_;
-  PinnedMemory host_;
+  vendor::cuda::CudaStream stream_;  ///< Its own, since a path that fails may leave it stuck.
+  vendor::cuda::DeviceMemory in_;
+  vendor::cuda::DeviceMemory out_;
+  vendor::cuda::PinnedMemory host_;
 };
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::backends

@@ -8,9 +8,9 @@
 
 RW_EMBED(rw_kernels_image, RW_FAT_BINARY);
 
-namespace rw::gpu {
+namespace rw::gpu::backends {
 
-Result<Kernels> Kernels::load(const CudaDevice& device) {
+Result<Kernels> Kernels::load(const vendor::cuda::CudaDevice& device) {
   Kernels kernels(device);
   RW_ASSIGN(kernels.module_, device.load_module(rw_kernels_image));
   RW_ASSIGN(kernels.one_shot_, device.load_kernel(kernels.module_, "rw_one_shot"));
@@ -22,27 +22,28 @@ Result<Kernels> Kernels::load(const CudaDevice& device) {
   return kernels;
 }
 
-Status Kernels::launch(const AllReduceArgs& call, CUstream stream) const {
-  CUfunction kernel = call.kernel_algorithm == KernelAlgorithm::kOneShot ? one_shot_ : two_shot_;
-  return device_->launch(kernel, call.blocks, kBlockThreads, &call, stream);
+Status Kernels::launch(const kernels::AllReduceArgs& call, CUstream stream) const {
+  CUfunction kernel = call.kernel_algorithm == kernels::KernelAlgorithm::kOneShot ? one_shot_ : two_shot_;
+  return device_->launch(kernel, call.blocks, kernels::kBlockThreads, &call, stream);
 }
 
-Status Kernels::launch(const ExchangeCall& call, CUstream stream) const {
-  return device_->launch(exchange_, call.blocks, kBlockThreads, &call, stream);
+Status Kernels::launch(const kernels::ExchangeCall& call, CUstream stream) const {
+  return device_->launch(exchange_, call.blocks, kernels::kBlockThreads, &call, stream);
 }
 
-Status Kernels::launch(const TransferCall& call, CUstream stream) const {
-  return device_->launch(transfer_, call.direction_count * call.device_comm.geometry.pair_channels, kBlockThreads,
-                         &call, stream);
+Status Kernels::launch(const kernels::TransferCall& call, CUstream stream) const {
+  return device_->launch(transfer_, call.direction_count * call.device_comm.geometry.pair_channels,
+                         kernels::kBlockThreads, &call, stream);
 }
 
-Status Kernels::launch(const TickCall& call, CUstream stream) const {
+Status Kernels::launch(const kernels::TickCall& call, CUstream stream) const {
   return device_->launch(tick_, 1, 1, &call, stream);
 }
 
-Status Kernels::launch(const FoldCall& call, CUstream stream) const {
-  const std::size_t blocks = divide_up(vectors_in(call.bytes), kFoldThreads * kFoldVectorsPerThread);
-  return device_->launch(fold_, std::min<std::size_t>(blocks, INT_MAX), kFoldThreads, &call, stream);
+Status Kernels::launch(const kernels::FoldCall& call, CUstream stream) const {
+  const std::size_t blocks =
+      divide_up(kernels::vectors_in(call.bytes), kernels::kFoldThreads * kernels::kFoldVectorsPerThread);
+  return device_->launch(fold_, std::min<std::size_t>(blocks, INT_MAX), kernels::kFoldThreads, &call, stream);
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::backends

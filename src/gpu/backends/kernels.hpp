@@ -3,27 +3,27 @@
 #include "gpu/kernels/arguments.hpp"
 #include "vendor/cuda/device.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::backends {
 
 /// The embedded kernels, loaded on one GPU.
 class Kernels {
  public:
   /// Loads all of them now. Loading one later could wait for a running kernel that is itself waiting for it.
-  static Result<Kernels> load(const CudaDevice& device);
+  static Result<Kernels> load(const vendor::cuda::CudaDevice& device);
 
-  const CudaDevice& device() const { return *device_; }
+  const vendor::cuda::CudaDevice& device() const { return *device_; }
 
-  Status launch(const AllReduceArgs& call, CUstream stream) const;
-  Status launch(const ExchangeCall& call, CUstream stream) const;
-  Status launch(const TransferCall& call, CUstream stream) const;
-  Status launch(const TickCall& call, CUstream stream) const;
-  Status launch(const FoldCall& call, CUstream stream) const;
+  Status launch(const kernels::AllReduceArgs& call, CUstream stream) const;
+  Status launch(const kernels::ExchangeCall& call, CUstream stream) const;
+  Status launch(const kernels::TransferCall& call, CUstream stream) const;
+  Status launch(const kernels::TickCall& call, CUstream stream) const;
+  Status launch(const kernels::FoldCall& call, CUstream stream) const;
 
  private:
-  explicit Kernels(const CudaDevice& device) : device_(&device) {}
+  explicit Kernels(const vendor::cuda::CudaDevice& device) : device_(&device) {}
 
-  const CudaDevice* device_;
-  CudaModule module_;
+  const vendor::cuda::CudaDevice* device_;
+  vendor::cuda::CudaModule module_;
   CUfunction one_shot_ = nullptr;
   CUfunction two_shot_ = nullptr;
   CUfunction exchange_ = nullptr;
@@ -32,4 +32,4 @@ class Kernels {
   CUfunction fold_ = nullptr;
 };
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::backends

@@ -1,13 +1,13 @@
 #include "gpu/backends/nccl_backend.hpp"
 
-#include "util/environment.hpp"
-#include "util/memory.hpp"
 #include "gpu/backends/nccl_session.hpp"
 #include "gpu/kernels/protocol.hpp"
 #include "reduce/types.hpp"
+#include "util/environment.hpp"
+#include "util/memory.hpp"
 #include "vendor/cuda/driver_call.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::backends {
 namespace {
 
 using namespace std::chrono_literals;
@@ -18,26 +18,26 @@ constexpr std::size_t kScratchBytes = std::size_t{32} << 20;
 constexpr Duration kMaxAbort = 2s;
 
 /// Indexed by rw_dtype and by rw_op.
-constexpr std::array<ncclDataType_t, kTypeCount> kTypes = {ncclFloat32, ncclFloat64, ncclFloat16, ncclBfloat16,
-                                                           ncclInt8,    ncclUint8,   ncclInt32,   ncclInt64};
-constexpr std::array<ncclRedOp_t, kOpCount> kOps = {ncclSum, ncclProd, ncclMin, ncclMax, ncclAvg};
+constexpr std::array<ncclDataType_t, reduce::kTypeCount> kTypes = {ncclFloat32, ncclFloat64, ncclFloat16, ncclBfloat16,
+                                                                   ncclInt8,    ncclUint8,   ncclInt32,   ncclInt64};
+constexpr std::array<ncclRedOp_t, reduce::kOpCount> kOps = {ncclSum, ncclProd, ncclMin, ncclMax, ncclAvg};
 
 bool went_in(ncclResult_t result) { return result == ncclSuccess || result == ncclInProgress; }
 
 /// The `most` bytes of `part` from `first` on.
-Part chunk_of(Part part, std::size_t first, std::size_t most) {
-  return first < part.bytes ? Part{part.offset + first, std::min(most, part.bytes - first)} : Part{};
+kernels::Part chunk_of(kernels::Part part, std::size_t first, std::size_t most) {
+  return first < part.bytes ? kernels::Part{part.offset + first, std::min(most, part.bytes - first)} : kernels::Part{};
 }
 
 /// Host memory that the ticks use.
 struct Watch {
   std::uint64_t ticks;
-  FailureRecord record;
+  kernels::FailureRecord record;
 };
 
 class NcclBackend final : public Backend {
  public:
-  NcclBackend(std::shared_ptr<const Context> context, const Nccl& nccl, NcclRankInfo self)
+  NcclBackend(std::shared_ptr<const Context> context, const vendor::cuda::Nccl& nccl, NcclRankInfo self)
       : context_(std::move(context)),
         device_(*context_->device),
         self_(std::move(self)),
@@ -57,20 +57,20 @@ class NcclBackend final : public Backend {
     return session_->join(self_, deadline);
   }
 
-  Status run(const DeviceCall& call, CUstream given) override {
+  Status run(const kernels::DeviceCall& call, CUstream given) override {
     return watched(call.kind(), given, [&](CUstream stream) {
       if (!call.folds()) return move(call, stream);
-      if (call.algorithm == DeviceAlgorithm::kAnyOrder) return reduce_in_any_order(call, stream);
-      if (call.algorithm == DeviceAlgorithm::kTwoShot) return reduce_in_slices(call, stream);
+      if (call.algorithm == kernels::DeviceAlgorithm::kAnyOrder) return reduce_in_any_order(call, stream);
+      if (call.algorithm == kernels::DeviceAlgorithm::kTwoShot) return reduce_in_slices(call, stream);
       return gather_and_fold(
           call, call.longest, [&](int peer) { return call.sends[peer]; }, call.receives[self_.rank], stream);
     });
   }
 
-  Status transfer(std::span<const DeviceCall* const> calls, CUstream given) override {
+  Status transfer(std::span<const kernels::DeviceCall* const> calls, CUstream given) override {
     return watched(calls.front()->kind(), given, [&](CUstream stream) {
       return group([&](ncclComm_t comm) {
-        for (const DeviceCall* call : calls) {
+        for (const kernels::DeviceCall* call : calls) {
           const ncclResult_t result =
               call->is_send() ? nccl_.ncclSend(call->in, call->longest, ncclUint8, call->peer, comm, stream)
                               : nccl_.ncclRecv(call->out, call->longest, ncclUint8, call->peer, comm, stream);
@@ -82,7 +82,7 @@ class NcclBackend final : public Backend {
   }
 
   Status check() override {
-    RW_TRY(read_failure(watch().record, {.rank = self_.rank}));
+    RW_TRY(kernels::read_failure(watch().record, {.rank = self_.rank}));
     if (const Status state = session_->check(); !state.ok()) {
       return make_error(state.code(), "rank {}: {}", self_.rank, state.message());
     }
@@ -92,26 +92,26 @@ class NcclBackend final : public Backend {
     const std::uint64_t ticks = word >> 8;
     if (ticks % 2 == 0 || Clock::now() - last_change_ < self_.timeout) return {};
     const std::uint64_t call = ticks / 2 + 1 - calls_before_use_;
-    return Error{
-        RW_ERROR_TIMEOUT,
-        fmt::format("rank {}: {} {} in NCCL did not finish in {:g} s; NCCL does not say whom it waits for", self_.rank,
-                    traits_of(static_cast<Collective>(word & 0xFF)).name, call, to_seconds(self_.timeout)),
-        {},
-        call};
+    return Error{RW_ERROR_TIMEOUT,
+                 fmt::format("rank {}: {} {} in NCCL did not finish in {:g} s; NCCL does not say whom it waits for",
+                             self_.rank, algorithms::traits_of(static_cast<algorithms::Collective>(word & 0xFF)).name,
+                             call, to_seconds(self_.timeout)),
+                 {},
+                 call};
   }
 
-  void set_hold(bool holds) override { gpu::set_hold(watch().record, holds); }
+  void set_hold(bool holds) override { kernels::set_hold(watch().record, holds); }
 
   bool stop() override {
-    request_stop(watch().record);
+    kernels::request_stop(watch().record);
     session_->give_up();
     // A call that has started is waiting in NCCL, or will be held by the tick behind it.
-    return (read_ticks() >> 8) % 2 != 0 || is_holding(watch().record);
+    return (read_ticks() >> 8) % 2 != 0 || kernels::is_holding(watch().record);
   }
 
   void abort() override {
     stop();
-    static_cast<void>(call_driver(kMaxAbort, "NCCL aborted", [session = session_](auto&) {
+    static_cast<void>(vendor::cuda::call_driver(kMaxAbort, "NCCL aborted", [session = session_](auto&) {
       session->close();
       return Status();
     }));
@@ -126,9 +126,9 @@ class NcclBackend final : public Backend {
   Watch& watch() const { return *static_cast<Watch*>(watch_.get()); }
   std::uint64_t read_ticks() const { return std::atomic_ref(watch().ticks).load(std::memory_order_acquire); }
 
-  Status watched(Collective kind, CUstream stream, auto enqueue) {
+  Status watched(algorithms::Collective kind, CUstream stream, auto enqueue) {
     auto* const mapped = static_cast<Watch*>(watch_for_kernels_);
-    TickCall tick{&mapped->ticks, pointer_to<std::uint32_t>(lock_), &mapped->record, kind, true};
+    kernels::TickCall tick{&mapped->ticks, vendor::cuda::pointer_to<std::uint32_t>(lock_), &mapped->record, kind, true};
     RW_TRY(context_->kernels->launch(tick, stream));
     if (stream == CU_STREAM_PER_THREAD) {
       // NCCL launches from a thread of its own, on which this handle would name another stream.
@@ -150,23 +150,23 @@ class NcclBackend final : public Backend {
   Status group(const auto& calls) {
     Status status = session_->group(Deadline::after(self_.timeout), std::cref(calls));
     // NCCL has by now told its earlier kernels to end, whose ticks must not wait for the watcher to hear of it.
-    if (!status.ok()) request_stop(watch().record);
+    if (!status.ok()) kernels::request_stop(watch().record);
     return status;
   }
 
   /// Sends part `sent(p)` of `in` to each rank p, which lands in its part `received(rank)` of `out`.
   Status trade(const std::byte* in, auto sent, std::byte* out, auto received, CUstream stream) {
-    const Part from = sent(self_.rank);
-    const Part to = received(self_.rank);
+    const kernels::Part from = sent(self_.rank);
+    const kernels::Part to = received(self_.rank);
     if (in + from.offset != out + to.offset) RW_TRY(device_.copy(out + to.offset, in + from.offset, to.bytes, stream));
     return group([&](ncclComm_t comm) {
       ncclResult_t result = ncclSuccess;
       for (int peer = 0; peer < self_.ranks && went_in(result); ++peer) {
         if (peer == self_.rank) continue;
-        if (const Part part = sent(peer); part.bytes != 0) {
+        if (const kernels::Part part = sent(peer); part.bytes != 0) {
           result = nccl_.ncclSend(in + part.offset, part.bytes, ncclUint8, peer, comm, stream);
         }
-        if (const Part part = received(peer); part.bytes != 0 && went_in(result)) {
+        if (const kernels::Part part = received(peer); part.bytes != 0 && went_in(result)) {
           result = nccl_.ncclRecv(out + part.offset, part.bytes, ncclUint8, peer, comm, stream);
         }
       }
@@ -174,18 +174,18 @@ class NcclBackend final : public Backend {
     });
   }
 
-  Status move(const DeviceCall& call, CUstream stream) {
-    std::byte* const scratch = pointer_to(scratch_);
+  Status move(const kernels::DeviceCall& call, CUstream stream) {
+    std::byte* const scratch = vendor::cuda::pointer_to(scratch_);
     switch (call.kind()) {
-      case Collective::kBarrier:
+      case algorithms::Collective::kBarrier:
         return group([&](ncclComm_t comm) {
           return nccl_.ncclAllGather(scratch + self_.rank, scratch, 1, ncclUint8, comm, stream);
         });
-      case Collective::kAllGather:
+      case algorithms::Collective::kAllGather:
         return group([&](ncclComm_t comm) {
           return nccl_.ncclAllGather(call.in, call.out, call.longest, ncclUint8, comm, stream);
         });
-      case Collective::kBroadcast:
+      case algorithms::Collective::kBroadcast:
         return group([&](ncclComm_t comm) {
           const int root = call.signature.root();
           const std::byte* in = self_.rank == root ? call.in : call.out;
@@ -194,9 +194,10 @@ class NcclBackend final : public Backend {
       default: break;
     }
     // NCCL may write a part before it has sent what was there.
-    const bool swaps = call.kind() == Collective::kAllToAll || call.kind() == Collective::kAllToAllV;
+    const bool swaps =
+        call.kind() == algorithms::Collective::kAllToAll || call.kind() == algorithms::Collective::kAllToAllV;
     std::size_t end = 0;
-    for (const Part part : call.sends) end = std::max(end, part.offset + part.bytes);
+    for (const kernels::Part part : call.sends) end = std::max(end, part.offset + part.bytes);
     StreamCopy copy(device_, stream);
     RW_ASSIGN(const std::byte* in, swaps&& call.in == call.out ? copy.of(call.in, end) : Result(call.in));
     return trade(
@@ -205,41 +206,47 @@ class NcclBackend final : public Backend {
   }
 
   /// Sends `sent(p)` to each rank p, and folds what all send here into `result`. No part is over `longest`.
-  Status gather_and_fold(const DeviceCall& call, std::size_t longest, auto sent, Part result, CUstream stream) {
-    const std::size_t stride = kScratchBytes / self_.ranks / kSignalBytes * kSignalBytes;
+  Status gather_and_fold(const kernels::DeviceCall& call, std::size_t longest, auto sent, kernels::Part result,
+                         CUstream stream) {
+    const std::size_t stride = kScratchBytes / self_.ranks / kernels::kSignalBytes * kernels::kSignalBytes;
     for (std::size_t first = 0; first < longest; first += stride) {
-      const Part own = chunk_of(result, first, stride);
+      const kernels::Part own = chunk_of(result, first, stride);
       RW_TRY(trade(
-          call.in, [&](int peer) { return chunk_of(sent(peer), first, stride); }, pointer_to(scratch_),
+          call.in, [&](int peer) { return chunk_of(sent(peer), first, stride); }, vendor::cuda::pointer_to(scratch_),
           [&](int peer) {
-            return Part{peer * stride, own.bytes};
+            return kernels::Part{peer * stride, own.bytes};
           },
           stream));
-      const FoldCall fold{pointer_to<Vector>(scratch_), vectors_in(stride), self_.ranks,
-                          call.out + own.offset,        own.bytes,          call.signature.type(),
-                          call.signature.op()};
+      const kernels::FoldCall fold{vendor::cuda::pointer_to<kernels::Vector>(scratch_),
+                                   kernels::vectors_in(stride),
+                                   self_.ranks,
+                                   call.out + own.offset,
+                                   own.bytes,
+                                   call.signature.type(),
+                                   call.signature.op()};
       RW_TRY(context_->kernels->launch(fold, stream));
     }
     return {};
   }
 
   /// A two-shot all-reduce: each rank folds one slice, and sends the result to all.
-  Status reduce_in_slices(const DeviceCall& call, CUstream stream) {
-    const std::size_t slice_bytes = round_up(divide_up(call.longest, self_.ranks), kSignalBytes);
+  Status reduce_in_slices(const kernels::DeviceCall& call, CUstream stream) {
+    const std::size_t slice_bytes = round_up(divide_up(call.longest, self_.ranks), kernels::kSignalBytes);
     const auto slice = [&](int owner) { return chunk_of({0, call.longest}, owner * slice_bytes, slice_bytes); };
     RW_TRY(gather_and_fold(call, slice_bytes, slice, slice(self_.rank), stream));
     return trade(
         call.out, [&](int) { return slice(self_.rank); }, call.out, slice, stream);
   }
 
-  Status reduce_in_any_order(const DeviceCall& call, CUstream stream) {
+  Status reduce_in_any_order(const kernels::DeviceCall& call, CUstream stream) {
     const std::size_t count = call.signature.count;
     const ncclDataType_t type = kTypes[call.signature.type()];
     const ncclRedOp_t op = kOps[call.signature.op()];
     return group([&](ncclComm_t comm) {
       switch (call.kind()) {
-        case Collective::kAllReduce: return nccl_.ncclAllReduce(call.in, call.out, count, type, op, comm, stream);
-        case Collective::kReduce:
+        case algorithms::Collective::kAllReduce:
+          return nccl_.ncclAllReduce(call.in, call.out, count, type, op, comm, stream);
+        case algorithms::Collective::kReduce:
           return nccl_.ncclReduce(call.in, call.out, count, type, op, call.signature.root(), comm, stream);
         default: return nccl_.ncclReduceScatter(call.in, call.out, count, type, op, comm, stream);
       }
@@ -247,16 +254,16 @@ class NcclBackend final : public Backend {
   }
 
   std::shared_ptr<const Context> context_;
-  const CudaDevice& device_;
+  const vendor::cuda::CudaDevice& device_;
   NcclRankInfo self_;
-  DeviceMemory scratch_;
-  DeviceMemory lock_;
-  PinnedMemory watch_;
+  vendor::cuda::DeviceMemory scratch_;
+  vendor::cuda::DeviceMemory lock_;
+  vendor::cuda::PinnedMemory watch_;
   void* watch_for_kernels_ = nullptr;
-  CudaStream detour_;
-  CudaEvent handover_;
+  vendor::cuda::CudaStream detour_;
+  vendor::cuda::CudaEvent handover_;
   std::shared_ptr<NcclSession> session_;  ///< After the memory, so that NCCL's kernels end before that is freed.
-  const Nccl& nccl_;
+  const vendor::cuda::Nccl& nccl_;
 
   std::uint64_t calls_before_use_ = 0;
   std::mutex watch_mutex_;
@@ -270,8 +277,8 @@ Result<NcclJobId> invite_to_nccl(const Context& context, int rank) {
   if (process_environment("NCCL_COMM_BLOCKING").value_or("0") != "0") {
     return make_error(RW_ERROR_UNAVAILABLE, "NCCL_COMM_BLOCKING is set, so NCCL's calls would have no deadline");
   }
-  RW_ASSIGN(const Nccl nccl, Nccl::load());
-  const CudaScope scope = context.device->enter();
+  RW_ASSIGN(const vendor::cuda::Nccl nccl, vendor::cuda::Nccl::load());
+  const vendor::cuda::CudaScope scope = context.device->enter();
   NcclJobId nccl_id;
   RW_TRY(RW_NCCL(nccl, ncclGetVersion, &nccl_id.version));
   if (rank != 0) return nccl_id;
@@ -283,10 +290,10 @@ Result<NcclJobId> invite_to_nccl(const Context& context, int rank) {
 
 Result<std::shared_ptr<Backend>> join_nccl(std::shared_ptr<const Context> context, const NcclRankInfo& self,
                                            Deadline deadline) {
-  RW_ASSIGN(const Nccl nccl, Nccl::load());
+  RW_ASSIGN(const vendor::cuda::Nccl nccl, vendor::cuda::Nccl::load());
   auto backend = std::make_shared<NcclBackend>(std::move(context), nccl, self);
   RW_TRY(backend->join(deadline));
   return {std::move(backend)};
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::backends

@@ -4,7 +4,7 @@
 
 #include "gpu/backends/backend.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::backends {
 
 /// What the ranks must share before they can join.
 struct NcclJobId {
@@ -26,4 +26,4 @@ Result<NcclJobId> invite_to_nccl(const Context& context, int rank);
 Result<std::shared_ptr<Backend>> join_nccl(std::shared_ptr<const Context> context, const NcclRankInfo& self,
                                            Deadline deadline);
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::backends

@@ -5,7 +5,7 @@
 
 #include "vendor/cuda/driver_call.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::backends {
 namespace {
 
 /// Older versions keep the record of a non-blocking group in the caller's thread-local storage. Their own thread works
@@ -16,13 +16,13 @@ constexpr int kFirstWithRecordsOnTheHeap = NCCL_VERSION(2, 27, 0);
 
 Status NcclSession::enter(const std::function<Status()>& calls) {
   const auto in_context = [&]() -> Status {
-    const CudaScope scope = context_->device->enter();
+    const vendor::cuda::CudaScope scope = context_->device->enter();
     RW_TRY(scope.status());
     return calls();
   };
   if (!home_) return in_context();
   return home_->run([&] {
-    ignore_captures(context_->device->driver());
+    vendor::cuda::ignore_captures(context_->device->driver());
     return in_context();
   });
 }
@@ -80,9 +80,9 @@ void NcclSession::close() {
   give_up();
   const std::lock_guard lock(mutex_);
   if (comm_ == nullptr) return;
-  const CudaScope scope = context_->device->enter();
+  const vendor::cuda::CudaScope scope = context_->device->enter();
   nccl_.ncclCommAbort(std::exchange(comm_, nullptr));  // ncclCommDestroy would wait for the other ranks.
   home_.reset();
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::backends

@@ -5,19 +5,20 @@
 #include <mutex>
 
 #include "gpu/backends/nccl_backend.hpp"
-#include "vendor/home_thread.hpp"
 #include "vendor/cuda/nccl.hpp"
+#include "vendor/home_thread.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::backends {
 
 /// A non-blocking NCCL communicator, with the rules for using one: nothing may follow a call until it is no longer in
 /// progress, and no thread may be inside NCCL while another aborts.
 class NcclSession {
  public:
-  NcclSession(std::shared_ptr<const Context> context, const Nccl& nccl) : context_(std::move(context)), nccl_(nccl) {}
+  NcclSession(std::shared_ptr<const Context> context, const vendor::cuda::Nccl& nccl)
+      : context_(std::move(context)), nccl_(nccl) {}
   ~NcclSession() { close(); }
 
-  const Nccl& nccl() const { return nccl_; }
+  const vendor::cuda::Nccl& nccl() const { return nccl_; }
 
   Status join(const NcclRankInfo& self, Deadline deadline);
 
@@ -39,11 +40,11 @@ class NcclSession {
   Status settle(const char* function, ncclResult_t result, Deadline deadline);
 
   std::shared_ptr<const Context> context_;
-  Nccl nccl_;
+  vendor::cuda::Nccl nccl_;
   std::atomic<bool> has_given_up_ = false;
   std::mutex mutex_;  ///< Held while a thread is inside NCCL.
   ncclComm_t comm_ = nullptr;
-  std::optional<HomeThread> home_;
+  std::optional<vendor::HomeThread> home_;
 };
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::backends

@@ -1,6 +1,6 @@
 #include "gpu/backends/nccl_backend.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::backends {
 namespace {
 
 Error built_without_nccl() { return make_error(RW_ERROR_UNAVAILABLE, "this build was made without nccl.h"); }
@@ -15,4 +15,4 @@ Result<std::shared_ptr<Backend>> join_nccl(std::shared_ptr<const Context> /*cont
   return built_without_nccl();
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::backends

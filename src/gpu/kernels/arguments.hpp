@@ -12,10 +12,10 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "reduce/arithmetic.hpp"
 #include "algorithms/collective.hpp"
+#include "reduce/arithmetic.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::kernels {
 
 inline constexpr int kMaxRanks = 16;
 inline constexpr int kMaxChannels = 64;
@@ -74,11 +74,13 @@ struct ChannelState {
 enum class Cause : std::uint8_t { kNone, kStopped, kTimeout, kMismatch, kOverlap };
 
 /// Why a wait ended without its signal. It is one word, so that the host never sees half of it.
-RW_HOST_DEVICE std::uint64_t make_fault(std::uint64_t call, Collective kind, Cause cause) {
+RW_HOST_DEVICE std::uint64_t make_fault(std::uint64_t call, algorithms::Collective kind, Cause cause) {
   return call << 16 | static_cast<std::uint64_t>(kind) << 8 | static_cast<std::uint64_t>(cause);
 }
 inline std::uint64_t call_of(std::uint64_t fault) { return fault >> 16; }
-inline Collective kind_of(std::uint64_t fault) { return static_cast<Collective>(fault >> 8 & 0xFF); }
+inline algorithms::Collective kind_of(std::uint64_t fault) {
+  return static_cast<algorithms::Collective>(fault >> 8 & 0xFF);
+}
 inline Cause cause_of(std::uint64_t fault) { return static_cast<Cause>(fault & 0xFF); }
 
 /// Host memory that the GPU has mapped, so the host needs no CUDA call to use it. Both sides only load and store,
@@ -136,7 +138,7 @@ struct ExchangeCall {
   Part sends[kMaxRanks];
   Part receives[kMaxRanks];
   std::size_t longest;  ///< Of any rank's parts; of this rank's only, in an all_to_all_v.
-  Collective kind;
+  algorithms::Collective kind;
   bool folds;
   rw_dtype type;
   rw_op op;
@@ -176,7 +178,7 @@ struct TickCall {
   std::uint64_t* word;
   std::uint32_t* is_taken;  ///< As in ChannelState, for all that the work uses.
   FailureRecord* record;
-  Collective kind;
+  algorithms::Collective kind;
   bool starts;
 };
 
@@ -193,4 +195,4 @@ struct FoldCall {
 
 RW_HOST_DEVICE std::size_t vectors_in(std::size_t bytes) { return (bytes + sizeof(Vector) - 1) / sizeof(Vector); }
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::kernels

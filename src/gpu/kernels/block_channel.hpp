@@ -9,7 +9,7 @@
 
 #include "gpu/kernels/device_ops.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::kernels {
 
 /// The abort word is across PCIe, so a wait reads it and the clock only this often: about every 0.1 ms on a GPU.
 inline constexpr std::uint32_t kPollsPerCheck = 256;
@@ -74,7 +74,7 @@ class BlockChannel {
   }
 
   /// Counts a call. The count goes into the signature, so that a rank that skipped a call cannot match the next.
-  RW_KERNEL_CODE void begin(Collective kind, std::uint32_t signature) {
+  RW_KERNEL_CODE void begin(algorithms::Collective kind, std::uint32_t signature) {
     kind_ = kind;
     signature_ = signature + static_cast<std::uint32_t>(++state_.calls);
   }
@@ -172,8 +172,8 @@ class BlockChannel {
   std::uint32_t index_;
   int first_peer_;
   int end_peer_;
-  Collective kind_ = Collective::kAllReduce;
+  algorithms::Collective kind_ = algorithms::Collective::kAllReduce;
   std::uint32_t signature_ = 0;
 };
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::kernels

@@ -6,7 +6,7 @@
 #include "gpu/kernels/block_channel.hpp"
 #include "gpu/kernels/vectors.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::kernels {
 
 /// How many of `total` vectors lie in the `most` from `first` on.
 RW_KERNEL_CODE std::uint32_t vectors_from(std::size_t first, std::size_t total, std::uint32_t most) {
@@ -15,8 +15,8 @@ RW_KERNEL_CODE std::uint32_t vectors_from(std::size_t first, std::size_t total, 
 
 /// Runs `body(channel)`, which must make an exchange, as this block's part in one collective.
 template <DeviceOps M>
-RW_KERNEL_CODE void in_collective(M& ops, const DeviceComm& device_comm, Collective kind, std::uint32_t signature,
-                                  auto body) {
+RW_KERNEL_CODE void in_collective(M& ops, const DeviceComm& device_comm, algorithms::Collective kind,
+                                  std::uint32_t signature, auto body) {
   BlockChannel<M> channel(ops, device_comm);
   channel.use([&] {
     channel.begin(kind, signature);
@@ -32,13 +32,14 @@ RW_KERNEL_CODE void in_collective(M& ops, const DeviceComm& device_comm, Collect
 /// Calls `reduce(channel, first, count)` on this block's chunks, in vectors, until it returns false.
 template <DeviceOps M>
 RW_KERNEL_CODE void for_each_chunk(M& ops, const AllReduceArgs& call, std::uint32_t chunk_vectors, auto reduce) {
-  in_collective(ops, call.device_comm, Collective::kAllReduce, call.signature, [&](BlockChannel<M>& channel) {
-    const std::size_t vectors = vectors_in(call.bytes);
-    const std::size_t stride = std::size_t{ops.blocks()} * chunk_vectors;
-    for (std::size_t first = std::size_t{ops.block()} * chunk_vectors; first < vectors; first += stride) {
-      if (!reduce(channel, first, vectors_from(first, vectors, chunk_vectors))) break;
-    }
-  });
+  in_collective(ops, call.device_comm, algorithms::Collective::kAllReduce, call.signature,
+                [&](BlockChannel<M>& channel) {
+                  const std::size_t vectors = vectors_in(call.bytes);
+                  const std::size_t stride = std::size_t{ops.blocks()} * chunk_vectors;
+                  for (std::size_t first = std::size_t{ops.block()} * chunk_vectors; first < vectors; first += stride) {
+                    if (!reduce(channel, first, vectors_from(first, vectors, chunk_vectors))) break;
+                  }
+                });
 }
 
 /// Calls `write(i, result)` with the fold of each of the first `count` vectors of the incoming slots.
@@ -126,4 +127,4 @@ RW_KERNEL_CODE void tick(DeviceOps auto& ops, const TickCall& call) {
   if (!call.starts) ops.unlock(call.is_taken);
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::kernels

@@ -3,7 +3,7 @@
 
 #include "gpu/kernels/device_ops.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::kernels {
 
 template <class T, rw_op Op>
 struct DeviceArithmetic : Arithmetic<T, Op> {};
@@ -102,4 +102,4 @@ struct CudaOps {
 
 static_assert(DeviceOps<CudaOps>);
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::kernels

@@ -6,7 +6,7 @@
 #include "gpu/kernels/arguments.hpp"
 #include "host/task.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::kernels {
 
 enum class DeviceAlgorithm : std::uint8_t {
   kOneShot,
@@ -15,17 +15,17 @@ enum class DeviceAlgorithm : std::uint8_t {
 };
 
 struct DeviceCall {
-  Collective kind() const { return signature.collective(); }
-  bool is_send() const { return kind() == Collective::kSend; }
-  bool folds() const { return traits_of(kind()).has_op; }
+  algorithms::Collective kind() const { return signature.collective(); }
+  bool is_send() const { return kind() == algorithms::Collective::kSend; }
+  bool folds() const { return algorithms::traits_of(kind()).has_op; }
 
   /// Fills in the parts of a call whose blocks are all of one size. The vectors are reused, so this rarely allocates.
   void lay_out(int rank, int ranks);
 
   /// Takes everything from any checked task, but for `peer`, `algorithm` and `number`.
-  void take(const Task& task, int rank, int ranks);
+  void take(const host::Task& task, int rank, int ranks);
 
-  Signature signature = {};
+  monitor::Signature signature = {};
   const std::byte* in = nullptr;
   std::byte* out = nullptr;
   DeviceAlgorithm algorithm = DeviceAlgorithm::kOneShot;
@@ -38,4 +38,4 @@ struct DeviceCall {
   std::uint64_t number = 0;
 };
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::kernels

@@ -17,7 +17,7 @@
 #define RW_NO_UNROLL
 #endif
 
-namespace rw::gpu {
+namespace rw::gpu::kernels {
 
 template <class M>
 concept DeviceOps = requires(M ops, Vector* vector, std::uint64_t* word, std::uint32_t* lock) {
@@ -48,4 +48,4 @@ concept DeviceOps = requires(M ops, Vector* vector, std::uint64_t* word, std::ui
   typename M::template Arithmetic<float, RW_SUM>;
 };
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::kernels

@@ -3,7 +3,7 @@
 #include "gpu/kernels/cuda_ops.cuh"
 #include "gpu/kernels/movement_bodies.hpp"
 
-using namespace rw::gpu;
+using namespace rw::gpu::kernels;
 
 extern "C" __global__ void __launch_bounds__(kBlockThreads, 1) rw_one_shot(const __grid_constant__ AllReduceArgs call) {
   CudaOps ops;

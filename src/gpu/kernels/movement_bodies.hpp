@@ -5,7 +5,7 @@
 
 #include "gpu/kernels/bodies.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::kernels {
 
 /// Puts up to `most` vectors of a buffer, from `first` on, into a slot.
 RW_KERNEL_CODE void fill_slot(DeviceOps auto& ops, Vector* slot, const std::byte* data, std::size_t bytes,
@@ -32,13 +32,13 @@ RW_KERNEL_CODE std::size_t agree_on_lengths(M& ops, const ExchangeCall& call, Bl
     std::size_t longest;
   };
   for (int peer = ops.thread(); peer < call.device_comm.ranks; peer += ops.threads()) {
-    ops.store(channel.outgoing(peer), bits_as<Vector>(Lengths{call.sends[peer].bytes, call.longest}));
+    ops.store(channel.outgoing(peer), reduce::bits_as<Vector>(Lengths{call.sends[peer].bytes, call.longest}));
   }
   if (!channel.exchange([](int) { return 1U; })) return 0;
   std::size_t longest = 0;
   RW_NO_UNROLL
   for (int peer = 0; peer < call.device_comm.ranks; ++peer) {
-    const auto theirs = bits_as<Lengths>(ops.load(channel.incoming(peer)));
+    const auto theirs = reduce::bits_as<Lengths>(ops.load(channel.incoming(peer)));
     if (theirs.sent != call.receives[peer].bytes) channel.refuse(peer);
     longest = theirs.longest > longest ? theirs.longest : longest;
   }
@@ -51,7 +51,7 @@ template <DeviceOps M>
 RW_KERNEL_CODE void exchange_parts(M& ops, const ExchangeCall& call) {
   in_collective(ops, call.device_comm, call.kind, call.signature, [&](BlockChannel<M>& channel) {
     const std::size_t longest =
-        call.kind == Collective::kAllToAllV ? agree_on_lengths(ops, call, channel) : call.longest;
+        call.kind == algorithms::Collective::kAllToAllV ? agree_on_lengths(ops, call, channel) : call.longest;
     const std::uint32_t step = call.step_vectors;
     for (std::size_t first = std::size_t{ops.block()} * step;
          !channel.failed() && (first == 0 || first < vectors_in(longest)); first += std::size_t{ops.blocks()} * step) {
@@ -94,7 +94,8 @@ RW_KERNEL_CODE void send_and_receive(M& ops, const TransferCall& call) {
     for (std::uint32_t i = 0; i < call.transfer_count && !channel.failed(); ++i) {
       const TransferCall::Transfer transfer = call.transfers[i];
       if (transfer.direction != own_direction) continue;
-      channel.begin(direction.sends ? Collective::kSend : Collective::kRecv, transfer.signature);
+      channel.begin(direction.sends ? algorithms::Collective::kSend : algorithms::Collective::kRecv,
+                    transfer.signature);
       const std::size_t vectors = vectors_in(transfer.bytes);
       for (std::size_t first = std::size_t{index} * step; first == 0 || first < vectors;
            first += std::size_t{geometry.pair_channels} * step) {
@@ -108,4 +109,4 @@ RW_KERNEL_CODE void send_and_receive(M& ops, const TransferCall& call) {
   });
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::kernels

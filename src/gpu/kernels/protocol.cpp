@@ -5,10 +5,10 @@
 #include <bit>
 #include <limits>
 
-#include "util/memory.hpp"
 #include "reduce/types.hpp"
+#include "util/memory.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::kernels {
 namespace {
 
 /// Keeps the vectors of a chunk countable in 32 bits.
@@ -42,7 +42,7 @@ std::uint64_t acquire(std::uint64_t& word) { return std::atomic_ref(word).load(s
 /// One channel's faults. A channel fails once, so but for an overlap they all belong to one step.
 struct ChannelFailure {
   std::uint64_t call = 0;
-  Collective kind = Collective::kAllReduce;
+  algorithms::Collective kind = algorithms::Collective::kAllReduce;
   Cause cause = Cause::kNone;
   std::vector<int> awaited;
   std::vector<int> mismatched;
@@ -68,7 +68,7 @@ ChannelFailure read_channel(std::span<std::uint64_t> faults) {
 
 Error describe(const ChannelFailure& failure, const RankOptions& options) {
   const std::string subject =
-      fmt::format("rank {}: {} {} on the GPU", options.rank, traits_of(failure.kind).name, failure.call);
+      fmt::format("rank {}: {} {} on the GPU", options.rank, algorithms::traits_of(failure.kind).name, failure.call);
   switch (failure.cause) {
     case Cause::kOverlap:
       return {RW_ERROR_MISMATCH,
@@ -141,13 +141,13 @@ DeviceComm wire_mesh(const RankOptions& options, std::span<std::byte* const> are
 
 Result<AllReduceArgs> make_call(const DeviceComm& device_comm, const AllReduce& request) {
   const auto [in, out, count, type, op, kernel_algorithm, number] = request;
-  if (!is_valid(type)) return invalid_argument("{} is not an element type", static_cast<int>(type));
-  if (!is_valid(op)) return invalid_argument("{} is not an operation", static_cast<int>(op));
-  if (count > std::numeric_limits<std::ptrdiff_t>::max() / kTypeBytes[type]) {
-    return invalid_argument("{} elements of {} do not fit in memory", count, kTypeNames[type]);
+  if (!reduce::is_valid(type)) return invalid_argument("{} is not an element type", static_cast<int>(type));
+  if (!reduce::is_valid(op)) return invalid_argument("{} is not an operation", static_cast<int>(op));
+  if (count > std::numeric_limits<std::ptrdiff_t>::max() / reduce::kTypeBytes[type]) {
+    return invalid_argument("{} elements of {} do not fit in memory", count, reduce::kTypeNames[type]);
   }
   if (count > 0 && (in == nullptr || out == nullptr)) return invalid_argument("a buffer is null");
-  const std::size_t bytes = count * kTypeBytes[type];
+  const std::size_t bytes = count * reduce::kTypeBytes[type];
   const auto from = reinterpret_cast<std::uintptr_t>(in);
   const auto to = reinterpret_cast<std::uintptr_t>(out);
   if (from != to && std::max(from, to) - std::min(from, to) < bytes) {
@@ -170,9 +170,9 @@ Result<AllReduceArgs> make_call(const DeviceComm& device_comm, const AllReduce& 
 }
 
 ExchangeCall make_exchange(const DeviceComm& device_comm, const DeviceCall& call) {
-  const Signature& signature = call.signature;
+  const monitor::Signature& signature = call.signature;
   // In an all_to_all_v no rank knows the longest part until the kernels have met, so all assume a large one.
-  const bool is_uneven = signature.collective() == Collective::kAllToAllV;
+  const bool is_uneven = signature.collective() == algorithms::Collective::kAllToAllV;
   const auto [blocks, step_vectors] = is_uneven
                                           ? Spread{device_comm.geometry.channels, device_comm.geometry.slot_vectors}
                                           : spread(device_comm.geometry, std::max<std::size_t>(call.longest, 1), 1);
@@ -233,4 +233,4 @@ Status read_failure(FailureRecord& record, const RankOptions& options) {
   return describe(first, options);
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::kernels

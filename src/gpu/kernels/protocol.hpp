@@ -3,12 +3,12 @@
 
 #include <span>
 
-#include "util/deadline.hpp"
-#include "util/status.hpp"
 #include "gpu/kernels/arguments.hpp"
 #include "gpu/kernels/device_call.hpp"
+#include "util/deadline.hpp"
+#include "util/status.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::kernels {
 
 struct RankOptions {
   int rank = 0;
@@ -59,4 +59,4 @@ bool is_holding(FailureRecord& record);
 /// Success, or the first failure with the peers at fault. Safe while kernels run; once they have ended it is complete.
 Status read_failure(FailureRecord& record, const RankOptions& options);
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::kernels

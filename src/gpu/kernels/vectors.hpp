@@ -4,7 +4,7 @@
 #include "gpu/kernels/device_ops.hpp"
 #include "reduce/types.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::kernels {
 
 /// Loads that a thread issues before it uses the first, to hide the latency of memory.
 inline constexpr int kLoadsInFlight = 4;
@@ -74,7 +74,7 @@ RW_KERNEL_CODE Vector fold_as(int ranks, auto operand) {
     RW_UNROLL
     for (int k = 0; k < kLoadsInFlight; ++k) {
       if (first + k >= ranks) break;
-      const auto next = bits_as<Elements<T>>(batch[k]);
+      const auto next = reduce::bits_as<Elements<T>>(batch[k]);
       RW_UNROLL
       for (int e = 0; e < Elements<T>::kCount; ++e) {
         const auto wide = Math::widen(next.at[e]);
@@ -85,7 +85,7 @@ RW_KERNEL_CODE Vector fold_as(int ranks, auto operand) {
   Elements<T> result;
   RW_UNROLL
   for (int e = 0; e < Elements<T>::kCount; ++e) result.at[e] = Math::finish(totals[e], ranks);
-  return bits_as<Vector>(result);
+  return reduce::bits_as<Vector>(result);
 }
 
 /// Calls `body(fold)`, where `fold(ranks, operand)` folds `operand(0)` to `operand(ranks - 1)` in that order.
@@ -94,13 +94,13 @@ RW_KERNEL_CODE Vector fold_as(int ranks, auto operand) {
 /// forty, each of which would have to be loaded before any rank starts to wait.
 template <DeviceOps M>
 RW_KERNEL_CODE auto with_fold(M& /*machine*/, rw_dtype type, rw_op op, auto body) {
-  return visit_type(type, [&](auto element) {
+  return reduce::visit_type(type, [&](auto element) {
     using T = decltype(element);
-    return visit_op(op, [&](auto constant) {
+    return reduce::visit_op(op, [&](auto constant) {
       using Math = typename M::template Arithmetic<T, decltype(constant)::value>;
       return body([](int ranks, auto operand) { return fold_as<T, Math>(ranks, operand); });
     });
   });
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::kernels

@@ -5,9 +5,9 @@
 
 #include "util/status.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::p2p {
 
 /// Whether NVLink joins every pair of these GPUs, or why that cannot be told. It calls NVML, so it may block.
 Result<bool> are_fully_nvlinked(std::span<const std::string> uuids);
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::p2p

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
+#include "gpu/p2p/pattern.hpp"
 #include "util/digest.hpp"
 #include "util/random.hpp"
-#include "gpu/p2p/pattern.hpp"
 #include "vendor/cuda/embed.hpp"
 
 RW_EMBED(rw_pattern_image, RW_FAT_BINARY);
 
-namespace rw::gpu {
+namespace rw::gpu::p2p {
 namespace {
 
 constexpr std::size_t kHalfBytes = PairProbe::kLandingBytes / 2;
@@ -29,7 +29,7 @@ std::size_t wrong_bytes(const PatternWord* words, std::uint64_t seed) {
 
 std::uint64_t fresh_seed() { return digest_of(random_name()); }
 
-Result<PairProbe> PairProbe::create(const CudaDevice& device) {
+Result<PairProbe> PairProbe::create(const vendor::cuda::CudaDevice& device) {
   PairProbe probe(device);
   RW_ASSIGN(probe.module_, device.load_module(rw_pattern_image));
   RW_ASSIGN(probe.store_pattern_, device.load_kernel(probe.module_, "rw_store_pattern"));
@@ -50,16 +50,16 @@ Status PairProbe::write(std::byte* landing, std::uint64_t seed, Deadline deadlin
     const PatternCall call{reinterpret_cast<PatternWord*>(target), half_seed};
     return device_->launch(store_pattern_, kHalfWords / kThreads, kThreads, &call, stream_.get());
   };
-  RW_TRY(store(pointer_to(local_), seed));
-  RW_TRY(device_->copy(landing, pointer_to(local_), kHalfBytes, stream_.get()));
+  RW_TRY(store(vendor::cuda::pointer_to(local_), seed));
+  RW_TRY(device_->copy(landing, vendor::cuda::pointer_to(local_), kHalfBytes, stream_.get()));
   RW_TRY(finish("a copy", deadline));
   RW_TRY(store(landing + kHalfBytes, ~seed));
   return finish("a kernel's stores", deadline);
 }
 
 Status PairProbe::verify(const std::byte* landing, std::uint64_t seed, Deadline deadline) const {
-  RW_TRY(device_->copy(pointer_to(local_), landing, kLandingBytes, stream_.get()));
-  RW_TRY(device_->copy(host_.get(), pointer_to(local_), kLandingBytes, stream_.get()));
+  RW_TRY(device_->copy(vendor::cuda::pointer_to(local_), landing, kLandingBytes, stream_.get()));
+  RW_TRY(device_->copy(host_.get(), vendor::cuda::pointer_to(local_), kLandingBytes, stream_.get()));
   RW_TRY(finish("reading the pattern back", deadline));
   const auto* words = static_cast<const PatternWord*>(host_.get());
   const std::size_t by_copy = wrong_bytes(words, seed);
@@ -71,14 +71,15 @@ Status PairProbe::verify(const std::byte* landing, std::uint64_t seed, Deadline 
 }
 
 Result<LinkSpeed> PairProbe::measure(std::byte* target, std::size_t bytes, Deadline deadline) const {
-  RW_ASSIGN(const DeviceMemory source, device_->allocate(bytes));
-  RW_ASSIGN(const CudaEvent start, device_->create_event(CU_EVENT_DEFAULT));
-  RW_ASSIGN(const CudaEvent end, device_->create_event(CU_EVENT_DEFAULT));
+  RW_ASSIGN(const vendor::cuda::DeviceMemory source, device_->allocate(bytes));
+  RW_ASSIGN(const vendor::cuda::CudaEvent start, device_->create_event(CU_EVENT_DEFAULT));
+  RW_ASSIGN(const vendor::cuda::CudaEvent end, device_->create_event(CU_EVENT_DEFAULT));
   const auto seconds_each = [&](std::size_t size, int copies) -> Result<double> {
     // A long copy first wakes the link, and keeps the GPU busy while the host enqueues the rest.
-    RW_TRY(device_->copy(target, pointer_to(source), bytes, stream_.get()));
+    RW_TRY(device_->copy(target, vendor::cuda::pointer_to(source), bytes, stream_.get()));
     RW_TRY(RW_CUDA(*device_, cuEventRecord, start.get(), stream_.get()));
-    for (int i = 0; i < copies; ++i) RW_TRY(device_->copy(target, pointer_to(source), size, stream_.get()));
+    for (int i = 0; i < copies; ++i)
+      RW_TRY(device_->copy(target, vendor::cuda::pointer_to(source), size, stream_.get()));
     RW_TRY(RW_CUDA(*device_, cuEventRecord, end.get(), stream_.get()));
     RW_TRY(finish("a timed copy", deadline));
     float milliseconds = 0;
@@ -90,4 +91,4 @@ Result<LinkSpeed> PairProbe::measure(std::byte* target, std::size_t bytes, Deadl
   return LinkSpeed{static_cast<double>(bytes) / large / 1e9, small * 1e6};
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::p2p

@@ -5,7 +5,7 @@
 
 #include "vendor/cuda/device.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::p2p {
 
 struct LinkSpeed {
   double bandwidth_gbs = 0;
@@ -19,7 +19,7 @@ class PairProbe {
   static constexpr std::size_t kLandingBytes = std::size_t{128} << 10;
 
   /// `device` must outlive the probe.
-  static Result<PairProbe> create(const CudaDevice& device);
+  static Result<PairProbe> create(const vendor::cuda::CudaDevice& device);
 
   /// `landing` is the other GPU's memory, as this one addresses it.
   Status write(std::byte* landing, std::uint64_t seed, Deadline deadline) const;
@@ -31,18 +31,18 @@ class PairProbe {
   Result<LinkSpeed> measure(std::byte* target, std::size_t bytes, Deadline deadline) const;
 
  private:
-  explicit PairProbe(const CudaDevice& device) : device_(&device) {}
+  explicit PairProbe(const vendor::cuda::CudaDevice& device) : device_(&device) {}
   Status finish(const char* what, Deadline deadline) const;
 
-  const CudaDevice* device_;
-  CudaModule module_;
+  const vendor::cuda::CudaDevice* device_;
+  vendor::cuda::CudaModule module_;
   CUfunction store_pattern_ = nullptr;
-  CudaStream stream_;
-  DeviceMemory local_;
-  PinnedMemory host_;
+  vendor::cuda::CudaStream stream_;
+  vendor::cuda::DeviceMemory local_;
+  vendor::cuda::PinnedMemory host_;
 };
 
 /// A seed that no earlier test is likely to have left in memory.
 std::uint64_t fresh_seed();
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::p2p

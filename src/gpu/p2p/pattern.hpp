@@ -5,7 +5,7 @@
 
 #include "reduce/arithmetic.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::p2p {
 
 /// Stored in one access, as the collectives' kernels store.
 struct alignas(16) PatternWord {
@@ -25,4 +25,4 @@ struct PatternCall {
   std::uint64_t seed;
 };
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::p2p

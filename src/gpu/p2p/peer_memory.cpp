@@ -6,7 +6,7 @@
 
 #include "monitor/process_waits.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::p2p {
 
 struct Users {
   int count = 0;
@@ -30,7 +30,7 @@ Error no_access(int from, int to) {
 }
 
 /// Empty if CUDA_VISIBLE_DEVICES hides that GPU from this process.
-Result<std::optional<int>> find_ordinal(const CudaDriver& driver, std::string_view uuid) {
+Result<std::optional<int>> find_ordinal(const vendor::cuda::CudaDriver& driver, std::string_view uuid) {
   RW_ASSIGN(const int count, driver.device_count());
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     const Result<std::string> found = driver.uuid_of(ordinal);
@@ -42,7 +42,7 @@ Result<std::optional<int>> find_ordinal(const CudaDriver& driver, std::string_vi
 }  // namespace
 
 struct PeerAccess::Use {
-  Use(const CudaDevice& source, std::unique_ptr<CudaDevice> target, Users& counted)
+  Use(const vendor::cuda::CudaDevice& source, std::unique_ptr<vendor::cuda::CudaDevice> target, Users& counted)
       : from(source), to(std::move(target)), users(counted) {}
   ~Use() {
     const std::lock_guard lock(ledger().mutex);
@@ -51,21 +51,21 @@ struct PeerAccess::Use {
     }
   }
 
-  const CudaDevice& from;
-  std::unique_ptr<CudaDevice> to;
+  const vendor::cuda::CudaDevice& from;
+  std::unique_ptr<vendor::cuda::CudaDevice> to;
   Users& users;
 };
 
-Result<PeerAccess> PeerAccess::enable(const CudaDevice& from, int to) {
+Result<PeerAccess> PeerAccess::enable(const vendor::cuda::CudaDevice& from, int to) {
   PeerAccess access;
   if (from.ordinal() == to) return access;
   RW_ASSIGN(const bool is_claimed, from.driver().claims_peer_access(from.ordinal(), to));
   if (!is_claimed) return no_access(from.ordinal(), to);
-  RW_ASSIGN(auto target, CudaDevice::open(from.driver(), to));
+  RW_ASSIGN(auto target, vendor::cuda::CudaDevice::open(from.driver(), to));
 
   const std::lock_guard lock(ledger().mutex);
   Users& users = ledger().pairs[{from.ordinal(), to}];
-  RW_TRY(from.call("cuCtxEnablePeerAccess", [&](const CudaDriver& driver) {
+  RW_TRY(from.call("cuCtxEnablePeerAccess", [&](const vendor::cuda::CudaDriver& driver) {
     const CUresult result = driver.cuCtxEnablePeerAccess(target->context(), 0);
     if (result == CUDA_SUCCESS) users.is_ours_to_disable = true;
     return result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED ? CUDA_SUCCESS : result;
@@ -88,22 +88,22 @@ MemoryTicket unpack(std::string_view bytes) {
   return ticket;
 }
 
-Result<MemoryTicket> export_memory(const CudaDevice& owner, const void* buffer) {
-  MemoryTicket ticket{{}, process_id(), address_of(buffer), 0, {}};
+Result<MemoryTicket> export_memory(const vendor::cuda::CudaDevice& owner, const void* buffer) {
+  MemoryTicket ticket{{}, monitor::process_id(), vendor::cuda::address_of(buffer), 0, {}};
   CUdeviceptr base = 0;
   std::size_t bytes = 0;
-  RW_TRY(RW_CUDA(owner, cuMemGetAddressRange, &base, &bytes, address_of(buffer)));
+  RW_TRY(RW_CUDA(owner, cuMemGetAddressRange, &base, &bytes, vendor::cuda::address_of(buffer)));
   RW_TRY(RW_CUDA(owner, cuIpcGetMemHandle, &ticket.handle, base));
   ticket.offset = ticket.address - base;
   owner.uuid().copy(ticket.gpu.data(), ticket.gpu.size() - 1);
   return ticket;
 }
 
-Result<PeerMemory> PeerMemory::map(const CudaDevice& device, const MemoryTicket& ticket) {
+Result<PeerMemory> PeerMemory::map(const vendor::cuda::CudaDevice& device, const MemoryTicket& ticket) {
   const std::string_view uuid(ticket.gpu.data(), ::strnlen(ticket.gpu.data(), ticket.gpu.size()));
   RW_ASSIGN(const std::optional<int> owner, find_ordinal(device.driver(), uuid));
   PeerMemory memory;
-  if (owner && ticket.process == process_id()) {  // A process cannot open its own handle.
+  if (owner && ticket.process == monitor::process_id()) {  // A process cannot open its own handle.
     RW_ASSIGN(memory.access_, PeerAccess::enable(device, *owner));
     memory.data_ = reinterpret_cast<std::byte*>(ticket.address);
     return memory;
@@ -115,11 +115,11 @@ Result<PeerMemory> PeerMemory::map(const CudaDevice& device, const MemoryTicket&
     const std::lock_guard lock(ledger().mutex);
     ledger().pairs[{device.ordinal(), *owner}].is_ours_to_disable = false;
   }
-  Result<ImportedMemory> import = device.import_memory(ticket.handle);
+  Result<vendor::cuda::ImportedMemory> import = device.import_memory(ticket.handle);
   if (!import.ok()) return Error{RW_ERROR_UNAVAILABLE, import.status().message()};
   memory.import_ = std::move(*import);
-  memory.data_ = pointer_to(memory.import_) + ticket.offset;
+  memory.data_ = vendor::cuda::pointer_to(memory.import_) + ticket.offset;
   return memory;
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::p2p

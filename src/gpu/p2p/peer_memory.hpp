@@ -5,7 +5,7 @@
 
 #include "vendor/cuda/device.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::p2p {
 
 /// Access from one GPU to another's memory in this process. The driver does not count its users, so this does, and it
 /// never disables access that someone else enabled.
@@ -14,7 +14,7 @@ class PeerAccess {
   PeerAccess() = default;
 
   /// RW_ERROR_UNAVAILABLE if the driver offers none. `from` must outlive the result.
-  static Result<PeerAccess> enable(const CudaDevice& from, int to);
+  static Result<PeerAccess> enable(const vendor::cuda::CudaDevice& from, int to);
 
   /// Leaves the access enabled for good, for when other code in the process may have come to rely on it.
   void keep() const;
@@ -38,7 +38,7 @@ std::string pack(const MemoryTicket& ticket);
 MemoryTicket unpack(std::string_view bytes);
 
 /// `buffer` may lie anywhere in an allocation on `owner`.
-Result<MemoryTicket> export_memory(const CudaDevice& owner, const void* buffer);
+Result<MemoryTicket> export_memory(const vendor::cuda::CudaDevice& owner, const void* buffer);
 
 /// A ticket's memory, as one GPU addresses it. Its owner must not free it while this exists.
 class PeerMemory {
@@ -46,15 +46,15 @@ class PeerMemory {
   PeerMemory() = default;
 
   /// RW_ERROR_UNAVAILABLE, with the reason, if `device` cannot reach it.
-  static Result<PeerMemory> map(const CudaDevice& device, const MemoryTicket& ticket);
+  static Result<PeerMemory> map(const vendor::cuda::CudaDevice& device, const MemoryTicket& ticket);
 
   std::byte* data() const { return data_; }
   const PeerAccess& access() const { return access_; }
 
  private:
   PeerAccess access_;
-  ImportedMemory import_;
+  vendor::cuda::ImportedMemory import_;
   std::byte* data_ = nullptr;
 };
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::p2p

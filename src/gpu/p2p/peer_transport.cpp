@@ -9,7 +9,7 @@
 #include "gpu/p2p/stream_order.hpp"
 #include "vendor/cuda/driver_call.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::p2p {
 namespace {
 
 using namespace std::chrono_literals;
@@ -25,9 +25,9 @@ static_assert(sizeof(MemoryTicket) <= sizeof(rw_peer_ticket));
 
 /// All that the driver holds for a pair. timed calls share it.
 struct Pair {
-  Status connect(const CudaDriver& driver, int from, int to) {
-    RW_ASSIGN(source, CudaDevice::open(driver, from));
-    RW_ASSIGN(target, CudaDevice::open(driver, to));
+  Status connect(const vendor::cuda::CudaDriver& driver, int from, int to) {
+    RW_ASSIGN(source, vendor::cuda::CudaDevice::open(driver, from));
+    RW_ASSIGN(target, vendor::cuda::CudaDevice::open(driver, to));
     RW_ASSIGN(access, PeerAccess::enable(*source, to));
     RW_ASSIGN(order, StreamOrder::create(*source));
     RW_ASSIGN(writer, PairProbe::create(*source));
@@ -38,12 +38,12 @@ struct Pair {
 
   Status prove(Deadline deadline) {
     const std::uint64_t seed = fresh_seed();
-    RW_TRY(writer->write(pointer_to(landing), seed, deadline));
-    RW_TRY(reader->verify(pointer_to(landing), seed, deadline));
-    if (const Status read = writer->verify(pointer_to(landing), seed, deadline); !read.ok()) {
+    RW_TRY(writer->write(vendor::cuda::pointer_to(landing), seed, deadline));
+    RW_TRY(reader->verify(vendor::cuda::pointer_to(landing), seed, deadline));
+    if (const Status read = writer->verify(vendor::cuda::pointer_to(landing), seed, deadline); !read.ok()) {
       return make_error(read.code(), "writes arrive, but reading them back fails: {}", read.message());
     }
-    RW_ASSIGN(speed, writer->measure(pointer_to(landing), kTimedBytes, deadline));
+    RW_ASSIGN(speed, writer->measure(vendor::cuda::pointer_to(landing), kTimedBytes, deadline));
     writer.reset();
     reader.reset();
     landing = {};
@@ -56,13 +56,13 @@ struct Pair {
     return !nvlinked.ok() ? RW_LINK_UNKNOWN : *nvlinked ? RW_LINK_NVLINK : RW_LINK_PCIE;
   }
 
-  std::unique_ptr<CudaDevice> source;
-  std::unique_ptr<CudaDevice> target;
+  std::unique_ptr<vendor::cuda::CudaDevice> source;
+  std::unique_ptr<vendor::cuda::CudaDevice> target;
   PeerAccess access;
   StreamOrder order;
   std::optional<PairProbe> writer;
   std::optional<PairProbe> reader;
-  DeviceMemory landing;
+  vendor::cuda::DeviceMemory landing;
   std::list<PeerMemory> mapped;
   LinkSpeed speed;
   rw_link_kind kind = RW_LINK_UNKNOWN;
@@ -74,7 +74,7 @@ class CudaPeerTransport final : public PeerTransport {
 
   ~CudaPeerTransport() override {
     static_cast<void>(pair_->order.wait(Deadline::after(timeout_)));
-    discard(std::move(pair_), kMaxRelease);
+    vendor::cuda::discard(std::move(pair_), kMaxRelease);
   }
 
   Status copy(void* to, const void* from, std::size_t bytes, void* stream) override {
@@ -108,7 +108,7 @@ class CudaPeerTransport final : public PeerTransport {
       return invalid_argument("ticket is not for memory on GPU {}, the far end of this pair", pair_->target->ordinal());
     }
     const auto import = [pair = pair_, ticket](auto&) { return PeerMemory::map(*pair->source, ticket); };
-    RW_ASSIGN(PeerMemory memory, query_driver<PeerMemory>(timeout_, "mapping a peer's memory", import));
+    RW_ASSIGN(PeerMemory memory, vendor::cuda::query_driver<PeerMemory>(timeout_, "mapping a peer's memory", import));
     return pair_->mapped.emplace_back(std::move(memory)).data();
   }
 
@@ -118,7 +118,7 @@ class CudaPeerTransport final : public PeerTransport {
     if (found == mapped.end()) return invalid_argument("buffer is not from this pair's rw_peer_map");
     RW_TRY(synchronize());
     using Mapped = std::pair<std::shared_ptr<Pair>, PeerMemory>;  // The memory goes first, then its device.
-    discard(std::make_shared<Mapped>(pair_, std::move(*found)), timeout_);
+    vendor::cuda::discard(std::make_shared<Mapped>(pair_, std::move(*found)), timeout_);
     mapped.erase(found);
     return {};
   }
@@ -129,40 +129,43 @@ class CudaPeerTransport final : public PeerTransport {
 };
 
 Status set_up(const std::shared_ptr<Pair>& pair, int from, int to, Duration timeout) {
-  RW_TRY(call_driver(timeout, "enabling peer access", [=](auto& driver) { return pair->connect(driver, from, to); }));
+  RW_TRY(vendor::cuda::call_driver(timeout, "enabling peer access",
+                                   [=](auto& driver) { return pair->connect(driver, from, to); }));
   const Duration limit = std::min(timeout, kMaxProof);
-  const Status proof =
-      call_driver(limit + kMaxRelease, "testing the pair", [=](auto&) { return pair->prove(Deadline::after(limit)); });
+  const Status proof = vendor::cuda::call_driver(limit + kMaxRelease, "testing the pair",
+                                                 [=](auto&) { return pair->prove(Deadline::after(limit)); });
   if (!proof.ok()) return make_error(proof.code(), "from GPU {} to GPU {}, {}", from, to, proof.message());
-  RW_ASSIGN(pair->kind, query_driver<rw_link_kind>(timeout, "NVML was asked about the link",
-                                                   [=](auto&) { return Result(pair->find_kind()); }));
+  RW_ASSIGN(pair->kind, vendor::cuda::query_driver<rw_link_kind>(timeout, "NVML was asked about the link",
+                                                                 [=](auto&) { return Result(pair->find_kind()); }));
   return {};
 }
 
 }  // namespace
 
 Result<int> count_devices(Duration timeout) {
-  return query_driver<int>(timeout, "starting", [](const CudaDriver& driver) { return driver.device_count(); });
+  return vendor::cuda::query_driver<int>(timeout, "starting",
+                                         [](const vendor::cuda::CudaDriver& driver) { return driver.device_count(); });
 }
 
 Result<std::string> device_uuid(int device, Duration timeout) {
-  return query_driver<std::string>(timeout, "starting",
-                                   [=](const CudaDriver& driver) { return driver.uuid_of(device); });
+  return vendor::cuda::query_driver<std::string>(
+      timeout, "starting", [=](const vendor::cuda::CudaDriver& driver) { return driver.uuid_of(device); });
 }
 
 Result<bool> claims_peer_access(int from, int to, Duration timeout) {
-  return query_driver<bool>(timeout, "starting", [=](auto& driver) { return driver.claims_peer_access(from, to); });
+  return vendor::cuda::query_driver<bool>(timeout, "starting",
+                                          [=](auto& driver) { return driver.claims_peer_access(from, to); });
 }
 
 Result<rw_peer_ticket> make_ticket(const void* buffer, Duration timeout) {
-  return query_driver<rw_peer_ticket>(
-      timeout, "exporting memory", [=](const CudaDriver& driver) -> Result<rw_peer_ticket> {
+  return vendor::cuda::query_driver<rw_peer_ticket>(
+      timeout, "exporting memory", [=](const vendor::cuda::CudaDriver& driver) -> Result<rw_peer_ticket> {
         int ordinal = 0;
-        if (driver.cuPointerGetAttribute(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address_of(buffer)) !=
-            CUDA_SUCCESS) {
+        if (driver.cuPointerGetAttribute(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                         vendor::cuda::address_of(buffer)) != CUDA_SUCCESS) {
           return invalid_argument("buffer is not device memory");
         }
-        RW_ASSIGN(const auto owner, CudaDevice::open(driver, ordinal));
+        RW_ASSIGN(const auto owner, vendor::cuda::CudaDevice::open(driver, ordinal));
         const Result<MemoryTicket> ticket = export_memory(*owner, buffer);
         if (!ticket.ok()) {
           return invalid_argument(
@@ -178,10 +181,10 @@ Result<rw_peer_ticket> make_ticket(const void* buffer, Duration timeout) {
 Result<std::unique_ptr<PeerTransport>> open_peer_transport(int from, int to, Duration timeout) {
   auto pair = std::make_shared<Pair>();
   if (Status ready = set_up(pair, from, to, timeout); !ready.ok()) {
-    discard(std::move(pair), kMaxRelease);
+    vendor::cuda::discard(std::move(pair), kMaxRelease);
     return ready;
   }
   return {std::make_unique<CudaPeerTransport>(std::move(pair), timeout)};
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::p2p

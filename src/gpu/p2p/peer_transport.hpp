@@ -9,7 +9,7 @@
 #include "util/deadline.hpp"
 #include "util/status.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::p2p {
 
 class PeerTransport {
  public:
@@ -38,4 +38,4 @@ inline Error built_without_cuda() {
   return make_error(RW_ERROR_UNAVAILABLE, "no usable GPU: this build was made without nvcc and cuda.h");
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::p2p

@@ -1,10 +1,10 @@
 #include "gpu/p2p/stream_order.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::p2p {
 namespace {
 
 /// Tells the process's captures apart; 0 if the stream is in none.
-Result<std::uint64_t> capture_of(const CudaDevice& device, CUstream stream) {
+Result<std::uint64_t> capture_of(const vendor::cuda::CudaDevice& device, CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   cuuint64_t id = 0;
 #if CUDA_VERSION >= 13000
@@ -17,7 +17,7 @@ Result<std::uint64_t> capture_of(const CudaDevice& device, CUstream stream) {
 
 }  // namespace
 
-Result<StreamOrder> StreamOrder::create(const CudaDevice& device) {
+Result<StreamOrder> StreamOrder::create(const vendor::cuda::CudaDevice& device) {
   StreamOrder order;
   order.device_ = &device;
   RW_ASSIGN(order.direct_.event, device.create_event(CU_EVENT_DISABLE_TIMING));
@@ -44,7 +44,7 @@ Status StreamOrder::leave(CUstream stream) {
 
 Result<bool> StreamOrder::is_idle() const {
   bool is_idle = true;
-  RW_TRY(device_->call("cuEventQuery", [&](const CudaDriver& driver) {
+  RW_TRY(device_->call("cuEventQuery", [&](const vendor::cuda::CudaDriver& driver) {
     const CUresult result = driver.cuEventQuery(direct_.event.get());
     is_idle = result != CUDA_ERROR_NOT_READY;
     return is_idle ? result : CUDA_SUCCESS;
@@ -52,4 +52,4 @@ Result<bool> StreamOrder::is_idle() const {
   return is_idle;
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::p2p

@@ -2,7 +2,7 @@
 
 #include "vendor/cuda/device.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::p2p {
 
 /// Keeps one object's work in the order of its calls, whichever streams they name, and knows when it has all ended.
 /// Within one capture it does the same. It cannot order a graph's launches, at which no code of ours runs.
@@ -11,7 +11,7 @@ class StreamOrder {
   StreamOrder() = default;
 
   /// `device` must outlive the result.
-  static Result<StreamOrder> create(const CudaDevice& device);
+  static Result<StreamOrder> create(const vendor::cuda::CudaDevice& device);
 
   /// Call these before and after putting work on `stream`.
   Status enter(CUstream stream);
@@ -27,17 +27,17 @@ class StreamOrder {
  private:
   /// The end of the latest work.
   struct Tail {
-    CudaEvent event;
+    vendor::cuda::CudaEvent event;
     CUstream stream = nullptr;
     std::uint64_t capture = 0;
   };
 
   Tail& tail() { return is_capturing() ? captured_ : direct_; }
 
-  const CudaDevice* device_ = nullptr;
+  const vendor::cuda::CudaDevice* device_ = nullptr;
   Tail direct_;
   Tail captured_;  ///< Apart, because an event that was recorded in a capture is of no use outside it.
   std::uint64_t capture_ = 0;
 };
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::p2p

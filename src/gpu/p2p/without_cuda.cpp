@@ -1,6 +1,6 @@
 #include "gpu/p2p/peer_transport.hpp"
 
-namespace rw::gpu {
+namespace rw::gpu::p2p {
 
 Result<int> count_devices(Duration /*timeout*/) { return built_without_cuda(); }
 Result<std::string> device_uuid(int /*device*/, Duration /*timeout*/) { return built_without_cuda(); }
@@ -11,4 +11,4 @@ Result<std::unique_ptr<PeerTransport>> open_peer_transport(int /*from*/, int /*t
   return built_without_cuda();
 }
 
-}  // namespace rw::gpu
+}  // namespace rw::gpu::p2p

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <array>
 
-#include "util/text.hpp"
 #include "topology/system/binary_file.hpp"
 #include "topology/system/pci_gpus.hpp"
 #include "topology/system/pci_tree.hpp"
+#include "util/text.hpp"
 
-namespace rw {
+namespace rw::topology::gpus {
 namespace {
 
 std::string device_path(const std::string& bus_id) { return "/sys/bus/pci/devices/" + bus_id; }
@@ -20,12 +20,13 @@ std::optional<unsigned> scaled(std::optional<std::uint64_t> value, std::uint64_t
 }
 
 /// Each block of the chip has a file, such as umc_err_count, with the lines "ue: N" and "ce: N".
-void read_errors(const SystemRoot& root, const std::string& ras, GpuHealth& health) {
+void read_errors(const system::SystemRoot& root, const std::string& ras, GpuHealth& health) {
   for (const std::string& name : root.list(ras)) {
     if (!name.ends_with("_err_count") && !name.starts_with("aca_")) continue;
     const std::string counts = root.text(ras + name);
     const auto add = [&](std::optional<std::uint64_t>& total, const char* key) {
-      if (const auto count = leading_number(value_after(counts, key))) total = total.value_or(0) + *count;
+      if (const auto count = system::leading_number(system::value_after(counts, key)))
+        total = total.value_or(0) + *count;
     };
     add(health.uncorrected_errors, "ue:");
     add(health.corrected_errors, "ce:");
@@ -33,7 +34,7 @@ void read_errors(const SystemRoot& root, const std::string& ras, GpuHealth& heal
 }
 
 /// A line for each bad page, which ends in R once it is retired, P while that is pending, and F if it failed.
-void read_bad_pages(const SystemRoot& root, const std::string& path, GpuHealth& health) {
+void read_bad_pages(const system::SystemRoot& root, const std::string& path, GpuHealth& health) {
   if (!root.exists(path)) return;
   const std::string text = root.text(path);
   const std::vector<std::string_view> pages = split(text, '\n');
@@ -46,12 +47,12 @@ void read_bad_pages(const SystemRoot& root, const std::string& path, GpuHealth& 
 }
 
 /// KFD lists every process under every GPU, so only one that holds memory counts.
-std::optional<std::vector<GpuProcess>> read_processes(const SystemRoot& root, std::uint64_t gpu_id) {
+std::optional<std::vector<GpuProcess>> read_processes(const system::SystemRoot& root, std::uint64_t gpu_id) {
   constexpr const char* kProcesses = "/sys/class/kfd/kfd/proc";
   if (!root.exists(kProcesses)) return std::nullopt;
   std::vector<GpuProcess> processes;
   for (const std::string& name : root.list(kProcesses)) {
-    const auto pid = leading_number(name);
+    const auto pid = system::leading_number(name);
     const auto bytes = root.number(fmt::format("{}/{}/vram_{}", kProcesses, name, gpu_id));
     if (pid && bytes > 0U) processes.push_back({static_cast<int>(*pid), bytes});
   }
@@ -60,18 +61,18 @@ std::optional<std::vector<GpuProcess>> read_processes(const SystemRoot& root, st
 
 /// Only version 1.3 of the gpu_metrics table (MI200, and Radeons since RDNA 2) gives causes that mean the same on every
 /// chip. Some firmware always sets the hot spot's bit, so that is left to the sensors.
-std::optional<bool> firmware_throttles_for_heat(const SystemRoot& root, const std::string& metrics) {
+std::optional<bool> firmware_throttles_for_heat(const system::SystemRoot& root, const std::string& metrics) {
   constexpr std::uint16_t kVersion = 0x0301;
   constexpr off_t kVersionOffset = 2;
   constexpr off_t kCausesOffset = 112;
   constexpr std::uint64_t kHeat = 0xFFFFULL << 32 & ~(1ULL << 36);
-  if (number_at<std::uint16_t>(root, metrics, kVersionOffset) != kVersion) return std::nullopt;
-  const auto causes = number_at<std::uint64_t>(root, metrics, kCausesOffset);
+  if (system::number_at<std::uint16_t>(root, metrics, kVersionOffset) != kVersion) return std::nullopt;
+  const auto causes = system::number_at<std::uint64_t>(root, metrics, kCausesOffset);
   return causes && *causes != UINT64_MAX ? std::optional((*causes & kHeat) != 0) : std::nullopt;
 }
 
 /// The firmware slows a GPU whose edge, hot spot or memory reaches its critical temperature.
-void read_sensors(const SystemRoot& root, const std::string& device, GpuHealth& health) {
+void read_sensors(const system::SystemRoot& root, const std::string& device, GpuHealth& health) {
   std::optional<bool> too_hot = firmware_throttles_for_heat(root, device + "/gpu_metrics");
   for (const std::string& monitor : root.list(device + "/hwmon")) {
     const auto sensor = [&](const std::string& file) {
@@ -92,21 +93,22 @@ void read_sensors(const SystemRoot& root, const std::string& device, GpuHealth& 
 }
 
 /// From text such as "16.0 GT/s PCIe".
-std::optional<unsigned> generation_in(const SystemRoot& root, const std::string& path) {
+std::optional<unsigned> generation_in(const system::SystemRoot& root, const std::string& path) {
   constexpr std::array<std::uint64_t, 6> kTransfers = {2, 5, 8, 16, 32, 64};
   const auto* const found = std::ranges::find(kTransfers, root.number(path).value_or(0));
   return found != kTransfers.end() ? std::optional<unsigned>(found - kTransfers.begin() + 1) : std::nullopt;
 }
 
 /// The chip has a PCIe switch inside, and the GPU's link to that is always at its best. The one to the slot is above.
-PcieLink read_link(const SystemRoot& root, const std::string& bus_id) {
-  const std::optional<PciPlace> place = read_pci_place(root, "/sys/bus/pci/devices", bus_id);
+PcieLink read_link(const system::SystemRoot& root, const std::string& bus_id) {
+  const std::optional<system::PciPlace> place = system::read_pci_place(root, "/sys/bus/pci/devices", bus_id);
   if (!place) return {};
   const std::vector<std::string>& chain = place->chain;
   std::size_t top = chain.size() - 1;
   while (top > 1 && root.text(device_path(chain[top - 1]) + "/vendor") == "0x1002") --top;
   const std::string card = device_path(chain[top]);
-  PcieLink link = {read_link_width(root, card + "/current_link_width"), read_link_width(root, card + "/max_link_width"),
+  PcieLink link = {system::read_link_width(root, card + "/current_link_width"),
+                   system::read_link_width(root, card + "/max_link_width"),
                    generation_in(root, card + "/current_link_speed"), generation_in(root, card + "/max_link_speed")};
   if (const auto slot = generation_in(root, device_path(chain[top - 1]) + "/max_link_speed")) {
     link.max_generation = std::min(link.max_generation, slot);
@@ -116,7 +118,7 @@ PcieLink read_link(const SystemRoot& root, const std::string& bus_id) {
 
 }  // namespace
 
-GpuHealth read_amd_health(const SystemRoot& root, const KfdGpu& gpu) {
+GpuHealth read_amd_health(const system::SystemRoot& root, const KfdGpu& gpu) {
   const std::string device = device_path(gpu.bus_id);
   GpuHealth health = {gpu.bus_id, root.text(device + "/vbios_version")};
   health.used_bytes = root.number(device + "/mem_info_vram_used");
@@ -131,4 +133,4 @@ GpuHealth read_amd_health(const SystemRoot& root, const KfdGpu& gpu) {
   return health;
 }
 
-}  // namespace rw
+}  // namespace rw::topology::gpus

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace rw {
+namespace rw::topology::gpus {
 namespace {
 
 /// CUDA gives a MIG instance's UUID, not that of the GPU that it is a part of, and without NVML's "MIG" in front.
@@ -45,4 +45,4 @@ std::optional<bool> GpuFacts::full_nvlink(std::span<const std::string> uuids) co
   return all_known ? std::optional(true) : std::nullopt;
 }
 
-}  // namespace rw
+}  // namespace rw::topology::gpus

@@ -9,11 +9,11 @@
 #include <utility>
 #include <vector>
 
+#include "topology/system/pcie_path.hpp"
 #include "util/status.hpp"
 #include "vendor/nvml.hpp"
-#include "topology/system/pcie_path.hpp"
 
-namespace rw {
+namespace rw::topology::gpus {
 
 struct MigInstance {
   std::string uuid;
@@ -44,7 +44,7 @@ struct NvmlGpu {
   std::vector<std::optional<bool>> nvlink_to;
   /// Whether it may read and write each GPU's memory, by any path. This is advertised, not proven.
   std::vector<std::optional<bool>> peer_access_to = {};
-  std::vector<std::optional<PciePath>> pcie_path_to = {};
+  std::vector<std::optional<system::PciePath>> pcie_path_to = {};
 
   int index = 0;  ///< nvidia-smi's number for it, which need not be CUDA's.
   std::optional<bool> shares_host_memory = {};
@@ -78,6 +78,6 @@ struct GpuFacts {
 };
 
 /// Blocks for as long as the driver does; survey_nvml() has a deadline. `on_step` hears what is about to be read.
-Result<GpuFacts> read_gpu_facts(const Nvml& nvml, const std::function<void(std::string)>& on_step = nullptr);
+Result<GpuFacts> read_gpu_facts(const vendor::Nvml& nvml, const std::function<void(std::string)>& on_step = nullptr);
 
-}  // namespace rw
+}  // namespace rw::topology::gpus

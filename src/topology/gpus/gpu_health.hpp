@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace rw {
+namespace rw::topology::gpus {
 
 struct GpuProcess {
   int pid = 0;  ///< As the driver sees it, outside any container.
@@ -54,4 +54,4 @@ struct GpuHealth {
   }
 };
 
-}  // namespace rw
+}  // namespace rw::topology::gpus

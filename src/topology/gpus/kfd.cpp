@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace rw {
+namespace rw::topology::gpus {
 namespace {
 
 constexpr std::uint64_t kAmdVendor = 0x1002;
@@ -13,18 +13,19 @@ constexpr std::uint64_t kXgmiLink = 11;
 /// A file of lines such as "node_to 3".
 class Properties {
  public:
-  Properties(const SystemRoot& root, const std::string& directory) : text_(root.text(directory + "/properties")) {}
+  Properties(const system::SystemRoot& root, const std::string& directory)
+      : text_(root.text(directory + "/properties")) {}
 
   /// KFD writes 0 for what it does not know, too.
   std::uint64_t operator[](const std::string& key) const {
-    return leading_number(value_after(text_, key + " ")).value_or(0);
+    return system::leading_number(system::value_after(text_, key + " ")).value_or(0);
   }
 
  private:
   std::string text_;
 };
 
-std::vector<Properties> read_each(const SystemRoot& root, const std::string& directory) {
+std::vector<Properties> read_each(const system::SystemRoot& root, const std::string& directory) {
   std::vector<Properties> entries;
   for (const std::string& name : root.list(directory))
     entries.emplace_back(root, fmt::format("{}/{}", directory, name));
@@ -32,7 +33,7 @@ std::vector<Properties> read_each(const SystemRoot& root, const std::string& dir
 }
 
 /// A partition's number may stand in place of the PCI function.
-std::string bus_id_of(const SystemRoot& root, const Properties& node) {
+std::string bus_id_of(const system::SystemRoot& root, const Properties& node) {
   const std::uint64_t location = node["location_id"];
   const std::string slot =
       fmt::format("{:04x}:{:02x}:{:02x}", node["domain"], location >> 8 & 0xFF, location >> 3 & 31);
@@ -40,7 +41,7 @@ std::string bus_id_of(const SystemRoot& root, const Properties& node) {
   return root.link_name("/sys/bus/pci/devices/" + function + "/driver") == "amdgpu" ? function : slot + ".0";
 }
 
-KfdGpu read_gpu(const SystemRoot& root, const std::string& path, const Properties& node) {
+KfdGpu read_gpu(const system::SystemRoot& root, const std::string& path, const Properties& node) {
   KfdGpu gpu;
   gpu.id = root.number(path + "/gpu_id").value_or(0);
   gpu.bus_id = bus_id_of(root, node);
@@ -64,17 +65,17 @@ KfdGpu read_gpu(const SystemRoot& root, const std::string& path, const Propertie
 
 }  // namespace
 
-std::vector<KfdGpu> read_kfd_gpus(const SystemRoot& root) {
+std::vector<KfdGpu> read_kfd_gpus(const system::SystemRoot& root) {
   const std::string nodes = "/sys/class/kfd/kfd/topology/nodes/";
   std::vector<KfdGpu> gpus;
   for (const std::string& name : root.list(nodes)) {
     const Properties node(root, nodes + name);
     if (node["vendor_id"] != kAmdVendor || root.number(nodes + name + "/gpu_id").value_or(0) == 0) continue;
     gpus.push_back(read_gpu(root, nodes + name, node));
-    gpus.back().node = static_cast<int>(leading_number(name).value_or(0));
+    gpus.back().node = static_cast<int>(system::leading_number(name).value_or(0));
   }
   std::ranges::sort(gpus, {}, &KfdGpu::node);
   return gpus;
 }
 
-}  // namespace rw
+}  // namespace rw::topology::gpus

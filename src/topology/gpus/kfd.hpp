@@ -8,7 +8,7 @@
 
 #include "topology/system/system_root.hpp"
 
-namespace rw {
+namespace rw::topology::gpus {
 
 struct KfdLink {
   int to_node = 0;
@@ -32,6 +32,6 @@ struct KfdGpu {
 };
 
 /// In the order of their nodes, which is ROCm's. Those that the process's cgroup withholds cannot be read.
-std::vector<KfdGpu> read_kfd_gpus(const SystemRoot& root);
+std::vector<KfdGpu> read_kfd_gpus(const system::SystemRoot& root);
 
-}  // namespace rw
+}  // namespace rw::topology::gpus

@@ -7,26 +7,27 @@
 #include "topology/gpus/nvml_questions.hpp"
 #include "util/tribool.hpp"
 
-namespace rw {
+namespace rw::topology::gpus {
 namespace {
 
 /// For a driver that does not say how many lanes a GPU has: the limit in nvml.h 13.3.
 constexpr unsigned kMaxLanes = 36;
 
-std::string bus_id_of(const nvmlPciInfo_t& pci) {
+std::string bus_id_of(const vendor::nvmlPciInfo_t& pci) {
   return fmt::format("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device);
 }
 
 /// Opens a GPU and reads what it must be able to tell. Gives the result of the call that `failed` names.
-nvmlReturn_t identify(const Nvml& nvml, NvmlGpu& gpu, nvmlDevice_t& device, const char*& failed) {
-  char uuid[NVML_DEVICE_UUID_V2_BUFFER_SIZE] = {};
-  char name[NVML_DEVICE_NAME_V2_BUFFER_SIZE] = {};
-  nvmlPciInfo_t pci{};
-  nvmlReturn_t result = NVML_SUCCESS;
-  const auto works = [&](const char* function, nvmlReturn_t its_result) {
+vendor::nvmlReturn_t identify(const vendor::Nvml& nvml, NvmlGpu& gpu, vendor::nvmlDevice_t& device,
+                              const char*& failed) {
+  char uuid[vendor::NVML_DEVICE_UUID_V2_BUFFER_SIZE] = {};
+  char name[vendor::NVML_DEVICE_NAME_V2_BUFFER_SIZE] = {};
+  vendor::nvmlPciInfo_t pci{};
+  vendor::nvmlReturn_t result = vendor::NVML_SUCCESS;
+  const auto works = [&](const char* function, vendor::nvmlReturn_t its_result) {
     failed = function;
     result = its_result;
-    return result == NVML_SUCCESS;
+    return result == vendor::NVML_SUCCESS;
   };
   if (works("nvmlDeviceGetHandleByIndex", nvml.nvmlDeviceGetHandleByIndex(gpu.index, &device)) &&
       works("nvmlDeviceGetUUID", nvml.nvmlDeviceGetUUID(device, uuid, sizeof uuid)) &&
@@ -37,37 +38,39 @@ nvmlReturn_t identify(const Nvml& nvml, NvmlGpu& gpu, nvmlDevice_t& device, cons
     gpu.bus_id = bus_id_of(pci);
     // The driver remembers the identity of a GPU that has fallen off the bus. This question goes to the device.
     unsigned width = 0;
-    const nvmlReturn_t reached = Nvml::query(nvml.nvmlDeviceGetCurrPcieLinkWidth, device, &width);
-    if (reached == NVML_ERROR_GPU_IS_LOST) works("nvmlDeviceGetCurrPcieLinkWidth", reached);
+    const vendor::nvmlReturn_t reached = vendor::Nvml::query(nvml.nvmlDeviceGetCurrPcieLinkWidth, device, &width);
+    if (reached == vendor::NVML_ERROR_GPU_IS_LOST) works("nvmlDeviceGetCurrPcieLinkWidth", reached);
   }
   return result;
 }
 
 /// NVML has no question for this, but each system on a chip has a compute capability of its own.
-std::optional<bool> read_shares_host_memory(const Nvml& nvml, nvmlDevice_t device) {
+std::optional<bool> read_shares_host_memory(const vendor::Nvml& nvml, vendor::nvmlDevice_t device) {
   constexpr std::array kXavierOrinThorAndGb10 = {72, 87, 110, 121};
   int major = 0;
   int minor = 0;
-  if (Nvml::query(nvml.nvmlDeviceGetCudaComputeCapability, device, &major, &minor) != NVML_SUCCESS) return std::nullopt;
+  if (vendor::Nvml::query(nvml.nvmlDeviceGetCudaComputeCapability, device, &major, &minor) != vendor::NVML_SUCCESS)
+    return std::nullopt;
   return std::ranges::count(kXavierOrinThorAndGb10, 10 * major + minor) > 0;
 }
 
-std::optional<int> read_numa_node(const Nvml& nvml, nvmlDevice_t device) {
+std::optional<int> read_numa_node(const vendor::Nvml& nvml, vendor::nvmlDevice_t device) {
   unsigned long nodes = 0;
-  const nvmlReturn_t result =
-      Nvml::query(nvml.nvmlDeviceGetMemoryAffinity, device, 1U, &nodes, NVML_AFFINITY_SCOPE_NODE);
-  return result == NVML_SUCCESS && std::has_single_bit(nodes) ? std::optional(std::countr_zero(nodes)) : std::nullopt;
+  const vendor::nvmlReturn_t result =
+      vendor::Nvml::query(nvml.nvmlDeviceGetMemoryAffinity, device, 1U, &nodes, vendor::NVML_AFFINITY_SCOPE_NODE);
+  return result == vendor::NVML_SUCCESS && std::has_single_bit(nodes) ? std::optional(std::countr_zero(nodes))
+                                                                      : std::nullopt;
 }
 
-std::vector<MigInstance> read_mig_instances(const Nvml& nvml, nvmlDevice_t device) {
+std::vector<MigInstance> read_mig_instances(const vendor::Nvml& nvml, vendor::nvmlDevice_t device) {
   std::vector<MigInstance> instances;
   const unsigned places = ask<unsigned>(nvml.nvmlDeviceGetMaxMigDeviceCount, device).value_or(0);
   for (unsigned place = 0; place < places; ++place) {
-    const auto instance = ask<nvmlDevice_t>(nvml.nvmlDeviceGetMigDeviceHandleByIndex, device, place);
-    char uuid[NVML_DEVICE_UUID_V2_BUFFER_SIZE] = {};
-    char name[NVML_DEVICE_NAME_V2_BUFFER_SIZE] = {};
-    if (!instance || nvml.nvmlDeviceGetUUID(*instance, uuid, sizeof uuid) != NVML_SUCCESS) continue;
-    instances.push_back({uuid, nvml.nvmlDeviceGetName(*instance, name, sizeof name) == NVML_SUCCESS ? name : "",
+    const auto instance = ask<vendor::nvmlDevice_t>(nvml.nvmlDeviceGetMigDeviceHandleByIndex, device, place);
+    char uuid[vendor::NVML_DEVICE_UUID_V2_BUFFER_SIZE] = {};
+    char name[vendor::NVML_DEVICE_NAME_V2_BUFFER_SIZE] = {};
+    if (!instance || nvml.nvmlDeviceGetUUID(*instance, uuid, sizeof uuid) != vendor::NVML_SUCCESS) continue;
+    instances.push_back({uuid, nvml.nvmlDeviceGetName(*instance, name, sizeof name) == vendor::NVML_SUCCESS ? name : "",
                          ask<unsigned>(nvml.nvmlDeviceGetGpuInstanceId, *instance),
                          ask<unsigned>(nvml.nvmlDeviceGetComputeInstanceId, *instance)});
   }
@@ -75,93 +78,98 @@ std::vector<MigInstance> read_mig_instances(const Nvml& nvml, nvmlDevice_t devic
 }
 
 /// From Hopper on, the field is the way to ask. It has a third state, asleep, from which a lane wakes when it is used.
-bool lane_is_up(const Nvml& nvml, nvmlDevice_t device, unsigned lane) {
-  if (const auto state = ask_field(nvml, device, NVML_FI_DEV_NVLINK_GET_STATE, lane)) {
-    return *state != NVML_NVLINK_STATE_INACTIVE;
+bool lane_is_up(const vendor::Nvml& nvml, vendor::nvmlDevice_t device, unsigned lane) {
+  if (const auto state = ask_field(nvml, device, vendor::NVML_FI_DEV_NVLINK_GET_STATE, lane)) {
+    return *state != vendor::NVML_NVLINK_STATE_INACTIVE;
   }
-  return ask<nvmlEnableState_t>(nvml.nvmlDeviceGetNvLinkState, device, lane) == NVML_FEATURE_ENABLED;
+  return ask<vendor::nvmlEnableState_t>(nvml.nvmlDeviceGetNvLinkState, device, lane) == vendor::NVML_FEATURE_ENABLED;
 }
 
-void read_lanes(const Nvml& nvml, nvmlDevice_t device, NvmlGpu& gpu) {
-  const unsigned count = ask_field(nvml, device, NVML_FI_DEV_NVLINK_LINK_COUNT).value_or(kMaxLanes);
+void read_lanes(const vendor::Nvml& nvml, vendor::nvmlDevice_t device, NvmlGpu& gpu) {
+  const unsigned count = ask_field(nvml, device, vendor::NVML_FI_DEV_NVLINK_LINK_COUNT).value_or(kMaxLanes);
   for (unsigned lane = 0; lane < count; ++lane) {
     if (!lane_is_up(nvml, device, lane)) continue;
-    const auto type = ask<nvmlIntNvLinkDeviceType_t>(nvml.nvmlDeviceGetNvLinkRemoteDeviceType, device, lane);
-    const auto far_end = ask<nvmlPciInfo_t>(nvml.nvmlDeviceGetNvLinkRemotePciInfo, device, lane);
+    const auto type = ask<vendor::nvmlIntNvLinkDeviceType_t>(nvml.nvmlDeviceGetNvLinkRemoteDeviceType, device, lane);
+    const auto far_end = ask<vendor::nvmlPciInfo_t>(nvml.nvmlDeviceGetNvLinkRemotePciInfo, device, lane);
     const bool hidden_switch = far_end && far_end->bus > 0xFF;  // A virtual machine is shown an address of all ones.
-    gpu.lanes.push_back({type == NVML_NVLINK_DEVICE_TYPE_SWITCH || hidden_switch,
+    gpu.lanes.push_back({type == vendor::NVML_NVLINK_DEVICE_TYPE_SWITCH || hidden_switch,
                          far_end && !hidden_switch ? bus_id_of(*far_end) : ""});
     if (gpu.lane_gbs) continue;
-    auto megabytes = ask_field(nvml, device, NVML_FI_DEV_NVLINK_GET_SPEED, lane);
-    if (megabytes.value_or(0) == 0) megabytes = ask_field(nvml, device, NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON);
+    auto megabytes = ask_field(nvml, device, vendor::NVML_FI_DEV_NVLINK_GET_SPEED, lane);
+    if (megabytes.value_or(0) == 0) megabytes = ask_field(nvml, device, vendor::NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON);
     if (megabytes.value_or(0) > 0) gpu.lane_gbs = *megabytes / 1e3;
   }
 }
 
-void describe(const Nvml& nvml, nvmlDevice_t device, NvmlGpu& gpu) {
+void describe(const vendor::Nvml& nvml, vendor::nvmlDevice_t device, NvmlGpu& gpu) {
   gpu.shares_host_memory = read_shares_host_memory(nvml, device);
   gpu.numa_node = read_numa_node(nvml, device);
-  if (const auto memory = ask<nvmlMemory_t>(nvml.nvmlDeviceGetMemoryInfo, device)) gpu.memory_bytes = memory->total;
+  if (const auto memory = ask<vendor::nvmlMemory_t>(nvml.nvmlDeviceGetMemoryInfo, device))
+    gpu.memory_bytes = memory->total;
   if (gpu.shares_host_memory != true) {  // Such a GPU has PCIe figures too, but its data does not go that way.
     gpu.pcie_generation = ask<unsigned>(nvml.nvmlDeviceGetMaxPcieLinkGeneration, device);
     gpu.pcie_width = ask<unsigned>(nvml.nvmlDeviceGetMaxPcieLinkWidth, device);
   }
   unsigned mode = 0;
-  gpu.mig = ask<unsigned>(nvml.nvmlDeviceGetMigMode, device, &mode).has_value() && mode == NVML_DEVICE_MIG_ENABLE;
+  gpu.mig =
+      ask<unsigned>(nvml.nvmlDeviceGetMigMode, device, &mode).has_value() && mode == vendor::NVML_DEVICE_MIG_ENABLE;
   if (gpu.mig) gpu.mig_instances = read_mig_instances(nvml, device);
   read_lanes(nvml, device, gpu);
 }
 
 /// Only the question about the pair can tell. A lane that is up says nothing about its far end: on cards bridged in
 /// pairs, every card has lanes up.
-std::optional<bool> read_peer_status(const Nvml& nvml, nvmlDevice_t from, nvmlDevice_t to, unsigned capability) {
-  nvmlGpuP2PStatus_t status = NVML_P2P_STATUS_UNKNOWN;  // Zero would mean "OK".
-  const nvmlReturn_t result = Nvml::query(nvml.nvmlDeviceGetP2PStatus, from, to, capability, &status);
-  if (result == NVML_ERROR_NOT_SUPPORTED) return false;
-  if (result != NVML_SUCCESS || status == NVML_P2P_STATUS_UNKNOWN) return std::nullopt;
-  return status == NVML_P2P_STATUS_OK;
+std::optional<bool> read_peer_status(const vendor::Nvml& nvml, vendor::nvmlDevice_t from, vendor::nvmlDevice_t to,
+                                     unsigned capability) {
+  vendor::nvmlGpuP2PStatus_t status = vendor::NVML_P2P_STATUS_UNKNOWN;  // Zero would mean "OK".
+  const vendor::nvmlReturn_t result = vendor::Nvml::query(nvml.nvmlDeviceGetP2PStatus, from, to, capability, &status);
+  if (result == vendor::NVML_ERROR_NOT_SUPPORTED) return false;
+  if (result != vendor::NVML_SUCCESS || status == vendor::NVML_P2P_STATUS_UNKNOWN) return std::nullopt;
+  return status == vendor::NVML_P2P_STATUS_OK;
 }
 
-std::optional<bool> read_peer_access(const Nvml& nvml, nvmlDevice_t from, nvmlDevice_t to) {
-  return logical_and(read_peer_status(nvml, from, to, NVML_P2P_CAPS_INDEX_READ),
-                     read_peer_status(nvml, from, to, NVML_P2P_CAPS_INDEX_WRITE));
+std::optional<bool> read_peer_access(const vendor::Nvml& nvml, vendor::nvmlDevice_t from, vendor::nvmlDevice_t to) {
+  return logical_and(read_peer_status(nvml, from, to, vendor::NVML_P2P_CAPS_INDEX_READ),
+                     read_peer_status(nvml, from, to, vendor::NVML_P2P_CAPS_INDEX_WRITE));
 }
 
-std::optional<PciePath> read_pcie_path(const Nvml& nvml, nvmlDevice_t from, nvmlDevice_t to) {
+std::optional<system::PciePath> read_pcie_path(const vendor::Nvml& nvml, vendor::nvmlDevice_t from,
+                                               vendor::nvmlDevice_t to) {
   const auto level = ask<unsigned>(nvml.nvmlDeviceGetTopologyCommonAncestor, from, to);
   if (!level) return std::nullopt;
   switch (*level) {
-    case NVML_TOPOLOGY_INTERNAL:
-    case NVML_TOPOLOGY_SINGLE: return PciePath::kOneSwitch;
-    case NVML_TOPOLOGY_MULTIPLE: return PciePath::kSwitches;
-    case NVML_TOPOLOGY_HOSTBRIDGE: return PciePath::kHostBridge;
-    case NVML_TOPOLOGY_NODE: return PciePath::kNumaNode;
-    case NVML_TOPOLOGY_SYSTEM: return PciePath::kSystem;
+    case vendor::NVML_TOPOLOGY_INTERNAL:
+    case vendor::NVML_TOPOLOGY_SINGLE: return system::PciePath::kOneSwitch;
+    case vendor::NVML_TOPOLOGY_MULTIPLE: return system::PciePath::kSwitches;
+    case vendor::NVML_TOPOLOGY_HOSTBRIDGE: return system::PciePath::kHostBridge;
+    case vendor::NVML_TOPOLOGY_NODE: return system::PciePath::kNumaNode;
+    case vendor::NVML_TOPOLOGY_SYSTEM: return system::PciePath::kSystem;
     default: return std::nullopt;
   }
 }
 
 }  // namespace
 
-Result<GpuFacts> read_gpu_facts(const Nvml& nvml, const std::function<void(std::string)>& on_step) {
-  char version[NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE] = {};
+Result<GpuFacts> read_gpu_facts(const vendor::Nvml& nvml, const std::function<void(std::string)>& on_step) {
+  char version[vendor::NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE] = {};
   unsigned count = 0;
   RW_TRY(RW_NVML(nvml, nvmlSystemGetDriverVersion, version, sizeof version));
   RW_TRY(RW_NVML(nvml, nvmlDeviceGetCount, &count));
 
   GpuFacts facts;
   facts.driver_version = version;
-  std::vector<nvmlDevice_t> devices;
+  std::vector<vendor::nvmlDevice_t> devices;
   for (int index = 0; index < static_cast<int>(count); ++index) {
     if (on_step) on_step(fmt::format("reading GPU {}", index));
     NvmlGpu gpu;
     gpu.index = index;
-    nvmlDevice_t device = nullptr;
+    vendor::nvmlDevice_t device = nullptr;
     const char* failed = nullptr;
     // The count includes GPUs that have fallen off the bus, and those that this process may not open.
-    if (const nvmlReturn_t result = identify(nvml, gpu, device, failed); result != NVML_SUCCESS) {
+    if (const vendor::nvmlReturn_t result = identify(nvml, gpu, device, failed); result != vendor::NVML_SUCCESS) {
       facts.unreadable.push_back(fmt::format("GPU {}: {}", index, nvml.check(failed, result).message()));
-      if (result == NVML_ERROR_NO_PERMISSION || result == NVML_ERROR_OPERATING_SYSTEM) facts.withheld.push_back(index);
+      if (result == vendor::NVML_ERROR_NO_PERMISSION || result == vendor::NVML_ERROR_OPERATING_SYSTEM)
+        facts.withheld.push_back(index);
       continue;
     }
     describe(nvml, device, gpu);
@@ -174,8 +182,8 @@ Result<GpuFacts> read_gpu_facts(const Nvml& nvml, const std::function<void(std::
     if (on_step) on_step(fmt::format("reading the peers of GPU {}", gpu.index));
     for (std::size_t j = 0; j < devices.size(); ++j) {
       const bool possible = i != j && !gpu.mig && !facts.gpus[j].mig;
-      gpu.nvlink_to.push_back(possible ? read_peer_status(nvml, devices[i], devices[j], NVML_P2P_CAPS_INDEX_NVLINK)
-                                       : false);
+      gpu.nvlink_to.push_back(
+          possible ? read_peer_status(nvml, devices[i], devices[j], vendor::NVML_P2P_CAPS_INDEX_NVLINK) : false);
       gpu.peer_access_to.push_back(possible ? read_peer_access(nvml, devices[i], devices[j]) : false);
       gpu.pcie_path_to.push_back(i != j ? read_pcie_path(nvml, devices[i], devices[j]) : std::nullopt);
     }
@@ -183,4 +191,4 @@ Result<GpuFacts> read_gpu_facts(const Nvml& nvml, const std::function<void(std::
   return facts;
 }
 
-}  // namespace rw
+}  // namespace rw::topology::gpus

@@ -4,11 +4,11 @@
 #include <memory>
 #include <mutex>
 
-#include "util/thread.hpp"
 #include "topology/gpus/nvml_health.hpp"
+#include "util/thread.hpp"
 #include "vendor/nvml.hpp"
 
-namespace rw {
+namespace rw::topology::gpus {
 namespace {
 
 /// Shared, because the reading thread may outlive the caller.
@@ -24,7 +24,7 @@ NvmlSurvey read_everything(Progress& progress) {
     const std::lock_guard lock(progress.mutex);
     progress.step = std::move(step);
   };
-  const Result<Nvml> nvml = Nvml::load();
+  const Result<vendor::Nvml> nvml = vendor::Nvml::load();
   Result<GpuFacts> facts = nvml.ok() ? read_gpu_facts(*nvml, on_step) : nvml.status();
   if (!facts.ok()) return {DriverState::kUnavailable, facts.status().message()};
   NvmlSurvey survey = {DriverState::kAnswered, "", std::move(*facts)};
@@ -57,4 +57,4 @@ NvmlSurvey survey_nvml(Duration driver_timeout) {
   return std::move(*progress->survey);
 }
 
-}  // namespace rw
+}  // namespace rw::topology::gpus

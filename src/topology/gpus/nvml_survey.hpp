@@ -4,11 +4,11 @@
 #include <cstdint>
 #include <string>
 
-#include "util/deadline.hpp"
 #include "topology/gpus/gpu_facts.hpp"
 #include "topology/gpus/gpu_health.hpp"
+#include "util/deadline.hpp"
 
-namespace rw {
+namespace rw::topology::gpus {
 
 enum class DriverState : std::uint8_t {
   kNotAsked,  ///< The facts are not those of a live host.
@@ -29,4 +29,4 @@ struct NvmlSurvey {
 /// Loads NVML and reads everything, on a thread that is left behind if it takes longer than `driver_timeout`.
 NvmlSurvey survey_nvml(Duration driver_timeout);
 
-}  // namespace rw
+}  // namespace rw::topology::gpus

@@ -10,10 +10,10 @@
 #include "util/fd.hpp"
 #include "util/text.hpp"
 
-namespace rw {
+namespace rw::topology::net {
 namespace {
 
-std::vector<std::string> listed_in_hosts(const SystemRoot& root, const std::string& name) {
+std::vector<std::string> listed_in_hosts(const system::SystemRoot& root, const std::string& name) {
   std::string table = root.text("/etc/hosts");
   std::ranges::replace(table, '\t', ' ');
   std::vector<std::string> ips;
@@ -44,7 +44,7 @@ std::string source_towards(const std::string& ip) {
 }
 
 /// It may be set for all interfaces, or on just those that need it.
-std::optional<bool> read_strict_arp(const SystemRoot& root, const NetworkFacts& network) {
+std::optional<bool> read_strict_arp(const system::SystemRoot& root, const NetworkFacts& network) {
   const auto is_strict = [&](const std::string& name) {
     const std::string path = "/proc/sys/net/ipv4/conf/" + name;
     return root.number(path + "/arp_ignore") > 0U || root.number(path + "/arp_filter") > 0U;
@@ -55,7 +55,7 @@ std::optional<bool> read_strict_arp(const SystemRoot& root, const NetworkFacts& 
 
 }  // namespace
 
-Addressing read_addressing(const SystemRoot& root, const std::string& host_name, const NetworkFacts& network,
+Addressing read_addressing(const system::SystemRoot& root, const std::string& host_name, const NetworkFacts& network,
                            const std::string& master) {
   Addressing addressing = {listed_in_hosts(root, host_name), "", read_strict_arp(root, network)};
   if (root.is_live() && !master.empty()) {
@@ -74,4 +74,4 @@ std::string ipv4_subnet(const InterfaceAddress& address) {
   return fmt::format("{}/{}", ::inet_ntop(AF_INET, &raw, text, sizeof text), length);
 }
 
-}  // namespace rw
+}  // namespace rw::topology::net

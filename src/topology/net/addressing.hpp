@@ -8,7 +8,7 @@
 
 #include "topology/net/network.hpp"
 
-namespace rw {
+namespace rw::topology::net {
 
 struct Addressing {
   std::vector<std::string> own_name_ips = {};  ///< What /etc/hosts gives for the host's name.
@@ -20,10 +20,10 @@ struct Addressing {
 };
 
 /// The route is known only on the live host, and only if `master` is an address or is in /etc/hosts.
-Addressing read_addressing(const SystemRoot& root, const std::string& host_name, const NetworkFacts& network,
+Addressing read_addressing(const system::SystemRoot& root, const std::string& host_name, const NetworkFacts& network,
                            const std::string& master);
 
 /// Such as "10.0.0.0/24". Empty for IPv6, and for an address that is alone in its subnet.
 std::string ipv4_subnet(const InterfaceAddress& address);
 
-}  // namespace rw
+}  // namespace rw::topology::net

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
-namespace rw {
+namespace rw::topology::net {
 namespace {
 
 bool is_ipv4(const GidSlot& slot) { return slot.address.find(':') == std::string::npos; }
@@ -43,4 +43,4 @@ GidChoice choose_gid(const GidTable& table, bool is_infiniband) {
   return {best, "the port has only RoCE v1, which crosses no router"};
 }
 
-}  // namespace rw
+}  // namespace rw::topology::net

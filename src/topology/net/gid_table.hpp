@@ -7,7 +7,7 @@
 
 #include "topology/net/rdma_details.hpp"
 
-namespace rw {
+namespace rw::topology::net {
 
 struct GidTable {
   std::string nic;
@@ -26,4 +26,4 @@ std::string gid_address(const std::string& gid);
 /// RoCE v2 before v1, and then IPv4 before IPv6 before link-local.
 GidChoice choose_gid(const GidTable& table, bool is_infiniband);
 
-}  // namespace rw
+}  // namespace rw::topology::net

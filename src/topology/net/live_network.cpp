@@ -13,7 +13,7 @@
 #include "util/fd.hpp"
 #include "vendor/verbs.hpp"
 
-namespace rw {
+namespace rw::topology::net {
 namespace {
 
 /// IFF_LOWER_UP, whose header clashes with <net/if.h>. The operational state may lag a second behind it.
@@ -71,7 +71,7 @@ std::map<std::string, unsigned> interface_flags() {
 }
 
 /// In a container or a namespace, sysfs may show another network's interfaces, even under the same names.
-void correct_interfaces(std::vector<NetworkInterface>& interfaces, const SystemRoot& root) {
+void correct_interfaces(std::vector<NetworkInterface>& interfaces, const system::SystemRoot& root) {
   const Fd kernel(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   const std::set<int> gateways = interfaces_with_gateways();
   const std::map<std::string, unsigned> flags = interface_flags();
@@ -92,11 +92,11 @@ void correct_interfaces(std::vector<NetworkInterface>& interfaces, const SystemR
 }
 
 Status ask_verbs(RdmaPort& port) {
-  RW_ASSIGN(const VerbsDevice device, VerbsDevice::open(port.device));
+  RW_ASSIGN(const vendor::VerbsDevice device, vendor::VerbsDevice::open(port.device));
   RW_ASSIGN(const ibv_port_attr attributes, device.port(port.port));
   port.lid = attributes.lid;
   port.mtu = 128 << attributes.active_mtu;
-  for (const VerbsDevice::GidEntry& entry : device.gids(port.port)) {
+  for (const vendor::VerbsDevice::GidEntry& entry : device.gids(port.port)) {
     port.gids.push_back({entry.address, interface_name(entry.interface_index)});
   }
   return {};
@@ -105,11 +105,11 @@ Status ask_verbs(RdmaPort& port) {
 }  // namespace
 
 NetworkFacts live_network() {
-  const SystemRoot root;
+  const system::SystemRoot root;
   NetworkFacts facts = read_network(root, live_addresses());
   correct_interfaces(facts.interfaces, root);
   for (RdmaPort& port : facts.rdma_ports) port.trouble = ask_verbs(port).message();
   return facts;
 }
 
-}  // namespace rw
+}  // namespace rw::topology::net

@@ -9,7 +9,7 @@
 #include <memory>
 #include <span>
 
-namespace rw {
+namespace rw::topology::net {
 namespace {
 
 std::span<const unsigned char> address_bytes(const sockaddr* address, int family) {
@@ -17,7 +17,7 @@ std::span<const unsigned char> address_bytes(const sockaddr* address, int family
   return {reinterpret_cast<const unsigned char*>(&reinterpret_cast<const sockaddr_in*>(address)->sin_addr), 4};
 }
 
-NetworkInterface read_interface(const SystemRoot& root, const std::string& name) {
+NetworkInterface read_interface(const system::SystemRoot& root, const std::string& name) {
   const std::string path = "/sys/class/net/" + name;
   NetworkInterface interface = {name};
   interface.state = root.text(path + "/operstate");
@@ -25,15 +25,15 @@ NetworkInterface read_interface(const SystemRoot& root, const std::string& name)
   interface.loopback = (root.number(path + "/flags").value_or(0) & IFF_LOOPBACK) != 0;
   interface.mtu = root.number(path + "/mtu");
   const bool has_wire = !interface.driver.empty() || root.exists(path + "/bonding") ||
-                        value_after(root.text(path + "/uevent"), "DEVTYPE=") == "vlan";
+                        system::value_after(root.text(path + "/uevent"), "DEVTYPE=") == "vlan";
   if (has_wire) interface.speed_mbps = root.number(path + "/speed");
   return interface;
 }
 
-RdmaPort read_port(const SystemRoot& root, const std::string& device, const std::string& number) {
+RdmaPort read_port(const system::SystemRoot& root, const std::string& device, const std::string& number) {
   const std::string device_path = "/sys/class/infiniband/" + device;
   const std::string path = device_path + "/ports/" + number;
-  RdmaPort port = {device, static_cast<int>(leading_number(number).value_or(0))};
+  RdmaPort port = {device, static_cast<int>(system::leading_number(number).value_or(0))};
   const std::string state = root.text(path + "/state");  // "4: ACTIVE"
   port.state = state.substr(state.find(' ') + 1);
   port.link_layer = root.text(path + "/link_layer");
@@ -66,7 +66,7 @@ AddressTable live_addresses() {
   return table;
 }
 
-NetworkFacts read_network(const SystemRoot& root, const AddressTable& addresses) {
+NetworkFacts read_network(const system::SystemRoot& root, const AddressTable& addresses) {
   // A container may hide sysfs or show its host's, so an interface counts if either source knows it.
   AddressTable known = addresses;
   for (const std::string& name : root.list("/sys/class/net")) {
@@ -86,4 +86,4 @@ NetworkFacts read_network(const SystemRoot& root, const AddressTable& addresses)
   return facts;
 }
 
-}  // namespace rw
+}  // namespace rw::topology::net

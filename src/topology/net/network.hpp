@@ -9,7 +9,7 @@
 
 #include "topology/system/system_root.hpp"
 
-namespace rw {
+namespace rw::topology::net {
 
 struct InterfaceAddress {
   std::string ip;  ///< IPv4 or IPv6, in numbers, without a scope.
@@ -75,6 +75,6 @@ using AddressTable = std::map<std::string, std::vector<InterfaceAddress>>;
 
 AddressTable live_addresses();
 
-NetworkFacts read_network(const SystemRoot& root, const AddressTable& addresses);
+NetworkFacts read_network(const system::SystemRoot& root, const AddressTable& addresses);
 
-}  // namespace rw
+}  // namespace rw::topology::net

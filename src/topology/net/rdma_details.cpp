@@ -6,13 +6,13 @@
 
 #include "topology/net/gid_table.hpp"
 
-namespace rw {
+namespace rw::topology::net {
 namespace {
 
-std::vector<GidSlot> read_gids(const SystemRoot& root, const std::string& port) {
+std::vector<GidSlot> read_gids(const system::SystemRoot& root, const std::string& port) {
   std::vector<GidSlot> gids;
   for (const std::string& index : root.list(port + "/gids")) {
-    GidSlot slot = {static_cast<int>(leading_number(index).value_or(0)),
+    GidSlot slot = {static_cast<int>(system::leading_number(index).value_or(0)),
                     gid_address(root.text(fmt::format("{}/gids/{}", port, index)))};
     if (slot.address.empty()) continue;
     const std::string type = root.text(fmt::format("{}/gid_attrs/types/{}", port, index));
@@ -25,7 +25,7 @@ std::vector<GidSlot> read_gids(const SystemRoot& root, const std::string& port) 
 
 }  // namespace
 
-RdmaDetails read_rdma_details(const SystemRoot& root, const RdmaPort& port) {
+RdmaDetails read_rdma_details(const system::SystemRoot& root, const RdmaPort& port) {
   const std::string device = "/sys/class/infiniband/" + port.device;
   const std::string path = fmt::format("{}/ports/{}", device, port.port);
   const std::string state = root.text(path + "/phys_state");  // "5: LinkUp"
@@ -40,4 +40,4 @@ RdmaDetails read_rdma_details(const SystemRoot& root, const RdmaPort& port) {
   return details;
 }
 
-}  // namespace rw
+}  // namespace rw::topology::net

@@ -8,7 +8,7 @@
 
 #include "topology/net/network.hpp"
 
-namespace rw {
+namespace rw::topology::net {
 
 /// An entry of a port's GID table, at the place that it has just now.
 struct GidSlot {
@@ -31,9 +31,9 @@ struct RdmaDetails {
   void fields(auto& archive) { archive(device, port, physical_state, adapter, gids, link_errors); }
 };
 
-RdmaDetails read_rdma_details(const SystemRoot& root, const RdmaPort& port);
+RdmaDetails read_rdma_details(const system::SystemRoot& root, const RdmaPort& port);
 
 /// "mlx5_0:1"
 inline std::string name_of(const RdmaPort& port) { return port.device + ":" + std::to_string(port.port); }
 
-}  // namespace rw
+}  // namespace rw::topology::net

@@ -6,28 +6,28 @@
 #include "util/patience.hpp"
 #include "vendor/verbs.hpp"
 
-namespace rw {
+namespace rw::topology::net {
 namespace {
 
 using Outcome = VerbsTrial::Outcome;
 
-Status register_with(const VerbsDevice& device, const std::string& name, const Mapping& memory) {
-  const Verbs& verbs = device.verbs();
+Status register_with(const vendor::VerbsDevice& device, const std::string& name, const Mapping& memory) {
+  const vendor::Verbs& verbs = device.verbs();
   const std::string action = fmt::format("register {} MiB with {}", memory.size() >> 20, name);
-  const VerbsOwner<ibv_pd> domain(verbs.alloc_pd(device.context()), verbs.dealloc_pd);
+  const vendor::VerbsOwner<ibv_pd> domain(verbs.alloc_pd(device.context()), verbs.dealloc_pd);
   if (!domain) return system_error(action);
-  const VerbsOwner<ibv_mr> region(verbs.reg_mr(domain.get(), memory.data(), memory.size(), IBV_ACCESS_LOCAL_WRITE),
-                                  verbs.dereg_mr);
+  const vendor::VerbsOwner<ibv_mr> region(
+      verbs.reg_mr(domain.get(), memory.data(), memory.size(), IBV_ACCESS_LOCAL_WRITE), verbs.dereg_mr);
   return region ? Status() : system_error(action);
 }
 
 VerbsTrial try_devices(const std::set<std::string>& names) {
-  if (const auto verbs = Verbs::load(); !verbs.ok()) return {Outcome::kNoLibrary, verbs.status().message()};
+  if (const auto verbs = vendor::Verbs::load(); !verbs.ok()) return {Outcome::kNoLibrary, verbs.status().message()};
   const Result<Mapping> memory = Mapping::zeros(kTrialBytes);
   if (!memory.ok()) return {Outcome::kCannotRegister, memory.status().message()};
   VerbsTrial trial;
   for (const std::string& name : names) {
-    const Result<VerbsDevice> device = VerbsDevice::open(name);
+    const Result<vendor::VerbsDevice> device = vendor::VerbsDevice::open(name);
     if (device.ok()) {
       const Status registered = register_with(*device, name, *memory);
       if (!registered.ok()) return {Outcome::kCannotRegister, registered.message()};
@@ -52,4 +52,4 @@ VerbsTrial try_verbs(const std::vector<RdmaPort>& ports, Duration driver_timeout
                            fmt::format("libibverbs gave no answer within {:g} s", to_seconds(driver_timeout))});
 }
 
-}  // namespace rw
+}  // namespace rw::topology::net

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "util/deadline.hpp"
 #include "topology/net/network.hpp"
+#include "util/deadline.hpp"
 
-namespace rw {
+namespace rw::topology::net {
 
 /// Above the limits on locked memory that systemd (8 MiB) and many containers (64 MiB) set.
 inline constexpr std::uint64_t kTrialBytes = std::uint64_t{72} << 20;
@@ -26,4 +26,4 @@ struct VerbsTrial {
 /// be opened counts only if none can, since a container is often given some of those that sysfs shows.
 VerbsTrial try_verbs(const std::vector<RdmaPort>& ports, Duration driver_timeout);
 
-}  // namespace rw
+}  // namespace rw::topology::net

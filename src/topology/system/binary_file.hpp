@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 
-#include "util/fd.hpp"
 #include "topology/system/system_root.hpp"
+#include "util/fd.hpp"
 
-namespace rw {
+namespace rw::topology::system {
 
 /// The little-endian number at an offset of a file. Empty if the file ends sooner, as sysfs makes it for some users.
 template <class Number>
@@ -18,4 +18,4 @@ std::optional<Number> number_at(const SystemRoot& root, const std::string& path,
   return ::pread(file.get(), &value, sizeof value, offset) == sizeof value ? std::optional(value) : std::nullopt;
 }
 
-}  // namespace rw
+}  // namespace rw::topology::system

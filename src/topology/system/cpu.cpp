@@ -6,7 +6,7 @@
 
 #include "util/text.hpp"
 
-namespace rw {
+namespace rw::topology::system {
 namespace {
 
 std::string cpu_list(hwloc_const_cpuset_t set) {
@@ -46,4 +46,4 @@ std::optional<CpuFacts> read_cpu(const SystemRoot& root) {
   return cpu;
 }
 
-}  // namespace rw
+}  // namespace rw::topology::system

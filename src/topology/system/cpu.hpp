@@ -7,7 +7,7 @@
 
 #include "topology/system/system_root.hpp"
 
-namespace rw {
+namespace rw::topology::system {
 
 struct NumaNode {
   int id = 0;
@@ -32,4 +32,4 @@ struct CpuFacts {
 /// variable, which would affect the whole process.
 std::optional<CpuFacts> read_cpu(const SystemRoot& root);
 
-}  // namespace rw
+}  // namespace rw::topology::system

@@ -5,7 +5,7 @@
 #include "util/fd.hpp"
 #include "util/text.hpp"
 
-namespace rw {
+namespace rw::topology::system {
 namespace {
 
 /// Each read gives one record. A kernel that logs without pause must not keep us here.
@@ -46,4 +46,4 @@ Result<std::vector<KernelMessage>> read_kernel_log(const SystemRoot& root, doubl
   return messages;
 }
 
-}  // namespace rw
+}  // namespace rw::topology::system

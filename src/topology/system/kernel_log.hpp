@@ -3,10 +3,10 @@
 #include <string>
 #include <vector>
 
-#include "util/status.hpp"
 #include "topology/system/system_root.hpp"
+#include "util/status.hpp"
 
-namespace rw {
+namespace rw::topology::system {
 
 struct KernelMessage {
   double age_seconds = 0;
@@ -17,4 +17,4 @@ struct KernelMessage {
 /// monotonic clock.
 Result<std::vector<KernelMessage>> read_kernel_log(const SystemRoot& root, double now_seconds);
 
-}  // namespace rw
+}  // namespace rw::topology::system

@@ -6,7 +6,7 @@
 
 #include "util/text.hpp"
 
-namespace rw {
+namespace rw::topology::system {
 namespace {
 
 /// "0-2,8" gives 0, 1, 2 and 8.
@@ -89,4 +89,4 @@ Limits read_limits(const SystemRoot& root) {
   return limits;
 }
 
-}  // namespace rw
+}  // namespace rw::topology::system

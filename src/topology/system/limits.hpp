@@ -6,7 +6,7 @@
 
 #include "topology/system/system_root.hpp"
 
-namespace rw {
+namespace rw::topology::system {
 
 inline constexpr std::uint64_t kUnlimited = UINT64_MAX;
 
@@ -26,4 +26,4 @@ struct Limits {
 
 Limits read_limits(const SystemRoot& root);
 
-}  // namespace rw
+}  // namespace rw::topology::system

@@ -1,6 +1,6 @@
 #include "topology/system/pci_gpus.hpp"
 
-namespace rw {
+namespace rw::topology::system {
 namespace {
 
 constexpr std::uint64_t kNvidia = 0x10DE;
@@ -47,4 +47,4 @@ std::optional<std::vector<PciGpu>> read_pci_gpus(const SystemRoot& root) {
   return gpus;
 }
 
-}  // namespace rw
+}  // namespace rw::topology::system

@@ -7,7 +7,7 @@
 
 #include "topology/system/system_root.hpp"
 
-namespace rw {
+namespace rw::topology::system {
 
 /// A GPU as the kernel lists it. This needs no vendor library, and also finds a GPU that has no driver.
 struct PciGpu {
@@ -33,4 +33,4 @@ std::optional<unsigned> read_link_width(const SystemRoot& root, const std::strin
 /// Sorted by bus id. Empty, as opposed to an empty list, if the PCI devices cannot be seen.
 std::optional<std::vector<PciGpu>> read_pci_gpus(const SystemRoot& root);
 
-}  // namespace rw
+}  // namespace rw::topology::system

@@ -7,7 +7,7 @@
 
 #include "topology/system/binary_file.hpp"
 
-namespace rw {
+namespace rw::topology::system {
 namespace {
 
 bool is_host_bridge(const std::string& name) { return name.starts_with("pci") && name.find(':') != std::string::npos; }
@@ -74,4 +74,4 @@ std::optional<PciePath> path_between(const PciPlace& a, const PciPlace& b) {
   return std::max(a.chain.size(), b.chain.size()) - shared <= 2 ? PciePath::kOneSwitch : PciePath::kSwitches;
 }
 
-}  // namespace rw
+}  // namespace rw::topology::system

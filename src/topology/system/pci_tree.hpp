@@ -8,7 +8,7 @@
 #include "topology/system/pcie_path.hpp"
 #include "topology/system/system_root.hpp"
 
-namespace rw {
+namespace rw::topology::system {
 
 struct PciPlace {
   std::string name;  ///< A GPU's bus id, or the name of an RDMA device or an interface.
@@ -31,4 +31,4 @@ std::optional<PciPlace> read_pci_place(const SystemRoot& root, const std::string
 /// Empty if they hang from different host bridges, and the NUMA node of either is unknown.
 std::optional<PciePath> path_between(const PciPlace& a, const PciPlace& b);
 
-}  // namespace rw
+}  // namespace rw::topology::system

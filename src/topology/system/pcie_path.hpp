@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-namespace rw {
+namespace rw::topology::system {
 
 /// The highest thing that PCIe traffic between two devices must cross, nearest first.
 enum class PciePath : std::uint8_t { kOneSwitch, kSwitches, kHostBridge, kNumaNode, kSystem };
@@ -13,4 +13,4 @@ inline const char* name_of(PciePath path) {
   return std::array{"PIX", "PXB", "PHB", "NODE", "SYS"}.at(static_cast<int>(path));
 }
 
-}  // namespace rw
+}  // namespace rw::topology::system

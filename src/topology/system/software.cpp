@@ -6,7 +6,7 @@
 
 #include "util/text.hpp"
 
-namespace rw {
+namespace rw::topology::system {
 namespace {
 
 std::vector<std::string> library_directories(const SystemRoot& root, const std::string& library_path) {
@@ -42,4 +42,4 @@ Software read_software(const SystemRoot& root, const std::string& library_path) 
           version_of("libibverbs.so.1")};
 }
 
-}  // namespace rw
+}  // namespace rw::topology::system

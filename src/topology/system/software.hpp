@@ -4,7 +4,7 @@
 
 #include "topology/system/system_root.hpp"
 
-namespace rw {
+namespace rw::topology::system {
 
 /// The versions of what a job would load from the system. Each is empty if it is not installed. Copies inside a Python
 /// environment are not seen.
@@ -20,4 +20,4 @@ struct Software {
 /// Takes a library's version from its file's name, without loading it. `library_path` is LD_LIBRARY_PATH.
 Software read_software(const SystemRoot& root, const std::string& library_path);
 
-}  // namespace rw
+}  // namespace rw::topology::system

@@ -8,7 +8,7 @@
 
 #include "util/text.hpp"
 
-namespace rw {
+namespace rw::topology::system {
 
 bool SystemRoot::exists(const std::string& path) const {
   std::error_code ignored;
@@ -55,4 +55,4 @@ std::string value_after(std::string_view text, std::string_view key) {
   return {};
 }
 
-}  // namespace rw
+}  // namespace rw::topology::system

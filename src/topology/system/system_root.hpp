@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace rw {
+namespace rw::topology::system {
 
 /// The tree that holds /sys, /proc and /etc: the live one, or a copy. Paths are written as on the live system.
 /// Kernels and containers differ in what they show, so what cannot be read is empty rather than an error.
@@ -40,4 +40,4 @@ std::optional<std::uint64_t> leading_number(std::string_view text);
 /// The rest of the first line of `text` that starts with `key`, trimmed.
 std::string value_after(std::string_view text, std::string_view key);
 
-}  // namespace rw
+}  // namespace rw::topology::system

@@ -138,7 +138,7 @@ TEST(Device, NcclFoldsAMessageLargerThanItsScratchInChunks) {
     std::vector<std::int64_t> values(kCount);
     for (std::size_t i = 0; i < kCount; ++i) values[i] = static_cast<std::int64_t>(i) * (rank + 1);
     const Application gpu(rank);
-    const CudaScope scope = gpu.device().enter();
+    const vendor::cuda::CudaScope scope = gpu.device().enter();
     rankwire::Comm comm;
     const rankwire::Buffer buffer = comm.alloc_device(kCount * sizeof values[0]);
     must(gpu.device().copy(buffer.data(), values.data(), kCount * sizeof values[0], gpu.stream()));
@@ -157,7 +157,7 @@ TEST(Device, TheFirstCallStartsTheCurrentGpuEvenInsideACapture) {
     EXPECT_EQ(rw_comm_device_reason(comm), nullptr);
     EXPECT_EQ(fake_cuda::live_objects(), 0) << "a job on host memory must not touch CUDA";
     with_workbench(comm, 5 - rank, [](Workbench& bench) {
-      const CudaScope scope = bench.device().enter();
+      const vendor::cuda::CudaScope scope = bench.device().enter();
       EXPECT_FINE(try_graph(bench, 100));
       expect_transport(bench, "peer");
     });

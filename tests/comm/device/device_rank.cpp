@@ -2,8 +2,8 @@
 // launcher's variables, and exits 0 if every byte is the host's and every peer was reached through the proxy.
 #include <rankwire/rankwire.hpp>
 
-#include "hardware/workbench.hpp"
 #include "fakes/nvidia/fake_cuda/fake_cuda.hpp"
+#include "hardware/workbench.hpp"
 
 namespace rw::gpu {
 namespace {
@@ -28,8 +28,8 @@ Status run() {
     }
   }
 
-  RW_ASSIGN(const CudaDriver* driver, CudaDriver::shared());
-  RW_ASSIGN(const auto device, CudaDevice::open(*driver, 0));
+  RW_ASSIGN(const vendor::cuda::CudaDriver* driver, vendor::cuda::CudaDriver::shared());
+  RW_ASSIGN(const auto device, vendor::cuda::CudaDevice::open(*driver, 0));
   RW_ASSIGN(Workbench bench, Workbench::create(comm.handle(), *device, workbench_bytes(kLargeCount, comm.size())));
   RW_TRY(try_every_collective(bench, kCount));
   RW_TRY(try_sends(bench, kCount));

@@ -1,12 +1,12 @@
 // Jobs on fake machines. Each rank is a process, unless a test says otherwise, and rank r has GPU r.
 #pragma once
 
-#include "hardware/workbench.hpp"
-#include "support/ranks.hpp"
-#include "fakes/nvml/fake_nvml.hpp"
 #include "fakes/nvidia/application.hpp"
 #include "fakes/nvidia/fake_cuda/fake_cuda.hpp"
 #include "fakes/nvidia/fake_nccl.hpp"
+#include "fakes/nvml/fake_nvml.hpp"
+#include "hardware/workbench.hpp"
+#include "support/ranks.hpp"
 
 #define EXPECT_FINE(status) EXPECT_EQ((status).message(), "")
 

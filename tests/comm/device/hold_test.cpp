@@ -22,7 +22,7 @@ class Trainer {
   rw_comm*& comm() { return comm_; }
 
   void enqueue_step(const Workbench& bench) {
-    const CudaScope scope = bench.device().enter();
+    const vendor::cuda::CudaScope scope = bench.device().enter();
     EXPECT_EQ(fake_cuda::enqueue(bench.stream(), [this] { has_stepped_ = true; }), CUDA_SUCCESS);
     is_enqueued_.set_value();
   }
@@ -129,7 +129,7 @@ TEST(HeldStreams, AreWatchedWhileASplitIsDestroyed) {
     ASSERT_RW_OK(parent.comm(), rw_comm_split(parent.comm(), 0, 0, &child));
     if (parent.rank() == 0) {
       // The call has yet to start when its communicator fails, and when that is destroyed.
-      const CudaScope scope = parent.device().enter();
+      const vendor::cuda::CudaScope scope = parent.device().enter();
       fake_cuda::enqueue(parent.stream(), [] { sleep_seconds(2); });
       ASSERT_RW_OK(child, rw_barrier(child, parent.stream()));
       trainer.enqueue_step(parent);

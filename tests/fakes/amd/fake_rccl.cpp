@@ -13,8 +13,8 @@
 #include <utility>
 #include <vector>
 
-#include "reduce/types.hpp"
 #include "fakes/amd/fake_rocm.hpp"
+#include "reduce/types.hpp"
 
 struct RcclComm {
   std::string id;
@@ -62,12 +62,12 @@ rw_dtype own_type(int type) {
 }
 rw_op own_op(int op) { return std::array{RW_SUM, RW_PROD, RW_MAX, RW_MIN, RW_AVG}.at(op); }
 
-std::size_t bytes_of(std::size_t count, RcclType type) { return count * rw::kTypeBytes[own_type(type)]; }
+std::size_t bytes_of(std::size_t count, RcclType type) { return count * rw::reduce::kTypeBytes[own_type(type)]; }
 
 void combine(std::byte* total, const std::byte* operand, std::size_t count, RcclType type, RcclOp op) {
-  rw::visit_type(own_type(type), [&]<class T>(T) {
-    rw::visit_op(own_op(op), [&](auto known) {
-      using Math = rw::Arithmetic<T, decltype(known)::value>;
+  rw::reduce::visit_type(own_type(type), [&]<class T>(T) {
+    rw::reduce::visit_op(own_op(op), [&](auto known) {
+      using Math = rw::reduce::Arithmetic<T, decltype(known)::value>;
       for (std::size_t i = 0; i < count; ++i) {
         T& element = reinterpret_cast<T*>(total)[i];
         element =

@@ -3,8 +3,8 @@
 #include <numeric>
 #include <vector>
 
-#include "reduce/arithmetic.hpp"
 #include "fakes/amd/fake_rocm.hpp"
+#include "reduce/arithmetic.hpp"
 
 struct RocblasHandle {
   hipStream_t stream = nullptr;
@@ -15,9 +15,10 @@ namespace {
 constexpr auto kRefused = static_cast<rocblas_status>(2);
 
 std::vector<float> read_square(const void* matrix, std::size_t n) {
-  const auto* const entries = reinterpret_cast<const rw::Bf16*>(fake_rocm::behind(matrix));
+  const auto* const entries = reinterpret_cast<const rw::reduce::Bf16*>(fake_rocm::behind(matrix));
   std::vector<float> values(n * n);
-  std::transform(entries, entries + n * n, values.begin(), [](rw::Bf16 entry) { return rw::to_float(entry); });
+  std::transform(entries, entries + n * n, values.begin(),
+                 [](rw::reduce::Bf16 entry) { return rw::reduce::to_float(entry); });
   return values;
 }
 
@@ -57,10 +58,10 @@ rocblas_status rocblas_gemm_ex(rocblas_handle handle, rocblas_operation a_form, 
     const int terms = fake_rocm::has_fault("gemm-drops-terms") ? n / 2 : n;
     const std::vector<float> left = read_square(a, n);
     const std::vector<float> right = read_square(b, n);
-    auto* const product = reinterpret_cast<rw::Bf16*>(fake_rocm::behind(d));
+    auto* const product = reinterpret_cast<rw::reduce::Bf16*>(fake_rocm::behind(d));
     for (int entry = 0; entry < n * n; ++entry) {
       const float* const row = &left[entry % n * n];
-      product[entry] = rw::to_bf16(std::transform_reduce(row, row + terms, &right[entry / n * n], 0.0F));
+      product[entry] = rw::reduce::to_bf16(std::transform_reduce(row, row + terms, &right[entry / n * n], 0.0F));
     }
   });
   return rocblas_status_success;

@@ -7,10 +7,10 @@ namespace rw {
 namespace {
 
 Status send_and_check() {
-  RW_ASSIGN(const Team job, Team::join(nullptr));
-  RW_ASSIGN(const auto gpu, open_accelerator(job.rank(), std::chrono::seconds(20)));
+  RW_ASSIGN(const tool::devices::Team job, tool::devices::Team::join(nullptr));
+  RW_ASSIGN(const auto gpu, tool::devices::open_accelerator(job.rank(), std::chrono::seconds(20)));
   const bool had_communicator = gpu->has_vendor_communicator(job);
-  RW_ASSIGN(const auto collectives, make_backend(job, gpu.get()));
+  RW_ASSIGN(const auto collectives, tool::devices::make_backend(job, gpu.get()));
   std::string text = job.rank() == 0 ? "from rank 0" : "-----------";
   RW_ASSIGN(const auto memory, gpu->allocate(text.size()));
   RW_TRY(gpu->copy(memory.get(), text.data(), text.size()));

@@ -73,12 +73,13 @@ TEST_F(AmdProgram, ALoneSendNeedsOnlyItsTwoEnds) {
 }
 
 TEST(AnyOrder, NoPartialSumOf4096RanksRoundsInBf16) {
-  std::vector<float> bound(Pattern::kPeriod);
-  std::vector<Bf16> own(Pattern::kPeriod);
+  std::vector<float> bound(tool::devices::Pattern::kPeriod);
+  std::vector<reduce::Bf16> own(tool::devices::Pattern::kPeriod);
   for (int rank = 0; rank < 4096; ++rank) {
-    Pattern::of_rank({RW_BF16, RW_SUM, 1, true}, rank).fill(reinterpret_cast<std::byte*>(own.data()), own.size());
-    ASSERT_TRUE(std::ranges::any_of(own, [](Bf16 value) { return to_float(value) != 0; })) << rank;
-    for (std::size_t i = 0; i < own.size(); ++i) bound[i] += std::abs(to_float(own[i]));
+    tool::devices::Pattern::of_rank({RW_BF16, RW_SUM, 1, true}, rank)
+        .fill(reinterpret_cast<std::byte*>(own.data()), own.size());
+    ASSERT_TRUE(std::ranges::any_of(own, [](reduce::Bf16 value) { return reduce::to_float(value) != 0; })) << rank;
+    for (std::size_t i = 0; i < own.size(); ++i) bound[i] += std::abs(reduce::to_float(own[i]));
   }
   EXPECT_LE(std::ranges::max(bound), 256);
 }

@@ -24,17 +24,17 @@ inline void must(const Status& status) {
 class Application {
  public:
   explicit Application(int ordinal)
-      : device_(must(CudaDevice::open(*must(CudaDriver::shared()), ordinal))),
+      : device_(must(vendor::cuda::CudaDevice::open(*must(vendor::cuda::CudaDriver::shared()), ordinal))),
         stream_(must(device_->create_stream())) {}
 
-  const CudaDevice& device() const { return *device_; }
+  const vendor::cuda::CudaDevice& device() const { return *device_; }
   CUstream stream() const { return stream_.get(); }
 
   void wait() const { must(device_->wait(stream(), Deadline::after(std::chrono::seconds(60)))); }
 
   /// Device memory that holds `content`, for as long as this exists.
   std::byte* upload(const Bytes& content) {
-    std::byte* buffer = pointer_to(buffers_.emplace_back(must(device_->allocate(content.size() + 1))));
+    std::byte* buffer = vendor::cuda::pointer_to(buffers_.emplace_back(must(device_->allocate(content.size() + 1))));
     write(buffer, content);
     return buffer;
   }
@@ -52,9 +52,9 @@ class Application {
   }
 
  private:
-  std::unique_ptr<CudaDevice> device_;
-  CudaStream stream_;
-  std::deque<DeviceMemory> buffers_;
+  std::unique_ptr<vendor::cuda::CudaDevice> device_;
+  vendor::cuda::CudaStream stream_;
+  std::deque<vendor::cuda::DeviceMemory> buffers_;
 };
 
 }  // namespace rw::test

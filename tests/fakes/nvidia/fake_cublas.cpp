@@ -6,8 +6,8 @@
 #include <numeric>
 #include <vector>
 
-#include "reduce/arithmetic.hpp"
 #include "fakes/nvidia/fake_cuda/fake_cuda.hpp"
+#include "reduce/arithmetic.hpp"
 
 struct cublasContext {
   CUstream stream = nullptr;
@@ -17,7 +17,7 @@ namespace {
 
 std::vector<float> widen(const void* matrix, int count) {
   std::vector<float> wide(count);
-  for (int i = 0; i < count; ++i) wide[i] = rw::to_float(static_cast<const rw::Bf16*>(matrix)[i]);
+  for (int i = 0; i < count; ++i) wide[i] = rw::reduce::to_float(static_cast<const rw::reduce::Bf16*>(matrix)[i]);
   return wide;
 }
 
@@ -59,7 +59,7 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_form, cub
     for (int column = 0; column < n; ++column) {
       for (int row = 0; row < m; ++row) {
         const float sum = std::transform_reduce(&left[row * lda], &left[row * lda] + terms, &right[column * ldb], 0.0F);
-        static_cast<rw::Bf16*>(c)[column * ldc + row] = rw::to_bf16(sum);
+        static_cast<rw::reduce::Bf16*>(c)[column * ldc + row] = rw::reduce::to_bf16(sum);
       }
     }
   });

@@ -15,8 +15,8 @@
 #include <thread>
 #include <utility>
 
-#include "hardware/operands.hpp"
 #include "fakes/nvidia/fake_cuda/fake_cuda.hpp"
+#include "hardware/operands.hpp"
 
 namespace {
 
@@ -173,7 +173,7 @@ ncclResult_t post_reduction(const void* in, void* out, std::size_t count, bool s
   if (!types.contains(type) || !ops.contains(op)) return ncclInvalidArgument;
   ++reduction_count;
   return post_collective(comm, stream, [=, element = types.at(type), operation = ops.at(op)](Rank& own) {
-    const std::size_t bytes = count * rw::kTypeBytes[element];
+    const std::size_t bytes = count * rw::reduce::kTypeBytes[element];
     std::vector<rw::gpu::Bytes> parts = collect(own, in, bytes, scatters ? bytes : 0);
     std::reverse(parts.begin(), parts.end());
     if (out != nullptr) std::memcpy(out, rw::gpu::fold_on_host(parts, element, operation).data(), bytes);

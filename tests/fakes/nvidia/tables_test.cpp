@@ -9,27 +9,27 @@ namespace rw {
 namespace {
 
 /// Once a library is loaded, the tables' loaders find it by its name, wherever it came from.
-bool preload(const char* path) { return SharedLibrary::open({path}).ok(); }
+bool preload(const char* path) { return vendor::SharedLibrary::open({path}).ok(); }
 
 TEST(NvidiaTables, AskForTheVersionedNamesOfTheHeader) { EXPECT_STREQ(RW_QUOTE(cuMemAlloc), "cuMemAlloc_v2"); }
 
 TEST(NvidiaTables, FindEveryDriverFunctionInTheStubAndThenFindNoGpu) {
   if (!preload(RW_CUDA_LIBRARIES "stubs/libcuda.so")) GTEST_SKIP() << "the toolkit has no stub of the driver";
-  const Status status = CudaDriver::load().status();
+  const Status status = vendor::cuda::CudaDriver::load().status();
   EXPECT_EQ(status.code(), RW_ERROR_UNAVAILABLE);
   EXPECT_THAT(status.message(), testing::StartsWith("cuInit failed"));
 }
 
 TEST(NvidiaTables, FindEveryCublasFunction) {
   if (!preload(RW_CUDA_LIBRARIES "libcublas.so")) GTEST_SKIP() << "the toolkit has no cuBLAS";
-  const Result<Cublas> cublas = Cublas::load();
+  const Result<vendor::cuda::Cublas> cublas = vendor::cuda::Cublas::load();
   ASSERT_EQ(cublas.status().message(), "");
   EXPECT_EQ(cublas->check("f", CUBLAS_STATUS_ALLOC_FAILED).message(), "f failed: CUBLAS_STATUS_ALLOC_FAILED");
 }
 
 TEST(NvidiaTables, FindEveryNcclFunction) {
   if (!preload(RW_CUDA_LIBRARIES "libnccl.so") && !preload("libnccl.so.2")) GTEST_SKIP() << "NCCL is not installed";
-  const Result<Nccl> nccl = Nccl::load();
+  const Result<vendor::cuda::Nccl> nccl = vendor::cuda::Nccl::load();
   ASSERT_EQ(nccl.status().message(), "");
   EXPECT_THAT(nccl->check("f", ncclInvalidUsage).message(), testing::StartsWith("f failed: invalid usage"));
 }

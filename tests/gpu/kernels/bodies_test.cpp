@@ -14,7 +14,7 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using namespace std::chrono_literals;
 
-constexpr KernelAlgorithm kShapes[] = {KernelAlgorithm::kOneShot, KernelAlgorithm::kTwoShot};
+constexpr kernels::KernelAlgorithm kShapes[] = {kernels::KernelAlgorithm::kOneShot, kernels::KernelAlgorithm::kTwoShot};
 
 void expect_success(HostMesh& mesh, const Script& script) {
   mesh.run(script.programs);
@@ -27,13 +27,14 @@ class GpuBodiesAmong : public testing::TestWithParam<int> {};
 TEST_P(GpuBodiesAmong, GiveTheHostsBitsForEveryTypeAndOperation) {
   const int ranks = GetParam();
   Script script(ranks);
-  for (int type = 0; type < kTypeCount; ++type) {
-    for (int op = 0; op < kOpCount; ++op) {
-      for (const KernelAlgorithm kernel_algorithm : kShapes) {
+  for (int type = 0; type < reduce::kTypeCount; ++type) {
+    for (int op = 0; op < reduce::kOpCount; ++op) {
+      for (const kernels::KernelAlgorithm kernel_algorithm : kShapes) {
         // Enough for every channel to take a chunk, and the first a second, ragged one.
         const std::size_t bytes =
-            (kernel_algorithm == KernelAlgorithm::kOneShot ? 1 : ranks) * 3 * 5 * sizeof(Vector) + 24;
-        script.add({bytes / kTypeBytes[type], kernel_algorithm, static_cast<rw_dtype>(type), static_cast<rw_op>(op)});
+            (kernel_algorithm == kernels::KernelAlgorithm::kOneShot ? 1 : ranks) * 3 * 5 * sizeof(kernels::Vector) + 24;
+        script.add(
+            {bytes / reduce::kTypeBytes[type], kernel_algorithm, static_cast<rw_dtype>(type), static_cast<rw_op>(op)});
       }
     }
   }
@@ -45,7 +46,7 @@ TEST_P(GpuBodiesAmong, GiveTheHostsBitsForEveryTypeAndOperation) {
 TEST_P(GpuBodiesAmong, TakeAnyCountAndAlignmentInPlaceOrNot) {
   Script script(GetParam());
   for (const std::size_t count : {1, 1500, 0, 15, 16, 81, 17, 240, 641}) {
-    for (const KernelAlgorithm kernel_algorithm : kShapes) {
+    for (const kernels::KernelAlgorithm kernel_algorithm : kShapes) {
       script.add({count, kernel_algorithm, RW_U8, RW_SUM, /*misalignment=*/count % 7, /*in_place=*/false});
       script.add({count / 2, kernel_algorithm, RW_BF16, RW_SUM, /*misalignment=*/count % 3, /*in_place=*/true});
     }
@@ -57,9 +58,9 @@ TEST_P(GpuBodiesAmong, TakeAnyCountAndAlignmentInPlaceOrNot) {
 INSTANTIATE_TEST_SUITE_P(Ranks, GpuBodiesAmong, testing::Range(1, 9), testing::PrintToStringParamName());
 
 TEST(GpuBodies, ServeTheMostRanksWithTheDefaultSlots) {
-  Script script(kMaxRanks);
-  for (const KernelAlgorithm kernel_algorithm : kShapes) script.add({5001, kernel_algorithm});
-  HostMesh mesh({kMaxRanks, {.channels = 2}});
+  Script script(kernels::kMaxRanks);
+  for (const kernels::KernelAlgorithm kernel_algorithm : kShapes) script.add({5001, kernel_algorithm});
+  HostMesh mesh({kernels::kMaxRanks, {.channels = 2}});
   expect_success(mesh, script);
 }
 
@@ -68,19 +69,20 @@ TEST(GpuBodies, SurviveTheStepCounterWrapping) {
   for (int i = 0; i < 4; ++i) script.add({200, kShapes[i % 2]});
   HostMesh mesh({3});
   for (int rank = 0; rank < 3; ++rank) {
-    for (ChannelState& channel : mesh.channels(rank)) channel.steps = std::numeric_limits<std::uint32_t>::max() - 3;
+    for (kernels::ChannelState& channel : mesh.channels(rank))
+      channel.steps = std::numeric_limits<std::uint32_t>::max() - 3;
   }
   expect_success(mesh, script);
 }
 
 TEST(GpuBodies, FoldOperandsThatHaveAlreadyArrived) {
   constexpr std::size_t kCount = 203;
-  for (int ranks = 1; ranks <= kMaxRanks; ++ranks) {
+  for (int ranks = 1; ranks <= kernels::kMaxRanks; ++ranks) {
     std::vector<Bytes> operands = make_operands(RW_F16, kCount, ranks, ranks);
     const Bytes expected = fold_on_host(operands, RW_F16, RW_AVG);
     Bytes out(expected.size());
-    const std::size_t stride = vectors_in(out.size());
-    std::vector<Vector> arrived(ranks * stride);
+    const std::size_t stride = kernels::vectors_in(out.size());
+    std::vector<kernels::Vector> arrived(ranks * stride);
     for (int rank = 0; rank < ranks; ++rank) std::memcpy(&arrived[rank * stride], operands[rank].data(), out.size());
     fold_on_threads({arrived.data(), stride, ranks, out.data(), out.size(), RW_F16, RW_AVG}, 3);
     EXPECT_EQ(out, expected) << ranks << " operands";
@@ -92,14 +94,14 @@ TEST(GpuBodies, AreTestedWithOperandsThatExposeTheOrderOfASum) {
     std::vector<Bytes> operands = make_operands(type, 100, 3, 1);
     const Bytes in_order = fold_on_host(operands, type, RW_SUM);
     std::swap(operands.front(), operands.back());
-    EXPECT_NE(fold_on_host(operands, type, RW_SUM), in_order) << kTypeNames[type];
+    EXPECT_NE(fold_on_host(operands, type, RW_SUM), in_order) << reduce::kTypeNames[type];
   }
 }
 
 TEST(GpuBodies, NameTheMissingRankAndTheCallAtTheDeadline) {
   // The short calls leave channels idle, which must still count them.
   Script script(4);
-  for (const std::size_t count : {1, 1, 500, 500}) script.add({count, KernelAlgorithm::kTwoShot});
+  for (const std::size_t count : {1, 1, 500, 500}) script.add({count, kernels::KernelAlgorithm::kTwoShot});
   script.programs[2].resize(2);
   HostMesh mesh({.ranks = 4, .timeout = 1s});
   mesh.run(script.programs);
@@ -109,14 +111,14 @@ TEST(GpuBodies, NameTheMissingRankAndTheCallAtTheDeadline) {
     ASSERT_EQ(status.code(), RW_ERROR_TIMEOUT);
     EXPECT_EQ(status.message(), fmt::format("rank {}: all_reduce 3 on the GPU waited 1 s for rank 2", rank));
     EXPECT_THAT(status.error().ranks, ElementsAre(2));
-    for (const ChannelState& channel : mesh.channels(rank))
+    for (const kernels::ChannelState& channel : mesh.channels(rank))
       EXPECT_EQ(channel.calls, 3U) << "a failed lane must not start another call";
   }
 }
 
 TEST(GpuBodies, StopWaitingWhenAborted) {
   Script script(2);
-  script.add({100, KernelAlgorithm::kOneShot});
+  script.add({100, kernels::KernelAlgorithm::kOneShot});
   script.programs[1].clear();
   HostMesh mesh({.ranks = 2, .timeout = 1h});
   const std::jthread host([&] {
@@ -133,20 +135,20 @@ TEST(GpuBodies, StopWaitingWhenAborted) {
 
 TEST(GpuBodies, DoNotEndAfterAFailureWhileTheHostHoldsThem) {
   Script script(2);
-  script.add({100, KernelAlgorithm::kOneShot});
+  script.add({100, kernels::KernelAlgorithm::kOneShot});
   script.programs[1].clear();
   HostMesh mesh({.ranks = 2, .timeout = 1h});
-  set_hold(mesh.record(0), true);
+  kernels::set_hold(mesh.record(0), true);
   mesh.abort(0);
   auto kernel = std::async(std::launch::async, [&] { mesh.run(script.programs); });
-  while (!is_holding(mesh.record(0)) && kernel.wait_for(1ms) == std::future_status::timeout) continue;
+  while (!kernels::is_holding(mesh.record(0)) && kernel.wait_for(1ms) == std::future_status::timeout) continue;
   EXPECT_EQ(kernel.wait_for(100ms), std::future_status::timeout);
-  set_hold(mesh.record(0), false);
+  kernels::set_hold(mesh.record(0), false);
 }
 
 TEST(GpuBodies, LeaveALaneAloneThatAnotherLaunchIsUsing) {
   Script script(1);
-  script.add({1, KernelAlgorithm::kOneShot});
+  script.add({1, kernels::KernelAlgorithm::kOneShot});
   HostMesh mesh({1});
   mesh.channels(0)[0].is_taken = 1;
   mesh.run(script.programs);
@@ -156,14 +158,14 @@ TEST(GpuBodies, LeaveALaneAloneThatAnotherLaunchIsUsing) {
 }
 
 TEST(GpuBodies, RefuseAPeerThatMadeADifferentCall) {
-  const std::function<void(AllReduce&)> changes[] = {
-      [](AllReduce& call) { call.count = 1; }, [](AllReduce& call) { call.type = RW_I32; },
-      [](AllReduce& call) { call.op = RW_MAX; },
-      [](AllReduce& call) { call.kernel_algorithm = KernelAlgorithm::kTwoShot; },
-      [](AllReduce& call) { call.number = 2; }};
+  const std::function<void(kernels::AllReduce&)> changes[] = {
+      [](kernels::AllReduce& call) { call.count = 1; }, [](kernels::AllReduce& call) { call.type = RW_I32; },
+      [](kernels::AllReduce& call) { call.op = RW_MAX; },
+      [](kernels::AllReduce& call) { call.kernel_algorithm = kernels::KernelAlgorithm::kTwoShot; },
+      [](kernels::AllReduce& call) { call.number = 2; }};
   for (const auto& change : changes) {
     Script script(3);
-    script.add({100, KernelAlgorithm::kOneShot});
+    script.add({100, kernels::KernelAlgorithm::kOneShot});
     change(script.programs[1][0]);
     HostMesh mesh({3});
     mesh.run(script.programs);

@@ -21,8 +21,9 @@ void run_grid(std::uint32_t blocks, auto body) {
   }
 }
 
-void run_body(HostOps& ops, const AllReduceArgs& call) {
-  call.kernel_algorithm == KernelAlgorithm::kOneShot ? one_shot_all_reduce(ops, call) : two_shot_all_reduce(ops, call);
+void run_body(HostOps& ops, const kernels::AllReduceArgs& call) {
+  call.kernel_algorithm == kernels::KernelAlgorithm::kOneShot ? kernels::one_shot_all_reduce(ops, call)
+                                                              : kernels::two_shot_all_reduce(ops, call);
 }
 
 }  // namespace
@@ -32,12 +33,13 @@ HostMesh::HostMesh(const Options& options) : defect_(options.defect), ranks_(opt
   for (int r = 0; r < options.ranks; ++r) {
     Rank& rank = ranks_[r];
     rank.options = {r, options.ranks, options.geometry, options.timeout};
-    rank.arena.resize(vectors_in(arena_bytes(rank.options)));
+    rank.arena.resize(kernels::vectors_in(kernels::arena_bytes(rank.options)));
     rank.channels.resize(options.geometry.channel_states(options.ranks));
-    rank.record = std::make_unique<FailureRecord>();
+    rank.record = std::make_unique<kernels::FailureRecord>();
     arenas.push_back(reinterpret_cast<std::byte*>(rank.arena.data()));
   }
-  for (Rank& rank : ranks_) rank.device_comm = wire_mesh(rank.options, arenas, rank.channels.data(), rank.record.get());
+  for (Rank& rank : ranks_)
+    rank.device_comm = kernels::wire_mesh(rank.options, arenas, rank.channels.data(), rank.record.get());
 }
 
 void HostMesh::run(const std::vector<Program>& programs) {
@@ -46,13 +48,13 @@ void HostMesh::run(const std::vector<Program>& programs) {
 }
 
 void HostMesh::run_rank(const Rank& rank, const Program& program) const {
-  std::vector<AllReduceArgs> calls;
-  for (const AllReduce& request : program) calls.push_back(*make_call(rank.device_comm, request));
+  std::vector<kernels::AllReduceArgs> calls;
+  for (const kernels::AllReduce& request : program) calls.push_back(*kernels::make_call(rank.device_comm, request));
 
   const std::uint32_t channels = rank.options.geometry.channels;
   HostBarrier end_of_kernel(channels * kThreads);
   run_grid(channels, [&](std::uint32_t thread, std::uint32_t block, HostBarrier& barrier) {
-    for (const AllReduceArgs& call : calls) {
+    for (const kernels::AllReduceArgs& call : calls) {
       if (block < call.blocks) {
         HostOps ops({thread, kThreads, block, call.blocks}, barrier, defect_);
         run_body(ops, call);
@@ -62,12 +64,12 @@ void HostMesh::run_rank(const Rank& rank, const Program& program) const {
   });
 }
 
-void HostMesh::run(const std::vector<std::vector<DeviceCall>>& programs) {
+void HostMesh::run(const std::vector<std::vector<kernels::DeviceCall>>& programs) {
   std::vector<std::jthread> gpus(ranks_.size());
   for (std::size_t r = 0; r < ranks_.size(); ++r) gpus[r] = std::jthread([&, r] { run_rank(ranks_[r], programs[r]); });
 }
 
-void HostMesh::run_rank(const Rank& rank, const std::vector<DeviceCall>& program) const {
+void HostMesh::run_rank(const Rank& rank, const std::vector<kernels::DeviceCall>& program) const {
   const auto launch = [&](std::uint32_t blocks, auto body, const auto& call) {
     run_grid(blocks, [&](std::uint32_t thread, std::uint32_t block, HostBarrier& barrier) {
       HostOps ops({thread, kThreads, block, blocks}, barrier, defect_);
@@ -75,22 +77,22 @@ void HostMesh::run_rank(const Rank& rank, const std::vector<DeviceCall>& program
     });
   };
   for (auto next = program.begin(); next != program.end();) {
-    std::vector<const DeviceCall*> group;
-    while (next != program.end() && is_point_to_point(next->kind())) group.push_back(&*next++);
+    std::vector<const kernels::DeviceCall*> group;
+    while (next != program.end() && algorithms::is_point_to_point(next->kind())) group.push_back(&*next++);
     if (group.empty()) {
-      const ExchangeCall call = make_exchange(rank.device_comm, *next++);
-      launch(call.blocks, exchange_parts<HostOps>, call);
+      const kernels::ExchangeCall call = kernels::make_exchange(rank.device_comm, *next++);
+      launch(call.blocks, kernels::exchange_parts<HostOps>, call);
     } else {
-      const TransferCall call = make_transfers(rank.device_comm, group);
-      launch(call.direction_count * rank.options.geometry.pair_channels, send_and_receive<HostOps>, call);
+      const kernels::TransferCall call = kernels::make_transfers(rank.device_comm, group);
+      launch(call.direction_count * rank.options.geometry.pair_channels, kernels::send_and_receive<HostOps>, call);
     }
   }
 }
 
-void fold_on_threads(const FoldCall& call, std::uint32_t blocks) {
+void fold_on_threads(const kernels::FoldCall& call, std::uint32_t blocks) {
   run_grid(blocks, [&](std::uint32_t thread, std::uint32_t block, HostBarrier& barrier) {
     HostOps ops({thread, kThreads, block, blocks}, barrier, Defect::kNone);
-    fold_operands(ops, call);
+    kernels::fold_operands(ops, call);
   });
 }
 

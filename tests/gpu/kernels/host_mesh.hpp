@@ -9,14 +9,14 @@
 namespace rw::gpu {
 
 /// The calls that one rank makes, in order, as on a stream.
-using Program = std::vector<AllReduce>;
+using Program = std::vector<kernels::AllReduce>;
 
 /// A communicator whose GPUs are host threads, running the kernels' own bodies.
 class HostMesh {
  public:
   struct Options {
     int ranks;
-    Geometry geometry = {3, 5, 2};  ///< Slots so small that short messages go round them.
+    kernels::Geometry geometry = {3, 5, 2};  ///< Slots so small that short messages go round them.
     Duration timeout = std::chrono::seconds(30);
     Defect defect = Defect::kNone;
   };
@@ -28,32 +28,32 @@ class HostMesh {
   void run(const std::vector<Program>& programs);
 
   /// The same for the other kernels. Sends and receives that follow each other are one launch.
-  void run(const std::vector<std::vector<DeviceCall>>& programs);
+  void run(const std::vector<std::vector<kernels::DeviceCall>>& programs);
 
-  void abort(int rank) { request_stop(*ranks_[rank].record); }
-  FailureRecord& record(int rank) { return *ranks_[rank].record; }
-  Status check(int rank) { return read_failure(*ranks_[rank].record, ranks_[rank].options); }
-  std::span<ChannelState> channels(int rank) {
+  void abort(int rank) { kernels::request_stop(*ranks_[rank].record); }
+  kernels::FailureRecord& record(int rank) { return *ranks_[rank].record; }
+  Status check(int rank) { return kernels::read_failure(*ranks_[rank].record, ranks_[rank].options); }
+  std::span<kernels::ChannelState> channels(int rank) {
     return {ranks_[rank].channels.data(), ranks_[rank].options.geometry.channels};
   }
 
  private:
   struct Rank {
-    RankOptions options;
-    std::vector<Vector> arena;
-    std::vector<ChannelState> channels;
-    std::unique_ptr<FailureRecord> record;
-    DeviceComm device_comm;
+    kernels::RankOptions options;
+    std::vector<kernels::Vector> arena;
+    std::vector<kernels::ChannelState> channels;
+    std::unique_ptr<kernels::FailureRecord> record;
+    kernels::DeviceComm device_comm;
   };
 
   void run_rank(const Rank& rank, const Program& program) const;
-  void run_rank(const Rank& rank, const std::vector<DeviceCall>& program) const;
+  void run_rank(const Rank& rank, const std::vector<kernels::DeviceCall>& program) const;
 
   Defect defect_;
   std::vector<Rank> ranks_;
 };
 
 /// One launch of the fold's body. It returns when that has ended.
-void fold_on_threads(const FoldCall& call, std::uint32_t blocks);
+void fold_on_threads(const kernels::FoldCall& call, std::uint32_t blocks);
 
 }  // namespace rw::gpu

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "util/deadline.hpp"
 #include "gpu/kernels/device_ops.hpp"
+#include "util/deadline.hpp"
 
 namespace rw::gpu {
 
@@ -64,7 +64,7 @@ struct Coordinates {
 class HostOps {
  public:
   template <class T, rw_op Op>
-  using Arithmetic = rw::Arithmetic<T, Op>;
+  using Arithmetic = reduce::Arithmetic<T, Op>;
 
   HostOps(Coordinates at, HostBarrier& barrier, Defect defect) : at_(at), barrier_(barrier), defect_(defect) {}
   HostOps(const HostOps&) = delete;
@@ -85,9 +85,9 @@ class HostOps {
     return defect_ == Defect::kNoBarrierAfterWait ? vote : barrier_.arrive(vote);
   }
 
-  Vector load(const Vector* from) const { return *from; }
+  kernels::Vector load(const kernels::Vector* from) const { return *from; }
 
-  void store(Vector* to, Vector vector) {
+  void store(kernels::Vector* to, kernels::Vector vector) {
     if (defect_ == Defect::kSignalBeforeData) {
       held_stores_.emplace_back(to, vector);
     } else {
@@ -124,9 +124,9 @@ class HostOps {
   Coordinates at_;
   HostBarrier& barrier_;
   Defect defect_;
-  std::vector<std::pair<Vector*, Vector>> held_stores_;
+  std::vector<std::pair<kernels::Vector*, kernels::Vector>> held_stores_;
 };
 
-static_assert(DeviceOps<HostOps>);
+static_assert(kernels::DeviceOps<HostOps>);
 
 }  // namespace rw::gpu

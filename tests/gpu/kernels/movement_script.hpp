@@ -17,9 +17,10 @@ class MovementScript {
     const std::vector<Bytes>& inputs = new_inputs(RW_U8, ranks_ * bytes);
     for (int rank = 0; rank < ranks_; ++rank) {
       Output& output = new_output(ranks_ * bytes);
-      DeviceCall& call = add(rank, Signature::of(Collective::kAllToAll, bytes, RW_U8), inputs[rank], output);
+      kernels::DeviceCall& call =
+          add(rank, monitor::Signature::of(algorithms::Collective::kAllToAll, bytes, RW_U8), inputs[rank], output);
       if (is_uneven) {
-        call.signature = Signature::of(Collective::kAllToAllV, 0, RW_U8);
+        call.signature = monitor::Signature::of(algorithms::Collective::kAllToAllV, 0, RW_U8);
         call.longest = 0;
       }
       for (int peer = 0; peer < ranks_; ++peer) {
@@ -34,10 +35,10 @@ class MovementScript {
   void add_reduce_scatter(std::size_t count) {
     const std::vector<Bytes>& inputs = new_inputs(RW_BF16, ranks_ * count);
     const Bytes sums = fold_on_host(inputs, RW_BF16, RW_SUM);
-    const std::size_t bytes = count * sizeof(Bf16);
+    const std::size_t bytes = count * sizeof(reduce::Bf16);
     for (int rank = 0; rank < ranks_; ++rank) {
       Output& output = new_output(bytes);
-      add(rank, Signature::of(Collective::kReduceScatter, count, RW_BF16), inputs[rank], output);
+      add(rank, monitor::Signature::of(algorithms::Collective::kReduceScatter, count, RW_BF16), inputs[rank], output);
       std::copy_n(sums.data() + rank * bytes, bytes, output.expected.data());
     }
   }
@@ -48,8 +49,10 @@ class MovementScript {
     for (int rank = 0; rank < ranks_; ++rank) {
       const int source = (rank + ranks_ - distance) % ranks_;
       Output& output = new_output(bytes);
-      add(rank, Signature::of(Collective::kSend, bytes, RW_U8), inputs[rank], output).peer = (rank + distance) % ranks_;
-      add(rank, Signature::of(Collective::kRecv, bytes, RW_U8), inputs[rank], output).peer = source;
+      add(rank, monitor::Signature::of(algorithms::Collective::kSend, bytes, RW_U8), inputs[rank], output).peer =
+          (rank + distance) % ranks_;
+      add(rank, monitor::Signature::of(algorithms::Collective::kRecv, bytes, RW_U8), inputs[rank], output).peer =
+          source;
       output.expected = inputs[source];
     }
   }
@@ -58,7 +61,7 @@ class MovementScript {
     return std::all_of(outputs_.begin(), outputs_.end(), [](auto& output) { return output.actual == output.expected; });
   }
 
-  std::vector<std::vector<DeviceCall>> programs;
+  std::vector<std::vector<kernels::DeviceCall>> programs;
 
  private:
   struct Output {
@@ -72,8 +75,9 @@ class MovementScript {
 
   Output& new_output(std::size_t bytes) { return outputs_.emplace_back(Output{Bytes(bytes), Bytes(bytes)}); }
 
-  DeviceCall& add(int rank, Signature signature, const Bytes& input, Output& output) {
-    DeviceCall& call = programs[rank].emplace_back(DeviceCall{signature, input.data(), output.actual.data()});
+  kernels::DeviceCall& add(int rank, monitor::Signature signature, const Bytes& input, Output& output) {
+    kernels::DeviceCall& call =
+        programs[rank].emplace_back(kernels::DeviceCall{signature, input.data(), output.actual.data()});
     call.lay_out(rank, ranks_);
     return call;
   }

@@ -15,7 +15,7 @@ class Script {
  public:
   struct Step {
     std::size_t count;
-    KernelAlgorithm kernel_algorithm;
+    kernels::KernelAlgorithm kernel_algorithm;
     rw_dtype type = RW_F32;
     rw_op op = RW_SUM;
     std::size_t misalignment = 0;
@@ -29,7 +29,7 @@ class Script {
     const std::vector<Bytes> operands = make_operands(step.type, step.count, ranks, outputs_.size());
     const Bytes answer = fold_on_host(operands, step.type, step.op);
     for (int rank = 0; rank < ranks; ++rank) {
-      const std::size_t offset = kMarginBytes + step.misalignment * (rank + 1) % sizeof(Vector);
+      const std::size_t offset = kMarginBytes + step.misalignment * (rank + 1) % sizeof(kernels::Vector);
       const Bytes blank(answer.size(), kPoison);
       Output& output =
           outputs_.emplace_back(Output{padded(step.in_place ? operands[rank] : blank, offset), padded(answer, offset)});
@@ -43,10 +43,10 @@ class Script {
   testing::AssertionResult all_exact() const {
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       if (outputs_[i].actual == outputs_[i].expected) continue;
-      const AllReduce& call = programs[i % programs.size()][i / programs.size()];
+      const kernels::AllReduce& call = programs[i % programs.size()][i / programs.size()];
       return testing::AssertionFailure() << "rank " << i % programs.size() << " is wrong in call "
-                                         << i / programs.size() + 1 << ", the " << kOpNames[call.op] << " of "
-                                         << call.count << " x " << kTypeNames[call.type];
+                                         << i / programs.size() + 1 << ", the " << reduce::kOpNames[call.op] << " of "
+                                         << call.count << " x " << reduce::kTypeNames[call.type];
     }
     return testing::AssertionSuccess();
   }

@@ -2,9 +2,9 @@
 
 #include <future>
 
-#include "support/ranks.hpp"
 #include "fakes/nvidia/application.hpp"
 #include "fakes/nvidia/fake_cuda/fake_cuda.hpp"
+#include "support/ranks.hpp"
 
 namespace rw::test {
 namespace {

@@ -12,7 +12,7 @@
 // Last, because its macros would rename what is declared above.
 #include <nvml.h>
 
-namespace rw {
+namespace rw::vendor {
 namespace {
 
 /// What a call depends on: the size of a value, or of what a pointer leads to, which is given as a negative number.
@@ -39,7 +39,7 @@ TEST(NvmlAbi, EverySymbolAndSignatureIsTheHeaders) {
 }
 
 TEST(NvmlAbi, EveryMemberIsWhereTheHeaderPutsIt) {
-#define RW_CHECK_MEMBER(type, member) EXPECT_EQ(offsetof(rw::type, member), offsetof(::type, member))
+#define RW_CHECK_MEMBER(type, member) EXPECT_EQ(offsetof(rw::vendor::type, member), offsetof(::type, member))
   RW_CHECK_MEMBER(nvmlPciInfo_t, domain);
   RW_CHECK_MEMBER(nvmlPciInfo_t, bus);
   RW_CHECK_MEMBER(nvmlPciInfo_t, device);
@@ -59,7 +59,7 @@ TEST(NvmlAbi, EveryMemberIsWhereTheHeaderPutsIt) {
 }
 
 }  // namespace
-}  // namespace rw
+}  // namespace rw::vendor
 
 // Outside the namespace, so that each name is NVIDIA's.
 TEST(NvmlAbi, EveryConstantIsTheHeaders) {

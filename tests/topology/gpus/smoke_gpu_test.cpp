@@ -1,10 +1,10 @@
 // Screening on the fake NVML and the fake CUDA driver. The children inherit the machine that a test describes.
 #include <gmock/gmock.h>
 
+#include "fakes/nvidia/fake_cuda/fake_cuda.hpp"
+#include "fakes/nvml/fake_nvml.hpp"
 #include "rankwire/smoke/screen.hpp"
 #include "support/sanitizers.hpp"
-#include "fakes/nvml/fake_nvml.hpp"
-#include "fakes/nvidia/fake_cuda/fake_cuda.hpp"
 
 namespace rw {
 namespace {
@@ -27,13 +27,13 @@ struct SmokeOnGpus : testing::Test {
 
   std::vector<std::string> reasons() {
     fake_nvml::install(nvml);
-    result = screen_node("a", config, [] {});
+    result = tool::smoke::screen_node("a", config, [] {});
     return result.fail_reasons();
   }
 
   fake_nvml::Host nvml;
-  SmokeConfig config;
-  NodeResult result;
+  tool::smoke::verdicts::SmokeConfig config;
+  tool::smoke::verdicts::NodeResult result;
 };
 
 TEST_F(SmokeOnGpus, HealthyOnesPassBothTiers) {

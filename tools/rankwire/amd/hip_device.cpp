@@ -4,7 +4,7 @@
 
 #include "util/call_with_timeout.hpp"
 
-namespace rw {
+namespace rw::tool::amd {
 namespace {
 
 constexpr const char* kThreadName = "rw-hip";
@@ -152,4 +152,4 @@ Status HipDevice::wait(const Watch& watch) const {
   return make_error(RW_ERROR_TIMEOUT, "GPU {} did not finish its work in {:g} s", ordinal_, to_seconds(timeout_));
 }
 
-}  // namespace rw
+}  // namespace rw::tool::amd

@@ -7,10 +7,10 @@
 #include <mutex>
 #include <string>
 
-#include "util/deadline.hpp"
 #include "rankwire/amd/libraries.hpp"
+#include "util/deadline.hpp"
 
-namespace rw {
+namespace rw::tool::amd {
 
 /// What it allocates keeps it alive.
 class HipDevice : public std::enable_shared_from_this<HipDevice> {
@@ -71,4 +71,4 @@ class HipDevice : public std::enable_shared_from_this<HipDevice> {
   mutable std::map<std::uintptr_t, std::size_t> allocations_;  ///< Their sizes, by address.
 };
 
-}  // namespace rw
+}  // namespace rw::tool::amd

@@ -2,17 +2,18 @@
 
 #include <cstdlib>
 
-namespace rw {
+namespace rw::tool::amd {
 namespace {
 
 /// ROCm's packages do not always tell the loader where they are.
-Result<SharedLibrary> open_rocm_library(std::initializer_list<const char*> names) {
-  Result<SharedLibrary> on_the_path = SharedLibrary::open(names);
+Result<vendor::SharedLibrary> open_rocm_library(std::initializer_list<const char*> names) {
+  Result<vendor::SharedLibrary> on_the_path = vendor::SharedLibrary::open(names);
   if (on_the_path.ok()) return on_the_path;
   const char* const root = std::getenv("ROCM_PATH");
   for (const char* name : names) {
     const std::string path = fmt::format("{}/lib/{}", root != nullptr && *root != '\0' ? root : "/opt/rocm", name);
-    if (Result<SharedLibrary> in_rocm = SharedLibrary::open({path.c_str()}); in_rocm.ok()) return in_rocm;
+    if (Result<vendor::SharedLibrary> in_rocm = vendor::SharedLibrary::open({path.c_str()}); in_rocm.ok())
+      return in_rocm;
   }
   return on_the_path;
 }
@@ -20,7 +21,7 @@ Result<SharedLibrary> open_rocm_library(std::initializer_list<const char*> names
 }  // namespace
 
 Result<Hip> Hip::load() {
-  RW_ASSIGN(const SharedLibrary library,
+  RW_ASSIGN(const vendor::SharedLibrary library,
             open_rocm_library({"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"}));
   Hip table;
   RW_HIP_FUNCTIONS(RW_TABLE_REQUIRE)
@@ -34,7 +35,7 @@ Status Hip::check(const char* function, hipError_t result) const {
 }
 
 Result<Rocblas> Rocblas::load() {
-  RW_ASSIGN(const SharedLibrary library,
+  RW_ASSIGN(const vendor::SharedLibrary library,
             open_rocm_library({"librocblas.so.5", "librocblas.so.4", "librocblas.so.3", "librocblas.so.0"}));
   Rocblas table;
   RW_ROCBLAS_FUNCTIONS(RW_TABLE_REQUIRE)
@@ -47,7 +48,7 @@ Status Rocblas::check(const char* function, rocblas_status result) const {
 }
 
 Result<Rccl> Rccl::load() {
-  RW_ASSIGN(const SharedLibrary library, open_rocm_library({"librccl.so.1"}));
+  RW_ASSIGN(const vendor::SharedLibrary library, open_rocm_library({"librccl.so.1"}));
   Rccl table;
   RW_RCCL_FUNCTIONS(RW_TABLE_REQUIRE)
   return table;
@@ -64,4 +65,4 @@ std::string Rccl::version() const {
   return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::amd

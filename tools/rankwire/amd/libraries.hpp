@@ -47,7 +47,7 @@
 /// Calls a function of one of these tables, and gives a Status.
 #define RW_AMD(table, function, ...) (table).check(#function, (table).function(__VA_ARGS__))
 
-namespace rw {
+namespace rw::tool::amd {
 
 struct Hip {
   static Result<Hip> load();
@@ -73,4 +73,4 @@ struct Rccl {
   RW_RCCL_FUNCTIONS(RW_TABLE_MEMBER)
 };
 
-}  // namespace rw
+}  // namespace rw::tool::amd

@@ -1,34 +1,36 @@
 #include <unistd.h>
 
 #include "rankwire/bench/command.hpp"
-#include "rankwire/launch/role.hpp"
+#include "rankwire/bench/table.hpp"
 #include "rankwire/devices/device_choice.hpp"
+#include "rankwire/launch/role.hpp"
 #include "rankwire/measure/budget.hpp"
 #include "rankwire/measure/link_survey.hpp"
-#include "rankwire/bench/table.hpp"
 
-namespace rw {
+namespace rw::tool::bench {
 namespace {
 
-constexpr Console kBenchConsole = {"Bench"};
+constexpr launch::Console kBenchConsole = {"Bench"};
 
-Status check_fits_job(const BenchConfig& config, const Role& role, const HostFacts& host) {
-  RW_TRY(check_device_exists(role.settings, config.backend));
+Status check_fits_job(const measure::BenchConfig& config, const launch::Role& role, const topology::HostFacts& host) {
+  RW_TRY(devices::check_device_exists(role.settings, config.backend));
   const int size = role.job_size();
   if (config.root >= size) return invalid_argument("-r is {}; it must be from 0 to {}, or all", *config.root, size - 1);
-  return check_buffers_fit(config.max_bytes, role.local_ranks.value_or(1), host.usable_bytes());
+  return measure::check_buffers_fit(config.max_bytes, role.local_ranks.value_or(1), host.usable_bytes());
 }
 
-Result<std::vector<LinkUse>> links_in_use(const Team& job, const Accelerator* gpu, const HostFacts& host) {
-  if (gpu == nullptr) return survey_links(job, host.name, Memory::kHost);
-  if (!gpu->own_transport()) return survey_links(job, host.name, Memory::kDevice);
+Result<std::vector<LinkUse>> links_in_use(const devices::Team& job, const devices::Accelerator* gpu,
+                                          const topology::HostFacts& host) {
+  if (gpu == nullptr) return measure::survey_links(job, host.name, measure::Memory::kHost);
+  if (!gpu->own_transport()) return measure::survey_links(job, host.name, measure::Memory::kDevice);
   return std::vector<LinkUse>{{*gpu->own_transport(), gpu->path_reason(job), "", job.size() * (job.size() - 1) / 2}};
 }
 
 /// Gives the number of wrong elements.
-Result<std::uint64_t> print_table(const Team& job, const BenchConfig& config, const HostFacts& host) {
+Result<std::uint64_t> print_table(const devices::Team& job, const measure::BenchConfig& config,
+                                  const topology::HostFacts& host) {
   const auto print = [&](const std::string& text) {
-    if (job.rank() == 0) write_now(stdout, text);
+    if (job.rank() == 0) launch::write_now(stdout, text);
   };
   BenchRank own{host.name, ::getpid()};
   if (config.gpu != nullptr) own.memory = fmt::format("device {:2} {}", config.gpu->ordinal(), config.gpu->name());
@@ -36,15 +38,17 @@ Result<std::uint64_t> print_table(const Team& job, const BenchConfig& config, co
   RW_ASSIGN(const std::vector<LinkUse> links, links_in_use(job, config.gpu, host));
   BenchTable table;
   print(BenchTable::header(config, ranks, links));
-  RW_TRY(run_bench(job, config, [&](const BenchRow& row) { print(table.row(row)); }));
+  RW_TRY(measure::run_bench(job, config, [&](const measure::BenchRow& row) { print(table.row(row)); }));
   print(table.footer());
   RW_TRY(job.barrier());  // A launcher may end every rank as soon as one exits with a failure.
   return table.wrong();
 }
 
 /// One table for each backend.
-Result<std::uint64_t> print_tables(const Team& job, BenchConfig config, const Role& role, const HostFacts& host) {
-  RW_ASSIGN(const std::unique_ptr<Accelerator> gpu, choose_accelerator(job, role.settings, config.backend));
+Result<std::uint64_t> print_tables(const devices::Team& job, measure::BenchConfig config, const launch::Role& role,
+                                   const topology::HostFacts& host) {
+  RW_ASSIGN(const std::unique_ptr<devices::Accelerator> gpu,
+            devices::choose_accelerator(job, role.settings, config.backend));
   config.gpu = gpu.get();
   config.any_order = role.settings.reduction == Reduction::kFastest;
   std::uint64_t wrong = 0;
@@ -52,7 +56,7 @@ Result<std::uint64_t> print_tables(const Team& job, BenchConfig config, const Ro
     RW_ASSIGN(wrong, print_table(job, config, host));
   }
   if (config.backend == Backend::kRankwire) return wrong;
-  RW_ASSIGN(const Team nccl_job, join_through_nccl(*gpu));
+  RW_ASSIGN(const devices::Team nccl_job, devices::join_through_nccl(*gpu));
   config.any_order = true;
   RW_ASSIGN(const std::uint64_t wrong_by_nccl, print_table(nccl_job, config, host));
   return wrong + wrong_by_nccl;
@@ -61,24 +65,25 @@ Result<std::uint64_t> print_tables(const Team& job, BenchConfig config, const Ro
 }  // namespace
 
 int execute(const BenchCommand& command) {
-  const Result<BenchConfig> config = resolve_bench(command.flags);
-  if (!config.ok()) return kBenchConsole.fail(config.status(), kExitCouldNotRun);
-  export_device(command.device);
-  const HostFacts host = read_host();
-  const Result<Role> role = choose_role(process_environment, host, command.ranks_per_node);
+  const Result<measure::BenchConfig> config = resolve_bench(command.flags);
+  if (!config.ok()) return kBenchConsole.fail(config.status(), launch::kExitCouldNotRun);
+  launch::export_device(command.device);
+  const topology::HostFacts host = topology::read_host();
+  const Result<launch::Role> role = launch::choose_role(process_environment, host, command.ranks_per_node);
   if (const Status ready = role.ok() ? check_fits_job(*config, *role, host) : role.status(); !ready.ok()) {
-    return kBenchConsole.fail(ready, kExitCouldNotRun);
+    return kBenchConsole.fail(ready, launch::kExitCouldNotRun);
   }
-  if (!role->launch) return start_own_ranks(*role, command.arguments, kBenchConsole);
+  if (!role->launch) return launch::start_own_ranks(*role, command.arguments, kBenchConsole);
 
-  const Result<Team> job = Team::join(nullptr);
-  if (!job.ok()) return kBenchConsole.fail(job.status(), kExitCouldNotRun);
+  const Result<devices::Team> job = devices::Team::join(nullptr);
+  if (!job.ok()) return kBenchConsole.fail(job.status(), launch::kExitCouldNotRun);
   const Result<std::uint64_t> wrong = print_tables(*job, *config, *role, host);
   if (!wrong.ok()) {
     const bool could_not_run = wrong.status().code() == RW_ERROR_UNAVAILABLE;
-    return kBenchConsole.fail(job->give_up(wrong.status()), could_not_run ? kExitCouldNotRun : kExitFailed);
+    return kBenchConsole.fail(job->give_up(wrong.status()),
+                              could_not_run ? launch::kExitCouldNotRun : launch::kExitFailed);
   }
-  return *wrong == 0 ? kExitPassed : kExitFailed;
+  return *wrong == 0 ? launch::kExitPassed : launch::kExitFailed;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::bench

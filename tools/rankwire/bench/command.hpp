@@ -6,7 +6,7 @@
 
 #include "rankwire/bench/flags.hpp"
 
-namespace rw {
+namespace rw::tool::bench {
 
 struct BenchCommand {
   BenchFlags flags;
@@ -18,4 +18,4 @@ struct BenchCommand {
 /// Gives the exit status.
 int execute(const BenchCommand& command);
 
-}  // namespace rw
+}  // namespace rw::tool::bench

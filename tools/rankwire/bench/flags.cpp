@@ -5,11 +5,11 @@
 #include <cctype>
 #include <cmath>
 
-#include "util/parse.hpp"
-#include "rankwire/model/units.hpp"
 #include "rankwire/bench/table.hpp"
+#include "rankwire/model/units.hpp"
+#include "util/parse.hpp"
 
-namespace rw {
+namespace rw::tool::bench {
 namespace {
 
 constexpr std::uint64_t kDefaultBytes = 32 * kMebibyte;
@@ -50,7 +50,7 @@ Result<TimedCollective> parse_collective(const std::string& text) {
   return invalid_argument("the collective is '{}'; it must be one of {}", text, collective_names());
 }
 
-Status resolve_sizes(const BenchFlags& flags, BenchConfig& config) {
+Status resolve_sizes(const BenchFlags& flags, measure::BenchConfig& config) {
   config.min_bytes = config.max_bytes = kDefaultBytes;
   if (!flags.min_bytes.empty()) {
     RW_ASSIGN(config.min_bytes, parse_size("-b", flags.min_bytes));
@@ -71,8 +71,8 @@ Status resolve_sizes(const BenchFlags& flags, BenchConfig& config) {
 
 }  // namespace
 
-Result<BenchConfig> resolve_bench(const BenchFlags& flags) {
-  BenchConfig config;
+Result<measure::BenchConfig> resolve_bench(const BenchFlags& flags) {
+  measure::BenchConfig config;
   RW_ASSIGN(config.collective, parse_collective(flags.collective));
   RW_TRY(resolve_sizes(flags, config));
   config.repeats = {flags.warmup, flags.iterations};
@@ -81,14 +81,14 @@ Result<BenchConfig> resolve_bench(const BenchFlags& flags) {
 
   RW_ASSIGN(config.backend, parse_backend(flags.backend));
 
-  config.types = select<rw_dtype>(flags.type, kNcclTypeNames, kTypeNames);
+  config.types = select<rw_dtype>(flags.type, kNcclTypeNames, reduce::kTypeNames);
   if (config.types.empty()) {
     return invalid_argument("-d is '{}'; it must be one of {}, {}, all", flags.type, fmt::join(kNcclTypeNames, ", "),
-                            fmt::join(kTypeNames, ", "));
+                            fmt::join(reduce::kTypeNames, ", "));
   }
-  config.ops = select<rw_op>(flags.op, kOpNames);
+  config.ops = select<rw_op>(flags.op, reduce::kOpNames);
   if (config.ops.empty()) {
-    return invalid_argument("-o is '{}'; it must be one of {}, all", flags.op, fmt::join(kOpNames, ", "));
+    return invalid_argument("-o is '{}'; it must be one of {}, all", flags.op, fmt::join(reduce::kOpNames, ", "));
   }
   if (flags.root != "all" && flags.root != "-1") {
     config.root = parse_number<int>(flags.root);
@@ -104,4 +104,4 @@ std::string collective_names() {
   return names;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::bench

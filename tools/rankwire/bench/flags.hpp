@@ -2,10 +2,10 @@
 
 #include <string>
 
-#include "util/status.hpp"
 #include "rankwire/measure/bench.hpp"
+#include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::bench {
 
 /// As typed, with nccl-tests' defaults.
 struct BenchFlags {
@@ -24,9 +24,9 @@ struct BenchFlags {
   std::string backend = "rankwire";
 };
 
-Result<BenchConfig> resolve_bench(const BenchFlags& flags);
+Result<measure::BenchConfig> resolve_bench(const BenchFlags& flags);
 
 /// "all-reduce, reduce, ...".
 std::string collective_names();
 
-}  // namespace rw
+}  // namespace rw::tool::bench

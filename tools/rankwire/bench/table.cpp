@@ -1,9 +1,9 @@
 #include "rankwire/bench/table.hpp"
 
-#include "rankwire/model/units.hpp"
 #include "rankwire/files/printable.hpp"
+#include "rankwire/model/units.hpp"
 
-namespace rw {
+namespace rw::tool::bench {
 namespace {
 
 /// Eight columns, with fewer decimals as the time grows.
@@ -13,7 +13,7 @@ std::string show_time(double time_us) {
 
 }  // namespace
 
-std::string BenchTable::header(const BenchConfig& config, const std::vector<BenchRank>& ranks,
+std::string BenchTable::header(const measure::BenchConfig& config, const std::vector<BenchRank>& ranks,
                                const std::vector<LinkUse>& links) {
   const bool multiplies = config.step_factor > 1;
   std::string text = fmt::format(
@@ -29,11 +29,11 @@ std::string BenchTable::header(const BenchConfig& config, const std::vector<Benc
                               : "ordinary");
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
     text += fmt::format("#  Rank {:2} Group  0 Pid {:6} on {:>10} {}\n", rank, ranks[rank].pid,
-                        printable(ranks[rank].host), printable(ranks[rank].memory));
+                        files::printable(ranks[rank].host), files::printable(ranks[rank].memory));
   }
   for (const LinkUse& use : links) {
-    text +=
-        fmt::format("#  Transport {} for {}: {}\n", use.transport, count_of(use.pairs, "pair"), printable(use.reason));
+    text += fmt::format("#  Transport {} for {}: {}\n", use.transport, count_of(use.pairs, "pair"),
+                        files::printable(use.reason));
   }
   return text +
          "#\n"
@@ -44,13 +44,13 @@ std::string BenchTable::header(const BenchConfig& config, const std::vector<Benc
          "(GB/s)\n";
 }
 
-std::string BenchTable::row(const BenchRow& row) {
-  const CollectiveCall& call = row.call;
+std::string BenchTable::row(const measure::BenchRow& row) {
+  const measure::CollectiveCall& call = row.call;
   const TimedTraits& traits = traits_of(call.collective);
   std::string line =
       fmt::format("{:12}  {:12}  {:>8}  {:>6}  {:6}", row.bytes, call.count, kNcclTypeNames[call.data.type],
-                  traits.reduces ? kOpNames[call.data.op] : "none", traits.has_root ? call.root : -1);
-  for (const BenchTiming& timing : {row.out_of_place, row.in_place}) {
+                  traits.reduces ? reduce::kOpNames[call.data.op] : "none", traits.has_root ? call.root : -1);
+  for (const measure::BenchTiming& timing : {row.out_of_place, row.in_place}) {
     line += fmt::format(" {}  {:6.2f}  {:6.2f}  {:>5}", show_time(timing.time_us), timing.algbw_gbs, timing.busbw_gbs,
                         timing.wrong ? std::to_string(*timing.wrong) : "N/A");
     wrong_ += timing.wrong.value_or(0);
@@ -69,4 +69,4 @@ std::string BenchTable::footer() const {
                      total_busbw_gbs_ / timings_);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::bench

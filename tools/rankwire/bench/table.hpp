@@ -10,11 +10,11 @@
 #include "rankwire/model/diagnosis.hpp"
 #include "reduce/types.hpp"
 
-namespace rw {
+namespace rw::tool::bench {
 
 /// Indexed by rw_dtype.
-inline constexpr std::array<std::string_view, kTypeCount> kNcclTypeNames = {"float", "double", "half",  "bfloat16",
-                                                                            "int8",  "uint8",  "int32", "int64"};
+inline constexpr std::array<std::string_view, reduce::kTypeCount> kNcclTypeNames = {
+    "float", "double", "half", "bfloat16", "int8", "uint8", "int32", "int64"};
 
 struct BenchRank {
   std::string host;
@@ -26,11 +26,11 @@ struct BenchRank {
 
 class BenchTable {
  public:
-  static std::string header(const BenchConfig& config, const std::vector<BenchRank>& ranks,
+  static std::string header(const measure::BenchConfig& config, const std::vector<BenchRank>& ranks,
                             const std::vector<LinkUse>& links);
 
   /// Also adds the row to the footer's totals.
-  std::string row(const BenchRow& row);
+  std::string row(const measure::BenchRow& row);
 
   std::string footer() const;
   std::uint64_t wrong() const { return wrong_; }
@@ -42,4 +42,4 @@ class BenchTable {
   int timings_ = 0;
 };
 
-}  // namespace rw
+}  // namespace rw::tool::bench

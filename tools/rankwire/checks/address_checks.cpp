@@ -3,32 +3,33 @@
 #include <algorithm>
 #include <set>
 
+#include "plan/name_filter.hpp"
+#include "rankwire/model/shell_word.hpp"
 #include "util/socket.hpp"
 #include "util/text.hpp"
-#include "rankwire/model/shell_word.hpp"
-#include "plan/name_filter.hpp"
 
-namespace rw {
+namespace rw::tool::checks {
 namespace {
 
 constexpr const char* kOneHost = "it takes two hosts";
 
-std::vector<NetworkInterface> addressed_interfaces(const Node& node) {
-  std::vector<NetworkInterface> interfaces = node.host.network.interfaces;
-  std::erase_if(interfaces, [](const NetworkInterface& interface) { return interface.addresses.empty(); });
+std::vector<topology::net::NetworkInterface> addressed_interfaces(const Node& node) {
+  std::vector<topology::net::NetworkInterface> interfaces = node.host.network.interfaces;
+  std::erase_if(interfaces,
+                [](const topology::net::NetworkInterface& interface) { return interface.addresses.empty(); });
   return interfaces;
 }
 
-std::vector<NetworkInterface> usable_interfaces(const Node& node) {
-  std::vector<NetworkInterface> interfaces = addressed_interfaces(node);
-  std::erase_if(interfaces, [](const NetworkInterface& interface) { return interface.state == "down"; });
+std::vector<topology::net::NetworkInterface> usable_interfaces(const Node& node) {
+  std::vector<topology::net::NetworkInterface> interfaces = addressed_interfaces(node);
+  std::erase_if(interfaces, [](const topology::net::NetworkInterface& interface) { return interface.state == "down"; });
   return interfaces;
 }
 
-std::string names_of(const std::vector<NetworkInterface>& interfaces) {
+std::string names_of(const std::vector<topology::net::NetworkInterface>& interfaces) {
   std::vector<std::string> names;
   names.reserve(interfaces.size());
-  for (const NetworkInterface& interface : interfaces) names.push_back(shell_word(interface.name));
+  for (const topology::net::NetworkInterface& interface : interfaces) names.push_back(shell_word(interface.name));
   return listed(names);
 }
 
@@ -37,8 +38,8 @@ std::string names_of(const std::vector<NetworkInterface>& interfaces) {
 AddressRules::AddressRules(const std::vector<Node>& nodes) : has_many_hosts_(nodes.size() > 1) {
   for (const Node& node : nodes) {
     std::set<std::string> own;
-    for (const NetworkInterface& interface : node.host.network.interfaces) {
-      for (const InterfaceAddress& address : interface.addresses) {
+    for (const topology::net::NetworkInterface& interface : node.host.network.interfaces) {
+      for (const topology::net::InterfaceAddress& address : interface.addresses) {
         if (!interface.loopback && !address.is_link_local()) own.insert(address.ip);
       }
     }
@@ -57,9 +58,10 @@ CheckResults AddressRules::check(const Node& node) const {
 CheckResult AddressRules::check_nccl_interface(const Node& node) const {
   const std::string list = node.variable("NCCL_SOCKET_IFNAME");
   if (list.empty()) return CheckResult::skipped("NCCL_SOCKET_IFNAME is not set");
-  const NameFilter filter(list);
+  const plan::NameFilter filter(list);
   Interfaces selected = usable_interfaces(node);
-  std::erase_if(selected, [&](const NetworkInterface& interface) { return !filter.allows(interface.name); });
+  std::erase_if(selected,
+                [&](const topology::net::NetworkInterface& interface) { return !filter.allows(interface.name); });
   return judge_selection(node, "NCCL_SOCKET_IFNAME=" + shell_word(list), selected);
 }
 
@@ -70,7 +72,7 @@ CheckResult AddressRules::check_gloo_interface(const Node& node) const {
   const Interfaces usable = usable_interfaces(node);
   Interfaces selected;
   for (const std::string_view name : split(list, ',')) {
-    const auto found = std::ranges::find(usable, name, &NetworkInterface::name);
+    const auto found = std::ranges::find(usable, name, &topology::net::NetworkInterface::name);
     if (found == usable.end()) {
       return CheckResult::warned(
           "bad-socket-ifname",
@@ -88,7 +90,7 @@ CheckResult AddressRules::judge_selection(const Node& node, const std::string& s
     return CheckResult::warned("bad-socket-ifname", setting + " selects no interface that is up and has an address",
                                fmt::format("Unset it, or name one of: {}.", names_of(usable_interfaces(node))));
   }
-  for (const NetworkInterface& interface : selected) {
+  for (const topology::net::NetworkInterface& interface : selected) {
     const std::string duplicate = duplicate_address(interface);
     if (!has_many_hosts_ || (!interface.loopback && duplicate.empty())) continue;
     return CheckResult::warned(
@@ -122,7 +124,7 @@ CheckResult AddressRules::check_duplicates(const Node& node) const {
   const Interfaces interfaces = addressed_interfaces(node);
   if (interfaces.empty()) return CheckResult::unknown("the addresses cannot be listed");
   std::vector<std::string> duplicates;
-  for (const NetworkInterface& interface : interfaces) {
+  for (const topology::net::NetworkInterface& interface : interfaces) {
     const std::string ip = duplicate_address(interface);
     if (!ip.empty()) duplicates.push_back(fmt::format("{} on {}", ip, interface.name));
   }
@@ -140,8 +142,9 @@ CheckResult AddressRules::check_duplicates(const Node& node) const {
 CheckResult AddressRules::check_subnets(const Node& node) const {
   if (!has_many_hosts_) return CheckResult::skipped(kOneHost);
   std::map<std::string, std::set<std::string>> members;
-  for (const NetworkInterface& interface : usable_interfaces(node)) {
-    for (const InterfaceAddress& address : interface.addresses) members[ipv4_subnet(address)].insert(interface.name);
+  for (const topology::net::NetworkInterface& interface : usable_interfaces(node)) {
+    for (const topology::net::InterfaceAddress& address : interface.addresses)
+      members[topology::net::ipv4_subnet(address)].insert(interface.name);
   }
   if (members.empty()) return CheckResult::unknown("the addresses cannot be listed");
   std::vector<std::string> shared;
@@ -159,8 +162,8 @@ CheckResult AddressRules::check_subnets(const Node& node) const {
       "by source address.");
 }
 
-std::string AddressRules::duplicate_address(const NetworkInterface& interface) const {
-  for (const InterfaceAddress& address : interface.addresses) {
+std::string AddressRules::duplicate_address(const topology::net::NetworkInterface& interface) const {
+  for (const topology::net::InterfaceAddress& address : interface.addresses) {
     const auto hosts = hosts_with_address_.find(address.ip);
     if (hosts != hosts_with_address_.end() && hosts->second > 1) return address.ip;
   }
@@ -171,8 +174,9 @@ std::string AddressRules::best_interface(const Node& node) const {
   Interfaces reachable = usable_interfaces(node);
   std::erase_if(reachable, [&](const auto& each) { return each.loopback || !duplicate_address(each).empty(); });
   std::string to_master = node.interface_to_master();
-  if (std::ranges::count(reachable, to_master, &NetworkInterface::name) > 0) return shell_word(to_master);
+  if (std::ranges::count(reachable, to_master, &topology::net::NetworkInterface::name) > 0)
+    return shell_word(to_master);
   return reachable.empty() ? "INTERFACE" : shell_word(reachable.front().name);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::checks

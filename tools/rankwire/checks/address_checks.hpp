@@ -6,7 +6,7 @@
 #include "rankwire/model/nodes.hpp"
 #include "rankwire/model/rules.hpp"
 
-namespace rw {
+namespace rw::tool::checks {
 
 class AddressRules {
  public:
@@ -15,7 +15,7 @@ class AddressRules {
   CheckResults check(const Node& node) const;
 
  private:
-  using Interfaces = std::vector<NetworkInterface>;
+  using Interfaces = std::vector<topology::net::NetworkInterface>;
 
   CheckResult check_nccl_interface(const Node& node) const;
   CheckResult check_gloo_interface(const Node& node) const;
@@ -26,7 +26,7 @@ class AddressRules {
   CheckResult judge_selection(const Node& node, const std::string& setting, const Interfaces& selected) const;
 
   /// An address of the interface that another host has too. Empty if there is none.
-  std::string duplicate_address(const NetworkInterface& interface) const;
+  std::string duplicate_address(const topology::net::NetworkInterface& interface) const;
 
   /// The interface to recommend: the one that leads to the bootstrap address, or else the first that others could
   /// reach.
@@ -36,4 +36,4 @@ class AddressRules {
   std::map<std::string, int> hosts_with_address_;
 };
 
-}  // namespace rw
+}  // namespace rw::tool::checks

@@ -7,19 +7,19 @@
 
 #include "rankwire/model/shell_word.hpp"
 
-namespace rw {
+namespace rw::tool::checks {
 namespace {
 
 using Kind = CablingShape::Kind;
 
-const HostInfo& host_info(const Plan& plan, int number) { return plan.inputs().host_infos[number]; }
+const plan::HostInfo& host_info(const plan::Plan& plan, int number) { return plan.inputs().host_infos[number]; }
 
 /// The ports of a host record that have a live partner.
-std::vector<const Port*> paired_ports(const Plan& plan, Transport transport, int own) {
-  const Cabling& cabling = plan.cabling(transport);
-  std::vector<const Port*> ports;
+std::vector<const plan::Port*> paired_ports(const plan::Plan& plan, Transport transport, int own) {
+  const plan::Cabling& cabling = plan.cabling(transport);
+  std::vector<const plan::Port*> ports;
   for (const int other : cabling.some_peers(own)) {
-    for (const Rail& rail : cabling.rails(own, other)) {
+    for (const plan::Rail& rail : cabling.rails(own, other)) {
       if (std::find(ports.begin(), ports.end(), rail.near) == ports.end()) ports.push_back(rail.near);
     }
   }
@@ -28,13 +28,15 @@ std::vector<const Port*> paired_ports(const Plan& plan, Transport transport, int
 }
 
 /// NetworkManager takes the addresses off a port that loses its carrier, and with them the evidence of where it led.
-std::vector<std::string> blank_ports(const Plan& plan, Transport transport, int own) {
-  const std::vector<const Port*> paired = paired_ports(plan, transport, own);
+std::vector<std::string> blank_ports(const plan::Plan& plan, Transport transport, int own) {
+  const std::vector<const plan::Port*> paired = paired_ports(plan, transport, own);
   std::vector<std::string> names;
-  for (const NetworkInterface& interface : host_info(plan, own).network.interfaces) {
-    const auto is_alike = [&](const Port* port) { return !port->driver.empty() && port->driver == interface.driver; };
+  for (const topology::net::NetworkInterface& interface : host_info(plan, own).network.interfaces) {
+    const auto is_alike = [&](const plan::Port* port) {
+      return !port->driver.empty() && port->driver == interface.driver;
+    };
     const bool is_blank = std::all_of(interface.addresses.begin(), interface.addresses.end(),
-                                      std::mem_fn(&InterfaceAddress::is_link_local));
+                                      std::mem_fn(&topology::net::InterfaceAddress::is_link_local));
     if (!interface.is_up() && is_blank && std::any_of(paired.begin(), paired.end(), is_alike)) {
       names.push_back(interface.name);
     }
@@ -42,7 +44,7 @@ std::vector<std::string> blank_ports(const Plan& plan, Transport transport, int 
   return names;
 }
 
-std::optional<Finding> find_open_ring(const Plan& plan) {
+std::optional<Finding> find_open_ring(const plan::Plan& plan) {
   const CablingShape shape = shape_of(plan);
   if (shape.kind != Kind::kLine) return std::nullopt;
   const auto [a, b] = std::minmax(shape.order.front(), shape.order.back());
@@ -61,8 +63,8 @@ std::optional<Finding> find_open_ring(const Plan& plan) {
 }
 
 /// Hosts that need the same value share a line.
-void advise_each_host(std::vector<Advice>& advice, const Plan& plan, const char* variable, const std::string& reason,
-                      const auto& value_for) {
+void advise_each_host(std::vector<Advice>& advice, const plan::Plan& plan, const char* variable,
+                      const std::string& reason, const auto& value_for) {
   std::map<std::string, std::vector<std::string>> hosts_with;
   for (int own = 0; own < std::ssize(plan.inputs().host_infos); ++own)
     hosts_with[value_for(own)].push_back(host_info(plan, own).host);
@@ -72,11 +74,12 @@ void advise_each_host(std::vector<Advice>& advice, const Plan& plan, const char*
   }
 }
 
-void advise_on_rdma(std::vector<Advice>& advice, const Plan& plan, const CablingShape& shape) {
+void advise_on_rdma(std::vector<Advice>& advice, const plan::Plan& plan, const CablingShape& shape) {
   advise_each_host(advice, plan, "NCCL_IB_HCA",
                    "the adapters that reach a peer; leave NCCL_IB_GID_INDEX unset, because indices move", [&](int own) {
                      std::vector<std::string> names;
-                     for (const Port* port : paired_ports(plan, Transport::kVerbs, own)) names.push_back(port->name());
+                     for (const plan::Port* port : paired_ports(plan, Transport::kVerbs, own))
+                       names.push_back(port->name());
                      return fmt::format("={}", fmt::join(names, ","));
                    });
   if (shape.kind != Kind::kRing) return;
@@ -104,13 +107,13 @@ void advise_on_rdma(std::vector<Advice>& advice, const Plan& plan, const Cabling
 
 }  // namespace
 
-CablingShape shape_of(const Plan& plan) {
+CablingShape shape_of(const plan::Plan& plan) {
   if (plan.hosts() == 1) return {};
   const Transport transport = plan.uses(Transport::kVerbs) ? Transport::kVerbs : Transport::kTcp;
-  const Cabling& cabling = plan.cabling(transport);
+  const plan::Cabling& cabling = plan.cabling(transport);
   const int host_infos = static_cast<int>(plan.inputs().host_infos.size());
-  const auto is_switched = [](const Subnet& subnet) {
-    return subnet.carries_data && subnet.host_infos.size() > 2 && subnet.kind != Subnet::Kind::kCable;
+  const auto is_switched = [](const plan::Subnet& subnet) {
+    return subnet.carries_data && subnet.host_infos.size() > 2 && subnet.kind != plan::Subnet::Kind::kCable;
   };
   if (!cabling.joins_all() || host_infos != plan.hosts())
     return {plan.has_relays() || !cabling.joins_all() ? Kind::kOther : Kind::kSwitched, transport};
@@ -133,10 +136,10 @@ CablingShape shape_of(const Plan& plan) {
   return shape;
 }
 
-std::vector<Finding> find_dead_links(const Plan& plan, Level level) {
+std::vector<Finding> find_dead_links(const plan::Plan& plan, Level level) {
   std::map<std::pair<int, int>, Finding> by_hosts;
-  for (const DeadLink& link : plan.dead_links()) {
-    const Hop& hop = link.hop;
+  for (const plan::DeadLink& link : plan.dead_links()) {
+    const plan::Hop& hop = link.hop;
     Finding& finding = by_hosts[{plan.host_of(hop.from), plan.host_of(hop.to)}];
     if (!finding.message.empty()) {
       finding.message += "; " + plan.describe(link);
@@ -161,7 +164,7 @@ std::vector<Finding> find_dead_links(const Plan& plan, Level level) {
   return findings;
 }
 
-std::vector<Advice> advise(const Plan& plan) {
+std::vector<Advice> advise(const plan::Plan& plan) {
   std::vector<Advice> advice;
   const CablingShape shape = shape_of(plan);
   if (shape.kind == Kind::kOneHost) return advice;
@@ -171,9 +174,9 @@ std::vector<Advice> advise(const Plan& plan) {
   // Their sockets go from every host to every other, so cables serve them only where each reaches all.
   const bool data_network_serves = is_mesh && shape.transport == Transport::kTcp;
   const auto interfaces = [&](int own) {
-    if (!data_network_serves) return bootstrap_port(host_info(plan, own)).interface;
+    if (!data_network_serves) return plan::bootstrap_port(host_info(plan, own)).interface;
     std::vector<std::string> names;
-    for (const Port* port : paired_ports(plan, Transport::kTcp, own)) names.push_back(port->interface);
+    for (const plan::Port* port : paired_ports(plan, Transport::kTcp, own)) names.push_back(port->interface);
     return fmt::format("{}", fmt::join(names, ","));
   };
   const std::string reason =
@@ -193,4 +196,4 @@ std::vector<Advice> advise(const Plan& plan) {
   return advice;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::checks

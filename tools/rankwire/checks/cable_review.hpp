@@ -1,10 +1,10 @@
 // What a plan says about a job's cabling, for people: its shape, what is wrong with it, and how to run NCCL on it.
 #pragma once
 
-#include "rankwire/model/finding.hpp"
 #include "plan/plan.hpp"
+#include "rankwire/model/finding.hpp"
 
-namespace rw {
+namespace rw::tool::checks {
 
 struct CablingShape {
   enum class Kind : std::uint8_t { kOneHost, kSwitched, kPair, kRing, kLine, kOther };
@@ -14,10 +14,10 @@ struct CablingShape {
   std::vector<int> order = {};            ///< The host records of a ring or a line, along its cables.
 };
 
-CablingShape shape_of(const Plan& plan);
+CablingShape shape_of(const plan::Plan& plan);
 
 /// One `dead-link` for each pair of hosts, or host and switch, with a rail that is down or failed its probe.
-std::vector<Finding> find_dead_links(const Plan& plan, Level level);
+std::vector<Finding> find_dead_links(const plan::Plan& plan, Level level);
 
 struct Advice {
   std::string variable;
@@ -27,6 +27,6 @@ struct Advice {
 };
 
 /// The settings with which NCCL and Gloo suit this cabling.
-std::vector<Advice> advise(const Plan& plan);
+std::vector<Advice> advise(const plan::Plan& plan);
 
-}  // namespace rw
+}  // namespace rw::tool::checks

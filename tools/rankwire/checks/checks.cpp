@@ -12,19 +12,19 @@
 #include "rankwire/model/units.hpp"
 #include "topology/host_machine.hpp"
 
-namespace rw {
+namespace rw::tool::checks {
 namespace {
 
 bool has_pci_gpus(const Node& node) { return node.host.gpus && !node.host.gpus->empty(); }
 
-bool shares_host_memory(const Node& node, const PciGpu& gpu) {
-  return std::ranges::any_of(node.host.nvml.facts.gpus, [&](const NvmlGpu& read) {
+bool shares_host_memory(const Node& node, const topology::system::PciGpu& gpu) {
+  return std::ranges::any_of(node.host.nvml.facts.gpus, [&](const topology::gpus::NvmlGpu& read) {
     return read.bus_id == gpu.bus_id && read.shares_host_memory == true;
   });
 }
 
 CheckResult check_memory(const Node& node) {
-  const MemoryFacts& memory = node.host.memory;
+  const topology::MemoryFacts& memory = node.host.memory;
   if (!memory.total_bytes || !memory.available_bytes) return CheckResult::unknown("/proc/meminfo cannot be read");
   const std::string detail =
       fmt::format("{} of {} is available", show_bytes(*memory.available_bytes), show_bytes(*memory.total_bytes));
@@ -81,7 +81,7 @@ CheckResult check_gpu_drivers(const Node& node) {
             "None is needed for a job on CPUs. Otherwise check that this is the intended host."};
   }
   std::vector<std::string> unusable;
-  for (const PciGpu& gpu : *node.host.gpus) {
+  for (const topology::system::PciGpu& gpu : *node.host.gpus) {
     if (gpu.driver == "nvidia" || gpu.driver == "amdgpu") continue;
     unusable.push_back(fmt::format("{} has {}", gpu.bus_id, gpu.driver.empty() ? "no driver" : gpu.driver));
   }
@@ -94,9 +94,9 @@ CheckResult check_gpu_drivers(const Node& node) {
 CheckResult check_gpu_models(const Node& node) {
   if (!node.has_gpus()) return CheckResult::skipped("no GPU was found");
   std::set<std::string> models;
-  for (const NvmlGpu& gpu : node.host.nvml.facts.gpus) models.insert(gpu.name);
+  for (const topology::gpus::NvmlGpu& gpu : node.host.nvml.facts.gpus) models.insert(gpu.name);
   if (models.empty() && node.host.gpus) {
-    for (const PciGpu& gpu : *node.host.gpus) models.insert(gpu.model);
+    for (const topology::system::PciGpu& gpu : *node.host.gpus) models.insert(gpu.model);
   }
   if (models.empty()) return CheckResult::unknown("the PCI devices cannot be listed");
   if (models.size() == 1) return CheckResult::passed("all are " + *models.begin());
@@ -107,18 +107,19 @@ CheckResult check_gpu_models(const Node& node) {
 
 CheckResult check_gpu_links(const Node& node) {
   if (!has_pci_gpus(node)) return CheckResult::skipped("no GPU was found on the PCI bus");
-  std::vector<PciGpu> cards = *node.host.gpus;
-  std::erase_if(cards, [&](const PciGpu& gpu) { return shares_host_memory(node, gpu); });
+  std::vector<topology::system::PciGpu> cards = *node.host.gpus;
+  std::erase_if(cards, [&](const topology::system::PciGpu& gpu) { return shares_host_memory(node, gpu); });
   if (cards.empty()) return CheckResult::skipped("the GPU shares the host's memory, so its data does not cross PCIe");
-  for (const GpuHealth& health : node.host.amd.health) {  // That has the link to the slot, not the one inside the chip.
-    const auto card = std::ranges::find(cards, health.bus_id, &PciGpu::bus_id);
+  for (const topology::gpus::GpuHealth& health :
+       node.host.amd.health) {  // That has the link to the slot, not the one inside the chip.
+    const auto card = std::ranges::find(cards, health.bus_id, &topology::system::PciGpu::bus_id);
     if (card == cards.end()) continue;
     card->link_width = health.link.width;
     card->max_link_width = health.link.max_width;
   }
   std::vector<std::string> narrow;
   std::vector<std::string> unread;
-  for (const PciGpu& gpu : cards) {
+  for (const topology::system::PciGpu& gpu : cards) {
     if (!gpu.link_width || !gpu.max_link_width) {
       unread.push_back(gpu.bus_id);
     } else if (*gpu.link_width < *gpu.max_link_width) {
@@ -159,7 +160,7 @@ void compare_nodes(const std::vector<Node>& nodes, const std::vector<Section>& s
   std::vector<Fingerprint> fingerprints;
   fingerprints.reserve(nodes.size());
   for (const Node& node : nodes) {
-    fingerprints.push_back({node.host.name, fingerprint_of(node.host, NameFilter(node.variable("NCCL_IB_HCA")))});
+    fingerprints.push_back({node.host.name, fingerprint_of(node.host, plan::NameFilter(node.variable("NCCL_IB_HCA")))});
   }
   const std::vector<Drift> all = find_drift(fingerprints);
   for (const Section section : sections) {
@@ -209,8 +210,8 @@ Inspection inspect(const std::vector<Node>& nodes, const std::vector<Section>& s
     const std::string& host = node.host.name;
     if (wanted(Section::kHost)) inspection.record(host, Section::kHost, check_host(node));
     if (wanted(Section::kGpu)) {
-      const Machine machine = machine_of(node.host);
-      const VisibleGpus visible = visible_gpus(machine, node.host.cuda_variables);
+      const topology::Machine machine = topology::machine_of(node.host);
+      const topology::VisibleGpus visible = topology::visible_gpus(machine, node.host.cuda_variables);
       inspection.record(host, Section::kGpu, check_cards(node));
       inspection.record(host, Section::kGpu, check_machine(machine, visible));
       inspection.record(host, Section::kGpu, check_health(machine, visible, busy));
@@ -225,4 +226,4 @@ Inspection inspect(const std::vector<Node>& nodes, const std::vector<Section>& s
   return inspection;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::checks

@@ -3,10 +3,10 @@
 
 #include <vector>
 
-#include "rankwire/model/diagnosis.hpp"
 #include "rankwire/checks/health_checks.hpp"
+#include "rankwire/model/diagnosis.hpp"
 
-namespace rw {
+namespace rw::tool::checks {
 
 struct Inspection {
   std::vector<Check> checks;
@@ -20,4 +20,4 @@ struct Inspection {
 /// Applies the rules of the given sections to each node, and compares the nodes with each other.
 Inspection inspect(const std::vector<Node>& nodes, const std::vector<Section>& sections, const BusyRules& busy = {});
 
-}  // namespace rw
+}  // namespace rw::tool::checks

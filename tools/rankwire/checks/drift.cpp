@@ -10,7 +10,7 @@
 #include "rankwire/model/units.hpp"
 #include "topology/host_machine.hpp"
 
-namespace rw {
+namespace rw::tool::checks {
 namespace {
 
 using Values = std::map<std::string, std::set<std::string>>;
@@ -32,16 +32,16 @@ void add_amount(Values& values, const std::string& name, double amount) {
   if (known.empty() || amount < amount_in(*known.begin())) known = {fmt::format("{:g}", amount)};
 }
 
-void add_gpus(Values& values, const HostFacts& host) {
-  const Machine machine = machine_of(host);
+void add_gpus(Values& values, const topology::HostFacts& host) {
+  const topology::Machine machine = topology::machine_of(host);
   if (machine.lists_every_gpu) {
-    const auto lost = std::ranges::count(machine.gpus, GpuState::kLost, &MachineGpu::state);
+    const auto lost = std::ranges::count(machine.gpus, topology::GpuState::kLost, &topology::MachineGpu::state);
     // A job may be given only some of the GPUs, but the bus shows all.
     const std::size_t count = std::max(machine.gpus.size(), host.gpus ? host.gpus->size() : 0);
     add_amount(values, "gpu_count", static_cast<double>(count - lost));
   }
   values["gpu_driver"].insert(machine.driver_version);
-  for (const MachineGpu& gpu : machine.gpus) {
+  for (const topology::MachineGpu& gpu : machine.gpus) {
     if (!gpu.health) continue;
     values["gpu_model"].insert(gpu.name);
     values["gpu_fw " + gpu.name].insert(gpu.health->firmware);
@@ -50,14 +50,14 @@ void add_gpus(Values& values, const HostFacts& host) {
       add_amount(values, "gpu_memory_gib", static_cast<double>((*gpu.memory_bytes + 512 * kMebibyte) >> 30));
     }
   }
-  for (const NvmlGpu& gpu : host.nvml.facts.gpus) {
+  for (const topology::gpus::NvmlGpu& gpu : host.nvml.facts.gpus) {
     if (!gpu.mig) add_amount(values, "nvlink_lanes", static_cast<double>(gpu.lanes.size()));
   }
 }
 
-void add_ports(Values& values, const HostFacts& host, const NameFilter& filter) {
+void add_ports(Values& values, const topology::HostFacts& host, const plan::NameFilter& filter) {
   int active = 0;
-  for (const RdmaPort& port : host.network.rdma_ports) {
+  for (const topology::net::RdmaPort& port : host.network.rdma_ports) {
     if (!port.active() || !filter.allows(port.device, port.port)) continue;
     ++active;
     const std::string adapter = host.details_of(port).adapter;
@@ -68,7 +68,7 @@ void add_ports(Values& values, const HostFacts& host, const NameFilter& filter) 
   if (!host.network.interfaces.empty() || !host.network.rdma_ports.empty()) add_amount(values, "rdma_ports", active);
 }
 
-void add_system(Values& values, const HostFacts& host) {
+void add_system(Values& values, const topology::HostFacts& host) {
   values["kernel"].insert(host.kernel);
   values["os_release"].insert(host.os);
   values["cpu_governor"].insert(host.cpu_governor);
@@ -104,7 +104,7 @@ void compare(const std::string& trait, const HostsByValue& groups, std::vector<D
 
 }  // namespace
 
-std::vector<Trait> fingerprint_of(const HostFacts& host, const NameFilter& ports) {
+std::vector<Trait> fingerprint_of(const topology::HostFacts& host, const plan::NameFilter& ports) {
   Values values;
   add_system(values, host);
   add_gpus(values, host);
@@ -139,4 +139,4 @@ std::vector<Drift> find_drift(const std::vector<Fingerprint>& hosts) {
   return drifts;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::checks

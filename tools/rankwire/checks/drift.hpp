@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "rankwire/model/finding.hpp"
 #include "plan/name_filter.hpp"
+#include "rankwire/model/finding.hpp"
 #include "topology/host.hpp"
 
-namespace rw {
+namespace rw::tool::checks {
 
 /// A name such as "gpu_driver", or "nic_fw MT_0000000838" where each model of a device has a value of its own.
 struct Trait {
@@ -17,7 +17,7 @@ struct Trait {
 };
 
 /// What is unknown is left out. `ports` selects the RDMA ports that a job would use.
-std::vector<Trait> fingerprint_of(const HostFacts& host, const NameFilter& ports);
+std::vector<Trait> fingerprint_of(const topology::HostFacts& host, const plan::NameFilter& ports);
 
 struct Fingerprint {
   std::string host;
@@ -41,4 +41,4 @@ struct Drift {
 
 std::vector<Drift> find_drift(const std::vector<Fingerprint>& hosts);
 
-}  // namespace rw
+}  // namespace rw::tool::checks

@@ -4,40 +4,42 @@
 #include "rankwire/model/units.hpp"
 #include "topology/host_machine.hpp"
 
-namespace rw {
+namespace rw::tool::checks {
 namespace {
 
 /// Unless the job has hidden every GPU from itself.
-bool misses_nvml(const HostFacts& host, const Machine& machine) {
+bool misses_nvml(const topology::HostFacts& host, const topology::Machine& machine) {
   const std::optional<std::string>& list = host.cuda_variables.visible_devices;
-  return machine.driver == DriverState::kUnavailable && !(list && (list->empty() || list->starts_with('-')));
+  return machine.driver == topology::gpus::DriverState::kUnavailable &&
+         !(list && (list->empty() || list->starts_with('-')));
 }
 
-int count_cards(const Machine& machine) {
-  return static_cast<int>(std::ranges::count(machine.gpus, "NVIDIA", &MachineGpu::vendor));
+int count_cards(const topology::Machine& machine) {
+  return static_cast<int>(std::ranges::count(machine.gpus, "NVIDIA", &topology::MachineGpu::vendor));
 }
 
 /// Where the variables leave that in doubt, all that the driver lets the rank open.
-int count_shown(const Machine& machine, const VisibleGpus& visible) {
+int count_shown(const topology::Machine& machine, const topology::VisibleGpus& visible) {
   if (visible.gpus) return static_cast<int>(visible.gpus->size());
-  if (machine.driver != DriverState::kAnswered) return 0;
-  return static_cast<int>(std::ranges::count(machine.gpus, GpuState::kPresent, &MachineGpu::state));
+  if (machine.driver != topology::gpus::DriverState::kAnswered) return 0;
+  return static_cast<int>(std::ranges::count(machine.gpus, topology::GpuState::kPresent, &topology::MachineGpu::state));
 }
 
 }  // namespace
 
-std::vector<std::string> shown_gpus(const HostFacts& host) {
-  const Machine machine = machine_of(host);
+std::vector<std::string> shown_gpus(const topology::HostFacts& host) {
+  const topology::Machine machine = topology::machine_of(host);
   std::vector<std::string> names;
-  for (const int gpu : visible_gpus(machine, host.cuda_variables).gpus.value_or(std::vector<int>())) {
+  for (const int gpu : topology::visible_gpus(machine, host.cuda_variables).gpus.value_or(std::vector<int>())) {
     names.push_back(machine.gpus[gpu].bus_id.empty() ? std::to_string(gpu) : machine.gpus[gpu].bus_id);
   }
   return names;
 }
 
-std::optional<Finding> find_unusable_gpus(const HostFacts& host, const GpuCensus& census, bool job_uses_gpus) {
-  const Machine machine = machine_of(host);
-  const VisibleGpus visible = visible_gpus(machine, host.cuda_variables);
+std::optional<Finding> find_unusable_gpus(const topology::HostFacts& host, const GpuCensus& census,
+                                          bool job_uses_gpus) {
+  const topology::Machine machine = topology::machine_of(host);
+  const topology::VisibleGpus visible = topology::visible_gpus(machine, host.cuda_variables);
   for (const auto& [rule, check_result] : check_machine(machine, visible)) {
     if (check_result.outcome == Outcome::kFailed) return check_result.finding(host.name);
   }
@@ -56,7 +58,8 @@ std::optional<Finding> find_unusable_gpus(const HostFacts& host, const GpuCensus
   }
   const int shown = count_shown(machine, visible);
   // With MIG, the driver decides how many devices a process gets.
-  const bool is_exact = visible.gpus && std::ranges::count(machine.gpus, std::optional(true), &MachineGpu::mig) == 0;
+  const bool is_exact =
+      visible.gpus && std::ranges::count(machine.gpus, std::optional(true), &topology::MachineGpu::mig) == 0;
   if (start.lacks_software || start.gpus >= (is_exact ? shown : std::min(shown, 1))) return std::nullopt;
   const std::string outcome =
       start.problem.empty() ? fmt::format("starts {}", start.gpus) : fmt::format("cannot start any: {}", start.problem);
@@ -70,12 +73,13 @@ std::optional<Finding> find_unusable_gpus(const HostFacts& host, const GpuCensus
                                                : "nvidia-fabricmanager, the nvidia-uvm module and the job's libcuda")};
 }
 
-std::optional<Finding> find_untested_gpus(const HostFacts& host, const GpuCensus& census,
+std::optional<Finding> find_untested_gpus(const topology::HostFacts& host, const GpuCensus& census,
                                           const std::string& otherwise) {
-  const Machine machine = machine_of(host);
+  const topology::Machine machine = topology::machine_of(host);
   const RuntimeStart& start = machine.uses_rocm || census.hip.gpus > 0 ? census.hip : census.cuda;
-  const int shown = misses_nvml(host, machine) ? count_cards(machine)
-                                               : count_shown(machine, visible_gpus(machine, host.cuda_variables));
+  const int shown = misses_nvml(host, machine)
+                        ? count_cards(machine)
+                        : count_shown(machine, topology::visible_gpus(machine, host.cuda_variables));
   const int gpus = std::max(start.gpus, shown);
   if (gpus == 0) return std::nullopt;
   return Finding{"untested-gpu",
@@ -87,4 +91,4 @@ std::optional<Finding> find_untested_gpus(const HostFacts& host, const GpuCensus
                  "and driver. --device cpu leaves the GPUs alone."};
 }
 
-}  // namespace rw
+}  // namespace rw::tool::checks

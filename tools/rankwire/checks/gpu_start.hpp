@@ -8,7 +8,7 @@
 #include "rankwire/model/finding.hpp"
 #include "topology/host.hpp"
 
-namespace rw {
+namespace rw::tool::checks {
 
 /// What came of starting one vendor's runtime in a rank.
 struct RuntimeStart {
@@ -30,14 +30,16 @@ struct GpuCensus {
 };
 
 /// The bus id behind each of the rank's devices. Empty if that cannot be told.
-std::vector<std::string> shown_gpus(const HostFacts& host);
+std::vector<std::string> shown_gpus(const topology::HostFacts& host);
 
 /// A failure, if the driver shows the rank GPUs that do not work. An NVIDIA driver that does not answer at all is one
 /// only in a job that uses GPUs, since a job on CPUs need not be given it.
-std::optional<Finding> find_unusable_gpus(const HostFacts& host, const GpuCensus& census, bool job_uses_gpus = false);
+std::optional<Finding> find_unusable_gpus(const topology::HostFacts& host, const GpuCensus& census,
+                                          bool job_uses_gpus = false);
 
 /// A warning, if the rank has GPUs though the tests use host memory. `otherwise` is the cause if it has none of its
 /// own.
-std::optional<Finding> find_untested_gpus(const HostFacts& host, const GpuCensus& census, const std::string& otherwise);
+std::optional<Finding> find_untested_gpus(const topology::HostFacts& host, const GpuCensus& census,
+                                          const std::string& otherwise);
 
-}  // namespace rw
+}  // namespace rw::tool::checks

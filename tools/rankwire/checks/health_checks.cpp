@@ -8,7 +8,7 @@
 #include "rankwire/checks/machine_checks.hpp"
 #include "rankwire/model/units.hpp"
 
-namespace rw {
+namespace rw::tool::checks {
 namespace {
 
 /// What is wrong with one GPU: an empty string if nothing is, and no string if that cannot be told.
@@ -16,7 +16,7 @@ using Fault = std::optional<std::string>;
 
 struct HealthRule {
   const char* name;
-  std::function<Fault(const GpuHealth&)> fault_of;
+  std::function<Fault(const topology::gpus::GpuHealth&)> fault_of;
   Outcome outcome;
   const char* code;
   const char* if_sound;
@@ -27,57 +27,58 @@ Fault fault_if(std::optional<bool> faulty, const std::string& fault) {
   return faulty ? Fault(*faulty ? fault : "") : std::nullopt;
 }
 
-Fault uncorrected_errors(const GpuHealth& gpu) {
+Fault uncorrected_errors(const topology::gpus::GpuHealth& gpu) {
   if (!gpu.uncorrected_errors) return std::nullopt;
   return fault_if(*gpu.uncorrected_errors > 0, fmt::format("has had {} since its driver was loaded",
                                                            count_of(*gpu.uncorrected_errors, "uncorrectable error")));
 }
 
-Fault recovery(const GpuHealth& gpu) {
+Fault recovery(const topology::gpus::GpuHealth& gpu) {
   if (!gpu.recovery.empty()) return "needs " + gpu.recovery + ", says its driver";
   return fault_if(gpu.repair_failed, "has failed to retire faulty memory");
 }
 
-Fault pending_repair(const GpuHealth& gpu) {
+Fault pending_repair(const topology::gpus::GpuHealth& gpu) {
   return fault_if(gpu.repair_pending, "has faulty memory that is yet to be retired");
 }
 
-Fault slowdowns(const GpuHealth& gpu) {
+Fault slowdowns(const topology::gpus::GpuHealth& gpu) {
   if (!gpu.slowdowns) return std::nullopt;
   return fault_if(!gpu.slowdowns->empty(), "is slowed by " + listed(*gpu.slowdowns, " and "));
 }
 
-Fault full_memory(const GpuHealth& gpu) {
+Fault full_memory(const topology::gpus::GpuHealth& gpu) {
   if (!gpu.free_bytes || !gpu.used_bytes) return std::nullopt;
   // A processor's own graphics may have less than this in all.
   return fault_if(*gpu.free_bytes < 1024 * kMebibyte && *gpu.used_bytes >= 1024 * kMebibyte,
                   fmt::format("has only {} free", show_bytes(*gpu.free_bytes)));
 }
 
-Fault used_memory(const GpuHealth& gpu, const BusyRules& busy) {
+Fault used_memory(const topology::gpus::GpuHealth& gpu, const BusyRules& busy) {
   if (!gpu.used_bytes) return std::nullopt;
   return fault_if(*gpu.used_bytes >= busy.used_bytes,
                   fmt::format("already has {} in use", show_bytes(*gpu.used_bytes)));
 }
 
-Fault foreign_processes(const GpuHealth& gpu, const BusyRules& busy) {
+Fault foreign_processes(const topology::gpus::GpuHealth& gpu, const BusyRules& busy) {
   if (!gpu.processes) return std::nullopt;
   std::vector<std::string> foreign;
-  for (const GpuProcess& process : *gpu.processes) {
+  for (const topology::gpus::GpuProcess& process : *gpu.processes) {
     if (!busy.is_foreign(process)) continue;
     foreign.push_back(fmt::format("pid {} ({}{})", process.pid, process.name,
                                   process.bytes ? ", " + show_bytes(*process.bytes) : ""));
   }
-  if (foreign.empty() && std::ranges::count(*gpu.processes, "", &GpuProcess::name) > 0) return std::nullopt;
+  if (foreign.empty() && std::ranges::count(*gpu.processes, "", &topology::gpus::GpuProcess::name) > 0)
+    return std::nullopt;
   return fault_if(!foreign.empty(), "is held by " + listed(foreign));
 }
 
-CheckResult apply(const HealthRule& rule, const Machine& machine, const std::vector<int>& gpus) {
+CheckResult apply(const HealthRule& rule, const topology::Machine& machine, const std::vector<int>& gpus) {
   if (gpus.empty()) return CheckResult::skipped("the job has no GPU that a driver lists");
   std::vector<std::string> faults;
   std::vector<int> unread;
   for (const int index : gpus) {
-    const MachineGpu& gpu = machine.gpus[index];
+    const topology::MachineGpu& gpu = machine.gpus[index];
     const Fault fault = gpu.health ? rule.fault_of(*gpu.health) : std::nullopt;
     if (!fault) unread.push_back(index);
     if (fault && !fault->empty()) faults.push_back(fmt::format("GPU {} ({}) {}", index, gpu.bus_id, *fault));
@@ -89,14 +90,14 @@ CheckResult apply(const HealthRule& rule, const Machine& machine, const std::vec
 
 }  // namespace
 
-bool BusyRules::is_foreign(const GpuProcess& process) const {
+bool BusyRules::is_foreign(const topology::gpus::GpuProcess& process) const {
   constexpr std::size_t kMaxName = 15;  // The kernel keeps no more of it.
   return !process.name.empty() && std::ranges::none_of(allowed_processes, [&](const std::string& allowed) {
     return ::strncasecmp(allowed.c_str(), process.name.c_str(), kMaxName) == 0;
   });
 }
 
-std::vector<int> gpus_of_job(const Machine& machine, const VisibleGpus& visible) {
+std::vector<int> gpus_of_job(const topology::Machine& machine, const topology::VisibleGpus& visible) {
   std::vector<int> gpus = machine.every_gpu();
   std::erase_if(gpus, [&](int gpu) {
     return visible.gpus ? std::ranges::count(*visible.gpus, gpu) == 0 : !machine.gpus[gpu].health;
@@ -104,7 +105,8 @@ std::vector<int> gpus_of_job(const Machine& machine, const VisibleGpus& visible)
   return gpus;
 }
 
-CheckResults check_health(const Machine& machine, const VisibleGpus& visible, const BusyRules& busy) {
+CheckResults check_health(const topology::Machine& machine, const topology::VisibleGpus& visible,
+                          const BusyRules& busy) {
   const std::vector<HealthRule> rules = {
       {"gpu-ecc", uncorrected_errors, Outcome::kFailed, "gpu-ecc-errors", "no uncorrectable error",
        "Reset the GPU, or reboot. If errors return, the GPU needs service."},
@@ -116,10 +118,11 @@ CheckResults check_health(const Machine& machine, const VisibleGpus& visible, co
        "Check the cooling and the power supplies."},
       {"gpu-free-memory", full_memory, Outcome::kFailed, "gpu-memory-full", "no GPU's memory is full",
        "End the job that holds the memory. If no process does, reset the GPU."},
-      {"gpu-used-memory", [&](const GpuHealth& gpu) { return used_memory(gpu, busy); }, Outcome::kWarned, "gpu-busy",
-       "little GPU memory is in use", "Find what holds it, with nvidia-smi or amd-smi process on the host itself."},
-      {"gpu-processes", [&](const GpuHealth& gpu) { return foreign_processes(gpu, busy); }, Outcome::kWarned,
-       "foreign-process", "no other program holds a GPU",
+      {"gpu-used-memory", [&](const topology::gpus::GpuHealth& gpu) { return used_memory(gpu, busy); },
+       Outcome::kWarned, "gpu-busy", "little GPU memory is in use",
+       "Find what holds it, with nvidia-smi or amd-smi process on the host itself."},
+      {"gpu-processes", [&](const topology::gpus::GpuHealth& gpu) { return foreign_processes(gpu, busy); },
+       Outcome::kWarned, "foreign-process", "no other program holds a GPU",
        "See whose it is with ps -fp PID. If a job has left it behind, end it by that id."},
   };
   const std::vector<int> gpus = gpus_of_job(machine, visible);
@@ -128,4 +131,4 @@ CheckResults check_health(const Machine& machine, const VisibleGpus& visible, co
   return check_results;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::checks

@@ -4,7 +4,7 @@
 #include "rankwire/model/rules.hpp"
 #include "topology/visible_gpus.hpp"
 
-namespace rw {
+namespace rw::tool::checks {
 
 /// When a GPU counts as being in use by someone else.
 struct BusyRules {
@@ -13,12 +13,13 @@ struct BusyRules {
                                                 "dcgm-exporter", "nv-hostengine",   "nvidia-cuda-mps-server"};
 
   /// A process without a name is neither allowed nor foreign: only the memory that it holds counts against it.
-  bool is_foreign(const GpuProcess& process) const;
+  bool is_foreign(const topology::gpus::GpuProcess& process) const;
 };
 
 /// The visible GPUs, each once; or all that can be read, if it cannot be told which are visible.
-std::vector<int> gpus_of_job(const Machine& machine, const VisibleGpus& visible);
+std::vector<int> gpus_of_job(const topology::Machine& machine, const topology::VisibleGpus& visible);
 
-CheckResults check_health(const Machine& machine, const VisibleGpus& visible, const BusyRules& busy);
+CheckResults check_health(const topology::Machine& machine, const topology::VisibleGpus& visible,
+                          const BusyRules& busy);
 
-}  // namespace rw
+}  // namespace rw::tool::checks

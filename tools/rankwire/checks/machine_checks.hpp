@@ -7,11 +7,11 @@
 #include "topology/machine.hpp"
 #include "topology/visible_gpus.hpp"
 
-namespace rw {
+namespace rw::tool::checks {
 
-CheckResults check_machine(const Machine& machine, const VisibleGpus& visible);
+CheckResults check_machine(const topology::Machine& machine, const topology::VisibleGpus& visible);
 
 /// "GPU 3", or "GPUs 4,7".
 std::string name_gpus(std::span<const int> gpus);
 
-}  // namespace rw
+}  // namespace rw::tool::checks

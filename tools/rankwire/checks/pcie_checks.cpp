@@ -5,25 +5,25 @@
 
 #include "rankwire/checks/machine_checks.hpp"
 
-namespace rw {
+namespace rw::tool::checks {
 namespace {
 
 constexpr const char* kNoPeers = "no GPU is known to reach a GPU or an RDMA port over PCIe";
 constexpr const char* kVirtual = "a virtual machine is not shown its host's settings";
 
-using PlacePair = std::pair<const PciPlace*, const PciPlace*>;
+using PlacePair = std::pair<const topology::system::PciPlace*, const topology::system::PciPlace*>;
 
 class PcieRules {
  public:
-  PcieRules(const Node& node, const Machine& machine, std::vector<int> gpus)
+  PcieRules(const Node& node, const topology::Machine& machine, std::vector<int> gpus)
       : node_(node), machine_(machine), gpus_(std::move(gpus)) {
     std::erase_if(gpus_, [&](int gpu) { return machine.gpus[gpu].shares_host_memory == true; });
-    for (const auto& [a, b] : pairs_of(gpus_)) {
-      const DevicePath path = machine.path(a, b);
+    for (const auto& [a, b] : topology::pairs_of(gpus_)) {
+      const topology::DevicePath path = machine.path(a, b);
       if (path.nvlink == true || path.xgmi == true || path.peer_access == false) continue;
       add_peers(machine.gpus[a].bus_id, machine.gpus[b].bus_id);
     }
-    for (const RdmaPort& port : node.ports_for_nccl()) {
+    for (const topology::net::RdmaPort& port : node.ports_for_nccl()) {
       for (const int gpu : gpus_) add_peers(machine.gpus[gpu].bus_id, port.device);
     }
   }
@@ -63,7 +63,7 @@ class PcieRules {
     std::set<std::string> translated;
     std::string mode;
     for (const auto& [a, b] : peers_) {
-      for (const PciPlace* place : {a, b}) {
+      for (const topology::system::PciPlace* place : {a, b}) {
         if (place->iommu.starts_with("smmu")) return CheckResult::skipped("the advice to bypass an IOMMU is for x86");
         if (!place->iommu.empty() && place->iommu_domain.empty()) {
           return CheckResult::unknown("an IOMMU is on, and this kernel does not show its mode");
@@ -107,11 +107,14 @@ class PcieRules {
       const auto best = nearest(gpu, node_.host.network.rdma_ports);
       if (!used || !best)
         return CheckResult::unknown(fmt::format("the path from GPU {} to its ports is not shown", gpu));
-      if (used->first == PciePath::kSystem) remote.push_back(gpu);
-      const bool leaves_switch = best->first <= PciePath::kSwitches && used->first > PciePath::kSwitches;
-      if (leaves_switch || (used->first == PciePath::kSystem && best->first != PciePath::kSystem)) {
+      if (used->first == topology::system::PciePath::kSystem) remote.push_back(gpu);
+      const bool leaves_switch =
+          best->first <= topology::system::PciePath::kSwitches && used->first > topology::system::PciePath::kSwitches;
+      if (leaves_switch ||
+          (used->first == topology::system::PciePath::kSystem && best->first != topology::system::PciePath::kSystem)) {
         detours.push_back(fmt::format("GPU {} must use {} ({}) and not {} ({})", gpu, used->second,
-                                      name_of(used->first), best->second, name_of(best->first)));
+                                      topology::system::name_of(used->first), best->second,
+                                      topology::system::name_of(best->first)));
       }
     }
     if (!detours.empty()) {
@@ -124,12 +127,13 @@ class PcieRules {
   }
 
  private:
-  static bool share_a_switch(const PciPlace& a, const PciPlace& b) {
-    return path_between(a, b).value_or(PciePath::kSystem) <= PciePath::kSwitches;
+  static bool share_a_switch(const topology::system::PciPlace& a, const topology::system::PciPlace& b) {
+    return topology::system::path_between(a, b).value_or(topology::system::PciePath::kSystem) <=
+           topology::system::PciePath::kSwitches;
   }
 
-  const PciPlace* place_of(const std::string& name) const {
-    const auto found = std::ranges::find(node_.host.pci_places, name, &PciPlace::name);
+  const topology::system::PciPlace* place_of(const std::string& name) const {
+    const auto found = std::ranges::find(node_.host.pci_places, name, &topology::system::PciPlace::name);
     return found != node_.host.pci_places.end() ? &*found : nullptr;
   }
 
@@ -137,26 +141,27 @@ class PcieRules {
     if (a != b && place_of(a) != nullptr && place_of(b) != nullptr) peers_.emplace_back(place_of(a), place_of(b));
   }
 
-  std::optional<std::pair<PciePath, std::string>> nearest(int gpu, const std::vector<RdmaPort>& ports) const {
-    std::optional<std::pair<PciePath, std::string>> found;
-    const PciPlace* const from = place_of(machine_.gpus[gpu].bus_id);
-    for (const RdmaPort& port : ports) {
-      const PciPlace* const to = place_of(port.device);
-      const auto path = from != nullptr && to != nullptr ? path_between(*from, *to) : std::nullopt;
+  std::optional<std::pair<topology::system::PciePath, std::string>> nearest(
+      int gpu, const std::vector<topology::net::RdmaPort>& ports) const {
+    std::optional<std::pair<topology::system::PciePath, std::string>> found;
+    const topology::system::PciPlace* const from = place_of(machine_.gpus[gpu].bus_id);
+    for (const topology::net::RdmaPort& port : ports) {
+      const topology::system::PciPlace* const to = place_of(port.device);
+      const auto path = from != nullptr && to != nullptr ? topology::system::path_between(*from, *to) : std::nullopt;
       if (path && (!found || *path < found->first)) found = {*path, port.device};
     }
     return found;
   }
 
   const Node& node_;
-  const Machine& machine_;
+  const topology::Machine& machine_;
   std::vector<int> gpus_;
   std::vector<PlacePair> peers_;  ///< The devices that exchange data over PCIe.
 };
 
 }  // namespace
 
-CheckResults check_pcie(const Node& node, const Machine& machine, const std::vector<int>& gpus) {
+CheckResults check_pcie(const Node& node, const topology::Machine& machine, const std::vector<int>& gpus) {
   const PcieRules rules(node, machine, gpus);
   return {{"acs", rules.check_access_control()},
           {"iommu", rules.check_iommu()},
@@ -164,4 +169,4 @@ CheckResults check_pcie(const Node& node, const Machine& machine, const std::vec
           {"nic-affinity", rules.check_affinity()}};
 }
 
-}  // namespace rw
+}  // namespace rw::tool::checks

@@ -4,9 +4,9 @@
 #include "rankwire/model/nodes.hpp"
 #include "rankwire/model/rules.hpp"
 
-namespace rw {
+namespace rw::tool::checks {
 
 /// `machine` is the node's, and `gpus` are those of the job.
-CheckResults check_pcie(const Node& node, const Machine& machine, const std::vector<int>& gpus);
+CheckResults check_pcie(const Node& node, const topology::Machine& machine, const std::vector<int>& gpus);
 
-}  // namespace rw
+}  // namespace rw::tool::checks

@@ -2,15 +2,15 @@
 
 #include <fmt/ranges.h>
 
-namespace rw {
+namespace rw::tool::checks {
 
-PortCounters read_port_counters(const SystemRoot& root, const NetworkFacts& network) {
+PortCounters read_port_counters(const topology::system::SystemRoot& root, const topology::net::NetworkFacts& network) {
   PortCounters counters;
   const auto read = [&](const std::string& port, const std::string& directory, const char* counter) {
     if (const auto value = root.number(directory + counter)) counters[{port, counter}] = *value;
   };
   // Drops and retransmissions are left out: a full link causes those.
-  for (const NetworkInterface& interface : network.interfaces) {
+  for (const topology::net::NetworkInterface& interface : network.interfaces) {
     if (interface.loopback) continue;
     const std::string directory = "/sys/class/net/" + interface.name + "/";
     for (const char* counter : {"rx_errors", "tx_errors", "rx_crc_errors"})
@@ -18,7 +18,7 @@ PortCounters read_port_counters(const SystemRoot& root, const NetworkFacts& netw
     // A virtual one loses its carrier whenever a container stops.
     if (!interface.driver.empty()) read(interface.name, directory, "carrier_down_count");
   }
-  for (const RdmaPort& port : network.rdma_ports) {
+  for (const topology::net::RdmaPort& port : network.rdma_ports) {
     const std::string directory = fmt::format("/sys/class/infiniband/{}/ports/{}/counters/", port.device, port.port);
     for (const char* counter : {"symbol_error", "port_rcv_errors", "link_downed", "link_error_recovery",
                                 "local_link_integrity_errors", "excessive_buffer_overrun_errors"}) {
@@ -44,4 +44,4 @@ std::optional<Finding> find_port_errors(const std::string& host, const PortCount
                  "Clean or replace that port's cable and transceiver."};
 }
 
-}  // namespace rw
+}  // namespace rw::tool::checks

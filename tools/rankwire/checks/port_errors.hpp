@@ -9,14 +9,14 @@
 #include "rankwire/model/finding.hpp"
 #include "topology/net/network.hpp"
 
-namespace rw {
+namespace rw::tool::checks {
 
 /// By port and counter. One that cannot be read is absent.
 using PortCounters = std::map<std::pair<std::string, std::string>, std::uint64_t>;
 
-PortCounters read_port_counters(const SystemRoot& root, const NetworkFacts& network);
+PortCounters read_port_counters(const topology::system::SystemRoot& root, const topology::net::NetworkFacts& network);
 
 /// `port-errors`, if any counter rose.
 std::optional<Finding> find_port_errors(const std::string& host, const PortCounters& before, const PortCounters& after);
 
-}  // namespace rw
+}  // namespace rw::tool::checks

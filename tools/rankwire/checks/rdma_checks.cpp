@@ -3,24 +3,24 @@
 #include <algorithm>
 #include <set>
 
-#include "util/parse.hpp"
+#include "plan/name_filter.hpp"
 #include "rankwire/model/shell_word.hpp"
 #include "rankwire/model/units.hpp"
-#include "plan/name_filter.hpp"
+#include "util/parse.hpp"
 
-namespace rw {
+namespace rw::tool::checks {
 namespace {
 
-std::vector<std::string> names_of(const std::vector<RdmaPort>& ports) {
+std::vector<std::string> names_of(const std::vector<topology::net::RdmaPort>& ports) {
   std::vector<std::string> names;
   names.reserve(ports.size());
-  for (const RdmaPort& port : ports) names.push_back(name_of(port));
+  for (const topology::net::RdmaPort& port : ports) names.push_back(topology::net::name_of(port));
   return names;
 }
 
-std::vector<RdmaPort> active_ports(const Node& node) {
-  std::vector<RdmaPort> ports = node.host.network.rdma_ports;
-  std::erase_if(ports, [](const RdmaPort& port) { return !port.active(); });
+std::vector<topology::net::RdmaPort> active_ports(const Node& node) {
+  std::vector<topology::net::RdmaPort> ports = node.host.network.rdma_ports;
+  std::erase_if(ports, [](const topology::net::RdmaPort& port) { return !port.active(); });
   return ports;
 }
 
@@ -36,39 +36,41 @@ CheckResult check_ports(const Node& node) {
 }
 
 CheckResult check_verbs(const Node& node) {
-  const VerbsTrial& trial = node.host.verbs;
+  const topology::net::VerbsTrial& trial = node.host.verbs;
   const auto falls_back = [&] { return "the host has RDMA ports, but a job would fall back to TCP: " + trial.problem; };
   switch (trial.outcome) {
-    case VerbsTrial::Outcome::kRegistered:
-      return CheckResult::passed(fmt::format("{} was registered with each device that opens", show_bytes(kTrialBytes)));
-    case VerbsTrial::Outcome::kNoLibrary:
+    case topology::net::VerbsTrial::Outcome::kRegistered:
+      return CheckResult::passed(
+          fmt::format("{} was registered with each device that opens", show_bytes(topology::net::kTrialBytes)));
+    case topology::net::VerbsTrial::Outcome::kNoLibrary:
       return CheckResult::warned("no-libibverbs", falls_back(),
                                  "Install libibverbs1 and ibverbs-providers, or rdma-core, in the job's image.");
-    case VerbsTrial::Outcome::kCannotOpen:
+    case topology::net::VerbsTrial::Outcome::kCannotOpen:
       return CheckResult::warned(
           "rdma-unusable", falls_back(),
           "Install ibverbs-providers, and give a container the devices: --device /dev/infiniband.");
-    case VerbsTrial::Outcome::kCannotRegister:
+    case topology::net::VerbsTrial::Outcome::kCannotRegister:
       return CheckResult::warned(
           "registration-failed", trial.problem,
           "Raise the limit on locked memory where the ranks start: docker run --ulimit memlock=-1, "
           "or LimitMEMLOCK=infinity for slurmd and srun --propagate=NONE.");
-    case VerbsTrial::Outcome::kHung:
+    case topology::net::VerbsTrial::Outcome::kHung:
       return CheckResult::failed("driver-hung", trial.problem, "Look for the adapter's errors in dmesg, and reboot.");
     default: return CheckResult::skipped("no RDMA port was tried");
   }
 }
 
 /// Names are prefixes, so mlx5_1 also selects mlx5_10.
-std::set<std::string> selected_by_accident(const NameFilter& filter, const std::vector<RdmaPort>& active) {
-  const std::vector<NameFilter::Entry> entries = filter.wanted();
-  const auto is_whole_name = [&](const NameFilter::Entry& entry) {
-    return std::ranges::count(active, entry.name, &RdmaPort::device) > 0;
+std::set<std::string> selected_by_accident(const plan::NameFilter& filter,
+                                           const std::vector<topology::net::RdmaPort>& active) {
+  const std::vector<plan::NameFilter::Entry> entries = filter.wanted();
+  const auto is_whole_name = [&](const plan::NameFilter::Entry& entry) {
+    return std::ranges::count(active, entry.name, &topology::net::RdmaPort::device) > 0;
   };
   std::set<std::string> devices;
   if (entries.empty() || !std::ranges::all_of(entries, is_whole_name)) return devices;
-  for (const RdmaPort& port : active) {
-    const bool is_named = std::ranges::count(entries, port.device, &NameFilter::Entry::name) > 0;
+  for (const topology::net::RdmaPort& port : active) {
+    const bool is_named = std::ranges::count(entries, port.device, &plan::NameFilter::Entry::name) > 0;
     if (!is_named && filter.allows(port.device, port.port)) devices.insert(port.device);
   }
   return devices;
@@ -77,8 +79,8 @@ std::set<std::string> selected_by_accident(const NameFilter& filter, const std::
 CheckResult check_adapter_list(const Node& node) {
   const std::string list = node.variable("NCCL_IB_HCA");
   if (list.empty()) return CheckResult::skipped("NCCL_IB_HCA is not set");
-  const NameFilter filter(list);
-  const std::vector<RdmaPort> active = active_ports(node);
+  const plan::NameFilter filter(list);
+  const std::vector<topology::net::RdmaPort> active = active_ports(node);
   const auto mistake = [&](const std::string& problem) {
     return CheckResult::warned(
         "bad-ib-hca", fmt::format("NCCL_IB_HCA={} {}", shell_word(list), problem),
@@ -86,8 +88,10 @@ CheckResult check_adapter_list(const Node& node) {
                        : "Write = and then whole names, from: " + shell_word(listed(names_of(active), ",")));
   };
   if (node.ports_for_nccl().empty()) return mistake("selects no active RDMA port");
-  for (const NameFilter::Entry& entry : filter.wanted()) {
-    const auto matches = [&](const RdmaPort& port) { return filter.matches(entry, port.device, port.port); };
+  for (const plan::NameFilter::Entry& entry : filter.wanted()) {
+    const auto matches = [&](const topology::net::RdmaPort& port) {
+      return filter.matches(entry, port.device, port.port);
+    };
     if (std::ranges::none_of(active, matches))
       return mistake(fmt::format("names '{}', which is no active port", entry.text));
   }
@@ -113,9 +117,11 @@ CheckResult check_enabled(const Node& node, bool has_other_nodes) {
 }
 
 /// Empty if the slot will do. A link-local address does only where the port has no other.
-std::string fault_of_slot(const std::vector<GidSlot>& gids, int index) {
-  const auto is_good = [](const GidSlot& slot) { return slot.is_roce_v2 == true && !slot.is_link_local(); };
-  const auto pinned = std::ranges::find(gids, index, &GidSlot::index);
+std::string fault_of_slot(const std::vector<topology::net::GidSlot>& gids, int index) {
+  const auto is_good = [](const topology::net::GidSlot& slot) {
+    return slot.is_roce_v2 == true && !slot.is_link_local();
+  };
+  const auto pinned = std::ranges::find(gids, index, &topology::net::GidSlot::index);
   const auto good = std::ranges::find_if(gids, is_good);
   const std::string better = good == gids.end() ? "" : fmt::format(" ({} is at {})", good->address, good->index);
   if (pinned == gids.end()) return "is empty" + better;
@@ -131,16 +137,16 @@ CheckResult check_gid_index(const Node& node) {
   const std::optional<int> index = parse_number<int>(value);
   if (!index)
     return CheckResult::warned("wrong-gid-index", fmt::format("NCCL_IB_GID_INDEX is '{}', no number", value), remedy);
-  std::vector<RdmaPort> ports = node.ports_for_nccl();
-  std::erase_if(ports, [](const RdmaPort& port) { return port.is_infiniband(); });
+  std::vector<topology::net::RdmaPort> ports = node.ports_for_nccl();
+  std::erase_if(ports, [](const topology::net::RdmaPort& port) { return port.is_infiniband(); });
   if (ports.empty()) return CheckResult::skipped("no RoCE port is in use");
   std::vector<std::string> faults;
   bool all_known = true;
-  for (const RdmaPort& port : ports) {
-    const std::vector<GidSlot> gids = node.host.details_of(port).gids;
+  for (const topology::net::RdmaPort& port : ports) {
+    const std::vector<topology::net::GidSlot> gids = node.host.details_of(port).gids;
     all_known = all_known && !gids.empty() && gids.front().is_roce_v2.has_value();
     const std::string fault = gids.empty() ? "" : fault_of_slot(gids, *index);
-    if (!fault.empty()) faults.push_back(fmt::format("on {} {}", name_of(port), fault));
+    if (!fault.empty()) faults.push_back(fmt::format("on {} {}", topology::net::name_of(port), fault));
   }
   if (!faults.empty()) {
     return CheckResult::warned("wrong-gid-index",
@@ -160,4 +166,4 @@ CheckResults check_rdma(const Node& node, bool has_other_nodes) {
           {"gid-index", check_gid_index(node)}};
 }
 
-}  // namespace rw
+}  // namespace rw::tool::checks

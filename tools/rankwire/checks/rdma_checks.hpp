@@ -4,8 +4,8 @@
 #include "rankwire/model/nodes.hpp"
 #include "rankwire/model/rules.hpp"
 
-namespace rw {
+namespace rw::tool::checks {
 
 CheckResults check_rdma(const Node& node, bool has_other_nodes);
 
-}  // namespace rw
+}  // namespace rw::tool::checks

@@ -1,12 +1,12 @@
 #include <CLI/CLI.hpp>
 #include <sstream>
 
-#include "util/parse.hpp"
 #include "rankwire/cli/commands.hpp"
 #include "rankwire/launch/console.hpp"
 #include "rankwire/launch/local_job.hpp"
+#include "util/parse.hpp"
 
-namespace rw {
+namespace rw::tool::cli {
 namespace {
 
 constexpr const char* kExitStatuses = "Exit status: 0 passed (warnings included), 1 something failed, 2 could not run.";
@@ -27,7 +27,7 @@ CLI::Option* add_optional(CLI::App& app, const char* name, std::optional<T>& val
 void add_ranks_per_node(CLI::App& app, std::optional<int>& ranks) {
   add_optional(app, "--ranks-per-node", ranks, "N",
                "Ranks to start when no launcher has (default: one per GPU, at least 2)")
-      ->check(from_to(1, kMaxLocalRanks));
+      ->check(from_to(1, launch::kMaxLocalRanks));
 }
 
 void add_device(CLI::App& app, std::optional<std::string>& device) {
@@ -36,17 +36,17 @@ void add_device(CLI::App& app, std::optional<std::string>& device) {
       ->check(CLI::IsMember({"cuda", "cpu", "auto"}).description(""));
 }
 
-CLI::App* add_preflight(CLI::App& parent, PreflightCommand& command) {
+CLI::App* add_preflight(CLI::App& parent, preflight::PreflightCommand& command) {
   CLI::App& app =
       *parent.add_subcommand("preflight", "Inspect and measure a job's hosts, and name the faulty node or cable");
-  PreflightFlags& flags = command.flags;
+  preflight::perf::PreflightFlags& flags = command.flags;
   app.option_defaults()->group("Mode (with none of these: the info report, then every test)");
   app.add_flag("--host,--check-host", flags.host, "Info only: system, CPU, memory and limits");
   app.add_flag("--gpu,--check-gpu", flags.gpu, "Info only: GPUs");
   app.add_flag("--network,--check-network", flags.network, "Info only: interfaces, RDMA and transports");
   app.add_flag("--perf-test", flags.perf_test, "Tests only. This and the next two override the three above");
   app.add_flag("--quick", flags.quick, "Tests only: GEMM and all-reduce, in a few seconds");
-  add_optional(app, "--tests", flags.tests, "LIST", "Tests only, chosen from\n" + valid_test_tokens());
+  add_optional(app, "--tests", flags.tests, "LIST", "Tests only, chosen from\n" + preflight::perf::valid_test_tokens());
 
   app.option_defaults()->group("Tests (defaults shrink to a time budget; sizes that you give do not)");
   add_optional(app, "--comm-sizes-mb", flags.comm_sizes_mb, "LIST", "Message sizes in MiB (default 2,4,...,1024)");
@@ -104,7 +104,7 @@ void add_amount(CLI::App& app, const char* name, double& value, const char* type
       ->check(amount_from(least));
 }
 
-void add_smoke_node_flags(CLI::App& app, SmokeConfig& node) {
+void add_smoke_node_flags(CLI::App& app, smoke::verdicts::SmokeConfig& node) {
   constexpr double kMinSeconds = 0.001;
   app.option_defaults()->group("GPUs");
   add_optional(app, "--expected-gpus", node.expected_gpus, "N", "Fail with fewer (default: GPUS_PER_NODE, if set)")
@@ -143,7 +143,7 @@ void add_smoke_node_flags(CLI::App& app, SmokeConfig& node) {
   app.add_flag("--strict", node.strict, "A check that cannot tell fails the node");
 }
 
-void add_smoke_cluster_flags(CLI::App& app, SmokeCommand& command) {
+void add_smoke_cluster_flags(CLI::App& app, smoke::SmokeCommand& command) {
   app.option_defaults()->group("Aggregating");
   add_optional(app, "--expected-nodes", command.expected_nodes, "N", "How many must report (default: the launcher's)")
       ->check(from_to(1, 1'000'000));
@@ -157,8 +157,8 @@ void add_smoke_cluster_flags(CLI::App& app, SmokeCommand& command) {
              "Warn of a clock that is further off");
 }
 
-CLI::App* add_smoke(CLI::App& parent, SmokeCommand& command) {
-  using Part = SmokeCommand::Part;
+CLI::App* add_smoke(CLI::App& parent, smoke::SmokeCommand& command) {
+  using Part = smoke::SmokeCommand::Part;
   CLI::App& app = *parent.add_subcommand("smoke", "Screen each node on its own, with no rendezvous");
   app.add_option_function<std::string>(
          "part", [&](const std::string& name) { command.part = name == "run" ? Part::kRun : Part::kAggregate; },
@@ -183,13 +183,14 @@ CLI::App* add_smoke(CLI::App& parent, SmokeCommand& command) {
   return app.footer(std::string("Example: srun -N16 rankwire smoke --expected-gpus 8\n") + kExitStatuses);
 }
 
-CLI::App* add_bench(CLI::App& parent, BenchCommand& command) {
+CLI::App* add_bench(CLI::App& parent, bench::BenchCommand& command) {
   CLI::App& app = *parent.add_subcommand("bench", "Time one collective, with nccl-tests' flags and columns");
-  BenchFlags& flags = command.flags;
+  bench::BenchFlags& flags = command.flags;
   const auto add = [&](const char* name, auto& value, const char* type, const std::string& help) {
     return app.add_option(name, value, help)->type_name(type);
   };
-  add("collective,--collective", flags.collective, "NAME", "One of " + collective_names() + " (default: the first)");
+  add("collective,--collective", flags.collective, "NAME",
+      "One of " + bench::collective_names() + " (default: the first)");
   add("-b,--minbytes", flags.min_bytes, "SIZE", "The first size, such as 8, 64K or 1G (default 32M)");
   add("-e,--maxbytes", flags.max_bytes, "SIZE", "The last size (default 32M)");
   add("-i,--stepbytes", flags.step_bytes, "SIZE", "Add this between sizes (default 1M)");
@@ -218,7 +219,7 @@ CLI::Option* add_files(CLI::App& app, const char* name, std::vector<std::string>
   return app.add_option(name, files, help)->type_name("FILE")->take_all();
 }
 
-CLI::App* add_plan(CLI::App& parent, PlanCommand& command) {
+CLI::App* add_plan(CLI::App& parent, plan_command::PlanCommand& command) {
   CLI::App& app =
       *parent.add_subcommand("plan", "Prove a job's links, and show its cables and routes with the reason for each");
   add_files(app, "snapshots", command.snapshots, "Plan from one file of topo --save for each host, and start nothing");
@@ -228,7 +229,7 @@ CLI::App* add_plan(CLI::App& parent, PlanCommand& command) {
                     kExitStatuses);
 }
 
-CLI::App* add_topo(CLI::App& parent, TopoCommand& command) {
+CLI::App* add_topo(CLI::App& parent, topo::TopoCommand& command) {
   CLI::App& app =
       *parent.add_subcommand("topo", "Show how this machine, or a pasted one, is wired, and what is safe on it");
   CLI::Option* const files = add_files(app, "files", command.files,
@@ -260,7 +261,7 @@ CLI::App* add_topo(CLI::App& parent, TopoCommand& command) {
 }
 
 /// Gives what is wrong, if anything.
-const char* complete_topo(TopoCommand& command) {
+const char* complete_topo(topo::TopoCommand& command) {
   // In "--svg paste.txt" the file is the input, and must not be overwritten.
   if (command.svg && !command.svg->ends_with(".svg")) {
     const std::string word = std::exchange(*command.svg, "-");
@@ -273,13 +274,13 @@ const char* complete_topo(TopoCommand& command) {
   return printers > 1 ? "only one of --json, --svg and --save can use standard output" : nullptr;
 }
 
-CLI::App* add_run(CLI::App& parent, RunCommand& command) {
+CLI::App* add_run(CLI::App& parent, run::RunCommand& command) {
   CLI::App& app =
       *parent.add_subcommand("run", "Start N ranks of a program on this host: run -n N -- PROGRAM [ARGUMENT...]");
   app.add_option("-n,--ranks", command.ranks, "How many")
       ->type_name("N")
       ->required()
-      ->check(from_to(1, kMaxLocalRanks));
+      ->check(from_to(1, launch::kMaxLocalRanks));
   return app.footer(
       "Each rank gets RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR, MASTER_PORT and RANKWIRE_JOB_ID.\n"
       "When one fails, the others have 3 s to report it and are then ended.\n"
@@ -305,12 +306,12 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
   app.set_version_flag("--version", std::string("rankwire ") + rw_version());
   app.require_subcommand(0, 1);
 
-  PreflightCommand preflight;
-  SmokeCommand smoke;
-  BenchCommand bench;
-  PlanCommand plan;
-  TopoCommand topo;
-  RunCommand run;
+  preflight::PreflightCommand preflight;
+  smoke::SmokeCommand smoke;
+  bench::BenchCommand bench;
+  plan_command::PlanCommand plan;
+  topo::TopoCommand topo;
+  run::RunCommand run;
   preflight.arguments = bench.arguments = plan.arguments = arguments;
   const CLI::App* const preflight_app = add_preflight(app, preflight);
   const CLI::App* const smoke_app = add_smoke(app, smoke);
@@ -323,8 +324,8 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
   const auto refuse = [&](const std::string& problem) {
     const std::string name =
         app.get_subcommands().empty() ? "rankwire" : "rankwire " + app.get_subcommands().front()->get_name();
-    write_now(stderr, fmt::format("{0}: {1}\nSee '{0} --help'.\n", name, printable(problem)));
-    return Finished{kExitCouldNotRun};
+    launch::write_now(stderr, fmt::format("{0}: {1}\nSee '{0} --help'.\n", name, files::printable(problem)));
+    return Finished{launch::kExitCouldNotRun};
   };
   std::vector<std::string> words = arguments;
   run.program = take_program(words);
@@ -333,7 +334,7 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
   } catch (const CLI::Success& help_or_version) {
     std::ostringstream text;
     const int status = app.exit(help_or_version, text);
-    write_now(stdout, text.str());
+    launch::write_now(stdout, text.str());
     return Finished{status};
   } catch (const CLI::ParseError& error) {
     return refuse(error.what());
@@ -352,4 +353,4 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
   return run;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::cli

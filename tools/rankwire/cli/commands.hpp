@@ -12,19 +12,19 @@
 #include "rankwire/smoke/command.hpp"
 #include "rankwire/topo/command.hpp"
 
-namespace rw {
+namespace rw::tool::cli {
 
 /// Parsing has said all there is to say: help, the version or a usage error.
 struct Finished {
   int exit_status = 0;
 };
 
-using Command =
-    std::variant<Finished, RunCommand, BenchCommand, PreflightCommand, SmokeCommand, PlanCommand, TopoCommand>;
+using Command = std::variant<Finished, run::RunCommand, bench::BenchCommand, preflight::PreflightCommand,
+                             smoke::SmokeCommand, plan_command::PlanCommand, topo::TopoCommand>;
 
 /// `arguments` lack the program's name.
 Command parse_arguments(const std::vector<std::string>& arguments);
 
 inline int execute(const Finished& finished) { return finished.exit_status; }
 
-}  // namespace rw
+}  // namespace rw::tool::cli

@@ -5,11 +5,11 @@
 #include <optional>
 #include <string>
 
-#include "util/settings.hpp"
 #include "rankwire/devices/collective_backend.hpp"
 #include "rankwire/devices/workload.hpp"
+#include "util/settings.hpp"
 
-namespace rw {
+namespace rw::tool::devices {
 
 /// In 10^9 bytes a second. A copy within the GPU counts what it reads and what it writes.
 struct CopyRates {
@@ -59,4 +59,4 @@ class Accelerator {
 /// An NVIDIA GPU if the host has any, and otherwise an AMD one. RW_ERROR_UNAVAILABLE if it has neither.
 Result<std::unique_ptr<Accelerator>> open_accelerator(int ordinal, Duration timeout);
 
-}  // namespace rw
+}  // namespace rw::tool::devices

@@ -3,7 +3,7 @@
 #include "rankwire/devices/accelerator.hpp"
 #include "reduce/types.hpp"
 
-namespace rw {
+namespace rw::tool::devices {
 namespace {
 
 class LibraryBackend final : public CollectiveBackend {
@@ -58,7 +58,7 @@ class StagedBackend final : public CollectiveBackend {
 
   Status start(const CollectiveArguments& call) override {
     const TimedTraits& traits = traits_of(call.collective);
-    const std::size_t block = call.count * kTypeBytes[call.type];
+    const std::size_t block = call.count * reduce::kTypeBytes[call.type];
     RW_TRY(download(call.in, block * (traits.in_per_rank ? team_.size() : 1)));
     out_.resize(block * (traits.out_per_rank ? team_.size() : 1));
     RW_TRY(on_host_.start({call.collective, in_.data(), out_.data(), call.count, call.type, call.op, call.root}));
@@ -105,4 +105,4 @@ std::unique_ptr<CollectiveBackend> make_staged_backend(const Team& team, const A
   return std::make_unique<StagedBackend>(team, gpu);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::devices

@@ -6,7 +6,7 @@
 #include "rankwire/devices/team.hpp"
 #include "rankwire/model/timed_collective.hpp"
 
-namespace rw {
+namespace rw::tool::devices {
 
 class Accelerator;
 
@@ -48,4 +48,4 @@ std::unique_ptr<CollectiveBackend> make_library_backend(const Team& team, const 
 /// Copies device memory to the host and back around each of the library's calls.
 std::unique_ptr<CollectiveBackend> make_staged_backend(const Team& team, const Accelerator& gpu);
 
-}  // namespace rw
+}  // namespace rw::tool::devices

@@ -8,24 +8,24 @@
 #include "vendor/cuda/cublas.hpp"
 #endif
 
-namespace rw {
+namespace rw::tool::devices {
 namespace {
 
 constexpr int kCudaCopies = 4;
 
 #ifdef RW_HAVE_CUBLAS
-Result<Multiply> cublas_multiply(const CudaDevice& device, CUstream stream) {
-  RW_ASSIGN(const Cublas cublas, Cublas::load());
-  const CudaScope scope = device.enter();
+Result<Multiply> cublas_multiply(const vendor::cuda::CudaDevice& device, CUstream stream) {
+  RW_ASSIGN(const vendor::cuda::Cublas cublas, vendor::cuda::Cublas::load());
+  const vendor::cuda::CudaScope scope = device.enter();
   cublasHandle_t made = nullptr;
   RW_TRY(RW_CUBLAS(cublas, cublasCreate, &made));
   const std::shared_ptr<cublasContext> handle(made, [&device, cublas](cublasHandle_t done) {
-    const CudaScope while_destroying = device.enter();
+    const vendor::cuda::CudaScope while_destroying = device.enter();
     cublas.cublasDestroy(done);
   });
   RW_TRY(RW_CUBLAS(cublas, cublasSetStream, made, stream));
   return Multiply([&device, cublas, handle](int n, const void* a, const void* b, void* product) {
-    const CudaScope while_multiplying = device.enter();
+    const vendor::cuda::CudaScope while_multiplying = device.enter();
     const float one = 1;
     const float zero = 0;
     return RW_CUBLAS(cublas, cublasGemmEx, handle.get(), CUBLAS_OP_T, CUBLAS_OP_N, n, n, n, &one, a, CUDA_R_16BF, n, b,
@@ -40,19 +40,22 @@ Result<Multiply> cublas_multiply(const CudaDevice& /*device*/, CUstream /*stream
 
 class CudaAccelerator final : public Accelerator {
  public:
-  CudaAccelerator(std::unique_ptr<CudaDevice> device, std::string name, CudaStream stream, Duration timeout)
+  CudaAccelerator(std::unique_ptr<vendor::cuda::CudaDevice> device, std::string name, vendor::cuda::CudaStream stream,
+                  Duration timeout)
       : device_(std::move(device)), name_(std::move(name)), stream_(std::move(stream)), timeout_(timeout) {}
 
   int ordinal() const override { return device_->ordinal(); }
   const std::string& name() const override { return name_; }
   const char* blas_name() const override { return "cuBLAS"; }
 
-  Status wait() const override { return device_->wait(stream_.get(), deadline(), CudaDevice::kSpinWhenTiming); }
+  Status wait() const override {
+    return device_->wait(stream_.get(), deadline(), vendor::cuda::CudaDevice::kSpinWhenTiming);
+  }
 
   Result<std::shared_ptr<std::byte>> allocate(std::size_t bytes) const override {
-    RW_ASSIGN(DeviceMemory memory, device_->allocate(bytes));
-    const auto owner = std::make_shared<DeviceMemory>(std::move(memory));
-    return std::shared_ptr<std::byte>(owner, pointer_to(*owner));
+    RW_ASSIGN(vendor::cuda::DeviceMemory memory, device_->allocate(bytes));
+    const auto owner = std::make_shared<vendor::cuda::DeviceMemory>(std::move(memory));
+    return std::shared_ptr<std::byte>(owner, vendor::cuda::pointer_to(*owner));
   }
 
   Status copy(void* to, const void* from, std::size_t bytes) const override {
@@ -61,11 +64,12 @@ class CudaAccelerator final : public Accelerator {
   }
 
   Result<CopyRates> measure_copies() const override {
-    RW_ASSIGN(const DeviceMemory memory, device_->allocate(2 * kTimedCopyBytes));
-    RW_ASSIGN(const PinnedMemory host, device_->allocate_pinned(kTimedCopyBytes));
+    RW_ASSIGN(const vendor::cuda::DeviceMemory memory, device_->allocate(2 * kTimedCopyBytes));
+    RW_ASSIGN(const vendor::cuda::PinnedMemory host, device_->allocate_pinned(kTimedCopyBytes));
     std::memset(host.get(), 0x5A, kTimedCopyBytes);
-    RW_ASSIGN(const double upload, rate_gbs(pointer_to(memory), host.get()));
-    RW_ASSIGN(const double within, rate_gbs(pointer_to(memory) + kTimedCopyBytes, pointer_to(memory)));
+    RW_ASSIGN(const double upload, rate_gbs(vendor::cuda::pointer_to(memory), host.get()));
+    RW_ASSIGN(const double within,
+              rate_gbs(vendor::cuda::pointer_to(memory) + kTimedCopyBytes, vendor::cuda::pointer_to(memory)));
     return CopyRates{2 * within, upload};
   }
 
@@ -96,8 +100,8 @@ class CudaAccelerator final : public Accelerator {
 
   Result<double> rate_gbs(void* to, const void* from) const {
     RW_TRY(copy(to, from, kTimedCopyBytes));
-    RW_ASSIGN(const CudaEvent start, device_->create_event(CU_EVENT_DEFAULT));
-    RW_ASSIGN(const CudaEvent end, device_->create_event(CU_EVENT_DEFAULT));
+    RW_ASSIGN(const vendor::cuda::CudaEvent start, device_->create_event(CU_EVENT_DEFAULT));
+    RW_ASSIGN(const vendor::cuda::CudaEvent end, device_->create_event(CU_EVENT_DEFAULT));
     RW_TRY(RW_CUDA(*device_, cuEventRecord, start.get(), stream_.get()));
     for (int i = 0; i < kCudaCopies; ++i) RW_TRY(device_->copy(to, from, kTimedCopyBytes, stream_.get()));
     RW_TRY(RW_CUDA(*device_, cuEventRecord, end.get(), stream_.get()));
@@ -107,20 +111,20 @@ class CudaAccelerator final : public Accelerator {
     return kCudaCopies * kTimedCopyBytes / 1e6 / milliseconds;
   }
 
-  std::unique_ptr<CudaDevice> device_;
+  std::unique_ptr<vendor::cuda::CudaDevice> device_;
   std::string name_;
-  CudaStream stream_;
+  vendor::cuda::CudaStream stream_;
   Duration timeout_;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<Accelerator>> open_cuda_accelerator(int ordinal, Duration timeout) {
-  RW_ASSIGN(const CudaDriver* driver, CudaDriver::shared());
-  RW_ASSIGN(auto device, CudaDevice::open(*driver, ordinal));
+  RW_ASSIGN(const vendor::cuda::CudaDriver* driver, vendor::cuda::CudaDriver::shared());
+  RW_ASSIGN(auto device, vendor::cuda::CudaDevice::open(*driver, ordinal));
   RW_ASSIGN(std::string name, device->name());
-  RW_ASSIGN(CudaStream stream, device->create_stream());
+  RW_ASSIGN(vendor::cuda::CudaStream stream, device->create_stream());
   return {std::make_unique<CudaAccelerator>(std::move(device), std::move(name), std::move(stream), timeout)};
 }
 
-}  // namespace rw
+}  // namespace rw::tool::devices

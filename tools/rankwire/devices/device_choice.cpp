@@ -8,13 +8,13 @@
 #include <climits>
 #include <map>
 
-#include "util/environment.hpp"
-#include "rankwire/devices/vendor_accelerators.hpp"
 #include "rankwire/amd/hip_device.hpp"
+#include "rankwire/devices/vendor_accelerators.hpp"
 #include "util/call_with_timeout.hpp"
+#include "util/environment.hpp"
 #include "vendor/shared_library.hpp"
 
-namespace rw {
+namespace rw::tool::devices {
 namespace {
 
 std::string own_host() {
@@ -27,7 +27,7 @@ std::string own_host() {
 /// one.
 bool cuda_starts_without_us(Duration timeout) {
   const std::optional<Status> started = call_with_timeout("rw-cuda", Deadline::after(timeout), []() -> Status {
-    RW_ASSIGN(const SharedLibrary driver, SharedLibrary::open({"libcuda.so.1"}));
+    RW_ASSIGN(const vendor::SharedLibrary driver, vendor::SharedLibrary::open({"libcuda.so.1"}));
     int (*init)(unsigned) = nullptr;
     int (*count)(int*) = nullptr;
     RW_TRY(driver.require("cuInit", init));
@@ -41,9 +41,10 @@ bool cuda_starts_without_us(Duration timeout) {
 /// Even if it does not load.
 bool is_rocm_installed() {
   const auto is_hip = [](const std::string& file) { return file.starts_with("libamdhip64.so"); };
-  return Hip::load().ok() ||
-         std::ranges::any_of(SystemRoot().list(process_environment("ROCM_PATH").value_or("/opt/rocm") + "/lib"),
-                             is_hip);
+  return amd::Hip::load().ok() ||
+         std::ranges::any_of(
+             topology::system::SystemRoot().list(process_environment("ROCM_PATH").value_or("/opt/rocm") + "/lib"),
+             is_hip);
 }
 
 struct RcclFacts {
@@ -71,12 +72,13 @@ std::string why_not_rccl(const std::vector<RcclFacts>& ranks) {
 }
 
 /// Collective. A host's ranks take its GPUs in turn.
-Result<std::unique_ptr<Accelerator>> choose_amd(const Team& job, const std::vector<GpuCensus>& all, Duration timeout) {
-  const GpuCensus& own = all[job.rank()];
-  const auto is_neighbour = [&](const GpuCensus& other) { return other.host == own.host; };
+Result<std::unique_ptr<Accelerator>> choose_amd(const Team& job, const std::vector<checks::GpuCensus>& all,
+                                                Duration timeout) {
+  const checks::GpuCensus& own = all[job.rank()];
+  const auto is_neighbour = [&](const checks::GpuCensus& other) { return other.host == own.host; };
   const auto local_rank = std::count_if(all.begin(), all.begin() + job.rank(), is_neighbour);
-  RW_ASSIGN(auto device, HipDevice::open(static_cast<int>(local_rank % own.hip.gpus), timeout));
-  const Result<Rccl> rccl = Rccl::load();
+  RW_ASSIGN(auto device, amd::HipDevice::open(static_cast<int>(local_rank % own.hip.gpus), timeout));
+  const Result<amd::Rccl> rccl = amd::Rccl::load();
   const RcclFacts facts = {own.host + ' ' + device->pci_address(), rccl.ok() ? rccl->version() : "",
                            rccl.status().message()};
   RW_ASSIGN(const std::vector<RcclFacts> ranks, job.gather(facts));
@@ -88,7 +90,7 @@ Result<std::unique_ptr<Accelerator>> choose_amd(const Team& job, const std::vect
 Result<std::unique_ptr<Accelerator>> open_accelerator(int ordinal, Duration timeout) {
   Result<std::unique_ptr<Accelerator>> nvidia = open_cuda_accelerator(ordinal, timeout);
   if (nvidia.status().code() != RW_ERROR_UNAVAILABLE) return nvidia;
-  const Result<std::shared_ptr<const HipDevice>> amd = HipDevice::open(ordinal, timeout);
+  const Result<std::shared_ptr<const amd::HipDevice>> amd = amd::HipDevice::open(ordinal, timeout);
   if (amd.ok()) return make_hip_accelerator(*amd, "");
   if (amd.status().code() != RW_ERROR_UNAVAILABLE) return amd.status();
   return make_error(RW_ERROR_UNAVAILABLE, "{}; and no AMD GPU: {}", nvidia.status().message(), amd.status().message());
@@ -104,27 +106,27 @@ Status check_device_exists(const Settings& settings, Backend backend) {
   return make_error(
       RW_ERROR_UNAVAILABLE, "{}, but on {} there is {}{}",
       needs_nccl ? "--backend asks for NCCL" : "the device is cuda", own_host(), cause,
-      HipDevice::count(settings.timeout).ok() ? ". Leave that out to use the AMD GPUs, through RCCL" : "");
+      amd::HipDevice::count(settings.timeout).ok() ? ". Leave that out to use the AMD GPUs, through RCCL" : "");
 }
 
-Result<GpuCensus> count_gpus(int rank, Duration timeout) {
-  GpuCensus census = {own_host()};
+Result<checks::GpuCensus> count_gpus(int rank, Duration timeout) {
+  checks::GpuCensus census = {own_host()};
   const rw_status counted = rw_device_count(&census.cuda.gpus);
   if (counted != RW_OK && counted != RW_ERROR_UNAVAILABLE) return Error{counted, rw_last_error(nullptr), {rank}};
   if (census.cuda.gpus > 0) return census;
-  census.has_nvml = SharedLibrary::open({"libnvidia-ml.so.1"}).ok();
+  census.has_nvml = vendor::SharedLibrary::open({"libnvidia-ml.so.1"}).ok();
   if (counted != RW_OK) {
     census.cuda.problem = rw_last_error(nullptr);
     census.cuda.lacks_software = cuda_starts_without_us(timeout);
   }
-  const Result<int> amd = HipDevice::count(timeout);
+  const Result<int> amd = amd::HipDevice::count(timeout);
   if (amd.status().code() == RW_ERROR_TIMEOUT) return amd.status();
   census.hip = {amd.ok() ? *amd : 0, amd.status().message(), !amd.ok() && !is_rocm_installed()};
   return census;
 }
 
-Result<std::vector<GpuCensus>> take_gpu_census(const Team& job, Duration timeout) {
-  RW_ASSIGN(const GpuCensus own, count_gpus(job.rank(), timeout));
+Result<std::vector<checks::GpuCensus>> take_gpu_census(const Team& job, Duration timeout) {
+  RW_ASSIGN(const checks::GpuCensus own, count_gpus(job.rank(), timeout));
   return job.gather(own);
 }
 
@@ -139,14 +141,14 @@ bool is_for_want_of_kernels(const Status& failure) {
 Result<std::unique_ptr<Accelerator>> choose_accelerator(const Team& job, const Settings& settings, Backend backend) {
   if (settings.device.kind == DeviceKind::kCpu) return std::unique_ptr<Accelerator>();
   if (settings.device.kind == DeviceKind::kAuto) {
-    RW_ASSIGN(const std::vector<GpuCensus> all, take_gpu_census(job, settings.timeout));
-    const auto without = std::ranges::find_if(all, [](const GpuCensus& rank) { return rank.cuda.gpus == 0; });
+    RW_ASSIGN(const std::vector<checks::GpuCensus> all, take_gpu_census(job, settings.timeout));
+    const auto without = std::ranges::find_if(all, [](const checks::GpuCensus& rank) { return rank.cuda.gpus == 0; });
     if (without != all.end()) {
       if (backend != Backend::kRankwire) {
         return make_error(RW_ERROR_UNAVAILABLE, "--backend asks for NCCL, but rank {} has no GPU",
                           without - all.begin());
       }
-      if (std::ranges::any_of(all, [](const GpuCensus& rank) { return rank.hip.gpus == 0; }))
+      if (std::ranges::any_of(all, [](const checks::GpuCensus& rank) { return rank.hip.gpus == 0; }))
         return std::unique_ptr<Accelerator>();
       return choose_amd(job, all, settings.timeout);
     }
@@ -167,4 +169,4 @@ Result<Team> join_through_nccl(const Accelerator& gpu) {
   return Team::join(&options);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::devices

@@ -1,20 +1,20 @@
 // Whether preflight and bench measure device memory, and through what.
 #pragma once
 
+#include "rankwire/checks/gpu_start.hpp"
 #include "rankwire/devices/accelerator.hpp"
 #include "rankwire/model/backend.hpp"
-#include "rankwire/checks/gpu_start.hpp"
 
-namespace rw {
+namespace rw::tool::devices {
 
 /// Refuses a device or a backend that needs a GPU on a host with no usable one, before any rank starts.
 Status check_device_exists(const Settings& settings, Backend backend);
 
 /// What came of starting CUDA, or else HIP, in this process. An error blames `rank`.
-Result<GpuCensus> count_gpus(int rank, Duration timeout);
+Result<checks::GpuCensus> count_gpus(int rank, Duration timeout);
 
 /// Collective. The same, of each rank.
-Result<std::vector<GpuCensus>> take_gpu_census(const Team& job, Duration timeout);
+Result<std::vector<checks::GpuCensus>> take_gpu_census(const Team& job, Duration timeout);
 
 /// Whether choose_accelerator() failed because this build has no kernels for some rank's GPU or driver.
 bool is_for_want_of_kernels(const Status& failure);
@@ -27,4 +27,4 @@ Result<std::unique_ptr<Accelerator>> choose_accelerator(const Team& job, const S
 /// RW_ERROR_UNAVAILABLE on AMD GPUs.
 Result<Team> join_through_nccl(const Accelerator& gpu);
 
-}  // namespace rw
+}  // namespace rw::tool::devices

@@ -6,7 +6,7 @@
 #include "rankwire/devices/pattern.hpp"
 #include "reduce/arithmetic.hpp"
 
-namespace rw {
+namespace rw::tool::devices {
 namespace {
 
 /// The factors repeat after this prime number of entries, so the GPU can fill them by copying.
@@ -28,9 +28,9 @@ class DeviceGemm final : public Workload {
 
   std::uint64_t count_wrong() const override {
     const auto place = [&](std::size_t sample) { return scramble(0, 2, sample) % (n_ * n_); };
-    std::vector<Bf16> found(kSamples);
+    std::vector<reduce::Bf16> found(kSamples);
     for (std::size_t i = 0; i < kSamples; ++i) {
-      if (!gpu_.copy(&found[i], matrix(2) + place(i), sizeof(Bf16)).ok()) return kSamples;
+      if (!gpu_.copy(&found[i], matrix(2) + place(i), sizeof(reduce::Bf16)).ok()) return kSamples;
     }
 
     std::uint64_t wrong = 0;
@@ -41,27 +41,27 @@ class DeviceGemm final : public Workload {
       for (std::size_t k = 0; k < n_; ++k) exact += entry(first + k) * entry(second + k);
       // The result is rounded to 8 bits, and a BLAS may round partial sums, of about sqrt(n) / 3, to 8 bits too.
       const double tolerance = (std::abs(exact) + std::sqrt(static_cast<double>(n_))) * 0x1p-7;
-      if (!(std::abs(to_float(found[i]) - exact) <= tolerance)) ++wrong;
+      if (!(std::abs(reduce::to_float(found[i]) - exact) <= tolerance)) ++wrong;
     }
     return wrong;
   }
 
  private:
-  Bf16* matrix(int index) const { return reinterpret_cast<Bf16*>(memory_.get()) + index * n_ * n_; }
-  double entry(std::size_t index) const { return to_float(period_[index % kPeriod]); }
+  reduce::Bf16* matrix(int index) const { return reinterpret_cast<reduce::Bf16*>(memory_.get()) + index * n_ * n_; }
+  double entry(std::size_t index) const { return reduce::to_float(period_[index % kPeriod]); }
 
   Status fill(std::uint32_t seed) {
     for (std::size_t i = 0; i < kPeriod; ++i) {
-      period_[i] = to_bf16(static_cast<float>(scramble(seed, 0, i) >> 40) * 0x1p-23F - 1);
+      period_[i] = reduce::to_bf16(static_cast<float>(scramble(seed, 0, i) >> 40) * 0x1p-23F - 1);
     }
     RW_TRY(repeat(period_, matrix(0), 2 * n_ * n_));
-    return repeat(std::vector(kPeriod, to_bf16(std::nanf(""))), matrix(2), n_ * n_);
+    return repeat(std::vector(kPeriod, reduce::to_bf16(std::nanf(""))), matrix(2), n_ * n_);
   }
 
-  Status repeat(const std::vector<Bf16>& period, Bf16* to, std::size_t count) const {
-    RW_TRY(gpu_.copy(to, period.data(), std::min(count, period.size()) * sizeof(Bf16)));
+  Status repeat(const std::vector<reduce::Bf16>& period, reduce::Bf16* to, std::size_t count) const {
+    RW_TRY(gpu_.copy(to, period.data(), std::min(count, period.size()) * sizeof(reduce::Bf16)));
     for (std::size_t filled = period.size(); filled < count; filled *= 2) {
-      RW_TRY(gpu_.copy(to + filled, to, std::min(filled, count - filled) * sizeof(Bf16)));
+      RW_TRY(gpu_.copy(to + filled, to, std::min(filled, count - filled) * sizeof(reduce::Bf16)));
     }
     return {};
   }
@@ -70,15 +70,15 @@ class DeviceGemm final : public Workload {
   std::size_t n_;
   std::shared_ptr<std::byte> memory_;
   Multiply multiply_;
-  std::vector<Bf16> period_ = std::vector<Bf16>(kPeriod);
+  std::vector<reduce::Bf16> period_ = std::vector<reduce::Bf16>(kPeriod);
   Status prepared_;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<Workload>> make_device_gemm(const Accelerator& gpu, std::size_t n, Multiply multiply) {
-  RW_ASSIGN(std::shared_ptr<std::byte> memory, gpu.allocate(3 * n * n * sizeof(Bf16)));
+  RW_ASSIGN(std::shared_ptr<std::byte> memory, gpu.allocate(3 * n * n * sizeof(reduce::Bf16)));
   return {std::make_unique<DeviceGemm>(gpu, n, std::move(memory), std::move(multiply))};
 }
 
-}  // namespace rw
+}  // namespace rw::tool::devices

@@ -4,7 +4,7 @@
 
 #include "rankwire/devices/accelerator.hpp"
 
-namespace rw {
+namespace rw::tool::devices {
 
 /// Enqueues the transpose of `a` times `b`, so that each entry of `product` comes from two runs of memory. All are bf16
 /// matrices of n by n, stored by columns, and the sums are in f32.
@@ -14,4 +14,4 @@ using Multiply = std::function<Status(int n, const void* a, const void* b, void*
 /// on the host. `gpu` must outlive the workload.
 Result<std::unique_ptr<Workload>> make_device_gemm(const Accelerator& gpu, std::size_t n, Multiply multiply);
 
-}  // namespace rw
+}  // namespace rw::tool::devices

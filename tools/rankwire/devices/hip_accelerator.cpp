@@ -1,18 +1,18 @@
 #include <cstring>
 
+#include "rankwire/amd/hip_device.hpp"
 #include "rankwire/devices/device_gemm.hpp"
 #include "rankwire/devices/rccl_backend.hpp"
 #include "rankwire/devices/vendor_accelerators.hpp"
-#include "rankwire/amd/hip_device.hpp"
 
-namespace rw {
+namespace rw::tool::devices {
 namespace {
 
 /// The host's clock times them, so there are enough to hide the cost of starting and of waiting.
 constexpr int kHipCopies = 8;
 
-Result<Multiply> rocblas_multiply(const std::shared_ptr<const HipDevice>& device) {
-  RW_ASSIGN(const Rocblas rocblas, Rocblas::load());
+Result<Multiply> rocblas_multiply(const std::shared_ptr<const amd::HipDevice>& device) {
+  RW_ASSIGN(const amd::Rocblas rocblas, amd::Rocblas::load());
   const auto made = std::make_shared<rocblas_handle>();
   RW_TRY(device->errand("starting rocBLAS", [rocblas, made, stream = device->stream()]() -> Status {
     RW_TRY(RW_AMD(rocblas, rocblas_create_handle, made.get()));
@@ -39,7 +39,7 @@ Result<Multiply> rocblas_multiply(const std::shared_ptr<const HipDevice>& device
 
 class HipAccelerator final : public Accelerator {
  public:
-  HipAccelerator(std::shared_ptr<const HipDevice> device, std::string why_not_rccl)
+  HipAccelerator(std::shared_ptr<const amd::HipDevice> device, std::string why_not_rccl)
       : device_(std::move(device)), why_not_rccl_(std::move(why_not_rccl)) {}
 
   int ordinal() const override { return device_->ordinal(); }
@@ -77,7 +77,7 @@ class HipAccelerator final : public Accelerator {
 
   std::string path_reason(const Team& /*job*/) const override {
     if (!why_not_rccl_.empty()) return "staged through host memory; not RCCL, because " + why_not_rccl_;
-    const Result<Rccl> rccl = Rccl::load();
+    const Result<amd::Rccl> rccl = amd::Rccl::load();
     return rccl.ok() ? fmt::format("RCCL {}, with its own arithmetic", rccl->version()) : rccl.status().message();
   }
 
@@ -92,14 +92,15 @@ class HipAccelerator final : public Accelerator {
     return kHipCopies * kTimedCopyBytes / 1e9 / to_seconds(Clock::now() - start);
   }
 
-  std::shared_ptr<const HipDevice> device_;
+  std::shared_ptr<const amd::HipDevice> device_;
   std::string why_not_rccl_;
 };
 
 }  // namespace
 
-std::unique_ptr<Accelerator> make_hip_accelerator(std::shared_ptr<const HipDevice> device, std::string why_not_rccl) {
+std::unique_ptr<Accelerator> make_hip_accelerator(std::shared_ptr<const amd::HipDevice> device,
+                                                  std::string why_not_rccl) {
   return std::make_unique<HipAccelerator>(std::move(device), std::move(why_not_rccl));
 }
 
-}  // namespace rw
+}  // namespace rw::tool::devices

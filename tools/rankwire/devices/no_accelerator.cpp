@@ -1,10 +1,10 @@
-#include "rankwire/devices/vendor_accelerators.hpp"
 #include "gpu/p2p/peer_transport.hpp"
+#include "rankwire/devices/vendor_accelerators.hpp"
 
-namespace rw {
+namespace rw::tool::devices {
 
 Result<std::unique_ptr<Accelerator>> open_cuda_accelerator(int /*ordinal*/, Duration /*timeout*/) {
-  return gpu::built_without_cuda();
+  return gpu::p2p::built_without_cuda();
 }
 
-}  // namespace rw
+}  // namespace rw::tool::devices

@@ -6,7 +6,7 @@
 
 #include "reduce/types.hpp"
 
-namespace rw {
+namespace rw::tool::devices {
 namespace {
 
 double real_value(const PatternKey& key, std::uint64_t noise) {
@@ -23,12 +23,13 @@ T operand(const PatternKey& key, int rank, std::size_t index) {
   const std::uint64_t noise = scramble(key.seed, rank, index);
   if constexpr (std::is_integral_v<T>) {
     return static_cast<T>(key.op == RW_PROD ? noise | 1 : noise);  // Even factors would wrap a product to zero.
-  } else if constexpr (std::is_same_v<T, F16>) {
-    return to_f16(static_cast<float>(real_value(key, noise)));
-  } else if constexpr (std::is_same_v<T, Bf16>) {
+  } else if constexpr (std::is_same_v<T, reduce::F16>) {
+    return reduce::to_f16(static_cast<float>(real_value(key, noise)));
+  } else if constexpr (std::is_same_v<T, reduce::Bf16>) {
     // bf16 holds whole numbers only up to 256, so beyond 64 ranks each adds at most 1 to every 64th element.
-    if (key.any_order && key.op != RW_PROD && rank >= 64) return to_bf16((index + rank) % 64 == 0 ? 1.0F : 0.0F);
-    return to_bf16(static_cast<float>(real_value(key, noise)));
+    if (key.any_order && key.op != RW_PROD && rank >= 64)
+      return reduce::to_bf16((index + rank) % 64 == 0 ? 1.0F : 0.0F);
+    return reduce::to_bf16(static_cast<float>(real_value(key, noise)));
   } else {
     return static_cast<T>(real_value(key, noise));
   }
@@ -36,7 +37,7 @@ T operand(const PatternKey& key, int rank, std::size_t index) {
 
 template <class T, rw_op Op>
 T reduced_operands(const PatternKey& key, int ranks, std::size_t index) {
-  using Math = Arithmetic<T, Op>;
+  using Math = reduce::Arithmetic<T, Op>;
   auto total = Math::widen(operand<T>(key, 0, index));
   for (int rank = 1; rank < ranks; ++rank) total = Math::combine(total, Math::widen(operand<T>(key, rank, index)));
   return Math::finish(total, ranks);
@@ -53,13 +54,13 @@ Pattern::Pattern(Element element) : element_bytes_(sizeof(decltype(element(0))))
 }
 
 Pattern Pattern::of_rank(const PatternKey& key, int rank) {
-  return visit_type(
+  return reduce::visit_type(
       key.type, [&]<class T>(T) { return Pattern([&](std::size_t index) { return operand<T>(key, rank, index); }); });
 }
 
 Pattern Pattern::reduced(const PatternKey& key, int ranks) {
-  return visit_type(key.type, [&]<class T>(T) {
-    const auto fold = visit_op(key.op, [](auto op) { return &reduced_operands<T, decltype(op)::value>; });
+  return reduce::visit_type(key.type, [&]<class T>(T) {
+    const auto fold = reduce::visit_op(key.op, [](auto op) { return &reduced_operands<T, decltype(op)::value>; });
     return Pattern([&](std::size_t index) { return fold(key, ranks, index); });
   });
 }
@@ -87,4 +88,4 @@ std::uint64_t Pattern::count_wrong(const std::byte* buffer, std::size_t count, s
   return wrong;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::devices

@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace rw {
+namespace rw::tool::devices {
 
 struct PatternKey {
   rw_dtype type = RW_F32;
@@ -51,4 +51,4 @@ constexpr std::uint64_t scramble(std::uint64_t seed, std::uint64_t stream, std::
   return x ^ x >> 31;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::devices

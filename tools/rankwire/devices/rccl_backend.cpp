@@ -4,10 +4,10 @@
 #include <set>
 #include <tuple>
 
-#include "reduce/types.hpp"
 #include "rankwire/amd/hip_device.hpp"
+#include "reduce/types.hpp"
 
-namespace rw {
+namespace rw::tool::devices {
 namespace {
 
 /// Indexed by rw_dtype and by rw_op.
@@ -19,7 +19,7 @@ constexpr int kMaxQueuedCalls = 256;
 
 /// A rank's place in an RCCL communicator. It is plain data, so a thread that is left behind can keep a copy.
 struct RankInfo {
-  Rccl rccl;
+  amd::Rccl rccl;
   hipStream_t stream;
   int rank;
   int ranks;
@@ -54,7 +54,7 @@ struct RankInfo {
 
   /// The collectives that are made of sends and receives.
   Status exchange_blocks(const CollectiveArguments& call) const {
-    const std::size_t block = call.count * kTypeBytes[call.type];
+    const std::size_t block = call.count * reduce::kTypeBytes[call.type];
     if (call.collective == TimedCollective::kSendRecv) {
       RW_TRY(send(call.in, block, (rank + 1) % ranks));
       return receive(call.out, block, (rank + ranks - 1) % ranks);
@@ -77,7 +77,7 @@ struct RankInfo {
 
 /// Owns a communicator.
 struct Session {
-  Session(std::shared_ptr<const HipDevice> device, const RankInfo& self) : device(std::move(device)), self(self) {}
+  Session(std::shared_ptr<const amd::HipDevice> device, const RankInfo& self) : device(std::move(device)), self(self) {}
   Session(const Session&) = delete;
   ~Session() { close(); }
 
@@ -87,7 +87,7 @@ struct Session {
     self.comm = nullptr;
   }
 
-  std::shared_ptr<const HipDevice> device;
+  std::shared_ptr<const amd::HipDevice> device;
   RankInfo self;
 };
 
@@ -105,8 +105,8 @@ Status with_culprit(const Team& team, const Status& failure) {
   return make_error(RW_ERROR_TIMEOUT, "RCCL is stuck, though every rank is alive: {}", failure.message());
 }
 
-Result<std::shared_ptr<Session>> connect(const Team& team, const std::shared_ptr<const HipDevice>& device) {
-  RW_ASSIGN(const Rccl rccl, Rccl::load());
+Result<std::shared_ptr<Session>> connect(const Team& team, const std::shared_ptr<const amd::HipDevice>& device) {
+  RW_ASSIGN(const amd::Rccl rccl, amd::Rccl::load());
   const auto id = std::make_shared<RcclId>();
   if (team.rank() == 0) {
     RW_TRY(device->errand("making an RCCL id", [rccl, id] { return RW_AMD(rccl, ncclGetUniqueId, id.get()); }));
@@ -130,8 +130,8 @@ class RcclBackend final : public CollectiveBackend {
     const bool exchanges =
         call.collective == TimedCollective::kAllToAll || call.collective == TimedCollective::kSendRecv;
     if (exchanges && call.in == call.out) {  // RCCL would receive into what it has yet to send.
-      RW_ASSIGN(apart.in,
-                copy_of(call.in, call.count * kTypeBytes[call.type] * blocks_of(call.collective, team_.size())));
+      RW_ASSIGN(apart.in, copy_of(call.in, call.count * reduce::kTypeBytes[call.type] *
+                                               blocks_of(call.collective, team_.size())));
     }
     return enqueue({static_cast<int>(call.collective), call.count, call.root},
                    [apart](const RankInfo& self) { return self.issue(apart); });
@@ -159,7 +159,7 @@ class RcclBackend final : public CollectiveBackend {
   static constexpr int kSend = -1;
   static constexpr int kReceive = -2;
 
-  const HipDevice& device() const { return *session_->device; }
+  const amd::HipDevice& device() const { return *session_->device; }
 
   Status check_open() const {
     if (session_->self.comm != nullptr) return {};
@@ -221,7 +221,7 @@ class RcclBackend final : public CollectiveBackend {
 }  // namespace
 
 Result<std::unique_ptr<CollectiveBackend>> make_rccl_backend(const Team& team,
-                                                             const std::shared_ptr<const HipDevice>& device) {
+                                                             const std::shared_ptr<const amd::HipDevice>& device) {
   auto session = std::static_pointer_cast<Session>(team.companion());
   if (!session || session->device != device) {
     RW_ASSIGN(session, connect(team, device));
@@ -230,4 +230,4 @@ Result<std::unique_ptr<CollectiveBackend>> make_rccl_backend(const Team& team,
   return {std::make_unique<RcclBackend>(team, std::move(session))};
 }
 
-}  // namespace rw
+}  // namespace rw::tool::devices

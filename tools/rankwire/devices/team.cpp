@@ -8,7 +8,7 @@
 #include <rankwire/inspect.h>
 #include "plan/plan.hpp"
 
-namespace rw {
+namespace rw::tool::devices {
 namespace {
 
 using namespace std::chrono_literals;
@@ -101,14 +101,14 @@ std::vector<int> Team::numbers_missing_from(const Team& other) const {
   return missing;
 }
 
-Result<std::shared_ptr<const Plan>> Team::plan() const {
+Result<std::shared_ptr<const plan::Plan>> Team::plan() const {
   std::string bytes(rw_comm_plan_inputs(handle(), nullptr, 0), '\0');
   rw_comm_plan_inputs(handle(), bytes.data(), bytes.size());
-  std::optional<PlanInputs> inputs = decode<PlanInputs>(bytes);
+  std::optional<plan::PlanInputs> inputs = decode<plan::PlanInputs>(bytes);
   if (!inputs)
     return make_error(RW_ERROR_MISMATCH, "this program cannot read the plan of librankwire {}; install both together",
                       rw_version());
-  return Plan::make(std::move(*inputs));
+  return plan::Plan::make(std::move(*inputs));
 }
 
 Status Team::failure(rw_status status) const { return renumbered(last_error(status, handle())); }
@@ -149,12 +149,14 @@ Status Team::give_up(const Status& reason) const {
   return standing();
 }
 
-Result<RailOutcome> Team::time_rail(const Hop* hop) const {
-  const std::string order = encode(RailOrder{++rail_rounds_, hop != nullptr ? std::optional(*hop) : std::nullopt});
+Result<comm::connections::RailOutcome> Team::time_rail(const plan::Hop* hop) const {
+  const std::string order =
+      encode(comm::connections::RailOrder{++rail_rounds_, hop != nullptr ? std::optional(*hop) : std::nullopt});
   std::array<char, 4096> room{};
   std::size_t bytes = room.size();
   RW_TRY(check(rw_comm_time_rail(handle(), order.data(), order.size(), room.data(), &bytes)));
-  return decode<RailOutcome>({room.data(), std::min(bytes, room.size())}).value_or(RailOutcome{.fault = "no outcome"});
+  return decode<comm::connections::RailOutcome>({room.data(), std::min(bytes, room.size())})
+      .value_or(comm::connections::RailOutcome{.fault = "no outcome"});
 }
 
 Status Team::take_maximum(std::span<double> values) const {
@@ -177,4 +179,4 @@ Result<std::vector<std::string>> Team::gather_bytes(const std::string& own) cons
   return messages;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::devices

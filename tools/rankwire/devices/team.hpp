@@ -9,11 +9,11 @@
 #include <string>
 #include <vector>
 
+#include "comm/connections/rail_trial.hpp"
 #include "util/archive.hpp"
 #include "util/status.hpp"
-#include "comm/connections/rail_trial.hpp"
 
-namespace rw {
+namespace rw::tool::devices {
 
 /// A rank's *number* is its rank in the job as that first met. Splits and losses do not change it.
 class Team {
@@ -45,7 +45,7 @@ class Team {
   std::shared_ptr<void>& companion() const { return companion_; }
 
   /// The plan that the library made for the whole job.
-  Result<std::shared_ptr<const Plan>> plan() const;
+  Result<std::shared_ptr<const plan::Plan>> plan() const;
 
   /// What a call on handle() returned. A failure blames ranks by their numbers.
   Status check(rw_status status) const { return status == RW_OK ? Status() : failure(status); }
@@ -60,7 +60,7 @@ class Team {
   Status give_up(const Status& reason) const;
 
   /// Collective. `hop` is this rank's part in the round, if it has one.
-  Result<RailOutcome> time_rail(const Hop* hop) const;
+  Result<comm::connections::RailOutcome> time_rail(const plan::Hop* hop) const;
 
   Status barrier() const { return check(rw_barrier(handle(), nullptr)); }
 
@@ -96,4 +96,4 @@ class Team {
   mutable std::shared_ptr<void> companion_;
 };
 
-}  // namespace rw
+}  // namespace rw::tool::devices

@@ -4,7 +4,7 @@
 
 #include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::devices {
 
 /// One operation at one size, that can be repeated and checked.
 class Workload {
@@ -20,4 +20,4 @@ class Workload {
   virtual std::uint64_t count_wrong() const = 0;
 };
 
-}  // namespace rw
+}  // namespace rw::tool::devices

@@ -10,7 +10,7 @@
 #include "util/digest.hpp"
 #include "util/fd.hpp"
 
-namespace rw {
+namespace rw::tool::files {
 
 NameClaim::NameClaim(const std::string& stem, const std::vector<std::string>& files) {
   std::filesystem::path marker = stem;
@@ -25,4 +25,4 @@ NameClaim::~NameClaim() {
   if (!own_marker_.empty()) ::unlink(own_marker_.c_str());
 }
 
-}  // namespace rw
+}  // namespace rw::tool::files

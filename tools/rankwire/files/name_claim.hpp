@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace rw {
+namespace rw::tool::files {
 
 /// So many hexadecimal digits are added to a name that is taken.
 inline constexpr std::size_t kNameTagDigits = 8;
@@ -26,4 +26,4 @@ class NameClaim {
   bool is_granted_ = false;
 };
 
-}  // namespace rw
+}  // namespace rw::tool::files

@@ -5,7 +5,7 @@
 #include <array>
 #include <bit>
 
-namespace rw {
+namespace rw::tool::files {
 namespace {
 
 /// The length of the character that `text` starts with, or 0 if it is malformed or must not be shown.
@@ -67,4 +67,4 @@ std::vector<std::string_view> characters_of(std::string_view text) {
   return characters;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::files

@@ -8,7 +8,7 @@
 
 #include "util/parse.hpp"
 
-namespace rw {
+namespace rw::tool::files {
 namespace {
 
 using namespace std::string_view_literals;
@@ -163,4 +163,4 @@ bool is_device_name(std::string_view word) {
   return !word.empty() && word.size() <= kMaxName && is_letter(word[0]) && std::ranges::all_of(word, is_allowed);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::files

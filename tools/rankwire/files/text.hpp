@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace rw {
+namespace rw::tool::files {
 
 /// UTF-8 with plain spaces and line ends, and without colour escapes or the marks of a quotation. Lines keep their
 /// numbers.
@@ -29,4 +29,4 @@ bool take_line(std::string_view& text, Line& line);
 /// Whether it could name an RDMA device or an interface.
 bool is_device_name(std::string_view word);
 
-}  // namespace rw
+}  // namespace rw::tool::files

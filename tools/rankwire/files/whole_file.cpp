@@ -12,7 +12,7 @@
 #include "util/fd.hpp"
 #include "util/random.hpp"
 
-namespace rw {
+namespace rw::tool::files {
 namespace {
 
 namespace fs = std::filesystem;
@@ -152,4 +152,4 @@ Status prepare_dump_path(const std::string& directory) {
   return {};
 }
 
-}  // namespace rw
+}  // namespace rw::tool::files

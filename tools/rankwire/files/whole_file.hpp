@@ -7,7 +7,7 @@
 
 #include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::files {
 
 /// Writes a temporary file and renames it, so that a reader finds the old file or the new one, never a part. The new
 /// file gets the old one's permissions. A symbolic link is followed.
@@ -25,4 +25,4 @@ Status spare_input(std::string_view role, const std::string& input, std::span<co
 /// Creates the directory, and fails now if nothing could be written there later.
 Status prepare_dump_path(const std::string& directory);
 
-}  // namespace rw
+}  // namespace rw::tool::files

@@ -7,10 +7,10 @@
 #include <cstdio>
 #include <string_view>
 
-#include "util/status.hpp"
 #include "rankwire/files/printable.hpp"
+#include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::launch {
 
 inline constexpr int kExitPassed = 0;
 inline constexpr int kExitFailed = 1;
@@ -40,8 +40,8 @@ struct Console {
 
  private:
   void write(std::FILE* stream, std::string_view line) const {
-    write_now(stream, fmt::format("[{}:{}] {}\n", product, command, printable(line)));
+    write_now(stream, fmt::format("[{}:{}] {}\n", product, command, files::printable(line)));
   }
 };
 
-}  // namespace rw
+}  // namespace rw::tool::launch

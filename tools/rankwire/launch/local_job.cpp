@@ -6,11 +6,11 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "rankwire/launch/rank_process.hpp"
 #include "util/random.hpp"
 #include "util/socket.hpp"
-#include "rankwire/launch/rank_process.hpp"
 
-namespace rw {
+namespace rw::tool::launch {
 namespace {
 
 using std::chrono::seconds;
@@ -36,9 +36,9 @@ void forget_outer_launcher() {
 }
 
 /// A job of its own, which meets at a free port.
-Result<Launch> as_only_node() {
+Result<bootstrap::Launch> as_only_node() {
   RW_ASSIGN(const Socket socket, Socket::bind({"127.0.0.1", 0}));
-  Launch launch;
+  bootstrap::Launch launch;
   launch.master_host = "127.0.0.1";
   launch.master_port = socket.local_address().port;
   launch.job_id = random_name();
@@ -69,7 +69,7 @@ class Supervisor {
   }
 
   Status start_ranks() {
-    RW_ASSIGN(const Launch nodes, job_.nodes ? Result(*job_.nodes) : as_only_node());
+    RW_ASSIGN(const bootstrap::Launch nodes, job_.nodes ? Result(*job_.nodes) : as_only_node());
     if (!job_.nodes) forget_outer_launcher();
     first_rank_ = nodes.rank * job_.ranks;
     for (int rank = 0; rank < job_.ranks; ++rank) {
@@ -82,7 +82,8 @@ class Supervisor {
           {"MASTER_PORT", nodes.master_port != 0 ? std::to_string(nodes.master_port) : ""}};
       // Ranks on several nodes find their job's identity where we did.
       if (!job_.nodes)
-        variables.insert(variables.end(), {{"RANKWIRE_JOB_ID", nodes.job_id}, {kRunKeyVariable, nodes.secret}});
+        variables.insert(variables.end(),
+                         {{"RANKWIRE_JOB_ID", nodes.job_id}, {bootstrap::kRunKeyVariable, nodes.secret}});
       if (job_.nodes) variables.push_back({"GROUP_WORLD_SIZE", std::to_string(nodes.size)});
       RW_ASSIGN(RankProcess process, RankProcess::start({job_.command, variables, rank == 0, original_mask_}));
       ranks_.push_back(std::move(process));
@@ -223,4 +224,4 @@ int run_local_job(const LocalJob& job, const Console& console) {
   return supervisor.wait();
 }
 
-}  // namespace rw
+}  // namespace rw::tool::launch

@@ -4,18 +4,18 @@
 #include <string>
 #include <vector>
 
-#include "util/deadline.hpp"
-#include "rankwire/launch/console.hpp"
 #include "bootstrap/launcher.hpp"
+#include "rankwire/launch/console.hpp"
+#include "util/deadline.hpp"
 
-namespace rw {
+namespace rw::tool::launch {
 
 inline constexpr int kMaxLocalRanks = 4096;
 
 struct LocalJob {
   std::vector<std::string> command;
   int ranks = 1;
-  std::optional<Launch> nodes = {};  ///< Set if other nodes start as many ranks for the same job.
+  std::optional<bootstrap::Launch> nodes = {};  ///< Set if other nodes start as many ranks for the same job.
   /// How long the others may run on after a rank has failed. The library tells them within a second.
   Duration grace = std::chrono::seconds(3);
   /// Ranks that all stay stopped for this long are killed. Empty leaves them to whoever stopped them.
@@ -27,4 +27,4 @@ struct LocalJob {
 /// forwarded signal ended the job, this process dies of it too, as a shell expects.
 int run_local_job(const LocalJob& job, const Console& console);
 
-}  // namespace rw
+}  // namespace rw::tool::launch

@@ -8,7 +8,7 @@
 
 #include <cstdlib>
 
-namespace rw {
+namespace rw::tool::launch {
 namespace {
 
 struct Pipe {
@@ -100,4 +100,4 @@ std::optional<RankEnding> RankProcess::ending() const {
 
 bool RankProcess::is_stopped() const { return peek(WSTOPPED).has_value(); }
 
-}  // namespace rw
+}  // namespace rw::tool::launch

@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "rankwire/model/nodes.hpp"
 #include "util/fd.hpp"
 #include "util/status.hpp"
-#include "rankwire/model/nodes.hpp"
 
-namespace rw {
+namespace rw::tool::launch {
 
 struct RankEnding {
   int exit_status = 0;
@@ -55,4 +55,4 @@ class RankProcess {
   Fd lifeline_;
 };
 
-}  // namespace rw
+}  // namespace rw::tool::launch

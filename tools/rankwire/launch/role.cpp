@@ -7,12 +7,13 @@
 #include "rankwire/launch/local_job.hpp"
 #include "topology/host_machine.hpp"
 
-namespace rw {
+namespace rw::tool::launch {
 namespace {
 
 /// One for each GPU that the job may use, but at least two in the job: a lone rank has no link to test.
-int default_ranks(const HostFacts& host, bool has_other_nodes) {
-  const std::optional<std::vector<int>> visible = visible_gpus(machine_of(host), host.cuda_variables).gpus;
+int default_ranks(const topology::HostFacts& host, bool has_other_nodes) {
+  const std::optional<std::vector<int>> visible =
+      topology::visible_gpus(topology::machine_of(host), host.cuda_variables).gpus;
   const std::size_t on_the_bus = host.gpus ? host.gpus->size() : 0;
   return std::max(has_other_nodes ? 1 : 2, static_cast<int>(visible ? visible->size() : on_the_bus));
 }
@@ -23,12 +24,13 @@ void export_device(const std::optional<std::string>& device) {
   if (device) ::setenv("RANKWIRE_DEVICE", device->c_str(), 1);
 }
 
-Result<Role> choose_role(const Environment& environment, const HostFacts& host, std::optional<int> ranks_per_node) {
+Result<Role> choose_role(const Environment& environment, const topology::HostFacts& host,
+                         std::optional<int> ranks_per_node) {
   Role role;
   RW_ASSIGN(role.settings, read_settings(nullptr, environment));
-  RW_ASSIGN(role.nodes, detect_node_launch(environment));
+  RW_ASSIGN(role.nodes, bootstrap::detect_node_launch(environment));
   if (!role.nodes) {
-    RW_ASSIGN(role.launch, detect_launch(environment));
+    RW_ASSIGN(role.launch, bootstrap::detect_launch(environment));
   }
   if (role.launch) {
     role.local_ranks = role.launch->local_size;
@@ -60,4 +62,4 @@ int start_own_ranks(const Role& role, const std::vector<std::string>& arguments,
   return run_local_job(job, console);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::launch

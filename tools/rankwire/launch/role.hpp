@@ -5,18 +5,18 @@
 #include <string>
 #include <vector>
 
-#include "util/settings.hpp"
-#include "rankwire/launch/console.hpp"
 #include "bootstrap/launcher.hpp"
+#include "rankwire/launch/console.hpp"
 #include "topology/host.hpp"
+#include "util/settings.hpp"
 
-namespace rw {
+namespace rw::tool::launch {
 
 struct Role {
   Settings settings;
-  std::optional<Launch> launch;    ///< Empty: this process starts the ranks.
-  std::optional<Launch> nodes;     ///< Set if it does so as one of several nodes, which this counts.
-  std::optional<int> local_ranks;  ///< Empty if the launcher does not say.
+  std::optional<bootstrap::Launch> launch;  ///< Empty: this process starts the ranks.
+  std::optional<bootstrap::Launch> nodes;   ///< Set if it does so as one of several nodes, which this counts.
+  std::optional<int> local_ranks;           ///< Empty if the launcher does not say.
 
   /// One, if the launcher does not say how many ranks a host has.
   int node_count() const { return (job_size() - 1) / local_ranks.value_or(job_size()) + 1; }
@@ -27,9 +27,10 @@ struct Role {
 void export_device(const std::optional<std::string>& device);
 
 /// Also refuses a bad setting, so that it is reported once and before any rank starts.
-Result<Role> choose_role(const Environment& environment, const HostFacts& host, std::optional<int> ranks_per_node);
+Result<Role> choose_role(const Environment& environment, const topology::HostFacts& host,
+                         std::optional<int> ranks_per_node);
 
 /// Runs this program, with the same arguments, as each of this node's ranks. Gives the job's exit status.
 int start_own_ranks(const Role& role, const std::vector<std::string>& arguments, const Console& console);
 
-}  // namespace rw
+}  // namespace rw::tool::launch

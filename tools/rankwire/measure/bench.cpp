@@ -5,7 +5,7 @@
 
 #include "util/deadline.hpp"
 
-namespace rw {
+namespace rw::tool::measure {
 namespace {
 
 /// Every combination of type, operation and root that the configuration asks for and the collective has.
@@ -27,7 +27,7 @@ std::vector<CollectiveCall> variants(const BenchConfig& config, int ranks) {
   return calls;
 }
 
-Result<BenchTiming> time_call(const Team& job, const BenchConfig& config, const CollectiveCall& call,
+Result<BenchTiming> time_call(const devices::Team& job, const BenchConfig& config, const CollectiveCall& call,
                               const Buffers& buffers, std::uint32_t& seed) {
   CollectiveWorkload workload(job, call, buffers);
   workload.prepare(++seed);
@@ -59,7 +59,8 @@ Result<BenchTiming> time_call(const Team& job, const BenchConfig& config, const 
 
 }  // namespace
 
-Status run_bench(const Team& job, const BenchConfig& config, const std::function<void(const BenchRow&)>& on_row) {
+Status run_bench(const devices::Team& job, const BenchConfig& config,
+                 const std::function<void(const BenchRow&)>& on_row) {
   RW_ASSIGN(const Buffers buffers, config.gpu != nullptr   ? Buffers::with_twin(*config.gpu, config.max_bytes)
                                    : config.shared_buffers ? Buffers::shared(job, config.max_bytes)
                                                            : Buffers::ordinary(config.max_bytes));
@@ -83,4 +84,4 @@ Status run_bench(const Team& job, const BenchConfig& config, const std::function
   return {};
 }
 
-}  // namespace rw
+}  // namespace rw::tool::measure

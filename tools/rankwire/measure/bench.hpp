@@ -6,11 +6,11 @@
 #include <optional>
 #include <vector>
 
-#include "rankwire/model/backend.hpp"
 #include "rankwire/measure/budget.hpp"
 #include "rankwire/measure/collective_workload.hpp"
+#include "rankwire/model/backend.hpp"
 
-namespace rw {
+namespace rw::tool::measure {
 
 struct BenchConfig {
   TimedCollective collective = TimedCollective::kAllReduce;
@@ -26,7 +26,7 @@ struct BenchConfig {
   bool shared_buffers = false;
   bool any_order = false;  ///< RANKWIRE_REDUCTION=fastest: sums need not be in rank order.
   Backend backend = Backend::kRankwire;
-  const Accelerator* gpu = nullptr;  ///< Null for host memory.
+  const devices::Accelerator* gpu = nullptr;  ///< Null for host memory.
 };
 
 struct BenchTiming {
@@ -44,6 +44,7 @@ struct BenchRow {
 };
 
 /// Collective. Every rank gets every row.
-Status run_bench(const Team& job, const BenchConfig& config, const std::function<void(const BenchRow&)>& on_row);
+Status run_bench(const devices::Team& job, const BenchConfig& config,
+                 const std::function<void(const BenchRow&)>& on_row);
 
-}  // namespace rw
+}  // namespace rw::tool::measure

@@ -2,10 +2,10 @@
 
 #include "vendor/shared_library.hpp"
 
-namespace rw {
+namespace rw::tool::measure {
 
 Result<Blas> Blas::load(std::initializer_list<const char*> names) {
-  RW_ASSIGN(const SharedLibrary library, SharedLibrary::open(names));
+  RW_ASSIGN(const vendor::SharedLibrary library, vendor::SharedLibrary::open(names));
   Blas blas;
   RW_TRY(library.require("cblas_sgemm", blas.sgemm_));
   RW_TRY(library.require("openblas_set_num_threads", blas.set_num_threads_));
@@ -25,4 +25,4 @@ void Blas::multiply(int n, const float* a, const float* b, float* c) const {
   sgemm_(kRowMajor, kNoTranspose, kNoTranspose, n, n, n, 1.0F, a, n, b, n, 0.0F, c, n);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::measure

@@ -5,7 +5,7 @@
 
 #include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::measure {
 
 /// OpenBLAS, loaded at run time.
 class Blas {
@@ -33,4 +33,4 @@ class Blas {
   char* (*get_corename_)() = nullptr;
 };
 
-}  // namespace rw
+}  // namespace rw::tool::measure

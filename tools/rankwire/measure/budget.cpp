@@ -6,7 +6,7 @@
 #include <cmath>
 #include <set>
 
-namespace rw {
+namespace rw::tool::measure {
 
 std::vector<std::uint64_t> cap_sizes(const std::vector<std::uint64_t>& sizes, std::uint64_t largest) {
   std::set<std::uint64_t> capped;
@@ -41,4 +41,4 @@ Status check_buffers_fit(std::uint64_t message_bytes, int local_ranks, std::uint
       show_bytes(message_bytes), show_bytes(usable_bytes), count_of(local_ranks, "rank"));
 }
 
-}  // namespace rw
+}  // namespace rw::tool::measure

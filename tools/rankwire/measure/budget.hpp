@@ -8,7 +8,7 @@
 
 #include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::measure {
 
 struct Repeats {
   int warmup = 0;
@@ -40,4 +40,4 @@ Repeats fit_repeats(Repeats wanted, double call_seconds, double seconds);
 /// Refuses a size that would only wake the out-of-memory killer.
 Status check_buffers_fit(std::uint64_t message_bytes, int local_ranks, std::uint64_t usable_bytes);
 
-}  // namespace rw
+}  // namespace rw::tool::measure

@@ -5,7 +5,7 @@
 
 #include "reduce/types.hpp"
 
-namespace rw {
+namespace rw::tool::measure {
 namespace {
 
 std::size_t whole_pages(std::size_t bytes) { return round_up(std::max<std::size_t>(bytes, 1), 4096); }
@@ -13,11 +13,11 @@ std::size_t whole_pages(std::size_t bytes) { return round_up(std::max<std::size_
 }  // namespace
 
 void CollectiveCall::fit_count(std::uint64_t bytes, int ranks) {
-  count = bytes / kTypeBytes[data.type] / blocks_of(collective, ranks);
+  count = bytes / reduce::kTypeBytes[data.type] / blocks_of(collective, ranks);
 }
 
 std::uint64_t CollectiveCall::bytes(int ranks) const {
-  return count * kTypeBytes[data.type] * blocks_of(collective, ranks);
+  return count * reduce::kTypeBytes[data.type] * blocks_of(collective, ranks);
 }
 
 Result<Buffers> Buffers::ordinary(std::size_t bytes_each) {
@@ -27,7 +27,7 @@ Result<Buffers> Buffers::ordinary(std::size_t bytes_each) {
   return Buffers({owner, owner->data()}, stride);
 }
 
-Result<Buffers> Buffers::shared(const Team& team, std::size_t bytes_each) {
+Result<Buffers> Buffers::shared(const devices::Team& team, std::size_t bytes_each) {
   const std::size_t stride = whole_pages(bytes_each);
   void* memory = nullptr;
   RW_TRY(team.check(rw_alloc(team.handle(), 2 * stride, &memory)));
@@ -35,20 +35,20 @@ Result<Buffers> Buffers::shared(const Team& team, std::size_t bytes_each) {
   return Buffers({static_cast<std::byte*>(memory), release}, stride);
 }
 
-Result<Buffers> Buffers::with_twin(const Accelerator& gpu, std::size_t bytes_each) {
+Result<Buffers> Buffers::with_twin(const devices::Accelerator& gpu, std::size_t bytes_each) {
   RW_ASSIGN(Buffers buffers, ordinary(bytes_each));
   RW_ASSIGN(buffers.twin_, gpu.allocate(2 * buffers.stride_));
   buffers.gpu_ = &gpu;
   return buffers;
 }
 
-CollectiveWorkload::CollectiveWorkload(const Team& team, const CollectiveCall& call, Buffers buffers)
-    : collectives_(make_backend(team, buffers.gpu())),
+CollectiveWorkload::CollectiveWorkload(const devices::Team& team, const CollectiveCall& call, Buffers buffers)
+    : collectives_(devices::make_backend(team, buffers.gpu())),
       call_(call),
       buffers_(std::move(buffers)),
       rank_(team.rank()),
       ranks_(team.size()),
-      block_bytes_(call.count * kTypeBytes[call.data.type]),
+      block_bytes_(call.count * reduce::kTypeBytes[call.data.type]),
       in_(call.in_place ? buffers_.out() : buffers_.in()),
       out_(buffers_.out()) {
   // In place, the smaller buffer is this rank's block of the larger.
@@ -65,8 +65,8 @@ void CollectiveWorkload::prepare(std::uint32_t seed) {
   const TimedTraits& traits = traits_of(call_.collective);
   call_.data.seed = seed;
   std::memset(out_, 0xFF, out_bytes());  // A NaN that no sum gives.
-  Pattern::of_rank(call_.data, rank_).fill(in_, call_.count * (traits.in_per_rank ? ranks_ : 1));
-  if (const Accelerator* gpu = buffers_.gpu()) {
+  devices::Pattern::of_rank(call_.data, rank_).fill(in_, call_.count * (traits.in_per_rank ? ranks_ : 1));
+  if (const devices::Accelerator* gpu = buffers_.gpu()) {
     uploaded_ = gpu->copy(buffers_.for_call(out_), out_, out_bytes());
     if (uploaded_.ok()) uploaded_ = gpu->copy(buffers_.for_call(in_), in_, in_bytes());
   }
@@ -94,14 +94,14 @@ std::uint64_t CollectiveWorkload::count_wrong() const {
   const bool ends_at_root =
       call_.collective == TimedCollective::kReduce || call_.collective == TimedCollective::kGather;
   if (ends_at_root && rank_ != call_.root) return 0;
-  const Accelerator* gpu = buffers_.gpu();
+  const devices::Accelerator* gpu = buffers_.gpu();
   if (gpu != nullptr && !gpu->copy(out_, buffers_.for_call(out_), out_bytes()).ok()) return call_.count;
 
   // Where an input has a block for each rank, this rank gets its own block of it.
   const std::size_t first = traits.in_per_rank ? rank_ * call_.count : 0;
-  if (traits.reduces) return Pattern::reduced(call_.data, ranks_).count_wrong(out_, call_.count, first);
+  if (traits.reduces) return devices::Pattern::reduced(call_.data, ranks_).count_wrong(out_, call_.count, first);
   const auto wrong_from = [&](int source, const std::byte* block) {
-    return Pattern::of_rank(call_.data, source).count_wrong(block, call_.count, first);
+    return devices::Pattern::of_rank(call_.data, source).count_wrong(block, call_.count, first);
   };
   if (!traits.out_per_rank) return wrong_from(traits.has_root ? call_.root : (rank_ + ranks_ - 1) % ranks_, out_);
   std::uint64_t wrong = 0;
@@ -109,4 +109,4 @@ std::uint64_t CollectiveWorkload::count_wrong() const {
   return wrong;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::measure

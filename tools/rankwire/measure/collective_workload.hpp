@@ -2,18 +2,18 @@
 
 #include <memory>
 
-#include "util/memory.hpp"
 #include "rankwire/devices/accelerator.hpp"
 #include "rankwire/devices/pattern.hpp"
 #include "rankwire/devices/team.hpp"
-#include "rankwire/model/timed_collective.hpp"
 #include "rankwire/devices/workload.hpp"
+#include "rankwire/model/timed_collective.hpp"
+#include "util/memory.hpp"
 
-namespace rw {
+namespace rw::tool::measure {
 
 struct CollectiveCall {
   TimedCollective collective = TimedCollective::kAllReduce;
-  PatternKey data = {};
+  devices::PatternKey data = {};
   int root = 0;
   std::size_t count = 0;  ///< The elements in one block.
   bool in_place = false;  ///< A call then overwrites its input, so only the first after prepare() can be checked.
@@ -29,13 +29,13 @@ class Buffers {
   static Result<Buffers> ordinary(std::size_t bytes_each);
 
   /// From rw_alloc, so it is collective. The team must outlive the buffers.
-  static Result<Buffers> shared(const Team& team, std::size_t bytes_each);
+  static Result<Buffers> shared(const devices::Team& team, std::size_t bytes_each);
 
   /// Calls then use a twin of these buffers on `gpu`, which must outlive them. The host's serve to fill and check it.
-  static Result<Buffers> with_twin(const Accelerator& gpu, std::size_t bytes_each);
+  static Result<Buffers> with_twin(const devices::Accelerator& gpu, std::size_t bytes_each);
 
   /// Null without a twin.
-  const Accelerator* gpu() const { return gpu_; }
+  const devices::Accelerator* gpu() const { return gpu_; }
 
   /// What a call should be given for a place in in() or out().
   std::byte* for_call(std::byte* place) const { return twin_ ? twin_.get() + (place - memory_.get()) : place; }
@@ -48,14 +48,14 @@ class Buffers {
 
   std::shared_ptr<std::byte> memory_;
   std::size_t stride_;
-  const Accelerator* gpu_ = nullptr;
+  const devices::Accelerator* gpu_ = nullptr;
   std::shared_ptr<std::byte> twin_;
 };
 
-class CollectiveWorkload final : public Workload {
+class CollectiveWorkload final : public devices::Workload {
  public:
   /// Each buffer must hold call.bytes(). The first for a team is collective.
-  CollectiveWorkload(const Team& team, const CollectiveCall& call, Buffers buffers);
+  CollectiveWorkload(const devices::Team& team, const CollectiveCall& call, Buffers buffers);
 
   void prepare(std::uint32_t seed) override;
   Status call() override;
@@ -69,7 +69,7 @@ class CollectiveWorkload final : public Workload {
   std::size_t in_bytes() const { return block_bytes_ * (traits_of(call_.collective).in_per_rank ? ranks_ : 1); }
   std::size_t out_bytes() const { return block_bytes_ * (traits_of(call_.collective).out_per_rank ? ranks_ : 1); }
 
-  Result<std::unique_ptr<CollectiveBackend>> collectives_;
+  Result<std::unique_ptr<devices::CollectiveBackend>> collectives_;
   CollectiveCall call_;
   Buffers buffers_;
   int rank_;
@@ -80,4 +80,4 @@ class CollectiveWorkload final : public Workload {
   Status uploaded_;
 };
 
-}  // namespace rw
+}  // namespace rw::tool::measure

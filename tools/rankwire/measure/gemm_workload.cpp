@@ -7,7 +7,7 @@
 
 #include "rankwire/devices/pattern.hpp"
 
-namespace rw {
+namespace rw::tool::measure {
 namespace {
 
 std::vector<double> times(const float* matrix, const std::vector<double>& vector) {
@@ -23,7 +23,7 @@ std::vector<double> times(const float* matrix, const std::vector<double>& vector
 void GemmWorkload::prepare(std::uint32_t seed) {
   // Entries from -4 to 3 keep every partial sum below 2^24 for any n up to 2^20.
   float* const factors = matrix(0);
-  for (std::size_t i = 0; i < 2 * n_ * n_; ++i) factors[i] = static_cast<float>(scramble(seed, 0, i) & 7) - 4;
+  for (std::size_t i = 0; i < 2 * n_ * n_; ++i) factors[i] = static_cast<float>(devices::scramble(seed, 0, i) & 7) - 4;
   std::fill_n(matrix(2), n_ * n_, std::numeric_limits<float>::quiet_NaN());
 }
 
@@ -34,11 +34,11 @@ Status GemmWorkload::call() {
 
 std::uint64_t GemmWorkload::count_wrong() const {
   std::vector<double> probe(n_);  // No entry is zero, so one wrong element always shows.
-  for (std::size_t i = 0; i < n_; ++i) probe[i] = static_cast<double>(1 + scramble(0, 1, i) % 1024);
+  for (std::size_t i = 0; i < n_; ++i) probe[i] = static_cast<double>(1 + devices::scramble(0, 1, i) % 1024);
   const std::vector<double> expected = times(matrix(0), times(matrix(1), probe));
   const std::vector<double> found = times(matrix(2), probe);
   return std::inner_product(expected.begin(), expected.end(), found.begin(), std::uint64_t{0}, std::plus(),
                             std::not_equal_to());
 }
 
-}  // namespace rw
+}  // namespace rw::tool::measure

@@ -2,15 +2,15 @@
 
 #include <cstdint>
 
-#include "util/memory.hpp"
 #include "rankwire/devices/workload.hpp"
 #include "rankwire/measure/blas.hpp"
+#include "util/memory.hpp"
 
-namespace rw {
+namespace rw::tool::measure {
 
 /// Multiplies two f32 matrices of n by n. Their entries are small whole numbers, so the product is exact in any order
 /// of addition and is checked without a tolerance.
-class GemmWorkload final : public Workload {
+class GemmWorkload final : public devices::Workload {
  public:
   static constexpr std::uint64_t bytes_for(std::uint64_t n) { return 3 * n * n * sizeof(float); }
 
@@ -31,4 +31,4 @@ class GemmWorkload final : public Workload {
   Mapping memory_;
 };
 
-}  // namespace rw
+}  // namespace rw::tool::measure

@@ -2,7 +2,7 @@
 
 #include <tuple>
 
-namespace rw {
+namespace rw::tool::measure {
 namespace {
 
 void add_use(std::vector<LinkUse>& uses, const LinkUse& use) {
@@ -17,7 +17,7 @@ void add_use(std::vector<LinkUse>& uses, const LinkUse& use) {
 
 }  // namespace
 
-Result<std::vector<LinkUse>> survey_links(const Team& job, const std::string& own_host, Memory memory) {
+Result<std::vector<LinkUse>> survey_links(const devices::Team& job, const std::string& own_host, Memory memory) {
   RW_ASSIGN(const std::vector<std::string> hosts, job.gather(own_host));
   std::vector<LinkUse> own;
   for (int peer = job.rank() + 1; peer < job.size(); ++peer) {
@@ -34,4 +34,4 @@ Result<std::vector<LinkUse>> survey_links(const Team& job, const std::string& ow
   return all;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::measure

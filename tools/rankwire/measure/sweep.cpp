@@ -7,14 +7,14 @@
 
 #include "util/deadline.hpp"
 
-namespace rw {
+namespace rw::tool::measure {
 namespace {
 
 double seconds_since(Clock::time_point start) { return to_seconds(Clock::now() - start); }
 
 class Sweeper {
  public:
-  Sweeper(const Team& job, const Sweep& sweep) : job_(job), sweep_(sweep) {}
+  Sweeper(const devices::Team& job, const Sweep& sweep) : job_(job), sweep_(sweep) {}
 
   Result<std::string> run() {
     const std::vector<std::uint64_t> wanted =
@@ -37,14 +37,14 @@ class Sweeper {
   }
 
  private:
-  Result<std::vector<double>> time_calls(Workload& workload, int calls) const {
+  Result<std::vector<double>> time_calls(devices::Workload& workload, int calls) const {
     RW_TRY(job_.barrier());
-    return rw::time_calls(job_, workload, calls);
+    return measure::time_calls(job_, workload, calls);
   }
 
   Result<SweepPoint> measure(std::uint64_t size, double seconds) {
     const Clock::time_point start = Clock::now();
-    RW_ASSIGN(std::unique_ptr<Workload> workload, sweep_.make_workload(size));
+    RW_ASSIGN(std::unique_ptr<devices::Workload> workload, sweep_.make_workload(size));
     workload->prepare(++seed_);
     RW_ASSIGN(const std::vector<double> first, time_calls(*workload, 1));
     std::uint64_t wrong = workload->count_wrong();
@@ -93,7 +93,7 @@ class Sweeper {
                        fmt::join(parts, "; "));
   }
 
-  const Team& job_;
+  const devices::Team& job_;
   const Sweep& sweep_;
   Clock::time_point start_ = Clock::now();
   double seconds_left_ = sweep_.seconds;
@@ -105,7 +105,7 @@ class Sweeper {
 
 }  // namespace
 
-Result<std::vector<double>> time_calls(const Team& job, Workload& workload, int calls) {
+Result<std::vector<double>> time_calls(const devices::Team& job, devices::Workload& workload, int calls) {
   std::vector<double> seconds;
   for (int call = 0; call < calls; ++call) {
     const Clock::time_point start = Clock::now();
@@ -121,6 +121,6 @@ double median_of(const std::vector<double>& ascending) {
   return std::midpoint(ascending[(ascending.size() - 1) / 2], ascending[ascending.size() / 2]);
 }
 
-Result<std::string> run_sweep(const Team& job, const Sweep& sweep) { return Sweeper(job, sweep).run(); }
+Result<std::string> run_sweep(const devices::Team& job, const Sweep& sweep) { return Sweeper(job, sweep).run(); }
 
-}  // namespace rw
+}  // namespace rw::tool::measure

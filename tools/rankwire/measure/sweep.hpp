@@ -10,12 +10,12 @@
 #include <string>
 #include <vector>
 
-#include "rankwire/measure/budget.hpp"
-#include "rankwire/model/diagnosis.hpp"
 #include "rankwire/devices/team.hpp"
 #include "rankwire/devices/workload.hpp"
+#include "rankwire/measure/budget.hpp"
+#include "rankwire/model/diagnosis.hpp"
 
-namespace rw {
+namespace rw::tool::measure {
 
 struct SweepPoint {
   std::uint64_t size = 0;
@@ -31,17 +31,17 @@ struct Sweep {
   int cost_exponent = 1;
   Repeats repeats;
   double seconds = 0;
-  std::function<Result<std::unique_ptr<Workload>>(std::uint64_t size)> make_workload;
+  std::function<Result<std::unique_ptr<devices::Workload>>(std::uint64_t size)> make_workload;
   std::function<void(const SweepPoint&)> record;
 };
 
 /// The seconds that each call took, in ascending order.
-Result<std::vector<double>> time_calls(const Team& job, Workload& workload, int calls);
+Result<std::vector<double>> time_calls(const devices::Team& job, devices::Workload& workload, int calls);
 
 /// `ascending` must not be empty.
 double median_of(const std::vector<double>& ascending);
 
 /// Gives a sentence on what was shrunk, or nothing if the sweep ran as asked.
-Result<std::string> run_sweep(const Team& job, const Sweep& sweep);
+Result<std::string> run_sweep(const devices::Team& job, const Sweep& sweep);
 
-}  // namespace rw
+}  // namespace rw::tool::measure

@@ -5,7 +5,7 @@
 
 #include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool {
 
 /// Who runs the calls on device memory.
 enum class Backend : std::uint8_t { kRankwire, kNccl, kBoth };
@@ -17,4 +17,4 @@ inline Result<Backend> parse_backend(std::string_view text) {
   return invalid_argument("--backend is '{}'; it must be one of rankwire, nccl, both", text);
 }
 
-}  // namespace rw
+}  // namespace rw::tool

@@ -6,7 +6,7 @@
 
 #include "rankwire/model/finding.hpp"
 
-namespace rw {
+namespace rw::tool {
 
 /// What a rule makes of a host. With a code it is also a finding: a failure, a warning, or else information.
 struct CheckResult {
@@ -34,4 +34,4 @@ struct CheckResult {
   }
 };
 
-}  // namespace rw
+}  // namespace rw::tool

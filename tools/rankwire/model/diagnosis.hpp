@@ -14,7 +14,7 @@
 #include "rankwire/model/nodes.hpp"
 #include "rankwire/model/perf_tests.hpp"
 
-namespace rw {
+namespace rw::tool {
 
 /// The parts of the info report.
 enum class Section : std::uint8_t { kHost, kGpu, kNetwork };
@@ -143,7 +143,7 @@ struct Diagnosis {
   std::vector<Node> nodes;
   std::vector<std::string> expected_hosts;  ///< By rank, if the launcher says.
   std::vector<LinkUse> links;
-  std::shared_ptr<const Plan> plan;  ///< Of the whole job. Null if the ranks never met.
+  std::shared_ptr<const plan::Plan> plan;  ///< Of the whole job. Null if the ranks never met.
   std::vector<Finding> dead_links;
   std::vector<Finding> incidents;         ///< What happened during the run: lost nodes, failed calls, port errors.
   bool strict = false;                    ///< Slowness fails.
@@ -159,4 +159,4 @@ struct Diagnosis {
   std::optional<StartFailure> start_failure;
 };
 
-}  // namespace rw
+}  // namespace rw::tool

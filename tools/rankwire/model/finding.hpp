@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace rw {
+namespace rw::tool {
 
 enum class Level : std::uint8_t { kInfo, kWarn, kFail };
 
@@ -41,4 +41,4 @@ inline Level worst_level(const std::vector<Finding>& findings) {
   return worst;
 }
 
-}  // namespace rw
+}  // namespace rw::tool

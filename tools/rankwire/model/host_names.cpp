@@ -1,6 +1,6 @@
 #include "rankwire/model/host_names.hpp"
 
-namespace rw {
+namespace rw::tool {
 
 std::vector<std::string> HostNames::fitting(const std::string& name) const {
   if (names_.contains(name)) return {name};
@@ -22,4 +22,4 @@ std::vector<std::string> respell(const std::vector<std::string>& names, const st
   return spelled;
 }
 
-}  // namespace rw
+}  // namespace rw::tool

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace rw {
+namespace rw::tool {
 
 class HostNames {
  public:
@@ -21,4 +21,4 @@ class HostNames {
 /// Each of `names`, as `known` spells it where the two fit each other and nothing else.
 std::vector<std::string> respell(const std::vector<std::string>& names, const std::vector<std::string>& known);
 
-}  // namespace rw
+}  // namespace rw::tool

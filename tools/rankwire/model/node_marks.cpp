@@ -5,7 +5,7 @@
 
 #include "util/text.hpp"
 
-namespace rw {
+namespace rw::tool {
 namespace {
 
 constexpr const char* kPreflightSubject = "preflight";
@@ -127,4 +127,4 @@ NodeMarks mark_nodes(const Diagnosis& diagnosis, bool is_finished, const GpuUses
   return marks;
 }
 
-}  // namespace rw
+}  // namespace rw::tool

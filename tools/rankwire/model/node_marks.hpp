@@ -9,7 +9,7 @@
 
 #include "rankwire/model/diagnosis.hpp"
 
-namespace rw {
+namespace rw::tool {
 
 using Subjects = std::set<std::string>;
 
@@ -39,4 +39,4 @@ NodeMarks mark_nodes(const Diagnosis& diagnosis, bool is_finished, const GpuUses
 inline constexpr const char* kSmokeSubject = "smoke";
 inline constexpr const char* kPeersSubject = "with other nodes";
 
-}  // namespace rw
+}  // namespace rw::tool

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <iterator>
 
-#include "util/text.hpp"
 #include "plan/name_filter.hpp"
+#include "util/text.hpp"
 
-namespace rw {
+namespace rw::tool {
 namespace {
 
 /// RANKWIRE_JOB_ID is left out: it admits a process to the job, and reports get passed around.
@@ -39,16 +39,18 @@ bool Node::has_gpus() const {
   return (host.gpus && !host.gpus->empty()) || !host.nvml.facts.gpus.empty() || !host.amd.gpus.empty();
 }
 
-std::vector<RdmaPort> Node::ports_for_nccl() const {
-  const NameFilter filter(variable("NCCL_IB_HCA"));
-  std::vector<RdmaPort> ports = host.network.rdma_ports;
-  std::erase_if(ports, [&](const RdmaPort& port) { return !port.active() || !filter.allows(port.device, port.port); });
+std::vector<topology::net::RdmaPort> Node::ports_for_nccl() const {
+  const plan::NameFilter filter(variable("NCCL_IB_HCA"));
+  std::vector<topology::net::RdmaPort> ports = host.network.rdma_ports;
+  std::erase_if(ports, [&](const topology::net::RdmaPort& port) {
+    return !port.active() || !filter.allows(port.device, port.port);
+  });
   return ports;
 }
 
 std::string Node::interface_to_master() const {
-  for (const NetworkInterface& interface : host.network.interfaces) {
-    if (std::ranges::count(interface.addresses, host.addressing.source_ip, &InterfaceAddress::ip) > 0) {
+  for (const topology::net::NetworkInterface& interface : host.network.interfaces) {
+    if (std::ranges::count(interface.addresses, host.addressing.source_ip, &topology::net::InterfaceAddress::ip) > 0) {
       return interface.name;
     }
   }
@@ -78,13 +80,13 @@ int node_of(const std::vector<Node>& nodes, int rank) {
   return -1;
 }
 
-double usable_cpus(const Limits& limits) {
+double usable_cpus(const topology::system::Limits& limits) {
   const auto allowed = static_cast<double>(limits.allowed_cpus.size());
   return std::min(allowed, limits.cpu_quota.value_or(allowed));
 }
 
 int thread_share(const std::vector<RankView>& ranks, const RankView& own) {
-  const Limits& limits = own.host.limits;
+  const topology::system::Limits& limits = own.host.limits;
   const std::vector<int>& cpus = limits.allowed_cpus;
   int on_host = 1;
   int on_own_cpus = 1;
@@ -99,4 +101,4 @@ int thread_share(const std::vector<RankView>& ranks, const RankView& own) {
   return std::max(threads, 1);
 }
 
-}  // namespace rw
+}  // namespace rw::tool

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "util/environment.hpp"
 #include "topology/host.hpp"
+#include "util/environment.hpp"
 
-namespace rw {
+namespace rw::tool {
 
 struct Variable {
   std::string name;
@@ -19,7 +19,7 @@ struct Variable {
 /// Read inside the rank, because a launcher changes limits, affinity and environment.
 struct RankView {
   int rank = 0;
-  HostFacts host;
+  topology::HostFacts host;
   std::vector<Variable> variables = {};  ///< Those that steer Rankwire, NCCL, Gloo or MPI, and are set.
 
   void fields(auto& archive) { archive(rank, host, variables); }
@@ -28,7 +28,7 @@ struct RankView {
 std::vector<Variable> read_variables(const Environment& environment);
 
 struct Node {
-  HostFacts host;  ///< As its lowest rank sees it, but with the allowed CPUs of all its ranks.
+  topology::HostFacts host;  ///< As its lowest rank sees it, but with the allowed CPUs of all its ranks.
   std::vector<Variable> variables = {};
   std::vector<int> ranks = {};
 
@@ -39,7 +39,7 @@ struct Node {
   bool has_gpus() const;
 
   /// The active RDMA ports that NCCL_IB_HCA allows.
-  std::vector<RdmaPort> ports_for_nccl() const;
+  std::vector<topology::net::RdmaPort> ports_for_nccl() const;
 
   /// Empty if the route to MASTER_ADDR is unknown.
   std::string interface_to_master() const;
@@ -52,9 +52,9 @@ std::vector<Node> group_by_host(const std::vector<RankView>& ranks);
 int node_of(const std::vector<Node>& nodes, int rank);
 
 /// The CPUs' worth of time that the affinity mask and the quota leave. Zero if the mask is unknown.
-double usable_cpus(const Limits& limits);
+double usable_cpus(const topology::system::Limits& limits);
 
 /// How many threads a rank can run without taking CPU time from the other ranks of its host.
 int thread_share(const std::vector<RankView>& ranks, const RankView& own);
 
-}  // namespace rw
+}  // namespace rw::tool

@@ -8,7 +8,7 @@
 
 #include "rankwire/model/timed_collective.hpp"
 
-namespace rw {
+namespace rw::tool {
 
 enum class Scope : std::uint8_t { kRank, kIntraNode, kInterNode, kJob, kRails };
 
@@ -35,4 +35,4 @@ inline constexpr std::array<PerfTest, 11> kPerfTests = {{
     {"link-scan", Scope::kRails, "link scan", std::nullopt, false},
 }};
 
-}  // namespace rw
+}  // namespace rw::tool

@@ -8,7 +8,7 @@
 
 #include "rankwire/model/check_result.hpp"
 
-namespace rw {
+namespace rw::tool {
 
 struct NamedCheckResult {
   const char* rule;
@@ -22,4 +22,4 @@ std::string listed(const auto& items, std::string_view separator = ", ") {
   return fmt::format("{}", fmt::join(items, separator));
 }
 
-}  // namespace rw
+}  // namespace rw::tool

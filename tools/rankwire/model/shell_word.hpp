@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace rw {
+namespace rw::tool {
 
 /// `text` as one word in which a shell finds nothing to run or expand. An ordinary name is left as it is.
 inline std::string shell_word(std::string_view text) {
@@ -20,4 +20,4 @@ inline std::string shell_word(std::string_view text) {
   return word + "'";
 }
 
-}  // namespace rw
+}  // namespace rw::tool

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace rw {
+namespace rw::tool {
 
 enum class TimedCollective : std::uint8_t {
   kAllReduce,
@@ -63,4 +63,4 @@ constexpr double bus_gbs(TimedCollective collective, int ranks, std::uint64_t by
   return traits_of(collective).in_per_rank || traits_of(collective).out_per_rank ? others_share * rate : rate;
 }
 
-}  // namespace rw
+}  // namespace rw::tool

@@ -12,13 +12,13 @@
 
 #include "rankwire/model/shell_word.hpp"
 
-namespace rw {
+namespace rw::tool {
 
 /// The "MB" of the size flags and of the reports' columns. Rates are in 10^9 bytes a second.
 inline constexpr std::uint64_t kMebibyte = 1 << 20;
 
 inline std::string show_bytes(std::uint64_t bytes) {
-  if (bytes == kUnlimited) return "unlimited";
+  if (bytes == topology::system::kUnlimited) return "unlimited";
   constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   auto amount = static_cast<double>(bytes);
   std::size_t unit = 0;
@@ -49,4 +49,4 @@ std::string count_of(auto count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-}  // namespace rw
+}  // namespace rw::tool

@@ -6,7 +6,7 @@
 
 #include "util/ranges.hpp"
 
-namespace rw {
+namespace rw::tool::paste {
 namespace {
 
 const ListedLink* link_between(const TreeGpu& from, const TreeGpu& to) {
@@ -15,7 +15,7 @@ const ListedLink* link_between(const TreeGpu& from, const TreeGpu& to) {
 }
 
 /// Neither format lists the links between switches. NCCL and hwloc both take a machine's switches for one fabric.
-DevicePath gpu_path(const TreeGpu& a, const TreeGpu& b, bool is_amd) {
+topology::DevicePath gpu_path(const TreeGpu& a, const TreeGpu& b, bool is_amd) {
   const ListedLink* const there = link_between(a, b);
   const ListedLink* const back = link_between(b, a);
   std::optional<bool> linked;
@@ -30,7 +30,7 @@ DevicePath gpu_path(const TreeGpu& a, const TreeGpu& b, bool is_amd) {
   } else if (a.lists_every_link && b.lists_every_link) {
     linked = false;
   }
-  DevicePath path;
+  topology::DevicePath path;
   path.nvlink = is_amd ? false : linked;
   if (is_amd) path.xgmi = linked;
   if (path.nvlink == true) path.nvlink_lanes = link.lanes;
@@ -38,12 +38,12 @@ DevicePath gpu_path(const TreeGpu& a, const TreeGpu& b, bool is_amd) {
   return path;
 }
 
-void put_in_order(Reading& reading, DeviceTree& tree) {
+void put_in_order(snapshot::Reading& reading, DeviceTree& tree) {
   std::vector<TreeGpu>& gpus = tree.gpus;
   if (tree.is_cut && gpus.size() > 1 && gpus.front().number && !gpus.back().number) gpus.pop_back();
   std::set<int> numbers;
   for (const TreeGpu& gpu : gpus) {
-    if (gpu.number >= 0 && gpu.number < kMaxGpus) numbers.insert(*gpu.number);
+    if (gpu.number >= 0 && gpu.number < snapshot::kMaxGpus) numbers.insert(*gpu.number);
   }
   if (numbers.empty() || numbers.size() < gpus.size()) {
     std::ranges::stable_sort(gpus, {}, [](const TreeGpu& gpu) { return gpu.facts.bus_id; });
@@ -62,15 +62,15 @@ void put_in_order(Reading& reading, DeviceTree& tree) {
 
 }  // namespace
 
-void add_tree(Reading& reading, DeviceTree tree) {
+void add_tree(snapshot::Reading& reading, DeviceTree tree) {
   const auto is_amd = [](const TreeGpu& gpu) { return gpu.facts.vendor == "AMD"; };
-  Machine& machine = reading.machine;
+  topology::Machine& machine = reading.machine;
   machine.uses_rocm = !tree.gpus.empty() && std::ranges::all_of(tree.gpus, is_amd);
   if (!machine.uses_rocm) std::erase_if(tree.gpus, is_amd);  // Beside NVIDIA's, it is the processor's own graphics.
   put_in_order(reading, tree);
   if (tree.is_cut) machine.lists_every_nic = false;
 
-  std::vector<const PciPlace*> places;
+  std::vector<const topology::system::PciPlace*> places;
   for (TreeGpu& gpu : tree.gpus) {
     gpu.facts.placement = {gpu.place.numa_node, gpu.place.cpus};
     machine.gpus.push_back(gpu.facts);
@@ -83,9 +83,10 @@ void add_tree(Reading& reading, DeviceTree tree) {
   }
   for (int a = 0; a < std::ssize(places); ++a) {
     for (int b = 0; b < a; ++b) {
-      DevicePath path;
+      topology::DevicePath path;
       if (a < std::ssize(tree.gpus)) path = gpu_path(tree.gpus[a], tree.gpus[b], machine.uses_rocm);
-      if (!places[a]->chain.empty() && !places[b]->chain.empty()) path.pcie = path_between(*places[a], *places[b]);
+      if (!places[a]->chain.empty() && !places[b]->chain.empty())
+        path.pcie = topology::system::path_between(*places[a], *places[b]);
       machine.set_path(a, b, path);
     }
   }
@@ -116,4 +117,4 @@ std::vector<int> bits_of_mask(std::string_view mask) {
 
 std::string ranges_of_mask(std::string_view mask) { return show_ranges(bits_of_mask(mask)); }
 
-}  // namespace rw
+}  // namespace rw::tool::paste

@@ -10,7 +10,7 @@
 #include "rankwire/snapshot/reading.hpp"
 #include "topology/system/pci_tree.hpp"
 
-namespace rw {
+namespace rw::tool::paste {
 
 struct ListedLink {
   std::optional<int> lanes = {};
@@ -18,8 +18,8 @@ struct ListedLink {
 };
 
 struct TreeGpu {
-  MachineGpu facts;
-  PciPlace place;  ///< Its name is what links call it.
+  topology::MachineGpu facts;
+  topology::system::PciPlace place;  ///< Its name is what links call it.
   std::optional<int> number = {};
   bool lists_every_link = false;
   std::map<std::string, ListedLink> links = {};
@@ -27,8 +27,8 @@ struct TreeGpu {
 };
 
 struct TreeNic {
-  MachineNic facts;
-  PciPlace place;
+  topology::MachineNic facts;
+  topology::system::PciPlace place;
 };
 
 struct DeviceTree {
@@ -38,7 +38,7 @@ struct DeviceTree {
 };
 
 /// GPUs keep the order of their numbers if all have one, and otherwise take that of the bus, as nvidia-smi does.
-void add_tree(Reading& reading, DeviceTree tree);
+void add_tree(snapshot::Reading& reading, DeviceTree tree);
 
 /// From groups of 32 bits, the highest first, as in "0x0000ffff,,0xffff0000". Empty if that is not what it is.
 std::vector<int> bits_of_mask(std::string_view mask);
@@ -49,4 +49,4 @@ std::string ranges_of_mask(std::string_view mask);
 /// A name from a document, cut to a length that reports can repeat.
 inline std::string bounded(std::string_view text) { return std::string(text.substr(0, 128)); }
 
-}  // namespace rw
+}  // namespace rw::tool::paste

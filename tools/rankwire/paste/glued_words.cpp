@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-namespace rw {
+namespace rw::tool::paste {
 namespace {
 
 using namespace std::string_view_literals;
@@ -48,4 +48,4 @@ void part_glued_words(const std::vector<std::string_view>& words, std::vector<st
   }
 }
 
-}  // namespace rw
+}  // namespace rw::tool::paste

@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <set>
 
-#include "util/parse.hpp"
-#include "rankwire/paste/device_tree.hpp"
 #include "rankwire/files/text.hpp"
+#include "rankwire/paste/device_tree.hpp"
 #include "rankwire/paste/xml.hpp"
+#include "util/parse.hpp"
 
-namespace rw {
+namespace rw::tool::paste {
 namespace {
 
 constexpr std::size_t kMaxNumaNodes = 1024;
@@ -33,7 +33,7 @@ std::vector<std::string_view> words_in(pugi::xml_node matrix, const char* elemen
   std::vector<std::string_view> words;
   for (const pugi::xml_node part : matrix.children(element)) {
     std::string_view text = part.child_value();
-    for (Line line; words.size() <= most && take_line(text, line);) {
+    for (files::Line line; words.size() <= most && files::take_line(text, line);) {
       words.insert(words.end(), line.words.begin(), line.words.end());
     }
   }
@@ -44,17 +44,17 @@ class HwlocReader {
  public:
   explicit HwlocReader(const XmlDocument& document) : document_(document), reading_{document.source} {}
 
-  Result<Reading> read() && {
+  Result<snapshot::Reading> read() && {
     const pugi::xml_node root = document_.root;
     version_ = root.attribute("version").as_int();
     if (version_ > 3) {
-      return bad_input(document_.source, "this is version {} of hwloc's XML, and the latest known is 3",
-                       bounded(text_of(root, "version")));
+      return snapshot::bad_input(document_.source, "this is version {} of hwloc's XML, and the latest known is 3",
+                                 bounded(text_of(root, "version")));
     }
     reading_.source.format = "hwloc-xml";
-    Machine& machine = reading_.machine;
+    topology::Machine& machine = reading_.machine;
     machine.host = info_of(root.child("object"), "HostName");
-    agree(machine.host, info_of(root, "HostName"));  // where version 3 has it
+    snapshot::agree(machine.host, info_of(root, "HostName"));  // where version 3 has it
     RW_TRY(read_children(root, {}));
     std::set<std::string_view> unread = {"NVLinkBandwidth", "XGMIBandwidth"};
     for (const pugi::xml_node matrix : root.children()) {
@@ -75,7 +75,7 @@ class HwlocReader {
     pugi::xml_node device = {};
   };
 
-  PciPlace place(pugi::xml_node object, const Ancestors& above) const {
+  topology::system::PciPlace place(pugi::xml_node object, const Ancestors& above) const {
     const std::vector<int> nodes = bits_of_mask(above.nodeset);
     // A file that was written without bridges does not tell how the devices are joined.
     return {bounded(text_of(object, "gp_index")), chain_.size() > 1 ? chain_ : std::vector<std::string>(),
@@ -122,7 +122,7 @@ class HwlocReader {
     const unsigned type = object.attribute("osdev_type").as_uint();
     const bool is_rdma = version_ == 3 ? (type & 32U) != 0 : type == 3;
     if (!is_rdma || name.empty()) return {};
-    MachineNic nic;
+    topology::MachineNic nic;
     nic.name = bounded(name);
     nic.bus_id = bounded(text_of(above.device, "pci_busid"));
     if (text_of(above.device, "pci_type").starts_with("0207")) nic.kind = "InfiniBand";
@@ -130,19 +130,19 @@ class HwlocReader {
     nic.interface =
         bounded(text_of(above.device.find_child_by_attribute("osdev_type", version_ == 3 ? "16" : "2"), "name"));
     tree_.nics.push_back({nic, place(object, above)});
-    return check_size(document_.source, 0, tree_.nics.size());
+    return snapshot::check_size(document_.source, 0, tree_.nics.size());
   }
 
   Status add_gpu(pugi::xml_node object, const Ancestors& above, const std::string& vendor, std::optional<int> number) {
-    TreeGpu& gpu = tree_.gpus.emplace_back(TreeGpu{MachineGpu(), place(object, above), number});
+    TreeGpu& gpu = tree_.gpus.emplace_back(TreeGpu{topology::MachineGpu(), place(object, above), number});
     gpu.facts.vendor = vendor;
     gpu.facts.bus_id = bounded(text_of(above.device, "pci_busid"));
-    if (const std::string uuid = info_of(object, "NVIDIAUUID"); is_device_name(uuid)) gpu.facts.uuid = uuid;
+    if (const std::string uuid = info_of(object, "NVIDIAUUID"); files::is_device_name(uuid)) gpu.facts.uuid = uuid;
     for (const std::string& name : {info_of(object, "GPUModel"), info_of(object.child("object"), "GPUModel"),
                                     info_of(above.device, "PCIDevice")}) {
-      agree(gpu.facts.name, name);
+      snapshot::agree(gpu.facts.name, name);
     }
-    return check_size(document_.source, tree_.gpus.size(), 0);
+    return snapshot::check_size(document_.source, tree_.gpus.size(), 0);
   }
 
   /// Megabytes a second from each object to each other. Among them may be switches and CPUs.
@@ -151,8 +151,8 @@ class HwlocReader {
     const std::vector<std::string_view> values = words_in(matrix, "u64values", kMaxLinkEnds * kMaxLinkEnds);
     if (ends.size() > kMaxLinkEnds || values.size() != ends.size() * ends.size()) {
       if (document_.is_cut) return {};
-      return bad_input(document_.place_of(matrix), "{} has {} values for {} objects", text_of(matrix, "name"),
-                       values.size(), ends.size());
+      return snapshot::bad_input(document_.place_of(matrix), "{} has {} values for {} objects", text_of(matrix, "name"),
+                                 values.size(), ends.size());
     }
     for (std::string_view& end : ends) end.remove_prefix(end.find(':') + 1);  // "OSDev:332", or "332"
     for (TreeGpu& gpu : tree_.gpus) {
@@ -162,7 +162,7 @@ class HwlocReader {
       for (std::size_t column = 0; column < ends.size(); ++column) {
         const std::string_view value = values[row * ends.size() + column];
         const std::optional<std::uint64_t> rate = parse_number<std::uint64_t>(value);
-        if (!rate) return bad_input(document_.place_of(matrix), "'{}' is no bandwidth", bounded(value));
+        if (!rate) return snapshot::bad_input(document_.place_of(matrix), "'{}' is no bandwidth", bounded(value));
         if (rate == 0U || column == row) continue;
         gpu.is_on_switch = gpu.is_on_switch || switches_.contains(ends[column]);
         gpu.links[bounded(ends[column])].gbs = static_cast<double>(*rate) / 1e3;
@@ -172,7 +172,7 @@ class HwlocReader {
   }
 
   const XmlDocument& document_;
-  Reading reading_;
+  snapshot::Reading reading_;
   DeviceTree tree_;
   std::vector<std::string> chain_;
   int version_ = 0;
@@ -183,6 +183,6 @@ class HwlocReader {
 
 }  // namespace
 
-Result<Reading> read_hwloc_xml(const XmlDocument& document) { return HwlocReader(document).read(); }
+Result<snapshot::Reading> read_hwloc_xml(const XmlDocument& document) { return HwlocReader(document).read(); }
 
-}  // namespace rw
+}  // namespace rw::tool::paste

@@ -8,16 +8,17 @@
 #include "util/parse.hpp"
 #include "util/tribool.hpp"
 
-namespace rw {
+namespace rw::tool::paste {
 namespace {
 
 using Row = Matrix::Row;
 
-std::optional<PciePath> pcie_in(std::string_view cell) {
-  if (cell == "SOC") return PciePath::kSystem;  // The words of older drivers.
-  if (cell == "PSB") return PciePath::kOneSwitch;
-  for (int path = 0; path <= static_cast<int>(PciePath::kSystem); ++path) {
-    if (cell == name_of(static_cast<PciePath>(path))) return static_cast<PciePath>(path);
+std::optional<topology::system::PciePath> pcie_in(std::string_view cell) {
+  if (cell == "SOC") return topology::system::PciePath::kSystem;  // The words of older drivers.
+  if (cell == "PSB") return topology::system::PciePath::kOneSwitch;
+  for (int path = 0; path <= static_cast<int>(topology::system::PciePath::kSystem); ++path) {
+    if (cell == topology::system::name_of(static_cast<topology::system::PciePath>(path)))
+      return static_cast<topology::system::PciePath>(path);
   }
   return std::nullopt;
 }
@@ -41,13 +42,13 @@ class Interpreter {
     for (const Row& row : matrix.rows) row_of_[row.column] = &row;
   }
 
-  Result<std::optional<Reading>> read() && {
+  Result<std::optional<snapshot::Reading>> read() && {
     RW_ASSIGN(kind_, find_kind());
-    if (kind_ == CellKind::kNone) return std::optional<Reading>();
-    RW_TRY(check_size(matrix_.source, matrix_.gpus, matrix_.nics.size()));
-    reading_.source.format = kind_ == CellKind::kPath   ? kPathMatrixFormat
+    if (kind_ == CellKind::kNone) return std::optional<snapshot::Reading>();
+    RW_TRY(snapshot::check_size(matrix_.source, matrix_.gpus, matrix_.nics.size()));
+    reading_.source.format = kind_ == CellKind::kPath   ? snapshot::kPathMatrixFormat
                              : kind_ == CellKind::kPeer ? "nvidia-smi-topo-p2p"
-                                                        : kRocmFormat;
+                                                        : snapshot::kRocmFormat;
     reading_.tells_peer_reads = matrix_.subject == Subject::kPeerReads;
     RW_TRY(add_devices());
     if (kind_ == CellKind::kRocm && !has_links_) return std::optional(std::move(reading_));  // Weights, or hops.
@@ -60,7 +61,7 @@ class Interpreter {
   }
 
  private:
-  Source place_of(const Row& row) const { return {matrix_.source.file, row.line}; }
+  snapshot::Source place_of(const Row& row) const { return {matrix_.source.file, row.line}; }
 
   /// Empty where the text has none.
   std::string_view cell(int from, int to) const {
@@ -74,7 +75,8 @@ class Interpreter {
       for (const std::string_view word : row.cells) {
         const CellKind own = kind_of_cell(word);
         if (own == CellKind::kNone || own == CellKind::kSelf) continue;
-        if (has_links_ && own != kind) return bad_input(place_of(row), "'{}' belongs to another kind of table", word);
+        if (has_links_ && own != kind)
+          return snapshot::bad_input(place_of(row), "'{}' belongs to another kind of table", word);
         kind = own;
         has_links_ = true;
       }
@@ -90,13 +92,13 @@ class Interpreter {
     const int cells = static_cast<int>(row.cells.size());
     for (int column = 0; column < cells; ++column) {
       if ((row.cells[column] == "X" || row.cells[column] == "0") == (column == row.column)) continue;
-      return bad_input(place_of(row), "row {} has '{}' in column {}; a cell was lost or added",
-                       matrix_.label(row.column), row.cells[column], matrix_.label(column));
+      return snapshot::bad_input(place_of(row), "row {} has '{}' in column {}; a cell was lost or added",
+                                 matrix_.label(row.column), row.cells[column], matrix_.label(column));
     }
     const bool has_whole_header = matrix_.affinity_columns > 0 && !matrix_.is_elided;
     if (has_whole_header && (cells > matrix_.width() || (cells < matrix_.width() && !row.affinity.empty()))) {
-      return bad_input(place_of(row), "row {} has {} cells, but the header on line {} names {} devices",
-                       matrix_.label(row.column), cells, matrix_.source.line, matrix_.width());
+      return snapshot::bad_input(place_of(row), "row {} has {} cells, but the header on line {} names {} devices",
+                                 matrix_.label(row.column), cells, matrix_.source.line, matrix_.width());
     }
     return {};
   }
@@ -133,10 +135,10 @@ class Interpreter {
 
   Status add_devices() {
     constexpr std::size_t kMaxCpuList = 4096;
-    Machine& machine = reading_.machine;
+    topology::Machine& machine = reading_.machine;
     machine.uses_rocm = kind_ == CellKind::kRocm;
     for (int index = 0; index < matrix_.gpus; ++index) {
-      MachineGpu& gpu = machine.gpus.emplace_back();
+      topology::MachineGpu& gpu = machine.gpus.emplace_back();
       gpu.vendor = machine.uses_rocm ? "AMD" : "NVIDIA";
       if (matrix_.numa_nodes.contains(index)) gpu.placement.numa_node = matrix_.numa_nodes.at(index);
       if (kind_ != CellKind::kPath || row_of_[index] == nullptr) continue;
@@ -151,7 +153,7 @@ class Interpreter {
     for (const std::string_view column : matrix_.nics) {
       const std::string_view name = matrix_.legend.contains(column) ? matrix_.legend.at(column) : column;
       if (!names.insert(name).second) {
-        return bad_input(matrix_.source, "two columns are called {}", name);
+        return snapshot::bad_input(matrix_.source, "two columns are called {}", name);
       }
       machine.nics.emplace_back().name = name;
     }
@@ -173,9 +175,9 @@ class Interpreter {
     return {};
   }
 
-  DevicePath path_in(int from, int to) const {
+  topology::DevicePath path_in(int from, int to) const {
     const std::string_view word = cell(from, to);
-    DevicePath path;
+    topology::DevicePath path;
     if (word.empty()) return path;
     if (word == "XGMI" || word == "PCIE") path.xgmi = word == "XGMI";
     path.pcie = pcie_in(word);
@@ -192,7 +194,7 @@ class Interpreter {
   }
 
   /// Every capability needs peer access. But without its command, "NS" may only mean that there is no NVLink.
-  DevicePath peer_path(int a, int b) const {
+  topology::DevicePath peer_path(int a, int b) const {
     const auto is_ok = [&](std::string_view word) -> std::optional<bool> {
       if (kind_of_cell(word) != CellKind::kPeer || word == "U") return std::nullopt;
       if (word != "OK" && matrix_.subject == Subject::kPeerOther) return std::nullopt;
@@ -201,19 +203,19 @@ class Interpreter {
       return word == "NS" && !is_asked ? std::nullopt : std::optional(word == "OK");
     };
     const std::optional<bool> ok = logical_and(is_ok(cell(a, b)), is_ok(cell(b, a)));
-    DevicePath path;
+    topology::DevicePath path;
     if (matrix_.subject == Subject::kPeerNvlink) path.nvlink = ok;
     if (matrix_.subject != Subject::kPeerNvlink || ok == true) path.peer_access = ok;
     return path;
   }
 
   Status add_path(int a, int b) {
-    DevicePath path = kind_ == CellKind::kPeer ? peer_path(a, b) : path_in(a, b);
-    const DevicePath back = path_in(b, a);
-    if (!agree(path.pcie, back.pcie) || !agree(path.nvlink, back.nvlink) || !agree(path.xgmi, back.xgmi) ||
-        !agree(path.nvlink_lanes, back.nvlink_lanes)) {
-      return bad_input(place_of(*row_of_[a]), "{0} to {1} is {2}, but on line {3} {1} to {0} is {4}", matrix_.label(a),
-                       matrix_.label(b), cell(a, b), row_of_[b]->line, cell(b, a));
+    topology::DevicePath path = kind_ == CellKind::kPeer ? peer_path(a, b) : path_in(a, b);
+    const topology::DevicePath back = path_in(b, a);
+    if (!snapshot::agree(path.pcie, back.pcie) || !snapshot::agree(path.nvlink, back.nvlink) ||
+        !snapshot::agree(path.xgmi, back.xgmi) || !snapshot::agree(path.nvlink_lanes, back.nvlink_lanes)) {
+      return snapshot::bad_input(place_of(*row_of_[a]), "{0} to {1} is {2}, but on line {3} {1} to {0} is {4}",
+                                 matrix_.label(a), matrix_.label(b), cell(a, b), row_of_[b]->line, cell(b, a));
     }
     if (kind_ == CellKind::kRocm) path.nvlink = false;
     reading_.machine.set_path(a, b, path);
@@ -243,7 +245,7 @@ class Interpreter {
 
   const Matrix& matrix_;
   std::vector<const Row*> row_of_;
-  Reading reading_;
+  snapshot::Reading reading_;
   CellKind kind_ = CellKind::kNone;
   bool has_links_ = false;
 };
@@ -265,6 +267,6 @@ CellKind kind_of_cell(std::string_view word) {
   return word == "XGMI" || word == "PCIE" ? CellKind::kRocm : CellKind::kNone;
 }
 
-Result<std::optional<Reading>> interpret(const Matrix& matrix) { return Interpreter(matrix).read(); }
+Result<std::optional<snapshot::Reading>> interpret(const Matrix& matrix) { return Interpreter(matrix).read(); }
 
-}  // namespace rw
+}  // namespace rw::tool::paste

@@ -7,10 +7,10 @@
 #include <map>
 #include <optional>
 
-#include "rankwire/paste/merger.hpp"
 #include "rankwire/files/text.hpp"
+#include "rankwire/paste/merger.hpp"
 
-namespace rw {
+namespace rw::tool::paste {
 
 /// What the command or the title above a matrix says that it holds. Tables that look alike can mean different things.
 enum class Subject : std::uint8_t { kNone, kPcieOnly, kPeerReads, kPeerAccess, kPeerNvlink, kPeerOther, kRocm };
@@ -25,7 +25,7 @@ struct Matrix {
     bool ends_the_text = false;
   };
 
-  Source source;
+  snapshot::Source source;
   Subject subject = Subject::kNone;
   bool has_header = false;
   bool is_elided = false;  ///< Someone has put "..." for some columns.
@@ -46,25 +46,25 @@ enum class CellKind : std::uint8_t { kNone, kSelf, kPath, kPeer, kRocm };
 CellKind kind_of_cell(std::string_view word);
 
 /// Empty if it only looked like a matrix.
-Result<std::optional<Reading>> interpret(const Matrix& matrix);
+Result<std::optional<snapshot::Reading>> interpret(const Matrix& matrix);
 
 /// Takes the lines of one rank, whatever else they hold.
 class MatrixFinder {
  public:
   MatrixFinder(const std::string& file, Merger& merger) : file_(file), merger_(merger) {}
 
-  Status take(const Line& line);
+  Status take(const files::Line& line);
   Status finish();
 
  private:
   Status open(Matrix matrix);
-  void note_subject(Words words);
-  void note_footer(const Line& line, Words words);
+  void note_subject(files::Words words);
+  void note_footer(const files::Line& line, files::Words words);
   void note_legend(std::string_view column, std::string_view name, bool may_be_cut);
-  Status take_header(const Line& line, Words& words);
-  Status take_rows(const Line& line, Words words);
-  Result<bool> start_row(const Line& line, Words words);
-  void extend_row(const Line& line, Words& words);
+  Status take_header(const files::Line& line, files::Words& words);
+  Status take_rows(const files::Line& line, files::Words words);
+  Result<bool> start_row(const files::Line& line, files::Words words);
+  void extend_row(const files::Line& line, files::Words& words);
 
   const std::string& file_;
   Merger& merger_;
@@ -76,4 +76,4 @@ class MatrixFinder {
   bool may_continue_ = false;  ///< The line before was part of the matrix, and may have been wrapped.
 };
 
-}  // namespace rw
+}  // namespace rw::tool::paste

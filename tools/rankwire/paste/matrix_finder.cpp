@@ -1,16 +1,16 @@
 #include <algorithm>
 #include <utility>
 
-#include "util/parse.hpp"
 #include "rankwire/paste/glued_words.hpp"
 #include "rankwire/paste/matrix.hpp"
+#include "util/parse.hpp"
 
-namespace rw {
+namespace rw::tool::paste {
 namespace {
 
 std::optional<int> gpu_in(std::string_view word) {
   const std::optional<int> number = word.starts_with("GPU") ? parse_number<int>(word.substr(3)) : std::nullopt;
-  return number >= 0 && number <= kMaxGpus ? number : std::nullopt;
+  return number >= 0 && number <= snapshot::kMaxGpus ? number : std::nullopt;
 }
 
 bool is_cell(std::string_view word) { return kind_of_cell(word) != CellKind::kNone; }
@@ -20,19 +20,20 @@ bool is_affinity(std::string_view word) {
 }
 
 bool is_nic_column(std::string_view word) {
-  return is_device_name(word) && word.find_first_of("0123456789_") != std::string_view::npos &&
+  return files::is_device_name(word) && word.find_first_of("0123456789_") != std::string_view::npos &&
          !word.starts_with("GPU") && !is_cell(word);
 }
 
 /// A label and a cell. rocm-smi's own cell is a 0.
-bool starts_row(Words words) {
+bool starts_row(files::Words words) {
   return words.size() >= 2 && (is_cell(words[1]) || (words[0] == "GPU0" && words[1] == "0")) &&
          (gpu_in(words[0]) || is_nic_column(words[0]));
 }
 
 /// Takes the headings off `words`, as far as they go.
-void extend_header(Matrix& matrix, Words& words) {
-  for (; !words.empty() && !starts_row(words) && matrix.width() <= kMaxGpus + kMaxNics; words = words.subspan(1)) {
+void extend_header(Matrix& matrix, files::Words& words) {
+  for (; !words.empty() && !starts_row(words) && matrix.width() <= snapshot::kMaxGpus + snapshot::kMaxNics;
+       words = words.subspan(1)) {
     const std::string_view word = words[0];
     if (word == "Affinity" || word == "ID") {
       ++matrix.affinity_columns;
@@ -51,14 +52,14 @@ void extend_header(Matrix& matrix, Words& words) {
 }
 
 /// Whether the row has its own cell in that column, with only cells before it.
-bool has_self_at(Words row, int column) {
-  const Words cells = row.subspan(1);
+bool has_self_at(files::Words row, int column) {
+  const files::Words cells = row.subspan(1);
   return column < std::ssize(cells) && (cells[column] == "X" || cells[column] == "0") &&
          std::ranges::all_of(cells.first(column), is_cell);
 }
 
 /// Where the header is missing or was cut at the right, the rows name the columns.
-std::optional<int> column_of(Matrix& matrix, Words row) {
+std::optional<int> column_of(Matrix& matrix, files::Words row) {
   if (const std::optional<int> gpu = gpu_in(row[0])) {
     if (*gpu >= matrix.gpus && !matrix.shows_last_gpu() && !matrix.is_elided) matrix.gpus = *gpu + 1;
     return *gpu < matrix.gpus ? gpu : std::nullopt;
@@ -81,9 +82,9 @@ Subject subject_of_capability(std::string_view word) {
 
 }  // namespace
 
-Status MatrixFinder::take(const Line& line) {
+Status MatrixFinder::take(const files::Line& line) {
   part_glued_words(line.words, words_);
-  Words words = words_;
+  files::Words words = words_;
   const bool may_continue = std::exchange(may_continue_, false);
   if (may_continue && matrix_->rows.empty() && words[0] != "GPU0") {
     extend_header(*matrix_, words);
@@ -100,7 +101,7 @@ Status MatrixFinder::take(const Line& line) {
 
 Status MatrixFinder::finish() {
   if (!matrix_) return {};
-  RW_ASSIGN(std::optional<Reading> reading, interpret(*std::exchange(matrix_, std::nullopt)));
+  RW_ASSIGN(std::optional<snapshot::Reading> reading, interpret(*std::exchange(matrix_, std::nullopt)));
   return reading ? merger_.add(*reading) : Status();
 }
 
@@ -113,7 +114,7 @@ Status MatrixFinder::open(Matrix matrix) {
   return {};
 }
 
-void MatrixFinder::note_subject(Words words) {
+void MatrixFinder::note_subject(files::Words words) {
   constexpr std::ptrdiff_t kMaxWordsBetween = 3;
   const auto header = std::ranges::find(words, "GPU0");
   if (header == words.end()) words_since_command_ += std::ssize(words);
@@ -136,9 +137,9 @@ void MatrixFinder::note_subject(Words words) {
 }
 
 /// "NIC0: mlx5_0", and "GPU[0] : (Topology) Numa Node: 1" or the same with "GPU 0".
-void MatrixFinder::note_footer(const Line& line, Words words) {
+void MatrixFinder::note_footer(const files::Line& line, files::Words words) {
   for (std::size_t i = 0; i + 1 < words.size(); ++i) {
-    if (words[i].starts_with("NIC") && words[i].ends_with(':') && is_device_name(words[i + 1])) {
+    if (words[i].starts_with("NIC") && words[i].ends_with(':') && files::is_device_name(words[i + 1])) {
       note_legend(words[i].substr(0, words[i].size() - 1), words[i + 1], line.may_be_cut && i + 2 == words.size());
     } else if (i >= 4 && words[i] == "Node:" && words[i - 2] == "(Topology)") {
       std::string_view gpu = words[i - 4];
@@ -158,8 +159,8 @@ void MatrixFinder::note_legend(std::string_view column, std::string_view name, b
   matrix_->legend.emplace(*nic, name);
 }
 
-Status MatrixFinder::take_header(const Line& line, Words& words) {
-  Words rest(std::ranges::find(words, "GPU0"), words.end());
+Status MatrixFinder::take_header(const files::Line& line, files::Words& words) {
+  files::Words rest(std::ranges::find(words, "GPU0"), words.end());
   if (rest.empty() || starts_row(rest)) return {};
   Matrix matrix = {{file_, line.number}};
   matrix.has_header = true;
@@ -173,7 +174,7 @@ Status MatrixFinder::take_header(const Line& line, Words& words) {
   return open(std::move(matrix));
 }
 
-Status MatrixFinder::take_rows(const Line& line, Words words) {
+Status MatrixFinder::take_rows(const files::Line& line, files::Words words) {
   while (words.size() >= 2) {
     RW_ASSIGN(const bool has_started, starts_row(words) ? start_row(line, words) : false);
     words = words.subspan(1);
@@ -182,7 +183,7 @@ Status MatrixFinder::take_rows(const Line& line, Words words) {
   return {};
 }
 
-Result<bool> MatrixFinder::start_row(const Line& line, Words words) {
+Result<bool> MatrixFinder::start_row(const files::Line& line, files::Words words) {
   const std::optional<int> gpu = gpu_in(words[0]);
   const bool stands_alone = gpu && has_self_at(words, *gpu) && words.size() > 2 && is_cell(words[*gpu == 0 ? 2 : 1]);
   std::optional<int> column = matrix_ ? column_of(*matrix_, words) : std::nullopt;
@@ -191,16 +192,16 @@ Result<bool> MatrixFinder::start_row(const Line& line, Words words) {
     RW_TRY(open({{file_, line.number}}));
     column = column_of(*matrix_, words);
   }
-  RW_TRY(check_size({file_, line.number}, matrix_->gpus, matrix_->nics.size()));
+  RW_TRY(snapshot::check_size({file_, line.number}, matrix_->gpus, matrix_->nics.size()));
   matrix_->rows.push_back({line.number, *column});
   return true;
 }
 
-void MatrixFinder::extend_row(const Line& line, Words& words) {
+void MatrixFinder::extend_row(const files::Line& line, files::Words& words) {
   constexpr std::size_t kMaxAffinityWords = 4;  // One more than any header has, so that a surplus shows.
   Matrix::Row& row = matrix_->rows.back();
   const std::size_t offered = words.size();
-  for (; !words.empty() && row.cells.size() <= kMaxGpus + kMaxNics; words = words.subspan(1)) {
+  for (; !words.empty() && row.cells.size() <= snapshot::kMaxGpus + snapshot::kMaxNics; words = words.subspan(1)) {
     const std::string_view word = words[0];
     const int at = static_cast<int>(row.cells.size());
     const bool fills_cell = (word == "N/A" && at < matrix_->width()) || (word == "0" && at == row.column);
@@ -219,4 +220,4 @@ void MatrixFinder::extend_row(const Line& line, Words& words) {
   may_continue_ = words.empty() && (has_room || (row.affinity.empty() && std::ssize(row.cells) < matrix_->width()));
 }
 
-}  // namespace rw
+}  // namespace rw::tool::paste

@@ -4,12 +4,12 @@
 #include <cctype>
 #include <set>
 
-#include "util/parse.hpp"
-#include "topology/pair_transport.hpp"
 #include "rankwire/paste/device_tree.hpp"
 #include "rankwire/paste/xml.hpp"
+#include "topology/pair_transport.hpp"
+#include "util/parse.hpp"
 
-namespace rw {
+namespace rw::tool::paste {
 namespace {
 
 constexpr std::string_view kSwitchClass = "0x068000";
@@ -24,15 +24,15 @@ std::optional<double> pcie_gbs_of(pugi::xml_node pci) {
   constexpr std::array kTransfers = {2, 5, 8, 16, 32, 64};  // by generation, as in "16.0 GT/s PCIe"
   const auto speed = std::ranges::find(kTransfers, pci.attribute("link_speed").as_int());
   if (speed == kTransfers.end()) return std::nullopt;
-  return pcie_rate_gbs(speed - kTransfers.begin() + 1, pci.attribute("link_width").as_uint());
+  return topology::pcie_rate_gbs(speed - kTransfers.begin() + 1, pci.attribute("link_width").as_uint());
 }
 
 class NcclReader {
  public:
   explicit NcclReader(const XmlDocument& document) : document_(document), reading_{document.source} {}
 
-  Result<Reading> read() && {
-    reading_.source.format = kNcclFormat;
+  Result<snapshot::Reading> read() && {
+    reading_.source.format = snapshot::kNcclFormat;
     const std::string_view host = text_of(document_.root.child("cpu"), "host_hash");
     bool has_other_hosts = false;
     for (const pugi::xml_node cpu : document_.root.children("cpu")) {
@@ -64,7 +64,7 @@ class NcclReader {
   }
 
  private:
-  PciPlace place(const std::string& name) const {
+  topology::system::PciPlace place(const std::string& name) const {
     const std::optional<int> node = parse_number<int>(text_of(cpu_, "numaid"));
     return {name, chain_, node >= 0 ? node : std::nullopt, ranges_of_mask(text_of(cpu_, "affinity"))};
   }
@@ -96,8 +96,9 @@ class NcclReader {
 
   Status add_gpu(pugi::xml_node pci, pugi::xml_node element) {
     const std::string bus_id = bus_id_in(pci, "busid");
-    if (!bus_ids_.insert(bus_id).second) return bad_input(document_.place_of(pci), "two GPUs are at '{}'", bus_id);
-    TreeGpu& gpu = tree_.gpus.emplace_back(TreeGpu{MachineGpu(), place(bus_id)});
+    if (!bus_ids_.insert(bus_id).second)
+      return snapshot::bad_input(document_.place_of(pci), "two GPUs are at '{}'", bus_id);
+    TreeGpu& gpu = tree_.gpus.emplace_back(TreeGpu{topology::MachineGpu(), place(bus_id)});
     const std::string_view vendor = text_of(pci, "vendor");
     const bool is_amd = vendor == "0x1002" || !element.attribute("gcn").empty() || !element.child("xgmi").empty();
     gpu.facts.vendor = is_amd ? "AMD" : vendor == "0x10de" || !element.empty() ? "NVIDIA" : "";
@@ -120,12 +121,12 @@ class NcclReader {
         gpu.links[target] = {lanes};
       }
     }
-    return check_size(document_.source, tree_.gpus.size(), 0);
+    return snapshot::check_size(document_.source, tree_.gpus.size(), 0);
   }
 
   /// An interface with no device behind it is listed again under every CPU. "a+b" is two NICs that NCCL has fused.
   Status add_nic(pugi::xml_node parent, pugi::xml_node net) {
-    MachineNic nic;
+    topology::MachineNic nic;
     nic.bus_id = bus_id_in(parent, "busid");
     nic.name = net.empty() ? nic.bus_id : bounded(text_of(net, "name"));
     const int port = net.attribute("port").as_int();
@@ -140,12 +141,12 @@ class NcclReader {
     }
     // NCCL makes up a speed for an interface that has none.
     if (const int mbps = net.attribute("speed").as_int(); mbps > 0 && parent != cpu_) nic.rate_gbps = mbps / 1e3;
-    tree_.nics.push_back({nic, parent != cpu_ ? place(nic.name) : PciPlace()});
-    return check_size(document_.source, 0, tree_.nics.size());
+    tree_.nics.push_back({nic, parent != cpu_ ? place(nic.name) : topology::system::PciPlace()});
+    return snapshot::check_size(document_.source, 0, tree_.nics.size());
   }
 
   const XmlDocument& document_;
-  Reading reading_;
+  snapshot::Reading reading_;
   DeviceTree tree_;
   pugi::xml_node cpu_;
   std::vector<std::string> chain_;
@@ -157,6 +158,6 @@ class NcclReader {
 
 }  // namespace
 
-Result<Reading> read_nccl_xml(const XmlDocument& document) { return NcclReader(document).read(); }
+Result<snapshot::Reading> read_nccl_xml(const XmlDocument& document) { return NcclReader(document).read(); }
 
-}  // namespace rw
+}  // namespace rw::tool::paste

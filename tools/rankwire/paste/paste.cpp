@@ -7,12 +7,12 @@
 #include <algorithm>
 #include <map>
 
-#include "util/fd.hpp"
 #include "rankwire/paste/matrix.hpp"
 #include "rankwire/paste/port_tables.hpp"
 #include "rankwire/paste/xml.hpp"
+#include "util/fd.hpp"
 
-namespace rw {
+namespace rw::tool::paste {
 namespace {
 
 constexpr std::size_t kMaxRanks = 4096;
@@ -23,9 +23,9 @@ Status find_tables(const std::string& file, std::string_view text, Merger& merge
     PortTableFinder ports;
   };
   std::map<int, Finders> by_rank;
-  for (Line line; take_line(text, line);) {
+  for (files::Line line; files::take_line(text, line);) {
     // A listing with numbered lines has no end of "ranks".
-    const int label = by_rank.size() < kMaxRanks || by_rank.contains(line.label) ? line.label : Line::kNoLabel;
+    const int label = by_rank.size() < kMaxRanks || by_rank.contains(line.label) ? line.label : files::Line::kNoLabel;
     auto rank = by_rank.find(label);
     if (rank == by_rank.end()) rank = by_rank.emplace(label, Finders{{file, merger}, {file, merger}}).first;
     RW_TRY(rank->second.matrices.take(line));
@@ -42,8 +42,8 @@ Status find_tables(const std::string& file, std::string_view text, Merger& merge
 Status find_xml_of_ranks(const std::string& file, std::string_view text, Merger& merger) {
   std::map<int, std::string> by_rank;
   std::string_view rest = text;
-  Line line;
-  for (const char* start = rest.data(); take_line(rest, line); start = rest.data()) {
+  files::Line line;
+  for (const char* start = rest.data(); files::take_line(rest, line); start = rest.data()) {
     if (line.words[0] == "<system" || line.words[0] == "<topology") by_rank.try_emplace(line.label);
     if (const auto rank = by_rank.find(line.label); rank != by_rank.end()) rank->second.append(start, rest.data());
   }
@@ -56,13 +56,13 @@ Status find_xml_of_ranks(const std::string& file, std::string_view text, Merger&
   return {};
 }
 
-Status read_file(const InputFile& file, Snapshot& facts, Merger& merger) {
-  std::string text = clean_text(file.bytes);
+Status read_file(const InputFile& file, snapshot::Snapshot& facts, Merger& merger) {
+  std::string text = files::clean_text(file.bytes);
   const std::size_t before = merger.readings();
-  if (const std::string_view stored = find_snapshot(text); !stored.empty()) {
-    RW_ASSIGN(facts, read_snapshot(file.name, text));
-    const Origin& origin = facts.origin;
-    const Source source = {file.name, 1, kSnapshotFormat};
+  if (const std::string_view stored = snapshot::find_snapshot(text); !stored.empty()) {
+    RW_ASSIGN(facts, snapshot::read_snapshot(file.name, text));
+    const topology::Origin& origin = facts.origin;
+    const snapshot::Source source = {file.name, 1, snapshot::kSnapshotFormat};
     RW_TRY(merger.add({source, facts.machine, facts.gid_tables, origin.gaps, origin.notes, origin.gpu_numbers}));
     const auto first = text.begin() + (stored.data() - text.data());
     std::replace_if(
@@ -73,8 +73,8 @@ Status read_file(const InputFile& file, Snapshot& facts, Merger& merger) {
   if (merger.readings() > before) return {};
 
   std::string_view rest = text;
-  Line line;
-  if (!take_line(rest, line)) return invalid_argument("{} holds no topology: it is empty", file.name);
+  files::Line line;
+  if (!files::take_line(rest, line)) return invalid_argument("{} holds no topology: it is empty", file.name);
   return invalid_argument(
       "{} holds no topology from line {} to its end. Give the output of nvidia-smi topo -m or -p2p, rocm-smi "
       "--showtopo, show_gids or ibdev2netdev; NCCL's or hwloc's XML; or a snapshot from rankwire topo --save",
@@ -99,17 +99,18 @@ Result<InputFile> load_input(const std::string& path) {
                           kMaxInputBytes >> 20);
 }
 
-Result<Snapshot> read_pastes(std::span<const InputFile> files) {
-  Snapshot facts;
+Result<snapshot::Snapshot> read_pastes(std::span<const InputFile> files) {
+  snapshot::Snapshot facts;
   Merger merger;
   for (const InputFile& file : files) RW_TRY(read_file(file, facts, merger));
   std::move(merger).finish(facts);
   // Of a paste, the question is about all of its GPUs. How a job would number them is not known.
-  if (facts.machine.driver == DriverState::kNotAsked) facts.visible = {facts.machine.every_gpu(), false};
+  if (facts.machine.driver == topology::gpus::DriverState::kNotAsked)
+    facts.visible = {facts.machine.every_gpu(), false};
   return facts;
 }
 
-Result<Snapshot> load_pastes(std::span<const std::string> paths) {
+Result<snapshot::Snapshot> load_pastes(std::span<const std::string> paths) {
   std::vector<InputFile> files;
   for (const std::string& path : paths) {
     RW_ASSIGN(files.emplace_back(), load_input(path));
@@ -117,4 +118,4 @@ Result<Snapshot> load_pastes(std::span<const std::string> paths) {
   return read_pastes(files);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::paste

@@ -7,7 +7,7 @@
 
 #include "rankwire/snapshot/snapshot.hpp"
 
-namespace rw {
+namespace rw::tool::paste {
 
 inline constexpr std::size_t kMaxInputBytes = std::size_t{64} << 20;
 
@@ -20,9 +20,9 @@ struct InputFile {
 Result<InputFile> load_input(const std::string& path);
 
 /// Tells each format by itself, and merges all that it finds. Fails if a file holds no topology, or at a contradiction.
-Result<Snapshot> read_pastes(std::span<const InputFile> files);
+Result<snapshot::Snapshot> read_pastes(std::span<const InputFile> files);
 
 /// The same, from their paths.
-Result<Snapshot> load_pastes(std::span<const std::string> paths);
+Result<snapshot::Snapshot> load_pastes(std::span<const std::string> paths);
 
-}  // namespace rw
+}  // namespace rw::tool::paste

@@ -5,24 +5,25 @@
 
 #include "util/parse.hpp"
 
-namespace rw {
+namespace rw::tool::paste {
 namespace {
 
 constexpr std::size_t kGidLength = 39;
 constexpr std::string_view kCountKey = "n_gids_found=";
 
 /// "mlx5_0", and "mlx4_0:2" for a device's further ports.
-Result<MachineNic*> port_named(Reading& reading, std::string_view device, int port) {
+Result<topology::MachineNic*> port_named(snapshot::Reading& reading, std::string_view device, int port) {
   const std::string name = port > 1 ? fmt::format("{}:{}", device, port) : std::string(device);
-  std::vector<MachineNic>& nics = reading.machine.nics;
-  if (const auto known = std::ranges::find(nics, name, &MachineNic::name); known != nics.end()) return &*known;
-  RW_TRY(check_size(reading.source, 0, nics.size() + 1));
+  std::vector<topology::MachineNic>& nics = reading.machine.nics;
+  if (const auto known = std::ranges::find(nics, name, &topology::MachineNic::name); known != nics.end())
+    return &*known;
+  RW_TRY(snapshot::check_size(reading.source, 0, nics.size() + 1));
   nics.emplace_back().name = name;
   return &nics.back();
 }
 
 /// A selection that starts a little late takes the first letters off the first row.
-void mend_first_name(std::vector<MachineNic>& nics, std::vector<GidTable>& tables) {
+void mend_first_name(std::vector<topology::MachineNic>& nics, std::vector<topology::net::GidTable>& tables) {
   if (nics.size() < 2 || tables[0].slots.size() != 1 || !nics[1].name.ends_with(nics[0].name)) return;
   if (tables[0].slots[0].index >= tables[1].slots[0].index) return;
   if (nics[0].interface != nics[1].interface && !nics[1].interface.empty()) return;
@@ -33,8 +34,8 @@ void mend_first_name(std::vector<MachineNic>& nics, std::vector<GidTable>& table
 
 }  // namespace
 
-Status PortTableFinder::take(const Line& line) {
-  const Words words = line.words;
+Status PortTableFinder::take(const files::Line& line) {
+  const files::Words words = line.words;
   for (std::size_t at = 0; at < words.size(); ++at) {
     if (words[at] == "GID" && at >= 2 && words[at - 1] == "INDEX" && words[at - 2] == "PORT") {
       RW_TRY(finish_gids(std::nullopt));
@@ -57,46 +58,48 @@ Status PortTableFinder::finish() {
 }
 
 /// DEVICE PORT INDEX GID [IPV4] VERSION [INTERFACE], with `at` on the GID.
-Status PortTableFinder::take_gid(const Line& line, std::size_t at) {
-  const Words words = line.words;
+Status PortTableFinder::take_gid(const files::Line& line, std::size_t at) {
+  const files::Words words = line.words;
   const std::optional<std::uint8_t> port = parse_number<std::uint8_t>(words[at - 2]);
   const std::optional<std::uint8_t> index = parse_number<std::uint8_t>(words[at - 1]);
-  if (!port || !index || !is_device_name(words[at - 3])) return {};
+  if (!port || !index || !files::is_device_name(words[at - 3])) return {};
   ++gid_rows_;
-  GidSlot slot = {*index, gid_address(std::string(words[at]))};
+  topology::net::GidSlot slot = {*index, topology::net::gid_address(std::string(words[at]))};
   if (slot.address.empty()) return {};
 
-  Words rest = words.subspan(at + 1);
+  files::Words rest = words.subspan(at + 1);
   if (!rest.empty() && rest[0].find('.') != std::string_view::npos) rest = rest.subspan(1);
   if (!rest.empty() && rest[0] == "RoCE") rest = rest.subspan(1);
   if (!rest.empty() && (rest[0] == "v1" || rest[0] == "v2")) slot.is_roce_v2 = rest[0] == "v2";
-  const bool has_interface = slot.is_roce_v2.has_value() && rest.size() > 1 && is_device_name(rest[1]);
+  const bool has_interface = slot.is_roce_v2.has_value() && rest.size() > 1 && files::is_device_name(rest[1]);
 
-  if (!gids_) gids_ = Reading{{file_, line.number, "show_gids"}};
-  RW_ASSIGN(MachineNic* const nic, port_named(*gids_, words[at - 3], *port));
-  if (has_interface && !line.may_be_cut) agree(nic->interface, std::string(rest[1]));
+  if (!gids_) gids_ = snapshot::Reading{{file_, line.number, "show_gids"}};
+  RW_ASSIGN(topology::MachineNic* const nic, port_named(*gids_, words[at - 3], *port));
+  if (has_interface && !line.may_be_cut) snapshot::agree(nic->interface, std::string(rest[1]));
   if (slot.is_roce_v2 == true || (has_interface && !rest[1].starts_with('i'))) {
     nic->kind = "RoCE";
   } else if (slot.is_roce_v2 == false && !line.may_be_cut) {
-    agree(nic->kind, "InfiniBand");  // Its entries read "v1", with no interface or with one for IP over InfiniBand.
+    snapshot::agree(nic->kind,
+                    "InfiniBand");  // Its entries read "v1", with no interface or with one for IP over InfiniBand.
   }
   const std::size_t number = nic - gids_->machine.nics.data();
   if (number == gids_->gid_tables.size()) gids_->gid_tables.push_back({nic->name});
-  std::vector<GidSlot>& slots = gids_->gid_tables[number].slots;
-  const auto place = std::ranges::lower_bound(slots, slot.index, {}, &GidSlot::index);
+  std::vector<topology::net::GidSlot>& slots = gids_->gid_tables[number].slots;
+  const auto place = std::ranges::lower_bound(slots, slot.index, {}, &topology::net::GidSlot::index);
   if (place == slots.end() || place->index != slot.index) {
     slots.insert(place, std::move(slot));
   } else if (place->address != slot.address) {
-    return bad_input({file_, line.number}, "GID {} of {} is listed again, with another value", slot.index, nic->name);
+    return snapshot::bad_input({file_, line.number}, "GID {} of {} is listed again, with another value", slot.index,
+                               nic->name);
   }
   return {};
 }
 
 /// "mlx5_0 port 1 ==> eth0 (Up)", or with -v "BUS_ID mlx5_0 (MODEL) ... port 1 (ACTIVE) ==> eth0 (Up)".
-Status PortTableFinder::take_interface(const Line& line, std::size_t at) {
+Status PortTableFinder::take_interface(const files::Line& line, std::size_t at) {
   constexpr std::size_t kMaxWordsBefore = 64;
-  const Words words = line.words;
-  const Words before = words.first(at).last(std::min(at, kMaxWordsBefore));
+  const files::Words words = line.words;
+  const files::Words before = words.first(at).last(std::min(at, kMaxWordsBefore));
   const std::size_t count = before.size();
   // Before the arrow is "port 1", "port 1 (ACTIVE)" or "port 1 (DOWN )".
   std::size_t keyword = 0;
@@ -110,10 +113,10 @@ Status PortTableFinder::take_interface(const Line& line, std::size_t at) {
   const bool has_bus_id = is_verbose && bus_id != before.first(keyword).end();
   const std::string_view device = has_bus_id ? bus_id[1] : before[keyword - 1];
   const std::optional<std::uint8_t> port = parse_number<std::uint8_t>(before[keyword + 1]);
-  if (!port || !is_device_name(device)) return {};
+  if (!port || !files::is_device_name(device)) return {};
 
-  if (!interfaces_) interfaces_ = Reading{{file_, line.number, "ibdev2netdev"}};
-  RW_ASSIGN(MachineNic* const nic, port_named(*interfaces_, device, *port));
+  if (!interfaces_) interfaces_ = snapshot::Reading{{file_, line.number, "ibdev2netdev"}};
+  RW_ASSIGN(topology::MachineNic* const nic, port_named(*interfaces_, device, *port));
   if (has_bus_id) nic->bus_id = *bus_id;
   const std::string_view state = at + 2 < words.size() ? words[at + 2] : "";
   if (state != "(Up)" && state != "(Down)") {
@@ -125,8 +128,8 @@ Status PortTableFinder::take_interface(const Line& line, std::size_t at) {
   std::optional<bool> up = state == "(Up)";
   if (up == false && interface.starts_with("ib")) up.reset();
   if (is_verbose) up = before[keyword + 2] == "(ACTIVE)";
-  if (agree(nic->interface, interface) && !agree(nic->up, up)) {
-    return bad_input({file_, line.number}, "{} is listed both as up and as down", nic->name);
+  if (snapshot::agree(nic->interface, interface) && !snapshot::agree(nic->up, up)) {
+    return snapshot::bad_input({file_, line.number}, "{} is listed both as up and as down", nic->name);
   }
   if (up == true) nic->up = true;  // A port is listed once for each of its interfaces.
   return {};
@@ -136,11 +139,11 @@ Status PortTableFinder::finish_gids(std::optional<int> stated_count) {
   const bool has_header = std::exchange(has_header_, false);
   const int rows = std::exchange(gid_rows_, 0);
   if (!gids_) return {};
-  Reading reading = *std::exchange(gids_, std::nullopt);
-  std::vector<GidTable>& tables = reading.gid_tables;
+  snapshot::Reading reading = *std::exchange(gids_, std::nullopt);
+  std::vector<topology::net::GidTable>& tables = reading.gid_tables;
   mend_first_name(reading.machine.nics, tables);
   // A table without its header may have been through grep, and one without its count may end in the middle of a port.
-  for (GidTable& table : tables) {
+  for (topology::net::GidTable& table : tables) {
     table.is_whole = stated_count ? stated_count == rows : has_header && &table != &tables.back();
   }
   if (stated_count != rows) {
@@ -150,4 +153,4 @@ Status PortTableFinder::finish_gids(std::optional<int> stated_count) {
   return merger_.add(reading);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::paste

@@ -6,23 +6,23 @@
 
 #include "rankwire/paste/merger.hpp"
 
-namespace rw {
+namespace rw::tool::paste {
 
 inline constexpr std::size_t kDeepestXml = 256;
 
 struct XmlDocument {
-  Source source;
+  snapshot::Source source;
   std::string_view text;
   pugi::xml_node root;
   bool is_cut = false;  ///< It has "..." in it, or ends with elements open, which have been closed for it.
 
-  Source place_of(pugi::xml_node node) const;
+  snapshot::Source place_of(pugi::xml_node node) const;
 };
 
 Status find_xml(const std::string& file, std::string_view text, Merger& merger);
 
-Result<Reading> read_nccl_xml(const XmlDocument& document);
-Result<Reading> read_hwloc_xml(const XmlDocument& document);
+Result<snapshot::Reading> read_nccl_xml(const XmlDocument& document);
+Result<snapshot::Reading> read_hwloc_xml(const XmlDocument& document);
 
 bool is_elision(pugi::xml_node node);
 
@@ -30,4 +30,4 @@ inline std::string_view text_of(pugi::xml_node node, const char* attribute) {
   return node.attribute(attribute).value();
 }
 
-}  // namespace rw
+}  // namespace rw::tool::paste

@@ -1,31 +1,34 @@
 #include "rankwire/plan/command.hpp"
-#include "rankwire/launch/role.hpp"
-#include "rankwire/plan/replay.hpp"
 #include "rankwire/devices/team.hpp"
-#include "rankwire/plan/report.hpp"
+#include "rankwire/launch/role.hpp"
 #include "rankwire/paste/paste.hpp"
+#include "rankwire/plan/replay.hpp"
+#include "rankwire/plan/report.hpp"
 
-namespace rw {
+namespace rw::tool::plan_command {
 namespace {
 
-constexpr Console kPlanConsole = {"Plan"};
+constexpr launch::Console kPlanConsole = {"Plan"};
 
-void print(const Plan& plan, const std::vector<Finding>& findings, bool as_json) {
-  write_now(stdout, as_json ? plan_json_report(plan, findings) : render_terminal(plan_report(plan, findings)));
+void print(const plan::Plan& plan, const std::vector<Finding>& findings, bool as_json) {
+  launch::write_now(stdout,
+                    as_json ? plan_json_report(plan, findings) : report::render_terminal(plan_report(plan, findings)));
 }
 
-int exit_status_of(const Status& refusal) { return refusal.code() == RW_ERROR_LINK ? kExitFailed : kExitCouldNotRun; }
+int exit_status_of(const Status& refusal) {
+  return refusal.code() == RW_ERROR_LINK ? launch::kExitFailed : launch::kExitCouldNotRun;
+}
 
 Status replay(const PlanCommand& command) {
   RW_ASSIGN(const Settings settings, read_settings(nullptr, process_environment));
   std::vector<SavedHost> hosts;
   for (const std::string& path : command.snapshots) {
-    RW_ASSIGN(Snapshot facts, load_pastes({&path, 1}));
+    RW_ASSIGN(snapshot::Snapshot facts, paste::load_pastes({&path, 1}));
     hosts.push_back({path, std::move(facts)});
   }
-  RW_ASSIGN(PlanInputs inputs, replay_inputs(hosts, settings, command.ranks_per_node));
-  RW_ASSIGN(const auto plan, Plan::make(std::move(inputs)));
-  std::vector<Finding> findings = find_dead_links(*plan, Level::kWarn);
+  RW_ASSIGN(plan::PlanInputs inputs, replay_inputs(hosts, settings, command.ranks_per_node));
+  RW_ASSIGN(const auto plan, plan::Plan::make(std::move(inputs)));
+  std::vector<Finding> findings = checks::find_dead_links(*plan, Level::kWarn);
   findings.push_back({"not-probed",
                       Level::kInfo,
                       {},
@@ -35,10 +38,10 @@ Status replay(const PlanCommand& command) {
   return {};
 }
 
-Status print_plan(const Team& job, bool as_json) {
+Status print_plan(const devices::Team& job, bool as_json) {
   if (job.rank() == 0) {
     RW_ASSIGN(const auto plan, job.plan());
-    print(*plan, find_dead_links(*plan, Level::kWarn), as_json);
+    print(*plan, checks::find_dead_links(*plan, Level::kWarn), as_json);
   }
   return job.barrier();
 }
@@ -48,16 +51,17 @@ Status print_plan(const Team& job, bool as_json) {
 int execute(const PlanCommand& command) {
   if (!command.snapshots.empty()) {
     const Status replayed = replay(command);
-    return replayed.ok() ? kExitPassed : kPlanConsole.fail(replayed, exit_status_of(replayed));
+    return replayed.ok() ? launch::kExitPassed : kPlanConsole.fail(replayed, exit_status_of(replayed));
   }
-  const Result<Role> role = choose_role(process_environment, read_host(), command.ranks_per_node);
-  if (!role.ok()) return kPlanConsole.fail(role.status(), kExitCouldNotRun);
-  if (!role->launch) return start_own_ranks(*role, command.arguments, kPlanConsole);
+  const Result<launch::Role> role =
+      launch::choose_role(process_environment, topology::read_host(), command.ranks_per_node);
+  if (!role.ok()) return kPlanConsole.fail(role.status(), launch::kExitCouldNotRun);
+  if (!role->launch) return launch::start_own_ranks(*role, command.arguments, kPlanConsole);
 
-  const Result<Team> job = Team::join(nullptr);
+  const Result<devices::Team> job = devices::Team::join(nullptr);
   if (!job.ok()) return kPlanConsole.fail(job.status(), exit_status_of(job.status()));
   const Status printed = print_plan(*job, command.json);
-  return printed.ok() ? kExitPassed : kPlanConsole.fail(job->give_up(printed), kExitFailed);
+  return printed.ok() ? launch::kExitPassed : kPlanConsole.fail(job->give_up(printed), launch::kExitFailed);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::plan_command

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace rw {
+namespace rw::tool::plan_command {
 
 struct PlanCommand {
   std::vector<std::string> snapshots;
@@ -16,4 +16,4 @@ struct PlanCommand {
 /// Gives the exit status.
 int execute(const PlanCommand& command);
 
-}  // namespace rw
+}  // namespace rw::tool::plan_command

@@ -6,18 +6,18 @@
 #include <set>
 #include <tuple>
 
+#include "plan/ports.hpp"
 #include "util/archive.hpp"
 #include "util/digest.hpp"
-#include "plan/ports.hpp"
 
-namespace rw {
+namespace rw::tool::plan_command {
 namespace {
 
 /// A redacted snapshot has no name, and namespaces and clones repeat theirs.
-void name_host_infos(std::vector<HostInfo>& host_infos, const std::vector<std::string>& paths) {
+void name_host_infos(std::vector<plan::HostInfo>& host_infos, const std::vector<std::string>& paths) {
   for (const bool takes_whole_path : {false, true}) {
     std::map<std::string, int> uses;
-    for (const HostInfo& host_info : host_infos) ++uses[host_info.host];
+    for (const plan::HostInfo& host_info : host_infos) ++uses[host_info.host];
     for (std::size_t i = 0; i < host_infos.size(); ++i) {
       if (!host_infos[i].host.empty() && uses[host_infos[i].host] == 1) continue;
       host_infos[i].host = takes_whole_path ? paths[i] : std::filesystem::path(paths[i]).stem().string();
@@ -27,33 +27,34 @@ void name_host_infos(std::vector<HostInfo>& host_infos, const std::vector<std::s
 
 /// A snapshot cannot tell where a job would meet. That is taken to be at RANKWIRE_MASTER, or else on the network that
 /// looks most like a management network: it reaches all hosts, has a gateway, has no RDMA, and is slow.
-Status choose_bootstrap(std::vector<HostInfo>& host_infos, const Settings& settings) {
-  std::vector<std::vector<Port>> ports;
+Status choose_bootstrap(std::vector<plan::HostInfo>& host_infos, const Settings& settings) {
+  std::vector<std::vector<plan::Port>> ports;
   std::map<std::string, std::set<std::string>> addresses_on;
   std::map<std::string, std::set<std::size_t>> host_infos_on;
-  for (const HostInfo& host_info : host_infos) {
-    ports.push_back(ports_of({.host = host_info.host, .network = host_info.network}, Transport::kTcp));
-    std::erase_if(ports.back(), [](const Port& port) { return !port.is_up; });
-    for (const Port& port : ports.back()) {
+  for (const plan::HostInfo& host_info : host_infos) {
+    ports.push_back(plan::ports_of({.host = host_info.host, .network = host_info.network}, Transport::kTcp));
+    std::erase_if(ports.back(), [](const plan::Port& port) { return !port.is_up; });
+    for (const plan::Port& port : ports.back()) {
       addresses_on[port.subnet].insert(port.address);
       host_infos_on[port.subnet].insert(ports.size() - 1);
     }
   }
   // A subnet on which all have the same address, as on docker0, reaches nobody.
-  const auto reach = [&](const Port& port) {
+  const auto reach = [&](const plan::Port& port) {
     return std::min(addresses_on[port.subnet].size(), host_infos_on[port.subnet].size());
   };
   for (std::size_t i = 0; i < host_infos.size(); ++i) {
-    HostInfo& host_info = host_infos[i];
-    std::erase_if(ports[i], [&](const Port& port) { return reach(port) < 2 && !port.has_gateway; });
+    plan::HostInfo& host_info = host_infos[i];
+    std::erase_if(ports[i], [&](const plan::Port& port) { return reach(port) < 2 && !port.has_gateway; });
     if (ports[i].empty() && host_infos.size() == 1) continue;
     if (ports[i].empty()) {
       return make_error(RW_ERROR_UNAVAILABLE,
                         "{} has no working interface with a gateway, or on a subnet of another host", host_info.host);
     }
-    const auto likelihood = [&](const Port& port) {
+    const auto likelihood = [&](const plan::Port& port) {
       const bool has_master = settings.master && addresses_on[port.subnet].contains(settings.master->host);
-      const bool has_rdma = std::ranges::count(host_info.network.rdma_ports, port.interface, &RdmaPort::interface) > 0;
+      const bool has_rdma =
+          std::ranges::count(host_info.network.rdma_ports, port.interface, &topology::net::RdmaPort::interface) > 0;
       return std::tuple(has_master, reach(port) == host_infos.size() && host_infos.size() > 2, port.has_gateway,
                         reach(port), !has_rdma, !port.is_ipv6(), UINT64_MAX - port.speed_mbps, port.prefix_length < 30,
                         -port.prefix_length);
@@ -65,9 +66,9 @@ Status choose_bootstrap(std::vector<HostInfo>& host_infos, const Settings& setti
 
 }  // namespace
 
-Result<PlanInputs> replay_inputs(const std::vector<SavedHost>& hosts, const Settings& settings,
-                                 std::optional<int> ranks_per_node) {
-  PlanInputs inputs{{}, {}, settings.transport, settings.fallback};
+Result<plan::PlanInputs> replay_inputs(const std::vector<SavedHost>& hosts, const Settings& settings,
+                                       std::optional<int> ranks_per_node) {
+  plan::PlanInputs inputs{{}, {}, settings.transport, settings.fallback};
   std::map<std::uint64_t, int> numbers;
   std::vector<std::string> paths;
   for (const auto& [path, facts] : hosts) {
@@ -80,7 +81,7 @@ Result<PlanInputs> replay_inputs(const std::vector<SavedHost>& hosts, const Sett
           "command: rankwire topo --redact --save DIRECTORY FILE...",
           hosts.front().path, path);
     }
-    HostInfo host_info = {facts.machine.host, "", "", "", facts.network, settings.interfaces, settings.adapters};
+    plan::HostInfo host_info = {facts.machine.host, "", "", "", facts.network, settings.interfaces, settings.adapters};
     const auto [entry, is_new] = numbers.try_emplace(digest_of(encode(host_info)), numbers.size());
     if (is_new) {
       host_info.kernel = std::to_string(entry->second);
@@ -96,4 +97,4 @@ Result<PlanInputs> replay_inputs(const std::vector<SavedHost>& hosts, const Sett
   return inputs;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::plan_command

@@ -8,15 +8,15 @@
 #include "plan/inputs.hpp"
 #include "rankwire/snapshot/snapshot.hpp"
 
-namespace rw {
+namespace rw::tool::plan_command {
 
 struct SavedHost {
   std::string path;
-  Snapshot facts;
+  snapshot::Snapshot facts;
 };
 
 /// A host has a rank for each GPU unless `ranks_per_node` says otherwise. One that is given again gets more ranks.
-Result<PlanInputs> replay_inputs(const std::vector<SavedHost>& hosts, const Settings& settings,
-                                 std::optional<int> ranks_per_node);
+Result<plan::PlanInputs> replay_inputs(const std::vector<SavedHost>& hosts, const Settings& settings,
+                                       std::optional<int> ranks_per_node);
 
-}  // namespace rw
+}  // namespace rw::tool::plan_command

@@ -6,12 +6,12 @@
 #include <numeric>
 #include <set>
 
+#include "algorithms/schedule_cache.hpp"
 #include "rankwire/model/shell_word.hpp"
 #include "rankwire/model/units.hpp"
 #include "rankwire/report/json_parts.hpp"
-#include "algorithms/schedule_cache.hpp"
 
-namespace rw {
+namespace rw::tool::plan_command {
 namespace {
 
 /// Above this many ranks, only the pairs that an all-reduce joins are listed.
@@ -21,33 +21,33 @@ constexpr std::size_t kMaxPrintedRows = 256;
 /// Says what each port is used for, in a time that does not grow with its switch.
 class PortUses {
  public:
-  explicit PortUses(const Plan& plan) : plan_(plan) {
-    for (const DeadLink& link : plan.dead_links()) {
+  explicit PortUses(const plan::Plan& plan) : plan_(plan) {
+    for (const plan::DeadLink& link : plan.dead_links()) {
       dead_.emplace(plan.host_of(link.hop.from), link.hop.near.wire());
       dead_.emplace(plan.host_of(link.hop.to), link.hop.far.wire());
     }
   }
 
-  std::string of(Transport transport, const Subnet& subnet, int a, const Port& port) {
+  std::string of(Transport transport, const plan::Subnet& subnet, int a, const plan::Port& port) {
     if (is_dead(a, port)) return "dead";
     const auto sends_to = [&](int b) {
       if (plan_.transport(plan_.first_rank_of(a), plan_.first_rank_of(b)) != transport) return false;
-      return std::ranges::count(plan_.cabling(transport).rails(a, b), &port, &Rail::near) > 0;
+      return std::ranges::count(plan_.cabling(transport).rails(a, b), &port, &plan::Rail::near) > 0;
     };
     if (plan_.uses(transport) && std::ranges::any_of(sample_of(subnet), sends_to)) return "data";
     return port.holds_bootstrap ? "control" : "unused";
   }
 
  private:
-  bool is_dead(int host_info, const Port& port) const {
+  bool is_dead(int host_info, const plan::Port& port) const {
     return dead_.contains({plan_.host_of(plan_.first_rank_of(host_info)), port.wire()});
   }
 
   /// Stations of one kind get the same rails from any other.
-  std::string kind_of(int host_info, const Subnet& subnet) const {
+  std::string kind_of(int host_info, const plan::Subnet& subnet) const {
     std::string kind = plan_.cabling(Transport::kVerbs).joins(host_info, subnet.host_infos.front()) ? "near" : "far";
     for (const Transport transport : {Transport::kVerbs, Transport::kTcp}) {
-      for (const Port& port : plan_.cabling(transport).ports(host_info)) {
+      for (const plan::Port& port : plan_.cabling(transport).ports(host_info)) {
         kind += fmt::format(" {}/{}/{}", port.number, port.speed_mbps, port.is_up && !is_dead(host_info, port));
       }
     }
@@ -55,8 +55,8 @@ class PortUses {
   }
 
   /// All of a small subnet's host records, and of a large one also the first of some other kinds.
-  const std::vector<int>& sample_of(const Subnet& subnet) {
-    constexpr std::size_t kMax = Plan::kMaxMeshRanks;
+  const std::vector<int>& sample_of(const plan::Subnet& subnet) {
+    constexpr std::size_t kMax = plan::Plan::kMaxMeshRanks;
     const auto [entry, is_new] = samples_.try_emplace(&subnet);
     std::vector<int>& sample = entry->second;
     std::set<std::string> kinds;
@@ -67,34 +67,35 @@ class PortUses {
     return sample;
   }
 
-  const Plan& plan_;
+  const plan::Plan& plan_;
   std::set<std::pair<int, std::string>> dead_;  ///< Hosts and their wires.
-  std::map<const Subnet*, std::vector<int>> samples_;
+  std::map<const plan::Subnet*, std::vector<int>> samples_;
 };
 
 /// Stops early if `visit` returns false.
-void for_each_pair(const Plan& plan, const auto& visit) {
+void for_each_pair(const plan::Plan& plan, const auto& visit) {
   std::vector<int> everyone(std::min(plan.size(), kMaxListedRanks));
   std::iota(everyone.begin(), everyone.end(), 0);
   for (int a = 0; a < plan.size(); ++a) {
-    for (const int b : plan.size() <= kMaxListedRanks ? everyone : ScheduleCache::regular_peers({a, plan.size()})) {
+    for (const int b :
+         plan.size() <= kMaxListedRanks ? everyone : algorithms::ScheduleCache::regular_peers({a, plan.size()})) {
       if (b > a && !visit(a, b)) return;
     }
   }
 }
 
-const std::string& host_name(const Plan& plan, int host_info) { return plan.inputs().host_infos[host_info].host; }
+const std::string& host_name(const plan::Plan& plan, int host_info) { return plan.inputs().host_infos[host_info].host; }
 
-const char* name_of(CablingShape::Kind kind) {
+const char* name_of(checks::CablingShape::Kind kind) {
   return std::array{"one host", "switched", "pair", "ring", "line", "irregular"}.at(static_cast<std::size_t>(kind));
 }
 
-const char* name_of(Subnet::Kind kind) {
+const char* name_of(plan::Subnet::Kind kind) {
   return std::array{"", "cable", "switch", "routed"}.at(static_cast<std::size_t>(kind));
 }
 
-std::string headline(const Plan& plan) {
-  const CablingShape shape = shape_of(plan);
+std::string headline(const plan::Plan& plan) {
+  const checks::CablingShape shape = checks::shape_of(plan);
   std::vector<std::string> hosts;
   hosts.reserve(shape.order.size());
   for (const int host_info : shape.order) hosts.push_back(shell_word(host_name(plan, host_info)));
@@ -103,9 +104,9 @@ std::string headline(const Plan& plan) {
       hosts.empty() ? "" : fmt::format(", cabled as a {}: {}", name_of(shape.kind), fmt::join(hosts, " - ")));
 }
 
-Table map_table(const Plan& plan) {
-  Table table{{"subnet", "kind", "use", "host", "device", "address", "MTU", "nominal speed"}};
-  const Subnet* previous = nullptr;
+report::Table map_table(const plan::Plan& plan) {
+  report::Table table{{"subnet", "kind", "use", "host", "device", "address", "MTU", "nominal speed"}};
+  const plan::Subnet* previous = nullptr;
   for (const MapEntry& entry : cable_map(plan)) {
     for (const auto& [host_info, port] : entry.ends) {
       const bool is_first = std::exchange(previous, entry.subnet) != entry.subnet;
@@ -120,13 +121,13 @@ Table map_table(const Plan& plan) {
   return table;
 }
 
-Table route_table(const Plan& plan) {
-  Table table{{"from", "to", "transport", "via", "leaving by", "reason"}};
+report::Table route_table(const plan::Plan& plan) {
+  report::Table table{{"from", "to", "transport", "via", "leaving by", "reason"}};
   for_each_pair(plan, [&](int a, int b) {
-    const Route route = plan.route(a, b);
+    const plan::Route route = plan.route(a, b);
     std::vector<std::string> devices;
     devices.reserve(route.paths.size());
-    for (const Path& path : route.paths) devices.push_back(path.front().near.name());
+    for (const plan::Path& path : route.paths) devices.push_back(path.front().near.name());
     table.rows.push_back({std::to_string(a), std::to_string(b), name_of(route.transport),
                           fmt::format("{}", fmt::join(route.relays(), ",")), fmt::format("{}", fmt::join(devices, ",")),
                           route.reason});
@@ -135,17 +136,18 @@ Table route_table(const Plan& plan) {
   return table;
 }
 
-void add_table(Document& document, const char* title, Table table) {
+void add_table(report::Document& document, const char* title, report::Table table) {
   if (table.rows.empty()) return;
   const bool is_cut = table.rows.size() > kMaxPrintedRows;
   if (is_cut) table.rows.resize(kMaxPrintedRows);
-  document.insert(document.end(), {Heading{2, title}, std::move(table)});
+  document.insert(document.end(), {report::Heading{2, title}, std::move(table)});
   if (is_cut)
-    document.emplace_back(Note{fmt::format("only the first {} rows are shown; --json has more", kMaxPrintedRows)});
+    document.emplace_back(
+        report::Note{fmt::format("only the first {} rows are shown; --json has more", kMaxPrintedRows)});
 }
 
-Json end_json(const Plan& plan, int host_info, const Port& port) {
-  const auto or_unknown = [](std::uint64_t value) { return value != 0 ? Json(value) : Json(); };
+report::Json end_json(const plan::Plan& plan, int host_info, const plan::Port& port) {
+  const auto or_unknown = [](std::uint64_t value) { return value != 0 ? report::Json(value) : report::Json(); };
   return {{"host", host_name(plan, host_info)},
           {"device", port.name()},
           {"interface", port.interface},
@@ -156,8 +158,8 @@ Json end_json(const Plan& plan, int host_info, const Port& port) {
 }
 
 /// A path, by the rail on which it leaves and all of its hops.
-Json path_json(const Path& path) {
-  const auto hop_json = [](const Hop& hop) -> Json {
+report::Json path_json(const plan::Path& path) {
+  const auto hop_json = [](const plan::Hop& hop) -> report::Json {
     return {{"from", hop.from},
             {"to", hop.to},
             {"from_device", hop.near.name()},
@@ -167,95 +169,97 @@ Json path_json(const Path& path) {
   };
   return {{"device", path.front().near.name()},
           {"address", path.front().near.address_text()},
-          {"hops", each(path, hop_json)}};
+          {"hops", report::each(path, hop_json)}};
 }
 
 }  // namespace
 
-std::vector<MapEntry> cable_map(const Plan& plan) {
+std::vector<MapEntry> cable_map(const plan::Plan& plan) {
   std::vector<MapEntry> map;
   PortUses uses(plan);
   for (const Transport transport : {Transport::kVerbs, Transport::kTcp}) {
-    const Cabling& cabling = plan.cabling(transport);
+    const plan::Cabling& cabling = plan.cabling(transport);
     const auto add = [&](MapEntry entry) {
       const auto [own, port] = entry.ends.front();
       entry.use = uses.of(transport, *entry.subnet, own, *port);
       // An interface that is listed as its RDMA device is not listed again, unless TCP carries data on it.
-      const std::vector<Port>& rdma = plan.cabling(Transport::kVerbs).ports(own);
+      const std::vector<plan::Port>& rdma = plan.cabling(Transport::kVerbs).ports(own);
       const bool is_listed = transport == Transport::kTcp &&
                              std::any_of(rdma.begin(), rdma.end(),
-                                         [port = port](const Port& any) { return any.address == port->address; });
+                                         [port = port](const plan::Port& any) { return any.address == port->address; });
       if (!is_listed || entry.use == "data") map.push_back(std::move(entry));
     };
-    for (const Subnet& subnet : cabling.subnets()) {
-      if (subnet.kind == Subnet::Kind::kUnshared || subnet.host_infos.size() < 2) continue;
+    for (const plan::Subnet& subnet : cabling.subnets()) {
+      if (subnet.kind == plan::Subnet::Kind::kUnshared || subnet.host_infos.size() < 2) continue;
       const int a = subnet.host_infos.front();
       const int b = subnet.host_infos.back();
-      for (const Rail& rail : subnet.kind == Subnet::Kind::kCable ? cabling.all_rails(a, b) : std::vector<Rail>()) {
+      for (const plan::Rail& rail :
+           subnet.kind == plan::Subnet::Kind::kCable ? cabling.all_rails(a, b) : std::vector<plan::Rail>()) {
         if (rail.subnet == &subnet) add({&subnet, {{a, rail.near}, {b, rail.far}}, {}});
       }
       for (const int own : subnet.host_infos) {
-        if (subnet.kind == Subnet::Kind::kCable) break;
-        for (const Port* port : cabling.ports_on(own, subnet)) add({&subnet, {{own, port}}, {}});
+        if (subnet.kind == plan::Subnet::Kind::kCable) break;
+        for (const plan::Port* port : cabling.ports_on(own, subnet)) add({&subnet, {{own, port}}, {}});
       }
     }
   }
   return map;
 }
 
-Document plan_report(const Plan& plan, const std::vector<Finding>& findings) {
-  Document document = {Heading{1, headline(plan)}};
+report::Document plan_report(const plan::Plan& plan, const std::vector<Finding>& findings) {
+  report::Document document = {report::Heading{1, headline(plan)}};
   add_table(document, "Cable map", map_table(plan));
   add_table(document, "Routes", route_table(plan));
-  Table settings{{"setting", "on", "reason"}};
-  for (const Advice& advice : advise(plan)) {
+  report::Table settings{{"setting", "on", "reason"}};
+  for (const checks::Advice& advice : checks::advise(plan)) {
     settings.rows.push_back(
         {advice.variable + '=' + shell_word(advice.value),
          advice.hosts.empty() ? "all hosts" : shell_word(fmt::format("{}", fmt::join(advice.hosts, ","))),
          advice.reason});
   }
   add_table(document, "Settings for NCCL and Gloo (Rankwire needs none)", std::move(settings));
-  Bullets lines;
+  report::Bullets lines;
   for (const Finding& finding : findings) {
     lines.items.push_back(
         fmt::format("{} {}: {}. {}", status_name(finding.level), finding.code, finding.message, finding.remedy));
   }
-  if (!findings.empty()) document.insert(document.end(), {Heading{2, "Findings"}, std::move(lines)});
+  if (!findings.empty()) document.insert(document.end(), {report::Heading{2, "Findings"}, std::move(lines)});
   return document;
 }
 
-std::string plan_json_report(const Plan& plan, const std::vector<Finding>& findings) {
-  Json hosts = Json::array();
+std::string plan_json_report(const plan::Plan& plan, const std::vector<Finding>& findings) {
+  report::Json hosts = report::Json::array();
   for (int rank = 0; rank < plan.size(); ++rank) hosts.push_back(plan.inputs().host_info_of(rank).host);
-  Json routes = Json::array();
+  report::Json routes = report::Json::array();
   for_each_pair(plan, [&](int a, int b) {
-    const Route route = plan.route(a, b);
+    const plan::Route route = plan.route(a, b);
     routes.push_back({{"from", a},
                       {"to", b},
                       {"transport", name_of(route.transport)},
                       {"via", route.relays()},
-                      {"rails", each(route.paths, path_json)},
+                      {"rails", report::each(route.paths, path_json)},
                       {"reason", route.reason}});
     return true;
   });
-  const auto entry_json = [&](const MapEntry& entry) -> Json {
-    return {{"subnet", entry.subnet->name},
-            {"kind", name_of(entry.subnet->kind)},
-            {"transport", name_of(entry.ends.front().second->transport)},
-            {"use", entry.use},
-            {"ends", each(entry.ends, [&](const auto& end) { return end_json(plan, end.first, *end.second); })}};
+  const auto entry_json = [&](const MapEntry& entry) -> report::Json {
+    return {
+        {"subnet", entry.subnet->name},
+        {"kind", name_of(entry.subnet->kind)},
+        {"transport", name_of(entry.ends.front().second->transport)},
+        {"use", entry.use},
+        {"ends", report::each(entry.ends, [&](const auto& end) { return end_json(plan, end.first, *end.second); })}};
   };
-  const auto advice_json = [](const Advice& advice) -> Json {
+  const auto advice_json = [](const checks::Advice& advice) -> report::Json {
     return {{"name", advice.variable}, {"value", advice.value}, {"hosts", advice.hosts}, {"reason", advice.reason}};
   };
-  return json_text({{"schema", 1},
-                    {"status", status_name(worst_level(findings))},
-                    {"shape", name_of(shape_of(plan).kind)},
-                    {"host_of_rank", hosts},
-                    {"cables", each(cable_map(plan), entry_json)},
-                    {"routes", routes},
-                    {"settings", each(advise(plan), advice_json)},
-                    {"findings", each(findings, finding_json)}});
+  return report::json_text({{"schema", 1},
+                            {"status", status_name(worst_level(findings))},
+                            {"shape", name_of(checks::shape_of(plan).kind)},
+                            {"host_of_rank", hosts},
+                            {"cables", report::each(cable_map(plan), entry_json)},
+                            {"routes", routes},
+                            {"settings", report::each(checks::advise(plan), advice_json)},
+                            {"findings", report::each(findings, report::finding_json)}});
 }
 
-}  // namespace rw
+}  // namespace rw::tool::plan_command

@@ -1,83 +1,84 @@
 #include <filesystem>
 
-#include "util/random.hpp"
-#include "rankwire/preflight/rank.hpp"
 #include "rankwire/devices/device_choice.hpp"
+#include "rankwire/files/whole_file.hpp"
+#include "rankwire/preflight/rank.hpp"
 #include "rankwire/preflight/reports/files.hpp"
 #include "rankwire/preflight/reports/json_baseline.hpp"
-#include "rankwire/report/node_lists.hpp"
 #include "rankwire/preflight/reports/node_report.hpp"
-#include "rankwire/files/whole_file.hpp"
+#include "rankwire/report/node_lists.hpp"
+#include "util/random.hpp"
 
-namespace rw {
+namespace rw::tool::preflight {
 namespace {
 
-Result<std::vector<BaselineRate>> load_baseline(const PreflightCommand& command, const PreflightConfig& config,
-                                                const HostFacts& host) {
-  if (!command.baseline) return std::vector<BaselineRate>();
-  std::vector<std::string> outputs = NodeLists::files_in(command.dump_path);
+Result<std::vector<analysis::BaselineRate>> load_baseline(const PreflightCommand& command,
+                                                          const perf::PreflightConfig& config,
+                                                          const topology::HostFacts& host) {
+  if (!command.baseline) return std::vector<analysis::BaselineRate>();
+  std::vector<std::string> outputs = report::NodeLists::files_in(command.dump_path);
   if (command.report_file_name) {  // A default name is one that no file has.
     const std::string stem = std::filesystem::path(command.dump_path) / *command.report_file_name;
-    std::ranges::move(report_files(stem), std::back_inserter(outputs));
-    outputs.push_back(node_report_file(stem, host.name));
+    std::ranges::move(reports::report_files(stem), std::back_inserter(outputs));
+    outputs.push_back(reports::node_report_file(stem, host.name));
   }
-  RW_TRY(spare_input("--baseline", *command.baseline, outputs));
-  return config.perf ? read_baseline(*command.baseline) : std::vector<BaselineRate>();
+  RW_TRY(files::spare_input("--baseline", *command.baseline, outputs));
+  return config.perf ? reports::read_baseline(*command.baseline) : std::vector<analysis::BaselineRate>();
 }
 
 /// A node that cannot give the device that was asked for never meets the others, so it must list itself.
-Status list_if_unusable(const PreflightCommand& command, const Role& role, const HostFacts& host) {
-  const NodeLists lists(command.dump_path);
+Status list_if_unusable(const PreflightCommand& command, const launch::Role& role, const topology::HostFacts& host) {
+  const report::NodeLists lists(command.dump_path);
   lists.withdraw_passes();
-  RW_ASSIGN(const GpuCensus census, count_gpus(0, role.settings.timeout));
-  const std::optional<Finding> finding = find_unusable_gpus(host, census, true);
+  RW_ASSIGN(const checks::GpuCensus census, devices::count_gpus(0, role.settings.timeout));
+  const std::optional<Finding> finding = checks::find_unusable_gpus(host, census, true);
   if (!finding) return {};
   Diagnosis diagnosis;
   diagnosis.nodes = {{host}};
   diagnosis.findings = {*finding};
-  const std::vector<std::string> shown = shown_gpus(host);
+  const std::vector<std::string> shown = checks::shown_gpus(host);
   NodeMarks marks = mark_nodes(diagnosis, false, {{host.name, GpuUse{{shown.begin(), shown.end()}}}});
   marks.failing.front().host = process_environment("SLURMD_NODENAME").value_or(host.name);
-  RW_TRY(prepare_report_directory(command.dump_path, report_name(command, 1)));
+  RW_TRY(reports::prepare_report_directory(command.dump_path, report_name(command, 1)));
   return lists.update(marks, random_name()).status();
 }
 
-Status check_can_run(const PreflightCommand& command, const PreflightConfig& config, const Role& role,
-                     const HostFacts& host, const Console& console) {
+Status check_can_run(const PreflightCommand& command, const perf::PreflightConfig& config, const launch::Role& role,
+                     const topology::HostFacts& host, const launch::Console& console) {
   const Backend backend = config.perf ? config.perf->backend.value_or(Backend::kRankwire) : Backend::kRankwire;
-  const Status has_device = check_device_exists(role.settings, backend);
+  const Status has_device = devices::check_device_exists(role.settings, backend);
   if (has_device.code() == RW_ERROR_UNAVAILABLE) {
     if (const Status listed = list_if_unusable(command, role, host); !listed.ok())
       console.complain("WARN: " + listed.message());
   }
   RW_TRY(has_device);
   if (config.perf && role.local_ranks) {
-    const Status fits = check_fits_node(*config.perf, *role.local_ranks, host.usable_bytes(), role.node_count());
+    const Status fits = perf::check_fits_node(*config.perf, *role.local_ranks, host.usable_bytes(), role.node_count());
     if (!fits.ok()) return invalid_config(fits);
   }
-  return prepare_report_directory(command.dump_path, report_name(command, 1));
+  return reports::prepare_report_directory(command.dump_path, report_name(command, 1));
 }
 
 }  // namespace
 
 int execute(const PreflightCommand& command) {
-  const Console console = {"Preflight", command.primus_compatible ? "Primus" : "Rankwire"};
-  Result<PreflightConfig> config = resolve_preflight(command.flags);
-  if (!config.ok()) return console.fail(invalid_config(config.status()), kExitCouldNotRun);
+  const launch::Console console = {"Preflight", command.primus_compatible ? "Primus" : "Rankwire"};
+  Result<perf::PreflightConfig> config = perf::resolve_preflight(command.flags);
+  if (!config.ok()) return console.fail(invalid_config(config.status()), launch::kExitCouldNotRun);
   if (command.baseline && !config->perf) config->warnings.emplace_back("--baseline has no effect in info-only mode.");
-  export_device(command.device);
-  const HostFacts host = read_host();
-  const Result<std::vector<BaselineRate>> baseline = load_baseline(command, *config, host);
-  if (!baseline.ok()) return console.fail(baseline.status(), kExitCouldNotRun);
+  launch::export_device(command.device);
+  const topology::HostFacts host = topology::read_host();
+  const Result<std::vector<analysis::BaselineRate>> baseline = load_baseline(command, *config, host);
+  if (!baseline.ok()) return console.fail(baseline.status(), launch::kExitCouldNotRun);
 
-  Result<Role> role = choose_role(process_environment, host, command.ranks_per_node);
+  Result<launch::Role> role = launch::choose_role(process_environment, host, command.ranks_per_node);
   if (role.ok() && command.dist_timeout_sec > 0) role->settings.timeout = from_seconds(command.dist_timeout_sec);
   if (const Status ready = role.ok() ? check_can_run(command, *config, *role, host, console) : role.status();
       !ready.ok()) {
-    return console.fail(ready, kExitCouldNotRun);
+    return console.fail(ready, launch::kExitCouldNotRun);
   }
-  if (!role->launch) return start_own_ranks(*role, command.arguments, console);
+  if (!role->launch) return launch::start_own_ranks(*role, command.arguments, console);
   return run_preflight_rank({command, *config, *role, host, *baseline, console});
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight

@@ -6,10 +6,10 @@
 
 #include "rankwire/preflight/perf/config.hpp"
 
-namespace rw {
+namespace rw::tool::preflight {
 
 struct PreflightCommand {
-  PreflightFlags flags;
+  perf::PreflightFlags flags;
   std::optional<std::string> device;
   std::string dump_path = "output/preflight";
   std::optional<std::string> report_file_name;
@@ -25,4 +25,4 @@ struct PreflightCommand {
 /// Gives the exit status.
 int execute(const PreflightCommand& command);
 
-}  // namespace rw
+}  // namespace rw::tool::preflight

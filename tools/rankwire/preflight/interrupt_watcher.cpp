@@ -6,7 +6,7 @@
 #include "util/deadline.hpp"
 #include "util/thread.hpp"
 
-namespace rw {
+namespace rw::tool::preflight {
 namespace {
 
 using namespace std::chrono_literals;
@@ -38,7 +38,8 @@ const char* signal_name() {
 
 }  // namespace
 
-InterruptWatcher::InterruptWatcher(const Team& job, const Console& console) : job_(job), console_(console) {
+InterruptWatcher::InterruptWatcher(const devices::Team& job, const launch::Console& console)
+    : job_(job), console_(console) {
   catch_signals();
   thread_ = start_thread("rw-lookout", [this] { watch(); });
 }
@@ -64,12 +65,12 @@ void InterruptWatcher::watch() const {
   }
   for (const Deadline deadline = Deadline::after(kTimeToComeRound); !is_relieved_;
        std::this_thread::sleep_for(kBetweenLooks)) {
-    Team::abort_all("the job has failed");
+    devices::Team::abort_all("the job has failed");
     if (!deadline.passed()) continue;
     console_.complain(
         fmt::format("ERROR: rank {} is stuck in a call, and exits: {}", job_.number(), job_.standing().message()));
-    std::_Exit(kExitFailed);
+    std::_Exit(launch::kExitFailed);
   }
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight

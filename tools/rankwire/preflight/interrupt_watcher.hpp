@@ -4,16 +4,16 @@
 #include <atomic>
 #include <thread>
 
-#include "rankwire/launch/console.hpp"
 #include "rankwire/devices/team.hpp"
+#include "rankwire/launch/console.hpp"
 
-namespace rw {
+namespace rw::tool::preflight {
 
 /// SIGINT ends the whole job. SIGTERM and SIGHUP take only this rank out of it. From the first lookout on, they no
 /// longer end the process.
 class InterruptWatcher {
  public:
-  InterruptWatcher(const Team& job, const Console& console);
+  InterruptWatcher(const devices::Team& job, const launch::Console& console);
   InterruptWatcher(const InterruptWatcher&) = delete;
   InterruptWatcher& operator=(const InterruptWatcher&) = delete;
   ~InterruptWatcher();
@@ -24,10 +24,10 @@ class InterruptWatcher {
  private:
   void watch() const;
 
-  const Team& job_;
-  const Console& console_;
+  const devices::Team& job_;
+  const launch::Console& console_;
   std::atomic<bool> is_relieved_ = false;
   std::thread thread_;
 };
 
-}  // namespace rw
+}  // namespace rw::tool::preflight

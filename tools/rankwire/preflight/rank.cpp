@@ -5,23 +5,23 @@
 #include <numeric>
 #include <thread>
 
-#include "util/digest.hpp"
-#include "util/random.hpp"
-#include "rankwire/preflight/interrupt_watcher.hpp"
-#include "rankwire/preflight/roster.hpp"
 #include "bootstrap/slurm.hpp"
-#include "rankwire/preflight/perf/perf_runner.hpp"
+#include "rankwire/files/name_claim.hpp"
 #include "rankwire/model/host_names.hpp"
+#include "rankwire/model/units.hpp"
 #include "rankwire/preflight/analysis/incident.hpp"
 #include "rankwire/preflight/analysis/verdict.hpp"
-#include "rankwire/model/units.hpp"
+#include "rankwire/preflight/interrupt_watcher.hpp"
+#include "rankwire/preflight/perf/perf_runner.hpp"
 #include "rankwire/preflight/reports/files.hpp"
-#include "rankwire/files/name_claim.hpp"
-#include "rankwire/report/node_lists.hpp"
 #include "rankwire/preflight/reports/node_report.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
+#include "rankwire/preflight/roster.hpp"
+#include "rankwire/report/node_lists.hpp"
+#include "util/digest.hpp"
+#include "util/random.hpp"
 
-namespace rw {
+namespace rw::tool::preflight {
 namespace {
 
 using namespace std::chrono_literals;
@@ -60,14 +60,15 @@ class PreflightRank : PreflightSetup {
 
   int run() {
     write_first_reports();
-    Result<Team> job = join();
+    Result<devices::Team> job = join();
     if (!job.ok()) return fail_to_start(job.status());
     if (const Status met = meet(*job); !met.ok()) return fail_to_start(job->give_up(met));
-    if (const Status fits = check_nodes(); !fits.ok()) return console.fail(invalid_config(fits), kExitCouldNotRun);
+    if (const Status fits = check_nodes(); !fits.ok())
+      return console.fail(invalid_config(fits), launch::kExitCouldNotRun);
     for (;;) {
       const Result<int> status = test_and_report(*job);
       if (status.ok()) return *status;
-      std::optional<Team> survivors = survive(*job, status.status().error());
+      std::optional<devices::Team> survivors = survive(*job, status.status().error());
       if (!survivors) return failed_status();
       *job = std::move(*survivors);
       is_speaker_ = job->rank() == 0;
@@ -77,7 +78,7 @@ class PreflightRank : PreflightSetup {
  private:
   bool is_on_one_host() const { return role.local_ranks == launch_.size; }
   bool leads_its_host() const { return launch_.local_rank.value_or(0) == 0; }
-  int failed_status() const { return command.primus_compatible ? kExitCouldNotRun : kExitFailed; }
+  int failed_status() const { return command.primus_compatible ? launch::kExitCouldNotRun : launch::kExitFailed; }
   /// Scripts for Primus read each node's own output.
   bool nodes_tell_own_status() const { return command.primus_compatible && !diagnosis_.sections.empty(); }
   Duration timeout() const { return role.settings.timeout; }
@@ -97,24 +98,25 @@ class PreflightRank : PreflightSetup {
   }
 
   void write_first_reports() {
-    judge(diagnosis_);
+    analysis::judge(diagnosis_);
     // In case this run is killed, perhaps before rank 0 has started.
     if (is_speaker_ || leads_its_host()) lists_.withdraw_passes();
     if (is_speaker_) {
       claim_name(run_id_);
     }
     if (!is_on_one_host() && leads_its_host())
-      warn_if_failed(write_node_report(diagnosis_, stem(), command.report_file_name.has_value()));
+      warn_if_failed(reports::write_node_report(diagnosis_, stem(), command.report_file_name.has_value()));
     if (!is_speaker_) return;
     for (const std::string& warning : config.warnings) console.complain("WARN: " + warning);
-    warn_if_failed(start_reports(diagnosis_, stem()));
+    warn_if_failed(reports::start_reports(diagnosis_, stem()));
     warn_if_failed(lists_.update({}, run_id_).status());
   }
 
   /// If another run has the default name, this one's gets the start of `tag` as well.
   void claim_name(const std::string& tag) {
     if (command.report_file_name || claim_ || has_shared_name_) return;
-    if (!claim_.emplace(stem(), report_files(stem())).is_granted()) name_ += "-" + tag.substr(0, kNameTagDigits);
+    if (!claim_.emplace(stem(), reports::report_files(stem())).is_granted())
+      name_ += "-" + tag.substr(0, files::kNameTagDigits);
   }
 
   /// The same on ranks that have not met, so that they do not write a report each.
@@ -124,10 +126,10 @@ class PreflightRank : PreflightSetup {
                                              role.settings.job_id, is_on_one_host() ? host.name : "")));
   }
 
-  Result<Team> join() {
+  Result<devices::Team> join() {
     rw_options options = RW_OPTIONS_INIT;
     options.timeout = command.dist_timeout_sec;
-    Result<Team> job = Team::join(&options);
+    Result<devices::Team> job = devices::Team::join(&options);
     if (job.ok()) return job;
     std::optional<Detour> detour = meet_elsewhere(job.status().error(), diagnosis_.expected_hosts, launch_, timeout());
     if (!detour) return job;
@@ -139,7 +141,7 @@ class PreflightRank : PreflightSetup {
     return std::move(detour->job);
   }
 
-  Status meet(const Team& job) {
+  Status meet(const devices::Team& job) {
     RW_ASSIGN(const std::vector<std::string> names, job.gather(name_));
     RW_ASSIGN(const std::vector<std::string> ids, job.gather(run_id_));
     name_ = names.front();
@@ -147,11 +149,11 @@ class PreflightRank : PreflightSetup {
     has_shared_name_ = true;
     RW_TRY(perf_runner_.meet(job, own_, baseline));
     if (!cut_off_rank_) return {};
-    const std::vector<std::string> ends = hosts_of(diagnosis_, {0, *cut_off_rank_});
+    const std::vector<std::string> ends = analysis::hosts_of(diagnosis_, {0, *cut_off_rank_});
     const auto is_the_cause = [&](const Finding& dead) { return std::ranges::is_permutation(dead.hosts, ends); };
     if (std::ranges::none_of(diagnosis_.dead_links, is_the_cause)) {
-      diagnosis_.incidents.push_back({"meeting-unreachable", Level::kFail, hosts_of(diagnosis_, {*cut_off_rank_}),
-                                      diagnosis_.notes.back(),
+      diagnosis_.incidents.push_back({"meeting-unreachable", Level::kFail,
+                                      analysis::hosts_of(diagnosis_, {*cut_off_rank_}), diagnosis_.notes.back(),
                                       "Check that this host resolves MASTER_ADDR, and that no firewall blocks "
                                       "MASTER_PORT. Other jobs would hang."});
     }
@@ -162,24 +164,24 @@ class PreflightRank : PreflightSetup {
   Status check_nodes() const {
     if (!config.perf) return {};
     for (const Node& node : diagnosis_.nodes) {
-      RW_TRY(check_fits_node(*config.perf, static_cast<int>(node.ranks.size()), node.host.usable_bytes(),
-                             diagnosis_.nodes.size()));
+      RW_TRY(perf::check_fits_node(*config.perf, static_cast<int>(node.ranks.size()), node.host.usable_bytes(),
+                                   diagnosis_.nodes.size()));
     }
     return {};
   }
 
-  Result<int> test_and_report(const Team& job) {
+  Result<int> test_and_report(const devices::Team& job) {
     const InterruptWatcher interrupt_watcher(job, console);
     if (const Status tested = perf_runner_.run(job, !cut_off_rank_); !tested.ok()) return job.give_up(tested);
-    judge(diagnosis_);
+    analysis::judge(diagnosis_);
     const bool is_written = !is_speaker_ || publish(true);
-    int status = worst_level(diagnosis_.findings) == Level::kFail ? failed_status() : kExitPassed;
-    if (!is_written) status = std::max(status, kExitFailed);
-    if (nothing_ran(diagnosis_)) status = kExitCouldNotRun;
+    int status = worst_level(diagnosis_.findings) == Level::kFail ? failed_status() : launch::kExitPassed;
+    if (!is_written) status = std::max(status, launch::kExitFailed);
+    if (analysis::nothing_ran(diagnosis_)) status = launch::kExitCouldNotRun;
     const Result<std::vector<int>> statuses = job.gather(status);
     if (!statuses.ok()) return job.give_up(statuses.status());
     if (nodes_tell_own_status() && !is_speaker_ && leads_its_host())
-      console.complain(host_status_line(diagnosis_, host.name));
+      console.complain(reports::host_status_line(diagnosis_, host.name));
     return statuses->front();
   }
 
@@ -189,38 +191,38 @@ class PreflightRank : PreflightSetup {
     say(fmt::format("{} done in {:.1f}s", run.test->token, run.seconds));
     if (!next_save_.passed()) return;
     const Clock::time_point start = Clock::now();
-    judge(diagnosis_);
+    analysis::judge(diagnosis_);
     diagnosis_.findings.insert(diagnosis_.findings.begin(),
                                {"unfinished",
                                 Level::kFail,
                                 {},
                                 fmt::format("the run is still going, or was killed after {}", run.test->token),
                                 "Wait for it, or run it again."});
-    warn_if_failed(write_reports(diagnosis_, stem(), {.pdf = false}).status());
+    warn_if_failed(reports::write_reports(diagnosis_, stem(), {.pdf = false}).status());
     const Duration spent = Clock::now() - start;
     if (spent > 1s) next_save_ = Deadline::after(10 * spent);  // A large job's report must not take over the run.
   }
 
   /// Reports the failure at once, in case the launcher ends the job, and then gathers the nodes that are left.
-  std::optional<Team> survive(const Team& job, Error error) {
+  std::optional<devices::Team> survive(const devices::Team& job, Error error) {
     std::this_thread::sleep_for(kTimeForOwnSignal);
     const std::optional<Error> interruption = InterruptWatcher::interruption();
     if (interruption && error.code == RW_ERROR_ABORTED) error = *interruption;
-    const std::vector<int> left_out = ranks_to_leave_out(diagnosis_, job.numbers(), error);
-    const bool goes_on = !interruption && is_survivable(error) && diagnosis_.nodes.size() > 1 && config.perf &&
-                         std::ranges::count(left_out, own_.rank) == 0 && setbacks_ < kMaxSetbacks;
+    const std::vector<int> left_out = analysis::ranks_to_leave_out(diagnosis_, job.numbers(), error);
+    const bool goes_on = !interruption && analysis::is_survivable(error) && diagnosis_.nodes.size() > 1 &&
+                         config.perf && std::ranges::count(left_out, own_.rank) == 0 && setbacks_ < kMaxSetbacks;
     // When several ranks give up at once, each may blame itself, so the first reports in any case.
-    const bool reports = reporting_rank(diagnosis_, job.numbers(), error) == own_.rank ||
+    const bool reports = analysis::reporting_rank(diagnosis_, job.numbers(), error) == own_.rank ||
                          (error.code == RW_ERROR_ABORTED && is_speaker_);
-    diagnosis_.incidents.push_back(describe_failure(diagnosis_, error));
-    judge(diagnosis_);
-    const Result<WrittenReports> written = reports ? write_files(false) : WrittenReports{};
+    diagnosis_.incidents.push_back(analysis::describe_failure(diagnosis_, error));
+    analysis::judge(diagnosis_);
+    const Result<reports::WrittenReports> written = reports ? write_files(false) : reports::WrittenReports{};
 
-    Result<Team> survivors = goes_on ? perf_runner_.regroup(job, left_out) : Error{};
+    Result<devices::Team> survivors = goes_on ? perf_runner_.regroup(job, left_out) : Error{};
     if (survivors.ok()) {
       const std::vector<int> lost = job.numbers_missing_from(*survivors);
       setbacks_ += lost.empty() ? 1 : 0;
-      diagnosis_.incidents.back() = describe_failure(diagnosis_, error, lost, survivors->numbers());
+      diagnosis_.incidents.back() = analysis::describe_failure(diagnosis_, error, lost, survivors->numbers());
       if (survivors->rank() == 0) console.say("FAIL: " + diagnosis_.incidents.back().message);
       return std::move(*survivors);
     }
@@ -238,21 +240,21 @@ class PreflightRank : PreflightSetup {
     diagnosis_.start_failure = {to_seconds(timeout()),
                                 master.host.empty() ? "none named" : fmt::format("{}:{}", master.host, master.port),
                                 failure.message()};
-    diagnosis_.incidents.push_back(describe_failure(diagnosis_, failure.error()));
+    diagnosis_.incidents.push_back(analysis::describe_failure(diagnosis_, failure.error()));
     console.complain("ERROR: distributed init failed: " + diagnosis_.incidents.back().message);
-    judge(diagnosis_);
-    if (reporting_rank(diagnosis_, everyone(), failure.error()).value_or(own_.rank) == own_.rank) {
+    analysis::judge(diagnosis_);
+    if (analysis::reporting_rank(diagnosis_, everyone(), failure.error()).value_or(own_.rank) == own_.rank) {
       claim_name(tag_of_launch());
       publish(false);
     } else {
       std::this_thread::sleep_for(kTimeForReporter);
     }
-    return kExitCouldNotRun;
+    return launch::kExitCouldNotRun;
   }
 
-  Result<WrittenReports> write_files(bool is_finished) const {
-    Result<WrittenReports> written =
-        write_reports(diagnosis_, stem(), {.pdf = !command.disable_pdf, .plot = command.flags.plot});
+  Result<reports::WrittenReports> write_files(bool is_finished) const {
+    Result<reports::WrittenReports> written =
+        reports::write_reports(diagnosis_, stem(), {.pdf = !command.disable_pdf, .plot = command.flags.plot});
     NodeMarks marks = mark_nodes(diagnosis_, is_finished && written.ok(), perf_runner_.gpu_uses());
     use_slurm_names(marks);
     const Result<std::vector<std::string>> held_back = lists_.update(marks, run_id_);
@@ -264,7 +266,7 @@ class PreflightRank : PreflightSetup {
 
   /// For a job whose ranks cannot be placed on SLURM's nodes by their numbers.
   static void use_slurm_names(NodeMarks& marks) {
-    const auto known = slurm_hosts(process_environment("SLURM_JOB_NODELIST").value_or(""));
+    const auto known = bootstrap::slurm_hosts(process_environment("SLURM_JOB_NODELIST").value_or(""));
     if (!known) return;
     std::vector<std::string> names;
     for (const auto* list : {&marks.passing, &marks.failing}) {
@@ -277,12 +279,12 @@ class PreflightRank : PreflightSetup {
     }
   }
 
-  void print_verdict(const Result<WrittenReports>& written, bool is_finished) const {
-    write_now(stdout, "\n" + render_terminal(verdict_report(diagnosis_)) + "\n");
-    std::vector<std::string> lines = status_lines(diagnosis_);
+  void print_verdict(const Result<reports::WrittenReports>& written, bool is_finished) const {
+    launch::write_now(stdout, "\n" + report::render_terminal(reports::verdict_report(diagnosis_)) + "\n");
+    std::vector<std::string> lines = reports::status_lines(diagnosis_);
     for (const Node& node : diagnosis_.nodes) {
       if (is_finished && nodes_tell_own_status() && diagnosis_.incidents.empty() && node.host.name != host.name)
-        std::erase(lines, host_status_line(diagnosis_, node.host.name));
+        std::erase(lines, reports::host_status_line(diagnosis_, node.host.name));
     }
     for (const std::string& line : lines) console.complain(line);
     if (!written.ok()) return console.complain("ERROR: " + written.status().message());
@@ -293,32 +295,33 @@ class PreflightRank : PreflightSetup {
 
   /// False if a file could not be written.
   bool publish(bool is_finished) const {
-    const Result<WrittenReports> written = write_files(is_finished);
+    const Result<reports::WrittenReports> written = write_files(is_finished);
     print_verdict(written, is_finished);
     return written.ok();
   }
 
   std::string stem() const { return (std::filesystem::absolute(command.dump_path) / name_).lexically_normal(); }
 
-  const Launch& launch_ = *role.launch;
+  const bootstrap::Launch& launch_ = *role.launch;
   const RankView own_ = {launch_.rank, host, read_variables(process_environment)};
   /// Needed before the ranks meet, so the number of nodes in it is the launcher's word.
   std::string name_ = report_name(command, role.node_count());
-  std::optional<NameClaim> claim_;
+  std::optional<files::NameClaim> claim_;
   bool has_shared_name_ = false;
   std::string run_id_ = random_name();  ///< Rank 0's, once the ranks have met.
-  const NodeLists lists_{command.dump_path};
+  const report::NodeLists lists_{command.dump_path};
   bool is_speaker_ = launch_.rank == 0;
   std::optional<int> cut_off_rank_;
   int setbacks_ = 0;
   Deadline next_save_ = Deadline::after({});
   Diagnosis diagnosis_;
-  PerfRunner perf_runner_ = {config,
-                             role.settings,
-                             diagnosis_,
-                             {[this](const std::string& line) { say(line); },
-                              [this](const TestRun& run, auto groups) { say(progress_line(run, groups)); },
-                              [this](const TestRun& run) { save_progress(run); }}};
+  perf::PerfRunner perf_runner_ = {
+      config,
+      role.settings,
+      diagnosis_,
+      {[this](const std::string& line) { say(line); },
+       [this](const TestRun& run, auto groups) { say(reports::progress_line(run, groups)); },
+       [this](const TestRun& run) { save_progress(run); }}};
 };
 
 }  // namespace
@@ -331,4 +334,4 @@ std::string report_name(const PreflightCommand& command, std::size_t nodes) {
 
 Error invalid_config(const Status& cause) { return invalid_argument("invalid perf config: {}", cause.message()); }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight

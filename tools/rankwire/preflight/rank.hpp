@@ -1,19 +1,19 @@
 #pragma once
 
-#include "rankwire/preflight/command.hpp"
 #include "rankwire/launch/role.hpp"
 #include "rankwire/preflight/analysis/baseline.hpp"
+#include "rankwire/preflight/command.hpp"
 
-namespace rw {
+namespace rw::tool::preflight {
 
 /// All that is settled before a rank waits for another.
 struct PreflightSetup {
   const PreflightCommand& command;
-  const PreflightConfig& config;
-  const Role& role;
-  const HostFacts& host;
-  const std::vector<BaselineRate>& baseline;
-  const Console& console;
+  const perf::PreflightConfig& config;
+  const launch::Role& role;
+  const topology::HostFacts& host;
+  const std::vector<analysis::BaselineRate>& baseline;
+  const launch::Console& console;
 };
 
 /// One rank's part in a preflight run. Gives the job's exit status.
@@ -23,4 +23,4 @@ std::string report_name(const PreflightCommand& command, std::size_t nodes);
 
 Error invalid_config(const Status& cause);
 
-}  // namespace rw
+}  // namespace rw::tool::preflight

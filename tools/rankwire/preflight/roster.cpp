@@ -1,9 +1,9 @@
 #include "rankwire/preflight/roster.hpp"
 
-#include "util/parse.hpp"
 #include "bootstrap/slurm.hpp"
+#include "util/parse.hpp"
 
-namespace rw {
+namespace rw::tool::preflight {
 namespace {
 
 /// Enough for ranks that SLURM started together, and for finding a dead link.
@@ -11,9 +11,9 @@ constexpr Duration kBriefBootstrap = std::chrono::seconds(6);
 
 }  // namespace
 
-std::vector<std::string> expected_hosts(const Environment& environment, const Launch& launch) {
+std::vector<std::string> expected_hosts(const Environment& environment, const bootstrap::Launch& launch) {
   const auto value = [&](const char* name) { return environment(name).value_or(""); };
-  const auto hosts = slurm_hosts(value("SLURM_STEP_NODELIST"));
+  const auto hosts = bootstrap::slurm_hosts(value("SLURM_STEP_NODELIST"));
   const auto own = parse_number<int>(value("SLURM_NODEID"));
   const std::string distribution = value("SLURM_DISTRIBUTION");
   if (!hosts || !own || *own < 0 || *own >= std::ssize(*hosts)) return {};
@@ -25,15 +25,15 @@ std::vector<std::string> expected_hosts(const Environment& environment, const La
   std::vector<std::string> of_rank;
   for (int node = 0; node < std::ssize(*hosts) && std::ssize(of_rank) <= launch.size; ++node) {
     const auto ranks =
-        tasks_are_ranks ? slurm_tasks_on_node(value("SLURM_STEP_TASKS_PER_NODE"), node) : launch.local_size;
+        tasks_are_ranks ? bootstrap::slurm_tasks_on_node(value("SLURM_STEP_TASKS_PER_NODE"), node) : launch.local_size;
     of_rank.insert(of_rank.end(), std::clamp(ranks.value_or(0), 0, launch.size), (*hosts)[node]);
   }
   if (std::ssize(of_rank) != launch.size || of_rank[launch.rank] != (*hosts)[*own]) return {};
   return of_rank;
 }
 
-std::optional<Detour> meet_elsewhere(const Error& failure, const std::vector<std::string>& hosts, const Launch& launch,
-                                     Duration timeout) {
+std::optional<Detour> meet_elsewhere(const Error& failure, const std::vector<std::string>& hosts,
+                                     const bootstrap::Launch& launch, Duration timeout) {
   if (failure.code != RW_ERROR_TIMEOUT || failure.ranks.empty() || hosts.empty() || launch.master_port == 0 ||
       hosts[failure.ranks.front()] != hosts[failure.ranks.back()]) {
     return std::nullopt;
@@ -48,12 +48,12 @@ std::optional<Detour> meet_elsewhere(const Error& failure, const std::vector<std
     rw_options options = RW_OPTIONS_INIT;
     options.master = master.c_str();
     options.timeout = to_seconds(driver_timeout);
-    return Team::join(&options, static_cast<int>(third - hosts.begin()));
+    return devices::Team::join(&options, static_cast<int>(third - hosts.begin()));
   };
   if (!join(std::min(timeout, kBriefBootstrap)).ok()) return std::nullopt;
-  Result<Team> job = join(timeout);  // The brief one would be as impatient with the tests.
+  Result<devices::Team> job = join(timeout);  // The brief one would be as impatient with the tests.
   if (!job.ok()) return std::nullopt;
   return Detour{std::move(*job), cut_off, *third};
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight

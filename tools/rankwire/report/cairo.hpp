@@ -45,7 +45,7 @@
   X(cairo_surface_write_to_png_stream)   \
   X(cairo_translate)
 
-namespace rw {
+namespace rw::tool::report {
 
 struct Cairo {
   /// RW_ERROR_UNAVAILABLE, with the reason, if Cairo is not installed.
@@ -54,4 +54,4 @@ struct Cairo {
   RW_CAIRO_FUNCTIONS(RW_TABLE_MEMBER)
 };
 
-}  // namespace rw
+}  // namespace rw::tool::report

@@ -5,11 +5,11 @@
 #include <numbers>
 #include <unordered_map>
 
-#include "rankwire/report/pages.hpp"
 #include "rankwire/files/printable.hpp"
 #include "rankwire/report/cairo.hpp"
+#include "rankwire/report/pages.hpp"
 
-namespace rw {
+namespace rw::tool::report {
 namespace {
 
 constexpr double kPixelsPerUnit = 1.5;
@@ -59,9 +59,9 @@ class Canvas {
   };
 
   Setting set(std::string_view text, bool is_bold) {
-    const std::string shown = printable(text);
+    const std::string shown = files::printable(text);
     Setting whole;
-    for (const std::string_view character : characters_of(shown)) {
+    for (const std::string_view character : files::characters_of(shown)) {
       const auto [known, is_new] = characters_.at(is_bold).try_emplace(std::string(character));
       if (is_new) known->second = set_character(known->first, is_bold);
       whole.text += known->second.text;
@@ -189,4 +189,4 @@ Result<std::string> render_pdf(const Document& document, const std::string& foot
   return pdf;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::report

@@ -3,15 +3,15 @@
 
 #include <string>
 
-#include "util/status.hpp"
 #include "rankwire/report/document.hpp"
 #include "rankwire/report/drawing.hpp"
+#include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::report {
 
 Result<std::string> render_png(const Drawing& drawing);
 
 /// `footer` stands on every page. A character that the font lacks is spelled out as \xNN.
 Result<std::string> render_pdf(const Document& document, const std::string& footer);
 
-}  // namespace rw
+}  // namespace rw::tool::report

@@ -7,7 +7,7 @@
 
 #include "rankwire/report/drawing.hpp"
 
-namespace rw {
+namespace rw::tool::report {
 
 struct Heading {
   int level = 1;
@@ -52,4 +52,4 @@ std::string render_terminal(const Document& document);
 /// A part of a page, whose headings start at the third level.
 std::string render_html(const Document& document);
 
-}  // namespace rw
+}  // namespace rw::tool::report

@@ -2,7 +2,7 @@
 
 #include "rankwire/files/printable.hpp"
 
-namespace rw {
+namespace rw::tool::report {
 namespace {
 
 struct Mover {
@@ -38,19 +38,19 @@ void Drawing::place(const Drawing& part, Point at, double scale) {
 }
 
 double room_for(std::string_view text, double size) {
-  const std::string shown = printable(text);
+  const std::string shown = files::printable(text);
   double ems = 0;
-  for (const std::string_view character : characters_of(shown)) ems += character.size() > 2 ? 1 : 0.62;
+  for (const std::string_view character : files::characters_of(shown)) ems += character.size() > 2 ? 1 : 0.62;
   return ems * size;
 }
 
 std::string short_name(std::string_view host) {
   constexpr std::size_t kEnd = 10;
-  std::string name = printable(host);
+  std::string name = files::printable(host);
   if (name.size() > 2 * kEnd) name.resize(std::min(name.size(), name.find('.', 1)));
-  const std::vector<std::string_view> characters = characters_of(name);
+  const std::vector<std::string_view> characters = files::characters_of(name);
   if (characters.size() <= 2 * kEnd + 1) return name;
   return name.substr(0, characters[kEnd].data() - name.data()) + "…" + characters[characters.size() - kEnd].data();
 }
 
-}  // namespace rw
+}  // namespace rw::tool::report

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-namespace rw {
+namespace rw::tool::report {
 
 using Colour = std::uint32_t;  ///< 0xRRGGBB
 
@@ -98,4 +98,4 @@ std::string short_name(std::string_view host);
 /// A complete SVG file, which can also stand inside an HTML page.
 std::string render_svg(const Drawing& drawing);
 
-}  // namespace rw
+}  // namespace rw::tool::report

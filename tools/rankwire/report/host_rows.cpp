@@ -2,11 +2,11 @@
 
 #include <set>
 
-#include "util/parse.hpp"
 #include "rankwire/model/rules.hpp"
 #include "rankwire/model/shell_word.hpp"
+#include "util/parse.hpp"
 
-namespace rw {
+namespace rw::tool::report {
 namespace {
 
 /// Each number, with its digits as they were written.
@@ -62,4 +62,4 @@ Table HostRows::table(const char* hosts, Table::Row columns) const {
   return table;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::report

@@ -7,7 +7,7 @@
 
 #include "rankwire/report/document.hpp"
 
-namespace rw {
+namespace rw::tool::report {
 
 /// Sorted, and compressed as SLURM does: "gpu[01-04,09],login".
 std::string show_hosts(const std::vector<std::string>& hosts);
@@ -24,4 +24,4 @@ class HostRows {
   std::vector<std::vector<std::string>> hosts_;
 };
 
-}  // namespace rw
+}  // namespace rw::tool::report

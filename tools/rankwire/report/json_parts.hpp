@@ -8,7 +8,7 @@
 
 #include "rankwire/model/finding.hpp"
 
-namespace rw {
+namespace rw::tool::report {
 
 using Json = nlohmann::ordered_json;
 
@@ -36,4 +36,4 @@ inline std::string json_text(const Json& document, int indent = 2) {
   return document.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-}  // namespace rw
+}  // namespace rw::tool::report

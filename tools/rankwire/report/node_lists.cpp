@@ -7,19 +7,19 @@
 #include <map>
 #include <thread>
 
-#include "util/deadline.hpp"
-#include "util/fd.hpp"
-#include "util/text.hpp"
 #include "bootstrap/slurm.hpp"
+#include "rankwire/files/printable.hpp"
+#include "rankwire/files/text.hpp"
+#include "rankwire/files/whole_file.hpp"
 #include "rankwire/model/host_names.hpp"
 #include "rankwire/model/rules.hpp"
 #include "rankwire/model/shell_word.hpp"
-#include "rankwire/files/printable.hpp"
-#include "rankwire/files/whole_file.hpp"
 #include "rankwire/paste/paste.hpp"
-#include "rankwire/files/text.hpp"
+#include "util/deadline.hpp"
+#include "util/fd.hpp"
+#include "util/text.hpp"
 
-namespace rw {
+namespace rw::tool::report {
 namespace {
 
 /// A line for each failure: the host, the run that found it and its subjects, with tabs between them.
@@ -30,7 +30,7 @@ constexpr Duration kMaxLockWait = std::chrono::seconds(60);
 /// A name that a shell would act on is quoted, so that a failing node is still listed.
 std::string listed_name(const std::string& host) {
   if (host.empty() || is_host_name(host)) return host;
-  std::string name = printable(host);
+  std::string name = files::printable(host);
   std::ranges::replace(name, '\'', '?');
   return "'" + name + "'";
 }
@@ -48,8 +48,8 @@ std::vector<std::string_view> lines_of(std::string_view text) {
 /// Empty if there is no such file.
 Result<std::string> read_if_present(const std::string& path) {
   if (::access(path.c_str(), F_OK) != 0 && errno == ENOENT) return std::string();
-  RW_ASSIGN(const InputFile file, load_input(path));
-  return clean_text(file.bytes);
+  RW_ASSIGN(const paste::InputFile file, paste::load_input(path));
+  return files::clean_text(file.bytes);
 }
 
 /// People edit the lists, so anything in one is taken for a name.
@@ -62,7 +62,7 @@ Result<std::vector<std::string>> read_listed(const std::string& path) {
       continue;
     }
     for (const std::string_view word : split(line, ' ')) {
-      for (const std::string& host : slurm_hosts(word).value_or(std::vector{std::string(word)}))
+      for (const std::string& host : bootstrap::slurm_hosts(word).value_or(std::vector{std::string(word)}))
         names.push_back(listed_name(host));
     }
   }
@@ -112,8 +112,8 @@ Status write_failures(const std::string& directory, const Failures& failures) {
     if (!own.empty()) hosts += host + "\n";
     for (const auto& [run, subjects] : own) causes += fmt::format("{}\t{}\t{}\n", host, run, listed(subjects, "\t"));
   }
-  RW_TRY(write_whole_file(directory + "/" + kCausesFile, causes));
-  return write_whole_file(directory + "/" + kFailingNodesFile, hosts);
+  RW_TRY(files::write_whole_file(directory + "/" + kCausesFile, causes));
+  return files::write_whole_file(directory + "/" + kFailingNodesFile, hosts);
 }
 
 /// Held until the descriptor is closed. Storage that has no locks at all is used without one.
@@ -138,19 +138,19 @@ Result<Fd> lock_lists(const std::string& directory) {
 
 bool is_host_name(std::string_view name) {
   return !name.empty() && name.front() != '.' && name.front() != '-' && name.find_first_of("/,") == name.npos &&
-         printable(name) == name && shell_word(name) == name;
+         files::printable(name) == name && shell_word(name) == name;
 }
 
 std::vector<std::string> hosts_in(std::string_view list) {
-  std::vector<std::string> hosts = slurm_hosts(list).value_or(std::vector<std::string>());
+  std::vector<std::string> hosts = bootstrap::slurm_hosts(list).value_or(std::vector<std::string>());
   if (!std::ranges::all_of(hosts, is_host_name)) hosts.clear();
   return hosts;
 }
 
 Result<std::vector<std::string>> read_host_list(std::string_view role, const std::string& path) {
-  const Result<InputFile> file = load_input(path);
+  const Result<paste::InputFile> file = paste::load_input(path);
   if (!file.ok()) return invalid_argument("{} '{}': {}", role, path, file.status().message());
-  const std::string text = clean_text(file->bytes);
+  const std::string text = files::clean_text(file->bytes);
   std::vector<std::string> hosts;
   std::set<std::string> seen;
   for (const std::string_view line : lines_of(text)) {
@@ -181,7 +181,7 @@ bool NodeLists::passes(const std::string& host) const {
   return passing.ok() && !HostNames(*passing).fitting(listed_name(host)).empty();
 }
 
-void NodeLists::withdraw_passes() const { retire_file(directory_ + "/" + kPassingNodesFile); }
+void NodeLists::withdraw_passes() const { files::retire_file(directory_ + "/" + kPassingNodesFile); }
 
 Result<std::vector<std::string>> NodeLists::update(const NodeMarks& marks, const std::string& run) const {
   const Result<Fd> lock = lock_lists(directory_);
@@ -229,8 +229,8 @@ Result<std::vector<std::string>> NodeLists::update(const NodeMarks& marks, const
   for (const std::string& host : tested) {
     if (passed.erase(host) > 0 && !host.empty() && !held_back.contains(host)) passing += host + "\n";
   }
-  RW_TRY(write_whole_file(directory_ + "/" + kPassingNodesFile, passing));
+  RW_TRY(files::write_whole_file(directory_ + "/" + kPassingNodesFile, passing));
   return notes;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::report

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "util/status.hpp"
 #include "rankwire/model/node_marks.hpp"
+#include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::report {
 
 inline constexpr const char* kPassingNodesFile = "passing_nodes.txt";
 inline constexpr const char* kFailingNodesFile = "failing_nodes.txt";
@@ -45,4 +45,4 @@ class NodeLists {
   std::set<std::string> earlier_runs_;
 };
 
-}  // namespace rw
+}  // namespace rw::tool::report

@@ -5,7 +5,7 @@
 
 #include "rankwire/files/printable.hpp"
 
-namespace rw {
+namespace rw::tool::report {
 namespace {
 
 constexpr double kMargin = 36;
@@ -143,11 +143,11 @@ class Typesetter {
 
   /// Breaks after a space or a comma where it can, and otherwise anywhere.
   Lines wrap(const std::string& raw, double ems, bool is_bold) const {
-    const std::string text = printable(raw);
+    const std::string text = files::printable(raw);
     if (measure_(text, is_bold) <= ems) return {text};
     Lines lines(1);
     double used = 0;
-    for (const std::string_view character : characters_of(text)) {
+    for (const std::string_view character : files::characters_of(text)) {
       const double width = measure_(character, is_bold);
       if (used + width > ems && character != " " && !lines.back().empty()) {
         const std::size_t gap = lines.back().find_last_of(" ,");
@@ -231,4 +231,4 @@ void lay_out_pages(const Document& document, const std::string& footer, const Me
   typesetter.end_page();
 }
 
-}  // namespace rw
+}  // namespace rw::tool::report

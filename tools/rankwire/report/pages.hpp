@@ -6,7 +6,7 @@
 #include "rankwire/report/document.hpp"
 #include "rankwire/report/drawing.hpp"
 
-namespace rw {
+namespace rw::tool::report {
 
 /// A4 on its side, in points, because the tables are wide.
 inline constexpr Point kPageSize = {842, 595};
@@ -19,4 +19,4 @@ using MeasureText = std::function<double(std::string_view text, bool is_bold)>;
 void lay_out_pages(const Document& document, const std::string& footer, const MeasureText& measure,
                    const std::function<void(const Drawing&)>& on_page);
 
-}  // namespace rw
+}  // namespace rw::tool::report

@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <cctype>
 
-#include "rankwire/report/document.hpp"
 #include "rankwire/files/printable.hpp"
+#include "rankwire/report/document.hpp"
 
-namespace rw {
+namespace rw::tool::report {
 namespace {
 
 using Escape = std::string (*)(std::string_view);
 
 std::string escape_markdown(std::string_view raw) {
-  const std::string text = printable(raw);
+  const std::string text = files::printable(raw);
   const auto in_word = [&](std::size_t at) {
     return at < text.size() && std::isalnum(static_cast<unsigned char>(text[at]));
   };
@@ -96,15 +96,15 @@ struct Markdown {
 };
 
 struct Terminal {
-  std::string operator()(const Heading& heading) const { return printable(heading.text) + "\n"; }
-  std::string operator()(const Paragraph& paragraph) const { return printable(paragraph.text) + "\n"; }
-  std::string operator()(const Caption& caption) const { return printable(caption.text) + "\n"; }
-  std::string operator()(const Figure& figure) const { return "Figure: " + printable(figure.path) + "\n"; }
-  std::string operator()(const Note& note) const { return "Note: " + printable(note.text) + "\n"; }
-  std::string operator()(const Bullets& bullets) const { return bullet_lines(bullets, printable); }
+  std::string operator()(const Heading& heading) const { return files::printable(heading.text) + "\n"; }
+  std::string operator()(const Paragraph& paragraph) const { return files::printable(paragraph.text) + "\n"; }
+  std::string operator()(const Caption& caption) const { return files::printable(caption.text) + "\n"; }
+  std::string operator()(const Figure& figure) const { return "Figure: " + files::printable(figure.path) + "\n"; }
+  std::string operator()(const Note& note) const { return "Note: " + files::printable(note.text) + "\n"; }
+  std::string operator()(const Bullets& bullets) const { return bullet_lines(bullets, files::printable); }
   std::string operator()(const Table& table) const {
     std::string lines;
-    for (const Table::Row& row : aligned_rows(table, printable)) {
+    for (const Table::Row& row : aligned_rows(table, files::printable)) {
       std::string line;
       for (const std::string& cell : row) line += "  " + cell;
       lines += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
@@ -116,13 +116,17 @@ struct Terminal {
 /// End tags that HTML implies are left out, since they would be a third of a large report.
 struct Html {
   std::string operator()(const Heading& heading) const {
-    return fmt::format("<h{0}>{1}</h{0}>", std::min(heading.level + 2, 6), escape_xml(heading.text));
+    return fmt::format("<h{0}>{1}</h{0}>", std::min(heading.level + 2, 6), files::escape_xml(heading.text));
   }
-  std::string operator()(const Paragraph& paragraph) const { return "<p>" + escape_xml(paragraph.text) + "</p>"; }
+  std::string operator()(const Paragraph& paragraph) const {
+    return "<p>" + files::escape_xml(paragraph.text) + "</p>";
+  }
   std::string operator()(const Caption& caption) const {
-    return "<p class=caption>" + escape_xml(caption.text) + "</p>";
+    return "<p class=caption>" + files::escape_xml(caption.text) + "</p>";
   }
-  std::string operator()(const Note& note) const { return "<p class=note>Note: " + escape_xml(note.text) + "</p>"; }
+  std::string operator()(const Note& note) const {
+    return "<p class=note>Note: " + files::escape_xml(note.text) + "</p>";
+  }
   std::string operator()(const Figure& figure) const { return render_svg(figure.drawing); }
   std::string operator()(const Bullets& bullets) const { return "<ul>" + each_in("<li>", bullets.items) + "</ul>"; }
   std::string operator()(const Table& table) const {
@@ -133,7 +137,7 @@ struct Html {
 
   static std::string each_in(const char* tag, const std::vector<std::string>& texts) {
     std::string html;
-    for (const std::string& text : texts) html += tag + escape_xml(text);
+    for (const std::string& text : texts) html += tag + files::escape_xml(text);
     return html;
   }
 };
@@ -153,4 +157,4 @@ std::string render_markdown(const Document& document) { return render(document, 
 std::string render_terminal(const Document& document) { return render(document, Terminal()); }
 std::string render_html(const Document& document) { return render(document, Html()); }
 
-}  // namespace rw
+}  // namespace rw::tool::report

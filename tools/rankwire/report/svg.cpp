@@ -2,10 +2,10 @@
 
 #include <array>
 
-#include "rankwire/report/drawing.hpp"
 #include "rankwire/files/printable.hpp"
+#include "rankwire/report/drawing.hpp"
 
-namespace rw {
+namespace rw::tool::report {
 namespace {
 
 std::string attributes(const Paint& paint) {
@@ -17,7 +17,8 @@ std::string attributes(const Paint& paint) {
 
 std::string element(const char* name, const std::string& geometry, const Paint& paint, const std::string& tip) {
   if (tip.empty()) return fmt::format("<{} {}{}/>\n", name, geometry, attributes(paint));
-  return fmt::format("<{0} {1}{2}><title>{3}</title></{0}>\n", name, geometry, attributes(paint), escape_xml(tip));
+  return fmt::format("<{0} {1}{2}><title>{3}</title></{0}>\n", name, geometry, attributes(paint),
+                     files::escape_xml(tip));
 }
 
 struct Svg {
@@ -46,7 +47,7 @@ struct Svg {
                        "\n",
                        x, y + Label::kDrop * label.size, label.size, label.colour,
                        kAnchors.at(static_cast<std::size_t>(label.anchor)),
-                       label.is_bold ? R"( font-weight="bold")" : "", turn, escape_xml(label.text));
+                       label.is_bold ? R"( font-weight="bold")" : "", turn, files::escape_xml(label.text));
   }
 };
 
@@ -57,10 +58,10 @@ std::string render_svg(const Drawing& drawing) {
       R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0:.0f}" height="{1:.0f}" viewBox="0 0 {0:.0f} {1:.0f}" )"
       R"(font-family="sans-serif" role="img" aria-label="{2}">)"
       "\n",
-      drawing.size.x, drawing.size.y, escape_xml(drawing.title));
+      drawing.size.x, drawing.size.y, files::escape_xml(drawing.title));
   text += Svg()(Box{{}, drawing.size, {kPaper}});
   for (const Primitive& shape : drawing.shapes) text += std::visit(Svg(), shape);
   return text + "</svg>\n";
 }
 
-}  // namespace rw
+}  // namespace rw::tool::report

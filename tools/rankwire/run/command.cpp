@@ -1,15 +1,15 @@
-#include "util/settings.hpp"
 #include "rankwire/run/command.hpp"
 #include "rankwire/launch/local_job.hpp"
+#include "util/settings.hpp"
 
-namespace rw {
+namespace rw::tool::run {
 
 int execute(const RunCommand& command) {
-  constexpr Console kConsole = {"Run"};
+  constexpr launch::Console kConsole = {"Run"};
   if (const auto settings = read_settings(nullptr, process_environment); !settings.ok()) {
-    return kConsole.fail(settings.status(), kExitCouldNotRun);
+    return kConsole.fail(settings.status(), launch::kExitCouldNotRun);
   }
-  return run_local_job({command.program, command.ranks}, kConsole);
+  return launch::run_local_job({command.program, command.ranks}, kConsole);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::run

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace rw {
+namespace rw::tool::run {
 
 struct RunCommand {
   int ranks = 0;
@@ -13,4 +13,4 @@ struct RunCommand {
 /// Gives the exit status.
 int execute(const RunCommand& command);
 
-}  // namespace rw
+}  // namespace rw::tool::run

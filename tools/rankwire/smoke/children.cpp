@@ -11,7 +11,7 @@
 
 #include "util/fd.hpp"
 
-namespace rw {
+namespace rw::tool::smoke {
 namespace {
 
 constexpr Duration kTick = std::chrono::seconds(1);
@@ -153,4 +153,4 @@ std::vector<ChildOutcome> run_in_children(const std::vector<ChildTask>& tasks, c
   return outcomes;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::smoke

@@ -10,7 +10,7 @@
 #include "util/deadline.hpp"
 #include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::smoke {
 
 /// A child calls this before each step. `step` completes "no answer within `limit`, while ...".
 using BeginStep = std::function<void(const std::string& step, Duration limit)>;
@@ -35,4 +35,4 @@ struct ChildOutcome {
 /// killed is left behind. The calling process must have no other thread.
 std::vector<ChildOutcome> run_in_children(const std::vector<ChildTask>& tasks, const std::function<void()>& on_tick);
 
-}  // namespace rw
+}  // namespace rw::tool::smoke

@@ -1,42 +1,42 @@
 #include <ctime>
 #include <thread>
 
-#include "util/parse.hpp"
-#include "util/random.hpp"
-#include "util/settings.hpp"
-#include "rankwire/smoke/command.hpp"
 #include "rankwire/launch/console.hpp"
-#include "rankwire/smoke/launch.hpp"
-#include "rankwire/smoke/screen.hpp"
 #include "rankwire/model/units.hpp"
 #include "rankwire/report/host_rows.hpp"
 #include "rankwire/report/node_lists.hpp"
+#include "rankwire/smoke/command.hpp"
 #include "rankwire/smoke/files.hpp"
+#include "rankwire/smoke/launch.hpp"
 #include "rankwire/smoke/report.hpp"
+#include "rankwire/smoke/screen.hpp"
+#include "util/parse.hpp"
+#include "util/random.hpp"
+#include "util/settings.hpp"
 
-namespace rw {
+namespace rw::tool::smoke {
 namespace {
 
 using Part = SmokeCommand::Part;
 
 constexpr const char* kListFlag = "--expected-nodelist-file";
 
-Result<Expectation> expect_nodes(const SmokeCommand& command, const SmokeLaunch& launch) {
-  Expectation expected = {command.expected_nodes, {}};
+Result<verdicts::Expectation> expect_nodes(const SmokeCommand& command, const SmokeLaunch& launch) {
+  verdicts::Expectation expected = {command.expected_nodes, {}};
   if (command.expected_nodelist_file) {
-    RW_ASSIGN(expected.hosts, read_host_list(kListFlag, *command.expected_nodelist_file));
+    RW_ASSIGN(expected.hosts, report::read_host_list(kListFlag, *command.expected_nodelist_file));
   }
   if (command.part == Part::kAggregate) return expected;
   if (!expected.count && launch.nodes > 0) expected.count = launch.nodes;
   if (expected.hosts.empty() && expected.count == launch.nodes) {
-    expected.hosts = hosts_in(launch.node_list);
+    expected.hosts = report::hosts_in(launch.node_list);
   }
   return expected;
 }
 
 /// LOCAL_WORLD_SIZE counts ranks, which only Primus takes for GPUs.
-Result<SmokeConfig> complete_config(const SmokeCommand& command) {
-  SmokeConfig config = command.node;
+Result<verdicts::SmokeConfig> complete_config(const SmokeCommand& command) {
+  verdicts::SmokeConfig config = command.node;
   const bool by_ranks = command.primus_compatible && process_environment("LOCAL_WORLD_SIZE");
   const char* const variable = by_ranks ? "LOCAL_WORLD_SIZE" : "GPUS_PER_NODE";
   if (const auto text = process_environment(variable); text && !config.expected_gpus) {
@@ -48,14 +48,14 @@ Result<SmokeConfig> complete_config(const SmokeCommand& command) {
 
 class Smoke {
  public:
-  Smoke(const SmokeCommand& command, const Console& console, const SmokeLaunch& launch)
+  Smoke(const SmokeCommand& command, const launch::Console& console, const SmokeLaunch& launch)
       : command_(command), console_(console), launch_(launch) {}
 
   /// Gives the exit status.
   Result<int> run() {
-    RW_ASSIGN(const SmokeConfig config, complete_config(command_));
-    RW_ASSIGN(Expectation expected, expect_nodes(command_, launch_));
-    if (!launch_.screens || (command_.part == Part::kAggregate && !launch_.aggregates)) return kExitPassed;
+    RW_ASSIGN(const verdicts::SmokeConfig config, complete_config(command_));
+    RW_ASSIGN(verdicts::Expectation expected, expect_nodes(command_, launch_));
+    if (!launch_.screens || (command_.part == Part::kAggregate && !launch_.aggregates)) return launch::kExitPassed;
     if (command_.expected_nodelist_file) {
       RW_TRY(files_.spare(kListFlag, *command_.expected_nodelist_file, launch_.host));
     }
@@ -78,15 +78,15 @@ class Smoke {
     if (command_.part == Part::kBoth && (launch_.aggregates || is_deputy)) {
       // What the last report counted is stale. So is what was written longer before we started than we would wait.
       const FileTime after = std::max(last_report.value_or(FileTime::min()), *started_ - lead);
-      std::vector<NodeResult> nodes = collect({launch_.run_id, "", after}, expected);
-      const auto comes_first = [&](const NodeResult& node) {
+      std::vector<verdicts::NodeResult> nodes = collect({launch_.run_id, "", after}, expected);
+      const auto comes_first = [&](const verdicts::NodeResult& node) {
         return node.reported() && node.node_rank < launch_.node_rank;
       };
       if (launch_.aggregates || std::ranges::none_of(nodes, comes_first)) return aggregate(std::move(nodes), expected);
     }
-    if (passed || command_.primus_compatible) return kExitPassed;
+    if (passed || command_.primus_compatible) return launch::kExitPassed;
     if (command_.part == Part::kBoth && launch_.failure_may_end_others) await_lists();
-    return kExitFailed;
+    return launch::kExitFailed;
   }
 
  private:
@@ -95,10 +95,11 @@ class Smoke {
 
   bool asks_for_old_results() const { return command_.run_id || command_.keep_old_results; }
 
-  Result<bool> screen(const SmokeConfig& config) const {
+  Result<bool> screen(const verdicts::SmokeConfig& config) const {
     const double ahead_seconds = to_seconds(FileTime::clock::now() - *started_);
     // If the storage fails for good, writing the result will say so.
-    NodeResult node = screen_node(launch_.host, config, [&] { (void)files_.show_life(launch_.host, launch_.run_id); });
+    verdicts::NodeResult node =
+        screen_node(launch_.host, config, [&] { (void)files_.show_life(launch_.host, launch_.run_id); });
     node.run_id = launch_.run_id;
     node.node_rank = launch_.node_rank;
     node.nodes = launch_.nodes;
@@ -111,23 +112,23 @@ class Smoke {
     return node.passed();
   }
 
-  std::vector<NodeResult> collect(RunFilter run, Expectation& expected) const {
+  std::vector<verdicts::NodeResult> collect(RunFilter run, verdicts::Expectation& expected) const {
     run.takes_all = command_.keep_old_results;
     run.is_users_id = command_.run_id.has_value();
     run.has_distinct_ranks = launch_.counts_nodes && command_.part == Part::kBoth;
     return files_.collect(run, expected, driver_timeout_);
   }
 
-  Result<int> aggregate(std::vector<NodeResult> nodes, const Expectation& expected) const {
-    const ClusterResult cluster = judge_cluster(std::move(nodes), expected, command_.cluster);
+  Result<int> aggregate(std::vector<verdicts::NodeResult> nodes, const verdicts::Expectation& expected) const {
+    const verdicts::ClusterResult cluster = verdicts::judge_cluster(std::move(nodes), expected, command_.cluster);
     const Status written =
         files_.write_reports(cluster, expected, smoke_report(cluster, command_.node, command_.cluster));
     // The lists come last, so whoever finds them finds the reports too.
-    NodeMarks marks = mark_nodes(cluster);
+    NodeMarks marks = verdicts::mark_nodes(cluster);
     if (!written.ok()) marks.passing.clear();
     if (!started_ && !asks_for_old_results()) {
       // A pass from before a failure does not undo it.
-      const std::optional<FileTime> listed = files_.time_of(kFailingNodesFile);
+      const std::optional<FileTime> listed = files_.time_of(report::kFailingNodesFile);
       for (NodeMark& mark : marks.passing) {
         if (files_.time_of(SmokeFiles::result_file(mark.host)) < listed) mark.subjects.clear();
       }
@@ -137,30 +138,30 @@ class Smoke {
     RW_TRY(held_back.status());
     if (started_ && !command_.keep_old_results) files_.remove_stale_results(cluster, *started_);
 
-    for (const Finding& finding : cluster.findings) explain(finding, show_hosts(finding.hosts));
-    for (const NodeResult& node : cluster.nodes) {
+    for (const Finding& finding : cluster.findings) explain(finding, report::show_hosts(finding.hosts));
+    for (const verdicts::NodeResult& node : cluster.nodes) {
       if (!node.reported() || command_.part == Part::kAggregate) {
         if (!node.passed()) explain(node.findings.front(), node.host);
       }
     }
-    if (!started_ && !asks_for_old_results() && std::ranges::none_of(cluster.nodes, &NodeResult::reported)) {
+    if (!started_ && !asks_for_old_results() && std::ranges::none_of(cluster.nodes, &verdicts::NodeResult::reported)) {
       log(stderr, "WARN: an earlier run's results count only with its --run-id, or with --no-clean-dump-path");
     }
     for (const std::string& line : *held_back) log(stderr, "WARN: " + line);
     const std::vector<std::string> failing = cluster.hosts(false);
     console_.say(fmt::format("{} of {} passed{}", cluster.hosts(true).size(),
                              count_of(cluster.nodes.size() + cluster.nameless, "node"),
-                             failing.empty() ? "" : "; failing: " + show_hosts(failing)));
+                             failing.empty() ? "" : "; failing: " + report::show_hosts(failing)));
     console_.say("Report: " + files_.path_of(kSmokeReportFile));
-    console_.say("Passing: " + files_.path_of(kPassingNodesFile));
-    console_.say("Failing: " + files_.path_of(kFailingNodesFile));
-    return cluster.passed() ? kExitPassed : kExitFailed;
+    console_.say("Passing: " + files_.path_of(report::kPassingNodesFile));
+    console_.say("Failing: " + files_.path_of(report::kFailingNodesFile));
+    return cluster.passed() ? launch::kExitPassed : launch::kExitFailed;
   }
 
   /// Exiting with a failure now could get node 0 killed before it has written them.
   void await_lists() const {
     const Deadline deadline = Deadline::after(2 * driver_timeout_ + kMinLead);
-    while (files_.time_of(kPassingNodesFile) < started_ && !deadline.passed()) {
+    while (files_.time_of(report::kPassingNodesFile) < started_ && !deadline.passed()) {
       std::this_thread::sleep_for(std::chrono::milliseconds(200));
     }
   }
@@ -178,14 +179,14 @@ class Smoke {
     const std::string prefix = command_.primus_compatible ? fmt::format("[{:02}:{:02}:{:02}][node-smoke]", time.tm_hour,
                                                                         time.tm_min, time.tm_sec)
                                                           : fmt::format("[{}:{}]", console_.product, console_.command);
-    write_now(stream, fmt::format("{}[{}] {}\n", prefix, launch_.host, printable(line)));
+    launch::write_now(stream, fmt::format("{}[{}] {}\n", prefix, launch_.host, files::printable(line)));
   }
 
   const SmokeCommand& command_;
-  const Console& console_;
+  const launch::Console& console_;
   const SmokeLaunch& launch_;
   const SmokeFiles files_{command_.dump_path, command_.expected_nodelist_file};
-  std::optional<NodeLists> lists_;  ///< Only in a process that screens.
+  std::optional<report::NodeLists> lists_;  ///< Only in a process that screens.
   const Duration driver_timeout_ = from_seconds(command_.wait_seconds);
   std::optional<FileTime> started_;  ///< By the storage's clock.
 };
@@ -193,12 +194,13 @@ class Smoke {
 }  // namespace
 
 int execute(const SmokeCommand& command) {
-  const Console console = command.primus_compatible ? Console{"NodeSmoke", "Primus"} : Console{"Smoke"};
+  const launch::Console console =
+      command.primus_compatible ? launch::Console{"NodeSmoke", "Primus"} : launch::Console{"Smoke"};
   const Result<Settings> settings = read_settings(nullptr, process_environment);
-  if (!settings.ok()) return console.fail(settings.status(), kExitCouldNotRun);
+  if (!settings.ok()) return console.fail(settings.status(), launch::kExitCouldNotRun);
   const Result<SmokeLaunch> launch = detect_smoke_launch(process_environment, command.run_id);
   const Result<int> status = launch.ok() ? Smoke(command, console, *launch).run() : launch.status();
-  return status.ok() ? *status : console.fail(status.status(), kExitCouldNotRun);
+  return status.ok() ? *status : console.fail(status.status(), launch::kExitCouldNotRun);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::smoke

@@ -5,14 +5,14 @@
 
 #include "rankwire/smoke/verdicts/config.hpp"
 
-namespace rw {
+namespace rw::tool::smoke {
 
 struct SmokeCommand {
   enum class Part : std::uint8_t { kBoth, kRun, kAggregate };
 
   Part part = Part::kBoth;
-  SmokeConfig node;
-  ClusterConfig cluster;
+  verdicts::SmokeConfig node;
+  verdicts::ClusterConfig cluster;
   std::string dump_path = "output/preflight";
   std::optional<std::string> run_id;
   bool keep_old_results = false;
@@ -25,4 +25,4 @@ struct SmokeCommand {
 /// Gives the exit status.
 int execute(const SmokeCommand& command);
 
-}  // namespace rw
+}  // namespace rw::tool::smoke

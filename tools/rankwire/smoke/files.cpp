@@ -7,14 +7,14 @@
 #include <set>
 #include <thread>
 
-#include "util/parse.hpp"
-#include "util/random.hpp"
+#include "rankwire/files/whole_file.hpp"
 #include "rankwire/model/host_names.hpp"
 #include "rankwire/report/node_lists.hpp"
 #include "rankwire/smoke/json.hpp"
-#include "rankwire/files/whole_file.hpp"
+#include "util/parse.hpp"
+#include "util/random.hpp"
 
-namespace rw {
+namespace rw::tool::smoke {
 namespace {
 
 namespace fs = std::filesystem;
@@ -42,9 +42,9 @@ std::string marker_file(const std::string& host) { return "smoke/" + host + ".ru
 /// A node's result, or its marker.
 struct Trace {
   FileTime time;
-  std::string run_id;  ///< Empty if the file cannot be read.
-  NodeResult node;     ///< A stand-in, unless the file is a good result.
-  std::string pulse;   ///< A marker's text, which changes for as long as its node is at work.
+  std::string run_id;         ///< Empty if the file cannot be read.
+  verdicts::NodeResult node;  ///< A stand-in, unless the file is a good result.
+  std::string pulse;          ///< A marker's text, which changes for as long as its node is at work.
 
   bool has_common_id() const { return !run_id.empty() && !run_id.starts_with(kLoneRunPrefix); }
 };
@@ -52,17 +52,18 @@ struct Trace {
 Trace read_trace(const fs::path& file, FileTime time) {
   constexpr std::uintmax_t kMaxBytes = std::uintmax_t{16} << 20;
   std::error_code error;  // A file that is not regular has no size, and might block a reader.
-  const std::string text = fs::file_size(file, error) <= kMaxBytes ? SystemRoot().text(file) : "";
+  const std::string text = fs::file_size(file, error) <= kMaxBytes ? topology::system::SystemRoot().text(file) : "";
   const std::string host = file.stem();
   if (file.extension() == ".running") {
     // One that cannot be read has just given way to a result, or the storage is slow to show it.
     return {time, text.substr(0, text.find('\n')),
-            absent_node(host, "unfinished-node", "it started, and stopped before it wrote a result"), text + "."};
+            verdicts::absent_node(host, "unfinished-node", "it started, and stopped before it wrote a result"),
+            text + "."};
   }
-  Result<NodeResult> node = parse_node_json(text);
+  Result<verdicts::NodeResult> node = parse_node_json(text);
   if (node.ok() && node->host == host) return {time, node->run_id, std::move(*node), ""};
   const std::string problem = node.ok() ? "it is that of " + node->host : node.status().message();
-  return {time, "", absent_node(host, "unreadable-result", "its result cannot be used: " + problem), ""};
+  return {time, "", verdicts::absent_node(host, "unreadable-result", "its result cannot be used: " + problem), ""};
 }
 
 /// Reads a result only when it has changed, since a large cluster's storage is asked many times.
@@ -76,7 +77,7 @@ void refresh(const fs::path& directory, std::map<std::string, Trace>& traces) {
     const bool is_known = known != traces.end() && known->second.time == time && known->second.node.reported();
     now.emplace(name, is_known ? std::move(known->second) : read_trace(directory / name, time));
   };
-  for (const std::string& name : SystemRoot().list(directory)) {
+  for (const std::string& name : topology::system::SystemRoot().list(directory)) {
     if (name.starts_with('.') || !(name.ends_with(".json") || name.ends_with(".running"))) continue;
     look_at(name);
     // The node may have finished since the directory was listed.
@@ -127,16 +128,16 @@ std::map<std::string, const Trace*> select(const std::map<std::string, Trace>& t
   return selected;
 }
 
-void learn(Expectation& expected, const NodeResult& node) {
+void learn(verdicts::Expectation& expected, const verdicts::NodeResult& node) {
   if (expected.size() || node.nodes < 1) return;
-  expected = {node.nodes, hosts_in(node.node_list)};
+  expected = {node.nodes, report::hosts_in(node.node_list)};
 }
 
 }  // namespace
 
 SmokeFiles::SmokeFiles(const std::string& dump_path, const std::optional<std::string>& users_list)
     : directory_(fs::absolute(dump_path).lexically_normal()),
-      owns_expected_file_(!users_list || !is_same_file(*users_list, path_of(kExpectedFile))) {}
+      owns_expected_file_(!users_list || !files::is_same_file(*users_list, path_of(kExpectedFile))) {}
 
 std::vector<std::string> SmokeFiles::reports() const {
   std::vector<std::string> files = {path_of(kSmokeReportFile), path_of(kVerdictFile)};
@@ -146,16 +147,16 @@ std::vector<std::string> SmokeFiles::reports() const {
 
 Status SmokeFiles::spare(std::string_view role, const std::string& input, const std::string& host) const {
   std::vector<std::string> files = reports();
-  std::ranges::move(NodeLists::files_in(directory_), std::back_inserter(files));
+  std::ranges::move(report::NodeLists::files_in(directory_), std::back_inserter(files));
   std::error_code ignored;
   for (const std::string& node : {host, fs::canonical(input, ignored).stem().string()}) {
     files.insert(files.end(), {path_of(result_file(node)), path_of(marker_file(node))});
   }
-  return spare_input(role, input, files);
+  return files::spare_input(role, input, files);
 }
 
 FileTime SmokeFiles::run_start() const {
-  const auto ticks = parse_number<FileTime::rep>(SystemRoot().text(path_of(kRunStartFile)));
+  const auto ticks = parse_number<FileTime::rep>(topology::system::SystemRoot().text(path_of(kRunStartFile)));
   return ticks ? FileTime(FileTime::duration(*ticks)) : FileTime::min();
 }
 
@@ -165,14 +166,14 @@ std::optional<FileTime> SmokeFiles::time_of(const std::string& file) const {
   return error ? std::nullopt : std::optional(time);
 }
 
-Status SmokeFiles::create() const { return prepare_dump_path(path_of("smoke")); }
+Status SmokeFiles::create() const { return files::prepare_dump_path(path_of("smoke")); }
 
 Result<FileTime> SmokeFiles::begin(const std::string& host, const std::string& run_id, bool is_users_id,
                                    Duration lead) const {
   const std::optional<FileTime> last_report = time_of(kSmokeReportFile);
   const std::optional<FileTime> written = time_of(result_file(host));
   const Trace old = written ? read_trace(path_of(result_file(host)), *written) : Trace{};
-  retire_file(path_of(result_file(host)));
+  files::retire_file(path_of(result_file(host)));
   RW_TRY(show_life(host, run_id));
   const FileTime now = time_of(marker_file(host)).value_or(FileTime::clock::now());
 
@@ -189,38 +190,38 @@ Result<FileTime> SmokeFiles::begin(const std::string& host, const std::string& r
   }
   start = std::min(start, now);
   if (start > known_start) {
-    RW_TRY(write_whole_file(path_of(kRunStartFile), std::to_string(start.time_since_epoch().count())));
+    RW_TRY(files::write_whole_file(path_of(kRunStartFile), std::to_string(start.time_since_epoch().count())));
   }
   return now;
 }
 
 Status SmokeFiles::show_life(const std::string& host, const std::string& run_id) const {
-  return write_whole_file(path_of(marker_file(host)), fmt::format("{}\n{}\n", run_id, random_name()));
+  return files::write_whole_file(path_of(marker_file(host)), fmt::format("{}\n{}\n", run_id, random_name()));
 }
 
-Status SmokeFiles::finish(const NodeResult& node) const {
-  RW_TRY(write_whole_file(path_of(result_file(node.host)), node_json_report(node)));
+Status SmokeFiles::finish(const verdicts::NodeResult& node) const {
+  RW_TRY(files::write_whole_file(path_of(result_file(node.host)), node_json_report(node)));
   ::unlink(path_of(marker_file(node.host)).c_str());
   return {};
 }
 
 FileTime SmokeFiles::earliest_unjudged() const {
-  const bool is_stamped = write_whole_file(path_of(kClockFile), "").ok();
+  const bool is_stamped = files::write_whole_file(path_of(kClockFile), "").ok();
   const FileTime now = (is_stamped ? time_of(kClockFile) : std::nullopt).value_or(FileTime::clock::now());
   return std::max<FileTime>(now - kMaxWait,
                             time_of(kSmokeReportFile).value_or(FileTime::min()) + FileTime::duration(1));
 }
 
 void SmokeFiles::retire_reports() const {
-  for (const std::string& file : reports()) retire_file(file);
+  for (const std::string& file : reports()) files::retire_file(file);
 }
 
-void SmokeFiles::remove_stale_results(const ClusterResult& cluster, FileTime start) const {
+void SmokeFiles::remove_stale_results(const verdicts::ClusterResult& cluster, FileTime start) const {
   std::set<std::string> counted;
-  for (const NodeResult& node : cluster.nodes) {
+  for (const verdicts::NodeResult& node : cluster.nodes) {
     if (node.reported()) counted.insert(node.host + ".json");
   }
-  for (const std::string& name : SystemRoot().list(path_of("smoke"))) {
+  for (const std::string& name : topology::system::SystemRoot().list(path_of("smoke"))) {
     if (!name.ends_with(".json") || counted.contains(name)) continue;
     const std::string file = path_of("smoke/" + name);
     const std::optional<FileTime> time = time_of(file);
@@ -230,8 +231,8 @@ void SmokeFiles::remove_stale_results(const ClusterResult& cluster, FileTime sta
   }
 }
 
-std::vector<NodeResult> SmokeFiles::collect(const RunFilter& run, Expectation& expected,
-                                            Duration driver_timeout) const {
+std::vector<verdicts::NodeResult> SmokeFiles::collect(const RunFilter& run, verdicts::Expectation& expected,
+                                                      Duration driver_timeout) const {
   std::map<std::string, Trace> traces;
   std::map<std::string, std::string> pulses;
   Deadline deadline = Deadline::after(driver_timeout);
@@ -252,7 +253,7 @@ std::vector<NodeResult> SmokeFiles::collect(const RunFilter& run, Expectation& e
     const bool are_all_in = !is_anyone_at_work && std::ssize(selected) >= expected.size().value_or(1) &&
                             std::ranges::all_of(respell(expected.hosts, heard), is_heard);
     if (are_all_in || deadline.passed()) {
-      std::vector<NodeResult> nodes;
+      std::vector<verdicts::NodeResult> nodes;
       nodes.reserve(selected.size());
       for (const auto& [host, trace] : selected) nodes.push_back(trace->node);
       return nodes;
@@ -261,12 +262,12 @@ std::vector<NodeResult> SmokeFiles::collect(const RunFilter& run, Expectation& e
   }
 }
 
-Status SmokeFiles::write_reports(const ClusterResult& cluster, const Expectation& expected,
+Status SmokeFiles::write_reports(const verdicts::ClusterResult& cluster, const verdicts::Expectation& expected,
                                  const std::string& markdown) const {
-  RW_TRY(write_whole_file(path_of(kSmokeReportFile), markdown));
-  RW_TRY(write_whole_file(path_of(kVerdictFile), cluster_json_report(cluster)));
+  RW_TRY(files::write_whole_file(path_of(kSmokeReportFile), markdown));
+  RW_TRY(files::write_whole_file(path_of(kVerdictFile), cluster_json_report(cluster)));
   if (expected.hosts.empty() || !owns_expected_file_) return {};
-  return write_whole_file(path_of(kExpectedFile), fmt::format("{}\n", fmt::join(expected.hosts, "\n")));
+  return files::write_whole_file(path_of(kExpectedFile), fmt::format("{}\n", fmt::join(expected.hosts, "\n")));
 }
 
-}  // namespace rw
+}  // namespace rw::tool::smoke

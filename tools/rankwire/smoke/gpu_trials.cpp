@@ -3,23 +3,23 @@
 #include <future>
 #include <thread>
 
-#include "rankwire/measure/bench.hpp"
-#include "rankwire/devices/device_choice.hpp"
-#include "rankwire/model/units.hpp"
 #include "gpu/p2p/peer_transport.hpp"
+#include "rankwire/devices/device_choice.hpp"
+#include "rankwire/measure/bench.hpp"
+#include "rankwire/model/units.hpp"
 
-namespace rw {
+namespace rw::tool::smoke {
 namespace {
 
 constexpr std::size_t kPieceBytes = 8 * kMebibyte;
 constexpr std::size_t kPieces = 32;
 constexpr std::size_t kCheckedOrder = 1024;
-constexpr Repeats kRepeats = {5, 20};
+constexpr measure::Repeats kRepeats = {5, 20};
 
 /// Each piece has a pattern of its own, and all are written before any is read, so that a wrong address shows too.
-Status check_memory(const Accelerator& gpu, std::byte* memory) {
+Status check_memory(const devices::Accelerator& gpu, std::byte* memory) {
   constexpr std::size_t kElements = kPieceBytes / sizeof(std::int32_t);
-  const auto pattern = [](std::uint32_t piece) { return Pattern::of_rank({RW_F32, RW_SUM, piece}, 0); };
+  const auto pattern = [](std::uint32_t piece) { return devices::Pattern::of_rank({RW_F32, RW_SUM, piece}, 0); };
   std::vector<std::byte> host(kPieceBytes);
   for (std::size_t piece = 0; piece < kPieces; ++piece) {
     pattern(piece).fill(host.data(), kElements);
@@ -34,15 +34,15 @@ Status check_memory(const Accelerator& gpu, std::byte* memory) {
   return make_error(RW_ERROR_MISMATCH, "{} of its memory came back changed", count_of(wrong, "word"));
 }
 
-Result<std::unique_ptr<Workload>> checked_gemm(const Accelerator& gpu, std::size_t order) {
-  RW_ASSIGN(std::unique_ptr<Workload> gemm, gpu.make_gemm(order));
+Result<std::unique_ptr<devices::Workload>> checked_gemm(const devices::Accelerator& gpu, std::size_t order) {
+  RW_ASSIGN(std::unique_ptr<devices::Workload> gemm, gpu.make_gemm(order));
   gemm->prepare(1);
   RW_TRY(gemm->call());
   if (gemm->count_wrong() > 0) return make_error(RW_ERROR_MISMATCH, "a product of order {} came out wrong", order);
   return gemm;
 }
 
-Result<double> median_tflops(Workload& gemm, double order) {
+Result<double> median_tflops(devices::Workload& gemm, double order) {
   std::vector<Duration> times;
   for (int call = -kRepeats.warmup; call < kRepeats.iterations; ++call) {
     const Clock::time_point start = Clock::now();
@@ -54,11 +54,12 @@ Result<double> median_tflops(Workload& gemm, double order) {
 }
 
 /// Keeps the processors and the PCIe link busy meanwhile. `gemm` may be null.
-Result<std::vector<GpuHealth>> sample_under_load(const Accelerator& gpu, std::byte* memory, Workload* gemm,
-                                                 const std::function<GpuHealth()>& read_health) {
+Result<std::vector<topology::gpus::GpuHealth>> sample_under_load(
+    const devices::Accelerator& gpu, std::byte* memory, devices::Workload* gemm,
+    const std::function<topology::gpus::GpuHealth()>& read_health) {
   auto sampler = std::async(std::launch::async, [&] {
-    std::vector<GpuHealth> samples(3);
-    for (GpuHealth& sample : samples) {
+    std::vector<topology::gpus::GpuHealth> samples(3);
+    for (topology::gpus::GpuHealth& sample : samples) {
       std::this_thread::sleep_for(std::chrono::milliseconds(100));
       sample = read_health();
     }
@@ -72,13 +73,14 @@ Result<std::vector<GpuHealth>> sample_under_load(const Accelerator& gpu, std::by
   return sampler.get();
 }
 
-Status run_trial(int ordinal, const SmokeConfig& config, const std::function<GpuHealth()>& read_health,
-                 const BeginStep& begin, GpuTrial& trial) {
+Status run_trial(int ordinal, const verdicts::SmokeConfig& config,
+                 const std::function<topology::gpus::GpuHealth()>& read_health, const BeginStep& begin,
+                 verdicts::GpuTrial& trial) {
   // Libraries load from slow file systems, and the GPUs of a node start one after another. That is no fault of a GPU.
   const Duration limit = from_seconds(config.gpu_step_seconds);
   const Duration limit_to_load = 4 * limit;
   begin("starting the GPU", limit_to_load);
-  RW_ASSIGN(const std::unique_ptr<Accelerator> gpu, open_accelerator(ordinal, 2 * limit_to_load));
+  RW_ASSIGN(const std::unique_ptr<devices::Accelerator> gpu, devices::open_accelerator(ordinal, 2 * limit_to_load));
   begin("testing its memory", limit);
   RW_ASSIGN(const std::shared_ptr<std::byte> memory, gpu->allocate(kPieces * kPieceBytes));
   RW_TRY(check_memory(*gpu, memory.get()));
@@ -93,7 +95,7 @@ Status run_trial(int ordinal, const SmokeConfig& config, const std::function<Gpu
     if (gemm.ok()) {
       RW_ASSIGN(trial.gemm_tflops, median_tflops(**gemm, config.gemm_order));
     }
-    RW_ASSIGN(const CopyRates rates, gpu->measure_copies());
+    RW_ASSIGN(const devices::CopyRates rates, gpu->measure_copies());
     trial.copy_gbs = rates.device_gbs;
   }
   begin("reading its state under load", limit_to_load);
@@ -102,15 +104,16 @@ Status run_trial(int ordinal, const SmokeConfig& config, const std::function<Gpu
 }
 
 /// Through the vendor's library where that works, since it is what training uses.
-Status run_all_reduce(const SmokeConfig& config, AllReduceResult& result) {
+Status run_all_reduce(const verdicts::SmokeConfig& config, verdicts::AllReduceResult& result) {
   RW_ASSIGN(const Settings settings, read_settings(nullptr, process_environment));
-  RW_ASSIGN(const Team job, Team::join(nullptr));
-  RW_ASSIGN(const std::unique_ptr<Accelerator> gpu, choose_accelerator(job, settings, Backend::kRankwire));
+  RW_ASSIGN(const devices::Team job, devices::Team::join(nullptr));
+  RW_ASSIGN(const std::unique_ptr<devices::Accelerator> gpu,
+            devices::choose_accelerator(job, settings, Backend::kRankwire));
   if (!gpu) return make_error(RW_ERROR_UNAVAILABLE, "a rank found no GPU");
-  const Result<Team> through_nccl = join_through_nccl(*gpu);
+  const Result<devices::Team> through_nccl = devices::join_through_nccl(*gpu);
   result.library = through_nccl.ok() ? "nccl" : gpu->own_transport().value_or("rankwire");
 
-  BenchConfig bench;
+  measure::BenchConfig bench;
   bench.min_bytes = bench.max_bytes = bench.step_bytes = config.all_reduce_mb * kMebibyte;
   bench.repeats = kRepeats;
   bench.types = {RW_BF16};
@@ -118,7 +121,7 @@ Status run_all_reduce(const SmokeConfig& config, AllReduceResult& result) {
   bench.any_order = true;
   bench.gpu = gpu.get();
   std::uint64_t wrong = 0;
-  RW_TRY(run_bench(through_nccl.ok() ? *through_nccl : job, bench, [&](const BenchRow& row) {
+  RW_TRY(measure::run_bench(through_nccl.ok() ? *through_nccl : job, bench, [&](const measure::BenchRow& row) {
     result.gbs = row.in_place.busbw_gbs;
     wrong = *row.in_place.wrong + *row.out_of_place.wrong;
   }));
@@ -128,17 +131,17 @@ Status run_all_reduce(const SmokeConfig& config, AllReduceResult& result) {
 
 }  // namespace
 
-GpuTrial try_gpu(int ordinal, const SmokeConfig& config, const std::function<GpuHealth()>& read_health,
-                 const BeginStep& begin) {
-  GpuTrial trial;
+verdicts::GpuTrial try_gpu(int ordinal, const verdicts::SmokeConfig& config,
+                           const std::function<topology::gpus::GpuHealth()>& read_health, const BeginStep& begin) {
+  verdicts::GpuTrial trial;
   const std::string problem = run_trial(ordinal, config, read_health, begin, trial).message();
-  const bool is_the_builds_fault = problem.starts_with(gpu::built_without_cuda().message);
+  const bool is_the_builds_fault = problem.starts_with(gpu::p2p::built_without_cuda().message);
   if (!problem.empty()) (is_the_builds_fault ? trial.untested : trial.fault) = problem;
   return trial;
 }
 
-AllReduceResult try_all_reduce(int rank, int size, const std::string& master, const std::string& job_id,
-                               const SmokeConfig& config, const BeginStep& begin) {
+verdicts::AllReduceResult try_all_reduce(int rank, int size, const std::string& master, const std::string& job_id,
+                                         const verdicts::SmokeConfig& config, const BeginStep& begin) {
   begin("reducing", from_seconds(config.all_reduce_seconds));
   // The library gives up first, because it can say which rank is at fault.
   const std::vector<Variable> variables = {{"RANK", std::to_string(rank)},
@@ -151,11 +154,11 @@ AllReduceResult try_all_reduce(int rank, int size, const std::string& master, co
                                            {"RANKWIRE_TRANSPORT", "auto"},
                                            {"RANKWIRE_TIMEOUT", fmt::format("{:f}", config.all_reduce_seconds / 2)}};
   for (const Variable& variable : variables) ::setenv(variable.name.c_str(), variable.value.c_str(), 1);
-  AllReduceResult result;
+  verdicts::AllReduceResult result;
   const Status status = run_all_reduce(config, result);
   result.status = status.ok() ? "PASS" : status.code() == RW_ERROR_TIMEOUT ? "TIMEOUT" : "FAIL";
   result.error = status.message();
   return result;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::smoke

@@ -5,14 +5,14 @@
 #include "rankwire/smoke/verdicts/config.hpp"
 #include "rankwire/smoke/verdicts/evidence.hpp"
 
-namespace rw {
+namespace rw::tool::smoke {
 
 /// Checks memory and a matrix product on the runtime's device `ordinal`, and calls `read_health` while it is busy.
-GpuTrial try_gpu(int ordinal, const SmokeConfig& config, const std::function<GpuHealth()>& read_health,
-                 const BeginStep& begin);
+verdicts::GpuTrial try_gpu(int ordinal, const verdicts::SmokeConfig& config,
+                           const std::function<topology::gpus::GpuHealth()>& read_health, const BeginStep& begin);
 
 /// One rank of a checked all-reduce among the node's GPUs, which meet at `master`.
-AllReduceResult try_all_reduce(int rank, int size, const std::string& master, const std::string& job_id,
-                               const SmokeConfig& config, const BeginStep& begin);
+verdicts::AllReduceResult try_all_reduce(int rank, int size, const std::string& master, const std::string& job_id,
+                                         const verdicts::SmokeConfig& config, const BeginStep& begin);
 
-}  // namespace rw
+}  // namespace rw::tool::smoke

@@ -4,10 +4,10 @@
 
 #include <set>
 
-#include "util/archive.hpp"
 #include "rankwire/report/json_parts.hpp"
+#include "util/archive.hpp"
 
-namespace rw {
+namespace rw::tool::smoke {
 namespace {
 
 void map_keys(auto& key, Finding& finding) {
@@ -25,14 +25,14 @@ void map_keys(auto& key, Check& check) {
   key("/detail", check.detail);
 }
 
-void map_keys(auto& key, GpuProcess& process) {
+void map_keys(auto& key, topology::gpus::GpuProcess& process) {
   key("/pid", process.pid);
   key("/name", process.name);
   key("/hbm_bytes", process.bytes);
 }
 
-void map_keys(auto& key, GpuResult& gpu) {
-  GpuHealth& health = gpu.health;
+void map_keys(auto& key, verdicts::GpuResult& gpu) {
+  topology::gpus::GpuHealth& health = gpu.health;
   key("/gpu", gpu.gpu);
   key("/status", gpu.status);
   key("/reason", gpu.reason);
@@ -60,7 +60,7 @@ void map_keys(auto& key, GpuResult& gpu) {
   key("/details/low_level/gfx_clock_mhz", health.clock_mhz);
 }
 
-void map_keys(auto& key, PortResult& each) {
+void map_keys(auto& key, verdicts::PortResult& each) {
   key("/device", each.port.device);
   key("/port", each.port.port);
   key("/selected", each.is_selected);
@@ -75,19 +75,19 @@ void map_keys(auto& key, PortResult& each) {
   key("/link_errors", each.link_errors);
 }
 
-void map_keys(auto& key, Tool& tool) {
+void map_keys(auto& key, verdicts::Tool& tool) {
   key("/name", tool.name);
   key("/path", tool.path);
 }
 
-void map_keys(auto& key, AllReduceResult& result) {
+void map_keys(auto& key, verdicts::AllReduceResult& result) {
   key("/status", result.status);
   key("/gbs", result.gbs);
   key("/error", result.error);
   key("/library", result.library);
 }
 
-void map_keys(auto& key, NodeResult& node) {
+void map_keys(auto& key, verdicts::NodeResult& node) {
   key("/host", node.host);
   key("/run_id", node.run_id);
   key("/node_rank", node.node_rank);
@@ -115,44 +115,45 @@ constexpr Outcome last_of(Outcome /*any*/) { return Outcome::kUnknown; }
 constexpr Section last_of(Section /*any*/) { return Section::kNetwork; }
 
 template <class T>
-Json to_json(const T& value);
+report::Json to_json(const T& value);
 
 template <class T>
-void from_json(const Json& json, T& value);
+void from_json(const report::Json& json, T& value);
 
 struct KeyWriter {
-  Json object = Json::object();
+  report::Json object = report::Json::object();
 
-  void put(const char* pointer, Json value) { object[Json::json_pointer(pointer)] = std::move(value); }
+  void put(const char* pointer, report::Json value) { object[report::Json::json_pointer(pointer)] = std::move(value); }
   void operator()(const char* pointer, const auto& value) { put(pointer, to_json(value)); }
 };
 
 struct KeyReader {
-  const Json& object;
+  const report::Json& object;
 
-  const Json& at(const char* pointer) const {
-    static const Json kAbsent;
-    return object.contains(Json::json_pointer(pointer)) ? object.at(Json::json_pointer(pointer)) : kAbsent;
+  const report::Json& at(const char* pointer) const {
+    static const report::Json kAbsent;
+    return object.contains(report::Json::json_pointer(pointer)) ? object.at(report::Json::json_pointer(pointer))
+                                                                : kAbsent;
   }
   void operator()(const char* pointer, auto& value) const { from_json(at(pointer), value); }
 };
 
 template <class T>
-Json to_json(const T& value) {
+report::Json to_json(const T& value) {
   if constexpr (std::is_same_v<T, std::uint64_t>) {
-    return value == kUnlimited ? Json(-1) : Json(value);
+    return value == topology::system::kUnlimited ? report::Json(-1) : report::Json(value);
   } else if constexpr (std::is_enum_v<T>) {
     return name_of(value);
   } else if constexpr (Scalar<T> || std::is_same_v<T, std::string>) {
     return value;
-  } else if constexpr (std::is_same_v<T, std::vector<Trait>>) {
-    Json traits = Json::object();
-    for (const Trait& trait : value) traits[trait.name] = trait.value;
+  } else if constexpr (std::is_same_v<T, std::vector<checks::Trait>>) {
+    report::Json traits = report::Json::object();
+    for (const checks::Trait& trait : value) traits[trait.name] = trait.value;
     return traits;
   } else if constexpr (requires { value.has_value(); }) {
-    return value ? to_json(*value) : Json();
+    return value ? to_json(*value) : report::Json();
   } else if constexpr (requires { value.begin(); }) {
-    return each(value, to_json<typename T::value_type>);
+    return report::each(value, to_json<typename T::value_type>);
   } else {
     KeyWriter writer;
     map_keys(writer, const_cast<T&>(value));
@@ -162,26 +163,27 @@ Json to_json(const T& value) {
 
 /// Throws where a key is absent or has another type.
 template <class T>
-void from_json(const Json& json, T& value) {
+void from_json(const report::Json& json, T& value) {
   if constexpr (std::is_enum_v<T>) {
     for (value = T(); json != name_of(value); value = T(static_cast<int>(value) + 1)) {
       if (value == last_of(value)) throw std::invalid_argument("it has an unknown level, outcome or section");
     }
   } else if constexpr (Scalar<T> || std::is_same_v<T, std::string>) {
     value = json.get<T>();
-  } else if constexpr (std::is_same_v<T, std::vector<Trait>>) {
-    for (const auto& [name, text] : json.get_ref<const Json::object_t&>()) value.push_back({name, text});
+  } else if constexpr (std::is_same_v<T, std::vector<checks::Trait>>) {
+    for (const auto& [name, text] : json.get_ref<const report::Json::object_t&>()) value.push_back({name, text});
   } else if constexpr (requires { value.has_value(); }) {
     if (!json.is_null()) from_json(json, value.emplace());
   } else if constexpr (requires { value.begin(); }) {
-    for (const Json& element : json.get_ref<const Json::array_t&>()) from_json(element, value.emplace_back());
+    for (const report::Json& element : json.get_ref<const report::Json::array_t&>())
+      from_json(element, value.emplace_back());
   } else {
     const KeyReader reader = {json};
     map_keys(reader, value);
   }
 }
 
-Json verdict_json(const NodeResult& node) {
+report::Json verdict_json(const verdicts::NodeResult& node) {
   return {{"host", node.host},
           {"node_rank", node.node_rank},
           {"status", node.status()},
@@ -190,25 +192,25 @@ Json verdict_json(const NodeResult& node) {
 
 }  // namespace
 
-std::string node_json_report(const NodeResult& node) {
-  Json report = {{"schema", 1}};
+std::string node_json_report(const verdicts::NodeResult& node) {
+  report::Json report = {{"schema", 1}};
   report.update(verdict_json(node));
   report.update(to_json(node));
-  if (!node.all_reduce) report["tier2"] = Json::object();
-  return json_text(report);
+  if (!node.all_reduce) report["tier2"] = report::Json::object();
+  return report::json_text(report);
 }
 
-Result<NodeResult> parse_node_json(std::string_view text) {
-  const auto refuse_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+Result<verdicts::NodeResult> parse_node_json(std::string_view text) {
+  const auto refuse_depth = [](int depth, report::Json::parse_event_t /*event*/, report::Json& /*value*/) {
     if (depth > 16)
       throw std::invalid_argument("it is nested too deeply");  // Copying such a value overflows the stack.
     return true;
   };
   try {
-    const Json report = Json::parse(text, refuse_depth);
+    const report::Json report = report::Json::parse(text, refuse_depth);
     const KeyReader reader = {report};
     if (reader.at("/schema") != 1) return invalid_argument("it does not have \"schema\": 1");
-    NodeResult node;
+    verdicts::NodeResult node;
     from_json(report, node);
     if (reader.at("/status") != node.status()) return invalid_argument("its status contradicts its findings");
     if (!node.reported()) return invalid_argument("its node_rank is negative");
@@ -218,25 +220,25 @@ Result<NodeResult> parse_node_json(std::string_view text) {
   }
 }
 
-std::string cluster_json_report(const ClusterResult& cluster) {
-  const auto node_json = [](const NodeResult& node) {
-    Json json = verdict_json(node);
+std::string cluster_json_report(const verdicts::ClusterResult& cluster) {
+  const auto node_json = [](const verdicts::NodeResult& node) {
+    report::Json json = verdict_json(node);
     json["run_id"] = node.run_id;
     return json;
   };
   std::vector<Finding> findings = cluster.findings;
   std::set<std::string_view> shared;
   for (const Finding& finding : cluster.findings) shared.insert(finding.message);
-  for (const NodeResult& node : cluster.nodes) {
+  for (const verdicts::NodeResult& node : cluster.nodes) {
     std::ranges::copy_if(node.findings, std::back_inserter(findings),
                          [&](const Finding& finding) { return !shared.contains(finding.message); });
   }
   std::ranges::stable_sort(findings, std::greater(), &Finding::level);
-  return json_text({{"schema", 1},
-                    {"status", cluster.passed() ? "PASS" : "FAIL"},
-                    {"expected_nodes", or_null(cluster.expected)},
-                    {"nodes", each(cluster.nodes, node_json)},
-                    {"findings", to_json(findings)}});
+  return report::json_text({{"schema", 1},
+                            {"status", cluster.passed() ? "PASS" : "FAIL"},
+                            {"expected_nodes", report::or_null(cluster.expected)},
+                            {"nodes", report::each(cluster.nodes, node_json)},
+                            {"findings", to_json(findings)}});
 }
 
-}  // namespace rw
+}  // namespace rw::tool::smoke

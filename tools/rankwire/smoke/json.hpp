@@ -3,18 +3,18 @@
 #include <string>
 #include <string_view>
 
-#include "util/status.hpp"
 #include "rankwire/smoke/verdicts/cluster_verdict.hpp"
+#include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::smoke {
 
 /// smoke/<host>.json
-std::string node_json_report(const NodeResult& node);
+std::string node_json_report(const verdicts::NodeResult& node);
 
 /// The reverse.
-Result<NodeResult> parse_node_json(std::string_view text);
+Result<verdicts::NodeResult> parse_node_json(std::string_view text);
 
 /// smoke_report.json
-std::string cluster_json_report(const ClusterResult& cluster);
+std::string cluster_json_report(const verdicts::ClusterResult& cluster);
 
-}  // namespace rw
+}  // namespace rw::tool::smoke

@@ -4,22 +4,22 @@
 
 #include <climits>
 
-#include "util/digest.hpp"
-#include "util/parse.hpp"
-#include "util/random.hpp"
 #include "bootstrap/launcher.hpp"
 #include "rankwire/model/shell_word.hpp"
 #include "rankwire/report/node_lists.hpp"
 #include "rankwire/smoke/files.hpp"
+#include "util/digest.hpp"
+#include "util/parse.hpp"
+#include "util/random.hpp"
 
-namespace rw {
+namespace rw::tool::smoke {
 namespace {
 
 Result<std::string> own_name(const Environment& environment) {
   char system_name[HOST_NAME_MAX + 1] = {};
   ::gethostname(system_name, HOST_NAME_MAX);
   std::string name = environment("SLURMD_NODENAME").value_or(system_name);
-  if (!is_host_name(name)) {
+  if (!report::is_host_name(name)) {
     return invalid_argument("this node's name is {}, which cannot name a file or stand in a list of hosts",
                             shell_word(name));
   }
@@ -28,7 +28,7 @@ Result<std::string> own_name(const Environment& environment) {
 
 /// An id that all nodes arrive at, and that the next run is unlikely to. A job id may be a secret, so only its digest
 /// shows.
-std::optional<std::string> common_id(const Environment& environment, const std::optional<Launch>& launch) {
+std::optional<std::string> common_id(const Environment& environment, const std::optional<bootstrap::Launch>& launch) {
   if (!launch) return std::nullopt;
   if (const auto step = environment("SLURM_STEP_ID"); step && launch->launcher == "srun") {
     return slurm_run_prefix(environment) + *step;
@@ -38,7 +38,7 @@ std::optional<std::string> common_id(const Environment& environment, const std::
 }
 
 /// Unique to this process. Its start tells this launch from one of another size, bootstrap address or job.
-std::string lone_id(const Environment& environment, const std::optional<Launch>& launch) {
+std::string lone_id(const Environment& environment, const std::optional<bootstrap::Launch>& launch) {
   if (!launch) return std::string(kLoneRunPrefix) + random_name();
   const std::string shared = fmt::format("{} {}:{} {}", launch->size, environment("MASTER_ADDR").value_or(""),
                                          environment("MASTER_PORT").value_or(""), launch->job_id);
@@ -56,10 +56,10 @@ std::string slurm_run_prefix(const Environment& environment) {
 }
 
 Result<SmokeLaunch> detect_smoke_launch(const Environment& environment, const std::optional<std::string>& run_id) {
-  RW_ASSIGN(std::optional<Launch> launch, detect_node_launch(environment));
+  RW_ASSIGN(std::optional<bootstrap::Launch> launch, bootstrap::detect_node_launch(environment));
   const bool counts_nodes = launch.has_value();
   if (!counts_nodes) {
-    RW_ASSIGN(launch, detect_launch(environment));
+    RW_ASSIGN(launch, bootstrap::detect_launch(environment));
   }
   SmokeLaunch own;
   RW_ASSIGN(own.host, own_name(environment));
@@ -77,8 +77,8 @@ Result<SmokeLaunch> detect_smoke_launch(const Environment& environment, const st
   own.aggregates = launch->rank == 0;
   own.failure_may_end_others = launch->launcher != "NNODES";
   const std::string list = environment("SLURM_STEP_NODELIST").value_or("");
-  if (std::ssize(hosts_in(list)) == own.nodes) own.node_list = list;
+  if (std::ssize(report::hosts_in(list)) == own.nodes) own.node_list = list;
   return own;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::smoke

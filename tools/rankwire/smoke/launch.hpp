@@ -7,7 +7,7 @@
 #include "util/environment.hpp"
 #include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::smoke {
 
 struct SmokeLaunch {
   std::string host;  ///< As SLURM names it, or else as it names itself.
@@ -27,4 +27,4 @@ Result<SmokeLaunch> detect_smoke_launch(const Environment& environment, const st
 /// How the run id of each step of the current SLURM job starts. Empty outside a job.
 std::string slurm_run_prefix(const Environment& environment);
 
-}  // namespace rw
+}  // namespace rw::tool::smoke

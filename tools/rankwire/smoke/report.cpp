@@ -8,10 +8,10 @@
 #include "rankwire/report/document.hpp"
 #include "rankwire/report/host_rows.hpp"
 
-namespace rw {
+namespace rw::tool::smoke {
 namespace {
 
-using Row = Table::Row;
+using Row = report::Table::Row;
 using Rows = std::vector<Row>;
 
 constexpr const char* kUnknown = "unknown";
@@ -27,9 +27,9 @@ std::string cut(const std::string& text, std::size_t most) {
 }
 
 /// "min / median / max"
-std::string show_spread(const NodeResult& node, std::optional<double> GpuResult::*rate) {
+std::string show_spread(const verdicts::NodeResult& node, std::optional<double> verdicts::GpuResult::*rate) {
   std::vector<double> rates;
-  for (const GpuResult& gpu : node.gpus) {
+  for (const verdicts::GpuResult& gpu : node.gpus) {
     if (gpu.*rate) rates.push_back(*(gpu.*rate));
   }
   if (rates.empty()) return "not measured";
@@ -39,7 +39,8 @@ std::string show_spread(const NodeResult& node, std::optional<double> GpuResult:
 
 class SmokeReport {
  public:
-  SmokeReport(const ClusterResult& cluster, const SmokeConfig& node, const ClusterConfig& config)
+  SmokeReport(const verdicts::ClusterResult& cluster, const verdicts::SmokeConfig& node,
+              const verdicts::ClusterConfig& config)
       : cluster_(cluster), node_(node), config_(config) {}
 
   std::string build() && {
@@ -64,18 +65,18 @@ class SmokeReport {
 
  private:
   /// A title is Markdown of our own, and is not escaped.
-  void add(const char* title, const Document& body) {
-    text_ += fmt::format("\n## {}\n\n{}", title, render_markdown(body));
+  void add(const char* title, const report::Document& body) {
+    text_ += fmt::format("\n## {}\n\n{}", title, report::render_markdown(body));
   }
 
-  void add(const char* title, const Table& table, const char* if_empty = "None.") {
-    add(title, table.rows.empty() ? Document{Paragraph{if_empty}} : Document{table});
+  void add(const char* title, const report::Table& table, const char* if_empty = "None.") {
+    add(title, table.rows.empty() ? report::Document{report::Paragraph{if_empty}} : report::Document{table});
   }
 
   /// The rows that `rows_of` gives for each node that reported. Nodes with the same row share it.
-  Table tabulate(Row columns, const auto& rows_of) const {
-    HostRows rows;
-    for (const NodeResult& node : cluster_.nodes) {
+  report::Table tabulate(Row columns, const auto& rows_of) const {
+    report::HostRows rows;
+    for (const verdicts::NodeResult& node : cluster_.nodes) {
       if (!node.reported()) continue;
       for (Row& row : rows_of(node)) rows.add(node.host, std::move(row));
     }
@@ -83,8 +84,8 @@ class SmokeReport {
   }
 
   void add_summary() {
-    Table table = {{"Node", "Hostname", "Status", "Duration", "Top fail reason"}};
-    for (const NodeResult& node : cluster_.nodes) {
+    report::Table table = {{"Node", "Hostname", "Status", "Duration", "Top fail reason"}};
+    for (const verdicts::NodeResult& node : cluster_.nodes) {
       table.rows.push_back({std::to_string(node.node_rank), node.host, node.status(),
                             node.reported() ? fmt::format("{:.1f}s", node.seconds) : "-",
                             node.passed() ? "" : cut(node.fail_reasons().front(), 120)});
@@ -94,45 +95,51 @@ class SmokeReport {
       table.rows.push_back(
           {"-1", fmt::format("<missing-{}>", i), "FAIL", "-", "node: it left no result (silent-node)"});
     }
-    Bullets counts = {{"Expected nodes: " + (cluster_.expected ? std::to_string(*cluster_.expected) : kUnknown),
-                       fmt::format("Reported nodes: {}", std::ranges::count_if(cluster_.nodes, &NodeResult::reported)),
-                       fmt::format("PASS: {}", cluster_.hosts(true).size()),
-                       fmt::format("FAIL: {}", cluster_.hosts(false).size() + cluster_.nameless)}};
+    report::Bullets counts = {
+        {"Expected nodes: " + (cluster_.expected ? std::to_string(*cluster_.expected) : kUnknown),
+         fmt::format("Reported nodes: {}", std::ranges::count_if(cluster_.nodes, &verdicts::NodeResult::reported)),
+         fmt::format("PASS: {}", cluster_.hosts(true).size()),
+         fmt::format("FAIL: {}", cluster_.hosts(false).size() + cluster_.nameless)}};
     for (const Finding& finding : cluster_.findings) {
       if (finding.hosts.empty()) counts.items.push_back(fmt::format("Error: {} ({})", finding.message, finding.code));
     }
-    text_ = render_markdown({Heading{1, "Node-Local Smoke Test Report"}, std::move(counts), std::move(table)});
+    text_ = report::render_markdown(
+        {report::Heading{1, "Node-Local Smoke Test Report"}, std::move(counts), std::move(table)});
   }
 
   void add_drift(const char* title, bool of_firmware) {
-    Table table = {{"Key", "Usual", "Hosts with it", "Odd value", "Odd hosts", "Verdict"}};
-    for (const Drift& drift : cluster_.drifts) {
+    report::Table table = {{"Key", "Usual", "Hosts with it", "Odd value", "Odd hosts", "Verdict"}};
+    for (const checks::Drift& drift : cluster_.drifts) {
       if (drift.trait.starts_with("nic_fw") != of_firmware) continue;
       table.rows.push_back({drift.trait, drift.usual, std::to_string(drift.usual_hosts.size()), drift.value,
-                            show_hosts(drift.hosts), drift.is_decisive && !config_.allow_drift ? "fail" : "warn"});
+                            report::show_hosts(drift.hosts),
+                            drift.is_decisive && !config_.allow_drift ? "fail" : "warn"});
     }
     add(title, table);
   }
 
   void add_findings(const char* title, std::string_view topic) {
-    add(title, tabulate({"Level", "Code", "Evidence"}, [&](const NodeResult& node) {
+    add(title, tabulate({"Level", "Code", "Evidence"}, [&](const verdicts::NodeResult& node) {
           Rows rows;
           for (const Finding& finding : node.findings) {
-            if (topic_of(finding) == topic) rows.push_back({name_of(finding.level), finding.code, finding.message});
+            if (verdicts::topic_of(finding) == topic)
+              rows.push_back({name_of(finding.level), finding.code, finding.message});
           }
           return rows;
         }));
   }
 
   void add_ports() {
-    add("NIC port-count summary", tabulate({"Selected ports", "All ports"}, [](const NodeResult& node) {
-          return Rows{{std::to_string(std::ranges::count(node.ports, true, &PortResult::is_selected)),
+    add("NIC port-count summary", tabulate({"Selected ports", "All ports"}, [](const verdicts::NodeResult& node) {
+          return Rows{{std::to_string(std::ranges::count(node.ports, true, &verdicts::PortResult::is_selected)),
                        std::to_string(node.ports.size())}};
         }));
-    add("NIC excluded ports (informational)", tabulate({"Port", "State", "Physical state"}, [](const NodeResult& node) {
+    add("NIC excluded ports (informational)",
+        tabulate({"Port", "State", "Physical state"}, [](const verdicts::NodeResult& node) {
           Rows rows;
-          for (const PortResult& each : node.ports) {
-            if (!each.is_selected) rows.push_back({name_of(each.port), each.port.state, each.physical_state});
+          for (const verdicts::PortResult& each : node.ports) {
+            if (!each.is_selected)
+              rows.push_back({topology::net::name_of(each.port), each.port.state, each.physical_state});
           }
           return rows;
         }));
@@ -140,18 +147,19 @@ class SmokeReport {
 
   /// The GPUs that are unlike most of their model. An idle link is left out, since it may be saving power.
   void add_low_level() {
-    const auto describe = [](const GpuResult& gpu) {
-      const PcieLink& link = gpu.health.link;
+    const auto describe = [](const verdicts::GpuResult& gpu) {
+      const topology::gpus::PcieLink& link = gpu.health.link;
       return fmt::format("Gen {}, {} lanes, {}", show(link.generation), show(link.width),
                          show_amount(gpu.memory_bytes));
     };
     std::map<std::string, std::map<std::string, int>> counts;
-    for (const NodeResult& node : cluster_.nodes) {
-      for (const GpuResult& gpu : node.gpus) counts[gpu.model][describe(gpu)] += gpu.was_loaded ? 1 : 0;
+    for (const verdicts::NodeResult& node : cluster_.nodes) {
+      for (const verdicts::GpuResult& gpu : node.gpus) counts[gpu.model][describe(gpu)] += gpu.was_loaded ? 1 : 0;
     }
-    add("GPU low-level outliers (PCIe link / HBM)", tabulate({"GPU", "Found", "Usual"}, [&](const NodeResult& node) {
+    add("GPU low-level outliers (PCIe link / HBM)",
+        tabulate({"GPU", "Found", "Usual"}, [&](const verdicts::NodeResult& node) {
           Rows rows;
-          for (const GpuResult& gpu : node.gpus) {
+          for (const verdicts::GpuResult& gpu : node.gpus) {
             const auto usual =
                 std::ranges::max_element(counts[gpu.model], {}, [](const auto& each) { return each.second; });
             if (gpu.was_loaded && describe(gpu) != usual->first)
@@ -163,8 +171,8 @@ class SmokeReport {
 
   void add_clocks() {
     add("Cluster clock + time daemons",
-        tabulate({"Synchronised", "Seconds ahead of the storage"}, [](const NodeResult& node) {
-          const ClockFacts& clock = node.clock;
+        tabulate({"Synchronised", "Seconds ahead of the storage"}, [](const verdicts::NodeResult& node) {
+          const verdicts::ClockFacts& clock = node.clock;
           return Rows{{!clock.is_synchronised   ? kUnknown
                        : *clock.is_synchronised ? "yes"
                                                 : "no",
@@ -175,64 +183,65 @@ class SmokeReport {
   void add_tooling() {
     add("Tooling self-latency (`rocm-smi --version`)",
         tabulate({"Seconds for the GPU driver to answer"},
-                 [&](const NodeResult& node) {
+                 [&](const verdicts::NodeResult& node) {
                    return node.driver_seconds > config_.driver_warn_seconds ? Rows{{show(node.driver_seconds)}}
                                                                             : Rows();
                  }),
         "No GPU driver was slow to answer. It is asked directly, and no tool is run.");
-    add("Tooling availability", tabulate({"On the PATH", "Absent"}, [](const NodeResult& node) {
+    add("Tooling availability", tabulate({"On the PATH", "Absent"}, [](const verdicts::NodeResult& node) {
           std::vector<std::string> present;
           std::vector<std::string> absent;
-          for (const Tool& tool : node.tools) (tool.path.empty() ? absent : present).push_back(tool.name);
+          for (const verdicts::Tool& tool : node.tools) (tool.path.empty() ? absent : present).push_back(tool.name);
           return Rows{{listed(present), listed(absent)}};
         }));
   }
 
   void add_use() {
     const auto gpus_where = [&](const char* column, auto figure_of) {
-      return tabulate({"GPU", column}, [&](const NodeResult& node) {
+      return tabulate({"GPU", column}, [&](const verdicts::NodeResult& node) {
         Rows rows;
-        for (const GpuResult& gpu : node.gpus) {
+        for (const verdicts::GpuResult& gpu : node.gpus) {
           const std::string figure = figure_of(gpu.health);
           if (!figure.empty()) rows.push_back({std::to_string(gpu.gpu), figure});
         }
         return rows;
       });
     };
-    add("GPU pre-touch HBM usage outliers", gpus_where("In use", [&](const GpuHealth& gpu) {
+    add("GPU pre-touch HBM usage outliers", gpus_where("In use", [&](const topology::gpus::GpuHealth& gpu) {
           return gpu.used_bytes >= node_.busy_gib * 1024 * kMebibyte ? show_amount(gpu.used_bytes) : "";
         }));
-    add("GPU compute-activity outliers", gpus_where("Percent busy", [&](const GpuHealth& gpu) {
+    add("GPU compute-activity outliers", gpus_where("Percent busy", [&](const topology::gpus::GpuHealth& gpu) {
           return gpu.busy_percent >= node_.busy_percent ? show(gpu.busy_percent) : "";
         }));
   }
 
   void add_rates() {
-    Table table =
-        tabulate({"GEMM TFLOPS (min / median / max)", "Copy GB/s (min / median / max)", "All-reduce bus GB/s"},
-                 [](const NodeResult& node) {
-                   if (std::ranges::none_of(node.gpus, [](const GpuResult& gpu) { return gpu.copy_gbs.has_value(); }))
-                     return Rows();
-                   return Rows{{show_spread(node, &GpuResult::gemm_tflops), show_spread(node, &GpuResult::copy_gbs),
-                                node.all_reduce && node.all_reduce->gbs ? show(node.all_reduce->gbs) : "not measured"}};
-                 });
+    report::Table table = tabulate(
+        {"GEMM TFLOPS (min / median / max)", "Copy GB/s (min / median / max)", "All-reduce bus GB/s"},
+        [](const verdicts::NodeResult& node) {
+          if (std::ranges::none_of(node.gpus, [](const verdicts::GpuResult& gpu) { return gpu.copy_gbs.has_value(); }))
+            return Rows();
+          return Rows{{show_spread(node, &verdicts::GpuResult::gemm_tflops),
+                       show_spread(node, &verdicts::GpuResult::copy_gbs),
+                       node.all_reduce && node.all_reduce->gbs ? show(node.all_reduce->gbs) : "not measured"}};
+        });
     if (!table.rows.empty()) add("Tier 2 perf summary", table);
   }
 
   void add_failures() {
-    Document body;
-    for (const NodeResult& node : cluster_.nodes) {
+    report::Document body;
+    for (const verdicts::NodeResult& node : cluster_.nodes) {
       if (node.passed()) continue;
-      Bullets reasons = {node.fail_reasons()};
+      report::Bullets reasons = {node.fail_reasons()};
       // Findings are sorted by level, so the reasons are the first of them.
       for (std::size_t i = 0; i < reasons.items.size(); ++i) reasons.items[i] += ". " + node.findings[i].remedy;
-      body.insert(body.end(), {Heading{3, node.host}, std::move(reasons)});
+      body.insert(body.end(), {report::Heading{3, node.host}, std::move(reasons)});
     }
     if (!body.empty()) add("Failing nodes -- full reasons", body);
   }
 
   void add_remarks() {
-    Table table = tabulate({"Level", "Code", "Evidence", "Remedy"}, [](const NodeResult& node) {
+    report::Table table = tabulate({"Level", "Code", "Evidence", "Remedy"}, [](const verdicts::NodeResult& node) {
       Rows rows;
       for (const Finding& finding : node.findings) {
         if (finding.level == Level::kFail) continue;
@@ -241,19 +250,21 @@ class SmokeReport {
       return rows;
     });
     if (table.rows.empty()) return;
-    text_ += "\n" + render_markdown({Heading{1, "Warnings, and what could not be checked"}, std::move(table)});
+    text_ += "\n" +
+             report::render_markdown({report::Heading{1, "Warnings, and what could not be checked"}, std::move(table)});
   }
 
-  const ClusterResult& cluster_;
-  const SmokeConfig& node_;
-  const ClusterConfig& config_;
+  const verdicts::ClusterResult& cluster_;
+  const verdicts::SmokeConfig& node_;
+  const verdicts::ClusterConfig& config_;
   std::string text_;
 };
 
 }  // namespace
 
-std::string smoke_report(const ClusterResult& cluster, const SmokeConfig& node, const ClusterConfig& config) {
+std::string smoke_report(const verdicts::ClusterResult& cluster, const verdicts::SmokeConfig& node,
+                         const verdicts::ClusterConfig& config) {
   return SmokeReport(cluster, node, config).build();
 }
 
-}  // namespace rw
+}  // namespace rw::tool::smoke

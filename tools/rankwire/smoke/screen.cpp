@@ -6,18 +6,18 @@
 #include <filesystem>
 #include <set>
 
-#include "util/random.hpp"
-#include "util/socket.hpp"
-#include "util/text.hpp"
 #include "rankwire/smoke/gpu_trials.hpp"
 #include "rankwire/smoke/verdicts/node_verdict.hpp"
 #include "rankwire/topo/probe.hpp"
 #include "topology/gpus/amd_health.hpp"
 #include "topology/gpus/nvml_health.hpp"
 #include "topology/host_machine.hpp"
+#include "util/random.hpp"
+#include "util/socket.hpp"
+#include "util/text.hpp"
 #include "vendor/nvml.hpp"
 
-namespace rw {
+namespace rw::tool::smoke {
 namespace {
 
 struct RuntimeGpus {
@@ -29,21 +29,22 @@ struct RuntimeGpus {
 
 class Screening {
  public:
-  Screening(const SmokeConfig& config, const std::function<void()>& on_tick, const SystemRoot& root)
+  Screening(const verdicts::SmokeConfig& config, const std::function<void()>& on_tick,
+            const topology::system::SystemRoot& root)
       : config_(config), on_tick_(on_tick), root_(root) {}
 
-  Result<HostFacts> survey() const {
-    return ask<HostFacts>([&](const BeginStep& begin) {
+  Result<topology::HostFacts> survey() const {
+    return ask<topology::HostFacts>([&](const BeginStep& begin) {
       // read_host() has a deadline for each of NVML, amdgpu and libibverbs. This one is for all else.
       begin("reading the node's facts", 3 * driver_timeout_ + std::chrono::seconds(10));
-      return encode(read_host(root_, driver_timeout_));
+      return encode(topology::read_host(root_, driver_timeout_));
     });
   }
 
-  Result<std::vector<GpuEvidence>> test_gpus(const HostFacts& host) const {
-    const Machine machine = machine_of(host);
-    RW_ASSIGN(const std::vector<int> gpus, find_gpus(machine, visible_gpus(machine, host.cuda_variables)));
-    std::vector<GpuEvidence> all;
+  Result<std::vector<verdicts::GpuEvidence>> test_gpus(const topology::HostFacts& host) const {
+    const topology::Machine machine = topology::machine_of(host);
+    RW_ASSIGN(const std::vector<int> gpus, find_gpus(machine, topology::visible_gpus(machine, host.cuda_variables)));
+    std::vector<verdicts::GpuEvidence> all;
     std::vector<ChildTask> tasks;
     std::vector<int> ordinals;
     for (const int gpu : gpus) {
@@ -58,16 +59,16 @@ class Screening {
     }
     const std::vector<ChildOutcome> outcomes = run_in_children(tasks, on_tick_);
     for (std::size_t i = 0; i < outcomes.size(); ++i) {
-      const Result<GpuTrial> trial = outcomes[i].as<GpuTrial>();
-      GpuEvidence& evidence = all[ordinals[i]];
-      evidence.trial = trial.ok() ? *trial : GpuTrial{trial.status().message()};
+      const Result<verdicts::GpuTrial> trial = outcomes[i].as<verdicts::GpuTrial>();
+      verdicts::GpuEvidence& evidence = all[ordinals[i]];
+      evidence.trial = trial.ok() ? *trial : verdicts::GpuTrial{trial.status().message()};
       evidence.timed_out = trial.status().code() == RW_ERROR_TIMEOUT;
       evidence.seconds = outcomes[i].seconds;
     }
     return all;
   }
 
-  AllReduceResult reduce_among(int gpus) const {
+  verdicts::AllReduceResult reduce_among(int gpus) const {
     Result<Socket> free_port = Socket::bind({"127.0.0.1", 0});
     if (!free_port.ok()) return {"FAIL", {}, free_port.status().message()};
     const std::string master = std::exchange(*free_port, Socket()).local_address().text();
@@ -78,9 +79,9 @@ class Screening {
         return encode(try_all_reduce(rank, gpus, master, job_id, config_, begin));
       };
     }
-    AllReduceResult result;
+    verdicts::AllReduceResult result;
     for (const ChildOutcome& outcome : run_in_children(tasks, on_tick_)) {
-      const Result<AllReduceResult> own = outcome.as<AllReduceResult>();
+      const Result<verdicts::AllReduceResult> own = outcome.as<verdicts::AllReduceResult>();
       if (!own.ok()) return {own.status().code() == RW_ERROR_TIMEOUT ? "TIMEOUT" : "FAIL", {}, own.status().message()};
       if (result.error.empty()) result = *own;
     }
@@ -94,13 +95,13 @@ class Screening {
   }
 
   /// In the runtime's order. Where the variables do not settle that, CUDA is asked.
-  Result<std::vector<int>> find_gpus(const Machine& machine, const VisibleGpus& visible) const {
+  Result<std::vector<int>> find_gpus(const topology::Machine& machine, const topology::VisibleGpus& visible) const {
     if (visible.gpus && (visible.order_known || config_.skip_gpu_tests)) return *visible.gpus;
-    if (machine.driver != DriverState::kAnswered) return std::vector<int>();
+    if (machine.driver != topology::gpus::DriverState::kAnswered) return std::vector<int>();
     if (config_.skip_gpu_tests) return make_error(RW_ERROR_UNAVAILABLE, "{}", visible.doubt);
     RW_ASSIGN(const RuntimeGpus found, ask<RuntimeGpus>([&](const BeginStep& begin) {
                 begin("asking CUDA for its GPUs", 4 * from_seconds(config_.gpu_step_seconds));
-                const Result<std::vector<int>> gpus = ask_cuda_for_gpus(machine);
+                const Result<std::vector<int>> gpus = topo::ask_cuda_for_gpus(machine);
                 return encode(RuntimeGpus{gpus.ok() ? *gpus : std::vector<int>(), gpus.status().message()});
               }));
     if (!found.problem.empty()) return make_error(RW_ERROR_SYSTEM, "{}", found.problem);
@@ -108,33 +109,37 @@ class Screening {
   }
 
   /// A GPU that is at work for someone has failed already, and is left in peace.
-  bool should_test(const Machine& machine, int gpu) const {
-    const std::optional<GpuHealth>& health = machine.gpus[gpu].health;
-    const bool is_busy = health && health->used_bytes >= busy_rules_of(config_).used_bytes;
-    return !config_.skip_gpu_tests && machine.driver == DriverState::kAnswered && !is_busy;
+  bool should_test(const topology::Machine& machine, int gpu) const {
+    const std::optional<topology::gpus::GpuHealth>& health = machine.gpus[gpu].health;
+    const bool is_busy = health && health->used_bytes >= verdicts::busy_rules_of(config_).used_bytes;
+    return !config_.skip_gpu_tests && machine.driver == topology::gpus::DriverState::kAnswered && !is_busy;
   }
 
-  GpuHealth read_health(const HostFacts& host, const Machine& machine, int gpu) const {
-    if (const auto index = machine.gpus[gpu].rocm_index) return read_amd_health(root_, host.amd.gpus[*index]);
-    const auto read = std::ranges::find(host.nvml.facts.gpus, gpu, &NvmlGpu::index);
-    const Result<Nvml> nvml = Nvml::load();
-    return nvml.ok() && read != host.nvml.facts.gpus.end() ? read_nvml_health(*nvml, *read) : GpuHealth();
+  topology::gpus::GpuHealth read_health(const topology::HostFacts& host, const topology::Machine& machine,
+                                        int gpu) const {
+    if (const auto index = machine.gpus[gpu].rocm_index)
+      return topology::gpus::read_amd_health(root_, host.amd.gpus[*index]);
+    const auto read = std::ranges::find(host.nvml.facts.gpus, gpu, &topology::gpus::NvmlGpu::index);
+    const Result<vendor::Nvml> nvml = vendor::Nvml::load();
+    return nvml.ok() && read != host.nvml.facts.gpus.end() ? topology::gpus::read_nvml_health(*nvml, *read)
+                                                           : topology::gpus::GpuHealth();
   }
 
-  const SmokeConfig& config_;
+  const verdicts::SmokeConfig& config_;
   const std::function<void()>& on_tick_;
-  const SystemRoot& root_;
-  Duration driver_timeout_ = config_.driver_seconds ? from_seconds(*config_.driver_seconds) : driver_timeout_of();
+  const topology::system::SystemRoot& root_;
+  Duration driver_timeout_ =
+      config_.driver_seconds ? from_seconds(*config_.driver_seconds) : topology::driver_timeout_of();
 };
 
 /// None of them is run.
-std::vector<Tool> find_tools(const std::string& required) {
+std::vector<verdicts::Tool> find_tools(const std::string& required) {
   std::set<std::string_view> names = {"amd-smi", "lsof", "nvidia-smi", "rocm-smi"};
   for (const std::string_view name : split(required, ',')) names.insert(name);
   const std::string directories = process_environment("PATH").value_or("");
-  std::vector<Tool> tools;
+  std::vector<verdicts::Tool> tools;
   for (const std::string_view name : names) {
-    Tool& tool = tools.emplace_back(Tool{std::string(name)});
+    verdicts::Tool& tool = tools.emplace_back(verdicts::Tool{std::string(name)});
     for (const std::string_view directory : split(directories, ':')) {
       const std::filesystem::path path = std::filesystem::path(directory) / name;
       std::error_code ignored;
@@ -145,18 +150,19 @@ std::vector<Tool> find_tools(const std::string& required) {
 }
 
 /// The kernel knows whether a time daemon steers it, even where a container hides the daemon.
-ClockFacts read_clock() {
-  ClockFacts clock = {std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count()};
+verdicts::ClockFacts read_clock() {
+  verdicts::ClockFacts clock = {
+      std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count()};
   if (timex state{}; ::adjtimex(&state) >= 0) clock.is_synchronised = (state.status & STA_UNSYNC) == 0;
   return clock;
 }
 
-NodeResult examine(const std::string& host, const SmokeConfig& config, const std::function<void()>& on_tick,
-                   const SystemRoot& root) {
+verdicts::NodeResult examine(const std::string& host, const verdicts::SmokeConfig& config,
+                             const std::function<void()>& on_tick, const topology::system::SystemRoot& root) {
   const Screening screening(config, on_tick, root);
-  const Result<HostFacts> facts = screening.survey();
+  const Result<topology::HostFacts> facts = screening.survey();
   if (!facts.ok()) {
-    NodeResult result = {host};
+    verdicts::NodeResult result = {host};
     result.findings = {{"survey-failed",
                         Level::kFail,
                         {host},
@@ -165,29 +171,30 @@ NodeResult examine(const std::string& host, const SmokeConfig& config, const std
     return result;
   }
 
-  Evidence evidence = {{*facts, read_variables(process_environment)}, screening.test_gpus(*facts)};
+  verdicts::Evidence evidence = {{*facts, read_variables(process_environment)}, screening.test_gpus(*facts)};
   evidence.node.host.name = host;
-  const auto is_sound = [](const GpuEvidence& gpu) { return gpu.trial.ran && gpu.trial.fault.empty(); };
+  const auto is_sound = [](const verdicts::GpuEvidence& gpu) { return gpu.trial.ran && gpu.trial.fault.empty(); };
   if (config.measure && evidence.gpus.ok() && evidence.gpus->size() > 1 &&
       std::ranges::all_of(*evidence.gpus, is_sound)) {
     evidence.all_reduce = screening.reduce_among(static_cast<int>(evidence.gpus->size()));
   }
   // Last, so that it has what the tests have provoked.
-  if (!config.skip_kernel_log) evidence.kernel_log = read_kernel_log(root, to_seconds(Clock::now().time_since_epoch()));
+  if (!config.skip_kernel_log)
+    evidence.kernel_log = topology::system::read_kernel_log(root, to_seconds(Clock::now().time_since_epoch()));
   evidence.tools = find_tools(config.required_tools);
-  return judge_node(std::move(evidence), config);
+  return verdicts::judge_node(std::move(evidence), config);
 }
 
 }  // namespace
 
-NodeResult screen_node(const std::string& host, const SmokeConfig& config, const std::function<void()>& on_tick,
-                       const SystemRoot& root) {
+verdicts::NodeResult screen_node(const std::string& host, const verdicts::SmokeConfig& config,
+                                 const std::function<void()>& on_tick, const topology::system::SystemRoot& root) {
   const Clock::time_point start = Clock::now();
-  NodeResult result = examine(host, config, on_tick, root);
+  verdicts::NodeResult result = examine(host, config, on_tick, root);
   result.node_rank = 0;
   result.clock = read_clock();
   result.seconds = to_seconds(Clock::now() - start);
   return result;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::smoke

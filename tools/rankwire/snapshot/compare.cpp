@@ -5,7 +5,7 @@
 
 #include "rankwire/snapshot/keys.hpp"
 
-namespace rw {
+namespace rw::tool::snapshot {
 namespace {
 
 /// One subject's facts, as text.
@@ -19,12 +19,12 @@ struct Facts {
   }
 
   static std::string shown(std::string& text) { return text; }
-  static std::string shown(InterfaceAddress& address) {
+  static std::string shown(topology::net::InterfaceAddress& address) {
     return fmt::format("{}/{}", address.ip, address.prefix_length);
   }
-  static std::string shown(Gid& gid) { return gid.address; }
-  static std::string shown(MigInstance& instance) { return instance.name; }
-  static std::string shown(GidSlot& slot) {
+  static std::string shown(topology::net::Gid& gid) { return gid.address; }
+  static std::string shown(topology::gpus::MigInstance& instance) { return instance.name; }
+  static std::string shown(topology::net::GidSlot& slot) {
     return fmt::format("{}={}{}", slot.index, slot.address, !slot.is_roce_v2 ? "" : *slot.is_roce_v2 ? " v2" : " v1");
   }
 
@@ -50,7 +50,7 @@ struct Facts {
   }
 };
 
-std::string label_of(const Machine& machine, int device) {
+std::string label_of(const topology::Machine& machine, int device) {
   const int nic = device - machine.nic_device(0);
   return nic < 0 ? fmt::format("GPU {}", device) : "NIC " + machine.nics[nic].name;
 }
@@ -105,19 +105,19 @@ void forget_random_facts(Snapshot& snapshot, bool keys_differ) {
       ip = "IPv4";
     }
   };
-  for (NetworkInterface& interface : snapshot.network.interfaces) {
-    for (InterfaceAddress& address : interface.addresses) forget(address.ip);
+  for (topology::net::NetworkInterface& interface : snapshot.network.interfaces) {
+    for (topology::net::InterfaceAddress& address : interface.addresses) forget(address.ip);
   }
-  for (RdmaPort& port : snapshot.network.rdma_ports) {
+  for (topology::net::RdmaPort& port : snapshot.network.rdma_ports) {
     port.lid = 0;
-    for (Gid& gid : port.gids) forget(gid.address);
+    for (topology::net::Gid& gid : port.gids) forget(gid.address);
   }
-  for (GidTable& table : snapshot.gid_tables) {
-    for (GidSlot& slot : table.slots) forget(slot.address);
+  for (topology::net::GidTable& table : snapshot.gid_tables) {
+    for (topology::net::GidSlot& slot : table.slots) forget(slot.address);
   }
 }
 
-Facts host_facts(Machine& machine) {
+Facts host_facts(topology::Machine& machine) {
   Facts facts;
   facts("host", machine.host)("driver", machine.driver)("driver_version", machine.driver_version);
   return facts("lists_every_gpu", machine.lists_every_gpu);
@@ -131,16 +131,16 @@ std::vector<Difference> compare(Snapshot first, Snapshot second) {
     forget_random_facts(first, keys_differ);
     forget_random_facts(second, keys_differ);
   }
-  Machine& a = first.machine;
-  Machine& b = second.machine;
+  topology::Machine& a = first.machine;
+  topology::Machine& b = second.machine;
   Comparison all;
   all.add("machine", host_facts(a), host_facts(b));
   all.add_list(a.numa_nodes, b.numa_nodes,
-               [](const NumaNode& node, int) { return fmt::format("NUMA node {}", node.id); });
+               [](const topology::system::NumaNode& node, int) { return fmt::format("NUMA node {}", node.id); });
   auto devices =
-      all.add_list(a.gpus, b.gpus, [](const MachineGpu&, int index) { return fmt::format("GPU {}", index); });
+      all.add_list(a.gpus, b.gpus, [](const topology::MachineGpu&, int index) { return fmt::format("GPU {}", index); });
   for (const auto& [in_a, in_b] :
-       all.add_list(a.nics, b.nics, [](const MachineNic&nic, int) { return "NIC " + nic.name; })) {
+       all.add_list(a.nics, b.nics, [](const topology::MachineNic&nic, int) { return "NIC " + nic.name; })) {
     devices.emplace_back(a.nic_device(in_a), b.nic_device(in_b));
   }
   for (auto from = devices.begin(); from != devices.end(); ++from) {
@@ -150,11 +150,12 @@ std::vector<Difference> compare(Snapshot first, Snapshot second) {
     }
   }
   all.add_list(first.network.interfaces, second.network.interfaces,
-               [](const NetworkInterface& interface, int) { return "interface " + interface.name; });
+               [](const topology::net::NetworkInterface& interface, int) { return "interface " + interface.name; });
   all.add_list(first.network.rdma_ports, second.network.rdma_ports,
-               [](const RdmaPort& port, int) { return "RDMA port " + name_of(port); });
-  all.add_list(first.gid_tables, second.gid_tables, [](const GidTable& table, int) { return "GIDs of " + table.nic; });
+               [](const topology::net::RdmaPort& port, int) { return "RDMA port " + topology::net::name_of(port); });
+  all.add_list(first.gid_tables, second.gid_tables,
+               [](const topology::net::GidTable& table, int) { return "GIDs of " + table.nic; });
   return all.differences;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::snapshot

@@ -5,7 +5,7 @@
 
 #include "rankwire/snapshot/snapshot.hpp"
 
-namespace rw {
+namespace rw::tool::snapshot {
 
 struct Difference {
   std::string subject;  ///< Such as "GPU 3", "interface eth0" or "GPU 0 to GPU 1".
@@ -17,4 +17,4 @@ struct Difference {
 /// GPUs are matched by number, and all else by name, so the order of a list makes no difference.
 std::vector<Difference> compare(Snapshot first, Snapshot second);
 
-}  // namespace rw
+}  // namespace rw::tool::snapshot

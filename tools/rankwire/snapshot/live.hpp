@@ -1,11 +1,11 @@
 #pragma once
 
-#include "topology/host.hpp"
 #include "rankwire/snapshot/snapshot.hpp"
+#include "topology/host.hpp"
 
-namespace rw {
+namespace rw::tool::snapshot {
 
 /// With the network as sysfs shows it. A snapshot that is to be replayed needs live_network() in its place.
-Snapshot snapshot_of(const HostFacts& host);
+Snapshot snapshot_of(const topology::HostFacts& host);
 
-}  // namespace rw
+}  // namespace rw::tool::snapshot

@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "util/status.hpp"
-#include "topology/net/gid_table.hpp"
 #include "topology/machine.hpp"
+#include "topology/net/gid_table.hpp"
+#include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::snapshot {
 
 /// A machine has a path for each pair of devices, so these keep the work in step with the size of the input.
 inline constexpr int kMaxGpus = 256;
@@ -38,8 +38,8 @@ inline Status check_size(const Source& source, std::size_t gpus, std::size_t nic
 
 struct Reading {
   Source source;
-  Machine machine = {};
-  std::vector<GidTable> gid_tables = {};
+  topology::Machine machine = {};
+  std::vector<topology::net::GidTable> gid_tables = {};
   std::vector<std::string> gaps = {};  ///< These three are as in Origin.
   std::vector<std::string> notes = {};
   std::vector<int> gpu_numbers = {};
@@ -60,4 +60,4 @@ inline bool agree(std::string& known, const std::string& told) {
   return told.empty() || known == told;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::snapshot

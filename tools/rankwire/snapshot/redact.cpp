@@ -10,7 +10,7 @@
 #include "util/digest.hpp"
 #include "util/random.hpp"
 
-namespace rw {
+namespace rw::tool::snapshot {
 namespace {
 
 using Bytes = std::array<unsigned char, sizeof(in6_addr)>;
@@ -44,40 +44,41 @@ class Redactor {
   /// Another host may have the same address with another prefix length.
   void begin_host() { stand_ins_.clear(); }
 
-  void redact(NetworkFacts& network) {
-    for (NetworkInterface& interface : network.interfaces) {
+  void redact(topology::net::NetworkFacts& network) {
+    for (topology::net::NetworkInterface& interface : network.interfaces) {
       redact_name(interface.name);
-      for (InterfaceAddress& address : interface.addresses) redact_address(address.ip, address.prefix_length);
+      for (topology::net::InterfaceAddress& address : interface.addresses)
+        redact_address(address.ip, address.prefix_length);
     }
-    for (RdmaPort& port : network.rdma_ports) {
+    for (topology::net::RdmaPort& port : network.rdma_ports) {
       redact_name(port.device);
       redact_name(port.interface);
       redact_words(port.trouble);
       if (port.lid != 0) port.lid = 1 + keyed_hash(own_, std::to_string(port.lid))[0];
-      for (Gid& gid : port.gids) {
+      for (topology::net::Gid& gid : port.gids) {
         redact_address(gid.address);
         redact_name(gid.interface);
       }
     }
   }
 
-  void redact(Machine& machine) {
+  void redact(topology::Machine& machine) {
     machine.host.clear();
     redact_words(machine.driver_problem);
-    for (MachineGpu& gpu : machine.gpus) {
+    for (topology::MachineGpu& gpu : machine.gpus) {
       gpu.uuid.clear();
       redact_words(gpu.problem);
-      for (MigInstance& instance : gpu.mig_instances) instance.uuid.clear();
+      for (topology::gpus::MigInstance& instance : gpu.mig_instances) instance.uuid.clear();
     }
-    for (MachineNic& nic : machine.nics) {
+    for (topology::MachineNic& nic : machine.nics) {
       redact_name(nic.name);
       redact_name(nic.interface);
     }
   }
 
-  void redact(GidTable& table) {
+  void redact(topology::net::GidTable& table) {
     redact_name(table.nic);
-    for (GidSlot& slot : table.slots) redact_address(slot.address);
+    for (topology::net::GidSlot& slot : table.slots) redact_address(slot.address);
   }
 
   /// A message may quote anything.
@@ -163,7 +164,7 @@ Result<std::vector<Snapshot>> redact_together(std::vector<Snapshot> hosts, std::
     redactor.begin_host();
     redactor.redact(snapshot.network);
     redactor.redact(snapshot.machine);
-    for (GidTable& table : snapshot.gid_tables) redactor.redact(table);
+    for (topology::net::GidTable& table : snapshot.gid_tables) redactor.redact(table);
     Redactor::redact_words(snapshot.visible.mistake);
     Redactor::redact_words(snapshot.visible.doubt);
     if (!snapshot.origin.gaps.empty()) snapshot.origin.gaps = {"the paste that it was made from was cut"};
@@ -179,4 +180,4 @@ Result<Snapshot> redact(Snapshot snapshot, std::string_view key) {
   return std::move(hosts.front());
 }
 
-}  // namespace rw
+}  // namespace rw::tool::snapshot

@@ -5,7 +5,7 @@
 
 #include "rankwire/snapshot/snapshot.hpp"
 
-namespace rw {
+namespace rw::tool::snapshot {
 
 /// Takes out what identifies the machines. Addresses get stand-ins that keep what the planner needs: which are equal,
 /// and which share a subnet. That holds between calls with the same `key` too, so whoever has the key can test a guess
@@ -14,4 +14,4 @@ Result<std::vector<Snapshot>> redact_together(std::vector<Snapshot> hosts, std::
 
 Result<Snapshot> redact(Snapshot snapshot, std::string_view key);
 
-}  // namespace rw
+}  // namespace rw::tool::snapshot

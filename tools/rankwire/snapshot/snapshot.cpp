@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "rankwire/snapshot/reading.hpp"
 #include "rankwire/files/text.hpp"
 #include "rankwire/snapshot/keys.hpp"
+#include "rankwire/snapshot/reading.hpp"
 
-namespace rw {
+namespace rw::tool::snapshot {
 namespace {
 
 // Not the ordered kind, which takes quadratic time to read many keys.
@@ -156,7 +156,7 @@ int bits_of(const std::string& ip) {
 
 /// What the rules and the planner take for granted. Empty if all of it holds.
 std::string fault_of(const Snapshot& snapshot) {
-  const Machine& machine = snapshot.machine;
+  const topology::Machine& machine = snapshot.machine;
   for (const int gpu : snapshot.visible.gpus.value_or(std::vector<int>())) {
     if (gpu >= std::ssize(machine.gpus) || snapshot.visible.gpus->size() > kMaxGpus) return "/visible/gpus";
   }
@@ -166,20 +166,22 @@ std::string fault_of(const Snapshot& snapshot) {
     return "/gpu_numbers";
   }
   // A UUID ends up in commands that people copy.
-  const auto has_odd_uuid = [](const MachineGpu& gpu) { return !gpu.uuid.empty() && !is_device_name(gpu.uuid); };
+  const auto has_odd_uuid = [](const topology::MachineGpu& gpu) {
+    return !gpu.uuid.empty() && !files::is_device_name(gpu.uuid);
+  };
   if (std::ranges::any_of(machine.gpus, has_odd_uuid)) return "/gpus";
-  if (std::ranges::count(machine.nics, "", &MachineNic::name) > 0) return "/nics";
-  for (const GidTable& table : snapshot.gid_tables) {
+  if (std::ranges::count(machine.nics, "", &topology::MachineNic::name) > 0) return "/nics";
+  for (const topology::net::GidTable& table : snapshot.gid_tables) {
     if (snapshot.gid_tables.size() > kMaxNics || table.slots.size() > kMaxGids) return "/gid_tables";
   }
   std::size_t addresses = 0;
-  for (const NetworkInterface& interface : snapshot.network.interfaces) {
-    for (const InterfaceAddress& address : interface.addresses) {
+  for (const topology::net::NetworkInterface& interface : snapshot.network.interfaces) {
+    for (const topology::net::InterfaceAddress& address : interface.addresses) {
       if (bits_of(address.ip) < std::max(address.prefix_length, 1) || ++addresses > kMaxAddresses) return "/interfaces";
     }
   }
-  for (const RdmaPort& port : snapshot.network.rdma_ports) {
-    const auto is_address = [](const Gid& gid) { return bits_of(gid.address) != 0; };
+  for (const topology::net::RdmaPort& port : snapshot.network.rdma_ports) {
+    const auto is_address = [](const topology::net::Gid& gid) { return bits_of(gid.address) != 0; };
     const bool is_large = snapshot.network.rdma_ports.size() > kMaxNics || port.gids.size() > kMaxGids;
     if (is_large || !std::ranges::all_of(port.gids, is_address)) return "/rdma_ports";
   }
@@ -189,11 +191,11 @@ std::string fault_of(const Snapshot& snapshot) {
 }  // namespace
 
 std::string write_snapshot(Snapshot snapshot) {
-  const Machine& machine = snapshot.machine;
+  const topology::Machine& machine = snapshot.machine;
   std::vector<StoredPath> paths;
   for (int b = 0; b < machine.nic_device(static_cast<int>(machine.nics.size())); ++b) {
     for (int a = 0; a < b; ++a) {
-      const DevicePath path = machine.path(a, b);
+      const topology::DevicePath path = machine.path(a, b);
       if (path.pcie || path.nvlink || path.peer_access || path.xgmi) paths.push_back({a, b, path});
     }
   }
@@ -240,7 +242,7 @@ Result<Snapshot> read_snapshot(const std::string& file, std::string_view text) {
   std::vector<StoredPath> paths;
   describe(reader, snapshot);
   reader("paths", paths);
-  Machine& machine = snapshot.machine;
+  topology::Machine& machine = snapshot.machine;
   RW_TRY(check_size({file, 1}, machine.gpus.size(), machine.nics.size()));
   std::string fault = reader.fault.empty() ? fault_of(snapshot) : reader.fault;
   for (std::size_t i = 0; i < paths.size() && fault.empty(); ++i) {
@@ -255,4 +257,4 @@ Result<Snapshot> read_snapshot(const std::string& file, std::string_view text) {
   return snapshot;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::snapshot

@@ -5,25 +5,25 @@
 #include <string_view>
 #include <vector>
 
-#include "util/status.hpp"
-#include "topology/net/gid_table.hpp"
 #include "topology/machine.hpp"
+#include "topology/net/gid_table.hpp"
 #include "topology/net/network.hpp"
 #include "topology/origin.hpp"
 #include "topology/visible_gpus.hpp"
+#include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::snapshot {
 
 /// It rises only when a key changes its meaning. Readers skip keys that they do not know.
 inline constexpr int kSnapshotVersion = 1;
 inline constexpr const char* kSnapshotFormat = "rankwire-snapshot";
 
 struct Snapshot {
-  Machine machine;
-  VisibleGpus visible = {};
-  NetworkFacts network = {};  ///< All that the planner needs. A paste has none.
-  std::vector<GidTable> gid_tables = {};
-  Origin origin = {};
+  topology::Machine machine;
+  topology::VisibleGpus visible = {};
+  topology::net::NetworkFacts network = {};  ///< All that the planner needs. A paste has none.
+  std::vector<topology::net::GidTable> gid_tables = {};
+  topology::Origin origin = {};
   bool is_redacted = false;
   std::string redaction_batch = {};  ///< Set if the key was random. Addresses compare only within one batch.
 };
@@ -36,4 +36,4 @@ std::string_view find_snapshot(std::string_view text);
 /// There may be other text around it. `file` is for errors.
 Result<Snapshot> read_snapshot(const std::string& file, std::string_view text);
 
-}  // namespace rw
+}  // namespace rw::tool::snapshot

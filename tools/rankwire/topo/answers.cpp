@@ -2,16 +2,16 @@
 
 #include "rankwire/checks/machine_checks.hpp"
 
-namespace rw {
+namespace rw::tool::topo {
 namespace {
 
 std::string sentence(const SetVerdict& verdict) {
   const char* const answer = !verdict.is_safe ? "unknown" : *verdict.is_safe ? "safe, as advertised" : "not safe";
-  return fmt::format("Direct all-reduce on {}: {}: {}.", name_gpus(verdict.gpus), answer, verdict.reason);
+  return fmt::format("Direct all-reduce on {}: {}: {}.", checks::name_gpus(verdict.gpus), answer, verdict.reason);
 }
 
-void add_verdict(Document& document, const Topo& topo, const SetVerdict& verdict) {
-  Bullets lines = {{sentence(verdict)}};
+void add_verdict(report::Document& document, const Topo& topo, const SetVerdict& verdict) {
+  report::Bullets lines = {{sentence(verdict)}};
   if (verdict.is_safe == false)
     lines.items.emplace_back("Do not force one. NCCL and RCCL route round what is missing.");
   if (verdict.gpus.size() > 1 && !topo.probe) {
@@ -23,26 +23,26 @@ void add_verdict(Document& document, const Topo& topo, const SetVerdict& verdict
 
 }  // namespace
 
-void add_answers(Document& document, const Topo& topo) {
+void add_answers(report::Document& document, const Topo& topo) {
   if (topo.all_reduce && (topo.asked_gpus || !topo.pick)) add_verdict(document, topo, *topo.all_reduce);
   if (!topo.pick) return;
   const SetVerdict& verdict = topo.pick->verdict;
   document.emplace_back(
-      Heading{2, fmt::format("The best set of {}{}", verdict.gpus.size(),
-                             topo.pick->is_exhaustive ? "" : " that was found (not all were tried)")});
-  document.emplace_back(Paragraph{"CUDA_VISIBLE_DEVICES=" + select_gpus(topo, verdict.gpus)});
+      report::Heading{2, fmt::format("The best set of {}{}", verdict.gpus.size(),
+                                     topo.pick->is_exhaustive ? "" : " that was found (not all were tried)")});
+  document.emplace_back(report::Paragraph{"CUDA_VISIBLE_DEVICES=" + select_gpus(topo, verdict.gpus)});
   add_verdict(document, topo, verdict);
   if (!topo.machine.uses_rocm) {
-    document.emplace_back(Note{"where the GPUs' models differ, also set CUDA_DEVICE_ORDER=PCI_BUS_ID."});
+    document.emplace_back(report::Note{"where the GPUs' models differ, also set CUDA_DEVICE_ORDER=PCI_BUS_ID."});
   }
 }
 
-Table gid_table(const Topo& topo) {
-  Table table = {{"port", "GID index", "address", "reason"}};
-  for (const MachineNic& nic : topo.machine.nics) {
-    const std::optional<GidChoice> choice = gid_of(topo, nic);
+report::Table gid_table(const Topo& topo) {
+  report::Table table = {{"port", "GID index", "address", "reason"}};
+  for (const topology::MachineNic& nic : topo.machine.nics) {
+    const std::optional<topology::net::GidChoice> choice = gid_of(topo, nic);
     if (!choice) continue;
-    const std::optional<GidSlot>& slot = choice->slot;
+    const std::optional<topology::net::GidSlot>& slot = choice->slot;
     table.rows.push_back(
         {nic.name, slot ? std::to_string(slot->index) : "?", slot ? slot->address : "?", choice->reason});
   }
@@ -54,4 +54,4 @@ std::string verifying_command(const Topo& topo, const std::vector<int>& gpus) {
                      topo.machine.uses_rocm ? "preflight --tests intra-allreduce" : "topo --probe");
 }
 
-}  // namespace rw
+}  // namespace rw::tool::topo

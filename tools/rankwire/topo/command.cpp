@@ -3,27 +3,28 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "util/settings.hpp"
-#include "rankwire/topo/command.hpp"
-#include "rankwire/launch/console.hpp"
-#include "rankwire/topo/probe.hpp"
-#include "rankwire/topo/diff_report.hpp"
-#include "rankwire/topo/machine_drawing.hpp"
-#include "rankwire/topo/report.hpp"
 #include "rankwire/files/whole_file.hpp"
-#include "topology/net/live_network.hpp"
+#include "rankwire/launch/console.hpp"
 #include "rankwire/paste/paste.hpp"
 #include "rankwire/snapshot/live.hpp"
 #include "rankwire/snapshot/redact.hpp"
+#include "rankwire/topo/command.hpp"
+#include "rankwire/topo/diff_report.hpp"
+#include "rankwire/topo/machine_drawing.hpp"
+#include "rankwire/topo/probe.hpp"
+#include "rankwire/topo/report.hpp"
+#include "topology/net/live_network.hpp"
+#include "util/settings.hpp"
 
-namespace rw {
+namespace rw::tool::topo {
 namespace {
 
-constexpr Console kTopoConsole = {"Topo"};
+constexpr launch::Console kTopoConsole = {"Topo"};
 
 /// Replaces what the variables suggest with what CUDA says.
 Status consult_cuda(Topo& topo) {
-  if (topo.machine.driver == DriverState::kHung) return make_error(RW_ERROR_UNAVAILABLE, "the driver hangs");
+  if (topo.machine.driver == topology::gpus::DriverState::kHung)
+    return make_error(RW_ERROR_UNAVAILABLE, "the driver hangs");
   RW_ASSIGN(topo.visible.gpus, ask_cuda_for_gpus(topo.machine));
   topo.visible.order_known = true;
   topo.visible.doubt.clear();
@@ -32,36 +33,37 @@ Status consult_cuda(Topo& topo) {
 
 /// Starting CUDA takes seconds, and longer where a GPU is lost, so a plain report does it only to settle a doubt.
 bool is_worth_starting_cuda(const Topo& topo) {
-  return topo.machine.driver == DriverState::kAnswered && !topo.visible.doubt.empty() &&
-         std::ranges::count(topo.machine.gpus, GpuState::kLost, &MachineGpu::state) == 0;
+  return topo.machine.driver == topology::gpus::DriverState::kAnswered && !topo.visible.doubt.empty() &&
+         std::ranges::count(topo.machine.gpus, topology::GpuState::kLost, &topology::MachineGpu::state) == 0;
 }
 
 Result<Topo> survey_this_machine(const TopoCommand& command) {
   RW_TRY(read_settings(nullptr, process_environment).status());
-  const HostFacts host = read_host();
-  Topo topo = {snapshot_of(host), host.cuda_variables};
-  if (command.save && host.verbs.outcome != VerbsTrial::Outcome::kHung) topo.network = live_network();
+  const topology::HostFacts host = topology::read_host();
+  Topo topo = {snapshot::snapshot_of(host), host.cuda_variables};
+  if (command.save && host.verbs.outcome != topology::net::VerbsTrial::Outcome::kHung)
+    topo.network = topology::net::live_network();
   const Status cuda = command.probe || is_worth_starting_cuda(topo) ? consult_cuda(topo) : Status();
   if (command.probe) topo.probe = {cuda, cuda.ok() ? probe_pairs(*topo.visible.gpus) : std::vector<ProbedPair>()};
   return topo;
 }
 
 Result<Topo> read_files(const TopoCommand& command) {
-  RW_ASSIGN(Snapshot facts, load_pastes(command.files));
+  RW_ASSIGN(snapshot::Snapshot facts, paste::load_pastes(command.files));
   return Topo{std::move(facts)};
 }
 
 Status write_output(const std::string& path, const std::string& contents) {
   if (path == "-") {
-    write_now(stdout, contents);
+    launch::write_now(stdout, contents);
     return {};
   }
-  return write_whole_file(path, contents);
+  return files::write_whole_file(path, contents);
 }
 
 Status spare_inputs(const TopoCommand& command, std::vector<std::string> outputs) {
   std::erase(outputs, "-");
-  for (const std::string& input : command.files) RW_TRY(spare_input("the input", input, outputs));
+  for (const std::string& input : command.files) RW_TRY(files::spare_input("the input", input, outputs));
   return {};
 }
 
@@ -71,21 +73,21 @@ Result<int> redact_hosts(const TopoCommand& command) {
     return invalid_argument(
         "--save names a directory, so each file is one host; --json, --svg, --gpus and --pick are for one machine");
   }
-  std::vector<Snapshot> hosts;
+  std::vector<snapshot::Snapshot> hosts;
   std::vector<std::string> outputs;
   for (const std::string& path : command.files) {
-    RW_ASSIGN(hosts.emplace_back(), load_pastes({&path, 1}));
+    RW_ASSIGN(hosts.emplace_back(), paste::load_pastes({&path, 1}));
     outputs.push_back(std::filesystem::path(*command.save) / fmt::format("host{}.json", hosts.size()));
     if (std::error_code ignored; std::filesystem::exists(outputs.back(), ignored)) {
       return invalid_argument("{} exists already; --save needs an empty directory", outputs.back());
     }
   }
-  RW_ASSIGN(hosts, redact_together(std::move(hosts), command.redact_key));
+  RW_ASSIGN(hosts, snapshot::redact_together(std::move(hosts), command.redact_key));
   for (std::size_t i = 0; i < hosts.size(); ++i) {
-    RW_TRY(write_whole_file(outputs[i], write_snapshot(std::move(hosts[i]))));
+    RW_TRY(files::write_whole_file(outputs[i], snapshot::write_snapshot(std::move(hosts[i]))));
     kTopoConsole.say(fmt::format("{} is {}", outputs[i], command.files[i]));
   }
-  return kExitPassed;
+  return launch::kExitPassed;
 }
 
 Result<int> describe_machine(const TopoCommand& command) {
@@ -96,41 +98,41 @@ Result<int> describe_machine(const TopoCommand& command) {
   const std::string save = command.save.value_or("-");
   const std::string svg = command.svg.value_or("-");
   RW_TRY(spare_inputs(command, {save, svg}));
-  if (save != "-" && svg != "-" && is_same_file(save, svg)) {
+  if (save != "-" && svg != "-" && files::is_same_file(save, svg)) {
     return invalid_argument("--save '{}' and --svg '{}' are one file", save, svg);
   }
   RW_ASSIGN(Topo topo, command.files.empty() ? survey_this_machine(command) : read_files(command));
   if (command.redact) {
-    RW_ASSIGN(Snapshot redacted, redact(topo, command.redact_key));
+    RW_ASSIGN(snapshot::Snapshot redacted, snapshot::redact(topo, command.redact_key));
     topo = {std::move(redacted)};
   }
   RW_TRY(answer_questions(topo, command.gpus, command.pick));
   topo.findings = judge_topo(topo);
 
-  if (command.save) RW_TRY(write_output(*command.save, write_snapshot(topo)));
-  if (command.svg) RW_TRY(write_output(*command.svg, render_svg(draw_machine(topo.machine))));
+  if (command.save) RW_TRY(write_output(*command.save, snapshot::write_snapshot(topo)));
+  if (command.svg) RW_TRY(write_output(*command.svg, report::render_svg(draw_machine(topo.machine))));
   if (command.save != "-" && command.svg != "-") {
-    write_now(stdout, command.json ? topo_json_report(topo) : render_terminal(topo_report(topo)));
+    launch::write_now(stdout, command.json ? topo_json_report(topo) : report::render_terminal(topo_report(topo)));
   }
-  if (worst_level(topo.findings) == Level::kFail) return kExitFailed;
-  return probe_could_not_run(topo) ? kExitCouldNotRun : kExitPassed;
+  if (worst_level(topo.findings) == Level::kFail) return launch::kExitFailed;
+  return probe_could_not_run(topo) ? launch::kExitCouldNotRun : launch::kExitPassed;
 }
 
 Result<int> compare_machines(const TopoCommand& command) {
   const std::span files(command.files);
-  RW_ASSIGN(Snapshot first, load_pastes(files.first(1)));
-  RW_ASSIGN(Snapshot second, load_pastes(files.last(1)));
-  const std::vector<Difference> differences = compare(std::move(first), std::move(second));
-  write_now(stdout, command.json ? diff_json_report(differences)
-                                 : render_terminal(diff_report(files[0], files[1], differences)));
-  return differences.empty() ? kExitPassed : kExitFailed;
+  RW_ASSIGN(snapshot::Snapshot first, paste::load_pastes(files.first(1)));
+  RW_ASSIGN(snapshot::Snapshot second, paste::load_pastes(files.last(1)));
+  const std::vector<snapshot::Difference> differences = snapshot::compare(std::move(first), std::move(second));
+  launch::write_now(stdout, command.json ? diff_json_report(differences)
+                                         : report::render_terminal(diff_report(files[0], files[1], differences)));
+  return differences.empty() ? launch::kExitPassed : launch::kExitFailed;
 }
 
 }  // namespace
 
 int execute(const TopoCommand& command) {
   const Result<int> status = command.diff ? compare_machines(command) : describe_machine(command);
-  return status.ok() ? *status : kTopoConsole.fail(status.status(), kExitCouldNotRun);
+  return status.ok() ? *status : kTopoConsole.fail(status.status(), launch::kExitCouldNotRun);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::topo

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace rw {
+namespace rw::tool::topo {
 
 struct TopoCommand {
   std::vector<std::string> files;  ///< None for this machine.
@@ -22,4 +22,4 @@ struct TopoCommand {
 /// Gives the exit status.
 int execute(const TopoCommand& command);
 
-}  // namespace rw
+}  // namespace rw::tool::topo

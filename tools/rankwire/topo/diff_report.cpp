@@ -3,26 +3,27 @@
 #include "rankwire/model/units.hpp"
 #include "rankwire/report/json_parts.hpp"
 
-namespace rw {
+namespace rw::tool::topo {
 
-Document diff_report(const std::string& first, const std::string& second, const std::vector<Difference>& differences) {
-  if (differences.empty()) return {Paragraph{fmt::format("No differences between {} and {}.", first, second)}};
+report::Document diff_report(const std::string& first, const std::string& second,
+                             const std::vector<snapshot::Difference>& differences) {
+  if (differences.empty()) return {report::Paragraph{fmt::format("No differences between {} and {}.", first, second)}};
   const auto show = [](const std::string& value) { return value.empty() ? "unknown" : value; };
-  Table table = {{"of", "fact", first, second}};
-  for (const Difference& each : differences)
+  report::Table table = {{"of", "fact", first, second}};
+  for (const snapshot::Difference& each : differences)
     table.rows.push_back({each.subject, each.fact, show(each.first), show(each.second)});
-  return {Heading{1, count_of(differences.size(), "difference")}, std::move(table)};
+  return {report::Heading{1, count_of(differences.size(), "difference")}, std::move(table)};
 }
 
-std::string diff_json_report(const std::vector<Difference>& differences) {
-  const auto difference_json = [](const Difference& difference) -> Json {
-    const auto value = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+std::string diff_json_report(const std::vector<snapshot::Difference>& differences) {
+  const auto difference_json = [](const snapshot::Difference& difference) -> report::Json {
+    const auto value = [](const std::string& text) { return text.empty() ? report::Json() : report::Json(text); };
     return {{"subject", difference.subject},
             {"fact", difference.fact},
             {"first", value(difference.first)},
             {"second", value(difference.second)}};
   };
-  return json_text({{"schema", 1}, {"differences", each(differences, difference_json)}});
+  return report::json_text({{"schema", 1}, {"differences", report::each(differences, difference_json)}});
 }
 
-}  // namespace rw
+}  // namespace rw::tool::topo

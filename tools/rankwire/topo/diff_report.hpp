@@ -7,9 +7,10 @@
 #include "rankwire/report/document.hpp"
 #include "rankwire/snapshot/compare.hpp"
 
-namespace rw {
+namespace rw::tool::topo {
 
-Document diff_report(const std::string& first, const std::string& second, const std::vector<Difference>& differences);
-std::string diff_json_report(const std::vector<Difference>& differences);
+report::Document diff_report(const std::string& first, const std::string& second,
+                             const std::vector<snapshot::Difference>& differences);
+std::string diff_json_report(const std::vector<snapshot::Difference>& differences);
 
-}  // namespace rw
+}  // namespace rw::tool::topo

@@ -4,37 +4,38 @@
 #include <climits>
 #include <tuple>
 
+#include "plan/peer_rule.hpp"
 #include "util/parse.hpp"
 #include "util/text.hpp"
-#include "plan/peer_rule.hpp"
 
-namespace rw {
+namespace rw::tool::topo {
 namespace {
 
-const char* link_name(const Machine& machine) { return machine.uses_rocm ? "XGMI" : "NVLink"; }
+const char* link_name(const topology::Machine& machine) { return machine.uses_rocm ? "XGMI" : "NVLink"; }
 
-std::optional<bool> is_linked(const Machine& machine, const DevicePath& path) {
+std::optional<bool> is_linked(const topology::Machine& machine, const topology::DevicePath& path) {
   return machine.uses_rocm ? path.xgmi : path.nvlink;
 }
 
-std::optional<bool> is_safe(const Machine& machine, const DevicePath& path, std::size_t set_size) {
+std::optional<bool> is_safe(const topology::Machine& machine, const topology::DevicePath& path, std::size_t set_size) {
   if (path.peer_access == false) return false;
   const std::optional<bool> linked = is_linked(machine, path);
-  return linked == true || needs_full_nvlink(set_size) ? linked : path.peer_access;
+  return linked == true || plan::needs_full_nvlink(set_size) ? linked : path.peer_access;
 }
 
 /// Null if the GPU can have peers.
-const char* handicap_of(const MachineGpu& gpu) {
-  if (gpu.state != GpuState::kPresent) return gpu.state == GpuState::kLost ? "is lost" : "is withheld";
+const char* handicap_of(const topology::MachineGpu& gpu) {
+  if (gpu.state != topology::GpuState::kPresent)
+    return gpu.state == topology::GpuState::kLost ? "is lost" : "is withheld";
   return gpu.mig == true ? "is in MIG mode, which has no peer access" : nullptr;
 }
 
-std::string explain(const Machine& machine, GpuPair pair, std::size_t set_size) {
-  const DevicePath path = machine.path(pair.first, pair.second);
+std::string explain(const topology::Machine& machine, topology::GpuPair pair, std::size_t set_size) {
+  const topology::DevicePath path = machine.path(pair.first, pair.second);
   const std::string ends = fmt::format("GPU {} and GPU {}", pair.first, pair.second);
-  const std::string only = path.pcie ? fmt::format(", only PCIe ({})", name_of(*path.pcie)) : "";
+  const std::string only = path.pcie ? fmt::format(", only PCIe ({})", topology::system::name_of(*path.pcie)) : "";
   const bool lacks_link = is_linked(machine, path) == false;
-  if (lacks_link && needs_full_nvlink(set_size)) {
+  if (lacks_link && plan::needs_full_nvlink(set_size)) {
     return fmt::format("{0} have no {1}{2}; more than two GPUs need {1} between every pair", ends, link_name(machine),
                        only);
   }
@@ -57,13 +58,14 @@ struct Merit {
   }
 };
 
-Merit merit_of(const Machine& machine, const DevicePath& path, int set_size) {
+Merit merit_of(const topology::Machine& machine, const topology::DevicePath& path, int set_size) {
   constexpr int kMinOfALink = 10;
   constexpr double kWidest = 10'000;
   const std::optional<bool> safe = is_safe(machine, path, set_size);
   const bool linked = is_linked(machine, path) == true;
   const double width = machine.uses_rocm ? path.xgmi_gbs.value_or(0) : path.nvlink_lanes.value_or(0);
-  const int nearness = path.pcie ? 1 + static_cast<int>(PciePath::kSystem) - static_cast<int>(*path.pcie) : 0;
+  const int nearness =
+      path.pcie ? 1 + static_cast<int>(topology::system::PciePath::kSystem) - static_cast<int>(*path.pcie) : 0;
   const int strength = linked ? kMinOfALink + static_cast<int>(std::min(width, kWidest)) : nearness;
   return {!safe ? 1 : *safe ? 2 : 0, linked ? 1 : 0, strength, strength};
 }
@@ -71,7 +73,7 @@ Merit merit_of(const Machine& machine, const DevicePath& path, int set_size) {
 /// Works on places in the list of candidates. Of equal sets, it keeps the first.
 class Search {
  public:
-  Search(const Machine& machine, const std::vector<int>& gpus, int count)
+  Search(const topology::Machine& machine, const std::vector<int>& gpus, int count)
       : size_(static_cast<int>(gpus.size())), count_(count) {
     for (const int a : gpus) {
       for (const int b : gpus) pairs_.push_back(merit_of(machine, machine.path(a, b), count));
@@ -127,18 +129,20 @@ class Search {
 
 }  // namespace
 
-SetVerdict judge_set(const Machine& machine, std::span<const int> gpus) {
+SetVerdict judge_set(const topology::Machine& machine, std::span<const int> gpus) {
   const std::vector<int> set(gpus.begin(), gpus.end());
   for (const int gpu : set) {
-    const MachineGpu& facts = machine.gpus[gpu];
-    const bool needs_no_peer = set.size() == 1 && facts.state == GpuState::kPresent;
+    const topology::MachineGpu& facts = machine.gpus[gpu];
+    const bool needs_no_peer = set.size() == 1 && facts.state == topology::GpuState::kPresent;
     if (const char* handicap = handicap_of(facts); handicap != nullptr && !needs_no_peer) {
       return {set, false, fmt::format("GPU {} {}", gpu, handicap)};
     }
   }
   if (set.size() < 2) return {set, true, "one GPU needs no peer"};
-  const std::vector<GpuPair> pairs = pairs_of(set);
-  const auto safety = [&](GpuPair pair) { return is_safe(machine, machine.path(pair.first, pair.second), set.size()); };
+  const std::vector<topology::GpuPair> pairs = topology::pairs_of(set);
+  const auto safety = [&](topology::GpuPair pair) {
+    return is_safe(machine, machine.path(pair.first, pair.second), set.size());
+  };
   for (const std::optional<bool> answer : {std::optional(false), std::optional<bool>()}) {
     const auto culprit = std::ranges::find(pairs, answer, safety);
     if (culprit != pairs.end()) return {set, answer, explain(machine, *culprit, set.size()), *culprit};
@@ -149,7 +153,7 @@ SetVerdict judge_set(const Machine& machine, std::span<const int> gpus) {
   return {set, true, "the driver offers peer access between them, though over PCIe it can be offered and still hang"};
 }
 
-Result<Pick> pick_gpus(const Machine& machine, std::span<const int> candidates, int count) {
+Result<Pick> pick_gpus(const topology::Machine& machine, std::span<const int> candidates, int count) {
   std::vector<int> usable(candidates.begin(), candidates.end());
   std::ranges::sort(usable);
   std::erase_if(usable, [&](int gpu) { return handicap_of(machine.gpus[gpu]) != nullptr; });
@@ -163,7 +167,7 @@ Result<Pick> pick_gpus(const Machine& machine, std::span<const int> candidates, 
   return Pick{judge_set(machine, chosen), search.is_exhaustive()};
 }
 
-Result<std::vector<int>> parse_gpus(const Machine& machine, std::string_view list) {
+Result<std::vector<int>> parse_gpus(const topology::Machine& machine, std::string_view list) {
   std::vector<int> gpus;
   for (const std::string_view item : split(list, ',')) {
     const std::size_t dash = item.find('-');
@@ -184,4 +188,4 @@ Result<std::vector<int>> parse_gpus(const Machine& machine, std::string_view lis
   return gpus;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::topo

@@ -7,20 +7,20 @@
 #include <string_view>
 #include <vector>
 
-#include "util/status.hpp"
 #include "topology/machine.hpp"
+#include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::topo {
 
 struct SetVerdict {
   std::vector<int> gpus;
   std::optional<bool> is_safe;  ///< By what is advertised. A job also tests each pair.
   std::string reason;
-  std::optional<GpuPair> culprit = {};  ///< The pair that makes it unsafe, or unknown.
+  std::optional<topology::GpuPair> culprit = {};  ///< The pair that makes it unsafe, or unknown.
 };
 
 /// By the rule with which a job chooses its path, with XGMI in NVLink's place on AMD.
-SetVerdict judge_set(const Machine& machine, std::span<const int> gpus);
+SetVerdict judge_set(const topology::Machine& machine, std::span<const int> gpus);
 
 struct Pick {
   SetVerdict verdict;
@@ -29,9 +29,9 @@ struct Pick {
 
 /// The best `count` of `candidates`: the safest, then the one with the most links, then the one with the best worst
 /// pair.
-Result<Pick> pick_gpus(const Machine& machine, std::span<const int> candidates, int count);
+Result<Pick> pick_gpus(const topology::Machine& machine, std::span<const int> candidates, int count);
 
 /// From the value of --gpus, such as "0,1,4-7".
-Result<std::vector<int>> parse_gpus(const Machine& machine, std::string_view list);
+Result<std::vector<int>> parse_gpus(const topology::Machine& machine, std::string_view list);
 
-}  // namespace rw
+}  // namespace rw::tool::topo

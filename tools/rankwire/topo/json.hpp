@@ -4,9 +4,10 @@
 #include "topology/machine.hpp"
 #include "topology/visible_gpus.hpp"
 
-namespace rw {
+namespace rw::tool::topo {
 
 /// The keys of `topo --json` that describe the machine. Unknown is null.
-Json machine_json(const Machine& machine, const CudaVariables& variables, const VisibleGpus& visible);
+report::Json machine_json(const topology::Machine& machine, const topology::CudaVariables& variables,
+                          const topology::VisibleGpus& visible);
 
-}  // namespace rw
+}  // namespace rw::tool::topo

@@ -3,9 +3,9 @@
 #include "rankwire/report/drawing.hpp"
 #include "topology/machine.hpp"
 
-namespace rw {
+namespace rw::tool::topo {
 
 /// GPUs and NICs in their PCIe switches and NUMA nodes, with the NVLink or XGMI links above them.
-Drawing draw_machine(const Machine& machine);
+report::Drawing draw_machine(const topology::Machine& machine);
 
-}  // namespace rw
+}  // namespace rw::tool::topo

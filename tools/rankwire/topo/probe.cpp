@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <memory>
 
-namespace rw {
+namespace rw::tool::topo {
 namespace {
 
 using Peer = std::unique_ptr<rw_peer, void (*)(rw_peer*)>;
@@ -70,14 +70,14 @@ class Prober {
 
 }  // namespace
 
-Result<std::vector<int>> ask_cuda_for_gpus(const Machine& machine) {
+Result<std::vector<int>> ask_cuda_for_gpus(const topology::Machine& machine) {
   int count = 0;
   RW_TRY(status_of(rw_device_count(&count)));
   std::vector<int> gpus;
   for (int device = 0; device < count; ++device) {
     char uuid[RW_UUID_BYTES] = {};
     RW_TRY(status_of(rw_device_uuid(device, uuid)));
-    const std::optional<int> gpu = find_gpu(machine, uuid);
+    const std::optional<int> gpu = topology::find_gpu(machine, uuid);
     if (!gpu) return make_error(RW_ERROR_UNAVAILABLE, "CUDA has a GPU that NVML does not list, {}", uuid);
     gpus.push_back(*gpu);
   }
@@ -95,8 +95,8 @@ std::vector<ProbedPair> probe_pairs(const std::vector<int>& gpus) {
       if (from != to) pairs.push_back(prober.test(from, to));
     }
   }
-  std::ranges::stable_sort(pairs, {}, [](const ProbedPair& pair) { return GpuPair(pair.from, pair.to); });
+  std::ranges::stable_sort(pairs, {}, [](const ProbedPair& pair) { return topology::GpuPair(pair.from, pair.to); });
   return pairs;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::topo

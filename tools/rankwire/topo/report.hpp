@@ -3,18 +3,18 @@
 
 #include <string>
 
-#include "rankwire/topo/topo.hpp"
 #include "rankwire/report/document.hpp"
+#include "rankwire/topo/topo.hpp"
 
-namespace rw {
+namespace rw::tool::topo {
 
-Document topo_report(const Topo& topo);
+report::Document topo_report(const Topo& topo);
 std::string topo_json_report(const Topo& topo);
 
 /// A row for each GPU, and one for each of its MIG instances.
-Table gpu_table(const Machine& machine, const VisibleGpus& visible);
+report::Table gpu_table(const topology::Machine& machine, const topology::VisibleGpus& visible);
 
 /// Every GPU and NIC against every other, in the words of `nvidia-smi topo -m`.
-Table path_matrix(const Machine& machine);
+report::Table path_matrix(const topology::Machine& machine);
 
-}  // namespace rw
+}  // namespace rw::tool::topo

@@ -5,10 +5,10 @@
 
 #include "rankwire/checks/machine_checks.hpp"
 
-namespace rw {
+namespace rw::tool::topo {
 namespace {
 
-CheckResult judge_pair(const Machine& machine, const ProbedPair& pair) {
+CheckResult judge_pair(const topology::Machine& machine, const ProbedPair& pair) {
   const std::string subject = pair.from == pair.to ? fmt::format("GPU {} on its own", pair.from)
                                                    : fmt::format("GPU {} to GPU {}", pair.from, pair.to);
   if (pair.outcome == Outcome::kUnknown) {
@@ -46,12 +46,12 @@ std::vector<int> gpus_in_question(const Topo& topo) {
 }
 
 /// What a test has shown outweighs what is advertised.
-Machine without_failed_pairs(const Topo& topo) {
-  Machine machine = topo.machine;
+topology::Machine without_failed_pairs(const Topo& topo) {
+  topology::Machine machine = topo.machine;
   for (const ProbedPair& pair : topo.probe ? topo.probe->pairs : std::vector<ProbedPair>()) {
     for (const int peer : machine.every_gpu()) {
       if (pair.outcome != Outcome::kFailed || peer == pair.from || (peer != pair.to && pair.from != pair.to)) continue;
-      DevicePath path = machine.path(pair.from, peer);
+      topology::DevicePath path = machine.path(pair.from, peer);
       path.peer_access = false;
       machine.set_path(pair.from, peer, path);
     }
@@ -63,10 +63,10 @@ CheckResults check_gids(const Topo& topo) {
   std::vector<std::string> only_v1;
   std::vector<std::string> places;
   std::set<int> indices;
-  for (const MachineNic& nic : topo.machine.nics) {
-    const std::optional<GidChoice> choice = gid_of(topo, nic);
+  for (const topology::MachineNic& nic : topo.machine.nics) {
+    const std::optional<topology::net::GidChoice> choice = gid_of(topo, nic);
     if (!choice || !choice->slot || nic.kind != "RoCE" || nic.up == false) continue;
-    const GidSlot& slot = *choice->slot;
+    const topology::net::GidSlot& slot = *choice->slot;
     if (slot.is_roce_v2 == false) only_v1.push_back(nic.name);
     if (slot.is_link_local()) continue;
     indices.insert(slot.index);
@@ -93,7 +93,7 @@ Status answer_questions(Topo& topo, const std::optional<std::string>& gpus, std:
   if (gpus) {
     RW_ASSIGN(topo.asked_gpus, parse_gpus(topo.machine, *gpus));
   }
-  const Machine machine = without_failed_pairs(topo);
+  const topology::Machine machine = without_failed_pairs(topo);
   const std::vector<int> set = gpus_in_question(topo);
   if (gpus || set.size() > 1) topo.all_reduce = judge_set(machine, set);
   if (pick) {
@@ -103,10 +103,12 @@ Status answer_questions(Topo& topo, const std::optional<std::string>& gpus, std:
 }
 
 std::string select_gpus(const Topo& topo, const std::vector<int>& gpus) {
-  const Machine& machine = topo.machine;
-  const auto upsets_numbers = [](const MachineGpu& gpu) { return gpu.state != GpuState::kPresent || gpu.mig == true; };
+  const topology::Machine& machine = topo.machine;
+  const auto upsets_numbers = [](const topology::MachineGpu& gpu) {
+    return gpu.state != topology::GpuState::kPresent || gpu.mig == true;
+  };
   if (!machine.uses_rocm && std::ranges::any_of(machine.gpus, upsets_numbers))
-    return visible_devices_value(machine, gpus);
+    return topology::visible_devices_value(machine, gpus);
   std::vector<int> numbers = gpus;
   for (int& gpu : numbers) {
     gpu = machine.gpus[gpu].rocm_index.value_or(topo.origin.gpu_numbers.empty() ? gpu : topo.origin.gpu_numbers[gpu]);
@@ -114,14 +116,14 @@ std::string select_gpus(const Topo& topo, const std::vector<int>& gpus) {
   return listed(numbers, ",");
 }
 
-std::optional<GidChoice> gid_of(const Topo& topo, const MachineNic& nic) {
-  const auto table = std::ranges::find(topo.gid_tables, nic.name, &GidTable::nic);
+std::optional<topology::net::GidChoice> gid_of(const Topo& topo, const topology::MachineNic& nic) {
+  const auto table = std::ranges::find(topo.gid_tables, nic.name, &topology::net::GidTable::nic);
   if (table == topo.gid_tables.end()) return std::nullopt;
-  return choose_gid(*table, nic.kind == "InfiniBand");
+  return topology::net::choose_gid(*table, nic.kind == "InfiniBand");
 }
 
 std::vector<Finding> judge_topo(const Topo& topo) {
-  const Machine& machine = topo.machine;
+  const topology::Machine& machine = topo.machine;
   std::vector<Finding> findings;
   const auto note = [&](const CheckResult& check_result) {
     std::optional<Finding> finding = check_result.finding(machine.host);
@@ -141,9 +143,9 @@ std::vector<Finding> judge_topo(const Topo& topo) {
     note(CheckResult::warned("incomplete-input", "the input is incomplete: " + listed(topo.origin.gaps, "; "),
                              "Ask for the whole output. What is missing is shown as unknown."));
   }
-  VisibleGpus job = topo.visible;
+  topology::VisibleGpus job = topo.visible;
   if (topo.asked_gpus) job = {topo.asked_gpus};
-  for (const NamedCheckResult& each : check_machine(machine, job)) note(each.check_result);
+  for (const NamedCheckResult& each : checks::check_machine(machine, job)) note(each.check_result);
   for (const NamedCheckResult& each : check_gids(topo)) note(each.check_result);
   if (topo.probe) {
     if (!topo.probe->start.ok()) note(judge_probe_start(topo));
@@ -161,4 +163,4 @@ bool probe_could_not_run(const Topo& topo) {
   return topo.probe && any_gpu && std::ranges::none_of(topo.probe->pairs, tested);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::topo

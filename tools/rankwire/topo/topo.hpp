@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "rankwire/model/finding.hpp"
-#include "rankwire/topo/gpu_sets.hpp"
 #include "rankwire/snapshot/snapshot.hpp"
+#include "rankwire/topo/gpu_sets.hpp"
 
-namespace rw {
+namespace rw::tool::topo {
 
 /// A checked pattern, by copy and by kernel store, from one of the machine's GPUs to another or to itself.
 struct ProbedPair {
@@ -26,8 +26,8 @@ struct TopoProbe {
   std::vector<ProbedPair> pairs;
 };
 
-struct Topo : Snapshot {
-  CudaVariables variables = {};
+struct Topo : snapshot::Snapshot {
+  topology::CudaVariables variables = {};
   std::optional<TopoProbe> probe = {};
   std::optional<std::vector<int>> asked_gpus = {};
   std::optional<SetVerdict> all_reduce = {};  ///< On the GPUs that were asked about, or else on the visible ones.
@@ -44,7 +44,7 @@ Status answer_questions(Topo& topo, const std::optional<std::string>& gpus, std:
 std::string select_gpus(const Topo& topo, const std::vector<int>& gpus);
 
 /// Empty if its GID table is not known.
-std::optional<GidChoice> gid_of(const Topo& topo, const MachineNic& nic);
+std::optional<topology::net::GidChoice> gid_of(const Topo& topo, const topology::MachineNic& nic);
 
 /// The worst first.
 std::vector<Finding> judge_topo(const Topo& topo);
@@ -52,4 +52,4 @@ std::vector<Finding> judge_topo(const Topo& topo);
 /// A probe was asked for and there are GPUs to probe, but it tested none.
 bool probe_could_not_run(const Topo& topo);
 
-}  // namespace rw
+}  // namespace rw::tool::topo

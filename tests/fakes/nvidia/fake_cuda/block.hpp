@@ -3,8 +3,8 @@
 #include <chrono>
 #include <thread>
 
-#include "gpu/kernels/device_ops.hpp"
 #include "fakes/nvidia/fake_cuda/driver.hpp"
+#include "gpu/kernels/device_ops.hpp"
 
 namespace fake_cuda {
 
@@ -12,10 +12,10 @@ namespace fake_cuda {
 /// faults of the link that they cross.
 class Block {
  public:
-  using Vector = rw::gpu::Vector;
+  using Vector = rw::gpu::kernels::Vector;
 
   template <class T, rw_op Op>
-  using Arithmetic = rw::Arithmetic<T, Op>;
+  using Arithmetic = rw::reduce::Arithmetic<T, Op>;
 
   Block(CUcontext context, const std::vector<Range>& reachable, std::uint32_t index, std::uint32_t blocks)
       : context_(context), reachable_(reachable), index_(index), blocks_(blocks) {}
@@ -82,6 +82,6 @@ class Block {
   std::uint32_t blocks_;
 };
 
-static_assert(rw::gpu::DeviceOps<Block>);
+static_assert(rw::gpu::kernels::DeviceOps<Block>);
 
 }  // namespace fake_cuda

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <map>
 
+#include "fakes/nvidia/fake_cuda/block.hpp"
 #include "gpu/kernels/movement_bodies.hpp"
 #include "gpu/p2p/pattern.hpp"
-#include "fakes/nvidia/fake_cuda/block.hpp"
 
 using namespace fake_cuda;
 using namespace rw::gpu;
@@ -37,9 +37,10 @@ CUfunc_st kernel(void (*body)(Block&, const Argument&), unsigned most_threads, b
 
 CUfunc_st pattern_kernel() {
   const auto bind = [](const void* argument, unsigned threads) {
-    return [threads, call = *static_cast<const PatternCall*>(argument)](Block& block) {
+    return [threads, call = *static_cast<const p2p::PatternCall*>(argument)](Block& block) {
       for (unsigned i = block.block() * threads; i < (block.block() + 1) * threads; ++i) {
-        block.store(reinterpret_cast<Vector*>(call.target + i), std::bit_cast<Vector>(pattern_word(call.seed, i)));
+        block.store(reinterpret_cast<kernels::Vector*>(call.target + i),
+                    std::bit_cast<kernels::Vector>(p2p::pattern_word(call.seed, i)));
       }
     };
   };
@@ -47,12 +48,12 @@ CUfunc_st pattern_kernel() {
 }
 
 std::map<std::string, CUfunc_st> all_kernels() {
-  return {{"rw_one_shot", kernel(one_shot_all_reduce<Block>, kBlockThreads, true)},
-          {"rw_two_shot", kernel(two_shot_all_reduce<Block>, kBlockThreads, true)},
-          {"rw_exchange", kernel(exchange_parts<Block>, kBlockThreads, true)},
-          {"rw_transfer", kernel(send_and_receive<Block>, kBlockThreads, true)},
-          {"rw_tick", kernel(tick<Block>, 1, false)},
-          {"rw_fold", kernel(fold_operands<Block>, kFoldThreads, false)},
+  return {{"rw_one_shot", kernel(kernels::one_shot_all_reduce<Block>, kernels::kBlockThreads, true)},
+          {"rw_two_shot", kernel(kernels::two_shot_all_reduce<Block>, kernels::kBlockThreads, true)},
+          {"rw_exchange", kernel(kernels::exchange_parts<Block>, kernels::kBlockThreads, true)},
+          {"rw_transfer", kernel(kernels::send_and_receive<Block>, kernels::kBlockThreads, true)},
+          {"rw_tick", kernel(kernels::tick<Block>, 1, false)},
+          {"rw_fold", kernel(kernels::fold_operands<Block>, kernels::kFoldThreads, false)},
           {"rw_store_pattern", pattern_kernel()}};
 }
 

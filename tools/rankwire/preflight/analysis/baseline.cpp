@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 
-namespace rw {
+namespace rw::tool::preflight::analysis {
 namespace {
 
 constexpr const char* kAnywhere = "*";
@@ -36,4 +36,4 @@ std::optional<double> Baseline::expect(const BaselineRate& now) const {
   return found->second[(found->second.size() - 1) / 2];
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::analysis

@@ -9,7 +9,7 @@
 
 #include "rankwire/model/diagnosis.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::analysis {
 
 struct BaselineRate {
   std::string kind;   ///< Equal for rates that should be equal on equal hardware.
@@ -34,4 +34,4 @@ class Baseline {
   std::map<std::pair<std::string, std::string>, std::vector<double>> rates_;  ///< Ascending.
 };
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::analysis

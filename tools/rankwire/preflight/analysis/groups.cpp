@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-namespace rw {
+namespace rw::tool::preflight::analysis {
 namespace {
 
 using Nodes = std::span<const Node>;
@@ -67,4 +67,4 @@ std::vector<Pass> p2p_pairs(const std::vector<Node>& nodes) {
 
 Pass rings(const std::vector<Node>& nodes) { return rings_through(nodes); }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::analysis

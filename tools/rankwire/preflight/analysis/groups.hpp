@@ -6,7 +6,7 @@
 
 #include "rankwire/model/nodes.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::analysis {
 
 using Group = std::vector<int>;
 
@@ -27,4 +27,4 @@ std::vector<Pass> p2p_pairs(const std::vector<Node>& nodes);
 /// For each local rank, that rank of every node that has it, in the order of the nodes.
 Pass rings(const std::vector<Node>& nodes);
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::analysis

@@ -4,7 +4,7 @@
 
 #include "rankwire/model/units.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::analysis {
 namespace {
 
 bool has(const std::vector<int>& ranks, int rank) { return std::ranges::count(ranks, rank) > 0; }
@@ -76,4 +76,4 @@ std::optional<int> reporting_rank(const Diagnosis& diagnosis, const std::vector<
                                    [&](int rank) { return std::pair(has(error.ranks, rank), has(left_out, rank)); });
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::analysis

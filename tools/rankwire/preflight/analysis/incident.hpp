@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "util/status.hpp"
 #include "rankwire/model/diagnosis.hpp"
+#include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::analysis {
 
 /// The hosts of those ranks whose host is known, sorted.
 std::vector<std::string> hosts_of(const Diagnosis& diagnosis, const std::vector<int>& ranks);
@@ -27,4 +27,4 @@ bool is_survivable(const Error& error);
 /// write, because they never met rank 0 and so cannot know who else is there.
 std::optional<int> reporting_rank(const Diagnosis& diagnosis, const std::vector<int>& present, const Error& error);
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::analysis

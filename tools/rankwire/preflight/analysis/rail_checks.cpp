@@ -5,10 +5,10 @@
 #include <map>
 #include <set>
 
-#include "rankwire/model/units.hpp"
 #include "plan/plan.hpp"
+#include "rankwire/model/units.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::analysis {
 namespace {
 
 /// Headers take up to a tenth of a link, so this leaves room for more than noise.
@@ -28,21 +28,21 @@ void add_or_extend(std::vector<Finding>& findings, Finding finding) {
 }
 
 /// A RoCE port's own figure is only the largest of five sizes that fits its interface's.
-std::uint64_t mtu_of(const HostInfo& host_info, const Port& port) {
+std::uint64_t mtu_of(const plan::HostInfo& host_info, const plan::Port& port) {
   const auto& interfaces = host_info.network.interfaces;
-  const auto found = std::ranges::find(interfaces, port.interface, &NetworkInterface::name);
+  const auto found = std::ranges::find(interfaces, port.interface, &topology::net::NetworkInterface::name);
   return found != interfaces.end() ? found->mtu.value_or(port.mtu) : port.mtu;
 }
 
-std::optional<Finding> compare_mtus(const Plan& plan, const Cabling& cabling, const Subnet& subnet) {
+std::optional<Finding> compare_mtus(const plan::Plan& plan, const plan::Cabling& cabling, const plan::Subnet& subnet) {
   struct End {
     std::string host;
     std::string port;
   };
   std::map<std::uint64_t, std::vector<End>> ends_with;
   for (const int number : subnet.host_infos) {
-    const HostInfo& host_info = plan.inputs().host_infos[number];
-    for (const Port* port : cabling.ports_on(number, subnet)) {
+    const plan::HostInfo& host_info = plan.inputs().host_infos[number];
+    for (const plan::Port* port : cabling.ports_on(number, subnet)) {
       if (const std::uint64_t mtu = mtu_of(host_info, *port); mtu != 0 && port->is_up)
         ends_with[mtu].push_back({host_info.host, port->interface.empty() ? port->name() : port->interface});
     }
@@ -191,13 +191,13 @@ std::vector<Finding> find_uneven_rails(const std::vector<RailRate>& rails, Level
   return findings;
 }
 
-std::vector<Finding> find_mtu_mismatches(const Plan& plan) {
+std::vector<Finding> find_mtu_mismatches(const plan::Plan& plan) {
   std::vector<Finding> findings;
   std::set<std::string> seen;
   for (const Transport transport : {Transport::kVerbs, Transport::kTcp}) {
     if (!plan.uses(transport)) continue;
-    for (const Subnet& subnet : plan.cabling(transport).subnets()) {
-      const bool is_wire = subnet.kind == Subnet::Kind::kCable || subnet.kind == Subnet::Kind::kSwitch;
+    for (const plan::Subnet& subnet : plan.cabling(transport).subnets()) {
+      const bool is_wire = subnet.kind == plan::Subnet::Kind::kCable || subnet.kind == plan::Subnet::Kind::kSwitch;
       if (!is_wire || !subnet.carries_data || !seen.insert(subnet.name).second) continue;
       if (auto finding = compare_mtus(plan, plan.cabling(transport), subnet)) add_or_extend(findings, *finding);
     }
@@ -205,4 +205,4 @@ std::vector<Finding> find_mtu_mismatches(const Plan& plan) {
   return findings;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::analysis

@@ -5,7 +5,7 @@
 
 #include "rankwire/model/diagnosis.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::analysis {
 
 /// `dead-link` and `wrong-data`, one for each pair of hosts.
 std::vector<Finding> find_broken_rails(const std::vector<RailRate>& rails);
@@ -21,6 +21,6 @@ std::vector<Finding> find_shared_shortfall(const std::vector<RailRate>& rails);
 std::vector<Finding> find_uneven_rails(const std::vector<RailRate>& rails, Level level);
 
 /// One `mtu-mismatch` for each set of hosts whose MTU differs from the usual one of a network that carries data.
-std::vector<Finding> find_mtu_mismatches(const Plan& plan);
+std::vector<Finding> find_mtu_mismatches(const plan::Plan& plan);
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::analysis

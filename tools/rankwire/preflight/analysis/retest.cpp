@@ -4,7 +4,7 @@
 #include <numeric>
 #include <set>
 
-namespace rw {
+namespace rw::tool::preflight::analysis {
 namespace {
 
 /// About a minute.
@@ -218,4 +218,4 @@ std::vector<GroupSuspect> find_suspects(std::span<const Measurement> measurement
   return suspects;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::analysis

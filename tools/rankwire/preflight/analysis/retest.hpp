@@ -6,10 +6,10 @@
 #include <span>
 #include <vector>
 
-#include "util/status.hpp"
 #include "rankwire/model/diagnosis.hpp"
+#include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::analysis {
 
 /// Shares of the expected rate.
 inline constexpr double kSuspectBelow = 0.8;
@@ -52,4 +52,4 @@ struct GroupSuspect {
 std::vector<GroupSuspect> find_suspects(std::span<const Measurement> measurements,
                                         std::span<const std::string> class_of_group);
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::analysis

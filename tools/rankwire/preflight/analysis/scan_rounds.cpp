@@ -5,12 +5,12 @@
 
 #include "rankwire/model/units.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::analysis {
 namespace {
 
 using Ranks = std::vector<int>;
 
-std::vector<Ranks> ranks_by_host(const Plan& plan) {
+std::vector<Ranks> ranks_by_host(const plan::Plan& plan) {
   std::vector<Ranks> hosts(plan.hosts());
   for (int rank = 0; rank < plan.size(); ++rank) hosts[plan.host_of(rank)].push_back(rank);
   return hosts;
@@ -29,18 +29,18 @@ std::vector<std::pair<int, int>> pairs_in_turn(int hosts, int turn) {
 }
 
 /// Each rail between two hosts once, dealt out among the ranks that can use it.
-std::vector<Round> rounds_between(const Plan& plan, const Ranks& senders, const Ranks& receivers) {
-  std::map<std::pair<std::string, std::string>, std::vector<Hop>> choices;
+std::vector<Round> rounds_between(const plan::Plan& plan, const Ranks& senders, const Ranks& receivers) {
+  std::map<std::pair<std::string, std::string>, std::vector<plan::Hop>> choices;
   for (std::size_t i = 0; i < std::min(senders.size(), receivers.size()); ++i) {
-    for (Hop& hop : plan.direct_hops(senders[i], receivers[i])) {
-      std::vector<Hop>& known = choices[{hop.near.name(), hop.far.name()}];
+    for (plan::Hop& hop : plan.direct_hops(senders[i], receivers[i])) {
+      std::vector<plan::Hop>& known = choices[{hop.near.name(), hop.far.name()}];
       known.push_back(std::move(hop));
     }
   }
   std::vector<Round> rounds;
   std::map<int, std::size_t> load;
   for (const auto& [rail, hops] : choices) {
-    const Hop& hop = *std::ranges::min_element(hops, {}, [&](const Hop& any) { return load[any.from]; });
+    const plan::Hop& hop = *std::ranges::min_element(hops, {}, [&](const plan::Hop& any) { return load[any.from]; });
     const std::size_t round = load[hop.from]++;
     rounds.resize(std::max(rounds.size(), round + 1));
     rounds[round].push_back(hop);
@@ -48,16 +48,16 @@ std::vector<Round> rounds_between(const Plan& plan, const Ranks& senders, const 
   return rounds;
 }
 
-bool is_cable(const Plan& plan, const Port& port) {
-  return std::ranges::any_of(plan.cabling(port.transport).subnets(), [&](const Subnet& subnet) {
-    return subnet.name == port.subnet && subnet.kind == Subnet::Kind::kCable;
+bool is_cable(const plan::Plan& plan, const plan::Port& port) {
+  return std::ranges::any_of(plan.cabling(port.transport).subnets(), [&](const plan::Subnet& subnet) {
+    return subnet.name == port.subnet && subnet.kind == plan::Subnet::Kind::kCable;
   });
 }
 
 /// 0 if there is none. Software RDMA on a virtual interface reports a rate too, which is made up.
-std::uint64_t nominal_mbps(const HostInfo& host_info, const Port& port) {
+std::uint64_t nominal_mbps(const plan::HostInfo& host_info, const plan::Port& port) {
   const auto& interfaces = host_info.network.interfaces;
-  const auto under = std::ranges::find(interfaces, port.interface, &NetworkInterface::name);
+  const auto under = std::ranges::find(interfaces, port.interface, &topology::net::NetworkInterface::name);
   return under != interfaces.end() && !under->speed_mbps ? 0 : port.speed_mbps;
 }
 
@@ -76,7 +76,7 @@ std::optional<double> sum_over_ports(const std::vector<RailRate>& rails, const a
 
 }  // namespace
 
-ScanRounds plan_scan(const Plan& plan) {
+ScanRounds plan_scan(const plan::Plan& plan) {
   const std::vector<Ranks> hosts = ranks_by_host(plan);
   const int count = static_cast<int>(hosts.size());
   const int all_turns = count - (count + 1) % 2;
@@ -111,7 +111,7 @@ ScanRounds plan_scan(const Plan& plan) {
   return scan;
 }
 
-RailRate describe_rail(const Plan& plan, const Hop& hop) {
+RailRate describe_rail(const plan::Plan& plan, const plan::Hop& hop) {
   RailRate rail = {plan.inputs().host_info_of(hop.from).host, plan.inputs().host_info_of(hop.to).host, hop.near.name(),
                    hop.far.name(), name_of(hop.near.transport)};
   rail.network = hop.near.subnet != hop.far.subnet ? "routers" : is_cable(plan, hop.near) ? "cables" : hop.near.subnet;
@@ -121,14 +121,15 @@ RailRate describe_rail(const Plan& plan, const Hop& hop) {
   return rail;
 }
 
-std::optional<RateLimit> rate_limit(const Plan& plan, const PerfTest& test, const std::vector<RailRate>& scanned) {
+std::optional<RateLimit> rate_limit(const plan::Plan& plan, const PerfTest& test,
+                                    const std::vector<RailRate>& scanned) {
   const std::vector<Ranks> hosts = ranks_by_host(plan);
   // A send goes to one partner, and shares the rails with the node's other ranks. A collective may use them all.
   const bool is_send = test.collective == TimedCollective::kSendRecv;
   std::vector<RailRate> own;
   for (std::size_t other = 1; other < hosts.size() && (own.empty() || (!is_send && plan.has_relays())); ++other) {
     for (const Round& round : rounds_between(plan, hosts.front(), hosts[other])) {
-      for (const Hop& hop : round) own.push_back(describe_rail(plan, hop));
+      for (const plan::Hop& hop : round) own.push_back(describe_rail(plan, hop));
     }
   }
   const auto measured = [&](const RailRate& port) {
@@ -148,4 +149,4 @@ std::optional<RateLimit> rate_limit(const Plan& plan, const PerfTest& test, cons
                                sharers > 1 ? fmt::format(", shared by {} ranks", sharers) : "")};
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::analysis

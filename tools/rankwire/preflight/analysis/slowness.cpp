@@ -5,10 +5,10 @@
 #include <map>
 #include <set>
 
-#include "rankwire/model/units.hpp"
 #include "plan/plan.hpp"
+#include "rankwire/model/units.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::analysis {
 namespace {
 
 using Hosts = std::vector<std::string>;
@@ -281,4 +281,4 @@ bool explains(std::span<const Finding> causes, const Hosts& hosts, bool has_rela
   });
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::analysis

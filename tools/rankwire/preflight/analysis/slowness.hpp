@@ -7,7 +7,7 @@
 
 #include "rankwire/model/diagnosis.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::analysis {
 
 /// `slow-node`, `slow-link`, `slow-group` and `slow-cluster`, all as warnings. What `dead_links` explain is left out.
 std::vector<Finding> find_slowness(std::span<const TestRun* const> runs, std::span<const Finding> dead_links,
@@ -16,4 +16,4 @@ std::vector<Finding> find_slowness(std::span<const TestRun* const> runs, std::sp
 /// Whether one of these findings would make traffic among `hosts` slow.
 bool explains(std::span<const Finding> causes, const std::vector<std::string>& hosts, bool has_relays);
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::analysis

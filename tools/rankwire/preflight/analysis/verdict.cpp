@@ -6,12 +6,12 @@
 #include <set>
 
 #include "rankwire/checks/checks.hpp"
+#include "rankwire/model/units.hpp"
 #include "rankwire/preflight/analysis/incident.hpp"
 #include "rankwire/preflight/analysis/rail_checks.hpp"
 #include "rankwire/preflight/analysis/slowness.hpp"
-#include "rankwire/model/units.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::analysis {
 namespace {
 
 void add(Diagnosis& diagnosis, std::vector<Finding> findings) {
@@ -136,7 +136,7 @@ void judge_gpu_start(Diagnosis& diagnosis) {
     for (const std::string& host : finding.hosts) known.emplace(finding.code, host);
   }
   std::set<std::string> unfit;
-  Inspection merged;
+  checks::Inspection merged;
   for (const Finding& finding : diagnosis.gpu_start) {
     const std::string& host = finding.hosts.front();
     if (finding.level == Level::kFail) unfit.insert(host);
@@ -152,12 +152,12 @@ void judge_gpu_start(Diagnosis& diagnosis) {
 }  // namespace
 
 void judge(Diagnosis& diagnosis) {
-  Inspection inspection = inspect(diagnosis.nodes, diagnosis.sections);
+  checks::Inspection inspection = checks::inspect(diagnosis.nodes, diagnosis.sections);
   diagnosis.checks = std::move(inspection.checks);
   diagnosis.findings = std::move(inspection.findings);
   if (diagnosis.sections.empty()) {
     // Too few cores or too little memory spoils the measurements, so a perf-only run must say so as well.
-    diagnosis.findings = inspect(diagnosis.nodes, {Section::kHost}).findings;
+    diagnosis.findings = checks::inspect(diagnosis.nodes, {Section::kHost}).findings;
     std::erase_if(diagnosis.findings, [](const Finding& finding) { return finding.level == Level::kInfo; });
   }
   judge_links(diagnosis);
@@ -197,4 +197,4 @@ bool nothing_ran(const Diagnosis& diagnosis) {
                      [](const TestRun& run) { return run.is_complete && run.outcome == Outcome::kSkipped; });
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::analysis

@@ -3,7 +3,7 @@
 
 #include "rankwire/model/diagnosis.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::analysis {
 
 /// Replaces the checks and findings with those that the facts, links, tests and incidents now warrant.
 void judge(Diagnosis& diagnosis);
@@ -14,4 +14,4 @@ void judge_run(TestRun& run, bool strict);
 /// The job was asked only for tests, and all of them were skipped.
 bool nothing_ran(const Diagnosis& diagnosis);
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::analysis

@@ -8,10 +8,10 @@
 #include "rankwire/model/units.hpp"
 #include "rankwire/plan/report.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::figures {
 namespace {
 
-constexpr Colour kIdle = 0x9AA5B1;  // A link that carries no data.
+constexpr report::Colour kIdle = 0x9AA5B1;  // A link that carries no data.
 constexpr std::size_t kMaxHostsInBoxes = 12;
 constexpr std::size_t kMaxHostsInARow = 5;
 constexpr std::size_t kHostsInABand = 32;
@@ -43,7 +43,7 @@ class Blame {
     }
   }
 
-  void apply(Wire& wire, const std::string& host, const Port& port) const {
+  void apply(Wire& wire, const std::string& host, const plan::Port& port) const {
     const auto found = worst_.find({host, port.name()});
     if (found == worst_.end() || health_of(found->second) <= wire.health) return;
     wire.health = health_of(found->second);
@@ -62,17 +62,17 @@ class Blame {
 };
 
 struct CableLayout {
-  std::vector<std::string> names;                             ///< By host record.
-  std::map<std::pair<int, int>, std::vector<Wire>> cables;    ///< By their two host records, the lower first.
-  std::map<const Subnet*, std::map<int, Wire>> switch_ports;  ///< By host record.
-  std::vector<const Subnet*> switches;                        ///< Those that carry data come first.
+  std::vector<std::string> names;                                   ///< By host record.
+  std::map<std::pair<int, int>, std::vector<Wire>> cables;          ///< By their two host records, the lower first.
+  std::map<const plan::Subnet*, std::map<int, Wire>> switch_ports;  ///< By host record.
+  std::vector<const plan::Subnet*> switches;                        ///< Those that carry data come first.
 };
 
-CableLayout wiring_of(const Plan& plan, const Blame& blame) {
+CableLayout wiring_of(const plan::Plan& plan, const Blame& blame) {
   CableLayout wiring;
-  const std::vector<HostInfo>& host_infos = plan.inputs().host_infos;
-  for (const HostInfo& host_info : host_infos) wiring.names.push_back(short_name(host_info.host));
-  for (const MapEntry& entry : cable_map(plan)) {
+  const std::vector<plan::HostInfo>& host_infos = plan.inputs().host_infos;
+  for (const plan::HostInfo& host_info : host_infos) wiring.names.push_back(report::short_name(host_info.host));
+  for (const plan_command::MapEntry& entry : plan_command::cable_map(plan)) {
     const int first = entry.ends.front().first;
     const bool is_cable = entry.ends.size() == 2;
     if (!is_cable && !wiring.switch_ports.contains(entry.subnet)) wiring.switches.push_back(entry.subnet);
@@ -88,7 +88,7 @@ CableLayout wiring_of(const Plan& plan, const Blame& blame) {
       blame.apply(wire, host_infos[host_info].host, *port);
     }
   }
-  std::stable_partition(wiring.switches.begin(), wiring.switches.end(), [&](const Subnet* subnet) {
+  std::stable_partition(wiring.switches.begin(), wiring.switches.end(), [&](const plan::Subnet* subnet) {
     return std::ranges::any_of(wiring.switch_ports[subnet], [](const auto& port) { return port.second.carries_data; });
   });
   return wiring;
@@ -96,29 +96,31 @@ CableLayout wiring_of(const Plan& plan, const Blame& blame) {
 
 double room_for_names(const CableLayout& wiring, double size) {
   double room = 0;
-  for (const std::string& name : wiring.names) room = std::max(room, room_for(name, size));
+  for (const std::string& name : wiring.names) room = std::max(room, report::room_for(name, size));
   return room;
 }
 
-void add_host_box(Drawing& drawing, Point centre, Point size, const std::string& name) {
-  drawing.add(Box{centre - size * 0.5, size, {kTint, kMuted}});
-  drawing.add(Label{centre, name, 12, Anchor::kMiddle});
+void add_host_box(report::Drawing& drawing, report::Point centre, report::Point size, const std::string& name) {
+  drawing.add(report::Box{centre - size * 0.5, size, {report::kTint, report::kMuted}});
+  drawing.add(report::Label{centre, name, 12, report::Anchor::kMiddle});
 }
 
 /// Side by side, with the marks of their faults spread along them.
-void add_cables(Drawing& drawing, Point a, Point b, const std::vector<Wire>& wires, bool is_small) {
-  const Point along = b - a;
+void add_cables(report::Drawing& drawing, report::Point a, report::Point b, const std::vector<Wire>& wires,
+                bool is_small) {
+  const report::Point along = b - a;
   const double length = std::hypot(along.x, along.y);
   const auto count = static_cast<double>(wires.size());
-  const Point across = Point{-along.y, along.x} * (std::min(is_small ? 3 : 9.0, 34 / count) / length);
-  std::vector<Point> marks;
+  const report::Point across = report::Point{-along.y, along.x} * (std::min(is_small ? 3 : 9.0, 34 / count) / length);
+  std::vector<report::Point> marks;
   for (std::size_t i = 0; i < wires.size(); ++i) {
     const Wire& wire = wires[i];
     const double place = static_cast<double>(i) - (count - 1) / 2;
     const bool is_faulty = wire.health != Health::kSound;
-    const Colour colour = is_faulty || wire.carries_data ? colour_of(wire.health) : kIdle;
+    const report::Colour colour = is_faulty || wire.carries_data ? colour_of(wire.health) : kIdle;
     const double width = (wire.carries_data ? 2.5 : 1) / (is_small ? 2 : 1);
-    drawing.add(Polyline{{a + across * place, b + across * place}, pen(colour, width, is_faulty), wire.tip});
+    drawing.add(
+        report::Polyline{{a + across * place, b + across * place}, report::pen(colour, width, is_faulty), wire.tip});
     marks.push_back(a + across * place + along * (0.5 + place * std::min(18 / length, 0.3 / count)));
   }
   for (std::size_t i = 0; i < wires.size(); ++i) {
@@ -146,25 +148,27 @@ std::vector<int> order_along_cables(const CableLayout& wiring) {
   return order;
 }
 
-Drawing draw_direct_cables(const CableLayout& wiring) {
+report::Drawing draw_direct_cables(const CableLayout& wiring) {
   const std::vector<int> order = order_along_cables(wiring);
   const auto count = static_cast<double>(order.size());
   const bool has_boxes = order.size() <= kMaxHostsInBoxes;
-  const Point box = {room_for_names(wiring, 12) + 24, 42};
+  const report::Point box = {room_for_names(wiring, 12) + 24, 42};
   bool is_row = order.size() <= kMaxHostsInARow && wiring.cables.size() + 1 == order.size();
   for (std::size_t i = 1; i < order.size(); ++i) is_row &= wiring.cables.contains(std::minmax(order[i - 1], order[i]));
 
   const double radius =
       has_boxes ? (box.x + 90) / 2 / std::sin(std::numbers::pi / count) : std::max(count * 3.0, 150.0);
-  const Point margin = has_boxes ? box * 0.5 + Point{10, 10} : Point{1, 1} * (room_for_names(wiring, 10) + 20);
-  Drawing drawing = {"", (margin + (is_row ? Point{(count - 1) * (box.x + 120) / 2, 0} : Point{radius, radius})) * 2};
-  std::map<int, Point> centres;
+  const report::Point margin =
+      has_boxes ? box * 0.5 + report::Point{10, 10} : report::Point{1, 1} * (room_for_names(wiring, 10) + 20);
+  report::Drawing drawing = {
+      "", (margin + (is_row ? report::Point{(count - 1) * (box.x + 120) / 2, 0} : report::Point{radius, radius})) * 2};
+  std::map<int, report::Point> centres;
   std::map<int, double> angles;
   for (std::size_t i = 0; i < order.size(); ++i) {
     const auto place = static_cast<double>(i);
     const double angle = angles[order[i]] = std::numbers::pi * ((2 * place - 1) / count - 0.5);
-    centres[order[i]] = is_row ? margin + Point{place * (box.x + 120), 0}
-                               : drawing.size * 0.5 + Point{std::cos(angle), std::sin(angle)} * radius;
+    centres[order[i]] = is_row ? margin + report::Point{place * (box.x + 120), 0}
+                               : drawing.size * 0.5 + report::Point{std::cos(angle), std::sin(angle)} * radius;
   }
   for (const auto& [ends, wires] : wiring.cables)
     add_cables(drawing, centres[ends.first], centres[ends.second], wires, !has_boxes);
@@ -173,17 +177,19 @@ Drawing draw_direct_cables(const CableLayout& wiring) {
       add_host_box(drawing, centre, box, wiring.names[host_info]);
       continue;
     }
-    const Point outward = {std::cos(angles[host_info]), std::sin(angles[host_info])};
+    const report::Point outward = {std::cos(angles[host_info]), std::sin(angles[host_info])};
     const bool is_left = outward.x < 0;
-    drawing.add(Circle{centre, 4, {kTint, kMuted}});
-    drawing.add(Label{centre + outward * 11, wiring.names[host_info], 10, is_left ? Anchor::kEnd : Anchor::kStart, kInk,
-                      false, angles[host_info] * 180 / std::numbers::pi + (is_left ? 180 : 0)});
+    drawing.add(report::Circle{centre, 4, {report::kTint, report::kMuted}});
+    drawing.add(report::Label{centre + outward * 11, wiring.names[host_info], 10,
+                              is_left ? report::Anchor::kEnd : report::Anchor::kStart, report::kInk, false,
+                              angles[host_info] * 180 / std::numbers::pi + (is_left ? 180 : 0)});
   }
   return drawing;
 }
 
-std::string switch_title(const Subnet& subnet, const std::map<int, Wire>& ports) {
-  std::string title = fmt::format("{} {}", subnet.kind == Subnet::Kind::kRouted ? "routed" : "switch", subnet.name);
+std::string switch_title(const plan::Subnet& subnet, const std::map<int, Wire>& ports) {
+  std::string title =
+      fmt::format("{} {}", subnet.kind == plan::Subnet::Kind::kRouted ? "routed" : "switch", subnet.name);
   const Wire& first = ports.begin()->second;
   const auto all_share = [&](auto field) {
     return std::ranges::all_of(ports, [&](const auto& port) { return port.second.*field == first.*field; });
@@ -194,22 +200,22 @@ std::string switch_title(const Subnet& subnet, const std::map<int, Wire>& ports)
 }
 
 /// Some of the hosts, as columns, crossed by a bar for each switch that one of them is on.
-Drawing draw_switch_band(const CableLayout& wiring, int first, int end) {
+report::Drawing draw_switch_band(const CableLayout& wiring, int first, int end) {
   constexpr double kRow = 20;
-  const Point box = {room_for_names(wiring, 12) + 24, 28};
+  const report::Point box = {room_for_names(wiring, 12) + 24, 28};
   const bool has_boxes = wiring.names.size() * (box.x + 10) <= 860;
   const double pitch = has_boxes ? box.x + 10 : 26;
   const double top = has_boxes ? box.y + 6 : room_for_names(wiring, 11) + 8;
   double left = 0;
   for (const auto& [subnet, ports] : wiring.switch_ports)
-    left = std::max(left, room_for(switch_title(*subnet, ports), 11) + 16);
+    left = std::max(left, report::room_for(switch_title(*subnet, ports), 11) + 16);
   const auto x_of = [&](int host_info) { return left + (host_info - first + 0.5) * pitch; };
 
-  Drawing drawing;
-  Drawing marks;
+  report::Drawing drawing;
+  report::Drawing marks;
   std::map<int, double> lowest;
   double y = top;
-  for (const Subnet* subnet : wiring.switches) {
+  for (const plan::Subnet* subnet : wiring.switches) {
     const std::map<int, Wire>& ports = wiring.switch_ports.at(subnet);
     if (ports.lower_bound(first) == ports.lower_bound(end)) continue;
     y += kRow;
@@ -221,19 +227,26 @@ Drawing draw_switch_band(const CableLayout& wiring, int first, int end) {
       if (wire.carries_data || wire.health != Health::kSound) {
         add_mark(marks, {x_of(host_info), y}, 8, wire.health, wire.tip);
       } else {
-        marks.add(Circle{{x_of(host_info), y}, 3.5, {kPaper, kIdle, 1.5}, wire.tip});
+        marks.add(report::Circle{{x_of(host_info), y}, 3.5, {report::kPaper, kIdle, 1.5}, wire.tip});
       }
     }
-    drawing.add(Polyline{{{left, y}, {x_of(end) - pitch / 2, y}}, carries_data ? pen(kBlue, 2.5) : pen(kIdle)});
-    drawing.add(Label{{left - 8, y}, switch_title(*subnet, ports), 11, Anchor::kEnd, carries_data ? kInk : kMuted});
+    drawing.add(report::Polyline{{{left, y}, {x_of(end) - pitch / 2, y}},
+                                 carries_data ? report::pen(report::kBlue, 2.5) : report::pen(kIdle)});
+    drawing.add(report::Label{{left - 8, y},
+                              switch_title(*subnet, ports),
+                              11,
+                              report::Anchor::kEnd,
+                              carries_data ? report::kInk : report::kMuted});
   }
   for (int host_info = first; host_info < end; ++host_info) {
     const double x = x_of(host_info);
-    if (lowest.contains(host_info)) drawing.add(Polyline{{{x, top}, {x, lowest[host_info]}}, pen(kFaint)});
+    if (lowest.contains(host_info))
+      drawing.add(report::Polyline{{{x, top}, {x, lowest[host_info]}}, report::pen(report::kFaint)});
     if (has_boxes) {
       add_host_box(drawing, {x, top - box.y / 2}, box, wiring.names[host_info]);
     } else {
-      drawing.add(Label{{x, top - 4}, wiring.names[host_info], 11, Anchor::kStart, kInk, false, -90});
+      drawing.add(
+          report::Label{{x, top - 4}, wiring.names[host_info], 11, report::Anchor::kStart, report::kInk, false, -90});
     }
   }
   drawing.place(marks, {});
@@ -241,13 +254,14 @@ Drawing draw_switch_band(const CableLayout& wiring, int first, int end) {
   return drawing;
 }
 
-Drawing draw_key() {
-  Drawing key;
-  Point at = {10, 17};
-  for (const auto& [name, paint] : {std::pair{"data", pen(kBlue, 2.5)}, {"control or unused", pen(kIdle)}}) {
-    key.add(Polyline{{at, at + Point{22, 0}}, paint});
-    key.add(Label{at + Point{28, 0}, name, 11});
-    at.x += 42 + room_for(name, 11);
+report::Drawing draw_key() {
+  report::Drawing key;
+  report::Point at = {10, 17};
+  for (const auto& [name, paint] :
+       {std::pair{"data", report::pen(report::kBlue, 2.5)}, {"control or unused", report::pen(kIdle)}}) {
+    key.add(report::Polyline{{at, at + report::Point{22, 0}}, paint});
+    key.add(report::Label{at + report::Point{28, 0}, name, 11});
+    at.x += 42 + report::room_for(name, 11);
   }
   key.size = {add_key_to_faults(key, at).x, 40};
   return key;
@@ -255,7 +269,7 @@ Drawing draw_key() {
 
 }  // namespace
 
-std::vector<RailRate> struck_rails(const Plan& plan) {
+std::vector<RailRate> struck_rails(const plan::Plan& plan) {
   std::vector<RailRate> rails;
   for (const auto& [hop, cause] : plan.dead_links()) {
     const std::string& near = plan.inputs().host_info_of(hop.from).host;
@@ -267,15 +281,15 @@ std::vector<RailRate> struck_rails(const Plan& plan) {
   return rails;
 }
 
-std::optional<Drawing> draw_cables(const Plan& plan, const std::vector<RailRate>& measured) {
+std::optional<report::Drawing> draw_cables(const plan::Plan& plan, const std::vector<RailRate>& measured) {
   std::vector<RailRate> faulty = struck_rails(plan);
   std::ranges::copy_if(measured, std::back_inserter(faulty),
                        [](auto& rail) { return health_of(rail) != Health::kSound; });
   const CableLayout wiring = wiring_of(plan, Blame(faulty));
   if (wiring.cables.empty() && wiring.switches.empty()) return std::nullopt;
 
-  Drawing whole = {fmt::format("The cables and switches between {}", count_of(plan.hosts(), "host")), {}};
-  const auto add_below = [&](const Drawing& part) {
+  report::Drawing whole = {fmt::format("The cables and switches between {}", count_of(plan.hosts(), "host")), {}};
+  const auto add_below = [&](const report::Drawing& part) {
     whole.place(part, {0, whole.size.y});
     whole.size = {std::max(whole.size.x, part.size.x), whole.size.y + part.size.y};
   };
@@ -288,4 +302,4 @@ std::optional<Drawing> draw_cables(const Plan& plan, const std::vector<RailRate>
   return whole;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::figures

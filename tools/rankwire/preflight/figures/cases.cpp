@@ -7,7 +7,7 @@
 #include "rankwire/preflight/figures/health.hpp"
 #include "rankwire/preflight/figures/parts.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::figures {
 
 std::vector<Case> cases_of(const TestRun& run) {
   std::vector<Case> cases;
@@ -60,4 +60,4 @@ std::string GroupNames::ranks(const std::vector<int>& ranks) const {
   return step > 1 && is_even ? fmt::format("{},{},...,{}", sorted[0], sorted[1], sorted.back()) : show_ranges(sorted);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::figures

@@ -7,7 +7,7 @@
 
 #include "rankwire/model/diagnosis.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::figures {
 
 /// The measurements that share a label. It points into its TestRun. A group need not have every size.
 struct Case {
@@ -49,4 +49,4 @@ class GroupNames {
   bool is_one_way_;
 };
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::figures

@@ -3,7 +3,7 @@
 
 #include "rankwire/preflight/figures/health.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::figures {
 
 struct ChartFrame {
   std::string title;
@@ -25,7 +25,7 @@ struct Bar {
   Spread spread;
 };
 
-Drawing draw_bars(const ChartFrame& frame, const std::vector<Bar>& bars);
+report::Drawing draw_bars(const ChartFrame& frame, const std::vector<Bar>& bars);
 
 struct Series {
   struct Sample {
@@ -39,6 +39,6 @@ struct Series {
 };
 
 /// Sizes lie on a logarithmic axis.
-Drawing draw_lines(const ChartFrame& frame, const std::vector<Series>& series);
+report::Drawing draw_lines(const ChartFrame& frame, const std::vector<Series>& series);
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::figures

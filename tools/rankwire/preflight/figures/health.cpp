@@ -4,7 +4,7 @@
 
 #include "rankwire/preflight/figures/cases.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::figures {
 namespace {
 
 void add_sends(std::vector<RailRate>& rails, const Diagnosis& diagnosis, const TestRun& run) {
@@ -45,27 +45,30 @@ const char* name_of(Health health) {
   return std::array{"ok", "slow", "wrong data", "dead"}.at(static_cast<std::size_t>(health));
 }
 
-Colour colour_of(Health health) { return std::array{kBlue, kAmber, kRed, kRed}.at(static_cast<std::size_t>(health)); }
+report::Colour colour_of(Health health) {
+  return std::array{report::kBlue, report::kAmber, report::kRed, report::kRed}.at(static_cast<std::size_t>(health));
+}
 
-void add_mark(Drawing& drawing, Point centre, double radius, Health health, const std::string& tip) {
-  const auto at = [&](double x, double y) { return centre + Point{x, y} * radius; };
-  const Paint paint = {colour_of(health), kInk, radius / 7};
+void add_mark(report::Drawing& drawing, report::Point centre, double radius, Health health, const std::string& tip) {
+  const auto at = [&](double x, double y) { return centre + report::Point{x, y} * radius; };
+  const report::Paint paint = {colour_of(health), report::kInk, radius / 7};
   switch (health) {
-    case Health::kSound: drawing.add(Circle{centre, radius * 0.6, {kBlue}, tip}); break;
-    case Health::kSlow: drawing.add(Polyline{{at(-1, -0.8), at(1, -0.8), at(0, 1)}, paint, tip}); break;
-    case Health::kWrong: drawing.add(Polyline{{at(-1, 0), at(0, -1), at(1, 0), at(0, 1)}, paint, tip}); break;
+    case Health::kSound: drawing.add(report::Circle{centre, radius * 0.6, {report::kBlue}, tip}); break;
+    case Health::kSlow: drawing.add(report::Polyline{{at(-1, -0.8), at(1, -0.8), at(0, 1)}, paint, tip}); break;
+    case Health::kWrong: drawing.add(report::Polyline{{at(-1, 0), at(0, -1), at(1, 0), at(0, 1)}, paint, tip}); break;
     case Health::kDead:
-      drawing.add(Box{at(-0.9, -0.9), Point{1.8, 1.8} * radius, {kRed}, tip});
+      drawing.add(report::Box{at(-0.9, -0.9), report::Point{1.8, 1.8} * radius, {report::kRed}, tip});
       for (const double side : {-0.55, 0.55})
-        drawing.add(Polyline{{at(side, -0.55), at(-side, 0.55)}, pen(kPaper, radius / 3.5), tip});
+        drawing.add(
+            report::Polyline{{at(side, -0.55), at(-side, 0.55)}, report::pen(report::kPaper, radius / 3.5), tip});
   }
 }
 
-Point add_key_to_faults(Drawing& drawing, Point at) {
+report::Point add_key_to_faults(report::Drawing& drawing, report::Point at) {
   for (const Health health : {Health::kSlow, Health::kWrong, Health::kDead}) {
-    add_mark(drawing, at + Point{7, 0}, 7, health);
-    drawing.add(Label{at + Point{19, 0}, name_of(health), 11});
-    at.x += 33 + room_for(name_of(health), 11);
+    add_mark(drawing, at + report::Point{7, 0}, 7, health);
+    drawing.add(report::Label{at + report::Point{19, 0}, name_of(health), 11});
+    at.x += 33 + report::room_for(name_of(health), 11);
   }
   return at;
 }
@@ -88,4 +91,4 @@ MeasuredLinks measured_links(const Diagnosis& diagnosis) {
   return links;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::figures

@@ -4,7 +4,7 @@
 #include "rankwire/model/diagnosis.hpp"
 #include "rankwire/report/drawing.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::figures {
 
 /// From best to worst.
 enum class Health : std::uint8_t { kSound, kSlow, kWrong, kDead };
@@ -14,13 +14,14 @@ Health health_of(const RailRate& rail);
 
 /// "ok", "slow", "wrong data" or "dead".
 const char* name_of(Health health);
-Colour colour_of(Health health);
+report::Colour colour_of(Health health);
 
 /// A dot, a triangle, a diamond or a cross.
-void add_mark(Drawing& drawing, Point centre, double radius, Health health, const std::string& tip = {});
+void add_mark(report::Drawing& drawing, report::Point centre, double radius, Health health,
+              const std::string& tip = {});
 
 /// The marks of the three faults with their names, in a row that starts at `at`. Gives where it ends.
-Point add_key_to_faults(Drawing& drawing, Point at);
+report::Point add_key_to_faults(report::Drawing& drawing, report::Point at);
 
 /// "node1 mlx5_0 → node2 mlx5_0: 11.20 GB/s, slow".
 std::string describe(const RailRate& rail);
@@ -33,4 +34,4 @@ struct MeasuredLinks {
 
 MeasuredLinks measured_links(const Diagnosis& diagnosis);
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::figures

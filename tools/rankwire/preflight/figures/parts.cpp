@@ -6,7 +6,7 @@
 
 #include "rankwire/report/host_rows.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::figures {
 
 std::string show_sections(const Diagnosis& diagnosis) {
   std::string names;
@@ -34,42 +34,42 @@ std::vector<int> ranks_of(const Measurement& measurement) {
   return ranks;
 }
 
-void add_notes(Document& document, const std::vector<std::string>& notes) {
-  for (const std::string& note : notes) document.emplace_back(Note{note});
+void add_notes(report::Document& document, const std::vector<std::string>& notes) {
+  for (const std::string& note : notes) document.emplace_back(report::Note{note});
 }
 
-void add_findings(Document& document, const Diagnosis& diagnosis) {
-  document.emplace_back(Heading{1, "Findings"});
-  Table table = {{"level", "code", "hosts", "message", "remedy"}};
+void add_findings(report::Document& document, const Diagnosis& diagnosis) {
+  document.emplace_back(report::Heading{1, "Findings"});
+  report::Table table = {{"level", "code", "hosts", "message", "remedy"}};
   for (const Finding& finding : diagnosis.findings) {
     table.rows.push_back(
-        {name_of(finding.level), finding.code, show_hosts(finding.hosts), finding.message, finding.remedy});
+        {name_of(finding.level), finding.code, report::show_hosts(finding.hosts), finding.message, finding.remedy});
   }
   if (table.rows.empty()) {
-    document.emplace_back(Paragraph{"None."});
+    document.emplace_back(report::Paragraph{"None."});
   } else {
     document.emplace_back(std::move(table));
   }
 }
 
-void add_transports(Document& document, const Diagnosis& diagnosis) {
+void add_transports(report::Document& document, const Diagnosis& diagnosis) {
   if (diagnosis.links.empty()) return;
-  Table table = {{"transport", "within", "pairs of ranks", "reason"}};
+  report::Table table = {{"transport", "within", "pairs of ranks", "reason"}};
   for (const LinkUse& use : diagnosis.links) {
     table.rows.push_back(
         {use.transport, use.host.empty() ? "(between hosts)" : use.host, std::to_string(use.pairs), use.reason});
   }
-  document.emplace_back(Heading{2, "Transports"});
+  document.emplace_back(report::Heading{2, "Transports"});
   document.emplace_back(std::move(table));
 }
 
-void add_start_failure(Document& document, const Diagnosis& diagnosis) {
+void add_start_failure(report::Document& document, const Diagnosis& diagnosis) {
   if (!diagnosis.start_failure) return;
   const StartFailure& failure = *diagnosis.start_failure;
-  document.emplace_back(Heading{1, "Distributed Init"});
-  document.emplace_back(
-      Bullets{{"Status: FAIL", fmt::format("Timeout: {:g} s", failure.timeout_seconds), "Master: " + failure.master,
-               fmt::format("World Size: {}", diagnosis.world_size), "Error: " + failure.error}});
+  document.emplace_back(report::Heading{1, "Distributed Init"});
+  document.emplace_back(report::Bullets{
+      {"Status: FAIL", fmt::format("Timeout: {:g} s", failure.timeout_seconds), "Master: " + failure.master,
+       fmt::format("World Size: {}", diagnosis.world_size), "Error: " + failure.error}});
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::figures

@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "util/ranges.hpp"
 #include "rankwire/model/diagnosis.hpp"
 #include "rankwire/report/document.hpp"
+#include "util/ranges.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::figures {
 
 /// "host,gpu,network", or "none".
 std::string show_sections(const Diagnosis& diagnosis);
@@ -24,11 +24,11 @@ inline double rate_of(const Measurement& measurement) { return measurement.tflop
 
 std::vector<int> ranks_of(const Measurement& measurement);
 
-void add_notes(Document& document, const std::vector<std::string>& notes);
-void add_findings(Document& document, const Diagnosis& diagnosis);
-void add_transports(Document& document, const Diagnosis& diagnosis);
+void add_notes(report::Document& document, const std::vector<std::string>& notes);
+void add_findings(report::Document& document, const Diagnosis& diagnosis);
+void add_transports(report::Document& document, const Diagnosis& diagnosis);
 
 /// Adds nothing if the ranks met.
-void add_start_failure(Document& document, const Diagnosis& diagnosis);
+void add_start_failure(report::Document& document, const Diagnosis& diagnosis);
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::figures

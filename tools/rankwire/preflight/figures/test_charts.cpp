@@ -7,7 +7,7 @@
 
 #include "rankwire/preflight/figures/parts.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::figures {
 namespace {
 
 using Quantity = double (*)(const Measurement&);
@@ -63,7 +63,7 @@ std::map<std::string, HostRates> rates_by_host(const std::vector<RailRate>& rail
   return hosts;
 }
 
-Drawing draw_against_size(const TestRun& run) {
+report::Drawing draw_against_size(const TestRun& run) {
   std::vector<Series> series;
   for (const Case& each : cases_of(run)) {
     const bool has_tail = each.any().p99_us.has_value();
@@ -118,4 +118,4 @@ BarCharts bar_charts(const TestRun& run, const std::vector<Node>& nodes) {
   return charts;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::figures

@@ -6,7 +6,7 @@
 #include "rankwire/preflight/figures/cases.hpp"
 #include "rankwire/preflight/figures/charts.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::figures {
 
 /// The median of `values`, which is not empty, with their range.
 Spread spread_of(std::vector<double> values);
@@ -22,10 +22,10 @@ struct HostRates {
 std::map<std::string, HostRates> rates_by_host(const std::vector<RailRate>& rails);
 
 /// A line for each case, through the median of its groups. `run` must have measurements.
-Drawing draw_against_size(const TestRun& run);
+report::Drawing draw_against_size(const TestRun& run);
 
 /// Bar charts, by a word that tells them apart in a file's name.
-using BarCharts = std::vector<std::pair<std::string, Drawing>>;
+using BarCharts = std::vector<std::pair<std::string, report::Drawing>>;
 
 /// One across the sizes and, if there are several groups, one across those at the first, middle and last size.
 BarCharts bar_charts(const TestRun& run, const Case& one_case, const GroupNames& names);
@@ -33,4 +33,4 @@ BarCharts bar_charts(const TestRun& run, const Case& one_case, const GroupNames&
 /// What each node sent, and what it received, in the link scan.
 BarCharts bar_charts(const TestRun& run, const std::vector<Node>& nodes);
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::figures

@@ -7,11 +7,11 @@
 
 #include <set>
 
+#include "rankwire/model/units.hpp"
 #include "util/parse.hpp"
 #include "util/text.hpp"
-#include "rankwire/model/units.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::perf {
 namespace {
 
 using Numbers = std::vector<std::uint64_t>;
@@ -87,7 +87,7 @@ Result<Numbers> parse_list(const char* flag, const std::optional<std::string>& t
 Result<PerfConfig> resolve_perf(const PreflightFlags& flags) {
   PerfConfig config;
   config.quick = flags.quick;
-  config.repeats = flags.quick ? Repeats{5, 20} : Repeats{10, 50};
+  config.repeats = flags.quick ? measure::Repeats{5, 20} : measure::Repeats{10, 50};
   config.seconds_per_test = flags.quick ? kQuickSecondsPerTest : kSecondsPerTest;
   RW_ASSIGN(config.tests, select_tests(flags));
 
@@ -194,7 +194,7 @@ Status check_fits_node(const PerfConfig& config, int local_ranks, std::uint64_t 
         test->collective && test->token != "latency" && (test->scope != Scope::kInterNode || nodes > 1);
     const Sizes& sizes = config.sizes_for(*test, nodes);
     if (takes_sizes && sizes.are_given)
-      RW_TRY(check_buffers_fit(sizes.mb.back() * kMebibyte, local_ranks, usable_bytes));
+      RW_TRY(measure::check_buffers_fit(sizes.mb.back() * kMebibyte, local_ranks, usable_bytes));
   }
   return {};
 }
@@ -237,4 +237,4 @@ std::string valid_test_tokens() {
   return tokens + "all";
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::perf

@@ -6,12 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "util/status.hpp"
-#include "rankwire/model/backend.hpp"
 #include "rankwire/measure/budget.hpp"
+#include "rankwire/model/backend.hpp"
 #include "rankwire/model/diagnosis.hpp"
+#include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::perf {
 
 /// As typed. An empty optional is a flag that was not given.
 struct PreflightFlags {
@@ -52,7 +52,7 @@ struct PerfConfig {
   Sizes ring_sizes;
   std::vector<std::uint64_t> intra_groups;  ///< Empty: chosen to suit the node.
   std::vector<std::uint64_t> inter_groups;  ///< In nodes, ascending.
-  Repeats repeats;
+  measure::Repeats repeats;
   double seconds_per_test = 0;
   double cleanup_delay_seconds = 2;
   std::optional<Backend> backend;  ///< Empty: ours, and NCCL beside it where that works.
@@ -84,4 +84,4 @@ std::optional<std::string> alltoall_cap_warning(const PerfConfig& config, std::s
 /// "gemm, intra-allreduce, ..., all".
 std::string valid_test_tokens();
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::perf

@@ -2,29 +2,30 @@
 
 #include <thread>
 
-#include "rankwire/measure/collective_workload.hpp"
-#include "rankwire/preflight/perf/group_sweep.hpp"
-#include "rankwire/model/units.hpp"
 #include "plan/plan.hpp"
+#include "rankwire/measure/collective_workload.hpp"
+#include "rankwire/model/units.hpp"
+#include "rankwire/preflight/perf/group_sweep.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::perf {
 namespace {
 
 /// Two such buffers for each rank are already beyond any cache, so a larger size gives the same rate more slowly.
 constexpr std::uint64_t kMaxHostDefaultMb = 256;
 
 /// Enough that the 99th percentile is not just the slowest call.
-constexpr Repeats kLatencyRepeats = {20, 500};
+constexpr measure::Repeats kLatencyRepeats = {20, 500};
 
 /// Rank 0 of a team of two sends, and rank 1 receives.
-class OneWay final : public Workload {
+class OneWay final : public devices::Workload {
  public:
-  OneWay(std::unique_ptr<CollectiveBackend> collectives, bool sends, const CollectiveCall& call, Buffers buffers)
+  OneWay(std::unique_ptr<devices::CollectiveBackend> collectives, bool sends, const measure::CollectiveCall& call,
+         measure::Buffers buffers)
       : collectives_(std::move(collectives)), sends_(sends), call_(call), buffers_(std::move(buffers)) {}
 
   void prepare(std::uint32_t seed) override {
     call_.data.seed = seed;
-    Pattern::of_rank(call_.data, sends_ ? 0 : 1).fill(buffers_.in(), call_.count);
+    devices::Pattern::of_rank(call_.data, sends_ ? 0 : 1).fill(buffers_.in(), call_.count);
     if (buffers_.gpu() != nullptr) uploaded_ = buffers_.gpu()->copy(place(), buffers_.in(), bytes());
   }
 
@@ -37,24 +38,24 @@ class OneWay final : public Workload {
   std::uint64_t count_wrong() const override {
     if (sends_) return 0;
     if (buffers_.gpu() != nullptr && !buffers_.gpu()->copy(buffers_.in(), place(), bytes()).ok()) return call_.count;
-    return Pattern::of_rank(call_.data, 0).count_wrong(buffers_.in(), call_.count);
+    return devices::Pattern::of_rank(call_.data, 0).count_wrong(buffers_.in(), call_.count);
   }
 
  private:
   std::byte* place() const { return buffers_.for_call(buffers_.in()); }
   std::size_t bytes() const { return call_.bytes(2); }
 
-  std::unique_ptr<CollectiveBackend> collectives_;
+  std::unique_ptr<devices::CollectiveBackend> collectives_;
   bool sends_;
-  CollectiveCall call_;
-  Buffers buffers_;
+  measure::CollectiveCall call_;
+  measure::Buffers buffers_;
   Status uploaded_;
 };
 
 /// Groups of one shape, which share a label.
 struct Case {
   std::string label;
-  std::vector<Pass> passes;
+  std::vector<analysis::Pass> passes;
 };
 
 class CollectiveTest {
@@ -69,7 +70,7 @@ class CollectiveTest {
                     test_.scope == Scope::kJob ? "all ranks in one group" : "all groups at once");
     for (const Case& one : cases) {
       const double seconds = bed_.config.seconds_for(test_) / static_cast<double>(cases.size() * one.passes.size());
-      for (const Pass& pass : one.passes) {
+      for (const analysis::Pass& pass : one.passes) {
         if (bed_.config.backend != Backend::kNccl) RW_TRY(run_pass(bed_.job, one.label, pass, seconds));
         if (bed_.nccl_job != nullptr) RW_TRY(run_pass(*bed_.nccl_job, one.label + "-nccl", pass, seconds));
       }
@@ -98,7 +99,7 @@ class CollectiveTest {
     for (const Node& node : bed_.nodes) most_ranks = std::max(most_ranks, node.ranks.size());
     std::vector<Case> cases;
     for (const std::uint64_t size : intra_group_sizes(bed_.config, static_cast<int>(most_ranks))) {
-      cases.push_back({fmt::format("{}-{}ranks", test_.title, size), {intra_groups(bed_.nodes, size)}});
+      cases.push_back({fmt::format("{}-{}ranks", test_.title, size), {analysis::intra_groups(bed_.nodes, size)}});
     }
     return cases.empty() ? skip("it needs a group of two ranks on a host") : cases;
   }
@@ -106,25 +107,25 @@ class CollectiveTest {
   std::vector<Case> inter_cases() const {
     const std::size_t nodes = bed_.nodes.size();
     if (nodes == 1) return skip("it needs two hosts, and the job has one");
-    if (is("inter-p2p")) return {{"p2p-2nodes", p2p_pairs(bed_.nodes)}};
-    if (is("inter-ring-p2p")) return {{fmt::format("ringsize={}", nodes), {rings(bed_.nodes)}}};
+    if (is("inter-p2p")) return {{"p2p-2nodes", analysis::p2p_pairs(bed_.nodes)}};
+    if (is("inter-ring-p2p")) return {{fmt::format("ringsize={}", nodes), {analysis::rings(bed_.nodes)}}};
     std::vector<Case> cases;
     for (const std::uint64_t size : inter_group_sizes(bed_.config, test_, nodes)) {
-      cases.push_back({fmt::format("{}-{}nodes", test_.title, size), inter_groups(bed_.nodes, size)});
+      cases.push_back({fmt::format("{}-{}nodes", test_.title, size), analysis::inter_groups(bed_.nodes, size)});
     }
     return cases.empty() ? skip(fmt::format("--inter-group-sizes has no size from 2 to {}", nodes)) : cases;
   }
 
   std::uint64_t bytes_in(std::uint64_t size) const { return is("latency") ? size : size * kMebibyte; }
 
-  CollectiveCall call_for(std::uint64_t size, int ranks, bool by_nccl) const {
-    CollectiveCall call = {*test_.collective, {RW_BF16, RW_SUM, 0, bed_.any_order || by_nccl}};
+  measure::CollectiveCall call_for(std::uint64_t size, int ranks, bool by_nccl) const {
+    measure::CollectiveCall call = {*test_.collective, {RW_BF16, RW_SUM, 0, bed_.any_order || by_nccl}};
     call.fit_count(bytes_in(size), ranks);
     return call;
   }
 
-  Sweep sweep_for(double seconds) const {
-    Sweep sweep;
+  measure::Sweep sweep_for(double seconds) const {
+    measure::Sweep sweep;
     sweep.seconds = seconds;
     if (is("latency")) {
       for (std::uint64_t bytes = 8; bytes <= 64 << 10; bytes *= 2) sweep.sizes.push_back(bytes);
@@ -140,17 +141,18 @@ class CollectiveTest {
     return sweep;
   }
 
-  Result<std::unique_ptr<Workload>> make_workload(const Team& team, std::uint64_t size, bool by_nccl) const {
-    RW_ASSIGN(Buffers buffers,
-              bed_.gpu != nullptr ? Buffers::with_twin(*bed_.gpu, bytes_in(size)) : Buffers::ordinary(bytes_in(size)));
-    const CollectiveCall call = call_for(size, team.size(), by_nccl);
-    if (!is("inter-p2p")) return {std::make_unique<CollectiveWorkload>(team, call, std::move(buffers))};
-    RW_ASSIGN(auto collectives, make_backend(team, bed_.gpu));
+  Result<std::unique_ptr<devices::Workload>> make_workload(const devices::Team& team, std::uint64_t size,
+                                                           bool by_nccl) const {
+    RW_ASSIGN(measure::Buffers buffers, bed_.gpu != nullptr ? measure::Buffers::with_twin(*bed_.gpu, bytes_in(size))
+                                                            : measure::Buffers::ordinary(bytes_in(size)));
+    const measure::CollectiveCall call = call_for(size, team.size(), by_nccl);
+    if (!is("inter-p2p")) return {std::make_unique<measure::CollectiveWorkload>(team, call, std::move(buffers))};
+    RW_ASSIGN(auto collectives, devices::make_backend(team, bed_.gpu));
     return {std::make_unique<OneWay>(std::move(collectives), team.rank() == 0, call, std::move(buffers))};
   }
 
   /// Within a node, only groups in the same place are wired alike. Between nodes, relayed routes differ in length.
-  std::string class_of(const Group& group) const {
+  std::string class_of(const analysis::Group& group) const {
     if (test_.scope != Scope::kIntraNode) return bed_.plan.has_relays() ? "" : std::to_string(group.size());
     const std::vector<int>& local = bed_.nodes[node_of(bed_.nodes, group.front())].ranks;
     return group.size() == 1 ? ""
@@ -158,8 +160,9 @@ class CollectiveTest {
                                            std::ranges::find(local, group.front()) - local.begin(), local.size());
   }
 
-  Status sweep_in(const Team& team, const std::string& label, const Pass& pass, double seconds, bool by_nccl) const {
-    Sweep sweep = sweep_for(seconds);
+  Status sweep_in(const devices::Team& team, const std::string& label, const analysis::Pass& pass, double seconds,
+                  bool by_nccl) const {
+    measure::Sweep sweep = sweep_for(seconds);
     sweep.make_workload = [&](std::uint64_t size) { return make_workload(team, size, by_nccl); };
     const auto add_rates = [&](Measurement& measurement) {
       const int ranks = static_cast<int>(measurement.samples.size());
@@ -168,16 +171,18 @@ class CollectiveTest {
       measurement.busbw_gbs = bus_gbs(*test_.collective, ranks, measurement.bytes, measurement.time_us);
       if (is("latency")) measurement.p99_us = std::ranges::max(measurement.samples, {}, &RankSample::p99_us).p99_us;
     };
-    return sweep_groups(
-        bed_, run_, {label, pass, std::move(sweep), add_rates, [&](const Group& group) { return class_of(group); }});
+    return sweep_groups(bed_, run_, {label, pass, std::move(sweep), add_rates, [&](const analysis::Group& group) {
+                                       return class_of(group);
+                                     }});
   }
 
-  Status run_pass(const Team& whole, const std::string& label, const Pass& pass, double seconds) const {
+  Status run_pass(const devices::Team& whole, const std::string& label, const analysis::Pass& pass,
+                  double seconds) const {
     const bool by_nccl = &whole == bed_.nccl_job;
     if (pass.front() == whole.numbers()) return sweep_in(whole, label, pass, seconds, by_nccl);
 
-    const Group* own = group_of(pass, whole.number());
-    RW_ASSIGN(std::optional<Team> part, whole.split(own != nullptr ? *own : Group()));
+    const analysis::Group* own = group_of(pass, whole.number());
+    RW_ASSIGN(std::optional<devices::Team> part, whole.split(own != nullptr ? *own : analysis::Group()));
     // The job hears of a failure before the group ends, or the end of the group would be taken for its cause.
     if (const Status swept = sweep_in(part ? *part : whole, label, pass, seconds, by_nccl); !swept.ok())
       return bed_.job.give_up(swept);
@@ -199,4 +204,4 @@ class CollectiveTest {
 
 Status measure_collective(const TestBed& bed, TestRun& run) { return CollectiveTest(bed, run).run(); }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::perf

@@ -1,11 +1,11 @@
 #include <cmath>
 
 #include "rankwire/measure/gemm_workload.hpp"
-#include "rankwire/preflight/perf/group_sweep.hpp"
 #include "rankwire/model/units.hpp"
+#include "rankwire/preflight/perf/group_sweep.hpp"
 #include "reduce/types.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::perf {
 namespace {
 
 /// Collective. The first rank's complaint with its host, or nothing if none has one.
@@ -19,7 +19,7 @@ Result<std::string> first_complaint(const TestBed& bed, const Status& own) {
 }
 
 /// `processor` is what this rank computes on; ranks with equal ones are peers.
-Status sweep_orders(const TestBed& bed, TestRun& run, Sweep sweep, const std::string& processor,
+Status sweep_orders(const TestBed& bed, TestRun& run, measure::Sweep sweep, const std::string& processor,
                     const std::function<std::uint64_t(std::uint64_t)>& bytes_for) {
   RW_ASSIGN(const std::vector<std::string> processors, bed.job.gather(processor));
   sweep.sizes = {1024, 2048, 4096, 8192, 10240};
@@ -32,16 +32,17 @@ Status sweep_orders(const TestBed& bed, TestRun& run, Sweep sweep, const std::st
     measurement.bytes = bytes_for(measurement.size);
     measurement.tflops = 2 * std::pow(measurement.size, 3) / measurement.time_us / 1e6;
   };
-  const auto class_of = [&](const Group& group) { return processors[bed.job.rank_of(group.front())]; };
-  return sweep_groups(bed, run, {"gemm", intra_groups(bed.nodes, 1), std::move(sweep), add_rates, class_of});
+  const auto class_of = [&](const analysis::Group& group) { return processors[bed.job.rank_of(group.front())]; };
+  return sweep_groups(bed, run, {"gemm", analysis::intra_groups(bed.nodes, 1), std::move(sweep), add_rates, class_of});
 }
 
 Status note_copy_rates(const TestBed& bed, TestRun& run) {
-  const Result<CopyRates> own_rates = bed.gpu->measure_copies();
+  const Result<devices::CopyRates> own_rates = bed.gpu->measure_copies();
   RW_TRY(own_rates.status());
-  RW_ASSIGN(const std::vector<CopyRates> rates, bed.job.gather(*own_rates));
-  for (const auto& [name, rate] : {std::pair{"copy within a GPU, read plus written", &CopyRates::device_gbs},
-                                   std::pair{"copy from pinned host memory", &CopyRates::host_to_device_gbs}}) {
+  RW_ASSIGN(const std::vector<devices::CopyRates> rates, bed.job.gather(*own_rates));
+  for (const auto& [name, rate] :
+       {std::pair{"copy within a GPU, read plus written", &devices::CopyRates::device_gbs},
+        std::pair{"copy from pinned host memory", &devices::CopyRates::host_to_device_gbs}}) {
     const auto [slowest, fastest] = std::ranges::minmax_element(rates, {}, rate);
     run.notes.push_back(fmt::format("{}: from {:.1f} GB/s on rank {} to {:.1f} GB/s on rank {}", name, (*slowest).*rate,
                                     bed.job.numbers()[slowest - rates.begin()], (*fastest).*rate,
@@ -59,15 +60,15 @@ Status measure_on_gpus(const TestBed& bed, TestRun& run) {
   }
   run.configuration = fmt::format("bf16 through {} on random data, all ranks at once; rank {} has GPU {}, {}",
                                   bed.gpu->blas_name(), bed.job.number(), bed.gpu->ordinal(), bed.gpu->name());
-  Sweep sweep;
-  sweep.largest_size = kUnlimited;
+  measure::Sweep sweep;
+  sweep.largest_size = topology::system::kUnlimited;
   sweep.make_workload = [&](std::uint64_t n) { return bed.gpu->make_gemm(n); };
   return sweep_orders(bed, run, sweep, bed.gpu->name(),
-                      [](std::uint64_t n) { return 3 * n * n * kTypeBytes[RW_BF16]; });
+                      [](std::uint64_t n) { return 3 * n * n * reduce::kTypeBytes[RW_BF16]; });
 }
 
 Status measure_on_cpus(const TestBed& bed, TestRun& run) {
-  const Result<Blas> blas = Blas::load();
+  const Result<measure::Blas> blas = measure::Blas::load();
   RW_ASSIGN(const std::string complaint, first_complaint(bed, blas.status()));
   if (!complaint.empty()) {
     run.reason = "OpenBLAS (the package libopenblas0) cannot be loaded " + complaint;
@@ -79,14 +80,15 @@ Status measure_on_cpus(const TestBed& bed, TestRun& run) {
   run.configuration = fmt::format("f32 on host memory, all ranks at once; rank {} has {} of {}", own.rank,
                                   count_of(threads, "thread"), blas->description());
 
-  Sweep sweep;
-  sweep.largest_size = static_cast<std::uint64_t>(std::sqrt(bytes_to_spare(bed.nodes) / GemmWorkload::bytes_for(1)));
-  sweep.make_workload = [&](std::uint64_t n) -> Result<std::unique_ptr<Workload>> {
-    RW_ASSIGN(Mapping memory, Mapping::zeros(GemmWorkload::bytes_for(n)));
-    return {std::make_unique<GemmWorkload>(*blas, n, std::move(memory))};
+  measure::Sweep sweep;
+  sweep.largest_size =
+      static_cast<std::uint64_t>(std::sqrt(bytes_to_spare(bed.nodes) / measure::GemmWorkload::bytes_for(1)));
+  sweep.make_workload = [&](std::uint64_t n) -> Result<std::unique_ptr<devices::Workload>> {
+    RW_ASSIGN(Mapping memory, Mapping::zeros(measure::GemmWorkload::bytes_for(n)));
+    return {std::make_unique<measure::GemmWorkload>(*blas, n, std::move(memory))};
   };
   return sweep_orders(bed, run, sweep, fmt::format("{} of {}", threads, own.host.cpu ? own.host.cpu->model : ""),
-                      GemmWorkload::bytes_for);
+                      measure::GemmWorkload::bytes_for);
 }
 
 }  // namespace
@@ -95,4 +97,4 @@ Status measure_gemm(const TestBed& bed, TestRun& run) {
   return bed.gpu != nullptr ? measure_on_gpus(bed, run) : measure_on_cpus(bed, run);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::perf

@@ -1,24 +1,24 @@
+#include "rankwire/model/units.hpp"
 #include "rankwire/preflight/analysis/retest.hpp"
 #include "rankwire/preflight/analysis/scan_rounds.hpp"
 #include "rankwire/preflight/perf/test_bed.hpp"
-#include "rankwire/model/units.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::perf {
 namespace {
 
-double gbs_of(const RailOutcome& outcome) {
+double gbs_of(const comm::connections::RailOutcome& outcome) {
   return outcome.seconds > 0 ? static_cast<double>(outcome.bytes) / outcome.seconds / 1e9 : 0;
 }
 
 /// For each hop, what its receiver saw, with what its sender can add.
-Result<std::vector<RailOutcome>> time_round(const Team& job, const Round& round) {
+Result<std::vector<comm::connections::RailOutcome>> time_round(const devices::Team& job, const analysis::Round& round) {
   const auto own =
-      std::ranges::find_if(round, [&](const Hop& hop) { return hop.from == job.rank() || hop.to == job.rank(); });
-  RW_ASSIGN(const RailOutcome seen, job.time_rail(own != round.end() ? &*own : nullptr));
-  RW_ASSIGN(const std::vector<RailOutcome> of_rank, job.gather(seen));
-  std::vector<RailOutcome> outcomes;
-  for (const Hop& hop : round) {
-    RailOutcome& outcome = outcomes.emplace_back(of_rank[hop.to]);
+      std::ranges::find_if(round, [&](const plan::Hop& hop) { return hop.from == job.rank() || hop.to == job.rank(); });
+  RW_ASSIGN(const comm::connections::RailOutcome seen, job.time_rail(own != round.end() ? &*own : nullptr));
+  RW_ASSIGN(const std::vector<comm::connections::RailOutcome> of_rank, job.gather(seen));
+  std::vector<comm::connections::RailOutcome> outcomes;
+  for (const plan::Hop& hop : round) {
+    comm::connections::RailOutcome& outcome = outcomes.emplace_back(of_rank[hop.to]);
     if (!of_rank[hop.from].fault.empty()) outcome.fault = of_rank[hop.from].fault;
     outcome.busy_share = std::max(outcome.busy_share, of_rank[hop.from].busy_share);
   }
@@ -28,7 +28,7 @@ Result<std::vector<RailOutcome>> time_round(const Team& job, const Round& round)
 }  // namespace
 
 Status measure_rails(const TestBed& bed, TestRun& run) {
-  const ScanRounds scan = plan_scan(bed.plan);
+  const analysis::ScanRounds scan = analysis::plan_scan(bed.plan);
   if (scan.rounds.empty()) {
     run.reason = "it needs two hosts, and the job has one";
     return {};
@@ -36,29 +36,30 @@ Status measure_rails(const TestBed& bed, TestRun& run) {
   run.configuration =
       "a stream of checked bytes from host memory on each rail, one direction at a time; " + scan.coverage;
 
-  std::vector<const Hop*> hops;
-  for (const Round& round : scan.rounds) {
-    RW_ASSIGN(std::vector<RailOutcome> outcomes, time_round(bed.job, round));
+  std::vector<const plan::Hop*> hops;
+  for (const analysis::Round& round : scan.rounds) {
+    RW_ASSIGN(std::vector<comm::connections::RailOutcome> outcomes, time_round(bed.job, round));
     // A node that has stopped fails the next call, so a rail is called dead only if it fails while all are there.
-    if (std::ranges::any_of(outcomes, [](const RailOutcome& outcome) { return !outcome.fault.empty(); })) {
-      const std::vector<RailOutcome> first = outcomes;
+    if (std::ranges::any_of(outcomes,
+                            [](const comm::connections::RailOutcome& outcome) { return !outcome.fault.empty(); })) {
+      const std::vector<comm::connections::RailOutcome> first = outcomes;
       RW_ASSIGN(outcomes, time_round(bed.job, round));
       for (std::size_t i = 0; i < round.size(); ++i) outcomes[i].wrong += first[i].wrong;
     }
     for (std::size_t i = 0; i < round.size(); ++i) {
-      RailRate& rail = run.rails.emplace_back(describe_rail(bed.plan, round[i]));
+      RailRate& rail = run.rails.emplace_back(analysis::describe_rail(bed.plan, round[i]));
       rail.bytes = outcomes[i].bytes;
       rail.gbs = gbs_of(outcomes[i]);
       rail.wrong = outcomes[i].wrong;
       rail.fault = outcomes[i].fault;
       rail.busy_share = outcomes[i].busy_share;
-      rail.baseline = bed.baseline.expect(rate_of_rail(rail));
+      rail.baseline = bed.baseline.expect(analysis::rate_of_rail(rail));
       hops.push_back(&round[i]);
     }
   }
 
-  RW_ASSIGN(const std::size_t left_over, retest_rails(run.rails, [&](std::size_t index) -> Result<double> {
-              RW_ASSIGN(const std::vector<RailOutcome> alone, time_round(bed.job, {*hops[index]}));
+  RW_ASSIGN(const std::size_t left_over, analysis::retest_rails(run.rails, [&](std::size_t index) -> Result<double> {
+              RW_ASSIGN(const std::vector<comm::connections::RailOutcome> alone, time_round(bed.job, {*hops[index]}));
               run.rails[index].wrong += alone.front().wrong;
               return gbs_of(alone.front());
             }));
@@ -70,4 +71,4 @@ Status measure_rails(const TestBed& bed, TestRun& run) {
   return {};
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::perf

@@ -1,16 +1,16 @@
 #include "rankwire/preflight/perf/perf_runner.hpp"
 
-#include "util/deadline.hpp"
 #include "rankwire/checks/cable_review.hpp"
 #include "rankwire/devices/device_choice.hpp"
-#include "rankwire/preflight/analysis/incident.hpp"
-#include "rankwire/preflight/analysis/verdict.hpp"
 #include "rankwire/measure/link_survey.hpp"
+#include "rankwire/model/units.hpp"
+#include "rankwire/preflight/analysis/incident.hpp"
 #include "rankwire/preflight/analysis/scan_rounds.hpp"
 #include "rankwire/preflight/analysis/slowness.hpp"
-#include "rankwire/model/units.hpp"
+#include "rankwire/preflight/analysis/verdict.hpp"
+#include "util/deadline.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::perf {
 namespace {
 
 constexpr const char* kNotReached = "the run ended before its turn";
@@ -43,15 +43,16 @@ PerfRunner::PerfRunner(const PreflightConfig& config, const Settings& settings, 
   queue_.insert(is_selected ? queue_.begin() : queue_.end(), &kLinkScan);
 }
 
-Status PerfRunner::meet(const Team& job, const RankView& own, const std::vector<BaselineRate>& baseline) {
+Status PerfRunner::meet(const devices::Team& job, const RankView& own,
+                        const std::vector<analysis::BaselineRate>& baseline) {
   RW_ASSIGN(ranks_, job.gather(own));
   diagnosis_.nodes = group_by_host(ranks_);
-  RW_ASSIGN(const auto baselines, job.gather(job.rank() == 0 ? baseline : std::vector<BaselineRate>()));
-  baseline_ = Baseline(baselines.front());
-  RW_ASSIGN(diagnosis_.links, survey_links(job, own.host.name));
+  RW_ASSIGN(const auto baselines, job.gather(job.rank() == 0 ? baseline : std::vector<analysis::BaselineRate>()));
+  baseline_ = analysis::Baseline(baselines.front());
+  RW_ASSIGN(diagnosis_.links, measure::survey_links(job, own.host.name));
   RW_ASSIGN(diagnosis_.plan, job.plan());
-  diagnosis_.dead_links = find_dead_links(*diagnosis_.plan, Level::kFail);
-  counters_ = read_port_counters(SystemRoot(), own.host.network);
+  diagnosis_.dead_links = checks::find_dead_links(*diagnosis_.plan, Level::kFail);
+  counters_ = checks::read_port_counters(topology::system::SystemRoot(), own.host.network);
 
   listener_.say(fmt::format("{} on {}", count_of(job.size(), "rank"), count_of(diagnosis_.nodes.size(), "host")));
   for (const LinkUse& use : diagnosis_.links) {
@@ -60,16 +61,16 @@ Status PerfRunner::meet(const Team& job, const RankView& own, const std::vector<
   return {};
 }
 
-Status PerfRunner::run(const Team& job, bool can_meet_again) {
+Status PerfRunner::run(const devices::Team& job, bool can_meet_again) {
   if (!config_.perf) {
     if (settings_.device.kind == DeviceKind::kCpu || std::ranges::count(config_.sections, Section::kGpu) == 0)
       return {};
-    RW_ASSIGN(const std::vector<GpuCensus> census, take_gpu_census(job, settings_.timeout));
+    RW_ASSIGN(const std::vector<checks::GpuCensus> census, devices::take_gpu_census(job, settings_.timeout));
     return find_unfit_ranks(job, census).status();
   }
-  RW_ASSIGN(const std::shared_ptr<const Plan> plan, job.plan());
+  RW_ASSIGN(const std::shared_ptr<const plan::Plan> plan, job.plan());
   if (has_begun_) {
-    for (Finding& dead : find_dead_links(*plan, Level::kFail)) {
+    for (Finding& dead : checks::find_dead_links(*plan, Level::kFail)) {
       for (int& rank : dead.ranks) rank = job.numbers()[rank];
       diagnosis_.dead_links.push_back(std::move(dead));
     }
@@ -79,10 +80,10 @@ Status PerfRunner::run(const Team& job, bool can_meet_again) {
   return compare_port_counters(job);
 }
 
-Result<Team> PerfRunner::regroup(const Team& job, const std::vector<int>& excluded) {
-  Result<Team> survivors = job.shrink(excluded);
+Result<devices::Team> PerfRunner::regroup(const devices::Team& job, const std::vector<int>& excluded) {
+  Result<devices::Team> survivors = job.shrink(excluded);
   if (nccl_job_ && survivors.ok()) {
-    Result<Team> through_nccl = nccl_job_->shrink(job.numbers_missing_from(*survivors));
+    Result<devices::Team> through_nccl = nccl_job_->shrink(job.numbers_missing_from(*survivors));
     nccl_job_.reset();
     if (through_nccl.ok() && through_nccl->numbers() == survivors->numbers()) nccl_job_ = std::move(*through_nccl);
   }
@@ -90,7 +91,7 @@ Result<Team> PerfRunner::regroup(const Team& job, const std::vector<int>& exclud
 }
 
 /// A failure may have reached one rank a test later than another. What not all have finished counts for none.
-Status PerfRunner::resume(const Team& job) {
+Status PerfRunner::resume(const devices::Team& job) {
   std::array agreed = {-static_cast<double>(next_), nccl_job_ ? 0.0 : 1.0};
   RW_TRY(job.take_maximum(agreed));
   next_ = static_cast<std::size_t>(-agreed[0]);
@@ -106,13 +107,13 @@ Status PerfRunner::resume(const Team& job) {
 }
 
 /// An NCCL that does not work is an error only if it was asked for.
-Status PerfRunner::join_nccl(const Team& job, const Accelerator& gpu, bool can_meet_again) {
+Status PerfRunner::join_nccl(const devices::Team& job, const devices::Accelerator& gpu, bool can_meet_again) {
   const std::optional<Backend> asked = config_.perf->backend;
   if (job.size() == 1 || asked == Backend::kRankwire || gpu.own_transport()) return {};
   const bool is_whole = job.size() == diagnosis_.world_size;
   const char* const obstacle = is_whole ? "not every host reaches the meeting point" : "a host has left the job";
-  Result<Team> joined =
-      can_meet_again && is_whole ? join_through_nccl(gpu) : make_error(RW_ERROR_UNAVAILABLE, "{}", obstacle);
+  Result<devices::Team> joined =
+      can_meet_again && is_whole ? devices::join_through_nccl(gpu) : make_error(RW_ERROR_UNAVAILABLE, "{}", obstacle);
   if (joined.ok()) {
     nccl_job_ = std::move(*joined);
     return {};
@@ -123,9 +124,9 @@ Status PerfRunner::join_nccl(const Team& job, const Accelerator& gpu, bool can_m
   return {};
 }
 
-std::vector<Node> PerfRunner::nodes_of(const Team& job, const Plan& plan) const {
+std::vector<Node> PerfRunner::nodes_of(const devices::Team& job, const plan::Plan& plan) const {
   std::vector<RankView> present;
-  for (const int host_info : shape_of(plan).order) {
+  for (const int host_info : checks::shape_of(plan).order) {
     for (int rank = 0; rank < job.size(); ++rank) {
       if (plan.inputs().ranks[rank].host_info == host_info) present.push_back(ranks_[job.numbers()[rank]]);
     }
@@ -139,7 +140,7 @@ std::vector<Node> PerfRunner::nodes_of(const Team& job, const Plan& plan) const 
 }
 
 /// Records each rank's finding about its GPUs. Gives the numbers of those that have one.
-Result<std::vector<int>> PerfRunner::share(const Team& job, const std::optional<Finding>& own) {
+Result<std::vector<int>> PerfRunner::share(const devices::Team& job, const std::optional<Finding>& own) {
   RW_ASSIGN(const std::vector<std::optional<Finding>> all, job.gather(own));
   std::vector<int> numbers;
   for (int rank = 0; rank < job.size(); ++rank) {
@@ -150,21 +151,23 @@ Result<std::vector<int>> PerfRunner::share(const Team& job, const std::optional<
   return numbers;
 }
 
-Result<std::vector<int>> PerfRunner::find_unfit_ranks(const Team& job, const std::vector<GpuCensus>& census) {
-  const HostFacts& host = ranks_[job.number()].host;
-  RW_ASSIGN(const auto shown, job.gather(shown_gpus(host)));
+Result<std::vector<int>> PerfRunner::find_unfit_ranks(const devices::Team& job,
+                                                      const std::vector<checks::GpuCensus>& census) {
+  const topology::HostFacts& host = ranks_[job.number()].host;
+  RW_ASSIGN(const auto shown, job.gather(checks::shown_gpus(host)));
   for (int rank = 0; rank < job.size(); ++rank) {
     GpuUse& use = gpu_uses_[ranks_[job.numbers()[rank]].host.name];
     use.shown.insert(shown[rank].begin(), shown[rank].end());
     use.has_started |= census[rank].has_gpus();
   }
-  return share(job, find_unusable_gpus(host, census[job.rank()], std::ranges::any_of(census, &GpuCensus::has_gpus)));
+  return share(job, checks::find_unusable_gpus(host, census[job.rank()],
+                                               std::ranges::any_of(census, &checks::GpuCensus::has_gpus)));
 }
 
 /// A host with fewer ranks than GPUs leaves some out.
-Status PerfRunner::note_tested_gpus(const Team& job, const Accelerator& gpu) {
-  const HostFacts& host = ranks_[job.number()].host;
-  const std::vector<std::string> shown = shown_gpus(host);
+Status PerfRunner::note_tested_gpus(const devices::Team& job, const devices::Accelerator& gpu) {
+  const topology::HostFacts& host = ranks_[job.number()].host;
+  const std::vector<std::string> shown = checks::shown_gpus(host);
   RW_ASSIGN(const auto tested, job.gather(gpu.ordinal() < std::ssize(shown) ? shown[gpu.ordinal()] : std::string()));
   for (int rank = 0; rank < job.size(); ++rank) {
     if (!tested[rank].empty()) gpu_uses_[ranks_[job.numbers()[rank]].host.name].tested.insert(tested[rank]);
@@ -183,31 +186,33 @@ Status PerfRunner::note_tested_gpus(const Team& job, const Accelerator& gpu) {
 }
 
 /// Ranks whose GPUs do not work are blamed, so that the others go on without them, and on their own GPUs.
-Result<std::unique_ptr<Accelerator>> PerfRunner::start_gpus(const Team& job) {
-  if (settings_.device.kind == DeviceKind::kCpu) return std::unique_ptr<Accelerator>();
-  RW_ASSIGN(const std::vector<GpuCensus> census, take_gpu_census(job, settings_.timeout));
+Result<std::unique_ptr<devices::Accelerator>> PerfRunner::start_gpus(const devices::Team& job) {
+  if (settings_.device.kind == DeviceKind::kCpu) return std::unique_ptr<devices::Accelerator>();
+  RW_ASSIGN(const std::vector<checks::GpuCensus> census, devices::take_gpu_census(job, settings_.timeout));
   RW_ASSIGN(const std::vector<int> unfit, find_unfit_ranks(job, census));
   if (!unfit.empty()) {
     const Error error = {RW_ERROR_UNAVAILABLE,
-                         fmt::format("the GPUs of {} do not work", name_hosts(hosts_of(diagnosis_, unfit))), unfit};
+                         fmt::format("the GPUs of {} do not work", name_hosts(analysis::hosts_of(diagnosis_, unfit))),
+                         unfit};
     job.fail(error);
     return error;
   }
 
   // So that a rank which fails to open its GPU has failed on the GPUs.
-  diagnosis_.on_gpus = std::ranges::all_of(census, &GpuCensus::has_gpus);
+  diagnosis_.on_gpus = std::ranges::all_of(census, &checks::GpuCensus::has_gpus);
   const Backend backend = config_.perf->backend.value_or(Backend::kRankwire);
-  Result<std::unique_ptr<Accelerator>> gpu = choose_accelerator(job, settings_, backend);
+  Result<std::unique_ptr<devices::Accelerator>> gpu = devices::choose_accelerator(job, settings_, backend);
   if (gpu.ok() && *gpu) RW_TRY(note_tested_gpus(job, **gpu));
-  if (gpu.ok() ? *gpu != nullptr : backend != Backend::kRankwire || !is_for_want_of_kernels(gpu.status())) return gpu;
+  if (gpu.ok() ? *gpu != nullptr : backend != Backend::kRankwire || !devices::is_for_want_of_kernels(gpu.status()))
+    return gpu;
   const std::string cause = gpu.ok() ? "not every rank has a GPU of this vendor to use" : gpu.status().message();
-  RW_TRY(share(job, find_untested_gpus(ranks_[job.number()].host, census[job.rank()], cause)).status());
-  return std::unique_ptr<Accelerator>();
+  RW_TRY(share(job, checks::find_untested_gpus(ranks_[job.number()].host, census[job.rank()], cause)).status());
+  return std::unique_ptr<devices::Accelerator>();
 }
 
-Status PerfRunner::run_tests(const Team& job, const Plan& plan, bool can_meet_again) {
+Status PerfRunner::run_tests(const devices::Team& job, const plan::Plan& plan, bool can_meet_again) {
   has_begun_ = true;
-  RW_ASSIGN(const std::unique_ptr<Accelerator> gpu, start_gpus(job));
+  RW_ASSIGN(const std::unique_ptr<devices::Accelerator> gpu, start_gpus(job));
   const bool is_first = !std::exchange(has_chosen_device_, true);
   listener_.say(gpu ? fmt::format("the tests run on device memory: {}", gpu->path_reason(job))
                     : "the tests run on host memory");
@@ -255,13 +260,14 @@ Status PerfRunner::run_test(TestBed& bed, const PerfTest& test) {
     if (run.is_complete) complete.push_back(&run);
     if (run.is_complete && run.test == &kLinkScan) scanned = run.rails;
   }
-  bed.causes = find_dead_links(bed.plan, Level::kFail);
-  std::ranges::move(find_slowness(complete, bed.causes, diagnosis_), std::back_inserter(bed.causes));
+  bed.causes = checks::find_dead_links(bed.plan, Level::kFail);
+  std::ranges::move(analysis::find_slowness(complete, bed.causes, diagnosis_), std::back_inserter(bed.causes));
 
   TestRun& run = fresh_run(test);
   if (std::ranges::count(config_.perf->tests, &test) == 0)
     run.notes.emplace_back("it was not selected, and ran to find the cause of a slow group");
-  if (test.scope == Scope::kInterNode || test.scope == Scope::kJob) run.limit = rate_limit(bed.plan, test, scanned);
+  if (test.scope == Scope::kInterNode || test.scope == Scope::kJob)
+    run.limit = analysis::rate_limit(bed.plan, test, scanned);
   const Clock::time_point start = Clock::now();
   Status status = measure(bed, run);
   run.seconds = to_seconds(Clock::now() - start);
@@ -272,18 +278,18 @@ Status PerfRunner::run_test(TestBed& bed, const PerfTest& test) {
     return status;
   }
   run.is_complete = true;
-  judge_run(run, diagnosis_.strict);
+  analysis::judge_run(run, diagnosis_.strict);
   listener_.on_test_end(run);
   return {};
 }
 
-Status PerfRunner::compare_port_counters(const Team& job) {
+Status PerfRunner::compare_port_counters(const devices::Team& job) {
   const RankView& own = ranks_[job.number()];
   const auto is_neighbour = [&](int number) { return ranks_[number].host.name == own.host.name; };
-  const PortCounters now = read_port_counters(SystemRoot(), own.host.network);
+  const checks::PortCounters now = checks::read_port_counters(topology::system::SystemRoot(), own.host.network);
   const bool speaks_for_host = *std::ranges::find_if(job.numbers(), is_neighbour) == own.rank;
   RW_ASSIGN(const auto findings,
-            job.gather(speaks_for_host ? find_port_errors(own.host.name, counters_, now) : std::nullopt));
+            job.gather(speaks_for_host ? checks::find_port_errors(own.host.name, counters_, now) : std::nullopt));
   counters_ = now;
   for (const std::optional<Finding>& finding : findings) {
     if (finding) diagnosis_.incidents.push_back(*finding);
@@ -291,4 +297,4 @@ Status PerfRunner::compare_port_counters(const Team& job) {
   return {};
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::perf

@@ -6,24 +6,24 @@
 #include <vector>
 
 #include "rankwire/devices/accelerator.hpp"
+#include "rankwire/devices/team.hpp"
 #include "rankwire/preflight/analysis/baseline.hpp"
 #include "rankwire/preflight/perf/config.hpp"
-#include "rankwire/devices/team.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::perf {
 
 struct TestBed {
-  const Team& job;
-  const Plan& plan;                    ///< It numbers the ranks as `job` does.
+  const devices::Team& job;
+  const plan::Plan& plan;              ///< It numbers the ranks as `job` does.
   const std::vector<RankView>& ranks;  ///< All that started.
   const std::vector<Node>& nodes;      ///< Those that are left, along the cables if those form a ring or a line.
   const PerfConfig& config;
-  const Baseline& baseline;
+  const analysis::Baseline& baseline;
   bool any_order;  ///< RANKWIRE_REDUCTION=fastest: sums need not be in rank order.
   /// Called after each size, with its measurement for every group.
   std::function<void(const TestRun&, std::span<const Measurement>)> on_progress;
-  const Accelerator* gpu = nullptr;  ///< Null: the tests run on host memory.
-  const Team* nccl_job = nullptr;    ///< If set, each collective is also timed through NCCL.
+  const devices::Accelerator* gpu = nullptr;  ///< Null: the tests run on host memory.
+  const devices::Team* nccl_job = nullptr;    ///< If set, each collective is also timed through NCCL.
   std::vector<Finding> causes = {};  ///< Slow and dead links and nodes that are known, and need no more retests.
 
   const std::string& host_of(int number) const { return ranks[number].host.name; }
@@ -35,4 +35,4 @@ Status measure_gemm(const TestBed& bed, TestRun& run);
 Status measure_collective(const TestBed& bed, TestRun& run);
 Status measure_rails(const TestBed& bed, TestRun& run);
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::perf

@@ -6,11 +6,11 @@
 #include <filesystem>
 #include <set>
 
-#include "rankwire/report/cairo_render.hpp"
-#include "rankwire/preflight/reports/reports.hpp"
 #include "rankwire/files/whole_file.hpp"
+#include "rankwire/preflight/reports/reports.hpp"
+#include "rankwire/report/cairo_render.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::reports {
 namespace {
 
 namespace fs = std::filesystem;
@@ -39,17 +39,17 @@ std::vector<std::string> plots_of(const fs::path& stem) {
 }
 
 /// Gives the directories that it wrote in.
-Result<std::set<std::string>> write_plots(const Document& document, const fs::path& directory) {
+Result<std::set<std::string>> write_plots(const report::Document& document, const fs::path& directory) {
   std::set<std::string> directories;
   for (const auto& block : document) {
-    const auto* const figure = std::get_if<Figure>(&block);
+    const auto* const figure = std::get_if<report::Figure>(&block);
     if (figure == nullptr) continue;
-    RW_ASSIGN(const std::string png, render_png(figure->drawing));
+    RW_ASSIGN(const std::string png, report::render_png(figure->drawing));
     const fs::path path = directory / figure->path;
     std::error_code error;
     fs::create_directory(path.parent_path(), error);
     if (error) return system_error("create " + path.parent_path().string(), error.value());
-    RW_TRY(write_whole_file(path, png));
+    RW_TRY(files::write_whole_file(path, png));
     directories.insert(path.parent_path() / "");
   }
   return directories;
@@ -62,10 +62,10 @@ class ReportWriter {
   Result<WrittenReports> write(const ReportOptions& options) && {
     const bool has_info = !diagnosis_.sections.empty() || diagnosis_.start_failure;
     const bool has_perf = !diagnosis_.tests.empty();
-    const Document info = has_info ? info_report(diagnosis_) : Document();
-    Document perf = has_perf ? perf_report(diagnosis_) : Document();
-    if (has_info) RW_TRY(write_file(kInfoSuffix, render_markdown(info)));
-    if (has_perf) RW_TRY(write_file(kPerfSuffix, render_markdown(perf)));
+    const report::Document info = has_info ? info_report(diagnosis_) : report::Document();
+    report::Document perf = has_perf ? perf_report(diagnosis_) : report::Document();
+    if (has_info) RW_TRY(write_file(kInfoSuffix, report::render_markdown(info)));
+    if (has_perf) RW_TRY(write_file(kPerfSuffix, report::render_markdown(perf)));
     RW_TRY(write_file(kJsonSuffix, json_report(diagnosis_)));
 
     attempt("the HTML report", [&] { return write_file(kHtmlSuffix, html_report(diagnosis_, name_)); });
@@ -78,32 +78,32 @@ class ReportWriter {
 
  private:
   Status write_file(const char* suffix, const std::string& contents) {
-    RW_TRY(write_whole_file(stem_ + suffix, contents));
+    RW_TRY(files::write_whole_file(stem_ + suffix, contents));
     written_.paths.push_back(stem_ + suffix);
     return {};
   }
 
-  Status write_pdf(const char* suffix, const Document& document) {
+  Status write_pdf(const char* suffix, const report::Document& document) {
     const char* const status = status_name(worst_level(diagnosis_.findings));
     RW_ASSIGN(const std::string pdf,
-              render_pdf(document, fmt::format("{}, {}: {}", name_, diagnosis_.generated, status)));
+              report::render_pdf(document, fmt::format("{}, {}: {}", name_, diagnosis_.generated, status)));
     return write_file(suffix, pdf);
   }
 
   /// The Markdown keeps Primus's layout, which ends with the status. On paper that may be a hundred pages on.
-  Document with_title(Document perf) const {
+  report::Document with_title(report::Document perf) const {
     const char* const status = status_name(worst_level(diagnosis_.findings));
-    perf.insert(perf.begin(), {Heading{1, fmt::format("Preflight Performance Report: {}", status)},
-                               Paragraph{"The findings are at the end."}});
+    perf.insert(perf.begin(), {report::Heading{1, fmt::format("Preflight Performance Report: {}", status)},
+                               report::Paragraph{"The findings are at the end."}});
     return perf;
   }
 
   /// The Markdown is written again once the images are there, so that it never refers to one that is missing.
-  Status add_plots(Document& perf) {
+  Status add_plots(report::Document& perf) {
     perf = perf_report(diagnosis_, name_);
     RW_ASSIGN(const std::set<std::string> directories, write_plots(perf, fs::path(stem_).parent_path()));
     written_.paths.insert(written_.paths.end(), directories.begin(), directories.end());
-    return write_whole_file(stem_ + kPerfSuffix, render_markdown(perf));
+    return files::write_whole_file(stem_ + kPerfSuffix, report::render_markdown(perf));
   }
 
   /// Nothing that goes wrong with an optional format, a lack of memory included, may cost the run its verdict.
@@ -142,23 +142,23 @@ Status prepare_report_directory(const std::string& directory, const std::string&
         "--report-file-name is '{}'; it must have 1 to {} bytes and no '/' (--dump-path sets the directory)", name,
         longest);
   }
-  return prepare_dump_path(directory);
+  return files::prepare_dump_path(directory);
 }
 
 Status start_reports(const Diagnosis& diagnosis, const std::string& stem) {
   const auto remove = [&](std::initializer_list<const char*> suffixes) {
-    for (const char* suffix : suffixes) retire_file(stem + suffix);
+    for (const char* suffix : suffixes) files::retire_file(stem + suffix);
   };
   remove({kJsonSuffix, kHtmlSuffix});
   if (!diagnosis.tests.empty()) {
     remove({kPerfSuffix, kPerfPdfSuffix});
-    for (const std::string& plot : plots_of(stem)) retire_file(plot);
+    for (const std::string& plot : plots_of(stem)) files::retire_file(plot);
   }
   if (diagnosis.sections.empty()) return {};
   remove({kInfoSuffix, kInfoPdfSuffix});
   Diagnosis so_far = diagnosis;
   so_far.notes.emplace_back("the run has not finished. This is what one node saw before it met the others.");
-  return write_whole_file(stem + kInfoSuffix, render_markdown(info_report(so_far)));
+  return files::write_whole_file(stem + kInfoSuffix, report::render_markdown(info_report(so_far)));
 }
 
 Result<WrittenReports> write_reports(const Diagnosis& diagnosis, const std::string& stem,
@@ -166,4 +166,4 @@ Result<WrittenReports> write_reports(const Diagnosis& diagnosis, const std::stri
   return ReportWriter(diagnosis, stem).write(options);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::reports

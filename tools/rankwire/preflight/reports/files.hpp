@@ -3,10 +3,10 @@
 #include <string>
 #include <vector>
 
-#include "util/status.hpp"
 #include "rankwire/model/diagnosis.hpp"
+#include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::reports {
 
 /// All that a run could write or remove under this directory and name.
 std::vector<std::string> report_files(const std::string& stem);
@@ -32,4 +32,4 @@ struct WrittenReports {
 /// directory of plots.
 Result<WrittenReports> write_reports(const Diagnosis& diagnosis, const std::string& stem, const ReportOptions& options);
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::reports

@@ -2,15 +2,15 @@
 
 #include <map>
 
+#include "rankwire/files/printable.hpp"
 #include "rankwire/model/units.hpp"
+#include "rankwire/plan/report.hpp"
 #include "rankwire/preflight/figures/cable_drawing.hpp"
 #include "rankwire/preflight/figures/heat_map.hpp"
-#include "rankwire/plan/report.hpp"
-#include "rankwire/files/printable.hpp"
-#include "rankwire/preflight/reports/reports.hpp"
 #include "rankwire/preflight/figures/test_charts.hpp"
+#include "rankwire/preflight/reports/reports.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::reports {
 namespace {
 
 constexpr std::size_t kMaxOpenFindings = 8;
@@ -55,10 +55,10 @@ summary { cursor: pointer; font-weight: 600; padding: 6px 0 }
 </style>
 )";
 
-std::string remark(const std::string& text) { return "<p class=muted>" + escape_xml(text) + "</p>\n"; }
+std::string remark(const std::string& text) { return "<p class=muted>" + files::escape_xml(text) + "</p>\n"; }
 
 std::string folded(const std::string& summary, const std::string& html) {
-  return fmt::format("<details><summary>{}</summary>\n{}</details>\n", escape_xml(summary), html);
+  return fmt::format("<details><summary>{}</summary>\n{}</details>\n", files::escape_xml(summary), html);
 }
 
 /// Indexed by Level: the hosts whose worst finding has it. A host that never came is known only from a finding.
@@ -117,7 +117,8 @@ std::string verdict(const Diagnosis& diagnosis, const std::string& name) {
                         level == Level::kInfo && !clears ? "INFO" : status_name(level), advice.at(index),
                         hosts.at(index).size());
     std::string names;
-    for (const std::string& host : hosts.at(index)) names += "<span class=host>" + escape_xml(host) + "</span>\n";
+    for (const std::string& host : hosts.at(index))
+      names += "<span class=host>" + files::escape_xml(host) + "</span>\n";
     html += hosts.at(index).size() > kMaxOpenHosts ? folded("Their names", names) : names;
   }
   return html + "</dl>\n";
@@ -128,9 +129,9 @@ std::string finding_card(const Finding& finding) {
   std::string hosts = named.empty() ? "" : fmt::format(" on {}", fmt::join(named, ", "));
   if (named.size() < finding.hosts.size()) hosts += fmt::format(" and {} more", finding.hosts.size() - named.size());
   return fmt::format("<div class=\"finding {0}\"><p><span class=status>{0}</span> <b>{1}</b>{2}<p>{3}{4}</div>\n",
-                     finding.level == Level::kInfo ? "INFO" : status_name(finding.level), escape_xml(finding.code),
-                     escape_xml(hosts), escape_xml(finding.message),
-                     finding.remedy.empty() ? "" : "<p><b>Remedy:</b> " + escape_xml(finding.remedy));
+                     finding.level == Level::kInfo ? "INFO" : status_name(finding.level),
+                     files::escape_xml(finding.code), files::escape_xml(hosts), files::escape_xml(finding.message),
+                     finding.remedy.empty() ? "" : "<p><b>Remedy:</b> " + files::escape_xml(finding.remedy));
 }
 
 std::string findings(const Diagnosis& diagnosis) {
@@ -156,21 +157,21 @@ std::string gaps(const Diagnosis& diagnosis) {
 }
 
 std::string network(const Diagnosis& diagnosis) {
-  const MeasuredLinks links = measured_links(diagnosis);
+  const figures::MeasuredLinks links = figures::measured_links(diagnosis);
   std::string html;
   if (!links.rails.empty()) {
     html += "<h2>Node to node</h2>\n" +
             remark(fmt::format("Each cell is the worst link between two nodes in {}, in GB/s.", links.source)) +
-            render_svg(draw_heat_map(diagnosis, links.rails));
+            report::render_svg(figures::draw_heat_map(diagnosis, links.rails));
   } else if (diagnosis.nodes.size() > 1) {
     html += "<h2>Node to node</h2>\n" + remark("Not measured: that takes the test link-scan or inter-p2p.");
   }
-  if (const auto cables = diagnosis.plan ? draw_cables(*diagnosis.plan, links.rails) : std::nullopt) {
+  if (const auto cables = diagnosis.plan ? figures::draw_cables(*diagnosis.plan, links.rails) : std::nullopt) {
     html +=
         "<h2>Cable map</h2>\n" +
         remark(
             "Worked out from the ports' addresses; speeds are nominal. Point at a port or a cable for its details.") +
-        render_svg(*cables);
+        report::render_svg(*cables);
   }
   return html;
 }
@@ -178,7 +179,7 @@ std::string network(const Diagnosis& diagnosis) {
 std::string curves(const Diagnosis& diagnosis) {
   std::string charts;
   for (const TestRun& run : diagnosis.tests) {
-    if (!run.measurements.empty()) charts += render_svg(draw_against_size(run));
+    if (!run.measurements.empty()) charts += report::render_svg(figures::draw_against_size(run));
   }
   if (charts.empty()) return {};
   return "<h2>Bandwidth against size</h2>\n" +
@@ -189,10 +190,10 @@ std::string curves(const Diagnosis& diagnosis) {
 std::string details(const Diagnosis& diagnosis) {
   std::string html = "<h2>Details</h2>\n";
   if (!diagnosis.sections.empty() || diagnosis.start_failure)
-    html += folded("Hosts and checks", render_html(info_report(diagnosis)));
-  if (!diagnosis.tests.empty()) html += folded("Measurements", render_html(perf_report(diagnosis)));
+    html += folded("Hosts and checks", report::render_html(info_report(diagnosis)));
+  if (!diagnosis.tests.empty()) html += folded("Measurements", report::render_html(perf_report(diagnosis)));
   if (diagnosis.plan && diagnosis.plan->hosts() > 1)
-    html += folded("Ports and routes", render_html(plan_report(*diagnosis.plan, {})));
+    html += folded("Ports and routes", report::render_html(plan_command::plan_report(*diagnosis.plan, {})));
   return html;
 }
 
@@ -200,8 +201,8 @@ std::string details(const Diagnosis& diagnosis) {
 
 std::string html_report(const Diagnosis& diagnosis, const std::string& name) {
   return fmt::format("{}<title>{}: {}</title>\n{}{}{}{}{}{}</html>\n", kHead,
-                     status_name(worst_level(diagnosis.findings)), escape_xml(name), verdict(diagnosis, name),
+                     status_name(worst_level(diagnosis.findings)), files::escape_xml(name), verdict(diagnosis, name),
                      findings(diagnosis), gaps(diagnosis), network(diagnosis), curves(diagnosis), details(diagnosis));
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::reports

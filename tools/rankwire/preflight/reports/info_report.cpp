@@ -1,15 +1,15 @@
 #include <map>
 #include <set>
 
-#include "util/text.hpp"
-#include "rankwire/report/host_rows.hpp"
-#include "rankwire/preflight/reports/info_tables.hpp"
 #include "rankwire/preflight/figures/parts.hpp"
+#include "rankwire/preflight/reports/info_tables.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
+#include "rankwire/report/host_rows.hpp"
 #include "rankwire/topo/report.hpp"
 #include "topology/host_machine.hpp"
+#include "util/text.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::reports {
 namespace {
 
 /// Up to this many, each host has its own rows. Above it, hosts that are alike share theirs.
@@ -23,54 +23,55 @@ class InfoReport {
     std::multimap<std::string_view, const Node*> by_name;
     for (const Node& node : diagnosis.nodes) by_name.emplace(node.host.name, &node);
     for (const auto& [name, node] : by_name) {
-      const Machine machine = machine_of(node->host);
-      hosts_.push_back(
-          {diagnosis, *node, machine, visible_gpus(machine, node->host.cuda_variables), checks[name], is_brief_});
+      const topology::Machine machine = topology::machine_of(node->host);
+      hosts_.push_back({diagnosis, *node, machine, topology::visible_gpus(machine, node->host.cuda_variables),
+                        checks[name], is_brief_});
     }
   }
 
-  Document build() && {
+  report::Document build() && {
     add_summary();
-    add_findings(document_, diagnosis_);
+    figures::add_findings(document_, diagnosis_);
     for (const Section section : diagnosis_.sections) {
       document_.emplace_back(
-          Heading{1, std::array{"Host Info", "GPU Info", "Network Info"}.at(static_cast<int>(section))});
+          report::Heading{1, std::array{"Host Info", "GPU Info", "Network Info"}.at(static_cast<int>(section))});
       for (const InfoTable& table : info_tables()) {
         if (table.section == section) add_table(table);
       }
       if (section == Section::kGpu) add_wiring();
-      if (section == Section::kNetwork) add_transports(document_, diagnosis_);
+      if (section == Section::kNetwork) figures::add_transports(document_, diagnosis_);
       add_checks(section);
     }
-    add_start_failure(document_, diagnosis_);
+    figures::add_start_failure(document_, diagnosis_);
     return std::move(document_);
   }
 
  private:
   void add_summary() {
-    document_.emplace_back(Heading{1, diagnosis_.as_primus ? "Primus Preflight Report" : "Rankwire Preflight Report"});
-    add_notes(document_, diagnosis_.notes);
     document_.emplace_back(
-        Bullets{{"Checks: " + show_sections(diagnosis_), fmt::format("World Size: {}", diagnosis_.world_size),
-                 "Generated: " + diagnosis_.generated,
-                 fmt::format("Overall Status: {}", status_name(worst_level(diagnosis_.findings)))}});
+        report::Heading{1, diagnosis_.as_primus ? "Primus Preflight Report" : "Rankwire Preflight Report"});
+    figures::add_notes(document_, diagnosis_.notes);
+    document_.emplace_back(
+        report::Bullets{{"Checks: " + figures::show_sections(diagnosis_),
+                         fmt::format("World Size: {}", diagnosis_.world_size), "Generated: " + diagnosis_.generated,
+                         fmt::format("Overall Status: {}", status_name(worst_level(diagnosis_.findings)))}});
   }
 
   void add_table(const InfoTable& kind) {
     const std::vector<std::string_view> names = split(kind.columns, ' ');
-    const Table::Row columns(names.begin(), names.end());
-    HostRows shared;
-    Table table = shared.table("host", columns);
+    const report::Table::Row columns(names.begin(), names.end());
+    report::HostRows shared;
+    report::Table table = shared.table("host", columns);
     for (const InfoHost& host : hosts_) {
-      for (Table::Row& row : kind.rows_of(host)) {
+      for (report::Table::Row& row : kind.rows_of(host)) {
         shared.add(host.node.host.name, row);
         row.insert(row.begin(), host.node.host.name);
         table.rows.push_back(std::move(row));
       }
     }
-    document_.emplace_back(Heading{2, kind.title});
+    document_.emplace_back(report::Heading{2, kind.title});
     if (table.rows.empty()) {
-      document_.emplace_back(Paragraph{kind.if_empty});
+      document_.emplace_back(report::Paragraph{kind.if_empty});
     } else {
       document_.emplace_back(is_brief_ ? shared.table("host", columns) : table);
     }
@@ -78,17 +79,17 @@ class InfoReport {
 
   /// Hosts that are wired alike share a matrix, so that an odd one stands out.
   void add_wiring() {
-    std::vector<std::pair<Table, std::vector<std::string>>> wirings;
+    std::vector<std::pair<report::Table, std::vector<std::string>>> wirings;
     for (const InfoHost& host : hosts_) {
-      const Table matrix = path_matrix(host.machine);
+      const report::Table matrix = topo::path_matrix(host.machine);
       if (host.machine.gpus.empty() || matrix.rows.size() < 2) continue;
       auto wiring = std::ranges::find_if(wirings, [&](const auto& each) { return each.first.rows == matrix.rows; });
       if (wiring == wirings.end()) wiring = wirings.insert(wiring, {matrix, {}});
       wiring->second.push_back(host.node.host.name);
     }
-    if (!wirings.empty()) document_.emplace_back(Heading{2, "GPU Wiring"});
+    if (!wirings.empty()) document_.emplace_back(report::Heading{2, "GPU Wiring"});
     for (auto& [matrix, hosts] : wirings) {
-      document_.emplace_back(Paragraph{fmt::format("As advertised on {}:", show_hosts(hosts))});
+      document_.emplace_back(report::Paragraph{fmt::format("As advertised on {}:", report::show_hosts(hosts))});
       document_.emplace_back(std::move(matrix));
     }
   }
@@ -99,24 +100,24 @@ class InfoReport {
     for (const Check& check : diagnosis_.checks) {
       if (check.section == section && check.outcome == Outcome::kPassed) ways_to_pass[check.name].insert(check.detail);
     }
-    HostRows rows;
+    report::HostRows rows;
     for (const Check& check : diagnosis_.checks) {
       if (check.section != section) continue;
       const bool varies = is_brief_ && check.outcome == Outcome::kPassed && ways_to_pass[check.name].size() > 1;
       rows.add(check.host, {check.name, name_of(check.outcome), varies ? "in the JSON" : check.detail});
     }
-    document_.emplace_back(Heading{2, "Checks"});
+    document_.emplace_back(report::Heading{2, "Checks"});
     document_.emplace_back(rows.table("host", {"check", "outcome", "detail"}));
   }
 
   const Diagnosis& diagnosis_;
   const bool is_brief_ = diagnosis_.nodes.size() > kMaxListedHosts;
   std::vector<InfoHost> hosts_;
-  Document document_;
+  report::Document document_;
 };
 
 }  // namespace
 
-Document info_report(const Diagnosis& diagnosis) { return InfoReport(diagnosis).build(); }
+report::Document info_report(const Diagnosis& diagnosis) { return InfoReport(diagnosis).build(); }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::reports

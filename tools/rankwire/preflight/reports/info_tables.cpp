@@ -10,17 +10,17 @@
 #include "rankwire/topo/report.hpp"
 #include "topology/pair_transport.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::reports {
 namespace {
 
-using Row = Table::Row;
+using Row = report::Table::Row;
 using Rows = std::vector<Row>;
 
 constexpr const char* kUnknown = "unknown";
 
 std::string show(const std::string& text) { return text.empty() ? kUnknown : text; }
 std::string show(const std::optional<std::uint64_t>& number) {
-  return !number ? kUnknown : *number == kUnlimited ? "unlimited" : std::to_string(*number);
+  return !number ? kUnknown : *number == topology::system::kUnlimited ? "unlimited" : std::to_string(*number);
 }
 std::string show_amount(const std::optional<std::uint64_t>& bytes) { return bytes ? show_bytes(*bytes) : kUnknown; }
 std::string show_rate(std::optional<double> rate) { return rate ? fmt::format("{:.4g}", *rate) : kUnknown; }
@@ -66,23 +66,25 @@ std::string outcome_of(const InfoHost& host, Section section, std::initializer_l
 /// The different values that the GPUs have.
 std::string over_gpus(const InfoHost& host, auto value_of) {
   std::set<std::string> values;
-  for (const MachineGpu& gpu : host.machine.gpus) {
-    if (gpu.state == GpuState::kPresent) values.insert(value_of(gpu));
+  for (const topology::MachineGpu& gpu : host.machine.gpus) {
+    if (gpu.state == topology::GpuState::kPresent) values.insert(value_of(gpu));
   }
   return show(listed(values));
 }
 
-PcieLink link_of(const MachineGpu& gpu) { return gpu.health ? gpu.health->link : PcieLink(); }
+topology::gpus::PcieLink link_of(const topology::MachineGpu& gpu) {
+  return gpu.health ? gpu.health->link : topology::gpus::PcieLink();
+}
 
 Rows system_rows(const InfoHost& each) {
-  const HostFacts& host = each.node.host;
+  const topology::HostFacts& host = each.node.host;
   return {{show(host.kernel), yes_or_no(host.in_container), yes_or_no(!each.node.variable("SLURM_JOB_ID").empty()),
            yes_or_no(host.in_virtual_machine), show(host.os), ranks_on(each)}};
 }
 
 Rows cpu_rows(const InfoHost& host) {
   if (!host.node.host.cpu) return {Row(6, kUnknown)};
-  const CpuFacts& cpu = *host.node.host.cpu;
+  const topology::system::CpuFacts& cpu = *host.node.host.cpu;
   const auto ratio = [](auto number, int of) { return number > 0 && of > 0 ? std::to_string(number / of) : kUnknown; };
   return {{show(cpu.model), ratio(cpu.sockets, 1), ratio(cpu.cores, cpu.sockets), ratio(cpu.threads, cpu.cores),
            ratio(cpu.threads, 1), ratio(cpu.numa_nodes.size(), 1)}};
@@ -90,43 +92,45 @@ Rows cpu_rows(const InfoHost& host) {
 
 Rows numa_rows(const InfoHost& host) {
   Rows rows;
-  for (const NumaNode& numa : host.machine.numa_nodes) {
+  for (const topology::system::NumaNode& numa : host.machine.numa_nodes) {
     rows.push_back({std::to_string(numa.id), numa.cpus, show_bytes(numa.memory_bytes)});
   }
   return rows;
 }
 
 Rows memory_rows(const InfoHost& host) {
-  const MemoryFacts& memory = host.node.host.memory;
+  const topology::MemoryFacts& memory = host.node.host.memory;
   return {{show_gib(memory.total_bytes), show_gib(memory.available_bytes), show_gib(memory.free_bytes),
            show_gib(memory.cached_bytes), show_gib(memory.swap_bytes)}};
 }
 
 Rows link_rows(const InfoHost& host) {
   std::optional<double> total = 0;
-  const auto rate_of = [](const MachineGpu& gpu) {
-    return pcie_rate_gbs(link_of(gpu).generation.value_or(0), link_of(gpu).width.value_or(0));
+  const auto rate_of = [](const topology::MachineGpu& gpu) {
+    return topology::pcie_rate_gbs(link_of(gpu).generation.value_or(0), link_of(gpu).width.value_or(0));
   };
   int links = 0;
-  for (const MachineGpu& gpu : host.machine.gpus) {
-    if (gpu.state != GpuState::kPresent || gpu.shares_host_memory == true) continue;
+  for (const topology::MachineGpu& gpu : host.machine.gpus) {
+    if (gpu.state != topology::GpuState::kPresent || gpu.shares_host_memory == true) continue;
     ++links;
     total = total && rate_of(gpu) ? std::optional(*total + *rate_of(gpu)) : std::nullopt;
   }
   if (links == 0) return {};
   const auto of_best = [&](const char* unit, auto now, auto best) {
-    return over_gpus(host, [&](const MachineGpu& gpu) {
-      const PcieLink link = link_of(gpu);
+    return over_gpus(host, [&](const topology::MachineGpu& gpu) {
+      const topology::gpus::PcieLink link = link_of(gpu);
       return link.*now && link.*best ? fmt::format("{0}{1} of {0}{2}", unit, *(link.*now), *(link.*best)) : kUnknown;
     });
   };
-  return {{std::to_string(links), of_best("Gen", &PcieLink::generation, &PcieLink::max_generation),
-           of_best("x", &PcieLink::width, &PcieLink::max_width),
-           over_gpus(host, [&](const MachineGpu& gpu) { return show_rate(rate_of(gpu)); }), show_rate(total)}};
+  return {{std::to_string(links),
+           of_best("Gen", &topology::gpus::PcieLink::generation, &topology::gpus::PcieLink::max_generation),
+           of_best("x", &topology::gpus::PcieLink::width, &topology::gpus::PcieLink::max_width),
+           over_gpus(host, [&](const topology::MachineGpu& gpu) { return show_rate(rate_of(gpu)); }),
+           show_rate(total)}};
 }
 
 Rows limit_rows(const InfoHost& host) {
-  const Limits& limits = host.node.host.limits;
+  const topology::system::Limits& limits = host.node.host.limits;
   return {{show(show_ranges(limits.allowed_cpus)), limits.cpu_quota ? fmt::format("{:g}", *limits.cpu_quota) : "none",
            show_bytes(limits.memory_bytes), show_amount(limits.locked_bytes), show(limits.open_files),
            show_amount(limits.shm_free_bytes)}};
@@ -135,18 +139,20 @@ Rows limit_rows(const InfoHost& host) {
 Rows device_rows(const InfoHost& host) {
   if (host.machine.gpus.empty()) return {};
   std::optional<std::uint64_t> least_free;
-  for (const int index : gpus_of_job(host.machine, host.visible)) {
-    const std::optional<GpuHealth>& health = host.machine.gpus[index].health;
-    if (health && health->free_bytes) least_free = std::min(*health->free_bytes, least_free.value_or(kUnlimited));
+  for (const int index : checks::gpus_of_job(host.machine, host.visible)) {
+    const std::optional<topology::gpus::GpuHealth>& health = host.machine.gpus[index].health;
+    if (health && health->free_bytes)
+      least_free = std::min(*health->free_bytes, least_free.value_or(topology::system::kUnlimited));
   }
-  const auto type_of = [](const MachineGpu& gpu) {
+  const auto type_of = [](const topology::MachineGpu& gpu) {
     return gpu.name + (gpu.architecture.empty() ? "" : "/" + gpu.architecture);
   };
   const std::string use = outcome_of(host, Section::kGpu, {"gpu-used-memory", "gpu-processes"});
   const std::string& rocm = host.node.host.software.rocm;
   return {{ranks_on(host), status_in(host, Section::kGpu), over_gpus(host, type_of),
            std::to_string(host.machine.gpus.size()),
-           over_gpus(host, [](const MachineGpu& gpu) { return show_gib(gpu.memory_bytes); }), show_gib(least_free),
+           over_gpus(host, [](const topology::MachineGpu& gpu) { return show_gib(gpu.memory_bytes); }),
+           show_gib(least_free),
            use == "passed"   ? "no"
            : use == "warned" ? "yes"
                              : kUnknown,
@@ -154,16 +160,16 @@ Rows device_rows(const InfoHost& host) {
 }
 
 Rows topology_rows(const InfoHost& host) {
-  const Machine& machine = host.machine;
+  const topology::Machine& machine = host.machine;
   if (machine.gpus.empty()) return {};
   std::map<std::optional<int>, int> per_node;
-  for (const MachineGpu& gpu : machine.gpus) ++per_node[gpu.placement.numa_node];
+  for (const topology::MachineGpu& gpu : machine.gpus) ++per_node[gpu.placement.numa_node];
   const bool is_uneven =
       std::ranges::any_of(per_node, [&](const auto& each) { return each.second != per_node.begin()->second; });
   const std::size_t joined = machine.nvlink_pairs().size() + machine.xgmi_pairs().size();
   return {{ranks_on(host), status_in(host, Section::kGpu),
            per_node.contains(std::nullopt) ? kUnknown : yes_or_no(is_uneven),
-           fmt::format("{} of {} on {}", joined, count_of(pairs_of(machine.every_gpu()).size(), "pair"),
+           fmt::format("{} of {} on {}", joined, count_of(topology::pairs_of(machine.every_gpu()).size(), "pair"),
                        machine.uses_rocm ? "XGMI" : "NVLink"),
            yes_or_no(!host.node.variable("NCCL_IB_HCA").empty()),
            listed(checks_that(host, Section::kGpu, Outcome::kWarned))}};
@@ -197,7 +203,7 @@ Rows sanity_rows(const InfoHost& host) {
 
 Rows gpu_rows(const InfoHost& host) {
   Rows rows;
-  for (const Row& row : gpu_table(host.machine, host.visible).rows) {
+  for (const Row& row : topo::gpu_table(host.machine, host.visible).rows) {
     if (!host.is_brief || !row.front().empty()) rows.push_back(row);
     if (host.is_brief && !rows.empty()) rows.back().back() = "in the JSON";
   }
@@ -226,7 +232,7 @@ Rows path_rows(const InfoHost& host) {
 
 Rows rdma_rows(const InfoHost& host) {
   std::set<std::string> devices;
-  for (const RdmaPort& port : host.node.host.network.rdma_ports) devices.insert(port.device);
+  for (const topology::net::RdmaPort& port : host.node.host.network.rdma_ports) devices.insert(port.device);
   const bool is_disabled = host.node.variable("NCCL_IB_DISABLE") == "1";
   return {{yes_or_no(!host.node.variable("NCCL_IB_HCA").empty()), yes_or_no(!devices.empty()),
            is_disabled       ? "disabled"
@@ -236,7 +242,7 @@ Rows rdma_rows(const InfoHost& host) {
 }
 
 Rows nccl_rows(const InfoHost& host) {
-  const Software& software = host.node.host.software;
+  const topology::system::Software& software = host.node.host.software;
   const std::string& version = host.machine.uses_rocm ? software.rccl : software.nccl;
   return {{setting(host, "NCCL_IB_HCA"), setting(host, "NCCL_NET_GDR_LEVEL"), setting(host, "NCCL_DEBUG"),
            setting(host, "NCCL_IB_GID_INDEX"), version.empty() ? "none" : version}};
@@ -255,11 +261,11 @@ Rows group_rows(const InfoHost& host) {
 
 Rows interface_rows(const InfoHost& host) {
   Rows rows;
-  for (const NetworkInterface& interface : host.node.host.network.interfaces) {
+  for (const topology::net::NetworkInterface& interface : host.node.host.network.interfaces) {
     std::vector<std::string> addresses;
-    for (const InterfaceAddress& address : interface.addresses) {
+    for (const topology::net::InterfaceAddress& address : interface.addresses) {
       const std::string text =
-          host.is_brief ? ipv4_subnet(address) : fmt::format("{}/{}", address.ip, address.prefix_length);
+          host.is_brief ? topology::net::ipv4_subnet(address) : fmt::format("{}/{}", address.ip, address.prefix_length);
       if (!text.empty()) addresses.push_back(text);
     }
     if (host.is_brief && addresses.empty() && interface.driver.empty()) continue;  // Each container has such a one.
@@ -271,8 +277,8 @@ Rows interface_rows(const InfoHost& host) {
 
 Rows port_rows(const InfoHost& host) {
   Rows rows;
-  for (const RdmaPort& port : host.node.host.network.rdma_ports) {
-    rows.push_back({name_of(port), show(port.state), show(port.link_layer), show_rate(port.rate_gbps),
+  for (const topology::net::RdmaPort& port : host.node.host.network.rdma_ports) {
+    rows.push_back({topology::net::name_of(port), show(port.state), show(port.link_layer), show_rate(port.rate_gbps),
                     show(port.firmware), port.interface});
   }
   return rows;
@@ -324,4 +330,4 @@ constexpr InfoTable kTables[] = {
 
 std::span<const InfoTable> info_tables() { return kTables; }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::reports

@@ -6,13 +6,13 @@
 #include "rankwire/model/diagnosis.hpp"
 #include "rankwire/report/document.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::reports {
 
 struct InfoHost {
   const Diagnosis& diagnosis;
   const Node& node;
-  Machine machine;
-  VisibleGpus visible;
+  topology::Machine machine;
+  topology::VisibleGpus visible;
   std::vector<const Check*> checks;
   bool is_brief;  ///< Leave out what names one device or address, so that hosts which are alike have equal rows.
 };
@@ -21,11 +21,11 @@ struct InfoTable {
   Section section;
   const char* title;
   std::string_view columns;  ///< After the host's, between spaces.
-  std::vector<Table::Row> (*rows_of)(const InfoHost&);
+  std::vector<report::Table::Row> (*rows_of)(const InfoHost&);
   const char* if_empty = "None found.";
 };
 
 /// In the order of the report.
 std::span<const InfoTable> info_tables();
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::reports

@@ -6,20 +6,20 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-namespace rw {
+namespace rw::tool::preflight::reports {
 namespace {
 
 // Not the ordered kind, and with no callback: each takes quadratic time. This one never recurses unless it is copied.
 using Stored = nlohmann::json;
 
 /// Throws if a key is absent or of another type.
-std::vector<BaselineRate> rates_in(const Stored& report) {
+std::vector<analysis::BaselineRate> rates_in(const Stored& report) {
   std::map<int, std::string> host_of_rank;
   for (const Stored& node : report.at("nodes")) {
     for (const int rank : node.at("ranks")) host_of_rank[rank] = node.at("host");
   }
   const bool on_gpus = report.value("device", "cpu") != "cpu";
-  std::vector<BaselineRate> rates;
+  std::vector<analysis::BaselineRate> rates;
   for (const Stored& result : report.at("results")) {
     const double rate = result.value("tflops", result.at("busbw_gbs").get<double>());
     if (!(rate > 0) || result.at("wrong") != 0 || result.value("/retest/slow"_json_pointer, false)) continue;
@@ -28,7 +28,7 @@ std::vector<BaselineRate> rates_in(const Stored& report) {
                        result.at("ports").at(1)};
       rail.network = result.at("network");
       rail.gbs = rate;
-      rates.push_back(rate_of_rail(rail));
+      rates.push_back(analysis::rate_of_rail(rail));
       continue;
     }
     std::vector<std::string> hosts;
@@ -36,8 +36,8 @@ std::vector<BaselineRate> rates_in(const Stored& report) {
     for (const int rank : result.at("ranks")) {
       if (seen.insert(host_of_rank[rank]).second) hosts.push_back(host_of_rank[rank]);
     }
-    rates.push_back(rate_of_group(result.at("test").get<std::string>(), result.at("case").get<std::string>(), on_gpus,
-                                  result.at("bytes"), hosts, result.at("ranks").size(), rate));
+    rates.push_back(analysis::rate_of_group(result.at("test").get<std::string>(), result.at("case").get<std::string>(),
+                                            on_gpus, result.at("bytes"), hosts, result.at("ranks").size(), rate));
   }
   return rates;
 }
@@ -50,7 +50,7 @@ std::string_view cause_of(const Stored::exception& error) {
 
 }  // namespace
 
-Result<std::vector<BaselineRate>> read_baseline(const std::string& path) {
+Result<std::vector<analysis::BaselineRate>> read_baseline(const std::string& path) {
   const auto refuse = [&](std::string_view cause) { return invalid_argument("--baseline '{}' {}", path, cause); };
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored)) return refuse("is a directory; name a run's <name>.json");
@@ -64,7 +64,7 @@ Result<std::vector<BaselineRate>> read_baseline(const std::string& path) {
     if (report["schema"] != 1)
       return refuse(fmt::format("has schema {}, and this version reads 1",
                                 report["schema"].is_primitive() ? report["schema"].dump() : "unknown"));
-    std::vector<BaselineRate> rates = rates_in(report);
+    std::vector<analysis::BaselineRate> rates = rates_in(report);
     if (rates.empty()) return refuse("holds no measured rate; make one with --perf-test");
     return rates;
   } catch (const Stored::parse_error& error) {
@@ -74,4 +74,4 @@ Result<std::vector<BaselineRate>> read_baseline(const std::string& path) {
   }
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::reports

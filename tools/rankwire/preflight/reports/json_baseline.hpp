@@ -3,12 +3,12 @@
 #include <string>
 #include <vector>
 
-#include "util/status.hpp"
 #include "rankwire/preflight/analysis/baseline.hpp"
+#include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::reports {
 
 /// The rates in an earlier run's <name>.json, without those that it found slow or wrong.
-Result<std::vector<BaselineRate>> read_baseline(const std::string& path);
+Result<std::vector<analysis::BaselineRate>> read_baseline(const std::string& path);
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::reports

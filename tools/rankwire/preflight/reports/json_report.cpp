@@ -1,73 +1,80 @@
 #include <cmath>
 
-#include "rankwire/report/json_parts.hpp"
 #include "rankwire/preflight/figures/parts.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
+#include "rankwire/report/json_parts.hpp"
 #include "rankwire/topo/json.hpp"
 #include "topology/host_machine.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::reports {
 namespace {
 
 /// -1 for unlimited, which as 2^64 - 1 many readers could not hold.
-Json limit(const std::optional<std::uint64_t>& value) { return value == kUnlimited ? Json(-1) : or_null(value); }
+report::Json limit(const std::optional<std::uint64_t>& value) {
+  return value == topology::system::kUnlimited ? report::Json(-1) : report::or_null(value);
+}
 
-Json cpu_json(const CpuFacts& cpu) {
-  const auto numa = [](const NumaNode& node) {
-    return Json{{"id", node.id}, {"cpus", node.cpus}, {"memory_bytes", node.memory_bytes}};
+report::Json cpu_json(const topology::system::CpuFacts& cpu) {
+  const auto numa = [](const topology::system::NumaNode& node) {
+    return report::Json{{"id", node.id}, {"cpus", node.cpus}, {"memory_bytes", node.memory_bytes}};
   };
   return {{"model", cpu.model},
           {"sockets", cpu.sockets},
           {"cores", cpu.cores},
           {"threads", cpu.threads},
-          {"numa_nodes", each(cpu.numa_nodes, numa)}};
+          {"numa_nodes", report::each(cpu.numa_nodes, numa)}};
 }
 
-Json gpu_json(const PciGpu& gpu) {
+report::Json gpu_json(const topology::system::PciGpu& gpu) {
   return {{"bus_id", gpu.bus_id},
           {"vendor", gpu.vendor},
           {"model", gpu.model},
           {"uuid", gpu.uuid},
           {"driver", gpu.driver},
           {"driver_version", gpu.driver_version},
-          {"numa_node", or_null(gpu.numa_node)},
+          {"numa_node", report::or_null(gpu.numa_node)},
           {"link_speed", gpu.link_speed},
-          {"link_width", or_null(gpu.link_width)},
-          {"max_link_width", or_null(gpu.max_link_width)}};
+          {"link_width", report::or_null(gpu.link_width)},
+          {"max_link_width", report::or_null(gpu.max_link_width)}};
 }
 
-Json interface_json(const NetworkInterface& interface) {
-  const auto address = [](const InterfaceAddress& a) { return Json{{"ip", a.ip}, {"prefix_length", a.prefix_length}}; };
-  return {{"name", interface.name},        {"state", interface.state},
-          {"driver", interface.driver},    {"nominal_mbps", or_null(interface.speed_mbps)},
-          {"mtu", or_null(interface.mtu)}, {"addresses", each(interface.addresses, address)}};
+report::Json interface_json(const topology::net::NetworkInterface& interface) {
+  const auto address = [](const topology::net::InterfaceAddress& a) {
+    return report::Json{{"ip", a.ip}, {"prefix_length", a.prefix_length}};
+  };
+  return {{"name", interface.name},
+          {"state", interface.state},
+          {"driver", interface.driver},
+          {"nominal_mbps", report::or_null(interface.speed_mbps)},
+          {"mtu", report::or_null(interface.mtu)},
+          {"addresses", report::each(interface.addresses, address)}};
 }
 
-Json port_json(const RdmaPort& port) {
+report::Json port_json(const topology::net::RdmaPort& port) {
   return {{"device", port.device},
           {"port", port.port},
           {"state", port.state},
           {"link_layer", port.link_layer},
-          {"nominal_gbps", or_null(port.rate_gbps)},
+          {"nominal_gbps", report::or_null(port.rate_gbps)},
           {"firmware", port.firmware},
           {"interface", port.interface}};
 }
 
-Json node_json(const Node& node) {
-  const HostFacts& host = node.host;
-  const Machine machine = machine_of(host);
-  Json variables = Json::object();
+report::Json node_json(const Node& node) {
+  const topology::HostFacts& host = node.host;
+  const topology::Machine machine = topology::machine_of(host);
+  report::Json variables = report::Json::object();
   for (const Variable& variable : node.variables) variables[variable.name] = variable.value;
   return {{"host", host.name},
           {"ranks", node.ranks},
           {"os", host.os},
           {"kernel", host.kernel},
           {"container", host.in_container},
-          {"cpu", host.cpu ? cpu_json(*host.cpu) : Json()},
+          {"cpu", host.cpu ? cpu_json(*host.cpu) : report::Json()},
           {"memory",
-           {{"total_bytes", or_null(host.memory.total_bytes)},
-            {"available_bytes", or_null(host.memory.available_bytes)},
-            {"swap_bytes", or_null(host.memory.swap_bytes)}}},
+           {{"total_bytes", report::or_null(host.memory.total_bytes)},
+            {"available_bytes", report::or_null(host.memory.available_bytes)},
+            {"swap_bytes", report::or_null(host.memory.swap_bytes)}}},
           {"limits",
            {{"allowed_cpus", show_ranges(host.limits.allowed_cpus)},
             {"cpu_quota", host.limits.cpu_quota.value_or(-1)},
@@ -75,21 +82,22 @@ Json node_json(const Node& node) {
             {"locked_bytes", limit(host.limits.locked_bytes)},
             {"open_files", limit(host.limits.open_files)},
             {"shm_free_bytes", limit(host.limits.shm_free_bytes)}}},
-          {"gpus", host.gpus ? each(*host.gpus, gpu_json) : Json()},
-          {"topology", machine_json(machine, host.cuda_variables, visible_gpus(machine, host.cuda_variables))},
-          {"interfaces", each(host.network.interfaces, interface_json)},
-          {"rdma_ports", each(host.network.rdma_ports, port_json)},
+          {"gpus", host.gpus ? report::each(*host.gpus, gpu_json) : report::Json()},
+          {"topology",
+           topo::machine_json(machine, host.cuda_variables, topology::visible_gpus(machine, host.cuda_variables))},
+          {"interfaces", report::each(host.network.interfaces, interface_json)},
+          {"rdma_ports", report::each(host.network.rdma_ports, port_json)},
           {"environment", variables}};
 }
 
-Json link_json(const LinkUse& use) {
+report::Json link_json(const LinkUse& use) {
   return {{"transport", use.transport},
-          {"host", use.host.empty() ? Json() : Json(use.host)},
+          {"host", use.host.empty() ? report::Json() : report::Json(use.host)},
           {"pairs", use.pairs},
           {"reason", use.reason}};
 }
 
-Json check_json(const Check& check) {
+report::Json check_json(const Check& check) {
   return {{"check", check.name},
           {"section", name_of(check.section)},
           {"host", check.host},
@@ -97,7 +105,7 @@ Json check_json(const Check& check) {
           {"detail", check.detail}};
 }
 
-Json test_json(const TestRun& run) {
+report::Json test_json(const TestRun& run) {
   return {{"test", std::string(run.test->token)},
           {"outcome", name_of(run.outcome)},
           {"reason", run.reason},
@@ -107,7 +115,7 @@ Json test_json(const TestRun& run) {
 }
 
 /// What a measurement and a rail have in common.
-void add_judgement(Json& result, const auto& rate) {
+void add_judgement(report::Json& result, const auto& rate) {
   if (rate.baseline) result["baseline"] = *rate.baseline;
   if (!rate.retest) return;
   result["retest"] = {{"slow", rate.retest->is_slow},
@@ -117,35 +125,40 @@ void add_judgement(Json& result, const auto& rate) {
                       {"trials", rate.retest->trials}};
 }
 
-Json rail_json(const TestRun& run, const RailRate& rail) {
-  Json result = {{"test", std::string(run.test->token)},
-                 {"hosts", Json::array({rail.from, rail.to})},
-                 {"ports", Json::array({rail.from_port, rail.to_port})},
-                 {"transport", rail.transport},
-                 {"network", rail.network},
-                 {"bytes", rail.bytes},
-                 {"time_us", rail.gbs > 0 ? static_cast<double>(rail.bytes) / rail.gbs / 1e3 : 0},
-                 {"busbw_gbs", rail.gbs},
-                 {"nominal_gbs", or_null(rail.nominal_gbs)},
-                 {"wrong", rail.wrong}};
+report::Json rail_json(const TestRun& run, const RailRate& rail) {
+  report::Json result = {{"test", std::string(run.test->token)},
+                         {"hosts", report::Json::array({rail.from, rail.to})},
+                         {"ports", report::Json::array({rail.from_port, rail.to_port})},
+                         {"transport", rail.transport},
+                         {"network", rail.network},
+                         {"bytes", rail.bytes},
+                         {"time_us", rail.gbs > 0 ? static_cast<double>(rail.bytes) / rail.gbs / 1e3 : 0},
+                         {"busbw_gbs", rail.gbs},
+                         {"nominal_gbs", report::or_null(rail.nominal_gbs)},
+                         {"wrong", rail.wrong}};
   if (!rail.fault.empty()) result["fault"] = rail.fault;
   add_judgement(result, rail);
   return result;
 }
 
-Json result_json(const TestRun& run, const Measurement& measurement) {
+report::Json result_json(const TestRun& run, const Measurement& measurement) {
   const auto to_ns = [](double us) { return std::round(us * 1e3) / 1e3; };
   const auto sample = [&](const RankSample& s) {
-    return Json{{"rank", s.rank},
-                {"median_us", to_ns(s.median_us)},
-                {"min_us", to_ns(s.min_us)},
-                {"max_us", to_ns(s.max_us)},
-                {"wrong", s.wrong}};
+    return report::Json{{"rank", s.rank},
+                        {"median_us", to_ns(s.median_us)},
+                        {"min_us", to_ns(s.min_us)},
+                        {"max_us", to_ns(s.max_us)},
+                        {"wrong", s.wrong}};
   };
-  Json result = {
-      {"test", std::string(run.test->token)}, {"case", measurement.label},      {"ranks", ranks_of(measurement)},
-      {"bytes", measurement.bytes},           {"time_us", measurement.time_us}, {"busbw_gbs", measurement.busbw_gbs},
-      {"wrong", measurement.wrong},           {"warmup", measurement.warmup},   {"iterations", measurement.iterations}};
+  report::Json result = {{"test", std::string(run.test->token)},
+                         {"case", measurement.label},
+                         {"ranks", figures::ranks_of(measurement)},
+                         {"bytes", measurement.bytes},
+                         {"time_us", measurement.time_us},
+                         {"busbw_gbs", measurement.busbw_gbs},
+                         {"wrong", measurement.wrong},
+                         {"warmup", measurement.warmup},
+                         {"iterations", measurement.iterations}};
   result["hosts"] = measurement.hosts;
   if (measurement.p99_us) result["p99_us"] = *measurement.p99_us;
   add_judgement(result, measurement);
@@ -153,32 +166,32 @@ Json result_json(const TestRun& run, const Measurement& measurement) {
     result["n"] = measurement.size;
     result["tflops"] = *measurement.tflops;
   }
-  result["per_rank"] = each(measurement.samples, sample);
+  result["per_rank"] = report::each(measurement.samples, sample);
   return result;
 }
 
 }  // namespace
 
 std::string json_report(const Diagnosis& diagnosis) {
-  Json results = Json::array();
+  report::Json results = report::Json::array();
   for (const TestRun& run : diagnosis.tests) {
     for (const Measurement& measurement : run.measurements) results.push_back(result_json(run, measurement));
     for (const RailRate& rail : run.rails) results.push_back(rail_json(run, rail));
   }
-  const Json report = {{"schema", 1},
-                       {"status", status_name(worst_level(diagnosis.findings))},
-                       {"generated", diagnosis.generated},
-                       {"world_size", diagnosis.world_size},
-                       {"device", diagnosis.device},
-                       {"notes", diagnosis.notes},
-                       {"findings", each(diagnosis.findings, finding_json)},
-                       {"nodes", each(diagnosis.nodes, node_json)},
-                       {"links", each(diagnosis.links, link_json)},
-                       {"checks", each(diagnosis.checks, check_json)},
-                       {"tests", each(diagnosis.tests, test_json)},
-                       {"results", results}};
+  const report::Json report = {{"schema", 1},
+                               {"status", status_name(worst_level(diagnosis.findings))},
+                               {"generated", diagnosis.generated},
+                               {"world_size", diagnosis.world_size},
+                               {"device", diagnosis.device},
+                               {"notes", diagnosis.notes},
+                               {"findings", report::each(diagnosis.findings, report::finding_json)},
+                               {"nodes", report::each(diagnosis.nodes, node_json)},
+                               {"links", report::each(diagnosis.links, link_json)},
+                               {"checks", report::each(diagnosis.checks, check_json)},
+                               {"tests", report::each(diagnosis.tests, test_json)},
+                               {"results", results}};
   // Indented, the report of a thousand ranks would be three times as long, and nobody reads it by eye.
-  return json_text(report, diagnosis.world_size > 64 ? -1 : 2);
+  return report::json_text(report, diagnosis.world_size > 64 ? -1 : 2);
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::reports

@@ -2,13 +2,13 @@
 
 #include <filesystem>
 
-#include "util/random.hpp"
-#include "rankwire/preflight/analysis/verdict.hpp"
 #include "rankwire/files/name_claim.hpp"
-#include "rankwire/preflight/reports/reports.hpp"
 #include "rankwire/files/whole_file.hpp"
+#include "rankwire/preflight/analysis/verdict.hpp"
+#include "rankwire/preflight/reports/reports.hpp"
+#include "util/random.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::reports {
 
 std::string node_report_file(const std::string& stem, const std::string& host) {
   std::string name = fmt::format("{}-{}.md", std::filesystem::path(stem).filename().string(), host);
@@ -23,17 +23,18 @@ Status write_node_report(const Diagnosis& diagnosis, const std::string& stem, bo
   std::filesystem::create_directories(directory, error);
   if (error) return system_error("create " + directory.string(), error.value());
 
-  const NameClaim claim(file, {file});
+  const files::NameClaim claim(file, {file});
   if (!may_replace && !claim.is_granted()) {
-    file = node_report_file(stem + "-" + random_name().substr(0, kNameTagDigits), diagnosis.nodes.front().host.name);
+    file = node_report_file(stem + "-" + random_name().substr(0, files::kNameTagDigits),
+                            diagnosis.nodes.front().host.name);
   }
   Diagnosis own = diagnosis;
   if (own.sections.empty()) {
     own.sections = {Section::kHost, Section::kGpu, Section::kNetwork};
-    judge(own);
+    analysis::judge(own);
   }
   own.notes.emplace_back("this is what one node saw, before it met the others.");
-  return write_whole_file(file, render_markdown(info_report(own)));
+  return files::write_whole_file(file, report::render_markdown(info_report(own)));
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::reports

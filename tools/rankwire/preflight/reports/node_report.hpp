@@ -2,10 +2,10 @@
 
 #include <string>
 
-#include "util/status.hpp"
 #include "rankwire/model/diagnosis.hpp"
+#include "util/status.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::reports {
 
 /// nodes/<name>-<host>.md, beside `stem`.
 std::string node_report_file(const std::string& stem, const std::string& host);
@@ -14,4 +14,4 @@ std::string node_report_file(const std::string& stem, const std::string& host);
 /// another name.
 Status write_node_report(const Diagnosis& diagnosis, const std::string& stem, bool may_replace);
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::reports

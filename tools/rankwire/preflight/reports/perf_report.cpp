@@ -6,33 +6,33 @@
 
 #include "rankwire/model/units.hpp"
 #include "rankwire/preflight/figures/parts.hpp"
-#include "rankwire/preflight/reports/reports.hpp"
 #include "rankwire/preflight/figures/test_charts.hpp"
+#include "rankwire/preflight/reports/reports.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::reports {
 namespace {
 
 /// Beyond this many, only the rails that were suspect or faulty are listed, the worst first.
 constexpr std::size_t kMaxListedRails = 256;
 
-void add_legend(Document& document, const Diagnosis& diagnosis) {
-  Table table = {{"Node", "Hostname", "Ranks"}};
+void add_legend(report::Document& document, const Diagnosis& diagnosis) {
+  report::Table table = {{"Node", "Hostname", "Ranks"}};
   for (const Node& node : diagnosis.nodes) {
     table.rows.push_back({std::to_string(table.rows.size()), node.host.name, show_ranges(node.ranks)});
   }
-  document.emplace_back(Heading{1, "Nodes"});
+  document.emplace_back(report::Heading{1, "Nodes"});
   document.emplace_back(std::move(table));
 }
 
-void add_roofline(Document& document, const Node& node) {
-  Table table = {{"Port of node 0", "Nominal GB/s"}};
-  for (const RdmaPort& port : node.host.network.rdma_ports) {
+void add_roofline(report::Document& document, const Node& node) {
+  report::Table table = {{"Port of node 0", "Nominal GB/s"}};
+  for (const topology::net::RdmaPort& port : node.host.network.rdma_ports) {
     if (!port.active() || !port.rate_gbps) continue;
     table.rows.push_back({fmt::format("{}:{}", port.device, port.port), fmt::format("{:.2f}", *port.rate_gbps / 8)});
   }
-  document.emplace_back(Caption{"IB Bandwidth roofline (GB/s)"});
+  document.emplace_back(report::Caption{"IB Bandwidth roofline (GB/s)"});
   if (table.rows.empty()) {
-    document.emplace_back(Paragraph{"None: node 0 has no active RDMA port with a nominal rate."});
+    document.emplace_back(report::Paragraph{"None: node 0 has no active RDMA port with a nominal rate."});
   } else {
     document.emplace_back(std::move(table));
   }
@@ -59,12 +59,12 @@ std::string show_retest(const Retest& retest) {
 }
 
 /// "5 + 20 at 2MB, 4MB; 1 + 3 at 8MB".
-std::string show_repeats(const Case& one_case) {
+std::string show_repeats(const figures::Case& one_case) {
   std::vector<std::pair<std::string, std::vector<std::string>>> runs;
   for (const auto& [size, any] : one_case.sizes) {
     const std::string repeats = fmt::format("{} + {}", any->warmup, any->iterations);
     if (runs.empty() || runs.back().first != repeats) runs.push_back({repeats, {}});
-    runs.back().second.push_back(show_size(*any));
+    runs.back().second.push_back(figures::show_size(*any));
   }
   if (runs.size() == 1) return runs.front().first;
   std::vector<std::string> parts;
@@ -76,41 +76,42 @@ std::string show_repeats(const Case& one_case) {
 /// The section of one test.
 class TestReport {
  public:
-  TestReport(Document& document, const Diagnosis& diagnosis, const TestRun& run,
+  TestReport(report::Document& document, const Diagnosis& diagnosis, const TestRun& run,
              const std::optional<std::string>& plot_name)
       : document_(document), diagnosis_(diagnosis), run_(run), plot_name_(plot_name), names_(diagnosis, run) {}
 
   void add() {
     const char* const otherwise = run_.outcome == Outcome::kPassed ? "the checked data was right" : "see the findings";
-    document_.emplace_back(Paragraph{fmt::format("Test {} {}: {}.", run_.test->token, name_of(run_.outcome),
-                                                 run_.reason.empty() ? otherwise : run_.reason)});
-    if (!run_.configuration.empty()) document_.emplace_back(Paragraph{"Configuration: " + run_.configuration + "."});
+    document_.emplace_back(report::Paragraph{fmt::format("Test {} {}: {}.", run_.test->token, name_of(run_.outcome),
+                                                         run_.reason.empty() ? otherwise : run_.reason)});
+    if (!run_.configuration.empty())
+      document_.emplace_back(report::Paragraph{"Configuration: " + run_.configuration + "."});
     if (run_.limit) {
       document_.emplace_back(
-          Paragraph{fmt::format("Limit: {} GB/s ({}).", show_rate(run_.limit->gbs), run_.limit->source)});
+          report::Paragraph{fmt::format("Limit: {} GB/s ({}).", show_rate(run_.limit->gbs), run_.limit->source)});
     }
-    add_notes(document_, run_.notes);
-    for (const Case& each : cases_of(run_)) add_case(each);
+    figures::add_notes(document_, run_.notes);
+    for (const figures::Case& each : figures::cases_of(run_)) add_case(each);
     if (!run_.measurements.empty()) add_wall_clock();
     if (!run_.rails.empty()) add_rails();
   }
 
  private:
-  void add_table(std::string caption, Table table) {
+  void add_table(std::string caption, report::Table table) {
     if (table.rows.empty()) return;
-    document_.emplace_back(Caption{std::move(caption)});
+    document_.emplace_back(report::Caption{std::move(caption)});
     document_.emplace_back(std::move(table));
   }
 
   bool is_ring() const { return run_.test->token == "inter-ring-p2p"; }
 
   /// A row for each group and a column for each size.
-  Table by_size(const Case& one_case, std::string (*cell)(const Measurement&)) const {
-    Table table = {{is_ring() ? "ring" : "Hostname", "Node", "Rank"}};
-    for (const auto& [size, any] : one_case.sizes) table.columns.push_back(show_size(*any));
+  report::Table by_size(const figures::Case& one_case, std::string (*cell)(const Measurement&)) const {
+    report::Table table = {{is_ring() ? "ring" : "Hostname", "Node", "Rank"}};
+    for (const auto& [size, any] : one_case.sizes) table.columns.push_back(figures::show_size(*any));
     for (const auto& [ranks, measurements] : one_case.groups) {
-      Table::Row row = {is_ring() ? std::to_string(table.rows.size()) : names_.hosts(ranks), names_.nodes(ranks),
-                        names_.ranks(ranks)};
+      report::Table::Row row = {is_ring() ? std::to_string(table.rows.size()) : names_.hosts(ranks),
+                                names_.nodes(ranks), names_.ranks(ranks)};
       for (const auto& [size, any] : one_case.sizes)
         row.push_back(measurements.contains(size) ? cell(*measurements.at(size)) : "-");
       table.rows.push_back(std::move(row));
@@ -118,30 +119,31 @@ class TestReport {
     return table;
   }
 
-  Table retests(const Case& one_case) const {
-    Table table = {{"Hostname", "Node", "Rank", "Size", "At first", "Retest", "Verdict"}};
+  report::Table retests(const figures::Case& one_case) const {
+    report::Table table = {{"Hostname", "Node", "Rank", "Size", "At first", "Retest", "Verdict"}};
     for (const auto& [ranks, measurements] : one_case.groups) {
       for (const auto& [size, own] : measurements) {
         if (!own->retest) continue;
-        table.rows.push_back({names_.hosts(ranks), names_.nodes(ranks), names_.ranks(ranks), show_size(*own),
-                              show_rate(own->rate()), show_retest(*own->retest), name_of(health_of(*own))});
+        table.rows.push_back({names_.hosts(ranks), names_.nodes(ranks), names_.ranks(ranks), figures::show_size(*own),
+                              show_rate(own->rate()), show_retest(*own->retest),
+                              figures::name_of(figures::health_of(*own))});
       }
     }
     return table;
   }
 
-  void add_case(const Case& one_case) {
+  void add_case(const figures::Case& one_case) {
     const std::string& label = one_case.label;
-    const char* const rate = one_case.any().tflops ? " TFLOPS"
-                             : is_ring()           ? " bandwidth of one link (GB/s)"
-                             : is_one_way(run_)    ? " bandwidth (GB/s)"
-                                                   : " bus bandwidth (GB/s)";
+    const char* const rate = one_case.any().tflops       ? " TFLOPS"
+                             : is_ring()                 ? " bandwidth of one link (GB/s)"
+                             : figures::is_one_way(run_) ? " bandwidth (GB/s)"
+                                                         : " bus bandwidth (GB/s)";
     add_table(label + " median time (us)", by_size(one_case, time_cell));
     if (one_case.any().p99_us) add_table(label + " 99th percentile (us)", by_size(one_case, tail_cell));
     add_table(label + rate, by_size(one_case, rate_cell));
-    document_.emplace_back(Paragraph{"Warm-up + timed calls: " + show_repeats(one_case) + "."});
+    document_.emplace_back(report::Paragraph{"Warm-up + timed calls: " + show_repeats(one_case) + "."});
     add_table(label + " suspects", retests(one_case));
-    if (plot_name_) add_plots(label, bar_charts(run_, one_case, names_));
+    if (plot_name_) add_plots(label, figures::bar_charts(run_, one_case, names_));
   }
 
   void add_wall_clock() {
@@ -149,7 +151,7 @@ class TestReport {
     for (const Measurement& measurement : run_.measurements) {
       for (const RankSample& sample : measurement.samples) seconds[sample.rank] += sample.wall_seconds;
     }
-    Table table = {{"Hostname", "Node", "Rank", "Seconds of each rank"}};
+    report::Table table = {{"Hostname", "Node", "Rank", "Seconds of each rank"}};
     for (const Node& node : diagnosis_.nodes) {
       if (std::ranges::none_of(node.ranks, [&](int rank) { return seconds.contains(rank); })) continue;
       std::vector<std::string> times;
@@ -162,17 +164,17 @@ class TestReport {
     add_table(std::string(run_.test->token) + " wall clock", std::move(table));
   }
 
-  Table rails_by_node() const {
-    Table table = {{"Hostname", "Node", "Sent: least", "median", "most", "Received: least", "median", "most", "Slow",
-                    "Dead or wrong"}};
-    const std::map<std::string, HostRates> hosts = rates_by_host(run_.rails);
+  report::Table rails_by_node() const {
+    report::Table table = {{"Hostname", "Node", "Sent: least", "median", "most", "Received: least", "median", "most",
+                            "Slow", "Dead or wrong"}};
+    const std::map<std::string, figures::HostRates> hosts = figures::rates_by_host(run_.rails);
     for (const Node& node : diagnosis_.nodes) {
       const auto own = hosts.find(node.host.name);
       if (own == hosts.end()) continue;
-      Table::Row& row =
-          table.rows.emplace_back(Table::Row{node.host.name, std::to_string(&node - diagnosis_.nodes.data())});
+      report::Table::Row& row =
+          table.rows.emplace_back(report::Table::Row{node.host.name, std::to_string(&node - diagnosis_.nodes.data())});
       for (const std::vector<double>& rates : {own->second.sent_gbs, own->second.received_gbs}) {
-        const Spread spread = rates.empty() ? Spread() : spread_of(rates);
+        const figures::Spread spread = rates.empty() ? figures::Spread() : figures::spread_of(rates);
         for (const double rate : {spread.least, spread.value, spread.most})
           row.push_back(rates.empty() ? "-" : show_rate(rate));
       }
@@ -186,32 +188,32 @@ class TestReport {
     std::vector<const RailRate*> listed;
     const bool lists_all = run_.rails.size() <= kMaxListedRails;
     for (const RailRate& rail : run_.rails) {
-      if (lists_all || rail.retest || health_of(rail) != Health::kSound) listed.push_back(&rail);
+      if (lists_all || rail.retest || figures::health_of(rail) != figures::Health::kSound) listed.push_back(&rail);
     }
-    std::ranges::stable_sort(listed, std::greater(), [](const RailRate* rail) { return health_of(*rail); });
+    std::ranges::stable_sort(listed, std::greater(), [](const RailRate* rail) { return figures::health_of(*rail); });
     listed.resize(std::min(listed.size(), kMaxListedRails));
 
-    Table table = {{"From", "Port", "To", "Port", "Transport", "GB/s", "Nominal GB/s", "Verdict", "Detail"}};
+    report::Table table = {{"From", "Port", "To", "Port", "Transport", "GB/s", "Nominal GB/s", "Verdict", "Detail"}};
     for (const RailRate* rail : listed) {
       const std::string detail = rail->wrong > 0                       ? count_of(rail->wrong, "wrong byte")
                                  : rail->retest && rail->fault.empty() ? show_retest(*rail->retest)
                                                                        : rail->fault;
       table.rows.push_back({rail->from, rail->from_port, rail->to, rail->to_port, rail->transport,
-                            health_of(*rail) == Health::kDead ? "-" : show_rate(rail->gbs),
-                            rail->nominal_gbs ? show_rate(*rail->nominal_gbs) : "none", name_of(health_of(*rail)),
-                            detail});
+                            figures::health_of(*rail) == figures::Health::kDead ? "-" : show_rate(rail->gbs),
+                            rail->nominal_gbs ? show_rate(*rail->nominal_gbs) : "none",
+                            figures::name_of(figures::health_of(*rail)), detail});
     }
     add_table("link-scan rails", std::move(table));
     if (!lists_all) {
-      document_.emplace_back(
-          Note{fmt::format("{} of {} measurements are listed: the faulty, then the suspect. The JSON has them all.",
-                           listed.size(), run_.rails.size())});
+      document_.emplace_back(report::Note{
+          fmt::format("{} of {} measurements are listed: the faulty, then the suspect. The JSON has them all.",
+                      listed.size(), run_.rails.size())});
     }
-    if (plot_name_) add_plots("rails", bar_charts(run_, diagnosis_.nodes));
+    if (plot_name_) add_plots("rails", figures::bar_charts(run_, diagnosis_.nodes));
   }
 
   /// As <token>/<name>.<label>.<chart>.png. The label and the chart have no dot, which is how a run knows its own.
-  void add_plots(std::string label, const BarCharts& charts) {
+  void add_plots(std::string label, const figures::BarCharts& charts) {
     std::ranges::replace_if(
         label, [](unsigned char c) { return std::isalnum(c) == 0; }, '-');
     const auto earlier_runs =
@@ -219,18 +221,18 @@ class TestReport {
     if (earlier_runs > 0) label += fmt::format("-run{}", earlier_runs + 1);
     for (const auto& [chart, drawing] : charts) {
       document_.emplace_back(
-          Figure{fmt::format("{}/{}.{}.{}.png", run_.test->token, *plot_name_, label, chart), drawing});
+          report::Figure{fmt::format("{}/{}.{}.{}.png", run_.test->token, *plot_name_, label, chart), drawing});
     }
   }
 
-  Document& document_;
+  report::Document& document_;
   const Diagnosis& diagnosis_;
   const TestRun& run_;
   const std::optional<std::string>& plot_name_;
-  GroupNames names_;
+  figures::GroupNames names_;
 };
 
-void add_tests(Document& document, const Diagnosis& diagnosis, const std::optional<std::string>& plot_name) {
+void add_tests(report::Document& document, const Diagnosis& diagnosis, const std::optional<std::string>& plot_name) {
   // Indexed by Scope. Scripts written for Primus look for these headings.
   constexpr std::array kChapters = {"Square Gemm Perf", "IntraNode Comm Perf", "InterNode Comm", "Whole Job",
                                     "Link Scan"};
@@ -241,11 +243,12 @@ void add_tests(Document& document, const Diagnosis& diagnosis, const std::option
     for (const TestRun& run : diagnosis.tests) {
       if (run.test->token != test.token) continue;
       const auto scope = static_cast<std::size_t>(test.scope);
-      if (std::exchange(chapter, test.scope) != test.scope) document.emplace_back(Heading{1, kChapters.at(scope)});
+      if (std::exchange(chapter, test.scope) != test.scope)
+        document.emplace_back(report::Heading{1, kChapters.at(scope)});
       if (!std::exchange(is_first, false)) {
-        document.emplace_back(Heading{2, fmt::format("{}, again on the remaining nodes", test.token)});
+        document.emplace_back(report::Heading{2, fmt::format("{}, again on the remaining nodes", test.token)});
       } else if (*kSections.at(scope) != '\0') {
-        document.emplace_back(Heading{2, fmt::format("{} - {}", kSections.at(scope), test.title)});
+        document.emplace_back(report::Heading{2, fmt::format("{} - {}", kSections.at(scope), test.title)});
       }
       TestReport(document, diagnosis, run, plot_name).add();
     }
@@ -254,19 +257,19 @@ void add_tests(Document& document, const Diagnosis& diagnosis, const std::option
 
 }  // namespace
 
-Document perf_report(const Diagnosis& diagnosis, const std::optional<std::string>& plot_name) {
-  Document document;
-  add_notes(document, diagnosis.notes);
+report::Document perf_report(const Diagnosis& diagnosis, const std::optional<std::string>& plot_name) {
+  report::Document document;
+  figures::add_notes(document, diagnosis.notes);
   add_legend(document, diagnosis);
   if (!diagnosis.nodes.empty()) add_roofline(document, diagnosis.nodes.front());
-  add_transports(document, diagnosis);
+  figures::add_transports(document, diagnosis);
   add_tests(document, diagnosis, plot_name);
-  add_findings(document, diagnosis);
-  document.emplace_back(
-      Paragraph{fmt::format("Overall Status: {}. Generated {}. An MB is 2^20 bytes and a GB/s is 10^9 bytes a second.",
-                            status_name(worst_level(diagnosis.findings)), diagnosis.generated)});
-  add_start_failure(document, diagnosis);
+  figures::add_findings(document, diagnosis);
+  document.emplace_back(report::Paragraph{
+      fmt::format("Overall Status: {}. Generated {}. An MB is 2^20 bytes and a GB/s is 10^9 bytes a second.",
+                  status_name(worst_level(diagnosis.findings)), diagnosis.generated)});
+  figures::add_start_failure(document, diagnosis);
   return document;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::reports

@@ -6,7 +6,7 @@
 #include "rankwire/preflight/figures/parts.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
 
-namespace rw {
+namespace rw::tool::preflight::reports {
 namespace {
 
 std::string show_rate(const Measurement& measurement) {
@@ -16,7 +16,7 @@ std::string show_rate(const Measurement& measurement) {
 }
 
 /// The worst outcome among a section's checks, and how many had each.
-Table::Row section_row(const Diagnosis& diagnosis, Section section) {
+report::Table::Row section_row(const Diagnosis& diagnosis, Section section) {
   std::optional<Outcome> worst;
   std::vector<std::string> counts;
   for (const Outcome outcome :
@@ -35,7 +35,7 @@ Table::Row section_row(const Diagnosis& diagnosis, Section section) {
   return {name_of(section), name_of(worst.value_or(Outcome::kUnknown)), detail};
 }
 
-Table::Row test_row(const TestRun& run) {
+report::Table::Row test_row(const TestRun& run) {
   std::string detail = run.reason;
   if (run.outcome == Outcome::kPassed && !run.rails.empty()) {
     const auto [slowest, fastest] = std::ranges::minmax_element(run.rails, {}, &RailRate::best_gbs);
@@ -48,7 +48,7 @@ Table::Row test_row(const TestRun& run) {
     const auto slower = [](const Measurement& a, const Measurement& b) { return a.rate() < b.rate(); };
     const Measurement& best = *std::max_element(run.measurements.begin(), run.measurements.end(), slower);
     detail = fmt::format("best {} {} at {}", show_rate(best), best.tflops ? "on one rank" : "bus bandwidth",
-                         show_size(best));
+                         figures::show_size(best));
     if (best.by_nccl) detail += ", through NCCL";
   }
   return {std::string(run.test->token), name_of(run.outcome), detail};
@@ -56,13 +56,14 @@ Table::Row test_row(const TestRun& run) {
 
 }  // namespace
 
-Document verdict_report(const Diagnosis& diagnosis) {
-  Table table = {{"what", "outcome", "detail"}};
+report::Document verdict_report(const Diagnosis& diagnosis) {
+  report::Table table = {{"what", "outcome", "detail"}};
   for (const Section section : diagnosis.sections) table.rows.push_back(section_row(diagnosis, section));
   for (const TestRun& run : diagnosis.tests) table.rows.push_back(test_row(run));
-  Document document = {std::move(table)};
+  report::Document document = {std::move(table)};
   if (std::any_of(diagnosis.tests.begin(), diagnosis.tests.end(), [](const TestRun& run) { return run.was_shrunk; })) {
-    document.emplace_back(Note{"default sizes or iterations were shrunk to a time budget; the report says which."});
+    document.emplace_back(
+        report::Note{"default sizes or iterations were shrunk to a time budget; the report says which."});
   }
   return document;
 }
@@ -85,7 +86,8 @@ std::string host_status_line(const Diagnosis& diagnosis, const std::string& host
   std::erase_if(own, [&](const Finding& finding) {
     return !finding.hosts.empty() && std::count(finding.hosts.begin(), finding.hosts.end(), host) == 0;
   });
-  return fmt::format("checks={} host={} status={}", show_sections(diagnosis), host, status_name(worst_level(own)));
+  return fmt::format("checks={} host={} status={}", figures::show_sections(diagnosis), host,
+                     status_name(worst_level(own)));
 }
 
 std::string progress_line(const TestRun& run, std::span<const Measurement> groups) {
@@ -94,9 +96,9 @@ std::string progress_line(const TestRun& run, std::span<const Measurement> group
   std::uint64_t wrong = 0;
   for (const Measurement& group : groups) wrong += group.wrong;
   const std::string who = slowest.tflops ? "" : " in " + count_of(slowest.samples.size(), "rank");
-  return fmt::format("  {:<30}{:>18}{:>13.1f} us{:>16}{}{}", std::string(run.test->token) + who, show_size(slowest),
-                     slowest.time_us, show_rate(slowest), slowest.by_nccl ? "  through NCCL" : "",
-                     wrong > 0 ? fmt::format("  {} WRONG", wrong) : "");
+  return fmt::format("  {:<30}{:>18}{:>13.1f} us{:>16}{}{}", std::string(run.test->token) + who,
+                     figures::show_size(slowest), slowest.time_us, show_rate(slowest),
+                     slowest.by_nccl ? "  through NCCL" : "", wrong > 0 ? fmt::format("  {} WRONG", wrong) : "");
 }
 
-}  // namespace rw
+}  // namespace rw::tool::preflight::reports

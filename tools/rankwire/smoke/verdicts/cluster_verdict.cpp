@@ -8,7 +8,7 @@
 #include "rankwire/model/rules.hpp"
 #include "rankwire/model/units.hpp"
 
-namespace rw {
+namespace rw::tool::smoke::verdicts {
 namespace {
 
 constexpr const char* kRemedyForAbsence =
@@ -50,11 +50,11 @@ void call_roll(ClusterResult& cluster, const Expectation& expected) {
 }
 
 void compare_fingerprints(ClusterResult& cluster, const ClusterConfig& config) {
-  std::vector<Fingerprint> fingerprints;
+  std::vector<checks::Fingerprint> fingerprints;
   fingerprints.reserve(cluster.nodes.size());
   for (const NodeResult& node : cluster.nodes) fingerprints.push_back({node.host, node.fingerprint});
-  cluster.drifts = find_drift(fingerprints);
-  for (const Drift& drift : cluster.drifts) {
+  cluster.drifts = checks::find_drift(fingerprints);
+  for (const checks::Drift& drift : cluster.drifts) {
     cluster.findings.push_back(drift.finding(drift.is_decisive && !config.allow_drift ? Level::kFail : Level::kWarn));
   }
 }
@@ -231,4 +231,4 @@ ClusterResult judge_cluster(std::vector<NodeResult> nodes, const Expectation& ex
   return cluster;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::smoke::verdicts

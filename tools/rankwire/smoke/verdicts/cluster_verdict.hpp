@@ -5,7 +5,7 @@
 #include "rankwire/smoke/verdicts/config.hpp"
 #include "rankwire/smoke/verdicts/result.hpp"
 
-namespace rw {
+namespace rw::tool::smoke::verdicts {
 
 /// Which nodes should have reported. A list overrides the count, and may spell a name with more or less of its domain.
 struct Expectation {
@@ -19,7 +19,7 @@ struct ClusterResult {
   std::optional<int> expected;
   std::vector<NodeResult> nodes;  ///< By rank, and then the absent ones. Their findings include those below.
   int nameless = 0;               ///< Nodes that are absent, and of which only the number is known.
-  std::vector<Drift> drifts;
+  std::vector<checks::Drift> drifts;
   std::vector<Finding> findings;  ///< Those that no node could make alone.
 
   bool passed() const;
@@ -33,4 +33,4 @@ ClusterResult judge_cluster(std::vector<NodeResult> nodes, const Expectation& ex
 
 NodeMarks mark_nodes(const ClusterResult& cluster);
 
-}  // namespace rw
+}  // namespace rw::tool::smoke::verdicts

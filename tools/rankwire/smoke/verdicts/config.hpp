@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace rw {
+namespace rw::tool::smoke::verdicts {
 
 /// For screening one node. An empty optional leaves the choice to the node's hardware.
 struct SmokeConfig {
@@ -45,4 +45,4 @@ struct ClusterConfig {
   bool allow_drift = false;
 };
 
-}  // namespace rw
+}  // namespace rw::tool::smoke::verdicts

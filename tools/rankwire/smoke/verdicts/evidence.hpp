@@ -4,14 +4,14 @@
 #include "rankwire/smoke/verdicts/result.hpp"
 #include "topology/system/kernel_log.hpp"
 
-namespace rw {
+namespace rw::tool::smoke::verdicts {
 
 /// The test of one GPU.
 struct GpuTrial {
   std::string fault = {};     ///< Why it failed.
   std::string untested = {};  ///< Why some or all of the test could not run here.
   bool ran = false;
-  std::vector<GpuHealth> under_load = {};
+  std::vector<topology::gpus::GpuHealth> under_load = {};
   std::optional<double> gemm_tflops = {};
   std::optional<double> copy_gbs = {};
 
@@ -29,8 +29,9 @@ struct Evidence {
   Node node;
   Result<std::vector<GpuEvidence>> gpus = std::vector<GpuEvidence>();  ///< Those that a job would get, in its order.
   std::optional<AllReduceResult> all_reduce = {};
-  std::optional<Result<std::vector<KernelMessage>>> kernel_log = {};  ///< Empty if it was not asked for.
+  std::optional<Result<std::vector<topology::system::KernelMessage>>> kernel_log =
+      {};  ///< Empty if it was not asked for.
   std::vector<Tool> tools = {};
 };
 
-}  // namespace rw
+}  // namespace rw::tool::smoke::verdicts

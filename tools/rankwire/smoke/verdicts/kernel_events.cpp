@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-namespace rw {
+namespace rw::tool::smoke::verdicts {
 namespace {
 
 /// How grave a message is, given in lower case. Empty if it is not of this kind.
@@ -22,7 +22,7 @@ Severity of_xid(std::string_view text) {
   if (mentions(text, {"sxid ("})) return mentions(text, {", fatal"}) ? Level::kFail : Level::kWarn;  // an NVSwitch's
   const std::size_t number = text.find("): ", text.find("nvrm: xid ("));
   if (number == std::string_view::npos) return std::nullopt;
-  const std::uint64_t xid = leading_number(text.substr(number + 3)).value_or(0);
+  const std::uint64_t xid = topology::system::leading_number(text.substr(number + 3)).value_or(0);
   if (std::ranges::count(kGrave, xid) > 0) return Level::kFail;
   return std::ranges::count(kOfPrograms, xid) > 0 ? Level::kInfo : Level::kWarn;
 }
@@ -56,11 +56,12 @@ struct Kind {
   const char* remedy;
 };
 
-CheckResult check_kind(const Kind& kind, const std::vector<KernelMessage>& log, double recent_seconds) {
-  const KernelMessage* worst = nullptr;
+CheckResult check_kind(const Kind& kind, const std::vector<topology::system::KernelMessage>& log,
+                       double recent_seconds) {
+  const topology::system::KernelMessage* worst = nullptr;
   Level level = Level::kInfo;
   int count = 0;
-  for (const KernelMessage& message : log) {
+  for (const topology::system::KernelMessage& message : log) {
     std::string text = message.text;
     std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
     Severity severity = kind.severity_of(text);
@@ -82,7 +83,7 @@ CheckResult check_kind(const Kind& kind, const std::vector<KernelMessage>& log, 
 
 }  // namespace
 
-CheckResults check_kernel_log(const std::vector<KernelMessage>& log, double recent_seconds) {
+CheckResults check_kernel_log(const std::vector<topology::system::KernelMessage>& log, double recent_seconds) {
   constexpr std::array kKinds = {
       Kind{"xids", of_xid, "gpu-xid", "Look the number up in NVIDIA's Xid catalog. Most need a reset of the GPU."},
       Kind{"amdgpu-errors", of_amdgpu, "gpu-kernel-error", "Read dmesg around that line. If it recurs, reboot."},
@@ -92,4 +93,4 @@ CheckResults check_kernel_log(const std::vector<KernelMessage>& log, double rece
   return check_results;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::smoke::verdicts

@@ -1,14 +1,14 @@
 #include "rankwire/smoke/verdicts/node_verdict.hpp"
 
-#include "util/text.hpp"
 #include "rankwire/checks/checks.hpp"
+#include "rankwire/model/units.hpp"
 #include "rankwire/smoke/verdicts/kernel_events.hpp"
 #include "rankwire/smoke/verdicts/port_checks.hpp"
 #include "rankwire/smoke/verdicts/trial_checks.hpp"
-#include "rankwire/model/units.hpp"
 #include "topology/host_machine.hpp"
+#include "util/text.hpp"
 
-namespace rw {
+namespace rw::tool::smoke::verdicts {
 namespace {
 
 // Primus's, for a node that needs them.
@@ -18,8 +18,8 @@ constexpr double kMinShmGib = 8;
 std::uint64_t bytes_in(double gib) { return static_cast<std::uint64_t>(gib * 1024 * kMebibyte); }
 
 /// A link is as good as its best sample, and a slowdown counts only if it lasts.
-void merge_samples(const std::vector<GpuHealth>& samples, GpuHealth& health) {
-  const GpuHealth& last = samples.back();
+void merge_samples(const std::vector<topology::gpus::GpuHealth>& samples, topology::gpus::GpuHealth& health) {
+  const topology::gpus::GpuHealth& last = samples.back();
   health.uncorrected_errors = std::max(health.uncorrected_errors, last.uncorrected_errors);
   health.corrected_errors = std::max(health.corrected_errors, last.corrected_errors);
   health.temperature_c = last.temperature_c;
@@ -27,7 +27,7 @@ void merge_samples(const std::vector<GpuHealth>& samples, GpuHealth& health) {
   health.clock_mhz = last.clock_mhz;
   health.link = last.link;
   health.slowdowns = last.slowdowns;
-  for (const GpuHealth& sample : samples) {
+  for (const topology::gpus::GpuHealth& sample : samples) {
     health.link.width = std::max(health.link.width, sample.link.width);
     health.link.generation = std::max(health.link.generation, sample.link.generation);
     if (sample.slowdowns && sample.slowdowns->empty()) health.slowdowns = sample.slowdowns;
@@ -35,18 +35,18 @@ void merge_samples(const std::vector<GpuHealth>& samples, GpuHealth& health) {
 }
 
 /// So that preflight's rules see each GPU as it was under load.
-void update_health(HostFacts& host, const std::vector<GpuEvidence>& gpus) {
+void update_health(topology::HostFacts& host, const std::vector<GpuEvidence>& gpus) {
   for (const GpuEvidence& gpu : gpus) {
-    const std::vector<GpuHealth>& samples = gpu.trial.under_load;
-    for (std::vector<GpuHealth>* vendors : {&host.nvml.health, &host.amd.health}) {
-      for (GpuHealth& health : *vendors) {
+    const std::vector<topology::gpus::GpuHealth>& samples = gpu.trial.under_load;
+    for (std::vector<topology::gpus::GpuHealth>* vendors : {&host.nvml.health, &host.amd.health}) {
+      for (topology::gpus::GpuHealth& health : *vendors) {
         if (!samples.empty() && health.bus_id == samples.back().bus_id) merge_samples(samples, health);
       }
     }
   }
 }
 
-GpuResult summarise(const GpuEvidence& evidence, const MachineGpu& gpu) {
+GpuResult summarise(const GpuEvidence& evidence, const topology::MachineGpu& gpu) {
   const GpuTrial& trial = evidence.trial;
   return {evidence.gpu,
           evidence.timed_out     ? "TIMEOUT"
@@ -57,7 +57,7 @@ GpuResult summarise(const GpuEvidence& evidence, const MachineGpu& gpu) {
           evidence.seconds,
           gpu.name,
           gpu.mig == true ? std::nullopt : gpu.memory_bytes,
-          gpu.health.value_or(GpuHealth{gpu.bus_id}),
+          gpu.health.value_or(topology::gpus::GpuHealth{gpu.bus_id}),
           !trial.under_load.empty(),
           trial.gemm_tflops,
           trial.copy_gbs};
@@ -137,12 +137,12 @@ class NodeJudge {
     const std::vector<GpuEvidence> gpus = evidence_.gpus.ok() ? *evidence_.gpus : std::vector<GpuEvidence>();
     update_health(evidence_.node.host, gpus);
     evidence_.node.ranks.resize(std::max<std::size_t>(gpus.size(), 1));
-    const Machine machine = machine_of(host_);
+    const topology::Machine machine = topology::machine_of(host_);
     for (const GpuEvidence& gpu : gpus) result_.gpus.push_back(summarise(gpu, machine.gpus.at(gpu.gpu)));
     result_.expected_gpus = config_.expected_gpus;
     result_.all_reduce = evidence_.all_reduce;
     result_.ports = call_ports(host_, port_list_);
-    result_.fingerprint = fingerprint_of(host_, NameFilter(port_list_));
+    result_.fingerprint = checks::fingerprint_of(host_, plan::NameFilter(port_list_));
     std::optional<std::uint64_t> mtu;
     for (const PortResult& port : result_.ports) {
       if (port.is_selected && port.mtu) mtu = std::min(*port.mtu, mtu.value_or(*port.mtu));
@@ -165,7 +165,8 @@ class NodeJudge {
   }
 
   void apply_preflights_rules() {
-    inspection_ = inspect({evidence_.node}, {Section::kHost, Section::kGpu, Section::kNetwork}, busy_rules_of(config_));
+    inspection_ =
+        checks::inspect({evidence_.node}, {Section::kHost, Section::kGpu, Section::kNetwork}, busy_rules_of(config_));
     if (std::ranges::any_of(result_.gpus, &GpuResult::was_loaded)) withdraw("gpu-links", "narrow-pcie");
     for (Finding& finding : inspection_.findings) {
       if (finding.level != Level::kWarn || !is_disqualifying(finding.code)) continue;
@@ -223,16 +224,16 @@ class NodeJudge {
 
   Evidence evidence_;
   const SmokeConfig& config_;
-  const HostFacts& host_ = evidence_.node.host;
+  const topology::HostFacts& host_ = evidence_.node.host;
   const std::string port_list_ = config_.port_list.value_or(evidence_.node.variable("NCCL_IB_HCA"));
   NodeResult result_ = {host_.name};
-  Inspection inspection_;
+  checks::Inspection inspection_;
 };
 
 }  // namespace
 
-BusyRules busy_rules_of(const SmokeConfig& config) {
-  BusyRules rules;
+checks::BusyRules busy_rules_of(const SmokeConfig& config) {
+  checks::BusyRules rules;
   rules.used_bytes = bytes_in(config.busy_gib);
   if (!config.allowed_processes) return rules;
   const std::vector<std::string_view> names = split(*config.allowed_processes, ',');
@@ -244,4 +245,4 @@ NodeResult judge_node(Evidence evidence, const SmokeConfig& config) {
   return NodeJudge(std::move(evidence), config).judge();
 }
 
-}  // namespace rw
+}  // namespace rw::tool::smoke::verdicts

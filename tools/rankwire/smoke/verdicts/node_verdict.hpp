@@ -6,11 +6,11 @@
 #include "rankwire/smoke/verdicts/config.hpp"
 #include "rankwire/smoke/verdicts/evidence.hpp"
 
-namespace rw {
+namespace rw::tool::smoke::verdicts {
 
-BusyRules busy_rules_of(const SmokeConfig& config);
+checks::BusyRules busy_rules_of(const SmokeConfig& config);
 
 /// It reads the evidence and touches nothing.
 NodeResult judge_node(Evidence evidence, const SmokeConfig& config);
 
-}  // namespace rw
+}  // namespace rw::tool::smoke::verdicts

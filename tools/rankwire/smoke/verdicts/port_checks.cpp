@@ -2,14 +2,15 @@
 
 #include "rankwire/model/units.hpp"
 
-namespace rw {
+namespace rw::tool::smoke::verdicts {
 namespace {
 
 /// What `describe` says of each port, where it says anything.
 std::string describe_ports(const std::vector<PortResult>& ports, auto describe) {
   std::vector<std::string> lines;
   for (const PortResult& each : ports) {
-    if (const std::string text = describe(each); !text.empty()) lines.push_back(name_of(each.port) + " " + text);
+    if (const std::string text = describe(each); !text.empty())
+      lines.push_back(topology::net::name_of(each.port) + " " + text);
   }
   return listed(lines, "; ");
 }
@@ -69,19 +70,20 @@ CheckResult check_errors(const std::vector<PortResult>& ports) {
 
 }  // namespace
 
-std::vector<PortResult> call_ports(const HostFacts& host, const std::string& list) {
-  const NameFilter filter(list);
-  const std::vector<NetworkInterface>& interfaces = host.network.interfaces;
+std::vector<PortResult> call_ports(const topology::HostFacts& host, const std::string& list) {
+  const plan::NameFilter filter(list);
+  const std::vector<topology::net::NetworkInterface>& interfaces = host.network.interfaces;
   std::vector<PortResult> ports;
-  for (const RdmaPort& port : host.network.rdma_ports) {
-    const RdmaDetails details = host.details_of(port);
+  for (const topology::net::RdmaPort& port : host.network.rdma_ports) {
+    const topology::net::RdmaDetails details = host.details_of(port);
     PortResult& result = ports.emplace_back(PortResult{port, details.physical_state});
     result.is_selected =
         list.empty() ? port.active() || details.physical_state == "LinkUp" : filter.allows(port.device, port.port);
-    const auto interface = std::ranges::find(interfaces, port.interface, &NetworkInterface::name);
+    const auto interface = std::ranges::find(interfaces, port.interface, &topology::net::NetworkInterface::name);
     if (interface != interfaces.end()) result.mtu = interface->mtu;
     result.gids = static_cast<int>(details.gids.size());
-    result.roce_v2_gids = static_cast<int>(std::ranges::count(details.gids, std::optional(true), &GidSlot::is_roce_v2));
+    result.roce_v2_gids =
+        static_cast<int>(std::ranges::count(details.gids, std::optional(true), &topology::net::GidSlot::is_roce_v2));
     result.link_errors = details.link_errors;
   }
   return ports;
@@ -98,4 +100,4 @@ CheckResults check_ports(const std::vector<PortResult>& ports, const std::string
   return check_results;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::smoke::verdicts

@@ -4,7 +4,7 @@
 
 #include "util/text.hpp"
 
-namespace rw {
+namespace rw::tool::smoke::verdicts {
 
 std::string_view topic_of(const Finding& finding) {
   constexpr std::pair<std::string_view, std::string_view> kCodesByTopic[] = {
@@ -37,4 +37,4 @@ std::vector<std::string> NodeResult::fail_reasons() const {
   return reasons;
 }
 
-}  // namespace rw
+}  // namespace rw::tool::smoke::verdicts

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "rankwire/model/diagnosis.hpp"
 #include "rankwire/checks/drift.hpp"
+#include "rankwire/model/diagnosis.hpp"
 
-namespace rw {
+namespace rw::tool::smoke::verdicts {
 
 struct GpuResult {
   int gpu = 0;                  ///< As `topo` numbers it.
@@ -17,14 +17,15 @@ struct GpuResult {
   double seconds = 0;
   std::string model = {};
   std::optional<std::uint64_t> memory_bytes = {};
-  GpuHealth health = {};  ///< Its use is from before the test. The rest is from under load, if there was one.
+  topology::gpus::GpuHealth health =
+      {};  ///< Its use is from before the test. The rest is from under load, if there was one.
   bool was_loaded = false;
   std::optional<double> gemm_tflops = {};
   std::optional<double> copy_gbs = {};
 };
 
 struct PortResult {
-  RdmaPort port = {};
+  topology::net::RdmaPort port = {};
   std::string physical_state = {};
   bool is_selected = false;
   std::optional<std::uint64_t> mtu = {};
@@ -63,7 +64,7 @@ struct NodeResult {
   std::vector<Finding> findings = {};
   std::vector<Check> checks = {};
 
-  std::vector<Trait> fingerprint = {};
+  std::vector<checks::Trait> fingerprint = {};
   std::optional<int> expected_gpus = {};
   std::vector<GpuResult> gpus = {};
   std::optional<AllReduceResult> all_reduce = {};
@@ -85,4 +86,4 @@ struct NodeResult {
 /// The word that Primus starts a reason with, such as "nic". It also chooses a finding's section of the report.
 std::string_view topic_of(const Finding& finding);
 
-}  // namespace rw
+}  // namespace rw::tool::smoke::verdicts

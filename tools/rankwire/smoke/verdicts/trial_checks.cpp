@@ -2,7 +2,7 @@
 
 #include "rankwire/checks/machine_checks.hpp"
 
-namespace rw {
+namespace rw::tool::smoke::verdicts {
 namespace {
 
 struct Floors {
@@ -56,15 +56,19 @@ CheckResult check_links(const NodeResult& node) {
   const char* const remedy = "Check that the slot has all its lanes, then reseat the card and its riser.";
   const auto shortfalls = [&](auto now, auto most, const char* unit) {
     return describe_gpus(node, [&](const GpuResult& gpu) {
-      const PcieLink& link = gpu.health.link;
+      const topology::gpus::PcieLink& link = gpu.health.link;
       if (!gpu.was_loaded || !(link.*now) || link.*now >= link.*most) return std::string();
       return fmt::format("runs at {0}{1} of {0}{2} under load", unit, *(link.*now), *(link.*most));
     });
   };
-  if (const std::string narrow = shortfalls(&PcieLink::width, &PcieLink::max_width, "x"); !narrow.empty()) {
+  if (const std::string narrow =
+          shortfalls(&topology::gpus::PcieLink::width, &topology::gpus::PcieLink::max_width, "x");
+      !narrow.empty()) {
     return CheckResult::failed("narrow-pcie", narrow, remedy);
   }
-  if (const std::string slow = shortfalls(&PcieLink::generation, &PcieLink::max_generation, "Gen"); !slow.empty()) {
+  if (const std::string slow =
+          shortfalls(&topology::gpus::PcieLink::generation, &topology::gpus::PcieLink::max_generation, "Gen");
+      !slow.empty()) {
     return CheckResult::failed("low-pcie-speed", slow, remedy);
   }
   std::vector<int> unread;
@@ -72,7 +76,7 @@ CheckResult check_links(const NodeResult& node) {
     if (!gpu.was_loaded || !gpu.health.link.width || !gpu.health.link.max_width) unread.push_back(gpu.gpu);
   }
   return unread.empty() ? CheckResult::passed("every PCIe link is at its best under load")
-                        : CheckResult::unknown("no link was read under load for " + name_gpus(unread));
+                        : CheckResult::unknown("no link was read under load for " + checks::name_gpus(unread));
 }
 
 CheckResult check_rates(const NodeResult& node, const SmokeConfig& config) {
@@ -134,4 +138,4 @@ CheckResults check_trials(const NodeResult& node, const SmokeConfig& config) {
           {"gpu-rates", check_rates(node, config)}};
 }
 
-}  // namespace rw
+}  // namespace rw::tool::smoke::verdicts

@@ -5,8 +5,8 @@
 #include "rankwire/smoke/verdicts/config.hpp"
 #include "rankwire/smoke/verdicts/result.hpp"
 
-namespace rw {
+namespace rw::tool::smoke::verdicts {
 
 CheckResults check_trials(const NodeResult& node, const SmokeConfig& config);
 
-}  // namespace rw
+}  // namespace rw::tool::smoke::verdicts
