@@ -6,22 +6,22 @@
 namespace rw::gpu::kernels {
 
 template <class T, rw_op Op>
-struct DeviceArithmetic : Arithmetic<T, Op> {};
+struct DeviceArithmetic : reduce::Arithmetic<T, Op> {};
 
 /// The portable f16 conversions branch, which would make the fold compute-bound. The hardware's round the same way.
 template <rw_op Op>
-struct DeviceArithmetic<F16, Op> : Arithmetic<float, Op> {
-  RW_KERNEL_CODE static float widen(F16 value) {
+struct DeviceArithmetic<reduce::F16, Op> : reduce::Arithmetic<float, Op> {
+  RW_KERNEL_CODE static float widen(reduce::F16 value) {
     float wide;
     asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
     return wide;
   }
 
-  RW_KERNEL_CODE static F16 finish(float total, int ranks) {
-    total = Arithmetic<float, Op>::finish(total, ranks);
+  RW_KERNEL_CODE static reduce::F16 finish(float total, int ranks) {
+    total = reduce::Arithmetic<float, Op>::finish(total, ranks);
     std::uint16_t bits;
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(total));
-    return {total != total ? kNanF16 : bits};
+    return {total != total ? reduce::kNanF16 : bits};
   }
 };
 
