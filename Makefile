@@ -10,14 +10,22 @@ FUZZ_SECONDS ?= 2
 export CMAKE_GENERATOR ?= Ninja
 
 MAKEFLAGS += --no-print-directory
-.PHONY: all preflight test test-cluster test-protections test-arm fuzz soak bench bench-against bench-cables bench-diagnosis lint clean
+.PHONY: all deps deps-and-all preflight test test-all test-sanitizers test-odr
+.PHONY: test-cluster test-protections test-arm fuzz soak bench bench-against bench-cables bench-diagnosis lint clean
 
+# Installs nothing, so it is safe on a shared login node.
 all:
-	@scripts/install-packages.sh build
+	@scripts/install-packages.sh --list build
 	cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
 	cmake --build $(BUILD) --parallel $(JOBS) --target rankwire rankwire_program
 
-preflight: all
+deps:
+	@scripts/install-packages.sh build
+
+deps-and-all: deps
+	$(MAKE) all
+
+preflight: deps-and-all
 	$(BUILD)/bin/rankwire preflight $(ARGS)
 
 # No more than two tests at a time: many start several ranks, and some check how soon a failure is reported.
@@ -33,6 +41,29 @@ test-cluster:
 	cmake -S . -B $(BUILD) -DRANKWIRE_TESTS=ON $(CMAKE_FLAGS)
 	cmake --build $(BUILD) --parallel $(JOBS)
 	tests/cluster/run.sh $(BUILD) $(ARGS)
+
+# The library's core under each sanitizer. One test cannot run under each, and says why; `make test` has both.
+CORE_TESTS = algorithms_test bootstrap_test comm_test startup_test transport_test
+test-sanitizers:
+	@scripts/install-packages.sh build test
+	for sanitizer in thread address,undefined; do \
+	  folder=$(BUILD)/$${sanitizer%,*}; \
+	  unfit=$$([ $$sanitizer = thread ] && echo CountsAbove2To31Work || echo WhereverTheDescriptorsRunOut); \
+	  cmake -S . -B $$folder -DRANKWIRE_TESTS=ON -DRANKWIRE_CUDA=OFF -DRANKWIRE_SANITIZE=$$sanitizer \
+	    -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1 $(CMAKE_FLAGS) && \
+	  cmake --build $$folder --parallel $(JOBS) --target $(CORE_TESTS) && \
+	  ctest --test-dir $$folder --parallel 2 --output-on-failure --no-tests=error -L core -E $$unfit $(ARGS) && \
+	  scripts/forbid-skips.sh $$folder/Testing/Temporary/LastTest.log || exit; \
+	done
+
+# Each file alone, which shows a missing include, and linked as a whole, which shows two types of one name.
+test-odr:
+	@scripts/install-packages.sh build
+	cmake -S . -B $(BUILD)/odr -DCMAKE_UNITY_BUILD=OFF -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="-flto=auto -Werror=odr" $(CMAKE_FLAGS)
+	cmake --build $(BUILD)/odr --parallel $(JOBS) --target rankwire rankwire_program
+
+# What is too slow for .ci/run.
+test-all: test-odr test-protections
 
 test-protections:
 	@scripts/install-packages.sh build test bench
@@ -60,21 +91,21 @@ soak:
 	cmake --build $(BUILD) --parallel $(JOBS) --target soak_rank
 	tests/soak/soak.py $(BUILD) $(ARGS)
 
-bench: all
+bench: deps-and-all
 	@scripts/install-packages.sh bench
 	bench/race/race.py --build $(BUILD) $(ARGS)
 
 # OLD is the prefix of an installed build.
-bench-against: all
+bench-against: deps-and-all
 	cmake --build $(BUILD) --parallel $(JOBS) --target against
 	$(BUILD)/bin/rankwire run -n 2 -- $(BUILD)/bin/against $(abspath $(OLD)/lib/librankwire.so $(BUILD)/lib/librankwire.so)
 
-bench-cables: all
+bench-cables: deps-and-all
 	@scripts/install-packages.sh bench
 	cmake --build $(BUILD) --parallel $(JOBS) --target plan_at_scale
 	bench/cables/cables.py --build $(BUILD) $(ARGS)
 
-bench-diagnosis: all
+bench-diagnosis: deps-and-all
 	@scripts/install-packages.sh bench cluster
 	bench/diagnosis/diagnosis.py --build $(BUILD) $(ARGS)
 

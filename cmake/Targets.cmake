@@ -38,10 +38,10 @@ function(rankwire_folders)
   endforeach()
 endfunction()
 
-# rankwire_folder([NAME name] [OBJECT] [ONLY file... | WITHOUT file...] USES target...) makes the static library rw_NAME
+# rankwire_folder([NAME name] [ONLY file... | WITHOUT file...] USES target...) makes the static library rw_NAME
 # from this folder's sources. The name is the folder's, unless one is given.
 function(rankwire_folder)
-  cmake_parse_arguments(arg "OBJECT" "NAME" "ONLY;WITHOUT;USES" ${ARGN})
+  cmake_parse_arguments(arg "" "NAME" "ONLY;WITHOUT;USES" ${ARGN})
   if(NOT arg_NAME)
     cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME arg_NAME)
   endif()
@@ -50,24 +50,23 @@ function(rankwire_folder)
     file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
     list(REMOVE_ITEM sources ${arg_WITHOUT} "")
   endif()
-  set(kind STATIC)
-  if(arg_OBJECT)
-    set(kind OBJECT)
-  endif()
-  add_library(rw_${arg_NAME} ${kind} ${sources})
+  add_library(rw_${arg_NAME} STATIC ${sources})
   target_include_directories(rw_${arg_NAME} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tools
                                                    ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(rw_${arg_NAME} PUBLIC ${arg_USES})
 endfunction()
 
-# rankwire_test(NAME SOURCES file... [USES target...]) makes the GoogleTest program NAME_test.
+# rankwire_test(NAME SOURCES file... [USES target...] [LABEL label]) makes the GoogleTest program NAME_test.
 function(rankwire_test name)
-  cmake_parse_arguments(arg "" "" "SOURCES;USES" ${ARGN})
+  cmake_parse_arguments(arg "" "LABEL" "SOURCES;USES" ${ARGN})
+  if(NOT arg_LABEL)
+    set(arg_LABEL other)
+  endif()
   add_executable(${name}_test ${arg_SOURCES})
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name}_test PRIVATE ${arg_USES} GTest::gmock_main)
   target_compile_options(${name}_test PRIVATE -O1)  # halves the build time of the tests
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 180
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 180 LABELS ${arg_LABEL}
     ENVIRONMENT "LSAN_OPTIONS=print_suppressions=0:suppressions='${PROJECT_SOURCE_DIR}/tests/support/leaks.supp'")
 endfunction()

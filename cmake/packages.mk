@@ -7,7 +7,7 @@ wheel:
 	cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/build-wheel.sh $(BUILD)
 
-deb: all
+deb: deps-and-all
 	@scripts/install-packages.sh deb
 	cd $(BUILD) && cpack
 

@@ -10,7 +10,6 @@ nanobind_add_module(rankwire_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
 target_compile_options(rankwire_python PRIVATE -Wall -Wextra $<$<BOOL:${RANKWIRE_WERROR}>:-Werror>)
 target_link_libraries(rankwire_python PRIVATE rankwire)
 set_target_properties(rankwire_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH "$ORIGIN/lib")
-set_target_properties(rankwire_program PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
 
 install(TARGETS rankwire_python DESTINATION rankwire COMPONENT python)
 install(TARGETS rankwire_program DESTINATION rankwire/bin COMPONENT python)

@@ -1,7 +1,12 @@
 #!/usr/bin/env bash
-# Installs the Debian or Ubuntu packages that are missing for some purposes.
-#   install-packages.sh build|test|bench|cluster|launchers|fuzz|arm|python|deb|lint...
+# Installs the Debian or Ubuntu packages that are missing for some purposes. With --list it only names them.
+#   install-packages.sh [--list] build|test|bench|cluster|launchers|fuzz|arm|python|deb|lint...
 set -euo pipefail
+only_lists=
+if [[ $1 == --list ]]; then
+  only_lists=1
+  shift
+fi
 
 declare -A packages=(
   [build]="ninja-build g++ make cmake pkg-config libfmt-dev libhwy-dev libhwloc-dev libcli11-dev nlohmann-json3-dev libopenblas0
@@ -37,6 +42,11 @@ for name in "${wanted[@]}"; do
   [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$name" 2>/dev/null) == installed* ]] || missing+=("$name")
 done
 ((${#missing[@]} > 0)) || exit 0
+if [[ $only_lists ]]; then
+  echo "These packages are missing: ${missing[*]}" >&2
+  echo "Unless you have them from elsewhere, install them, or run: make deps" >&2
+  exit 0
+fi
 
 as_root=(env DEBIAN_FRONTEND=noninteractive)
 if ((EUID != 0)); then
@@ -46,6 +56,6 @@ if ((EUID != 0)); then
   fi
   as_root=(sudo "${as_root[@]}")
 fi
-echo "Installing ${missing[*]}"
+echo "Installing these system packages with apt-get: ${missing[*]}"
 "${as_root[@]}" apt-get update -qq || echo "Going on with the package lists that are here." >&2
 "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}"

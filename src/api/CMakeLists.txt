@@ -1,8 +1,8 @@
-rankwire_folder(OBJECT USES rw_device)
+rankwire_folder(USES rw_device)
 
-add_library(rankwire SHARED)
+add_library(rankwire SHARED $<TARGET_OBJECTS:rw_api>)
 add_library(rankwire::rankwire ALIAS rankwire)
-target_link_libraries(rankwire PRIVATE rw_api)
+target_link_libraries(rankwire PRIVATE rw_device)
 target_include_directories(rankwire PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -1,6 +1,5 @@
 // The C API, apart from the calls that move data.
 #include <pthread.h>
-#include <rankwire/inspect.h>
 #include <rankwire/peer.h>
 
 #include "api/handle.hpp"
@@ -17,7 +16,7 @@ Status& thread_last_error() {
 
 rw_status report(rw_comm* comm, const char* function, const Status& failure) {
   Error error = failure.error();
-  if (error.code == RW_ERROR_INVALID_ARGUMENT) error.message = fmt::format("{}: {}", function, error.message);
+  if (error.code == RW_ERROR_INVALID_ARGUMENT) error = in_context(fmt::format("{}: ", function), std::move(error));
   if (comm == nullptr) {
     thread_last_error() = std::move(error);
   } else {
@@ -30,6 +29,12 @@ rw_status report(rw_comm* comm, const char* function, const Status& failure) {
     if (!comm->had_two_threads) comm->failures.resize(1);
   }
   return failure.code();
+}
+
+Error last_failure(rw_comm* comm) {
+  if (comm == nullptr) return thread_last_error().ok() ? Error() : thread_last_error().error();
+  const std::lock_guard lock(comm->failures_mutex);
+  return comm->failures.empty() ? Error() : comm->failures.front().error();
 }
 
 void refuse_second_thread(rw_comm* comm, const char* function) noexcept {
@@ -78,17 +83,17 @@ void collect_device_failure(const rw_comm* comm) {
 
 }  // namespace
 
-rw_status rw_comm_create(const rw_options* options, rw_comm** comm) { return rw_comm_create_at(options, 0, comm); }
-
-rw_status rw_comm_create_at(const rw_options* options, int opener, rw_comm** comm) {
-  return rw::api::guarded(nullptr, "rw_comm_create", [&]() -> rw::Status {
-    RW_TRY(rw::api::require(comm, "comm"));
+rw_status rw::api::create_comm(const rw_options* options, int root, rw_comm** comm) {
+  return guarded(nullptr, "rw_comm_create", [&]() -> Status {
+    RW_TRY(require(comm, "comm"));
     *comm = nullptr;
-    RW_ASSIGN(auto communicator, rw::comm::Communicator::create(options, rw::process_environment, opener));
-    rw::Settings settings = communicator->settings();
+    RW_ASSIGN(auto communicator, comm::Communicator::create(options, process_environment, root));
+    Settings settings = communicator->settings();
     return hand_out(std::move(communicator), std::move(settings), comm);
   });
 }
+
+rw_status rw_comm_create(const rw_options* options, rw_comm** comm) { return rw::api::create_comm(options, 0, comm); }
 
 void rw_comm_destroy(rw_comm* comm) {
   if (comm == nullptr || comm->is_inherited()) return;

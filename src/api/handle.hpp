@@ -47,6 +47,12 @@ namespace rw::api {
 /// The last failure on this thread that had no communicator to keep it.
 Status& thread_last_error();
 
+/// rw_last_error, as data.
+Error last_failure(rw_comm* comm);
+
+/// rw_comm_create, with the bootstrap on the host of rank `root` instead of rank 0's.
+rw_status create_comm(const rw_options* options, int root, rw_comm** comm);
+
 [[gnu::cold]] rw_status report(rw_comm* comm, const char* function, const Status& failure);
 
 /// Runs `body`, which returns a Status. No exception gets out.

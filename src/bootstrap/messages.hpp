@@ -20,7 +20,9 @@ struct Hello {
   Error trouble = {};
   Origin origin = {};
 
-  void fields(auto& archive) { archive(version, job_digest, rank, size, trouble, origin); }
+  void fields(auto& archive) {
+    archive(version, job_digest, rank, size, trouble.code, trouble.message, trouble.ranks, trouble.call, origin);
+  }
 };
 
 struct Ballot {
@@ -38,11 +40,23 @@ struct Answer {
   std::string host_ip = {};  ///< As ranks on other machines reach it; empty if there are none.
   std::vector<std::string> contents = {};
 
-  void fields(auto& archive) { archive(error, host_rank, host_ip, contents); }
+  void fields(auto& archive) {
+    archive(error.code, error.message, error.ranks, error.call, host_rank, host_ip, contents);
+  }
 };
 
 inline Ballot to_ballot(const Result<std::string>& result) {
   return result.ok() ? Ballot{.content = *result} : Ballot{.error = result.status().error()};
+}
+
+/// Every rank's content, or the first error.
+inline Result<std::vector<std::string>> tally(const std::vector<Ballot>& ballots) {
+  std::vector<std::string> contents;
+  for (const Ballot& ballot : ballots) {
+    if (ballot.error.code != RW_OK) return ballot.error;
+    contents.push_back(ballot.content);
+  }
+  return contents;
 }
 
 inline Error turned_away(int rank, std::string_view reason) {

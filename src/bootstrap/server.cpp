@@ -155,12 +155,10 @@ class BootstrapServer final : public Bootstrap {
       std::vector<pollfd> events = client_events();
       wait_for(events, last_call.value_or(deadline));
     }
-    Answer answer;
-    for (std::optional<Ballot>& ballot : ballots_) {
-      if (ballot->error.code != RW_OK) return {ballot->error};
-      answer.contents.push_back(std::move(ballot->content));
-    }
-    return answer;
+    std::vector<Ballot> cast;
+    for (std::optional<Ballot>& ballot : ballots_) cast.push_back(std::move(*ballot));
+    Result<std::vector<std::string>> contents = tally(cast);
+    return contents.ok() ? Answer{.contents = std::move(*contents)} : Answer{contents.status().error()};
   }
 
   Status hear_clients() {

@@ -17,17 +17,18 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Short text that can travel in an all-gather.
-struct Text {
-  static Text of(std::string_view text) {
-    Text fixed;
-    fixed.length = text.copy(fixed.characters.data(), fixed.characters.size());
-    return fixed;
-  }
-  std::string_view view() const { return {characters.data(), std::min<std::size_t>(length, characters.size())}; }
+/// Most values fit here whole, so that one all-gather does.
+struct ValueHead {
+  std::uint64_t length = 0;
+  std::array<char, 120> start{};
+};
 
-  std::uint32_t length = 0;
-  std::array<char, 380> characters{};
+struct SplitChoice {
+  int color = 0;
+  int key = 0;
+  std::uint64_t id = 0;  ///< Random. The first member's names the new communicator's connections.
+
+  void fields(auto& archive) { archive(color, key, id); }
 };
 
 /// A rank with a bad setting still goes to the bootstrap, briefly, so that the others learn why it is not coming.
@@ -160,48 +161,69 @@ monitor::Wait Communicator::wait_after_last_call(int peer) const {
   return {.peer = peer, .call = last ? last->call : monitor::Call{}, .is_blocking = true};
 }
 
-template <class T>
-Result<std::vector<T>> Communicator::share(algorithms::Collective collective, const T& own) {
-  static_assert(std::is_trivially_copyable_v<T>);
+Result<std::vector<std::string>> Communicator::gather_bytes(algorithms::Collective collective, std::string_view own) {
   if (engine_.is_in_group()) return invalid_argument("it cannot be called inside a group");
-  std::vector<T> all(size());
-  host::Task task;
-  RW_TRY(tasks_.all_gather(task, &own, all.data(), sizeof own, RW_U8));
-  task.signature = task.signature.as(collective);
-  RW_TRY(engine_.run(task));
-  return all;
+  const auto run = [&](host::Task& task) {
+    task.signature = task.signature.as(collective);
+    return engine_.run(task);
+  };
+  ValueHead head{own.size()};
+  own.remove_prefix(own.copy(head.start.data(), head.start.size()));
+  std::vector<ValueHead> heads(size());
+  host::Task for_heads;
+  RW_TRY(tasks_.all_gather(for_heads, &head, heads.data(), sizeof head, RW_U8));
+  RW_TRY(run(for_heads));
+
+  std::vector<std::string> values;
+  std::vector<std::size_t> rest_bytes;
+  for (const ValueHead& each : heads) {
+    values.emplace_back(each.start.data(), std::min<std::size_t>(each.length, each.start.size()));
+    rest_bytes.push_back(each.length - values.back().size());
+  }
+  std::string rests(std::reduce(rest_bytes.begin(), rest_bytes.end()), '\0');
+  if (rests.empty()) return values;
+  host::Task for_rests;
+  RW_TRY(tasks_.all_gather_v(for_rests, own.data(), rests.data(), rest_bytes.data(), nullptr, RW_U8));
+  RW_TRY(run(for_rests));
+  for (std::size_t peer = 0, start = 0; peer < values.size(); start += rest_bytes[peer++])
+    values[peer].append(rests, start, rest_bytes[peer]);
+  return values;
+}
+
+Result<std::optional<Communicator::Veto>> Communicator::vote(const Status& own, algorithms::Collective collective) {
+  RW_ASSIGN(std::vector<Error> errors, gather(own.ok() ? Error() : own.error(), collective));
+  // A rank that timed out was probably waiting for one that failed in some other way. One that can name others knows
+  // most.
+  const auto worst = std::ranges::max_element(errors, {}, [](const Error& error) {
+    return std::tuple(error.code != RW_OK, error.code != RW_ERROR_TIMEOUT, !error.ranks.empty());
+  });
+  if (worst->code == RW_OK) return std::optional<Veto>();
+  return std::optional(Veto{static_cast<int>(worst - errors.begin()), std::move(*worst)});
 }
 
 Status Communicator::agree(algorithms::Collective collective, const Status& own) {
-  struct Verdict {
-    rw_status code;
-    Text message;
-  };
-  RW_ASSIGN(const auto all, share(collective, Verdict{own.code(), Text::of(own.message())}));
-  const auto failed =
-      std::find_if(all.begin(), all.end(), [](const Verdict& verdict) { return verdict.code != RW_OK; });
-  if (failed == all.end()) return {};
-  return make_error(failed->code, "on rank {}: {}", failed - all.begin(), failed->message.view());
+  RW_ASSIGN(const std::optional<Veto> veto, vote(own, collective));
+  return veto ? in_context(fmt::format("on rank {}: ", veto->rank), veto->error) : Status();
 }
 
 Result<std::unique_ptr<Communicator>> Communicator::split(int color, int key) {
   if (color < RW_SPLIT_NO_COLOR)
     return invalid_argument("color is {}; it must be 0 or more, or RW_SPLIT_NO_COLOR", color);
-  struct Choice {
-    int color;
-    int key;
-    std::uint64_t lot;  ///< The first member's names the new communicator's connections.
-  };
-  RW_ASSIGN(const auto choices, share(algorithms::Collective::kSplit, Choice{color, key, digest_of(random_name())}));
+  RW_ASSIGN(const auto choices,
+            gather(SplitChoice{color, key, digest_of(random_name())}, algorithms::Collective::kSplit));
   connections::Members members;
   for (int peer = 0; peer < size() && color != RW_SPLIT_NO_COLOR; ++peer) {
     if (choices[peer].color == color) members.push_back(peer);
   }
   std::stable_sort(members.begin(), members.end(), [&](int a, int b) { return choices[a].key < choices[b].key; });
-  const std::uint64_t id = choices[members.empty() ? rank() : members[0]].lot;
+  const std::uint64_t id = choices[members.empty() ? rank() : members[0]].id;
   for (int& member : members) member = members_[member];
 
-  const init::Voters voters{members_, [this](const Result<std::string>& ballot, Deadline) { return vote(ballot); }};
+  const auto count_ballots = [this](const Result<std::string>& own, Deadline) -> Result<std::vector<std::string>> {
+    RW_ASSIGN(const auto ballots, gather(bootstrap::to_ballot(own), algorithms::Collective::kSplit));
+    return bootstrap::tally(ballots);
+  };
+  const init::Voters voters{members_, count_ballots};
   Result<init::CommSetup> comm_setup = init::connect_group(*job_, voters, members, id);
   // Unless this communicator has failed, the error's ranks are the job's, and its text already says who they are.
   if (!comm_setup.ok())
@@ -235,11 +257,6 @@ Result<std::unique_ptr<Communicator>> Communicator::shrink(std::span<const int> 
 }
 
 Result<connections::RailOutcome> Communicator::time_rail(const connections::RailOrder& order) {
-  const auto is_rank = [&](int any) { return any >= 0 && any < plan().size(); };
-  if (const auto& hop = order.hop;
-      hop && !(is_rank(hop->from) && is_rank(hop->to) && (hop->from == job_->rank) != (hop->to == job_->rank))) {
-    return invalid_argument("the hop does not join this rank to another");
-  }
   const std::shared_ptr<connections::PendingConnections> pending =
       job_->connection_manager->open_pending(mix(~pending_->id(), order.serial));
   RW_TRY(agree(algorithms::Collective::kBarrier, {}));
@@ -257,26 +274,6 @@ Result<std::vector<int>> Communicator::read_ranks(const int* ranks, int count, c
       return invalid_argument("{} has {}; ranks are from 0 to {}", name, each, size() - 1);
   }
   return std::vector(ranks, ranks + count);
-}
-
-Result<std::vector<std::string>> Communicator::vote(const Result<std::string>& ballot) {
-  const std::string own = encode(bootstrap::to_ballot(ballot));
-  RW_ASSIGN(const std::vector<std::size_t> lengths, share(algorithms::Collective::kSplit, own.size()));
-  std::string all(std::accumulate(lengths.begin(), lengths.end(), std::size_t{0}), '\0');
-  host::Task task;
-  RW_TRY(tasks_.all_gather_v(task, own.data(), all.data(), lengths.data(), nullptr, RW_U8));
-  task.signature = task.signature.as(algorithms::Collective::kSplit);
-  RW_TRY(engine_.run(task));
-
-  std::vector<std::string> contents;
-  std::string_view rest = all;
-  for (const std::size_t length : lengths) {
-    bootstrap::Ballot cast = decode<bootstrap::Ballot>(rest.substr(0, length)).value_or(bootstrap::Ballot{});
-    if (cast.error.code != RW_OK) return cast.error;
-    contents.push_back(std::move(cast.content));
-    rest.remove_prefix(length);
-  }
-  return contents;
 }
 
 const plan::Route& Communicator::route(int peer) const {

@@ -30,6 +30,30 @@ class Communicator {
 
   Result<connections::RailOutcome> time_rail(const connections::RailOrder& order);
 
+  /// Collective, on behalf of the kind of call named. Every rank's value, in rank order.
+  template <class T>
+  Result<std::vector<T>> gather(const T& own, algorithms::Collective collective = algorithms::Collective::kAllGather) {
+    RW_ASSIGN(const std::vector<std::string> messages, gather_bytes(collective, encode(own)));
+    std::vector<T> values;
+    for (const std::string& message : messages) {
+      const int sender = static_cast<int>(values.size());
+      std::optional<T> value = decode<T>(message);
+      if (!value)
+        return Error{RW_ERROR_MISMATCH, fmt::format("rank {} sent data that cannot be read", sender), {sender}};
+      values.push_back(std::move(*value));
+    }
+    return values;
+  }
+
+  struct Veto {
+    int rank;
+    Error error;
+  };
+
+  /// Collective. The failure that best explains the others; nothing if no rank failed.
+  Result<std::optional<Veto>> vote(const Status& own,
+                                   algorithms::Collective collective = algorithms::Collective::kAllGather);
+
   Result<void*> alloc(std::size_t bytes);
   Status free(void* buffer);
 
@@ -38,6 +62,7 @@ class Communicator {
   const Settings& settings() const { return job_->settings; }
   /// The whole job's plan, by which its routes also number the ranks.
   const plan::Plan& plan() const { return *job_->plan; }
+  std::shared_ptr<const plan::Plan> shared_plan() const { return job_->plan; }
   const plan::Route& route(int peer) const;
   /// For a communicator that came from a split: a remark that says who these ranks are in the whole job.
   std::string in_job_numbers(std::vector<int> ranks) const;
@@ -52,15 +77,10 @@ class Communicator {
  private:
   static Result<std::unique_ptr<Communicator>> establish(init::CommSetup comm_setup);
 
-  /// An all-gather of `own` on behalf of `collective`.
-  template <class T>
-  Result<std::vector<T>> share(algorithms::Collective collective, const T& own);
+  Result<std::vector<std::string>> gather_bytes(algorithms::Collective collective, std::string_view own);
 
   /// Tells all ranks whether any of them failed, and why.
   Status agree(algorithms::Collective collective, const Status& own);
-
-  /// Bootstrap::vote, for a split.
-  Result<std::vector<std::string>> vote(const Result<std::string>& ballot);
 
   /// For the waits that are not the engine's.
   monitor::Wait wait_after_last_call(int peer) const;

@@ -380,8 +380,7 @@ void Engine::rest(const Operation& stuck) {
 
 [[gnu::noinline]] Status Engine::failure_of(const monitor::Call& call) const {
   Error error = work_.monitor.failure();
-  const std::string name = monitor::label(call);
-  if (!error.message.starts_with(name + ' ')) error.message = fmt::format("{} failed: {}", name, error.message);
+  if (error.operation != monitor::label(call)) error = in_context(monitor::label(call) + " failed: ", std::move(error));
   if (error.call == 0) error.call = call.number;
   return error;
 }

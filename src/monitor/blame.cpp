@@ -148,9 +148,10 @@ Error blame(int rank, std::span<const RollEntry> roll, Duration timeout) {
   const Call& call = roll[rank].heartbeat.wait.call;
   Error error = make_error(RW_ERROR_TIMEOUT, "{} timed out after {:g} s: ", label(call), to_seconds(timeout));
   error.call = call.number;
+  error.operation = label(call);
   // Behind a cut, every rank may seem late or silent.
   if (const std::optional<Error> cuts = blame_cuts(roll))
-    return {cuts->code, error.message + cuts->message, cuts->ranks, call.number};
+    return {cuts->code, error.message + cuts->message, cuts->ranks, call.number, error.operation};
 
   std::vector<Blame> blames(roll.size(), Blame::kNone);
   std::vector<int> path = {rank};
@@ -189,7 +190,7 @@ Error blame(int rank, std::span<const RollEntry> roll, Duration timeout) {
   }
   if (clauses.empty()) {
     if (const std::optional<Error> cuts = blame_cuts(roll, true))
-      return {cuts->code, error.message + cuts->message, cuts->ranks, call.number};
+      return {cuts->code, error.message + cuts->message, cuts->ranks, call.number, error.operation};
     error.ranks.assign(std::find(path.begin(), path.end(), next), path.end());
     // A rank that only polls could still have made the other's call, so this was no proof before the deadline.
     const Heartbeat& one = roll[error.ranks.front()].heartbeat;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "topology/gpus/amd_health.hpp"
-#include "util/patience.hpp"
+#include "util/call_with_timeout.hpp"
 #include "util/settings.hpp"
 
 namespace rw::topology {
@@ -47,8 +47,8 @@ bool in_virtual_machine(const system::SystemRoot& root) {
 AmdSurvey survey_amd(const system::SystemRoot& root, Duration driver_timeout) {
   AmdSurvey survey = {gpus::read_kfd_gpus(root)};
   for (const gpus::KfdGpu& gpu : survey.gpus) {
-    std::optional<gpus::GpuHealth> health =
-        answer_within(driver_timeout, [root, gpu] { return gpus::read_amd_health(root, gpu); });
+    std::optional<gpus::GpuHealth> health = call_with_timeout("rw-ask", Deadline::after(driver_timeout),
+                                                              [root, gpu] { return gpus::read_amd_health(root, gpu); });
     if (!health) {
       return {survey.gpus,
               {},

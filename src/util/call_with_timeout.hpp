@@ -14,12 +14,13 @@ namespace rw {
 
 /// Runs `work` on a thread of its own. Gives nothing, and leaves the thread behind, once `deadline` passes or
 /// `is_pointless` says so. `work` must therefore own all that it touches.
-inline std::optional<Status> call_with_timeout(const char* thread_name, Deadline deadline, std::function<Status()> work,
-                                               const std::function<bool()>& is_pointless = {}) {
+template <class Work, class Value = std::invoke_result_t<Work&>>
+std::optional<Value> call_with_timeout(const char* thread_name, Deadline deadline, Work work,
+                                       const std::function<bool()>& is_pointless = {}) {
   // The work is moved into a local, so that what it owns is also released before the deadline.
-  const auto task = std::make_shared<std::packaged_task<Status()>>(
-      [work = std::move(work)]() mutable { return std::exchange(work, nullptr)(); });
-  std::future<Status> outcome = task->get_future();
+  const auto task = std::make_shared<std::packaged_task<Value()>>(
+      [held = std::function<Value()>(std::move(work))]() mutable { return std::exchange(held, nullptr)(); });
+  std::future<Value> outcome = task->get_future();
   std::thread thread = start_thread(thread_name, [task] { (*task)(); });
   while (outcome.wait_for(deadline.at_most(std::chrono::milliseconds(50)).left()) == std::future_status::timeout) {
     if (!deadline.passed() && !(is_pointless && is_pointless())) continue;

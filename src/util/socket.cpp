@@ -11,7 +11,6 @@
 #include <cstring>
 #include <mutex>
 #include <set>
-#include <system_error>
 #include <thread>
 
 #include "util/parse.hpp"
@@ -225,10 +224,6 @@ Result<Socket> Socket::connect(const Address& address, Deadline deadline, const 
   Error error = system_error(fmt::format("connect to {}", address.text()), cause);
   error.code = RW_ERROR_UNAVAILABLE;
   return error;
-}
-
-bool was_refused(const Status& connecting) {
-  return connecting.message().ends_with(std::generic_category().message(ECONNREFUSED));
 }
 
 Result<Socket> Socket::accept() const {

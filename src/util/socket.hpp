@@ -65,9 +65,6 @@ class Socket {
   Fd fd_;
 };
 
-/// Whether Socket::connect reached the host, and nobody listened at that address.
-bool was_refused(const Status& connecting);
-
 /// poll(2) until the deadline, through signals. False if nothing happened.
 bool wait_for(std::span<pollfd> events, Deadline deadline);
 bool wait_for(int fd, short events, Deadline deadline);

@@ -5,9 +5,17 @@
 
 namespace rw {
 
+Error in_context(std::string_view context, Error error) {
+  error.message.insert(0, context);
+  error.context_bytes += context.size();
+  return error;
+}
+
 Error system_error(std::string_view action, int number) {
-  return make_error(RW_ERROR_SYSTEM, "cannot {}: {}{}", action, std::generic_category().message(number),
-                    number == EMFILE ? " (raise the limit with `ulimit -n`)" : "");
+  Error error = make_error(RW_ERROR_SYSTEM, "cannot {}: {}{}", action, std::generic_category().message(number),
+                           number == EMFILE ? " (raise the limit with `ulimit -n`)" : "");
+  error.error_number = number;
+  return error;
 }
 
 std::string name_ranks(const std::vector<int>& ranks) {

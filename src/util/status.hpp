@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <rankwire/rankwire.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdint>
 #include <memory>
@@ -15,14 +16,35 @@
 
 namespace rw {
 
+/// What went wrong, where some caller acts on more than the status. Nothing reads that from the message.
+enum class ErrorCause : std::uint8_t {
+  kOther,
+  kBuiltWithoutCuda,
+  kNoKernelsForGpu,  ///< The GPU is sound, but this build has no code that its driver can run.
+};
+
 struct Error {
   rw_status code = RW_OK;
   std::string message;
   std::vector<int> ranks = {};  ///< The ranks at fault, where that is known.
   std::uint64_t call = 0;       ///< The number of the call that failed; 0 if none did.
 
-  void fields(auto& archive) { archive(code, message, ranks, call); }
+  std::string operation = {};  ///< Such as "all_reduce #5", if the message begins with that.
+  ErrorCause cause = ErrorCause::kOther;
+  int error_number = 0;             ///< The errno behind it, if any.
+  bool names_job_ranks = false;     ///< The message numbers ranks as the whole job does, whatever the communicator.
+  std::uint32_t context_bytes = 0;  ///< How much of the message in_context() has put in front.
+
+  /// The message as it was first made.
+  std::string reason() const { return message.substr(std::min<std::size_t>(context_bytes, message.size())); }
+
+  void fields(auto& archive) {
+    archive(code, message, ranks, call, operation, cause, error_number, names_job_ranks, context_bytes);
+  }
 };
+
+/// The same error, with `context` in front of its message.
+Error in_context(std::string_view context, Error error);
 
 class [[nodiscard]] Status {
  public:
@@ -31,6 +53,8 @@ class [[nodiscard]] Status {
 
   bool ok() const { return error_ == nullptr; }
   rw_status code() const { return ok() ? RW_OK : error_->code; }
+  ErrorCause cause() const { return ok() ? ErrorCause::kOther : error_->cause; }
+  int error_number() const { return ok() ? 0 : error_->error_number; }
   std::string message() const { return ok() ? std::string() : error_->message; }
   const Error& error() const { return *error_; }
 

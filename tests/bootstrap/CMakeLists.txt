@@ -1,1 +1,1 @@
-rankwire_test(control SOURCES control_test.cpp USES test_support)
+rankwire_test(bootstrap LABEL core SOURCES control_test.cpp USES test_support)

@@ -16,8 +16,7 @@ struct ProgramTest : testing::Test {
   int shell(const std::string& script) {
     directory.write("/script",
                     "faulty() { how=$1 rank=$2; shift 2\n"
-                    "  FAULT=$how FAULT_RANK=$rank ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD='" FAULTS_LIBRARY
-                    "' \"$@\"; }\n" +
+                    "  FAULT=$how FAULT_RANK=$rank PATH='" PROGRAM_DIRECTORY "/../tests/faulty':$PATH \"$@\"; }\n" +
                         script);
     const std::string command = "cd '" + directory.path() +
                                 "' && PATH='" PROGRAM_DIRECTORY

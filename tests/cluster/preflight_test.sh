@@ -9,6 +9,7 @@ damage=$here/slurm-faults.sh
 scratch=$(mktemp -d)
 export CLUSTER_DIR=$scratch/cluster CLUSTER_TTL=900
 trap '"$cluster" down; rm -rf "$scratch"' EXIT
+PATH=$build/bin:$PATH
 "$cluster" up 4
 
 # shellcheck source=tests/cluster/expect.sh
@@ -21,7 +22,7 @@ verdict() {
   while [[ $1 != -- ]]; do before+=("$1") && shift; done
   rm -rf "$scratch/out"
   # shellcheck disable=SC2016 # the inner shell expands these
-  timeout 100 "$cluster" run srun -N4 sh -c '"$@"; echo "exit $?"' sh "${before[@]}" "$build/bin/rankwire" preflight \
+  timeout 100 "$cluster" run srun -N4 sh -c '"$@"; echo "exit $?"' sh "${before[@]}" rankwire preflight \
     --dump-path "$scratch/out" --report-file-name r --disable-pdf "${@:2}" 2>&1 | tee "$scratch/log"
   python3 - "$scratch" <<'SUMMARY'
 import json, pathlib, re, sys
@@ -35,7 +36,7 @@ lists = [",".join((scratch / f"out/{kind}_nodes.txt").read_text().split()) for k
 print("=", ",".join(statuses), "|", *findings, "|", *tests, "| pass", lists[0], "fail", lists[1])
 SUMMARY
 }
-fault=(env ASAN_OPTIONS=verify_asan_link_order=0 "LD_PRELOAD=$build/lib/libprogram_faults.so")
+fault=(env "PATH=$build/tests/faulty:$PATH")
 small=(--comm-sizes-mb 1 --ring-p2p-sizes-mb 1)
 all=node1,node2,node3,node4
 without3='pass node1,node2,node4 fail node3$'

@@ -6,7 +6,6 @@
 #include "bootstrap/bootstrap.hpp"
 #include "bootstrap/messages.hpp"
 #include "comm/connections/hop_setup.hpp"
-#include "comm/connections/rail_trial.hpp"
 #include "monitor/monitor.hpp"
 
 namespace rw {
@@ -62,7 +61,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     case 4: decode_as<plan::PlanInputs>(rest); break;
     case 5: decode_as<comm::connections::PathCall>(rest); break;
     case 6: decode_as<comm::connections::Verdict>(rest); break;
-    case 7: decode_as<comm::connections::RailOrder>(rest); break;
+    case 7: decode_as<Error>(rest); break;
     case 8: tell_a_monitor(rest); break;
     case 9: tell_a_monitor(encode(rest)); break;
     default: tell_a_monitor(framed_heartbeat(rest)); break;

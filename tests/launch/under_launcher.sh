@@ -18,13 +18,14 @@ if ! command -v "${launcher[0]}" >/dev/null; then
 fi
 
 job() {
-  local ranks=$1 output scratch port=()
+  local ranks=$1 output scratch port=() status=0
   if [[ ${launcher[0]} == torchrun ]]; then
     port=(--master_port "$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')")
   fi
   scratch=$(mktemp -d) # two launchers that start together race to make their session folder
-  output=$(TMPDIR=$scratch timeout 120 "${launcher[@]}" "$ranks" "${port[@]}" "$program") || true
+  output=$(TMPDIR=$scratch timeout 120 "${launcher[@]}" "$ranks" "${port[@]}" "$program") || status=$?
   rm -rf "$scratch"
+  ((status == 0)) || { echo "${launcher[0]} exited with $status" && return 1; }
   diff <(sort <<<"$output") <(seq -f "rank %g of $ranks: sum $((ranks * (ranks + 1) / 2))" 0 $((ranks - 1)))
 }
 

@@ -316,7 +316,7 @@ PeerState ConnectionManager::ask_for_state(const Address& endpoint, int peer, st
   for (; !deadline.passed(); std::this_thread::sleep_for(20ms)) {
     Result<bootstrap::Connection> connection =
         reach(endpoint, {}, {Hello::Purpose::kState, comm_id, rank_, peer}, deadline);
-    if (was_refused(connection.status())) return PeerState::kRefused;
+    if (connection.status().error_number() == ECONNREFUSED) return PeerState::kRefused;
     if (const auto state = connection.ok() ? connection->receive<PeerState>(deadline) : std::nullopt) return *state;
   }
   return PeerState::kSilent;

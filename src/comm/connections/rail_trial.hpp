@@ -14,8 +14,6 @@ namespace rw::comm::connections {
 struct RailOrder {
   std::uint64_t serial = 0;           ///< The same on all ranks, and new for each round.
   std::optional<plan::Hop> hop = {};  ///< Its `from` sends. Empty for a rank that sits the round out.
-
-  void fields(auto& archive) { archive(serial, hop); }
 };
 
 /// What one end saw. Only the receiver has a rate.
@@ -25,8 +23,6 @@ struct RailOutcome {
   std::uint64_t wrong = 0;  ///< Bytes, also of those before and after the timed ones.
   double busy_share = 0;    ///< How much of the time this end was not waiting for the rail.
   std::string fault = {};
-
-  void fields(auto& archive) { archive(bytes, seconds, wrong, busy_share, fault); }
 };
 
 struct JobContext;

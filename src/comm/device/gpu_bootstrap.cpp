@@ -1,46 +1,17 @@
 #include "comm/device/gpu_bootstrap.hpp"
 
-#include <numeric>
 #include <set>
 #include <thread>
-#include <tuple>
 
 namespace rw::comm::device {
 
-Result<std::vector<std::string>> GpuBootstrap::share_bytes(const std::string& own) const {
-  const std::size_t own_length = own.size();
-  std::vector<std::size_t> lengths(size());
-  host::Task count;
-  RW_TRY(communicator_->tasks().all_gather(count, &own_length, lengths.data(), sizeof own_length, RW_U8));
-  RW_TRY(communicator_->engine().run(count));
-
-  std::string all(std::reduce(lengths.begin(), lengths.end()), '\0');
-  host::Task collect;
-  RW_TRY(communicator_->tasks().all_gather_v(collect, own.data(), all.data(), lengths.data(), nullptr, RW_U8));
-  RW_TRY(communicator_->engine().run(collect));
-
-  std::vector<std::string> messages;
-  messages.reserve(lengths.size());
-  std::size_t start = 0;
-  for (const std::size_t length : lengths) messages.push_back(all.substr(std::exchange(start, start + length), length));
-  return messages;
-}
-
 Result<std::optional<Error>> GpuBootstrap::vote(const Status& own) const {
-  RW_ASSIGN(std::vector<Error> errors, share(own.ok() ? Error() : own.error()));
-  // A rank that timed out was probably waiting for one that failed in some other way. One that can name others knows
-  // most.
-  const auto weight = [](const Error& error) {
-    return std::tuple(error.code != RW_OK, error.code != RW_ERROR_TIMEOUT, !error.ranks.empty());
-  };
-  const auto worst =
-      std::max_element(errors.begin(), errors.end(), [&](auto& a, auto& b) { return weight(a) < weight(b); });
-  if (worst->code == RW_OK) return std::optional<Error>();
-  const int voter = static_cast<int>(worst - errors.begin());
-  std::set<int> ranks(worst->ranks.begin(), worst->ranks.end());
-  ranks.insert(voter);
-  return std::optional(
-      Error{worst->code, fmt::format("on rank {}, {}", voter, worst->message), {ranks.begin(), ranks.end()}});
+  RW_ASSIGN(std::optional<Communicator::Veto> veto, communicator_->vote(own));
+  if (!veto) return std::optional<Error>();
+  std::set<int> ranks(veto->error.ranks.begin(), veto->error.ranks.end());
+  ranks.insert(veto->rank);
+  veto->error.ranks.assign(ranks.begin(), ranks.end());
+  return std::optional(in_context(fmt::format("on rank {}, ", veto->rank), std::move(veto->error)));
 }
 
 bool GpuBootstrap::meet_briefly(Duration driver_timeout) const {

@@ -4,7 +4,6 @@
 
 #include "comm/communicator.hpp"
 #include "comm/device/choice.hpp"
-#include "util/archive.hpp"
 
 namespace rw::comm::device {
 
@@ -21,14 +20,7 @@ class GpuBootstrap {
   /// Every rank's value, in rank order.
   template <class T>
   Result<std::vector<T>> share(const T& own) const {
-    RW_ASSIGN(const std::vector<std::string> messages, share_bytes(encode(own)));
-    std::vector<T> values;
-    for (const std::string& message : messages) {
-      std::optional<T> value = decode<T>(message);
-      if (!value) return make_error(RW_ERROR_MISMATCH, "rank {} sent data that cannot be read", values.size());
-      values.push_back(std::move(*value));
-    }
-    return values;
+    return communicator_->gather(own);
   }
 
   /// The failure that best explains the others, with its rank; nothing if no rank failed.
@@ -38,8 +30,6 @@ class GpuBootstrap {
   bool meet_briefly(Duration driver_timeout) const;
 
  private:
-  Result<std::vector<std::string>> share_bytes(const std::string& own) const;
-
   std::unique_ptr<Communicator> communicator_;
 };
 

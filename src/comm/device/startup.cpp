@@ -91,7 +91,7 @@ class Startup {
   Status open_gpus(std::optional<int> ordinal) {
     const Result<RankGpu> own = open_own_gpu(ordinal);
     RW_ASSIGN(const std::optional<Error> failure, bootstrap_.vote(own.status()));
-    if (failure) return Error{failure->code, "cannot use device memory: " + failure->message, failure->ranks};
+    if (failure) return in_context("cannot use device memory: ", *failure);
     RW_ASSIGN(gpus_, bootstrap_.share(*own));
     return {};
   }

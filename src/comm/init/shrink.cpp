@@ -94,7 +94,7 @@ class Inquiries {
               connection_manager.ask_for_state(endpoint, member, pending, deadline.at_most(delivery_timeout));
           const bool is_missing_here =
               is_here && state == connections::PeerState::kRefused &&
-              was_refused(Socket::connect({local}, deadline.at_most(delivery_timeout)).status());
+              Socket::connect({local}, deadline.at_most(delivery_timeout)).status().error_number() == ECONNREFUSED;
           const std::lock_guard lock(answers->mutex);
           answers->of_rank[rank] = {state, Deadline::after(kBetweenInquiries), is_missing_here};
         });

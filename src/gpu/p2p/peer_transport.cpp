@@ -134,7 +134,7 @@ Status set_up(const std::shared_ptr<Pair>& pair, int from, int to, Duration time
   const Duration limit = std::min(timeout, kMaxProof);
   const Status proof = vendor::cuda::call_driver(limit + kMaxRelease, "testing the pair",
                                                  [=](auto&) { return pair->prove(Deadline::after(limit)); });
-  if (!proof.ok()) return make_error(proof.code(), "from GPU {} to GPU {}, {}", from, to, proof.message());
+  if (!proof.ok()) return in_context(fmt::format("from GPU {} to GPU {}, ", from, to), proof.error());
   RW_ASSIGN(pair->kind, vendor::cuda::query_driver<rw_link_kind>(timeout, "NVML was asked about the link",
                                                                  [=](auto&) { return Result(pair->find_kind()); }));
   return {};

@@ -35,7 +35,9 @@ Result<std::unique_ptr<PeerTransport>> open_peer_transport(int from, int to, Dur
 
 /// What everything about device memory answers in a build without the kernels.
 inline Error built_without_cuda() {
-  return make_error(RW_ERROR_UNAVAILABLE, "no usable GPU: this build was made without nvcc and cuda.h");
+  return {.code = RW_ERROR_UNAVAILABLE,
+          .message = "no usable GPU: this build was made without nvcc and cuda.h",
+          .cause = ErrorCause::kBuiltWithoutCuda};
 }
 
 }  // namespace rw::gpu::p2p

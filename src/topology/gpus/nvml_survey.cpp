@@ -1,11 +1,10 @@
 #include "topology/gpus/nvml_survey.hpp"
 
-#include <condition_variable>
 #include <memory>
 #include <mutex>
 
 #include "topology/gpus/nvml_health.hpp"
-#include "util/thread.hpp"
+#include "util/call_with_timeout.hpp"
 #include "vendor/nvml.hpp"
 
 namespace rw::topology::gpus {
@@ -14,9 +13,7 @@ namespace {
 /// Shared, because the reading thread may outlive the caller.
 struct Progress {
   std::mutex mutex;
-  std::condition_variable finished;
   std::string step = "starting";
-  std::optional<NvmlSurvey> survey;
 };
 
 NvmlSurvey read_everything(Progress& progress) {
@@ -39,22 +36,12 @@ NvmlSurvey read_everything(Progress& progress) {
 
 NvmlSurvey survey_nvml(Duration driver_timeout) {
   const auto progress = std::make_shared<Progress>();
-  std::thread reader = start_thread("rw-nvml", [progress] {
-    NvmlSurvey survey = read_everything(*progress);
-    const std::lock_guard lock(progress->mutex);
-    progress->survey = std::move(survey);
-    progress->finished.notify_one();
-  });
-
-  std::unique_lock lock(progress->mutex);
-  if (!progress->finished.wait_for(lock, driver_timeout, [&] { return progress->survey.has_value(); })) {
-    reader.detach();  // A call into the driver cannot be cancelled.
-    return {DriverState::kHung,
-            fmt::format("NVML gave no answer within {:g} s, while {}", to_seconds(driver_timeout), progress->step)};
-  }
-  lock.unlock();
-  reader.join();
-  return std::move(*progress->survey);
+  std::optional<NvmlSurvey> survey =
+      call_with_timeout("rw-nvml", Deadline::after(driver_timeout), [progress] { return read_everything(*progress); });
+  if (survey) return std::move(*survey);
+  const std::lock_guard lock(progress->mutex);
+  return {DriverState::kHung,
+          fmt::format("NVML gave no answer within {:g} s, while {}", to_seconds(driver_timeout), progress->step)};
 }
 
 }  // namespace rw::topology::gpus

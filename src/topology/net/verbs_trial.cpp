@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "util/call_with_timeout.hpp"
 #include "util/memory.hpp"
-#include "util/patience.hpp"
 #include "vendor/verbs.hpp"
 
 namespace rw::topology::net {
@@ -47,7 +47,7 @@ VerbsTrial try_verbs(const std::vector<RdmaPort>& ports, Duration driver_timeout
     if (port.active()) names.insert(port.device);
   }
   if (names.empty()) return {};
-  return answer_within(driver_timeout, [names] { return try_devices(names); })
+  return call_with_timeout("rw-ask", Deadline::after(driver_timeout), [names] { return try_devices(names); })
       .value_or(VerbsTrial{Outcome::kHung,
                            fmt::format("libibverbs gave no answer within {:g} s", to_seconds(driver_timeout))});
 }

@@ -21,5 +21,5 @@ if(TARGET fake_nccl AND TARGET fake_cublas)
   rankwire_test(device_program SOURCES program_test.cpp USES rw_util)
   add_dependencies(device_program_test rankwire_program gpu-check fake_nccl fake_cublas)
   target_compile_definitions(device_program_test PRIVATE
-    PROGRAM_DIRECTORY="$<TARGET_FILE_DIR:rankwire_program>" FAULTS_LIBRARY="" FAKES="$<TARGET_FILE_DIR:fake_cuda>")
+    PROGRAM_DIRECTORY="$<TARGET_FILE_DIR:rankwire_program>" FAKES="$<TARGET_FILE_DIR:fake_cuda>")
 endif()

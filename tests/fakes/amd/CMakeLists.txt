@@ -15,5 +15,5 @@ set_target_properties(one_way_send PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT
 rankwire_test(amd_program SOURCES program_test.cpp USES rw_preflight)
 add_dependencies(amd_program_test rankwire_program fake_rocm one_way_send)
 target_compile_definitions(amd_program_test PRIVATE
-  PROGRAM_DIRECTORY="$<TARGET_FILE_DIR:rankwire_program>" FAULTS_LIBRARY="" FAKE_ROCM="$<TARGET_FILE:fake_rocm>"
+  PROGRAM_DIRECTORY="$<TARGET_FILE_DIR:rankwire_program>" FAKE_ROCM="$<TARGET_FILE:fake_rocm>"
   ONE_WAY_SEND="$<TARGET_FILE:one_way_send>")

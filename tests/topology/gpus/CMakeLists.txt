@@ -12,7 +12,7 @@ find_package(nlohmann_json REQUIRED)
 rankwire_test(topo_command SOURCES topo_command_test.cpp USES rw_util nlohmann_json::nlohmann_json)
 add_dependencies(topo_command_test rankwire_program fake_nvml)
 target_compile_definitions(topo_command_test PRIVATE
-  PROGRAM_DIRECTORY="$<TARGET_FILE_DIR:rankwire_program>" FAULTS_LIBRARY="$<TARGET_FILE:program_faults>"
+  PROGRAM_DIRECTORY="$<TARGET_FILE_DIR:rankwire_program>"
   FAKE_NVML_DIRECTORY="$<TARGET_FILE_DIR:fake_nvml>")
 if(TARGET fake_cuda)
   add_dependencies(topo_command_test fake_cuda)
@@ -25,7 +25,7 @@ if(TARGET fake_cuda)
   rankwire_test(preflight_gpu SOURCES preflight_gpu_test.cpp USES rw_util nlohmann_json::nlohmann_json)
   add_dependencies(preflight_gpu_test rankwire_program fake_nvml fake_cuda old_driver)
   target_compile_definitions(preflight_gpu_test PRIVATE
-    PROGRAM_DIRECTORY="$<TARGET_FILE_DIR:rankwire_program>" FAULTS_LIBRARY=""
+    PROGRAM_DIRECTORY="$<TARGET_FILE_DIR:rankwire_program>"
     FAKE_NVML_DIRECTORY="$<TARGET_FILE_DIR:fake_nvml>" FAKE_CUDA_DIRECTORY="$<TARGET_FILE_DIR:fake_cuda>"
     OLD_DRIVER_DIRECTORY="$<TARGET_FILE_DIR:old_driver>")
 endif()

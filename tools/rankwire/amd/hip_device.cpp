@@ -40,7 +40,7 @@ Result<std::shared_ptr<const HipDevice>> HipDevice::open(int ordinal, Duration t
   if (ordinal < 0 || ordinal >= gpus) return invalid_argument("there is no GPU {}: HIP finds {}", ordinal, gpus);
   RW_ASSIGN(const Hip hip, Hip::load());
   const auto device = std::make_shared<HipDevice>(hip, ordinal, timeout);
-  RW_TRY(device->errand(fmt::format("opening GPU {}", ordinal), [device] { return device->set_up(); }));
+  RW_TRY(device->call_driver(fmt::format("opening GPU {}", ordinal), [device] { return device->set_up(); }));
   return {device};
 }
 
@@ -63,7 +63,7 @@ HipDevice::~HipDevice() {
   });
 }
 
-Status HipDevice::errand(std::string_view purpose, std::function<Status()> work, const Watch& watch) const {
+Status HipDevice::call_driver(std::string_view purpose, std::function<Status()> work, const Watch& watch) const {
   auto on_this_gpu = [hip = hip_, ordinal = ordinal_, work = std::move(work)]() -> Status {
     RW_TRY(RW_AMD(hip, hipSetDevice, ordinal));
     return work();
@@ -73,7 +73,7 @@ Status HipDevice::errand(std::string_view purpose, std::function<Status()> work,
 
 void HipDevice::release(std::function<void()> work) const {
   if (is_stuck_) return;
-  const Status released = errand("freeing", [work = std::move(work)] {
+  const Status released = call_driver("freeing", [work = std::move(work)] {
     work();
     return Status();
   });
@@ -83,8 +83,8 @@ void HipDevice::release(std::function<void()> work) const {
 Result<std::shared_ptr<std::byte>> HipDevice::adopt(std::size_t bytes, std::function<Status(void**)> allocate,
                                                     decltype(Hip::hipFree) free) const {
   const auto address = std::make_shared<void*>();
-  RW_TRY(errand(fmt::format("allocating {} bytes", bytes),
-                [address, allocate = std::move(allocate)] { return allocate(address.get()); }));
+  RW_TRY(call_driver(fmt::format("allocating {} bytes", bytes),
+                     [address, allocate = std::move(allocate)] { return allocate(address.get()); }));
   const auto give_back = [device = shared_from_this(), free](std::byte* memory) {
     {
       const std::lock_guard lock(device->mutex_);

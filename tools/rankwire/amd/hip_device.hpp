@@ -36,7 +36,7 @@ class HipDevice : public std::enable_shared_from_this<HipDevice> {
 
   /// For calls that may block. `work` must own all that it touches, since it is left behind if it does not return.
   /// `purpose` completes "ROCm did not answer while ...".
-  Status errand(std::string_view purpose, std::function<Status()> work, const Watch& watch = {}) const;
+  Status call_driver(std::string_view purpose, std::function<Status()> work, const Watch& watch = {}) const;
 
   /// The same for tear-down, which is skipped once the GPU has been seen stuck.
   void release(std::function<void()> work) const;

@@ -4,6 +4,5 @@ rankwire_folder(WITHOUT main.cpp USES rw_run rw_bench rw_preflight rw_smoke CLI1
 add_executable(rankwire_program main.cpp)
 target_link_libraries(rankwire_program PRIVATE rw_cli)
 
-file(RELATIVE_PATH library_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(rankwire_program PROPERTIES OUTPUT_NAME rankwire INSTALL_RPATH "$ORIGIN/${library_from_program}")
+set_target_properties(rankwire_program PROPERTIES OUTPUT_NAME rankwire)
 install(TARGETS rankwire_program)

@@ -130,14 +130,6 @@ Result<std::vector<checks::GpuCensus>> take_gpu_census(const Team& job, Duration
   return job.gather(own);
 }
 
-bool is_for_want_of_kernels(const Status& failure) {
-  // The C API has no code for it, but passes on the driver's name for the error.
-  const std::string message = failure.message();
-  constexpr std::array kNames = {"CUDA_ERROR_NO_BINARY_FOR_GPU", "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
-                                 "CUDA_ERROR_JIT_COMPILER_NOT_FOUND", "CUDA_ERROR_JIT_COMPILATION_DISABLED"};
-  return std::ranges::any_of(kNames, [&](const char* name) { return message.find(name) != std::string::npos; });
-}
-
 Result<std::unique_ptr<Accelerator>> choose_accelerator(const Team& job, const Settings& settings, Backend backend) {
   if (settings.device.kind == DeviceKind::kCpu) return std::unique_ptr<Accelerator>();
   if (settings.device.kind == DeviceKind::kAuto) {

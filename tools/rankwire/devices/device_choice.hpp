@@ -16,9 +16,6 @@ Result<checks::GpuCensus> count_gpus(int rank, Duration timeout);
 /// Collective. The same, of each rank.
 Result<std::vector<checks::GpuCensus>> take_gpu_census(const Team& job, Duration timeout);
 
-/// Whether choose_accelerator() failed because this build has no kernels for some rank's GPU or driver.
-bool is_for_want_of_kernels(const Status& failure);
-
 /// Collective. Null if the job measures host memory: because it was asked to, or because the ranks do not all have
 /// a GPU of one vendor. That is an error if `backend` has NCCL in it.
 Result<std::unique_ptr<Accelerator>> choose_accelerator(const Team& job, const Settings& settings, Backend backend);

@@ -14,7 +14,7 @@ constexpr int kHipCopies = 8;
 Result<Multiply> rocblas_multiply(const std::shared_ptr<const amd::HipDevice>& device) {
   RW_ASSIGN(const amd::Rocblas rocblas, amd::Rocblas::load());
   const auto made = std::make_shared<rocblas_handle>();
-  RW_TRY(device->errand("starting rocBLAS", [rocblas, made, stream = device->stream()]() -> Status {
+  RW_TRY(device->call_driver("starting rocBLAS", [rocblas, made, stream = device->stream()]() -> Status {
     RW_TRY(RW_AMD(rocblas, rocblas_create_handle, made.get()));
     return RW_AMD(rocblas, rocblas_set_stream, *made, stream);
   }));
@@ -31,7 +31,7 @@ Result<Multiply> rocblas_multiply(const std::shared_ptr<const amd::HipDevice>& d
                     n, &one, a, kBf16, n, b, kBf16, n, &zero, product, kBf16, n, product, kBf16, n,
                     rocblas_datatype_f32_r, rocblas_gemm_algo_standard, 0, 0);
     };
-    if (std::exchange(is_first, false)) return device->errand("rocBLAS loaded its kernels", enqueue);
+    if (std::exchange(is_first, false)) return device->call_driver("rocBLAS loaded its kernels", enqueue);
     RW_TRY(device->enter());
     return enqueue();
   });

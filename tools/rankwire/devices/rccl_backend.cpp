@@ -109,7 +109,7 @@ Result<std::shared_ptr<Session>> connect(const Team& team, const std::shared_ptr
   RW_ASSIGN(const amd::Rccl rccl, amd::Rccl::load());
   const auto id = std::make_shared<RcclId>();
   if (team.rank() == 0) {
-    RW_TRY(device->errand("making an RCCL id", [rccl, id] { return RW_AMD(rccl, ncclGetUniqueId, id.get()); }));
+    RW_TRY(device->call_driver("making an RCCL id", [rccl, id] { return RW_AMD(rccl, ncclGetUniqueId, id.get()); }));
   }
   RW_TRY(team.check(rw_broadcast(team.handle(), id.get(), id.get(), sizeof *id, RW_U8, 0, nullptr)));
 
@@ -117,7 +117,8 @@ Result<std::shared_ptr<Session>> connect(const Team& team, const std::shared_ptr
   const auto join = [self, id] {
     return RW_AMD(self->rccl, ncclCommInitRank, &self->comm, self->ranks, *id, self->rank);
   };
-  RW_TRY(with_culprit(team, device->errand("joining an RCCL communicator", join, [&] { return check_alive(team); })));
+  RW_TRY(
+      with_culprit(team, device->call_driver("joining an RCCL communicator", join, [&] { return check_alive(team); })));
   return std::make_shared<Session>(device, *self);
 }
 
@@ -195,7 +196,7 @@ class RcclBackend final : public CollectiveBackend {
       return status;
     };
     const Status queued =
-        device().errand("RCCL connected to its peers", first_call, [&] { return check_alive(team_); });
+        device().call_driver("RCCL connected to its peers", first_call, [&] { return check_alive(team_); });
     if (!*has_returned) session_->self.comm = nullptr;  // It must not be aborted while a thread is inside it.
     return close_if_failed(queued);
   }

@@ -5,9 +5,6 @@
 #include <set>
 #include <thread>
 
-#include <rankwire/inspect.h>
-#include "plan/plan.hpp"
-
 namespace rw::tool::devices {
 namespace {
 
@@ -15,9 +12,6 @@ using namespace std::chrono_literals;
 
 /// The end of one group makes others fail, so the job's own account, which names the first cause, gets a head start.
 constexpr Duration kTimeForOwnAccount = 1s;
-
-/// Marks a message whose ranks need no translation, because a Team wrote it.
-constexpr char kInNumbers = '\x1f';
 
 std::mutex live_mutex;
 std::set<rw_comm*> live_comms;
@@ -31,16 +25,16 @@ void destroy(rw_comm* comm) {
 }
 
 /// Its code is RW_OK if there is none.
-Error recorded_failure(const rw_comm* comm) {
-  rw_failure failure{};
-  failure.struct_size = sizeof failure;
-  if (rw_comm_failure(comm, &failure) != RW_OK) return {};
-  return {failure.status, failure.message, {failure.ranks, failure.ranks + failure.rank_count}, failure.call};
+Error recorded_failure(rw_comm* comm) {
+  if (rw_comm_check(comm) == RW_OK) return {};
+  Error error = comm->communicator->monitor().failure();
+  if (error.call == 0) error.call = comm->failed_call;
+  return error;
 }
 
-Error last_error(rw_status status, const rw_comm* comm) {
+Error last_error(rw_status status, rw_comm* comm) {
   Error recorded = recorded_failure(comm);
-  return recorded.code == status ? recorded : Error{status, rw_last_error(comm)};
+  return recorded.code == status ? recorded : api::last_failure(comm);
 }
 
 }  // namespace
@@ -52,8 +46,8 @@ Team::Team(rw_comm* comm, std::vector<int> numbers) : comm_(comm, destroy), numb
 
 Result<Team> Team::join(const rw_options* options, int opener) {
   rw_comm* comm = nullptr;
-  const rw_status status = rw_comm_create_at(options, opener, &comm);
-  if (status != RW_OK) return last_error(status, nullptr);
+  const rw_status status = api::create_comm(options, opener, &comm);
+  if (status != RW_OK) return api::last_failure(nullptr);
   std::vector<int> numbers(rw_comm_size(comm));
   std::iota(numbers.begin(), numbers.end(), 0);
   return Team(comm, std::move(numbers));
@@ -101,24 +95,12 @@ std::vector<int> Team::numbers_missing_from(const Team& other) const {
   return missing;
 }
 
-Result<std::shared_ptr<const plan::Plan>> Team::plan() const {
-  std::string bytes(rw_comm_plan_inputs(handle(), nullptr, 0), '\0');
-  rw_comm_plan_inputs(handle(), bytes.data(), bytes.size());
-  std::optional<plan::PlanInputs> inputs = decode<plan::PlanInputs>(bytes);
-  if (!inputs)
-    return make_error(RW_ERROR_MISMATCH, "this program cannot read the plan of librankwire {}; install both together",
-                      rw_version());
-  return plan::Plan::make(std::move(*inputs));
-}
-
 Status Team::failure(rw_status status) const { return renumbered(last_error(status, handle())); }
 
 Error Team::renumbered(Error error) const {
   for (int& rank : error.ranks) rank = numbers_.at(rank);
   std::ranges::sort(error.ranks);
-  if (error.message.starts_with(kInNumbers)) {
-    error.message.erase(0, 1);
-  } else if (numbers_.back() + 1 != size() || !std::ranges::is_sorted(numbers_)) {
+  if (!error.names_job_ranks && (numbers_.back() + 1 != size() || !std::ranges::is_sorted(numbers_))) {
     error.message = fmt::format("{} failed in a group that numbers its ranks from 0: {}",
                                 error.ranks.empty() ? "a call" : name_ranks(error.ranks), error.message);
   }
@@ -131,11 +113,10 @@ Status Team::standing() const {
 }
 
 void Team::fail(const Error& error) const {
-  const std::vector<int> ranks = ranks_of(error.ranks);
-  const std::string message = kInNumbers + error.message;
-  const rw_failure failure = {sizeof failure, error.code, message.c_str(), ranks.data(), static_cast<int>(ranks.size()),
-                              error.call};
-  rw_comm_fail(handle(), &failure);
+  Error passed_on = error;
+  passed_on.ranks = ranks_of(error.ranks);
+  passed_on.names_job_ranks = true;
+  comm_->communicator->monitor().fail(std::move(passed_on));
 }
 
 Status Team::give_up(const Status& reason) const {
@@ -150,33 +131,12 @@ Status Team::give_up(const Status& reason) const {
 }
 
 Result<comm::connections::RailOutcome> Team::time_rail(const plan::Hop* hop) const {
-  const std::string order =
-      encode(comm::connections::RailOrder{++rail_rounds_, hop != nullptr ? std::optional(*hop) : std::nullopt});
-  std::array<char, 4096> room{};
-  std::size_t bytes = room.size();
-  RW_TRY(check(rw_comm_time_rail(handle(), order.data(), order.size(), room.data(), &bytes)));
-  return decode<comm::connections::RailOutcome>({room.data(), std::min(bytes, room.size())})
-      .value_or(comm::connections::RailOutcome{.fault = "no outcome"});
+  const comm::connections::RailOrder order{++rail_rounds_, hop != nullptr ? std::optional(*hop) : std::nullopt};
+  return collectively([&](comm::Communicator& communicator) { return communicator.time_rail(order); });
 }
 
 Status Team::take_maximum(std::span<double> values) const {
   return check(rw_all_reduce(handle(), values.data(), values.data(), values.size(), RW_F64, RW_MAX, nullptr));
-}
-
-Result<std::vector<std::string>> Team::gather_bytes(const std::string& own) const {
-  const std::size_t own_length = own.size();
-  std::vector<std::size_t> lengths(size());
-  RW_TRY(check(rw_all_gather(handle(), &own_length, lengths.data(), sizeof own_length, RW_U8, nullptr)));
-  std::string all(std::accumulate(lengths.begin(), lengths.end(), std::size_t{0}), '\0');
-  RW_TRY(check(rw_all_gather_v(handle(), own.data(), all.data(), lengths.data(), nullptr, RW_U8, nullptr)));
-
-  std::vector<std::string> messages;
-  std::size_t start = 0;
-  for (const std::size_t length : lengths) {
-    messages.push_back(all.substr(start, length));
-    start += length;
-  }
-  return messages;
 }
 
 }  // namespace rw::tool::devices

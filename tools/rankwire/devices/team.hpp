@@ -9,9 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "comm/connections/rail_trial.hpp"
-#include "util/archive.hpp"
-#include "util/status.hpp"
+#include "api/handle.hpp"
 
 namespace rw::tool::devices {
 
@@ -45,7 +43,7 @@ class Team {
   std::shared_ptr<void>& companion() const { return companion_; }
 
   /// The plan that the library made for the whole job.
-  Result<std::shared_ptr<const plan::Plan>> plan() const;
+  Result<std::shared_ptr<const plan::Plan>> plan() const { return comm_->communicator->shared_plan(); }
 
   /// What a call on handle() returned. A failure blames ranks by their numbers.
   Status check(rw_status status) const { return status == RW_OK ? Status() : failure(status); }
@@ -70,17 +68,7 @@ class Team {
   /// Every rank's value, in rank order.
   template <class T>
   Result<std::vector<T>> gather(const T& own) const {
-    RW_ASSIGN(const std::vector<std::string> messages, gather_bytes(encode(own)));
-    std::vector<T> values;
-    for (const std::string& message : messages) {
-      std::optional<T> value = decode<T>(message);
-      if (!value) {
-        const int sender = numbers_[values.size()];
-        return Error{RW_ERROR_MISMATCH, fmt::format("rank {} sent data that cannot be read", sender), {sender}};
-      }
-      values.push_back(std::move(*value));
-    }
-    return values;
+    return collectively([&](comm::Communicator& communicator) { return communicator.gather(own); });
   }
 
  private:
@@ -88,7 +76,16 @@ class Team {
   Status failure(rw_status status) const;
   Error renumbered(Error error) const;
   std::vector<int> ranks_of(const std::vector<int>& numbers) const;
-  Result<std::vector<std::string>> gather_bytes(const std::string& own) const;
+
+  /// Makes `call(communicator)`, which gives a Result, as the C API makes a collective.
+  template <class Call, class Outcome = std::invoke_result_t<Call, comm::Communicator&>>
+  Outcome collectively(Call call) const {
+    std::optional<Outcome> outcome;
+    RW_TRY(check(api::collectively(handle(), "rankwire", [&](comm::Communicator& communicator) {
+      return outcome.emplace(call(communicator)).status();
+    })));
+    return std::move(*outcome);
+  }
 
   std::unique_ptr<rw_comm, void (*)(rw_comm*)> comm_;
   std::vector<int> numbers_;

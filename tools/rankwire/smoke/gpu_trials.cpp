@@ -3,7 +3,6 @@
 #include <future>
 #include <thread>
 
-#include "gpu/p2p/peer_transport.hpp"
 #include "rankwire/devices/device_choice.hpp"
 #include "rankwire/measure/bench.hpp"
 #include "rankwire/model/units.hpp"
@@ -134,9 +133,8 @@ Status run_all_reduce(const verdicts::SmokeConfig& config, verdicts::AllReduceRe
 verdicts::GpuTrial try_gpu(int ordinal, const verdicts::SmokeConfig& config,
                            const std::function<topology::gpus::GpuHealth()>& read_health, const BeginStep& begin) {
   verdicts::GpuTrial trial;
-  const std::string problem = run_trial(ordinal, config, read_health, begin, trial).message();
-  const bool is_the_builds_fault = problem.starts_with(gpu::p2p::built_without_cuda().message);
-  if (!problem.empty()) (is_the_builds_fault ? trial.untested : trial.fault) = problem;
+  const Status status = run_trial(ordinal, config, read_health, begin, trial);
+  if (!status.ok()) (status.cause() == ErrorCause::kBuiltWithoutCuda ? trial.untested : trial.fault) = status.message();
   return trial;
 }
 

@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <memory>
 
+#include "api/handle.hpp"
+
 namespace rw::tool::topo {
 namespace {
 
 using Peer = std::unique_ptr<rw_peer, void (*)(rw_peer*)>;
 
-Status status_of(rw_status code) { return code == RW_OK ? Status() : Error{code, rw_last_error(nullptr)}; }
+Status status_of(rw_status code) { return code == RW_OK ? Status() : api::last_failure(nullptr); }
 
 class Prober {
  public:
@@ -26,7 +28,8 @@ class Prober {
     if (status.ok()) return pair;
     const bool hung = status.code() == RW_ERROR_TIMEOUT;
     pair.outcome = hung || status.code() == RW_ERROR_LINK ? Outcome::kFailed : Outcome::kUnknown;
-    pair.detail = without_ordinals(status.message(), from, to);
+    // The library names a pair by CUDA's numbers, which beside the report's own would mislead.
+    pair.detail = status.error().reason();
     // Stuck work holds up all that follows it on its GPUs, and would get healthy pairs blamed.
     if (from == to) {
       set_aside_[from] = fmt::format("GPU {} did not pass on its own", pair.from);
@@ -54,13 +57,6 @@ class Prober {
     pair.latency_us = link.latency_us;
     if (from == to) contexts_.push_back(std::move(peer));
     return {};
-  }
-
-  /// The library names a pair by CUDA's numbers, which beside the report's own would mislead.
-  static std::string without_ordinals(const std::string& message, int from, int to) {
-    const std::string naming = fmt::format("from GPU {} to GPU {}, ", from, to);
-    const std::size_t at = message.find(naming);
-    return at == std::string::npos ? message : message.substr(at + naming.size());
   }
 
   const std::vector<int>& gpus_;

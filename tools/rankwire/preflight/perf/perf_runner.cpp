@@ -203,7 +203,8 @@ Result<std::unique_ptr<devices::Accelerator>> PerfRunner::start_gpus(const devic
   const Backend backend = config_.perf->backend.value_or(Backend::kRankwire);
   Result<std::unique_ptr<devices::Accelerator>> gpu = devices::choose_accelerator(job, settings_, backend);
   if (gpu.ok() && *gpu) RW_TRY(note_tested_gpus(job, **gpu));
-  if (gpu.ok() ? *gpu != nullptr : backend != Backend::kRankwire || !devices::is_for_want_of_kernels(gpu.status()))
+  if (gpu.ok() ? *gpu != nullptr
+               : backend != Backend::kRankwire || gpu.status().cause() != ErrorCause::kNoKernelsForGpu)
     return gpu;
   const std::string cause = gpu.ok() ? "not every rank has a GPU of this vendor to use" : gpu.status().message();
   RW_TRY(share(job, checks::find_untested_gpus(ranks_[job.number()].host, census[job.rank()], cause)).status());
