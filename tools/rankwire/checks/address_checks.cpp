@@ -74,8 +74,8 @@ CheckResult AddressRules::check_gloo_interface(const Node& node) const {
   for (const std::string_view name : split(list, ',')) {
     const auto found = std::ranges::find(usable, name, &topology::net::NetworkInterface::name);
     if (found == usable.end()) {
-      return CheckResult::warned(
-          "bad-socket-ifname",
+      return CheckResult::found(
+          Code::kBadSocketIfname,
           fmt::format("'{}' in GLOO_SOCKET_IFNAME is no interface that is up and has an address", name),
           fmt::format("Gloo takes only whole names, with no ^ or =. Choose from: {}.", names_of(usable)));
     }
@@ -87,14 +87,14 @@ CheckResult AddressRules::check_gloo_interface(const Node& node) const {
 CheckResult AddressRules::judge_selection(const Node& node, const std::string& setting,
                                           const Interfaces& selected) const {
   if (selected.empty()) {
-    return CheckResult::warned("bad-socket-ifname", setting + " selects no interface that is up and has an address",
-                               fmt::format("Unset it, or name one of: {}.", names_of(usable_interfaces(node))));
+    return CheckResult::found(Code::kBadSocketIfname, setting + " selects no interface that is up and has an address",
+                              fmt::format("Unset it, or name one of: {}.", names_of(usable_interfaces(node))));
   }
   for (const topology::net::NetworkInterface& interface : selected) {
     const std::string duplicate = duplicate_address(interface);
     if (!has_many_hosts_ || (!interface.loopback && duplicate.empty())) continue;
-    return CheckResult::warned(
-        "unreachable-socket-ifname",
+    return CheckResult::found(
+        Code::kUnreachableSocketIfname,
         fmt::format("{} selects {}, {}", setting, interface.name,
                     interface.loopback ? "which no other host can reach"
                                        : "whose address " + duplicate + " other hosts have too"),
@@ -114,7 +114,7 @@ CheckResult AddressRules::check_host_name(const Node& node) const {
   if (!node.variable("GLOO_SOCKET_IFNAME").empty())
     return CheckResult::passed(detail + ", but GLOO_SOCKET_IFNAME is set");
   return {node.has_gpus() ? Outcome::kWarned : Outcome::kPassed,
-          detail + ", where Gloo would listen and no other host could reach it", "loopback-hostname",
+          detail + ", where Gloo would listen and no other host could reach it", Code::kLoopbackHostname,
           fmt::format("Put the host's real address on that line, or set GLOO_SOCKET_IFNAME={}.", best_interface(node))};
 }
 
@@ -134,7 +134,7 @@ CheckResult AddressRules::check_duplicates(const Node& node) const {
                             node.variable("OMPI_MCA_btl_tcp_if_exclude").empty();
   return {misleads_mpi ? Outcome::kWarned : Outcome::kPassed,
           fmt::format("several hosts have {}, so a connection to it never leaves the host", listed(duplicates)),
-          "duplicate-address",
+          Code::kDuplicateAddress,
           fmt::format("Keep MPI and NCCL off it: OMPI_MCA_btl_tcp_if_include={0} NCCL_SOCKET_IFNAME=={0}",
                       best_interface(node))};
 }
@@ -156,8 +156,8 @@ CheckResult AddressRules::check_subnets(const Node& node) const {
   const std::optional<bool> strict_arp = node.host.addressing.strict_arp;
   if (!strict_arp) return CheckResult::unknown(listed(shared, "; ") + ", and the ARP settings cannot be read");
   if (*strict_arp) return CheckResult::passed(listed(shared, "; ") + ", and ARP is set to tell them apart");
-  return CheckResult::warned(
-      "shared-subnet", listed(shared, "; ") + ", so either may answer for the other",
+  return CheckResult::found(
+      Code::kSharedSubnet, listed(shared, "; ") + ", so either may answer for the other",
       "Give each its own subnet; or set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2, and route "
       "by source address.");
 }

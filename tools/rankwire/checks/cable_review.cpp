@@ -51,15 +51,12 @@ std::optional<Finding> find_open_ring(const plan::Plan& plan) {
   const std::vector<std::string> near = blank_ports(plan, shape.transport, a);
   const std::vector<std::string> far = blank_ports(plan, shape.transport, b);
   if (near.empty() || far.empty()) return std::nullopt;
-  return Finding{
-      "dead-link",
-      Level::kWarn,
-      {host_info(plan, a).host, host_info(plan, b).host},
+  return make_finding(
+      Code::kDeadLink, Level::kWarn, {host_info(plan, a).host, host_info(plan, b).host},
       fmt::format("the cables form a line whose ends, {} ({}) and {} ({}), have ports with no carrier and no address: "
                   "the cable that would close the ring is dead or missing",
                   host_info(plan, a).host, fmt::join(near, ", "), host_info(plan, b).host, fmt::join(far, ", ")),
-      "If there is a cable between them, reseat or replace it.",
-      {plan.first_rank_of(a), plan.first_rank_of(b)}};
+      "If there is a cable between them, reseat or replace it.", {plan.first_rank_of(a), plan.first_rank_of(b)});
 }
 
 /// Hosts that need the same value share a line.
@@ -145,13 +142,11 @@ std::vector<Finding> find_dead_links(const plan::Plan& plan, Level level) {
       finding.message += "; " + plan.describe(link);
       continue;
     }
-    finding = {"dead-link",
-               level,
-               {plan.inputs().host_info_of(hop.from).host},
-               plan.describe(link),
-               "Reseat or replace the cable, and check both ends' addresses, MTU and firewall. Jobs go round it "
-               "meanwhile, more slowly.",
-               {hop.from}};
+    finding =
+        make_finding(Code::kDeadLink, level, {plan.inputs().host_info_of(hop.from).host}, plan.describe(link),
+                     "Reseat or replace the cable, and check both ends' addresses, MTU and firewall. Jobs go round it "
+                     "meanwhile, more slowly.",
+                     {hop.from});
     if (hop.to == hop.from) continue;
     finding.hosts.push_back(plan.inputs().host_info_of(hop.to).host);
     finding.ranks.push_back(hop.to);

@@ -29,8 +29,8 @@ CheckResult check_memory(const Node& node) {
   const std::string detail =
       fmt::format("{} of {} is available", show_bytes(*memory.available_bytes), show_bytes(*memory.total_bytes));
   if (*memory.available_bytes >= *memory.total_bytes / 10) return CheckResult::passed(detail);
-  return CheckResult::warned("low-memory", "only " + detail,
-                             "Find what holds the memory: ps -eo pid,rss,comm --sort=-rss");
+  return CheckResult::found(Code::kLowMemory, "only " + detail,
+                            "Find what holds the memory: ps -eo pid,rss,comm --sort=-rss");
 }
 
 CheckResult check_cpus(const Node& node) {
@@ -42,12 +42,12 @@ CheckResult check_cpus(const Node& node) {
       fmt::format("{} may use {:.3g} of the host's {}", count_of(ranks, "rank"), cpus, count_of(threads, "CPU"));
   // A rank wants a second CPU for its network thread. That is worth a warning only where the host has plenty to give.
   if (cpus >= ranks && (cpus >= 2 * ranks || threads < 4 * cpus)) return CheckResult::passed(detail);
-  return CheckResult::warned(
-      "too-few-cores", detail,
-      threads < ranks ? fmt::format("Start at most {} on this host.", count_of(threads, "rank"))
-                      : fmt::format("Widen the job's CPU quota or affinity: srun -c {} for each rank, docker "
-                                    "run --cpus {}, or mpirun --bind-to none.",
-                                    threads / ranks, threads));
+  return CheckResult::found(Code::kTooFewCores, detail,
+                            threads < ranks
+                                ? fmt::format("Start at most {} on this host.", count_of(threads, "rank"))
+                                : fmt::format("Widen the job's CPU quota or affinity: srun -c {} for each rank, docker "
+                                              "run --cpus {}, or mpirun --bind-to none.",
+                                              threads / ranks, threads));
 }
 
 CheckResult check_shared_memory(const Node& node) {
@@ -56,7 +56,7 @@ CheckResult check_shared_memory(const Node& node) {
   const std::string detail = fmt::format("/dev/shm has {} free", show_bytes(*free_bytes));
   if (*free_bytes >= 1024 * kMebibyte) return CheckResult::passed(detail);
   return {node.has_gpus() ? Outcome::kWarned : Outcome::kPassed,
-          detail + "; Rankwire does not use it, but NCCL and PyTorch's data loaders do", "small-shm",
+          detail + "; Rankwire does not use it, but NCCL and PyTorch's data loaders do", Code::kSmallShm,
           "Give the container more: docker run --shm-size 8g, or --ipc host."};
 }
 
@@ -67,8 +67,8 @@ CheckResult check_locked_memory(const Node& node) {
   const std::string detail = fmt::format("the limit on locked memory inside the rank is {}", show_bytes(*limit));
   if (*limit >= 1024 * kMebibyte) return CheckResult::passed(detail);
   if (node.host.locks_beyond_limit()) return CheckResult::passed(detail + ", but the rank is exempt from it");
-  return CheckResult::warned(
-      "low-memlock", detail + ", too little to register RDMA buffers",
+  return CheckResult::found(
+      Code::kLowMemlock, detail + ", too little to register RDMA buffers",
       "Raise it where the ranks start: docker run --ulimit memlock=-1, or LimitMEMLOCK=infinity for slurmd.");
 }
 
@@ -77,7 +77,7 @@ CheckResult check_gpu_drivers(const Node& node) {
     return CheckResult::passed("the driver lists GPUs that the PCI bus does not show");
   if (!node.host.gpus) return CheckResult::unknown("the PCI devices cannot be listed");
   if (!node.has_gpus()) {
-    return {Outcome::kSkipped, "no NVIDIA or AMD GPU is on the PCI bus", "no-gpu",
+    return {Outcome::kSkipped, "no NVIDIA or AMD GPU is on the PCI bus", Code::kNoGpu,
             "None is needed for a job on CPUs. Otherwise check that this is the intended host."};
   }
   std::vector<std::string> unusable;
@@ -86,9 +86,8 @@ CheckResult check_gpu_drivers(const Node& node) {
     unusable.push_back(fmt::format("{} has {}", gpu.bus_id, gpu.driver.empty() ? "no driver" : gpu.driver));
   }
   if (unusable.empty()) return CheckResult::passed(count_of(node.host.gpus->size(), "GPU") + " with a compute driver");
-  return CheckResult::warned(
-      "gpu-without-driver", fmt::format("GPU {}", fmt::join(unusable, "; GPU ")),
-      "Load the nvidia or amdgpu module. If it is loaded, dmesg says why it refused the device.");
+  return CheckResult::found(Code::kGpuWithoutDriver, fmt::format("GPU {}", fmt::join(unusable, "; GPU ")),
+                            "Load the nvidia or amdgpu module. If it is loaded, dmesg says why it refused the device.");
 }
 
 CheckResult check_gpu_models(const Node& node) {
@@ -100,8 +99,8 @@ CheckResult check_gpu_models(const Node& node) {
   }
   if (models.empty()) return CheckResult::unknown("the PCI devices cannot be listed");
   if (models.size() == 1) return CheckResult::passed("all are " + *models.begin());
-  return CheckResult::warned(
-      "mixed-gpus", fmt::format("the GPUs differ: {}", fmt::join(models, ", ")),
+  return CheckResult::found(
+      Code::kMixedGpus, fmt::format("the GPUs differ: {}", fmt::join(models, ", ")),
       "A collective runs at the pace of the slowest. Choose equal ones with CUDA_VISIBLE_DEVICES.");
 }
 
@@ -127,32 +126,34 @@ CheckResult check_gpu_links(const Node& node) {
     }
   }
   if (!narrow.empty()) {
-    return CheckResult::warned("narrow-pcie", listed(narrow, "; "),
-                               "Check that the slot has all its lanes, then reseat the card and its riser.");
+    return CheckResult::found(Code::kNarrowPcie, listed(narrow, "; "),
+                              "Check that the slot has all its lanes, then reseat the card and its riser.");
   }
   if (!unread.empty())
     return CheckResult::unknown(fmt::format("no link width is shown for {}", fmt::join(unread, ", ")));
   return CheckResult::passed("every PCIe link has its full width");
 }
 
-CheckResults check_host(const Node& node) {
-  return {{"memory", check_memory(node)},
-          {"cpus", check_cpus(node)},
-          {"shared-memory", check_shared_memory(node)},
-          {"locked-memory", check_locked_memory(node)}};
+CheckResult check_minimum(std::optional<std::uint64_t> bytes, double least_gib, const char* subject, Code code,
+                          const char* remedy) {
+  if (least_gib == 0) return CheckResult::skipped(fmt::format("no least amount is set for {}", subject));
+  if (!bytes) return CheckResult::unknown(fmt::format("{} cannot be read", subject));
+  const std::string detail = fmt::format("{} is {}", subject, show_bytes(*bytes));
+  if (*bytes >= static_cast<std::uint64_t>(least_gib * 1024 * kMebibyte)) return CheckResult::passed(detail);
+  return {Outcome::kFailed, fmt::format("{}, under {:g} GiB", detail, least_gib), code, remedy};
 }
 
-CheckResults check_cards(const Node& node) {
-  return {{"gpu-drivers", check_gpu_drivers(node)},
-          {"gpu-models", check_gpu_models(node)},
-          {"gpu-links", check_gpu_links(node)}};
+CheckResults check_host(const Node& node, const Policy& policy) {
+  CheckResults results = {{"memory", check_memory(node)}, {"cpus", check_cpus(node)}};
+  if (!policy.least_shm_gib) results.push_back({"shared-memory", check_shared_memory(node)});
+  if (!policy.least_locked_gib) results.push_back({"locked-memory", check_locked_memory(node)});
+  return results;
 }
 
-Section section_of_trait(std::string_view trait) {
-  const auto starts = [&](std::string_view prefix) { return trait.starts_with(prefix); };
-  if (starts("gpu") || starts("nvlink") || starts("xgmi") || starts("rocm")) return Section::kGpu;
-  const bool is_network = starts("nic") || starts("rdma") || starts("libibverbs") || trait.ends_with("ccl");
-  return is_network ? Section::kNetwork : Section::kHost;
+CheckResults check_cards(const Node& node, const Policy& policy) {
+  CheckResults results = {{"gpu-drivers", check_gpu_drivers(node)}, {"gpu-models", check_gpu_models(node)}};
+  if (policy.judges_idle_links) results.push_back({"gpu-links", check_gpu_links(node)});
+  return results;
 }
 
 void compare_nodes(const std::vector<Node>& nodes, const std::vector<Section>& sections, Inspection& inspection) {
@@ -166,8 +167,8 @@ void compare_nodes(const std::vector<Node>& nodes, const std::vector<Section>& s
   for (const Section section : sections) {
     std::map<std::string, std::vector<std::string>> odd_traits;
     for (const Drift& drift : all) {
-      if (section_of_trait(drift.trait) != section) continue;
-      inspection.findings.push_back(drift.finding(Level::kWarn));
+      if (drift.section != section) continue;
+      inspection.findings.push_back(drift.finding(spec_of(Code::kDrift).level));
       for (const std::string& host : drift.hosts) odd_traits[host].push_back(drift.trait);
     }
     for (const auto& [host, traits] : fingerprints) {
@@ -183,10 +184,36 @@ void compare_nodes(const std::vector<Node>& nodes, const std::vector<Section>& s
 
 }  // namespace
 
+CheckResults check_minimums(const Node& node, const Policy& policy) {
+  CheckResults results;
+  if (policy.least_locked_gib) {
+    results.push_back(
+        {"locked-memory",
+         check_minimum(node.host.limits.locked_bytes, *policy.least_locked_gib, "the limit on locked memory",
+                       Code::kLowMemlock,
+                       "Raise it: docker run --ulimit memlock=-1, or LimitMEMLOCK=infinity for slurmd.")});
+  }
+  if (policy.least_shm_gib) {
+    results.push_back(
+        {"shared-memory",
+         check_minimum(node.host.limits.shm_free_bytes, *policy.least_shm_gib, "the free space in /dev/shm",
+                       Code::kSmallShm, "Remove what old jobs left there, or give the container more: --shm-size.")});
+  }
+  return results;
+}
+
 void Inspection::record(const std::string& host, Section section, const CheckResults& check_results) {
-  for (const auto& [rule, check_result] : check_results) {
-    checks.push_back({rule, section, host, check_result.outcome, check_result.detail});
-    if (std::optional<Finding> finding = check_result.finding(host)) add(std::move(*finding));
+  for (const auto& [rule, result] : check_results) {
+    Outcome outcome = result.outcome;
+    if (result.follows_policy) {
+      const Level level = policy.level_of(*result.code);
+      // A check that could not run has not failed, even where that fails the node.
+      if (spec_of(*result.code).breaks != Requirement::kCoverage) outcome = outcome_of(level);
+      add(make_finding(*result.code, level, {host}, result.detail, result.remedy));
+    } else if (std::optional<Finding> finding = result.finding(host)) {
+      add(std::move(*finding));
+    }
+    checks.push_back({rule, section, host, outcome, result.detail});
   }
 }
 
@@ -202,19 +229,19 @@ void Inspection::add(Finding finding) {
   }
 }
 
-Inspection inspect(const std::vector<Node>& nodes, const std::vector<Section>& sections, const BusyRules& busy) {
-  Inspection inspection;
+Inspection inspect(const std::vector<Node>& nodes, const std::vector<Section>& sections, const Policy& policy) {
+  Inspection inspection = {policy};
   const AddressRules addresses(nodes);
   const auto wanted = [&](Section section) { return std::ranges::count(sections, section) > 0; };
   for (const Node& node : nodes) {
     const std::string& host = node.host.name;
-    if (wanted(Section::kHost)) inspection.record(host, Section::kHost, check_host(node));
+    if (wanted(Section::kHost)) inspection.record(host, Section::kHost, check_host(node, policy));
     if (wanted(Section::kGpu)) {
       const topology::Machine machine = topology::machine_of(node.host);
       const topology::VisibleGpus visible = topology::visible_gpus(machine, node.host.cuda_variables);
-      inspection.record(host, Section::kGpu, check_cards(node));
+      inspection.record(host, Section::kGpu, check_cards(node, policy));
       inspection.record(host, Section::kGpu, check_machine(machine, visible));
-      inspection.record(host, Section::kGpu, check_health(machine, visible, busy));
+      inspection.record(host, Section::kGpu, check_health(machine, visible, policy.busy));
       inspection.record(host, Section::kGpu, check_pcie(node, machine, gpus_of_job(machine, visible)));
     }
     if (wanted(Section::kNetwork)) {

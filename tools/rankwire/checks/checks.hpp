@@ -1,6 +1,8 @@
 // The rules of the info report. They read facts and touch nothing.
 #pragma once
 
+#include <optional>
+#include <set>
 #include <vector>
 
 #include "rankwire/checks/health_checks.hpp"
@@ -8,9 +10,23 @@
 
 namespace rw::tool::checks {
 
+/// How strictly a command judges. preflight and smoke apply the same rules, each with its own policy.
+struct Policy {
+  std::set<Requirement> required = {};
+  BusyRules busy = {};
+  std::optional<double> least_locked_gib =
+      {};  ///< A stated minimum takes the place of the usual advice, as does the next.
+  std::optional<double> least_shm_gib = {};
+  bool judges_idle_links = true;  ///< Not where the GPUs' PCIe links were also read under load.
+
+  bool fails(Code code) const { return required.contains(spec_of(code).breaks); }
+  Level level_of(Code code) const { return fails(code) ? Level::kFail : spec_of(code).level; }
+};
+
 struct Inspection {
-  std::vector<Check> checks;
-  std::vector<Finding> findings;
+  Policy policy = {};
+  std::vector<Check> checks = {};
+  std::vector<Finding> findings = {};
 
   /// Hosts of which a rule says the very same share one finding.
   void record(const std::string& host, Section section, const CheckResults& check_results);
@@ -18,6 +34,9 @@ struct Inspection {
 };
 
 /// Applies the rules of the given sections to each node, and compares the nodes with each other.
-Inspection inspect(const std::vector<Node>& nodes, const std::vector<Section>& sections, const BusyRules& busy = {});
+Inspection inspect(const std::vector<Node>& nodes, const std::vector<Section>& sections, const Policy& policy = {});
+
+/// Holds a node to the minimums that the policy states.
+CheckResults check_minimums(const Node& node, const Policy& policy);
 
 }  // namespace rw::tool::checks

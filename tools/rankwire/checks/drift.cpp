@@ -1,7 +1,6 @@
 #include "rankwire/checks/drift.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <map>
 #include <set>
@@ -15,13 +14,39 @@ namespace {
 
 using Values = std::map<std::string, std::set<std::string>>;
 
-/// Traits in which more is better. Those in neither list are worth a look, but harm no job by themselves.
-constexpr std::array<std::string_view, 7> kAmounts = {"gpu_count",  "gpu_memory_gib", "nvlink_lanes", "xgmi_links",
-                                                      "rdma_ports", "rdma_gbps",      "rdma_mtu"};
-constexpr std::array<std::string_view, 6> kMustMatch = {"gpu_model", "gpu_driver", "nccl", "rccl", "rocm", "nic_fw"};
+/// Which difference harms a job.
+enum class Harm : std::uint8_t { kNone, kLess, kAny };
 
-bool is_in(const auto& names, std::string_view trait) {
-  return std::ranges::count(names, trait.substr(0, trait.find(' '))) > 0;
+struct TraitSpec {
+  std::string_view name;
+  Section section = Section::kHost;
+  Harm harm = Harm::kNone;
+};
+
+/// Any other trait is the host's, and harmless.
+constexpr TraitSpec kTraits[] = {
+    {"gpu_count", Section::kGpu, Harm::kLess},
+    {"gpu_memory_gib", Section::kGpu, Harm::kLess},
+    {"nvlink_lanes", Section::kGpu, Harm::kLess},
+    {"xgmi_links", Section::kGpu, Harm::kLess},
+    {"gpu_model", Section::kGpu, Harm::kAny},
+    {"gpu_driver", Section::kGpu, Harm::kAny},
+    {"rocm", Section::kGpu, Harm::kAny},
+    {"gpu_fw", Section::kGpu, Harm::kNone},
+    {"rdma_ports", Section::kNetwork, Harm::kLess},
+    {"rdma_gbps", Section::kNetwork, Harm::kLess},
+    {"rdma_mtu", Section::kNetwork, Harm::kLess},
+    {"nccl", Section::kNetwork, Harm::kAny},
+    {"rccl", Section::kNetwork, Harm::kAny},
+    {"nic_fw", Section::kNetwork, Harm::kAny},
+    {"nic_hca", Section::kNetwork, Harm::kNone},
+    {"libibverbs", Section::kNetwork, Harm::kNone},
+};
+
+/// A device's model may follow the name.
+TraitSpec spec_of_trait(std::string_view trait) {
+  const auto* const found = std::ranges::find(kTraits, trait.substr(0, trait.find(' ')), &TraitSpec::name);
+  return found != std::end(kTraits) ? *found : TraitSpec();
 }
 
 double amount_in(const std::string& value) { return std::strtod(value.c_str(), nullptr); }
@@ -88,7 +113,8 @@ void add_system(Values& values, const topology::HostFacts& host) {
 using HostsByValue = std::map<std::string, std::vector<std::string>>;
 
 void compare(const std::string& trait, const HostsByValue& groups, std::vector<Drift>& drifts) {
-  const bool is_amount = is_in(kAmounts, trait);
+  const TraitSpec spec = spec_of_trait(trait);
+  const bool is_amount = spec.harm == Harm::kLess;
   const auto& [usual, usual_hosts] = *std::ranges::max_element(groups, {}, [&](const auto& group) {
     return std::pair(group.second.size(), is_amount ? amount_in(group.first) : 0);
   });
@@ -97,8 +123,8 @@ void compare(const std::string& trait, const HostsByValue& groups, std::vector<D
   for (const auto& [value, hosts] : groups) {
     if (value == usual) continue;
     const bool is_decisive =
-        is_amount ? amount_in(value) < amount_in(usual) : is_in(kMustMatch, trait) && 2 * usual_hosts.size() > all;
-    drifts.push_back({trait, value, hosts, usual, usual_hosts, is_decisive});
+        is_amount ? amount_in(value) < amount_in(usual) : spec.harm == Harm::kAny && 2 * usual_hosts.size() > all;
+    drifts.push_back({trait, value, hosts, usual, usual_hosts, is_decisive, spec.section});
   }
 }
 
@@ -124,9 +150,9 @@ Finding Drift::finding(Level level) const {
   std::vector<std::string> blamed = hosts;
   if (!is_decisive && hosts.size() == usual_hosts.size())
     blamed.insert(blamed.end(), usual_hosts.begin(), usual_hosts.end());
-  return {"drift", level, blamed,
-          fmt::format("{} is {} on {}, but {} on {}", trait, value, show(hosts), usual, show(usual_hosts)),
-          "Make the hosts alike, or leave the odd ones out of the job."};
+  return make_finding(Code::kDrift, level, blamed,
+                      fmt::format("{} is {} on {}, but {} on {}", trait, value, show(hosts), usual, show(usual_hosts)),
+                      "Make the hosts alike, or leave the odd ones out of the job.");
 }
 
 std::vector<Drift> find_drift(const std::vector<Fingerprint>& hosts) {

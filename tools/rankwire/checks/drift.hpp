@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "plan/name_filter.hpp"
-#include "rankwire/model/finding.hpp"
+#include "rankwire/model/diagnosis.hpp"
 #include "topology/host.hpp"
 
 namespace rw::tool::checks {
@@ -34,6 +34,7 @@ struct Drift {
   /// It would break or slow a job, and these hosts are clearly the ones at fault: a majority has the usual value, or
   /// they have less of something than at least as many others.
   bool is_decisive = false;
+  Section section = Section::kHost;
 
   /// Where as many hosts have the one value as the other, and neither is better, it names them all.
   Finding finding(Level level) const;

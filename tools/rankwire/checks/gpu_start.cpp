@@ -47,14 +47,12 @@ std::optional<Finding> find_unusable_gpus(const topology::HostFacts& host, const
   // A card that has fallen off the bus leaves only the driver's library as a sign.
   if (job_uses_gpus && misses_nvml(host, machine) && !census.has_gpus() && !start.lacks_software &&
       (count_cards(machine) > 0 || census.has_nvml)) {
-    return Finding{
-        "unusable-gpu",
-        Level::kFail,
-        {host.name},
+    return make_finding(
+        Code::kUnusableGpu, {host.name},
         fmt::format("the job uses GPUs and the PCI bus shows {}, but CUDA starts none and NVML does not answer: {}",
                     count_of(count_cards(machine), "NVIDIA card"), machine.driver_problem),
         "Load the driver, and reboot after upgrading it. Start a container with its GPUs. --device cpu leaves the GPUs "
-        "alone."};
+        "alone.");
   }
   const int shown = count_shown(machine, visible);
   // With MIG, the driver decides how many devices a process gets.
@@ -63,14 +61,13 @@ std::optional<Finding> find_unusable_gpus(const topology::HostFacts& host, const
   if (start.lacks_software || start.gpus >= (is_exact ? shown : std::min(shown, 1))) return std::nullopt;
   const std::string outcome =
       start.problem.empty() ? fmt::format("starts {}", start.gpus) : fmt::format("cannot start any: {}", start.problem);
-  return Finding{"unusable-gpu",
-                 Level::kFail,
-                 {host.name},
-                 fmt::format("{} shows the job {}, but {} {}", machine.uses_rocm ? "KFD" : "NVML",
-                             count_of(shown, "GPU"), machine.runtime(), outcome),
-                 fmt::format("Look in dmesg, and check {}. --device cpu leaves the GPUs alone.",
-                             machine.uses_rocm ? "that the job may open /dev/kfd and /dev/dri"
-                                               : "nvidia-fabricmanager, the nvidia-uvm module and the job's libcuda")};
+  return make_finding(
+      Code::kUnusableGpu, {host.name},
+      fmt::format("{} shows the job {}, but {} {}", machine.uses_rocm ? "KFD" : "NVML", count_of(shown, "GPU"),
+                  machine.runtime(), outcome),
+      fmt::format("Look in dmesg, and check {}. --device cpu leaves the GPUs alone.",
+                  machine.uses_rocm ? "that the job may open /dev/kfd and /dev/dri"
+                                    : "nvidia-fabricmanager, the nvidia-uvm module and the job's libcuda"));
 }
 
 std::optional<Finding> find_untested_gpus(const topology::HostFacts& host, const GpuCensus& census,
@@ -82,13 +79,12 @@ std::optional<Finding> find_untested_gpus(const topology::HostFacts& host, const
                         : count_shown(machine, topology::visible_gpus(machine, host.cuda_variables));
   const int gpus = std::max(start.gpus, shown);
   if (gpus == 0) return std::nullopt;
-  return Finding{"untested-gpu",
-                 Level::kWarn,
-                 {host.name},
-                 fmt::format("the tests used host memory, and left out {}: {}", count_of(gpus, "GPU"),
-                             start.problem.empty() ? otherwise : start.problem),
-                 "Testing them takes a GPU of one vendor for every rank, and ROCm or a build of Rankwire for this GPU "
-                 "and driver. --device cpu leaves the GPUs alone."};
+  return make_finding(
+      Code::kUntestedGpu, {host.name},
+      fmt::format("the tests used host memory, and left out {}: {}", count_of(gpus, "GPU"),
+                  start.problem.empty() ? otherwise : start.problem),
+      "Testing them takes a GPU of one vendor for every rank, and ROCm or a build of Rankwire for this GPU "
+      "and driver. --device cpu leaves the GPUs alone.");
 }
 
 }  // namespace rw::tool::checks

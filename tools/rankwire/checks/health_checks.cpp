@@ -17,8 +17,7 @@ using Fault = std::optional<std::string>;
 struct HealthRule {
   const char* name;
   std::function<Fault(const topology::gpus::GpuHealth&)> fault_of;
-  Outcome outcome;
-  const char* code;
+  Code code;
   const char* if_sound;
   const char* remedy;
 };
@@ -83,7 +82,7 @@ CheckResult apply(const HealthRule& rule, const topology::Machine& machine, cons
     if (!fault) unread.push_back(index);
     if (fault && !fault->empty()) faults.push_back(fmt::format("GPU {} ({}) {}", index, gpu.bus_id, *fault));
   }
-  if (!faults.empty()) return {rule.outcome, listed(faults, "; "), rule.code, rule.remedy};
+  if (!faults.empty()) return CheckResult::found(rule.code, listed(faults, "; "), rule.remedy);
   if (!unread.empty()) return CheckResult::unknown("it cannot be told for " + name_gpus(unread));
   return CheckResult::passed(rule.if_sound);
 }
@@ -108,21 +107,20 @@ std::vector<int> gpus_of_job(const topology::Machine& machine, const topology::V
 CheckResults check_health(const topology::Machine& machine, const topology::VisibleGpus& visible,
                           const BusyRules& busy) {
   const std::vector<HealthRule> rules = {
-      {"gpu-ecc", uncorrected_errors, Outcome::kFailed, "gpu-ecc-errors", "no uncorrectable error",
+      {"gpu-ecc", uncorrected_errors, Code::kGpuEccErrors, "no uncorrectable error",
        "Reset the GPU, or reboot. If errors return, the GPU needs service."},
-      {"gpu-recovery", recovery, Outcome::kFailed, "gpu-needs-recovery", "no repair has failed, and none is asked for",
+      {"gpu-recovery", recovery, Code::kGpuNeedsRecovery, "no repair has failed, and none is asked for",
        "Drain the node and reset the GPU, or reboot. A GPU that cannot retire memory needs service."},
-      {"gpu-repairs", pending_repair, Outcome::kWarned, "gpu-repair-pending", "no memory waits to be retired",
+      {"gpu-repairs", pending_repair, Code::kGpuRepairPending, "no memory waits to be retired",
        "Reset the GPU when it is next idle."},
-      {"gpu-clocks", slowdowns, Outcome::kWarned, "gpu-throttled", "neither heat nor the power brake slows a GPU",
+      {"gpu-clocks", slowdowns, Code::kGpuThrottled, "neither heat nor the power brake slows a GPU",
        "Check the cooling and the power supplies."},
-      {"gpu-free-memory", full_memory, Outcome::kFailed, "gpu-memory-full", "no GPU's memory is full",
+      {"gpu-free-memory", full_memory, Code::kGpuMemoryFull, "no GPU's memory is full",
        "End the job that holds the memory. If no process does, reset the GPU."},
-      {"gpu-used-memory", [&](const topology::gpus::GpuHealth& gpu) { return used_memory(gpu, busy); },
-       Outcome::kWarned, "gpu-busy", "little GPU memory is in use",
-       "Find what holds it, with nvidia-smi or amd-smi process on the host itself."},
+      {"gpu-used-memory", [&](const topology::gpus::GpuHealth& gpu) { return used_memory(gpu, busy); }, Code::kGpuBusy,
+       "little GPU memory is in use", "Find what holds it, with nvidia-smi or amd-smi process on the host itself."},
       {"gpu-processes", [&](const topology::gpus::GpuHealth& gpu) { return foreign_processes(gpu, busy); },
-       Outcome::kWarned, "foreign-process", "no other program holds a GPU",
+       Code::kForeignProcess, "no other program holds a GPU",
        "See whose it is with ps -fp PID. If a job has left it behind, end it by that id."},
   };
   const std::vector<int> gpus = gpus_of_job(machine, visible);

@@ -33,19 +33,20 @@ CheckResult check_driver(const topology::Machine& machine) {
   if (machine.driver == topology::gpus::DriverState::kAnswered)
     return CheckResult::passed("driver " + machine.driver_version + " answers");
   if (machine.driver == topology::gpus::DriverState::kHung && machine.uses_rocm) {
-    return CheckResult::failed("driver-hung", machine.driver_problem, "Look for amdgpu's errors in dmesg, and reboot.");
+    return CheckResult::found(Code::kDriverHung, machine.driver_problem,
+                              "Look for amdgpu's errors in dmesg, and reboot.");
   }
   if (machine.driver == topology::gpus::DriverState::kHung) {
-    return CheckResult::failed(
-        "driver-hung", machine.driver_problem,
+    return CheckResult::found(
+        Code::kDriverHung, machine.driver_problem,
         "Look for Xid errors in dmesg, and reset the GPU or reboot. If the driver is only slow to "
         "start, run nvidia-persistenced or raise RANKWIRE_TIMEOUT.");
   }
   const std::string detail = "no NVIDIA driver can be used: " + machine.driver_problem;
   if (std::ranges::count(machine.gpus, "NVIDIA", &topology::MachineGpu::vendor) == 0)
     return CheckResult::skipped(detail);
-  return CheckResult::warned(
-      "no-nvml", detail,
+  return CheckResult::found(
+      Code::kNoNvml, detail,
       "Install or load the driver, and reboot after upgrading it. Start a container with its GPUs "
       "and the utility capability: docker run --gpus all.");
 }
@@ -53,11 +54,12 @@ CheckResult check_driver(const topology::Machine& machine) {
 CheckResult check_presence(const topology::Machine& machine) {
   if (!has_listed_gpus(machine)) return CheckResult::skipped(kNotListed);
   if (const std::string lost = problems_of(machine, topology::GpuState::kLost); !lost.empty()) {
-    return CheckResult::failed(
-        "lost-gpu", lost, "Look for Xid 79 in dmesg, and reboot. If it recurs, check the card's power and seating.");
+    return CheckResult::found(
+        Code::kLostGpu, lost,
+        "Look for Xid 79 in dmesg, and reboot. If it recurs, check the card's power and seating.");
   }
   if (const std::string withheld = problems_of(machine, topology::GpuState::kWithheld); !withheld.empty()) {
-    return {Outcome::kPassed, withheld, "withheld-gpu",
+    return {Outcome::kPassed, withheld, Code::kWithheldGpu,
             "None is needed if the job was not given it. Otherwise check the cgroup and its device files."};
   }
   return CheckResult::passed("the driver reads " + count_of(machine.gpus.size(), "GPU"));
@@ -66,12 +68,12 @@ CheckResult check_presence(const topology::Machine& machine) {
 CheckResult check_selection(const topology::Machine& machine, const topology::VisibleGpus& visible) {
   if (!has_listed_gpus(machine)) return CheckResult::skipped(kNotListed);
   if (!visible.mistake.empty()) {
-    return CheckResult::warned("bad-visible-devices", visible.mistake,
-                               "Name each GPU once, all by index or all by UUID; rankwire topo lists both.");
+    return CheckResult::found(Code::kBadVisibleDevices, visible.mistake,
+                              "Name each GPU once, all by index or all by UUID; rankwire topo lists both.");
   }
   if (!visible.gpus) return CheckResult::unknown("CUDA's GPUs cannot be told: " + visible.doubt);
   if (visible.gpus->empty()) {
-    return {Outcome::kSkipped, fmt::format("{} is shown no GPU", machine.runtime()), "no-visible-gpu",
+    return {Outcome::kSkipped, fmt::format("{} is shown no GPU", machine.runtime()), Code::kNoVisibleGpu,
             fmt::format("None is needed for a job on CPUs. Otherwise unset {}; an empty value hides every GPU.",
                         machine.uses_rocm ? "HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES")};
   }
@@ -85,7 +87,7 @@ CheckResult check_partitions(const topology::Machine& machine) {
   return {Outcome::kPassed,
           fmt::format("MIG is on for {}: an instance has no peer access, and the driver limits how many a process sees",
                       name_gpus(split)),
-          "mig-enabled", "For collectives, use whole GPUs: nvidia-smi -i GPU -mig 0."};
+          Code::kMigEnabled, "For collectives, use whole GPUs: nvidia-smi -i GPU -mig 0."};
 }
 
 /// Every GPU on one NVSwitch board has the same number of lanes, and reaches every other.
@@ -95,9 +97,9 @@ CheckResult check_switches(const topology::Machine& machine) {
   if (switched.size() < 2) return CheckResult::skipped("no two GPUs are known to be on an NVSwitch");
   for (const auto& [a, b] : topology::pairs_of(switched)) {
     if (machine.path(a, b).nvlink != false) continue;
-    return CheckResult::warned("nvswitch-not-routing",
-                               fmt::format("GPU {} and GPU {} have lanes up to an NVSwitch, but no NVLink path", a, b),
-                               "Check the fabric manager and its partitions: systemctl status nvidia-fabricmanager.");
+    return CheckResult::found(Code::kNvswitchNotRouting,
+                              fmt::format("GPU {} and GPU {} have lanes up to an NVSwitch, but no NVLink path", a, b),
+                              "Check the fabric manager and its partitions: systemctl status nvidia-fabricmanager.");
   }
   int most = 0;
   for (const int gpu : switched) most = std::max(most, *machine.gpus[gpu].switch_lanes);
@@ -107,13 +109,13 @@ CheckResult check_switches(const topology::Machine& machine) {
     if (lanes < most) short_of_lanes.push_back(fmt::format("GPU {} has {} of {} NVLink lanes up", gpu, lanes, most));
   }
   if (short_of_lanes.empty()) return CheckResult::passed(count_of(most, "lane") + " up from each GPU to the switches");
-  return CheckResult::warned(
-      "nvlink-lanes-down", listed(short_of_lanes, "; "),
+  return CheckResult::found(
+      Code::kNvlinkLanesDown, listed(short_of_lanes, "; "),
       "Find the lanes with nvidia-smi nvlink -s, and reset the GPUs. If they stay down, the board "
       "needs service.");
 }
 
-CheckResult check_nvlink(const topology::Machine& machine, const topology::VisibleGpus& visible) {
+CheckResult check_nvlink(const topology::Machine& machine, const topology::VisibleGpus& visible, bool is_renumbered) {
   if (machine.uses_rocm) return CheckResult::skipped("the GPUs are AMD's");
   if (machine.gpus.size() < 2 && machine.lists_every_gpu) return CheckResult::skipped("it takes two GPUs");
   if (!visible.gpus) return CheckResult::unknown("the job's GPUs cannot be told: " + visible.doubt);
@@ -127,18 +129,20 @@ CheckResult check_nvlink(const topology::Machine& machine, const topology::Visib
       pairs, full, [&](topology::GpuPair pair) { return machine.path(pair.first, pair.second).nvlink; });
   if (!full) {
     return {Outcome::kUnknown, fmt::format("it cannot be told whether NVLink joins GPU {} and GPU {}", a, b),
-            "nvlink-unknown", "Treat them as not linked, and compare with nvidia-smi topo -p2p n."};
+            Code::kNvlinkUnknown, "Treat them as not linked, and compare with nvidia-smi topo -p2p n."};
   }
   if (machine.nvlink_pairs().empty()) return CheckResult::passed("no two GPUs are joined by NVLink");
   const std::vector<int> of_job = machine.largest_full_nvlink(job);
   const std::vector<int> of_machine = machine.largest_full_nvlink(machine.every_gpu());
   const std::vector<int>& best = of_job.size() == of_machine.size() ? of_job : of_machine;
-  return {Outcome::kPassed,
-          fmt::format("{} are not fully NVLinked: there is no NVLink between GPU {} and GPU {}", name_gpus(job), a, b),
-          "partial-nvlink",
-          fmt::format("Do not force an all-reduce that needs NVLink between all of them. A largest set that has it is "
-                      "{}: CUDA_VISIBLE_DEVICES={}",
-                      name_gpus(best), topology::visible_devices_value(machine, best))};
+  const std::string advice = is_renumbered
+                                 ? "--pick gives a better set."
+                                 : fmt::format("A largest set that has it is {}: CUDA_VISIBLE_DEVICES={}",
+                                               name_gpus(best), topology::visible_devices_value(machine, best));
+  return CheckResult::found(
+      Code::kPartialNvlink,
+      fmt::format("{} are not fully NVLinked: there is no NVLink between GPU {} and GPU {}", name_gpus(job), a, b),
+      "Do not force an all-reduce that needs NVLink between all of them. " + advice);
 }
 
 /// Cards may be bridged in groups or not at all, so a pair without XGMI is no fault. Fewer links than a twin has is.
@@ -156,15 +160,15 @@ CheckResult check_xgmi(const topology::Machine& machine, const topology::Visible
     }
   }
   if (!short_of_links.empty()) {
-    return CheckResult::warned(
-        "xgmi-links-down", listed(short_of_links, "; "),
+    return CheckResult::found(
+        Code::kXgmiLinksDown, listed(short_of_links, "; "),
         "Compare with amd-smi topology, and power-cycle the node. If they stay down, the board or "
         "its bridge needs service.");
   }
   if (machine.xgmi_pairs().empty()) return CheckResult::passed("no two GPUs are joined by XGMI");
   for (const auto& [a, b] : topology::pairs_of(visible.gpus.value_or(std::vector<int>()))) {
     if (machine.path(a, b).xgmi != false) continue;
-    return {Outcome::kPassed, fmt::format("there is no XGMI between GPU {} and GPU {}", a, b), "partial-xgmi",
+    return {Outcome::kPassed, fmt::format("there is no XGMI between GPU {} and GPU {}", a, b), Code::kPartialXgmi,
             "For the fastest collectives, choose GPUs that rankwire topo shows as joined."};
   }
   return CheckResult::passed("no pair of visible GPUs is known to lack XGMI");
@@ -172,13 +176,13 @@ CheckResult check_xgmi(const topology::Machine& machine, const topology::Visible
 
 }  // namespace
 
-CheckResults check_machine(const topology::Machine& machine, const topology::VisibleGpus& visible) {
+CheckResults check_machine(const topology::Machine& machine, const topology::VisibleGpus& visible, bool is_renumbered) {
   return {{machine.uses_rocm ? "kfd" : "nvml", check_driver(machine)},
           {"gpu-presence", check_presence(machine)},
           {"visible-gpus", check_selection(machine, visible)},
           {"mig", check_partitions(machine)},
           {"nvswitch", check_switches(machine)},
-          {"nvlink", check_nvlink(machine, visible)},
+          {"nvlink", check_nvlink(machine, visible, is_renumbered)},
           {"xgmi", check_xgmi(machine, visible)}};
 }
 

@@ -9,7 +9,9 @@
 
 namespace rw::tool::checks {
 
-CheckResults check_machine(const topology::Machine& machine, const topology::VisibleGpus& visible);
+/// `is_renumbered`: the machine itself has other numbers for these GPUs, so no remedy may name them.
+CheckResults check_machine(const topology::Machine& machine, const topology::VisibleGpus& visible,
+                           bool is_renumbered = false);
 
 /// "GPU 3", or "GPUs 4,7".
 std::string name_gpus(std::span<const int> gpus);

@@ -46,8 +46,8 @@ class PcieRules {
     }
     if (!any_switch) return CheckResult::skipped("no peer traffic is known to turn round in a PCIe switch");
     if (!bridges.empty()) {
-      return CheckResult::warned(
-          "acs-enabled",
+      return CheckResult::found(
+          Code::kAcsEnabled,
           fmt::format("ACS on {} sends peer traffic through the CPU, which slows it and can lose it", listed(bridges)),
           fmt::format("Turn ACS off in the firmware, or until the next boot with setpci -s {} ECAP_ACS+0x6.w=0 for "
                       "each bridge. rankwire topo --probe tests the pairs.",
@@ -74,8 +74,8 @@ class PcieRules {
       }
     }
     if (translated.empty()) return CheckResult::passed("no IOMMU translates peer traffic");
-    return CheckResult::warned(
-        "iommu-translates",
+    return CheckResult::found(
+        Code::kIommuTranslates,
         fmt::format("the IOMMU is in mode {} for {}, in which peer traffic over PCIe can hang or be "
                     "lost",
                     mode, listed(translated)),
@@ -91,8 +91,8 @@ class PcieRules {
     if (std::ranges::any_of(peers_, [](PlacePair pair) { return share_a_switch(*pair.first, *pair.second); })) {
       return CheckResult::passed("the virtual machine is shown PCIe switches");
     }
-    return CheckResult::warned(
-        "hidden-pcie-tree",
+    return CheckResult::found(
+        Code::kHiddenPcieTree,
         "this virtual machine is shown no PCIe switch, so NCCL cannot tell which RDMA port is near a "
         "GPU, and may not use GPUDirect",
         "Set NCCL_TOPO_FILE to the provider's file for this type of machine.");
@@ -118,12 +118,12 @@ class PcieRules {
       }
     }
     if (!detours.empty()) {
-      return CheckResult::warned("far-nic", listed(detours, "; "),
-                                 "Bring the nearer port up, or add it to NCCL_IB_HCA.");
+      return CheckResult::found(Code::kFarNic, listed(detours, "; "),
+                                "Bring the nearer port up, or add it to NCCL_IB_HCA.");
     }
     if (remote.empty()) return CheckResult::passed("each GPU has an RDMA port on its own NUMA node");
     return {Outcome::kPassed, fmt::format("every RDMA port is on another NUMA node than {}", name_gpus(remote)),
-            "far-nic", "Prefer the other GPUs for a job that spans hosts, or add an adapter on that node."};
+            Code::kFarNic, "Prefer the other GPUs for a job that spans hosts, or add an adapter on that node."};
   }
 
  private:

@@ -37,11 +37,9 @@ std::optional<Finding> find_port_errors(const std::string& host, const PortCount
       rises.push_back(fmt::format("{} of {} by {}", name.second, name.first, count - earlier->second));
   }
   if (rises.empty()) return std::nullopt;
-  return Finding{"port-errors",
-                 Level::kWarn,
-                 {host},
-                 fmt::format("error counters rose during the tests: {}", fmt::join(rises, ", ")),
-                 "Clean or replace that port's cable and transceiver."};
+  return make_finding(Code::kPortErrors, {host},
+                      fmt::format("error counters rose during the tests: {}", fmt::join(rises, ", ")),
+                      "Clean or replace that port's cable and transceiver.");
 }
 
 }  // namespace rw::tool::checks

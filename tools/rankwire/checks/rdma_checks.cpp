@@ -31,8 +31,8 @@ CheckResult check_ports(const Node& node) {
   const std::size_t active = active_ports(node).size();
   const std::string detail = fmt::format("{} of {} active", active, count_of(ports, "RDMA port"));
   if (active > 0) return CheckResult::passed(detail);
-  return CheckResult::warned("rdma-down", detail,
-                             "Check the cables and, for InfiniBand, that a subnet manager is running.");
+  return CheckResult::found(Code::kRdmaDown, detail,
+                            "Check the cables and, for InfiniBand, that a subnet manager is running.");
 }
 
 CheckResult check_verbs(const Node& node) {
@@ -43,19 +43,20 @@ CheckResult check_verbs(const Node& node) {
       return CheckResult::passed(
           fmt::format("{} was registered with each device that opens", show_bytes(topology::net::kTrialBytes)));
     case topology::net::VerbsTrial::Outcome::kNoLibrary:
-      return CheckResult::warned("no-libibverbs", falls_back(),
-                                 "Install libibverbs1 and ibverbs-providers, or rdma-core, in the job's image.");
+      return CheckResult::found(Code::kNoLibibverbs, falls_back(),
+                                "Install libibverbs1 and ibverbs-providers, or rdma-core, in the job's image.");
     case topology::net::VerbsTrial::Outcome::kCannotOpen:
-      return CheckResult::warned(
-          "rdma-unusable", falls_back(),
+      return CheckResult::found(
+          Code::kRdmaUnusable, falls_back(),
           "Install ibverbs-providers, and give a container the devices: --device /dev/infiniband.");
     case topology::net::VerbsTrial::Outcome::kCannotRegister:
-      return CheckResult::warned(
-          "registration-failed", trial.problem,
+      return CheckResult::found(
+          Code::kRegistrationFailed, trial.problem,
           "Raise the limit on locked memory where the ranks start: docker run --ulimit memlock=-1, "
           "or LimitMEMLOCK=infinity for slurmd and srun --propagate=NONE.");
     case topology::net::VerbsTrial::Outcome::kHung:
-      return CheckResult::failed("driver-hung", trial.problem, "Look for the adapter's errors in dmesg, and reboot.");
+      return CheckResult::found(Code::kDriverHung, trial.problem,
+                                "Look for the adapter's errors in dmesg, and reboot.");
     default: return CheckResult::skipped("no RDMA port was tried");
   }
 }
@@ -82,10 +83,10 @@ CheckResult check_adapter_list(const Node& node) {
   const plan::NameFilter filter(list);
   const std::vector<topology::net::RdmaPort> active = active_ports(node);
   const auto mistake = [&](const std::string& problem) {
-    return CheckResult::warned(
-        "bad-ib-hca", fmt::format("NCCL_IB_HCA={} {}", shell_word(list), problem),
-        active.empty() ? "Unset it, or give the job its RDMA devices."
-                       : "Write = and then whole names, from: " + shell_word(listed(names_of(active), ",")));
+    return CheckResult::found(Code::kBadIbHca, fmt::format("NCCL_IB_HCA={} {}", shell_word(list), problem),
+                              active.empty()
+                                  ? "Unset it, or give the job its RDMA devices."
+                                  : "Write = and then whole names, from: " + shell_word(listed(names_of(active), ",")));
   };
   if (node.ports_for_nccl().empty()) return mistake("selects no active RDMA port");
   for (const plan::NameFilter::Entry& entry : filter.wanted()) {
@@ -108,12 +109,12 @@ CheckResult check_enabled(const Node& node, bool has_other_nodes) {
   const std::string value = node.variable("NCCL_IB_DISABLE");
   if (value.empty() || value == "0") return CheckResult::passed("NCCL may use RDMA");
   if (!parse_number<int>(value)) {
-    return CheckResult::warned("rdma-disabled", fmt::format("NCCL_IB_DISABLE is '{}', and must be 0 or 1", value),
-                               "Unset it.");
+    return CheckResult::found(Code::kRdmaDisabled, fmt::format("NCCL_IB_DISABLE is '{}', and must be 0 or 1", value),
+                              "Unset it.");
   }
-  return CheckResult::warned("rdma-disabled",
-                             fmt::format("NCCL_IB_DISABLE={} keeps NCCL off the active RDMA ports", value),
-                             "Unset it, unless TCP is intended.");
+  return CheckResult::found(Code::kRdmaDisabled,
+                            fmt::format("NCCL_IB_DISABLE={} keeps NCCL off the active RDMA ports", value),
+                            "Unset it, unless TCP is intended.");
 }
 
 /// Empty if the slot will do. A link-local address does only where the port has no other.
@@ -136,7 +137,7 @@ CheckResult check_gid_index(const Node& node) {
   const char* const remedy = "Unset it, so that NCCL finds each port's GID itself. Indices move when a link flaps.";
   const std::optional<int> index = parse_number<int>(value);
   if (!index)
-    return CheckResult::warned("wrong-gid-index", fmt::format("NCCL_IB_GID_INDEX is '{}', no number", value), remedy);
+    return CheckResult::found(Code::kWrongGidIndex, fmt::format("NCCL_IB_GID_INDEX is '{}', no number", value), remedy);
   std::vector<topology::net::RdmaPort> ports = node.ports_for_nccl();
   std::erase_if(ports, [](const topology::net::RdmaPort& port) { return port.is_infiniband(); });
   if (ports.empty()) return CheckResult::skipped("no RoCE port is in use");
@@ -149,8 +150,8 @@ CheckResult check_gid_index(const Node& node) {
     if (!fault.empty()) faults.push_back(fmt::format("on {} {}", topology::net::name_of(port), fault));
   }
   if (!faults.empty()) {
-    return CheckResult::warned("wrong-gid-index",
-                               fmt::format("NCCL_IB_GID_INDEX={}: that entry {}", value, listed(faults, "; ")), remedy);
+    return CheckResult::found(Code::kWrongGidIndex,
+                              fmt::format("NCCL_IB_GID_INDEX={}: that entry {}", value, listed(faults, "; ")), remedy);
   }
   return all_known ? CheckResult::passed(fmt::format("entry {} suits every RoCE port, for now", value))
                    : CheckResult::unknown("the GID tables cannot be read");

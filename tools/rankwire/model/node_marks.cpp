@@ -3,8 +3,6 @@
 #include <map>
 #include <utility>
 
-#include "util/text.hpp"
-
 namespace rw::tool {
 namespace {
 
@@ -58,22 +56,22 @@ void note_test(const Diagnosis& diagnosis, const TestRun& run, Records& records)
 }
 
 void note_finding(const Diagnosis& diagnosis, const Finding& finding, Record& record) {
-  const auto is_in = [&](std::string_view codes) { return std::ranges::count(split(codes, ' '), finding.code) > 0; };
-  const bool is_slowness = is_in("slow-link slow-node slow-group slow-rail slow-cluster");
+  const bool is_slowness = finding.spec().breaks == Requirement::kFullSpeed;
   if (is_slowness) record.passed.erase(kSpeedSubject);
   if (finding.level != Level::kFail) return;
   record.has_failed = true;
   if (is_slowness) record.failed.insert(kSpeedSubject);
-  if (is_in("slow-link slow-rail")) record.failed.insert("link-scan");
-  if (is_in("dead-link meeting-unreachable missing-rank")) record.failed.insert(kPeersSubject);
-  if (is_in("unusable-gpu")) record.failed.insert(kStartSubject);
-  if (is_in("gpu-path-failed unusable-gpu") && !diagnosis.tests.empty()) record.failed.insert(kGpuSubject);
-  if (is_in("job-failed dead-rank stalled-rank") && !diagnosis.tests.empty()) {
+  if (finding.is(Code::kSlowLink, Code::kSlowRail)) record.failed.insert("link-scan");
+  if (finding.is(Code::kDeadLink, Code::kMeetingUnreachable, Code::kMissingRank)) record.failed.insert(kPeersSubject);
+  if (finding.is(Code::kUnusableGpu)) record.failed.insert(kStartSubject);
+  if (finding.is(Code::kGpuPathFailed, Code::kUnusableGpu) && !diagnosis.tests.empty())
+    record.failed.insert(kGpuSubject);
+  if (finding.is(Code::kJobFailed, Code::kDeadRank, Code::kStalledRank) && !diagnosis.tests.empty()) {
     record.failed.insert(kTestsSubject);
     if (diagnosis.on_gpus) record.failed.insert(kGpuSubject);
   }
-  if (is_in("driver-hung") && diagnosis.checks.empty()) record.failed.insert(kGpuSubject);
-  if (is_in("lost-gpu")) record.failed.insert("gpu-presence");
+  if (finding.is(Code::kDriverHung) && diagnosis.checks.empty()) record.failed.insert(kGpuSubject);
+  if (finding.is(Code::kLostGpu)) record.failed.insert("gpu-presence");
 }
 
 /// A run that is shown other GPUs, or fewer, must not undo a failure. So it names its own, where they can be told.

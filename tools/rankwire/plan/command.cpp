@@ -29,11 +29,9 @@ Status replay(const PlanCommand& command) {
   RW_ASSIGN(plan::PlanInputs inputs, replay_inputs(hosts, settings, command.ranks_per_node));
   RW_ASSIGN(const auto plan, plan::Plan::make(std::move(inputs)));
   std::vector<Finding> findings = checks::find_dead_links(*plan, Level::kWarn);
-  findings.push_back({"not-probed",
-                      Level::kInfo,
-                      {},
-                      "this plan was made from snapshots, so no link was probed",
-                      "To prove the links, start rankwire plan on the hosts."});
+  findings.push_back(make_finding(Code::kNotProbed, Level::kInfo, {},
+                                  "this plan was made from snapshots, so no link was probed",
+                                  "To prove the links, start rankwire plan on the hosts."));
   print(*plan, findings, command.json);
   return {};
 }

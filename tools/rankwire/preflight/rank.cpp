@@ -152,10 +152,10 @@ class PreflightRank : PreflightSetup {
     const std::vector<std::string> ends = analysis::hosts_of(diagnosis_, {0, *cut_off_rank_});
     const auto is_the_cause = [&](const Finding& dead) { return std::ranges::is_permutation(dead.hosts, ends); };
     if (std::ranges::none_of(diagnosis_.dead_links, is_the_cause)) {
-      diagnosis_.incidents.push_back({"meeting-unreachable", Level::kFail,
-                                      analysis::hosts_of(diagnosis_, {*cut_off_rank_}), diagnosis_.notes.back(),
-                                      "Check that this host resolves MASTER_ADDR, and that no firewall blocks "
-                                      "MASTER_PORT. Other jobs would hang."});
+      diagnosis_.incidents.push_back(make_finding(
+          Code::kMeetingUnreachable, analysis::hosts_of(diagnosis_, {*cut_off_rank_}), diagnosis_.notes.back(),
+          "Check that this host resolves MASTER_ADDR, and that no firewall blocks "
+          "MASTER_PORT. Other jobs would hang."));
     }
     return {};
   }
@@ -192,12 +192,11 @@ class PreflightRank : PreflightSetup {
     if (!next_save_.passed()) return;
     const Clock::time_point start = Clock::now();
     analysis::judge(diagnosis_);
-    diagnosis_.findings.insert(diagnosis_.findings.begin(),
-                               {"unfinished",
-                                Level::kFail,
-                                {},
-                                fmt::format("the run is still going, or was killed after {}", run.test->token),
-                                "Wait for it, or run it again."});
+    diagnosis_.findings.insert(
+        diagnosis_.findings.begin(),
+        make_finding(Code::kUnfinished, {},
+                     fmt::format("the run is still going, or was killed after {}", run.test->token),
+                     "Wait for it, or run it again."));
     warn_if_failed(reports::write_reports(diagnosis_, stem(), {.pdf = false}).status());
     const Duration spent = Clock::now() - start;
     if (spent > 1s) next_save_ = Deadline::after(10 * spent);  // A large job's report must not take over the run.

@@ -57,13 +57,13 @@ Trace read_trace(const fs::path& file, FileTime time) {
   if (file.extension() == ".running") {
     // One that cannot be read has just given way to a result, or the storage is slow to show it.
     return {time, text.substr(0, text.find('\n')),
-            verdicts::absent_node(host, "unfinished-node", "it started, and stopped before it wrote a result"),
+            verdicts::absent_node(host, Code::kUnfinishedNode, "it started, and stopped before it wrote a result"),
             text + "."};
   }
   Result<verdicts::NodeResult> node = parse_node_json(text);
   if (node.ok() && node->host == host) return {time, node->run_id, std::move(*node), ""};
   const std::string problem = node.ok() ? "it is that of " + node->host : node.status().message();
-  return {time, "", verdicts::absent_node(host, "unreadable-result", "its result cannot be used: " + problem), ""};
+  return {time, "", verdicts::absent_node(host, Code::kUnreadableResult, "its result cannot be used: " + problem), ""};
 }
 
 /// Reads a result only when it has changed, since a large cluster's storage is asked many times.

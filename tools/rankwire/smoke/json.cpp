@@ -227,11 +227,14 @@ std::string cluster_json_report(const verdicts::ClusterResult& cluster) {
     return json;
   };
   std::vector<Finding> findings = cluster.findings;
-  std::set<std::string_view> shared;
-  for (const Finding& finding : cluster.findings) shared.insert(finding.message);
+  std::set<std::pair<std::string_view, std::string_view>> shared;  // A node has a copy of each that names it.
+  for (const Finding& finding : cluster.findings) {
+    for (const std::string& host : finding.hosts) shared.emplace(finding.code, host);
+  }
   for (const verdicts::NodeResult& node : cluster.nodes) {
-    std::ranges::copy_if(node.findings, std::back_inserter(findings),
-                         [&](const Finding& finding) { return !shared.contains(finding.message); });
+    std::ranges::copy_if(node.findings, std::back_inserter(findings), [&](const Finding& finding) {
+      return !shared.contains({finding.code, node.host});
+    });
   }
   std::ranges::stable_sort(findings, std::greater(), &Finding::level);
   return report::json_text({{"schema", 1},

@@ -47,15 +47,15 @@ class SmokeReport {
     add_summary();
     add_drift("Stack drift across cluster", false);
     add_drift("NIC firmware drift across cluster", true);
-    add_findings("NIC / RDMA roll-call issues", "nic");
+    add_findings("NIC / RDMA roll-call issues", Topic::kNic);
     add_ports();
-    add_findings("Host limits issues", "host_limits");
-    add_findings("GPU visibility issues", "gpu_visibility");
+    add_findings("Host limits issues", Topic::kHostLimits);
+    add_findings("GPU visibility issues", Topic::kGpuVisibility);
     add_low_level();
-    add_findings("XGMI link issues", "xgmi");
+    add_findings("XGMI link issues", Topic::kXgmi);
     add_clocks();
     add_tooling();
-    add_findings("Busy GPUs / leaked processes", "gpu_processes");
+    add_findings("Busy GPUs / leaked processes", Topic::kGpuProcesses);
     add_use();
     add_rates();
     add_failures();
@@ -118,12 +118,11 @@ class SmokeReport {
     add(title, table);
   }
 
-  void add_findings(const char* title, std::string_view topic) {
+  void add_findings(const char* title, Topic topic) {
     add(title, tabulate({"Level", "Code", "Evidence"}, [&](const verdicts::NodeResult& node) {
           Rows rows;
           for (const Finding& finding : node.findings) {
-            if (verdicts::topic_of(finding) == topic)
-              rows.push_back({name_of(finding.level), finding.code, finding.message});
+            if (finding.spec().topic == topic) rows.push_back({name_of(finding.level), finding.code, finding.message});
           }
           return rows;
         }));

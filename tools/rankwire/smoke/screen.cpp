@@ -163,11 +163,8 @@ verdicts::NodeResult examine(const std::string& host, const verdicts::SmokeConfi
   const Result<topology::HostFacts> facts = screening.survey();
   if (!facts.ok()) {
     verdicts::NodeResult result = {host};
-    result.findings = {{"survey-failed",
-                        Level::kFail,
-                        {host},
-                        facts.status().message(),
-                        "Look in dmesg for a driver or a file system that hangs, and reboot."}};
+    result.findings = {make_finding(Code::kSurveyFailed, {host}, facts.status().message(),
+                                    "Look in dmesg for a driver or a file system that hangs, and reboot.")};
     return result;
   }
 

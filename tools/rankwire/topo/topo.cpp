@@ -12,15 +12,15 @@ CheckResult judge_pair(const topology::Machine& machine, const ProbedPair& pair)
   const std::string subject = pair.from == pair.to ? fmt::format("GPU {} on its own", pair.from)
                                                    : fmt::format("GPU {} to GPU {}", pair.from, pair.to);
   if (pair.outcome == Outcome::kUnknown) {
-    return CheckResult::warned("not-probed", fmt::format("{} could not be tested: {}", subject, pair.detail),
-                               "Run it when the GPUs are idle and have memory free.");
+    return CheckResult::found(Code::kNotProbed, fmt::format("{} could not be tested: {}", subject, pair.detail),
+                              "Run it when the GPUs are idle and have memory free.");
   }
   if (pair.outcome != Outcome::kFailed) return {pair.outcome, pair.detail};
   const std::string evidence = fmt::format("{} failed the test: {}", subject, pair.detail);
   if (pair.from == pair.to)
-    return CheckResult::failed("broken-gpu", evidence, "Look for Xid errors in dmesg, and reset it.");
-  return CheckResult::failed(
-      "broken-p2p", evidence,
+    return CheckResult::found(Code::kBrokenGpu, evidence, "Look for Xid errors in dmesg, and reset it.");
+  return CheckResult::found(
+      Code::kBrokenP2p, evidence,
       machine.path(pair.from, pair.to).nvlink == true
           ? "Look for Xid errors in dmesg and at nvidia-smi nvlink -e. Until it is mended, set NCCL_P2P_DISABLE=1."
           : "Turn off ACS on the bridges between them (lspci -vvv, ACSCtl), and the IOMMU or its translation "
@@ -30,11 +30,11 @@ CheckResult judge_pair(const topology::Machine& machine, const ProbedPair& pair)
 CheckResult judge_probe_start(const Topo& topo) {
   const Status& start = topo.probe->start;
   if (start.code() == RW_ERROR_TIMEOUT) {
-    return CheckResult::failed("driver-hung", start.message(),
-                               "Look for Xid errors in dmesg, and reset the GPUs or reboot.");
+    return CheckResult::found(Code::kDriverHung, start.message(),
+                              "Look for Xid errors in dmesg, and reset the GPUs or reboot.");
   }
   return {probe_could_not_run(topo) ? Outcome::kWarned : Outcome::kSkipped, "no pair was tested: " + start.message(),
-          "not-probed", "The test needs a GPU that CUDA can use, and a build that was made with nvcc."};
+          Code::kNotProbed, "The test needs a GPU that CUDA can use, and a build that was made with nvcc."};
 }
 
 /// A GPU is visible once for each of its MIG instances.
@@ -75,14 +75,14 @@ CheckResults check_gids(const Topo& topo) {
   CheckResults check_results;
   if (!only_v1.empty()) {
     check_results.push_back(
-        {"roce-version", CheckResult::warned("no-roce-v2", "there is no RoCE v2 GID on " + listed(only_v1),
-                                             "Rankwire uses TCP there. For NCCL, keep all hosts on one "
-                                             "layer-2 network, and pin no index that the table lacks.")});
+        {"roce-version", CheckResult::found(Code::kNoRoceV2, "there is no RoCE v2 GID on " + listed(only_v1),
+                                            "Rankwire uses TCP there. For NCCL, keep all hosts on one "
+                                            "layer-2 network, and pin no index that the table lacks.")});
   }
   if (indices.size() > 1) {
     check_results.push_back({"gid-index",
                              {Outcome::kPassed, "no one GID index suits every port: it is " + listed(places),
-                              "gid-indices-differ", "Leave NCCL_IB_GID_INDEX unset, so that NCCL finds each."}});
+                              Code::kGidIndicesDiffer, "Leave NCCL_IB_GID_INDEX unset, so that NCCL finds each."}});
   }
   return check_results;
 }
@@ -129,23 +129,20 @@ std::vector<Finding> judge_topo(const Topo& topo) {
     std::optional<Finding> finding = check_result.finding(machine.host);
     if (!finding) return;
     if (machine.host.empty()) finding->hosts.clear();
-    // The rules do not know the numbers that the machine has for these GPUs.
-    if (finding->code == "partial-nvlink" && !topo.origin.gpu_numbers.empty()) {
-      finding->remedy = "Do not force an all-reduce that needs NVLink between all of them. --pick gives a better set.";
-    }
     findings.push_back(std::move(*finding));
   };
   if (machine.gpus.empty() && machine.lists_every_gpu) {
-    note({Outcome::kSkipped, "no GPU was found", "no-gpu",
+    note({Outcome::kSkipped, "no GPU was found", Code::kNoGpu,
           "None is needed for a job on CPUs. Otherwise check that this is the intended host."});
   }
   if (!topo.origin.gaps.empty()) {
-    note(CheckResult::warned("incomplete-input", "the input is incomplete: " + listed(topo.origin.gaps, "; "),
-                             "Ask for the whole output. What is missing is shown as unknown."));
+    note(CheckResult::found(Code::kIncompleteInput, "the input is incomplete: " + listed(topo.origin.gaps, "; "),
+                            "Ask for the whole output. What is missing is shown as unknown."));
   }
   topology::VisibleGpus job = topo.visible;
   if (topo.asked_gpus) job = {topo.asked_gpus};
-  for (const NamedCheckResult& each : checks::check_machine(machine, job)) note(each.check_result);
+  for (const NamedCheckResult& each : checks::check_machine(machine, job, !topo.origin.gpu_numbers.empty()))
+    note(each.check_result);
   for (const NamedCheckResult& each : check_gids(topo)) note(each.check_result);
   if (topo.probe) {
     if (!topo.probe->start.ok()) note(judge_probe_start(topo));

@@ -27,35 +27,29 @@ Finding describe_failure(const Diagnosis& diagnosis, const Error& error, const s
                          const std::vector<int>& survivors) {
   // A host that is left on its own may be the one that was cut off.
   const bool blames_lost = !lost.empty() && (error.code != RW_ERROR_LINK || hosts_of(diagnosis, survivors).size() > 1);
-  Finding finding = {"job-failed",
-                     Level::kFail,
-                     hosts_of(diagnosis, blames_lost ? lost : error.ranks),
-                     error.message,
-                     "Remove the cause that the message names, and run again.",
-                     error.ranks};
-  const auto name = [&](const char* code, const char* remedy) {
-    finding.code = code;
-    finding.remedy = remedy;
-    return finding;
-  };
-  if (blames_lost) std::erase_if(finding.ranks, [&](int rank) { return !has(lost, rank); });
-  if (!lost.empty()) finding.message += ". The tests went on without " + name_hosts(hosts_of(diagnosis, lost));
+  const std::vector<std::string> hosts = hosts_of(diagnosis, blames_lost ? lost : error.ranks);
+  std::vector<int> ranks = error.ranks;
+  if (blames_lost) std::erase_if(ranks, [&](int rank) { return !has(lost, rank); });
+  std::string message = error.message;
+  if (!lost.empty()) message += ". The tests went on without " + name_hosts(hosts_of(diagnosis, lost));
+  const auto name = [&](Code code, const char* remedy) { return make_finding(code, hosts, message, remedy, ranks); };
   const bool absent = (error.code == RW_ERROR_TIMEOUT || error.code == RW_ERROR_PEER_FAILED) && !error.ranks.empty();
-  if (error.code == RW_ERROR_LINK && !blames_lost) return name("dead-link", "Check the path between these ranks.");
-  if (error.code == RW_ERROR_LINK) return name("dead-rank", "See whether the host is up, and then check its cables.");
+  if (error.code == RW_ERROR_LINK && !blames_lost) return name(Code::kDeadLink, "Check the path between these ranks.");
+  if (error.code == RW_ERROR_LINK)
+    return name(Code::kDeadRank, "See whether the host is up, and then check its cables.");
   if (diagnosis.start_failure && absent) {
-    if (!finding.hosts.empty()) finding.message += fmt::format("; absent: {}", name_hosts(finding.hosts));
-    return name("missing-rank",
+    if (!hosts.empty()) message += fmt::format("; absent: {}", name_hosts(hosts));
+    return name(Code::kMissingRank,
                 "Check that it was started, and that it has the same MASTER_ADDR and MASTER_PORT and can reach them. "
                 "If it is only slow to start, raise --dist-timeout-sec.");
   }
-  if (diagnosis.start_failure) return name("start-failed", "Correct the launch or the setting, and run again.");
+  if (diagnosis.start_failure) return name(Code::kStartFailed, "Correct the launch or the setting, and run again.");
   if (absent && error.code == RW_ERROR_TIMEOUT)
-    return name("stalled-rank", "See whether its process is stopped, swapping or starved of CPU time.");
-  if (absent) return name("dead-rank", "Read its output, and look in dmesg for the out-of-memory killer.");
+    return name(Code::kStalledRank, "See whether its process is stopped, swapping or starved of CPU time.");
+  if (absent) return name(Code::kDeadRank, "Read its output, and look in dmesg for the out-of-memory killer.");
   if (error.code == RW_ERROR_ABORTED && error.ranks.empty())
-    return name("interrupted", "Run it again for a verdict. The results so far are in the report.");
-  return finding;
+    return name(Code::kInterrupted, "Run it again for a verdict. The results so far are in the report.");
+  return name(Code::kJobFailed, "Remove the cause that the message names, and run again.");
 }
 
 std::vector<int> ranks_to_leave_out(const Diagnosis& diagnosis, const std::vector<int>& present, const Error& error) {

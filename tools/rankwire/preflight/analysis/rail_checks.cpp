@@ -66,13 +66,12 @@ std::optional<Finding> compare_mtus(const plan::Plan& plan, const plan::Cabling&
   if (!is_tie) clauses.push_back(fmt::format("{} on the other {} ports", usual->first, count(*usual)));
   const End& odd =
       (ends_with.begin() == usual && !is_tie ? ends_with.rbegin()->second : ends_with.begin()->second).front();
-  return Finding{"mtu-mismatch",
-                 Level::kWarn,
-                 {hosts.begin(), hosts.end()},
-                 fmt::format("the MTU in {} is {}", subnet.name, fmt::join(clauses, ", and ")),
-                 fmt::format("Give every port of the network, and its switch, one MTU: for example {} on {} of {}. "
-                             "Rankwire takes the smaller, but other programs may lose their large packets.",
-                             is_tie ? ends_with.rbegin()->first : usual->first, odd.port, odd.host)};
+  return make_finding(
+      Code::kMtuMismatch, {hosts.begin(), hosts.end()},
+      fmt::format("the MTU in {} is {}", subnet.name, fmt::join(clauses, ", and ")),
+      fmt::format("Give every port of the network, and its switch, one MTU: for example {} on {} of {}. "
+                  "Rankwire takes the smaller, but other programs may lose their large packets.",
+                  is_tie ? ends_with.rbegin()->first : usual->first, odd.port, odd.host));
 }
 
 }  // namespace
@@ -85,25 +84,24 @@ std::vector<Finding> find_broken_rails(const std::vector<RailRate>& rails) {
                          rail.to_port);
     };
     if (rail.wrong > 0) {
-      add_or_extend(findings, {"wrong-data",
-                               Level::kFail,
-                               {rail.from, rail.to},
-                               fmt::format("{} delivered {}", name(), count_of(rail.wrong, "wrong byte")),
-                               "Leave out whoever is named. Test the memory, and replace the cable or the adapters."});
+      add_or_extend(
+          findings,
+          make_finding(Code::kWrongData, {rail.from, rail.to},
+                       fmt::format("{} delivered {}", name(), count_of(rail.wrong, "wrong byte")),
+                       "Leave out whoever is named. Test the memory, and replace the cable or the adapters."));
     }
     if (!rail.fault.empty()) {
-      add_or_extend(findings, {"dead-link",
-                               Level::kFail,
-                               {rail.from, rail.to},
-                               fmt::format("{} is dead: {}", name(), rail.fault),
-                               "Reseat or replace the cable, and check both ends' addresses, MTU and firewall."});
+      add_or_extend(
+          findings,
+          make_finding(Code::kDeadLink, {rail.from, rail.to}, fmt::format("{} is dead: {}", name(), rail.fault),
+                       "Reseat or replace the cable, and check both ends' addresses, MTU and firewall."));
     }
   }
   return findings;
 }
 
-void merge_by_cause(std::vector<Finding>& findings, std::string_view code, std::size_t nodes) {
-  const auto is_pair = [&](const Finding& finding) { return finding.code == code && finding.hosts.size() == 2; };
+void merge_by_cause(std::vector<Finding>& findings, Code code, std::size_t nodes) {
+  const auto is_pair = [&](const Finding& finding) { return finding.is(code) && finding.hosts.size() == 2; };
   std::set<std::set<std::string>> seen;
   std::erase_if(findings, [&](const Finding& finding) {
     return is_pair(finding) && !seen.emplace(finding.hosts.begin(), finding.hosts.end()).second;
@@ -143,19 +141,17 @@ std::vector<Finding> find_shared_shortfall(const std::vector<RailRate>& rails) {
   const bool core_was_busy = worst->busy_share > kBusyAbove;
   // One core cannot check all that a fast RDMA port carries, and that says nothing against the port.
   const bool is_excused = core_was_busy && worst->transport == name_of(Transport::kVerbs);
-  return {
-      {"below-nominal",
-       is_excused ? Level::kInfo : Level::kWarn,
-       {},
-       fmt::format("no link of {} came near its nominal speed: the best, from {} ({}) to {}, carried {} over {}, "
-                   "{:.0f}% of a nominal {}{}",
-                   worst->network == "cables" || worst->network == "routers" ? "the " + worst->network : worst->network,
-                   worst->from, worst->from_port, worst->to, show_gbs(worst->best_gbs()), worst->transport,
-                   100 * share(*worst), show_gbs(*worst->nominal_gbs),
-                   core_was_busy ? "; the core that drove it was the limit" : ""),
-       is_excused      ? "Take the scan's figures as lower bounds. The tests between nodes use all ranks at once."
-       : core_was_busy ? "Use RDMA, or more ranks on each node. rankwire plan says why the links use TCP."
-                       : "Check the adapters' PCIe links, firmware and power, the MTU, and the switches' uplinks."}};
+  return {make_finding(
+      Code::kBelowNominal, is_excused ? Level::kInfo : Level::kWarn, {},
+      fmt::format("no link of {} came near its nominal speed: the best, from {} ({}) to {}, carried {} over {}, "
+                  "{:.0f}% of a nominal {}{}",
+                  worst->network == "cables" || worst->network == "routers" ? "the " + worst->network : worst->network,
+                  worst->from, worst->from_port, worst->to, show_gbs(worst->best_gbs()), worst->transport,
+                  100 * share(*worst), show_gbs(*worst->nominal_gbs),
+                  core_was_busy ? "; the core that drove it was the limit" : ""),
+      is_excused      ? "Take the scan's figures as lower bounds. The tests between nodes use all ranks at once."
+      : core_was_busy ? "Use RDMA, or more ranks on each node. rankwire plan says why the links use TCP."
+                      : "Check the adapters' PCIe links, firmware and power, the MTU, and the switches' uplinks.")};
 }
 
 std::vector<Finding> find_uneven_rails(const std::vector<RailRate>& rails, Level level) {
@@ -177,14 +173,12 @@ std::vector<Finding> find_uneven_rails(const std::vector<RailRate>& rails, Level
       const bool is_twin = other.hosts == network.hosts && other.best->transport == best.transport &&
                            other.best->nominal_gbs == best.nominal_gbs;
       if (!is_twin || best.best_gbs() >= kUnevenBelow * other.best->best_gbs()) continue;
-      findings.push_back(
-          {"slow-rail",
-           level,
-           {},
-           fmt::format("no link of {} carried more than {}, where {} carried {} between the same hosts", best.network,
-                       show_gbs(best.best_gbs()), other.best->network, show_gbs(other.best->best_gbs())),
-           "Check that network's switch and port settings. Traffic is striped evenly, so until then "
-           "leave it out with RANKWIRE_INTERFACES or RANKWIRE_ADAPTERS."});
+      findings.push_back(make_finding(
+          Code::kSlowRail, level, {},
+          fmt::format("no link of {} carried more than {}, where {} carried {} between the same hosts", best.network,
+                      show_gbs(best.best_gbs()), other.best->network, show_gbs(other.best->best_gbs())),
+          "Check that network's switch and port settings. Traffic is striped evenly, so until then "
+          "leave it out with RANKWIRE_INTERFACES or RANKWIRE_ADAPTERS."));
       break;
     }
   }

@@ -12,7 +12,7 @@ std::vector<Finding> find_broken_rails(const std::vector<RailRate>& rails);
 
 /// Leaves one finding of this code for each pair of hosts, and one for a host that is in three pairs, or with
 /// three nodes in two. Its partners are then no longer named, so that one bad port does not fail a whole cluster.
-void merge_by_cause(std::vector<Finding>& findings, std::string_view code, std::size_t nodes);
+void merge_by_cause(std::vector<Finding>& findings, Code code, std::size_t nodes);
 
 /// One `below-nominal`, if no rail of some network comes near its own speed.
 std::vector<Finding> find_shared_shortfall(const std::vector<RailRate>& rails);

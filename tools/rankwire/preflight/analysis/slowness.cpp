@@ -66,8 +66,8 @@ struct SlowGroup {
 
 class Attribution {
  public:
-  Attribution(std::span<const Finding> dead_links, const Diagnosis& diagnosis)
-      : dead_links_(dead_links), has_relays_(diagnosis.plan && diagnosis.plan->has_relays()) {}
+  Attribution(std::span<const Finding> dead_links, const Diagnosis& diagnosis, const checks::Policy& policy)
+      : policy_(policy), dead_links_(dead_links), has_relays_(diagnosis.plan && diagnosis.plan->has_relays()) {}
 
   void add(const TestRun& run) {
     for (const RailRate& rail : run.rails) {
@@ -97,17 +97,17 @@ class Attribution {
 
  private:
   /// One cause may show in several tests, and is still one finding.
-  Finding& report(const char* code, const Hosts& hosts, const std::string& message, const char* remedy) {
+  Finding& report(Code code, const Hosts& hosts, const std::string& message, const char* remedy) {
     for (Finding& known : findings_) {
-      if (known.code != code || !std::ranges::is_permutation(known.hosts, hosts)) continue;
+      if (!known.is(code) || !std::ranges::is_permutation(known.hosts, hosts)) continue;
       known.message += "; " + message;
       return known;
     }
-    return findings_.emplace_back(Finding{code, Level::kWarn, hosts, message, remedy});
+    return findings_.emplace_back(make_finding(code, policy_.level_of(code), hosts, message, remedy));
   }
 
   void report_link(const std::string& from, const std::string& to, bool both_ways, const std::string& evidence) {
-    report("slow-link", {from, to},
+    report(Code::kSlowLink, {from, to},
            both_ways ? fmt::format("the link between {} and {} is slow in both directions: {}", from, to, evidence)
                      : fmt::format("the link from {} to {} is slow: {}", from, to, evidence),
            kLinkRemedy)
@@ -134,7 +134,7 @@ class Attribution {
     });
     if (all.empty()) return;
     as_slow_as_most_ = all;
-    report("slow-cluster", {},
+    report(Code::kSlowCluster, {},
            fmt::format("{} of {} one-way rates of rails are below the baseline: {}", all.size(), rails_.size(),
                        evidence(witness(all))),
            kClusterRemedy);
@@ -182,7 +182,7 @@ class Attribution {
       partners.insert(sends ? rail->to : rail->from);
       ways.insert(sends ? "sends" : "receives");
     }
-    report("slow-node", {host},
+    report(Code::kSlowNode, {host},
            fmt::format("{} {} slowly on {}, with {}: {}", host, fmt::join(ways.rbegin(), ways.rend(), " and "),
                        fmt::join(ports, ", "), count_of(partners.size(), "partner"), evidence(witness(own))),
            kPortRemedy);
@@ -219,7 +219,7 @@ class Attribution {
     };
     const auto first = std::ranges::find_if(slow_groups_, is_general);
     if (first == slow_groups_.end()) return;
-    report("slow-cluster", {}, "every node is below the baseline: " + first->evidence(), kClusterRemedy);
+    report(Code::kSlowCluster, {}, "every node is below the baseline: " + first->evidence(), kClusterRemedy);
     std::erase_if(slow_groups_, is_general);
   }
 
@@ -229,7 +229,7 @@ class Attribution {
       if (group.hosts().size() > 1) continue;
       const std::string& host = group.hosts().front();
       const bool is_news = told.emplace(host, group.run->test).second;
-      Finding& finding = is_news ? report("slow-node", {host}, group.evidence(), kComputeRemedy)
+      Finding& finding = is_news ? report(Code::kSlowNode, {host}, group.evidence(), kComputeRemedy)
                                  : *std::ranges::find(findings_, group.hosts(), &Finding::hosts);
       std::set<int> ranks(finding.ranks.begin(), finding.ranks.end());
       for (const int rank : group.ranks()) ranks.insert(rank);
@@ -243,7 +243,7 @@ class Attribution {
       if (is_explained(group)) continue;
       const Hosts& hosts = group.hosts();
       if (hosts.size() > 2) {
-        report("slow-group", hosts, group.evidence() + ", though no single rail among them was slow",
+        report(Code::kSlowGroup, hosts, group.evidence() + ", though no single rail among them was slow",
                "Look for congestion in the switches that join these hosts, and compare their GPU-to-NIC paths.");
         continue;
       }
@@ -255,6 +255,7 @@ class Attribution {
     }
   }
 
+  const checks::Policy& policy_;
   std::span<const Finding> dead_links_;
   bool has_relays_;
   Rails rails_;
@@ -268,8 +269,8 @@ class Attribution {
 }  // namespace
 
 std::vector<Finding> find_slowness(std::span<const TestRun* const> runs, std::span<const Finding> dead_links,
-                                   const Diagnosis& diagnosis) {
-  Attribution attribution(dead_links, diagnosis);
+                                   const Diagnosis& diagnosis, const checks::Policy& policy) {
+  Attribution attribution(dead_links, diagnosis, policy);
   for (const TestRun* run : runs) attribution.add(*run);
   return attribution.finish();
 }

@@ -28,8 +28,8 @@ std::vector<const TestRun*> latest_runs(const Diagnosis& diagnosis) {
   return runs;
 }
 
-std::vector<Finding> with_code(std::vector<Finding> findings, std::string_view code) {
-  std::erase_if(findings, [&](const Finding& finding) { return finding.code != code; });
+std::vector<Finding> with_code(std::vector<Finding> findings, Code code) {
+  std::erase_if(findings, [&](const Finding& finding) { return !finding.is(code); });
   return findings;
 }
 
@@ -41,11 +41,9 @@ void judge_links(Diagnosis& diagnosis) {
     for (const LinkUse& use : diagnosis.links) {
       if (use.host != node.host.name || use.transport != "tcp") continue;
       diagnosis.findings.push_back(
-          {"slow-transport",
-           Level::kWarn,
-           {use.host},
-           fmt::format("{} of ranks on one host use TCP: {}", count_of(use.pairs, "pair"), use.reason),
-           "Run a host's ranks as one user in one container, so that they can share memory."});
+          make_finding(Code::kSlowTransport, {use.host},
+                       fmt::format("{} of ranks on one host use TCP: {}", count_of(use.pairs, "pair"), use.reason),
+                       "Run a host's ranks as one user in one container, so that they can share memory."));
     }
   }
 }
@@ -53,7 +51,7 @@ void judge_links(Diagnosis& diagnosis) {
 void judge_data(Diagnosis& diagnosis, const TestRun& run) {
   std::set<int> receivers;
   std::uint64_t wrong = 0;
-  const std::vector<Finding> causes = with_code(diagnosis.findings, "wrong-data");
+  const std::vector<Finding> causes = with_code(diagnosis.findings, Code::kWrongData);
   for (const Measurement& measurement : run.measurements) {
     if (measurement.hosts.size() > 1 && explains(causes, measurement.hosts, false)) continue;
     wrong += measurement.wrong;
@@ -66,25 +64,22 @@ void judge_data(Diagnosis& diagnosis, const TestRun& run) {
   if (wrong == 0) return;
   const std::vector<int> ranks(receivers.begin(), receivers.end());
   const bool is_collective = run.test->collective.has_value();
-  diagnosis.findings.push_back(
-      {"wrong-data", Level::kFail, hosts_of(diagnosis, ranks),
-       fmt::format("{} gave {} on {}", run.test->token, count_of(wrong, is_collective ? "wrong element" : "wrong row"),
-                   name_ranks(ranks)),
-       is_collective ? "Do not use these hosts. Test their memory, and repeat with RANKWIRE_TRANSPORT=tcp to tell a "
-                       "faulty link from a faulty processor."
-                     : "Do not use these hosts. Test their memory and processors, and try another OpenBLAS.",
-       ranks});
+  diagnosis.findings.push_back(make_finding(
+      Code::kWrongData, hosts_of(diagnosis, ranks),
+      fmt::format("{} gave {} on {}", run.test->token, count_of(wrong, is_collective ? "wrong element" : "wrong row"),
+                  name_ranks(ranks)),
+      is_collective ? "Do not use these hosts. Test their memory, and repeat with RANKWIRE_TRANSPORT=tcp to tell a "
+                      "faulty link from a faulty processor."
+                    : "Do not use these hosts. Test their memory and processors, and try another OpenBLAS.",
+      ranks));
 }
 
-void judge_rates(Diagnosis& diagnosis) {
+void judge_rates(Diagnosis& diagnosis, const checks::Policy& policy) {
   const std::vector<const TestRun*> runs = latest_runs(diagnosis);
-  for (Finding& slow : find_slowness(runs, with_code(diagnosis.findings, "dead-link"), diagnosis)) {
-    if (diagnosis.strict) slow.level = Level::kFail;
-    diagnosis.findings.push_back(std::move(slow));
-  }
+  add(diagnosis, find_slowness(runs, with_code(diagnosis.findings, Code::kDeadLink), diagnosis, policy));
   for (const TestRun* run : runs) {
     add(diagnosis, find_shared_shortfall(run->rails));
-    add(diagnosis, find_uneven_rails(run->rails, diagnosis.strict ? Level::kFail : Level::kWarn));
+    add(diagnosis, find_uneven_rails(run->rails, policy.level_of(Code::kSlowRail)));
   }
 }
 
@@ -99,23 +94,18 @@ void judge_baseline(Diagnosis& diagnosis) {
     }
   }
   if (diagnosis.baseline_path.empty() || unmatched.empty()) return;
-  diagnosis.findings.push_back(
-      {"baseline-unused",
-       Level::kWarn,
-       {},
-       fmt::format("no rate of {} has its like in {}", fmt::join(unmatched, ", "), diagnosis.baseline_path),
-       "Make the baseline with the same tests, sizes, device, number of nodes and number of ranks on each."});
+  diagnosis.findings.push_back(make_finding(
+      Code::kBaselineUnused, {},
+      fmt::format("no rate of {} has its like in {}", fmt::join(unmatched, ", "), diagnosis.baseline_path),
+      "Make the baseline with the same tests, sizes, device, number of nodes and number of ranks on each."));
 }
 
 void judge_skips(Diagnosis& diagnosis) {
   if (nothing_ran(diagnosis)) {
     const TestRun& first = diagnosis.tests.front();
-    diagnosis.findings.push_back(
-        {"nothing-ran",
-         Level::kFail,
-         {},
-         fmt::format("every selected test was skipped ({}: {})", first.test->token, first.reason),
-         "Select a test that can run here, or supply what it needs."});
+    diagnosis.findings.push_back(make_finding(
+        Code::kNothingRan, {}, fmt::format("every selected test was skipped ({}: {})", first.test->token, first.reason),
+        "Select a test that can run here, or supply what it needs."));
   }
 }
 
@@ -123,51 +113,62 @@ void judge_gpu_paths(Diagnosis& diagnosis) {
   std::vector<std::string> hosts;
   for (const Node& node : diagnosis.nodes) hosts.push_back(node.host.name);
   for (const std::string& failure : diagnosis.gpu_failures) {
-    diagnosis.findings.push_back({"gpu-path-failed", Level::kFail, hosts, failure,
-                                  "Rankwire took another path, but other libraries may not. Run rankwire topo --probe, "
-                                  "and check the IOMMU and PCIe ACS."});
+    diagnosis.findings.push_back(
+        make_finding(Code::kGpuPathFailed, hosts, failure,
+                     "Rankwire took another path, but other libraries may not. Run rankwire topo --probe, "
+                     "and check the IOMMU and PCIe ACS."));
   }
 }
 
-/// The info report may have found a lost GPU already. A node that left because of its GPUs needs no other finding.
+/// A node that left because of its GPUs needs no other finding.
+void judge_incidents(Diagnosis& diagnosis) {
+  std::set<std::string> unfit;
+  for (const Finding& finding : diagnosis.gpu_start) {
+    if (finding.level == Level::kFail) unfit.insert(finding.hosts.front());
+  }
+  for (const Finding& incident : diagnosis.incidents) {
+    const bool is_explained =
+        incident.is(Code::kJobFailed) && !incident.hosts.empty() &&
+        std::ranges::all_of(incident.hosts, [&](const std::string& host) { return unfit.contains(host); });
+    if (!is_explained) diagnosis.findings.push_back(incident);
+  }
+}
+
+/// The info report may have found a lost GPU already.
 void judge_gpu_start(Diagnosis& diagnosis) {
   std::set<std::pair<std::string, std::string>> known;
   for (const Finding& finding : diagnosis.findings) {
     for (const std::string& host : finding.hosts) known.emplace(finding.code, host);
   }
-  std::set<std::string> unfit;
   checks::Inspection merged;
   for (const Finding& finding : diagnosis.gpu_start) {
-    const std::string& host = finding.hosts.front();
-    if (finding.level == Level::kFail) unfit.insert(host);
-    if (known.emplace(finding.code, host).second) merged.add(finding);
+    if (known.emplace(finding.code, finding.hosts.front()).second) merged.add(finding);
   }
-  std::erase_if(diagnosis.findings, [&](const Finding& finding) {
-    return finding.code == "job-failed" && !finding.hosts.empty() &&
-           std::ranges::all_of(finding.hosts, [&](const std::string& host) { return unfit.contains(host); });
-  });
   add(diagnosis, std::move(merged.findings));
 }
 
 }  // namespace
 
 void judge(Diagnosis& diagnosis) {
-  checks::Inspection inspection = checks::inspect(diagnosis.nodes, diagnosis.sections);
+  checks::Policy policy;
+  if (diagnosis.strict) policy.required = {Requirement::kFullSpeed};
+  checks::Inspection inspection = checks::inspect(diagnosis.nodes, diagnosis.sections, policy);
   diagnosis.checks = std::move(inspection.checks);
   diagnosis.findings = std::move(inspection.findings);
   if (diagnosis.sections.empty()) {
     // Too few cores or too little memory spoils the measurements, so a perf-only run must say so as well.
-    diagnosis.findings = checks::inspect(diagnosis.nodes, {Section::kHost}).findings;
+    diagnosis.findings = checks::inspect(diagnosis.nodes, {Section::kHost}, policy).findings;
     std::erase_if(diagnosis.findings, [](const Finding& finding) { return finding.level == Level::kInfo; });
   }
   judge_links(diagnosis);
   judge_gpu_paths(diagnosis);
   for (const TestRun& run : diagnosis.tests) add(diagnosis, find_broken_rails(run.rails));
-  add(diagnosis, diagnosis.incidents);
+  judge_incidents(diagnosis);
   judge_gpu_start(diagnosis);
-  for (const char* code : {"dead-link", "wrong-data"}) merge_by_cause(diagnosis.findings, code, diagnosis.nodes.size());
+  for (const Code code : {Code::kDeadLink, Code::kWrongData})
+    merge_by_cause(diagnosis.findings, code, diagnosis.nodes.size());
   for (const TestRun& run : diagnosis.tests) judge_data(diagnosis, run);
-  judge_rates(diagnosis);
+  judge_rates(diagnosis, policy);
   judge_baseline(diagnosis);
   judge_skips(diagnosis);
   std::stable_sort(diagnosis.findings.begin(), diagnosis.findings.end(),

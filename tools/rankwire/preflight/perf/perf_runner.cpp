@@ -175,12 +175,10 @@ Status PerfRunner::note_tested_gpus(const devices::Team& job, const devices::Acc
   const GpuUse& use = gpu_uses_[host.name];
   std::optional<Finding> warning;
   if (use.tested != use.shown) {
-    warning = Finding{"untested-gpu",
-                      Level::kWarn,
-                      {host.name},
-                      fmt::format("the tests used {} of the {} that the job is shown", use.tested.size(),
-                                  count_of(use.shown.size(), "GPU")),
-                      "Start a rank for each GPU, or hide the others with CUDA_VISIBLE_DEVICES."};
+    warning = make_finding(Code::kUntestedGpu, {host.name},
+                           fmt::format("the tests used {} of the {} that the job is shown", use.tested.size(),
+                                       count_of(use.shown.size(), "GPU")),
+                           "Start a rank for each GPU, or hide the others with CUDA_VISIBLE_DEVICES.");
   }
   return share(job, warning).status();
 }

@@ -29,23 +29,19 @@ void call_roll(ClusterResult& cluster, const Expectation& expected) {
     const std::vector<std::string> alike = reported.fitting(host);
     const std::string doubt =
         alike.empty() ? "" : fmt::format(" that is surely its own ({} may be another host)", name_hosts(alike));
-    cluster.nodes.push_back(absent_node(host, "silent-node", "it left no result" + doubt));
+    cluster.nodes.push_back(absent_node(host, Code::kSilentNode, "it left no result" + doubt));
   }
   const int found = static_cast<int>(cluster.nodes.size());
   cluster.nameless = std::max(cluster.expected.value_or(1) - found, 0);
   if (cluster.nameless > 0) {
     cluster.findings.push_back(
-        {"silent-node",
-         Level::kFail,
-         {},
-         found == 0 ? "no node left a result" : count_of(cluster.nameless, "node") + " left no result",
-         fmt::format("{} With --expected-nodelist-file it can be named.", kRemedyForAbsence)});
+        make_finding(Code::kSilentNode, {},
+                     found == 0 ? "no node left a result" : count_of(cluster.nameless, "node") + " left no result",
+                     fmt::format("{} With --expected-nodelist-file it can be named.", kRemedyForAbsence)));
   } else if (cluster.expected && found > cluster.expected) {
-    cluster.findings.push_back({"unexpected-nodes",
-                                Level::kFail,
-                                {},
-                                fmt::format("there are {} nodes, and {} were expected", found, *cluster.expected),
-                                "Correct the expectation, or give this run a --dump-path or a --run-id of its own."});
+    cluster.findings.push_back(make_finding(
+        Code::kUnexpectedNodes, {}, fmt::format("there are {} nodes, and {} were expected", found, *cluster.expected),
+        "Correct the expectation, or give this run a --dump-path or a --run-id of its own."));
   }
 }
 
@@ -89,12 +85,10 @@ void compare_gpus(ClusterResult& cluster) {
     const double median = median_of(values);
     for (const Figure& figure : figures) {
       if (figures.size() < 3 || figure.value >= kMinShare * median) continue;
-      cluster.findings.push_back({"gpu-outlier",
-                                  Level::kFail,
-                                  {figure.node->host},
-                                  fmt::format("{} gives {:.4g}, and the median for {} is {:.4g}", figure.subject,
-                                              figure.value, quantity, median),
-                                  "Check its clocks, its power limit and its cooling."});
+      cluster.findings.push_back(make_finding(Code::kGpuOutlier, {figure.node->host},
+                                              fmt::format("{} gives {:.4g}, and the median for {} is {:.4g}",
+                                                          figure.subject, figure.value, quantity, median),
+                                              "Check its clocks, its power limit and its cooling."));
     }
   }
 }
@@ -109,19 +103,18 @@ void compare_clocks(ClusterResult& cluster, const ClusterConfig& config) {
   for (const NodeResult& node : cluster.nodes) {
     const double skew = node.clock.ahead_seconds.value_or(usual) - usual;
     if (std::abs(skew) <= config.clock_warn_seconds) continue;
-    cluster.findings.push_back(
-        {"clock-skew",
-         Level::kWarn,
-         {node.host},
-         fmt::format("its clock is {:.1f} s {} the others'", std::abs(skew), skew > 0 ? "ahead of" : "behind"),
-         "Run chronyd or systemd-timesyncd on it."});
+    cluster.findings.push_back(make_finding(
+        Code::kClockSkew, {node.host},
+        fmt::format("its clock is {:.1f} s {} the others'", std::abs(skew), skew > 0 ? "ahead of" : "behind"),
+        "Run chronyd or systemd-timesyncd on it."));
   }
 }
 
 /// A check passes on whatever the job is shown and asks for, so a failure also names the GPUs or tools that it was
 /// about.
 void note_objects(const NodeResult& node, Subjects& passed, Subjects& failed) {
-  bool is_about_gpus = std::ranges::count(node.findings, "gpu-outlier", &Finding::code) > 0;
+  bool is_about_gpus =
+      std::ranges::any_of(node.findings, [](const Finding& each) { return each.is(Code::kGpuOutlier); });
   const auto at_least = [](std::size_t gpus) { return "with at least " + count_of(gpus, "GPU"); };
   const auto with_tool = [](std::string_view name) {
     std::string subject = fmt::format("with the tool {}", name);
@@ -163,18 +156,18 @@ std::pair<Subjects, Subjects> subjects_of(const NodeResult& node, bool has_peers
     note(check.name, check.outcome == Outcome::kPassed || check.outcome == Outcome::kWarned,
          check.outcome == Outcome::kFailed);
   }
-  const auto has_failed = [&](std::string_view code) {
+  const auto has_failed = [&](Code code) {
     return std::ranges::any_of(node.findings,
-                               [&](const Finding& each) { return each.code == code && each.level == Level::kFail; });
+                               [&](const Finding& each) { return each.is(code) && each.level == Level::kFail; });
   };
   const auto all_gpus = [&](const auto& holds) { return !node.gpus.empty() && std::ranges::all_of(node.gpus, holds); };
   note("with no check unknown", std::ranges::count(node.checks, Outcome::kUnknown, &Check::outcome) == 0,
-       has_failed("unchecked"));
+       has_failed(Code::kUnchecked));
   note("on every GPU", all_gpus([](const GpuResult& gpu) { return gpu.status == "PASS"; }),
-       has_failed("broken-gpu") || has_failed("gpu-throttled"));
+       has_failed(Code::kBrokenGpu) || has_failed(Code::kGpuThrottled));
   note("with --tier2-perf", all_gpus([](const GpuResult& gpu) { return gpu.copy_gbs.has_value(); }),
-       has_failed("gpu-outlier"));
-  note(kPeersSubject, has_peers, has_failed("drift"));
+       has_failed(Code::kGpuOutlier));
+  note(kPeersSubject, has_peers, has_failed(Code::kDrift));
   note_objects(node, passed, failed);
   return {passed, failed};
 }
@@ -203,9 +196,9 @@ std::vector<std::string> ClusterResult::hosts(bool passing) const {
   return names;
 }
 
-NodeResult absent_node(const std::string& host, const char* code, const std::string& message) {
+NodeResult absent_node(const std::string& host, Code code, const std::string& message) {
   NodeResult node = {host};
-  node.findings = {{code, Level::kFail, {host}, message, kRemedyForAbsence}};
+  node.findings = {make_finding(code, {host}, message, kRemedyForAbsence)};
   return node;
 }
 

@@ -27,7 +27,7 @@ struct ClusterResult {
 };
 
 /// A stand-in for a node that left no result which can be used.
-NodeResult absent_node(const std::string& host, const char* code, const std::string& message);
+NodeResult absent_node(const std::string& host, Code code, const std::string& message);
 
 ClusterResult judge_cluster(std::vector<NodeResult> nodes, const Expectation& expected, const ClusterConfig& config);
 

@@ -52,7 +52,7 @@ Severity of_host(std::string_view text) {
 struct Kind {
   const char* rule;
   Severity (*severity_of)(std::string_view);
-  const char* code;
+  Code code;
   const char* remedy;
 };
 
@@ -74,8 +74,7 @@ CheckResult check_kind(const Kind& kind, const std::vector<topology::system::Ker
     worst = &message;
   }
   if (worst == nullptr) return CheckResult::passed("none is in the kernel's log");
-  constexpr std::array kOutcomes = {Outcome::kPassed, Outcome::kWarned, Outcome::kFailed};
-  return {kOutcomes.at(static_cast<int>(level)),
+  return {outcome_of(level),
           fmt::format("{:.0f} min ago the kernel logged '{}'{}", worst->age_seconds / 60, worst->text,
                       count > 1 ? fmt::format(", and {} more of the kind", count - 1) : ""),
           kind.code, level == Level::kInfo ? "None is needed: a program caused it." : kind.remedy};
@@ -85,9 +84,9 @@ CheckResult check_kind(const Kind& kind, const std::vector<topology::system::Ker
 
 CheckResults check_kernel_log(const std::vector<topology::system::KernelMessage>& log, double recent_seconds) {
   constexpr std::array kKinds = {
-      Kind{"xids", of_xid, "gpu-xid", "Look the number up in NVIDIA's Xid catalog. Most need a reset of the GPU."},
-      Kind{"amdgpu-errors", of_amdgpu, "gpu-kernel-error", "Read dmesg around that line. If it recurs, reboot."},
-      Kind{"host-errors", of_host, "host-kernel-error", "Read dmesg around that line, and the BMC's event log."}};
+      Kind{"xids", of_xid, Code::kGpuXid, "Look the number up in NVIDIA's Xid catalog. Most need a reset of the GPU."},
+      Kind{"amdgpu-errors", of_amdgpu, Code::kGpuKernelError, "Read dmesg around that line. If it recurs, reboot."},
+      Kind{"host-errors", of_host, Code::kHostKernelError, "Read dmesg around that line, and the BMC's event log."}};
   CheckResults check_results;
   for (const Kind& kind : kKinds) check_results.push_back({kind.rule, check_kind(kind, log, recent_seconds)});
   return check_results;

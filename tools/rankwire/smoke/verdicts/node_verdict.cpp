@@ -11,11 +11,9 @@
 namespace rw::tool::smoke::verdicts {
 namespace {
 
-// Primus's, for a node that needs them.
+// Primus's minimums, for a node that needs RDMA or GPUs.
 constexpr double kMinLockedGib = 32;
 constexpr double kMinShmGib = 8;
-
-std::uint64_t bytes_in(double gib) { return static_cast<std::uint64_t>(gib * 1024 * kMebibyte); }
 
 /// A link is as good as its best sample, and a slowdown counts only if it lasts.
 void merge_samples(const std::vector<topology::gpus::GpuHealth>& samples, topology::gpus::GpuHealth& health) {
@@ -67,23 +65,13 @@ CheckResult check_gpu_count(const Evidence& evidence, const SmokeConfig& config)
   const char* const remedy = "Compare rankwire topo with lspci, and check which GPUs the job was given.";
   if (!evidence.gpus.ok()) {
     const std::string detail = "the job's GPUs cannot be told: " + evidence.gpus.status().message();
-    return config.skip_gpu_tests ? CheckResult::unknown(detail) : CheckResult::failed("missing-gpu", detail, remedy);
+    return config.skip_gpu_tests ? CheckResult::unknown(detail) : CheckResult::found(Code::kMissingGpu, detail, remedy);
   }
   const std::string detail = "a job gets " + count_of(evidence.gpus->size(), "GPU");
   if (!config.expected_gpus) return CheckResult::skipped(detail + ", and no number was expected");
   if (std::ssize(*evidence.gpus) >= *config.expected_gpus) return CheckResult::passed(detail);
-  return CheckResult::failed("missing-gpu", fmt::format("{}, and {} were expected", detail, *config.expected_gpus),
-                             remedy);
-}
-
-/// Makes a failure of preflight's warning, with the flag's own threshold.
-CheckResult check_amount(std::optional<std::uint64_t> bytes, double least_gib, const char* subject, const char* code,
-                         const char* remedy) {
-  if (least_gib == 0) return CheckResult::skipped(fmt::format("no least amount is set for {}", subject));
-  if (!bytes) return CheckResult::unknown(fmt::format("{} cannot be read", subject));
-  const std::string detail = fmt::format("{} is {}", subject, show_bytes(*bytes));
-  if (*bytes >= bytes_in(least_gib)) return CheckResult::passed(detail);
-  return CheckResult::failed(code, fmt::format("{}, under {:g} GiB", detail, least_gib), remedy);
+  return CheckResult::found(Code::kMissingGpu, fmt::format("{}, and {} were expected", detail, *config.expected_gpus),
+                            remedy);
 }
 
 CheckResult check_tools(const std::vector<Tool>& tools, const std::string& required) {
@@ -93,8 +81,8 @@ CheckResult check_tools(const std::vector<Tool>& tools, const std::string& requi
     return std::ranges::any_of(tools, [&](const Tool& tool) { return tool.name == name && !tool.path.empty(); });
   });
   if (missing.empty()) return CheckResult::passed("every required tool is on the PATH");
-  return CheckResult::failed("missing-tool", "the PATH lacks " + listed(missing),
-                             "Install it, or correct the job's PATH.");
+  return CheckResult::found(Code::kMissingTool, "the PATH lacks " + listed(missing),
+                            "Install it, or correct the job's PATH.");
 }
 
 CheckResults check_log(const Evidence& evidence, const SmokeConfig& config) {
@@ -110,11 +98,11 @@ class NodeJudge {
 
   NodeResult judge() && {
     describe_node();
-    apply_preflights_rules();
+    inspection_ = checks::inspect({evidence_.node}, {Section::kHost, Section::kGpu, Section::kNetwork}, policy());
     record(Section::kGpu, {{"gpu-count", check_gpu_count(evidence_, config_)}});
     record(Section::kGpu, check_trials(result_, config_));
-    record(Section::kNetwork, check_ports(result_.ports, port_list_, config_.expected_ports, needs_rdma()));
-    record(Section::kHost, check_limits());
+    record(Section::kNetwork, check_ports(result_.ports, port_list_, config_.expected_ports));
+    record(Section::kHost, checks::check_minimums(evidence_.node, inspection_.policy));
     record(Section::kHost, check_log(evidence_, config_));
     record(Section::kHost, {{"tools", check_tools(evidence_.tools, config_.required_tools)}});
     result_.findings = std::move(inspection_.findings);
@@ -154,46 +142,17 @@ class NodeJudge {
     result_.tools = evidence_.tools;
   }
 
-  /// Whether a fault of which preflight only warns makes the node unfit.
-  bool is_disqualifying(const std::string& code) const {
-    const auto is_in = [&](std::string_view codes) { return std::ranges::count(split(codes, ' '), code) > 0; };
-    if (code == "foreign-process") return needs_gpus() && !config_.allow_foreign_processes;
-    if (is_in("rdma-down no-libibverbs rdma-unusable registration-failed wrong-gid-index")) return needs_rdma();
-    return needs_gpus() && is_in(
-                               "no-nvml gpu-without-driver bad-visible-devices gpu-busy gpu-throttled "
-                               "xgmi-links-down nvlink-lanes-down nvswitch-not-routing");
-  }
-
-  void apply_preflights_rules() {
-    inspection_ =
-        checks::inspect({evidence_.node}, {Section::kHost, Section::kGpu, Section::kNetwork}, busy_rules_of(config_));
-    if (std::ranges::any_of(result_.gpus, &GpuResult::was_loaded)) withdraw("gpu-links", "narrow-pcie");
-    for (Finding& finding : inspection_.findings) {
-      if (finding.level != Level::kWarn || !is_disqualifying(finding.code)) continue;
-      finding.level = Level::kFail;
-      std::ranges::find(inspection_.checks, finding.message, &Check::detail)->outcome = Outcome::kFailed;
-    }
-  }
-
-  CheckResults check_limits() {
-    const bool is_exempt = host_.locks_beyond_limit();
-    const double locked_gib = config_.least_locked_gib.value_or(needs_rdma() && !is_exempt ? kMinLockedGib : 0);
-    const double shm_gib = config_.least_shm_gib.value_or(needs_gpus() ? kMinShmGib : 0);
-    CheckResults check_results;
-    if (config_.least_locked_gib || locked_gib > 0) {
-      withdraw("locked-memory", "low-memlock");
-      check_results.push_back(
-          {"locked-memory",
-           check_amount(result_.locked_bytes, locked_gib, "the limit on locked memory", "low-memlock",
-                        "Raise it: docker run --ulimit memlock=-1, or LimitMEMLOCK=infinity for slurmd.")});
-    }
-    if (config_.least_shm_gib || shm_gib > 0) {
-      withdraw("shared-memory", "small-shm");
-      check_results.push_back(
-          {"shared-memory", check_amount(result_.shm_free_bytes, shm_gib, "the free space in /dev/shm", "small-shm",
-                                         "Remove what old jobs left there, or give the container more: --shm-size.")});
-    }
-    return check_results;
+  checks::Policy policy() const {
+    checks::Policy policy = {{}, busy_rules_of(config_), config_.least_locked_gib, config_.least_shm_gib};
+    if (needs_gpus()) policy.required.insert(Requirement::kGpus);
+    if (needs_gpus() && !config_.allow_foreign_processes) policy.required.insert(Requirement::kExclusiveGpus);
+    if (needs_rdma()) policy.required.insert(Requirement::kRdma);
+    if (config_.strict) policy.required.insert(Requirement::kCoverage);
+    if (!policy.least_locked_gib && needs_rdma() && !host_.locks_beyond_limit())
+      policy.least_locked_gib = kMinLockedGib;
+    if (!policy.least_shm_gib && needs_gpus()) policy.least_shm_gib = kMinShmGib;
+    policy.judges_idle_links = std::ranges::none_of(result_.gpus, &GpuResult::was_loaded);
+    return policy;
   }
 
   void note_unknowns() {
@@ -201,21 +160,10 @@ class NodeJudge {
     for (const Check& check : result_.checks) {
       if (check.outcome == Outcome::kUnknown) unknown.push_back(fmt::format("{} ({})", check.name, check.detail));
     }
-    for (Finding& finding : result_.findings) {
-      if (config_.strict && finding.code == "not-probed") finding.level = Level::kFail;
-    }
     if (unknown.empty()) return;
-    result_.findings.push_back({"unchecked",
-                                config_.strict ? Level::kFail : Level::kInfo,
-                                {host_.name},
-                                "these checks could not tell: " + listed(unknown, "; "),
-                                "Some need root, or a container that is shown more of its host."});
-  }
-
-  /// Drops one of preflight's rules, which one of smoke's replaces.
-  void withdraw(std::string_view rule, std::string_view code) {
-    std::erase_if(inspection_.checks, [&](const Check& check) { return check.name == rule; });
-    std::erase_if(inspection_.findings, [&](const Finding& finding) { return finding.code == code; });
+    result_.findings.push_back(make_finding(Code::kUnchecked, inspection_.policy.level_of(Code::kUnchecked),
+                                            {host_.name}, "these checks could not tell: " + listed(unknown, "; "),
+                                            "Some need root, or a container that is shown more of its host."));
   }
 
   void record(Section section, const CheckResults& check_results) {
@@ -234,7 +182,7 @@ class NodeJudge {
 
 checks::BusyRules busy_rules_of(const SmokeConfig& config) {
   checks::BusyRules rules;
-  rules.used_bytes = bytes_in(config.busy_gib);
+  rules.used_bytes = static_cast<std::uint64_t>(config.busy_gib * 1024 * kMebibyte);
   if (!config.allowed_processes) return rules;
   const std::vector<std::string_view> names = split(*config.allowed_processes, ',');
   rules.allowed_processes = {names.begin(), names.end()};

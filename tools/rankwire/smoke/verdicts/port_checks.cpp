@@ -24,35 +24,36 @@ CheckResult check_count(const std::vector<PortResult>& ports, const std::string&
   const std::string detail = fmt::format("{} of {} selected", selected, count_of(ports.size(), "RDMA port"));
   const char* const remedy = "Compare ibv_devices with lspci, and check the cables and the list of ports.";
   if (expected && selected != expected) {
-    return CheckResult::failed("rdma-port-count", fmt::format("{}, and {} expected", detail, *expected), remedy);
+    return CheckResult::found(Code::kRdmaPortCount, fmt::format("{}, and {} expected", detail, *expected), remedy);
   }
   if (ports.empty()) return CheckResult::skipped("no RDMA device was found");
   if (selected == 0 && !list.empty() && !expected) {
-    return CheckResult::failed("rdma-port-count", fmt::format("{} by '{}'", detail, list), remedy);
+    return CheckResult::found(Code::kRdmaPortCount, fmt::format("{} by '{}'", detail, list), remedy);
   }
   return CheckResult::passed(detail);
 }
 
 /// A port that nobody asked for may simply have no cable. If the other nodes have more, that shows as drift.
-CheckResult check_states(const std::vector<PortResult>& ports, bool was_chosen, Outcome fault) {
+CheckResult check_states(const std::vector<PortResult>& ports, bool was_chosen) {
   const char* const remedy = "Check the cable and the switch's port and, for InfiniBand, the subnet manager.";
   const std::string down = describe_ports(
       ports, [](const PortResult& each) { return each.is_selected && !each.port.active() ? show_state(each) : ""; });
-  if (!down.empty()) return {fault, down, "rdma-port-down", remedy};
+  if (!down.empty()) return CheckResult::found(Code::kRdmaPortDown, down, remedy);
   const std::string idle =
       describe_ports(ports, [](const PortResult& each) { return each.is_selected ? "" : show_state(each); });
   if (idle.empty() || was_chosen) return CheckResult::passed("every selected port is active");
-  return CheckResult::warned("rdma-port-down", idle, "If that is intended, name the others in --rdma-nic-allowlist.");
+  return {Outcome::kWarned, idle, Code::kRdmaPortDown, "If that is intended, name the others in --rdma-nic-allowlist."};
 }
 
-CheckResult check_gids(const std::vector<PortResult>& ports, Outcome fault) {
+CheckResult check_gids(const std::vector<PortResult>& ports) {
   const std::string bare = describe_ports(ports, [](const PortResult& each) {
     if (!each.is_selected || !each.port.active()) return "";
     if (each.port.link_layer == "Ethernet") return each.roce_v2_gids == 0 ? "shows no RoCE v2 GID" : "";
     return each.gids == 0 ? "shows no GID" : "";
   });
   if (bare.empty()) return CheckResult::passed("every active port that is selected has a GID");
-  return {fault, bare, "no-gid", "Give the port's interface an address, in the job's network namespace."};
+  return CheckResult::found(Code::kNoGid, bare,
+                            "Give the port's interface an address, in the job's network namespace.");
 }
 
 /// The counters run from boot, so a count alone does not show that the link is bad now.
@@ -62,7 +63,7 @@ CheckResult check_errors(const std::vector<PortResult>& ports) {
     return each.is_selected && each.link_errors > 0U ? "has counted " + count_of(*each.link_errors, "error") : "";
   });
   if (!counts.empty()) {
-    return {Outcome::kPassed, counts, "rdma-link-errors", "rankwire preflight shows whether they grow under load."};
+    return {Outcome::kPassed, counts, Code::kRdmaLinkErrors, "rankwire preflight shows whether they grow under load."};
   }
   return std::ranges::any_of(ports, is_unread) ? CheckResult::skipped("a port keeps no count of link errors")
                                                : CheckResult::passed("no selected port has counted an error");
@@ -89,13 +90,11 @@ std::vector<PortResult> call_ports(const topology::HostFacts& host, const std::s
   return ports;
 }
 
-CheckResults check_ports(const std::vector<PortResult>& ports, const std::string& list, std::optional<int> expected,
-                         bool is_needed) {
+CheckResults check_ports(const std::vector<PortResult>& ports, const std::string& list, std::optional<int> expected) {
   CheckResults check_results = {{"rdma-count", check_count(ports, list, expected)}};
   if (std::ranges::none_of(ports, &PortResult::is_selected)) return check_results;
-  const Outcome fault = is_needed ? Outcome::kFailed : Outcome::kWarned;
-  check_results.push_back({"rdma-states", check_states(ports, !list.empty() || expected, fault)});
-  check_results.push_back({"rdma-gids", check_gids(ports, fault)});
+  check_results.push_back({"rdma-states", check_states(ports, !list.empty() || expected)});
+  check_results.push_back({"rdma-gids", check_gids(ports)});
   check_results.push_back({"rdma-errors", check_errors(ports)});
   return check_results;
 }

@@ -9,8 +9,6 @@ namespace rw::tool::smoke::verdicts {
 /// `list` is in NCCL_IB_HCA's grammar. Without one, the ports whose link is up are selected.
 std::vector<PortResult> call_ports(const topology::HostFacts& host, const std::string& list);
 
-/// `is_needed`: the node is of no use without RDMA, so that a fault fails it.
-CheckResults check_ports(const std::vector<PortResult>& ports, const std::string& list, std::optional<int> expected,
-                         bool is_needed);
+CheckResults check_ports(const std::vector<PortResult>& ports, const std::string& list, std::optional<int> expected);
 
 }  // namespace rw::tool::smoke::verdicts

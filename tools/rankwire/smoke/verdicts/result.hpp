@@ -1,6 +1,8 @@
 // What one node says of itself, as plain data. It reaches the node that aggregates as a JSON file.
 #pragma once
 
+#include <fmt/format.h>
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -80,10 +82,14 @@ struct NodeResult {
   const char* status() const { return passed() ? "PASS" : "FAIL"; }
 
   /// Each failure as one line: its topic, its message and its code.
-  std::vector<std::string> fail_reasons() const;
+  std::vector<std::string> fail_reasons() const {
+    std::vector<std::string> reasons;
+    for (const Finding& finding : findings) {
+      if (finding.level != Level::kFail) continue;
+      reasons.push_back(fmt::format("{}: {} ({})", name_of(finding.spec().topic), finding.message, finding.code));
+    }
+    return reasons;
+  }
 };
-
-/// The word that Primus starts a reason with, such as "nic". It also chooses a finding's section of the report.
-std::string_view topic_of(const Finding& finding);
 
 }  // namespace rw::tool::smoke::verdicts

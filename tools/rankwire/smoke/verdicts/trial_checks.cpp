@@ -37,12 +37,13 @@ CheckResult check_tests(const NodeResult& node) {
   const std::string broken = describe_gpus(node, [](const GpuResult& gpu) {
     return gpu.status == "FAIL" || gpu.status == "TIMEOUT" ? "failed its test: " + gpu.reason : "";
   });
-  if (!broken.empty()) return CheckResult::failed("broken-gpu", broken, "Look for its errors in dmesg, and reset it.");
+  if (!broken.empty())
+    return CheckResult::found(Code::kBrokenGpu, broken, "Look for its errors in dmesg, and reset it.");
   const std::string untested = describe_gpus(
       node, [](const GpuResult& gpu) { return gpu.reason.empty() ? "" : "was not fully tested: " + gpu.reason; });
   if (!untested.empty()) {
-    return CheckResult::warned(
-        "not-probed", untested,
+    return CheckResult::found(
+        Code::kNotProbed, untested,
         "The test needs cuBLAS or rocBLAS and, on NVIDIA's GPUs, a build that was made with nvcc.");
   }
   if (node.gpus.empty() || std::ranges::count(node.gpus, "SKIP", &GpuResult::status) > 0) {
@@ -64,12 +65,12 @@ CheckResult check_links(const NodeResult& node) {
   if (const std::string narrow =
           shortfalls(&topology::gpus::PcieLink::width, &topology::gpus::PcieLink::max_width, "x");
       !narrow.empty()) {
-    return CheckResult::failed("narrow-pcie", narrow, remedy);
+    return {Outcome::kFailed, narrow, Code::kNarrowPcie, remedy};
   }
   if (const std::string slow =
           shortfalls(&topology::gpus::PcieLink::generation, &topology::gpus::PcieLink::max_generation, "Gen");
       !slow.empty()) {
-    return CheckResult::failed("low-pcie-speed", slow, remedy);
+    return CheckResult::found(Code::kLowPcieSpeed, slow, remedy);
   }
   std::vector<int> unread;
   for (const GpuResult& gpu : node.gpus) {
@@ -100,8 +101,8 @@ CheckResult check_rates(const NodeResult& node, const SmokeConfig& config) {
     judge("the GPUs reduce", node.all_reduce->gbs, config.least_all_reduce_gbs, floors.all_reduce_gbs, "GB/s");
   }
   if (!misses.empty()) {
-    return CheckResult::failed("below-floor", listed(misses, "; "),
-                               "Check its clocks, its power limit and its cooling.");
+    return CheckResult::found(Code::kBelowFloor, listed(misses, "; "),
+                              "Check its clocks, its power limit and its cooling.");
   }
   return any_judged ? CheckResult::passed("each rate that has a floor is above it")
                     : CheckResult::skipped("no rate was measured for which there is a floor");
@@ -111,9 +112,9 @@ CheckResult check_all_reduce(const NodeResult& node) {
   if (!node.all_reduce) return CheckResult::skipped("it takes --tier2-perf, and two GPUs that passed");
   if (node.all_reduce->error.empty())
     return CheckResult::passed("the sum is right, through " + node.all_reduce->library);
-  return CheckResult::failed("all-reduce-failed",
-                             "the all-reduce among the node's GPUs failed: " + node.all_reduce->error,
-                             "rankwire topo --probe names a faulty pair.");
+  return CheckResult::found(Code::kAllReduceFailed,
+                            "the all-reduce among the node's GPUs failed: " + node.all_reduce->error,
+                            "rankwire topo --probe names a faulty pair.");
 }
 
 CheckResult check_activity(const NodeResult& node, const SmokeConfig& config) {
@@ -122,7 +123,8 @@ CheckResult check_activity(const NodeResult& node, const SmokeConfig& config) {
     const std::optional<unsigned> percent = gpu.health.busy_percent;
     return percent >= config.busy_percent ? fmt::format("was {}% busy before its test", *percent) : "";
   });
-  if (!active.empty()) return CheckResult::warned("gpu-active", active, "Find the program with nvidia-smi or amd-smi.");
+  if (!active.empty())
+    return CheckResult::found(Code::kGpuActive, active, "Find the program with nvidia-smi or amd-smi.");
   const auto is_read = [](const GpuResult& gpu) { return gpu.health.busy_percent.has_value(); };
   return std::ranges::all_of(node.gpus, is_read) ? CheckResult::passed("the GPUs were idle")
                                                  : CheckResult::unknown("the driver does not say how busy a GPU is");
