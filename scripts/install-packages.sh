@@ -10,7 +10,7 @@ fi
 
 declare -A packages=(
   [build]="ninja-build g++ make cmake pkg-config libfmt-dev libhwy-dev libhwloc-dev libcli11-dev nlohmann-json3-dev libopenblas0
-    libibverbs-dev libsodium-dev libpugixml-dev libcairo2-dev fonts-dejavu-core"
+    libibverbs-dev libsodium-dev libpugixml-dev libutf8proc-dev libcairo2-dev fonts-dejavu-core"
   [test]="libgtest-dev libgmock-dev librapidcheck-dev iproute2 nftables poppler-utils valgrind"
   [bench]="python3 iproute2 iperf3"
   [cluster]="iproute2 procps munge slurmctld slurmd slurm-client

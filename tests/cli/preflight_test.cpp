@@ -126,6 +126,16 @@ TEST_F(Preflight, ASlowdownAgainstTheBaselineWarnsOrUnderStrictFails) {
   EXPECT_NE(directory.read("/failing_nodes.txt"), "") << "nothing was compared";
 }
 
+TEST_F(Preflight, ABaselineMayBeUtf16ButMayHoldNoInvalidByte) {
+  using namespace std::string_literals;
+  directory.write("/old.json", "\xFF\xFE{\0}\0"s);
+  EXPECT_EQ(preflight("--quick --baseline old.json"), 2);
+  EXPECT_THAT(output, HasSubstr("is not the JSON report of a preflight run"));
+  directory.write("/old.json", "{\n\"caf\xE9\": 0}");
+  EXPECT_EQ(preflight("--quick --baseline old.json"), 2);
+  EXPECT_THAT(output, HasSubstr("--baseline 'old.json' is not valid UTF-8 on line 2"));
+}
+
 TEST_F(Preflight, ABadBaselineIsRefusedAndKept) {
   for (const auto& [contents, cause] : {std::pair{"# Nodes", "is not JSON"},
                                         {"[]", "is not the JSON report"},

@@ -141,6 +141,15 @@ TEST_F(Lists, AListReadsAlikeHoweverItWasSaved) {
   }
 }
 
+TEST_F(Lists, AListWithAnInvalidByteIsRefusedWithItsLine) {
+  using namespace std::string_literals;
+  for (const std::string& saved : {"a\nb\xA0\n"s, "a\nb # caf\xE9"s, "\xFF\xFE"s + "a\0\n\0b"s}) {
+    directory.write("/list", saved);
+    EXPECT_THAT(tool::report::read_host_list("list", directory.path() + "/list").status().message(),
+                HasSubstr("on line 2; save it as UTF-8"));
+  }
+}
+
 TEST(HostNames, AreRespelledOnlyWhereThereIsNoDoubt) {
   EXPECT_THAT(
       tool::respell({"a", "b.lab", "c", "d.east", "d.west", "e1"}, {"a.lab", "b", "c.east", "c.west", "d", "e10"}),

@@ -2,6 +2,7 @@
 
 #include "rankwire/files/name_claim.hpp"
 #include "rankwire/files/printable.hpp"
+#include "rankwire/files/text.hpp"
 #include "rankwire/files/whole_file.hpp"
 #include "rankwire/model/shell_word.hpp"
 #include "rankwire/preflight/figures/parts.hpp"
@@ -28,6 +29,21 @@ TEST(Markdown, TextCannotBecomeMarkup) {
 }
 
 TEST(Reports, CompressRanks) { EXPECT_EQ(show_ranges({0, 1, 2, 5, 8, 9}), "0-2,5,8-9"); }
+
+TEST(Text, IsDecodedWithoutGuessing) {
+  using namespace std::string_literals;
+  const auto decoded = [](const std::string& bytes) {
+    return *tool::files::decode_text("file", bytes, tool::files::OnInvalid::kReplace);
+  };
+  EXPECT_EQ(decoded("\uFEFFnœud"), "nœud");
+  EXPECT_EQ(decoded("\xFF\xFE\x53\x01x\0"s), "œx");
+  EXPECT_EQ(decoded("\xFE\xFF\x01\x53\xDC\0\0x"s), "œ\uFFFDx");
+  EXPECT_EQ(decoded("x\0y\0"s), "x\0y\0"s);
+  EXPECT_EQ(decoded("x\xA0y\xE9z"), "x\uFFFDy\uFFFDz");
+  EXPECT_EQ(decoded("\xFF\xFEx\0y"s), "x");
+  EXPECT_TRUE(decoded(std::string(65535, 'x') + "東京") == std::string(65535, 'x') + "東京");
+  EXPECT_EQ(tool::files::width_of("nœud-東京"), 9);
+}
 
 TEST(Reports, JsonSurvivesInvalidUtf8) {
   tool::Diagnosis diagnosis;

@@ -226,6 +226,13 @@ TEST(Paste, TheLinesOfRanksMayBeMixed) {
   }
 }
 
+TEST(Paste, AnInvalidByteIsRefusedOnlyInsideASnapshot) {
+  const std::string snapshot = sample("snapshot/version1.json");
+  EXPECT_EQ(refusal("caf\xE9\n" + snapshot), "");
+  EXPECT_THAT(refusal(replaced(snapshot, "\"format\"", "\"caf\xE9\": 0, \"format\"")),
+              HasSubstr("paste is not valid UTF-8 on line"));
+}
+
 TEST(Paste, ManglingChangesNothingAndCuttingInventsNothing) {
   for (const auto& entry : std::filesystem::recursive_directory_iterator(SAMPLE_DIRECTORY)) {
     if (entry.is_directory() || entry.path().extension() == ".json") continue;

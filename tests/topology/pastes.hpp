@@ -55,6 +55,8 @@ inline std::vector<std::pair<const char*, std::string>> manglings_of(const std::
           {"UTF-16", wide(replaced(text, "\n", "\r\n"), false)},
           {"UTF-16, big-endian", wide(text, true)},
           {"no-break spaces", replaced(replaced(text, "\t", " "), " ", "\u00A0")},
+          {"invalid bytes for spaces", replaced(replaced(text, "\t", " "), " ", "\xA0")},
+          {"invalid bytes around it", "caf\xE9\n" + text + "\n\xFF\xC3"},
           {"colours", coloured("\x1B")},
           {"colours without the escape", coloured("")},
           {"colours with a replacement", coloured("\uFFFD")},

@@ -13,7 +13,10 @@ std::string printable(std::string_view text);
 /// printable(), for the text or a quoted attribute of HTML or SVG.
 std::string escape_xml(std::string_view text);
 
-/// The characters of valid UTF-8. They point into `text`.
+/// They point into `text`. An invalid byte counts as one.
 std::vector<std::string_view> characters_of(std::string_view text);
+
+/// The columns that printable text takes in a terminal.
+std::size_t width_of(std::string_view text);
 
 }  // namespace rw::tool::files

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <memory>
 
 #include "util/parse.hpp"
 
@@ -17,38 +18,13 @@ constexpr std::size_t kMaxWords = 1 << 16;  // of one line, which may be a whole
 constexpr std::size_t kMaxEscape = 24;
 constexpr std::size_t kMaxName = 64;
 
-/// As they come from web pages and editors, and the no-break space of Latin-1.
-constexpr std::array kSpaces = {"\u00A0"sv, "\u2002"sv, "\u2003"sv, "\u2007"sv, "\u2009"sv,
-                                "\u202F"sv, "\u3000"sv, "&nbsp;"sv, "\xA0"sv};
+/// As they come from web pages and editors.
+constexpr std::array kSpaces = {"\u00A0"sv, "\u2002"sv, "\u2003"sv, "\u2007"sv,
+                                "\u2009"sv, "\u202F"sv, "\u3000"sv, "&nbsp;"sv};
 constexpr std::array kInvisible = {"\uFEFF"sv, "\u200B"sv};
-/// The escape byte, what terminals and logs make of it, and last, nothing at all.
+/// The escape byte, and how terminals and logs spell it. The empty one, for those that drop it, must come last.
 constexpr std::array kEscapes = {"\x1B"sv,   "^["sv,     R"(\x1b)"sv, R"(\033)"sv, R"(\e)"sv, R"(\u001b)"sv,
                                  "\uFFFD"sv, "\u241B"sv, "\u2190"sv,  "?"sv,       ""sv};
-
-const char* wide_encoding(std::string_view bytes) {
-  if (bytes.size() < 4) return nullptr;
-  if (bytes.starts_with("\xFF\xFE") || (bytes[0] != 0 && bytes[1] == 0 && bytes[3] == 0)) return "UTF-16LE";
-  if (bytes.starts_with("\xFE\xFF") || (bytes[0] == 0 && bytes[1] != 0 && bytes[2] == 0)) return "UTF-16BE";
-  return nullptr;
-}
-
-/// Leaves out what is not valid, such as the half of a character at which a file was cut.
-std::string to_utf8(std::string_view bytes, const char* encoding) {
-  iconv_t converter = ::iconv_open("UTF-8", encoding);
-  if (converter == reinterpret_cast<iconv_t>(-1)) return std::string(bytes);
-  std::string text(bytes.size() / 2 * 3, '\0');
-  char* in = const_cast<char*>(bytes.data());
-  char* out = text.data();
-  std::size_t in_left = bytes.size();
-  std::size_t out_left = text.size();
-  while (::iconv(converter, &in, &in_left, &out, &out_left) == static_cast<std::size_t>(-1) && errno == EILSEQ) {
-    in += 2;
-    in_left -= 2;
-  }
-  ::iconv_close(converter);
-  text.resize(text.size() - out_left);
-  return text;
-}
 
 std::size_t length_of_any(std::string_view text, Words choices) {
   const auto found = std::ranges::find_if(choices, [&](std::string_view choice) { return text.starts_with(choice); });
@@ -68,7 +44,7 @@ std::size_t length_of_escape(std::string_view text) {
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
-/// Nearly every byte is, so this keeps large inputs quick.
+/// Whether a byte needs no cleaning. Testing this first keeps large inputs quick.
 bool is_ordinary(char c) {
   return static_cast<unsigned char>(c) < 0x80 && c != '\x1B' && c != '\r' && c != '[' && c != '^' && c != '\\' &&
          c != '?' && c != '&';
@@ -109,11 +85,41 @@ void split_words(std::string_view text, Line& line) {
 
 }  // namespace
 
-std::string clean_text(std::string_view bytes) {
-  const char* const encoding = wide_encoding(bytes);
-  const std::string converted = encoding != nullptr ? to_utf8(bytes, encoding) : "";
-  std::string_view rest = encoding != nullptr ? converted : bytes;
+Result<std::string> decode_text(std::string_view name, std::string_view bytes, OnInvalid on_invalid) {
+  const bool is_utf16 = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
+  const char* const encoding = is_utf16 ? "UTF-16" : "UTF-8";
+  const std::size_t unit = is_utf16 ? 2 : 1;
+  if (bytes.starts_with("\uFEFF")) bytes.remove_prefix("\uFEFF"sv.size());  // iconv removes only that of UTF-16
+  iconv_t opened = ::iconv_open("UTF-8", encoding);
+  if (opened == reinterpret_cast<iconv_t>(-1))
+    return make_error(RW_ERROR_UNAVAILABLE, "{} is in {}, which this system's iconv lacks", name, encoding);
+  const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, ::iconv_close);
 
+  std::string text;
+  text.reserve(bytes.size() / unit);
+  std::string block(std::size_t{1} << 16, '\0');
+  char* in = const_cast<char*>(bytes.data());
+  for (std::size_t left = bytes.size(); left > 0;) {
+    char* out = block.data();
+    std::size_t room = block.size();
+    const int problem = ::iconv(opened, &in, &left, &out, &room) == static_cast<std::size_t>(-1) ? errno : 0;
+    text.append(block.data(), out);
+    if (problem == 0 || problem == E2BIG) continue;
+    if (on_invalid == OnInvalid::kRefuse) {
+      return invalid_argument("{} is not valid {} on line {}; save it as UTF-8", name, encoding,
+                              1 + std::ranges::count(text, '\n'));
+    }
+    // It was cut inside a character. A replacement would make its last word look whole.
+    if (problem == EINVAL) break;
+    text += kReplacement;
+    in += unit;
+    left -= unit;
+  }
+  return text;
+}
+
+std::string clean_text(std::string_view decoded) {
+  std::string_view rest = decoded;
   std::string text;
   text.reserve(rest.size());
   bool in_margin = true;
@@ -135,11 +141,11 @@ std::string clean_text(std::string_view bytes) {
       used = space;
     } else if (const std::size_t unseen = std::max(length_of_any(rest, kInvisible), length_of_escape(rest))) {
       used = unseen;
+    } else if (rest.starts_with(kReplacement)) {  // It does not end the margin.
+      text += kReplacement;
+      used = kReplacement.size();
     } else {
-      // A character is copied whole, so that no later byte of it is taken for a space.
-      const bool starts_character = (rest[0] & 0xC0) == 0xC0;
-      while (starts_character && used < rest.size() && (rest[used] & 0xC0) == 0x80) ++used;
-      for (const char c : rest.substr(0, used)) add(c);
+      add(rest[0]);
     }
     rest.remove_prefix(used);
   }

@@ -1,16 +1,27 @@
-// Pasted text, from the bytes that people save to lines of words.
+// From the bytes that people save to text, and from pasted text to lines of words.
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "util/status.hpp"
+
 namespace rw::tool::files {
 
-/// UTF-8 with plain spaces and line ends, and without colour escapes or the marks of a quotation. Lines keep their
-/// numbers.
-std::string clean_text(std::string_view bytes);
+inline constexpr std::string_view kReplacement = "\uFFFD";
+
+/// What to do with bytes that are no character: fail, or put kReplacement there.
+enum class OnInvalid : std::uint8_t { kRefuse, kReplace };
+
+/// `bytes` are UTF-8, or UTF-16 with a byte-order mark. Gives UTF-8 without the mark. An error starts with `name`.
+Result<std::string> decode_text(std::string_view name, std::string_view bytes, OnInvalid on_invalid);
+
+/// Gives decoded text plain spaces and line ends, and removes colour escapes and the marks of a quotation. Lines keep
+/// their numbers.
+std::string clean_text(std::string_view decoded);
 
 using Words = std::span<const std::string_view>;
 

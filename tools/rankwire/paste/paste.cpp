@@ -56,10 +56,25 @@ Status find_xml_of_ranks(const std::string& file, std::string_view text, Merger&
   return {};
 }
 
+/// In a paste, an invalid byte separates words.
+std::string with_spaces_for_replacements(std::string_view text) {
+  std::string spaced;
+  for (std::size_t at = 0; (at = text.find(files::kReplacement)) != std::string_view::npos;) {
+    spaced.append(text.substr(0, at)) += ' ';
+    text.remove_prefix(at + files::kReplacement.size());
+  }
+  spaced += text;
+  return spaced;
+}
+
 Status read_file(const InputFile& file, snapshot::Snapshot& facts, Merger& merger) {
-  std::string text = files::clean_text(file.bytes);
+  RW_ASSIGN(std::string text, files::decode_text(file.name, file.bytes, files::OnInvalid::kReplace));
+  text = files::clean_text(text);
   const std::size_t before = merger.readings();
   if (const std::string_view stored = snapshot::find_snapshot(text); !stored.empty()) {
+    // A snapshot is JSON, which no invalid byte may alter. The text around it may have some.
+    if (stored.find(files::kReplacement) != std::string_view::npos)
+      RW_TRY(files::decode_text(file.name, file.bytes, files::OnInvalid::kRefuse).status());
     RW_ASSIGN(facts, snapshot::read_snapshot(file.name, text));
     const topology::Origin& origin = facts.origin;
     const snapshot::Source source = {file.name, 1, snapshot::kSnapshotFormat};
@@ -68,6 +83,7 @@ Status read_file(const InputFile& file, snapshot::Snapshot& facts, Merger& merge
     std::replace_if(
         first, first + std::ssize(stored), [](char c) { return c != '\n'; }, ' ');
   }
+  text = with_spaces_for_replacements(text);
   RW_TRY(find_xml_of_ranks(file.name, text, merger));
   RW_TRY(find_tables(file.name, text, merger));
   if (merger.readings() > before) return {};

@@ -161,6 +161,18 @@ class Canvas {
 
 }  // namespace
 
+Result<Cairo> Cairo::load() {
+  const Result<vendor::SharedLibrary> opened = vendor::SharedLibrary::open({"libcairo.so.2"});
+  if (!opened.ok()) {
+    return make_error(RW_ERROR_UNAVAILABLE, "Cairo (the package libcairo2) cannot be loaded: {}",
+                      opened.status().message());
+  }
+  const vendor::SharedLibrary& library = *opened;
+  Cairo table;
+  RW_CAIRO_FUNCTIONS(RW_TABLE_REQUIRE)
+  return table;
+}
+
 Result<std::string> render_png(const Drawing& drawing) {
   RW_ASSIGN(const Cairo cairo, Cairo::load());
   const Point pixels = drawing.size * kPixelsPerUnit;

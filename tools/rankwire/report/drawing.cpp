@@ -40,7 +40,8 @@ void Drawing::place(const Drawing& part, Point at, double scale) {
 double room_for(std::string_view text, double size) {
   const std::string shown = files::printable(text);
   double ems = 0;
-  for (const std::string_view character : files::characters_of(shown)) ems += character.size() > 2 ? 1 : 0.62;
+  for (const std::string_view character : files::characters_of(shown))
+    ems += files::width_of(character) > 1 || character == "…" ? 1 : 0.62;
   return ems * size;
 }
 

@@ -46,15 +46,16 @@ std::vector<std::string_view> lines_of(std::string_view text) {
 }
 
 /// Empty if there is no such file.
-Result<std::string> read_if_present(const std::string& path) {
+Result<std::string> read_if_present(const std::string& path, files::OnInvalid on_invalid) {
   if (::access(path.c_str(), F_OK) != 0 && errno == ENOENT) return std::string();
   RW_ASSIGN(const paste::InputFile file, paste::load_input(path));
-  return files::clean_text(file.bytes);
+  RW_ASSIGN(const std::string decoded, files::decode_text(path, file.bytes, on_invalid));
+  return files::clean_text(decoded);
 }
 
 /// People edit the lists, so anything in one is taken for a name.
 Result<std::vector<std::string>> read_listed(const std::string& path) {
-  RW_ASSIGN(const std::string text, read_if_present(path));
+  RW_ASSIGN(const std::string text, read_if_present(path, files::OnInvalid::kRefuse));
   std::vector<std::string> names;
   for (const std::string_view line : lines_of(text)) {
     if (line.size() > 2 && line.starts_with('\'') && line.ends_with('\'')) {
@@ -89,7 +90,7 @@ struct Failures {
 /// The list decides who is failing, so deleting a line clears a node. One that is listed with no cause needs `smoke`.
 Result<Failures> read_failures(const std::string& directory) {
   RW_ASSIGN(const std::vector<std::string> hosts, read_listed(directory + "/" + kFailingNodesFile));
-  RW_ASSIGN(const std::string causes, read_if_present(directory + "/" + kCausesFile));
+  RW_ASSIGN(const std::string causes, read_if_present(directory + "/" + kCausesFile, files::OnInvalid::kReplace));
   Failures failures;
   for (const std::string& host : hosts) failures.add(host);
   for (const std::string_view line : split(causes, '\n')) {
@@ -150,7 +151,9 @@ std::vector<std::string> hosts_in(std::string_view list) {
 Result<std::vector<std::string>> read_host_list(std::string_view role, const std::string& path) {
   const Result<paste::InputFile> file = paste::load_input(path);
   if (!file.ok()) return invalid_argument("{} '{}': {}", role, path, file.status().message());
-  const std::string text = files::clean_text(file->bytes);
+  RW_ASSIGN(const std::string decoded,
+            files::decode_text(fmt::format("{} '{}'", role, path), file->bytes, files::OnInvalid::kRefuse));
+  const std::string text = files::clean_text(decoded);
   std::vector<std::string> hosts;
   std::set<std::string> seen;
   for (const std::string_view line : lines_of(text)) {

@@ -42,10 +42,6 @@ std::string escape_link(std::string_view path) {
   return link;
 }
 
-std::size_t characters_in(const std::string& text) {
-  return std::count_if(text.begin(), text.end(), [](char byte) { return (byte & 0xC0) != 0x80; });
-}
-
 /// The header and then the rows, escaped, with each column padded to one width, or to `widest`.
 std::vector<Table::Row> aligned_rows(const Table& table, Escape escape, std::size_t widest = SIZE_MAX) {
   std::vector<Table::Row> rows = table.rows;
@@ -54,10 +50,10 @@ std::vector<Table::Row> aligned_rows(const Table& table, Escape escape, std::siz
     std::size_t width = 3;
     for (Table::Row& row : rows) {
       row.at(column) = escape(row.at(column));
-      width = std::max(width, characters_in(row[column]));
+      width = std::max(width, files::width_of(row[column]));
     }
     width = std::min(width, widest);
-    for (Table::Row& row : rows) row[column].append(width - std::min(width, characters_in(row[column])), ' ');
+    for (Table::Row& row : rows) row[column].append(width - std::min(width, files::width_of(row[column])), ' ');
   }
   return rows;
 }
@@ -84,7 +80,7 @@ struct Markdown {
   std::string operator()(const Table& table) const {
     std::vector<Table::Row> rows = aligned_rows(table, escape_markdown, 60);
     Table::Row rule;
-    for (const std::string& title : rows.front()) rule.emplace_back(characters_in(title), '-');
+    for (const std::string& title : rows.front()) rule.emplace_back(files::width_of(title), '-');
     rows.insert(rows.begin() + 1, rule);
     std::string lines;
     for (const Table::Row& row : rows) {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 
+#include "rankwire/files/printable.hpp"
 #include "rankwire/model/rules.hpp"
 #include "rankwire/model/units.hpp"
 #include "rankwire/report/document.hpp"
@@ -19,11 +20,9 @@ constexpr const char* kUnknown = "unknown";
 std::string show(const auto& number) { return number ? fmt::format("{:.4g}", 1.0 * *number) : kUnknown; }
 std::string show_amount(std::optional<std::uint64_t> bytes) { return bytes ? show_bytes(*bytes) : kUnknown; }
 
-/// At the start of a character.
 std::string cut(const std::string& text, std::size_t most) {
-  if (text.size() <= most) return text;
-  for (most -= 3; most > 0 && (text[most] & 0xC0) == 0x80;) --most;
-  return text.substr(0, most) + "...";
+  const std::vector<std::string_view> characters = files::characters_of(text);
+  return characters.size() <= most ? text : std::string(text.data(), characters[most - 3].data()) + "...";
 }
 
 /// "min / median / max"

@@ -6,6 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "rankwire/files/text.hpp"
+
 namespace rw::tool::preflight::reports {
 namespace {
 
@@ -56,9 +58,15 @@ Result<std::vector<analysis::BaselineRate>> read_baseline(const std::string& pat
   if (std::filesystem::is_directory(path, ignored)) return refuse("is a directory; name a run's <name>.json");
   std::ifstream file(path, std::ios::binary);
   if (!file) return refuse("cannot be read: " + std::generic_category().message(errno));
-  if (file.peek() == 0xFF || file.peek() == 0xFE) return refuse("is in UTF-16; save it as UTF-8");
+  constexpr std::size_t kMaxBytes = std::size_t{1} << 30;
+  std::string bytes;
+  for (std::string block(1 << 16, '\0'); file.read(block.data(), std::ssize(block)).gcount() > 0;) {
+    if (bytes.size() >= kMaxBytes) return refuse("is larger than 1 GiB");
+    bytes.append(block, 0, file.gcount());
+  }
+  RW_ASSIGN(bytes, files::decode_text(fmt::format("--baseline '{}'", path), bytes, files::OnInvalid::kRefuse));
   try {
-    const Stored report = Stored::parse(file);
+    const Stored report = Stored::parse(bytes);
     if (!report.is_object() || !report.contains("schema") || !report.contains("results"))
       return refuse("is not the JSON report of a preflight run");
     if (report["schema"] != 1)
