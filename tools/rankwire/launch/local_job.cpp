@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "rankwire/launch/rank_process.hpp"
+#include "rankwire/launch/child_process.hpp"
 #include "util/random.hpp"
 #include "util/socket.hpp"
 
@@ -85,7 +85,7 @@ class Supervisor {
         variables.insert(variables.end(),
                          {{"RANKWIRE_JOB_ID", nodes.job_id}, {bootstrap::kRunKeyVariable, nodes.secret}});
       if (job_.nodes) variables.push_back({"GROUP_WORLD_SIZE", std::to_string(nodes.size)});
-      RW_ASSIGN(RankProcess process, RankProcess::start({job_.command, variables, rank == 0, original_mask_}));
+      RW_ASSIGN(ChildProcess process, ChildProcess::start_rank({job_.command, variables, rank == 0, original_mask_}));
       ranks_.push_back(std::move(process));
       running_.push_back(rank);
     }
@@ -131,7 +131,7 @@ class Supervisor {
   }
 
   void send_to_all(int signal) const {
-    for (const RankProcess& rank : ranks_) rank.send(signal);
+    for (const ChildProcess& rank : ranks_) rank.send(signal);
   }
 
   void ask_to_end(int signal, Duration time) {
@@ -185,13 +185,13 @@ class Supervisor {
 
   void note_endings() {
     std::erase_if(running_, [&](int rank) {
-      const std::optional<RankEnding> ending = ranks_[rank].ending();
+      const std::optional<Ending> ending = ranks_[rank].ending();
       if (ending && ending->failed()) note_failure(rank, *ending);
       return ending.has_value();
     });
   }
 
-  void note_failure(int rank, const RankEnding& ending) {
+  void note_failure(int rank, const Ending& ending) {
     status_ = std::max(status_, ending.exit_status == kExitCouldNotRun ? kExitCouldNotRun : kExitFailed);
     if (stage_ >= Stage::kAskedToEnd) return;  // We caused it.
     const std::string who = fmt::format("rank {} (pid {})", first_rank_ + rank, ranks_[rank].pid());
@@ -207,7 +207,7 @@ class Supervisor {
   const Console& console_;
   sigset_t watched_{};
   sigset_t original_mask_{};
-  std::vector<RankProcess> ranks_;
+  std::vector<ChildProcess> ranks_;
   std::vector<int> running_;  ///< Indices into ranks_.
   int first_rank_ = 0;
   Stage stage_ = Stage::kRunning;

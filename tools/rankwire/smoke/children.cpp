@@ -2,14 +2,12 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include <csignal>
 #include <cstring>
 #include <thread>
 
-#include "util/fd.hpp"
+#include "rankwire/launch/child_process.hpp"
 
 namespace rw::tool::smoke {
 namespace {
@@ -38,28 +36,22 @@ void send(const Fd& pipe, const Message& message) {
   }
 }
 
-[[noreturn]] void become_child(const ChildTask& task, const Fd& pipe) noexcept {
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+void run_task(const ChildTask& task, const Fd& pipe) {
   // A launcher waits for the job's output to close, which a child that is left behind would keep open.
   const int null = ::open("/dev/null", O_RDWR);
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::dup2(null, stream);
   send(pipe, {"", 0, task([&](const std::string& step, Duration limit) { send(pipe, {step, to_seconds(limit)}); })});
-  ::_exit(0);
 }
 
 class Child {
  public:
   explicit Child(const ChildTask& task) {
-    int ends[2];
-    if (::pipe2(ends, O_CLOEXEC) != 0) {
-      finish(system_error("create a pipe"));
-      return;
+    auto started = launch::ChildProcess::start([&](const Fd& pipe) { run_task(task, pipe); }, pipe_);
+    if (started.ok()) {
+      process_.emplace(std::move(*started));
+    } else {
+      finish(started.status());
     }
-    pipe_ = Fd(ends[0]);
-    const Fd writer(ends[1]);
-    pid_ = ::fork();
-    if (pid_ == 0) become_child(task, writer);
-    if (pid_ < 0) finish(system_error("start a process"));
   }
 
   bool is_running() const { return !outcome_; }
@@ -75,15 +67,11 @@ class Child {
     }
   }
 
-  /// Gives its status if it has died by the deadline.
-  std::optional<int> reap(Deadline deadline) {
-    for (int status = 0; pid_ > 0; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
-      const pid_t reaped = ::waitpid(pid_, &status, WNOHANG);
-      if (reaped != 0) pid_ = -1;
-      if (reaped > 0) return status;
-      if (deadline.passed()) break;
-    }
-    return std::nullopt;
+  /// Empty if it outlives the deadline.
+  std::optional<launch::Ending> await_death(Deadline deadline) const {
+    if (!process_) return std::nullopt;
+    while (!process_->ending() && !deadline.passed()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    return process_->ending();
   }
 
  private:
@@ -103,18 +91,18 @@ class Child {
   }
 
   Error explain_death() {
-    const int status = reap(Deadline::after(kTimeToDie)).value_or(0);
+    const int signal = await_death(Deadline::after(kTimeToDie)).value_or(launch::Ending()).signal;
     return make_error(RW_ERROR_SYSTEM, "its process ended{}, while {}",
-                      WIFSIGNALED(status) ? fmt::format(" ({})", ::strsignal(WTERMSIG(status))) : "", step_.step);
+                      signal != 0 ? fmt::format(" ({})", ::strsignal(signal)) : "", step_.step);
   }
 
   void finish(Status status) {
     outcome_ = {std::move(status), step_.answer.value_or(""), to_seconds(Clock::now() - started_)};
     pipe_ = Fd();
-    if (pid_ > 0) ::kill(pid_, SIGKILL);
+    if (process_) process_->send(SIGKILL);
   }
 
-  pid_t pid_ = -1;  ///< Until it is reaped, so that the id cannot have passed to a stranger.
+  std::optional<launch::ChildProcess> process_;
   Fd pipe_;
   std::string received_;
   Clock::time_point started_ = Clock::now();
@@ -146,8 +134,8 @@ std::vector<ChildOutcome> run_in_children(const std::vector<ChildTask>& tasks, c
 
   const Deadline last_chance = Deadline::after(kTimeToDie);
   std::vector<ChildOutcome> outcomes;
-  for (Child& child : children) {
-    child.reap(last_chance);
+  for (const Child& child : children) {
+    child.await_death(last_chance);
     outcomes.push_back(child.outcome());
   }
   return outcomes;

@@ -1,4 +1,4 @@
-#include "rankwire/launch/rank_process.hpp"
+#include "rankwire/launch/child_process.hpp"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
@@ -31,11 +31,10 @@ void die_with_launcher(const Fd& lifeline) {
   ::fcntl(inherited, F_SETOWN, -::getpid());
   ::fcntl(inherited, F_SETSIG, SIGKILL);
   ::fcntl(inherited, F_SETFL, O_ASYNC);
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
 /// Returns only if it fails, with the cause in errno.
-void become_rank(const RankProcess::Setup& setup, const Fd& lifeline) {
+void become_rank(const RankSetup& setup, const Fd& lifeline) {
   ::setpgid(0, 0);
   die_with_launcher(lifeline);
   // Outside the foreground group, reading the controlling terminal would stop the rank. Any other terminal is a file.
@@ -51,53 +50,66 @@ void become_rank(const RankProcess::Setup& setup, const Fd& lifeline) {
   ::execvp(words.front(), words.data());
 }
 
+/// An exception must not unwind into the parent's code.
+[[noreturn]] void become_child(const std::function<void(const Fd&)>& body, const Fd& pipe) noexcept {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  body(pipe);
+  ::_exit(0);
+}
+
 }  // namespace
 
-Result<RankProcess> RankProcess::start(const Setup& setup) {
-  RW_ASSIGN(Pipe lifeline, make_pipe());
-  RW_ASSIGN(Pipe exec_error, make_pipe());
+Result<ChildProcess> ChildProcess::start(const std::function<void(const Fd&)>& body, Fd& reader) {
+  RW_ASSIGN(Pipe pipe, make_pipe());
   const pid_t pid = ::fork();
   if (pid < 0) return system_error("start a process");
-  if (pid == 0) {
+  if (pid == 0) become_child(body, pipe.writer);
+  reader = std::move(pipe.reader);
+  return ChildProcess(pid);
+}
+
+Result<ChildProcess> ChildProcess::start_rank(const RankSetup& setup) {
+  RW_ASSIGN(Pipe lifeline, make_pipe());
+  const auto run = [&](const Fd& pipe) {
     become_rank(setup, lifeline.reader);
     const int cause = errno;
-    ::_exit(::write(exec_error.writer.get(), &cause, sizeof cause) > 0 ? 127 : 126);
-  }
-
-  RankProcess process(pid, std::move(lifeline.writer));
-  exec_error.writer = Fd();
+    ::_exit(::write(pipe.get(), &cause, sizeof cause) > 0 ? 127 : 126);
+  };
+  Fd exec_error;
+  RW_ASSIGN(ChildProcess process, start(run, exec_error));
+  process.lifeline_ = std::move(lifeline.writer);
   int cause = 0;
-  if (::read(exec_error.reader.get(), &cause, sizeof cause) <= 0) return process;  // The exec closed the pipe.
+  if (::read(exec_error.get(), &cause, sizeof cause) <= 0) return process;  // The exec closed the pipe.
   ::waitpid(std::exchange(process.pid_, 0), nullptr, 0);
   return system_error(fmt::format("run '{}'", setup.command.front()), cause);
 }
 
-RankProcess::RankProcess(RankProcess&& other) noexcept
+ChildProcess::ChildProcess(ChildProcess&& other) noexcept
     : pid_(std::exchange(other.pid_, 0)), lifeline_(std::move(other.lifeline_)) {}
 
-RankProcess::~RankProcess() {
+ChildProcess::~ChildProcess() {
   if (pid_ == 0) return;
   send(SIGKILL);
-  ::waitpid(pid_, nullptr, WNOHANG);  // One that is stuck in a driver must not hold the launcher too.
+  ::waitpid(pid_, nullptr, WNOHANG);  // One that is stuck in a driver must not hold the parent too.
 }
 
-void RankProcess::send(int signal) const {
+void ChildProcess::send(int signal) const {
   ::kill(-pid_, signal);
-  if (::getpgid(pid_) != pid_) ::kill(pid_, signal);  // It has moved to another group.
+  if (::getpgid(pid_) != pid_) ::kill(pid_, signal);  // It leads no group, or has left its own.
 }
 
-std::optional<siginfo_t> RankProcess::peek(int event) const {
+std::optional<siginfo_t> ChildProcess::peek(int event) const {
   siginfo_t info{};
   if (::waitid(P_PID, pid_, &info, event | WNOHANG | WNOWAIT) != 0 || info.si_pid == 0) return std::nullopt;
   return info;
 }
 
-std::optional<RankEnding> RankProcess::ending() const {
+std::optional<Ending> ChildProcess::ending() const {
   const std::optional<siginfo_t> info = peek(WEXITED);
   if (!info) return std::nullopt;
-  return info->si_code == CLD_EXITED ? RankEnding{info->si_status, 0} : RankEnding{0, info->si_status};
+  return info->si_code == CLD_EXITED ? Ending{info->si_status, 0} : Ending{0, info->si_status};
 }
 
-bool RankProcess::is_stopped() const { return peek(WSTOPPED).has_value(); }
+bool ChildProcess::is_stopped() const { return peek(WSTOPPED).has_value(); }
 
 }  // namespace rw::tool::launch
