@@ -17,7 +17,7 @@ target_compile_definitions(topo_command_test PRIVATE
 if(TARGET fake_cuda)
   add_dependencies(topo_command_test fake_cuda)
   target_compile_definitions(topo_command_test PRIVATE FAKE_CUDA_DIRECTORY="$<TARGET_FILE_DIR:fake_cuda>")
-  rankwire_test(topo_probe SOURCES topo_probe_test.cpp USES rw_measure fake_cuda)
+  rankwire_test(topo_probe SOURCES topo_probe_test.cpp USES rw_topo fake_cuda)
 
   add_library(old_driver SHARED old_driver.cpp)
   set_target_properties(old_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 CXX_VISIBILITY_PRESET default
