@@ -6,10 +6,10 @@
 
 namespace rw::tool::files {
 
-/// So many hexadecimal digits are added to a name that is taken.
+/// The length of the random suffix that a run adds to a name that is taken.
 inline constexpr std::size_t kNameTagDigits = 8;
 
-/// Keeps other runs from a name for as long as it lives. By then the name's files keep them away.
+/// Reserves a report's name with a marker file. Once the reports exist, they show that the name is taken.
 class NameClaim {
  public:
   /// `stem` is the directory and the name, and `files` are all that could be written under it.

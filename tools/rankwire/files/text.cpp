@@ -18,7 +18,7 @@ constexpr std::size_t kMaxWords = 1 << 16;  // of one line, which may be a whole
 constexpr std::size_t kMaxEscape = 24;
 constexpr std::size_t kMaxName = 64;
 
-/// As they come from web pages and editors.
+/// The spaces that web pages and editors insert.
 constexpr std::array kSpaces = {"\u00A0"sv, "\u2002"sv, "\u2003"sv, "\u2007"sv,
                                 "\u2009"sv, "\u202F"sv, "\u3000"sv, "&nbsp;"sv};
 constexpr std::array kInvisible = {"\uFEFF"sv, "\u200B"sv};
@@ -31,7 +31,7 @@ std::size_t length_of_any(std::string_view text, Words choices) {
   return found != choices.end() ? found->size() : 0;
 }
 
-/// Without its escape byte, only a colour's sequence can be told from text.
+/// Without the real escape byte only colour sequences count, since the others could be ordinary text.
 std::size_t length_of_escape(std::string_view text) {
   const std::size_t lead = length_of_any(text, kEscapes);
   const std::string_view rest = text.substr(lead, kMaxEscape);
@@ -50,7 +50,7 @@ bool is_ordinary(char c) {
          c != '?' && c != '&';
 }
 
-/// Markdown's marks count too, for tables and code that were formatted by hand.
+/// Markdown's marks separate words too, since people format pastes as tables or code.
 bool is_separator(char c) { return c == ' ' || c == '\t' || c == '|' || c == '`' || c == '*' || c == '"'; }
 
 /// Takes "[default3]:" or "[1,3]<stdout>:" off the text, as torchrun and mpirun join them to it, and gives the 3.

@@ -36,7 +36,7 @@ std::optional<Permissions> permissions_of(const fs::path& file) {
   return Permissions{status.st_mode & ACCESSPERMS, status.st_uid, status.st_gid, acl};
 }
 
-/// Only root can give a file away. Where the group cannot be kept either, ours gets no more than everyone had.
+/// Only root can change a file's owner. If its group cannot be kept either, the new group gets only others' rights.
 void grant(const Fd& file, const Permissions& old) {
   const bool keeps_group = ::fchown(file.get(), old.owner, old.group) == 0 || ::fchown(file.get(), -1, old.group) == 0;
   if (old.acl.empty()) {
@@ -70,7 +70,7 @@ Result<fs::path> target_of(const std::string& path) {
   return target;
 }
 
-/// The empty file that holds a retired one's permissions.
+/// The hidden, empty file in which retire_file() keeps a removed file's permissions.
 fs::path keeper_of(fs::path target) {
   return target.replace_filename(fmt::format(".{:016x}.mode", digest_of(target.filename().string())));
 }

@@ -13,7 +13,7 @@ namespace rw::tool::files {
 /// file gets the old one's permissions. A symbolic link is followed.
 Status write_whole_file(const std::string& path, std::string_view contents);
 
-/// Removes a file that will be written again. A symbolic link stays, and unusual permissions wait in a hidden file.
+/// Removes a file that will be written again. Keeps a symbolic link to it, and saves unusual permissions for then.
 void retire_file(const std::string& path);
 
 /// Whether both lead to one file, through any kind of link, or would once it is written.

@@ -79,7 +79,7 @@ struct Label {
 using Primitive = std::variant<Box, Polyline, Circle, Label>;
 
 struct Drawing {
-  std::string title;  ///< For those who cannot see it.
+  std::string title;  ///< The alternative text.
   Point size;
   std::vector<Primitive> shapes = {};  ///< From back to front.
 

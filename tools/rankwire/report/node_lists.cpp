@@ -87,7 +87,7 @@ struct Failures {
   }
 };
 
-/// The list decides who is failing, so deleting a line clears a node. One that is listed with no cause needs `smoke`.
+/// The list decides who is failing, so deleting a line clears a node. Only `smoke` clears one with no recorded cause.
 Result<Failures> read_failures(const std::string& directory) {
   RW_ASSIGN(const std::vector<std::string> hosts, read_listed(directory + "/" + kFailingNodesFile));
   RW_ASSIGN(const std::string causes, read_if_present(directory + "/" + kCausesFile, files::OnInvalid::kReplace));
@@ -200,7 +200,7 @@ Result<std::vector<std::string>> NodeLists::update(const NodeMarks& marks, const
     if (mark.host.empty()) continue;
     passed.erase(tested.emplace_back(listed_name(mark.host)));
     std::vector<Failure>& own = failures.add(tested.back());
-    // One earlier failure of the kind is kept, in case this run takes its own back.
+    // Keeps one earlier failure with the same subjects, since a later update by this run may withdraw its own.
     if (std::ranges::count(own, mark.subjects, &Failure::subjects) > 1)
       own.erase(std::ranges::find(own, mark.subjects, &Failure::subjects));
     own.push_back({run, mark.subjects});

@@ -62,7 +62,7 @@ class Typesetter {
       : footer_(footer), measure_(measure), on_page_(on_page) {}
 
   void operator()(const Heading& heading) {
-    make_room(110);  // So that it stays with what it heads.
+    make_room(110);  // Keeps a heading on the same page as what follows.
     if (y_ > kMargin) y_ += kGap;
     write(heading.text, heading.level == 1 ? 15 : 11.5, true);
     y_ += kGap / 2;
