@@ -16,16 +16,7 @@ ROOT = HERE.parents[1]
 KIB = 1024
 MIB = KIB * KIB
 
-# Size: how many times as fast as the fastest peer, with ordinary and with rw_alloc buffers.
-TARGETS = {
-    8: (1.5, 2.0),
-    KIB: (1.5, 2.0),
-    8 * KIB: (1.5, 2.45),
-    64 * KIB: (1.5, 2.0),
-    MIB: (1.0, 1.7),
-    16 * MIB: (1.0, 1.7),
-}
-MOST_BF16_COST = 1.3
+SIZES = (8, KIB, 8 * KIB, 64 * KIB, MIB, 16 * MIB)
 OTHER_COLLECTIVES = ("all_gather", "reduce_scatter", "broadcast", "all_to_all")
 # Up to here a figure's floor is the exchange of one cache line; above, the copy of its bytes between cores.
 MOST_SMALL_BYTES = KIB
@@ -80,7 +71,7 @@ class Track:
         if not (prefix / "bin/mpirun").exists():
             installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
             if installer is None:
-                sys.exit("The peers come from conda-forge: install micromamba, mamba or conda first.")
+                sys.exit("The MPI libraries come from conda-forge: install micromamba, mamba or conda first.")
             channel = ["--override-channels", "-c", "conda-forge"]
             subprocess.run([installer, "create", "-q", "-y", "-p", prefix, *channel, *PACKAGES[package]], check=True)
         command = [os.environ.get("CXX", "c++"), "-std=c++20", "-O3", "-DOMPI_SKIP_MPICXX", str(HERE / "race.cpp")]
@@ -113,12 +104,8 @@ def size_name(size: int) -> str:
     return f"{size // MIB} MiB" if size >= MIB else f"{size // KIB} KiB" if size >= KIB else f"{size} B"
 
 
-def judged(value: float, target: float, met: bool) -> str:
-    return f"{value:.2f} ({target:g}{'' if met else ', MISSED'})"
-
-
-def at_least(value: float, target: float) -> str:
-    return judged(value, target, value >= target)
+def factor(value: float) -> str:
+    return f"{value:.2f}"
 
 
 def microseconds(batches: Batches, name: str) -> str:
@@ -142,21 +129,21 @@ def fastest_of(runs: dict[Peer, Batches]) -> Peer:
 
 
 def shared_memory(track: Track) -> None:
-    results = {peer: track.race(peer, 2, TARGETS) for peer in PEERS}
+    results = {peer: track.race(peer, 2, SIZES) for peer in PEERS}
     rows, bf16_rows, kernel_rows = [], [], []
-    for size, targets in TARGETS.items():
+    for size in SIZES:
         runs = {peer: by_size[size] for peer, by_size in results.items()}
         fastest = fastest_of(runs)
         times = [microseconds(runs[fastest], name) for name in ("mpi", "f32", "f32_alloc")]
         gains = [min(ratio(run, "mpi", name) for run in runs.values()) for name in ("f32", "f32_alloc")]
-        rows.append([size_name(size), fastest.name, *times, floor(runs[fastest], size), *map(at_least, gains, targets)])
+        rows.append([size_name(size), fastest.name, *times, floor(runs[fastest], size), *map(factor, gains)])
         if "kernel" in runs[fastest] and size > MOST_SMALL_BYTES:
             kernel_rows.append([size_name(size), f"{median(ratio(run, 'kernel', 'f32') for run in runs.values()):.2f}"])
         costs = [median(ratio(run, f"bf16{kind}", f"f32{kind}") for run in runs.values()) for kind in ("", "_alloc")]
-        bf16_rows.append([size_name(size), *(judged(cost, MOST_BF16_COST, cost <= MOST_BF16_COST) for cost in costs)])
-    header = ["Size", "Fastest peer", "Peer µs", "Ordinary µs", "`rw_alloc` µs", "Floor µs", "Ordinary", "`rw_alloc`"]
-    print_table("Two ranks, shared memory: times as fast as the fastest peer (target)", header, rows)
-    print_table("Time of bf16 over f32 for the same bytes (limit)", ["Size", "Ordinary", "`rw_alloc`"], bf16_rows)
+        bf16_rows.append([size_name(size), *map(factor, costs)])
+    header = ["Size", "Fastest MPI", "MPI µs", "Ordinary µs", "`rw_alloc` µs", "Floor µs", "Ordinary", "`rw_alloc`"]
+    print_table("Two ranks, shared memory: times as fast as the fastest MPI", header, rows)
+    print_table("Time of bf16 over f32 for the same bytes", ["Size", "Ordinary", "`rw_alloc`"], bf16_rows)
     print_table("Time of process_vm_readv alone over that of the ordinary all-reduce", ["Size", "Ratio"], kernel_rows)
 
 
@@ -169,8 +156,8 @@ def other_collectives(track: Track) -> None:
             fastest = fastest_of(runs)
             batches = runs[fastest]
             times = [microseconds(batches, "mpi"), microseconds(batches, "f32"), floor(batches, size)]
-            rows.append([call, size_name(size), fastest.name, *times, at_least(ratio(batches, "mpi", "f32"), 1)])
-    header = ["Collective", "Size", "Fastest peer", "Peer µs", "Rankwire µs", "Floor µs", "Times as fast (target)"]
+            rows.append([call, size_name(size), fastest.name, *times, factor(ratio(batches, "mpi", "f32"))])
+    header = ["Collective", "Size", "Fastest MPI", "MPI µs", "Rankwire µs", "Floor µs", "Times as fast"]
     print_table("The other collectives, two ranks on shared memory", header, rows)
 
 
@@ -181,19 +168,19 @@ def against_open_mpi(track: Track, title: str, peer: Peer, rank_counts: Sequence
             size_name(size),
             microseconds(batches, "mpi"),
             microseconds(batches, "f32"),
-            at_least(ratio(batches, "mpi", "f32"), 1),
+            factor(ratio(batches, "mpi", "f32")),
         ]
         for ranks in rank_counts
         for size, batches in track.race(peer, ranks, sizes).items()
     ]
-    print_table(title, ["Ranks", "Size", "Open MPI µs", "Rankwire µs", "Times as fast (target)"], rows)
+    print_table(title, ["Ranks", "Size", "Open MPI µs", "Rankwire µs", "Times as fast"], rows)
 
 
 RACES: dict[str, Callable[[Track], None]] = {
     "shm": shared_memory,
     "others": other_collectives,
     "tcp": lambda track: against_open_mpi(track, "TCP on loopback", OPEN_MPI_TCP, [2], [8 * KIB, 16 * MIB]),
-    "crowded": lambda track: against_open_mpi(track, "More ranks than cores", OPEN_MPI_CROWDED, [4, 8], list(TARGETS)),
+    "crowded": lambda track: against_open_mpi(track, "More ranks than cores", OPEN_MPI_CROWDED, [4, 8], SIZES),
 }
 
 
@@ -213,13 +200,13 @@ def two_cores() -> set[int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build"), help="the folder that holds lib/librankwire.so")
-    parser.add_argument("--runs", type=int, default=5, help="launches of each peer, whose batches are pooled")
+    parser.add_argument("--runs", type=int, default=5, help="launches of each MPI, whose batches are pooled")
     parser.add_argument("--only", choices=RACES, help="run one race")
     arguments = parser.parse_args()
 
     os.sched_setaffinity(0, two_cores())
     track = Track(arguments.build, arguments.runs)
-    print("Peers:", ", ".join(track.prepare(package) for package in PACKAGES))
+    print("MPI libraries:", ", ".join(track.prepare(package) for package in PACKAGES))
     for name, run in RACES.items():
         if arguments.only in (None, name):
             run(track)

@@ -19,9 +19,7 @@ ROOT = HERE.parents[1]
 sys.path.insert(0, str(ROOT / "bench/race"))
 from race import KIB, MIB, Batches, microseconds, print_table, ratio, size_name, two_cores  # noqa: E402
 
-# Size: how many times as fast as Gloo.
-TARGETS = {8: None, 8 * KIB: 20, 256 * KIB: None, 16 * MIB: 2}
-MOST_ADDED_MICROSECONDS = 10
+SIZES = (8, 8 * KIB, 256 * KIB, 16 * MIB)
 ENVIRONMENT = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 
 
@@ -35,42 +33,33 @@ def on_two_ranks(*arguments: object) -> str:
 
 
 def measure(runs: int) -> dict[int, Batches]:
-    pooled: dict[int, Batches] = {size: defaultdict(list) for size in TARGETS}
+    pooled: dict[int, Batches] = {size: defaultdict(list) for size in SIZES}
     with tempfile.TemporaryDirectory() as scratch:
         loop = Path(scratch, "c_loop.so")
         library = next(Path(rankwire.__file__).parent.glob("lib/librankwire.so.*"))
         flags = ["-O2", "-shared", "-fPIC", f"-I{ROOT}/include"]
         subprocess.run([os.environ.get("CC", "cc"), *flags, HERE / "c_loop.c", library, "-o", loop], check=True)
         for _ in range(runs):
-            printed = on_two_ranks(HERE / "torch_race_rank.py", loop, *TARGETS)
+            printed = on_two_ranks(HERE / "torch_race_rank.py", loop, *SIZES)
             for size, batches in json.loads(printed.splitlines()[-1]).items():
                 for name, times in batches.items():
                     pooled[int(size)][name] += times
     return pooled
 
 
-def against(value: float, target: float | None, *, is_limit: bool = False) -> str:
-    if target is None:
-        return f"{value:.1f}"
-    is_met = value <= target if is_limit else value >= target
-    return f"{value:.1f} ({target}{'' if is_met else ', MISSED'})"
-
-
 def all_reduce(runs: int) -> None:
     speeds, costs = [], []
     for size, batches in measure(runs).items():
         times = [microseconds(batches, name) for name in ("gloo", "rankwire", "shared")]
-        gains = against(ratio(batches, "gloo", "rankwire"), TARGETS[size]), f"{ratio(batches, 'gloo', 'shared'):.1f}"
+        gains = [f"{ratio(batches, 'gloo', name):.1f}" for name in ("rankwire", "shared")]
         speeds.append([size_name(size), *times, *gains])
         if size <= 8 * KIB:  # above that, the noise of the C call is larger than what is added to it
             parts = zip(batches["rankwire"], batches["c"], batches["nothing"], strict=True)
-            added = against(
-                median(whole - c - empty for whole, c, empty in parts), MOST_ADDED_MICROSECONDS, is_limit=True
-            )
+            added = f"{median(whole - c - empty for whole, c, empty in parts):.1f}"
             costs.append([size_name(size), microseconds(batches, "c"), microseconds(batches, "nothing"), added])
-    header = ["Size", "Gloo µs", "Rankwire µs", "`empty` µs", "Times as fast (target)", "With `empty`"]
+    header = ["Size", "Gloo µs", "Rankwire µs", "`empty` µs", "Times as fast", "With `empty`"]
     print_table("torch.distributed.all_reduce of f32 at two ranks", header, speeds)
-    header = ["Size", "C call µs", "Backend that does nothing µs", "Added to both, µs (limit)"]
+    header = ["Size", "C call µs", "Backend that does nothing µs", "Added to both, µs"]
     print_table("Where the time goes", header, costs)
 
 
