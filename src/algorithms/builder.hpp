@@ -12,7 +12,8 @@ constexpr Range output(int block = 0) { return {Place::kOutput, block}; }
 constexpr Range scratch(int block = 0) { return {Place::kScratch, block}; }
 constexpr Range inbox(int peer) { return {Place::kInbox, 0, peer}; }
 
-/// A buffer's block measures itself; anything else is as long as the first block of the input.
+/// The range that gives a step on `range` its length: a block of a buffer is its own, and anything else takes the first
+/// block of the input.
 constexpr Range measure_of(Range range) {
   return range.place == Place::kInput || range.place == Place::kOutput ? range : input();
 }
@@ -45,7 +46,7 @@ class Builder {
     return peers;
   }
 
-  /// The order in which peers that send upward reach us.
+  /// The other ranks, in the order in which their messages reach us when each sends to peers_upward().
   std::vector<int> peers_downward() const {
     std::vector<int> peers = peers_upward();
     std::reverse(peers.begin(), peers.end());

@@ -40,7 +40,7 @@ void one_shot_all_reduce(Builder& build) {
 
 /// Two-shot: each rank owns a slice, folds it, and returns the result. Two hops, and under two arrays through each
 /// rank. The result goes back as a reply, which on shared memory travels in the slot that brought the operand: those
-/// cache lines have to change hands anyway. Three loans are open at a time, fewer than a channel has slots.
+/// cache lines have to change hands anyway. Three sends await their replies at a time, fewer than a channel has slots.
 void two_shot_all_reduce(Builder& build) {
   build.schedule.slices = build.size;
   for (const int peer : build.peers_upward()) build.send(peer, input(peer), Action::kSendKeepSlot);

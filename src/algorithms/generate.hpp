@@ -7,13 +7,13 @@
 
 namespace rw::algorithms {
 
-/// Whose part to generate.
+/// The rank whose schedule is generated, and the communicator's size.
 struct RankInfo {
   int rank = 0;
   int size = 1;
 };
 
-/// A shape that a collective lacks gives its one-shot schedule.
+/// A collective that lacks `algorithm` gets its one-shot schedule.
 Schedule all_reduce_schedule(Algorithm algorithm, RankInfo self);
 Schedule reduce_schedule(Algorithm algorithm, RankInfo self, int root);
 Schedule broadcast_schedule(Algorithm algorithm, RankInfo self, int root);

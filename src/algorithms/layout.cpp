@@ -14,7 +14,7 @@ std::vector<int> ranks_on(const Layout& layout, int host) {
   return ranks;
 }
 
-/// The rank that takes `owner`'s data into a host: the one in the same place there as the owner is at home.
+/// The rank that takes `owner`'s data into a host. It has the owner's local rank, modulo that host's count of ranks.
 int carrier(const Layout& layout, int owner, int host) {
   const std::vector<int> ranks = ranks_on(layout, host);
   const auto place = std::count(layout.host_of.begin(), layout.host_of.begin() + owner, layout.host_of[owner]);

@@ -30,9 +30,9 @@ struct Range {
 
 enum class Action : std::uint8_t {
   kSend,          ///< `from` to `peer`.
-  kSendKeepSlot,  ///< A send whose slot stays ours until we have collected the reply.
+  kSendKeepSlot,  ///< A send whose slot stays reserved until we have received the reply.
   kReceive,       ///< From `peer` into `to`.
-  kReceiveReply,  ///< The reply to our oldest loan to `peer`, into `to`.
+  kReceiveReply,  ///< The reply to our oldest unanswered kSendKeepSlot to `peer`, into `to`.
   kCopy,          ///< `from` to `to`.
   kFold,          ///< `operands`, in order, into each of `results`.
 };
@@ -47,7 +47,7 @@ struct Step {
   int width = 1;         ///< How many consecutive scratch blocks move.
   bool partial = false;  ///< What is sent, or what the fold gives, is a running result in the accumulator's type.
   bool resumes = false;  ///< The fold's first operand is such a running result.
-  bool replies = false;  ///< The fold's result also goes back to each rank that lent an operand.
+  bool replies = false;  ///< The fold's result also goes back, as a reply, to each rank that sent an operand.
   std::vector<Range> operands = {};
   std::vector<Range> results = {};
 };

@@ -13,7 +13,7 @@ constexpr std::array kAlgorithms = {Algorithm::kOneShot, Algorithm::kTwoShot, Al
 /// The size at which two-shot's smaller traffic pays for its second hop. Found with `rankwire bench` under each
 /// RANKWIRE_SCHEDULE; docs/performance.md has the method.
 std::size_t one_shot_limit(int size, const Fabric& fabric) {
-  // Between two ranks both shapes move the same bytes; only shared memory gains, from folding in the slot.
+  // Between two ranks both algorithms move the same bytes; only shared memory gains, from folding in the slot.
   if (size == 1 || (size == 2 && !fabric.all_mapped)) return std::numeric_limits<std::size_t>::max();
   const bool hops_are_dear = fabric.crowded || !fabric.all_mapped;
   return (hops_are_dear ? 32 * 1024 : 2 * 1024) / (size - 1);

@@ -9,7 +9,7 @@
 
 namespace rw::algorithms {
 
-/// What the choice of a shape may depend on. All ranks hold the same, so all choose alike.
+/// What the choice of an algorithm may depend on. All ranks hold the same, so all choose alike.
 struct Fabric {
   std::size_t slot_bytes = 0;
   bool all_mapped = true;  ///< Every link is shared memory.
@@ -28,7 +28,7 @@ class ScheduleCache {
   /// Above this, a rank should not need a link to every other.
   static constexpr int kMaxMeshRanks = 64;
 
-  /// The peers that all-reduce, all-gather and barrier need when no shape is forced, in ascending order.
+  /// The peers that all-reduce, all-gather and barrier need when no algorithm is forced, in ascending order.
   static std::vector<int> regular_peers(RankInfo self);
 
   ScheduleCache(RankInfo self, Fabric fabric);

@@ -11,7 +11,7 @@
 namespace rw::bootstrap {
 namespace {
 
-/// So that no other credential of this user, whose contents a stranger may know, can pass for a bootstrap's.
+/// Marks our credentials, so that no other of this user's, whose contents a stranger may know, can pass for one.
 constexpr std::string_view kSecretLabel = "rankwire meeting ";
 
 constexpr const char* kGiveASecret =

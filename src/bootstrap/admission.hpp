@@ -1,4 +1,4 @@
-// Who may come to a bootstrap.
+// Which ranks a bootstrap admits.
 //
 // Ranks prove a key to each other. It comes from a secret wherever one can be had: the user's file, a store, the
 // launcher or, under SLURM, MUNGE, in whose credential the server hands it to its own user. With none, the key
@@ -15,7 +15,7 @@
 
 namespace rw::bootstrap {
 
-/// What a rank says of its origin. It tells jobs apart that meet by accident, and is no defence against a liar.
+/// What a rank says of its origin. It tells apart jobs that share an address by accident, and does not stop a liar.
 struct Origin {
   std::string user_name = {};  ///< Empty if the host has none for `uid`.
   std::uint32_t uid = 0;
@@ -26,7 +26,7 @@ struct Origin {
 
 class Admission {
  public:
-  /// For a bootstrap that the holders of `key` may attend, whoever they are.
+  /// Admits whoever holds `key`.
   explicit Admission(const Key& key = {}) : key_(key) {}
 
   /// `key` is the user's, and may be the constant one.
@@ -34,22 +34,23 @@ class Admission {
 
   const Origin& origin() const { return origin_; }
 
-  // ---- The host's side ----
+  // ---- The server's side ----
 
   const Key& key() const { return key_; }
 
-  /// What a caller is to sign. With MUNGE it also brings the key.
+  /// The challenge for a client to sign. With MUNGE it also carries the key.
   Result<std::string> make_challenge() const;
 
-  /// Why a rank that has proved the key is a stranger all the same. `ip` is empty on a Unix socket.
+  /// Why a rank that has proved the key is refused all the same. `ip` is empty on a Unix socket.
   std::optional<std::string> rejection_of(const Origin& client, const std::string& ip) const;
 
-  /// Those who come later must agree with this client too.
+  /// Records an admitted client, whose origin later clients must match too.
   void note_admitted(const Origin& client);
 
   // ---- A client's side ----
 
-  /// The key to answer a host's challenge with. RW_ERROR_MISMATCH, with the reason, if it cannot be this job's host.
+  /// The key to answer a server's challenge with. RW_ERROR_MISMATCH, with the reason, if it cannot be this job's
+  /// server.
   Result<Key> key_for(const std::string& challenge) const;
 
  private:

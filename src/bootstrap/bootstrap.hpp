@@ -1,8 +1,8 @@
 // How ranks find each other and agree, before they have any link.
 //
-// One rank *hosts* the bootstrap and the others are its clients. On the bootstrap address's machine the ranks use an
-// abstract Unix socket, and whoever arrives first hosts, so that even an absent rank 0 can be named. Ranks on other
-// machines come in over TCP.
+// One rank is the bootstrap's *server* and the others are its *clients*. On the host that has the bootstrap address the
+// ranks use an abstract Unix socket, and the first to arrive serves, so that even an absent rank 0 can be named. Ranks
+// on other hosts connect over TCP.
 #pragma once
 
 #include <functional>
@@ -26,7 +26,7 @@ struct Identity {
   bool is_anonymous = false;  ///< Only its port tells this job from others.
 };
 
-/// Where clients knock.
+/// Where clients connect.
 struct BootstrapAddress {
   std::string local_name;  ///< The Unix socket.
   std::string host;        ///< Empty if the job is known to be on one machine.
@@ -35,18 +35,18 @@ struct BootstrapAddress {
   void fields(auto& archive) { archive(local_name, host, port); }
 };
 
-/// A host also listens here, where nobody is admitted. Connecting tells a client who the host is, even if it is
-/// stopped.
+/// The server also listens on a socket named after its rank, and accepts nothing there. By connecting, a client learns
+/// which rank is the server, even if that is stopped.
 inline Address rank_socket(const BootstrapAddress& root, int rank) {
   return {fmt::format("{}/{}", root.local_name, rank)};
 }
 
-/// The endpoints that a host opens.
+/// The sockets that a server listens on.
 struct Listeners {
   Socket local;
   /// Gives a listening TCP socket. Empty if the job is known to be on one machine.
   std::function<Result<Socket>()> open_to_network;
-  /// If the job may be on one machine, the network endpoint stays shut for this long, in the hope that it is.
+  /// If the job may be on one machine, the TCP socket is opened only if ranks are still missing after this long.
   Duration network_delay = {};
   Socket rank_socket = {};
 };
@@ -56,8 +56,8 @@ class Bootstrap {
   /// Both return once every rank has arrived, or fail with the list of those who have not.
   static Result<std::unique_ptr<Bootstrap>> serve(Listeners listeners, const Identity& identity, Duration timeout);
 
-  /// `claim_listeners`, if given, is tried whenever nobody answers; a listeners from it makes this rank the host. So is
-  /// `is_outdated`, which then ends the wait.
+  /// Whenever no server answers, this calls `claim_listeners` and `is_outdated`, if they are given. Listeners from the
+  /// first make this rank the server, and true from the second ends the wait.
   static Result<std::unique_ptr<Bootstrap>> join(const BootstrapAddress& root, const Identity& identity,
                                                  Duration timeout,
                                                  const std::function<std::optional<Listeners>()>& claim_listeners = {},

@@ -11,7 +11,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// How long the ranks stay together after the death of their host. Some may have been let go before it died.
+/// How long the clients wait for each other after their server has died. It may have released some of them already.
 constexpr Duration kMaxWake = 2s;
 
 class BootstrapClient final : public Bootstrap {

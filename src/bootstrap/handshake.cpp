@@ -71,7 +71,7 @@ Status HandshakeServer::greet_bytes(const std::function<void(const std::string&,
   }
   std::erase_if(strangers_, [](const Stranger& any) { return any.connection.is_closed() || !any.connection.socket(); });
 
-  // Only so many at once, so that in a rush each has a turn to answer before newer ones push it out.
+  // Accept only so many at once, so that in a burst each has time to answer before newer ones evict it.
   std::size_t room = kMaxStrangers / 4;
   for (const Socket& listener : listeners_) {
     for (; room > 0; --room) {

@@ -1,5 +1,6 @@
-// How a connection begins. The called end sends a challenge; the caller signs it, its own challenge and its hello with
-// the job's key; the called end signs both challenges in return. So neither a stranger nor a recording gets in.
+// How a connection begins. The accepting end sends a challenge; the connecting end signs it, its own challenge and its
+// hello with the job's key; the accepting end signs both challenges in return. So neither a stranger nor a replay gets
+// in.
 #pragma once
 
 #include <deque>
@@ -16,7 +17,7 @@ struct Handshake {
   Key key;  ///< The one that both ends have proved.
 };
 
-/// The caller's side. RW_ERROR_MISMATCH if the other end has another key, RW_ERROR_UNAVAILABLE if it does not answer.
+/// The connecting side. RW_ERROR_MISMATCH if the other end has another key, RW_ERROR_UNAVAILABLE if it does not answer.
 Result<Handshake> handshake(Socket socket, const Admission& admission, const std::string& hello, Deadline deadline);
 
 /// Accepts connections and checks each one's hello, without letting a silent stranger hold up the rest.

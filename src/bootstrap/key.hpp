@@ -15,7 +15,7 @@ class Key {
   /// Without a file, the constant key, which anyone can know.
   static Result<Key> read(const std::string& secret_file);
 
-  /// A key that takes both this one and `salt` to know.
+  /// A key that can be derived only from this one and `salt` together.
   Key with(std::string_view salt) const;
 
   bool is_secret() const { return bytes_ != Key().bytes_; }

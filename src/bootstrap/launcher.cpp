@@ -36,7 +36,7 @@ void identify_plain(const Environment& environment, Launch& launch) {
   }
 }
 
-/// The namespace comes from a process id, which containers repeat. The address of a host's server they cannot.
+/// The namespace comes from a process id, which containers repeat. The address of a host's PMIx server is unique.
 void identify_pmix(const Environment& environment, Launch& launch) {
   launch.job_id = environment("PMIX_NAMESPACE").value_or(environment("OMPI_MCA_ess_base_jobid").value_or(""));
   if (launch.local_size == launch.size) launch.job_id += environment("PMIX_SERVER_URI2").value_or("");
@@ -214,7 +214,7 @@ Error not_started(const std::string& per_node, const Environment& environment) {
 
 struct Ranks {
   std::optional<Launch> launch;
-  bool may_be_part = false;  ///< It is a job of one, or none, that says nothing against being part of a larger one.
+  bool may_be_part = false;  ///< The job has at most one rank, and nothing rules out that it is part of a larger one.
 };
 
 Result<Ranks> detect_ranks(const Environment& environment) {

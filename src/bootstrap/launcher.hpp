@@ -33,7 +33,7 @@ struct Launch {
   bool has_several_hosts = false;  ///< Set where `local_size` cannot show it.
   std::string job_id;              ///< Tells this job from others; empty if the launcher gives nothing.
   bool job_id_is_given = false;    ///< By the user, in place of all that launchers say.
-  /// A rank that came by ssh has none, so only those that both of two ranks have can tell them apart.
+  /// A rank that was started by ssh has none, so two ranks are compared only by those that both have.
   std::vector<Allocation> allocations;
   std::string secret;  ///< The launcher's own key for this job, if it has one.
   bool is_in_slurm = false;

@@ -1,4 +1,4 @@
-// What a bootstrap's host and clients say to each other.
+// What a bootstrap's server and clients say to each other.
 #pragma once
 
 #include <chrono>
@@ -33,7 +33,7 @@ struct Ballot {
   void fields(auto& archive) { archive(is_out_of_time, error, content); }
 };
 
-/// The host answers a Hello at once, again when all have arrived, and then once for each vote.
+/// The server answers a Hello at once, again when all have arrived, and then once for each vote.
 struct Answer {
   Error error = {};
   int host_rank = 0;
@@ -75,7 +75,7 @@ inline Error silent_in_startup(const std::vector<int>& ranks) {
 /// How long past its deadline a rank waits for the others, who may have been waiting for the same culprit.
 inline constexpr auto kGrace = std::chrono::milliseconds(500);
 
-/// The longest pause between two looks at something that gives no event.
+/// The longest interval at which to poll something that raises no event.
 inline constexpr auto kPollInterval = std::chrono::milliseconds(100);
 
 }  // namespace rw::bootstrap

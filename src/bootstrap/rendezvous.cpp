@@ -14,7 +14,7 @@
 namespace rw::bootstrap {
 namespace {
 
-/// Ranks started together on one machine have met by then, so such a job never listens on the network.
+/// Ranks started together on one machine have all connected by then, so such a job never listens on the network.
 constexpr auto kOneHostDelay = std::chrono::seconds(1);
 
 /// How long a store has to give a value that it holds already.
@@ -40,7 +40,7 @@ std::string name_for_other_hosts(const Launch& launch) {
   return own_address_toward(launch.master_host).value_or(host_name());
 }
 
-/// What rank 0 leaves in a store. Whoever can read it is of the job.
+/// What rank 0 leaves in a store. Whoever can read it belongs to the job.
 struct Posting {
   BootstrapAddress root;
   std::string secret;

@@ -10,11 +10,12 @@ namespace rw::bootstrap {
 /// The launcher's account of the job, with whatever the options and settings override. One rank if nobody says more.
 Result<Launch> describe_job(const rw_options& options, const Settings& settings, const Environment& environment);
 
-/// Meets through `store` if it has callbacks, and otherwise at the job's bootstrap address. See Identity for `trouble`.
+/// Finds the other ranks through `store` if it has callbacks, and otherwise at the job's bootstrap address. See
+/// Identity for `trouble`.
 Result<std::unique_ptr<Bootstrap>> meet(const Launch& launch, const rw_store& store, const Key& key, Duration timeout,
                                         const Error& trouble = {});
 
-/// A bootstrap address that only the holders of its address know.
+/// Listeners at a fresh address, which only the ranks that are told of it know.
 struct PrivateListeners {
   Listeners listeners;
   BootstrapAddress root;

@@ -14,8 +14,8 @@ class BootstrapServer final : public Bootstrap {
   Status gather(Listeners listeners, Duration timeout) {
     Status status = admit_everyone(std::move(listeners), timeout);
     if (identity_.trouble.code != RW_OK) status = identity_.trouble;
-    // The endpoints are shut by now, so a client that goes on to another bootstrap at the same point cannot walk into
-    // this.
+    // The listeners are closed by now, so a client that goes on to another bootstrap at the same address cannot reach
+    // this one by mistake.
     answer_everyone({.error = status.ok() ? Error{} : status.error()});
     return status;
   }
@@ -85,7 +85,7 @@ class BootstrapServer final : public Bootstrap {
     return identity_.trouble.code == RW_ERROR_PEER_FAILED && std::ranges::count(identity_.trouble.ranks, rank) > 0;
   }
 
-  /// A stranger is turned away. A rank of this job that cannot fit in ends the bootstrap for all.
+  /// A stranger is turned away. A rank of this job that conflicts with the others ends the bootstrap for all.
   Status admit(const Hello& hello, Connection client) {
     if (const std::optional<std::string> rejection = rejection_of(hello, client.socket().peer_address().host)) {
       client.send(Answer{turned_away(hello.rank, *rejection)});

@@ -147,7 +147,7 @@ bool Engine::shut_down() {
       return {};
     }
     if (work_.steps_done != steps_before) watchdog_.note_end_of_wait();
-    // Having caught up after a rest, go back to spinning before resting again.
+    // If there was progress after a rest, spin again before the next rest.
     const bool caught_up = spins != spins_ && work_.steps_done != steps_before;
     spins = caught_up ? spins_ : 0;
     if (!caught_up) rest(operation);

@@ -114,8 +114,8 @@ bool Operation::accept_offer(int peer) {
   return buffers.input != nullptr && buffers.output != nullptr;
 }
 
-/// A peer that holds our offer may be stopped, and go on at any time. Its mapping cannot be taken from it, so we leave
-/// it the pages, and the caller gets copies at the same addresses.
+/// A peer that holds our offer may be stopped, and resume at any time. Its mapping cannot be revoked, so it keeps the
+/// pages, and the caller gets copies at the same addresses.
 [[gnu::cold]] void Operation::withdraw_offer() {
   const bool has_offered = phase_ != Phase::kOffering || cursor_ != 0;
   const bool was_declined = phase_ == Phase::kSteps && schedule_ != task_.direct;

@@ -40,7 +40,7 @@ struct Task {
   Blocks in_blocks = {};
   Blocks out_blocks = {};
   std::size_t longest_block = 0;
-  bool has_fast_path = false;  ///< See sprint.hpp.
+  bool has_fast_path = false;  ///< See one_shot_fast_path.hpp.
 
   /// Set if both buffers are rw_alloc memory: the schedule to run instead if every other rank's are too.
   const algorithms::Schedule* direct = nullptr;

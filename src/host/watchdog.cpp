@@ -29,7 +29,7 @@ Duration Watchdog::note_stall(const monitor::Wait& wait, transport::Link& link) 
   }
   check_link(wait, link);
 
-  // The window starts with the roll call, so a rank that was itself stopped hears the others before it judges.
+  // The window starts with the roll call, so a rank that was itself stopped hears the others before it blames any.
   const Duration window = std::clamp(timeout_ / 2, kMinRollCallWindow, kRollCallWindow);
   if (!stall_->roll_call_ends && waited >= timeout_ - window) {
     stall_->roll_call_ends = Deadline::after(window);

@@ -7,7 +7,7 @@
 
 namespace rw::host {
 
-/// The one place where a wait meets its deadline. It hears of every poll that found nothing after the first spin.
+/// The one place that enforces a wait's deadline. It hears of every poll that found nothing after the first spin.
 class Watchdog {
  public:
   Watchdog(int rank, monitor::Monitor& monitor, Duration timeout) : rank_(rank), monitor_(monitor), timeout_(timeout) {}

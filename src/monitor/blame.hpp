@@ -29,7 +29,7 @@ struct Wait {
 struct Cut {
   std::string what;             ///< A clause that names it.
   std::vector<int> ranks = {};  ///< Its ends, where they are ranks of this communicator.
-  bool is_elsewhere = false;    ///< Another communicator of the same ranks has met it.
+  bool is_elsewhere = false;    ///< It was another communicator of the same ranks that found it.
 
   void fields(auto& archive) { archive(what, ranks, is_elsewhere); }
 };

@@ -176,7 +176,7 @@ void Monitor::announce_successor() {
 
 bool Monitor::has_heard_of_successor() {
   const std::lock_guard lock(mutex_);
-  // After a stop, the caller may be running again before our thread is.
+  // When a stopped process resumes, the caller's thread may run before the monitor's does.
   for (auto& [rank, neighbour] : neighbours_) hear_all(rank, neighbour);
   return has_successor_;
 }

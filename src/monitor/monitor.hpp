@@ -86,7 +86,7 @@ class Monitor {
   void pledge(std::span<const int> survivors);
   bool has_pledged_elsewhere(int rank);
 
-  /// Says that a shrink has succeeded. The word waits for a rank that is stopped, and outlasts this one's exit.
+  /// Says that a shrink has succeeded. A stopped rank gets the message when it resumes, even if this one has exited.
   void announce_successor();
   bool has_heard_of_successor();
 

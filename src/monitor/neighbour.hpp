@@ -2,7 +2,7 @@
 //
 // A kernel resets a dead process's connection if something on it is unread, and so may any router. So over TCP each
 // rank writes on a connection of its own, which the other only reads. A death then always closes that one in order,
-// after the rank's last words.
+// after the rank's last message.
 #pragma once
 
 #include <array>
@@ -29,7 +29,7 @@ class Neighbour {
     if (!outlet().is_closed()) outlet().send_bytes(message);
   }
 
-  /// A stopped rank reads nothing. Heartbeats must not fill its socket, or our last words would die with us.
+  /// A stopped rank reads nothing. Heartbeats must not fill its socket, or our last message would be lost when we exit.
   void send_heartbeat(std::string_view message) {
     has_missed_heartbeat_ = outlet().is_congested();
     if (!has_missed_heartbeat_) send(message);

@@ -1,12 +1,12 @@
 // Ordered messages over any link.
 //
 // Each direction has a ring of slots in the receiver's arena. Message n goes to slot n % kSlots with signal n, so a
-// slot's stale contents never look new. The sender reuses a slot only after a *credit* says that it has been read.
-// A credit travels alone once half of the ring is owed. On the collective lane it also rides, as 16 bits, on messages
-// going the other way. A point-to-point message may lie unread for so long that those bits would be ambiguous.
+// slot's stale contents never look new. The sender reuses a slot only after a *credit* says that it has been read. A
+// credit travels alone once half of the ring is owed. On the collectives' channel it also rides, as 16 bits, on
+// messages going the other way. A point-to-point message may lie unread for so long that those bits would be ambiguous.
 //
-// A message may be a *loan*, which the receiver answers with a *reply* of the same length. A reply needs no credit,
-// because the lender keeps a place for it, and is itself a credit.
+// A message may expect a *reply* of the same length. A reply needs no credit, because the message's sender keeps a
+// place for it, and is itself a credit.
 #pragma once
 
 #include <algorithm>
@@ -18,7 +18,7 @@
 
 namespace rw::transport {
 
-/// Sends and receives have their own lane, so that they never queue behind a collective or the reverse.
+/// Sends and receives have their own channel, so that they never queue behind a collective or the reverse.
 enum class ChannelKind : std::uint8_t { kCollective, kPointToPoint };
 
 enum class MessageKind : std::uint16_t { kData, kOffer };
@@ -40,7 +40,7 @@ class Channel {
   /// How many messages a sender is sure to be able to send before the receiver reads one.
   static constexpr std::uint64_t kSureWindow = kSlots / 2 + 1;
 
-  /// The arena holds both lanes' credits, both lanes' slots, and the collective lane's places for replies.
+  /// The arena holds both channels' credits, both channels' slots, and the places for replies on the collectives' one.
   static constexpr std::size_t arena_bytes(std::size_t slot_bytes) {
     return kCreditsBytes + 3 * ring_bytes(slot_bytes);
   }
@@ -80,17 +80,17 @@ class Channel {
     sent_to_backlog_ = !link_->is_flushed();
   }
 
-  /// For a sender that is about to wait anyway: fetches the lines that its next message will need if it is this long.
+  /// For a sender that is about to wait anyway: fetches the cache lines for a next message of this length.
   /// Requires a mapped link.
   void prepare_next(std::size_t bytes) {
     if (bytes > kSmallPayloadBytes || !has_room()) return;
     claim(link_->peer_arena() + slot_offset(sent_ + 1) + payload_offset(bytes), std::max<std::size_t>(bytes, 1));
   }
 
-  /// Makes the message just sent a loan. Until all loans are collected, every further message must be one too.
+  /// The message just sent expects a reply. Until all replies are collected, every further message must expect one too.
   void expect_reply() { ++loans_; }
 
-  /// Copies the reply to the oldest loan, if it has arrived.
+  /// Copies the oldest outstanding reply, if it has arrived.
   bool collect(std::span<std::byte> to) {
     const std::uint64_t loan = sent_ - loans_ + 1;
     const std::size_t place = replies_offset_ + loan % kSlots * stride_;
@@ -132,7 +132,7 @@ class Channel {
     answered_to_backlog_ = !link_->is_flushed();
   }
 
-  /// Answers the peeked loan. On a mapped link the result must already have been written over payload().
+  /// Replies to the peeked message. On a mapped link the result must already have been written over payload().
   void reply(const std::byte* result, std::size_t bytes) {
     finish_reading();
     read_credited_ = read_;
@@ -155,12 +155,12 @@ class Channel {
   // A slot: the signal, the envelope and a tiny payload share one cache line; a larger payload starts on the next.
   static constexpr std::size_t kEnvelopeOffset = sizeof(std::uint64_t);
   static constexpr std::size_t kTinyPayloadOffset = Put::kSignalBytes;
-  /// Two lines, because CPUs fetch lines in pairs.
+  /// Two cache lines, because CPUs fetch them in pairs.
   static constexpr std::size_t kSlotOverheadBytes = 2 * kCacheLineBytes;
   static constexpr std::size_t kCreditsBytes = 2 * kSlotOverheadBytes;
   static constexpr std::size_t kAbandonedOffset = kCacheLineBytes;  ///< Between the credits, on a line of its own.
   static constexpr std::size_t kTinyPayloadBytes = kCacheLineBytes - kTinyPayloadOffset;
-  /// Up to here a sender may claim a slot's lines ahead of time; above, the receiver does after reading them.
+  /// Up to here a sender may claim a slot's cache lines ahead of time; above, the receiver does after reading them.
   static constexpr std::size_t kSmallPayloadBytes = 2048;
 
   static constexpr std::size_t ring_bytes(std::size_t slot_bytes) { return kSlots * (slot_bytes + kSlotOverheadBytes); }

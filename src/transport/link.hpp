@@ -43,7 +43,7 @@ class Link {
 
   /// Never blocks, and is done with the caller's bytes on return. Puts arrive in order.
   [[gnu::always_inline]] void put(const Put& put) {
-    // A copy, so that on the other path `put` never has to be in memory.
+    // A copy, so that on a mapped link `put` can stay in registers.
     if (peer_arena_ == nullptr)
       return transmit(
           {put.signal_offset, put.signal, {put.note[0], put.note[1], put.note[2]}, put.offset, put.data, put.bytes});

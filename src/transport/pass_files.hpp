@@ -6,10 +6,10 @@
 
 namespace rw::transport {
 
-/// A file to send to one peer, or to receive from it, or both, over a Unix socket.
 /// The failure of a handover whose other end gave up, and so knows the real cause.
 inline constexpr const char* kHungUpInHandover = "the peer hung up instead of sharing its memory";
 
+/// A file to send to one peer, or to receive from it, or both, over a Unix socket.
 struct Handover {
   const Socket* socket = nullptr;
   const Fd* to_send = nullptr;  ///< Cleared once it is sent.

@@ -134,7 +134,7 @@ bool VerbsStream::has_hung_up() const { return lifeline_ && wait_for(lifeline_.f
 
 std::string VerbsStream::why_closed() {
   peer_has_gone_ = peer_has_gone_ || has_hung_up();
-  take_completions();  // after the look at the lifeline, which the peer closes only once its writes are complete
+  take_completions();  // after checking the TCP connection, which the peer closes only once its writes are complete
   if (arrived_ != read_) return "";
   return peer_is_malformed_ ? "the peer wrote more than its ring holds" : peer_has_gone_ ? "the peer hung up" : "";
 }

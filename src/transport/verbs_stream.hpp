@@ -67,7 +67,7 @@ class VerbsStream final : public Stream {
 
   const Endpoint& endpoint() const { return own_; }
 
-  /// The NIC gives a cut cable up well within `timeout`.
+  /// The NIC gives up on a cut cable well within `timeout`.
   Status connect(const Endpoint& peer, Duration timeout);
   void keep_lifeline(Socket lifeline) { lifeline_ = std::move(lifeline); }
 
@@ -99,7 +99,7 @@ class VerbsStream final : public Stream {
   void return_credit();
   bool has_hung_up() const;
 
-  // In the order of their making, so that each goes before what it uses.
+  // In the order of their creation, so that each is destroyed before what it uses.
   std::shared_ptr<VerbsDomains::Domain> domain_;
   Mapping incoming_;
   Mapping staging_;

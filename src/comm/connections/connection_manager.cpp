@@ -9,10 +9,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Calls run side by side so that a dead cable costs one wait, and not one for each path that crosses it.
+/// Connections are made in parallel, so that a dead cable costs one wait, and not one for each path that crosses it.
 constexpr std::size_t kMaxCallers = 32;
 
-/// If a twin's answers come back through the other twin, a socket that is tied to one never hears them.
+/// Twins are two interfaces on one subnet. A socket that is bound to one never gets replies that come through the
+/// other.
 constexpr Duration kTwinTimeout = 1500ms;
 
 }  // namespace
@@ -74,7 +75,7 @@ Result<Endpoints> ConnectionManager::open_endpoints(const plan::Plan& plan) {
   RW_ASSIGN(Socket listener, Socket::listen({is_one_machine ? "127.0.0.1" : ""}));
   for (const plan::Port& port : plan::ports_of(host_info, Transport::kTcp)) {
     if (!port.has_twin) continue;
-    // Before Linux 5.7 this needs a privilege. The twins then share the first one's way out.
+    // Before Linux 5.7 this needs a privilege. Without it, both twins send through the first.
     if (Result<Socket> twin = listener.listen_also_on(port.interface); twin.ok())
       new_listeners_.push_back(std::move(*twin));
   }
@@ -107,7 +108,7 @@ void ConnectionManager::in_background(std::function<void(Deadline)> job) {
   callers_->run([this, job = std::move(job)] { job(deadline()); });
 }
 
-// ---- Calling ----
+// ---- Connecting ----
 
 Result<bootstrap::Connection> ConnectionManager::reach(const Address& endpoint, const SocketSource& source,
                                                        const Hello& hello, Deadline deadline) const {
@@ -170,7 +171,7 @@ HopEnd ConnectionManager::call_path(Hello hello, const PathCall& call, Deadline 
   return end;
 }
 
-// ---- Answering ----
+// ---- Accepting ----
 
 void ConnectionManager::listen() {
   try {
@@ -178,7 +179,7 @@ void ConnectionManager::listen() {
     for (Status status; !is_closing_;) {
       {
         const std::lock_guard lock(mutex_);
-        // Closing the endpoints tells those who wait at them.
+        // Returning closes the listeners, so that peers who are connecting fail at once.
         if (trouble_ = status; !status.ok()) return;
         eventfd_t count = 0;
         ::eventfd_read(wake_.get(), &count);
@@ -304,7 +305,7 @@ PeerState ConnectionManager::state(std::uint64_t comm_id, int asker) {
   const std::lock_guard lock(mutex_);
   if (superseded_.contains(comm_id)) return PeerState::kMovedOn;
   if (is_open) return PeerState::kPresent;
-  // Our own start-up failed, but that of the ranks we had pledged to may not have.
+  // Our own start-up after a shrink failed, but the ranks that we pledged our vote to may have gone on.
   const auto pledge = pledges_.find(comm_id);
   return pledge == pledges_.end() || std::ranges::count(pledge->second, asker) != 0 ? PeerState::kGone
                                                                                     : PeerState::kSilent;

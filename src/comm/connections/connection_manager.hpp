@@ -1,8 +1,8 @@
-// Makes and answers a rank's connections, on threads of its own, for a communicator and all that are split from it.
+// Makes and accepts a rank's connections, on threads of its own, for a communicator and all that are split from it.
 //
-// A path is called hop by hop. The call carries the hops that remain, so a relay needs no plan: it answers, calls the
-// next rank, and hands the two streams to the forwarder. That works whatever its application is doing, which is how a
-// sub-communicator gets relays from outside, and how a large job connects a pair only when it is needed.
+// A path is connected hop by hop. The request carries the hops that remain, so a relay needs no plan: it accepts,
+// connects to the next rank, and hands the two streams to the forwarder. That works whatever its application is doing,
+// which is how a sub-communicator gets relays from outside, and how a large job connects a pair only when it is needed.
 #pragma once
 
 #include <set>
@@ -48,10 +48,10 @@ class ConnectionManager {
   /// Starts to listen on the network if the plan needs that: on loopback, if the job has one host.
   Result<Endpoints> open_endpoints(const plan::Plan& plan);
 
-  /// Calls for these lines are answered for as long as they live.
+  /// Connections for communicator `id` are accepted for as long as the result lives.
   std::shared_ptr<PendingConnections> open_pending(std::uint64_t id);
 
-  /// Calls a route's paths in the background, unless the peer has called first. `endpoints` is indexed by rank.
+  /// Connects a route's paths in the background, unless the peer has done so first. `endpoints` is indexed by rank.
   void call(const std::shared_ptr<PendingConnections>& pending, const plan::Route& route,
             std::span<const Endpoints> endpoints, Duration delivery_timeout);
 
@@ -59,13 +59,14 @@ class ConnectionManager {
   Result<bootstrap::Connection> call(const Address& endpoint, int peer, const PendingConnections& pending,
                                      PendingConnections::Use use, Deadline deadline) const;
 
-  /// The hops of these lines, or of any, here or at another rank, whose stream is cut.
+  /// The hops whose stream is cut, here or at another rank: those of one communicator, or with no id of any.
   std::vector<plan::Hop> cut_hops(std::optional<std::uint64_t> comm_id);
   Result<std::vector<plan::Hop>> ask_for_cut_hops(const Address& endpoint, int peer, std::uint64_t comm_id,
                                                   Deadline deadline) const;
   bool has_broken_hop(std::uint64_t comm_id);
 
-  /// Records the ranks that this one is about to go on with, and then that it has. The answers outlast the lines.
+  /// Record the ranks that this one is about to go on with after a shrink, and then that it has. state() goes on
+  /// reporting both after `pending` is destroyed.
   void note_pledge(const PendingConnections& pending, std::vector<int> survivors);
   void note_successor(const PendingConnections& pending);
   /// As rank `asker` would be told.
@@ -79,10 +80,10 @@ class ConnectionManager {
   const bootstrap::Key& key() const { return key_; }
   transport::VerbsDomains& verbs() { return verbs_; }
 
-  /// Returns once each plain call that has been answered has also been delivered.
+  /// Returns once each plain connection that has been accepted has also been delivered.
   void settle() { const std::lock_guard lock(greeting_mutex_); }
 
-  /// Why it has stopped answering, if it has.
+  /// Why it has stopped accepting connections, if it has.
   Status trouble();
 
  private:

@@ -88,7 +88,7 @@ HopEnd answer_hop(const HopContext& context, bootstrap::Connection connection, c
   } else {
     end.stream = std::make_shared<transport::TcpStream>(connection.release());
   }
-  // The caller's patience began later than ours, and it is the one to say that nothing came.
+  // The caller's timeout started later than ours, and the caller is the one to report that nothing came.
   const Status probe = transport::check_probe(*end.stream, call.probe_seed,
                                               context.deadline.at_most(from_seconds(2 * call.delivery_timeout)));
   if (!probe.ok()) end.verdict.fault = fault_of(probe, hop, hop.to);

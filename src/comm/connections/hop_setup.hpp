@@ -34,7 +34,7 @@ struct PathCall {
 
 struct Verdict {
   std::optional<Fault> fault = {};
-  bool is_crossed = false;  ///< The far end is calling us at the same time, and its paths are the ones to keep.
+  bool is_crossed = false;  ///< The far end is connecting to us at the same time, and its paths are the ones to keep.
 
   void fields(auto& archive) { archive(fault, is_crossed); }
 };
@@ -51,10 +51,10 @@ struct HopContext {
   Deadline deadline;
 };
 
-/// `connection` has just been introduced to the first leg's callee. The verdict is that of the whole path.
+/// `connection` has just finished its handshake with the first leg's callee. The verdict is that of the whole path.
 HopEnd call_hop(const HopContext& context, bootstrap::Connection connection, PathCall call);
 
-/// Up to the probes. If that leaves a stream, the caller is waiting for give_verdict().
+/// The callee's side, up to and including the probes. If that gives a stream, the caller is waiting for give_verdict().
 HopEnd answer_hop(const HopContext& context, bootstrap::Connection connection, const PathCall& call);
 void give_verdict(transport::Stream& stream, const Verdict& verdict, Deadline deadline);
 

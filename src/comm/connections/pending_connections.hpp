@@ -11,7 +11,7 @@
 
 namespace rw::comm::connections {
 
-/// Why a call failed.
+/// Why a connection could not be made.
 struct Fault {
   Error error;
   std::optional<plan::Hop> hop =
@@ -32,7 +32,7 @@ class PendingConnections {
   /// The same on all of the communicator's ranks.
   std::uint64_t id() const { return id_; }
 
-  // Either end may call first. If both do at once, the higher rank's paths are kept.
+  // Either end may connect first. If both do at once, the higher rank's paths are kept.
   bool begin_calling(int peer);
   bool may_answer(int peer);
 
@@ -51,7 +51,7 @@ class PendingConnections {
   /// Returns once version() is no longer `seen`, or at the deadline.
   void await_change(std::uint64_t seen, Deadline deadline);
 
-  /// Our own calls that have not ended yet.
+  /// Our own attempts to connect that have not ended yet.
   void count_call(int change_in_number);
   bool has_open_calls();
   std::vector<Fault> faults();

@@ -137,7 +137,7 @@ RailOutcome run_rail_trial(const JobContext& job, const std::shared_ptr<PendingC
   if (sends)
     job.connection_manager->call(pending, {hop.near.transport, "", {{hop}}}, job.endpoints, job.delivery_timeout());
 
-  // The sender's call may take its patience twice, to connect and to probe, and it is the one to say what went wrong.
+  // The sender may use its timeout twice, to connect and to probe, and it is the one to report what went wrong.
   for (const Deadline deadline = Deadline::after(2 * job.delivery_timeout() + 1s); !monitor.has_failed();) {
     const std::uint64_t seen = pending->version();
     if (const transport::Streams streams = pending->take_streams(peer); !streams.empty()) {

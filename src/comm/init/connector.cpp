@@ -108,7 +108,7 @@ Status Connector::call_plainly(int peer, connections::PendingConnections::Use us
   return {};
 }
 
-/// Where only cables join the hosts, some pairs cannot call each other. Their monitors hear through the others.
+/// Where only cables join the hosts, some pairs cannot connect directly. Their monitors hear through the others.
 bool Connector::is_control_optional(int peer) const {
   return plan_.host_of(job_rank(peer)) != plan_.host_of(job_.rank) &&
          !(plan_.control_address(job_.rank, job_rank(peer)).is_sure &&
@@ -156,7 +156,7 @@ Connector::Outcome Connector::link_and_send_probes() {
   return failed_links_;
 }
 
-/// Every call has been answered by now, but the thread that answered a path may not have delivered it yet.
+/// Every connection has been accepted by now, but the thread that accepted a path may not have delivered it yet.
 Status Connector::take_connections() {
   job_.connection_manager->settle();
   for (int peer = 0; peer < size(); ++peer) {
@@ -167,7 +167,7 @@ Status Connector::take_connections() {
   for (const int peer : control_peers_) {
     bootstrap::Connection in = pending_.take(job_rank(peer), connections::PendingConnections::Use::kControl);
     bootstrap::Connection out = pending_.take(job_rank(peer), connections::PendingConnections::Use::kControlBack);
-    // A caller that lost patience has hung up, which the monitor would take for a death.
+    // A peer that timed out while connecting has hung up, which the monitor would take for a death.
     const auto is_sound = [&](const bootstrap::Connection& connection) {
       return connection.socket() &&
              !(is_control_optional(peer) && wait_for(connection.socket().fd(), POLLRDHUP, Deadline::after({})));

@@ -4,9 +4,9 @@
 
 namespace rw::comm::init {
 
-/// One rank's attempt to make and prove a communicator's links under one plan. The higher rank of each pair calls. All
-/// ranks finish a stage before any begins the next. A stage returns the links that failed in it, or an error that no
-/// other plan would mend. Peers go by their rank in the communicator.
+/// One rank's attempt to make and prove a communicator's links under one plan. The higher rank of each pair connects.
+/// All ranks finish a stage before any begins the next. A stage returns the links that failed in it, or an error that
+/// no other plan would mend. Peers go by their rank in the communicator.
 class Connector {
  public:
   using Outcome = Result<std::vector<plan::FailedLink>>;

@@ -34,7 +34,7 @@ Error left_out(int rank) {
   return {RW_ERROR_ABORTED, fmt::format("the other ranks have gone on without rank {}", rank), {rank}};
 }
 
-/// Keeps asking other ranks' connection managers how they stand, in the background.
+/// Keeps asking other ranks' connection managers for their PeerState, in the background.
 class Inquiries {
  public:
   explicit Inquiries(const ShrinkInput& input) : input_(input) {}
@@ -216,7 +216,7 @@ class Regrouping {
             is_wanted && state.value_or(connections::PeerState::kPresent) == connections::PeerState::kPresent;
         awaits_answers |= !state;
       }
-      // Asked last, because a rank that is gone said it before it went.
+      // Checked last, because a rank that went on without us said so before it exited.
       if (input_.monitor.has_heard_of_successor()) return left_out(input_.rank);
       if (expects_more && !deadline.passed()) continue;
       if (has_majority(present, unaccounted)) return Decision{{}, present, !unaccounted.empty()};

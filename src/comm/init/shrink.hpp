@@ -1,9 +1,8 @@
 // How the ranks of a failed communicator agree on who is left.
 //
-// Each rank reports to the lowest rank that is still there, the *coordinator*. It waits for everyone who answers at
-// their connection manager, decides, and invites the survivors to a new bootstrap. A rank reports to one coordinator at
-// a time, and the new bootstrap needs all who were counted, so two sides of a split network can never both gather a
-// majority.
+// Each rank reports to the lowest rank that is still there, the *coordinator*. It waits for every rank whose connection
+// manager answers, decides, and invites the survivors to a new bootstrap. A rank reports to one coordinator at a time,
+// and the new bootstrap needs all who were counted, so two sides of a split network can never both gather a majority.
 //
 // A rank that is *gone* loses its vote, so no rank that may have gone on without us can count as gone. It must have
 // said that it was leaving, or hung up on a neighbour that still heard it, or be missing from this host's kernel. And
@@ -19,7 +18,7 @@
 
 namespace rw::comm::init {
 
-/// What a rank has left of a failed communicator.
+/// What a shrink needs from the failed communicator.
 struct ShrinkInput {
   const connections::JobContext& job;
   const connections::Members& members;
@@ -37,7 +36,7 @@ struct Survivors {
 /// Nobody waits for the ranks in `excluded`.
 Result<Survivors> meet_survivors(const ShrinkInput& input, std::span<const int> excluded);
 
-/// For an error in the start-up of the survivors' communicator.
+/// Renumbers the ranks in an error from the survivors' start-up, as the failed communicator numbered them.
 Error in_former_numbers(Error error, std::span<const int> survivors);
 
 /// Whether `present` may go on, when `unaccounted` have neither come nor been seen to exit. Both are ascending.

@@ -33,7 +33,7 @@ class Startup {
   Startup(connections::JobContext job, const Voters& voters)
       : job_(std::move(job)), voters_(voters), deadline_(Deadline::after(job_.settings.timeout)) {}
 
-  /// Fills in the site, which so far has only its rank and settings.
+  /// Fills in the JobContext, which so far has only its rank and settings.
   Status exchange_facts(const plan::HostInfo& host_info, const bootstrap::Key& key) {
     const Settings& settings = job_.settings;
     RW_ASSIGN(const auto all,
@@ -50,7 +50,7 @@ class Startup {
       inputs.ranks.push_back({entry->second, introduction.cpus});
       job_.processes.push_back(introduction.process);
     }
-    // A host record's facts are long, so only its first rank sends them.
+    // A HostInfo is long, so of the ranks that share one only the first sends it.
     auto connection_manager = connections::ConnectionManager::open(job_.rank, key.with(all[0].token), settings.timeout);
     const auto own = is_first_of_host_info ? std::optional(host_info) : std::nullopt;
     RW_ASSIGN(auto facts, vote(connection_manager.ok() ? Result(own) : connection_manager.status()));
@@ -70,7 +70,7 @@ class Startup {
       const Result<std::vector<plan::FailedLink>> failed = try_plan(connector);
       if (failed.ok() && failed->empty()) return connector.finish();
       RW_TRY(failed.status());
-      // A rank that could not answer its calls has made its links look dead.
+      // A rank that could not accept connections has made its links look dead.
       const Status trouble = job_.connection_manager->trouble();
       RW_TRY(vote(trouble.ok() ? Result(true) : trouble).status());
       plan::PlanInputs inputs = job_.plan->inputs();
@@ -82,7 +82,7 @@ class Startup {
   connections::JobContext& job() { return job_; }
 
  private:
-  /// The links that failed, in any rank's eyes, at the first stage where any did.
+  /// The links that any rank saw fail, at the first stage where any did.
   Result<std::vector<plan::FailedLink>> try_plan(Connector& connector) {
     const Result<connections::Endpoints> endpoints = job_.connection_manager->open_endpoints(*job_.plan);
     const Result<Readiness> own =
@@ -139,7 +139,7 @@ class Startup {
     return all;
   }
 
-  /// A call brings back the trouble of the rank that was called.
+  /// An attempt to connect may bring back the other end's error, which then names that rank.
   Error blame(const Error& error) const {
     return cannot_start(error.ranks.empty() ? job_.rank : error.ranks[0], error);
   }

@@ -8,7 +8,7 @@
 
 namespace rw::gpu::backends {
 
-/// A rank's GPU, with the kernels loaded. Whatever holds objects of its context shares it, so it goes last.
+/// A rank's GPU, with the kernels loaded. Whatever holds objects of its context shares it, so it is destroyed last.
 struct Context {
   static Result<std::shared_ptr<const Context>> open(const vendor::cuda::CudaDriver& driver, int ordinal);
 

@@ -29,7 +29,7 @@ kernels::Part chunk_of(kernels::Part part, std::size_t first, std::size_t most) 
   return first < part.bytes ? kernels::Part{part.offset + first, std::min(most, part.bytes - first)} : kernels::Part{};
 }
 
-/// Host memory that the ticks use.
+/// Host memory for the tick kernels, which mark the start and the end of each call in NCCL.
 struct Watch {
   std::uint64_t ticks;
   kernels::FailureRecord record;

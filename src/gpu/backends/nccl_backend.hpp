@@ -21,7 +21,7 @@ struct NcclRankInfo {
   std::string id;
 };
 
-/// These two may block inside NCCL, so send them on a timed call. RW_ERROR_UNAVAILABLE if there is no NCCL.
+/// These two may block inside NCCL, so call them with a timeout. RW_ERROR_UNAVAILABLE if there is no NCCL.
 Result<NcclJobId> invite_to_nccl(const Context& context, int rank);
 Result<std::shared_ptr<Backend>> join_nccl(std::shared_ptr<const Context> context, const NcclRankInfo& self,
                                            Deadline deadline);

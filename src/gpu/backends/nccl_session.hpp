@@ -25,7 +25,7 @@ class NcclSession {
   /// Makes `calls(comm)` as one group, and returns once NCCL has put their work on its stream.
   Status group(Deadline deadline, const std::function<ncclResult_t(ncclComm_t)>& calls);
 
-  /// An error that NCCL has met in the background. It does not wait for a thread that is inside group().
+  /// An error that NCCL has found in the background. It does not wait for a thread that is inside group().
   Status check();
 
   /// Releases a thread that waits in group().

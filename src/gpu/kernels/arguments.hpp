@@ -37,13 +37,13 @@ inline constexpr std::size_t kSignalBytes = 128;
 
 /// The start of a slot.
 struct SlotHeader {
-  std::uint64_t signal;  ///< The call's signature above, and the step below.
+  std::uint64_t signal;  ///< The call's signature in the high half, and the step in the low half.
   /// Written only for a proxy, which must know how much to carry and where it belongs.
   std::uint32_t channel;
   std::uint32_t vectors;
 };
 
-/// The shape of a mailbox. All ranks must agree on it.
+/// The layout of a mailbox. All ranks must agree on it.
 struct Geometry {
   /// Every block of a launch must be resident at once, beside whatever else the GPU runs.
   std::uint32_t channels = 32;
@@ -150,8 +150,8 @@ struct ExchangeCall {
 /// As many as fit in the 4 KiB of a kernel's argument.
 inline constexpr int kMaxTransfers = 128;
 
-/// The argument of the kernel for sends and receives. A *channel* is one direction between this rank and a peer. Each
-/// has its own blocks, so channels progress together, and each takes its transfers in order.
+/// The argument of the kernel for sends and receives. A *direction* is one way between this rank and a peer. Each has
+/// its own blocks, so directions progress together, and each takes its transfers in order.
 struct TransferCall {
   struct Direction {
     std::uint8_t peer;

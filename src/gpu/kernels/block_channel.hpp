@@ -36,7 +36,7 @@ class BlockChannel {
   RW_KERNEL_CODE BlockChannel(M& ops, const DeviceComm& device_comm)
       : BlockChannel(ops, device_comm, ops.block(), ops.block(), 0, device_comm.ranks) {}
 
-  /// Pair channel `index` of a channel.
+  /// Pair channel `index` of a direction.
   RW_KERNEL_CODE static BlockChannel of_pair(M& ops, const DeviceComm& device_comm, TransferCall::Direction direction,
                                              std::uint32_t index) {
     const Geometry& geometry = device_comm.geometry;

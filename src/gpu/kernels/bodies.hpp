@@ -21,7 +21,7 @@ RW_KERNEL_CODE void in_collective(M& ops, const DeviceComm& device_comm, algorit
   channel.use([&] {
     channel.begin(kind, signature);
     body(channel);
-    // Lanes that this launch left idle must count the call too. Each is assigned to one running thread.
+    // Channels that this launch left idle must count the call too. Each is assigned to one running thread.
     for (std::uint32_t idle = ops.block() + (ops.thread() + 1) * ops.blocks(); idle < device_comm.geometry.channels;
          idle += ops.threads() * ops.blocks()) {
       device_comm.channels[idle].calls = channel.calls();

@@ -1,4 +1,4 @@
-// The GPU as a DeviceOps.
+// DeviceOps on a GPU.
 #pragma once
 
 #include "gpu/kernels/device_ops.hpp"

@@ -1,5 +1,5 @@
-// The small machine that kernel bodies are written for. device_machine.cuh is the GPU; the tests supply one made of
-// host threads, so that ThreadSanitizer checks the code that the GPU runs.
+// The operations that kernel bodies are written in. cuda_ops.cuh has the GPU's; the tests supply them on host threads,
+// so that ThreadSanitizer checks the code that the GPU runs.
 #pragma once
 
 #include <concepts>
@@ -44,7 +44,7 @@ concept DeviceOps = requires(M ops, Vector* vector, std::uint64_t* word, std::ui
   { ops.now_ns() } -> std::same_as<std::uint64_t>;
   ops.pause();
 
-  // rw::Arithmetic, or something faster with the same bits.
+  // reduce::Arithmetic, or something faster with the same bits.
   typename M::template Arithmetic<float, RW_SUM>;
 };
 

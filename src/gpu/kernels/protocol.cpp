@@ -39,7 +39,7 @@ Spread spread(const Geometry& geometry, std::size_t bytes, std::size_t slices) {
 
 std::uint64_t acquire(std::uint64_t& word) { return std::atomic_ref(word).load(std::memory_order_acquire); }
 
-/// One channel's faults. A channel fails once, so but for an overlap they all belong to one step.
+/// One channel's faults. A channel fails once, so they all belong to one step, unless launches overlapped.
 struct ChannelFailure {
   std::uint64_t call = 0;
   algorithms::Collective kind = algorithms::Collective::kAllReduce;
@@ -171,7 +171,7 @@ Result<AllReduceArgs> make_call(const DeviceComm& device_comm, const AllReduce& 
 
 ExchangeCall make_exchange(const DeviceComm& device_comm, const DeviceCall& call) {
   const monitor::Signature& signature = call.signature;
-  // In an all_to_all_v no rank knows the longest part until the kernels have met, so all assume a large one.
+  // In an all_to_all_v no rank knows the longest part before the kernels' first step, so all assume a large one.
   const bool is_uneven = signature.collective() == algorithms::Collective::kAllToAllV;
   const auto [blocks, step_vectors] = is_uneven
                                           ? Spread{device_comm.geometry.channels, device_comm.geometry.slot_vectors}

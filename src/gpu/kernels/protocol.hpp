@@ -36,7 +36,7 @@ inline std::size_t arena_bytes(const RankOptions& options) { return options.rank
 /// The host memory for proxied peers holds an outbox and then an inbox for each, in rank order.
 std::size_t staging_bytes(const RankOptions& options);
 
-/// Wires a rank that has mapped its own arena, and that of every peer that is not proxied.
+/// The DeviceComm of a rank that has mapped its own arena, and that of every peer that is not proxied.
 DeviceComm wire_mesh(const RankOptions& options, std::span<std::byte* const> arenas, ChannelState* channels,
                      FailureRecord* record, std::byte* staging = nullptr);
 

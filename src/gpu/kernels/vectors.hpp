@@ -90,7 +90,7 @@ RW_KERNEL_CODE Vector fold_as(int ranks, auto operand) {
 
 /// Calls `body(fold)`, where `fold(ranks, operand)` folds `operand(0)` to `operand(ranks - 1)` in that order.
 ///
-/// Type and operation are chosen at run time. All threads branch alike, and there is one kernel to a shape instead of
+/// Type and operation are chosen at run time. All threads branch alike, and each algorithm has one kernel instead of
 /// forty, each of which would have to be loaded before any rank starts to wait.
 template <DeviceOps M>
 RW_KERNEL_CODE auto with_fold(M& /*machine*/, rw_dtype type, rw_op op, auto body) {

@@ -12,7 +12,7 @@ struct LinkSpeed {
   double latency_us = 0;
 };
 
-/// One GPU's tools for the test. After a timeout its stream is stuck, so destroy it on a timed call.
+/// One GPU's tools for the test. After a timeout its stream is stuck, so its destruction needs a timeout too.
 class PairProbe {
  public:
   /// The memory that one test writes: a half by copy, and a half by kernel.

@@ -21,7 +21,7 @@ struct Ledger {
 };
 
 Ledger& ledger() {
-  static auto* const instance = new Ledger;  // An timed call may outlive main().
+  static auto* const instance = new Ledger;  // A call that timed out may outlive main().
   return *instance;
 }
 

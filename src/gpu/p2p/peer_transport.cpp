@@ -23,7 +23,7 @@ constexpr Duration kMaxRelease = 1s;
 
 static_assert(sizeof(MemoryTicket) <= sizeof(rw_peer_ticket));
 
-/// All that the driver holds for a pair. timed calls share it.
+/// All that the driver holds for a pair. Calls that may outlast their timeout share it.
 struct Pair {
   Status connect(const vendor::cuda::CudaDriver& driver, int from, int to) {
     RW_ASSIGN(source, vendor::cuda::CudaDevice::open(driver, from));
