@@ -14,7 +14,7 @@ for folder in "$@"; do
   mapfile -t files < <(find "$folder" -maxdepth 1 -regex '.*\.\([ch]pp\|cuh?\)')
   if grep -Hn '^#include "' "${files[@]}" | grep -vE "#include \"($allowed)/[^/]*\""; then status=1; fi
   namespace=$(sed -E 's,^src,rw,; s,^tools/rankwire,rw/tool,; s,/(util|model)$,,; s,tool/plan,&_command,; s,/,::,g' <<<"$folder")
-  if grep -Hn '^namespace rw' "${files[@]}" | grep -vF "namespace $namespace {"; then status=1; fi
+  if grep -Hn '^namespace rw' "${files[@]}" | grep -vE "namespace $namespace(::HWY_NAMESPACE)? \{"; then status=1; fi
   if ! grep -qF "\`${folder#@(src|tools/rankwire)/}\`" docs/architecture.md; then
     echo "docs/architecture.md lacks $folder"
     status=1

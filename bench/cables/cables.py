@@ -2,7 +2,7 @@
 """Measures all-reduce on rings of network namespaces against one link's own rate, and start-up and planning at scale.
 
 Every rail is shaped to one rate. In each ring, iperf3 first measures one link in one direction, and `rankwire bench`
-then times a checked 16 MiB f32 all-reduce.
+then times a checked 16 MiB f32 all-reduce. The exit status is 1 if a target is missed.
 """
 
 import argparse
@@ -61,32 +61,38 @@ def seconds_to_start(program: Path, ranks: int) -> float:
     return time.monotonic() - start
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--mbit", type=int, default=500, help="each rail's rate; the CPUs must keep up with all rails")
     parser.add_argument("--calls", type=int, default=5)
     arguments = parser.parse_args()
     program = (arguments.build / "bin/rankwire").resolve()
+    missed = 0
 
-    def report(what: str, value: float, detail: str = "") -> None:
-        print(f"{what:<52} {value:6.2f}  {detail}".rstrip(), flush=True)
+    def report(what: str, value: float, target: float, at_least: bool, detail: str = "") -> None:
+        nonlocal missed
+        met = value >= target if at_least else value <= target
+        missed += not met
+        goal = f"{'at least' if at_least else 'at most'} {target:g}"
+        print(f"{what:<52} {value:6.2f}  {goal:<13} {'met' if met else 'MISSED':<6} {detail}".rstrip(), flush=True)
 
     one_rail = {}
-    for hosts, reduction in ((3, "exact"), (4, "exact"), (8, "exact"), (8, "fastest")):
+    for hosts, reduction, target in ((3, "exact", 1.5), (4, "exact", 1.4), (8, "exact", 1.0), (8, "fastest", 1.6)):
         rates = one_rail[hosts] = run_ring(program, arguments, hosts, 1, reduction)
         detail = f"{rates.bus * 1e3:.1f} MB/s against {rates.link * 1e3:.1f}"
-        report(f"Ring of {hosts}, {reduction}: bus bandwidth / one link", rates.bus / rates.link, detail)
+        report(f"Ring of {hosts}, {reduction}: bus bandwidth / one link", rates.bus / rates.link, target, True, detail)
     for hosts in (3, 4):
         both = run_ring(program, arguments, hosts, 2, "exact")
-        report(f"Ring of {hosts}: two rails / one", both.bus / one_rail[hosts].bus)
+        report(f"Ring of {hosts}: two rails / one", both.bus / one_rail[hosts].bus, 1.8, True)
 
     scale = json.loads(subprocess.check_output([arguments.build / "bin/plan_at_scale"]))
-    report("1,024 hosts of 8 ranks: seconds to plan", scale["seconds"])
-    report("1,024 hosts of 8 ranks: data connections a rank", scale["connections"])
-    report("1,024 hosts of 8 ranks: rounds for 8 bytes", scale["rounds"])
-    report("128 ranks on this host: seconds to start and end", seconds_to_start(program, 128))
+    report("1,024 hosts of 8 ranks: seconds to plan", scale["seconds"], 2, False)
+    report("1,024 hosts of 8 ranks: data connections a rank", scale["connections"], 64, False)
+    report("1,024 hosts of 8 ranks: rounds for 8 bytes", scale["rounds"], 26, False, "twice log2 of the ranks")
+    report("128 ranks on this host: seconds to start and end", seconds_to_start(program, 128), 10, False)
+    return 1 if missed else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -2,7 +2,7 @@
 """Plants faults at random in a SLURM cluster on this machine, and counts how often preflight names just the culprit.
 
 Each run has 4 to 8 nodes, whose links are shaped to a common rate. Healthy runs, every other one unshaped, must raise
-no slow or dead finding. It needs root. The exit status is 1 if preflight faults a healthy cluster.
+no slow or dead finding. It needs root. The exit status is 1 if a target is missed.
 """
 
 import argparse
@@ -161,12 +161,17 @@ def measure(arguments: argparse.Namespace, beds: list[Bed]) -> int:
     beds[0].damage("reset", MOST_NODES)
     unshaped = run_preflight(beds[0], program, 4, ["--quick"])
 
-    print(f"Named exactly: {named} of {len(faults)}")
-    print(f"Healthy with no finding: {quiet} of {arguments.healthy}")
-    quick_passed = shaped.exit_status == unshaped.exit_status == 0
-    times = f"{unshaped.seconds:.1f} s, and {shaped.seconds:.1f} s at 200 Mbit/s"
-    print(f"--quick on 4 nodes: {times}{'' if quick_passed else ', but it FAILED'}")
-    return 0 if quiet == arguments.healthy and quick_passed else 1
+    targets = (
+        (f"Named exactly: {named} of {len(faults)} (at least 19 in 20)", 20 * named >= 19 * len(faults)),
+        (f"Healthy with no finding: {quiet} of {arguments.healthy} (all)", quiet == arguments.healthy),
+        (
+            f"--quick on 4 nodes: {unshaped.seconds:.1f} s, and {shaped.seconds:.1f} s at 200 Mbit/s (under 30 s)",
+            all(run.seconds < 30 and run.exit_status == 0 for run in (shaped, unshaped)),
+        ),
+    )
+    for text, is_met in targets:
+        print(f"{text}: {'met' if is_met else 'MISSED'}")
+    return 0 if all(is_met for _, is_met in targets) else 1
 
 
 def main() -> int:

@@ -2,7 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include "rankwire/devices/device_choice.hpp"
 #include "support/made_up_node.hpp"
 
 namespace rw {
@@ -49,15 +48,6 @@ TEST(GpuStart, CardsWhoseDriverDoesNotAnswerFailAJobOnGpusAndWarnAnyOther) {
   host.cuda_variables.visible_devices = "";
   EXPECT_FALSE(tool::checks::find_unusable_gpus(host, census, true));
   EXPECT_FALSE(tool::checks::find_untested_gpus(host, census, ""));
-}
-
-TEST(GpuStart, ADriverThatCannotCompileOurKernelsIsNoFaultOfTheNode) {
-  const auto lacks_kernels = [](const char* name) {
-    return tool::devices::is_for_want_of_kernels(make_error(RW_ERROR_UNAVAILABLE, "cuModuleLoadData: {}", name));
-  };
-  EXPECT_TRUE(lacks_kernels("CUDA_ERROR_JIT_COMPILER_NOT_FOUND"));
-  EXPECT_TRUE(lacks_kernels("CUDA_ERROR_JIT_COMPILATION_DISABLED"));
-  EXPECT_FALSE(lacks_kernels("CUDA_ERROR_ILLEGAL_ADDRESS"));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Times one direction of one rail, apart from any collective. The program orders these through rw_comm_time_rail.
+// Times one direction of one rail, apart from any collective.
 #pragma once
 
 #include <cstdint>
@@ -23,6 +23,8 @@ struct RailOutcome {
   std::uint64_t wrong = 0;  ///< Bytes, also of those before and after the timed ones.
   double busy_share = 0;    ///< How much of the time this end was not waiting for the rail.
   std::string fault = {};
+
+  void fields(auto& archive) { archive(bytes, seconds, wrong, busy_share, fault); }
 };
 
 struct JobContext;

@@ -13,6 +13,15 @@ bool preload(const char* path) { return vendor::SharedLibrary::open({path}).ok()
 
 TEST(NvidiaTables, AskForTheVersionedNamesOfTheHeader) { EXPECT_STREQ(RW_QUOTE(cuMemAlloc), "cuMemAlloc_v2"); }
 
+TEST(NvidiaTables, ADriverThatCannotCompileOurKernelsIsNoFaultOfTheNode) {
+  vendor::cuda::CudaDriver driver;
+  driver.cuGetErrorName = [](CUresult, const char**) { return CUDA_ERROR_INVALID_VALUE; };
+  const auto cause_of = [&](CUresult result) { return driver.check("cuModuleLoadData", result).cause(); };
+  EXPECT_EQ(cause_of(CUDA_ERROR_JIT_COMPILER_NOT_FOUND), ErrorCause::kNoKernelsForGpu);
+  EXPECT_EQ(cause_of(CUDA_ERROR_JIT_COMPILATION_DISABLED), ErrorCause::kNoKernelsForGpu);
+  EXPECT_EQ(cause_of(CUDA_ERROR_ILLEGAL_ADDRESS), ErrorCause::kOther);
+}
+
 TEST(NvidiaTables, FindEveryDriverFunctionInTheStubAndThenFindNoGpu) {
   if (!preload(RW_CUDA_LIBRARIES "stubs/libcuda.so")) GTEST_SKIP() << "the toolkit has no stub of the driver";
   const Status status = vendor::cuda::CudaDriver::load().status();
