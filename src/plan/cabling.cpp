@@ -49,7 +49,7 @@ Cabling::Cabling(Transport transport, const PlanInputs& inputs, std::vector<int>
   const bool cables_suffice = joins_all();
   if (cables_suffice) find_management_network();
   find_islands(false);
-  // Gateways on a ring lead round the ring, and our own relays do that better.
+  // On a ring the gateways are the other hosts, and our own relays serve better than routing through them.
   if (transport == Transport::kVerbs ? !cables_suffice : !joins_all()) {
     add_routed_subnets(inputs);
     find_islands(false);

@@ -37,7 +37,7 @@ struct FailedLink {
   int to = 0;
   Transport transport = Transport::kAuto;
   std::string cause;
-  std::string from_port = {};  ///< Between hosts, a strike takes out one rail, for all of their ranks.
+  std::string from_port = {};  ///< Between hosts, a failure excludes one rail, for all of their ranks.
   std::string to_port = {};
 
   void fields(auto& archive) { archive(from, to, transport, cause, from_port, to_port); }

@@ -225,7 +225,7 @@ Plan::ControlAddress Plan::control_address(int a, int b) const {
     };
     return merit(one) < merit(other);
   });
-  // A cable may be dead without our knowing yet, so unless we met over it, it is only a hope.
+  // A cable may be dead without our knowing yet, so it is trusted only if the bootstrap ran over it.
   if (best == rails.end()) return {inputs_.host_infos[to].bootstrap_ip, false};
   return {best->far->address,
           best->subnet->kind != Subnet::Kind::kCable || (best->near->holds_bootstrap && best->far->holds_bootstrap)};

@@ -106,7 +106,7 @@ Status check_failed_links(const Plan& plan) {
   return refuse(plan, plan.dead_links().front(), "RANKWIRE_FALLBACK=error allows no other");
 }
 
-/// A dead link that was not gone round. For a port on a switch, that is one whose host has no other.
+/// A dead link that no route avoids. For a port on a switch, that is one whose host has no other.
 const DeadLink* find_parting_link(const Plan& plan, const Cabling& cabling) {
   const std::vector<RankFacts>& ranks = plan.inputs().ranks;
   const std::vector<DeadLink>& links = plan.dead_links();

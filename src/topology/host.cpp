@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "topology/gpus/amd_health.hpp"
+#include "topology/gpus/kfd.hpp"
 #include "util/call_with_timeout.hpp"
 #include "util/settings.hpp"
 

@@ -29,7 +29,10 @@ struct MemoryFacts {
   std::optional<std::uint64_t> free_bytes = {};
   std::optional<std::uint64_t> cached_bytes = {};
 
-  void fields(auto& archive) { archive(total_bytes, available_bytes, swap_bytes, free_bytes, cached_bytes); }
+  void fields(auto& field) {
+    field("total_bytes", total_bytes)("available_bytes", available_bytes)("swap_bytes", swap_bytes);
+    field.wire_only(free_bytes, cached_bytes);
+  }
 };
 
 struct AmdSurvey {

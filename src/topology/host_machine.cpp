@@ -30,14 +30,14 @@ int lanes_towards(const gpus::NvmlGpu& from, const gpus::NvmlGpu& to) {
          switch_lanes(from);
 }
 
-MachineGpu from_nvml(const HostFacts& host, const gpus::NvmlGpu& read) {
+MachineGpu from_nvml(const gpus::NvmlGpu& read) {
   MachineGpu gpu;
   gpu.name = read.name;
   gpu.uuid = read.uuid;
   gpu.bus_id = read.bus_id;
   gpu.placement.numa_node = read.numa_node;
   gpu.shares_host_memory = read.shares_host_memory;
-  gpu.memory_bytes = read.shares_host_memory == true ? host.memory.total_bytes : read.memory_bytes;
+  gpu.memory_bytes = read.memory_bytes;
   gpu.mig = read.mig;
   gpu.mig_instances = read.mig_instances;
   gpu.pcie_gbs = pcie_rate_gbs(read.pcie_generation.value_or(0), read.pcie_width.value_or(0));
@@ -67,21 +67,28 @@ std::string bus_id_left_over(const HostFacts& host) {
   return left.size() == 1 && host.nvml.facts.unreadable.size() == 1 ? left.front().bus_id : "";
 }
 
-void add_nvml_gpus(Machine& machine, const HostFacts& host) {
-  const gpus::GpuFacts& facts = host.nvml.facts;
+void add_nvml_gpus(Machine& machine, const gpus::GpuFacts& facts) {
   auto problem = facts.unreadable.begin();
   for (int index = 0; index < std::ssize(facts.gpus) + std::ssize(facts.unreadable); ++index) {
     const auto read = std::ranges::find(facts.gpus, index, &gpus::NvmlGpu::index);
-    MachineGpu& gpu = machine.gpus.emplace_back(read != facts.gpus.end() ? from_nvml(host, *read) : MachineGpu());
+    MachineGpu& gpu = machine.gpus.emplace_back(read != facts.gpus.end() ? from_nvml(*read) : MachineGpu());
     gpu.vendor = "NVIDIA";
     if (read != facts.gpus.end() || problem == facts.unreadable.end()) continue;
     gpu.state = std::ranges::count(facts.withheld, index) > 0 ? GpuState::kWithheld : GpuState::kLost;
     gpu.problem = *problem++;
-    gpu.bus_id = bus_id_left_over(host);
   }
   for (int i = 0; i < std::ssize(facts.gpus); ++i) {
-    if (i < std::ssize(host.nvml.health)) machine.gpus[facts.gpus[i].index].health = host.nvml.health[i];
     for (int j = 0; j < i; ++j) machine.set_path(facts.gpus[i].index, facts.gpus[j].index, path_from_nvml(facts, i, j));
+  }
+}
+
+void add_nvidia_gpus(Machine& machine, const HostFacts& host) {
+  add_nvml_gpus(machine, host.nvml.facts);
+  for (std::size_t i = 0; i < host.nvml.health.size(); ++i)
+    machine.gpus[host.nvml.facts.gpus[i].index].health = host.nvml.health[i];
+  for (MachineGpu& gpu : machine.gpus) {
+    if (gpu.state != GpuState::kPresent) gpu.bus_id = bus_id_left_over(host);
+    if (gpu.shares_host_memory == true) gpu.memory_bytes = host.memory.total_bytes;
   }
 }
 
@@ -210,6 +217,12 @@ void add_pcie_paths(Machine& machine, const std::vector<system::PciPlace>& place
 
 }  // namespace
 
+Machine machine_of(const gpus::GpuFacts& facts) {
+  Machine machine;
+  add_nvml_gpus(machine, facts);
+  return machine;
+}
+
 Machine machine_of(const HostFacts& host) {
   Machine machine;
   machine.host = host.name;
@@ -221,7 +234,7 @@ Machine machine_of(const HostFacts& host) {
   if (uses_rocm(host)) {
     add_kfd_gpus(machine, host);
   } else {
-    add_nvml_gpus(machine, host);
+    add_nvidia_gpus(machine, host);
   }
   if (machine.gpus.empty() && host.gpus) add_pci_gpus(machine, *host.gpus);
   // A driver that hangs is a sign of GPUs, even where the bus shows none.

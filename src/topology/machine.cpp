@@ -56,15 +56,9 @@ std::vector<int> Machine::every_gpu() const {
   return all;
 }
 
-std::vector<GpuPair> Machine::nvlink_pairs() const {
+std::vector<GpuPair> Machine::joined_pairs(PathFact link) const {
   std::vector<GpuPair> pairs = pairs_of(every_gpu());
-  std::erase_if(pairs, [&](GpuPair pair) { return !linked(*this, pair.first, pair.second); });
-  return pairs;
-}
-
-std::vector<GpuPair> Machine::xgmi_pairs() const {
-  std::vector<GpuPair> pairs = pairs_of(every_gpu());
-  std::erase_if(pairs, [&](GpuPair pair) { return path(pair.first, pair.second).xgmi != true; });
+  std::erase_if(pairs, [&](GpuPair pair) { return path(pair.first, pair.second).*link != true; });
   return pairs;
 }
 
@@ -79,23 +73,23 @@ std::optional<bool> Machine::full_nvlink() const {
   return gpus.size() >= 2 ? logical_and(full_nvlink(every_gpu()), std::nullopt) : std::nullopt;
 }
 
-std::vector<std::vector<int>> Machine::nvlink_islands() const {
-  std::vector<std::vector<int>> islands;
+std::vector<std::vector<int>> Machine::islands(PathFact link) const {
+  std::vector<std::vector<int>> groups;
   std::vector<bool> seen(gpus.size());
   for (const int first : every_gpu()) {
     if (seen[first]) continue;
     std::vector<int> island = {first};
     for (std::size_t next = 0; next < island.size(); ++next) {
       for (int gpu = first + 1; gpu < std::ssize(gpus); ++gpu) {
-        if (seen[gpu] || !linked(*this, island[next], gpu)) continue;
+        if (seen[gpu] || path(island[next], gpu).*link != true) continue;
         seen[gpu] = true;
         island.push_back(gpu);
       }
     }
     std::ranges::sort(island);
-    if (island.size() > 1) islands.push_back(std::move(island));
+    if (island.size() > 1) groups.push_back(std::move(island));
   }
-  return islands;
+  return groups;
 }
 
 std::vector<int> Machine::largest_full_nvlink(std::span<const int> members) const {

@@ -13,7 +13,7 @@
 
 #include "topology/gpus/nvml_survey.hpp"
 #include "topology/system/cpu.hpp"
-#include "topology/system/pcie_path.hpp"
+#include "topology/system/pci_tree.hpp"
 
 namespace rw::topology {
 
@@ -27,6 +27,10 @@ enum class GpuState : std::uint8_t {
   kWithheld,  ///< The driver does not let this process open it.
   kLost,
 };
+
+inline const char* name_of(GpuState state) {
+  return std::array{"present", "withheld", "lost"}.at(static_cast<int>(state));
+}
 
 struct MachineGpu {
   GpuState state = GpuState::kPresent;
@@ -47,6 +51,16 @@ struct MachineGpu {
   std::optional<int> rocm_index;    ///< Its number in ROCR_VISIBLE_DEVICES.
   std::optional<int> xgmi_links;    ///< Also those to GPUs that this process may not open.
   std::optional<gpus::GpuHealth> health;
+
+  void fields(auto& field) {
+    field("state", state)("problem", problem)("vendor", vendor)("name", name)("uuid", uuid);
+    field("bus_id", bus_id)("numa_node", placement.numa_node)("cpus", placement.cpus);
+    field("memory_bytes", memory_bytes)("shares_host_memory", shares_host_memory);
+    field("mig", mig)("mig_instances", mig_instances);
+    field("pcie_gbs", pcie_gbs)("lane_gbs", lane_gbs)("nvswitch_lanes", switch_lanes);
+    field("architecture", architecture)("rocm_index", rocm_index)("xgmi_links", xgmi_links);
+    field.wire_only(health);
+  }
 };
 
 /// An RDMA port, or a network interface that has a PCI device and no RDMA port.
@@ -58,6 +72,11 @@ struct MachineNic {
   std::optional<bool> up;
   std::optional<double> rate_gbps;  ///< Nominal.
   Placement placement;
+
+  void fields(auto& field) {
+    field("name", name)("interface", interface)("bus_id", bus_id)("kind", kind)("up", up);
+    field("nominal_gbps", rate_gbps)("numa_node", placement.numa_node)("cpus", placement.cpus);
+  }
 };
 
 /// What joins two devices. Each yes holds in both directions.
@@ -68,8 +87,14 @@ struct DevicePath {
   std::optional<bool> peer_access;
   std::optional<bool> xgmi = {};
   std::optional<double> xgmi_gbs = {};
+
+  void fields(auto& field) {
+    field("pcie", pcie)("peer_access", peer_access);
+    field("nvlink", nvlink)("nvlink_lanes", nvlink_lanes)("xgmi", xgmi)("xgmi_gbs", xgmi_gbs);
+  }
 };
 
+using PathFact = std::optional<bool> DevicePath::*;
 using GpuPair = std::pair<int, int>;
 
 /// Devices are numbered GPUs first, then NICs.
@@ -93,16 +118,21 @@ struct Machine {
 
   std::vector<int> every_gpu() const;
 
-  /// The pairs that NVLink is known to join, the lower first.
-  std::vector<GpuPair> nvlink_pairs() const;
-  std::vector<GpuPair> xgmi_pairs() const;
+  /// The pairs of GPUs that `link` is known to join, the lower first.
+  std::vector<GpuPair> joined_pairs(PathFact link) const;
+  std::vector<GpuPair> nvlink_pairs() const { return joined_pairs(&DevicePath::nvlink); }
+  std::vector<GpuPair> xgmi_pairs() const { return joined_pairs(&DevicePath::xgmi); }
 
   /// Whether NVLink joins every pair of these GPUs, or of the whole machine. False for fewer than two.
   std::optional<bool> full_nvlink(std::span<const int> members) const;
   std::optional<bool> full_nvlink() const;
 
-  /// The groups of two or more GPUs that can reach each other over NVLink, if need be through other GPUs.
-  std::vector<std::vector<int>> nvlink_islands() const;
+  /// The groups of two or more GPUs that can reach each other over `link`, if need be through other GPUs.
+  std::vector<std::vector<int>> islands(PathFact link) const;
+  std::vector<std::vector<int>> nvlink_islands() const { return islands(&DevicePath::nvlink); }
+
+  /// By the kind of link that the machine's GPUs can have.
+  std::vector<std::vector<int>> islands() const { return islands(uses_rocm ? &DevicePath::xgmi : &DevicePath::nvlink); }
 
   /// A largest subset of `members` that is fully NVLinked. Empty if no two are linked.
   std::vector<int> largest_full_nvlink(std::span<const int> members) const;
@@ -110,6 +140,13 @@ struct Machine {
   /// The NICs with the shortest PCIe path to a GPU, of those that are not down. RDMA ports come before the others.
   /// Empty if a nearer one may be in what is missing.
   std::vector<int> nearest_nics(int gpu) const;
+
+  void fields(auto& field) {
+    field("host", host)("uses_rocm", uses_rocm)("numa_nodes", numa_nodes);
+    field("driver", driver)("driver_version", driver_version)("driver_problem", driver_problem);
+    field("gpus", gpus)("lists_every_gpu", lists_every_gpu)("nics", nics)("lists_every_nic", lists_every_nic);
+    field.wire_only(paths);  // A snapshot lists only those that are known.
+  }
 };
 
 /// Each unordered pair of `members`, in their order.

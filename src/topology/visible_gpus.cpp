@@ -202,6 +202,13 @@ std::optional<int> find_gpu(const Machine& machine, const std::string& uuid) {
   return named.size() == 1 ? std::optional(named.front().gpu) : std::nullopt;
 }
 
+std::optional<bool> full_nvlink(const Machine& machine, std::span<const std::string> uuids) {
+  std::vector<int> members;
+  int unlisted = machine.nic_device(static_cast<int>(machine.nics.size()));
+  for (const std::string& uuid : uuids) members.push_back(find_gpu(machine, uuid).value_or(unlisted++));
+  return machine.full_nvlink(members);
+}
+
 std::string visible_devices_value(const Machine& machine, std::span<const int> gpus) {
   std::vector<std::string> entries;
   for (const int gpu : gpus) {

@@ -29,6 +29,8 @@ struct VisibleGpus {
   bool order_known = true;
   std::string doubt = {};    ///< Why the GPUs or their order cannot be told.
   std::string mistake = {};  ///< What is wrong with the variables, and what CUDA makes of it.
+
+  void fields(auto& field) { field("gpus", gpus)("order_known", order_known)("doubt", doubt)("mistake", mistake); }
 };
 
 /// Follows the rules of CUDA, or of HIP, without starting it.
@@ -36,6 +38,9 @@ VisibleGpus visible_gpus(const Machine& machine, const CudaVariables& variables)
 
 /// The GPU behind a UUID from CUDA, which may be that of a MIG instance, under either prefix.
 std::optional<int> find_gpu(const Machine& machine, const std::string& uuid);
+
+/// Machine::full_nvlink() of the GPUs behind these UUIDs. Nothing is known of the links of one that it does not list.
+std::optional<bool> full_nvlink(const Machine& machine, std::span<const std::string> uuids);
 
 /// A value for CUDA_VISIBLE_DEVICES that selects `gpus` in any device order: short UUIDs, or else indices.
 std::string visible_devices_value(const Machine& machine, std::span<const int> gpus);

@@ -1,8 +1,12 @@
-// Turns control messages into bytes and back. A struct takes part by listing its members once:
+// Turns messages into bytes and back. A struct takes part by listing its members once:
 //
 //   void fields(auto& archive) { archive(rank, host); }
 //
-// Both ends run the same version, which start-up checks, so the format has no tags.
+// One that is also written as JSON, or compared, gives each member its key, and that one list serves all three:
+//
+//   void fields(auto& field) { field("rank", rank)("host", host).wire_only(scratch); }
+//
+// Both ends run the same version, which start-up checks, so the bytes have no tags.
 #pragma once
 
 #include <bit>
@@ -24,6 +28,14 @@ concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 class Encoder {
  public:
   void operator()(const auto&... values) { (put(values), ...); }
+  void wire_only(const auto&... values) { (put(values), ...); }
+
+  template <std::size_t kLength>
+  Encoder& operator()(const char (&/*key*/)[kLength], const auto& value) {
+    put(value);
+    return *this;
+  }
+
   std::string take() { return std::move(bytes_); }
 
  private:
@@ -54,6 +66,14 @@ class Decoder {
   explicit Decoder(std::string_view bytes) : rest_(bytes) {}
 
   void operator()(auto&... values) { (get(values), ...); }
+  void wire_only(auto&... values) { (get(values), ...); }
+
+  template <std::size_t kLength>
+  Decoder& operator()(const char (&/*key*/)[kLength], auto& value) {
+    get(value);
+    return *this;
+  }
+
   bool read_exactly() const { return intact_ && rest_.empty(); }
 
  private:

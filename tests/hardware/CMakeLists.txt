@@ -11,7 +11,7 @@ rankwire_folder(NAME gpu_workbench ONLY scenarios.cpp workbench.cpp USES rw_cuda
 add_executable(gpu-check
   main.cpp table.cpp gpu.cpp trial.cpp played_ranks.cpp job.cpp api_rows.cpp api_timing.cpp
   check_exactness.cpp check_replay.cpp check_failure.cpp check_driver.cpp check_api.cpp check_speed.cpp check_nvml.cpp)
-target_link_libraries(gpu-check PRIVATE rw_backends rw_gpu_workbench rw_gpus rw_measure)
+target_link_libraries(gpu-check PRIVATE rw_backends rw_gpu_workbench rw_topology rw_measure)
 rankwire_fat_binary(probes.cu EMBED_IN gpu.cpp)
 
 # Without its header this check is left out, and the table says so.

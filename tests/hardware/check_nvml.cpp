@@ -5,6 +5,7 @@
 
 #include "hardware/checks.hpp"
 #include "topology/gpus/gpu_facts.hpp"
+#include "topology/host_machine.hpp"
 #include "vendor/nvml.hpp"
 
 namespace rw::gpu {
@@ -56,10 +57,11 @@ Outcome nvlink_pairs(const topology::gpus::GpuFacts& facts) {
   }
   std::vector<std::string> uuids;
   for (const topology::gpus::NvmlGpu& gpu : facts.gpus) uuids.push_back(gpu.uuid);
-  const std::optional<bool> full = facts.full_nvlink(uuids);
-  return require(facts.nvlink_pairs() == theirs,
-                 fmt::format("{} pairs, and {} in nvidia-smi; fully linked: {}", facts.nvlink_pairs().size(),
-                             theirs.size(), full ? fmt::format("{}", *full) : "unknown"));
+  const std::optional<bool> full = topology::full_nvlink(topology::machine_of(facts), uuids);
+  return require(
+      topology::machine_of(facts).nvlink_pairs() == theirs,
+      fmt::format("{} pairs, and {} in nvidia-smi; fully linked: {}", topology::machine_of(facts).nvlink_pairs().size(),
+                  theirs.size(), full ? fmt::format("{}", *full) : "unknown"));
 }
 
 /// Each query's name, with its value or else its return code.

@@ -3,5 +3,5 @@ if(NOT TARGET rw_cuda)
   return()
 endif()
 
-rankwire_folder(WITHOUT without_cuda.cpp USES rw_cuda rw_gpus rw_monitor)
+rankwire_folder(WITHOUT without_cuda.cpp USES rw_cuda rw_topology rw_monitor)
 rankwire_fat_binary(pattern.cu EMBED_IN pair_probe.cpp)

@@ -1,13 +1,13 @@
-#include "topology/gpus/amd_health.hpp"
+#include "topology/gpus/kfd.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 
-#include "topology/system/binary_file.hpp"
 #include "topology/system/pci_gpus.hpp"
 #include "topology/system/pci_tree.hpp"
+#include "topology/system/system_root.hpp"
 #include "util/text.hpp"
 
 namespace rw::topology::gpus {

@@ -4,12 +4,11 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
-#include "topology/system/pcie_path.hpp"
+#include "topology/gpus/gpu_health.hpp"
+#include "topology/system/pci_tree.hpp"
 #include "util/status.hpp"
 #include "vendor/nvml.hpp"
 
@@ -21,7 +20,9 @@ struct MigInstance {
   std::optional<unsigned> gpu_instance = {};
   std::optional<unsigned> compute_instance = {};
 
-  void fields(auto& archive) { archive(uuid, name, gpu_instance, compute_instance); }
+  void fields(auto& field) {
+    field("uuid", uuid)("name", name)("gpu_instance", gpu_instance)("compute_instance", compute_instance);
+  }
 };
 
 /// An NVLink lane that is up. Lanes tell how wide a path is, and never whether there is one.
@@ -67,17 +68,13 @@ struct GpuFacts {
   std::vector<std::string> unreadable;  ///< Why each GPU that is counted but not listed could not be read.
   std::vector<int> withheld = {};  ///< NVML's indices of those that this process may not open. The rest have failed.
 
-  /// Indices into `gpus`, the lower first, of the pairs that NVLink joins both ways.
-  std::vector<std::pair<int, int>> nvlink_pairs() const;
-
-  /// Whether NVLink joins every pair of these GPUs or MIG instances. False for fewer than two; empty if it cannot be
-  /// told.
-  std::optional<bool> full_nvlink(std::span<const std::string> uuids) const;
-
   void fields(auto& archive) { archive(driver_version, gpus, unreadable, withheld); }
 };
 
 /// Blocks for as long as the driver does; survey_nvml() has a deadline. `on_step` hears what is about to be read.
 Result<GpuFacts> read_gpu_facts(const vendor::Nvml& nvml, const std::function<void(std::string)>& on_step = nullptr);
+
+/// Blocks for as long as the driver does. It leaves the processes unnamed.
+GpuHealth read_nvml_health(const vendor::Nvml& nvml, const NvmlGpu& gpu);
 
 }  // namespace rw::topology::gpus

@@ -13,7 +13,7 @@ struct GpuProcess {
   std::optional<std::uint64_t> bytes = {};
   std::string name = {};  ///< Empty if this process cannot see that one.
 
-  void fields(auto& archive) { archive(pid, bytes, name); }
+  void fields(auto& field) { field("pid", pid)("name", name)("hbm_bytes", bytes); }
 };
 
 /// An idle GPU may lower both figures to save power.

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "topology/gpus/gpu_health.hpp"
 #include "topology/system/system_root.hpp"
 
 namespace rw::topology::gpus {
@@ -33,5 +34,9 @@ struct KfdGpu {
 
 /// In the order of their nodes, which is ROCm's. Those that the process's cgroup withholds cannot be read.
 std::vector<KfdGpu> read_kfd_gpus(const system::SystemRoot& root);
+
+/// From amdgpu's files in sysfs, some of which block for as long as the GPU does. It leaves the processes unnamed. All
+/// but the processes are those of the whole GPU, even for a partition.
+GpuHealth read_amd_health(const system::SystemRoot& root, const KfdGpu& gpu);
 
 }  // namespace rw::topology::gpus

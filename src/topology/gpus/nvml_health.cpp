@@ -1,4 +1,4 @@
-#include "topology/gpus/nvml_health.hpp"
+#include "topology/gpus/gpu_facts.hpp"
 
 #include "topology/gpus/nvml_questions.hpp"
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <mutex>
 
-#include "topology/gpus/nvml_health.hpp"
+#include "topology/gpus/gpu_facts.hpp"
 #include "util/call_with_timeout.hpp"
 #include "vendor/nvml.hpp"
 

@@ -17,6 +17,10 @@ enum class DriverState : std::uint8_t {
   kHung,
 };
 
+inline const char* name_of(DriverState state) {
+  return std::array{"unknown", "ok", "unavailable", "hung"}.at(static_cast<int>(state));
+}
+
 struct NvmlSurvey {
   DriverState state = DriverState::kNotAsked;
   std::string problem = {};  ///< Why it is unavailable, or where it hung.

@@ -13,6 +13,8 @@ struct GidTable {
   std::string nic;
   std::vector<GidSlot> slots = {};  ///< By index.
   bool is_whole = false;
+
+  void fields(auto& field) { field("nic", nic)("slots", slots)("whole", is_whole); }
 };
 
 struct GidChoice {

@@ -16,7 +16,7 @@ struct InterfaceAddress {
   int prefix_length = 0;
 
   bool is_link_local() const { return ip.starts_with("fe80:"); }
-  void fields(auto& archive) { archive(ip, prefix_length); }
+  void fields(auto& field) { field("ip", ip)("prefix_length", prefix_length); }
 };
 
 struct NetworkInterface {
@@ -30,7 +30,10 @@ struct NetworkInterface {
   bool has_gateway = false;  ///< Some route leads through it to other subnets.
 
   bool is_up() const { return state == "up" || state == "unknown"; }
-  void fields(auto& archive) { archive(name, state, driver, loopback, speed_mbps, mtu, addresses, has_gateway); }
+  void fields(auto& field) {
+    field("name", name)("state", state)("driver", driver)("loopback", loopback);
+    field("speed_mbps", speed_mbps)("mtu", mtu)("addresses", addresses)("has_gateway", has_gateway);
+  }
 };
 
 /// An entry of a port's GID table. Its index is left out on purpose: indices move when a link flaps.
@@ -38,7 +41,7 @@ struct Gid {
   std::string address;         ///< For RoCE v2 an IP address; for InfiniBand the GID, written as IPv6.
   std::string interface = {};  ///< The one that holds the address, which may be a VLAN.
 
-  void fields(auto& archive) { archive(address, interface); }
+  void fields(auto& field) { field("address", address)("interface", interface); }
 };
 
 struct RdmaPort {
@@ -58,8 +61,10 @@ struct RdmaPort {
 
   bool active() const { return state == "ACTIVE"; }
   bool is_infiniband() const { return link_layer == "InfiniBand"; }
-  void fields(auto& archive) {
-    archive(device, port, state, link_layer, firmware, interface, rate_gbps, gids, lid, mtu, trouble);
+  void fields(auto& field) {
+    field("device", device)("port", port)("state", state)("link_layer", link_layer);
+    field("firmware", firmware)("interface", interface)("nominal_gbps", rate_gbps);
+    field("gids", gids)("lid", lid)("mtu", mtu)("trouble", trouble);
   }
 };
 
@@ -67,7 +72,7 @@ struct NetworkFacts {
   std::vector<NetworkInterface> interfaces;
   std::vector<RdmaPort> rdma_ports;
 
-  void fields(auto& archive) { archive(interfaces, rdma_ports); }
+  void fields(auto& field) { field("interfaces", interfaces)("rdma_ports", rdma_ports); }
 };
 
 /// Addresses by interface name. They come from a system call and are in no file, so they are read apart.

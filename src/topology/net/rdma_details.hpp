@@ -17,7 +17,7 @@ struct GidSlot {
   std::optional<bool> is_roce_v2 = {};  ///< A container may be refused the type.
 
   bool is_link_local() const { return address.starts_with("fe80:"); }
-  void fields(auto& archive) { archive(index, address, is_roce_v2); }
+  void fields(auto& field) { field("index", index)("address", address)("roce_v2", is_roce_v2); }
 };
 
 struct RdmaDetails {

@@ -14,7 +14,7 @@ struct NumaNode {
   std::string cpus;  ///< Such as "0-15,32-47".
   std::uint64_t memory_bytes = 0;
 
-  void fields(auto& archive) { archive(id, cpus, memory_bytes); }
+  void fields(auto& field) { field("id", id)("cpus", cpus)("memory_bytes", memory_bytes); }
 };
 
 /// The whole host's processors, including those that this job may not use.
@@ -25,7 +25,9 @@ struct CpuFacts {
   int threads = 0;
   std::vector<NumaNode> numa_nodes;
 
-  void fields(auto& archive) { archive(model, sockets, cores, threads, numa_nodes); }
+  void fields(auto& field) {
+    field("model", model)("sockets", sockets)("cores", cores)("threads", threads)("numa_nodes", numa_nodes);
+  }
 };
 
 /// Asks hwloc. A redirected root supplies /hwloc.xml, as `lstopo` writes it: hwloc's own redirection is an environment

@@ -19,8 +19,9 @@ struct Limits {
   std::optional<std::uint64_t> open_files;
   std::optional<std::uint64_t> shm_free_bytes;  ///< In /dev/shm.
 
-  void fields(auto& archive) {
-    archive(allowed_cpus, cpu_quota, memory_bytes, locked_bytes, open_files, shm_free_bytes);
+  void fields(auto& field) {
+    field("allowed_cpus", allowed_cpus)("cpu_quota", cpu_quota)("memory_bytes", memory_bytes);
+    field("locked_bytes", locked_bytes)("open_files", open_files)("shm_free_bytes", shm_free_bytes);
   }
 };
 

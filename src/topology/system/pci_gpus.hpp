@@ -22,8 +22,10 @@ struct PciGpu {
   std::optional<std::uint64_t> max_link_width = {};
   std::optional<std::uint64_t> numa_node = {};
 
-  void fields(auto& archive) {
-    archive(bus_id, vendor, model, uuid, driver, driver_version, link_speed, link_width, max_link_width, numa_node);
+  void fields(auto& field) {
+    field("bus_id", bus_id)("vendor", vendor)("model", model)("uuid", uuid);
+    field("driver", driver)("driver_version", driver_version)("numa_node", numa_node);
+    field("link_speed", link_speed)("link_width", link_width)("max_link_width", max_link_width);
   }
 };
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "topology/system/binary_file.hpp"
+#include "topology/system/system_root.hpp"
 
 namespace rw::topology::system {
 namespace {

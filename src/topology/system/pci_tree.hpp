@@ -1,14 +1,23 @@
 // Where devices sit in the PCI tree, and what lies between two of them.
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "topology/system/pcie_path.hpp"
 #include "topology/system/system_root.hpp"
 
 namespace rw::topology::system {
+
+/// The highest thing that PCIe traffic between two devices must cross, nearest first.
+enum class PciePath : std::uint8_t { kOneSwitch, kSwitches, kHostBridge, kNumaNode, kSystem };
+
+/// As `nvidia-smi topo` and NCCL spell it.
+inline const char* name_of(PciePath path) {
+  return std::array{"PIX", "PXB", "PHB", "NODE", "SYS"}.at(static_cast<int>(path));
+}
 
 struct PciPlace {
   std::string name;  ///< A GPU's bus id, or the name of an RDMA device or an interface.

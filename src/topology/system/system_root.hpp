@@ -1,10 +1,14 @@
 #pragma once
 
+#include <fcntl.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "util/fd.hpp"
 
 namespace rw::topology::system {
 
@@ -33,6 +37,14 @@ class SystemRoot {
  private:
   std::string directory_;
 };
+
+/// The little-endian number at an offset of a file. Empty if the file ends sooner, as sysfs makes it for some users.
+template <class Number>
+std::optional<Number> number_at(const SystemRoot& root, const std::string& path, off_t offset) {
+  const Fd file(::open(root.locate(path).c_str(), O_RDONLY | O_CLOEXEC));
+  Number value{};
+  return ::pread(file.get(), &value, sizeof value, offset) == sizeof value ? std::optional(value) : std::nullopt;
+}
 
 /// The decimal or 0x number that `text` starts with.
 std::optional<std::uint64_t> leading_number(std::string_view text);

@@ -6,7 +6,7 @@ if(NOT RANKWIRE_NVML_INCLUDE_DIR)
   return()
 endif()
 
-rankwire_test(gpu_facts SOURCES gpu_facts_test.cpp nvml_abi_test.cpp USES rw_gpus fake_nvml)
+rankwire_test(gpu_facts SOURCES gpu_facts_test.cpp nvml_abi_test.cpp USES rw_topology fake_nvml)
 
 find_package(nlohmann_json REQUIRED)
 rankwire_test(topo_command SOURCES topo_command_test.cpp USES rw_util nlohmann_json::nlohmann_json)

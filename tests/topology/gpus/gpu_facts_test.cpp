@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "fakes/nvml/fake_nvml.hpp"
+#include "topology/host_machine.hpp"
 #include "vendor/nvml.hpp"
 
 namespace rw {
@@ -24,7 +25,7 @@ topology::gpus::GpuFacts facts_of(fake_nvml::Host host) {
 std::optional<bool> full(const topology::gpus::GpuFacts& facts, std::initializer_list<int> job) {
   std::vector<std::string> uuids;
   for (const int gpu : job) uuids.push_back(fmt::format("GPU-{}", gpu));
-  return facts.full_nvlink(uuids);
+  return topology::full_nvlink(topology::machine_of(facts), uuids);
 }
 
 fake_nvml::Host with_short_uuids(const char* machine) {
@@ -38,7 +39,7 @@ bool switched(unsigned /*from*/, unsigned /*to*/) { return true; }
 TEST(GpuFacts, CardsBridgedInPairsAreNotFullyLinkedThoughEveryLinkIsUp) {
   const topology::gpus::GpuFacts facts = facts_of(with_short_uuids("bridged"));
   for (const topology::gpus::NvmlGpu& gpu : facts.gpus) EXPECT_EQ(gpu.lanes.size(), 12U);
-  EXPECT_THAT(facts.nvlink_pairs(), ElementsAre(Pair(0, 1), Pair(2, 3), Pair(4, 7), Pair(5, 6)));
+  EXPECT_THAT(topology::machine_of(facts).nvlink_pairs(), ElementsAre(Pair(0, 1), Pair(2, 3), Pair(4, 7), Pair(5, 6)));
   EXPECT_EQ(full(facts, {0, 1, 2, 3}), false);
   EXPECT_EQ(full(facts, {4, 5}), false);
   EXPECT_EQ(full(facts, {7, 4}), true);
@@ -46,7 +47,7 @@ TEST(GpuFacts, CardsBridgedInPairsAreNotFullyLinkedThoughEveryLinkIsUp) {
 
 TEST(GpuFacts, ACubeMeshIsFullyLinkedOnlyWithinAFace) {
   const topology::gpus::GpuFacts facts = facts_of(with_short_uuids("dgx1"));
-  EXPECT_EQ(facts.nvlink_pairs().size(), 16U);
+  EXPECT_EQ(topology::machine_of(facts).nvlink_pairs().size(), 16U);
   EXPECT_EQ(full(facts, {4, 5, 6, 7}), true);
   EXPECT_EQ(full(facts, {0, 1, 2, 3, 4}), false);
 }
@@ -58,18 +59,20 @@ TEST(GpuFacts, ASwitchLinksEveryPairButNoGpuToItself) {
   EXPECT_EQ(full(facts, {3, 3}), false);
 }
 
-TEST(GpuFacts, PeerAccessOverPcieIsNotNvlink) { EXPECT_THAT(facts_of({4}).nvlink_pairs(), IsEmpty()); }
+TEST(GpuFacts, PeerAccessOverPcieIsNotNvlink) {
+  EXPECT_THAT(topology::machine_of(facts_of({4})).nvlink_pairs(), IsEmpty());
+}
 
 TEST(GpuFacts, ALinkInOneDirectionDoesNotCount) {
   const topology::gpus::GpuFacts facts = facts_of({2, [](unsigned a, unsigned b) { return a < b; }});
-  EXPECT_THAT(facts.nvlink_pairs(), IsEmpty());
+  EXPECT_THAT(topology::machine_of(facts).nvlink_pairs(), IsEmpty());
   EXPECT_EQ(full(facts, {0, 1}), false);
 }
 
 TEST(GpuFacts, AFailedQueryIsUnknownAndNeverALink) {
   const topology::gpus::GpuFacts facts =
       facts_of({.gpus = 2, .nvlink = switched, .p2p_result = vendor::NVML_ERROR_UNKNOWN});
-  EXPECT_THAT(facts.nvlink_pairs(), IsEmpty());
+  EXPECT_THAT(topology::machine_of(facts).nvlink_pairs(), IsEmpty());
   EXPECT_EQ(full(facts, {0, 1}), std::nullopt);
 }
 
@@ -82,9 +85,11 @@ TEST(GpuFacts, ALostGpuIsReportedAndTheRestAreRead) {
 
 TEST(GpuFacts, APartitionedGpuHasNoPeers) {
   const topology::gpus::GpuFacts facts = facts_of({.gpus = 3, .nvlink = switched, .partitioned = {0}});
-  EXPECT_THAT(facts.nvlink_pairs(), ElementsAre(Pair(1, 2)));
+  EXPECT_THAT(topology::machine_of(facts).nvlink_pairs(), ElementsAre(Pair(1, 2)));
   ASSERT_EQ(facts.gpus.at(0).mig_instances.size(), 2U);
-  EXPECT_EQ(facts.full_nvlink(std::vector<std::string>{facts.gpus[0].mig_instances[0].uuid, "GPU-1"}), false);
+  EXPECT_EQ(topology::full_nvlink(topology::machine_of(facts),
+                                  std::vector<std::string>{facts.gpus[0].mig_instances[0].uuid, "GPU-1"}),
+            false);
 }
 
 TEST(GpuFacts, AGpuThatSharesTheHostsMemoryHasNoSizeOfItsOwn) {

@@ -37,7 +37,7 @@ class Merger {
   std::map<std::string, topology::net::GidTable> gid_tables_;
   std::set<std::pair<int, int>> paths_from_driver_;
   std::map<std::pair<int, int>, std::optional<bool>> peer_reads_;
-  topology::Origin origin_;
+  snapshot::Origin origin_;
   std::size_t readings_ = 0;
   std::size_t pairs_ = 0;
 };

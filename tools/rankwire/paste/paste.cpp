@@ -76,7 +76,7 @@ Status read_file(const InputFile& file, snapshot::Snapshot& facts, Merger& merge
     if (stored.find(files::kReplacement) != std::string_view::npos)
       RW_TRY(files::decode_text(file.name, file.bytes, files::OnInvalid::kRefuse).status());
     RW_ASSIGN(facts, snapshot::read_snapshot(file.name, text));
-    const topology::Origin& origin = facts.origin;
+    const snapshot::Origin& origin = facts.origin;
     const snapshot::Source source = {file.name, 1, snapshot::kSnapshotFormat};
     RW_TRY(merger.add({source, facts.machine, facts.gid_tables, origin.gaps, origin.notes, origin.gpu_numbers}));
     const auto first = text.begin() + (stored.data() - text.data());

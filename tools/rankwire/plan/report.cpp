@@ -43,7 +43,7 @@ class PortUses {
     return dead_.contains({plan_.host_of(plan_.first_rank_of(host_info)), port.wire()});
   }
 
-  /// Stations of one kind get the same rails from any other.
+  /// Host records of one kind get the same rails from any other.
   std::string kind_of(int host_info, const plan::Subnet& subnet) const {
     std::string kind = plan_.cabling(Transport::kVerbs).joins(host_info, subnet.host_infos.front()) ? "near" : "far";
     for (const Transport transport : {Transport::kVerbs, Transport::kTcp}) {

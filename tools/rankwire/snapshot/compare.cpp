@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <map>
 
-#include "rankwire/snapshot/keys.hpp"
-
 namespace rw::tool::snapshot {
 namespace {
 
 /// One subject's facts, as text.
 struct Facts {
   std::vector<std::pair<const char*, std::string>> values;
+
+  void wire_only(const auto&... /*values*/) {}
 
   template <class T>
   Facts& operator()(const char* key, T&& value) {
@@ -43,7 +43,7 @@ struct Facts {
   template <class T>
   static std::string shown(T& value) {
     if constexpr (std::is_enum_v<T>) {
-      return std::string(names_of(value).at(static_cast<std::size_t>(value)));
+      return name_of(value);
     } else {
       return fmt::format("{}", value);
     }
@@ -70,8 +70,8 @@ class Comparison {
   void add_item(const std::string& subject, T first, T second) {
     Facts of_first;
     Facts of_second;
-    describe(of_first, first);
-    describe(of_second, second);
+    first.fields(of_first);
+    second.fields(of_second);
     add(subject, of_first, of_second);
   }
 

@@ -12,6 +12,8 @@ struct Difference {
   std::string fact;     ///< The snapshot's key, or "listed" if only one side has the subject.
   std::string first;    ///< Empty if it is unknown.
   std::string second;
+
+  void fields(auto& field) { field("subject", subject)("fact", fact)("first", first)("second", second); }
 };
 
 /// GPUs are matched by number, and all else by name, so the order of a list makes no difference.

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "rankwire/files/text.hpp"
-#include "rankwire/snapshot/keys.hpp"
+#include "rankwire/snapshot/json_archive.hpp"
 #include "rankwire/snapshot/reading.hpp"
 
 namespace rw::tool::snapshot {
@@ -21,102 +21,62 @@ constexpr std::size_t kMaxList = std::size_t{kMaxGpus + kMaxNics} * (kMaxGpus + 
 constexpr std::size_t kMaxAddresses = 4096;
 constexpr std::size_t kMaxGids = 256;
 
-/// Leaves out what is unknown.
-struct Writer {
-  Json object = Json::object();
+struct SnapshotFormat : JsonFormat {
+  using Json = snapshot::Json;
+
+  static constexpr bool kEmptyTextIsNull = true;
+  static constexpr bool kOmitsNull = true;
+  static constexpr bool kUnlimitedIsMinusOne = false;
 
   template <class T>
-  Writer& operator()(const char* key, T& value) {
-    if (Json json = stored(value); !json.is_null()) object[key] = std::move(json);
-    return *this;
-  }
-
-  static Json stored(std::string& text) { return text.empty() ? Json() : Json(text); }
-
-  template <class T>
-  static Json stored(std::optional<T>& value) {
-    return value ? stored(*value) : Json();
-  }
-
-  template <class T>
-  static Json stored(std::vector<T>& items) {
-    Json array = Json::array();
-    for (T& item : items) array.push_back(stored(item));
-    return array;
-  }
-
-  template <class T>
-  static Json stored(T& value) {
-    if constexpr (std::is_enum_v<T>) {
-      return std::string(names_of(value).at(static_cast<std::size_t>(value)));
-    } else if constexpr (std::is_arithmetic_v<T>) {
-      return value;
-    } else {
-      Writer inner;
-      describe(inner, value);
-      return std::move(inner.object);
-    }
-  }
-};
-
-/// A key that is absent or null leaves its value unknown. `fault` gets the path of the first that is wrong.
-struct Reader {
-  const Json& object;
-  std::string fault = {};
-
-  template <class T>
-  Reader& operator()(const char* key, T& value) {
-    const auto found = object.find(key);
-    if (fault.empty() && found != object.end() && !load(*found, value)) fault = '/' + (key + fault);
-    return *this;
-  }
-
-  static bool load(const Json& json, std::string& text) {
-    if (json.is_string()) text = json.get_ref<const std::string&>();
-    return json.is_null() || (json.is_string() && text.size() <= kMaxText);
-  }
-
-  template <class T>
-  bool load(const Json& json, std::optional<T>& value) {
-    return json.is_null() || load(json, value.emplace());
-  }
-
-  template <class T>
-  bool load(const Json& json, std::vector<T>& items) {
-    if (!json.is_array() || json.size() > kMaxList) return json.is_null();
-    for (const Json& item : json) {
-      if (load(item, items.emplace_back())) continue;
-      fault = fmt::format("/{}{}", items.size() - 1, fault);
-      return false;
-    }
-    return true;
-  }
-
-  template <class T>
-  bool load(const Json& json, T& value) {
-    if (json.is_null()) return true;
-    if constexpr (std::is_enum_v<T>) {
-      const auto names = names_of(value);
-      const auto name = std::ranges::find(names, json.is_string() ? json.get_ref<const std::string&>() : "");
-      if (name != names.end()) value = static_cast<T>(name - names.begin());
-      return name != names.end();
-    } else if constexpr (std::is_same_v<T, bool>) {
-      value = json == true;
-      return json.is_boolean();
+  static bool allows(const Json& json) {
+    if constexpr (std::is_same_v<T, std::string>) {
+      return json.get_ref<const std::string&>().size() <= kMaxText;
     } else if constexpr (std::is_floating_point_v<T>) {
-      if (json.is_number()) value = json.get<double>();
-      return json.is_number() && value >= 0 && value <= 1e9;
-    } else if constexpr (std::is_integral_v<T>) {
-      if (json.is_number_unsigned()) value = static_cast<T>(json.get<std::uint64_t>());
+      return json.is_number() && json.get<double>() >= 0 && json.get<double>() <= 1e9;
+    } else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
       return json.is_number_unsigned() && std::in_range<T>(json.get<std::uint64_t>());
+    } else if constexpr (Scalar<T> || requires { typename T::value_type; }) {
+      return !json.is_array() || json.size() <= kMaxList;
     } else {
-      Reader inner = {json};
-      if (json.is_object()) describe(inner, value);
-      fault = inner.fault;
-      return json.is_object() && fault.empty();
+      return json.is_object();
     }
   }
+
+  template <class T>
+  static void check(const Json& json) {
+    if (!allows<T>(json)) throw std::invalid_argument("no machine has such a value");
+  }
 };
+
+struct StoredPath {
+  int a = 0;
+  int b = 0;
+  topology::DevicePath path = {};
+
+  void fields(auto& field) { path.fields(field("a", a)("b", b)); }
+};
+
+struct StoredSnapshot {
+  Snapshot snapshot;
+  std::vector<StoredPath> paths = {};
+
+  void fields(auto& field) {
+    snapshot.fields(field);
+    field("paths", paths);
+  }
+};
+
+/// Gives the path of the first value that is wrong, if any is.
+std::string read_into(const Json& json, auto& value) {
+  std::string path;
+  try {
+    from_json<SnapshotFormat>(json, value, path);
+  } catch (const std::exception&) {
+    return path.empty() ? "/" : path;
+  }
+  return "";
+}
 
 /// So that a file of brackets is refused before it has taken a hundred times its size in memory.
 bool is_too_intricate(std::string_view text) {
@@ -191,18 +151,16 @@ std::string fault_of(const Snapshot& snapshot) {
 }  // namespace
 
 std::string write_snapshot(Snapshot snapshot) {
-  const topology::Machine& machine = snapshot.machine;
-  std::vector<StoredPath> paths;
+  StoredSnapshot stored = {std::move(snapshot)};
+  const topology::Machine& machine = stored.snapshot.machine;
   for (int b = 0; b < machine.nic_device(static_cast<int>(machine.nics.size())); ++b) {
     for (int a = 0; a < b; ++a) {
       const topology::DevicePath path = machine.path(a, b);
-      if (path.pcie || path.nvlink || path.peer_access || path.xgmi) paths.push_back({a, b, path});
+      if (path.pcie || path.nvlink || path.peer_access || path.xgmi) stored.paths.push_back({a, b, path});
     }
   }
-  Writer writer;
-  describe(writer, snapshot);
-  const std::string body = writer("paths", paths).object.dump(1, ' ', false, Json::error_handler_t::replace);
-  // These come first, so that even a snapshot that was cut is known for one.
+  const std::string body = to_json<SnapshotFormat>(stored).dump(1, ' ', false, Json::error_handler_t::replace);
+  // These come first, so that even a truncated snapshot is recognised.
   return fmt::format("{{\n \"format\": \"{}\",\n \"schema\": {},{}\n", kSnapshotFormat, kSnapshotVersion,
                      body.substr(1));
 }
@@ -210,7 +168,7 @@ std::string write_snapshot(Snapshot snapshot) {
 std::string_view find_snapshot(std::string_view text) {
   std::size_t first = text.find(fmt::format("\"{}\"", kSnapshotFormat));
   if (first == std::string_view::npos || text.find("\"format\"") > first) return text.substr(0, 0);
-  // Other objects come before the mark if a tool has sorted the keys.
+  // Other objects come before "format" if a tool has sorted the keys.
   for (int depth = 1; depth > 0 && first > 0;) {
     const char c = text[--first];
     depth += c == '}' ? 1 : c == '{' ? -1 : 0;
@@ -230,21 +188,19 @@ std::string_view find_snapshot(std::string_view text) {
 
 Result<Snapshot> read_snapshot(const std::string& file, std::string_view text) {
   RW_ASSIGN(const Json json, parse(file, text));
-  Reader reader = {json};
   int version = 0;
-  reader("schema", version);
+  if (json.contains("schema")) read_into(json["schema"], version);
   if (version == 0) return invalid_argument("{}: the snapshot has no version in \"schema\"", file);
   if (version > kSnapshotVersion) {
     return invalid_argument("{} is a snapshot of version {}, and this program reads up to version {}; use a newer one",
                             file, version, kSnapshotVersion);
   }
-  Snapshot snapshot;
-  std::vector<StoredPath> paths;
-  describe(reader, snapshot);
-  reader("paths", paths);
+  StoredSnapshot stored;
+  std::string fault = read_into(json, stored);
+  auto& [snapshot, paths] = stored;
   topology::Machine& machine = snapshot.machine;
   RW_TRY(check_size({file, 1}, machine.gpus.size(), machine.nics.size()));
-  std::string fault = reader.fault.empty() ? fault_of(snapshot) : reader.fault;
+  if (fault.empty()) fault = fault_of(snapshot);
   for (std::size_t i = 0; i < paths.size() && fault.empty(); ++i) {
     const auto& [a, b, path] = paths[i];
     if (a < b && b < machine.nic_device(static_cast<int>(machine.nics.size()))) {
@@ -254,7 +210,7 @@ Result<Snapshot> read_snapshot(const std::string& file, std::string_view text) {
     }
   }
   if (!fault.empty()) return invalid_argument("{}: the snapshot's {} is not valid", file, fault);
-  return snapshot;
+  return std::move(snapshot);
 }
 
 }  // namespace rw::tool::snapshot

@@ -8,7 +8,6 @@
 #include "topology/machine.hpp"
 #include "topology/net/gid_table.hpp"
 #include "topology/net/network.hpp"
-#include "topology/origin.hpp"
 #include "topology/visible_gpus.hpp"
 #include "util/status.hpp"
 
@@ -18,14 +17,30 @@ namespace rw::tool::snapshot {
 inline constexpr int kSnapshotVersion = 1;
 inline constexpr const char* kSnapshotFormat = "rankwire-snapshot";
 
+/// What is known about the files that a machine was read from. All is empty for the live one.
+struct Origin {
+  std::vector<std::string> formats = {};
+  std::vector<std::string> gaps = {};   ///< What is missing because the text was cut.
+  std::vector<std::string> notes = {};  ///< What a format cannot tell, or what was assumed.
+  std::vector<int> gpu_numbers = {};    ///< The machine's own number for each GPU, if the files leave some out.
+};
+
 struct Snapshot {
   topology::Machine machine;
   topology::VisibleGpus visible = {};
   topology::net::NetworkFacts network = {};  ///< All that the planner needs. A paste has none.
   std::vector<topology::net::GidTable> gid_tables = {};
-  topology::Origin origin = {};
+  Origin origin = {};
   bool is_redacted = false;
   std::string redaction_batch = {};  ///< Set if the key was random. Addresses compare only within one batch.
+
+  void fields(auto& field) {
+    machine.fields(field);
+    network.fields(field);
+    field("visible", visible)("gid_tables", gid_tables);
+    field("gaps", origin.gaps)("notes", origin.notes)("gpu_numbers", origin.gpu_numbers);
+    field("redacted", is_redacted)("redaction_batch", redaction_batch);
+  }
 };
 
 std::string write_snapshot(Snapshot snapshot);

@@ -6,13 +6,12 @@
 #include "rankwire/files/whole_file.hpp"
 #include "rankwire/launch/console.hpp"
 #include "rankwire/paste/paste.hpp"
-#include "rankwire/snapshot/live.hpp"
 #include "rankwire/snapshot/redact.hpp"
 #include "rankwire/topo/command.hpp"
-#include "rankwire/topo/diff_report.hpp"
 #include "rankwire/topo/machine_drawing.hpp"
 #include "rankwire/topo/probe.hpp"
 #include "rankwire/topo/report.hpp"
+#include "topology/host_machine.hpp"
 #include "topology/net/live_network.hpp"
 #include "util/settings.hpp"
 
@@ -37,10 +36,23 @@ bool is_worth_starting_cuda(const Topo& topo) {
          std::ranges::count(topo.machine.gpus, topology::GpuState::kLost, &topology::MachineGpu::state) == 0;
 }
 
+/// With the network as sysfs shows it. A snapshot that is to be replayed needs live_network() in its place.
+snapshot::Snapshot snapshot_of(const topology::HostFacts& host) {
+  snapshot::Snapshot facts = {topology::machine_of(host)};
+  facts.visible = topology::visible_gpus(facts.machine, host.cuda_variables);
+  facts.network = host.network;
+  // The machine's first NICs are the RDMA ports, in their order.
+  for (const topology::net::RdmaPort& port : host.network.rdma_ports) {
+    const std::vector<topology::net::GidSlot> slots = host.details_of(port).gids;
+    facts.gid_tables.push_back({facts.machine.nics[facts.gid_tables.size()].name, slots, !slots.empty()});
+  }
+  return facts;
+}
+
 Result<Topo> survey_this_machine(const TopoCommand& command) {
   RW_TRY(read_settings(nullptr, process_environment).status());
   const topology::HostFacts host = topology::read_host();
-  Topo topo = {snapshot::snapshot_of(host), host.cuda_variables};
+  Topo topo = {snapshot_of(host), host.cuda_variables};
   if (command.save && host.verbs.outcome != topology::net::VerbsTrial::Outcome::kHung)
     topo.network = topology::net::live_network();
   const Status cuda = command.probe || is_worth_starting_cuda(topo) ? consult_cuda(topo) : Status();

@@ -1,73 +1,47 @@
 #include "rankwire/topo/json.hpp"
 
-#include <array>
-
+#include "rankwire/snapshot/json_archive.hpp"
 #include "rankwire/topo/answers.hpp"
 #include "rankwire/topo/report.hpp"
-#include "topology/islands.hpp"
+#include "topology/machine.hpp"
 #include "topology/pair_transport.hpp"
 
 namespace rw::tool::topo {
 namespace {
 
-report::Json text_or_null(const std::string& text) { return text.empty() ? report::Json() : report::Json(text); }
-report::Json pcie_json(const topology::DevicePath& path) {
-  return path.pcie ? report::Json(topology::system::name_of(*path.pcie)) : report::Json();
-}
+struct TopoFormat : snapshot::JsonFormat {
+  static constexpr bool kEmptyTextIsNull = true;
+  static constexpr bool kUnlimitedIsMinusOne = false;
+};
+
+report::Json json_of(const auto& value) { return snapshot::to_json<TopoFormat>(value); }
 
 report::Json driver_json(const topology::Machine& machine) {
-  constexpr std::array kStates = {"unknown", "ok", "unavailable", "hung"};
   return {{"name", machine.uses_rocm ? "amdgpu" : "nvidia"},
-          {"state", kStates.at(static_cast<int>(machine.driver))},
-          {"version", text_or_null(machine.driver_version)},
-          {"problem", text_or_null(machine.driver_problem)}};
-}
-
-report::Json numa_json(const topology::system::NumaNode& node) {
-  return {{"id", node.id}, {"cpus", node.cpus}, {"memory_bytes", node.memory_bytes}};
-}
-
-report::Json instance_json(const topology::gpus::MigInstance& instance) {
-  return {{"uuid", instance.uuid},
-          {"name", text_or_null(instance.name)},
-          {"gpu_instance", report::or_null(instance.gpu_instance)},
-          {"compute_instance", report::or_null(instance.compute_instance)}};
+          {"state", name_of(machine.driver)},
+          {"version", json_of(machine.driver_version)},
+          {"problem", json_of(machine.driver_problem)}};
 }
 
 report::Json gpu_json(const topology::Machine& machine, int index) {
-  constexpr std::array kStates = {"present", "withheld", "lost"};
-  const topology::MachineGpu& gpu = machine.gpus[index];
-  report::Json nic_paths = report::Json::array();
-  for (int nic = 0; nic < std::ssize(machine.nics); ++nic) {
-    nic_paths.push_back(pcie_json(machine.path(index, machine.nic_device(nic))));
+  report::Json gpu = {{"index", index}};
+  gpu.update(snapshot::only(json_of(machine.gpus[index]),
+                            {"state", "vendor", "name", "architecture", "uuid", "bus_id", "memory_bytes",
+                             "shares_host_memory", "mig", "mig_instances", "nvswitch_lanes", "numa_node", "cpus"}));
+  for (report::Json& instance : gpu["mig_instances"]) {
+    if (instance["uuid"].is_null()) instance["uuid"] = "";  // It is text even where it was redacted.
   }
-  return {{"index", index},
-          {"state", kStates.at(static_cast<int>(gpu.state))},
-          {"vendor", text_or_null(gpu.vendor)},
-          {"name", text_or_null(gpu.name)},
-          {"architecture", text_or_null(gpu.architecture)},
-          {"uuid", text_or_null(gpu.uuid)},
-          {"bus_id", text_or_null(gpu.bus_id)},
-          {"memory_bytes", report::or_null(gpu.memory_bytes)},
-          {"shares_host_memory", report::or_null(gpu.shares_host_memory)},
-          {"mig", report::or_null(gpu.mig)},
-          {"mig_instances", report::each(gpu.mig_instances, instance_json)},
-          {"nvswitch_lanes", report::or_null(gpu.switch_lanes)},
-          {"numa_node", report::or_null(gpu.placement.numa_node)},
-          {"cpus", text_or_null(gpu.placement.cpus)},
-          {"nic_paths", nic_paths},
-          {"nearest_nics", machine.nearest_nics(index)}};
+  gpu["nic_paths"] = report::Json::array();
+  for (int nic = 0; nic < std::ssize(machine.nics); ++nic) {
+    gpu["nic_paths"].push_back(json_of(machine.path(index, machine.nic_device(nic)).pcie));
+  }
+  gpu["nearest_nics"] = machine.nearest_nics(index);
+  return gpu;
 }
 
 report::Json nic_json(const topology::MachineNic& nic) {
-  return {{"name", text_or_null(nic.name)},
-          {"interface", text_or_null(nic.interface)},
-          {"kind", text_or_null(nic.kind)},
-          {"up", report::or_null(nic.up)},
-          {"nominal_gbps", report::or_null(nic.rate_gbps)},
-          {"bus_id", text_or_null(nic.bus_id)},
-          {"numa_node", report::or_null(nic.placement.numa_node)},
-          {"cpus", text_or_null(nic.placement.cpus)}};
+  return snapshot::only(json_of(nic),
+                        {"name", "interface", "kind", "up", "nominal_gbps", "bus_id", "numa_node", "cpus"});
 }
 
 report::Json pair_json(const topology::Machine& machine, topology::GpuPair pair) {
@@ -78,7 +52,7 @@ report::Json pair_json(const topology::Machine& machine, topology::GpuPair pair)
           {"nvlink", report::or_null(path.nvlink)},
           {"nvlink_lanes", report::or_null(path.nvlink_lanes)},
           {"xgmi", report::or_null(path.xgmi)},
-          {"pcie_path", pcie_json(path)},
+          {"pcie_path", json_of(path.pcie)},
           {"peer_access_advertised", report::or_null(path.peer_access)},
           {"nominal_gbs", report::or_null(nominal.bandwidth_gbs)},
           {"nominal_latency_us", report::or_null(nominal.latency_us)}};
@@ -111,18 +85,11 @@ report::Json gid_json(const std::optional<topology::net::GidChoice>& choice) {
           {"reason", choice->reason}};
 }
 
-report::Json origin_json(const topology::Origin& origin) {
+report::Json origin_json(const snapshot::Origin& origin) {
   return {{"formats", origin.formats},
           {"missing", origin.gaps},
           {"notes", origin.notes},
           {"gpu_numbers", origin.gpu_numbers.empty() ? report::Json() : report::Json(origin.gpu_numbers)}};
-}
-
-std::vector<topology::GpuPair> peer_pairs(const topology::Machine& machine) {
-  std::vector<topology::GpuPair> pairs = topology::pairs_of(machine.every_gpu());
-  std::erase_if(pairs,
-                [&](topology::GpuPair pair) { return machine.path(pair.first, pair.second).peer_access != true; });
-  return pairs;
 }
 
 }  // namespace
@@ -132,13 +99,13 @@ report::Json machine_json(const topology::Machine& machine, const topology::Cuda
   return {{"driver", driver_json(machine)},
           {"gpus", report::each(machine.every_gpu(), [&](int gpu) { return gpu_json(machine, gpu); })},
           {"nics", report::each(machine.nics, nic_json)},
-          {"numa_nodes", report::each(machine.numa_nodes, numa_json)},
+          {"numa_nodes", snapshot::to_json(machine.numa_nodes)},
           {"nvlink_pairs", machine.nvlink_pairs()},
           {"nvlink_islands", machine.nvlink_islands()},
           {"full_nvlink", report::or_null(machine.full_nvlink())},
           {"xgmi_pairs", machine.xgmi_pairs()},
-          {"xgmi_islands", topology::xgmi_islands(machine)},
-          {"p2p_ok_pairs", peer_pairs(machine)},
+          {"xgmi_islands", machine.islands(&topology::DevicePath::xgmi)},
+          {"p2p_ok_pairs", machine.joined_pairs(&topology::DevicePath::peer_access)},
           {"visible",
            {{"cuda_visible_devices", report::or_null(variables.visible_devices)},
             {"rocr_visible_devices", report::or_null(variables.rocr_visible_devices)},
@@ -152,7 +119,7 @@ report::Json machine_json(const topology::Machine& machine, const topology::Cuda
 
 std::string topo_json_report(const Topo& topo) {
   report::Json report = {
-      {"schema", 1}, {"status", status_name(worst_level(topo.findings))}, {"host", text_or_null(topo.machine.host)}};
+      {"schema", 1}, {"status", status_name(worst_level(topo.findings))}, {"host", json_of(topo.machine.host)}};
   report.update(machine_json(topo.machine, topo.variables, topo.visible));
   for (std::size_t nic = 0; nic < topo.machine.nics.size(); ++nic) {
     report["nics"][nic]["gid"] = gid_json(gid_of(topo, topo.machine.nics[nic]));
@@ -164,6 +131,10 @@ std::string topo_json_report(const Topo& topo) {
   report["probe"] = topo.probe ? report::each(topo.probe->pairs, probed_pair_json) : report::Json();
   report["findings"] = report::each(topo.findings, report::finding_json);
   return report::json_text(report);
+}
+
+std::string diff_json_report(const std::vector<snapshot::Difference>& differences) {
+  return report::json_text({{"schema", 1}, {"differences", json_of(differences)}});
 }
 
 }  // namespace rw::tool::topo

@@ -8,7 +8,7 @@
 #include <numbers>
 #include <set>
 
-#include "topology/islands.hpp"
+#include "topology/machine.hpp"
 
 namespace rw::tool::topo {
 namespace {
@@ -194,7 +194,7 @@ class Artist {
     std::set<topology::GpuPair> arcs;
     for (const topology::GpuPair& pair : machine_.uses_rocm ? machine_.xgmi_pairs() : machine_.nvlink_pairs())
       arcs.insert(pair);
-    for (const std::vector<int>& island : topology::islands_of(machine_)) {
+    for (const std::vector<int>& island : machine_.islands()) {
       const std::vector<topology::GpuPair> pairs = topology::pairs_of(island);
       const auto is_linked = [&](topology::GpuPair pair) { return arcs.contains(pair); };
       if (island.size() <= kMaxArcsInIsland || !std::ranges::all_of(pairs, is_linked)) continue;

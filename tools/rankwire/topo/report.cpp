@@ -8,7 +8,7 @@
 #include "rankwire/checks/machine_checks.hpp"
 #include "rankwire/model/units.hpp"
 #include "rankwire/topo/answers.hpp"
-#include "topology/islands.hpp"
+#include "topology/machine.hpp"
 #include "topology/pair_transport.hpp"
 #include "util/ranges.hpp"
 #include "util/tribool.hpp"
@@ -159,7 +159,7 @@ report::Bullets xgmi_summary(const topology::Machine& machine) {
   const bool has_unknown = std::ranges::count(pairs, std::optional<bool>(), xgmi) > 0;
   report::Bullets lines = {{fmt::format("It {} {} of {} of GPUs.", has_unknown ? "is known to join" : "joins",
                                         machine.xgmi_pairs().size(), count_of(pairs.size(), "pair"))}};
-  for (const std::vector<int>& island : topology::xgmi_islands(machine)) {
+  for (const std::vector<int>& island : machine.islands(&topology::DevicePath::xgmi)) {
     std::optional<bool> full = true;
     for (const topology::GpuPair& pair : topology::pairs_of(island)) full = logical_and(full, xgmi(pair));
     lines.items.push_back(name_island(island, full));
@@ -339,6 +339,16 @@ report::Document topo_report(const Topo& topo) {
     add_section(document, "Pair test, by copy and by kernel store", probe_table(*topo.probe), "No pair was tested.");
   add_findings(document, topo.findings);
   return document;
+}
+
+report::Document diff_report(const std::string& first, const std::string& second,
+                             const std::vector<snapshot::Difference>& differences) {
+  if (differences.empty()) return {report::Paragraph{fmt::format("No differences between {} and {}.", first, second)}};
+  const auto show = [](const std::string& value) { return value.empty() ? "unknown" : value; };
+  report::Table table = {{"of", "fact", first, second}};
+  for (const snapshot::Difference& each : differences)
+    table.rows.push_back({each.subject, each.fact, show(each.first), show(each.second)});
+  return {report::Heading{1, count_of(differences.size(), "difference")}, std::move(table)};
 }
 
 }  // namespace rw::tool::topo

@@ -143,7 +143,7 @@ std::string findings(const Diagnosis& diagnosis) {
   return rest.empty() ? open : open + folded(count_of(sorted.size() - kMaxOpenFindings, "more finding"), rest);
 }
 
-/// A verdict is only as good as what ran.
+/// The tests that did not run, of which the verdict says nothing.
 std::string gaps(const Diagnosis& diagnosis) {
   std::map<std::string, std::vector<std::string_view>> skipped;
   for (const TestRun& run : diagnosis.tests) {

@@ -268,7 +268,7 @@ Rows interface_rows(const InfoHost& host) {
           host.is_brief ? topology::net::ipv4_subnet(address) : fmt::format("{}/{}", address.ip, address.prefix_length);
       if (!text.empty()) addresses.push_back(text);
     }
-    if (host.is_brief && addresses.empty() && interface.driver.empty()) continue;  // Each container has such a one.
+    if (host.is_brief && addresses.empty() && interface.driver.empty()) continue;  // A veth for each container.
     rows.push_back({interface.name, show(interface.state), interface.driver.empty() ? "none" : interface.driver,
                     show(interface.speed_mbps), show(interface.mtu), listed(addresses)});
   }

@@ -3,91 +3,50 @@
 #include "rankwire/preflight/figures/parts.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
 #include "rankwire/report/json_parts.hpp"
+#include "rankwire/snapshot/json_archive.hpp"
 #include "rankwire/topo/json.hpp"
 #include "topology/host_machine.hpp"
 
 namespace rw::tool::preflight::reports {
 namespace {
 
-/// -1 for unlimited, which as 2^64 - 1 many readers could not hold.
-report::Json limit(const std::optional<std::uint64_t>& value) {
-  return value == topology::system::kUnlimited ? report::Json(-1) : report::or_null(value);
-}
+using snapshot::to_json;
 
-report::Json cpu_json(const topology::system::CpuFacts& cpu) {
-  const auto numa = [](const topology::system::NumaNode& node) {
-    return report::Json{{"id", node.id}, {"cpus", node.cpus}, {"memory_bytes", node.memory_bytes}};
-  };
-  return {{"model", cpu.model},
-          {"sockets", cpu.sockets},
-          {"cores", cpu.cores},
-          {"threads", cpu.threads},
-          {"numa_nodes", report::each(cpu.numa_nodes, numa)}};
-}
-
-report::Json gpu_json(const topology::system::PciGpu& gpu) {
-  return {{"bus_id", gpu.bus_id},
-          {"vendor", gpu.vendor},
-          {"model", gpu.model},
-          {"uuid", gpu.uuid},
-          {"driver", gpu.driver},
-          {"driver_version", gpu.driver_version},
-          {"numa_node", report::or_null(gpu.numa_node)},
-          {"link_speed", gpu.link_speed},
-          {"link_width", report::or_null(gpu.link_width)},
-          {"max_link_width", report::or_null(gpu.max_link_width)}};
+report::Json limits_json(const topology::system::Limits& limits) {
+  report::Json json = to_json(limits);
+  json["allowed_cpus"] = show_ranges(limits.allowed_cpus);
+  json["cpu_quota"] = limits.cpu_quota.value_or(-1);
+  return json;
 }
 
 report::Json interface_json(const topology::net::NetworkInterface& interface) {
-  const auto address = [](const topology::net::InterfaceAddress& a) {
-    return report::Json{{"ip", a.ip}, {"prefix_length", a.prefix_length}};
-  };
-  return {{"name", interface.name},
-          {"state", interface.state},
-          {"driver", interface.driver},
-          {"nominal_mbps", report::or_null(interface.speed_mbps)},
-          {"mtu", report::or_null(interface.mtu)},
-          {"addresses", report::each(interface.addresses, address)}};
+  report::Json json = to_json(interface);
+  json["nominal_mbps"] = to_json(interface.speed_mbps);
+  return snapshot::only(json, {"name", "state", "driver", "nominal_mbps", "mtu", "addresses"});
 }
 
 report::Json port_json(const topology::net::RdmaPort& port) {
-  return {{"device", port.device},
-          {"port", port.port},
-          {"state", port.state},
-          {"link_layer", port.link_layer},
-          {"nominal_gbps", report::or_null(port.rate_gbps)},
-          {"firmware", port.firmware},
-          {"interface", port.interface}};
+  return snapshot::only(to_json(port),
+                        {"device", "port", "state", "link_layer", "nominal_gbps", "firmware", "interface"});
 }
 
 report::Json node_json(const Node& node) {
   const topology::HostFacts& host = node.host;
   const topology::Machine machine = topology::machine_of(host);
-  report::Json variables = report::Json::object();
-  for (const Variable& variable : node.variables) variables[variable.name] = variable.value;
   return {{"host", host.name},
           {"ranks", node.ranks},
           {"os", host.os},
           {"kernel", host.kernel},
           {"container", host.in_container},
-          {"cpu", host.cpu ? cpu_json(*host.cpu) : report::Json()},
-          {"memory",
-           {{"total_bytes", report::or_null(host.memory.total_bytes)},
-            {"available_bytes", report::or_null(host.memory.available_bytes)},
-            {"swap_bytes", report::or_null(host.memory.swap_bytes)}}},
-          {"limits",
-           {{"allowed_cpus", show_ranges(host.limits.allowed_cpus)},
-            {"cpu_quota", host.limits.cpu_quota.value_or(-1)},
-            {"memory_bytes", limit(host.limits.memory_bytes)},
-            {"locked_bytes", limit(host.limits.locked_bytes)},
-            {"open_files", limit(host.limits.open_files)},
-            {"shm_free_bytes", limit(host.limits.shm_free_bytes)}}},
-          {"gpus", host.gpus ? report::each(*host.gpus, gpu_json) : report::Json()},
+          {"cpu", to_json(host.cpu)},
+          {"memory", to_json(host.memory)},
+          {"limits", limits_json(host.limits)},
+          {"gpus", to_json(host.gpus)},
           {"topology",
            topo::machine_json(machine, host.cuda_variables, topology::visible_gpus(machine, host.cuda_variables))},
           {"interfaces", report::each(host.network.interfaces, interface_json)},
           {"rdma_ports", report::each(host.network.rdma_ports, port_json)},
-          {"environment", variables}};
+          {"environment", to_json(node.variables)}};
 }
 
 report::Json link_json(const LinkUse& use) {
