@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "topology/gpus/kfd.hpp"
+#include "topology/host_machine.hpp"
 #include "util/call_with_timeout.hpp"
 #include "util/settings.hpp"
 
@@ -23,18 +23,6 @@ bool in_container(const system::SystemRoot& root) {
   const auto mentions = [&](const char* word) { return cgroups.find(word) != std::string::npos; };
   return root.exists("/.dockerenv") || root.exists("/run/.containerenv") || root.exists("/.singularity.d") ||
          mentions("docker") || mentions("kubepods") || mentions("containerd");
-}
-
-std::vector<system::PciPlace> read_pci_places(const system::SystemRoot& root, const HostFacts& host) {
-  std::vector<system::PciPlace> places;
-  const auto add = [&](const char* directory, const std::string& name) {
-    if (auto place = system::read_pci_place(root, directory, name)) places.push_back(std::move(*place));
-  };
-  for (const system::PciGpu& gpu : host.gpus.value_or(std::vector<system::PciGpu>()))
-    add("/sys/bus/pci/devices", gpu.bus_id);
-  for (const net::RdmaPort& port : host.network.rdma_ports) add("/sys/class/infiniband", port.device);
-  for (const net::NetworkInterface& interface : host.network.interfaces) add("/sys/class/net", interface.name);
-  return places;
 }
 
 /// Arm has no CPU flag for it, so the firmware's name for the machine is the second sign.
@@ -72,11 +60,12 @@ void name_processes(const system::SystemRoot& root, std::vector<gpus::GpuHealth>
 
 void survey_gpus(const system::SystemRoot& root, Duration driver_timeout, HostFacts& host) {
   const Clock::time_point start = Clock::now();
-  if (root.is_live()) host.nvml = gpus::survey_nvml(driver_timeout);
-  host.amd = survey_amd(root, driver_timeout);
+  gpus::NvmlSurvey nvml = root.is_live() ? gpus::survey_nvml(driver_timeout) : gpus::NvmlSurvey();
+  AmdSurvey amd = survey_amd(root, driver_timeout);
   host.driver_seconds = to_seconds(Clock::now() - start);
-  name_processes(root, host.nvml.health);
-  name_processes(root, host.amd.health);
+  name_processes(root, nvml.health);
+  name_processes(root, amd.health);
+  fill_machine(host, root, nvml, amd);
 }
 
 }  // namespace
@@ -118,13 +107,26 @@ HostFacts read_host(const system::SystemRoot& root, Duration driver_timeout) {
   host.addressing = net::read_addressing(root, host.name, host.network, variable("MASTER_ADDR"));
   for (const net::RdmaPort& port : host.network.rdma_ports)
     host.rdma_details.push_back(net::read_rdma_details(root, port));
-  host.pci_places = read_pci_places(root, host);
   survey_gpus(root, driver_timeout, host);
   if (root.is_live()) {
     host.verbs = net::try_verbs(host.network.rdma_ports, driver_timeout);
     host.cuda_variables = live_cuda_variables();
   }
   return host;
+}
+
+gpus::GpuHealth read_health(const system::SystemRoot& root, const Machine& machine, int gpu) {
+  const MachineGpu& known = machine.gpus[gpu];
+  if (known.rocm_index) return gpus::read_amd_health(root, {.id = known.kfd_id, .bus_id = known.bus_id});
+  const Result<vendor::Nvml> nvml = vendor::Nvml::load();
+  if (!nvml.ok() || !known.health) return {};
+  gpus::NvmlGpu record;
+  record.index = gpu;
+  record.bus_id = known.bus_id;
+  record.shares_host_memory = known.shares_host_memory;
+  record.pcie_generation = known.health->link.max_generation;
+  record.pcie_width = known.health->link.max_width;
+  return gpus::read_nvml_health(*nvml, record);
 }
 
 }  // namespace rw::topology

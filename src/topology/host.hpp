@@ -6,8 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "topology/gpus/kfd.hpp"
-#include "topology/gpus/nvml_survey.hpp"
 #include "topology/net/addressing.hpp"
 #include "topology/net/network.hpp"
 #include "topology/net/rdma_details.hpp"
@@ -15,7 +13,6 @@
 #include "topology/system/cpu.hpp"
 #include "topology/system/limits.hpp"
 #include "topology/system/pci_gpus.hpp"
-#include "topology/system/pci_tree.hpp"
 #include "topology/system/software.hpp"
 #include "topology/system/system_root.hpp"
 #include "topology/visible_gpus.hpp"
@@ -35,14 +32,6 @@ struct MemoryFacts {
   }
 };
 
-struct AmdSurvey {
-  std::vector<gpus::KfdGpu> gpus = {};
-  std::vector<gpus::GpuHealth> health = {};  ///< Of each of them, unless the driver hung.
-  std::string problem = {};                  ///< Set if it did.
-
-  void fields(auto& archive) { archive(gpus, health, problem); }
-};
-
 struct HostFacts {
   std::string name;
   std::string kernel;
@@ -54,15 +43,14 @@ struct HostFacts {
   std::string cpu_governor;
   MemoryFacts memory;
   system::Limits limits;
-  std::optional<std::vector<system::PciGpu>>
-      gpus;  ///< All that are on the bus, also those that a container was not given.
+  Machine machine;
+  /// The cards on the bus. Unlike the machine's GPUs, they include those that have no driver or are another
+  /// container's.
+  std::optional<std::vector<system::PciGpu>> gpus;
   net::NetworkFacts network;
   net::Addressing addressing;
   std::vector<net::RdmaDetails> rdma_details;
   net::VerbsTrial verbs;
-  std::vector<system::PciPlace> pci_places;  ///< Of the GPUs, RDMA devices and interfaces.
-  gpus::NvmlSurvey nvml;
-  AmdSurvey amd;
   double driver_seconds = 0;  ///< How long the GPUs' drivers took to answer.
   CudaVariables cuda_variables;
 
@@ -80,7 +68,7 @@ struct HostFacts {
 
   void fields(auto& archive) {
     archive(name, kernel, os, in_container, in_virtual_machine, software, cpu, cpu_governor, memory, limits, gpus,
-            network, addressing, rdma_details, verbs, pci_places, nvml, amd, driver_seconds, cuda_variables);
+            network, addressing, rdma_details, verbs, machine, driver_seconds, cuda_variables);
   }
 };
 
@@ -90,5 +78,8 @@ Duration driver_timeout_of();
 /// Only on the live host are NVML and libibverbs asked, and the environment read.
 HostFacts read_host(const system::SystemRoot& root = system::SystemRoot(),
                     Duration driver_timeout = driver_timeout_of());
+
+/// Asks the driver again about one of the live machine's GPUs. It blocks for as long as the driver does.
+gpus::GpuHealth read_health(const system::SystemRoot& root, const Machine& machine, int gpu);
 
 }  // namespace rw::topology

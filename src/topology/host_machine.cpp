@@ -8,10 +8,22 @@
 namespace rw::topology {
 namespace {
 
+std::vector<system::PciPlace> read_pci_places(const system::SystemRoot& root, const HostFacts& host) {
+  std::vector<system::PciPlace> places;
+  const auto add = [&](const char* directory, const std::string& name) {
+    if (auto place = system::read_pci_place(root, directory, name)) places.push_back(std::move(*place));
+  };
+  for (const system::PciGpu& gpu : host.gpus.value_or(std::vector<system::PciGpu>()))
+    add("/sys/bus/pci/devices", gpu.bus_id);
+  for (const net::RdmaPort& port : host.network.rdma_ports) add("/sys/class/infiniband", port.device);
+  for (const net::NetworkInterface& interface : host.network.interfaces) add("/sys/class/net", interface.name);
+  return places;
+}
+
 /// Nothing is known of a device that sysfs does not show, except where the host has only one NUMA node.
 system::PciPlace place_of(const HostFacts& host, const std::string& name, std::optional<int> numa_node = {}) {
-  const auto found = std::ranges::find(host.pci_places, name, &system::PciPlace::name);
-  system::PciPlace place = found != host.pci_places.end() ? *found : system::PciPlace{name};
+  const system::PciPlace* const found = host.machine.pci_place(name);
+  system::PciPlace place = found != nullptr ? *found : system::PciPlace{name};
   if (!place.numa_node) place.numa_node = numa_node;
   if (!host.cpu) return place;
   for (const system::NumaNode& node : host.cpu->numa_nodes) {
@@ -42,6 +54,7 @@ MachineGpu from_nvml(const gpus::NvmlGpu& read) {
   gpu.mig_instances = read.mig_instances;
   gpu.pcie_gbs = pcie_rate_gbs(read.pcie_generation.value_or(0), read.pcie_width.value_or(0));
   gpu.lane_gbs = read.lane_gbs;
+  gpu.nvlink_lanes = static_cast<int>(read.lanes.size());
   gpu.switch_lanes = switch_lanes(read);
   return gpu;
 }
@@ -59,12 +72,12 @@ DevicePath path_from_nvml(const gpus::GpuFacts& facts, int i, int j) {
 }
 
 /// NVML tells nothing of a GPU that it cannot read. If that leaves one card on the bus unaccounted for, this is it.
-std::string bus_id_left_over(const HostFacts& host) {
+std::string bus_id_left_over(const HostFacts& host, const gpus::NvmlSurvey& nvml) {
   std::vector<system::PciGpu> left = host.gpus.value_or(std::vector<system::PciGpu>());
   std::erase_if(left, [&](const system::PciGpu& gpu) {
-    return gpu.driver != "nvidia" || std::ranges::count(host.nvml.facts.gpus, gpu.bus_id, &gpus::NvmlGpu::bus_id) > 0;
+    return gpu.driver != "nvidia" || std::ranges::count(nvml.facts.gpus, gpu.bus_id, &gpus::NvmlGpu::bus_id) > 0;
   });
-  return left.size() == 1 && host.nvml.facts.unreadable.size() == 1 ? left.front().bus_id : "";
+  return left.size() == 1 && nvml.facts.unreadable.size() == 1 ? left.front().bus_id : "";
 }
 
 void add_nvml_gpus(Machine& machine, const gpus::GpuFacts& facts) {
@@ -82,12 +95,11 @@ void add_nvml_gpus(Machine& machine, const gpus::GpuFacts& facts) {
   }
 }
 
-void add_nvidia_gpus(Machine& machine, const HostFacts& host) {
-  add_nvml_gpus(machine, host.nvml.facts);
-  for (std::size_t i = 0; i < host.nvml.health.size(); ++i)
-    machine.gpus[host.nvml.facts.gpus[i].index].health = host.nvml.health[i];
+void add_nvidia_gpus(Machine& machine, const HostFacts& host, const gpus::NvmlSurvey& nvml) {
+  add_nvml_gpus(machine, nvml.facts);
+  for (std::size_t i = 0; i < nvml.health.size(); ++i) machine.gpus[nvml.facts.gpus[i].index].health = nvml.health[i];
   for (MachineGpu& gpu : machine.gpus) {
-    if (gpu.state != GpuState::kPresent) gpu.bus_id = bus_id_left_over(host);
+    if (gpu.state != GpuState::kPresent) gpu.bus_id = bus_id_left_over(host, nvml);
     if (gpu.shares_host_memory == true) gpu.memory_bytes = host.memory.total_bytes;
   }
 }
@@ -116,6 +128,7 @@ MachineGpu from_kfd(const AmdSurvey& amd, int index) {
   gpu.bus_id = read.bus_id;
   gpu.memory_bytes = read.memory_bytes;
   gpu.rocm_index = index;
+  gpu.kfd_id = read.id;
   gpu.xgmi_links = static_cast<int>(std::ranges::count(read.links, true, &gpus::KfdLink::is_xgmi));
   if (index >= std::ssize(amd.health)) return gpu;
   gpu.health = amd.health[index];
@@ -123,12 +136,12 @@ MachineGpu from_kfd(const AmdSurvey& amd, int index) {
   return gpu;
 }
 
-void add_kfd_gpus(Machine& machine, const HostFacts& host) {
+void add_kfd_gpus(Machine& machine, const HostFacts& host, const AmdSurvey& amd) {
   machine.uses_rocm = true;
-  machine.driver = host.amd.problem.empty() ? gpus::DriverState::kAnswered : gpus::DriverState::kHung;
-  machine.driver_problem = host.amd.problem;
+  machine.driver = amd.problem.empty() ? gpus::DriverState::kAnswered : gpus::DriverState::kHung;
+  machine.driver_problem = amd.problem;
   machine.driver_version = "of Linux " + host.kernel;  // Only one that was built apart has a version.
-  for (int index = 0; index < std::ssize(host.amd.gpus); ++index) machine.gpus.push_back(from_kfd(host.amd, index));
+  for (int index = 0; index < std::ssize(amd.gpus); ++index) machine.gpus.push_back(from_kfd(amd, index));
   for (const system::PciGpu& card : host.gpus.value_or(std::vector<system::PciGpu>())) {
     if (card.driver != "amdgpu") continue;
     if (!card.driver_version.empty()) machine.driver_version = card.driver_version;
@@ -147,17 +160,17 @@ void add_kfd_gpus(Machine& machine, const HostFacts& host) {
   for (const auto& [a, b] : pairs_of(machine.every_gpu())) {
     const std::optional<int> first = machine.gpus[a].rocm_index;
     const std::optional<int> second = machine.gpus[b].rocm_index;
-    DevicePath path = first && second ? path_from_kfd(host.amd.gpus[*first], host.amd.gpus[*second]) : DevicePath();
+    DevicePath path = first && second ? path_from_kfd(amd.gpus[*first], amd.gpus[*second]) : DevicePath();
     path.nvlink = false;
     machine.set_path(a, b, path);
   }
 }
 
 /// Beside NVIDIA's cards, what KFD lists is usually the processor's own graphics.
-bool uses_rocm(const HostFacts& host) {
-  const bool has_nvidia = !host.nvml.facts.gpus.empty() || !host.nvml.facts.unreadable.empty() ||
+bool uses_rocm(const HostFacts& host, const gpus::NvmlSurvey& nvml, const AmdSurvey& amd) {
+  const bool has_nvidia = !nvml.facts.gpus.empty() || !nvml.facts.unreadable.empty() ||
                           (host.gpus && std::ranges::count(*host.gpus, "NVIDIA", &system::PciGpu::vendor) > 0);
-  return !host.amd.gpus.empty() && !has_nvidia;
+  return !amd.gpus.empty() && !has_nvidia;
 }
 
 void add_pci_gpus(Machine& machine, const std::vector<system::PciGpu>& found) {
@@ -167,6 +180,18 @@ void add_pci_gpus(Machine& machine, const std::vector<system::PciGpu>& found) {
     gpu.name = read.model;
     gpu.uuid = read.uuid;
     gpu.bus_id = read.bus_id;
+  }
+}
+
+void complete_cards(std::vector<system::PciGpu>& cards, const Machine& machine, const AmdSurvey& amd) {
+  for (system::PciGpu& card : cards) {
+    const auto gpu = std::ranges::find(machine.gpus, card.bus_id, &MachineGpu::bus_id);
+    card.shares_host_memory = gpu != machine.gpus.end() && gpu->shares_host_memory == true;
+    const auto health = std::ranges::find(amd.health, card.bus_id, &gpus::GpuHealth::bus_id);
+    if (health == amd.health.end()) continue;
+    card.has_inner_link = true;
+    card.slot_width = health->link.width;
+    card.max_slot_width = health->link.max_width;
   }
 }
 
@@ -223,25 +248,25 @@ Machine machine_of(const gpus::GpuFacts& facts) {
   return machine;
 }
 
-Machine machine_of(const HostFacts& host) {
-  Machine machine;
+void fill_machine(HostFacts& host, const system::SystemRoot& root, const gpus::NvmlSurvey& nvml, const AmdSurvey& amd) {
+  Machine& machine = host.machine = {};
+  machine.pci_places = read_pci_places(root, host);
   machine.host = host.name;
-  machine.driver = host.nvml.state;
-  machine.driver_version = host.nvml.facts.driver_version;
-  machine.driver_problem = host.nvml.problem;
+  machine.driver = nvml.state;
+  machine.driver_version = nvml.facts.driver_version;
+  machine.driver_problem = nvml.problem;
   if (host.cpu) machine.numa_nodes = host.cpu->numa_nodes;
 
-  if (uses_rocm(host)) {
-    add_kfd_gpus(machine, host);
+  if (uses_rocm(host, nvml, amd)) {
+    add_kfd_gpus(machine, host, amd);
   } else {
-    add_nvidia_gpus(machine, host);
+    add_nvidia_gpus(machine, host, nvml);
   }
   if (machine.gpus.empty() && host.gpus) add_pci_gpus(machine, *host.gpus);
   // A driver that hangs is a sign of GPUs, even where the bus shows none.
   machine.lists_every_gpu = machine.driver == gpus::DriverState::kAnswered ||
                             (host.gpus && (machine.driver != gpus::DriverState::kHung || !machine.gpus.empty()));
-  if (machine.driver == gpus::DriverState::kAnswered && host.nvml.facts.gpus.empty() &&
-      host.nvml.facts.unreadable.empty()) {
+  if (machine.driver == gpus::DriverState::kAnswered && nvml.facts.gpus.empty() && nvml.facts.unreadable.empty()) {
     for (MachineGpu& gpu : machine.gpus) {
       if (gpu.vendor != "NVIDIA") continue;
       gpu.state = GpuState::kWithheld;
@@ -256,7 +281,7 @@ Machine machine_of(const HostFacts& host) {
   }
   for (system::PciPlace& place : add_nics(machine, host)) places.push_back(std::move(place));
   add_pcie_paths(machine, places);
-  return machine;
+  if (host.gpus) complete_cards(*host.gpus, machine, amd);
 }
 
 }  // namespace rw::topology

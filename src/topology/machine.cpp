@@ -50,6 +50,11 @@ void Machine::set_path(int a, int b, const DevicePath& path) {
   paths[place_of(a, b)] = path;
 }
 
+const system::PciPlace* Machine::pci_place(const std::string& name) const {
+  const auto found = std::ranges::find(pci_places, name, &system::PciPlace::name);
+  return found != pci_places.end() ? &*found : nullptr;
+}
+
 std::vector<int> Machine::every_gpu() const {
   std::vector<int> all(gpus.size());
   std::iota(all.begin(), all.end(), 0);

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "topology/gpus/nvml_survey.hpp"
+#include "topology/gpus/gpu_health.hpp"
 #include "topology/system/cpu.hpp"
 #include "topology/system/pci_tree.hpp"
 
@@ -46,10 +46,12 @@ struct MachineGpu {
   std::vector<gpus::MigInstance> mig_instances;
   std::optional<double> pcie_gbs;  ///< Rates are nominal, and for one direction.
   std::optional<double> lane_gbs;
+  std::optional<int> nvlink_lanes;  ///< Those that are up, wherever they lead.
   std::optional<int> switch_lanes;  ///< NVLink lanes that are up and lead to an NVSwitch.
   std::string architecture;         ///< AMD's, such as "gfx942".
   std::optional<int> rocm_index;    ///< Its number in ROCR_VISIBLE_DEVICES.
   std::optional<int> xgmi_links;    ///< Also those to GPUs that this process may not open.
+  std::uint64_t kfd_id = 0;         ///< Names it in amdgpu's list of processes.
   std::optional<gpus::GpuHealth> health;
 
   void fields(auto& field) {
@@ -59,7 +61,7 @@ struct MachineGpu {
     field("mig", mig)("mig_instances", mig_instances);
     field("pcie_gbs", pcie_gbs)("lane_gbs", lane_gbs)("nvswitch_lanes", switch_lanes);
     field("architecture", architecture)("rocm_index", rocm_index)("xgmi_links", xgmi_links);
-    field.wire_only(health);
+    field.wire_only(nvlink_lanes, kfd_id, health);
   }
 };
 
@@ -108,13 +110,17 @@ struct Machine {
   std::vector<MachineGpu> gpus;
   bool lists_every_gpu = false;
   std::vector<MachineNic> nics;
-  std::optional<bool> lists_every_nic;  ///< False if a paste was cut where more might follow.
-  std::vector<DevicePath> paths;        ///< The lower triangle, by rows. What lies beyond its end is unknown.
+  std::optional<bool> lists_every_nic;       ///< False if a paste was cut where more might follow.
+  std::vector<DevicePath> paths;             ///< The lower triangle, by rows. What lies beyond its end is unknown.
+  std::vector<system::PciPlace> pci_places;  ///< Of the GPUs and NICs, as sysfs shows them. A file has none.
 
   const char* runtime() const { return uses_rocm ? "HIP" : "CUDA"; }
   int nic_device(int nic) const { return static_cast<int>(gpus.size()) + nic; }
   DevicePath path(int a, int b) const;
   void set_path(int a, int b, const DevicePath& path);
+
+  /// By a GPU's bus id, or the name of an RDMA device or an interface. Null if it is not known.
+  const system::PciPlace* pci_place(const std::string& name) const;
 
   std::vector<int> every_gpu() const;
 
@@ -145,7 +151,7 @@ struct Machine {
     field("host", host)("uses_rocm", uses_rocm)("numa_nodes", numa_nodes);
     field("driver", driver)("driver_version", driver_version)("driver_problem", driver_problem);
     field("gpus", gpus)("lists_every_gpu", lists_every_gpu)("nics", nics)("lists_every_nic", lists_every_nic);
-    field.wire_only(paths);  // A snapshot lists only those that are known.
+    field.wire_only(paths, pci_places);  // A snapshot has its own form for the paths.
   }
 };
 

@@ -8,7 +8,6 @@
 #include "rankwire/report/host_rows.hpp"
 #include "rankwire/topo/report.hpp"
 #include "support/made_up_node.hpp"
-#include "topology/host_machine.hpp"
 
 namespace rw {
 namespace {
@@ -67,7 +66,7 @@ TEST_F(Checks, AHealthyAmdNodeHasNoWarningAndShowsItsXgmi) {
   for (const char* rule : {"kfd", "xgmi", "gpu-ecc", "gpu-clocks", "gpu-processes", "acs", "iommu", "nic-affinity"}) {
     EXPECT_EQ(outcome_of(rule), tool::Outcome::kPassed) << rule;
   }
-  tool::topo::Topo topo = {topology::machine_of(tree.facts())};
+  tool::topo::Topo topo = {tree.facts().machine};
   topo.visible = topology::visible_gpus(topo.machine, {});
   EXPECT_EQ(topo.machine.xgmi_pairs().size(), 6);
   EXPECT_EQ(topo.machine.gpus[3].architecture, "gfx942");
@@ -82,7 +81,7 @@ TEST_F(Checks, AHealthyAmdNodeHasNoWarningAndShowsItsXgmi) {
 TEST_F(Checks, RocmsVariablesSelectInTwoStages) {
   tree.add_amd_gpus(4);
   const auto visible = [&](const topology::CudaVariables& variables) {
-    return topology::visible_gpus(topology::machine_of(tree.facts()), variables);
+    return topology::visible_gpus(tree.facts().machine, variables);
   };
   EXPECT_THAT(*visible({{}, {}, "3,1,2", "2,0"}).gpus, ElementsAre(2, 3));
   EXPECT_THAT(*visible({"1", {}, "GPU-000000000000ab02,0"}).gpus, ElementsAre(0));

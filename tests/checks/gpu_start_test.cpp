@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "support/made_up_node.hpp"
+#include "topology/host_machine.hpp"
 
 namespace rw {
 namespace {
@@ -33,12 +34,15 @@ TEST(GpuStart, AmdGpusFailUnderARocmThatCannotStartThemAndWarnWithoutOne) {
 }
 
 TEST(GpuStart, CardsWhoseDriverDoesNotAnswerFailAJobOnGpusAndWarnAnyOther) {
-  topology::HostFacts host = MadeUpNode("n1").facts();
-  host.nvml = {topology::gpus::DriverState::kUnavailable, "no module"};
+  const MadeUpNode node("n1");
+  topology::HostFacts host = node.facts();
+  const topology::gpus::NvmlSurvey nvml = {topology::gpus::DriverState::kUnavailable, "no module"};
+  topology::fill_machine(host, node.root(), nvml);
   const tool::checks::GpuCensus census = {"n1", {0, "no driver"}};
   EXPECT_FALSE(tool::checks::find_unusable_gpus(host, census, true));
 
   host.gpus = {{"0000:01:00.0", "NVIDIA"}, {"0000:02:00.0", "NVIDIA"}};
+  topology::fill_machine(host, node.root(), nvml);
   EXPECT_THAT(tool::checks::find_unusable_gpus(host, census, true).value().message,
               testing::HasSubstr("2 NVIDIA cards"));
   EXPECT_FALSE(tool::checks::find_unusable_gpus(host, census, false));

@@ -164,10 +164,10 @@ TEST_F(SmokeNode, CallsTheRollOfRdmaPorts) {
 
 TEST_F(SmokeNode, LinksAndClocksAreJudgedByWhatLastsUnderLoad) {
   tree.add_amd_gpus(1);
-  const topology::gpus::GpuHealth good = tree.facts().amd.health[0];
+  const topology::gpus::GpuHealth good = tree.facts().machine.gpus.at(0).health.value();
   tree.write(tree.gpu(0) + "/current_link_width", "1");
   tree.write(tree.gpu(0) + "/hwmon/hwmon3/temp2_input", "105000");
-  const topology::gpus::GpuHealth bad = tree.facts().amd.health[0];
+  const topology::gpus::GpuHealth bad = tree.facts().machine.gpus.at(0).health.value();
   EXPECT_THAT(reasons_after({"", "", true, {bad, good, bad}}), IsEmpty());
   EXPECT_EQ(tool::worst_level(result.findings), tool::Level::kInfo);
   EXPECT_THAT(reasons_after({"", "", true, {bad, bad, bad}}),

@@ -86,7 +86,8 @@ struct PciTree : testing::Test {
     tree.link("/sys/class/infiniband/mlx5_" + number, tree.path() + adapter);
   }
 
-  topology::HostFacts read() const { return topology::read_host(topology::system::SystemRoot(tree.path())); }
+  topology::system::SystemRoot root() const { return topology::system::SystemRoot(tree.path()); }
+  topology::HostFacts read() const { return topology::read_host(root()); }
 
   static std::vector<std::string> codes_of(const topology::HostFacts& host) {
     std::vector<std::string> codes;
@@ -113,7 +114,7 @@ TEST_F(PciTree, NamesWhatLiesBetweenAGpuAndEachNic) {
   add_nic("pci0000:c0/0000:c0:01.0/0000:c1:00.0", "-1", "5", "4: ACTIVE");
   add_nic(root_port + "/0000:01:00.0/0000:02:03.0/0000:09:00.0", "0", "6", nullptr);
 
-  const topology::Machine machine = topology::machine_of(read());
+  const topology::Machine machine = read().machine;
   std::vector<std::string> paths;
   for (int nic = 0; nic < std::ssize(machine.nics); ++nic) {
     const std::optional<topology::system::PciePath> path = machine.path(0, machine.nic_device(nic)).pcie;
@@ -131,8 +132,8 @@ TEST_F(PciTree, WithoutADriverTheGpusAreListedAndTheirLinksUnknown) {
   add_gpu("pci0000:00/0000:00:01.0/0000:01:00.0");
   add_gpu("pci0000:80/0000:80:01.0/0000:81:00.0", "1");
   topology::HostFacts host = read();
-  host.nvml = {topology::gpus::DriverState::kUnavailable, "Driver/library version mismatch"};
-  const topology::Machine machine = topology::machine_of(host);
+  topology::fill_machine(host, root(), {topology::gpus::DriverState::kUnavailable, "Driver/library version mismatch"});
+  const topology::Machine& machine = host.machine;
   EXPECT_EQ(machine.path(0, 1).pcie, topology::system::PciePath::kSystem);
   EXPECT_EQ(machine.full_nvlink(), std::nullopt);
   EXPECT_THAT(codes_of(host), testing::Contains("no-nvml"));
@@ -142,17 +143,21 @@ TEST_F(PciTree, ALostGpuIsTheCardThatNvmlDoesNotAccountFor) {
   add_gpu("pci0000:00/0000:00:01.0/0000:01:00.0");
   add_gpu("pci0000:80/0000:80:01.0/0000:81:00.0", "1");
   topology::HostFacts host = read();
-  host.nvml = {topology::gpus::DriverState::kAnswered, "", {"580", {nvml_gpu("0000:01:00.0")}, {"GPU 1: lost"}}};
-  EXPECT_EQ(topology::machine_of(host).gpus.at(1).state, topology::GpuState::kLost);
-  EXPECT_EQ(topology::machine_of(host).gpus.at(1).bus_id, "0000:81:00.0");
+  topology::fill_machine(
+      host, root(), {topology::gpus::DriverState::kAnswered, "", {"580", {nvml_gpu("0000:01:00.0")}, {"GPU 1: lost"}}});
+  EXPECT_EQ(host.machine.gpus.at(1).state, topology::GpuState::kLost);
+  EXPECT_EQ(host.machine.gpus.at(1).bus_id, "0000:81:00.0");
 }
 
 TEST_F(PciTree, TheWidthOfALinkThatCarriesNoDataIsNoFault) {
   add_gpu("pci000f:00/000f:00:00.0/000f:01:00.0");
   topology::HostFacts host = read();
-  host.nvml = {topology::gpus::DriverState::kAnswered, "", {"580", {nvml_gpu("000f:01:00.0")}, {}}};
+  topology::gpus::NvmlSurvey nvml = {
+      topology::gpus::DriverState::kAnswered, "", {"580", {nvml_gpu("000f:01:00.0")}, {}}};
+  topology::fill_machine(host, root(), nvml);
   EXPECT_THAT(codes_of(host), ElementsAre("narrow-pcie"));
-  host.nvml.facts.gpus[0].shares_host_memory = true;
+  nvml.facts.gpus[0].shares_host_memory = true;
+  topology::fill_machine(host, root(), nvml);
   EXPECT_THAT(codes_of(host), IsEmpty());
 }
 

@@ -14,23 +14,10 @@
 
 namespace rw::topology::gpus {
 
-struct MigInstance {
-  std::string uuid;
-  std::string name = {};
-  std::optional<unsigned> gpu_instance = {};
-  std::optional<unsigned> compute_instance = {};
-
-  void fields(auto& field) {
-    field("uuid", uuid)("name", name)("gpu_instance", gpu_instance)("compute_instance", compute_instance);
-  }
-};
-
 /// An NVLink lane that is up. Lanes tell how wide a path is, and never whether there is one.
 struct NvlinkLane {
   bool to_switch = false;
   std::string far_bus_id;  ///< Empty if the far end cannot be seen.
-
-  void fields(auto& archive) { archive(to_switch, far_bus_id); }
 };
 
 /// An empty optional is something that the driver could not or would not tell.
@@ -55,11 +42,6 @@ struct NvmlGpu {
   std::vector<NvlinkLane> lanes = {};
   std::optional<double> lane_gbs = {};  ///< Nominal, in one direction.
   std::vector<MigInstance> mig_instances = {};
-
-  void fields(auto& archive) {
-    archive(uuid, name, bus_id, memory_bytes, mig, nvlink_to, peer_access_to, pcie_path_to, index, shares_host_memory,
-            numa_node, pcie_generation, pcie_width, lanes, lane_gbs, mig_instances);
-  }
 };
 
 struct GpuFacts {
@@ -67,8 +49,6 @@ struct GpuFacts {
   std::vector<NvmlGpu> gpus;            ///< In NVML's order, whatever CUDA_VISIBLE_DEVICES says.
   std::vector<std::string> unreadable;  ///< Why each GPU that is counted but not listed could not be read.
   std::vector<int> withheld = {};  ///< NVML's indices of those that this process may not open. The rest have failed.
-
-  void fields(auto& archive) { archive(driver_version, gpus, unreadable, withheld); }
 };
 
 /// Blocks for as long as the driver does; survey_nvml() has a deadline. `on_step` hears what is about to be read.

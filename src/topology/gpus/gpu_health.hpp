@@ -1,12 +1,35 @@
-// The state of a GPU at one moment, from either vendor. An empty optional is unknown, and never healthy.
+// The state of a GPU and its driver at one moment, from either vendor. An empty optional is unknown, and never healthy.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace rw::topology::gpus {
+
+enum class DriverState : std::uint8_t {
+  kNotAsked,  ///< The facts are not those of a live host.
+  kAnswered,
+  kUnavailable,  ///< The library is absent, or does not start.
+  kHung,
+};
+
+inline const char* name_of(DriverState state) {
+  return std::array{"unknown", "ok", "unavailable", "hung"}.at(static_cast<int>(state));
+}
+
+struct MigInstance {
+  std::string uuid;
+  std::string name = {};
+  std::optional<unsigned> gpu_instance = {};
+  std::optional<unsigned> compute_instance = {};
+
+  void fields(auto& field) {
+    field("uuid", uuid)("name", name)("gpu_instance", gpu_instance)("compute_instance", compute_instance);
+  }
+};
 
 struct GpuProcess {
   int pid = 0;  ///< As the driver sees it, outside any container.

@@ -15,8 +15,6 @@ struct KfdLink {
   int to_node = 0;
   bool is_xgmi = false;            ///< Otherwise it is PCIe.
   std::optional<double> gbs = {};  ///< Nominal.
-
-  void fields(auto& archive) { archive(to_node, is_xgmi, gbs); }
 };
 
 /// A GPU, or one partition of it. HIP takes each for a device.
@@ -28,8 +26,6 @@ struct KfdGpu {
   std::string uuid = {};          ///< As ROCR_VISIBLE_DEVICES spells it.
   std::optional<std::uint64_t> memory_bytes = {};
   std::vector<KfdLink> links = {};
-
-  void fields(auto& archive) { archive(node, id, bus_id, architecture, uuid, memory_bytes, links); }
 };
 
 /// In the order of their nodes, which is ROCm's. Those that the process's cgroup withholds cannot be read.

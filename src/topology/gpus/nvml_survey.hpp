@@ -1,7 +1,6 @@
 // NVML under a deadline. A wedged driver blocks its callers for ever, and that is when a diagnosis is wanted most.
 #pragma once
 
-#include <cstdint>
 #include <string>
 
 #include "topology/gpus/gpu_facts.hpp"
@@ -10,24 +9,11 @@
 
 namespace rw::topology::gpus {
 
-enum class DriverState : std::uint8_t {
-  kNotAsked,  ///< The facts are not those of a live host.
-  kAnswered,
-  kUnavailable,  ///< The library is absent, or does not start.
-  kHung,
-};
-
-inline const char* name_of(DriverState state) {
-  return std::array{"unknown", "ok", "unavailable", "hung"}.at(static_cast<int>(state));
-}
-
 struct NvmlSurvey {
   DriverState state = DriverState::kNotAsked;
   std::string problem = {};  ///< Why it is unavailable, or where it hung.
   GpuFacts facts = {};
   std::vector<GpuHealth> health = {};  ///< Of each of the GPUs in `facts`.
-
-  void fields(auto& archive) { archive(state, problem, facts, health); }
 };
 
 /// Loads NVML and reads everything, on a thread that is left behind if it takes longer than `driver_timeout`.

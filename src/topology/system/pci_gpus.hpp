@@ -22,10 +22,17 @@ struct PciGpu {
   std::optional<std::uint64_t> max_link_width = {};
   std::optional<std::uint64_t> numa_node = {};
 
+  // The GPU's driver tells what follows.
+  bool shares_host_memory = false;
+  bool has_inner_link = false;  ///< The link above is inside the chip, as on AMD's. These are of the one to the slot.
+  std::optional<std::uint64_t> slot_width = {};
+  std::optional<std::uint64_t> max_slot_width = {};
+
   void fields(auto& field) {
     field("bus_id", bus_id)("vendor", vendor)("model", model)("uuid", uuid);
     field("driver", driver)("driver_version", driver_version)("numa_node", numa_node);
     field("link_speed", link_speed)("link_width", link_width)("max_link_width", max_link_width);
+    field.wire_only(shares_host_memory, has_inner_link, slot_width, max_slot_width);
   }
 };
 

@@ -10,18 +10,11 @@
 #include "rankwire/checks/pcie_checks.hpp"
 #include "rankwire/checks/rdma_checks.hpp"
 #include "rankwire/model/units.hpp"
-#include "topology/host_machine.hpp"
 
 namespace rw::tool::checks {
 namespace {
 
 bool has_pci_gpus(const Node& node) { return node.host.gpus && !node.host.gpus->empty(); }
-
-bool shares_host_memory(const Node& node, const topology::system::PciGpu& gpu) {
-  return std::ranges::any_of(node.host.nvml.facts.gpus, [&](const topology::gpus::NvmlGpu& read) {
-    return read.bus_id == gpu.bus_id && read.shares_host_memory == true;
-  });
-}
 
 CheckResult check_memory(const Node& node) {
   const topology::MemoryFacts& memory = node.host.memory;
@@ -93,7 +86,9 @@ CheckResult check_gpu_drivers(const Node& node) {
 CheckResult check_gpu_models(const Node& node) {
   if (!node.has_gpus()) return CheckResult::skipped("no GPU was found");
   std::set<std::string> models;
-  for (const topology::gpus::NvmlGpu& gpu : node.host.nvml.facts.gpus) models.insert(gpu.name);
+  for (const topology::MachineGpu& gpu : node.host.machine.gpus) {
+    if (gpu.health && !node.host.machine.uses_rocm) models.insert(gpu.name);
+  }
   if (models.empty() && node.host.gpus) {
     for (const topology::system::PciGpu& gpu : *node.host.gpus) models.insert(gpu.model);
   }
@@ -107,22 +102,17 @@ CheckResult check_gpu_models(const Node& node) {
 CheckResult check_gpu_links(const Node& node) {
   if (!has_pci_gpus(node)) return CheckResult::skipped("no GPU was found on the PCI bus");
   std::vector<topology::system::PciGpu> cards = *node.host.gpus;
-  std::erase_if(cards, [&](const topology::system::PciGpu& gpu) { return shares_host_memory(node, gpu); });
+  std::erase_if(cards, [](const topology::system::PciGpu& gpu) { return gpu.shares_host_memory; });
   if (cards.empty()) return CheckResult::skipped("the GPU shares the host's memory, so its data does not cross PCIe");
-  for (const topology::gpus::GpuHealth& health :
-       node.host.amd.health) {  // That has the link to the slot, not the one inside the chip.
-    const auto card = std::ranges::find(cards, health.bus_id, &topology::system::PciGpu::bus_id);
-    if (card == cards.end()) continue;
-    card->link_width = health.link.width;
-    card->max_link_width = health.link.max_width;
-  }
   std::vector<std::string> narrow;
   std::vector<std::string> unread;
   for (const topology::system::PciGpu& gpu : cards) {
-    if (!gpu.link_width || !gpu.max_link_width) {
+    const auto [width, most] = gpu.has_inner_link ? std::pair(gpu.slot_width, gpu.max_slot_width)
+                                                  : std::pair(gpu.link_width, gpu.max_link_width);
+    if (!width || !most) {
       unread.push_back(gpu.bus_id);
-    } else if (*gpu.link_width < *gpu.max_link_width) {
-      narrow.push_back(fmt::format("GPU {} runs at x{} of x{}", gpu.bus_id, *gpu.link_width, *gpu.max_link_width));
+    } else if (*width < *most) {
+      narrow.push_back(fmt::format("GPU {} runs at x{} of x{}", gpu.bus_id, *width, *most));
     }
   }
   if (!narrow.empty()) {
@@ -237,7 +227,7 @@ Inspection inspect(const std::vector<Node>& nodes, const std::vector<Section>& s
     const std::string& host = node.host.name;
     if (wanted(Section::kHost)) inspection.record(host, Section::kHost, check_host(node, policy));
     if (wanted(Section::kGpu)) {
-      const topology::Machine machine = topology::machine_of(node.host);
+      const topology::Machine& machine = node.host.machine;
       const topology::VisibleGpus visible = topology::visible_gpus(machine, node.host.cuda_variables);
       inspection.record(host, Section::kGpu, check_cards(node, policy));
       inspection.record(host, Section::kGpu, check_machine(machine, visible));

@@ -7,7 +7,6 @@
 
 #include "rankwire/model/rules.hpp"
 #include "rankwire/model/units.hpp"
-#include "topology/host_machine.hpp"
 
 namespace rw::tool::checks {
 namespace {
@@ -58,7 +57,7 @@ void add_amount(Values& values, const std::string& name, double amount) {
 }
 
 void add_gpus(Values& values, const topology::HostFacts& host) {
-  const topology::Machine machine = topology::machine_of(host);
+  const topology::Machine& machine = host.machine;
   if (machine.lists_every_gpu) {
     const auto lost = std::ranges::count(machine.gpus, topology::GpuState::kLost, &topology::MachineGpu::state);
     // A job may be given only some of the GPUs, but the bus shows all.
@@ -70,13 +69,11 @@ void add_gpus(Values& values, const topology::HostFacts& host) {
     if (!gpu.health) continue;
     values["gpu_model"].insert(gpu.name);
     values["gpu_fw " + gpu.name].insert(gpu.health->firmware);
+    if (gpu.nvlink_lanes && gpu.mig != true) add_amount(values, "nvlink_lanes", *gpu.nvlink_lanes);
     if (gpu.xgmi_links) add_amount(values, "xgmi_links", *gpu.xgmi_links);
     if (gpu.memory_bytes && gpu.shares_host_memory != true) {
       add_amount(values, "gpu_memory_gib", static_cast<double>((*gpu.memory_bytes + 512 * kMebibyte) >> 30));
     }
-  }
-  for (const topology::gpus::NvmlGpu& gpu : host.nvml.facts.gpus) {
-    if (!gpu.mig) add_amount(values, "nvlink_lanes", static_cast<double>(gpu.lanes.size()));
   }
 }
 

@@ -2,7 +2,6 @@
 
 #include "rankwire/checks/machine_checks.hpp"
 #include "rankwire/model/units.hpp"
-#include "topology/host_machine.hpp"
 
 namespace rw::tool::checks {
 namespace {
@@ -28,7 +27,7 @@ int count_shown(const topology::Machine& machine, const topology::VisibleGpus& v
 }  // namespace
 
 std::vector<std::string> shown_gpus(const topology::HostFacts& host) {
-  const topology::Machine machine = topology::machine_of(host);
+  const topology::Machine& machine = host.machine;
   std::vector<std::string> names;
   for (const int gpu : topology::visible_gpus(machine, host.cuda_variables).gpus.value_or(std::vector<int>())) {
     names.push_back(machine.gpus[gpu].bus_id.empty() ? std::to_string(gpu) : machine.gpus[gpu].bus_id);
@@ -38,7 +37,7 @@ std::vector<std::string> shown_gpus(const topology::HostFacts& host) {
 
 std::optional<Finding> find_unusable_gpus(const topology::HostFacts& host, const GpuCensus& census,
                                           bool job_uses_gpus) {
-  const topology::Machine machine = topology::machine_of(host);
+  const topology::Machine& machine = host.machine;
   const topology::VisibleGpus visible = topology::visible_gpus(machine, host.cuda_variables);
   for (const auto& [rule, check_result] : check_machine(machine, visible)) {
     if (check_result.outcome == Outcome::kFailed) return check_result.finding(host.name);
@@ -72,7 +71,7 @@ std::optional<Finding> find_unusable_gpus(const topology::HostFacts& host, const
 
 std::optional<Finding> find_untested_gpus(const topology::HostFacts& host, const GpuCensus& census,
                                           const std::string& otherwise) {
-  const topology::Machine machine = topology::machine_of(host);
+  const topology::Machine& machine = host.machine;
   const RuntimeStart& start = machine.uses_rocm || census.hip.gpus > 0 ? census.hip : census.cuda;
   const int shown = misses_nvml(host, machine)
                         ? count_cards(machine)

@@ -132,21 +132,17 @@ class PcieRules {
            topology::system::PciePath::kSwitches;
   }
 
-  const topology::system::PciPlace* place_of(const std::string& name) const {
-    const auto found = std::ranges::find(node_.host.pci_places, name, &topology::system::PciPlace::name);
-    return found != node_.host.pci_places.end() ? &*found : nullptr;
-  }
-
   void add_peers(const std::string& a, const std::string& b) {
-    if (a != b && place_of(a) != nullptr && place_of(b) != nullptr) peers_.emplace_back(place_of(a), place_of(b));
+    if (a != b && machine_.pci_place(a) != nullptr && machine_.pci_place(b) != nullptr)
+      peers_.emplace_back(machine_.pci_place(a), machine_.pci_place(b));
   }
 
   std::optional<std::pair<topology::system::PciePath, std::string>> nearest(
       int gpu, const std::vector<topology::net::RdmaPort>& ports) const {
     std::optional<std::pair<topology::system::PciePath, std::string>> found;
-    const topology::system::PciPlace* const from = place_of(machine_.gpus[gpu].bus_id);
+    const topology::system::PciPlace* const from = machine_.pci_place(machine_.gpus[gpu].bus_id);
     for (const topology::net::RdmaPort& port : ports) {
-      const topology::system::PciPlace* const to = place_of(port.device);
+      const topology::system::PciPlace* const to = machine_.pci_place(port.device);
       const auto path = from != nullptr && to != nullptr ? topology::system::path_between(*from, *to) : std::nullopt;
       if (path && (!found || *path < found->first)) found = {*path, port.device};
     }

@@ -30,6 +30,10 @@ struct Check {
   std::string host;
   Outcome outcome = Outcome::kUnknown;
   std::string detail;
+
+  void fields(auto& field) {
+    field("check", name)("section", section)("host", host)("outcome", outcome)("detail", detail);
+  }
 };
 
 /// One rank's timed calls at one size.
@@ -42,7 +46,10 @@ struct RankSample {
   std::uint64_t wrong = 0;
   double p99_us = 0;
 
-  void fields(auto& archive) { archive(rank, median_us, min_us, max_us, wall_seconds, wrong, p99_us); }
+  void fields(auto& field) {
+    field("rank", rank)("median_us", median_us)("min_us", min_us)("max_us", max_us)("wrong", wrong);
+    field.wire_only(wall_seconds, p99_us);
+  }
 };
 
 /// What came of measuring a suspect again, with the rest of the job idle. Rates are in the suspect's own unit.
@@ -126,7 +133,7 @@ struct LinkUse {
   std::string host;  ///< Set if both ends are on this host.
   int pairs = 0;
 
-  void fields(auto& archive) { archive(transport, reason, host, pairs); }
+  void fields(auto& field) { field("transport", transport)("host", host)("pairs", pairs)("reason", reason); }
 };
 
 struct StartFailure {

@@ -71,7 +71,10 @@ struct Finding {
   std::vector<int> ranks = {};  ///< The ranks at fault, where a host is too coarse.
   std::string direction = {};   ///< Of a slow link: "a->b", or "both".
 
-  void fields(auto& archive) { archive(code, level, hosts, message, remedy, ranks, direction); }
+  void fields(auto& field) {
+    field("code", code)("level", level)("hosts", hosts)("ranks", ranks);
+    field("message", message)("remedy", remedy)("direction", direction);
+  }
 
   bool is(std::same_as<Code> auto... any) const { return ((code == spec_of(any).code) || ...); }
 

@@ -36,7 +36,8 @@ std::string Node::variable(std::string_view name) const {
 }
 
 bool Node::has_gpus() const {
-  return (host.gpus && !host.gpus->empty()) || !host.nvml.facts.gpus.empty() || !host.amd.gpus.empty();
+  return (host.gpus && !host.gpus->empty()) ||
+         std::ranges::count(host.machine.gpus, topology::GpuState::kPresent, &topology::MachineGpu::state) > 0;
 }
 
 std::vector<topology::net::RdmaPort> Node::ports_for_nccl() const {

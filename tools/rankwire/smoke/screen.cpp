@@ -9,13 +9,9 @@
 #include "rankwire/smoke/gpu_trials.hpp"
 #include "rankwire/smoke/verdicts/node_verdict.hpp"
 #include "rankwire/topo/probe.hpp"
-#include "topology/gpus/gpu_facts.hpp"
-#include "topology/gpus/kfd.hpp"
-#include "topology/host_machine.hpp"
 #include "util/random.hpp"
 #include "util/socket.hpp"
 #include "util/text.hpp"
-#include "vendor/nvml.hpp"
 
 namespace rw::tool::smoke {
 namespace {
@@ -42,7 +38,7 @@ class Screening {
   }
 
   Result<std::vector<verdicts::GpuEvidence>> test_gpus(const topology::HostFacts& host) const {
-    const topology::Machine machine = topology::machine_of(host);
+    const topology::Machine& machine = host.machine;
     RW_ASSIGN(const std::vector<int> gpus, find_gpus(machine, topology::visible_gpus(machine, host.cuda_variables)));
     std::vector<verdicts::GpuEvidence> all;
     std::vector<ChildTask> tasks;
@@ -54,7 +50,7 @@ class Screening {
       ordinals.push_back(ordinal);
       tasks.emplace_back([&, gpu, ordinal](const BeginStep& begin) {
         return encode(try_gpu(
-            ordinal, config_, [&] { return read_health(host, machine, gpu); }, begin));
+            ordinal, config_, [&] { return topology::read_health(root_, machine, gpu); }, begin));
       });
     }
     const std::vector<ChildOutcome> outcomes = run_in_children(tasks, on_tick_);
@@ -113,16 +109,6 @@ class Screening {
     const std::optional<topology::gpus::GpuHealth>& health = machine.gpus[gpu].health;
     const bool is_busy = health && health->used_bytes >= verdicts::busy_rules_of(config_).used_bytes;
     return !config_.skip_gpu_tests && machine.driver == topology::gpus::DriverState::kAnswered && !is_busy;
-  }
-
-  topology::gpus::GpuHealth read_health(const topology::HostFacts& host, const topology::Machine& machine,
-                                        int gpu) const {
-    if (const auto index = machine.gpus[gpu].rocm_index)
-      return topology::gpus::read_amd_health(root_, host.amd.gpus[*index]);
-    const auto read = std::ranges::find(host.nvml.facts.gpus, gpu, &topology::gpus::NvmlGpu::index);
-    const Result<vendor::Nvml> nvml = vendor::Nvml::load();
-    return nvml.ok() && read != host.nvml.facts.gpus.end() ? topology::gpus::read_nvml_health(*nvml, *read)
-                                                           : topology::gpus::GpuHealth();
   }
 
   const verdicts::SmokeConfig& config_;

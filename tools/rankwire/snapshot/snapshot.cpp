@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "rankwire/files/text.hpp"
-#include "rankwire/snapshot/json_archive.hpp"
+#include "rankwire/model/json_archive.hpp"
 #include "rankwire/snapshot/reading.hpp"
 
 namespace rw::tool::snapshot {

@@ -11,7 +11,7 @@
 #include "rankwire/topo/machine_drawing.hpp"
 #include "rankwire/topo/probe.hpp"
 #include "rankwire/topo/report.hpp"
-#include "topology/host_machine.hpp"
+#include "topology/host.hpp"
 #include "topology/net/live_network.hpp"
 #include "util/settings.hpp"
 
@@ -38,7 +38,7 @@ bool is_worth_starting_cuda(const Topo& topo) {
 
 /// With the network as sysfs shows it. A snapshot that is to be replayed needs live_network() in its place.
 snapshot::Snapshot snapshot_of(const topology::HostFacts& host) {
-  snapshot::Snapshot facts = {topology::machine_of(host)};
+  snapshot::Snapshot facts = {host.machine};
   facts.visible = topology::visible_gpus(facts.machine, host.cuda_variables);
   facts.network = host.network;
   // The machine's first NICs are the RDMA ports, in their order.

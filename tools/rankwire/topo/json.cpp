@@ -1,6 +1,6 @@
 #include "rankwire/topo/json.hpp"
 
-#include "rankwire/snapshot/json_archive.hpp"
+#include "rankwire/model/json_archive.hpp"
 #include "rankwire/topo/answers.hpp"
 #include "rankwire/topo/report.hpp"
 #include "topology/machine.hpp"
@@ -9,12 +9,12 @@
 namespace rw::tool::topo {
 namespace {
 
-struct TopoFormat : snapshot::JsonFormat {
+struct TopoFormat : JsonFormat {
   static constexpr bool kEmptyTextIsNull = true;
   static constexpr bool kUnlimitedIsMinusOne = false;
 };
 
-report::Json json_of(const auto& value) { return snapshot::to_json<TopoFormat>(value); }
+report::Json json_of(const auto& value) { return to_json<TopoFormat>(value); }
 
 report::Json driver_json(const topology::Machine& machine) {
   return {{"name", machine.uses_rocm ? "amdgpu" : "nvidia"},
@@ -25,9 +25,9 @@ report::Json driver_json(const topology::Machine& machine) {
 
 report::Json gpu_json(const topology::Machine& machine, int index) {
   report::Json gpu = {{"index", index}};
-  gpu.update(snapshot::only(json_of(machine.gpus[index]),
-                            {"state", "vendor", "name", "architecture", "uuid", "bus_id", "memory_bytes",
-                             "shares_host_memory", "mig", "mig_instances", "nvswitch_lanes", "numa_node", "cpus"}));
+  gpu.update(only(json_of(machine.gpus[index]),
+                  {"state", "vendor", "name", "architecture", "uuid", "bus_id", "memory_bytes", "shares_host_memory",
+                   "mig", "mig_instances", "nvswitch_lanes", "numa_node", "cpus"}));
   for (report::Json& instance : gpu["mig_instances"]) {
     if (instance["uuid"].is_null()) instance["uuid"] = "";  // It is text even where it was redacted.
   }
@@ -40,8 +40,7 @@ report::Json gpu_json(const topology::Machine& machine, int index) {
 }
 
 report::Json nic_json(const topology::MachineNic& nic) {
-  return snapshot::only(json_of(nic),
-                        {"name", "interface", "kind", "up", "nominal_gbps", "bus_id", "numa_node", "cpus"});
+  return only(json_of(nic), {"name", "interface", "kind", "up", "nominal_gbps", "bus_id", "numa_node", "cpus"});
 }
 
 report::Json pair_json(const topology::Machine& machine, topology::GpuPair pair) {
@@ -99,7 +98,7 @@ report::Json machine_json(const topology::Machine& machine, const topology::Cuda
   return {{"driver", driver_json(machine)},
           {"gpus", report::each(machine.every_gpu(), [&](int gpu) { return gpu_json(machine, gpu); })},
           {"nics", report::each(machine.nics, nic_json)},
-          {"numa_nodes", snapshot::to_json(machine.numa_nodes)},
+          {"numa_nodes", to_json(machine.numa_nodes)},
           {"nvlink_pairs", machine.nvlink_pairs()},
           {"nvlink_islands", machine.nvlink_islands()},
           {"full_nvlink", report::or_null(machine.full_nvlink())},

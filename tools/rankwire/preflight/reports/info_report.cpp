@@ -6,7 +6,6 @@
 #include "rankwire/preflight/reports/reports.hpp"
 #include "rankwire/report/host_rows.hpp"
 #include "rankwire/topo/report.hpp"
-#include "topology/host_machine.hpp"
 #include "util/text.hpp"
 
 namespace rw::tool::preflight::reports {
@@ -23,7 +22,7 @@ class InfoReport {
     std::multimap<std::string_view, const Node*> by_name;
     for (const Node& node : diagnosis.nodes) by_name.emplace(node.host.name, &node);
     for (const auto& [name, node] : by_name) {
-      const topology::Machine machine = topology::machine_of(node->host);
+      const topology::Machine& machine = node->host.machine;
       hosts_.push_back({diagnosis, *node, machine, topology::visible_gpus(machine, node->host.cuda_variables),
                         checks[name], is_brief_});
     }

@@ -11,7 +11,7 @@ namespace rw::tool::preflight::reports {
 struct InfoHost {
   const Diagnosis& diagnosis;
   const Node& node;
-  topology::Machine machine;
+  const topology::Machine& machine;
   topology::VisibleGpus visible;
   std::vector<const Check*> checks;
   bool is_brief;  ///< Leave out what names one device or address, so that hosts which are alike have equal rows.

@@ -1,16 +1,13 @@
 #include <cmath>
 
+#include "rankwire/model/json_archive.hpp"
 #include "rankwire/preflight/figures/parts.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
 #include "rankwire/report/json_parts.hpp"
-#include "rankwire/snapshot/json_archive.hpp"
 #include "rankwire/topo/json.hpp"
-#include "topology/host_machine.hpp"
 
 namespace rw::tool::preflight::reports {
 namespace {
-
-using snapshot::to_json;
 
 report::Json limits_json(const topology::system::Limits& limits) {
   report::Json json = to_json(limits);
@@ -22,17 +19,16 @@ report::Json limits_json(const topology::system::Limits& limits) {
 report::Json interface_json(const topology::net::NetworkInterface& interface) {
   report::Json json = to_json(interface);
   json["nominal_mbps"] = to_json(interface.speed_mbps);
-  return snapshot::only(json, {"name", "state", "driver", "nominal_mbps", "mtu", "addresses"});
+  return only(json, {"name", "state", "driver", "nominal_mbps", "mtu", "addresses"});
 }
 
 report::Json port_json(const topology::net::RdmaPort& port) {
-  return snapshot::only(to_json(port),
-                        {"device", "port", "state", "link_layer", "nominal_gbps", "firmware", "interface"});
+  return only(to_json(port), {"device", "port", "state", "link_layer", "nominal_gbps", "firmware", "interface"});
 }
 
 report::Json node_json(const Node& node) {
   const topology::HostFacts& host = node.host;
-  const topology::Machine machine = topology::machine_of(host);
+  const topology::Machine& machine = host.machine;
   return {{"host", host.name},
           {"ranks", node.ranks},
           {"os", host.os},
@@ -50,18 +46,9 @@ report::Json node_json(const Node& node) {
 }
 
 report::Json link_json(const LinkUse& use) {
-  return {{"transport", use.transport},
-          {"host", use.host.empty() ? report::Json() : report::Json(use.host)},
-          {"pairs", use.pairs},
-          {"reason", use.reason}};
-}
-
-report::Json check_json(const Check& check) {
-  return {{"check", check.name},
-          {"section", name_of(check.section)},
-          {"host", check.host},
-          {"outcome", name_of(check.outcome)},
-          {"detail", check.detail}};
+  report::Json json = to_json(use);
+  if (use.host.empty()) json["host"] = nullptr;
+  return json;
 }
 
 report::Json test_json(const TestRun& run) {
@@ -101,13 +88,9 @@ report::Json rail_json(const TestRun& run, const RailRate& rail) {
 }
 
 report::Json result_json(const TestRun& run, const Measurement& measurement) {
-  const auto to_ns = [](double us) { return std::round(us * 1e3) / 1e3; };
-  const auto sample = [&](const RankSample& s) {
-    return report::Json{{"rank", s.rank},
-                        {"median_us", to_ns(s.median_us)},
-                        {"min_us", to_ns(s.min_us)},
-                        {"max_us", to_ns(s.max_us)},
-                        {"wrong", s.wrong}};
+  const auto sample = [](RankSample rounded) {
+    for (double* us : {&rounded.median_us, &rounded.min_us, &rounded.max_us}) *us = std::round(*us * 1e3) / 1e3;
+    return to_json(rounded);
   };
   report::Json result = {{"test", std::string(run.test->token)},
                          {"case", measurement.label},
@@ -146,7 +129,7 @@ std::string json_report(const Diagnosis& diagnosis) {
                                {"findings", report::each(diagnosis.findings, report::finding_json)},
                                {"nodes", report::each(diagnosis.nodes, node_json)},
                                {"links", report::each(diagnosis.links, link_json)},
-                               {"checks", report::each(diagnosis.checks, check_json)},
+                               {"checks", to_json(diagnosis.checks)},
                                {"tests", report::each(diagnosis.tests, test_json)},
                                {"results", results}};
   // Indented, the report of a thousand ranks would be three times as long, and nobody reads it by eye.

@@ -5,7 +5,6 @@
 #include "rankwire/smoke/verdicts/kernel_events.hpp"
 #include "rankwire/smoke/verdicts/port_checks.hpp"
 #include "rankwire/smoke/verdicts/trial_checks.hpp"
-#include "topology/host_machine.hpp"
 #include "util/text.hpp"
 
 namespace rw::tool::smoke::verdicts {
@@ -33,13 +32,13 @@ void merge_samples(const std::vector<topology::gpus::GpuHealth>& samples, topolo
 }
 
 /// So that preflight's rules see each GPU as it was under load.
-void update_health(topology::HostFacts& host, const std::vector<GpuEvidence>& gpus) {
+void update_health(topology::Machine& machine, const std::vector<GpuEvidence>& gpus) {
   for (const GpuEvidence& gpu : gpus) {
     const std::vector<topology::gpus::GpuHealth>& samples = gpu.trial.under_load;
-    for (std::vector<topology::gpus::GpuHealth>* vendors : {&host.nvml.health, &host.amd.health}) {
-      for (topology::gpus::GpuHealth& health : *vendors) {
-        if (!samples.empty() && health.bus_id == samples.back().bus_id) merge_samples(samples, health);
-      }
+    // The partitions of an AMD GPU share its bus id, and its health.
+    for (topology::MachineGpu& each : machine.gpus) {
+      if (!samples.empty() && each.health && each.health->bus_id == samples.back().bus_id)
+        merge_samples(samples, *each.health);
     }
   }
 }
@@ -123,9 +122,9 @@ class NodeJudge {
 
   void describe_node() {
     const std::vector<GpuEvidence> gpus = evidence_.gpus.ok() ? *evidence_.gpus : std::vector<GpuEvidence>();
-    update_health(evidence_.node.host, gpus);
+    update_health(evidence_.node.host.machine, gpus);
     evidence_.node.ranks.resize(std::max<std::size_t>(gpus.size(), 1));
-    const topology::Machine machine = topology::machine_of(host_);
+    const topology::Machine& machine = host_.machine;
     for (const GpuEvidence& gpu : gpus) result_.gpus.push_back(summarise(gpu, machine.gpus.at(gpu.gpu)));
     result_.expected_gpus = config_.expected_gpus;
     result_.all_reduce = evidence_.all_reduce;

@@ -1,4 +1,5 @@
-// What one node says of itself, as plain data. It reaches the node that aggregates as a JSON file.
+// What one node says of itself, as plain data. It reaches the node that aggregates as a JSON file, whose
+// keys are Primus's where it has any.
 #pragma once
 
 #include <fmt/format.h>
@@ -24,6 +25,34 @@ struct GpuResult {
   bool was_loaded = false;
   std::optional<double> gemm_tflops = {};
   std::optional<double> copy_gbs = {};
+
+  void fields(auto& field) {
+    field("gpu", gpu);
+    field("status", status);
+    field("reason", reason);
+    field("duration_sec", seconds);
+    field("/details/model", model);
+    field("/details/hbm_pre_touch_used_bytes", health.used_bytes);
+    field("/details/hbm_pre_touch_free_bytes", health.free_bytes);
+    field("/details/gfx_activity_pct", health.busy_percent);
+    field("/details/processes", health.processes);
+    field("/details/gemm_tflops", gemm_tflops);
+    field("/details/hbm_gbs", copy_gbs);
+    field("/details/low_level/pci_bdf", health.bus_id);
+    field("/details/low_level/hbm_total_bytes", memory_bytes);
+    field("/details/low_level/under_load", was_loaded);
+    field("/details/low_level/pcie_link_width", health.link.width);
+    field("/details/low_level/pcie_max_link_width", health.link.max_width);
+    field("/details/low_level/pcie_generation", health.link.generation);
+    field("/details/low_level/pcie_max_generation", health.link.max_generation);
+    field("/details/low_level/ecc_uncorrectable_total", health.uncorrected_errors);
+    field("/details/low_level/ecc_correctable_total", health.corrected_errors);
+    field("/details/low_level/memory_repairs", health.repairs);
+    field("/details/low_level/slowdowns", health.slowdowns);
+    field("/details/low_level/temperature_c", health.temperature_c);
+    field("/details/low_level/power_avg_w", health.power_w);
+    field("/details/low_level/gfx_clock_mhz", health.clock_mhz);
+  }
 };
 
 struct PortResult {
@@ -34,6 +63,21 @@ struct PortResult {
   int gids = 0;
   int roce_v2_gids = 0;
   std::optional<std::uint64_t> link_errors = {};
+
+  void fields(auto& field) {
+    field("device", port.device);
+    field("port", port.port);
+    field("selected", is_selected);
+    field("link_layer", port.link_layer);
+    field("state", port.state);
+    field("phys_state", physical_state);
+    field("rate_gbps", port.rate_gbps);
+    field("ifname", port.interface);
+    field("mtu", mtu);
+    field("gid_count", gids);
+    field("rocev2_gid_count", roce_v2_gids);
+    field("link_errors", link_errors);
+  }
 };
 
 struct AllReduceResult {
@@ -42,12 +86,14 @@ struct AllReduceResult {
   std::string error = {};
   std::string library = {};
 
-  void fields(auto& archive) { archive(status, gbs, error, library); }
+  void fields(auto& field) { field("status", status)("gbs", gbs)("error", error)("library", library); }
 };
 
 struct Tool {
   std::string name;
   std::string path = {};  ///< Empty if it is not on the PATH.
+
+  void fields(auto& field) { field("name", name)("path", path); }
 };
 
 struct ClockFacts {
@@ -89,6 +135,29 @@ struct NodeResult {
       reasons.push_back(fmt::format("{}: {} ({})", name_of(finding.spec().topic), finding.message, finding.code));
     }
     return reasons;
+  }
+
+  void fields(auto& field) {
+    field("host", host);
+    field("run_id", run_id);
+    field("node_rank", node_rank);
+    field("/launch/nodes", nodes);
+    field("/launch/nodelist", node_list);
+    field("duration_sec", seconds);
+    field("findings", findings);
+    field("/tier1/per_gpu", gpus);
+    field("/tier1/gpu_visibility/expected_gpus", expected_gpus);
+    field("/tier1/fingerprint", fingerprint);
+    field("/tier1/nics/ports", ports);
+    field("/tier1/host_limits/memlock_soft_bytes", locked_bytes);
+    field("/tier1/host_limits/shm_avail_bytes", shm_free_bytes);
+    field("/tier1/tooling/latency_sec", driver_seconds);
+    field("/tier1/tooling_inventory/tools", tools);
+    field("/tier1/clock/wall_time_unix", clock.unix_seconds);
+    field("/tier1/clock/synchronised", clock.is_synchronised);
+    field("/tier1/clock/ahead_of_storage_sec", clock.ahead_seconds);
+    field("/tier2/rccl", all_reduce);
+    field("checks", checks);
   }
 };
 

@@ -14,7 +14,7 @@
 #include "topology/system/limits.hpp"
 #include "util/archive.hpp"
 
-namespace rw::tool::snapshot {
+namespace rw::tool {
 
 /// The conventions of a kind of file. Each kind derives from these, the reports', and says where it differs.
 struct JsonFormat {
@@ -145,4 +145,4 @@ void from_json(const typename Format::Json& json, T& value, std::string& path) {
   }
 }
 
-}  // namespace rw::tool::snapshot
+}  // namespace rw::tool
