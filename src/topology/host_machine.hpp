@@ -22,6 +22,4 @@ void fill_machine(HostFacts& host, const system::SystemRoot& root, const gpus::N
 /// Only the GPUs and the paths between them. The library can afford this, since it needs no hwloc.
 Machine machine_of(const gpus::GpuFacts& facts);
 
-inline const Machine& machine_of(const HostFacts& host) { return host.machine; }
-
 }  // namespace rw::topology
