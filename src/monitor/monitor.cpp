@@ -16,6 +16,9 @@ constexpr int kMaxFullyConnected = 32;
 /// A mismatch is found within two of these. A rank with no news sends nothing within its host.
 constexpr auto kHeartbeatInterval = std::chrono::milliseconds(100);
 
+/// How soon a neighbour whose socket had no room is tried again.
+constexpr auto kRelayInterval = std::chrono::milliseconds(5);
+
 /// How long the ranks have to answer once a link has broken.
 constexpr auto kInquest = std::chrono::seconds(1);
 
@@ -188,11 +191,13 @@ void Monitor::run() {
   std::unique_lock lock(mutex_);
   const bool must_be_heard = std::ranges::any_of(neighbours_, [](auto& any) { return any.second.needs_heartbeats(); });
   while (!is_leaving_) {
+    bool has_more_to_relay = false;
+    for (auto& [rank, neighbour] : neighbours_) has_more_to_relay |= neighbour.relay_more();
     events.clear();
     for (const auto& [rank, neighbour] : neighbours_) std::ranges::copy(neighbour.events(), std::back_inserter(events));
     events.push_back({wake_.get(), POLLIN, 0});
     lock.unlock();
-    wait_for(events, next_heartbeat);
+    wait_for(events, has_more_to_relay ? next_heartbeat.at_most(kRelayInterval) : next_heartbeat);
     lock.lock();
 
     auto event = events.begin();
@@ -321,10 +326,16 @@ void Monitor::answer_roll() {
 }
 
 void Monitor::tell_neighbours(const Message& message, int except) {
-  const bool is_routine = message.kind <= Message::Kind::kRelayedHeartbeat && !is_leaving_;
   const std::string bytes = encode(message);
   for (auto& [rank, neighbour] : neighbours_) {
-    if (rank != except) is_routine ? neighbour.send_heartbeat(bytes) : neighbour.send(bytes);
+    if (rank == except) continue;
+    if (message.kind == Message::Kind::kRelayedHeartbeat) {
+      neighbour.relay(bytes);
+    } else if (message.kind == Message::Kind::kHeartbeat && !is_leaving_) {
+      neighbour.send_heartbeat(bytes);
+    } else {
+      neighbour.send(bytes);
+    }
   }
 }
 

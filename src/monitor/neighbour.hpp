@@ -6,6 +6,7 @@
 #pragma once
 
 #include <array>
+#include <deque>
 
 #include "bootstrap/connection.hpp"
 
@@ -35,6 +36,18 @@ class Neighbour {
     if (!has_missed_heartbeat_) send(message);
   }
   bool awaits_heartbeat() { return has_missed_heartbeat_ && !outlet().is_congested(); }
+
+  /// For the same reason, other ranks' answers to a roll call wait here for room. Nobody would send them again.
+  void relay(std::string_view message) {
+    unrelayed_.emplace_back(message);
+    relay_more();
+  }
+  /// True if some are left.
+  bool relay_more() {
+    if (outlet().is_closed()) unrelayed_.clear();
+    for (; !unrelayed_.empty() && !outlet().is_congested(); unrelayed_.pop_front()) send(unrelayed_.front());
+    return !unrelayed_.empty();
+  }
 
   void flush(Deadline deadline) { outlet().flush(deadline); }
 
@@ -82,6 +95,7 @@ class Neighbour {
 
   bootstrap::Connection in_;
   std::optional<bootstrap::Connection> out_;
+  std::deque<std::string> unrelayed_;
   bool has_missed_heartbeat_ = false;
   Duration longest_gap_ = {};
   Clock::time_point last_sound_;

@@ -182,6 +182,23 @@ TEST(Neighbour, LastWordsReachARankThatReadNoHeartbeats) {
   EXPECT_EQ(last, "pledge");
 }
 
+TEST(Neighbour, ARushOfAnswersToARollCallLosesNoneAndHoldsUpNoLastWords) {
+  constexpr int kAnswers = 5000;
+  auto [ours, theirs] = connected_pair();
+  monitor::Neighbour slow(std::move(ours));
+  for (int answer = 0; answer < kAnswers; ++answer) slow.relay(encode(answer));
+  slow.send(encode(-1));
+  std::vector<int> heard;
+  const auto hear_all = [&, &theirs = theirs] {
+    while (const auto message = theirs.receive<int>()) heard.push_back(*message);
+  };
+  hear_all();
+  EXPECT_EQ(heard.back(), -1);
+  while (slow.relay_more()) hear_all();
+  hear_all();
+  EXPECT_EQ(heard.size(), kAnswers + 1);
+}
+
 TEST(Neighbour, LastWordsAreSentThoughTheOtherDirectionHasEnded) {
   auto [in, their_out] = connected_pair();
   auto [out, their_in] = connected_pair();

@@ -118,6 +118,14 @@ TEST_F(Smoke, ANodeThatFindsItsOldResultKeepsTheOthersFreshOnes) {
   EXPECT_EQ(lists(), "n0\nn1\n|");
 }
 
+TEST_F(Smoke, ALateResultOfARecentRunThatNeverReportedStandsForNoNode) {
+  EXPECT_EQ(script("node 0 2 run; touch -d '100 seconds ago' smoke/n0.json; node 1 2 run;"
+                   "touch -d '30 seconds ago' smoke/n1.json; node 0 2 --wait-timeout-sec 0"),
+            1)
+      << output;
+  EXPECT_THAT(lists(), testing::StartsWith("n0\n|"));
+}
+
 TEST_F(Smoke, AResultOfAnotherLaunchStandsForNoNode) {
   const std::string on = "CUDA_VISIBLE_DEVICES= rankwire smoke run --dump-path . --skip-dmesg --expected-gpus 0";
   for (const std::string& other : {"SLURMD_NODENAME=n1 " + on, "SLURMD_NODENAME=n1 NNODES=2 NODE_RANK=0 " + on,

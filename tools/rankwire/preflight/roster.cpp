@@ -44,10 +44,10 @@ std::optional<Detour> meet_elsewhere(const Error& failure, const std::vector<std
   if (cut_off == hosts.front() || third == hosts.end()) return std::nullopt;
 
   const std::string master = fmt::format("{}:{}", *third, launch.master_port);
-  const auto join = [&](Duration driver_timeout) {
+  const auto join = [&](Duration limit) {
     rw_options options = RW_OPTIONS_INIT;
     options.master = master.c_str();
-    options.timeout = to_seconds(driver_timeout);
+    options.timeout = to_seconds(limit);
     return devices::Team::join(&options, static_cast<int>(third - hosts.begin()));
   };
   if (!join(std::min(timeout, kBriefBootstrap)).ok()) return std::nullopt;

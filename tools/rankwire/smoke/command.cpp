@@ -70,7 +70,7 @@ class Smoke {
     }
 
     const std::optional<FileTime> last_report = files_.time_of(kSmokeReportFile);
-    const Duration lead = std::max(driver_timeout_, kMinLead);
+    const Duration lead = std::max(wait_timeout_, kMinLead);
     RW_ASSIGN(started_, files_.begin(launch_.host, launch_.run_id, command_.run_id.has_value(), lead));
     if (launch_.aggregates && !command_.keep_old_results) files_.retire_reports();
     RW_ASSIGN(const bool passed, screen(config));
@@ -116,7 +116,7 @@ class Smoke {
     run.takes_all = command_.keep_old_results;
     run.is_users_id = command_.run_id.has_value();
     run.has_distinct_ranks = launch_.counts_nodes && command_.part == Part::kBoth;
-    return files_.collect(run, expected, driver_timeout_);
+    return files_.collect(run, expected, wait_timeout_);
   }
 
   Result<int> aggregate(std::vector<verdicts::NodeResult> nodes, const verdicts::Expectation& expected) const {
@@ -160,7 +160,7 @@ class Smoke {
 
   /// Exiting with a failure now could get node 0 killed before it has written them.
   void await_lists() const {
-    const Deadline deadline = Deadline::after(2 * driver_timeout_ + kMinLead);
+    const Deadline deadline = Deadline::after(2 * wait_timeout_ + kMinLead);
     while (files_.time_of(report::kPassingNodesFile) < started_ && !deadline.passed()) {
       std::this_thread::sleep_for(std::chrono::milliseconds(200));
     }
@@ -187,7 +187,7 @@ class Smoke {
   const SmokeLaunch& launch_;
   const SmokeFiles files_{command_.dump_path, command_.expected_nodelist_file};
   std::optional<report::NodeLists> lists_;  ///< Only in a process that screens.
-  const Duration driver_timeout_ = from_seconds(command_.wait_seconds);
+  const Duration wait_timeout_ = from_seconds(command_.wait_seconds);
   std::optional<FileTime> started_;  ///< By the storage's clock.
 };
 

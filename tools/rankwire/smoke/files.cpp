@@ -182,9 +182,9 @@ Result<FileTime> SmokeFiles::begin(const std::string& host, const std::string& r
   const bool runs_again = written && looks_alike && !is_users_id && *written >= known_start;
   FileTime start = known_start;
   if (runs_again && last_report < written) {
-    // No report ended the earlier run. What came soon after our old result may be of it, and what came just now, ours.
-    start = std::max(*written + lead, now - lead);
-  } else if (last_report && (runs_again || !run_id.starts_with(kSlurmRunPrefix))) {
+    // No report ended the earlier run. Only if that is long over can what came just now be ours.
+    start = now - *written > kMaxRun ? now - lead : now;
+  } else if (last_report && !is_users_id && (runs_again || !run_id.starts_with(kSlurmRunPrefix))) {
     // SLURM's ids tell its jobs apart, and there the report may be that of a job which runs beside this one.
     start = *last_report + FileTime::duration(1);
   }
@@ -232,10 +232,10 @@ void SmokeFiles::remove_stale_results(const verdicts::ClusterResult& cluster, Fi
 }
 
 std::vector<verdicts::NodeResult> SmokeFiles::collect(const RunFilter& run, verdicts::Expectation& expected,
-                                                      Duration driver_timeout) const {
+                                                      Duration wait_timeout) const {
   std::map<std::string, Trace> traces;
   std::map<std::string, std::string> pulses;
-  Deadline deadline = Deadline::after(driver_timeout);
+  Deadline deadline = Deadline::after(wait_timeout);
   for (Duration pause = std::chrono::milliseconds(20);;
        pause = std::min<Duration>(2 * pause, std::chrono::seconds(1))) {
     refresh(directory_ / "smoke", traces);
@@ -247,7 +247,7 @@ std::vector<verdicts::NodeResult> SmokeFiles::collect(const RunFilter& run, verd
       learn(expected, trace->node);
       if (trace->pulse.empty()) continue;
       is_anyone_at_work = true;
-      if (std::exchange(pulses[host], trace->pulse) != trace->pulse) deadline = Deadline::after(driver_timeout);
+      if (std::exchange(pulses[host], trace->pulse) != trace->pulse) deadline = Deadline::after(wait_timeout);
     }
     const auto is_heard = [&](const std::string& host) { return selected.contains(host); };
     const bool are_all_in = !is_anyone_at_work && std::ssize(selected) >= expected.size().value_or(1) &&

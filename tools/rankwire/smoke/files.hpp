@@ -72,10 +72,10 @@ class SmokeFiles {
   /// Removes the results that are older than `start` and were not counted, unless another job may be waiting for them.
   void remove_stale_results(const verdicts::ClusterResult& cluster, FileTime start) const;
 
-  /// Waits for the expected nodes until `driver_timeout` has passed without a sign of life from any that is absent.
+  /// Waits for the expected nodes until `wait_timeout` has passed without a sign of life from any that is absent.
   /// Where nothing is expected, it learns what to expect from the results.
   std::vector<verdicts::NodeResult> collect(const RunFilter& run, verdicts::Expectation& expected,
-                                            Duration driver_timeout) const;
+                                            Duration wait_timeout) const;
 
   Status write_reports(const verdicts::ClusterResult& cluster, const verdicts::Expectation& expected,
                        const std::string& markdown) const;
