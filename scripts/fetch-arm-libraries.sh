@@ -14,7 +14,7 @@ apt-get "${options[@]}" update
 
 cd "$work"
 apt-get "${options[@]}" download libfmt-dev 'libfmt[0-9]*' libhwy-dev 'libhwy[0-9]*' libsodium-dev 'libsodium[0-9]*' \
-  libgtest-dev libgmock-dev librapidcheck-dev
+  libhwloc-dev 'libhwloc[0-9]*' libgtest-dev libgmock-dev librapidcheck-dev
 for package in ./*.deb; do dpkg-deb --extract "$package" unpacked; done
-sed -i "s|^prefix=.*|prefix=$sysroot/usr|" unpacked/usr/lib/*/pkgconfig/libsodium.pc
+sed -i "s|^prefix=.*|prefix=$sysroot/usr|" unpacked/usr/lib/*/pkgconfig/{hwloc,libsodium}.pc
 mv unpacked "$sysroot"
