@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <tuple>
 
 namespace rw {
 
@@ -46,7 +47,7 @@ void Mapping::unshare(std::span<const std::byte> part) const {
     ::madvise(view, size(), MADV_DONTNEED);  // drops the stale copies of a later mlockall
     // One mapping replaces another of its size, which needs no memory.
     if (::mremap(view, size(), size(), MREMAP_MAYMOVE | MREMAP_FIXED, data()) == data())
-      static_cast<void>(private_view_.release());
+      std::ignore = private_view_.release();
   }
   // A page follows the file until we write to it.
   const auto page_bytes = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));

@@ -128,10 +128,13 @@ std::string clean_text(std::string_view decoded) {
     in_margin = c == '\n' || (in_margin && (c == '>' || c == ' ' || c == '\t'));
   };
   while (!rest.empty()) {
-    std::size_t used = 1;
     if (is_ordinary(rest[0])) {
       add(rest[0]);
-    } else if (rest[0] == '\r') {
+      rest.remove_prefix(1);
+      continue;
+    }
+    std::size_t used = 1;
+    if (rest[0] == '\r') {
       if (!rest.starts_with("\r\n") && !rest.starts_with("\r\r\n")) add('\n');
     } else if (rest.starts_with("\\_")) {  // Markdown's escape, as in mlx5\_0
       add('_');
