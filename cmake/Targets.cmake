@@ -11,10 +11,10 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-# Most of a file's compile time goes to headers, so a target's files are compiled in batches. Private names must therefore
+# Most of a file's compile time goes to headers, so a target's files are compiled together. Private names must therefore
 # differ within a target. -DCMAKE_UNITY_BUILD=OFF suits an editor that wants each file's own command.
-option(CMAKE_UNITY_BUILD "Compile each target's files in batches" ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 12 CACHE STRING "Files in a batch")
+option(CMAKE_UNITY_BUILD "Compile each target's files together" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12 CACHE STRING "Files in a unit")
 
 # A fused multiply-add rounds differently, and results must have the same bits everywhere.
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wpedantic;-ffp-contract=off>")
@@ -29,19 +29,29 @@ if(RANKWIRE_SANITIZE)
   add_link_options(-fsanitize=${RANKWIRE_SANITIZE})
 endif()
 
-# rankwire_folders(FOLDER...) adds them in that order, which tests/layers.sh holds their includes to.
+# rankwire_folders(FOLDER... [BATCH name]) adds them in that order, which tests/layers.sh holds their includes to.
+#
+# Neighbouring folders instantiate the same templates. So a build without the tests, which is made once, compiles the
+# folders of a batch as one unit in under half the time, and their targets are aliases of the batch's.
 function(rankwire_folders)
+  cmake_parse_arguments(arg "" "BATCH" "" ${ARGN})
+  if(arg_BATCH AND CMAKE_UNITY_BUILD AND NOT RANKWIRE_TESTS)
+    set(RW_BATCH rw_batch_${arg_BATCH})
+    add_library(${RW_BATCH} STATIC)
+    set_target_properties(${RW_BATCH} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+  endif()
   file(RELATIVE_PATH parent ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
-  foreach(folder ${ARGN})
+  foreach(folder ${arg_UNPARSED_ARGUMENTS})
     add_subdirectory(${folder})
     set_property(GLOBAL APPEND PROPERTY RANKWIRE_FOLDERS ${parent}/${folder})
   endforeach()
 endfunction()
 
-# rankwire_folder([NAME name] [ONLY file... | WITHOUT file...] USES target...) makes the static library rw_NAME
-# from this folder's sources. The name is the folder's, unless one is given.
+# rankwire_folder([NAME name] [ONLY file... | WITHOUT file...] [APART file...] [DEFINES ...] [INCLUDES ...] USES target...)
+# makes the static library rw_NAME from this folder's sources. The name is the folder's, unless one is given.
+# Files APART get objects of their own, so that only their users link what they need.
 function(rankwire_folder)
-  cmake_parse_arguments(arg "" "NAME" "ONLY;WITHOUT;USES" ${ARGN})
+  cmake_parse_arguments(arg "" "NAME" "ONLY;WITHOUT;APART;DEFINES;INCLUDES;USES" ${ARGN})
   if(NOT arg_NAME)
     cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME arg_NAME)
   endif()
@@ -50,10 +60,30 @@ function(rankwire_folder)
     file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
     list(REMOVE_ITEM sources ${arg_WITHOUT} "")
   endif()
-  add_library(rw_${arg_NAME} STATIC ${sources})
-  target_include_directories(rw_${arg_NAME} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tools
-                                                   ${PROJECT_SOURCE_DIR}/include)
-  target_link_libraries(rw_${arg_NAME} PUBLIC ${arg_USES})
+  if(RW_BATCH)
+    set(target ${RW_BATCH})
+    add_library(rw_${arg_NAME} ALIAS ${target})
+  else()
+    set(target rw_${arg_NAME})
+    add_library(${target} STATIC)
+  endif()
+  target_sources(${target} PRIVATE ${sources})
+  foreach(file ${arg_APART})
+    set_source_files_properties(${file} TARGET_DIRECTORY ${target} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endforeach()
+  target_compile_definitions(${target} PUBLIC ${arg_DEFINES})
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tools
+                                              ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(${target} SYSTEM PUBLIC ${arg_INCLUDES})
+  foreach(used ${arg_USES})
+    if(TARGET ${used})
+      get_target_property(batch ${used} ALIASED_TARGET)
+      if(batch STREQUAL target)
+        continue()
+      endif()
+    endif()
+    target_link_libraries(${target} PUBLIC ${used})
+  endforeach()
 endfunction()
 
 # rankwire_test(NAME SOURCES file... [USES target...] [LABEL label]) makes the GoogleTest program NAME_test.

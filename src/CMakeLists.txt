@@ -1,4 +1,7 @@
 # The library, lowest folder first. docs/architecture.md says what each is for.
-rankwire_folders(
-  util vendor vendor/cuda reduce topology/system topology/net topology/gpus topology plan algorithms bootstrap monitor
-  transport host gpu/kernels gpu/p2p gpu/backends comm/connections comm/init comm comm/device api)
+rankwire_folders(reduce)
+rankwire_folders(util vendor topology/system topology/net topology/gpus topology plan algorithms bootstrap monitor
+                 transport BATCH core)
+rankwire_folders(host vendor/cuda gpu/kernels gpu/p2p gpu/backends)
+rankwire_folders(comm/connections comm/init comm comm/device BATCH comm)
+rankwire_folders(api)
