@@ -3,11 +3,8 @@
 
 #include "hardware/api_rows.hpp"
 #include "hardware/gpu.hpp"
-
-#ifdef RW_HAVE_NCCL
 #include "vendor/cuda/driver_call.hpp"
-#include "vendor/cuda/nccl.hpp"
-#endif
+#include "vendor/nccl.hpp"
 
 namespace rw::gpu {
 namespace {
@@ -70,13 +67,11 @@ Result<double> bus_bandwidth(const Workbench& bench, std::size_t bytes) {
   return 2.0 * (bench.ranks() - 1) / bench.ranks() * static_cast<double>(bytes) / seconds / 1e9;
 }
 
-#ifdef RW_HAVE_NCCL
-
 Result<Latency> time_nccl(const Workbench& bench) {
   RW_ASSIGN(const int samples, choose_samples(bench));
-  const Result<vendor::cuda::Nccl> nccl = vendor::cuda::Nccl::load();
-  ncclUniqueId id{};
-  std::int32_t is_ready = nccl.ok() && (bench.rank() != 0 || nccl->ncclGetUniqueId(&id) == ncclSuccess) ? 1 : 0;
+  const Result<vendor::Nccl> nccl = vendor::Nccl::load();
+  vendor::ncclUniqueId id{};
+  std::int32_t is_ready = nccl.ok() && (bench.rank() != 0 || nccl->ncclGetUniqueId(&id) == vendor::ncclSuccess) ? 1 : 0;
   RW_TRY(bench.check(rw_all_reduce(bench.comm(), &is_ready, &is_ready, 1, RW_I32, RW_MIN, nullptr)));
   if (is_ready == 0) return skip("NCCL cannot be loaded on every rank: {}", nccl.status().message());
   RW_TRY(bench.check(rw_broadcast(bench.comm(), &id, &id, sizeof id, RW_U8, 0, nullptr)));
@@ -88,13 +83,13 @@ Result<Latency> time_nccl(const Workbench& bench) {
     const vendor::cuda::CudaScope scope = device->enter();
     RW_ASSIGN(const vendor::cuda::CudaStream stream, device->create_stream());
     RW_ASSIGN(const vendor::cuda::DeviceMemory memory, device->allocate(2 * kLatencyCount * sizeof(reduce::Bf16)));
-    ncclComm_t created = nullptr;
+    vendor::ncclComm_t created = nullptr;
     RW_TRY(RW_NCCL(nccl, ncclCommInitRank, &created, ranks, id, rank));
-    const std::unique_ptr<ncclComm, decltype(nccl.ncclCommAbort)> comm(created, nccl.ncclCommAbort);
+    const std::unique_ptr<vendor::ncclComm, decltype(nccl.ncclCommAbort)> comm(created, nccl.ncclCommAbort);
     const Enqueue sum = [&] {
       return RW_NCCL(nccl, ncclAllReduce, vendor::cuda::pointer_to(memory),
-                     vendor::cuda::pointer_to<reduce::Bf16>(memory) + kLatencyCount, kLatencyCount, ncclBfloat16,
-                     ncclSum, comm.get(), stream.get());
+                     vendor::cuda::pointer_to<reduce::Bf16>(memory) + kLatencyCount, kLatencyCount,
+                     vendor::ncclBfloat16, vendor::ncclSum, comm.get(), stream.get());
     };
     Result<Latency> latency = time_latency(*device, stream.get(), sum, samples);
     std::this_thread::sleep_for(100ms);  // A peer may still be receiving what NCCL's proxy sends for us.
@@ -104,11 +99,5 @@ Result<Latency> time_nccl(const Workbench& bench) {
   if (!latency.ok()) return skip("NCCL did not run here: {}", latency.status().message());
   return latency;
 }
-
-#else
-
-Result<Latency> time_nccl(const Workbench& /*bench*/) { return skip("built without nccl.h"); }
-
-#endif
 
 }  // namespace rw::gpu

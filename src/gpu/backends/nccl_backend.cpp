@@ -1,11 +1,12 @@
 #include "gpu/backends/nccl_backend.hpp"
 
-#include "gpu/backends/nccl_session.hpp"
+#include <cstring>
+
 #include "gpu/kernels/protocol.hpp"
-#include "reduce/types.hpp"
 #include "util/environment.hpp"
 #include "util/memory.hpp"
 #include "vendor/cuda/driver_call.hpp"
+#include "vendor/nccl.hpp"
 
 namespace rw::gpu::backends {
 namespace {
@@ -16,13 +17,6 @@ using namespace std::chrono_literals;
 constexpr std::size_t kScratchBytes = std::size_t{32} << 20;
 
 constexpr Duration kMaxAbort = 2s;
-
-/// Indexed by rw_dtype and by rw_op.
-constexpr std::array<ncclDataType_t, reduce::kTypeCount> kTypes = {ncclFloat32, ncclFloat64, ncclFloat16, ncclBfloat16,
-                                                                   ncclInt8,    ncclUint8,   ncclInt32,   ncclInt64};
-constexpr std::array<ncclRedOp_t, reduce::kOpCount> kOps = {ncclSum, ncclProd, ncclMin, ncclMax, ncclAvg};
-
-bool went_in(ncclResult_t result) { return result == ncclSuccess || result == ncclInProgress; }
 
 /// The `most` bytes of `part` from `first` on.
 kernels::Part chunk_of(kernels::Part part, std::size_t first, std::size_t most) {
@@ -37,14 +31,20 @@ struct Watch {
 
 class NcclBackend final : public Backend {
  public:
-  NcclBackend(std::shared_ptr<const Context> context, const vendor::cuda::Nccl& nccl, NcclRankInfo self)
+  NcclBackend(std::shared_ptr<const Context> context, const vendor::Nccl& nccl, NcclRankInfo self)
       : context_(std::move(context)),
         device_(*context_->device),
         self_(std::move(self)),
-        session_(std::make_shared<NcclSession>(context_, nccl)),
-        nccl_(session_->nccl()) {}
+        session_(std::make_shared<vendor::NcclSession>(nccl, [context = context_](const auto& calls) -> Status {
+          const vendor::cuda::CudaScope scope = context->device->enter();
+          RW_TRY(scope.status());
+          return calls();
+        })) {}
 
   Status join(Deadline deadline) {
+    vendor::ncclUniqueId id{};
+    if (self_.id.size() != sizeof id) return make_error(RW_ERROR_MISMATCH, "rank 0 sent no NCCL id");
+    std::memcpy(&id, self_.id.data(), sizeof id);
     RW_ASSIGN(scratch_, device_.allocate(kScratchBytes));
     RW_ASSIGN(watch_, device_.allocate_pinned(sizeof(Watch)));
     watch() = {};
@@ -54,7 +54,8 @@ class NcclBackend final : public Backend {
     RW_ASSIGN(lock_, device_.allocate(sizeof(std::uint32_t)));
     RW_TRY(RW_CUDA(device_, cuMemsetD8Async, lock_.get(), 0, sizeof(std::uint32_t), detour_.get()));
     RW_TRY(device_.wait(detour_.get(), deadline));
-    return session_->join(self_, deadline);
+    return session_->join(id, self_.rank, self_.ranks, deadline,
+                          [&] { vendor::cuda::ignore_captures(device_.driver()); });
   }
 
   Status run(const kernels::DeviceCall& call, CUstream given) override {
@@ -69,14 +70,14 @@ class NcclBackend final : public Backend {
 
   Status transfer(std::span<const kernels::DeviceCall* const> calls, CUstream given) override {
     return watched(calls.front()->kind(), given, [&](CUstream stream) {
-      return group([&](ncclComm_t comm) {
+      return group(stream, [&](vendor::NcclGroup& nccl) {
         for (const kernels::DeviceCall* call : calls) {
-          const ncclResult_t result =
-              call->is_send() ? nccl_.ncclSend(call->in, call->longest, ncclUint8, call->peer, comm, stream)
-                              : nccl_.ncclRecv(call->out, call->longest, ncclUint8, call->peer, comm, stream);
-          if (!went_in(result)) return result;
+          if (call->is_send()) {
+            nccl.send({call->in, call->longest}, call->peer);
+          } else {
+            nccl.receive({call->out, call->longest}, call->peer);
+          }
         }
-        return ncclSuccess;
       });
     });
   }
@@ -147,8 +148,8 @@ class NcclBackend final : public Backend {
     return RW_CUDA(device_, cuStreamWaitEvent, second, handover_.get(), 0);
   }
 
-  Status group(const auto& calls) {
-    Status status = session_->group(Deadline::after(self_.timeout), std::cref(calls));
+  Status group(CUstream stream, const auto& calls) {
+    Status status = session_->group(stream, Deadline::after(self_.timeout), std::cref(calls));
     // NCCL has by now told its earlier kernels to end, whose ticks must not wait for the watcher to hear of it.
     if (!status.ok()) kernels::request_stop(watch().record);
     return status;
@@ -159,18 +160,14 @@ class NcclBackend final : public Backend {
     const kernels::Part from = sent(self_.rank);
     const kernels::Part to = received(self_.rank);
     if (in + from.offset != out + to.offset) RW_TRY(device_.copy(out + to.offset, in + from.offset, to.bytes, stream));
-    return group([&](ncclComm_t comm) {
-      ncclResult_t result = ncclSuccess;
-      for (int peer = 0; peer < self_.ranks && went_in(result); ++peer) {
-        if (peer == self_.rank) continue;
-        if (const kernels::Part part = sent(peer); part.bytes != 0) {
-          result = nccl_.ncclSend(in + part.offset, part.bytes, ncclUint8, peer, comm, stream);
-        }
-        if (const kernels::Part part = received(peer); part.bytes != 0 && went_in(result)) {
-          result = nccl_.ncclRecv(out + part.offset, part.bytes, ncclUint8, peer, comm, stream);
-        }
-      }
-      return result;
+    const auto bytes_for = [&](auto* buffer, auto part_of) {
+      return [=, rank = self_.rank](int peer) {
+        const kernels::Part part = peer != rank ? part_of(peer) : kernels::Part{};
+        return std::span(buffer + part.offset, part.bytes);
+      };
+    };
+    return group(stream, [&](vendor::NcclGroup& nccl) {
+      nccl.exchange(self_.ranks, bytes_for(in, sent), bytes_for(out, received));
     });
   }
 
@@ -178,18 +175,12 @@ class NcclBackend final : public Backend {
     std::byte* const scratch = vendor::cuda::pointer_to(scratch_);
     switch (call.kind()) {
       case algorithms::Collective::kBarrier:
-        return group([&](ncclComm_t comm) {
-          return nccl_.ncclAllGather(scratch + self_.rank, scratch, 1, ncclUint8, comm, stream);
-        });
+        return group(stream, [&](vendor::NcclGroup& nccl) { nccl.all_gather({scratch + self_.rank, scratch, 1}); });
       case algorithms::Collective::kAllGather:
-        return group([&](ncclComm_t comm) {
-          return nccl_.ncclAllGather(call.in, call.out, call.longest, ncclUint8, comm, stream);
-        });
+        return group(stream, [&](vendor::NcclGroup& nccl) { nccl.all_gather({call.in, call.out, call.longest}); });
       case algorithms::Collective::kBroadcast:
-        return group([&](ncclComm_t comm) {
-          const int root = call.signature.root();
-          const std::byte* in = self_.rank == root ? call.in : call.out;
-          return nccl_.ncclBroadcast(in, call.out, call.longest, ncclUint8, root, comm, stream);
+        return group(stream, [&, root = call.signature.root()](vendor::NcclGroup& nccl) {
+          nccl.broadcast({self_.rank == root ? call.in : call.out, call.out, call.longest, RW_U8, RW_SUM, root});
         });
       default: break;
     }
@@ -239,16 +230,13 @@ class NcclBackend final : public Backend {
   }
 
   Status reduce_in_any_order(const kernels::DeviceCall& call, CUstream stream) {
-    const std::size_t count = call.signature.count;
-    const ncclDataType_t type = kTypes[call.signature.type()];
-    const ncclRedOp_t op = kOps[call.signature.op()];
-    return group([&](ncclComm_t comm) {
+    const vendor::NcclGroup::Operands operands = {
+        call.in, call.out, call.signature.count, call.signature.type(), call.signature.op(), call.signature.root()};
+    return group(stream, [&](vendor::NcclGroup& nccl) {
       switch (call.kind()) {
-        case algorithms::Collective::kAllReduce:
-          return nccl_.ncclAllReduce(call.in, call.out, count, type, op, comm, stream);
-        case algorithms::Collective::kReduce:
-          return nccl_.ncclReduce(call.in, call.out, count, type, op, call.signature.root(), comm, stream);
-        default: return nccl_.ncclReduceScatter(call.in, call.out, count, type, op, comm, stream);
+        case algorithms::Collective::kAllReduce: return nccl.all_reduce(operands);
+        case algorithms::Collective::kReduce: return nccl.reduce(operands);
+        default: return nccl.reduce_scatter(operands);
       }
     });
   }
@@ -262,8 +250,8 @@ class NcclBackend final : public Backend {
   void* watch_for_kernels_ = nullptr;
   vendor::cuda::CudaStream detour_;
   vendor::cuda::CudaEvent handover_;
-  std::shared_ptr<NcclSession> session_;  ///< After the memory, so that NCCL's kernels end before that is freed.
-  const vendor::cuda::Nccl& nccl_;
+  std::shared_ptr<vendor::NcclSession>
+      session_;  ///< After the memory, so that NCCL's kernels end before that is freed.
 
   std::uint64_t calls_before_use_ = 0;
   std::mutex watch_mutex_;
@@ -277,12 +265,11 @@ Result<NcclJobId> invite_to_nccl(const Context& context, int rank) {
   if (process_environment("NCCL_COMM_BLOCKING").value_or("0") != "0") {
     return make_error(RW_ERROR_UNAVAILABLE, "NCCL_COMM_BLOCKING is set, so NCCL's calls would have no deadline");
   }
-  RW_ASSIGN(const vendor::cuda::Nccl nccl, vendor::cuda::Nccl::load());
+  RW_ASSIGN(const vendor::Nccl nccl, vendor::Nccl::load());
   const vendor::cuda::CudaScope scope = context.device->enter();
-  NcclJobId nccl_id;
-  RW_TRY(RW_NCCL(nccl, ncclGetVersion, &nccl_id.version));
+  NcclJobId nccl_id = {nccl.version, {}};
   if (rank != 0) return nccl_id;
-  ncclUniqueId id{};
+  vendor::ncclUniqueId id{};
   RW_TRY(RW_NCCL(nccl, ncclGetUniqueId, &id));
   nccl_id.id.assign(id.internal, sizeof id.internal);
   return nccl_id;
@@ -290,7 +277,7 @@ Result<NcclJobId> invite_to_nccl(const Context& context, int rank) {
 
 Result<std::shared_ptr<Backend>> join_nccl(std::shared_ptr<const Context> context, const NcclRankInfo& self,
                                            Deadline deadline) {
-  RW_ASSIGN(const vendor::cuda::Nccl nccl, vendor::cuda::Nccl::load());
+  RW_ASSIGN(const vendor::Nccl nccl, vendor::Nccl::load());
   auto backend = std::make_shared<NcclBackend>(std::move(context), nccl, self);
   RW_TRY(backend->join(deadline));
   return {std::move(backend)};

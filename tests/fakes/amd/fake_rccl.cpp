@@ -16,6 +16,14 @@
 #include "fakes/amd/fake_rocm.hpp"
 #include "reduce/types.hpp"
 
+using RcclResult = int;
+using RcclType = int;
+using RcclOp = int;
+
+struct RcclId {
+  char bytes[128];
+};
+
 struct RcclComm {
   std::string id;
   int rank;
@@ -49,8 +57,9 @@ namespace {
 
 using fake_rocm::behind;
 
-constexpr auto kInvalidUsage = static_cast<RcclResult>(5);
-constexpr auto kRemoteError = static_cast<RcclResult>(6);
+constexpr RcclResult kRcclSuccess = 0;
+constexpr RcclResult kInvalidUsage = 5;
+constexpr RcclResult kRemoteError = 6;
 constexpr int kEveryone = -1;
 
 thread_local bool is_in_group = false;
@@ -105,6 +114,8 @@ RcclResult reduce(const void* in, void* out, std::size_t count, std::size_t stri
 }
 
 }  // namespace
+
+extern "C" {
 
 const char* ncclGetErrorString(RcclResult result) { return result == kRemoteError ? "remote error" : "invalid usage"; }
 
@@ -194,3 +205,5 @@ RcclResult ncclReduce(const void* in, void* out, std::size_t count, RcclType typ
                       hipStream_t stream) {
   return reduce(in, out, count, 0, type, op, root, comm, stream);
 }
+
+}  // extern "C"

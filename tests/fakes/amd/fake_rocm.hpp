@@ -7,6 +7,10 @@
 
 #include "rankwire/amd/abi.hpp"
 
+#define FAKE_ROCM_DECLARE(result, name, ...) extern "C" result name(__VA_ARGS__);
+RW_HIP_FUNCTIONS(FAKE_ROCM_DECLARE)
+RW_ROCBLAS_FUNCTIONS(FAKE_ROCM_DECLARE)
+
 namespace fake_rocm {
 
 /// Runs `work` on the stream's thread, after what is already there.

@@ -1,6 +1,6 @@
 set(CMAKE_UNITY_BUILD OFF)  # so that the .clang-tidy of this folder applies
 
-if(RW_HAVE_CUBLAS AND RW_HAVE_NCCL)
+if(RW_HAVE_CUBLAS)
   rankwire_test(nvidia_tables SOURCES tables_test.cpp USES rw_cuda)
   target_compile_definitions(nvidia_tables_test PRIVATE RW_CUDA_LIBRARIES="${RANKWIRE_CUDA_INCLUDE_DIR}/../lib64/")
 endif()
@@ -26,7 +26,9 @@ endfunction()
 
 fake_library(fake_cuda AS cuda 1
              SOURCES fake_cuda/contexts.cpp fake_cuda/kernels.cpp fake_cuda/memory.cpp fake_cuda/streams.cpp)
-if(RW_HAVE_NCCL)
+if(RANKWIRE_NCCL_INCLUDE_DIR)
+  rankwire_test(nccl_abi SOURCES nccl_abi_test.cpp USES rw_cuda)
+  target_include_directories(nccl_abi_test SYSTEM PRIVATE ${RANKWIRE_NCCL_INCLUDE_DIR})
   fake_library(fake_nccl AS nccl 2 SOURCES fake_nccl.cpp USES fake_cuda rw_gpu_operands)
   target_include_directories(fake_nccl SYSTEM PRIVATE ${RANKWIRE_NCCL_INCLUDE_DIR})
 endif()

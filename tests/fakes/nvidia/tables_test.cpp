@@ -3,7 +3,7 @@
 
 #include "vendor/cuda/cublas.hpp"
 #include "vendor/cuda/driver.hpp"
-#include "vendor/cuda/nccl.hpp"
+#include "vendor/nccl.hpp"
 
 namespace rw {
 namespace {
@@ -38,9 +38,10 @@ TEST(NvidiaTables, FindEveryCublasFunction) {
 
 TEST(NvidiaTables, FindEveryNcclFunction) {
   if (!preload(RW_CUDA_LIBRARIES "libnccl.so") && !preload("libnccl.so.2")) GTEST_SKIP() << "NCCL is not installed";
-  const Result<vendor::cuda::Nccl> nccl = vendor::cuda::Nccl::load();
+  const Result<vendor::Nccl> nccl = vendor::Nccl::load();
   ASSERT_EQ(nccl.status().message(), "");
-  EXPECT_THAT(nccl->check("f", ncclInvalidUsage).message(), testing::StartsWith("f failed: invalid usage"));
+  constexpr vendor::ncclResult_t kInvalidUsage = 5;
+  EXPECT_THAT(nccl->check("f", kInvalidUsage).message(), testing::StartsWith("f failed: invalid usage"));
 }
 
 }  // namespace

@@ -27,6 +27,7 @@ class HipDevice : public std::enable_shared_from_this<HipDevice> {
   ~HipDevice();
 
   int ordinal() const { return ordinal_; }
+  Duration timeout() const { return timeout_; }
   const std::string& name() const { return name_; }
   const std::string& pci_address() const { return pci_address_; }
   hipStream_t stream() const { return stream_; }

@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#define RW_AMD_REQUIRE(result, name, ...) RW_TRY(library.require(#name, table.name));
+
 namespace rw::tool::amd {
 namespace {
 
@@ -24,7 +26,7 @@ Result<Hip> Hip::load() {
   RW_ASSIGN(const vendor::SharedLibrary library,
             open_rocm_library({"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"}));
   Hip table;
-  RW_HIP_FUNCTIONS(RW_TABLE_REQUIRE)
+  RW_HIP_FUNCTIONS(RW_AMD_REQUIRE)
   return table;
 }
 
@@ -38,7 +40,7 @@ Result<Rocblas> Rocblas::load() {
   RW_ASSIGN(const vendor::SharedLibrary library,
             open_rocm_library({"librocblas.so.5", "librocblas.so.4", "librocblas.so.3", "librocblas.so.0"}));
   Rocblas table;
-  RW_ROCBLAS_FUNCTIONS(RW_TABLE_REQUIRE)
+  RW_ROCBLAS_FUNCTIONS(RW_AMD_REQUIRE)
   return table;
 }
 
@@ -47,22 +49,13 @@ Status Rocblas::check(const char* function, rocblas_status result) const {
   return make_error(RW_ERROR_SYSTEM, "{} failed: {}", function, rocblas_status_to_string(result));
 }
 
-Result<Rccl> Rccl::load() {
+Result<vendor::Nccl> load_rccl() {
   RW_ASSIGN(const vendor::SharedLibrary library, open_rocm_library({"librccl.so.1"}));
-  Rccl table;
-  RW_RCCL_FUNCTIONS(RW_TABLE_REQUIRE)
-  return table;
+  return vendor::Nccl::load(library, {RW_ERROR_LINK, "RCCL's ", "RCCL's transfer"});
 }
 
-Status Rccl::check(const char* function, RcclResult result) const {
-  if (result == kRcclSuccess) return {};
-  return make_error(RW_ERROR_LINK, "RCCL's {} failed: {}", function, ncclGetErrorString(result));
-}
-
-std::string Rccl::version() const {
-  int code = 0;
-  ncclGetVersion(&code);
-  return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
+std::string show_version(const vendor::Nccl& rccl) {
+  return fmt::format("{}.{}.{}", rccl.version / 10000, rccl.version / 100 % 100, rccl.version % 100);
 }
 
 }  // namespace rw::tool::amd

@@ -78,8 +78,8 @@ Result<std::unique_ptr<Accelerator>> choose_amd(const Team& job, const std::vect
   const auto is_neighbour = [&](const checks::GpuCensus& other) { return other.host == own.host; };
   const auto local_rank = std::count_if(all.begin(), all.begin() + job.rank(), is_neighbour);
   RW_ASSIGN(auto device, amd::HipDevice::open(static_cast<int>(local_rank % own.hip.gpus), timeout));
-  const Result<amd::Rccl> rccl = amd::Rccl::load();
-  const RcclFacts facts = {own.host + ' ' + device->pci_address(), rccl.ok() ? rccl->version() : "",
+  const Result<vendor::Nccl> rccl = amd::load_rccl();
+  const RcclFacts facts = {own.host + ' ' + device->pci_address(), rccl.ok() ? amd::show_version(*rccl) : "",
                            rccl.status().message()};
   RW_ASSIGN(const std::vector<RcclFacts> ranks, job.gather(facts));
   return make_hip_accelerator(std::move(device), why_not_rccl(ranks));

@@ -2,7 +2,6 @@
 
 #include "rankwire/amd/hip_device.hpp"
 #include "rankwire/devices/device_gemm.hpp"
-#include "rankwire/devices/rccl_backend.hpp"
 #include "rankwire/devices/vendor_accelerators.hpp"
 
 namespace rw::tool::devices {
@@ -77,8 +76,9 @@ class HipAccelerator final : public Accelerator {
 
   std::string path_reason(const Team& /*job*/) const override {
     if (!why_not_rccl_.empty()) return "staged through host memory; not RCCL, because " + why_not_rccl_;
-    const Result<amd::Rccl> rccl = amd::Rccl::load();
-    return rccl.ok() ? fmt::format("RCCL {}, with its own arithmetic", rccl->version()) : rccl.status().message();
+    const Result<vendor::Nccl> rccl = amd::load_rccl();
+    return rccl.ok() ? fmt::format("RCCL {}, with its own arithmetic", amd::show_version(*rccl))
+                     : rccl.status().message();
   }
 
   bool has_vendor_communicator(const Team& team) const override { return team.companion() != nullptr; }

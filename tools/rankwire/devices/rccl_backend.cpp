@@ -1,95 +1,45 @@
-#include "rankwire/devices/rccl_backend.hpp"
-
-#include <cstring>
+// RCCL's blocking communicator, kept to deadlines from outside.
 #include <set>
 #include <tuple>
 
-#include "rankwire/amd/hip_device.hpp"
+#include "rankwire/devices/vendor_accelerators.hpp"
 #include "reduce/types.hpp"
 
 namespace rw::tool::devices {
 namespace {
 
-/// Indexed by rw_dtype and by rw_op.
-constexpr std::array kRcclTypes = {kRcclF32, kRcclF64, kRcclF16, kRcclBf16, kRcclI8, kRcclU8, kRcclI32, kRcclI64};
-constexpr std::array kRcclOps = {kRcclSum, kRcclProd, kRcclMin, kRcclMax, kRcclAvg};
-
 /// RCCL blocks when its queue is full, which would be for ever if a peer had died. This is well short of full.
 constexpr int kMaxQueuedCalls = 256;
 
-/// A rank's place in an RCCL communicator. It is plain data, so a thread that is left behind can keep a copy.
-struct RankInfo {
-  amd::Rccl rccl;
-  hipStream_t stream;
-  int rank;
-  int ranks;
-  RcclComm* comm = nullptr;
-
-  Status send(const std::byte* in, std::size_t bytes, int peer) const {
-    return RW_AMD(rccl, ncclSend, in, bytes, kRcclU8, peer, comm, stream);
-  }
-
-  Status receive(std::byte* out, std::size_t bytes, int peer) const {
-    return RW_AMD(rccl, ncclRecv, out, bytes, kRcclU8, peer, comm, stream);
-  }
-
-  Status issue(const CollectiveArguments& call) const {
-    const auto [collective, in, out, count, own_type, own_op, root] = call;
-    const RcclType type = kRcclTypes.at(own_type);
-    const RcclOp op = kRcclOps.at(own_op);
-    switch (collective) {
-      case TimedCollective::kAllReduce: return RW_AMD(rccl, ncclAllReduce, in, out, count, type, op, comm, stream);
-      case TimedCollective::kReduce: return RW_AMD(rccl, ncclReduce, in, out, count, type, op, root, comm, stream);
-      case TimedCollective::kBroadcast: return RW_AMD(rccl, ncclBroadcast, in, out, count, type, root, comm, stream);
-      case TimedCollective::kAllGather: return RW_AMD(rccl, ncclAllGather, in, out, count, type, comm, stream);
-      case TimedCollective::kReduceScatter:
-        return RW_AMD(rccl, ncclReduceScatter, in, out, count, type, op, comm, stream);
-      default: break;
-    }
-    RW_TRY(rccl.check("ncclGroupStart", rccl.ncclGroupStart()));
-    Status queued = exchange_blocks(call);
-    const RcclResult ended = rccl.ncclGroupEnd();  // Even after a failure, or the thread stays in the group.
-    return queued.ok() ? rccl.check("ncclGroupEnd", ended) : queued;
-  }
-
-  /// The collectives that are made of sends and receives.
-  Status exchange_blocks(const CollectiveArguments& call) const {
-    const std::size_t block = call.count * reduce::kTypeBytes[call.type];
-    if (call.collective == TimedCollective::kSendRecv) {
-      RW_TRY(send(call.in, block, (rank + 1) % ranks));
-      return receive(call.out, block, (rank + ranks - 1) % ranks);
-    }
-    const auto goes = [&](int from, int to) {
-      return call.collective == TimedCollective::kAllToAll ||
-             call.root == (call.collective == TimedCollective::kGather ? to : from);
-    };
-    const TimedTraits& traits = traits_of(call.collective);
-    for (int peer = 0; peer < ranks; ++peer) {
-      const std::byte* const in = call.in + (traits.in_per_rank ? peer * block : 0);
-      std::byte* const out = call.out + (traits.out_per_rank ? peer * block : 0);
-      if (peer == rank && in == out) continue;
-      if (goes(rank, peer)) RW_TRY(send(in, block, peer));
-      if (goes(peer, rank)) RW_TRY(receive(out, block, peer));
-    }
-    return {};
-  }
-};
-
-/// Owns a communicator.
-struct Session {
-  Session(std::shared_ptr<const amd::HipDevice> device, const RankInfo& self) : device(std::move(device)), self(self) {}
-  Session(const Session&) = delete;
-  ~Session() { close(); }
-
-  /// This also ends the kernels that wait for a peer. ncclCommDestroy would wait for the other ranks.
-  void close() {
-    if (self.comm != nullptr) device->release([self = self] { self.rccl.ncclCommAbort(self.comm); });
-    self.comm = nullptr;
-  }
-
+/// What a team keeps. A thread that is left behind inside RCCL shares the session, which is thus not aborted under it.
+struct Communicator {
   std::shared_ptr<const amd::HipDevice> device;
-  RankInfo self;
+  std::shared_ptr<vendor::NcclSession> session;  ///< Null after a failure.
 };
+
+void add_collective(vendor::NcclGroup& rccl, const CollectiveArguments& call, int rank, int ranks) {
+  const vendor::NcclGroup::Operands operands = {call.in, call.out, call.count, call.type, call.op, call.root};
+  switch (call.collective) {
+    case TimedCollective::kAllReduce: return rccl.all_reduce(operands);
+    case TimedCollective::kReduce: return rccl.reduce(operands);
+    case TimedCollective::kBroadcast: return rccl.broadcast(operands);
+    case TimedCollective::kAllGather: return rccl.all_gather(operands);
+    case TimedCollective::kReduceScatter: return rccl.reduce_scatter(operands);
+    default: break;
+  }
+  const TimedTraits& traits = traits_of(call.collective);
+  const std::size_t block = call.count * reduce::kTypeBytes[call.type];
+  const auto in = [&](int peer) { return call.in + (traits.in_per_rank ? peer * block : 0); };
+  const auto out = [&](int peer) { return call.out + (traits.out_per_rank ? peer * block : 0); };
+  const auto bytes = [&](int from, int to) -> std::size_t {
+    if (from == to && in(rank) == out(rank)) return 0;
+    if (call.collective == TimedCollective::kSendRecv) return to == (from + 1) % ranks ? block : 0;
+    return !traits.has_root || call.root == (call.collective == TimedCollective::kGather ? to : from) ? block : 0;
+  };
+  rccl.exchange(
+      ranks, [&](int peer) { return std::span(in(peer), bytes(rank, peer)); },
+      [&](int peer) { return std::span(out(peer), bytes(peer, rank)); });
+}
 
 Status check_alive(const Team& team) { return team.check(rw_comm_check(team.handle())); }
 
@@ -100,31 +50,36 @@ Status with_culprit(const Team& team, const Status& failure) {
     RW_TRY(check_alive(team));
     return failure;
   }
-  Status met = team.barrier();
-  if (!met.ok() && met.code() != RW_ERROR_MISMATCH) return met;
+  if (Status all_came = team.barrier(); !all_came.ok() && all_came.code() != RW_ERROR_MISMATCH) return all_came;
   return make_error(RW_ERROR_TIMEOUT, "RCCL is stuck, though every rank is alive: {}", failure.message());
 }
 
-Result<std::shared_ptr<Session>> connect(const Team& team, const std::shared_ptr<const amd::HipDevice>& device) {
-  RW_ASSIGN(const amd::Rccl rccl, amd::Rccl::load());
-  const auto id = std::make_shared<RcclId>();
+Result<std::shared_ptr<Communicator>> connect(const Team& team, const std::shared_ptr<const amd::HipDevice>& device) {
+  RW_ASSIGN(const vendor::Nccl rccl, amd::load_rccl());
+  const auto id = std::make_shared<vendor::ncclUniqueId>();
   if (team.rank() == 0) {
-    RW_TRY(device->call_driver("making an RCCL id", [rccl, id] { return RW_AMD(rccl, ncclGetUniqueId, id.get()); }));
+    RW_TRY(device->call_driver("making an RCCL id", [rccl, id] { return RW_NCCL(rccl, ncclGetUniqueId, id.get()); }));
   }
   RW_TRY(team.check(rw_broadcast(team.handle(), id.get(), id.get(), sizeof *id, RW_U8, 0, nullptr)));
 
-  const auto self = std::make_shared<RankInfo>(RankInfo{rccl, device->stream(), team.rank(), team.size()});
-  const auto join = [self, id] {
-    return RW_AMD(self->rccl, ncclCommInitRank, &self->comm, self->ranks, *id, self->rank);
+  const auto on_gpu = [device](const auto& calls) -> Status {
+    RW_TRY(device->enter());
+    return calls();
+  };
+  // The end of a session aborts its communicator, which may block.
+  const auto end_in_time = [device](vendor::NcclSession* done) { device->release([done] { delete done; }); };
+  const std::shared_ptr<vendor::NcclSession> session(new vendor::NcclSession(rccl, on_gpu), end_in_time);
+  const auto join = [session, id, rank = team.rank(), ranks = team.size()] {
+    return session->join_blocking(*id, rank, ranks);
   };
   RW_TRY(
       with_culprit(team, device->call_driver("joining an RCCL communicator", join, [&] { return check_alive(team); })));
-  return std::make_shared<Session>(device, *self);
+  return std::make_shared<Communicator>(Communicator{device, session});
 }
 
 class RcclBackend final : public CollectiveBackend {
  public:
-  RcclBackend(const Team& team, std::shared_ptr<Session> session) : team_(team), session_(std::move(session)) {}
+  RcclBackend(const Team& team, std::shared_ptr<Communicator> comm) : team_(team), comm_(std::move(comm)) {}
 
   Status start(const CollectiveArguments& call) override {
     CollectiveArguments apart = call;
@@ -135,15 +90,17 @@ class RcclBackend final : public CollectiveBackend {
                                                blocks_of(call.collective, team_.size())));
     }
     return enqueue({static_cast<int>(call.collective), call.count, call.root},
-                   [apart](const RankInfo& self) { return self.issue(apart); });
+                   [apart, rank = team_.rank(), ranks = team_.size()](vendor::NcclGroup& rccl) {
+                     add_collective(rccl, apart, rank, ranks);
+                   });
   }
 
   Status send(const std::byte* in, std::size_t bytes, int peer) override {
-    return enqueue({kSend, bytes, peer}, [=](const RankInfo& self) { return self.send(in, bytes, peer); });
+    return enqueue({kSend, bytes, peer}, [=](vendor::NcclGroup& rccl) { rccl.send({in, bytes}, peer); });
   }
 
   Status receive(std::byte* out, std::size_t bytes, int peer) override {
-    return enqueue({kReceive, bytes, peer}, [=](const RankInfo& self) { return self.receive(out, bytes, peer); });
+    return enqueue({kReceive, bytes, peer}, [=](vendor::NcclGroup& rccl) { rccl.receive({out, bytes}, peer); });
   }
 
   Status finish() override {
@@ -160,23 +117,20 @@ class RcclBackend final : public CollectiveBackend {
   static constexpr int kSend = -1;
   static constexpr int kReceive = -2;
 
-  const amd::HipDevice& device() const { return *session_->device; }
+  const amd::HipDevice& device() const { return *comm_->device; }
 
   Status check_open() const {
-    if (session_->self.comm != nullptr) return {};
+    if (comm_->session) return {};
     return make_error(RW_ERROR_ABORTED, "the RCCL communicator was closed after a failure");
   }
 
   Status check_health() const {
     RW_TRY(check_alive(team_));
-    const RankInfo& self = session_->self;
-    RcclResult state = kRcclSuccess;
-    RW_TRY(RW_AMD(self.rccl, ncclCommGetAsyncError, self.comm, &state));
-    return self.rccl.check("transfer", state);
+    return comm_->session->check();
   }
 
   Status close_if_failed(const Status& status) {
-    if (!status.ok()) session_->close();
+    if (!status.ok()) comm_->session.reset();  // This also ends the kernels that wait for a peer.
     return with_culprit(team_, status);
   }
 
@@ -185,20 +139,15 @@ class RcclBackend final : public CollectiveBackend {
   Status enqueue(const Shape& shape, const auto& call) {
     RW_TRY(check_open());
     if (++queued_ > kMaxQueuedCalls) RW_TRY(finish());
-    if (!seen_.insert(shape).second) {
-      RW_TRY(device().enter());
-      return close_if_failed(call(session_->self));
-    }
-    const auto has_returned = std::make_shared<std::atomic<bool>>(false);
-    const auto first_call = [call, self = session_->self, has_returned] {
-      Status status = call(self);
-      *has_returned = true;
-      return status;
+    return close_if_failed(run_group(call, seen_.insert(shape).second));
+  }
+
+  Status run_group(const auto& calls, bool is_first) const {
+    const auto run = [calls, session = comm_->session, stream = device().stream(), timeout = device().timeout()] {
+      return session->group(stream, Deadline::after(timeout), std::cref(calls));
     };
-    const Status queued =
-        device().call_driver("RCCL connected to its peers", first_call, [&] { return check_alive(team_); });
-    if (!*has_returned) session_->self.comm = nullptr;  // It must not be aborted while a thread is inside it.
-    return close_if_failed(queued);
+    if (!is_first) return run();
+    return device().call_driver("RCCL connected to its peers", run, [&] { return check_alive(team_); });
   }
 
   Result<const std::byte*> copy_of(const std::byte* in, std::size_t bytes) {
@@ -212,7 +161,7 @@ class RcclBackend final : public CollectiveBackend {
   }
 
   const Team& team_;
-  std::shared_ptr<Session> session_;
+  std::shared_ptr<Communicator> comm_;
   std::set<Shape> seen_;
   int queued_ = 0;
   std::shared_ptr<std::byte> scratch_;
@@ -223,12 +172,12 @@ class RcclBackend final : public CollectiveBackend {
 
 Result<std::unique_ptr<CollectiveBackend>> make_rccl_backend(const Team& team,
                                                              const std::shared_ptr<const amd::HipDevice>& device) {
-  auto session = std::static_pointer_cast<Session>(team.companion());
-  if (!session || session->device != device) {
-    RW_ASSIGN(session, connect(team, device));
-    team.companion() = session;
+  auto comm = std::static_pointer_cast<Communicator>(team.companion());
+  if (!comm || comm->device != device) {
+    RW_ASSIGN(comm, connect(team, device));
+    team.companion() = comm;
   }
-  return {std::make_unique<RcclBackend>(team, std::move(session))};
+  return {std::make_unique<RcclBackend>(team, std::move(comm))};
 }
 
 }  // namespace rw::tool::devices

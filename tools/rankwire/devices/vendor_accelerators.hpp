@@ -15,4 +15,8 @@ Result<std::unique_ptr<Accelerator>> open_cuda_accelerator(int ordinal, Duration
 std::unique_ptr<Accelerator> make_hip_accelerator(std::shared_ptr<const amd::HipDevice> device,
                                                   std::string why_not_rccl);
 
+/// The first call for a team is collective: it makes an RCCL communicator, which lasts as long as the team.
+Result<std::unique_ptr<CollectiveBackend>> make_rccl_backend(const Team& team,
+                                                             const std::shared_ptr<const amd::HipDevice>& device);
+
 }  // namespace rw::tool::devices
