@@ -24,6 +24,8 @@ struct Advice {
   std::string value;
   std::vector<std::string> hosts;  ///< Empty for all.
   std::string reason;
+
+  void fields(auto& field) { field("name", variable)("value", value)("hosts", hosts)("reason", reason); }
 };
 
 /// The settings with which NCCL and Gloo suit this cabling.

@@ -14,6 +14,9 @@
 namespace rw::tool::checks {
 namespace {
 
+/// Of locked and of shared memory, where the policy requires no amount.
+constexpr double kAdvisedGib = 1;
+
 bool has_pci_gpus(const Node& node) { return node.host.gpus && !node.host.gpus->empty(); }
 
 CheckResult check_memory(const Node& node) {
@@ -43,26 +46,43 @@ CheckResult check_cpus(const Node& node) {
                                               threads / ranks, threads));
 }
 
-CheckResult check_shared_memory(const Node& node) {
+bool falls_short(std::uint64_t bytes, std::optional<double> required_gib) {
+  return bytes < static_cast<std::uint64_t>(required_gib.value_or(kAdvisedGib) * 1024 * kMebibyte);
+}
+
+CheckResult check_shared_memory(const Node& node, std::optional<double> required_gib) {
+  if (required_gib == 0) return CheckResult::skipped("no least amount is set for the free space in /dev/shm");
   const auto& free_bytes = node.host.limits.shm_free_bytes;
   if (!free_bytes) return CheckResult::unknown("/dev/shm cannot be examined");
-  const std::string detail = fmt::format("/dev/shm has {} free", show_bytes(*free_bytes));
-  if (*free_bytes >= 1024 * kMebibyte) return CheckResult::passed(detail);
+  const std::string amount = show_bytes(*free_bytes);
+  const std::string detail =
+      required_gib ? "the free space in /dev/shm is " + amount : "/dev/shm has " + amount + " free";
+  if (!falls_short(*free_bytes, required_gib)) return CheckResult::passed(detail);
+  if (required_gib) {
+    return {Outcome::kFailed, fmt::format("{}, under {:g} GiB", detail, *required_gib), Code::kSmallShm,
+            "Remove what old jobs left there, or give the container more: --shm-size."};
+  }
   return {node.has_gpus() ? Outcome::kWarned : Outcome::kPassed,
           detail + "; Rankwire does not use it, but NCCL and PyTorch's data loaders do", Code::kSmallShm,
           "Give the container more: docker run --shm-size 8g, or --ipc host."};
 }
 
-CheckResult check_locked_memory(const Node& node) {
-  if (node.host.network.rdma_ports.empty()) return CheckResult::skipped("no RDMA device needs locked memory");
+CheckResult check_locked_memory(const Node& node, std::optional<double> required_gib) {
+  if (required_gib == 0) return CheckResult::skipped("no least amount is set for the limit on locked memory");
+  if (!required_gib && node.host.network.rdma_ports.empty())
+    return CheckResult::skipped("no RDMA device needs locked memory");
   const auto& limit = node.host.limits.locked_bytes;
   if (!limit) return CheckResult::unknown("/proc/self/limits cannot be read");
-  const std::string detail = fmt::format("the limit on locked memory inside the rank is {}", show_bytes(*limit));
-  if (*limit >= 1024 * kMebibyte) return CheckResult::passed(detail);
+  const std::string detail =
+      fmt::format("the limit on locked memory {}is {}", required_gib ? "" : "inside the rank ", show_bytes(*limit));
+  if (!falls_short(*limit, required_gib)) return CheckResult::passed(detail);
+  const std::string remedy =
+      fmt::format("Raise it{}: docker run --ulimit memlock=-1, or LimitMEMLOCK=infinity for slurmd.",
+                  required_gib ? "" : " where the ranks start");
+  if (required_gib)
+    return {Outcome::kFailed, fmt::format("{}, under {:g} GiB", detail, *required_gib), Code::kLowMemlock, remedy};
   if (node.host.locks_beyond_limit()) return CheckResult::passed(detail + ", but the rank is exempt from it");
-  return CheckResult::found(
-      Code::kLowMemlock, detail + ", too little to register RDMA buffers",
-      "Raise it where the ranks start: docker run --ulimit memlock=-1, or LimitMEMLOCK=infinity for slurmd.");
+  return CheckResult::found(Code::kLowMemlock, detail + ", too little to register RDMA buffers", remedy);
 }
 
 CheckResult check_gpu_drivers(const Node& node) {
@@ -124,22 +144,6 @@ CheckResult check_gpu_links(const Node& node) {
   return CheckResult::passed("every PCIe link has its full width");
 }
 
-CheckResult check_minimum(std::optional<std::uint64_t> bytes, double least_gib, const char* subject, Code code,
-                          const char* remedy) {
-  if (least_gib == 0) return CheckResult::skipped(fmt::format("no least amount is set for {}", subject));
-  if (!bytes) return CheckResult::unknown(fmt::format("{} cannot be read", subject));
-  const std::string detail = fmt::format("{} is {}", subject, show_bytes(*bytes));
-  if (*bytes >= static_cast<std::uint64_t>(least_gib * 1024 * kMebibyte)) return CheckResult::passed(detail);
-  return {Outcome::kFailed, fmt::format("{}, under {:g} GiB", detail, least_gib), code, remedy};
-}
-
-CheckResults check_host(const Node& node, const Policy& policy) {
-  CheckResults results = {{"memory", check_memory(node)}, {"cpus", check_cpus(node)}};
-  if (!policy.least_shm_gib) results.push_back({"shared-memory", check_shared_memory(node)});
-  if (!policy.least_locked_gib) results.push_back({"locked-memory", check_locked_memory(node)});
-  return results;
-}
-
 CheckResults check_cards(const Node& node, const Policy& policy) {
   CheckResults results = {{"gpu-drivers", check_gpu_drivers(node)}, {"gpu-models", check_gpu_models(node)}};
   if (policy.judges_idle_links) results.push_back({"gpu-links", check_gpu_links(node)});
@@ -174,22 +178,11 @@ void compare_nodes(const std::vector<Node>& nodes, const std::vector<Section>& s
 
 }  // namespace
 
-CheckResults check_minimums(const Node& node, const Policy& policy) {
-  CheckResults results;
-  if (policy.least_locked_gib) {
-    results.push_back(
-        {"locked-memory",
-         check_minimum(node.host.limits.locked_bytes, *policy.least_locked_gib, "the limit on locked memory",
-                       Code::kLowMemlock,
-                       "Raise it: docker run --ulimit memlock=-1, or LimitMEMLOCK=infinity for slurmd.")});
-  }
-  if (policy.least_shm_gib) {
-    results.push_back(
-        {"shared-memory",
-         check_minimum(node.host.limits.shm_free_bytes, *policy.least_shm_gib, "the free space in /dev/shm",
-                       Code::kSmallShm, "Remove what old jobs left there, or give the container more: --shm-size.")});
-  }
-  return results;
+CheckResults check_host(const Node& node, const Policy& policy) {
+  return {{"memory", check_memory(node)},
+          {"cpus", check_cpus(node)},
+          {"shared-memory", check_shared_memory(node, policy.least_shm_gib)},
+          {"locked-memory", check_locked_memory(node, policy.least_locked_gib)}};
 }
 
 void Inspection::record(const std::string& host, Section section, const CheckResults& check_results) {

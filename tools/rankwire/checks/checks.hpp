@@ -14,8 +14,8 @@ namespace rw::tool::checks {
 struct Policy {
   std::set<Requirement> required = {};
   BusyRules busy = {};
-  std::optional<double> least_locked_gib =
-      {};  ///< A stated minimum takes the place of the usual advice, as does the next.
+  /// A node with less than these fails, and zero skips the check. Without them, a small amount draws advice.
+  std::optional<double> least_locked_gib = {};
   std::optional<double> least_shm_gib = {};
   bool judges_idle_links = true;  ///< Not where the GPUs' PCIe links were also read under load.
 
@@ -36,7 +36,7 @@ struct Inspection {
 /// Applies the rules of the given sections to each node, and compares the nodes with each other.
 Inspection inspect(const std::vector<Node>& nodes, const std::vector<Section>& sections, const Policy& policy = {});
 
-/// Holds a node to the minimums that the policy states.
-CheckResults check_minimums(const Node& node, const Policy& policy);
+/// The rules of the host's section.
+CheckResults check_host(const Node& node, const Policy& policy);
 
 }  // namespace rw::tool::checks

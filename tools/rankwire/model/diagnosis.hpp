@@ -122,7 +122,8 @@ struct TestRun {
   double seconds = 0;
   std::vector<RailRate> rails = {};  ///< The link scan has these instead of measurements.
   std::optional<RateLimit> limit = {};
-  bool was_shrunk = false;   ///< To fit the time budget.
+  bool was_shrunk = false;  ///< To fit the time budget.
+  bool has_begun = false;
   bool is_complete = false;  ///< It reached its end on every rank.
 };
 

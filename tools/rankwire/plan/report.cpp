@@ -28,14 +28,14 @@ class PortUses {
     }
   }
 
-  std::string of(Transport transport, const plan::Subnet& subnet, int a, const plan::Port& port) {
-    if (is_dead(a, port)) return "dead";
+  PortUse of(Transport transport, const plan::Subnet& subnet, int a, const plan::Port& port) {
+    if (is_dead(a, port)) return PortUse::kDead;
     const auto sends_to = [&](int b) {
       if (plan_.transport(plan_.first_rank_of(a), plan_.first_rank_of(b)) != transport) return false;
       return std::ranges::count(plan_.cabling(transport).rails(a, b), &port, &plan::Rail::near) > 0;
     };
-    if (plan_.uses(transport) && std::ranges::any_of(sample_of(subnet), sends_to)) return "data";
-    return port.holds_bootstrap ? "control" : "unused";
+    if (plan_.uses(transport) && std::ranges::any_of(sample_of(subnet), sends_to)) return PortUse::kData;
+    return port.holds_bootstrap ? PortUse::kControl : PortUse::kUnused;
   }
 
  private:
@@ -94,6 +94,8 @@ const char* name_of(plan::Subnet::Kind kind) {
   return std::array{"", "cable", "switch", "routed"}.at(static_cast<std::size_t>(kind));
 }
 
+const char* name_of(PortUse use) { return std::array{"data", "control", "unused", "dead"}.at(static_cast<int>(use)); }
+
 std::string headline(const plan::Plan& plan) {
   const checks::CablingShape shape = checks::shape_of(plan);
   std::vector<std::string> hosts;
@@ -112,7 +114,7 @@ report::Table map_table(const plan::Plan& plan) {
       const bool is_first = std::exchange(previous, entry.subnet) != entry.subnet;
       const bool is_rdma = port->transport == Transport::kVerbs && !port->interface.empty();
       table.rows.push_back(
-          {is_first ? entry.subnet->name : "", is_first ? name_of(entry.subnet->kind) : "", entry.use,
+          {is_first ? entry.subnet->name : "", is_first ? name_of(entry.subnet->kind) : "", name_of(entry.use),
            host_name(plan, host_info), is_rdma ? fmt::format("{} ({})", port->name(), port->interface) : port->name(),
            port->address_text(), port->mtu != 0 ? std::to_string(port->mtu) : "unknown",
            port->speed_mbps != 0 ? fmt::format("{:g} Gb/s", static_cast<double>(port->speed_mbps) / 1000) : "unknown"});
@@ -187,7 +189,7 @@ std::vector<MapEntry> cable_map(const plan::Plan& plan) {
       const bool is_listed = transport == Transport::kTcp &&
                              std::any_of(rdma.begin(), rdma.end(),
                                          [port = port](const plan::Port& any) { return any.address == port->address; });
-      if (!is_listed || entry.use == "data") map.push_back(std::move(entry));
+      if (!is_listed || entry.use == PortUse::kData) map.push_back(std::move(entry));
     };
     for (const plan::Subnet& subnet : cabling.subnets()) {
       if (subnet.kind == plan::Subnet::Kind::kUnshared || subnet.host_infos.size() < 2) continue;
@@ -195,11 +197,11 @@ std::vector<MapEntry> cable_map(const plan::Plan& plan) {
       const int b = subnet.host_infos.back();
       for (const plan::Rail& rail :
            subnet.kind == plan::Subnet::Kind::kCable ? cabling.all_rails(a, b) : std::vector<plan::Rail>()) {
-        if (rail.subnet == &subnet) add({&subnet, {{a, rail.near}, {b, rail.far}}, {}});
+        if (rail.subnet == &subnet) add({&subnet, {{a, rail.near}, {b, rail.far}}});
       }
       for (const int own : subnet.host_infos) {
         if (subnet.kind == plan::Subnet::Kind::kCable) break;
-        for (const plan::Port* port : cabling.ports_on(own, subnet)) add({&subnet, {{own, port}}, {}});
+        for (const plan::Port* port : cabling.ports_on(own, subnet)) add({&subnet, {{own, port}}});
       }
     }
   }
@@ -246,11 +248,8 @@ std::string plan_json_report(const plan::Plan& plan, const std::vector<Finding>&
         {"subnet", entry.subnet->name},
         {"kind", name_of(entry.subnet->kind)},
         {"transport", name_of(entry.ends.front().second->transport)},
-        {"use", entry.use},
+        {"use", name_of(entry.use)},
         {"ends", report::each(entry.ends, [&](const auto& end) { return end_json(plan, end.first, *end.second); })}};
-  };
-  const auto advice_json = [](const checks::Advice& advice) -> report::Json {
-    return {{"name", advice.variable}, {"value", advice.value}, {"hosts", advice.hosts}, {"reason", advice.reason}};
   };
   return report::json_text({{"schema", 1},
                             {"status", status_name(worst_level(findings))},
@@ -258,7 +257,7 @@ std::string plan_json_report(const plan::Plan& plan, const std::vector<Finding>&
                             {"host_of_rank", hosts},
                             {"cables", report::each(cable_map(plan), entry_json)},
                             {"routes", routes},
-                            {"settings", report::each(checks::advise(plan), advice_json)},
+                            {"settings", to_json(checks::advise(plan))},
                             {"findings", report::each(findings, report::finding_json)}});
 }
 

@@ -6,11 +6,13 @@
 
 namespace rw::tool::plan_command {
 
+enum class PortUse : std::uint8_t { kData, kControl, kUnused, kDead };
+
 /// A rail of a cable, or one port on a switch.
 struct MapEntry {
   const plan::Subnet* subnet;
   std::vector<std::pair<int, const plan::Port*>> ends;  ///< With their host records.
-  std::string use;                                      ///< "data", "control", "unused" or "dead".
+  PortUse use = PortUse::kUnused;
 };
 
 /// It points into the plan.

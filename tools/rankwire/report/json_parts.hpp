@@ -1,16 +1,16 @@
 // What every JSON output has in common.
 #pragma once
 
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "rankwire/model/finding.hpp"
+#include "rankwire/model/json_archive.hpp"
 
 namespace rw::tool::report {
 
-using Json = nlohmann::ordered_json;
+using Json = JsonFormat::Json;
 
 template <class T>
 Json or_null(const std::optional<T>& value) {
@@ -25,9 +25,8 @@ Json each(const std::vector<T>& items, Convert convert) {
 }
 
 inline Json finding_json(const Finding& finding) {
-  Json json = {{"code", finding.code},   {"level", name_of(finding.level)}, {"hosts", finding.hosts},
-               {"ranks", finding.ranks}, {"message", finding.message},      {"remedy", finding.remedy}};
-  if (!finding.direction.empty()) json["direction"] = finding.direction;
+  Json json = to_json(finding);
+  if (finding.direction.empty()) json.erase("direction");
   return json;
 }
 

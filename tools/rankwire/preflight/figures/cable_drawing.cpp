@@ -78,7 +78,7 @@ CableLayout wiring_of(const plan::Plan& plan, const Blame& blame) {
     if (!is_cable && !wiring.switch_ports.contains(entry.subnet)) wiring.switches.push_back(entry.subnet);
     Wire& wire = is_cable ? wiring.cables[std::minmax(first, entry.ends.back().first)].emplace_back()
                           : wiring.switch_ports[entry.subnet][first];
-    wire.carries_data |= entry.use == "data" || entry.use == "dead";
+    wire.carries_data |= entry.use == plan_command::PortUse::kData || entry.use == plan_command::PortUse::kDead;
     for (const auto& [host_info, port] : entry.ends) {
       wire.speed_mbps = wire.ports++ == 0 ? port->speed_mbps : std::min(wire.speed_mbps, port->speed_mbps);
       if (wire.health == Health::kSound) {

@@ -18,8 +18,6 @@ constexpr const char* kCutShort = "the job failed while it ran";
 
 constexpr const PerfTest& kLinkScan = *std::ranges::find(kPerfTests, Scope::kRails, &PerfTest::scope);
 
-bool has_not_begun(const TestRun& run) { return run.reason == kNotReached; }
-
 Status measure(const TestBed& bed, TestRun& run) {
   if (run.test->scope == Scope::kRank) return measure_gemm(bed, run);
   return run.test->scope == Scope::kRails ? measure_rails(bed, run) : measure_collective(bed, run);
@@ -248,7 +246,7 @@ Status PerfRunner::run_tests(const devices::Team& job, const plan::Plan& plan, b
 TestRun& PerfRunner::fresh_run(const PerfTest& test) {
   std::vector<TestRun>& runs = diagnosis_.tests;
   const auto later = std::ranges::find_if(runs, [&](const TestRun& run) { return run.test > &test; });
-  if (later != runs.begin() && later[-1].test == &test && has_not_begun(later[-1])) return later[-1] = {&test};
+  if (later != runs.begin() && later[-1].test == &test && !later[-1].has_begun) return later[-1] = {&test};
   return *runs.insert(later, {&test});
 }
 
@@ -263,6 +261,7 @@ Status PerfRunner::run_test(TestBed& bed, const PerfTest& test) {
   std::ranges::move(analysis::find_slowness(complete, bed.causes, diagnosis_), std::back_inserter(bed.causes));
 
   TestRun& run = fresh_run(test);
+  run.has_begun = true;
   if (std::ranges::count(config_.perf->tests, &test) == 0)
     run.notes.emplace_back("it was not selected, and ran to find the cause of a slow group");
   if (test.scope == Scope::kInterNode || test.scope == Scope::kJob)

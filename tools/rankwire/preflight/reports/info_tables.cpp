@@ -55,12 +55,12 @@ std::string status_in(const InfoHost& host, Section section) {
 }
 
 /// The worst outcome of some rules.
-std::string outcome_of(const InfoHost& host, Section section, std::initializer_list<std::string_view> rules) {
+Outcome outcome_of(const InfoHost& host, Section section, std::initializer_list<std::string_view> rules) {
   for (const Outcome outcome : {Outcome::kFailed, Outcome::kWarned, Outcome::kUnknown, Outcome::kPassed}) {
     const std::vector<std::string> names = checks_that(host, section, outcome);
-    if (std::ranges::find_first_of(names, rules) != names.end()) return name_of(outcome);
+    if (std::ranges::find_first_of(names, rules) != names.end()) return outcome;
   }
-  return name_of(Outcome::kSkipped);
+  return Outcome::kSkipped;
 }
 
 /// The different values that the GPUs have.
@@ -147,15 +147,13 @@ Rows device_rows(const InfoHost& host) {
   const auto type_of = [](const topology::MachineGpu& gpu) {
     return gpu.name + (gpu.architecture.empty() ? "" : "/" + gpu.architecture);
   };
-  const std::string use = outcome_of(host, Section::kGpu, {"gpu-used-memory", "gpu-processes"});
+  const Outcome use = outcome_of(host, Section::kGpu, {"gpu-used-memory", "gpu-processes"});
   const std::string& rocm = host.node.host.software.rocm;
   return {{ranks_on(host), status_in(host, Section::kGpu), over_gpus(host, type_of),
            std::to_string(host.machine.gpus.size()),
            over_gpus(host, [](const topology::MachineGpu& gpu) { return show_gib(gpu.memory_bytes); }),
            show_gib(least_free),
-           use == "passed"   ? "no"
-           : use == "warned" ? "yes"
-                             : kUnknown,
+           use == Outcome::kPassed || use == Outcome::kWarned ? yes_or_no(use == Outcome::kWarned) : kUnknown,
            show(host.machine.driver_version), rocm.empty() ? "none" : rocm}};
 }
 
@@ -225,7 +223,7 @@ Rows launch_rows(const InfoHost& host) {
 
 Rows path_rows(const InfoHost& host) {
   return {{setting(host, "NCCL_SOCKET_IFNAME"), setting(host, "GLOO_SOCKET_IFNAME"),
-           outcome_of(host, Section::kNetwork, {"socket-interface", "gloo-interface"}),
+           name_of(outcome_of(host, Section::kNetwork, {"socket-interface", "gloo-interface"})),
            show(host.node.interface_to_master()),
            host.is_brief ? "left out" : show(host.node.host.addressing.source_ip)}};
 }

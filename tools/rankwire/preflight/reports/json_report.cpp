@@ -1,6 +1,5 @@
 #include <cmath>
 
-#include "rankwire/model/json_archive.hpp"
 #include "rankwire/preflight/figures/parts.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
 #include "rankwire/report/json_parts.hpp"
@@ -80,7 +79,7 @@ report::Json rail_json(const TestRun& run, const RailRate& rail) {
                          {"bytes", rail.bytes},
                          {"time_us", rail.gbs > 0 ? static_cast<double>(rail.bytes) / rail.gbs / 1e3 : 0},
                          {"busbw_gbs", rail.gbs},
-                         {"nominal_gbs", report::or_null(rail.nominal_gbs)},
+                         {"nominal_gbs", to_json(rail.nominal_gbs)},
                          {"wrong", rail.wrong}};
   if (!rail.fault.empty()) result["fault"] = rail.fault;
   add_judgement(result, rail);

@@ -97,11 +97,11 @@ class NodeJudge {
 
   NodeResult judge() && {
     describe_node();
-    inspection_ = checks::inspect({evidence_.node}, {Section::kHost, Section::kGpu, Section::kNetwork}, policy());
+    inspection_ = checks::inspect({evidence_.node}, {Section::kGpu, Section::kNetwork}, policy());
     record(Section::kGpu, {{"gpu-count", check_gpu_count(evidence_, config_)}});
     record(Section::kGpu, check_trials(result_, config_));
     record(Section::kNetwork, check_ports(result_.ports, port_list_, config_.expected_ports));
-    record(Section::kHost, checks::check_minimums(evidence_.node, inspection_.policy));
+    record(Section::kHost, checks::check_host(evidence_.node, inspection_.policy));
     record(Section::kHost, check_log(evidence_, config_));
     record(Section::kHost, {{"tools", check_tools(evidence_.tools, config_.required_tools)}});
     result_.findings = std::move(inspection_.findings);
