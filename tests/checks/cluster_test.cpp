@@ -4,14 +4,10 @@
 #include <random>
 
 #include "plan/clusters.hpp"
-#include "rankwire/checks/port_errors.hpp"
+#include "rankwire/checks/cable_review.hpp"
 #include "rankwire/model/node_marks.hpp"
-#include "rankwire/preflight/analysis/baseline.hpp"
 #include "rankwire/preflight/analysis/groups.hpp"
-#include "rankwire/preflight/analysis/incident.hpp"
-#include "rankwire/preflight/analysis/rail_checks.hpp"
 #include "rankwire/preflight/analysis/retest.hpp"
-#include "rankwire/preflight/analysis/scan_rounds.hpp"
 #include "rankwire/preflight/analysis/verdict.hpp"
 #include "support/scratch_directory.hpp"
 

@@ -4,7 +4,6 @@
 
 #include "rankwire/devices/pattern.hpp"
 #include "rankwire/measure/gemm_workload.hpp"
-#include "rankwire/preflight/analysis/incident.hpp"
 
 namespace rw {
 namespace {

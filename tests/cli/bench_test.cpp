@@ -1,5 +1,5 @@
 #include "cli/program.hpp"
-#include "rankwire/model/timed_collective.hpp"
+#include "rankwire/model/perf_tests.hpp"
 
 namespace rw {
 namespace {

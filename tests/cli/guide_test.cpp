@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "rankwire/cli/commands.hpp"
-#include "rankwire/preflight/roster.hpp"
+#include "rankwire/preflight/rank.hpp"
 #include "util/text.hpp"
 
 namespace rw {

@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "cli/program.hpp"
-#include "rankwire/preflight/reports/json_baseline.hpp"
+#include "rankwire/preflight/reports/files.hpp"
 #include "rankwire/smoke/json.hpp"
 
 namespace rw {

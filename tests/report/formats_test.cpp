@@ -3,9 +3,7 @@
 #include <numeric>
 
 #include "rankwire/checks/cable_review.hpp"
-#include "rankwire/preflight/figures/cable_drawing.hpp"
-#include "rankwire/preflight/figures/heat_map.hpp"
-#include "rankwire/preflight/figures/test_charts.hpp"
+#include "rankwire/preflight/figures/figures.hpp"
 #include "rankwire/preflight/reports/files.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
 #include "rankwire/report/pages.hpp"

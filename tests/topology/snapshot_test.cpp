@@ -1,7 +1,7 @@
 #include <set>
 
 #include "plan/clusters.hpp"
-#include "rankwire/plan/replay.hpp"
+#include "rankwire/plan/command.hpp"
 #include "rankwire/snapshot/compare.hpp"
 #include "rankwire/snapshot/redact.hpp"
 #include "topology/net/addressing.hpp"

@@ -1,29 +1,105 @@
+#include "rankwire/bench/command.hpp"
+
 #include <unistd.h>
 
-#include "rankwire/bench/command.hpp"
-#include "rankwire/bench/table.hpp"
 #include "rankwire/devices/device_choice.hpp"
+#include "rankwire/files/printable.hpp"
 #include "rankwire/launch/role.hpp"
 #include "rankwire/measure/budget.hpp"
-#include "rankwire/measure/link_survey.hpp"
+#include "rankwire/model/units.hpp"
 
 namespace rw::tool::bench {
 namespace {
 
 constexpr launch::Console kBenchConsole = {"Bench"};
 
+struct BenchRank {
+  std::string host;
+  int pid = 0;
+  std::string memory = "host memory";  ///< Or the GPU.
+
+  void fields(auto& archive) { archive(host, pid, memory); }
+};
+
+/// Eight columns, with fewer decimals as the time grows.
+std::string show_time(double time_us) {
+  return fmt::format("{:8.{}f}", time_us, time_us >= 10000 ? 0 : time_us >= 100 ? 1 : 2);
+}
+
+/// The output has the layout of nccl-tests, so that scripts which read that can read this.
+std::string table_header(const measure::BenchConfig& config, const std::vector<BenchRank>& ranks,
+                         const std::vector<LinkUse>& links) {
+  const bool multiplies = config.step_factor > 1;
+  std::string text = fmt::format(
+      "# Collective test starting: {}\n"
+      "# nRanks {} minBytes {} maxBytes {} step: {}({}) warmup iters: {} iters: {} validation: {} buffers: {}\n"
+      "#\n"
+      "# Using devices\n",
+      traits_of(config.collective).name, ranks.size(), config.min_bytes, config.max_bytes,
+      multiplies ? config.step_factor : config.step_bytes, multiplies ? "factor" : "bytes", config.repeats.warmup,
+      config.repeats.iterations, config.checks,
+      config.gpu != nullptr   ? "device"
+      : config.shared_buffers ? "rw_alloc"
+                              : "ordinary");
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    text += fmt::format("#  Rank {:2} Group  0 Pid {:6} on {:>10} {}\n", rank, ranks[rank].pid,
+                        files::printable(ranks[rank].host), files::printable(ranks[rank].memory));
+  }
+  for (const LinkUse& use : links) {
+    text += fmt::format("#  Transport {} for {}: {}\n", use.transport, count_of(use.pairs, "pair"),
+                        files::printable(use.reason));
+  }
+  return text +
+         "#\n"
+         "#                                                              out-of-place                       in-place\n"
+         "#       size         count      type   redop    root     time   algbw   busbw #wrong     time   algbw   "
+         "busbw #wrong\n"
+         "#        (B)    (elements)                               (us)  (GB/s)  (GB/s)            (us)  (GB/s)  "
+         "(GB/s)\n";
+}
+
+class BenchTable {
+ public:
+  /// Also adds the row to the footer's totals.
+  std::string row(const measure::BenchRow& row) {
+    const measure::CollectiveCall& call = row.call;
+    const TimedTraits& traits = traits_of(call.collective);
+    std::string line =
+        fmt::format("{:12}  {:12}  {:>8}  {:>6}  {:6}", row.bytes, call.count, kNcclTypeNames[call.data.type],
+                    traits.reduces ? reduce::kOpNames[call.data.op] : "none", traits.has_root ? call.root : -1);
+    for (const measure::BenchTiming& timing : {row.out_of_place, row.in_place}) {
+      line += fmt::format(" {}  {:6.2f}  {:6.2f}  {:>5}", show_time(timing.time_us), timing.algbw_gbs, timing.busbw_gbs,
+                          timing.wrong ? std::to_string(*timing.wrong) : "N/A");
+      wrong_ += timing.wrong.value_or(0);
+      checked_ = timing.wrong.has_value();
+      total_busbw_gbs_ += timing.busbw_gbs;
+      ++timings_;
+    }
+    return line + "\n";
+  }
+
+  std::string footer() const {
+    return fmt::format("# Out of bounds values : {} {}\n# Avg bus bandwidth    : {:g}\n#\n", wrong_,
+                       wrong_ > 0 ? "FAILED"
+                       : checked_ ? "OK"
+                                  : "UNCHECKED",
+                       total_busbw_gbs_ / timings_);
+  }
+
+  std::uint64_t wrong() const { return wrong_; }
+
+ private:
+  std::uint64_t wrong_ = 0;
+  bool checked_ = false;
+  double total_busbw_gbs_ = 0;
+  int timings_ = 0;
+};
+
 Status check_fits_job(const measure::BenchConfig& config, const launch::Role& role, const topology::HostFacts& host) {
   RW_TRY(devices::check_device_exists(role.settings, config.backend));
   const int size = role.job_size();
   if (config.root >= size) return invalid_argument("-r is {}; it must be from 0 to {}, or all", *config.root, size - 1);
   return measure::check_buffers_fit(config.max_bytes, role.local_ranks.value_or(1), host.usable_bytes());
-}
-
-Result<std::vector<LinkUse>> links_in_use(const devices::Team& job, const devices::Accelerator* gpu,
-                                          const topology::HostFacts& host) {
-  if (gpu == nullptr) return measure::survey_links(job, host.name, measure::Memory::kHost);
-  if (!gpu->own_transport()) return measure::survey_links(job, host.name, measure::Memory::kDevice);
-  return std::vector<LinkUse>{{*gpu->own_transport(), gpu->path_reason(job), "", job.size() * (job.size() - 1) / 2}};
 }
 
 /// Gives the number of wrong elements.
@@ -35,9 +111,9 @@ Result<std::uint64_t> print_table(const devices::Team& job, const measure::Bench
   BenchRank own{host.name, ::getpid()};
   if (config.gpu != nullptr) own.memory = fmt::format("device {:2} {}", config.gpu->ordinal(), config.gpu->name());
   RW_ASSIGN(const std::vector<BenchRank> ranks, job.gather(own));
-  RW_ASSIGN(const std::vector<LinkUse> links, links_in_use(job, config.gpu, host));
+  RW_ASSIGN(const std::vector<LinkUse> links, devices::survey_links(job, host.name, config.gpu));
   BenchTable table;
-  print(BenchTable::header(config, ranks, links));
+  print(table_header(config, ranks, links));
   RW_TRY(measure::run_bench(job, config, [&](const measure::BenchRow& row) { print(table.row(row)); }));
   print(table.footer());
   RW_TRY(job.barrier());  // A launcher may end every rank as soon as one exits with a failure.

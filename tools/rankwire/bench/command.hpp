@@ -1,12 +1,41 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "rankwire/bench/flags.hpp"
+#include "rankwire/measure/bench.hpp"
+#include "reduce/types.hpp"
+#include "util/status.hpp"
 
 namespace rw::tool::bench {
+
+/// Indexed by rw_dtype.
+inline constexpr std::array<std::string_view, reduce::kTypeCount> kNcclTypeNames = {
+    "float", "double", "half", "bfloat16", "int8", "uint8", "int32", "int64"};
+
+/// As typed, with nccl-tests' defaults.
+struct BenchFlags {
+  std::string collective = "all-reduce";
+  std::string min_bytes;  ///< If neither end is given, both are 32M. One that is given moves the other out of its way.
+  std::string max_bytes;
+  std::string step_bytes = "1M";
+  int step_factor = 1;
+  int iterations = 20;
+  int warmup = 5;
+  int checks = 1;
+  std::string type = "float";
+  std::string op = "sum";
+  std::string root = "0";
+  bool shared_buffers = false;
+  std::string backend = "rankwire";
+};
+
+Result<measure::BenchConfig> resolve_bench(const BenchFlags& flags);
+
+/// "all-reduce, reduce, ...".
+std::string collective_names();
 
 struct BenchCommand {
   BenchFlags flags;

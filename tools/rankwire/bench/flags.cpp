@@ -1,11 +1,10 @@
-#include "rankwire/bench/flags.hpp"
 
 #include <fmt/ranges.h>
 
 #include <cctype>
 #include <cmath>
 
-#include "rankwire/bench/table.hpp"
+#include "rankwire/bench/command.hpp"
 #include "rankwire/model/units.hpp"
 #include "util/parse.hpp"
 
@@ -97,11 +96,6 @@ Result<measure::BenchConfig> resolve_bench(const BenchFlags& flags) {
   return config;
 }
 
-std::string collective_names() {
-  std::string names;
-  for (const TimedTraits& traits : kTimedCollectives)
-    names += fmt::format("{}{}", names.empty() ? "" : ", ", traits.name);
-  return names;
-}
+std::string collective_names() { return listed(mapped(kTimedCollectives, &TimedTraits::name)); }
 
 }  // namespace rw::tool::bench

@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "rankwire/model/shell_word.hpp"
+#include "rankwire/model/units.hpp"
 
 namespace rw::tool::checks {
 namespace {
@@ -20,10 +20,10 @@ std::vector<const plan::Port*> paired_ports(const plan::Plan& plan, Transport tr
   std::vector<const plan::Port*> ports;
   for (const int other : cabling.some_peers(own)) {
     for (const plan::Rail& rail : cabling.rails(own, other)) {
-      if (std::find(ports.begin(), ports.end(), rail.near) == ports.end()) ports.push_back(rail.near);
+      if (!has(ports, rail.near)) ports.push_back(rail.near);
     }
   }
-  std::sort(ports.begin(), ports.end(), std::less<>());
+  std::ranges::sort(ports, std::less<>());
   return ports;
 }
 
@@ -35,9 +35,9 @@ std::vector<std::string> blank_ports(const plan::Plan& plan, Transport transport
     const auto is_alike = [&](const plan::Port* port) {
       return !port->driver.empty() && port->driver == interface.driver;
     };
-    const bool is_blank = std::all_of(interface.addresses.begin(), interface.addresses.end(),
-                                      std::mem_fn(&topology::net::InterfaceAddress::is_link_local));
-    if (!interface.is_up() && is_blank && std::any_of(paired.begin(), paired.end(), is_alike)) {
+    const bool is_blank =
+        std::ranges::all_of(interface.addresses, std::mem_fn(&topology::net::InterfaceAddress::is_link_local));
+    if (!interface.is_up() && is_blank && std::ranges::any_of(paired, is_alike)) {
       names.push_back(interface.name);
     }
   }
@@ -74,10 +74,7 @@ void advise_each_host(std::vector<Advice>& advice, const plan::Plan& plan, const
 void advise_on_rdma(std::vector<Advice>& advice, const plan::Plan& plan, const CablingShape& shape) {
   advise_each_host(advice, plan, "NCCL_IB_HCA",
                    "the adapters that reach a peer; leave NCCL_IB_GID_INDEX unset, because indices move", [&](int own) {
-                     std::vector<std::string> names;
-                     for (const plan::Port* port : paired_ports(plan, Transport::kVerbs, own))
-                       names.push_back(port->name());
-                     return fmt::format("={}", fmt::join(names, ","));
+                     return "=" + listed(mapped(paired_ports(plan, Transport::kVerbs, own), &plan::Port::name), ",");
                    });
   if (shape.kind != Kind::kRing) return;
   advice.push_back({"NCCL_IB_SUBNET_AWARE_ROUTING",
@@ -90,16 +87,13 @@ void advise_on_rdma(std::vector<Advice>& advice, const plan::Plan& plan, const C
   advice.push_back({"NCCL_IB_MERGE_NICS", "0", {}, "one card's ports lead to different hosts"});
   advice.push_back({"NCCL_NET_PLUGIN", "none", {}, "only NCCL's own transport pairs by subnet"});
   if (shape.order.size() == 3) return;
-  std::vector<std::string> hosts;
-  hosts.reserve(shape.order.size());
-  for (const int own : shape.order) hosts.push_back(shell_word(host_info(plan, own).host));
   advice.push_back(
       {"NCCL_ALGO",
        "Ring",
        {},
        fmt::format(
            "NCCL cannot relay, so ranks must follow the cables ({}), and calls between hosts that share none will fail",
-           fmt::join(hosts, ", "))});
+           listed(hosts_along(plan, shape)))});
 }
 
 }  // namespace
@@ -133,6 +127,10 @@ CablingShape shape_of(const plan::Plan& plan) {
   return shape;
 }
 
+std::vector<std::string> hosts_along(const plan::Plan& plan, const CablingShape& shape) {
+  return mapped(shape.order, [&](int own) { return shell_word(host_info(plan, own).host); });
+}
+
 std::vector<Finding> find_dead_links(const plan::Plan& plan, Level level) {
   std::map<std::pair<int, int>, Finding> by_hosts;
   for (const plan::DeadLink& link : plan.dead_links()) {
@@ -151,9 +149,7 @@ std::vector<Finding> find_dead_links(const plan::Plan& plan, Level level) {
     finding.hosts.push_back(plan.inputs().host_info_of(hop.to).host);
     finding.ranks.push_back(hop.to);
   }
-  std::vector<Finding> findings;
-  findings.reserve(by_hosts.size());
-  for (auto& [hosts, finding] : by_hosts) findings.push_back(std::move(finding));
+  std::vector<Finding> findings = mapped(by_hosts, [](const auto& entry) { return entry.second; });
   if (std::optional<Finding> open_ring = findings.empty() ? find_open_ring(plan) : std::nullopt)
     findings.push_back(std::move(*open_ring));
   return findings;
@@ -170,9 +166,7 @@ std::vector<Advice> advise(const plan::Plan& plan) {
   const bool data_network_serves = is_mesh && shape.transport == Transport::kTcp;
   const auto interfaces = [&](int own) {
     if (!data_network_serves) return plan::bootstrap_port(host_info(plan, own)).interface;
-    std::vector<std::string> names;
-    for (const plan::Port* port : paired_ports(plan, Transport::kTcp, own)) names.push_back(port->interface);
-    return fmt::format("{}", fmt::join(names, ","));
+    return listed(mapped(paired_ports(plan, Transport::kTcp, own), &plan::Port::interface), ",");
   };
   const std::string reason =
       data_network_serves ? "the fastest interfaces that reach every host" : "the network on which the hosts met";
@@ -181,14 +175,50 @@ std::vector<Advice> advise(const plan::Plan& plan) {
   if (suits_rdma) {
     advise_on_rdma(advice, plan, shape);
   } else {
-    advice.push_back({"NCCL_IB_DISABLE",
-                      "1",
-                      {},
-                      shape.transport == Transport::kVerbs
-                          ? "NCCL cannot relay, and these RDMA cables form neither a mesh nor a ring"
-                          : "no RDMA network is in use"});
+    const char* const why = shape.transport == Transport::kVerbs
+                                ? "NCCL cannot relay, and these RDMA cables form neither a mesh nor a ring"
+                                : "no RDMA network is in use";
+    advice.push_back({"NCCL_IB_DISABLE", "1", {}, why});
   }
   return advice;
+}
+
+PortCounters read_port_counters(const topology::system::SystemRoot& root, const topology::net::NetworkFacts& network) {
+  PortCounters counters;
+  const auto read = [&](const std::string& port, const std::string& directory, const char* counter) {
+    if (const auto value = root.number(directory + counter)) counters[{port, counter}] = *value;
+  };
+  // Drops and retransmissions are left out: a full link causes those.
+  for (const topology::net::NetworkInterface& interface : network.interfaces) {
+    if (interface.loopback) continue;
+    const std::string directory = "/sys/class/net/" + interface.name + "/";
+    for (const char* counter : {"rx_errors", "tx_errors", "rx_crc_errors"})
+      read(interface.name, directory + "statistics/", counter);
+    // A virtual one loses its carrier whenever a container stops.
+    if (!interface.driver.empty()) read(interface.name, directory, "carrier_down_count");
+  }
+  for (const topology::net::RdmaPort& port : network.rdma_ports) {
+    const std::string directory = fmt::format("/sys/class/infiniband/{}/ports/{}/counters/", port.device, port.port);
+    for (const char* counter : {"symbol_error", "port_rcv_errors", "link_downed", "link_error_recovery",
+                                "local_link_integrity_errors", "excessive_buffer_overrun_errors"}) {
+      read(fmt::format("{}:{}", port.device, port.port), directory, counter);
+    }
+  }
+  return counters;
+}
+
+std::optional<Finding> find_port_errors(const std::string& host, const PortCounters& before,
+                                        const PortCounters& after) {
+  std::vector<std::string> rises;
+  for (const auto& [name, count] : after) {
+    const auto earlier = before.find(name);
+    if (earlier != before.end() && count > earlier->second)
+      rises.push_back(fmt::format("{} of {} by {}", name.second, name.first, count - earlier->second));
+  }
+  if (rises.empty()) return std::nullopt;
+  return make_finding(Code::kPortErrors, {host},
+                      fmt::format("error counters rose during the tests: {}", fmt::join(rises, ", ")),
+                      "Clean or replace that port's cable and transceiver.");
 }
 
 }  // namespace rw::tool::checks

@@ -4,11 +4,7 @@
 #include <map>
 #include <set>
 
-#include "rankwire/checks/address_checks.hpp"
 #include "rankwire/checks/drift.hpp"
-#include "rankwire/checks/machine_checks.hpp"
-#include "rankwire/checks/pcie_checks.hpp"
-#include "rankwire/checks/rdma_checks.hpp"
 #include "rankwire/model/units.hpp"
 
 namespace rw::tool::checks {
@@ -106,7 +102,7 @@ CheckResult check_gpu_drivers(const Node& node) {
 CheckResult check_gpu_models(const Node& node) {
   if (!node.has_gpus()) return CheckResult::skipped("no GPU was found");
   std::set<std::string> models;
-  for (const topology::MachineGpu& gpu : node.host.machine.gpus) {
+  for (const MachineGpu& gpu : node.host.machine.gpus) {
     if (gpu.health && !node.host.machine.uses_rocm) models.insert(gpu.name);
   }
   if (models.empty() && node.host.gpus) {
@@ -121,8 +117,7 @@ CheckResult check_gpu_models(const Node& node) {
 
 CheckResult check_gpu_links(const Node& node) {
   if (!has_pci_gpus(node)) return CheckResult::skipped("no GPU was found on the PCI bus");
-  std::vector<topology::system::PciGpu> cards = *node.host.gpus;
-  std::erase_if(cards, [](const topology::system::PciGpu& gpu) { return gpu.shares_host_memory; });
+  const auto cards = filtered(*node.host.gpus, [](const auto& gpu) { return !gpu.shares_host_memory; });
   if (cards.empty()) return CheckResult::skipped("the GPU shares the host's memory, so its data does not cross PCIe");
   std::vector<std::string> narrow;
   std::vector<std::string> unread;
@@ -139,8 +134,7 @@ CheckResult check_gpu_links(const Node& node) {
     return CheckResult::found(Code::kNarrowPcie, listed(narrow, "; "),
                               "Check that the slot has all its lanes, then reseat the card and its riser.");
   }
-  if (!unread.empty())
-    return CheckResult::unknown(fmt::format("no link width is shown for {}", fmt::join(unread, ", ")));
+  if (!unread.empty()) return CheckResult::unknown("no link width is shown for " + listed(unread));
   return CheckResult::passed("every PCIe link has its full width");
 }
 
@@ -152,11 +146,9 @@ CheckResults check_cards(const Node& node, const Policy& policy) {
 
 void compare_nodes(const std::vector<Node>& nodes, const std::vector<Section>& sections, Inspection& inspection) {
   if (nodes.size() < 2) return;
-  std::vector<Fingerprint> fingerprints;
-  fingerprints.reserve(nodes.size());
-  for (const Node& node : nodes) {
-    fingerprints.push_back({node.host.name, fingerprint_of(node.host, plan::NameFilter(node.variable("NCCL_IB_HCA")))});
-  }
+  const std::vector<Fingerprint> fingerprints = mapped(nodes, [](const Node& node) {
+    return Fingerprint{node.host.name, fingerprint_of(node.host, plan::NameFilter(node.variable("NCCL_IB_HCA")))};
+  });
   const std::vector<Drift> all = find_drift(fingerprints);
   for (const Section section : sections) {
     std::map<std::string, std::vector<std::string>> odd_traits;
@@ -214,22 +206,21 @@ void Inspection::add(Finding finding) {
 
 Inspection inspect(const std::vector<Node>& nodes, const std::vector<Section>& sections, const Policy& policy) {
   Inspection inspection = {policy};
-  const AddressRules addresses(nodes);
-  const auto wanted = [&](Section section) { return std::ranges::count(sections, section) > 0; };
+  const std::vector<CheckResults> addresses = check_addresses(nodes);
   for (const Node& node : nodes) {
     const std::string& host = node.host.name;
-    if (wanted(Section::kHost)) inspection.record(host, Section::kHost, check_host(node, policy));
-    if (wanted(Section::kGpu)) {
-      const topology::Machine& machine = node.host.machine;
-      const topology::VisibleGpus visible = topology::visible_gpus(machine, node.host.cuda_variables);
+    if (has(sections, Section::kHost)) inspection.record(host, Section::kHost, check_host(node, policy));
+    if (has(sections, Section::kGpu)) {
+      const Machine& machine = node.host.machine;
+      const VisibleGpus visible = topology::visible_gpus(machine, node.host.cuda_variables);
       inspection.record(host, Section::kGpu, check_cards(node, policy));
       inspection.record(host, Section::kGpu, check_machine(machine, visible));
       inspection.record(host, Section::kGpu, check_health(machine, visible, policy.busy));
-      inspection.record(host, Section::kGpu, check_pcie(node, machine, gpus_of_job(machine, visible)));
+      inspection.record(host, Section::kGpu, check_pcie(node, gpus_of_job(machine, visible)));
     }
-    if (wanted(Section::kNetwork)) {
+    if (has(sections, Section::kNetwork)) {
       inspection.record(host, Section::kNetwork, check_rdma(node, nodes.size() > 1));
-      inspection.record(host, Section::kNetwork, addresses.check(node));
+      inspection.record(host, Section::kNetwork, addresses[&node - nodes.data()]);
     }
   }
   compare_nodes(nodes, sections, inspection);

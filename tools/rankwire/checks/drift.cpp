@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "rankwire/checks/checks.hpp"
 #include "rankwire/model/rules.hpp"
 #include "rankwire/model/units.hpp"
 
@@ -57,15 +58,15 @@ void add_amount(Values& values, const std::string& name, double amount) {
 }
 
 void add_gpus(Values& values, const topology::HostFacts& host) {
-  const topology::Machine& machine = host.machine;
+  const Machine& machine = host.machine;
   if (machine.lists_every_gpu) {
-    const auto lost = std::ranges::count(machine.gpus, topology::GpuState::kLost, &topology::MachineGpu::state);
+    const auto lost = std::ranges::count(machine.gpus, GpuState::kLost, &MachineGpu::state);
     // A job may be given only some of the GPUs, but the bus shows all.
     const std::size_t count = std::max(machine.gpus.size(), host.gpus ? host.gpus->size() : 0);
     add_amount(values, "gpu_count", static_cast<double>(count - lost));
   }
   values["gpu_driver"].insert(machine.driver_version);
-  for (const topology::MachineGpu& gpu : machine.gpus) {
+  for (const MachineGpu& gpu : machine.gpus) {
     if (!gpu.health) continue;
     values["gpu_model"].insert(gpu.name);
     values["gpu_fw " + gpu.name].insert(gpu.health->firmware);
@@ -79,7 +80,7 @@ void add_gpus(Values& values, const topology::HostFacts& host) {
 
 void add_ports(Values& values, const topology::HostFacts& host, const plan::NameFilter& filter) {
   int active = 0;
-  for (const topology::net::RdmaPort& port : host.network.rdma_ports) {
+  for (const RdmaPort& port : host.network.rdma_ports) {
     if (!port.active() || !filter.allows(port.device, port.port)) continue;
     ++active;
     const std::string adapter = host.details_of(port).adapter;

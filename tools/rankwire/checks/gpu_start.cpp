@@ -1,44 +1,41 @@
 #include "rankwire/checks/gpu_start.hpp"
 
-#include "rankwire/checks/machine_checks.hpp"
+#include "rankwire/checks/checks.hpp"
 #include "rankwire/model/units.hpp"
 
 namespace rw::tool::checks {
 namespace {
 
 /// Unless the job has hidden every GPU from itself.
-bool misses_nvml(const topology::HostFacts& host, const topology::Machine& machine) {
+bool misses_nvml(const topology::HostFacts& host, const Machine& machine) {
   const std::optional<std::string>& list = host.cuda_variables.visible_devices;
-  return machine.driver == topology::gpus::DriverState::kUnavailable &&
-         !(list && (list->empty() || list->starts_with('-')));
+  return machine.driver == DriverState::kUnavailable && !(list && (list->empty() || list->starts_with('-')));
 }
 
-int count_cards(const topology::Machine& machine) {
-  return static_cast<int>(std::ranges::count(machine.gpus, "NVIDIA", &topology::MachineGpu::vendor));
+int count_cards(const Machine& machine) {
+  return static_cast<int>(std::ranges::count(machine.gpus, "NVIDIA", &MachineGpu::vendor));
 }
 
 /// Where the variables leave that in doubt, all that the driver lets the rank open.
-int count_shown(const topology::Machine& machine, const topology::VisibleGpus& visible) {
+int count_shown(const Machine& machine, const VisibleGpus& visible) {
   if (visible.gpus) return static_cast<int>(visible.gpus->size());
-  if (machine.driver != topology::gpus::DriverState::kAnswered) return 0;
-  return static_cast<int>(std::ranges::count(machine.gpus, topology::GpuState::kPresent, &topology::MachineGpu::state));
+  if (machine.driver != DriverState::kAnswered) return 0;
+  return static_cast<int>(std::ranges::count(machine.gpus, GpuState::kPresent, &MachineGpu::state));
 }
 
 }  // namespace
 
 std::vector<std::string> shown_gpus(const topology::HostFacts& host) {
-  const topology::Machine& machine = host.machine;
-  std::vector<std::string> names;
-  for (const int gpu : topology::visible_gpus(machine, host.cuda_variables).gpus.value_or(std::vector<int>())) {
-    names.push_back(machine.gpus[gpu].bus_id.empty() ? std::to_string(gpu) : machine.gpus[gpu].bus_id);
-  }
-  return names;
+  const Machine& machine = host.machine;
+  return mapped(topology::visible_gpus(machine, host.cuda_variables).gpus.value_or(std::vector<int>()), [&](int gpu) {
+    return machine.gpus[gpu].bus_id.empty() ? std::to_string(gpu) : machine.gpus[gpu].bus_id;
+  });
 }
 
 std::optional<Finding> find_unusable_gpus(const topology::HostFacts& host, const GpuCensus& census,
                                           bool job_uses_gpus) {
-  const topology::Machine& machine = host.machine;
-  const topology::VisibleGpus visible = topology::visible_gpus(machine, host.cuda_variables);
+  const Machine& machine = host.machine;
+  const VisibleGpus visible = topology::visible_gpus(machine, host.cuda_variables);
   for (const auto& [rule, check_result] : check_machine(machine, visible)) {
     if (check_result.outcome == Outcome::kFailed) return check_result.finding(host.name);
   }
@@ -55,8 +52,7 @@ std::optional<Finding> find_unusable_gpus(const topology::HostFacts& host, const
   }
   const int shown = count_shown(machine, visible);
   // With MIG, the driver decides how many devices a process gets.
-  const bool is_exact =
-      visible.gpus && std::ranges::count(machine.gpus, std::optional(true), &topology::MachineGpu::mig) == 0;
+  const bool is_exact = visible.gpus && !has(machine.gpus, std::optional(true), &MachineGpu::mig);
   if (start.lacks_software || start.gpus >= (is_exact ? shown : std::min(shown, 1))) return std::nullopt;
   const std::string outcome =
       start.problem.empty() ? fmt::format("starts {}", start.gpus) : fmt::format("cannot start any: {}", start.problem);
@@ -71,7 +67,7 @@ std::optional<Finding> find_unusable_gpus(const topology::HostFacts& host, const
 
 std::optional<Finding> find_untested_gpus(const topology::HostFacts& host, const GpuCensus& census,
                                           const std::string& otherwise) {
-  const topology::Machine& machine = host.machine;
+  const Machine& machine = host.machine;
   const RuntimeStart& start = machine.uses_rocm || census.hip.gpus > 0 ? census.hip : census.cuda;
   const int shown = misses_nvml(host, machine)
                         ? count_cards(machine)

@@ -1,11 +1,11 @@
-#include "rankwire/checks/health_checks.hpp"
+// The rules about the state of the GPUs that a job would get, for either vendor.
 
 #include <strings.h>
 
 #include <algorithm>
 #include <functional>
 
-#include "rankwire/checks/machine_checks.hpp"
+#include "rankwire/checks/checks.hpp"
 #include "rankwire/model/units.hpp"
 
 namespace rw::tool::checks {
@@ -16,7 +16,7 @@ using Fault = std::optional<std::string>;
 
 struct HealthRule {
   const char* name;
-  std::function<Fault(const topology::gpus::GpuHealth&)> fault_of;
+  std::function<Fault(const GpuHealth&)> fault_of;
   Code code;
   const char* if_sound;
   const char* remedy;
@@ -26,40 +26,40 @@ Fault fault_if(std::optional<bool> faulty, const std::string& fault) {
   return faulty ? Fault(*faulty ? fault : "") : std::nullopt;
 }
 
-Fault uncorrected_errors(const topology::gpus::GpuHealth& gpu) {
+Fault uncorrected_errors(const GpuHealth& gpu) {
   if (!gpu.uncorrected_errors) return std::nullopt;
   return fault_if(*gpu.uncorrected_errors > 0, fmt::format("has had {} since its driver was loaded",
                                                            count_of(*gpu.uncorrected_errors, "uncorrectable error")));
 }
 
-Fault recovery(const topology::gpus::GpuHealth& gpu) {
+Fault recovery(const GpuHealth& gpu) {
   if (!gpu.recovery.empty()) return "needs " + gpu.recovery + ", says its driver";
   return fault_if(gpu.repair_failed, "has failed to retire faulty memory");
 }
 
-Fault pending_repair(const topology::gpus::GpuHealth& gpu) {
+Fault pending_repair(const GpuHealth& gpu) {
   return fault_if(gpu.repair_pending, "has faulty memory that is yet to be retired");
 }
 
-Fault slowdowns(const topology::gpus::GpuHealth& gpu) {
+Fault slowdowns(const GpuHealth& gpu) {
   if (!gpu.slowdowns) return std::nullopt;
   return fault_if(!gpu.slowdowns->empty(), "is slowed by " + listed(*gpu.slowdowns, " and "));
 }
 
-Fault full_memory(const topology::gpus::GpuHealth& gpu) {
+Fault full_memory(const GpuHealth& gpu) {
   if (!gpu.free_bytes || !gpu.used_bytes) return std::nullopt;
   // A processor's own graphics may have less than this in all.
   return fault_if(*gpu.free_bytes < 1024 * kMebibyte && *gpu.used_bytes >= 1024 * kMebibyte,
                   fmt::format("has only {} free", show_bytes(*gpu.free_bytes)));
 }
 
-Fault used_memory(const topology::gpus::GpuHealth& gpu, const BusyRules& busy) {
+Fault used_memory(const GpuHealth& gpu, const BusyRules& busy) {
   if (!gpu.used_bytes) return std::nullopt;
   return fault_if(*gpu.used_bytes >= busy.used_bytes,
                   fmt::format("already has {} in use", show_bytes(*gpu.used_bytes)));
 }
 
-Fault foreign_processes(const topology::gpus::GpuHealth& gpu, const BusyRules& busy) {
+Fault foreign_processes(const GpuHealth& gpu, const BusyRules& busy) {
   if (!gpu.processes) return std::nullopt;
   std::vector<std::string> foreign;
   for (const topology::gpus::GpuProcess& process : *gpu.processes) {
@@ -67,17 +67,16 @@ Fault foreign_processes(const topology::gpus::GpuHealth& gpu, const BusyRules& b
     foreign.push_back(fmt::format("pid {} ({}{})", process.pid, process.name,
                                   process.bytes ? ", " + show_bytes(*process.bytes) : ""));
   }
-  if (foreign.empty() && std::ranges::count(*gpu.processes, "", &topology::gpus::GpuProcess::name) > 0)
-    return std::nullopt;
+  if (foreign.empty() && has(*gpu.processes, "", &topology::gpus::GpuProcess::name)) return std::nullopt;
   return fault_if(!foreign.empty(), "is held by " + listed(foreign));
 }
 
-CheckResult apply(const HealthRule& rule, const topology::Machine& machine, const std::vector<int>& gpus) {
+CheckResult apply(const HealthRule& rule, const Machine& machine, const std::vector<int>& gpus) {
   if (gpus.empty()) return CheckResult::skipped("the job has no GPU that a driver lists");
   std::vector<std::string> faults;
   std::vector<int> unread;
   for (const int index : gpus) {
-    const topology::MachineGpu& gpu = machine.gpus[index];
+    const MachineGpu& gpu = machine.gpus[index];
     const Fault fault = gpu.health ? rule.fault_of(*gpu.health) : std::nullopt;
     if (!fault) unread.push_back(index);
     if (fault && !fault->empty()) faults.push_back(fmt::format("GPU {} ({}) {}", index, gpu.bus_id, *fault));
@@ -96,16 +95,13 @@ bool BusyRules::is_foreign(const topology::gpus::GpuProcess& process) const {
   });
 }
 
-std::vector<int> gpus_of_job(const topology::Machine& machine, const topology::VisibleGpus& visible) {
-  std::vector<int> gpus = machine.every_gpu();
-  std::erase_if(gpus, [&](int gpu) {
-    return visible.gpus ? std::ranges::count(*visible.gpus, gpu) == 0 : !machine.gpus[gpu].health;
+std::vector<int> gpus_of_job(const Machine& machine, const VisibleGpus& visible) {
+  return filtered(machine.every_gpu(), [&](int gpu) {
+    return visible.gpus ? has(*visible.gpus, gpu) : machine.gpus[gpu].health.has_value();
   });
-  return gpus;
 }
 
-CheckResults check_health(const topology::Machine& machine, const topology::VisibleGpus& visible,
-                          const BusyRules& busy) {
+CheckResults check_health(const Machine& machine, const VisibleGpus& visible, const BusyRules& busy) {
   const std::vector<HealthRule> rules = {
       {"gpu-ecc", uncorrected_errors, Code::kGpuEccErrors, "no uncorrectable error",
        "Reset the GPU, or reboot. If errors return, the GPU needs service."},
@@ -117,16 +113,14 @@ CheckResults check_health(const topology::Machine& machine, const topology::Visi
        "Check the cooling and the power supplies."},
       {"gpu-free-memory", full_memory, Code::kGpuMemoryFull, "no GPU's memory is full",
        "End the job that holds the memory. If no process does, reset the GPU."},
-      {"gpu-used-memory", [&](const topology::gpus::GpuHealth& gpu) { return used_memory(gpu, busy); }, Code::kGpuBusy,
+      {"gpu-used-memory", [&](const GpuHealth& gpu) { return used_memory(gpu, busy); }, Code::kGpuBusy,
        "little GPU memory is in use", "Find what holds it, with nvidia-smi or amd-smi process on the host itself."},
-      {"gpu-processes", [&](const topology::gpus::GpuHealth& gpu) { return foreign_processes(gpu, busy); },
-       Code::kForeignProcess, "no other program holds a GPU",
+      {"gpu-processes", [&](const GpuHealth& gpu) { return foreign_processes(gpu, busy); }, Code::kForeignProcess,
+       "no other program holds a GPU",
        "See whose it is with ps -fp PID. If a job has left it behind, end it by that id."},
   };
   const std::vector<int> gpus = gpus_of_job(machine, visible);
-  CheckResults check_results;
-  for (const HealthRule& rule : rules) check_results.push_back({rule.name, apply(rule, machine, gpus)});
-  return check_results;
+  return mapped(rules, [&](const HealthRule& rule) { return NamedCheckResult{rule.name, apply(rule, machine, gpus)}; });
 }
 
 }  // namespace rw::tool::checks

@@ -1,7 +1,8 @@
-#include "rankwire/checks/machine_checks.hpp"
+// The rules about a machine's GPU wiring, which `topo` and `preflight` share. They read facts and touch nothing.
 
 #include <algorithm>
 
+#include "rankwire/checks/checks.hpp"
 #include "rankwire/model/units.hpp"
 
 namespace rw::tool::checks {
@@ -9,63 +10,57 @@ namespace {
 
 constexpr const char* kNotListed = "no driver has listed a GPU";
 
-bool has_listed_gpus(const topology::Machine& machine) {
-  return machine.uses_rocm || (machine.driver == topology::gpus::DriverState::kAnswered &&
-                               std::ranges::count(machine.gpus, "NVIDIA", &topology::MachineGpu::vendor) > 0);
+bool has_listed_gpus(const Machine& machine) {
+  return machine.uses_rocm ||
+         (machine.driver == DriverState::kAnswered && has(machine.gpus, "NVIDIA", &MachineGpu::vendor));
 }
 
-std::vector<int> gpus_where(const topology::Machine& machine, auto condition) {
-  std::vector<int> gpus = machine.every_gpu();
-  std::erase_if(gpus, [&](int gpu) { return !condition(machine.gpus[gpu]); });
-  return gpus;
+std::vector<int> gpus_where(const Machine& machine, auto condition) {
+  return filtered(machine.every_gpu(), [&](int gpu) { return condition(machine.gpus[gpu]); });
 }
 
-std::string problems_of(const topology::Machine& machine, topology::GpuState state) {
+std::string problems_of(const Machine& machine, GpuState state) {
   std::vector<std::string> problems;
-  for (const topology::MachineGpu& gpu : machine.gpus) {
+  for (const MachineGpu& gpu : machine.gpus) {
     if (gpu.state == state) problems.push_back(gpu.problem + (gpu.bus_id.empty() ? "" : " (" + gpu.bus_id + ")"));
   }
   return listed(problems, "; ");
 }
 
-CheckResult check_driver(const topology::Machine& machine) {
-  if (machine.driver == topology::gpus::DriverState::kNotAsked) return CheckResult::unknown("NVML was not asked");
-  if (machine.driver == topology::gpus::DriverState::kAnswered)
+CheckResult check_driver(const Machine& machine) {
+  if (machine.driver == DriverState::kNotAsked) return CheckResult::unknown("NVML was not asked");
+  if (machine.driver == DriverState::kAnswered)
     return CheckResult::passed("driver " + machine.driver_version + " answers");
-  if (machine.driver == topology::gpus::DriverState::kHung && machine.uses_rocm) {
+  if (machine.driver == DriverState::kHung) {
     return CheckResult::found(Code::kDriverHung, machine.driver_problem,
-                              "Look for amdgpu's errors in dmesg, and reboot.");
-  }
-  if (machine.driver == topology::gpus::DriverState::kHung) {
-    return CheckResult::found(
-        Code::kDriverHung, machine.driver_problem,
-        "Look for Xid errors in dmesg, and reset the GPU or reboot. If the driver is only slow to "
-        "start, run nvidia-persistenced or raise RANKWIRE_TIMEOUT.");
+                              machine.uses_rocm
+                                  ? "Look for amdgpu's errors in dmesg, and reboot."
+                                  : "Look for Xid errors in dmesg, and reset the GPU or reboot. If the driver is only "
+                                    "slow to start, run nvidia-persistenced or raise RANKWIRE_TIMEOUT.");
   }
   const std::string detail = "no NVIDIA driver can be used: " + machine.driver_problem;
-  if (std::ranges::count(machine.gpus, "NVIDIA", &topology::MachineGpu::vendor) == 0)
-    return CheckResult::skipped(detail);
+  if (!has(machine.gpus, "NVIDIA", &MachineGpu::vendor)) return CheckResult::skipped(detail);
   return CheckResult::found(
       Code::kNoNvml, detail,
       "Install or load the driver, and reboot after upgrading it. Start a container with its GPUs "
       "and the utility capability: docker run --gpus all.");
 }
 
-CheckResult check_presence(const topology::Machine& machine) {
+CheckResult check_presence(const Machine& machine) {
   if (!has_listed_gpus(machine)) return CheckResult::skipped(kNotListed);
-  if (const std::string lost = problems_of(machine, topology::GpuState::kLost); !lost.empty()) {
+  if (const std::string lost = problems_of(machine, GpuState::kLost); !lost.empty()) {
     return CheckResult::found(
         Code::kLostGpu, lost,
         "Look for Xid 79 in dmesg, and reboot. If it recurs, check the card's power and seating.");
   }
-  if (const std::string withheld = problems_of(machine, topology::GpuState::kWithheld); !withheld.empty()) {
+  if (const std::string withheld = problems_of(machine, GpuState::kWithheld); !withheld.empty()) {
     return {Outcome::kPassed, withheld, Code::kWithheldGpu,
             "None is needed if the job was not given it. Otherwise check the cgroup and its device files."};
   }
   return CheckResult::passed("the driver reads " + count_of(machine.gpus.size(), "GPU"));
 }
 
-CheckResult check_selection(const topology::Machine& machine, const topology::VisibleGpus& visible) {
+CheckResult check_selection(const Machine& machine, const VisibleGpus& visible) {
   if (!has_listed_gpus(machine)) return CheckResult::skipped(kNotListed);
   if (!visible.mistake.empty()) {
     return CheckResult::found(Code::kBadVisibleDevices, visible.mistake,
@@ -80,9 +75,9 @@ CheckResult check_selection(const topology::Machine& machine, const topology::Vi
   return CheckResult::passed(fmt::format("{} is shown {}", machine.runtime(), name_gpus(*visible.gpus)));
 }
 
-CheckResult check_partitions(const topology::Machine& machine) {
+CheckResult check_partitions(const Machine& machine) {
   if (!has_listed_gpus(machine) || machine.uses_rocm) return CheckResult::skipped("NVML has not listed any GPU");
-  const std::vector<int> split = gpus_where(machine, [](const topology::MachineGpu& gpu) { return gpu.mig == true; });
+  const std::vector<int> split = gpus_where(machine, [](const MachineGpu& gpu) { return gpu.mig == true; });
   if (split.empty()) return CheckResult::passed("no GPU that was read is in MIG mode");
   return {Outcome::kPassed,
           fmt::format("MIG is on for {}: an instance has no peer access, and the driver limits how many a process sees",
@@ -91,9 +86,9 @@ CheckResult check_partitions(const topology::Machine& machine) {
 }
 
 /// Every GPU on one NVSwitch board has the same number of lanes, and reaches every other.
-CheckResult check_switches(const topology::Machine& machine) {
+CheckResult check_switches(const Machine& machine) {
   const std::vector<int> switched =
-      gpus_where(machine, [](const topology::MachineGpu& gpu) { return gpu.switch_lanes > 0 && gpu.mig != true; });
+      gpus_where(machine, [](const MachineGpu& gpu) { return gpu.switch_lanes > 0 && gpu.mig != true; });
   if (switched.size() < 2) return CheckResult::skipped("no two GPUs are known to be on an NVSwitch");
   for (const auto& [a, b] : topology::pairs_of(switched)) {
     if (machine.path(a, b).nvlink != false) continue;
@@ -115,7 +110,7 @@ CheckResult check_switches(const topology::Machine& machine) {
       "needs service.");
 }
 
-CheckResult check_nvlink(const topology::Machine& machine, const topology::VisibleGpus& visible, bool is_renumbered) {
+CheckResult check_nvlink(const Machine& machine, const VisibleGpus& visible, bool is_renumbered) {
   if (machine.uses_rocm) return CheckResult::skipped("the GPUs are AMD's");
   if (machine.gpus.size() < 2 && machine.lists_every_gpu) return CheckResult::skipped("it takes two GPUs");
   if (!visible.gpus) return CheckResult::unknown("the job's GPUs cannot be told: " + visible.doubt);
@@ -146,13 +141,13 @@ CheckResult check_nvlink(const topology::Machine& machine, const topology::Visib
 }
 
 /// Cards may be bridged in groups or not at all, so a pair without XGMI is no fault. Fewer links than a twin has is.
-CheckResult check_xgmi(const topology::Machine& machine, const topology::VisibleGpus& visible) {
+CheckResult check_xgmi(const Machine& machine, const VisibleGpus& visible) {
   if (!machine.uses_rocm || machine.gpus.size() < 2) return CheckResult::skipped("it takes two of AMD's GPUs");
   std::vector<std::string> short_of_links;
   for (const int index : machine.every_gpu()) {
-    const topology::MachineGpu& gpu = machine.gpus[index];
+    const MachineGpu& gpu = machine.gpus[index];
     std::optional<int> most;
-    for (const topology::MachineGpu& other : machine.gpus) {
+    for (const MachineGpu& other : machine.gpus) {
       if (other.name == gpu.name && other.memory_bytes == gpu.memory_bytes) most = std::max(most, other.xgmi_links);
     }
     if (gpu.xgmi_links && gpu.xgmi_links < most) {
@@ -176,7 +171,7 @@ CheckResult check_xgmi(const topology::Machine& machine, const topology::Visible
 
 }  // namespace
 
-CheckResults check_machine(const topology::Machine& machine, const topology::VisibleGpus& visible, bool is_renumbered) {
+CheckResults check_machine(const Machine& machine, const VisibleGpus& visible, bool is_renumbered) {
   return {{machine.uses_rocm ? "kfd" : "nvml", check_driver(machine)},
           {"gpu-presence", check_presence(machine)},
           {"visible-gpus", check_selection(machine, visible)},

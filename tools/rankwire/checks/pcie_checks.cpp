@@ -1,30 +1,31 @@
-#include "rankwire/checks/pcie_checks.hpp"
+// The rules about what lies between a job's GPUs and its RDMA ports on PCIe.
 
 #include <algorithm>
 #include <set>
 
-#include "rankwire/checks/machine_checks.hpp"
+#include "rankwire/checks/checks.hpp"
 
 namespace rw::tool::checks {
 namespace {
 
+using topology::system::PciePath, topology::system::PciPlace;
+
 constexpr const char* kNoPeers = "no GPU is known to reach a GPU or an RDMA port over PCIe";
 constexpr const char* kVirtual = "a virtual machine is not shown its host's settings";
 
-using PlacePair = std::pair<const topology::system::PciPlace*, const topology::system::PciPlace*>;
+using PlacePair = std::pair<const PciPlace*, const PciPlace*>;
 
 class PcieRules {
  public:
-  PcieRules(const Node& node, const topology::Machine& machine, std::vector<int> gpus)
-      : node_(node), machine_(machine), gpus_(std::move(gpus)) {
-    std::erase_if(gpus_, [&](int gpu) { return machine.gpus[gpu].shares_host_memory == true; });
+  PcieRules(const Node& node, std::vector<int> gpus) : node_(node), gpus_(std::move(gpus)) {
+    std::erase_if(gpus_, [&](int gpu) { return machine_.gpus[gpu].shares_host_memory == true; });
     for (const auto& [a, b] : topology::pairs_of(gpus_)) {
-      const topology::DevicePath path = machine.path(a, b);
+      const topology::DevicePath path = machine_.path(a, b);
       if (path.nvlink == true || path.xgmi == true || path.peer_access == false) continue;
-      add_peers(machine.gpus[a].bus_id, machine.gpus[b].bus_id);
+      add_peers(machine_.gpus[a].bus_id, machine_.gpus[b].bus_id);
     }
-    for (const topology::net::RdmaPort& port : node.ports_for_nccl()) {
-      for (const int gpu : gpus_) add_peers(machine.gpus[gpu].bus_id, port.device);
+    for (const RdmaPort& port : node.ports_for_nccl()) {
+      for (const int gpu : gpus_) add_peers(machine_.gpus[gpu].bus_id, port.device);
     }
   }
 
@@ -40,7 +41,7 @@ class PcieRules {
       for (const auto& [place, other] : {PlacePair(a, b), PlacePair(b, a)}) {
         all_read = all_read && place->redirecting_bridges;
         for (const std::string& bridge : place->redirecting_bridges.value_or(std::vector<std::string>())) {
-          if (std::ranges::count(other->chain, bridge) == 0) bridges.insert(bridge);
+          if (!has(other->chain, bridge)) bridges.insert(bridge);
         }
       }
     }
@@ -63,7 +64,7 @@ class PcieRules {
     std::set<std::string> translated;
     std::string mode;
     for (const auto& [a, b] : peers_) {
-      for (const topology::system::PciPlace* place : {a, b}) {
+      for (const PciPlace* place : {a, b}) {
         if (place->iommu.starts_with("smmu")) return CheckResult::skipped("the advice to bypass an IOMMU is for x86");
         if (!place->iommu.empty() && place->iommu_domain.empty()) {
           return CheckResult::unknown("an IOMMU is on, and this kernel does not show its mode");
@@ -107,14 +108,11 @@ class PcieRules {
       const auto best = nearest(gpu, node_.host.network.rdma_ports);
       if (!used || !best)
         return CheckResult::unknown(fmt::format("the path from GPU {} to its ports is not shown", gpu));
-      if (used->first == topology::system::PciePath::kSystem) remote.push_back(gpu);
-      const bool leaves_switch =
-          best->first <= topology::system::PciePath::kSwitches && used->first > topology::system::PciePath::kSwitches;
-      if (leaves_switch ||
-          (used->first == topology::system::PciePath::kSystem && best->first != topology::system::PciePath::kSystem)) {
+      if (used->first == PciePath::kSystem) remote.push_back(gpu);
+      const bool leaves_switch = best->first <= PciePath::kSwitches && used->first > PciePath::kSwitches;
+      if (leaves_switch || (used->first == PciePath::kSystem && best->first != PciePath::kSystem)) {
         detours.push_back(fmt::format("GPU {} must use {} ({}) and not {} ({})", gpu, used->second,
-                                      topology::system::name_of(used->first), best->second,
-                                      topology::system::name_of(best->first)));
+                                      name_of(used->first), best->second, name_of(best->first)));
       }
     }
     if (!detours.empty()) {
@@ -127,9 +125,8 @@ class PcieRules {
   }
 
  private:
-  static bool share_a_switch(const topology::system::PciPlace& a, const topology::system::PciPlace& b) {
-    return topology::system::path_between(a, b).value_or(topology::system::PciePath::kSystem) <=
-           topology::system::PciePath::kSwitches;
+  static bool share_a_switch(const PciPlace& a, const PciPlace& b) {
+    return path_between(a, b).value_or(PciePath::kSystem) <= PciePath::kSwitches;
   }
 
   void add_peers(const std::string& a, const std::string& b) {
@@ -137,28 +134,27 @@ class PcieRules {
       peers_.emplace_back(machine_.pci_place(a), machine_.pci_place(b));
   }
 
-  std::optional<std::pair<topology::system::PciePath, std::string>> nearest(
-      int gpu, const std::vector<topology::net::RdmaPort>& ports) const {
-    std::optional<std::pair<topology::system::PciePath, std::string>> found;
-    const topology::system::PciPlace* const from = machine_.pci_place(machine_.gpus[gpu].bus_id);
-    for (const topology::net::RdmaPort& port : ports) {
-      const topology::system::PciPlace* const to = machine_.pci_place(port.device);
-      const auto path = from != nullptr && to != nullptr ? topology::system::path_between(*from, *to) : std::nullopt;
+  std::optional<std::pair<PciePath, std::string>> nearest(int gpu, const std::vector<RdmaPort>& ports) const {
+    std::optional<std::pair<PciePath, std::string>> found;
+    const PciPlace* const from = machine_.pci_place(machine_.gpus[gpu].bus_id);
+    for (const RdmaPort& port : ports) {
+      const PciPlace* const to = machine_.pci_place(port.device);
+      const auto path = from != nullptr && to != nullptr ? path_between(*from, *to) : std::nullopt;
       if (path && (!found || *path < found->first)) found = {*path, port.device};
     }
     return found;
   }
 
   const Node& node_;
-  const topology::Machine& machine_;
+  const Machine& machine_ = node_.host.machine;
   std::vector<int> gpus_;
   std::vector<PlacePair> peers_;  ///< The devices that exchange data over PCIe.
 };
 
 }  // namespace
 
-CheckResults check_pcie(const Node& node, const topology::Machine& machine, const std::vector<int>& gpus) {
-  const PcieRules rules(node, machine, gpus);
+CheckResults check_pcie(const Node& node, const std::vector<int>& gpus) {
+  const PcieRules rules(node, gpus);
   return {{"acs", rules.check_access_control()},
           {"iommu", rules.check_iommu()},
           {"virtual-pcie-tree", rules.check_virtual_tree()},

@@ -1,27 +1,24 @@
-#include "rankwire/checks/rdma_checks.hpp"
+// The rules about a host's RDMA ports, and the settings that steer NCCL to them.
 
 #include <algorithm>
 #include <set>
 
 #include "plan/name_filter.hpp"
-#include "rankwire/model/shell_word.hpp"
+#include "rankwire/checks/checks.hpp"
 #include "rankwire/model/units.hpp"
 #include "util/parse.hpp"
 
 namespace rw::tool::checks {
 namespace {
 
-std::vector<std::string> names_of(const std::vector<topology::net::RdmaPort>& ports) {
-  std::vector<std::string> names;
-  names.reserve(ports.size());
-  for (const topology::net::RdmaPort& port : ports) names.push_back(topology::net::name_of(port));
-  return names;
+using topology::net::GidSlot, topology::net::VerbsTrial;
+
+std::vector<std::string> names_of(const std::vector<RdmaPort>& ports) {
+  return mapped(ports, [](const RdmaPort& port) { return name_of(port); });
 }
 
-std::vector<topology::net::RdmaPort> active_ports(const Node& node) {
-  std::vector<topology::net::RdmaPort> ports = node.host.network.rdma_ports;
-  std::erase_if(ports, [](const topology::net::RdmaPort& port) { return !port.active(); });
-  return ports;
+std::vector<RdmaPort> active_ports(const Node& node) {
+  return filtered(node.host.network.rdma_ports, &RdmaPort::active);
 }
 
 CheckResult check_ports(const Node& node) {
@@ -36,25 +33,25 @@ CheckResult check_ports(const Node& node) {
 }
 
 CheckResult check_verbs(const Node& node) {
-  const topology::net::VerbsTrial& trial = node.host.verbs;
+  const VerbsTrial& trial = node.host.verbs;
   const auto falls_back = [&] { return "the host has RDMA ports, but a job would fall back to TCP: " + trial.problem; };
   switch (trial.outcome) {
-    case topology::net::VerbsTrial::Outcome::kRegistered:
+    case VerbsTrial::Outcome::kRegistered:
       return CheckResult::passed(
           fmt::format("{} was registered with each device that opens", show_bytes(topology::net::kTrialBytes)));
-    case topology::net::VerbsTrial::Outcome::kNoLibrary:
+    case VerbsTrial::Outcome::kNoLibrary:
       return CheckResult::found(Code::kNoLibibverbs, falls_back(),
                                 "Install libibverbs1 and ibverbs-providers, or rdma-core, in the job's image.");
-    case topology::net::VerbsTrial::Outcome::kCannotOpen:
+    case VerbsTrial::Outcome::kCannotOpen:
       return CheckResult::found(
           Code::kRdmaUnusable, falls_back(),
           "Install ibverbs-providers, and give a container the devices: --device /dev/infiniband.");
-    case topology::net::VerbsTrial::Outcome::kCannotRegister:
+    case VerbsTrial::Outcome::kCannotRegister:
       return CheckResult::found(
           Code::kRegistrationFailed, trial.problem,
           "Raise the limit on locked memory where the ranks start: docker run --ulimit memlock=-1, "
           "or LimitMEMLOCK=infinity for slurmd and srun --propagate=NONE.");
-    case topology::net::VerbsTrial::Outcome::kHung:
+    case VerbsTrial::Outcome::kHung:
       return CheckResult::found(Code::kDriverHung, trial.problem,
                                 "Look for the adapter's errors in dmesg, and reboot.");
     default: return CheckResult::skipped("no RDMA port was tried");
@@ -62,16 +59,15 @@ CheckResult check_verbs(const Node& node) {
 }
 
 /// Names are prefixes, so mlx5_1 also selects mlx5_10.
-std::set<std::string> selected_by_accident(const plan::NameFilter& filter,
-                                           const std::vector<topology::net::RdmaPort>& active) {
+std::set<std::string> selected_by_accident(const plan::NameFilter& filter, const std::vector<RdmaPort>& active) {
   const std::vector<plan::NameFilter::Entry> entries = filter.wanted();
   const auto is_whole_name = [&](const plan::NameFilter::Entry& entry) {
-    return std::ranges::count(active, entry.name, &topology::net::RdmaPort::device) > 0;
+    return has(active, entry.name, &RdmaPort::device);
   };
   std::set<std::string> devices;
   if (entries.empty() || !std::ranges::all_of(entries, is_whole_name)) return devices;
-  for (const topology::net::RdmaPort& port : active) {
-    const bool is_named = std::ranges::count(entries, port.device, &plan::NameFilter::Entry::name) > 0;
+  for (const RdmaPort& port : active) {
+    const bool is_named = has(entries, port.device, &plan::NameFilter::Entry::name);
     if (!is_named && filter.allows(port.device, port.port)) devices.insert(port.device);
   }
   return devices;
@@ -81,7 +77,7 @@ CheckResult check_adapter_list(const Node& node) {
   const std::string list = node.variable("NCCL_IB_HCA");
   if (list.empty()) return CheckResult::skipped("NCCL_IB_HCA is not set");
   const plan::NameFilter filter(list);
-  const std::vector<topology::net::RdmaPort> active = active_ports(node);
+  const std::vector<RdmaPort> active = active_ports(node);
   const auto mistake = [&](const std::string& problem) {
     return CheckResult::found(Code::kBadIbHca, fmt::format("NCCL_IB_HCA={} {}", shell_word(list), problem),
                               active.empty()
@@ -90,9 +86,7 @@ CheckResult check_adapter_list(const Node& node) {
   };
   if (node.ports_for_nccl().empty()) return mistake("selects no active RDMA port");
   for (const plan::NameFilter::Entry& entry : filter.wanted()) {
-    const auto matches = [&](const topology::net::RdmaPort& port) {
-      return filter.matches(entry, port.device, port.port);
-    };
+    const auto matches = [&](const RdmaPort& port) { return filter.matches(entry, port.device, port.port); };
     if (std::ranges::none_of(active, matches))
       return mistake(fmt::format("names '{}', which is no active port", entry.text));
   }
@@ -118,11 +112,9 @@ CheckResult check_enabled(const Node& node, bool has_other_nodes) {
 }
 
 /// Empty if the slot will do. A link-local address does only where the port has no other.
-std::string fault_of_slot(const std::vector<topology::net::GidSlot>& gids, int index) {
-  const auto is_good = [](const topology::net::GidSlot& slot) {
-    return slot.is_roce_v2 == true && !slot.is_link_local();
-  };
-  const auto pinned = std::ranges::find(gids, index, &topology::net::GidSlot::index);
+std::string fault_of_slot(const std::vector<GidSlot>& gids, int index) {
+  const auto is_good = [](const GidSlot& slot) { return slot.is_roce_v2 == true && !slot.is_link_local(); };
+  const auto pinned = std::ranges::find(gids, index, &GidSlot::index);
   const auto good = std::ranges::find_if(gids, is_good);
   const std::string better = good == gids.end() ? "" : fmt::format(" ({} is at {})", good->address, good->index);
   if (pinned == gids.end()) return "is empty" + better;
@@ -138,16 +130,15 @@ CheckResult check_gid_index(const Node& node) {
   const std::optional<int> index = parse_number<int>(value);
   if (!index)
     return CheckResult::found(Code::kWrongGidIndex, fmt::format("NCCL_IB_GID_INDEX is '{}', no number", value), remedy);
-  std::vector<topology::net::RdmaPort> ports = node.ports_for_nccl();
-  std::erase_if(ports, [](const topology::net::RdmaPort& port) { return port.is_infiniband(); });
+  const auto ports = filtered(node.ports_for_nccl(), [](const RdmaPort& port) { return !port.is_infiniband(); });
   if (ports.empty()) return CheckResult::skipped("no RoCE port is in use");
   std::vector<std::string> faults;
   bool all_known = true;
-  for (const topology::net::RdmaPort& port : ports) {
-    const std::vector<topology::net::GidSlot> gids = node.host.details_of(port).gids;
+  for (const RdmaPort& port : ports) {
+    const std::vector<GidSlot> gids = node.host.details_of(port).gids;
     all_known = all_known && !gids.empty() && gids.front().is_roce_v2.has_value();
     const std::string fault = gids.empty() ? "" : fault_of_slot(gids, *index);
-    if (!fault.empty()) faults.push_back(fmt::format("on {} {}", topology::net::name_of(port), fault));
+    if (!fault.empty()) faults.push_back(fmt::format("on {} {}", name_of(port), fault));
   }
   if (!faults.empty()) {
     return CheckResult::found(Code::kWrongGidIndex,

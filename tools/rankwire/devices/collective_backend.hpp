@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "rankwire/devices/team.hpp"
-#include "rankwire/model/timed_collective.hpp"
+#include "rankwire/model/perf_tests.hpp"
 
 namespace rw::tool::devices {
 
@@ -39,7 +39,7 @@ class CollectiveBackend {
 };
 
 /// For the memory of `gpu`, or for host memory if that is null. The first call for a team is collective. Both must
-/// outlive the carrier.
+/// outlive the backend.
 Result<std::unique_ptr<CollectiveBackend>> make_backend(const Team& team, const Accelerator* gpu);
 
 /// The library's calls on `stream`, which is that of `gpu`. Both are null for host memory.

@@ -1,6 +1,7 @@
+
+
 #include <cstring>
 
-#include "rankwire/devices/device_gemm.hpp"
 #include "rankwire/devices/vendor_accelerators.hpp"
 #include "vendor/cuda/device.hpp"
 
@@ -33,7 +34,7 @@ Result<Multiply> cublas_multiply(const vendor::cuda::CudaDevice& device, CUstrea
   });
 }
 #else
-Result<Multiply> cublas_multiply(const CudaDevice& /*device*/, CUstream /*stream*/) {
+Result<Multiply> cublas_multiply(const vendor::cuda::CudaDevice& /*device*/, CUstream /*stream*/) {
   return make_error(RW_ERROR_UNAVAILABLE, "this build was made without cublas_v2.h");
 }
 #endif
@@ -73,10 +74,7 @@ class CudaAccelerator final : public Accelerator {
     return CopyRates{2 * within, upload};
   }
 
-  Result<std::unique_ptr<Workload>> make_gemm(std::size_t n) const override {
-    RW_ASSIGN(Multiply multiply, cublas_multiply(*device_, stream_.get()));
-    return make_device_gemm(*this, n, std::move(multiply));
-  }
+  Result<Multiply> start_blas() const override { return cublas_multiply(*device_, stream_.get()); }
 
   Result<std::unique_ptr<CollectiveBackend>> make_backend(const Team& team) const override {
     return make_library_backend(team, this, stream_.get());

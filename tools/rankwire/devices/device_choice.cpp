@@ -7,6 +7,7 @@
 #include <array>
 #include <climits>
 #include <map>
+#include <tuple>
 
 #include "rankwire/amd/hip_device.hpp"
 #include "rankwire/devices/vendor_accelerators.hpp"
@@ -85,6 +86,16 @@ Result<std::unique_ptr<Accelerator>> choose_amd(const Team& job, const std::vect
   return make_hip_accelerator(std::move(device), why_not_rccl(ranks));
 }
 
+void add_use(std::vector<LinkUse>& uses, const LinkUse& use) {
+  for (LinkUse& known : uses) {
+    if (std::tie(known.transport, known.reason, known.host) == std::tie(use.transport, use.reason, use.host)) {
+      known.pairs += use.pairs;
+      return;
+    }
+  }
+  uses.push_back(use);
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Accelerator>> open_accelerator(int ordinal, Duration timeout) {
@@ -159,6 +170,25 @@ Result<Team> join_through_nccl(const Accelerator& gpu) {
   options.transport = "nccl";
   options.reduction = "fastest";
   return Team::join(&options);
+}
+
+Result<std::vector<LinkUse>> survey_links(const Team& job, const std::string& own_host, const Accelerator* gpu) {
+  if (gpu != nullptr && gpu->own_transport())
+    return std::vector<LinkUse>{{*gpu->own_transport(), gpu->path_reason(job), "", job.size() * (job.size() - 1) / 2}};
+  RW_ASSIGN(const std::vector<std::string> hosts, job.gather(own_host));
+  std::vector<LinkUse> own;
+  for (int peer = job.rank() + 1; peer < job.size(); ++peer) {
+    const bool on_host = gpu == nullptr;
+    add_use(own, {on_host ? rw_comm_transport(job.handle(), peer) : rw_comm_device_transport(job.handle(), peer),
+                  on_host ? rw_comm_transport_reason(job.handle(), peer) : rw_comm_device_reason(job.handle()),
+                  hosts[peer] == own_host ? own_host : "", 1});
+  }
+  RW_ASSIGN(const auto everyones, job.gather(own));
+  std::vector<LinkUse> all;
+  for (const std::vector<LinkUse>& uses : everyones) {
+    for (const LinkUse& use : uses) add_use(all, use);
+  }
+  return all;
 }
 
 }  // namespace rw::tool::devices

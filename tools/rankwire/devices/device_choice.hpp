@@ -1,9 +1,12 @@
 // Whether preflight and bench measure device memory, and through what.
 #pragma once
 
+#include <vector>
+
 #include "rankwire/checks/gpu_start.hpp"
 #include "rankwire/devices/accelerator.hpp"
-#include "rankwire/model/backend.hpp"
+#include "rankwire/model/diagnosis.hpp"
+#include "rankwire/model/perf_tests.hpp"
 
 namespace rw::tool::devices {
 
@@ -23,5 +26,9 @@ Result<std::unique_ptr<Accelerator>> choose_accelerator(const Team& job, const S
 /// Collective. The same ranks on the same GPUs, with NCCL doing all the work, its arithmetic included.
 /// RW_ERROR_UNAVAILABLE on AMD GPUs.
 Result<Team> join_through_nccl(const Accelerator& gpu);
+
+/// Collective. Which transports carry the calls on the memory of `gpu`, or on host memory if that is null, and why.
+Result<std::vector<LinkUse>> survey_links(const Team& job, const std::string& own_host,
+                                          const Accelerator* gpu = nullptr);
 
 }  // namespace rw::tool::devices

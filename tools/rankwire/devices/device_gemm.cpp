@@ -1,8 +1,9 @@
-#include "rankwire/devices/device_gemm.hpp"
+
 
 #include <cmath>
 #include <vector>
 
+#include "rankwire/devices/accelerator.hpp"
 #include "rankwire/devices/pattern.hpp"
 #include "reduce/arithmetic.hpp"
 
@@ -76,9 +77,10 @@ class DeviceGemm final : public Workload {
 
 }  // namespace
 
-Result<std::unique_ptr<Workload>> make_device_gemm(const Accelerator& gpu, std::size_t n, Multiply multiply) {
-  RW_ASSIGN(std::shared_ptr<std::byte> memory, gpu.allocate(3 * n * n * sizeof(reduce::Bf16)));
-  return {std::make_unique<DeviceGemm>(gpu, n, std::move(memory), std::move(multiply))};
+Result<std::unique_ptr<Workload>> Accelerator::make_gemm(std::size_t n) const {
+  RW_ASSIGN(Multiply multiply, start_blas());
+  RW_ASSIGN(std::shared_ptr<std::byte> memory, allocate(3 * n * n * sizeof(reduce::Bf16)));
+  return {std::make_unique<DeviceGemm>(*this, n, std::move(memory), std::move(multiply))};
 }
 
 }  // namespace rw::tool::devices

@@ -1,7 +1,8 @@
+
+
 #include <cstring>
 
 #include "rankwire/amd/hip_device.hpp"
-#include "rankwire/devices/device_gemm.hpp"
 #include "rankwire/devices/vendor_accelerators.hpp"
 
 namespace rw::tool::devices {
@@ -63,10 +64,7 @@ class HipAccelerator final : public Accelerator {
     return CopyRates{2 * within, upload};
   }
 
-  Result<std::unique_ptr<Workload>> make_gemm(std::size_t n) const override {
-    RW_ASSIGN(Multiply multiply, rocblas_multiply(device_));
-    return make_device_gemm(*this, n, std::move(multiply));
-  }
+  Result<Multiply> start_blas() const override { return rocblas_multiply(device_); }
 
   Result<std::unique_ptr<CollectiveBackend>> make_backend(const Team& team) const override {
     return why_not_rccl_.empty() ? make_rccl_backend(team, device_) : make_staged_backend(team, *this);

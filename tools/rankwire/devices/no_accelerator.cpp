@@ -1,3 +1,5 @@
+
+
 #include "gpu/p2p/peer_transport.hpp"
 #include "rankwire/devices/vendor_accelerators.hpp"
 

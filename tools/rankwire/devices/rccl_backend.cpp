@@ -1,4 +1,5 @@
 // RCCL's blocking communicator, kept to deadlines from outside.
+
 #include <set>
 #include <tuple>
 

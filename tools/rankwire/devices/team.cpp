@@ -5,6 +5,8 @@
 #include <set>
 #include <thread>
 
+#include "rankwire/model/lists.hpp"
+
 namespace rw::tool::devices {
 namespace {
 
@@ -44,9 +46,9 @@ Team::Team(rw_comm* comm, std::vector<int> numbers) : comm_(comm, destroy), numb
   live_comms.insert(comm);
 }
 
-Result<Team> Team::join(const rw_options* options, int opener) {
+Result<Team> Team::join(const rw_options* options, int server) {
   rw_comm* comm = nullptr;
-  const rw_status status = api::create_comm(options, opener, &comm);
+  const rw_status status = api::create_comm(options, server, &comm);
   if (status != RW_OK) return api::last_failure(nullptr);
   std::vector<int> numbers(rw_comm_size(comm));
   std::iota(numbers.begin(), numbers.end(), 0);
@@ -90,9 +92,7 @@ std::vector<int> Team::ranks_of(const std::vector<int>& numbers) const {
 }
 
 std::vector<int> Team::numbers_missing_from(const Team& other) const {
-  std::vector<int> missing = numbers_;
-  std::erase_if(missing, [&](int number) { return other.rank_of(number) >= 0; });
-  return missing;
+  return filtered(numbers_, [&](int number) { return other.rank_of(number) < 0; });
 }
 
 Status Team::failure(rw_status status) const { return renumbered(last_error(status, handle())); }

@@ -13,11 +13,11 @@
 
 namespace rw::tool::devices {
 
-/// A rank's *number* is its rank in the job as that first met. Splits and losses do not change it.
+/// A rank's *number* is its rank in the job as that first started. Splits and losses do not change it.
 class Team {
  public:
-  /// Meets the whole job.
-  static Result<Team> join(const rw_options* options, int opener = 0);
+  /// Joins the whole job. `server` is the rank that serves its bootstrap.
+  static Result<Team> join(const rw_options* options, int server = 0);
 
   /// Collective. Each rank passes the numbers of its own group, in the order of their new ranks, or none to stay out.
   Result<std::optional<Team>> split(const std::vector<int>& numbers) const;

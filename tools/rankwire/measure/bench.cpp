@@ -61,9 +61,9 @@ Result<BenchTiming> time_call(const devices::Team& job, const BenchConfig& confi
 
 Status run_bench(const devices::Team& job, const BenchConfig& config,
                  const std::function<void(const BenchRow&)>& on_row) {
-  RW_ASSIGN(const Buffers buffers, config.gpu != nullptr   ? Buffers::with_twin(*config.gpu, config.max_bytes)
-                                   : config.shared_buffers ? Buffers::shared(job, config.max_bytes)
-                                                           : Buffers::ordinary(config.max_bytes));
+  RW_ASSIGN(const Buffers buffers, config.gpu == nullptr && config.shared_buffers
+                                       ? Buffers::shared(job, config.max_bytes)
+                                       : Buffers::make(config.gpu, config.max_bytes));
   const auto next = [&](std::uint64_t bytes) {
     return config.step_factor > 1 ? std::max<std::uint64_t>(bytes * config.step_factor, 1) : bytes + config.step_bytes;
   };

@@ -8,7 +8,7 @@
 
 #include "rankwire/measure/budget.hpp"
 #include "rankwire/measure/collective_workload.hpp"
-#include "rankwire/model/backend.hpp"
+#include "rankwire/model/perf_tests.hpp"
 
 namespace rw::tool::measure {
 

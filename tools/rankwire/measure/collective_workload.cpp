@@ -20,11 +20,15 @@ std::uint64_t CollectiveCall::bytes(int ranks) const {
   return count * reduce::kTypeBytes[data.type] * blocks_of(collective, ranks);
 }
 
-Result<Buffers> Buffers::ordinary(std::size_t bytes_each) {
+Result<Buffers> Buffers::make(const devices::Accelerator* gpu, std::size_t bytes_each) {
   const std::size_t stride = whole_pages(bytes_each);
   RW_ASSIGN(Mapping mapping, Mapping::zeros(2 * stride));
   const auto owner = std::make_shared<Mapping>(std::move(mapping));
-  return Buffers({owner, owner->data()}, stride);
+  Buffers buffers({owner, owner->data()}, stride);
+  buffers.gpu_ = gpu;
+  if (gpu == nullptr) return buffers;
+  RW_ASSIGN(buffers.twin_, gpu->allocate(2 * stride));
+  return buffers;
 }
 
 Result<Buffers> Buffers::shared(const devices::Team& team, std::size_t bytes_each) {
@@ -33,13 +37,6 @@ Result<Buffers> Buffers::shared(const devices::Team& team, std::size_t bytes_eac
   RW_TRY(team.check(rw_alloc(team.handle(), 2 * stride, &memory)));
   const auto release = [comm = team.handle()](std::byte* buffer) { rw_free(comm, buffer); };
   return Buffers({static_cast<std::byte*>(memory), release}, stride);
-}
-
-Result<Buffers> Buffers::with_twin(const devices::Accelerator& gpu, std::size_t bytes_each) {
-  RW_ASSIGN(Buffers buffers, ordinary(bytes_each));
-  RW_ASSIGN(buffers.twin_, gpu.allocate(2 * buffers.stride_));
-  buffers.gpu_ = &gpu;
-  return buffers;
 }
 
 CollectiveWorkload::CollectiveWorkload(const devices::Team& team, const CollectiveCall& call, Buffers buffers)
@@ -66,10 +63,8 @@ void CollectiveWorkload::prepare(std::uint32_t seed) {
   call_.data.seed = seed;
   std::memset(out_, 0xFF, out_bytes());  // A NaN that no sum gives.
   devices::Pattern::of_rank(call_.data, rank_).fill(in_, call_.count * (traits.in_per_rank ? ranks_ : 1));
-  if (const devices::Accelerator* gpu = buffers_.gpu()) {
-    uploaded_ = gpu->copy(buffers_.for_call(out_), out_, out_bytes());
-    if (uploaded_.ok()) uploaded_ = gpu->copy(buffers_.for_call(in_), in_, in_bytes());
-  }
+  uploaded_ = buffers_.upload(out_, out_bytes());
+  if (uploaded_.ok()) uploaded_ = buffers_.upload(in_, in_bytes());
 }
 
 Status CollectiveWorkload::start() const {
@@ -94,8 +89,7 @@ std::uint64_t CollectiveWorkload::count_wrong() const {
   const bool ends_at_root =
       call_.collective == TimedCollective::kReduce || call_.collective == TimedCollective::kGather;
   if (ends_at_root && rank_ != call_.root) return 0;
-  const devices::Accelerator* gpu = buffers_.gpu();
-  if (gpu != nullptr && !gpu->copy(out_, buffers_.for_call(out_), out_bytes()).ok()) return call_.count;
+  if (!buffers_.download(out_, out_bytes()).ok()) return call_.count;
 
   // Where an input has a block for each rank, this rank gets its own block of it.
   const std::size_t first = traits.in_per_rank ? rank_ * call_.count : 0;

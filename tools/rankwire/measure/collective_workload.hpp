@@ -5,8 +5,7 @@
 #include "rankwire/devices/accelerator.hpp"
 #include "rankwire/devices/pattern.hpp"
 #include "rankwire/devices/team.hpp"
-#include "rankwire/devices/workload.hpp"
-#include "rankwire/model/timed_collective.hpp"
+#include "rankwire/model/perf_tests.hpp"
 #include "util/memory.hpp"
 
 namespace rw::tool::measure {
@@ -26,19 +25,26 @@ struct CollectiveCall {
 /// Room for an input and an output, each starting on a page.
 class Buffers {
  public:
-  static Result<Buffers> ordinary(std::size_t bytes_each);
+  /// Given a `gpu`, which must outlive them, calls use a twin of the buffers on it. The host's serve to fill and check
+  /// it.
+  static Result<Buffers> make(const devices::Accelerator* gpu, std::size_t bytes_each);
 
   /// From rw_alloc, so it is collective. The team must outlive the buffers.
   static Result<Buffers> shared(const devices::Team& team, std::size_t bytes_each);
-
-  /// Calls then use a twin of these buffers on `gpu`, which must outlive them. The host's serve to fill and check it.
-  static Result<Buffers> with_twin(const devices::Accelerator& gpu, std::size_t bytes_each);
 
   /// Null without a twin.
   const devices::Accelerator* gpu() const { return gpu_; }
 
   /// What a call should be given for a place in in() or out().
   std::byte* for_call(std::byte* place) const { return twin_ ? twin_.get() + (place - memory_.get()) : place; }
+
+  /// These copy some of the bytes to the twin and back, if there is one.
+  Status upload(std::byte* place, std::size_t bytes) const {
+    return twin_ ? gpu_->copy(for_call(place), place, bytes) : Status();
+  }
+  Status download(std::byte* place, std::size_t bytes) const {
+    return twin_ ? gpu_->copy(place, for_call(place), bytes) : Status();
+  }
 
   std::byte* in() const { return memory_.get(); }
   std::byte* out() const { return memory_.get() + stride_; }

@@ -3,8 +3,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
+#include <set>
 
+#include "rankwire/measure/budget.hpp"
+#include "rankwire/model/units.hpp"
 #include "util/deadline.hpp"
 
 namespace rw::tool::measure {
@@ -22,8 +26,7 @@ class Sweeper {
     if (sweep_.sizes_may_shrink) {
       RW_ASSIGN(const SweepPoint pilot, measure(sweep_.pilot_size, 0));
       // It is too small to be worth reporting, unless it found wrong data.
-      const auto is_wrong = [](const RankSample& sample) { return sample.wrong > 0; };
-      if (std::any_of(pilot.samples.begin(), pilot.samples.end(), is_wrong)) record(pilot);
+      if (std::ranges::any_of(pilot.samples, &RankSample::wrong)) record(pilot);
     }
     for (std::size_t i = 0; i < wanted.size(); ++i) {
       std::optional<std::uint64_t> size = wanted[i];
@@ -113,7 +116,7 @@ Result<std::vector<double>> time_calls(const devices::Team& job, devices::Worklo
     seconds.push_back(seconds_since(start));
     RW_TRY(job.check(rw_comm_check(job.handle())));  // A workload that uses no link would not notice a death.
   }
-  std::sort(seconds.begin(), seconds.end());
+  std::ranges::sort(seconds);
   return seconds;
 }
 
@@ -122,5 +125,38 @@ double median_of(const std::vector<double>& ascending) {
 }
 
 Result<std::string> run_sweep(const devices::Team& job, const Sweep& sweep) { return Sweeper(job, sweep).run(); }
+
+std::vector<std::uint64_t> cap_sizes(const std::vector<std::uint64_t>& sizes, std::uint64_t largest) {
+  std::set<std::uint64_t> capped;
+  for (std::uint64_t size : sizes) {
+    while (size > largest && size > 1) size /= 2;
+    capped.insert(size);
+  }
+  return {capped.begin(), capped.end()};
+}
+
+std::optional<std::uint64_t> fit_size(std::uint64_t wanted, const Cost& last, int exponent, double seconds) {
+  const double last_seconds = last.overhead_seconds + (1 + kMinIterations) * last.call_seconds;
+  for (std::uint64_t size = wanted; size > last.size; size /= 2) {
+    const double growth = std::pow(static_cast<double>(size) / static_cast<double>(last.size), exponent);
+    if (last_seconds * growth <= seconds) return size;
+  }
+  return std::nullopt;
+}
+
+Repeats fit_repeats(Repeats wanted, double call_seconds, double seconds) {
+  const double needed = (wanted.warmup + wanted.iterations) * call_seconds;
+  if (needed <= seconds) return wanted;
+  const double share = seconds > 0 ? seconds / needed : 0;
+  return {static_cast<int>(wanted.warmup * share),
+          std::max(static_cast<int>(wanted.iterations * share), kMinIterations)};
+}
+
+Status check_buffers_fit(std::uint64_t message_bytes, int local_ranks, std::uint64_t usable_bytes) {
+  if (2 * message_bytes <= usable_bytes / local_ranks) return {};
+  return invalid_argument(
+      "a size of {} does not fit: each rank needs two such buffers, and {} of memory is left for {}",
+      show_bytes(message_bytes), show_bytes(usable_bytes), count_of(local_ranks, "rank"));
+}
 
 }  // namespace rw::tool::measure

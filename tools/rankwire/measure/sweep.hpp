@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "rankwire/devices/accelerator.hpp"
 #include "rankwire/devices/team.hpp"
-#include "rankwire/devices/workload.hpp"
 #include "rankwire/measure/budget.hpp"
 #include "rankwire/model/diagnosis.hpp"
 

@@ -82,6 +82,7 @@ struct Measurement {
   bool is_slow() const { return retest && retest->is_slow; }
   /// TFLOPS for GEMM, else the bus bandwidth in GB/s.
   double rate() const { return tflops.value_or(busbw_gbs); }
+  std::vector<int> ranks() const { return mapped(samples, &RankSample::rank); }
 };
 
 /// One direction of one rail, as the link scan measured it.

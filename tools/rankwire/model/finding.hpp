@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "rankwire/model/lists.hpp"
+
 namespace rw::tool {
 
 enum class Level : std::uint8_t { kInfo, kWarn, kFail };

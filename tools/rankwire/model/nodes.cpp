@@ -37,23 +37,19 @@ std::string Node::variable(std::string_view name) const {
 
 bool Node::has_gpus() const {
   return (host.gpus && !host.gpus->empty()) ||
-         std::ranges::count(host.machine.gpus, topology::GpuState::kPresent, &topology::MachineGpu::state) > 0;
+         has(host.machine.gpus, topology::GpuState::kPresent, &topology::MachineGpu::state);
 }
 
 std::vector<topology::net::RdmaPort> Node::ports_for_nccl() const {
   const plan::NameFilter filter(variable("NCCL_IB_HCA"));
-  std::vector<topology::net::RdmaPort> ports = host.network.rdma_ports;
-  std::erase_if(ports, [&](const topology::net::RdmaPort& port) {
-    return !port.active() || !filter.allows(port.device, port.port);
-  });
-  return ports;
+  return filtered(host.network.rdma_ports,
+                  [&](const auto& port) { return port.active() && filter.allows(port.device, port.port); });
 }
 
 std::string Node::interface_to_master() const {
   for (const topology::net::NetworkInterface& interface : host.network.interfaces) {
-    if (std::ranges::count(interface.addresses, host.addressing.source_ip, &topology::net::InterfaceAddress::ip) > 0) {
+    if (has(interface.addresses, host.addressing.source_ip, &topology::net::InterfaceAddress::ip))
       return interface.name;
-    }
   }
   return {};
 }
@@ -61,7 +57,7 @@ std::string Node::interface_to_master() const {
 std::vector<Node> group_by_host(const std::vector<RankView>& ranks) {
   std::vector<Node> nodes;
   for (const RankView& facts : ranks) {
-    auto node = std::find_if(nodes.begin(), nodes.end(), [&](const Node& n) { return n.host.name == facts.host.name; });
+    auto node = std::ranges::find_if(nodes, [&](const Node& n) { return n.host.name == facts.host.name; });
     if (node == nodes.end()) node = nodes.insert(node, {facts.host, facts.variables});
     node->ranks.push_back(facts.rank);
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "rankwire/model/lists.hpp"
 #include "topology/host.hpp"
 #include "util/environment.hpp"
 

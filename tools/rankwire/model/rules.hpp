@@ -1,8 +1,6 @@
 // What the sets of rules have in common. Rules read facts and touch nothing.
 #pragma once
 
-#include <fmt/ranges.h>
-
 #include <optional>
 #include <string>
 #include <vector>
@@ -42,10 +40,5 @@ struct NamedCheckResult {
 };
 
 using CheckResults = std::vector<NamedCheckResult>;
-
-/// "a, b", or with another separator.
-std::string listed(const auto& items, std::string_view separator = ", ") {
-  return fmt::format("{}", fmt::join(items, separator));
-}
 
 }  // namespace rw::tool

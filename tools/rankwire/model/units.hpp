@@ -1,3 +1,4 @@
+// Amounts and names, as messages show them.
 #pragma once
 
 #include <fmt/format.h>
@@ -5,14 +6,29 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "rankwire/model/lists.hpp"
 #include "topology/system/limits.hpp"
 
-#include "rankwire/model/shell_word.hpp"
-
 namespace rw::tool {
+
+/// Names come from hosts, snapshots and users, and end up in lines that people paste into a shell. This is `text` as
+/// one word in which a shell finds nothing to run or expand. An ordinary name is left as it is.
+inline std::string shell_word(std::string_view text) {
+  const auto is_plain = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || (c & 0x80) != 0 ||
+           std::string_view("_-.,:/=+@%^").find(c) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(text, is_plain)) return std::string(text);
+  std::string word = "'";
+  // Not the usual backslash, which Markdown would double.
+  for (const char c : text) word += c == '\'' ? R"('"'"')" : std::string(1, c);
+  return word + "'";
+}
 
 /// The "MB" of the size flags and of the reports' columns. Rates are in 10^9 bytes a second.
 inline constexpr std::uint64_t kMebibyte = 1 << 20;
@@ -34,15 +50,11 @@ inline std::string show_gbs(double gbs) {
 /// "a, b", and after a few, how many more there are.
 inline std::string name_some(const std::vector<std::string>& items) {
   constexpr std::size_t kMaxNamed = 8;
-  std::string text;
-  for (std::size_t i = 0; i < std::min(items.size(), kMaxNamed); ++i) text += (i == 0 ? "" : ", ") + items[i];
-  return items.size() > kMaxNamed ? fmt::format("{} and {} more", text, items.size() - kMaxNamed) : text;
+  if (items.size() <= kMaxNamed) return listed(items);
+  return fmt::format("{} and {} more", listed(std::span(items).first(kMaxNamed)), items.size() - kMaxNamed);
 }
 
-inline std::string name_hosts(std::vector<std::string> hosts) {
-  for (std::string& host : hosts) host = shell_word(host);
-  return name_some(hosts);
-}
+inline std::string name_hosts(const std::vector<std::string>& hosts) { return name_some(mapped(hosts, shell_word)); }
 
 /// "1 rank", "2 ranks".
 std::string count_of(auto count, std::string_view noun) {

@@ -1,9 +1,18 @@
 #include "rankwire/plan/command.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "plan/ports.hpp"
 #include "rankwire/devices/team.hpp"
 #include "rankwire/launch/role.hpp"
 #include "rankwire/paste/paste.hpp"
-#include "rankwire/plan/replay.hpp"
 #include "rankwire/plan/report.hpp"
+#include "util/archive.hpp"
+#include "util/digest.hpp"
 
 namespace rw::tool::plan_command {
 namespace {
@@ -44,6 +53,56 @@ Status print_plan(const devices::Team& job, bool as_json) {
   return job.barrier();
 }
 
+/// A redacted snapshot has no name, and namespaces and clones repeat theirs.
+void name_host_infos(std::vector<plan::HostInfo>& host_infos, const std::vector<std::string>& paths) {
+  for (const bool takes_whole_path : {false, true}) {
+    std::map<std::string, int> uses;
+    for (const plan::HostInfo& host_info : host_infos) ++uses[host_info.host];
+    for (std::size_t i = 0; i < host_infos.size(); ++i) {
+      if (!host_infos[i].host.empty() && uses[host_infos[i].host] == 1) continue;
+      host_infos[i].host = takes_whole_path ? paths[i] : std::filesystem::path(paths[i]).stem().string();
+    }
+  }
+}
+
+/// A snapshot cannot tell where a job would meet. That is taken to be at RANKWIRE_MASTER, or else on the network that
+/// looks most like a management network: it reaches all hosts, has a gateway, has no RDMA, and is slow.
+Status choose_bootstrap(std::vector<plan::HostInfo>& host_infos, const Settings& settings) {
+  std::vector<std::vector<plan::Port>> ports;
+  std::map<std::string, std::set<std::string>> addresses_on;
+  std::map<std::string, std::set<std::size_t>> host_infos_on;
+  for (const plan::HostInfo& host_info : host_infos) {
+    ports.push_back(plan::ports_of({.host = host_info.host, .network = host_info.network}, Transport::kTcp));
+    std::erase_if(ports.back(), [](const plan::Port& port) { return !port.is_up; });
+    for (const plan::Port& port : ports.back()) {
+      addresses_on[port.subnet].insert(port.address);
+      host_infos_on[port.subnet].insert(ports.size() - 1);
+    }
+  }
+  // A subnet on which all have the same address, as on docker0, reaches nobody.
+  const auto reach = [&](const plan::Port& port) {
+    return std::min(addresses_on[port.subnet].size(), host_infos_on[port.subnet].size());
+  };
+  for (std::size_t i = 0; i < host_infos.size(); ++i) {
+    plan::HostInfo& host_info = host_infos[i];
+    std::erase_if(ports[i], [&](const plan::Port& port) { return reach(port) < 2 && !port.has_gateway; });
+    if (ports[i].empty() && host_infos.size() == 1) continue;
+    if (ports[i].empty()) {
+      return make_error(RW_ERROR_UNAVAILABLE,
+                        "{} has no working interface with a gateway, or on a subnet of another host", host_info.host);
+    }
+    const auto likelihood = [&](const plan::Port& port) {
+      const bool has_master = settings.master && addresses_on[port.subnet].contains(settings.master->host);
+      const bool has_rdma = has(host_info.network.rdma_ports, port.interface, &topology::net::RdmaPort::interface);
+      return std::tuple(has_master, reach(port) == host_infos.size() && host_infos.size() > 2, port.has_gateway,
+                        reach(port), !has_rdma, !port.is_ipv6(), UINT64_MAX - port.speed_mbps, port.prefix_length < 30,
+                        -port.prefix_length);
+    };
+    host_info.bootstrap_ip = std::ranges::max_element(ports[i], {}, likelihood)->address;
+  }
+  return {};
+}
+
 }  // namespace
 
 int execute(const PlanCommand& command) {
@@ -60,6 +119,37 @@ int execute(const PlanCommand& command) {
   if (!job.ok()) return kPlanConsole.fail(job.status(), exit_status_of(job.status()));
   const Status printed = print_plan(*job, command.json);
   return printed.ok() ? launch::kExitPassed : kPlanConsole.fail(job->give_up(printed), launch::kExitFailed);
+}
+
+Result<plan::PlanInputs> replay_inputs(const std::vector<SavedHost>& hosts, const Settings& settings,
+                                       std::optional<int> ranks_per_node) {
+  plan::PlanInputs inputs{{}, {}, settings.transport, settings.fallback};
+  std::map<std::uint64_t, int> numbers;
+  std::vector<std::string> paths;
+  for (const auto& [path, facts] : hosts) {
+    if (facts.network.interfaces.empty()) {
+      return invalid_argument("{} has no network interfaces; make it on the host, with rankwire topo --save", path);
+    }
+    if (facts.redaction_batch != hosts.front().facts.redaction_batch) {
+      return invalid_argument(
+          "{} and {} were not redacted together, so their addresses do not match. Redact the originals in one "
+          "command: rankwire topo --redact --save DIRECTORY FILE...",
+          hosts.front().path, path);
+    }
+    plan::HostInfo host_info = {facts.machine.host, "", "", "", facts.network, settings.interfaces, settings.adapters};
+    const auto [entry, is_new] = numbers.try_emplace(digest_of(encode(host_info)), numbers.size());
+    if (is_new) {
+      host_info.kernel = std::to_string(entry->second);
+      inputs.host_infos.push_back(std::move(host_info));
+      paths.push_back(path);
+    }
+    const int gpus = static_cast<int>(facts.visible.gpus.value_or(facts.machine.every_gpu()).size());
+    const int ranks = ranks_per_node.value_or(gpus > 0 ? gpus : hosts.size() == 1 ? 2 : 1);
+    inputs.ranks.insert(inputs.ranks.end(), ranks, {entry->second});
+  }
+  name_host_infos(inputs.host_infos, paths);
+  RW_TRY(choose_bootstrap(inputs.host_infos, settings));
+  return inputs;
 }
 
 }  // namespace rw::tool::plan_command

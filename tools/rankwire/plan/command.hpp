@@ -4,6 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "plan/inputs.hpp"
+#include "rankwire/snapshot/snapshot.hpp"
+
 namespace rw::tool::plan_command {
 
 struct PlanCommand {
@@ -15,5 +18,15 @@ struct PlanCommand {
 
 /// Gives the exit status.
 int execute(const PlanCommand& command);
+
+struct SavedHost {
+  std::string path;
+  snapshot::Snapshot facts;
+};
+
+/// For the plan that a job would get on these hosts.
+/// A host has a rank for each GPU unless `ranks_per_node` says otherwise. One that is given again gets more ranks.
+Result<plan::PlanInputs> replay_inputs(const std::vector<SavedHost>& hosts, const Settings& settings,
+                                       std::optional<int> ranks_per_node);
 
 }  // namespace rw::tool::plan_command

@@ -7,12 +7,13 @@
 #include <set>
 
 #include "algorithms/schedule_cache.hpp"
-#include "rankwire/model/shell_word.hpp"
 #include "rankwire/model/units.hpp"
 #include "rankwire/report/json_parts.hpp"
 
 namespace rw::tool::plan_command {
 namespace {
+
+using report::Json;
 
 /// Above this many ranks, only the pairs that an all-reduce joins are listed.
 constexpr int kMaxListedRanks = 256;
@@ -32,7 +33,7 @@ class PortUses {
     if (is_dead(a, port)) return PortUse::kDead;
     const auto sends_to = [&](int b) {
       if (plan_.transport(plan_.first_rank_of(a), plan_.first_rank_of(b)) != transport) return false;
-      return std::ranges::count(plan_.cabling(transport).rails(a, b), &port, &plan::Rail::near) > 0;
+      return has(plan_.cabling(transport).rails(a, b), &port, &plan::Rail::near);
     };
     if (plan_.uses(transport) && std::ranges::any_of(sample_of(subnet), sends_to)) return PortUse::kData;
     return port.holds_bootstrap ? PortUse::kControl : PortUse::kUnused;
@@ -98,9 +99,7 @@ const char* name_of(PortUse use) { return std::array{"data", "control", "unused"
 
 std::string headline(const plan::Plan& plan) {
   const checks::CablingShape shape = checks::shape_of(plan);
-  std::vector<std::string> hosts;
-  hosts.reserve(shape.order.size());
-  for (const int host_info : shape.order) hosts.push_back(shell_word(host_name(plan, host_info)));
+  const std::vector<std::string> hosts = checks::hosts_along(plan, shape);
   return fmt::format(
       "{} on {}{}", count_of(plan.size(), "rank"), count_of(plan.hosts(), "host"),
       hosts.empty() ? "" : fmt::format(", cabled as a {}: {}", name_of(shape.kind), fmt::join(hosts, " - ")));
@@ -127,12 +126,9 @@ report::Table route_table(const plan::Plan& plan) {
   report::Table table{{"from", "to", "transport", "via", "leaving by", "reason"}};
   for_each_pair(plan, [&](int a, int b) {
     const plan::Route route = plan.route(a, b);
-    std::vector<std::string> devices;
-    devices.reserve(route.paths.size());
-    for (const plan::Path& path : route.paths) devices.push_back(path.front().near.name());
-    table.rows.push_back({std::to_string(a), std::to_string(b), name_of(route.transport),
-                          fmt::format("{}", fmt::join(route.relays(), ",")), fmt::format("{}", fmt::join(devices, ",")),
-                          route.reason});
+    const auto devices = mapped(route.paths, [](const plan::Path& path) { return path.front().near.name(); });
+    table.rows.push_back({std::to_string(a), std::to_string(b), name_of(route.transport), listed(route.relays(), ","),
+                          listed(devices, ","), route.reason});
     return table.rows.size() <= kMaxPrintedRows;
   });
   return table;
@@ -148,8 +144,8 @@ void add_table(report::Document& document, const char* title, report::Table tabl
         report::Note{fmt::format("only the first {} rows are shown; --json has more", kMaxPrintedRows)});
 }
 
-report::Json end_json(const plan::Plan& plan, int host_info, const plan::Port& port) {
-  const auto or_unknown = [](std::uint64_t value) { return value != 0 ? report::Json(value) : report::Json(); };
+Json end_json(const plan::Plan& plan, int host_info, const plan::Port& port) {
+  const auto or_unknown = [](std::uint64_t value) { return value != 0 ? Json(value) : Json(); };
   return {{"host", host_name(plan, host_info)},
           {"device", port.name()},
           {"interface", port.interface},
@@ -160,8 +156,8 @@ report::Json end_json(const plan::Plan& plan, int host_info, const plan::Port& p
 }
 
 /// A path, by the rail on which it leaves and all of its hops.
-report::Json path_json(const plan::Path& path) {
-  const auto hop_json = [](const plan::Hop& hop) -> report::Json {
+Json path_json(const plan::Path& path) {
+  const auto hop_json = [](const plan::Hop& hop) -> Json {
     return {{"from", hop.from},
             {"to", hop.to},
             {"from_device", hop.near.name()},
@@ -186,9 +182,7 @@ std::vector<MapEntry> cable_map(const plan::Plan& plan) {
       entry.use = uses.of(transport, *entry.subnet, own, *port);
       // An interface that is listed as its RDMA device is not listed again, unless TCP carries data on it.
       const std::vector<plan::Port>& rdma = plan.cabling(Transport::kVerbs).ports(own);
-      const bool is_listed = transport == Transport::kTcp &&
-                             std::any_of(rdma.begin(), rdma.end(),
-                                         [port = port](const plan::Port& any) { return any.address == port->address; });
+      const bool is_listed = transport == Transport::kTcp && has(rdma, port->address, &plan::Port::address);
       if (!is_listed || entry.use == PortUse::kData) map.push_back(std::move(entry));
     };
     for (const plan::Subnet& subnet : cabling.subnets()) {
@@ -214,10 +208,9 @@ report::Document plan_report(const plan::Plan& plan, const std::vector<Finding>&
   add_table(document, "Routes", route_table(plan));
   report::Table settings{{"setting", "on", "reason"}};
   for (const checks::Advice& advice : checks::advise(plan)) {
-    settings.rows.push_back(
-        {advice.variable + '=' + shell_word(advice.value),
-         advice.hosts.empty() ? "all hosts" : shell_word(fmt::format("{}", fmt::join(advice.hosts, ","))),
-         advice.reason});
+    settings.rows.push_back({advice.variable + '=' + shell_word(advice.value),
+                             advice.hosts.empty() ? "all hosts" : shell_word(listed(advice.hosts, ",")),
+                             advice.reason});
   }
   add_table(document, "Settings for NCCL and Gloo (Rankwire needs none)", std::move(settings));
   report::Bullets lines;
@@ -230,9 +223,9 @@ report::Document plan_report(const plan::Plan& plan, const std::vector<Finding>&
 }
 
 std::string plan_json_report(const plan::Plan& plan, const std::vector<Finding>& findings) {
-  report::Json hosts = report::Json::array();
+  Json hosts = Json::array();
   for (int rank = 0; rank < plan.size(); ++rank) hosts.push_back(plan.inputs().host_info_of(rank).host);
-  report::Json routes = report::Json::array();
+  Json routes = Json::array();
   for_each_pair(plan, [&](int a, int b) {
     const plan::Route route = plan.route(a, b);
     routes.push_back({{"from", a},
@@ -243,7 +236,7 @@ std::string plan_json_report(const plan::Plan& plan, const std::vector<Finding>&
                       {"reason", route.reason}});
     return true;
   });
-  const auto entry_json = [&](const MapEntry& entry) -> report::Json {
+  const auto entry_json = [&](const MapEntry& entry) -> Json {
     return {
         {"subnet", entry.subnet->name},
         {"kind", name_of(entry.subnet->kind)},

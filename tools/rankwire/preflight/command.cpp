@@ -1,11 +1,11 @@
+
+
 #include <filesystem>
 
 #include "rankwire/devices/device_choice.hpp"
 #include "rankwire/files/whole_file.hpp"
 #include "rankwire/preflight/rank.hpp"
 #include "rankwire/preflight/reports/files.hpp"
-#include "rankwire/preflight/reports/json_baseline.hpp"
-#include "rankwire/preflight/reports/node_report.hpp"
 #include "rankwire/report/node_lists.hpp"
 #include "util/random.hpp"
 

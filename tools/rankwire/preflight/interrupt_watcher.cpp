@@ -1,8 +1,9 @@
-#include "rankwire/preflight/interrupt_watcher.hpp"
+
 
 #include <csignal>
 #include <cstring>
 
+#include "rankwire/preflight/rank.hpp"
 #include "util/deadline.hpp"
 #include "util/thread.hpp"
 
@@ -17,7 +18,7 @@ constexpr Duration kBetweenLooks = 50ms;
 constexpr Duration kTimeToCatchUp = 100ms;
 
 /// Longer than any one call that we make.
-constexpr Duration kTimeToComeRound = 30s;
+constexpr Duration kTimeToReturn = 30s;
 
 std::atomic<int> caught_signal = 0;
 
@@ -41,11 +42,11 @@ const char* signal_name() {
 InterruptWatcher::InterruptWatcher(const devices::Team& job, const launch::Console& console)
     : job_(job), console_(console) {
   catch_signals();
-  thread_ = start_thread("rw-lookout", [this] { watch(); });
+  thread_ = start_thread("rw-interrupt", [this] { watch(); });
 }
 
 InterruptWatcher::~InterruptWatcher() {
-  is_relieved_ = true;
+  should_stop_ = true;
   thread_.join();
 }
 
@@ -55,7 +56,7 @@ std::optional<Error> InterruptWatcher::interruption() {
 }
 
 void InterruptWatcher::watch() const {
-  for (; !is_relieved_ && job_.standing().ok(); std::this_thread::sleep_for(kBetweenLooks)) {
+  for (; !should_stop_ && job_.standing().ok(); std::this_thread::sleep_for(kBetweenLooks)) {
     if (caught_signal == 0) continue;
     std::this_thread::sleep_for(kTimeToCatchUp);
     const int own = job_.number();
@@ -63,7 +64,7 @@ void InterruptWatcher::watch() const {
                   ? *interruption()
                   : Error{RW_ERROR_ABORTED, fmt::format("rank {} was ended by {}", own, signal_name()), {own}});
   }
-  for (const Deadline deadline = Deadline::after(kTimeToComeRound); !is_relieved_;
+  for (const Deadline deadline = Deadline::after(kTimeToReturn); !should_stop_;
        std::this_thread::sleep_for(kBetweenLooks)) {
     devices::Team::abort_all("the job has failed");
     if (!deadline.passed()) continue;

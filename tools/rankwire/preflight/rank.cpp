@@ -9,14 +9,10 @@
 #include "rankwire/files/name_claim.hpp"
 #include "rankwire/model/host_names.hpp"
 #include "rankwire/model/units.hpp"
-#include "rankwire/preflight/analysis/incident.hpp"
 #include "rankwire/preflight/analysis/verdict.hpp"
-#include "rankwire/preflight/interrupt_watcher.hpp"
 #include "rankwire/preflight/perf/perf_runner.hpp"
 #include "rankwire/preflight/reports/files.hpp"
-#include "rankwire/preflight/reports/node_report.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
-#include "rankwire/preflight/roster.hpp"
 #include "rankwire/report/node_lists.hpp"
 #include "util/digest.hpp"
 #include "util/random.hpp"
@@ -62,7 +58,7 @@ class PreflightRank : PreflightSetup {
     write_first_reports();
     Result<devices::Team> job = join();
     if (!job.ok()) return fail_to_start(job.status());
-    if (const Status met = meet(*job); !met.ok()) return fail_to_start(job->give_up(met));
+    if (const Status shared = share_facts(*job); !shared.ok()) return fail_to_start(job->give_up(shared));
     if (const Status fits = check_nodes(); !fits.ok())
       return console.fail(invalid_config(fits), launch::kExitCouldNotRun);
     for (;;) {
@@ -131,23 +127,24 @@ class PreflightRank : PreflightSetup {
     options.timeout = command.dist_timeout_sec;
     Result<devices::Team> job = devices::Team::join(&options);
     if (job.ok()) return job;
-    std::optional<Detour> detour = meet_elsewhere(job.status().error(), diagnosis_.expected_hosts, launch_, timeout());
+    std::optional<Detour> detour =
+        bootstrap_elsewhere(job.status().error(), diagnosis_.expected_hosts, launch_, timeout());
     if (!detour) return job;
     cut_off_rank_ = static_cast<int>(std::ranges::find(diagnosis_.expected_hosts, detour->cut_off) -
                                      diagnosis_.expected_hosts.begin());
-    diagnosis_.notes.push_back(
-        fmt::format("{} did not reach the meeting point, so the ranks met at {}.", detour->cut_off, detour->met_at));
+    diagnosis_.notes.push_back(fmt::format("{} did not reach the meeting point, so the ranks met at {}.",
+                                           detour->cut_off, detour->server_host));
     say(diagnosis_.notes.back());
     return std::move(detour->job);
   }
 
-  Status meet(const devices::Team& job) {
+  Status share_facts(const devices::Team& job) {
     RW_ASSIGN(const std::vector<std::string> names, job.gather(name_));
     RW_ASSIGN(const std::vector<std::string> ids, job.gather(run_id_));
     name_ = names.front();
     run_id_ = ids.front();
     has_shared_name_ = true;
-    RW_TRY(perf_runner_.meet(job, own_, baseline));
+    RW_TRY(perf_runner_.share_facts(job, own_, baseline));
     if (!cut_off_rank_) return {};
     const std::vector<std::string> ends = analysis::hosts_of(diagnosis_, {0, *cut_off_rank_});
     const auto is_the_cause = [&](const Finding& dead) { return std::ranges::is_permutation(dead.hosts, ends); };
@@ -209,7 +206,7 @@ class PreflightRank : PreflightSetup {
     if (interruption && error.code == RW_ERROR_ABORTED) error = *interruption;
     const std::vector<int> left_out = analysis::ranks_to_leave_out(diagnosis_, job.numbers(), error);
     const bool goes_on = !interruption && analysis::is_survivable(error) && diagnosis_.nodes.size() > 1 &&
-                         config.perf && std::ranges::count(left_out, own_.rank) == 0 && setbacks_ < kMaxSetbacks;
+                         config.perf && !has(left_out, own_.rank) && setbacks_ < kMaxSetbacks;
     // When several ranks give up at once, each may blame itself, so the first reports in any case.
     const bool reports = analysis::reporting_rank(diagnosis_, job.numbers(), error) == own_.rank ||
                          (error.code == RW_ERROR_ABORTED && is_speaker_);

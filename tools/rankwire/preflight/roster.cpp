@@ -1,6 +1,7 @@
-#include "rankwire/preflight/roster.hpp"
+// Who should be in a job, by the launcher's word, and how to join them when the bootstrap address cannot be reached.
 
 #include "bootstrap/slurm.hpp"
+#include "rankwire/preflight/rank.hpp"
 #include "util/parse.hpp"
 
 namespace rw::tool::preflight {
@@ -32,8 +33,8 @@ std::vector<std::string> expected_hosts(const Environment& environment, const bo
   return of_rank;
 }
 
-std::optional<Detour> meet_elsewhere(const Error& failure, const std::vector<std::string>& hosts,
-                                     const bootstrap::Launch& launch, Duration timeout) {
+std::optional<Detour> bootstrap_elsewhere(const Error& failure, const std::vector<std::string>& hosts,
+                                          const bootstrap::Launch& launch, Duration timeout) {
   if (failure.code != RW_ERROR_TIMEOUT || failure.ranks.empty() || hosts.empty() || launch.master_port == 0 ||
       hosts[failure.ranks.front()] != hosts[failure.ranks.back()]) {
     return std::nullopt;
@@ -51,7 +52,7 @@ std::optional<Detour> meet_elsewhere(const Error& failure, const std::vector<std
     return devices::Team::join(&options, static_cast<int>(third - hosts.begin()));
   };
   if (!join(std::min(timeout, kBriefBootstrap)).ok()) return std::nullopt;
-  Result<devices::Team> job = join(timeout);  // The brief one would be as impatient with the tests.
+  Result<devices::Team> job = join(timeout);  // The brief one's timeout would also apply to the tests.
   if (!job.ok()) return std::nullopt;
   return Detour{std::move(*job), cut_off, *third};
 }

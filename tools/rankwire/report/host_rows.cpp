@@ -3,7 +3,7 @@
 #include <set>
 
 #include "rankwire/model/rules.hpp"
-#include "rankwire/model/shell_word.hpp"
+#include "rankwire/model/units.hpp"
 #include "util/parse.hpp"
 
 namespace rw::tool::report {

@@ -13,7 +13,7 @@
 #include "rankwire/files/whole_file.hpp"
 #include "rankwire/model/host_names.hpp"
 #include "rankwire/model/rules.hpp"
-#include "rankwire/model/shell_word.hpp"
+#include "rankwire/model/units.hpp"
 #include "rankwire/paste/paste.hpp"
 #include "util/deadline.hpp"
 #include "util/fd.hpp"

@@ -5,7 +5,7 @@
 #include <climits>
 
 #include "bootstrap/launcher.hpp"
-#include "rankwire/model/shell_word.hpp"
+#include "rankwire/model/units.hpp"
 #include "rankwire/report/node_lists.hpp"
 #include "rankwire/smoke/files.hpp"
 #include "util/digest.hpp"

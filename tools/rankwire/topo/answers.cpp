@@ -1,6 +1,6 @@
 #include "rankwire/topo/answers.hpp"
 
-#include "rankwire/checks/machine_checks.hpp"
+#include "rankwire/checks/checks.hpp"
 
 namespace rw::tool::topo {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "rankwire/checks/machine_checks.hpp"
+#include "rankwire/checks/checks.hpp"
 #include "rankwire/model/units.hpp"
 #include "rankwire/topo/answers.hpp"
 #include "topology/machine.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "rankwire/checks/machine_checks.hpp"
+#include "rankwire/checks/checks.hpp"
 
 namespace rw::tool::topo {
 namespace {

@@ -1,4 +1,4 @@
-#include "rankwire/preflight/analysis/rail_checks.hpp"
+// What is wrong with a job's rails, apart from being slower than their peers.
 
 #include <fmt/ranges.h>
 
@@ -7,6 +7,7 @@
 
 #include "plan/plan.hpp"
 #include "rankwire/model/units.hpp"
+#include "rankwire/preflight/analysis/verdict.hpp"
 
 namespace rw::tool::preflight::analysis {
 namespace {
@@ -17,15 +18,6 @@ constexpr double kBusyAbove = 0.8;
 
 /// Of one network's best rate over its twin's. Neither was measured alone, so this is wide.
 constexpr double kUnevenBelow = 0.5;
-
-void add_or_extend(std::vector<Finding>& findings, Finding finding) {
-  for (Finding& known : findings) {
-    if (known.code != finding.code || !std::ranges::is_permutation(known.hosts, finding.hosts)) continue;
-    known.message += "; " + finding.message;
-    return;
-  }
-  findings.push_back(std::move(finding));
-}
 
 /// A RoCE port's own figure is only the largest of five sizes that fits its interface's.
 std::uint64_t mtu_of(const plan::HostInfo& host_info, const plan::Port& port) {
@@ -76,6 +68,15 @@ std::optional<Finding> compare_mtus(const plan::Plan& plan, const plan::Cabling&
 
 }  // namespace
 
+Finding& add_or_extend(std::vector<Finding>& findings, Finding finding) {
+  for (Finding& known : findings) {
+    if (known.code != finding.code || !std::ranges::is_permutation(known.hosts, finding.hosts)) continue;
+    known.message += "; " + finding.message;
+    return known;
+  }
+  return findings.emplace_back(std::move(finding));
+}
+
 std::vector<Finding> find_broken_rails(const std::vector<RailRate>& rails) {
   std::vector<Finding> findings;
   for (const RailRate& rail : rails) {
@@ -113,9 +114,7 @@ void merge_by_cause(std::vector<Finding>& findings, Code code, std::size_t nodes
     }
     const auto most = std::ranges::max_element(pairs_of, {}, [](const auto& entry) { return entry.second; });
     if (most == pairs_of.end() || most->second < (nodes == 3 ? 2 : 3)) return;
-    const auto is_its = [&](const Finding& finding) {
-      return is_pair(finding) && std::ranges::count(finding.hosts, most->first) > 0;
-    };
+    const auto is_its = [&](const Finding& finding) { return is_pair(finding) && has(finding.hosts, most->first); };
     Finding& first = *std::ranges::find_if(findings, is_its);
     first.message = fmt::format("{} fails with {} partners, for example: {}", most->first, most->second, first.message);
     first.hosts = {most->first};

@@ -100,9 +100,8 @@ class RailRetests {
   }
 
   Status try_end(std::size_t slow, std::string RailRate::*host, std::string RailRate::*port, bool by_baseline) {
-    std::vector<std::size_t> others = members_;
-    std::erase_if(others, [&](std::size_t i) {
-      return i == slow || rails_[i].*host != rails_[slow].*host || rails_[i].*port != rails_[slow].*port;
+    const std::vector<std::size_t> others = filtered(members_, [&](std::size_t i) {
+      return i != slow && rails_[i].*host == rails_[slow].*host && rails_[i].*port == rails_[slow].*port;
     });
     if (others.empty()) return {};
     const std::size_t best = others.back();
@@ -135,13 +134,14 @@ std::vector<std::size_t> find_references(std::span<const Measurement> measuremen
   std::vector<std::size_t> references(measurements.size());
   std::iota(references.begin(), references.end(), 0);
   for (const auto& [key, peers] : classes) {
-    std::vector<double> rates;
-    for (const std::size_t peer : peers) rates.push_back(measurements[peer].rate());
+    const std::vector<double> rates = mapped(peers, [&](std::size_t peer) { return measurements[peer].rate(); });
     const std::size_t reference = peers[upper_quartile(rates)];
     for (const std::size_t peer : peers) references[peer] = reference;
   }
   return references;
 }
+
+constexpr const char* kAnywhere = "*";
 
 }  // namespace
 
@@ -206,8 +206,7 @@ std::vector<GroupSuspect> find_suspects(std::span<const Measurement> measurement
     for (std::size_t i = group; i < measurements.size(); i += groups) {
       if (judged.empty() || measurements[references[i]].time_us <= kMaxJudgedUs) judged.push_back(i);
     }
-    std::vector<std::size_t> low = judged;
-    std::erase_if(low, [&](std::size_t i) { return !(share(i) < kSuspectBelow); });
+    const std::vector<std::size_t> low = filtered(judged, [&](std::size_t i) { return share(i) < kSuspectBelow; });
     // One low figure among the smaller sizes is noise.
     if (low.empty() || (low.back() != judged.back() && 2 * low.size() <= judged.size())) continue;
     const std::size_t index = low.back();
@@ -216,6 +215,32 @@ std::vector<GroupSuspect> find_suspects(std::span<const Measurement> measurement
   }
   std::ranges::stable_sort(suspects, {}, [&](const GroupSuspect& suspect) { return share(suspect.index); });
   return suspects;
+}
+
+BaselineRate rate_of_group(std::string_view test, std::string_view label, bool on_gpus, std::uint64_t bytes,
+                           const std::vector<std::string>& hosts, std::size_t ranks, double rate) {
+  return {fmt::format("{} {} {} {} {} {}", test, label, on_gpus, bytes, hosts.size(), ranks), listed(hosts, " "), rate};
+}
+
+BaselineRate rate_of_rail(const RailRate& rail) {
+  // Not the transport: a cluster that has fallen back from verbs to TCP is slower than it was.
+  return {"rail of " + rail.network, fmt::format("{} {} {} {}", rail.from, rail.from_port, rail.to, rail.to_port),
+          rail.gbs};
+}
+
+Baseline::Baseline(const std::vector<BaselineRate>& rates) {
+  for (const BaselineRate& old : rates) {
+    rates_[{old.kind, old.place}].push_back(old.rate);
+    rates_[{old.kind, kAnywhere}].push_back(old.rate);
+  }
+  for (auto& [key, known] : rates_) std::ranges::sort(known);
+}
+
+std::optional<double> Baseline::expect(const BaselineRate& now) const {
+  auto found = rates_.find({now.kind, now.place});
+  if (found == rates_.end()) found = rates_.find({now.kind, kAnywhere});
+  if (found == rates_.end()) return std::nullopt;
+  return found->second[(found->second.size() - 1) / 2];
 }
 
 }  // namespace rw::tool::preflight::analysis

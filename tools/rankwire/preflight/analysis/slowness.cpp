@@ -1,4 +1,4 @@
-#include "rankwire/preflight/analysis/slowness.hpp"
+// From the rates that a retest found slow to one finding for each cause.
 
 #include <fmt/ranges.h>
 
@@ -7,6 +7,7 @@
 
 #include "plan/plan.hpp"
 #include "rankwire/model/units.hpp"
+#include "rankwire/preflight/analysis/verdict.hpp"
 
 namespace rw::tool::preflight::analysis {
 namespace {
@@ -23,8 +24,6 @@ constexpr const char* kComputeRemedy =
     "Leave this node out. Look for other processes, throttling and a narrow PCIe link: rankwire smoke --tier2-perf.";
 constexpr const char* kClusterRemedy =
     "Find what changed since the baseline: drivers, firmware, settings, the transport, or other jobs on the fabric.";
-
-bool has(const Hosts& hosts, const std::string& host) { return std::ranges::count(hosts, host) > 0; }
 
 std::string compare(const Retest& retest, bool is_tflops = false) {
   const auto show = [&](double rate) { return is_tflops ? fmt::format("{:.3g} TFLOPS", rate) : show_gbs(rate); };
@@ -51,15 +50,10 @@ struct SlowGroup {
   const Measurement* measurement;
 
   const Hosts& hosts() const { return measurement->hosts; }
-  bool is_directed() const { return run->test->token == "inter-p2p"; }
-  std::vector<int> ranks() const {
-    std::vector<int> ranks;
-    for (const RankSample& sample : measurement->samples) ranks.push_back(sample.rank);
-    return ranks;
-  }
+  bool is_directed() const { return run->test->is_one_way(); }
   std::string evidence() const {
     return fmt::format("{} ({}) on {} gave {}", run->test->token, measurement->label,
-                       hosts().size() > 1 ? name_hosts(hosts()) : name_ranks(ranks()),
+                       hosts().size() > 1 ? name_hosts(hosts()) : name_ranks(measurement->ranks()),
                        compare(*measurement->retest, measurement->tflops.has_value()));
   }
 };
@@ -96,14 +90,8 @@ class Attribution {
   }
 
  private:
-  /// One cause may show in several tests, and is still one finding.
   Finding& report(Code code, const Hosts& hosts, const std::string& message, const char* remedy) {
-    for (Finding& known : findings_) {
-      if (!known.is(code) || !std::ranges::is_permutation(known.hosts, hosts)) continue;
-      known.message += "; " + message;
-      return known;
-    }
-    return findings_.emplace_back(make_finding(code, policy_.level_of(code), hosts, message, remedy));
+    return add_or_extend(findings_, make_finding(code, policy_.level_of(code), hosts, message, remedy));
   }
 
   void report_link(const std::string& from, const std::string& to, bool both_ways, const std::string& evidence) {
@@ -115,8 +103,7 @@ class Attribution {
   }
 
   Rails take_rails(const auto& matches) {
-    Rails taken;
-    std::ranges::copy_if(slow_rails_, std::back_inserter(taken), matches);
+    Rails taken = filtered(slow_rails_, matches);
     std::erase_if(slow_rails_, matches);
     return taken;
   }
@@ -155,9 +142,7 @@ class Attribution {
           (ends[{rail->to, rail->network, false}].*set).insert(rail->from);
         }
       };
-      Rails healthy = rails_;
-      std::erase_if(healthy, std::mem_fn(&RailRate::is_slow));
-      count(healthy, &Partners::all);
+      count(filtered(rails_, std::not_fn(&RailRate::is_slow)), &Partners::all);
       count(as_slow_as_most_, &Partners::all);
       count(slow_rails_, &Partners::all);
       count(slow_rails_, &Partners::slow);
@@ -193,11 +178,9 @@ class Attribution {
       const RailRate& first = *slow_rails_.front();
       const Rails own = take_rails(
           [&](const RailRate* rail) { return std::minmax(rail->from, rail->to) == std::minmax(first.from, first.to); });
-      std::vector<std::string> clauses;
-      for (const RailRate* rail : own) clauses.push_back(evidence(*rail));
+      const auto clauses = mapped(own, [](const RailRate* rail) { return evidence(*rail); });
       const auto goes_back = [&](const RailRate* rail) { return rail->from != first.from; };
-      report_link(first.from, first.to, std::ranges::any_of(own, goes_back),
-                  fmt::format("{}", fmt::join(clauses, "; ")));
+      report_link(first.from, first.to, std::ranges::any_of(own, goes_back), listed(clauses, "; "));
     }
   }
 
@@ -232,7 +215,7 @@ class Attribution {
       Finding& finding = is_news ? report(Code::kSlowNode, {host}, group.evidence(), kComputeRemedy)
                                  : *std::ranges::find(findings_, group.hosts(), &Finding::hosts);
       std::set<int> ranks(finding.ranks.begin(), finding.ranks.end());
-      for (const int rank : group.ranks()) ranks.insert(rank);
+      for (const int rank : group.measurement->ranks()) ranks.insert(rank);
       finding.ranks.assign(ranks.begin(), ranks.end());
     }
     std::erase_if(slow_groups_, [&](const SlowGroup& group) { return group.hosts().size() == 1; });

@@ -7,16 +7,9 @@
 
 #include "rankwire/checks/checks.hpp"
 #include "rankwire/model/units.hpp"
-#include "rankwire/preflight/analysis/incident.hpp"
-#include "rankwire/preflight/analysis/rail_checks.hpp"
-#include "rankwire/preflight/analysis/slowness.hpp"
 
 namespace rw::tool::preflight::analysis {
 namespace {
-
-void add(Diagnosis& diagnosis, std::vector<Finding> findings) {
-  std::ranges::move(findings, std::back_inserter(diagnosis.findings));
-}
 
 /// A test that was cut short counts only until it has been run again.
 std::vector<const TestRun*> latest_runs(const Diagnosis& diagnosis) {
@@ -28,14 +21,13 @@ std::vector<const TestRun*> latest_runs(const Diagnosis& diagnosis) {
   return runs;
 }
 
-std::vector<Finding> with_code(std::vector<Finding> findings, Code code) {
-  std::erase_if(findings, [&](const Finding& finding) { return !finding.is(code); });
-  return findings;
+std::vector<Finding> with_code(const std::vector<Finding>& findings, Code code) {
+  return filtered(findings, [&](const Finding& finding) { return finding.is(code); });
 }
 
 void judge_links(Diagnosis& diagnosis) {
-  add(diagnosis, diagnosis.dead_links);
-  if (diagnosis.plan) add(diagnosis, find_mtu_mismatches(*diagnosis.plan));
+  append(diagnosis.findings, diagnosis.dead_links);
+  if (diagnosis.plan) append(diagnosis.findings, find_mtu_mismatches(*diagnosis.plan));
   for (const Node& node : diagnosis.nodes) {
     if (node.variable("RANKWIRE_TRANSPORT") == "tcp") continue;
     for (const LinkUse& use : diagnosis.links) {
@@ -76,10 +68,10 @@ void judge_data(Diagnosis& diagnosis, const TestRun& run) {
 
 void judge_rates(Diagnosis& diagnosis, const checks::Policy& policy) {
   const std::vector<const TestRun*> runs = latest_runs(diagnosis);
-  add(diagnosis, find_slowness(runs, with_code(diagnosis.findings, Code::kDeadLink), diagnosis, policy));
+  append(diagnosis.findings, find_slowness(runs, with_code(diagnosis.findings, Code::kDeadLink), diagnosis, policy));
   for (const TestRun* run : runs) {
-    add(diagnosis, find_shared_shortfall(run->rails));
-    add(diagnosis, find_uneven_rails(run->rails, policy.level_of(Code::kSlowRail)));
+    append(diagnosis.findings, find_shared_shortfall(run->rails));
+    append(diagnosis.findings, find_uneven_rails(run->rails, policy.level_of(Code::kSlowRail)));
   }
 }
 
@@ -110,8 +102,7 @@ void judge_skips(Diagnosis& diagnosis) {
 }
 
 void judge_gpu_paths(Diagnosis& diagnosis) {
-  std::vector<std::string> hosts;
-  for (const Node& node : diagnosis.nodes) hosts.push_back(node.host.name);
+  const auto hosts = mapped(diagnosis.nodes, [](const Node& node) { return node.host.name; });
   for (const std::string& failure : diagnosis.gpu_failures) {
     diagnosis.findings.push_back(
         make_finding(Code::kGpuPathFailed, hosts, failure,
@@ -144,7 +135,7 @@ void judge_gpu_start(Diagnosis& diagnosis) {
   for (const Finding& finding : diagnosis.gpu_start) {
     if (known.emplace(finding.code, finding.hosts.front()).second) merged.add(finding);
   }
-  add(diagnosis, std::move(merged.findings));
+  append(diagnosis.findings, std::move(merged.findings));
 }
 
 }  // namespace
@@ -162,7 +153,7 @@ void judge(Diagnosis& diagnosis) {
   }
   judge_links(diagnosis);
   judge_gpu_paths(diagnosis);
-  for (const TestRun& run : diagnosis.tests) add(diagnosis, find_broken_rails(run.rails));
+  for (const TestRun& run : diagnosis.tests) append(diagnosis.findings, find_broken_rails(run.rails));
   judge_incidents(diagnosis);
   judge_gpu_start(diagnosis);
   for (const Code code : {Code::kDeadLink, Code::kWrongData})
@@ -171,31 +162,87 @@ void judge(Diagnosis& diagnosis) {
   judge_rates(diagnosis, policy);
   judge_baseline(diagnosis);
   judge_skips(diagnosis);
-  std::stable_sort(diagnosis.findings.begin(), diagnosis.findings.end(),
-                   [](const Finding& a, const Finding& b) { return a.level > b.level; });
+  std::ranges::stable_sort(diagnosis.findings, std::greater(), &Finding::level);
 }
 
 void judge_run(TestRun& run, bool strict) {
   const auto has_any = [&](const auto& holds) {
     return std::ranges::any_of(run.measurements, holds) || std::ranges::any_of(run.rails, holds);
   };
-  const auto rule = [&](Outcome outcome, const char* reason) {
+  const auto conclude = [&](Outcome outcome, const char* reason) {
     run.outcome = outcome;
     run.reason = reason;
   };
   if (run.measurements.empty() && run.rails.empty()) return;
-  if (has_any([](const auto& rate) { return rate.wrong > 0; })) return rule(Outcome::kFailed, "the data was wrong");
+  if (has_any([](const auto& rate) { return rate.wrong > 0; })) return conclude(Outcome::kFailed, "the data was wrong");
   if (std::ranges::any_of(run.rails, [](const RailRate& rail) { return !rail.fault.empty(); }))
-    return rule(Outcome::kFailed, "a rail carried nothing");
+    return conclude(Outcome::kFailed, "a rail carried nothing");
   if (has_any([](const auto& rate) { return rate.is_slow(); }))
-    return rule(strict ? Outcome::kFailed : Outcome::kWarned, "a rate was slow, also when measured alone");
-  rule(Outcome::kPassed, "");
+    return conclude(strict ? Outcome::kFailed : Outcome::kWarned, "a rate was slow, also when measured alone");
+  conclude(Outcome::kPassed, "");
 }
 
 bool nothing_ran(const Diagnosis& diagnosis) {
   return diagnosis.sections.empty() && !diagnosis.tests.empty() &&
-         std::all_of(diagnosis.tests.begin(), diagnosis.tests.end(),
-                     [](const TestRun& run) { return run.is_complete && run.outcome == Outcome::kSkipped; });
+         std::ranges::all_of(diagnosis.tests,
+                             [](const TestRun& run) { return run.is_complete && run.outcome == Outcome::kSkipped; });
+}
+
+std::vector<std::string> hosts_of(const Diagnosis& diagnosis, const std::vector<int>& ranks) {
+  std::set<std::string> hosts;
+  for (const int rank : ranks) {
+    if (const int node = node_of(diagnosis.nodes, rank); node >= 0) {
+      hosts.insert(diagnosis.nodes[node].host.name);
+    } else if (rank < std::ssize(diagnosis.expected_hosts)) {
+      hosts.insert(diagnosis.expected_hosts[rank]);
+    }
+  }
+  return {hosts.begin(), hosts.end()};
+}
+
+Finding describe_failure(const Diagnosis& diagnosis, const Error& error, const std::vector<int>& lost,
+                         const std::vector<int>& survivors) {
+  // A host that is left on its own may be the one that was cut off.
+  const bool blames_lost = !lost.empty() && (error.code != RW_ERROR_LINK || hosts_of(diagnosis, survivors).size() > 1);
+  const std::vector<std::string> hosts = hosts_of(diagnosis, blames_lost ? lost : error.ranks);
+  std::vector<int> ranks = error.ranks;
+  if (blames_lost) std::erase_if(ranks, [&](int rank) { return !has(lost, rank); });
+  std::string message = error.message;
+  if (!lost.empty()) message += ". The tests went on without " + name_hosts(hosts_of(diagnosis, lost));
+  const auto name = [&](Code code, const char* remedy) { return make_finding(code, hosts, message, remedy, ranks); };
+  const bool absent = (error.code == RW_ERROR_TIMEOUT || error.code == RW_ERROR_PEER_FAILED) && !error.ranks.empty();
+  if (error.code == RW_ERROR_LINK && !blames_lost) return name(Code::kDeadLink, "Check the path between these ranks.");
+  if (error.code == RW_ERROR_LINK)
+    return name(Code::kDeadRank, "See whether the host is up, and then check its cables.");
+  if (diagnosis.start_failure && absent) {
+    if (!hosts.empty()) message += fmt::format("; absent: {}", name_hosts(hosts));
+    return name(Code::kMissingRank,
+                "Check that it was started, and that it has the same MASTER_ADDR and MASTER_PORT and can reach them. "
+                "If it is only slow to start, raise --dist-timeout-sec.");
+  }
+  if (diagnosis.start_failure) return name(Code::kStartFailed, "Correct the launch or the setting, and run again.");
+  if (absent && error.code == RW_ERROR_TIMEOUT)
+    return name(Code::kStalledRank, "See whether its process is stopped, swapping or starved of CPU time.");
+  if (absent) return name(Code::kDeadRank, "Read its output, and look in dmesg for the out-of-memory killer.");
+  if (error.code == RW_ERROR_ABORTED && error.ranks.empty())
+    return name(Code::kInterrupted, "Run it again for a verdict. The results so far are in the report.");
+  return name(Code::kJobFailed, "Remove the cause that the message names, and run again.");
+}
+
+std::vector<int> ranks_to_leave_out(const Diagnosis& diagnosis, const std::vector<int>& present, const Error& error) {
+  if (error.code == RW_ERROR_LINK) return {};
+  std::set<int> nodes;
+  for (const int rank : error.ranks) nodes.insert(node_of(diagnosis.nodes, rank));
+  return filtered(present, [&](int rank) { return nodes.contains(node_of(diagnosis.nodes, rank)); });
+}
+
+bool is_survivable(const Error& error) { return !error.ranks.empty() && error.code != RW_ERROR_MISMATCH; }
+
+std::optional<int> reporting_rank(const Diagnosis& diagnosis, const std::vector<int>& present, const Error& error) {
+  if (diagnosis.start_failure && (error.ranks.empty() || has(error.ranks, 0))) return std::nullopt;
+  const std::vector<int> left_out = ranks_to_leave_out(diagnosis, present, error);
+  return *std::ranges::min_element(present, {},
+                                   [&](int rank) { return std::pair(has(error.ranks, rank), has(left_out, rank)); });
 }
 
 }  // namespace rw::tool::preflight::analysis

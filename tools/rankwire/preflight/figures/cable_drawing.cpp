@@ -1,4 +1,4 @@
-#include "rankwire/preflight/figures/cable_drawing.hpp"
+
 
 #include <cmath>
 #include <map>
@@ -7,11 +7,12 @@
 
 #include "rankwire/model/units.hpp"
 #include "rankwire/plan/report.hpp"
+#include "rankwire/preflight/figures/figures.hpp"
 
 namespace rw::tool::preflight::figures {
 namespace {
 
-constexpr report::Colour kIdle = 0x9AA5B1;  // A link that carries no data.
+constexpr Colour kIdle = 0x9AA5B1;  // A link that carries no data.
 constexpr std::size_t kMaxHostsInBoxes = 12;
 constexpr std::size_t kMaxHostsInARow = 5;
 constexpr std::size_t kHostsInABand = 32;
@@ -96,31 +97,29 @@ CableLayout wiring_of(const plan::Plan& plan, const Blame& blame) {
 
 double room_for_names(const CableLayout& wiring, double size) {
   double room = 0;
-  for (const std::string& name : wiring.names) room = std::max(room, report::room_for(name, size));
+  for (const std::string& name : wiring.names) room = std::max(room, room_for(name, size));
   return room;
 }
 
-void add_host_box(report::Drawing& drawing, report::Point centre, report::Point size, const std::string& name) {
-  drawing.add(report::Box{centre - size * 0.5, size, {report::kTint, report::kMuted}});
-  drawing.add(report::Label{centre, name, 12, report::Anchor::kMiddle});
+void add_host_box(Drawing& drawing, Point centre, Point size, const std::string& name) {
+  drawing.add(Box{centre - size * 0.5, size, {kTint, kMuted}});
+  drawing.add(Label{centre, name, 12, Anchor::kMiddle});
 }
 
 /// Side by side, with the marks of their faults spread along them.
-void add_cables(report::Drawing& drawing, report::Point a, report::Point b, const std::vector<Wire>& wires,
-                bool is_small) {
-  const report::Point along = b - a;
+void add_cables(Drawing& drawing, Point a, Point b, const std::vector<Wire>& wires, bool is_small) {
+  const Point along = b - a;
   const double length = std::hypot(along.x, along.y);
   const auto count = static_cast<double>(wires.size());
-  const report::Point across = report::Point{-along.y, along.x} * (std::min(is_small ? 3 : 9.0, 34 / count) / length);
-  std::vector<report::Point> marks;
+  const Point across = Point{-along.y, along.x} * (std::min(is_small ? 3 : 9.0, 34 / count) / length);
+  std::vector<Point> marks;
   for (std::size_t i = 0; i < wires.size(); ++i) {
     const Wire& wire = wires[i];
     const double place = static_cast<double>(i) - (count - 1) / 2;
     const bool is_faulty = wire.health != Health::kSound;
-    const report::Colour colour = is_faulty || wire.carries_data ? colour_of(wire.health) : kIdle;
+    const Colour colour = is_faulty || wire.carries_data ? colour_of(wire.health) : kIdle;
     const double width = (wire.carries_data ? 2.5 : 1) / (is_small ? 2 : 1);
-    drawing.add(
-        report::Polyline{{a + across * place, b + across * place}, report::pen(colour, width, is_faulty), wire.tip});
+    drawing.add(Polyline{{a + across * place, b + across * place}, pen(colour, width, is_faulty), wire.tip});
     marks.push_back(a + across * place + along * (0.5 + place * std::min(18 / length, 0.3 / count)));
   }
   for (std::size_t i = 0; i < wires.size(); ++i) {
@@ -148,27 +147,25 @@ std::vector<int> order_along_cables(const CableLayout& wiring) {
   return order;
 }
 
-report::Drawing draw_direct_cables(const CableLayout& wiring) {
+Drawing draw_direct_cables(const CableLayout& wiring) {
   const std::vector<int> order = order_along_cables(wiring);
   const auto count = static_cast<double>(order.size());
   const bool has_boxes = order.size() <= kMaxHostsInBoxes;
-  const report::Point box = {room_for_names(wiring, 12) + 24, 42};
+  const Point box = {room_for_names(wiring, 12) + 24, 42};
   bool is_row = order.size() <= kMaxHostsInARow && wiring.cables.size() + 1 == order.size();
   for (std::size_t i = 1; i < order.size(); ++i) is_row &= wiring.cables.contains(std::minmax(order[i - 1], order[i]));
 
   const double radius =
       has_boxes ? (box.x + 90) / 2 / std::sin(std::numbers::pi / count) : std::max(count * 3.0, 150.0);
-  const report::Point margin =
-      has_boxes ? box * 0.5 + report::Point{10, 10} : report::Point{1, 1} * (room_for_names(wiring, 10) + 20);
-  report::Drawing drawing = {
-      "", (margin + (is_row ? report::Point{(count - 1) * (box.x + 120) / 2, 0} : report::Point{radius, radius})) * 2};
-  std::map<int, report::Point> centres;
+  const Point margin = has_boxes ? box * 0.5 + Point{10, 10} : Point{1, 1} * (room_for_names(wiring, 10) + 20);
+  Drawing drawing = {"", (margin + (is_row ? Point{(count - 1) * (box.x + 120) / 2, 0} : Point{radius, radius})) * 2};
+  std::map<int, Point> centres;
   std::map<int, double> angles;
   for (std::size_t i = 0; i < order.size(); ++i) {
     const auto place = static_cast<double>(i);
     const double angle = angles[order[i]] = std::numbers::pi * ((2 * place - 1) / count - 0.5);
-    centres[order[i]] = is_row ? margin + report::Point{place * (box.x + 120), 0}
-                               : drawing.size * 0.5 + report::Point{std::cos(angle), std::sin(angle)} * radius;
+    centres[order[i]] = is_row ? margin + Point{place * (box.x + 120), 0}
+                               : drawing.size * 0.5 + Point{std::cos(angle), std::sin(angle)} * radius;
   }
   for (const auto& [ends, wires] : wiring.cables)
     add_cables(drawing, centres[ends.first], centres[ends.second], wires, !has_boxes);
@@ -177,12 +174,11 @@ report::Drawing draw_direct_cables(const CableLayout& wiring) {
       add_host_box(drawing, centre, box, wiring.names[host_info]);
       continue;
     }
-    const report::Point outward = {std::cos(angles[host_info]), std::sin(angles[host_info])};
+    const Point outward = {std::cos(angles[host_info]), std::sin(angles[host_info])};
     const bool is_left = outward.x < 0;
-    drawing.add(report::Circle{centre, 4, {report::kTint, report::kMuted}});
-    drawing.add(report::Label{centre + outward * 11, wiring.names[host_info], 10,
-                              is_left ? report::Anchor::kEnd : report::Anchor::kStart, report::kInk, false,
-                              angles[host_info] * 180 / std::numbers::pi + (is_left ? 180 : 0)});
+    drawing.add(Circle{centre, 4, {kTint, kMuted}});
+    drawing.add(Label{centre + outward * 11, wiring.names[host_info], 10, is_left ? Anchor::kEnd : Anchor::kStart, kInk,
+                      false, angles[host_info] * 180 / std::numbers::pi + (is_left ? 180 : 0)});
   }
   return drawing;
 }
@@ -200,19 +196,19 @@ std::string switch_title(const plan::Subnet& subnet, const std::map<int, Wire>& 
 }
 
 /// Some of the hosts, as columns, crossed by a bar for each switch that one of them is on.
-report::Drawing draw_switch_band(const CableLayout& wiring, int first, int end) {
+Drawing draw_switch_band(const CableLayout& wiring, int first, int end) {
   constexpr double kRow = 20;
-  const report::Point box = {room_for_names(wiring, 12) + 24, 28};
+  const Point box = {room_for_names(wiring, 12) + 24, 28};
   const bool has_boxes = wiring.names.size() * (box.x + 10) <= 860;
   const double pitch = has_boxes ? box.x + 10 : 26;
   const double top = has_boxes ? box.y + 6 : room_for_names(wiring, 11) + 8;
   double left = 0;
   for (const auto& [subnet, ports] : wiring.switch_ports)
-    left = std::max(left, report::room_for(switch_title(*subnet, ports), 11) + 16);
+    left = std::max(left, room_for(switch_title(*subnet, ports), 11) + 16);
   const auto x_of = [&](int host_info) { return left + (host_info - first + 0.5) * pitch; };
 
-  report::Drawing drawing;
-  report::Drawing marks;
+  Drawing drawing;
+  Drawing marks;
   std::map<int, double> lowest;
   double y = top;
   for (const plan::Subnet* subnet : wiring.switches) {
@@ -227,26 +223,19 @@ report::Drawing draw_switch_band(const CableLayout& wiring, int first, int end) 
       if (wire.carries_data || wire.health != Health::kSound) {
         add_mark(marks, {x_of(host_info), y}, 8, wire.health, wire.tip);
       } else {
-        marks.add(report::Circle{{x_of(host_info), y}, 3.5, {report::kPaper, kIdle, 1.5}, wire.tip});
+        marks.add(Circle{{x_of(host_info), y}, 3.5, {kPaper, kIdle, 1.5}, wire.tip});
       }
     }
-    drawing.add(report::Polyline{{{left, y}, {x_of(end) - pitch / 2, y}},
-                                 carries_data ? report::pen(report::kBlue, 2.5) : report::pen(kIdle)});
-    drawing.add(report::Label{{left - 8, y},
-                              switch_title(*subnet, ports),
-                              11,
-                              report::Anchor::kEnd,
-                              carries_data ? report::kInk : report::kMuted});
+    drawing.add(Polyline{{{left, y}, {x_of(end) - pitch / 2, y}}, carries_data ? pen(kBlue, 2.5) : pen(kIdle)});
+    drawing.add(Label{{left - 8, y}, switch_title(*subnet, ports), 11, Anchor::kEnd, carries_data ? kInk : kMuted});
   }
   for (int host_info = first; host_info < end; ++host_info) {
     const double x = x_of(host_info);
-    if (lowest.contains(host_info))
-      drawing.add(report::Polyline{{{x, top}, {x, lowest[host_info]}}, report::pen(report::kFaint)});
+    if (lowest.contains(host_info)) drawing.add(Polyline{{{x, top}, {x, lowest[host_info]}}, pen(kFaint)});
     if (has_boxes) {
       add_host_box(drawing, {x, top - box.y / 2}, box, wiring.names[host_info]);
     } else {
-      drawing.add(
-          report::Label{{x, top - 4}, wiring.names[host_info], 11, report::Anchor::kStart, report::kInk, false, -90});
+      drawing.add(Label{{x, top - 4}, wiring.names[host_info], 11, Anchor::kStart, kInk, false, -90});
     }
   }
   drawing.place(marks, {});
@@ -254,14 +243,13 @@ report::Drawing draw_switch_band(const CableLayout& wiring, int first, int end) 
   return drawing;
 }
 
-report::Drawing draw_key() {
-  report::Drawing key;
-  report::Point at = {10, 17};
-  for (const auto& [name, paint] :
-       {std::pair{"data", report::pen(report::kBlue, 2.5)}, {"control or unused", report::pen(kIdle)}}) {
-    key.add(report::Polyline{{at, at + report::Point{22, 0}}, paint});
-    key.add(report::Label{at + report::Point{28, 0}, name, 11});
-    at.x += 42 + report::room_for(name, 11);
+Drawing draw_key() {
+  Drawing key;
+  Point at = {10, 17};
+  for (const auto& [name, paint] : {std::pair{"data", pen(kBlue, 2.5)}, {"control or unused", pen(kIdle)}}) {
+    key.add(Polyline{{at, at + Point{22, 0}}, paint});
+    key.add(Label{at + Point{28, 0}, name, 11});
+    at.x += 42 + room_for(name, 11);
   }
   key.size = {add_key_to_faults(key, at).x, 40};
   return key;
@@ -269,7 +257,7 @@ report::Drawing draw_key() {
 
 }  // namespace
 
-std::vector<RailRate> struck_rails(const plan::Plan& plan) {
+std::vector<RailRate> excluded_rails(const plan::Plan& plan) {
   std::vector<RailRate> rails;
   for (const auto& [hop, cause] : plan.dead_links()) {
     const std::string& near = plan.inputs().host_info_of(hop.from).host;
@@ -281,15 +269,14 @@ std::vector<RailRate> struck_rails(const plan::Plan& plan) {
   return rails;
 }
 
-std::optional<report::Drawing> draw_cables(const plan::Plan& plan, const std::vector<RailRate>& measured) {
-  std::vector<RailRate> faulty = struck_rails(plan);
-  std::ranges::copy_if(measured, std::back_inserter(faulty),
-                       [](auto& rail) { return health_of(rail) != Health::kSound; });
+std::optional<Drawing> draw_cables(const plan::Plan& plan, const std::vector<RailRate>& measured) {
+  std::vector<RailRate> faulty = excluded_rails(plan);
+  append(faulty, filtered(measured, [](const RailRate& rail) { return health_of(rail) != Health::kSound; }));
   const CableLayout wiring = wiring_of(plan, Blame(faulty));
   if (wiring.cables.empty() && wiring.switches.empty()) return std::nullopt;
 
-  report::Drawing whole = {fmt::format("The cables and switches between {}", count_of(plan.hosts(), "host")), {}};
-  const auto add_below = [&](const report::Drawing& part) {
+  Drawing whole = {fmt::format("The cables and switches between {}", count_of(plan.hosts(), "host")), {}};
+  const auto add_below = [&](const Drawing& part) {
     whole.place(part, {0, whole.size.y});
     whole.size = {std::max(whole.size.x, part.size.x), whole.size.y + part.size.y};
   };

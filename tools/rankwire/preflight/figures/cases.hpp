@@ -1,4 +1,4 @@
-// A test's measurements, sorted for tables and charts.
+// A test's measurements, sorted, judged and named for tables and charts.
 #pragma once
 
 #include <map>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "rankwire/model/diagnosis.hpp"
+#include "util/ranges.hpp"
 
 namespace rw::tool::preflight::figures {
 
@@ -28,9 +29,6 @@ struct Case {
 /// Cases and groups keep the order in which they were first measured.
 std::vector<Case> cases_of(const TestRun& run);
 
-/// Whether a test's samples are a sender and a receiver.
-inline bool is_one_way(const TestRun& run) { return run.test->token == "inter-p2p"; }
-
 /// Names a group's members in few words.
 class GroupNames {
  public:
@@ -48,5 +46,31 @@ class GroupNames {
   std::map<int, int> node_of_;
   bool is_one_way_;
 };
+
+/// How a link or a group fared, from best to worst.
+enum class Health : std::uint8_t { kSound, kSlow, kWrong, kDead };
+
+Health health_of(const Measurement& measurement);
+Health health_of(const RailRate& rail);
+
+/// "ok", "slow", "wrong data" or "dead".
+const char* name_of(Health health);
+
+/// "node1 mlx5_0 → node2 mlx5_0: 11.20 GB/s, slow".
+std::string describe(const RailRate& rail);
+
+/// The link scan's rails, or without any, one for each sender and receiver of inter-p2p at its largest size.
+struct MeasuredLinks {
+  std::string source;  ///< The test's token.
+  std::vector<RailRate> rails;
+};
+
+MeasuredLinks measured_links(const Diagnosis& diagnosis);
+
+/// Three digits or more, with no exponent: "0.0123", "12.3", "1234".
+std::string show_figure(double value);
+
+/// "64MB", "1024x1024x1024" for GEMM, or "8B" for latency.
+std::string show_size(const Measurement& measurement);
 
 }  // namespace rw::tool::preflight::figures

@@ -1,9 +1,22 @@
 // Bar and line charts of plain numbers. The vertical axis always starts at zero.
 #pragma once
 
-#include "rankwire/preflight/figures/health.hpp"
+#include "rankwire/preflight/figures/cases.hpp"
+#include "rankwire/report/drawing.hpp"
 
 namespace rw::tool::preflight::figures {
+
+using report::Anchor, report::Box, report::Circle, report::Colour, report::Drawing, report::Label, report::Paint;
+using report::kBlue, report::kFaint, report::kInk, report::kMuted, report::kPaper, report::kTint;
+using report::pen, report::Point, report::Polyline, report::room_for;
+
+Colour colour_of(Health health);
+
+/// Every picture shows health by shape as well as by colour: a dot, a triangle, a diamond or a cross.
+void add_mark(Drawing& drawing, Point centre, double radius, Health health, const std::string& tip = {});
+
+/// The marks of the three faults with their names, in a row that starts at `at`. Gives where it ends.
+Point add_key_to_faults(Drawing& drawing, Point at);
 
 struct ChartFrame {
   std::string title;
@@ -25,7 +38,7 @@ struct Bar {
   Spread spread;
 };
 
-report::Drawing draw_bars(const ChartFrame& frame, const std::vector<Bar>& bars);
+Drawing draw_bars(const ChartFrame& frame, const std::vector<Bar>& bars);
 
 struct Series {
   struct Sample {
@@ -39,6 +52,6 @@ struct Series {
 };
 
 /// Sizes lie on a logarithmic axis.
-report::Drawing draw_lines(const ChartFrame& frame, const std::vector<Series>& series);
+Drawing draw_lines(const ChartFrame& frame, const std::vector<Series>& series);
 
 }  // namespace rw::tool::preflight::figures

@@ -1,12 +1,11 @@
-#include "rankwire/preflight/figures/heat_map.hpp"
 
 #include <fmt/format.h>
 
 #include <cmath>
 #include <map>
 
-#include "rankwire/preflight/figures/cable_drawing.hpp"
-#include "rankwire/preflight/figures/parts.hpp"
+#include "rankwire/preflight/figures/cases.hpp"
+#include "rankwire/preflight/figures/figures.hpp"
 
 namespace rw::tool::preflight::figures {
 namespace {
@@ -17,14 +16,13 @@ constexpr double kMinCellWithTip = 24;
 constexpr double kKeyHeight = 50;
 
 /// From pale to deep blue. Even the palest is far from the white of a pair that was not measured.
-report::Colour shade(double share) {
-  constexpr report::Colour kPale = 0xD3E5F5;
-  constexpr report::Colour kDeep = 0x14508C;
-  report::Colour colour = 0;
+Colour shade(double share) {
+  constexpr Colour kPale = 0xD3E5F5;
+  constexpr Colour kDeep = 0x14508C;
+  Colour colour = 0;
   for (const int shift : {16, 8, 0}) {
-    colour |=
-        static_cast<report::Colour>(std::lerp(kPale >> shift & 255, kDeep >> shift & 255, std::clamp(share, 0.0, 1.0)))
-        << shift;
+    colour |= static_cast<Colour>(std::lerp(kPale >> shift & 255, kDeep >> shift & 255, std::clamp(share, 0.0, 1.0)))
+              << shift;
   }
   return colour;
 }
@@ -41,22 +39,22 @@ class HeatMap {
     for (const auto& [place, rail] : cells_) fastest_ = std::max(fastest_, rail->best_gbs());
     cell_ = std::clamp(std::floor(kGridWidth / std::max<double>(names_.size(), 1)), 1.0, 96.0);
     name_size_ = std::clamp(cell_ - 0.5, 7.5, 12.0);
-    for (const std::string& name : names_) name_room_ = std::max(name_room_, report::room_for(name, name_size_));
+    for (const std::string& name : names_) name_room_ = std::max(name_room_, room_for(name, name_size_));
     origin_ = {name_room_ + 34, kKeyHeight + 30 + (has_level_names() ? name_size_ : name_room_)};
   }
 
-  report::Drawing draw() && {
+  Drawing draw() && {
     const double side = cell_ * names_.size();
     drawing_.size = {std::max(origin_.x + side + 10, 640.0), origin_.y + side + 10};
     add_key();
     add_names(side);
     for (int row = 0; row < std::ssize(names_); ++row) {
-      drawing_.add(report::Box{corner({row, row}), {cell_, cell_}, {report::kTint}});
+      drawing_.add(Box{corner({row, row}), {cell_, cell_}, {kTint}});
       for (int column = 0; column < std::ssize(names_) && cell_ >= kMinCellWithText; ++column) {
-        if (row != column && !cells_.contains({row, column})) add_text({row, column}, "–", report::kMuted);
+        if (row != column && !cells_.contains({row, column})) add_text({row, column}, "–", kMuted);
       }
     }
-    drawing_.add(report::Box{origin_, {side, side}, report::pen(report::kFaint)});
+    drawing_.add(Box{origin_, {side, side}, pen(kFaint)});
     for (const auto& [place, rail] : cells_) add_cell(place, *rail);
     for (const auto& [place, rail] : cells_) add_fault(place, *rail);  // Last, since a mark may overlap its neighbours.
     return std::move(drawing_);
@@ -74,74 +72,65 @@ class HeatMap {
   /// Small cells stay pale, or the marks of faults would be lost among them.
   double depth() const { return cell_ >= kMinCellWithText ? 1 : 0.5; }
   bool has_level_names() const { return name_room_ <= cell_ - 2; }
-  report::Point corner(Place place) const { return origin_ + report::Point{place.second * cell_, place.first * cell_}; }
-  report::Point centre(Place place) const { return corner(place) + report::Point{cell_, cell_} * 0.5; }
+  Point corner(Place place) const { return origin_ + Point{place.second * cell_, place.first * cell_}; }
+  Point centre(Place place) const { return corner(place) + Point{cell_, cell_} * 0.5; }
 
-  void add_text(Place place, std::string text, report::Colour colour, double lower = 0) {
-    drawing_.add(report::Label{centre(place) + report::Point{0, lower}, std::move(text), std::min(cell_ / 3.4, 13.0),
-                               report::Anchor::kMiddle, colour});
+  void add_text(Place place, std::string text, Colour colour, double lower = 0) {
+    drawing_.add(
+        Label{centre(place) + Point{0, lower}, std::move(text), std::min(cell_ / 3.4, 13.0), Anchor::kMiddle, colour});
   }
 
   void add_key() {
     constexpr int kSteps = 16;
     for (int step = 0; step < kSteps; ++step) {
-      drawing_.add(report::Box{{10.0 + 10 * step, 10}, {10.5, 14}, {shade(depth() * step / (kSteps - 1.0))}});
+      drawing_.add(Box{{10.0 + 10 * step, 10}, {10.5, 14}, {shade(depth() * step / (kSteps - 1.0))}});
     }
-    drawing_.add(report::Label{{10, 34}, "0", 11});
-    drawing_.add(report::Label{{10 + 10 * kSteps, 34}, show_figure(fastest_) + " GB/s", 11, report::Anchor::kEnd});
-    const report::Point next = add_key_to_faults(drawing_, {200, 17});
-    drawing_.add(report::Box{next - report::Point{0, 7}, {14, 14}, {report::kPaper, report::kFaint}});
-    if (cell_ >= kMinCellWithText)
-      drawing_.add(report::Label{next + report::Point{7, 0}, "–", 11, report::Anchor::kMiddle, report::kMuted});
-    drawing_.add(report::Label{next + report::Point{19, 0}, "not measured", 11});
+    drawing_.add(Label{{10, 34}, "0", 11});
+    drawing_.add(Label{{10 + 10 * kSteps, 34}, show_figure(fastest_) + " GB/s", 11, Anchor::kEnd});
+    const Point next = add_key_to_faults(drawing_, {200, 17});
+    drawing_.add(Box{next - Point{0, 7}, {14, 14}, {kPaper, kFaint}});
+    if (cell_ >= kMinCellWithText) drawing_.add(Label{next + Point{7, 0}, "–", 11, Anchor::kMiddle, kMuted});
+    drawing_.add(Label{next + Point{19, 0}, "not measured", 11});
   }
 
   void add_names(double side) {
-    drawing_.add(
-        report::Label{{origin_.x + side / 2, kKeyHeight + 8}, "receiver", 11, report::Anchor::kMiddle, report::kMuted});
-    drawing_.add(
-        report::Label{{12, origin_.y + side / 2}, "sender", 11, report::Anchor::kMiddle, report::kMuted, false, -90});
+    drawing_.add(Label{{origin_.x + side / 2, kKeyHeight + 8}, "receiver", 11, Anchor::kMiddle, kMuted});
+    drawing_.add(Label{{12, origin_.y + side / 2}, "sender", 11, Anchor::kMiddle, kMuted, false, -90});
     const int step = static_cast<int>(std::ceil(name_size_ / cell_));
     for (int i = 0; i < std::ssize(names_); i += step) {
-      const report::Point middle = centre({i, i});
-      drawing_.add(report::Label{{origin_.x - 6, middle.y}, names_[i], name_size_, report::Anchor::kEnd});
+      const Point middle = centre({i, i});
+      drawing_.add(Label{{origin_.x - 6, middle.y}, names_[i], name_size_, Anchor::kEnd});
       drawing_.add(has_level_names()
-                       ? report::Label{{middle.x, origin_.y - 11}, names_[i], name_size_, report::Anchor::kMiddle}
-                       : report::Label{{middle.x, origin_.y - 6},
-                                       names_[i],
-                                       name_size_,
-                                       report::Anchor::kStart,
-                                       report::kInk,
-                                       false,
-                                       -90});
+                       ? Label{{middle.x, origin_.y - 11}, names_[i], name_size_, Anchor::kMiddle}
+                       : Label{{middle.x, origin_.y - 6}, names_[i], name_size_, Anchor::kStart, kInk, false, -90});
     }
   }
 
   void add_cell(Place place, const RailRate& rail) {
     const Health health = health_of(rail);
     const double share = fastest_ > 0 ? rail.best_gbs() / fastest_ : 0;
-    const report::Colour fill = health == Health::kSound  ? shade(depth() * share)
-                                : health == Health::kSlow ? 0xFDE9C4
-                                                          : 0xF9D6D5;
+    const Colour fill = health == Health::kSound  ? shade(depth() * share)
+                        : health == Health::kSlow ? 0xFDE9C4
+                                                  : 0xF9D6D5;
     const double gap = cell_ >= 12 ? 1 : 0;
     drawing_.add(
-        report::Box{corner(place), {cell_ - gap, cell_ - gap}, {fill}, cell_ >= kMinCellWithTip ? describe(rail) : ""});
+        Box{corner(place), {cell_ - gap, cell_ - gap}, {fill}, cell_ >= kMinCellWithTip ? describe(rail) : ""});
     if (cell_ < kMinCellWithText) return;
     if (health == Health::kSound) {
-      add_text(place, show_figure(rail.best_gbs()), share > 0.6 ? report::kPaper : report::kInk);
+      add_text(place, show_figure(rail.best_gbs()), share > 0.6 ? kPaper : kInk);
     } else {
       add_text(place,
                health == Health::kSlow   ? show_figure(rail.best_gbs())
                : health == Health::kDead ? "dead"
                                          : "wrong",
-               report::kInk, cell_ / 4.5);
+               kInk, cell_ / 4.5);
     }
   }
 
   void add_fault(Place place, const RailRate& rail) {
     if (health_of(rail) == Health::kSound) return;
     const bool has_text = cell_ >= kMinCellWithText;
-    add_mark(drawing_, centre(place) - report::Point{0, has_text ? cell_ / 6 : 0},
+    add_mark(drawing_, centre(place) - Point{0, has_text ? cell_ / 6 : 0},
              has_text ? cell_ / 6 : std::max(cell_ / 2.6, 5.0), health_of(rail), describe(rail));
   }
 
@@ -152,15 +141,15 @@ class HeatMap {
   double cell_ = 0;
   double name_size_ = 0;
   double name_room_ = 0;
-  report::Point origin_;
-  report::Drawing drawing_ = {"The rate from each node to each other", {}};
+  Point origin_;
+  Drawing drawing_ = {"The rate from each node to each other", {}};
 };
 
 }  // namespace
 
-report::Drawing draw_heat_map(const Diagnosis& diagnosis, const std::vector<RailRate>& rails) {
+Drawing draw_heat_map(const Diagnosis& diagnosis, const std::vector<RailRate>& rails) {
   std::vector<RailRate> all = rails;
-  for (RailRate& dead : diagnosis.plan ? struck_rails(*diagnosis.plan) : std::vector<RailRate>()) {
+  for (RailRate& dead : diagnosis.plan ? excluded_rails(*diagnosis.plan) : std::vector<RailRate>()) {
     if (dead.from != dead.to) all.push_back(std::move(dead));
   }
   return HeatMap(diagnosis.nodes, all).draw();

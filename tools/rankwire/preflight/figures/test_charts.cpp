@@ -1,11 +1,12 @@
-#include "rankwire/preflight/figures/test_charts.hpp"
+// What the tests measured, as charts.
 
 #include <fmt/format.h>
 
 #include <numeric>
 #include <set>
 
-#include "rankwire/preflight/figures/parts.hpp"
+#include "rankwire/preflight/figures/cases.hpp"
+#include "rankwire/preflight/figures/figures.hpp"
 
 namespace rw::tool::preflight::figures {
 namespace {
@@ -63,7 +64,7 @@ std::map<std::string, HostRates> rates_by_host(const std::vector<RailRate>& rail
   return hosts;
 }
 
-report::Drawing draw_against_size(const TestRun& run) {
+Drawing draw_against_size(const TestRun& run) {
   std::vector<Series> series;
   for (const Case& each : cases_of(run)) {
     const bool has_tail = each.any().p99_us.has_value();

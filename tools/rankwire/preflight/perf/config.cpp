@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cctype>
-
 #include <set>
 
 #include "rankwire/model/units.hpp"
@@ -22,10 +21,6 @@ constexpr double kQuickSecondsPerTest = 3;
 /// A test of the whole job has one group, where the others have up to three sizes of them.
 constexpr double kShareOfWholeJobTest = 0.3;
 
-bool selects(const PerfConfig& config, Scope scope) {
-  return std::any_of(config.tests.begin(), config.tests.end(), [&](auto* test) { return test->scope == scope; });
-}
-
 std::string lower_case(std::string_view text) {
   std::string lower(text);
   for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
@@ -38,7 +33,7 @@ std::string names_given(std::initializer_list<std::pair<const char*, bool>> flag
   for (const auto& [name, given] : flags) {
     if (given) names.push_back(name);
   }
-  return fmt::format("{}", fmt::join(names, ","));
+  return listed(names, ",");
 }
 
 Result<std::vector<const PerfTest*>> select_tests(const PreflightFlags& flags) {
@@ -48,17 +43,16 @@ Result<std::vector<const PerfTest*>> select_tests(const PreflightFlags& flags) {
     return invalid_argument("--tests: no tokens. Valid tokens: {}", valid_test_tokens());
   }
   for (const std::string_view token : tokens) {
-    const auto has_token = [&](const PerfTest& test) { return test.token == token; };
-    if (token != "all" && std::none_of(kPerfTests.begin(), kPerfTests.end(), has_token)) {
+    if (token != "all" && !has(kPerfTests, token, &PerfTest::token)) {
       return invalid_argument("--tests: unknown token '{}'. Valid tokens: {}", token, valid_test_tokens());
     }
   }
 
-  const auto named = [&](std::string_view token) { return std::count(tokens.begin(), tokens.end(), token) > 0; };
   std::vector<const PerfTest*> tests;
   for (const PerfTest& test : kPerfTests) {
-    if (flags.no_split_nodes_subgroup && test.token == "inter-p2p") continue;
-    if (tokens.empty() ? test.quick || !flags.quick : named(test.token) || named("all")) tests.push_back(&test);
+    if (flags.no_split_nodes_subgroup && test.is_one_way()) continue;
+    if (tokens.empty() ? test.quick || !flags.quick : has(tokens, test.token) || has(tokens, "all"))
+      tests.push_back(&test);
   }
   if (tests.empty()) return invalid_argument("--no-split-nodes-subgroup drops inter-p2p, the only test selected");
   return tests;
@@ -92,14 +86,13 @@ Result<PerfConfig> resolve_perf(const PreflightFlags& flags) {
   RW_ASSIGN(config.tests, select_tests(flags));
 
   // A malformed list is always an error. An empty one matters only to a selected test that has nothing to fall back on.
-  const bool intra = selects(config, Scope::kIntraNode);
-  const bool inter = selects(config, Scope::kInterNode);
-  const bool ring =
-      std::any_of(config.tests.begin(), config.tests.end(), [](auto* test) { return test->token == "inter-ring-p2p"; });
+  const bool intra = has(config.tests, Scope::kIntraNode, &PerfTest::scope);
+  const bool inter = has(config.tests, Scope::kInterNode, &PerfTest::scope);
+  const bool ring = std::ranges::any_of(config.tests, &PerfTest::is_ring);
   RW_ASSIGN(const Numbers intra_sizes, parse_list("--intra-comm-sizes-mb", flags.intra_comm_sizes_mb, false));
   RW_ASSIGN(const Numbers inter_sizes, parse_list("--inter-comm-sizes-mb", flags.inter_comm_sizes_mb, false));
-  const bool shared_is_used =
-      (intra && intra_sizes.empty()) || ((inter || selects(config, Scope::kJob)) && inter_sizes.empty());
+  const bool shared_is_used = (intra && intra_sizes.empty()) ||
+                              ((inter || has(config.tests, Scope::kJob, &PerfTest::scope)) && inter_sizes.empty());
   RW_ASSIGN(const Numbers shared_sizes, parse_list("--comm-sizes-mb", flags.comm_sizes_mb, shared_is_used));
   RW_ASSIGN(const Numbers ring_sizes, parse_list("--ring-p2p-sizes-mb", flags.ring_p2p_sizes_mb, ring));
   RW_ASSIGN(config.intra_groups, parse_list("--intra-group-sizes", flags.intra_group_sizes, intra));
@@ -144,7 +137,7 @@ void warn_of_perf_flags(const PreflightFlags& flags, std::vector<std::string>& w
 }  // namespace
 
 const Sizes& PerfConfig::sizes_for(const PerfTest& test, std::size_t nodes) const {
-  if (test.token == "inter-ring-p2p") return ring_sizes;
+  if (test.is_ring()) return ring_sizes;
   return test.scope == Scope::kIntraNode || nodes == 1 ? intra_sizes : inter_sizes;
 }
 
@@ -184,9 +177,8 @@ Result<PreflightConfig> resolve_preflight(const PreflightFlags& flags) {
 }
 
 Status check_fits_node(const PerfConfig& config, int local_ranks, std::uint64_t usable_bytes, std::size_t nodes) {
-  Numbers misfits = config.intra_groups;
-  std::erase_if(misfits, [&](std::uint64_t group) { return local_ranks % group == 0; });
-  if (selects(config, Scope::kIntraNode) && !misfits.empty()) {
+  const Numbers misfits = filtered(config.intra_groups, [&](std::uint64_t group) { return local_ranks % group != 0; });
+  if (has(config.tests, Scope::kIntraNode, &PerfTest::scope) && !misfits.empty()) {
     return invalid_argument("--intra-group-sizes: {} do not divide LOCAL_WORLD_SIZE={}", misfits, local_ranks);
   }
   for (const PerfTest* test : config.tests) {
@@ -231,10 +223,6 @@ std::optional<std::string> alltoall_cap_warning(const PerfConfig& config, std::s
   return fmt::format("inter-alltoall is capped at {} nodes a group: {} became {}", kMaxAllToAllNodes, asked, capped);
 }
 
-std::string valid_test_tokens() {
-  std::string tokens;
-  for (const PerfTest& test : kPerfTests) tokens += fmt::format("{}, ", test.token);
-  return tokens + "all";
-}
+std::string valid_test_tokens() { return listed(mapped(kPerfTests, &PerfTest::token)) + ", all"; }
 
 }  // namespace rw::tool::preflight::perf

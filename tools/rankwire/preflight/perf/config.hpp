@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "rankwire/measure/budget.hpp"
-#include "rankwire/model/backend.hpp"
 #include "rankwire/model/diagnosis.hpp"
+#include "rankwire/model/perf_tests.hpp"
 #include "util/status.hpp"
 
 namespace rw::tool::preflight::perf {

@@ -1,11 +1,12 @@
-#include "rankwire/preflight/perf/group_sweep.hpp"
+// Runs a sweep in several groups at once, and then measures the suspects among them alone.
 
 #include <map>
 
 #include "plan/plan.hpp"
 #include "rankwire/model/units.hpp"
 #include "rankwire/preflight/analysis/retest.hpp"
-#include "rankwire/preflight/analysis/slowness.hpp"
+#include "rankwire/preflight/analysis/verdict.hpp"
+#include "rankwire/preflight/perf/test_bed.hpp"
 #include "util/deadline.hpp"
 
 namespace rw::tool::preflight::perf {
@@ -39,7 +40,7 @@ class GroupSweeper {
     }
     RW_ASSIGN(const std::string changes, measure::run_sweep(bed_.job, sweep));
     const std::string note = plan_.label + ": " + changes;
-    if (!changes.empty() && std::ranges::count(run_.notes, note) == 0) run_.notes.push_back(note);
+    if (!changes.empty() && !has(run_.notes, note)) run_.notes.push_back(note);
     run_.was_shrunk |= !changes.empty();
     return retest_suspects();
   }
@@ -55,8 +56,7 @@ class GroupSweeper {
         const RankSample& sample = measurement.samples.emplace_back(point.samples[bed_.job.rank_of(number)]);
         measurement.time_us = std::max(measurement.time_us, sample.median_us);
         measurement.wrong += sample.wrong;
-        if (std::ranges::count(measurement.hosts, bed_.host_of(number)) == 0)
-          measurement.hosts.push_back(bed_.host_of(number));
+        if (!has(measurement.hosts, bed_.host_of(number))) measurement.hosts.push_back(bed_.host_of(number));
       }
       plan_.add_rates(measurement);
       measurement.baseline = bed_.baseline.expect(
@@ -92,8 +92,7 @@ class GroupSweeper {
   }
 
   Status retest_suspects() {
-    std::vector<std::string> classes;
-    for (const analysis::Group& group : plan_.groups) classes.push_back(plan_.class_of(group));
+    const std::vector<std::string> classes = mapped(plan_.groups, plan_.class_of);
     std::map<std::size_t, double> best_of_reference;
     int slow = 0;
     int left_over = 0;

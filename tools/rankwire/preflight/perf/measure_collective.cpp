@@ -1,11 +1,11 @@
-#include <fmt/ranges.h>
+
 
 #include <thread>
 
 #include "plan/plan.hpp"
 #include "rankwire/measure/collective_workload.hpp"
 #include "rankwire/model/units.hpp"
-#include "rankwire/preflight/perf/group_sweep.hpp"
+#include "rankwire/preflight/perf/test_bed.hpp"
 
 namespace rw::tool::preflight::perf {
 namespace {
@@ -26,7 +26,7 @@ class OneWay final : public devices::Workload {
   void prepare(std::uint32_t seed) override {
     call_.data.seed = seed;
     devices::Pattern::of_rank(call_.data, sends_ ? 0 : 1).fill(buffers_.in(), call_.count);
-    if (buffers_.gpu() != nullptr) uploaded_ = buffers_.gpu()->copy(place(), buffers_.in(), bytes());
+    uploaded_ = buffers_.upload(buffers_.in(), bytes());
   }
 
   Status call() override {
@@ -37,7 +37,7 @@ class OneWay final : public devices::Workload {
 
   std::uint64_t count_wrong() const override {
     if (sends_) return 0;
-    if (buffers_.gpu() != nullptr && !buffers_.gpu()->copy(buffers_.in(), place(), bytes()).ok()) return call_.count;
+    if (!buffers_.download(buffers_.in(), bytes()).ok()) return call_.count;
     return devices::Pattern::of_rank(call_.data, 0).count_wrong(buffers_.in(), call_.count);
   }
 
@@ -107,8 +107,8 @@ class CollectiveTest {
   std::vector<Case> inter_cases() const {
     const std::size_t nodes = bed_.nodes.size();
     if (nodes == 1) return skip("it needs two hosts, and the job has one");
-    if (is("inter-p2p")) return {{"p2p-2nodes", analysis::p2p_pairs(bed_.nodes)}};
-    if (is("inter-ring-p2p")) return {{fmt::format("ringsize={}", nodes), {analysis::rings(bed_.nodes)}}};
+    if (test_.is_one_way()) return {{"p2p-2nodes", analysis::p2p_pairs(bed_.nodes)}};
+    if (test_.is_ring()) return {{fmt::format("ringsize={}", nodes), {analysis::rings(bed_.nodes)}}};
     std::vector<Case> cases;
     for (const std::uint64_t size : inter_group_sizes(bed_.config, test_, nodes)) {
       cases.push_back({fmt::format("{}-{}nodes", test_.title, size), analysis::inter_groups(bed_.nodes, size)});
@@ -143,10 +143,9 @@ class CollectiveTest {
 
   Result<std::unique_ptr<devices::Workload>> make_workload(const devices::Team& team, std::uint64_t size,
                                                            bool by_nccl) const {
-    RW_ASSIGN(measure::Buffers buffers, bed_.gpu != nullptr ? measure::Buffers::with_twin(*bed_.gpu, bytes_in(size))
-                                                            : measure::Buffers::ordinary(bytes_in(size)));
+    RW_ASSIGN(measure::Buffers buffers, measure::Buffers::make(bed_.gpu, bytes_in(size)));
     const measure::CollectiveCall call = call_for(size, team.size(), by_nccl);
-    if (!is("inter-p2p")) return {std::make_unique<measure::CollectiveWorkload>(team, call, std::move(buffers))};
+    if (!test_.is_one_way()) return {std::make_unique<measure::CollectiveWorkload>(team, call, std::move(buffers))};
     RW_ASSIGN(auto collectives, devices::make_backend(team, bed_.gpu));
     return {std::make_unique<OneWay>(std::move(collectives), team.rank() == 0, call, std::move(buffers))};
   }
@@ -171,9 +170,8 @@ class CollectiveTest {
       measurement.busbw_gbs = bus_gbs(*test_.collective, ranks, measurement.bytes, measurement.time_us);
       if (is("latency")) measurement.p99_us = std::ranges::max(measurement.samples, {}, &RankSample::p99_us).p99_us;
     };
-    return sweep_groups(bed_, run_, {label, pass, std::move(sweep), add_rates, [&](const analysis::Group& group) {
-                                       return class_of(group);
-                                     }});
+    return sweep_groups(bed_, run_,
+                        {label, pass, std::move(sweep), add_rates, std::bind_front(&CollectiveTest::class_of, this)});
   }
 
   Status run_pass(const devices::Team& whole, const std::string& label, const analysis::Pass& pass,

@@ -1,8 +1,10 @@
+
+
 #include <cmath>
 
 #include "rankwire/measure/gemm_workload.hpp"
 #include "rankwire/model/units.hpp"
-#include "rankwire/preflight/perf/group_sweep.hpp"
+#include "rankwire/preflight/perf/test_bed.hpp"
 #include "reduce/types.hpp"
 
 namespace rw::tool::preflight::perf {
@@ -37,9 +39,8 @@ Status sweep_orders(const TestBed& bed, TestRun& run, measure::Sweep sweep, cons
 }
 
 Status note_copy_rates(const TestBed& bed, TestRun& run) {
-  const Result<devices::CopyRates> own_rates = bed.gpu->measure_copies();
-  RW_TRY(own_rates.status());
-  RW_ASSIGN(const std::vector<devices::CopyRates> rates, bed.job.gather(*own_rates));
+  RW_ASSIGN(const devices::CopyRates own_rates, bed.gpu->measure_copies());
+  RW_ASSIGN(const std::vector<devices::CopyRates> rates, bed.job.gather(own_rates));
   for (const auto& [name, rate] :
        {std::pair{"copy within a GPU, read plus written", &devices::CopyRates::device_gbs},
         std::pair{"copy from pinned host memory", &devices::CopyRates::host_to_device_gbs}}) {

@@ -1,24 +1,28 @@
+
+
 #include "rankwire/model/units.hpp"
+#include "rankwire/preflight/analysis/groups.hpp"
 #include "rankwire/preflight/analysis/retest.hpp"
-#include "rankwire/preflight/analysis/scan_rounds.hpp"
 #include "rankwire/preflight/perf/test_bed.hpp"
 
 namespace rw::tool::preflight::perf {
 namespace {
 
-double gbs_of(const comm::connections::RailOutcome& outcome) {
+using comm::connections::RailOutcome;
+
+double gbs_of(const RailOutcome& outcome) {
   return outcome.seconds > 0 ? static_cast<double>(outcome.bytes) / outcome.seconds / 1e9 : 0;
 }
 
 /// For each hop, what its receiver saw, with what its sender can add.
-Result<std::vector<comm::connections::RailOutcome>> time_round(const devices::Team& job, const analysis::Round& round) {
+Result<std::vector<RailOutcome>> time_round(const devices::Team& job, const analysis::Round& round) {
   const auto own =
       std::ranges::find_if(round, [&](const plan::Hop& hop) { return hop.from == job.rank() || hop.to == job.rank(); });
-  RW_ASSIGN(const comm::connections::RailOutcome seen, job.time_rail(own != round.end() ? &*own : nullptr));
-  RW_ASSIGN(const std::vector<comm::connections::RailOutcome> of_rank, job.gather(seen));
-  std::vector<comm::connections::RailOutcome> outcomes;
+  RW_ASSIGN(const RailOutcome seen, job.time_rail(own != round.end() ? &*own : nullptr));
+  RW_ASSIGN(const std::vector<RailOutcome> of_rank, job.gather(seen));
+  std::vector<RailOutcome> outcomes;
   for (const plan::Hop& hop : round) {
-    comm::connections::RailOutcome& outcome = outcomes.emplace_back(of_rank[hop.to]);
+    RailOutcome& outcome = outcomes.emplace_back(of_rank[hop.to]);
     if (!of_rank[hop.from].fault.empty()) outcome.fault = of_rank[hop.from].fault;
     outcome.busy_share = std::max(outcome.busy_share, of_rank[hop.from].busy_share);
   }
@@ -38,11 +42,10 @@ Status measure_rails(const TestBed& bed, TestRun& run) {
 
   std::vector<const plan::Hop*> hops;
   for (const analysis::Round& round : scan.rounds) {
-    RW_ASSIGN(std::vector<comm::connections::RailOutcome> outcomes, time_round(bed.job, round));
+    RW_ASSIGN(std::vector<RailOutcome> outcomes, time_round(bed.job, round));
     // A node that has stopped fails the next call, so a rail is called dead only if it fails while all are there.
-    if (std::ranges::any_of(outcomes,
-                            [](const comm::connections::RailOutcome& outcome) { return !outcome.fault.empty(); })) {
-      const std::vector<comm::connections::RailOutcome> first = outcomes;
+    if (std::ranges::any_of(outcomes, [](const RailOutcome& outcome) { return !outcome.fault.empty(); })) {
+      const std::vector<RailOutcome> first = outcomes;
       RW_ASSIGN(outcomes, time_round(bed.job, round));
       for (std::size_t i = 0; i < round.size(); ++i) outcomes[i].wrong += first[i].wrong;
     }
@@ -59,7 +62,7 @@ Status measure_rails(const TestBed& bed, TestRun& run) {
   }
 
   RW_ASSIGN(const std::size_t left_over, analysis::retest_rails(run.rails, [&](std::size_t index) -> Result<double> {
-              RW_ASSIGN(const std::vector<comm::connections::RailOutcome> alone, time_round(bed.job, {*hops[index]}));
+              RW_ASSIGN(const std::vector<RailOutcome> alone, time_round(bed.job, {*hops[index]}));
               run.rails[index].wrong += alone.front().wrong;
               return gbs_of(alone.front());
             }));

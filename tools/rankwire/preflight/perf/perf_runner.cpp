@@ -2,11 +2,8 @@
 
 #include "rankwire/checks/cable_review.hpp"
 #include "rankwire/devices/device_choice.hpp"
-#include "rankwire/measure/link_survey.hpp"
 #include "rankwire/model/units.hpp"
-#include "rankwire/preflight/analysis/incident.hpp"
-#include "rankwire/preflight/analysis/scan_rounds.hpp"
-#include "rankwire/preflight/analysis/slowness.hpp"
+#include "rankwire/preflight/analysis/groups.hpp"
 #include "rankwire/preflight/analysis/verdict.hpp"
 #include "util/deadline.hpp"
 
@@ -41,13 +38,13 @@ PerfRunner::PerfRunner(const PreflightConfig& config, const Settings& settings, 
   queue_.insert(is_selected ? queue_.begin() : queue_.end(), &kLinkScan);
 }
 
-Status PerfRunner::meet(const devices::Team& job, const RankView& own,
-                        const std::vector<analysis::BaselineRate>& baseline) {
+Status PerfRunner::share_facts(const devices::Team& job, const RankView& own,
+                               const std::vector<analysis::BaselineRate>& baseline) {
   RW_ASSIGN(ranks_, job.gather(own));
   diagnosis_.nodes = group_by_host(ranks_);
   RW_ASSIGN(const auto baselines, job.gather(job.rank() == 0 ? baseline : std::vector<analysis::BaselineRate>()));
   baseline_ = analysis::Baseline(baselines.front());
-  RW_ASSIGN(diagnosis_.links, measure::survey_links(job, own.host.name));
+  RW_ASSIGN(diagnosis_.links, devices::survey_links(job, own.host.name));
   RW_ASSIGN(diagnosis_.plan, job.plan());
   diagnosis_.dead_links = checks::find_dead_links(*diagnosis_.plan, Level::kFail);
   counters_ = checks::read_port_counters(topology::system::SystemRoot(), own.host.network);
@@ -59,10 +56,9 @@ Status PerfRunner::meet(const devices::Team& job, const RankView& own,
   return {};
 }
 
-Status PerfRunner::run(const devices::Team& job, bool can_meet_again) {
+Status PerfRunner::run(const devices::Team& job, bool can_bootstrap_again) {
   if (!config_.perf) {
-    if (settings_.device.kind == DeviceKind::kCpu || std::ranges::count(config_.sections, Section::kGpu) == 0)
-      return {};
+    if (settings_.device.kind == DeviceKind::kCpu || !has(config_.sections, Section::kGpu)) return {};
     RW_ASSIGN(const std::vector<checks::GpuCensus> census, devices::take_gpu_census(job, settings_.timeout));
     return find_unfit_ranks(job, census).status();
   }
@@ -74,7 +70,7 @@ Status PerfRunner::run(const devices::Team& job, bool can_meet_again) {
     }
     RW_TRY(resume(job));
   }
-  RW_TRY(run_tests(job, *plan, can_meet_again));
+  RW_TRY(run_tests(job, *plan, can_bootstrap_again));
   return compare_port_counters(job);
 }
 
@@ -95,8 +91,7 @@ Status PerfRunner::resume(const devices::Team& job) {
   next_ = static_cast<std::size_t>(-agreed[0]);
   if (agreed[1] > 0) nccl_job_.reset();
   for (TestRun& run : diagnosis_.tests) {
-    if (!run.is_complete || std::find(queue_.begin(), queue_.begin() + next_, run.test) != queue_.begin() + next_)
-      continue;
+    if (!run.is_complete || has(std::span(queue_).first(next_), run.test)) continue;
     run.is_complete = false;
     run.outcome = Outcome::kFailed;
     run.reason = kCutShort;
@@ -105,13 +100,13 @@ Status PerfRunner::resume(const devices::Team& job) {
 }
 
 /// An NCCL that does not work is an error only if it was asked for.
-Status PerfRunner::join_nccl(const devices::Team& job, const devices::Accelerator& gpu, bool can_meet_again) {
+Status PerfRunner::join_nccl(const devices::Team& job, const devices::Accelerator& gpu, bool can_bootstrap_again) {
   const std::optional<Backend> asked = config_.perf->backend;
   if (job.size() == 1 || asked == Backend::kRankwire || gpu.own_transport()) return {};
   const bool is_whole = job.size() == diagnosis_.world_size;
   const char* const obstacle = is_whole ? "not every host reaches the meeting point" : "a host has left the job";
-  Result<devices::Team> joined =
-      can_meet_again && is_whole ? devices::join_through_nccl(gpu) : make_error(RW_ERROR_UNAVAILABLE, "{}", obstacle);
+  Result<devices::Team> joined = can_bootstrap_again && is_whole ? devices::join_through_nccl(gpu)
+                                                                 : make_error(RW_ERROR_UNAVAILABLE, "{}", obstacle);
   if (joined.ok()) {
     nccl_job_ = std::move(*joined);
     return {};
@@ -129,9 +124,7 @@ std::vector<Node> PerfRunner::nodes_of(const devices::Team& job, const plan::Pla
       if (plan.inputs().ranks[rank].host_info == host_info) present.push_back(ranks_[job.numbers()[rank]]);
     }
   }
-  if (present.empty()) {
-    for (const int number : job.numbers()) present.push_back(ranks_[number]);
-  }
+  if (present.empty()) present = mapped(job.numbers(), [&](int number) { return ranks_[number]; });
   std::vector<Node> nodes = group_by_host(present);
   for (Node& node : nodes) std::ranges::sort(node.ranks);
   return nodes;
@@ -207,7 +200,7 @@ Result<std::unique_ptr<devices::Accelerator>> PerfRunner::start_gpus(const devic
   return std::unique_ptr<devices::Accelerator>();
 }
 
-Status PerfRunner::run_tests(const devices::Team& job, const plan::Plan& plan, bool can_meet_again) {
+Status PerfRunner::run_tests(const devices::Team& job, const plan::Plan& plan, bool can_bootstrap_again) {
   has_begun_ = true;
   RW_ASSIGN(const std::unique_ptr<devices::Accelerator> gpu, start_gpus(job));
   const bool is_first = !std::exchange(has_chosen_device_, true);
@@ -218,7 +211,7 @@ Status PerfRunner::run_tests(const devices::Team& job, const plan::Plan& plan, b
   for (int i = 0; const char* failure = is_first ? rw_comm_device_finding(job.handle(), i) : nullptr; ++i) {
     diagnosis_.gpu_failures.emplace_back(failure);
   }
-  if (is_first && gpu) RW_TRY(join_nccl(job, *gpu, can_meet_again));
+  if (is_first && gpu) RW_TRY(join_nccl(job, *gpu, can_bootstrap_again));
 
   const std::vector<Node> nodes = nodes_of(job, plan);
   TestBed bed = {job,
@@ -236,7 +229,7 @@ Status PerfRunner::run_tests(const devices::Team& job, const plan::Plan& plan, b
     diagnosis_.notes.push_back(*warning);
   }
   for (; next_ < queue_.size(); ++next_) {
-    const bool is_selected = std::ranges::count(config_.perf->tests, queue_[next_]) > 0;
+    const bool is_selected = has(config_.perf->tests, queue_[next_]);
     if (is_selected || std::ranges::any_of(diagnosis_.tests, has_slow_network_group))
       RW_TRY(run_test(bed, *queue_[next_]));
   }
@@ -258,11 +251,11 @@ Status PerfRunner::run_test(TestBed& bed, const PerfTest& test) {
     if (run.is_complete && run.test == &kLinkScan) scanned = run.rails;
   }
   bed.causes = checks::find_dead_links(bed.plan, Level::kFail);
-  std::ranges::move(analysis::find_slowness(complete, bed.causes, diagnosis_), std::back_inserter(bed.causes));
+  append(bed.causes, analysis::find_slowness(complete, bed.causes, diagnosis_));
 
   TestRun& run = fresh_run(test);
   run.has_begun = true;
-  if (std::ranges::count(config_.perf->tests, &test) == 0)
+  if (!has(config_.perf->tests, &test))
     run.notes.emplace_back("it was not selected, and ran to find the cause of a slow group");
   if (test.scope == Scope::kInterNode || test.scope == Scope::kJob)
     run.limit = analysis::rate_limit(bed.plan, test, scanned);

@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include "rankwire/checks/cable_review.hpp"
 #include "rankwire/checks/gpu_start.hpp"
-#include "rankwire/checks/port_errors.hpp"
 #include "rankwire/model/node_marks.hpp"
 #include "rankwire/preflight/perf/test_bed.hpp"
 
@@ -24,10 +24,12 @@ class PerfRunner {
   PerfRunner(const PreflightConfig& config, const Settings& settings, Diagnosis& diagnosis, Listener listener);
 
   /// Learns who is in the job and how they are linked. All ranks take rank 0's baseline.
-  Status meet(const devices::Team& job, const RankView& own, const std::vector<analysis::BaselineRate>& baseline);
+  Status share_facts(const devices::Team& job, const RankView& own,
+                     const std::vector<analysis::BaselineRate>& baseline);
 
-  /// Runs the tests that some rank of `job` has not finished. NCCL can be compared only if `job` could meet again.
-  Status run(const devices::Team& job, bool can_meet_again);
+  /// Runs the tests that some rank of `job` has not finished. NCCL can be compared only if `job` could repeat its
+  /// bootstrap.
+  Status run(const devices::Team& job, bool can_bootstrap_again);
 
   /// After a failure of `job`: the ranks that are left, if they may go on.
   Result<devices::Team> regroup(const devices::Team& job, const std::vector<int>& excluded);
@@ -39,8 +41,8 @@ class PerfRunner {
   Result<std::vector<int>> find_unfit_ranks(const devices::Team& job, const std::vector<checks::GpuCensus>& census);
   Status note_tested_gpus(const devices::Team& job, const devices::Accelerator& gpu);
   Result<std::unique_ptr<devices::Accelerator>> start_gpus(const devices::Team& job);
-  Status run_tests(const devices::Team& job, const plan::Plan& plan, bool can_meet_again);
-  Status join_nccl(const devices::Team& job, const devices::Accelerator& gpu, bool can_meet_again);
+  Status run_tests(const devices::Team& job, const plan::Plan& plan, bool can_bootstrap_again);
+  Status join_nccl(const devices::Team& job, const devices::Accelerator& gpu, bool can_bootstrap_again);
   Status resume(const devices::Team& job);
   Status run_test(TestBed& bed, const PerfTest& test);
   TestRun& fresh_run(const PerfTest& test);

@@ -6,9 +6,12 @@
 #include <filesystem>
 #include <set>
 
+#include "rankwire/files/name_claim.hpp"
 #include "rankwire/files/whole_file.hpp"
+#include "rankwire/preflight/analysis/verdict.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
 #include "rankwire/report/cairo_render.hpp"
+#include "util/random.hpp"
 
 namespace rw::tool::preflight::reports {
 namespace {
@@ -39,7 +42,7 @@ std::vector<std::string> plots_of(const fs::path& stem) {
 }
 
 /// Gives the directories that it wrote in.
-Result<std::set<std::string>> write_plots(const report::Document& document, const fs::path& directory) {
+Result<std::set<std::string>> write_plots(const Document& document, const fs::path& directory) {
   std::set<std::string> directories;
   for (const auto& block : document) {
     const auto* const figure = std::get_if<report::Figure>(&block);
@@ -62,8 +65,8 @@ class ReportWriter {
   Result<WrittenReports> write(const ReportOptions& options) && {
     const bool has_info = !diagnosis_.sections.empty() || diagnosis_.start_failure;
     const bool has_perf = !diagnosis_.tests.empty();
-    const report::Document info = has_info ? info_report(diagnosis_) : report::Document();
-    report::Document perf = has_perf ? perf_report(diagnosis_) : report::Document();
+    const Document info = has_info ? info_report(diagnosis_) : Document();
+    Document perf = has_perf ? perf_report(diagnosis_) : Document();
     if (has_info) RW_TRY(write_file(kInfoSuffix, report::render_markdown(info)));
     if (has_perf) RW_TRY(write_file(kPerfSuffix, report::render_markdown(perf)));
     RW_TRY(write_file(kJsonSuffix, json_report(diagnosis_)));
@@ -83,7 +86,7 @@ class ReportWriter {
     return {};
   }
 
-  Status write_pdf(const char* suffix, const report::Document& document) {
+  Status write_pdf(const char* suffix, const Document& document) {
     const char* const status = status_name(worst_level(diagnosis_.findings));
     RW_ASSIGN(const std::string pdf,
               report::render_pdf(document, fmt::format("{}, {}: {}", name_, diagnosis_.generated, status)));
@@ -91,15 +94,15 @@ class ReportWriter {
   }
 
   /// The Markdown keeps Primus's layout, which ends with the status. On paper that may be a hundred pages on.
-  report::Document with_title(report::Document perf) const {
+  Document with_title(Document perf) const {
     const char* const status = status_name(worst_level(diagnosis_.findings));
-    perf.insert(perf.begin(), {report::Heading{1, fmt::format("Preflight Performance Report: {}", status)},
-                               report::Paragraph{"The findings are at the end."}});
+    perf.insert(perf.begin(), {Heading{1, fmt::format("Preflight Performance Report: {}", status)},
+                               Paragraph{"The findings are at the end."}});
     return perf;
   }
 
   /// The Markdown is written again once the images are there, so that it never refers to one that is missing.
-  Status add_plots(report::Document& perf) {
+  Status add_plots(Document& perf) {
     perf = perf_report(diagnosis_, name_);
     RW_ASSIGN(const std::set<std::string> directories, write_plots(perf, fs::path(stem_).parent_path()));
     written_.paths.insert(written_.paths.end(), directories.begin(), directories.end());
@@ -116,7 +119,7 @@ class ReportWriter {
     }
     if (cause.empty()) return;
     const std::string warning = fmt::format("skipped {}: {}", what, cause);
-    if (std::ranges::count(written_.warnings, warning) == 0) written_.warnings.push_back(warning);
+    if (!has(written_.warnings, warning)) written_.warnings.push_back(warning);
   }
 
   const Diagnosis& diagnosis_;
@@ -164,6 +167,33 @@ Status start_reports(const Diagnosis& diagnosis, const std::string& stem) {
 Result<WrittenReports> write_reports(const Diagnosis& diagnosis, const std::string& stem,
                                      const ReportOptions& options) {
   return ReportWriter(diagnosis, stem).write(options);
+}
+
+std::string node_report_file(const std::string& stem, const std::string& host) {
+  std::string name = fmt::format("{}-{}.md", std::filesystem::path(stem).filename().string(), host);
+  std::ranges::replace(name, '/', '_');
+  return std::filesystem::path(stem).replace_filename("nodes") / name;
+}
+
+Status write_node_report(const Diagnosis& diagnosis, const std::string& stem, bool may_replace) {
+  std::string file = node_report_file(stem, diagnosis.nodes.front().host.name);
+  const std::filesystem::path directory = std::filesystem::path(file).parent_path();
+  std::error_code error;
+  std::filesystem::create_directories(directory, error);
+  if (error) return system_error("create " + directory.string(), error.value());
+
+  const files::NameClaim claim(file, {file});
+  if (!may_replace && !claim.is_granted()) {
+    file = node_report_file(stem + "-" + random_name().substr(0, files::kNameTagDigits),
+                            diagnosis.nodes.front().host.name);
+  }
+  Diagnosis own = diagnosis;
+  if (own.sections.empty()) {
+    own.sections = {Section::kHost, Section::kGpu, Section::kNetwork};
+    analysis::judge(own);
+  }
+  own.notes.emplace_back("this is what one node saw, before it met the others.");
+  return files::write_whole_file(file, report::render_markdown(info_report(own)));
 }
 
 }  // namespace rw::tool::preflight::reports

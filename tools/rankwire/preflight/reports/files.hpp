@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "rankwire/model/diagnosis.hpp"
+#include "rankwire/preflight/analysis/retest.hpp"
 #include "util/status.hpp"
 
 namespace rw::tool::preflight::reports {
@@ -31,5 +32,15 @@ struct WrittenReports {
 /// Fails only if the Markdown or the JSON cannot be written, and writes those first. `paths` has one entry for each
 /// directory of plots.
 Result<WrittenReports> write_reports(const Diagnosis& diagnosis, const std::string& stem, const ReportOptions& options);
+
+/// nodes/<name>-<host>.md, beside `stem`.
+std::string node_report_file(const std::string& stem, const std::string& host);
+
+/// Before the ranks meet: writes the info report of this node alone. A file that it may not replace makes it take
+/// another name.
+Status write_node_report(const Diagnosis& diagnosis, const std::string& stem, bool may_replace);
+
+/// The rates in an earlier run's <name>.json, without those that it found slow or wrong.
+Result<std::vector<analysis::BaselineRate>> read_baseline(const std::string& path);
 
 }  // namespace rw::tool::preflight::reports

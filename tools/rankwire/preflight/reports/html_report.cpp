@@ -1,3 +1,4 @@
+
 #include <fmt/ranges.h>
 
 #include <map>
@@ -5,9 +6,7 @@
 #include "rankwire/files/printable.hpp"
 #include "rankwire/model/units.hpp"
 #include "rankwire/plan/report.hpp"
-#include "rankwire/preflight/figures/cable_drawing.hpp"
-#include "rankwire/preflight/figures/heat_map.hpp"
-#include "rankwire/preflight/figures/test_charts.hpp"
+#include "rankwire/preflight/figures/figures.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
 
 namespace rw::tool::preflight::reports {

@@ -4,16 +4,17 @@
 #include <numeric>
 #include <set>
 
-#include "rankwire/checks/health_checks.hpp"
+#include "rankwire/checks/checks.hpp"
 #include "rankwire/model/units.hpp"
-#include "rankwire/preflight/figures/parts.hpp"
+#include "rankwire/preflight/figures/cases.hpp"
 #include "rankwire/topo/report.hpp"
 #include "topology/pair_transport.hpp"
 
 namespace rw::tool::preflight::reports {
 namespace {
 
-using Row = report::Table::Row;
+using topology::GpuState, topology::MachineGpu, topology::gpus::PcieLink;
+using Row = Table::Row;
 using Rows = std::vector<Row>;
 
 constexpr const char* kUnknown = "unknown";
@@ -66,15 +67,13 @@ Outcome outcome_of(const InfoHost& host, Section section, std::initializer_list<
 /// The different values that the GPUs have.
 std::string over_gpus(const InfoHost& host, auto value_of) {
   std::set<std::string> values;
-  for (const topology::MachineGpu& gpu : host.machine.gpus) {
-    if (gpu.state == topology::GpuState::kPresent) values.insert(value_of(gpu));
+  for (const MachineGpu& gpu : host.machine.gpus) {
+    if (gpu.state == GpuState::kPresent) values.insert(value_of(gpu));
   }
   return show(listed(values));
 }
 
-topology::gpus::PcieLink link_of(const topology::MachineGpu& gpu) {
-  return gpu.health ? gpu.health->link : topology::gpus::PcieLink();
-}
+PcieLink link_of(const MachineGpu& gpu) { return gpu.health ? gpu.health->link : PcieLink(); }
 
 Rows system_rows(const InfoHost& each) {
   const topology::HostFacts& host = each.node.host;
@@ -106,27 +105,25 @@ Rows memory_rows(const InfoHost& host) {
 
 Rows link_rows(const InfoHost& host) {
   std::optional<double> total = 0;
-  const auto rate_of = [](const topology::MachineGpu& gpu) {
+  const auto rate_of = [](const MachineGpu& gpu) {
     return topology::pcie_rate_gbs(link_of(gpu).generation.value_or(0), link_of(gpu).width.value_or(0));
   };
   int links = 0;
-  for (const topology::MachineGpu& gpu : host.machine.gpus) {
-    if (gpu.state != topology::GpuState::kPresent || gpu.shares_host_memory == true) continue;
+  for (const MachineGpu& gpu : host.machine.gpus) {
+    if (gpu.state != GpuState::kPresent || gpu.shares_host_memory == true) continue;
     ++links;
     total = total && rate_of(gpu) ? std::optional(*total + *rate_of(gpu)) : std::nullopt;
   }
   if (links == 0) return {};
   const auto of_best = [&](const char* unit, auto now, auto best) {
-    return over_gpus(host, [&](const topology::MachineGpu& gpu) {
-      const topology::gpus::PcieLink link = link_of(gpu);
+    return over_gpus(host, [&](const MachineGpu& gpu) {
+      const PcieLink link = link_of(gpu);
       return link.*now && link.*best ? fmt::format("{0}{1} of {0}{2}", unit, *(link.*now), *(link.*best)) : kUnknown;
     });
   };
-  return {{std::to_string(links),
-           of_best("Gen", &topology::gpus::PcieLink::generation, &topology::gpus::PcieLink::max_generation),
-           of_best("x", &topology::gpus::PcieLink::width, &topology::gpus::PcieLink::max_width),
-           over_gpus(host, [&](const topology::MachineGpu& gpu) { return show_rate(rate_of(gpu)); }),
-           show_rate(total)}};
+  return {{std::to_string(links), of_best("Gen", &PcieLink::generation, &PcieLink::max_generation),
+           of_best("x", &PcieLink::width, &PcieLink::max_width),
+           over_gpus(host, [&](const MachineGpu& gpu) { return show_rate(rate_of(gpu)); }), show_rate(total)}};
 }
 
 Rows limit_rows(const InfoHost& host) {
@@ -144,15 +141,14 @@ Rows device_rows(const InfoHost& host) {
     if (health && health->free_bytes)
       least_free = std::min(*health->free_bytes, least_free.value_or(topology::system::kUnlimited));
   }
-  const auto type_of = [](const topology::MachineGpu& gpu) {
+  const auto type_of = [](const MachineGpu& gpu) {
     return gpu.name + (gpu.architecture.empty() ? "" : "/" + gpu.architecture);
   };
   const Outcome use = outcome_of(host, Section::kGpu, {"gpu-used-memory", "gpu-processes"});
   const std::string& rocm = host.node.host.software.rocm;
   return {{ranks_on(host), status_in(host, Section::kGpu), over_gpus(host, type_of),
            std::to_string(host.machine.gpus.size()),
-           over_gpus(host, [](const topology::MachineGpu& gpu) { return show_gib(gpu.memory_bytes); }),
-           show_gib(least_free),
+           over_gpus(host, [](const MachineGpu& gpu) { return show_gib(gpu.memory_bytes); }), show_gib(least_free),
            use == Outcome::kPassed || use == Outcome::kWarned ? yes_or_no(use == Outcome::kWarned) : kUnknown,
            show(host.machine.driver_version), rocm.empty() ? "none" : rocm}};
 }
@@ -161,7 +157,7 @@ Rows topology_rows(const InfoHost& host) {
   const topology::Machine& machine = host.machine;
   if (machine.gpus.empty()) return {};
   std::map<std::optional<int>, int> per_node;
-  for (const topology::MachineGpu& gpu : machine.gpus) ++per_node[gpu.placement.numa_node];
+  for (const MachineGpu& gpu : machine.gpus) ++per_node[gpu.placement.numa_node];
   const bool is_uneven =
       std::ranges::any_of(per_node, [&](const auto& each) { return each.second != per_node.begin()->second; });
   const std::size_t joined = machine.nvlink_pairs().size() + machine.xgmi_pairs().size();
@@ -178,16 +174,14 @@ Rows sanity_rows(const InfoHost& host) {
   std::vector<const Measurement*> largest;
   for (const TestRun& run : host.diagnosis.tests) {
     for (const Measurement& each : run.measurements) {
-      if (!each.tflops || each.samples.empty() || std::ranges::count(host.node.ranks, each.samples[0].rank) == 0)
-        continue;
+      if (!each.tflops || each.samples.empty() || !has(host.node.ranks, each.samples[0].rank)) continue;
       if (!largest.empty() && each.size > largest[0]->size) largest.clear();
       if (largest.empty() || each.size == largest[0]->size) largest.push_back(&each);
     }
   }
   if (largest.empty()) return {};
   const auto spread = [&](auto figure_of) {
-    std::vector<double> figures(largest.size());
-    std::ranges::transform(largest, figures.begin(), figure_of);
+    const std::vector<double> figures = mapped(largest, figure_of);
     const auto [least, most] = std::ranges::minmax(figures);
     return fmt::format("{:.4g}/{:.4g}/{:.4g}", least, most,
                        std::reduce(figures.begin(), figures.end()) / figures.size());

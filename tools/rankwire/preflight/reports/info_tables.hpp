@@ -4,7 +4,7 @@
 #include <span>
 
 #include "rankwire/model/diagnosis.hpp"
-#include "rankwire/report/document.hpp"
+#include "rankwire/preflight/reports/reports.hpp"
 
 namespace rw::tool::preflight::reports {
 
@@ -21,7 +21,7 @@ struct InfoTable {
   Section section;
   const char* title;
   std::string_view columns;  ///< After the host's, between spaces.
-  std::vector<report::Table::Row> (*rows_of)(const InfoHost&);
+  std::vector<Table::Row> (*rows_of)(const InfoHost&);
   const char* if_empty = "None found.";
 };
 

@@ -1,4 +1,4 @@
-#include "rankwire/preflight/reports/json_baseline.hpp"
+
 
 #include <filesystem>
 #include <fstream>
@@ -7,6 +7,7 @@
 #include <set>
 
 #include "rankwire/files/text.hpp"
+#include "rankwire/preflight/reports/files.hpp"
 
 namespace rw::tool::preflight::reports {
 namespace {

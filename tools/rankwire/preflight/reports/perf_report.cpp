@@ -1,12 +1,12 @@
-#include <fmt/ranges.h>
+
 
 #include <cctype>
 #include <map>
 #include <set>
 
 #include "rankwire/model/units.hpp"
-#include "rankwire/preflight/figures/parts.hpp"
-#include "rankwire/preflight/figures/test_charts.hpp"
+#include "rankwire/preflight/figures/cases.hpp"
+#include "rankwire/preflight/figures/figures.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
 
 namespace rw::tool::preflight::reports {
@@ -15,24 +15,24 @@ namespace {
 /// Beyond this many, only the rails that were suspect or faulty are listed, the worst first.
 constexpr std::size_t kMaxListedRails = 256;
 
-void add_legend(report::Document& document, const Diagnosis& diagnosis) {
-  report::Table table = {{"Node", "Hostname", "Ranks"}};
+void add_legend(Document& document, const Diagnosis& diagnosis) {
+  Table table = {{"Node", "Hostname", "Ranks"}};
   for (const Node& node : diagnosis.nodes) {
     table.rows.push_back({std::to_string(table.rows.size()), node.host.name, show_ranges(node.ranks)});
   }
-  document.emplace_back(report::Heading{1, "Nodes"});
+  document.emplace_back(Heading{1, "Nodes"});
   document.emplace_back(std::move(table));
 }
 
-void add_roofline(report::Document& document, const Node& node) {
-  report::Table table = {{"Port of node 0", "Nominal GB/s"}};
+void add_roofline(Document& document, const Node& node) {
+  Table table = {{"Port of node 0", "Nominal GB/s"}};
   for (const topology::net::RdmaPort& port : node.host.network.rdma_ports) {
     if (!port.active() || !port.rate_gbps) continue;
     table.rows.push_back({fmt::format("{}:{}", port.device, port.port), fmt::format("{:.2f}", *port.rate_gbps / 8)});
   }
-  document.emplace_back(report::Caption{"IB Bandwidth roofline (GB/s)"});
+  document.emplace_back(Caption{"IB Bandwidth roofline (GB/s)"});
   if (table.rows.empty()) {
-    document.emplace_back(report::Paragraph{"None: node 0 has no active RDMA port with a nominal rate."});
+    document.emplace_back(Paragraph{"None: node 0 has no active RDMA port with a nominal rate."});
   } else {
     document.emplace_back(std::move(table));
   }
@@ -67,51 +67,47 @@ std::string show_repeats(const figures::Case& one_case) {
     runs.back().second.push_back(figures::show_size(*any));
   }
   if (runs.size() == 1) return runs.front().first;
-  std::vector<std::string> parts;
-  parts.reserve(runs.size());
-  for (const auto& [repeats, sizes] : runs) parts.push_back(fmt::format("{} at {}", repeats, fmt::join(sizes, ", ")));
-  return fmt::format("{}", fmt::join(parts, "; "));
+  return listed(mapped(runs, [](const auto& run) { return run.first + " at " + listed(run.second); }), "; ");
 }
 
 /// The section of one test.
 class TestReport {
  public:
-  TestReport(report::Document& document, const Diagnosis& diagnosis, const TestRun& run,
+  TestReport(Document& document, const Diagnosis& diagnosis, const TestRun& run,
              const std::optional<std::string>& plot_name)
       : document_(document), diagnosis_(diagnosis), run_(run), plot_name_(plot_name), names_(diagnosis, run) {}
 
   void add() {
     const char* const otherwise = run_.outcome == Outcome::kPassed ? "the checked data was right" : "see the findings";
-    document_.emplace_back(report::Paragraph{fmt::format("Test {} {}: {}.", run_.test->token, name_of(run_.outcome),
-                                                         run_.reason.empty() ? otherwise : run_.reason)});
-    if (!run_.configuration.empty())
-      document_.emplace_back(report::Paragraph{"Configuration: " + run_.configuration + "."});
+    document_.emplace_back(Paragraph{fmt::format("Test {} {}: {}.", run_.test->token, name_of(run_.outcome),
+                                                 run_.reason.empty() ? otherwise : run_.reason)});
+    if (!run_.configuration.empty()) document_.emplace_back(Paragraph{"Configuration: " + run_.configuration + "."});
     if (run_.limit) {
       document_.emplace_back(
-          report::Paragraph{fmt::format("Limit: {} GB/s ({}).", show_rate(run_.limit->gbs), run_.limit->source)});
+          Paragraph{fmt::format("Limit: {} GB/s ({}).", show_rate(run_.limit->gbs), run_.limit->source)});
     }
-    figures::add_notes(document_, run_.notes);
+    add_notes(document_, run_.notes);
     for (const figures::Case& each : figures::cases_of(run_)) add_case(each);
     if (!run_.measurements.empty()) add_wall_clock();
     if (!run_.rails.empty()) add_rails();
   }
 
  private:
-  void add_table(std::string caption, report::Table table) {
+  void add_table(std::string caption, Table table) {
     if (table.rows.empty()) return;
-    document_.emplace_back(report::Caption{std::move(caption)});
+    document_.emplace_back(Caption{std::move(caption)});
     document_.emplace_back(std::move(table));
   }
 
-  bool is_ring() const { return run_.test->token == "inter-ring-p2p"; }
+  bool is_ring() const { return run_.test->is_ring(); }
 
   /// A row for each group and a column for each size.
-  report::Table by_size(const figures::Case& one_case, std::string (*cell)(const Measurement&)) const {
-    report::Table table = {{is_ring() ? "ring" : "Hostname", "Node", "Rank"}};
+  Table by_size(const figures::Case& one_case, std::string (*cell)(const Measurement&)) const {
+    Table table = {{is_ring() ? "ring" : "Hostname", "Node", "Rank"}};
     for (const auto& [size, any] : one_case.sizes) table.columns.push_back(figures::show_size(*any));
     for (const auto& [ranks, measurements] : one_case.groups) {
-      report::Table::Row row = {is_ring() ? std::to_string(table.rows.size()) : names_.hosts(ranks),
-                                names_.nodes(ranks), names_.ranks(ranks)};
+      Table::Row row = {is_ring() ? std::to_string(table.rows.size()) : names_.hosts(ranks), names_.nodes(ranks),
+                        names_.ranks(ranks)};
       for (const auto& [size, any] : one_case.sizes)
         row.push_back(measurements.contains(size) ? cell(*measurements.at(size)) : "-");
       table.rows.push_back(std::move(row));
@@ -119,8 +115,8 @@ class TestReport {
     return table;
   }
 
-  report::Table retests(const figures::Case& one_case) const {
-    report::Table table = {{"Hostname", "Node", "Rank", "Size", "At first", "Retest", "Verdict"}};
+  Table retests(const figures::Case& one_case) const {
+    Table table = {{"Hostname", "Node", "Rank", "Size", "At first", "Retest", "Verdict"}};
     for (const auto& [ranks, measurements] : one_case.groups) {
       for (const auto& [size, own] : measurements) {
         if (!own->retest) continue;
@@ -134,14 +130,14 @@ class TestReport {
 
   void add_case(const figures::Case& one_case) {
     const std::string& label = one_case.label;
-    const char* const rate = one_case.any().tflops       ? " TFLOPS"
-                             : is_ring()                 ? " bandwidth of one link (GB/s)"
-                             : figures::is_one_way(run_) ? " bandwidth (GB/s)"
-                                                         : " bus bandwidth (GB/s)";
+    const char* const rate = one_case.any().tflops     ? " TFLOPS"
+                             : is_ring()               ? " bandwidth of one link (GB/s)"
+                             : run_.test->is_one_way() ? " bandwidth (GB/s)"
+                                                       : " bus bandwidth (GB/s)";
     add_table(label + " median time (us)", by_size(one_case, time_cell));
     if (one_case.any().p99_us) add_table(label + " 99th percentile (us)", by_size(one_case, tail_cell));
     add_table(label + rate, by_size(one_case, rate_cell));
-    document_.emplace_back(report::Paragraph{"Warm-up + timed calls: " + show_repeats(one_case) + "."});
+    document_.emplace_back(Paragraph{"Warm-up + timed calls: " + show_repeats(one_case) + "."});
     add_table(label + " suspects", retests(one_case));
     if (plot_name_) add_plots(label, figures::bar_charts(run_, one_case, names_));
   }
@@ -151,28 +147,26 @@ class TestReport {
     for (const Measurement& measurement : run_.measurements) {
       for (const RankSample& sample : measurement.samples) seconds[sample.rank] += sample.wall_seconds;
     }
-    report::Table table = {{"Hostname", "Node", "Rank", "Seconds of each rank"}};
+    Table table = {{"Hostname", "Node", "Rank", "Seconds of each rank"}};
     for (const Node& node : diagnosis_.nodes) {
       if (std::ranges::none_of(node.ranks, [&](int rank) { return seconds.contains(rank); })) continue;
-      std::vector<std::string> times;
-      times.reserve(node.ranks.size());
-      for (const int rank : node.ranks)
-        times.push_back(seconds.contains(rank) ? fmt::format("{:.2f}", seconds[rank]) : "-");
-      table.rows.push_back({node.host.name, std::to_string(&node - diagnosis_.nodes.data()), show_ranges(node.ranks),
-                            fmt::format("{}", fmt::join(times, ", "))});
+      const auto times = mapped(
+          node.ranks, [&](int rank) { return seconds.contains(rank) ? fmt::format("{:.2f}", seconds[rank]) : "-"; });
+      table.rows.push_back(
+          {node.host.name, std::to_string(&node - diagnosis_.nodes.data()), show_ranges(node.ranks), listed(times)});
     }
     add_table(std::string(run_.test->token) + " wall clock", std::move(table));
   }
 
-  report::Table rails_by_node() const {
-    report::Table table = {{"Hostname", "Node", "Sent: least", "median", "most", "Received: least", "median", "most",
-                            "Slow", "Dead or wrong"}};
+  Table rails_by_node() const {
+    Table table = {{"Hostname", "Node", "Sent: least", "median", "most", "Received: least", "median", "most", "Slow",
+                    "Dead or wrong"}};
     const std::map<std::string, figures::HostRates> hosts = figures::rates_by_host(run_.rails);
     for (const Node& node : diagnosis_.nodes) {
       const auto own = hosts.find(node.host.name);
       if (own == hosts.end()) continue;
-      report::Table::Row& row =
-          table.rows.emplace_back(report::Table::Row{node.host.name, std::to_string(&node - diagnosis_.nodes.data())});
+      Table::Row& row =
+          table.rows.emplace_back(Table::Row{node.host.name, std::to_string(&node - diagnosis_.nodes.data())});
       for (const std::vector<double>& rates : {own->second.sent_gbs, own->second.received_gbs}) {
         const figures::Spread spread = rates.empty() ? figures::Spread() : figures::spread_of(rates);
         for (const double rate : {spread.least, spread.value, spread.most})
@@ -185,16 +179,16 @@ class TestReport {
 
   void add_rails() {
     add_table("link-scan bandwidth of one rail, by node (GB/s)", rails_by_node());
-    std::vector<const RailRate*> listed;
+    std::vector<const RailRate*> shown;
     const bool lists_all = run_.rails.size() <= kMaxListedRails;
     for (const RailRate& rail : run_.rails) {
-      if (lists_all || rail.retest || figures::health_of(rail) != figures::Health::kSound) listed.push_back(&rail);
+      if (lists_all || rail.retest || figures::health_of(rail) != figures::Health::kSound) shown.push_back(&rail);
     }
-    std::ranges::stable_sort(listed, std::greater(), [](const RailRate* rail) { return figures::health_of(*rail); });
-    listed.resize(std::min(listed.size(), kMaxListedRails));
+    std::ranges::stable_sort(shown, std::greater(), [](const RailRate* rail) { return figures::health_of(*rail); });
+    shown.resize(std::min(shown.size(), kMaxListedRails));
 
-    report::Table table = {{"From", "Port", "To", "Port", "Transport", "GB/s", "Nominal GB/s", "Verdict", "Detail"}};
-    for (const RailRate* rail : listed) {
+    Table table = {{"From", "Port", "To", "Port", "Transport", "GB/s", "Nominal GB/s", "Verdict", "Detail"}};
+    for (const RailRate* rail : shown) {
       const std::string detail = rail->wrong > 0                       ? count_of(rail->wrong, "wrong byte")
                                  : rail->retest && rail->fault.empty() ? show_retest(*rail->retest)
                                                                        : rail->fault;
@@ -205,9 +199,9 @@ class TestReport {
     }
     add_table("link-scan rails", std::move(table));
     if (!lists_all) {
-      document_.emplace_back(report::Note{
-          fmt::format("{} of {} measurements are listed: the faulty, then the suspect. The JSON has them all.",
-                      listed.size(), run_.rails.size())});
+      document_.emplace_back(
+          Note{fmt::format("{} of {} measurements are listed: the faulty, then the suspect. The JSON has them all.",
+                           shown.size(), run_.rails.size())});
     }
     if (plot_name_) add_plots("rails", figures::bar_charts(run_, diagnosis_.nodes));
   }
@@ -225,14 +219,14 @@ class TestReport {
     }
   }
 
-  report::Document& document_;
+  Document& document_;
   const Diagnosis& diagnosis_;
   const TestRun& run_;
   const std::optional<std::string>& plot_name_;
   figures::GroupNames names_;
 };
 
-void add_tests(report::Document& document, const Diagnosis& diagnosis, const std::optional<std::string>& plot_name) {
+void add_tests(Document& document, const Diagnosis& diagnosis, const std::optional<std::string>& plot_name) {
   // Indexed by Scope. Scripts written for Primus look for these headings.
   constexpr std::array kChapters = {"Square Gemm Perf", "IntraNode Comm Perf", "InterNode Comm", "Whole Job",
                                     "Link Scan"};
@@ -243,12 +237,11 @@ void add_tests(report::Document& document, const Diagnosis& diagnosis, const std
     for (const TestRun& run : diagnosis.tests) {
       if (run.test->token != test.token) continue;
       const auto scope = static_cast<std::size_t>(test.scope);
-      if (std::exchange(chapter, test.scope) != test.scope)
-        document.emplace_back(report::Heading{1, kChapters.at(scope)});
+      if (std::exchange(chapter, test.scope) != test.scope) document.emplace_back(Heading{1, kChapters.at(scope)});
       if (!std::exchange(is_first, false)) {
-        document.emplace_back(report::Heading{2, fmt::format("{}, again on the remaining nodes", test.token)});
+        document.emplace_back(Heading{2, fmt::format("{}, again on the remaining nodes", test.token)});
       } else if (*kSections.at(scope) != '\0') {
-        document.emplace_back(report::Heading{2, fmt::format("{} - {}", kSections.at(scope), test.title)});
+        document.emplace_back(Heading{2, fmt::format("{} - {}", kSections.at(scope), test.title)});
       }
       TestReport(document, diagnosis, run, plot_name).add();
     }
@@ -257,18 +250,18 @@ void add_tests(report::Document& document, const Diagnosis& diagnosis, const std
 
 }  // namespace
 
-report::Document perf_report(const Diagnosis& diagnosis, const std::optional<std::string>& plot_name) {
-  report::Document document;
-  figures::add_notes(document, diagnosis.notes);
+Document perf_report(const Diagnosis& diagnosis, const std::optional<std::string>& plot_name) {
+  Document document;
+  add_notes(document, diagnosis.notes);
   add_legend(document, diagnosis);
   if (!diagnosis.nodes.empty()) add_roofline(document, diagnosis.nodes.front());
-  figures::add_transports(document, diagnosis);
+  add_transports(document, diagnosis);
   add_tests(document, diagnosis, plot_name);
-  figures::add_findings(document, diagnosis);
-  document.emplace_back(report::Paragraph{
-      fmt::format("Overall Status: {}. Generated {}. An MB is 2^20 bytes and a GB/s is 10^9 bytes a second.",
-                  status_name(worst_level(diagnosis.findings)), diagnosis.generated)});
-  figures::add_start_failure(document, diagnosis);
+  add_findings(document, diagnosis);
+  document.emplace_back(
+      Paragraph{fmt::format("Overall Status: {}. Generated {}. An MB is 2^20 bytes and a GB/s is 10^9 bytes a second.",
+                            status_name(worst_level(diagnosis.findings)), diagnosis.generated)});
+  add_start_failure(document, diagnosis);
   return document;
 }
 

@@ -1,9 +1,10 @@
+
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "rankwire/model/units.hpp"
-#include "rankwire/preflight/figures/parts.hpp"
+#include "rankwire/preflight/figures/cases.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
 
 namespace rw::tool::preflight::reports {
@@ -16,26 +17,23 @@ std::string show_rate(const Measurement& measurement) {
 }
 
 /// The worst outcome among a section's checks, and how many had each.
-report::Table::Row section_row(const Diagnosis& diagnosis, Section section) {
+Table::Row section_row(const Diagnosis& diagnosis, Section section) {
   std::optional<Outcome> worst;
   std::vector<std::string> counts;
   for (const Outcome outcome :
        {Outcome::kFailed, Outcome::kWarned, Outcome::kUnknown, Outcome::kPassed, Outcome::kSkipped}) {
     const auto matches = [&](const Check& check) { return check.section == section && check.outcome == outcome; };
-    const auto count = std::count_if(diagnosis.checks.begin(), diagnosis.checks.end(), matches);
+    const auto count = std::ranges::count_if(diagnosis.checks, matches);
     if (count == 0) continue;
     if (!worst) worst = outcome;
     counts.push_back(fmt::format("{} {}", count, name_of(outcome)));
   }
   std::string detail = fmt::format("checks: {}", fmt::join(counts, ", "));
-  if (worst == Outcome::kSkipped) {
-    const auto is_own = [&](const Check& check) { return check.section == section; };
-    detail = std::find_if(diagnosis.checks.begin(), diagnosis.checks.end(), is_own)->detail;
-  }
+  if (worst == Outcome::kSkipped) detail = std::ranges::find(diagnosis.checks, section, &Check::section)->detail;
   return {name_of(section), name_of(worst.value_or(Outcome::kUnknown)), detail};
 }
 
-report::Table::Row test_row(const TestRun& run) {
+Table::Row test_row(const TestRun& run) {
   std::string detail = run.reason;
   if (run.outcome == Outcome::kPassed && !run.rails.empty()) {
     const auto [slowest, fastest] = std::ranges::minmax_element(run.rails, {}, &RailRate::best_gbs);
@@ -45,8 +43,7 @@ report::Table::Row test_row(const TestRun& run) {
     const Measurement& smallest = run.measurements.front();
     detail = fmt::format("median {:.1f} us and {} at {} bytes", smallest.time_us, show_rate(smallest), smallest.bytes);
   } else if (run.outcome == Outcome::kPassed) {
-    const auto slower = [](const Measurement& a, const Measurement& b) { return a.rate() < b.rate(); };
-    const Measurement& best = *std::max_element(run.measurements.begin(), run.measurements.end(), slower);
+    const Measurement& best = *std::ranges::max_element(run.measurements, {}, &Measurement::rate);
     detail = fmt::format("best {} {} at {}", show_rate(best), best.tflops ? "on one rank" : "bus bandwidth",
                          figures::show_size(best));
     if (best.by_nccl) detail += ", through NCCL";
@@ -56,14 +53,13 @@ report::Table::Row test_row(const TestRun& run) {
 
 }  // namespace
 
-report::Document verdict_report(const Diagnosis& diagnosis) {
-  report::Table table = {{"what", "outcome", "detail"}};
+Document verdict_report(const Diagnosis& diagnosis) {
+  Table table = {{"what", "outcome", "detail"}};
   for (const Section section : diagnosis.sections) table.rows.push_back(section_row(diagnosis, section));
   for (const TestRun& run : diagnosis.tests) table.rows.push_back(test_row(run));
-  report::Document document = {std::move(table)};
-  if (std::any_of(diagnosis.tests.begin(), diagnosis.tests.end(), [](const TestRun& run) { return run.was_shrunk; })) {
-    document.emplace_back(
-        report::Note{"default sizes or iterations were shrunk to a time budget; the report says which."});
+  Document document = {std::move(table)};
+  if (std::ranges::any_of(diagnosis.tests, &TestRun::was_shrunk)) {
+    document.emplace_back(Note{"default sizes or iterations were shrunk to a time budget; the report says which."});
   }
   return document;
 }
@@ -82,17 +78,13 @@ std::vector<std::string> status_lines(const Diagnosis& diagnosis) {
 }
 
 std::string host_status_line(const Diagnosis& diagnosis, const std::string& host) {
-  std::vector<Finding> own = diagnosis.findings;
-  std::erase_if(own, [&](const Finding& finding) {
-    return !finding.hosts.empty() && std::count(finding.hosts.begin(), finding.hosts.end(), host) == 0;
-  });
-  return fmt::format("checks={} host={} status={}", figures::show_sections(diagnosis), host,
-                     status_name(worst_level(own)));
+  const auto own = filtered(diagnosis.findings,
+                            [&](const Finding& finding) { return finding.hosts.empty() || has(finding.hosts, host); });
+  return fmt::format("checks={} host={} status={}", show_sections(diagnosis), host, status_name(worst_level(own)));
 }
 
 std::string progress_line(const TestRun& run, std::span<const Measurement> groups) {
-  const auto faster = [](const Measurement& a, const Measurement& b) { return a.time_us < b.time_us; };
-  const Measurement& slowest = *std::max_element(groups.begin(), groups.end(), faster);
+  const Measurement& slowest = *std::ranges::max_element(groups, {}, &Measurement::time_us);
   std::uint64_t wrong = 0;
   for (const Measurement& group : groups) wrong += group.wrong;
   const std::string who = slowest.tflops ? "" : " in " + count_of(slowest.samples.size(), "rank");

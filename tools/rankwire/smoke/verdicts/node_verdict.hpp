@@ -2,7 +2,7 @@
 // expectation.
 #pragma once
 
-#include "rankwire/checks/health_checks.hpp"
+#include "rankwire/checks/checks.hpp"
 #include "rankwire/smoke/verdicts/config.hpp"
 #include "rankwire/smoke/verdicts/evidence.hpp"
 

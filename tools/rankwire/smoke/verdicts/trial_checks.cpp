@@ -1,6 +1,6 @@
 #include "rankwire/smoke/verdicts/trial_checks.hpp"
 
-#include "rankwire/checks/machine_checks.hpp"
+#include "rankwire/checks/checks.hpp"
 
 namespace rw::tool::smoke::verdicts {
 namespace {

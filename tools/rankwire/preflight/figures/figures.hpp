@@ -1,4 +1,4 @@
-// What the tests measured, as charts.
+// What the tests measured, as charts, a heat map and a map of the cables.
 #pragma once
 
 #include <map>
@@ -22,15 +22,26 @@ struct HostRates {
 std::map<std::string, HostRates> rates_by_host(const std::vector<RailRate>& rails);
 
 /// A line for each case, through the median of its groups. `run` must have measurements.
-report::Drawing draw_against_size(const TestRun& run);
+Drawing draw_against_size(const TestRun& run);
 
 /// Bar charts, by a word that tells them apart in a file's name.
-using BarCharts = std::vector<std::pair<std::string, report::Drawing>>;
+using BarCharts = std::vector<std::pair<std::string, Drawing>>;
 
 /// One across the sizes and, if there are several groups, one across those at the first, middle and last size.
 BarCharts bar_charts(const TestRun& run, const Case& one_case, const GroupNames& names);
 
 /// What each node sent, and what it received, in the link scan.
 BarCharts bar_charts(const TestRun& run, const std::vector<Node>& nodes);
+
+/// A row for each sender and a column for each receiver. A cell shows the worst rail between the two: among those that
+/// were measured, and those that the plan excluded.
+Drawing draw_heat_map(const Diagnosis& diagnosis, const std::vector<RailRate>& rails);
+
+/// The plan's dead links as rails with a fault, both ways. A dead port on a switch leads from its host to itself.
+std::vector<RailRate> excluded_rails(const plan::Plan& plan);
+
+/// Direct cables as a row or a ring of hosts, and switches as bars that hosts hang on. `measured` may be empty. Gives
+/// nothing if no network joins two hosts.
+std::optional<Drawing> draw_cables(const plan::Plan& plan, const std::vector<RailRate>& measured);
 
 }  // namespace rw::tool::preflight::figures
