@@ -171,10 +171,10 @@ void compare_nodes(const std::vector<Node>& nodes, const std::vector<Section>& s
 }  // namespace
 
 CheckResults check_host(const Node& node, const Policy& policy) {
-  return {{"memory", check_memory(node)},
-          {"cpus", check_cpus(node)},
-          {"shared-memory", check_shared_memory(node, policy.least_shm_gib)},
-          {"locked-memory", check_locked_memory(node, policy.least_locked_gib)}};
+  NamedCheckResult first = {"shared-memory", check_shared_memory(node, policy.least_shm_gib)};
+  NamedCheckResult second = {"locked-memory", check_locked_memory(node, policy.least_locked_gib)};
+  if (policy.least_locked_gib) std::swap(first, second);  // A summary shows one reason, and this is the graver.
+  return {{"memory", check_memory(node)}, {"cpus", check_cpus(node)}, first, second};
 }
 
 void Inspection::record(const std::string& host, Section section, const CheckResults& check_results) {
