@@ -4,15 +4,14 @@
 #include <map>
 #include <set>
 
-#include "rankwire/checks/address_checks.hpp"
 #include "rankwire/checks/drift.hpp"
-#include "rankwire/checks/machine_checks.hpp"
-#include "rankwire/checks/pcie_checks.hpp"
-#include "rankwire/checks/rdma_checks.hpp"
 #include "rankwire/model/units.hpp"
 
 namespace rw::tool::checks {
 namespace {
+
+/// Of locked and of shared memory, where the policy requires no amount.
+constexpr double kAdvisedGib = 1;
 
 bool has_pci_gpus(const Node& node) { return node.host.gpus && !node.host.gpus->empty(); }
 
@@ -43,26 +42,43 @@ CheckResult check_cpus(const Node& node) {
                                               threads / ranks, threads));
 }
 
-CheckResult check_shared_memory(const Node& node) {
+bool falls_short(std::uint64_t bytes, std::optional<double> required_gib) {
+  return bytes < static_cast<std::uint64_t>(required_gib.value_or(kAdvisedGib) * 1024 * kMebibyte);
+}
+
+CheckResult check_shared_memory(const Node& node, std::optional<double> required_gib) {
+  if (required_gib == 0) return CheckResult::skipped("no least amount is set for the free space in /dev/shm");
   const auto& free_bytes = node.host.limits.shm_free_bytes;
   if (!free_bytes) return CheckResult::unknown("/dev/shm cannot be examined");
-  const std::string detail = fmt::format("/dev/shm has {} free", show_bytes(*free_bytes));
-  if (*free_bytes >= 1024 * kMebibyte) return CheckResult::passed(detail);
+  const std::string amount = show_bytes(*free_bytes);
+  const std::string detail =
+      required_gib ? "the free space in /dev/shm is " + amount : "/dev/shm has " + amount + " free";
+  if (!falls_short(*free_bytes, required_gib)) return CheckResult::passed(detail);
+  if (required_gib) {
+    return {Outcome::kFailed, fmt::format("{}, under {:g} GiB", detail, *required_gib), Code::kSmallShm,
+            "Remove what old jobs left there, or give the container more: --shm-size."};
+  }
   return {node.has_gpus() ? Outcome::kWarned : Outcome::kPassed,
           detail + "; Rankwire does not use it, but NCCL and PyTorch's data loaders do", Code::kSmallShm,
           "Give the container more: docker run --shm-size 8g, or --ipc host."};
 }
 
-CheckResult check_locked_memory(const Node& node) {
-  if (node.host.network.rdma_ports.empty()) return CheckResult::skipped("no RDMA device needs locked memory");
+CheckResult check_locked_memory(const Node& node, std::optional<double> required_gib) {
+  if (required_gib == 0) return CheckResult::skipped("no least amount is set for the limit on locked memory");
+  if (!required_gib && node.host.network.rdma_ports.empty())
+    return CheckResult::skipped("no RDMA device needs locked memory");
   const auto& limit = node.host.limits.locked_bytes;
   if (!limit) return CheckResult::unknown("/proc/self/limits cannot be read");
-  const std::string detail = fmt::format("the limit on locked memory inside the rank is {}", show_bytes(*limit));
-  if (*limit >= 1024 * kMebibyte) return CheckResult::passed(detail);
+  const std::string detail =
+      fmt::format("the limit on locked memory {}is {}", required_gib ? "" : "inside the rank ", show_bytes(*limit));
+  if (!falls_short(*limit, required_gib)) return CheckResult::passed(detail);
+  const std::string remedy =
+      fmt::format("Raise it{}: docker run --ulimit memlock=-1, or LimitMEMLOCK=infinity for slurmd.",
+                  required_gib ? "" : " where the ranks start");
+  if (required_gib)
+    return {Outcome::kFailed, fmt::format("{}, under {:g} GiB", detail, *required_gib), Code::kLowMemlock, remedy};
   if (node.host.locks_beyond_limit()) return CheckResult::passed(detail + ", but the rank is exempt from it");
-  return CheckResult::found(
-      Code::kLowMemlock, detail + ", too little to register RDMA buffers",
-      "Raise it where the ranks start: docker run --ulimit memlock=-1, or LimitMEMLOCK=infinity for slurmd.");
+  return CheckResult::found(Code::kLowMemlock, detail + ", too little to register RDMA buffers", remedy);
 }
 
 CheckResult check_gpu_drivers(const Node& node) {
@@ -86,7 +102,7 @@ CheckResult check_gpu_drivers(const Node& node) {
 CheckResult check_gpu_models(const Node& node) {
   if (!node.has_gpus()) return CheckResult::skipped("no GPU was found");
   std::set<std::string> models;
-  for (const topology::MachineGpu& gpu : node.host.machine.gpus) {
+  for (const MachineGpu& gpu : node.host.machine.gpus) {
     if (gpu.health && !node.host.machine.uses_rocm) models.insert(gpu.name);
   }
   if (models.empty() && node.host.gpus) {
@@ -101,8 +117,7 @@ CheckResult check_gpu_models(const Node& node) {
 
 CheckResult check_gpu_links(const Node& node) {
   if (!has_pci_gpus(node)) return CheckResult::skipped("no GPU was found on the PCI bus");
-  std::vector<topology::system::PciGpu> cards = *node.host.gpus;
-  std::erase_if(cards, [](const topology::system::PciGpu& gpu) { return gpu.shares_host_memory; });
+  const auto cards = filtered(*node.host.gpus, [](const auto& gpu) { return !gpu.shares_host_memory; });
   if (cards.empty()) return CheckResult::skipped("the GPU shares the host's memory, so its data does not cross PCIe");
   std::vector<std::string> narrow;
   std::vector<std::string> unread;
@@ -119,25 +134,8 @@ CheckResult check_gpu_links(const Node& node) {
     return CheckResult::found(Code::kNarrowPcie, listed(narrow, "; "),
                               "Check that the slot has all its lanes, then reseat the card and its riser.");
   }
-  if (!unread.empty())
-    return CheckResult::unknown(fmt::format("no link width is shown for {}", fmt::join(unread, ", ")));
+  if (!unread.empty()) return CheckResult::unknown("no link width is shown for " + listed(unread));
   return CheckResult::passed("every PCIe link has its full width");
-}
-
-CheckResult check_minimum(std::optional<std::uint64_t> bytes, double least_gib, const char* subject, Code code,
-                          const char* remedy) {
-  if (least_gib == 0) return CheckResult::skipped(fmt::format("no least amount is set for {}", subject));
-  if (!bytes) return CheckResult::unknown(fmt::format("{} cannot be read", subject));
-  const std::string detail = fmt::format("{} is {}", subject, show_bytes(*bytes));
-  if (*bytes >= static_cast<std::uint64_t>(least_gib * 1024 * kMebibyte)) return CheckResult::passed(detail);
-  return {Outcome::kFailed, fmt::format("{}, under {:g} GiB", detail, least_gib), code, remedy};
-}
-
-CheckResults check_host(const Node& node, const Policy& policy) {
-  CheckResults results = {{"memory", check_memory(node)}, {"cpus", check_cpus(node)}};
-  if (!policy.least_shm_gib) results.push_back({"shared-memory", check_shared_memory(node)});
-  if (!policy.least_locked_gib) results.push_back({"locked-memory", check_locked_memory(node)});
-  return results;
 }
 
 CheckResults check_cards(const Node& node, const Policy& policy) {
@@ -148,11 +146,9 @@ CheckResults check_cards(const Node& node, const Policy& policy) {
 
 void compare_nodes(const std::vector<Node>& nodes, const std::vector<Section>& sections, Inspection& inspection) {
   if (nodes.size() < 2) return;
-  std::vector<Fingerprint> fingerprints;
-  fingerprints.reserve(nodes.size());
-  for (const Node& node : nodes) {
-    fingerprints.push_back({node.host.name, fingerprint_of(node.host, plan::NameFilter(node.variable("NCCL_IB_HCA")))});
-  }
+  const std::vector<Fingerprint> fingerprints = mapped(nodes, [](const Node& node) {
+    return Fingerprint{node.host.name, fingerprint_of(node.host, plan::NameFilter(node.variable("NCCL_IB_HCA")))};
+  });
   const std::vector<Drift> all = find_drift(fingerprints);
   for (const Section section : sections) {
     std::map<std::string, std::vector<std::string>> odd_traits;
@@ -174,22 +170,11 @@ void compare_nodes(const std::vector<Node>& nodes, const std::vector<Section>& s
 
 }  // namespace
 
-CheckResults check_minimums(const Node& node, const Policy& policy) {
-  CheckResults results;
-  if (policy.least_locked_gib) {
-    results.push_back(
-        {"locked-memory",
-         check_minimum(node.host.limits.locked_bytes, *policy.least_locked_gib, "the limit on locked memory",
-                       Code::kLowMemlock,
-                       "Raise it: docker run --ulimit memlock=-1, or LimitMEMLOCK=infinity for slurmd.")});
-  }
-  if (policy.least_shm_gib) {
-    results.push_back(
-        {"shared-memory",
-         check_minimum(node.host.limits.shm_free_bytes, *policy.least_shm_gib, "the free space in /dev/shm",
-                       Code::kSmallShm, "Remove what old jobs left there, or give the container more: --shm-size.")});
-  }
-  return results;
+CheckResults check_host(const Node& node, const Policy& policy) {
+  NamedCheckResult first = {"shared-memory", check_shared_memory(node, policy.least_shm_gib)};
+  NamedCheckResult second = {"locked-memory", check_locked_memory(node, policy.least_locked_gib)};
+  if (policy.least_locked_gib) std::swap(first, second);  // A summary shows one reason, and this is the graver.
+  return {{"memory", check_memory(node)}, {"cpus", check_cpus(node)}, first, second};
 }
 
 void Inspection::record(const std::string& host, Section section, const CheckResults& check_results) {
@@ -221,22 +206,21 @@ void Inspection::add(Finding finding) {
 
 Inspection inspect(const std::vector<Node>& nodes, const std::vector<Section>& sections, const Policy& policy) {
   Inspection inspection = {policy};
-  const AddressRules addresses(nodes);
-  const auto wanted = [&](Section section) { return std::ranges::count(sections, section) > 0; };
+  const std::vector<CheckResults> addresses = check_addresses(nodes);
   for (const Node& node : nodes) {
     const std::string& host = node.host.name;
-    if (wanted(Section::kHost)) inspection.record(host, Section::kHost, check_host(node, policy));
-    if (wanted(Section::kGpu)) {
-      const topology::Machine& machine = node.host.machine;
-      const topology::VisibleGpus visible = topology::visible_gpus(machine, node.host.cuda_variables);
+    if (has(sections, Section::kHost)) inspection.record(host, Section::kHost, check_host(node, policy));
+    if (has(sections, Section::kGpu)) {
+      const Machine& machine = node.host.machine;
+      const VisibleGpus visible = topology::visible_gpus(machine, node.host.cuda_variables);
       inspection.record(host, Section::kGpu, check_cards(node, policy));
       inspection.record(host, Section::kGpu, check_machine(machine, visible));
       inspection.record(host, Section::kGpu, check_health(machine, visible, policy.busy));
-      inspection.record(host, Section::kGpu, check_pcie(node, machine, gpus_of_job(machine, visible)));
+      inspection.record(host, Section::kGpu, check_pcie(node, gpus_of_job(machine, visible)));
     }
-    if (wanted(Section::kNetwork)) {
+    if (has(sections, Section::kNetwork)) {
       inspection.record(host, Section::kNetwork, check_rdma(node, nodes.size() > 1));
-      inspection.record(host, Section::kNetwork, addresses.check(node));
+      inspection.record(host, Section::kNetwork, addresses[&node - nodes.data()]);
     }
   }
   compare_nodes(nodes, sections, inspection);

@@ -82,6 +82,7 @@ struct Measurement {
   bool is_slow() const { return retest && retest->is_slow; }
   /// TFLOPS for GEMM, else the bus bandwidth in GB/s.
   double rate() const { return tflops.value_or(busbw_gbs); }
+  std::vector<int> ranks() const { return mapped(samples, &RankSample::rank); }
 };
 
 /// One direction of one rail, as the link scan measured it.
@@ -122,7 +123,8 @@ struct TestRun {
   double seconds = 0;
   std::vector<RailRate> rails = {};  ///< The link scan has these instead of measurements.
   std::optional<RateLimit> limit = {};
-  bool was_shrunk = false;   ///< To fit the time budget.
+  bool was_shrunk = false;  ///< To fit the time budget.
+  bool has_begun = false;
   bool is_complete = false;  ///< It reached its end on every rank.
 };
 
