@@ -4,7 +4,7 @@
 #include <set>
 
 #include "rankwire/checks/checks.hpp"
-#include "rankwire/smoke/json.hpp"
+#include "rankwire/smoke/report.hpp"
 #include "util/text.hpp"
 
 namespace rw {
@@ -58,7 +58,7 @@ TEST(Catalogue, APolicyRaisesAFindingAndItsOwnCheck) {
 }
 
 TEST(Catalogue, AStoredResultMayHaveACodeThatItLacks) {
-  tool::smoke::verdicts::NodeResult node = {"a", "run", 0};
+  tool::smoke::NodeResult node = {"a", "run", 0};
   node.findings = {{"from-a-later-version", tool::Level::kFail, {"a"}, "it broke", ""}};
   const auto read = tool::smoke::parse_node_json(tool::smoke::node_json_report(node));
   ASSERT_TRUE(read.ok());

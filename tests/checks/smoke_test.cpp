@@ -7,11 +7,9 @@
 
 #include "rankwire/smoke/children.hpp"
 #include "rankwire/smoke/files.hpp"
-#include "rankwire/smoke/json.hpp"
+#include "rankwire/smoke/node_verdict.hpp"
 #include "rankwire/smoke/report.hpp"
 #include "rankwire/smoke/screen.hpp"
-#include "rankwire/smoke/verdicts/kernel_events.hpp"
-#include "rankwire/smoke/verdicts/node_verdict.hpp"
 #include "support/made_up_node.hpp"
 
 namespace rw {
@@ -56,7 +54,7 @@ TEST(Children, RunAtTheSameTime) {
 
 TEST(KernelLog, IsJudgedBySeverityAndAge) {
   const auto judge = [](const char* text, double age_seconds) -> std::string {
-    for (const auto& [rule, check_result] : tool::smoke::verdicts::check_kernel_log({{age_seconds, text}}, 900)) {
+    for (const auto& [rule, check_result] : tool::smoke::check_kernel_log({{age_seconds, text}}, 900)) {
       if (const auto finding = check_result.finding("a"))
         return fmt::format("{} {}", tool::name_of(finding->level), finding->code);
     }
@@ -88,15 +86,14 @@ struct SmokeNode : testing::Test {
   }
 
   /// Judges the tree's one GPU as if its test had gone so.
-  std::vector<std::string> reasons_after(const tool::smoke::verdicts::GpuTrial& trial) {
-    result = tool::smoke::verdicts::judge_node(
-        {{tree.facts()}, std::vector<tool::smoke::verdicts::GpuEvidence>{{0, trial}}}, config);
+  std::vector<std::string> reasons_after(const tool::smoke::GpuTrial& trial) {
+    result = tool::smoke::judge_node({{tree.facts()}, std::vector<tool::smoke::GpuEvidence>{{0, trial}}}, config);
     return result.fail_reasons();
   }
 
   MadeUpNode tree;
-  tool::smoke::verdicts::SmokeConfig config;
-  tool::smoke::verdicts::NodeResult result;
+  tool::smoke::SmokeConfig config;
+  tool::smoke::NodeResult result;
 };
 
 TEST_F(SmokeNode, WhatCannotBeCheckedIsSaidAndFailsOnlyWhenStrict) {
@@ -149,7 +146,7 @@ TEST_F(SmokeNode, CallsTheRollOfRdmaPorts) {
   tree.set_port("mlx5_1", "1: DOWN", "3: Disabled");
   tree.write("/proc/self/limits", "Max locked memory  8388608  8388608  bytes\n");
   EXPECT_THAT(reasons(), IsEmpty()) << "a node of CPUs may not use RDMA";
-  EXPECT_THAT(tool::smoke::smoke_report(tool::smoke::verdicts::judge_cluster({result}, {}, {}), config, {}),
+  EXPECT_THAT(tool::smoke::smoke_report(tool::smoke::judge_cluster({result}, {}, {}), config, {}),
               HasSubstr("mlx5_1:1 is DOWN (Disabled)"));
   config.expected_ports = 2;
   EXPECT_THAT(reasons(),
@@ -177,7 +174,7 @@ TEST_F(SmokeNode, LinksAndClocksAreJudgedByWhatLastsUnderLoad) {
 TEST_F(SmokeNode, AFloorIsTheModelsUnlessOneIsGiven) {
   tree.add_amd_gpus(1);
   config.measure = true;
-  const tool::smoke::verdicts::GpuTrial trial = {"", "", true, {}, 400, 4500};
+  const tool::smoke::GpuTrial trial = {"", "", true, {}, 400, 4500};
   EXPECT_THAT(reasons_after(trial), ElementsAre("gpu: GPU 0 multiplies at 400 TFLOPS, under 600 (below-floor)"));
   tree.write(tree.gpu(0) + "/product_name", "AMD Instinct MI250");
   EXPECT_THAT(reasons_after(trial), IsEmpty());
@@ -191,7 +188,7 @@ TEST_F(SmokeNode, SurvivesItsJsonAndRefusesDamage) {
   config.expected_gpus = 8;
   ASSERT_EQ(reasons().size(), 1);
   const std::string text = tool::smoke::node_json_report(result);
-  const Result<tool::smoke::verdicts::NodeResult> copy = tool::smoke::parse_node_json(text);
+  const Result<tool::smoke::NodeResult> copy = tool::smoke::parse_node_json(text);
   ASSERT_TRUE(copy.ok()) << copy.status().message();
   EXPECT_EQ(tool::smoke::node_json_report(*copy), text);
   EXPECT_EQ(copy->locked_bytes, topology::system::kUnlimited);
@@ -203,19 +200,19 @@ TEST_F(SmokeNode, SurvivesItsJsonAndRefusesDamage) {
   }
 }
 
-tool::smoke::verdicts::NodeResult node_named(const std::string& host, std::vector<tool::checks::Trait> fingerprint = {},
-                                             const std::string& run_id = "run") {
-  tool::smoke::verdicts::NodeResult node = {host, run_id, 0};
+tool::smoke::NodeResult node_named(const std::string& host, std::vector<tool::checks::Trait> fingerprint = {},
+                                   const std::string& run_id = "run") {
+  tool::smoke::NodeResult node = {host, run_id, 0};
   node.fingerprint = std::move(fingerprint);
   return node;
 }
 
 TEST(SmokeCluster, DriftFailsANodeOnlyWhereItIsClearlyTheOddOne) {
   const auto failing = [](const char* trait, const std::vector<std::string>& values, bool allow_drift = false) {
-    std::vector<tool::smoke::verdicts::NodeResult> nodes;
+    std::vector<tool::smoke::NodeResult> nodes;
     nodes.reserve(values.size());
     for (const std::string& value : values) nodes.push_back(node_named(std::to_string(nodes.size()), {{trait, value}}));
-    return tool::smoke::verdicts::judge_cluster(nodes, {}, {1, 30, allow_drift}).hosts(false);
+    return tool::smoke::judge_cluster(nodes, {}, {1, 30, allow_drift}).hosts(false);
   };
   EXPECT_THAT(failing("gpu_driver", {"580", "575", "580"}), ElementsAre("1"));
   EXPECT_THAT(failing("gpu_driver", {"580", "575", "580"}, true), IsEmpty());
@@ -226,15 +223,14 @@ TEST(SmokeCluster, DriftFailsANodeOnlyWhereItIsClearlyTheOddOne) {
 }
 
 TEST(SmokeCluster, AGpuIsComparedWithItsModelAndAClockWithTheOthers) {
-  std::vector<tool::smoke::verdicts::NodeResult> nodes = {node_named("a"), node_named("b"), node_named("c"),
-                                                          node_named("d")};
-  for (tool::smoke::verdicts::NodeResult& node : nodes) {
-    tool::smoke::verdicts::GpuResult& gpu = node.gpus.emplace_back();
+  std::vector<tool::smoke::NodeResult> nodes = {node_named("a"), node_named("b"), node_named("c"), node_named("d")};
+  for (tool::smoke::NodeResult& node : nodes) {
+    tool::smoke::GpuResult& gpu = node.gpus.emplace_back();
     gpu.model = node.host == "d" ? "small" : "big";
     gpu.gemm_tflops = node.host == "d" ? 50 : node.host == "b" ? 500 : 780;
     node.clock.ahead_seconds = node.host == "c" ? 160 : 100;
   }
-  const tool::smoke::verdicts::ClusterResult cluster = tool::smoke::verdicts::judge_cluster(nodes, {}, {});
+  const tool::smoke::ClusterResult cluster = tool::smoke::judge_cluster(nodes, {}, {});
   EXPECT_THAT(cluster.hosts(false), ElementsAre("b"));
   EXPECT_EQ(cluster.findings.back().message, "its clock is 60.0 s ahead of the others'");
   EXPECT_THAT(cluster.findings.back().hosts, ElementsAre("c"));
@@ -243,12 +239,11 @@ TEST(SmokeCluster, AGpuIsComparedWithItsModelAndAClockWithTheOthers) {
 struct SmokeDirectory : testing::Test {
   SmokeDirectory() { EXPECT_TRUE(files.create().ok()); }
 
-  std::vector<std::string> verdicts(const tool::smoke::RunFilter& run, tool::smoke::verdicts::Expectation expected,
+  std::vector<std::string> verdicts(const tool::smoke::RunFilter& run, tool::smoke::Expectation expected,
                                     Duration driver_timeout = 0s) const {
-    std::vector<tool::smoke::verdicts::NodeResult> nodes = files.collect(run, expected, driver_timeout);
+    std::vector<tool::smoke::NodeResult> nodes = files.collect(run, expected, driver_timeout);
     std::vector<std::string> lines;
-    for (const tool::smoke::verdicts::NodeResult& node :
-         tool::smoke::verdicts::judge_cluster(std::move(nodes), expected, {}).nodes) {
+    for (const tool::smoke::NodeResult& node : tool::smoke::judge_cluster(std::move(nodes), expected, {}).nodes) {
       lines.push_back(node.host + " " + (node.passed() ? "PASS" : node.findings[0].code));
     }
     return lines;

@@ -5,7 +5,7 @@
 
 #include "cli/program.hpp"
 #include "rankwire/preflight/reports/json_baseline.hpp"
-#include "rankwire/smoke/json.hpp"
+#include "rankwire/smoke/report.hpp"
 
 namespace rw {
 namespace {

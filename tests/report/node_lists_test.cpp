@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "rankwire/model/host_names.hpp"
-#include "rankwire/smoke/verdicts/cluster_verdict.hpp"
+#include "rankwire/smoke/cluster_verdict.hpp"
 #include "support/scratch_directory.hpp"
 #include "util/text.hpp"
 
@@ -93,11 +93,11 @@ TEST_F(Lists, AfterAFailedWriteNoNodePasses) {
 
 TEST_F(Lists, SmokeWithoutItsGpuTestsDoesNotUndoAFailedOne) {
   const auto smoke = [&](const char* gpu_status, tool::Outcome outcome) {
-    tool::smoke::verdicts::NodeResult node = {"a", "run", 0};
+    tool::smoke::NodeResult node = {"a", "run", 0};
     node.gpus = {{0, gpu_status}};
     node.checks = {{"gpu-tests", tool::Section::kGpu, "a", outcome, ""}};
     if (outcome == tool::Outcome::kFailed) node.findings = {{"broken-gpu", tool::Level::kFail, {"a"}, "", ""}};
-    return after(tool::smoke::verdicts::mark_nodes(tool::smoke::verdicts::judge_cluster({node}, {}, {})));
+    return after(tool::smoke::mark_nodes(tool::smoke::judge_cluster({node}, {}, {})));
   };
   EXPECT_EQ(smoke("FAIL", tool::Outcome::kFailed), "|a\n");
   EXPECT_EQ(smoke("SKIP", tool::Outcome::kSkipped), "|a\n");
@@ -107,7 +107,7 @@ TEST_F(Lists, SmokeWithoutItsGpuTestsDoesNotUndoAFailedOne) {
 
 TEST_F(Lists, SmokeOnOtherOrFewerGpusUndoesNoFailure) {
   const auto smoke = [&](const std::vector<int>& gpus, int expected, const std::string& failed = "") {
-    tool::smoke::verdicts::NodeResult node = {"a", "run", 0};
+    tool::smoke::NodeResult node = {"a", "run", 0};
     for (const int gpu : gpus) node.gpus.push_back({gpu, "PASS"});
     node.expected_gpus = expected;
     for (const char* check : {"gpu-tests", "gpu-count"}) {
@@ -115,7 +115,7 @@ TEST_F(Lists, SmokeOnOtherOrFewerGpusUndoesNoFailure) {
           {check, tool::Section::kGpu, "a", check == failed ? tool::Outcome::kFailed : tool::Outcome::kPassed, ""});
     }
     if (!failed.empty()) node.findings = {{"fault", tool::Level::kFail, {"a"}, "", ""}};
-    return after(tool::smoke::verdicts::mark_nodes(tool::smoke::verdicts::judge_cluster({node}, {}, {})));
+    return after(tool::smoke::mark_nodes(tool::smoke::judge_cluster({node}, {}, {})));
   };
   EXPECT_EQ(smoke({2, 3}, 2, "gpu-tests"), "|a\n");
   EXPECT_EQ(smoke({0, 1}, 2), "|a\n");

@@ -1,6 +1,5 @@
 #include <gmock/gmock.h>
 
-#include "rankwire/files/name_claim.hpp"
 #include "rankwire/files/printable.hpp"
 #include "rankwire/files/text.hpp"
 #include "rankwire/files/whole_file.hpp"

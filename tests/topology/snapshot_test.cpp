@@ -2,8 +2,7 @@
 
 #include "plan/clusters.hpp"
 #include "rankwire/plan/replay.hpp"
-#include "rankwire/snapshot/compare.hpp"
-#include "rankwire/snapshot/redact.hpp"
+#include "rankwire/snapshot/snapshot.hpp"
 #include "topology/net/addressing.hpp"
 #include "topology/pastes.hpp"
 

@@ -6,5 +6,4 @@ add_compile_options($<$<CONFIG:Release>:-O1>)
 
 rankwire_folders(
   model files snapshot paste checks amd devices measure report launch
-  run bench topo plan preflight/analysis preflight/perf preflight/figures preflight/reports preflight smoke/verdicts smoke
-  cli)
+  run bench topo plan preflight/analysis preflight/perf preflight/figures preflight/reports preflight smoke cli)

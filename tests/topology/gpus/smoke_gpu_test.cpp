@@ -32,8 +32,8 @@ struct SmokeOnGpus : testing::Test {
   }
 
   fake_nvml::Host nvml;
-  tool::smoke::verdicts::SmokeConfig config;
-  tool::smoke::verdicts::NodeResult result;
+  tool::smoke::SmokeConfig config;
+  tool::smoke::NodeResult result;
 };
 
 TEST_F(SmokeOnGpus, HealthyOnesPassBothTiers) {

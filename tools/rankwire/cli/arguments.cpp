@@ -104,7 +104,7 @@ void add_amount(CLI::App& app, const char* name, double& value, const char* type
       ->check(amount_from(least));
 }
 
-void add_smoke_node_flags(CLI::App& app, smoke::verdicts::SmokeConfig& node) {
+void add_smoke_node_flags(CLI::App& app, smoke::SmokeConfig& node) {
   constexpr double kMinSeconds = 0.001;
   app.option_defaults()->group("GPUs");
   add_optional(app, "--expected-gpus", node.expected_gpus, "N", "Fail with fewer (default: GPUS_PER_NODE, if set)")

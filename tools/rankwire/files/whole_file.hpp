@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include <vector>
 #include "util/status.hpp"
 
 namespace rw::tool::files {
@@ -24,5 +25,26 @@ Status spare_input(std::string_view role, const std::string& input, std::span<co
 
 /// Creates the directory, and fails now if nothing could be written there later.
 Status prepare_dump_path(const std::string& directory);
+
+/// The length of the random suffix that a run adds to a name that is taken.
+inline constexpr std::size_t kNameTagDigits = 8;
+
+/// Reserves a report's name with a marker file, since default names come from the clock and runs may start together.
+/// Once the reports exist, they show that the name is taken.
+class NameClaim {
+ public:
+  /// `stem` is the directory and the name, and `files` are all that could be written under it.
+  NameClaim(const std::string& stem, const std::vector<std::string>& files);
+  NameClaim(const NameClaim&) = delete;
+  NameClaim& operator=(const NameClaim&) = delete;
+  ~NameClaim();
+
+  /// False if another run has the name, or has had it.
+  bool is_granted() const { return is_granted_; }
+
+ private:
+  std::string own_marker_;
+  bool is_granted_ = false;
+};
 
 }  // namespace rw::tool::files

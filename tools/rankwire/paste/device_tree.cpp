@@ -1,4 +1,4 @@
-#include "rankwire/paste/device_tree.hpp"
+#include "rankwire/paste/xml.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -38,12 +38,12 @@ topology::DevicePath gpu_path(const TreeGpu& a, const TreeGpu& b, bool is_amd) {
   return path;
 }
 
-void put_in_order(snapshot::Reading& reading, DeviceTree& tree) {
+void put_in_order(Reading& reading, DeviceTree& tree) {
   std::vector<TreeGpu>& gpus = tree.gpus;
   if (tree.is_cut && gpus.size() > 1 && gpus.front().number && !gpus.back().number) gpus.pop_back();
   std::set<int> numbers;
   for (const TreeGpu& gpu : gpus) {
-    if (gpu.number >= 0 && gpu.number < snapshot::kMaxGpus) numbers.insert(*gpu.number);
+    if (gpu.number >= 0 && gpu.number < kMaxGpus) numbers.insert(*gpu.number);
   }
   if (numbers.empty() || numbers.size() < gpus.size()) {
     std::ranges::stable_sort(gpus, {}, [](const TreeGpu& gpu) { return gpu.facts.bus_id; });
@@ -62,7 +62,7 @@ void put_in_order(snapshot::Reading& reading, DeviceTree& tree) {
 
 }  // namespace
 
-void add_tree(snapshot::Reading& reading, DeviceTree tree) {
+void add_tree(Reading& reading, DeviceTree tree) {
   const auto is_amd = [](const TreeGpu& gpu) { return gpu.facts.vendor == "AMD"; };
   topology::Machine& machine = reading.machine;
   machine.uses_rocm = !tree.gpus.empty() && std::ranges::all_of(tree.gpus, is_amd);

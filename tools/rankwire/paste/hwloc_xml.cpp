@@ -3,7 +3,6 @@
 #include <set>
 
 #include "rankwire/files/text.hpp"
-#include "rankwire/paste/device_tree.hpp"
 #include "rankwire/paste/xml.hpp"
 #include "util/parse.hpp"
 
@@ -44,17 +43,17 @@ class HwlocReader {
  public:
   explicit HwlocReader(const XmlDocument& document) : document_(document), reading_{document.source} {}
 
-  Result<snapshot::Reading> read() && {
+  Result<Reading> read() && {
     const pugi::xml_node root = document_.root;
     version_ = root.attribute("version").as_int();
     if (version_ > 3) {
-      return snapshot::bad_input(document_.source, "this is version {} of hwloc's XML, and the latest known is 3",
-                                 bounded(text_of(root, "version")));
+      return bad_input(document_.source, "this is version {} of hwloc's XML, and the latest known is 3",
+                       bounded(text_of(root, "version")));
     }
     reading_.source.format = "hwloc-xml";
     topology::Machine& machine = reading_.machine;
     machine.host = info_of(root.child("object"), "HostName");
-    snapshot::agree(machine.host, info_of(root, "HostName"));  // where version 3 has it
+    agree(machine.host, info_of(root, "HostName"));  // where version 3 has it
     RW_TRY(read_children(root, {}));
     std::set<std::string_view> unread = {"NVLinkBandwidth", "XGMIBandwidth"};
     for (const pugi::xml_node matrix : root.children()) {
@@ -130,7 +129,7 @@ class HwlocReader {
     nic.interface =
         bounded(text_of(above.device.find_child_by_attribute("osdev_type", version_ == 3 ? "16" : "2"), "name"));
     tree_.nics.push_back({nic, place(object, above)});
-    return snapshot::check_size(document_.source, 0, tree_.nics.size());
+    return check_size(document_.source, 0, tree_.nics.size());
   }
 
   Status add_gpu(pugi::xml_node object, const Ancestors& above, const std::string& vendor, std::optional<int> number) {
@@ -140,9 +139,9 @@ class HwlocReader {
     if (const std::string uuid = info_of(object, "NVIDIAUUID"); files::is_device_name(uuid)) gpu.facts.uuid = uuid;
     for (const std::string& name : {info_of(object, "GPUModel"), info_of(object.child("object"), "GPUModel"),
                                     info_of(above.device, "PCIDevice")}) {
-      snapshot::agree(gpu.facts.name, name);
+      agree(gpu.facts.name, name);
     }
-    return snapshot::check_size(document_.source, tree_.gpus.size(), 0);
+    return check_size(document_.source, tree_.gpus.size(), 0);
   }
 
   /// Megabytes a second from each object to each other. Among them may be switches and CPUs.
@@ -151,8 +150,8 @@ class HwlocReader {
     const std::vector<std::string_view> values = words_in(matrix, "u64values", kMaxLinkEnds * kMaxLinkEnds);
     if (ends.size() > kMaxLinkEnds || values.size() != ends.size() * ends.size()) {
       if (document_.is_cut) return {};
-      return snapshot::bad_input(document_.place_of(matrix), "{} has {} values for {} objects", text_of(matrix, "name"),
-                                 values.size(), ends.size());
+      return bad_input(document_.place_of(matrix), "{} has {} values for {} objects", text_of(matrix, "name"),
+                       values.size(), ends.size());
     }
     for (std::string_view& end : ends) end.remove_prefix(end.find(':') + 1);  // "OSDev:332", or "332"
     for (TreeGpu& gpu : tree_.gpus) {
@@ -162,7 +161,7 @@ class HwlocReader {
       for (std::size_t column = 0; column < ends.size(); ++column) {
         const std::string_view value = values[row * ends.size() + column];
         const std::optional<std::uint64_t> rate = parse_number<std::uint64_t>(value);
-        if (!rate) return snapshot::bad_input(document_.place_of(matrix), "'{}' is no bandwidth", bounded(value));
+        if (!rate) return bad_input(document_.place_of(matrix), "'{}' is no bandwidth", bounded(value));
         if (rate == 0U || column == row) continue;
         gpu.is_on_switch = gpu.is_on_switch || switches_.contains(ends[column]);
         gpu.links[bounded(ends[column])].gbs = static_cast<double>(*rate) / 1e3;
@@ -172,7 +171,7 @@ class HwlocReader {
   }
 
   const XmlDocument& document_;
-  snapshot::Reading reading_;
+  Reading reading_;
   DeviceTree tree_;
   std::vector<std::string> chain_;
   int version_ = 0;
@@ -183,6 +182,6 @@ class HwlocReader {
 
 }  // namespace
 
-Result<snapshot::Reading> read_hwloc_xml(const XmlDocument& document) { return HwlocReader(document).read(); }
+Result<Reading> read_hwloc_xml(const XmlDocument& document) { return HwlocReader(document).read(); }
 
 }  // namespace rw::tool::paste

@@ -1,4 +1,4 @@
-#include "rankwire/paste/matrix.hpp"
+#include "rankwire/paste/tables.hpp"
 
 #include <fmt/ranges.h>
 
@@ -42,13 +42,13 @@ class Interpreter {
     for (const Row& row : matrix.rows) row_of_[row.column] = &row;
   }
 
-  Result<std::optional<snapshot::Reading>> read() && {
+  Result<std::optional<Reading>> read() && {
     RW_ASSIGN(kind_, find_kind());
-    if (kind_ == CellKind::kNone) return std::optional<snapshot::Reading>();
-    RW_TRY(snapshot::check_size(matrix_.source, matrix_.gpus, matrix_.nics.size()));
-    reading_.source.format = kind_ == CellKind::kPath   ? snapshot::kPathMatrixFormat
+    if (kind_ == CellKind::kNone) return std::optional<Reading>();
+    RW_TRY(check_size(matrix_.source, matrix_.gpus, matrix_.nics.size()));
+    reading_.source.format = kind_ == CellKind::kPath   ? kPathMatrixFormat
                              : kind_ == CellKind::kPeer ? "nvidia-smi-topo-p2p"
-                                                        : snapshot::kRocmFormat;
+                                                        : kRocmFormat;
     reading_.tells_peer_reads = matrix_.subject == Subject::kPeerReads;
     RW_TRY(add_devices());
     if (kind_ == CellKind::kRocm && !has_links_) return std::optional(std::move(reading_));  // Weights, or hops.
@@ -61,7 +61,7 @@ class Interpreter {
   }
 
  private:
-  snapshot::Source place_of(const Row& row) const { return {matrix_.source.file, row.line}; }
+  Source place_of(const Row& row) const { return {matrix_.source.file, row.line}; }
 
   /// Empty where the text has none.
   std::string_view cell(int from, int to) const {
@@ -75,8 +75,7 @@ class Interpreter {
       for (const std::string_view word : row.cells) {
         const CellKind own = kind_of_cell(word);
         if (own == CellKind::kNone || own == CellKind::kSelf) continue;
-        if (has_links_ && own != kind)
-          return snapshot::bad_input(place_of(row), "'{}' belongs to another kind of table", word);
+        if (has_links_ && own != kind) return bad_input(place_of(row), "'{}' belongs to another kind of table", word);
         kind = own;
         has_links_ = true;
       }
@@ -92,13 +91,13 @@ class Interpreter {
     const int cells = static_cast<int>(row.cells.size());
     for (int column = 0; column < cells; ++column) {
       if ((row.cells[column] == "X" || row.cells[column] == "0") == (column == row.column)) continue;
-      return snapshot::bad_input(place_of(row), "row {} has '{}' in column {}; a cell was lost or added",
-                                 matrix_.label(row.column), row.cells[column], matrix_.label(column));
+      return bad_input(place_of(row), "row {} has '{}' in column {}; a cell was lost or added",
+                       matrix_.label(row.column), row.cells[column], matrix_.label(column));
     }
     const bool has_whole_header = matrix_.affinity_columns > 0 && !matrix_.is_elided;
     if (has_whole_header && (cells > matrix_.width() || (cells < matrix_.width() && !row.affinity.empty()))) {
-      return snapshot::bad_input(place_of(row), "row {} has {} cells, but the header on line {} names {} devices",
-                                 matrix_.label(row.column), cells, matrix_.source.line, matrix_.width());
+      return bad_input(place_of(row), "row {} has {} cells, but the header on line {} names {} devices",
+                       matrix_.label(row.column), cells, matrix_.source.line, matrix_.width());
     }
     return {};
   }
@@ -153,7 +152,7 @@ class Interpreter {
     for (const std::string_view column : matrix_.nics) {
       const std::string_view name = matrix_.legend.contains(column) ? matrix_.legend.at(column) : column;
       if (!names.insert(name).second) {
-        return snapshot::bad_input(matrix_.source, "two columns are called {}", name);
+        return bad_input(matrix_.source, "two columns are called {}", name);
       }
       machine.nics.emplace_back().name = name;
     }
@@ -212,10 +211,10 @@ class Interpreter {
   Status add_path(int a, int b) {
     topology::DevicePath path = kind_ == CellKind::kPeer ? peer_path(a, b) : path_in(a, b);
     const topology::DevicePath back = path_in(b, a);
-    if (!snapshot::agree(path.pcie, back.pcie) || !snapshot::agree(path.nvlink, back.nvlink) ||
-        !snapshot::agree(path.xgmi, back.xgmi) || !snapshot::agree(path.nvlink_lanes, back.nvlink_lanes)) {
-      return snapshot::bad_input(place_of(*row_of_[a]), "{0} to {1} is {2}, but on line {3} {1} to {0} is {4}",
-                                 matrix_.label(a), matrix_.label(b), cell(a, b), row_of_[b]->line, cell(b, a));
+    if (!agree(path.pcie, back.pcie) || !agree(path.nvlink, back.nvlink) || !agree(path.xgmi, back.xgmi) ||
+        !agree(path.nvlink_lanes, back.nvlink_lanes)) {
+      return bad_input(place_of(*row_of_[a]), "{0} to {1} is {2}, but on line {3} {1} to {0} is {4}", matrix_.label(a),
+                       matrix_.label(b), cell(a, b), row_of_[b]->line, cell(b, a));
     }
     if (kind_ == CellKind::kRocm) path.nvlink = false;
     reading_.machine.set_path(a, b, path);
@@ -245,7 +244,7 @@ class Interpreter {
 
   const Matrix& matrix_;
   std::vector<const Row*> row_of_;
-  snapshot::Reading reading_;
+  Reading reading_;
   CellKind kind_ = CellKind::kNone;
   bool has_links_ = false;
 };
@@ -267,6 +266,6 @@ CellKind kind_of_cell(std::string_view word) {
   return word == "XGMI" || word == "PCIE" ? CellKind::kRocm : CellKind::kNone;
 }
 
-Result<std::optional<snapshot::Reading>> interpret(const Matrix& matrix) { return Interpreter(matrix).read(); }
+Result<std::optional<Reading>> interpret(const Matrix& matrix) { return Interpreter(matrix).read(); }
 
 }  // namespace rw::tool::paste

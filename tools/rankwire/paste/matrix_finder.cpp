@@ -1,16 +1,58 @@
 #include <algorithm>
 #include <utility>
 
-#include "rankwire/paste/glued_words.hpp"
-#include "rankwire/paste/matrix.hpp"
+#include <array>
+#include "rankwire/paste/tables.hpp"
 #include "util/parse.hpp"
 
 namespace rw::tool::paste {
 namespace {
 
+using namespace std::string_view_literals;
+
+constexpr std::size_t kMaxParts = 1 << 16;
+constexpr std::array kNumbered = {"GPU"sv, "NIC"sv, "NV"sv, "mlx5_"sv, "mlx4_"sv};
+constexpr std::array kPlain = {"SYS"sv, "NODE"sv, "PHB"sv, "PXB"sv,  "PIX"sv,      "X"sv,
+                               "N/A"sv, "GPU"sv,  "CPU"sv, "NUMA"sv, "Affinity"sv, "ID"sv};
+
+/// Zero if `text` starts with no word of a table.
+std::size_t length_of_first(std::string_view text) {
+  const auto span_of = [&](std::string_view letters, std::size_t from) {
+    return std::min(text.find_first_not_of(letters, from), text.size());
+  };
+  for (const std::string_view stem : kNumbered) {
+    if (!text.starts_with(stem)) continue;
+    if (const std::size_t end = span_of("0123456789", stem.size()); end > stem.size()) return end;
+  }
+  for (const std::string_view word : kPlain) {
+    if (text.starts_with(word)) return word.size();
+  }
+  // Not so the rest of "NV180-51", in which the two numbers cannot be told apart.
+  return text[0] == '-' || text[0] == ',' ? 0 : span_of("0123456789,-", 0);
+}
+
+/// Terminals drop the tab at which they wrap a line, which leaves "NIC8NIC9" or "SYS0-55". This parts each word that is
+/// made wholly of the words of nvidia-smi's tables.
+void part_glued_words(const std::vector<std::string_view>& words, std::vector<std::string_view>& parted) {
+  parted.clear();
+  for (const std::string_view word : words) {
+    const std::size_t before = parted.size();
+    std::string_view rest = word;
+    while (!rest.empty() && parted.size() < kMaxParts) {
+      const std::size_t length = length_of_first(rest);
+      if (length == 0) break;
+      parted.push_back(rest.substr(0, length));
+      rest.remove_prefix(length);
+    }
+    if (rest.empty()) continue;
+    parted.resize(before);
+    parted.push_back(word);
+  }
+}
+
 std::optional<int> gpu_in(std::string_view word) {
   const std::optional<int> number = word.starts_with("GPU") ? parse_number<int>(word.substr(3)) : std::nullopt;
-  return number >= 0 && number <= snapshot::kMaxGpus ? number : std::nullopt;
+  return number >= 0 && number <= kMaxGpus ? number : std::nullopt;
 }
 
 bool is_cell(std::string_view word) { return kind_of_cell(word) != CellKind::kNone; }
@@ -32,8 +74,7 @@ bool starts_row(files::Words words) {
 
 /// Takes the headings off `words`, as far as they go.
 void extend_header(Matrix& matrix, files::Words& words) {
-  for (; !words.empty() && !starts_row(words) && matrix.width() <= snapshot::kMaxGpus + snapshot::kMaxNics;
-       words = words.subspan(1)) {
+  for (; !words.empty() && !starts_row(words) && matrix.width() <= kMaxGpus + kMaxNics; words = words.subspan(1)) {
     const std::string_view word = words[0];
     if (word == "Affinity" || word == "ID") {
       ++matrix.affinity_columns;
@@ -101,7 +142,7 @@ Status MatrixFinder::take(const files::Line& line) {
 
 Status MatrixFinder::finish() {
   if (!matrix_) return {};
-  RW_ASSIGN(std::optional<snapshot::Reading> reading, interpret(*std::exchange(matrix_, std::nullopt)));
+  RW_ASSIGN(std::optional<Reading> reading, interpret(*std::exchange(matrix_, std::nullopt)));
   return reading ? merger_.add(*reading) : Status();
 }
 
@@ -192,7 +233,7 @@ Result<bool> MatrixFinder::start_row(const files::Line& line, files::Words words
     RW_TRY(open({{file_, line.number}}));
     column = column_of(*matrix_, words);
   }
-  RW_TRY(snapshot::check_size({file_, line.number}, matrix_->gpus, matrix_->nics.size()));
+  RW_TRY(check_size({file_, line.number}, matrix_->gpus, matrix_->nics.size()));
   matrix_->rows.push_back({line.number, *column});
   return true;
 }
@@ -201,7 +242,7 @@ void MatrixFinder::extend_row(const files::Line& line, files::Words& words) {
   constexpr std::size_t kMaxAffinityWords = 4;  // One more than any header has, so that a surplus shows.
   Matrix::Row& row = matrix_->rows.back();
   const std::size_t offered = words.size();
-  for (; !words.empty() && row.cells.size() <= snapshot::kMaxGpus + snapshot::kMaxNics; words = words.subspan(1)) {
+  for (; !words.empty() && row.cells.size() <= kMaxGpus + kMaxNics; words = words.subspan(1)) {
     const std::string_view word = words[0];
     const int at = static_cast<int>(row.cells.size());
     const bool fills_cell = (word == "N/A" && at < matrix_->width()) || (word == "0" && at == row.column);

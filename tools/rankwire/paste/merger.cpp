@@ -11,9 +11,9 @@ namespace {
 constexpr std::size_t kMaxPairs = std::size_t{1} << 24;
 constexpr std::size_t kMaxRemarks = 16;
 
-Error contradiction(const snapshot::Reading& reading, std::string_view subject) {
-  return snapshot::bad_input(reading.source,
-                             "this contradicts the rest of the input about {}; give one machine at a time", subject);
+Error contradiction(const Reading& reading, std::string_view subject) {
+  return bad_input(reading.source, "this contradicts the rest of the input about {}; give one machine at a time",
+                   subject);
 }
 
 void add_once(std::vector<std::string>& remarks, const std::string& remark) {
@@ -23,14 +23,12 @@ void add_once(std::vector<std::string>& remarks, const std::string& remark) {
 int place_of_gpu(int gpu) { return 2 * gpu; }
 int place_of_nic(int nic) { return 2 * nic + 1; }
 
-int number_of(const snapshot::Reading& reading, int gpu) {
-  return reading.gpu_numbers.empty() ? gpu : reading.gpu_numbers[gpu];
-}
+int number_of(const Reading& reading, int gpu) { return reading.gpu_numbers.empty() ? gpu : reading.gpu_numbers[gpu]; }
 
 /// Tools differ in whether they list the CPUs that a job may not use, so the first list stands.
 bool agree_on_place(topology::Placement& known, const topology::Placement& told) {
-  snapshot::agree(known.cpus, told.cpus);
-  return snapshot::agree(known.numa_node, told.numa_node);
+  agree(known.cpus, told.cpus);
+  return agree(known.numa_node, told.numa_node);
 }
 
 std::string_view card_of(std::string_view bus_id) { return bus_id.substr(0, bus_id.rfind(':')); }
@@ -42,12 +40,11 @@ bool is_same(const topology::MachineNic& a, const topology::MachineNic& b) {
 
 }  // namespace
 
-Status Merger::add(const snapshot::Reading& reading) {
+Status Merger::add(const Reading& reading) {
   ++readings_;
   const std::size_t count = reading.machine.gpus.size() + reading.machine.nics.size();
   if (!reading.machine.paths.empty()) pairs_ += count * (count - 1) / 2;
-  if (pairs_ > kMaxPairs)
-    return snapshot::bad_input(reading.source, "there are too many tables; give those of one machine");
+  if (pairs_ > kMaxPairs) return bad_input(reading.source, "there are too many tables; give those of one machine");
   std::vector<int> devices;
   RW_TRY(add_host(reading));
   RW_TRY(count_gpus(reading));
@@ -65,8 +62,8 @@ Status Merger::add(const snapshot::Reading& reading) {
 void Merger::finish(snapshot::Snapshot& facts) && {
   close_gaps_in_numbering();
   const bool lacks_link_types = whole_.gpus.size() > 1 ? !whole_.path(0, 1).xgmi.has_value() : !whole_.lists_every_gpu;
-  if (lacks_link_types && std::ranges::count(origin_.formats, snapshot::kRocmFormat) > 0) {
-    add_once(origin_.gaps, fmt::format("{}: the table of link types is missing", snapshot::kRocmFormat));
+  if (lacks_link_types && std::ranges::count(origin_.formats, kRocmFormat) > 0) {
+    add_once(origin_.gaps, fmt::format("{}: the table of link types is missing", kRocmFormat));
   }
   facts.machine = std::move(whole_);
   facts.origin = std::move(origin_);
@@ -74,9 +71,9 @@ void Merger::finish(snapshot::Snapshot& facts) && {
   for (auto& [nic, table] : gid_tables_) facts.gid_tables.push_back(std::move(table));
 }
 
-Status Merger::add_host(const snapshot::Reading& reading) {
+Status Merger::add_host(const Reading& reading) {
   const topology::Machine& told = reading.machine;
-  if (!snapshot::agree(whole_.host, told.host)) return contradiction(reading, "the host's name");
+  if (!agree(whole_.host, told.host)) return contradiction(reading, "the host's name");
   whole_.uses_rocm = whole_.uses_rocm || told.uses_rocm;
   whole_.lists_every_nic = std::max(whole_.lists_every_nic, told.lists_every_nic);
   if (whole_.numa_nodes.empty()) whole_.numa_nodes = told.numa_nodes;
@@ -87,15 +84,14 @@ Status Merger::add_host(const snapshot::Reading& reading) {
   return {};
 }
 
-Status Merger::count_gpus(const snapshot::Reading& reading) {
+Status Merger::count_gpus(const Reading& reading) {
   const topology::Machine& told = reading.machine;
   const int count = static_cast<int>(whole_.gpus.size());
   const int own = told.gpus.empty() ? 0 : number_of(reading, static_cast<int>(told.gpus.size()) - 1) + 1;
-  if (own > 0 && !snapshot::agree(numbers_are_guessed_, std::optional(reading.guesses_numbers))) {
-    return snapshot::bad_input(
-        reading.source,
-        "XML that was cut and does not number its GPUs cannot be matched to the rest of the input; give "
-        "all of it, or leave it out");
+  if (own > 0 && !agree(numbers_are_guessed_, std::optional(reading.guesses_numbers))) {
+    return bad_input(reading.source,
+                     "XML that was cut and does not number its GPUs cannot be matched to the rest of the input; give "
+                     "all of it, or leave it out");
   }
   const bool is_all = told.lists_every_gpu && !reading.lists_only_a_job;
   if ((count_is_final_ && own > count) || (is_all && own < count)) {
@@ -107,7 +103,7 @@ Status Merger::count_gpus(const snapshot::Reading& reading) {
   return {};
 }
 
-Status Merger::add_gpus(const snapshot::Reading& reading, std::vector<int>& devices) {
+Status Merger::add_gpus(const Reading& reading, std::vector<int>& devices) {
   for (const int index : reading.machine.every_gpu()) {
     const topology::MachineGpu& told = reading.machine.gpus[index];
     const int number = number_of(reading, index);
@@ -115,89 +111,88 @@ Status Merger::add_gpus(const snapshot::Reading& reading, std::vector<int>& devi
     topology::MachineGpu& gpu = whole_.gpus[number];
     if (!is_listed_[number]) gpu = told;
     is_listed_[number] = true;
-    const char* const disputed = !snapshot::agree(gpu.vendor, told.vendor)        ? "vendor"
-                                 : !snapshot::agree(gpu.bus_id, told.bus_id)      ? "bus id"
-                                 : !snapshot::agree(gpu.uuid, told.uuid)          ? "UUID"
+    const char* const disputed = !agree(gpu.vendor, told.vendor)                  ? "vendor"
+                                 : !agree(gpu.bus_id, told.bus_id)                ? "bus id"
+                                 : !agree(gpu.uuid, told.uuid)                    ? "UUID"
                                  : !agree_on_place(gpu.placement, told.placement) ? "NUMA node"
                                                                                   : nullptr;
     if (disputed != nullptr) return contradiction(reading, fmt::format("the {} of GPU {}", disputed, number));
     // What follows is told more or less exactly, so a difference means nothing.
-    snapshot::agree(gpu.name, told.name);
-    snapshot::agree(gpu.memory_bytes, told.memory_bytes);
-    snapshot::agree(gpu.pcie_gbs, told.pcie_gbs);
-    snapshot::agree(gpu.lane_gbs, told.lane_gbs);
-    snapshot::agree(gpu.switch_lanes, told.switch_lanes);
-    snapshot::agree(gpu.rocm_index, told.rocm_index);
-    snapshot::agree(gpu.mig, told.mig);
+    agree(gpu.name, told.name);
+    agree(gpu.memory_bytes, told.memory_bytes);
+    agree(gpu.pcie_gbs, told.pcie_gbs);
+    agree(gpu.lane_gbs, told.lane_gbs);
+    agree(gpu.switch_lanes, told.switch_lanes);
+    agree(gpu.rocm_index, told.rocm_index);
+    agree(gpu.mig, told.mig);
     if (told.state != topology::GpuState::kPresent)
       std::tie(gpu.state, gpu.problem) = std::tie(told.state, told.problem);
   }
   return {};
 }
 
-Status Merger::add_nics(const snapshot::Reading& reading, std::vector<int>& devices) {
+Status Merger::add_nics(const Reading& reading, std::vector<int>& devices) {
   for (const topology::MachineNic& told : reading.machine.nics) {
     auto nic = std::ranges::find_if(whole_.nics, [&](const topology::MachineNic& any) { return is_same(any, told); });
     if (nic == whole_.nics.end()) nic = whole_.nics.insert(nic, told);
-    RW_TRY(snapshot::check_size(reading.source, 0, whole_.nics.size()));
+    RW_TRY(check_size(reading.source, 0, whole_.nics.size()));
     devices.push_back(place_of_nic(static_cast<int>(nic - whole_.nics.begin())));
     if (nic->name == nic->bus_id) nic->name = told.name;
     // NCCL puts all of a card's ports at its first function, so the higher one is the true one.
-    const bool heard_nccl = reading.source.format == snapshot::kNcclFormat ||
-                            std::ranges::count(origin_.formats, snapshot::kNcclFormat) > 0;
+    const bool heard_nccl =
+        reading.source.format == kNcclFormat || std::ranges::count(origin_.formats, kNcclFormat) > 0;
     const bool is_same_card = heard_nccl && card_of(nic->bus_id) == card_of(told.bus_id);
     if (is_same_card) nic->bus_id = std::max(nic->bus_id, told.bus_id);
-    const char* const disputed = !is_same_card && !snapshot::agree(nic->bus_id, told.bus_id) ? "bus id"
-                                 : !snapshot::agree(nic->up, told.up)                        ? "state"
-                                 : !agree_on_place(nic->placement, told.placement)           ? "NUMA node"
-                                                                                             : nullptr;
+    const char* const disputed = !is_same_card && !agree(nic->bus_id, told.bus_id) ? "bus id"
+                                 : !agree(nic->up, told.up)                        ? "state"
+                                 : !agree_on_place(nic->placement, told.placement) ? "NUMA node"
+                                                                                   : nullptr;
     if (disputed != nullptr) return contradiction(reading, fmt::format("the {} of {}", disputed, told.name));
-    snapshot::agree(nic->interface, told.interface);
-    snapshot::agree(nic->kind, told.kind);
-    snapshot::agree(nic->rate_gbps, told.rate_gbps);
+    agree(nic->interface, told.interface);
+    agree(nic->kind, told.kind);
+    agree(nic->rate_gbps, told.rate_gbps);
   }
   return {};
 }
 
-Status Merger::add_gids(const snapshot::Reading& reading) {
+Status Merger::add_gids(const Reading& reading) {
   for (const topology::net::GidTable& told : reading.gid_tables) {
     topology::net::GidTable& table = gid_tables_.try_emplace(told.nic, topology::net::GidTable{told.nic}).first->second;
     table.is_whole = table.is_whole || told.is_whole;
     for (const topology::net::GidSlot& slot : told.slots) {
       auto known = std::ranges::lower_bound(table.slots, slot.index, {}, &topology::net::GidSlot::index);
       if (known == table.slots.end() || known->index != slot.index) known = table.slots.insert(known, slot);
-      if (known->address == slot.address && snapshot::agree(known->is_roce_v2, slot.is_roce_v2)) continue;
+      if (known->address == slot.address && agree(known->is_roce_v2, slot.is_roce_v2)) continue;
       return contradiction(reading, fmt::format("GID {} of {}", slot.index, told.nic));
     }
   }
   return {};
 }
 
-Status Merger::add_paths(const snapshot::Reading& reading, const std::vector<int>& devices) {
+Status Merger::add_paths(const Reading& reading, const std::vector<int>& devices) {
   for (int a = 0; a < std::ssize(devices); ++a) {
     for (int b = 0; b < a; ++b) {
       if (devices[a] == devices[b]) continue;
       const topology::DevicePath told = reading.machine.path(a, b);
       topology::DevicePath path = whole_.path(devices[a], devices[b]);
-      if (!snapshot::agree(path.nvlink, told.nvlink) || !snapshot::agree(path.xgmi, told.xgmi) ||
-          !snapshot::agree(path.nvlink_lanes, told.nvlink_lanes)) {
+      if (!agree(path.nvlink, told.nvlink) || !agree(path.xgmi, told.xgmi) ||
+          !agree(path.nvlink_lanes, told.nvlink_lanes)) {
         return contradiction(reading,
                              fmt::format("the link between GPU {} and GPU {}", devices[b] / 2, devices[a] / 2));
       }
       // NCCL's tree has no host bridges, and a cloud's is made up, so nvidia-smi has the last word on PCIe.
-      if (told.pcie && reading.source.format == snapshot::kPathMatrixFormat) {
+      if (told.pcie && reading.source.format == kPathMatrixFormat) {
         const bool is_first = paths_from_driver_.insert(std::minmax(devices[a], devices[b])).second;
         if (!is_first && path.pcie != told.pcie) return contradiction(reading, "a PCIe path");
         path.pcie = told.pcie;
       }
-      snapshot::agree(path.pcie, told.pcie);
-      if (reading.tells_peer_reads && !snapshot::agree(peer_reads_[{devices[b], devices[a]}], told.peer_access)) {
+      agree(path.pcie, told.pcie);
+      if (reading.tells_peer_reads && !agree(peer_reads_[{devices[b], devices[a]}], told.peer_access)) {
         return contradiction(reading,
                              fmt::format("peer access between GPU {} and GPU {}", devices[b] / 2, devices[a] / 2));
       }
-      if (!snapshot::agree(path.peer_access, told.peer_access))
-        path.peer_access = false;  // Reads may work and writes not.
-      snapshot::agree(path.xgmi_gbs, told.xgmi_gbs);
+      if (!agree(path.peer_access, told.peer_access)) path.peer_access = false;  // Reads may work and writes not.
+      agree(path.xgmi_gbs, told.xgmi_gbs);
       whole_.set_path(devices[a], devices[b], path);
     }
   }

@@ -4,16 +4,50 @@
 #include <map>
 #include <set>
 
-#include "rankwire/snapshot/reading.hpp"
 #include "rankwire/snapshot/snapshot.hpp"
 
 namespace rw::tool::paste {
+
+using snapshot::bad_input;
+using snapshot::check_size;
+using snapshot::kMaxGpus;
+using snapshot::kMaxNics;
+using snapshot::Source;
+
+inline constexpr const char* kPathMatrixFormat = "nvidia-smi-topo-m";
+inline constexpr const char* kNcclFormat = "nccl-topo-xml";
+inline constexpr const char* kRocmFormat = "rocm-smi-showtopo";
+
+/// What one table or document says of a machine.
+struct Reading {
+  Source source;
+  topology::Machine machine = {};
+  std::vector<topology::net::GidTable> gid_tables = {};
+  std::vector<std::string> gaps = {};  ///< These three are as in snapshot::Origin.
+  std::vector<std::string> notes = {};
+  std::vector<int> gpu_numbers = {};
+  bool lists_only_a_job = false;  ///< So it does not contradict a reading with more GPUs.
+  bool guesses_numbers = false;   ///< GPUs that are missing from it would have shifted the others' numbers.
+  bool tells_peer_reads = false;  ///< Its peer access is that of `-p2p r`.
+};
+
+/// Fills in what was unknown. False if both are known, and differ.
+template <class T>
+bool agree(std::optional<T>& known, const std::optional<T>& told) {
+  if (!known) known = told;
+  return !told || known == told;
+}
+
+inline bool agree(std::string& known, const std::string& told) {
+  if (known.empty()) known = told;
+  return told.empty() || known == told;
+}
 
 /// Makes one machine of many readings. GPUs are matched by number, and NICs by name or bus id.
 class Merger {
  public:
   /// Fails if it contradicts those before it.
-  Status add(const snapshot::Reading& reading);
+  Status add(const Reading& reading);
 
   std::size_t readings() const { return readings_; }
 
@@ -21,17 +55,17 @@ class Merger {
   void finish(snapshot::Snapshot& facts) &&;
 
  private:
-  Status add_host(const snapshot::Reading& reading);
-  Status count_gpus(const snapshot::Reading& reading);
-  Status add_gpus(const snapshot::Reading& reading, std::vector<int>& devices);
-  Status add_nics(const snapshot::Reading& reading, std::vector<int>& devices);
-  Status add_gids(const snapshot::Reading& reading);
-  Status add_paths(const snapshot::Reading& reading, const std::vector<int>& devices);
+  Status add_host(const Reading& reading);
+  Status count_gpus(const Reading& reading);
+  Status add_gpus(const Reading& reading, std::vector<int>& devices);
+  Status add_nics(const Reading& reading, std::vector<int>& devices);
+  Status add_gids(const Reading& reading);
+  Status add_paths(const Reading& reading, const std::vector<int>& devices);
   void close_gaps_in_numbering();
 
   /// Until the end, its paths number GPUs and NICs in turns, so that more of either can come.
   topology::Machine whole_;
-  std::bitset<snapshot::kMaxGpus> is_listed_;
+  std::bitset<kMaxGpus> is_listed_;
   bool count_is_final_ = false;
   std::optional<bool> numbers_are_guessed_;
   std::map<std::string, topology::net::GidTable> gid_tables_;

@@ -4,7 +4,6 @@
 #include <cctype>
 #include <set>
 
-#include "rankwire/paste/device_tree.hpp"
 #include "rankwire/paste/xml.hpp"
 #include "topology/pair_transport.hpp"
 #include "util/parse.hpp"
@@ -31,8 +30,8 @@ class NcclReader {
  public:
   explicit NcclReader(const XmlDocument& document) : document_(document), reading_{document.source} {}
 
-  Result<snapshot::Reading> read() && {
-    reading_.source.format = snapshot::kNcclFormat;
+  Result<Reading> read() && {
+    reading_.source.format = kNcclFormat;
     const std::string_view host = text_of(document_.root.child("cpu"), "host_hash");
     bool has_other_hosts = false;
     for (const pugi::xml_node cpu : document_.root.children("cpu")) {
@@ -96,8 +95,7 @@ class NcclReader {
 
   Status add_gpu(pugi::xml_node pci, pugi::xml_node element) {
     const std::string bus_id = bus_id_in(pci, "busid");
-    if (!bus_ids_.insert(bus_id).second)
-      return snapshot::bad_input(document_.place_of(pci), "two GPUs are at '{}'", bus_id);
+    if (!bus_ids_.insert(bus_id).second) return bad_input(document_.place_of(pci), "two GPUs are at '{}'", bus_id);
     TreeGpu& gpu = tree_.gpus.emplace_back(TreeGpu{topology::MachineGpu(), place(bus_id)});
     const std::string_view vendor = text_of(pci, "vendor");
     const bool is_amd = vendor == "0x1002" || !element.attribute("gcn").empty() || !element.child("xgmi").empty();
@@ -121,7 +119,7 @@ class NcclReader {
         gpu.links[target] = {lanes};
       }
     }
-    return snapshot::check_size(document_.source, tree_.gpus.size(), 0);
+    return check_size(document_.source, tree_.gpus.size(), 0);
   }
 
   /// An interface with no device behind it is listed again under every CPU. "a+b" is two NICs that NCCL has fused.
@@ -142,11 +140,11 @@ class NcclReader {
     // NCCL makes up a speed for an interface that has none.
     if (const int mbps = net.attribute("speed").as_int(); mbps > 0 && parent != cpu_) nic.rate_gbps = mbps / 1e3;
     tree_.nics.push_back({nic, parent != cpu_ ? place(nic.name) : topology::system::PciPlace()});
-    return snapshot::check_size(document_.source, 0, tree_.nics.size());
+    return check_size(document_.source, 0, tree_.nics.size());
   }
 
   const XmlDocument& document_;
-  snapshot::Reading reading_;
+  Reading reading_;
   DeviceTree tree_;
   pugi::xml_node cpu_;
   std::vector<std::string> chain_;
@@ -158,6 +156,6 @@ class NcclReader {
 
 }  // namespace
 
-Result<snapshot::Reading> read_nccl_xml(const XmlDocument& document) { return NcclReader(document).read(); }
+Result<Reading> read_nccl_xml(const XmlDocument& document) { return NcclReader(document).read(); }
 
 }  // namespace rw::tool::paste

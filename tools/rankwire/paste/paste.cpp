@@ -7,8 +7,7 @@
 #include <algorithm>
 #include <map>
 
-#include "rankwire/paste/matrix.hpp"
-#include "rankwire/paste/port_tables.hpp"
+#include "rankwire/paste/tables.hpp"
 #include "rankwire/paste/xml.hpp"
 #include "util/fd.hpp"
 
@@ -77,7 +76,7 @@ Status read_file(const InputFile& file, snapshot::Snapshot& facts, Merger& merge
       RW_TRY(files::decode_text(file.name, file.bytes, files::OnInvalid::kRefuse).status());
     RW_ASSIGN(facts, snapshot::read_snapshot(file.name, text));
     const snapshot::Origin& origin = facts.origin;
-    const snapshot::Source source = {file.name, 1, snapshot::kSnapshotFormat};
+    const Source source = {file.name, 1, snapshot::kSnapshotFormat};
     RW_TRY(merger.add({source, facts.machine, facts.gid_tables, origin.gaps, origin.notes, origin.gpu_numbers}));
     const auto first = text.begin() + (stored.data() - text.data());
     std::replace_if(

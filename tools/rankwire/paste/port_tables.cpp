@@ -1,4 +1,4 @@
-#include "rankwire/paste/port_tables.hpp"
+#include "rankwire/paste/tables.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -12,12 +12,12 @@ constexpr std::size_t kGidLength = 39;
 constexpr std::string_view kCountKey = "n_gids_found=";
 
 /// "mlx5_0", and "mlx4_0:2" for a device's further ports.
-Result<topology::MachineNic*> port_named(snapshot::Reading& reading, std::string_view device, int port) {
+Result<topology::MachineNic*> port_named(Reading& reading, std::string_view device, int port) {
   const std::string name = port > 1 ? fmt::format("{}:{}", device, port) : std::string(device);
   std::vector<topology::MachineNic>& nics = reading.machine.nics;
   if (const auto known = std::ranges::find(nics, name, &topology::MachineNic::name); known != nics.end())
     return &*known;
-  RW_TRY(snapshot::check_size(reading.source, 0, nics.size() + 1));
+  RW_TRY(check_size(reading.source, 0, nics.size() + 1));
   nics.emplace_back().name = name;
   return &nics.back();
 }
@@ -73,14 +73,14 @@ Status PortTableFinder::take_gid(const files::Line& line, std::size_t at) {
   if (!rest.empty() && (rest[0] == "v1" || rest[0] == "v2")) slot.is_roce_v2 = rest[0] == "v2";
   const bool has_interface = slot.is_roce_v2.has_value() && rest.size() > 1 && files::is_device_name(rest[1]);
 
-  if (!gids_) gids_ = snapshot::Reading{{file_, line.number, "show_gids"}};
+  if (!gids_) gids_ = Reading{{file_, line.number, "show_gids"}};
   RW_ASSIGN(topology::MachineNic* const nic, port_named(*gids_, words[at - 3], *port));
-  if (has_interface && !line.may_be_cut) snapshot::agree(nic->interface, std::string(rest[1]));
+  if (has_interface && !line.may_be_cut) agree(nic->interface, std::string(rest[1]));
   if (slot.is_roce_v2 == true || (has_interface && !rest[1].starts_with('i'))) {
     nic->kind = "RoCE";
   } else if (slot.is_roce_v2 == false && !line.may_be_cut) {
-    snapshot::agree(nic->kind,
-                    "InfiniBand");  // Its entries read "v1", with no interface or with one for IP over InfiniBand.
+    agree(nic->kind,
+          "InfiniBand");  // Its entries read "v1", with no interface or with one for IP over InfiniBand.
   }
   const std::size_t number = nic - gids_->machine.nics.data();
   if (number == gids_->gid_tables.size()) gids_->gid_tables.push_back({nic->name});
@@ -89,8 +89,7 @@ Status PortTableFinder::take_gid(const files::Line& line, std::size_t at) {
   if (place == slots.end() || place->index != slot.index) {
     slots.insert(place, std::move(slot));
   } else if (place->address != slot.address) {
-    return snapshot::bad_input({file_, line.number}, "GID {} of {} is listed again, with another value", slot.index,
-                               nic->name);
+    return bad_input({file_, line.number}, "GID {} of {} is listed again, with another value", slot.index, nic->name);
   }
   return {};
 }
@@ -115,7 +114,7 @@ Status PortTableFinder::take_interface(const files::Line& line, std::size_t at) 
   const std::optional<std::uint8_t> port = parse_number<std::uint8_t>(before[keyword + 1]);
   if (!port || !files::is_device_name(device)) return {};
 
-  if (!interfaces_) interfaces_ = snapshot::Reading{{file_, line.number, "ibdev2netdev"}};
+  if (!interfaces_) interfaces_ = Reading{{file_, line.number, "ibdev2netdev"}};
   RW_ASSIGN(topology::MachineNic* const nic, port_named(*interfaces_, device, *port));
   if (has_bus_id) nic->bus_id = *bus_id;
   const std::string_view state = at + 2 < words.size() ? words[at + 2] : "";
@@ -128,8 +127,8 @@ Status PortTableFinder::take_interface(const files::Line& line, std::size_t at) 
   std::optional<bool> up = state == "(Up)";
   if (up == false && interface.starts_with("ib")) up.reset();
   if (is_verbose) up = before[keyword + 2] == "(ACTIVE)";
-  if (snapshot::agree(nic->interface, interface) && !snapshot::agree(nic->up, up)) {
-    return snapshot::bad_input({file_, line.number}, "{} is listed both as up and as down", nic->name);
+  if (agree(nic->interface, interface) && !agree(nic->up, up)) {
+    return bad_input({file_, line.number}, "{} is listed both as up and as down", nic->name);
   }
   if (up == true) nic->up = true;  // A port is listed once for each of its interfaces.
   return {};
@@ -139,7 +138,7 @@ Status PortTableFinder::finish_gids(std::optional<int> stated_count) {
   const bool has_header = std::exchange(has_header_, false);
   const int rows = std::exchange(gid_rows_, 0);
   if (!gids_) return {};
-  snapshot::Reading reading = *std::exchange(gids_, std::nullopt);
+  Reading reading = *std::exchange(gids_, std::nullopt);
   std::vector<topology::net::GidTable>& tables = reading.gid_tables;
   mend_first_name(reading.machine.nics, tables);
   // A table without its header may have been through grep, and one without its count may end in the middle of a port.

@@ -49,7 +49,7 @@ struct Extent {
 };
 
 /// pugixml has no limit on depth, and does not say where a document ends in other text. `text` starts with the root.
-Result<Extent> measure(std::string_view text, snapshot::Source source) {
+Result<Extent> measure(std::string_view text, Source source) {
   Extent extent;
   for (std::size_t at = 0; at < text.size(); at = text.find('<', extent.scanned)) {
     if (text.substr(at).starts_with("<!--")) {
@@ -70,7 +70,7 @@ Result<Extent> measure(std::string_view text, snapshot::Source source) {
     } else if (!name.starts_with('?') && !name.starts_with('!')) {
       if (extent.open.size() == kDeepestXml) {
         source.line += lines_in(text.substr(0, at));
-        return snapshot::bad_input(source, "the XML is nested more than {} deep", kDeepestXml);
+        return bad_input(source, "the XML is nested more than {} deep", kDeepestXml);
       }
       if (text[end - 1] != '/') extent.open.push_back(name);
     }
@@ -79,20 +79,19 @@ Result<Extent> measure(std::string_view text, snapshot::Source source) {
   return extent;
 }
 
-Status read_document(const snapshot::Source& source, std::string_view text, const Extent& extent, Merger& merger) {
+Status read_document(const Source& source, std::string_view text, const Extent& extent, Merger& merger) {
   std::string whole(text);
   for (auto name = extent.open.rbegin(); name != extent.open.rend(); ++name) whole += fmt::format("</{}>", *name);
   pugi::xml_document parsed;
   const pugi::xml_parse_result result =
       parsed.load_buffer_inplace(whole.data(), whole.size(), pugi::parse_default, pugi::encoding_utf8);
   if (!result) {
-    return snapshot::bad_input({source.file, source.line + lines_in(text.substr(0, result.offset))},
-                               "the XML is malformed: {}", result.description());
+    return bad_input({source.file, source.line + lines_in(text.substr(0, result.offset))}, "the XML is malformed: {}",
+                     result.description());
   }
   const pugi::xml_node elision = parsed.find_node(is_elision);
   const XmlDocument document = {source, text, parsed.document_element(), !extent.open.empty() || !elision.empty()};
-  RW_ASSIGN(snapshot::Reading reading,
-            text.starts_with("<system") ? read_nccl_xml(document) : read_hwloc_xml(document));
+  RW_ASSIGN(Reading reading, text.starts_with("<system") ? read_nccl_xml(document) : read_hwloc_xml(document));
   if (!elision.empty())
     reading.gaps.push_back(fmt::format("the XML leaves something out after line {}", document.place_of(elision).line));
   if (!extent.open.empty()) {
@@ -105,12 +104,12 @@ Status read_document(const snapshot::Source& source, std::string_view text, cons
 
 bool is_elision(pugi::xml_node node) { return node.type() == pugi::node_pcdata && has_dots(node.value()); }
 
-snapshot::Source XmlDocument::place_of(pugi::xml_node node) const {
+Source XmlDocument::place_of(pugi::xml_node node) const {
   return {source.file, source.line + lines_in(text.substr(0, std::max<std::ptrdiff_t>(node.offset_debug(), 0)))};
 }
 
 Status find_xml(const std::string& file, std::string_view text, Merger& merger) {
-  snapshot::Source source = {file, 1};
+  Source source = {file, 1};
   const auto skip = [&](std::size_t count) {
     source.line += lines_in(text.substr(0, count));
     text.remove_prefix(std::min(count, text.size()));

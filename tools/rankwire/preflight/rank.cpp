@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "bootstrap/slurm.hpp"
-#include "rankwire/files/name_claim.hpp"
+#include "rankwire/files/whole_file.hpp"
 #include "rankwire/model/host_names.hpp"
 #include "rankwire/model/units.hpp"
 #include "rankwire/preflight/analysis/incident.hpp"

@@ -1,16 +1,74 @@
-#include "rankwire/report/cairo_render.hpp"
+#include "rankwire/report/document.hpp"
 
 #include <array>
 #include <cmath>
 #include <numbers>
 #include <unordered_map>
 
+#include <cairo-pdf.h>
+#include <cairo.h>
 #include "rankwire/files/printable.hpp"
-#include "rankwire/report/cairo.hpp"
 #include "rankwire/report/pages.hpp"
+#include "vendor/function_table.hpp"
+
+#define RW_CAIRO_FUNCTIONS(X)            \
+  X(cairo_arc)                           \
+  X(cairo_close_path)                    \
+  X(cairo_create)                        \
+  X(cairo_destroy)                       \
+  X(cairo_fill_preserve)                 \
+  X(cairo_font_options_create)           \
+  X(cairo_font_options_destroy)          \
+  X(cairo_font_options_set_hint_metrics) \
+  X(cairo_get_scaled_font)               \
+  X(cairo_glyph_free)                    \
+  X(cairo_image_surface_create)          \
+  X(cairo_line_to)                       \
+  X(cairo_move_to)                       \
+  X(cairo_new_path)                      \
+  X(cairo_pdf_surface_create_for_stream) \
+  X(cairo_rectangle)                     \
+  X(cairo_restore)                       \
+  X(cairo_rotate)                        \
+  X(cairo_save)                          \
+  X(cairo_scale)                         \
+  X(cairo_scaled_font_glyph_extents)     \
+  X(cairo_scaled_font_text_to_glyphs)    \
+  X(cairo_select_font_face)              \
+  X(cairo_set_dash)                      \
+  X(cairo_set_font_options)              \
+  X(cairo_set_font_size)                 \
+  X(cairo_set_line_width)                \
+  X(cairo_set_source_rgb)                \
+  X(cairo_show_page)                     \
+  X(cairo_show_text)                     \
+  X(cairo_status)                        \
+  X(cairo_status_to_string)              \
+  X(cairo_stroke)                        \
+  X(cairo_surface_destroy)               \
+  X(cairo_surface_finish)                \
+  X(cairo_surface_status)                \
+  X(cairo_surface_write_to_png_stream)   \
+  X(cairo_translate)
 
 namespace rw::tool::report {
 namespace {
+
+struct Cairo {
+  RW_CAIRO_FUNCTIONS(RW_TABLE_MEMBER)
+};
+
+Result<Cairo> load_cairo() {
+  const Result<vendor::SharedLibrary> opened = vendor::SharedLibrary::open({"libcairo.so.2"});
+  if (!opened.ok()) {
+    return make_error(RW_ERROR_UNAVAILABLE, "Cairo (the package libcairo2) cannot be loaded: {}",
+                      opened.status().message());
+  }
+  const vendor::SharedLibrary& library = *opened;
+  Cairo table;
+  RW_CAIRO_FUNCTIONS(RW_TABLE_REQUIRE)
+  return table;
+}
 
 constexpr double kPixelsPerUnit = 1.5;
 
@@ -161,20 +219,8 @@ class Canvas {
 
 }  // namespace
 
-Result<Cairo> Cairo::load() {
-  const Result<vendor::SharedLibrary> opened = vendor::SharedLibrary::open({"libcairo.so.2"});
-  if (!opened.ok()) {
-    return make_error(RW_ERROR_UNAVAILABLE, "Cairo (the package libcairo2) cannot be loaded: {}",
-                      opened.status().message());
-  }
-  const vendor::SharedLibrary& library = *opened;
-  Cairo table;
-  RW_CAIRO_FUNCTIONS(RW_TABLE_REQUIRE)
-  return table;
-}
-
 Result<std::string> render_png(const Drawing& drawing) {
-  RW_ASSIGN(const Cairo cairo, Cairo::load());
+  RW_ASSIGN(const Cairo cairo, load_cairo());
   const Point pixels = drawing.size * kPixelsPerUnit;
   Canvas canvas(cairo, cairo.cairo_image_surface_create(CAIRO_FORMAT_RGB24, static_cast<int>(pixels.x),
                                                         static_cast<int>(pixels.y)));
@@ -187,7 +233,7 @@ Result<std::string> render_png(const Drawing& drawing) {
 }
 
 Result<std::string> render_pdf(const Document& document, const std::string& footer) {
-  RW_ASSIGN(const Cairo cairo, Cairo::load());
+  RW_ASSIGN(const Cairo cairo, load_cairo());
   std::string pdf;
   Canvas canvas(cairo, cairo.cairo_pdf_surface_create_for_stream(append_to, &pdf, kPageSize.x, kPageSize.y));
   lay_out_pages(

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "rankwire/report/drawing.hpp"
+#include "util/status.hpp"
 
 namespace rw::tool::report {
 
@@ -51,5 +52,12 @@ std::string render_terminal(const Document& document);
 
 /// A part of a page, whose headings start at the third level.
 std::string render_html(const Document& document);
+
+// Cairo makes these two. Each gives RW_ERROR_UNAVAILABLE where it is not installed.
+
+Result<std::string> render_png(const Drawing& drawing);
+
+/// `footer` stands on every page. A character that the font lacks is spelled out as \xNN.
+Result<std::string> render_pdf(const Document& document, const std::string& footer);
 
 }  // namespace rw::tool::report

@@ -21,8 +21,8 @@ using Part = SmokeCommand::Part;
 
 constexpr const char* kListFlag = "--expected-nodelist-file";
 
-Result<verdicts::Expectation> expect_nodes(const SmokeCommand& command, const SmokeLaunch& launch) {
-  verdicts::Expectation expected = {command.expected_nodes, {}};
+Result<Expectation> expect_nodes(const SmokeCommand& command, const SmokeLaunch& launch) {
+  Expectation expected = {command.expected_nodes, {}};
   if (command.expected_nodelist_file) {
     RW_ASSIGN(expected.hosts, report::read_host_list(kListFlag, *command.expected_nodelist_file));
   }
@@ -35,8 +35,8 @@ Result<verdicts::Expectation> expect_nodes(const SmokeCommand& command, const Sm
 }
 
 /// LOCAL_WORLD_SIZE counts ranks, which only Primus takes for GPUs.
-Result<verdicts::SmokeConfig> complete_config(const SmokeCommand& command) {
-  verdicts::SmokeConfig config = command.node;
+Result<SmokeConfig> complete_config(const SmokeCommand& command) {
+  SmokeConfig config = command.node;
   const bool by_ranks = command.primus_compatible && process_environment("LOCAL_WORLD_SIZE");
   const char* const variable = by_ranks ? "LOCAL_WORLD_SIZE" : "GPUS_PER_NODE";
   if (const auto text = process_environment(variable); text && !config.expected_gpus) {
@@ -53,8 +53,8 @@ class Smoke {
 
   /// Gives the exit status.
   Result<int> run() {
-    RW_ASSIGN(const verdicts::SmokeConfig config, complete_config(command_));
-    RW_ASSIGN(verdicts::Expectation expected, expect_nodes(command_, launch_));
+    RW_ASSIGN(const SmokeConfig config, complete_config(command_));
+    RW_ASSIGN(Expectation expected, expect_nodes(command_, launch_));
     if (!launch_.screens || (command_.part == Part::kAggregate && !launch_.aggregates)) return launch::kExitPassed;
     if (command_.expected_nodelist_file) {
       RW_TRY(files_.spare(kListFlag, *command_.expected_nodelist_file, launch_.host));
@@ -78,8 +78,8 @@ class Smoke {
     if (command_.part == Part::kBoth && (launch_.aggregates || is_deputy)) {
       // What the last report counted is stale. So is what was written longer before we started than we would wait.
       const FileTime after = std::max(last_report.value_or(FileTime::min()), *started_ - lead);
-      std::vector<verdicts::NodeResult> nodes = collect({launch_.run_id, "", after}, expected);
-      const auto comes_first = [&](const verdicts::NodeResult& node) {
+      std::vector<NodeResult> nodes = collect({launch_.run_id, "", after}, expected);
+      const auto comes_first = [&](const NodeResult& node) {
         return node.reported() && node.node_rank < launch_.node_rank;
       };
       if (launch_.aggregates || std::ranges::none_of(nodes, comes_first)) return aggregate(std::move(nodes), expected);
@@ -95,11 +95,10 @@ class Smoke {
 
   bool asks_for_old_results() const { return command_.run_id || command_.keep_old_results; }
 
-  Result<bool> screen(const verdicts::SmokeConfig& config) const {
+  Result<bool> screen(const SmokeConfig& config) const {
     const double ahead_seconds = to_seconds(FileTime::clock::now() - *started_);
     // If the storage fails for good, writing the result will say so.
-    verdicts::NodeResult node =
-        screen_node(launch_.host, config, [&] { (void)files_.show_life(launch_.host, launch_.run_id); });
+    NodeResult node = screen_node(launch_.host, config, [&] { (void)files_.show_life(launch_.host, launch_.run_id); });
     node.run_id = launch_.run_id;
     node.node_rank = launch_.node_rank;
     node.nodes = launch_.nodes;
@@ -112,19 +111,19 @@ class Smoke {
     return node.passed();
   }
 
-  std::vector<verdicts::NodeResult> collect(RunFilter run, verdicts::Expectation& expected) const {
+  std::vector<NodeResult> collect(RunFilter run, Expectation& expected) const {
     run.takes_all = command_.keep_old_results;
     run.is_users_id = command_.run_id.has_value();
     run.has_distinct_ranks = launch_.counts_nodes && command_.part == Part::kBoth;
     return files_.collect(run, expected, wait_timeout_);
   }
 
-  Result<int> aggregate(std::vector<verdicts::NodeResult> nodes, const verdicts::Expectation& expected) const {
-    const verdicts::ClusterResult cluster = verdicts::judge_cluster(std::move(nodes), expected, command_.cluster);
+  Result<int> aggregate(std::vector<NodeResult> nodes, const Expectation& expected) const {
+    const ClusterResult cluster = judge_cluster(std::move(nodes), expected, command_.cluster);
     const Status written =
         files_.write_reports(cluster, expected, smoke_report(cluster, command_.node, command_.cluster));
     // The lists come last, so whoever finds them finds the reports too.
-    NodeMarks marks = verdicts::mark_nodes(cluster);
+    NodeMarks marks = mark_nodes(cluster);
     if (!written.ok()) marks.passing.clear();
     if (!started_ && !asks_for_old_results()) {
       // A pass from before a failure does not undo it.
@@ -139,12 +138,12 @@ class Smoke {
     if (started_ && !command_.keep_old_results) files_.remove_stale_results(cluster, *started_);
 
     for (const Finding& finding : cluster.findings) explain(finding, report::show_hosts(finding.hosts));
-    for (const verdicts::NodeResult& node : cluster.nodes) {
+    for (const NodeResult& node : cluster.nodes) {
       if (!node.reported() || command_.part == Part::kAggregate) {
         if (!node.passed()) explain(node.findings.front(), node.host);
       }
     }
-    if (!started_ && !asks_for_old_results() && std::ranges::none_of(cluster.nodes, &verdicts::NodeResult::reported)) {
+    if (!started_ && !asks_for_old_results() && std::ranges::none_of(cluster.nodes, &NodeResult::reported)) {
       log(stderr, "WARN: an earlier run's results count only with its --run-id, or with --no-clean-dump-path");
     }
     for (const std::string& line : *held_back) log(stderr, "WARN: " + line);

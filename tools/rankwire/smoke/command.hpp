@@ -1,18 +1,57 @@
+// What `rankwire smoke` is asked to do. docs/smoke.md explains each flag.
 #pragma once
 
 #include <optional>
 #include <string>
 
-#include "rankwire/smoke/verdicts/config.hpp"
+#include <vector>
 
 namespace rw::tool::smoke {
+
+/// For screening one node. An empty optional leaves the choice to the node's hardware.
+struct SmokeConfig {
+  std::optional<int> expected_gpus;
+  bool skip_gpu_tests = false;
+  double gpu_step_seconds = 15;
+  std::optional<double> driver_seconds;
+
+  bool measure = false;
+  std::optional<double> least_gemm_tflops;
+  std::optional<double> least_copy_gbs;
+  std::optional<double> least_all_reduce_gbs;
+  int gemm_order = 8192;
+  int all_reduce_mb = 64;
+  double all_reduce_seconds = 120;
+
+  bool skip_kernel_log = false;
+  double kernel_log_minutes = 15;
+
+  std::optional<int> expected_ports;
+  std::optional<std::string> port_list;
+  std::optional<double> least_locked_gib;
+  std::optional<double> least_shm_gib;
+
+  double busy_gib = 2;
+  double busy_percent = 20;
+  bool allow_foreign_processes = false;
+  std::optional<std::string> allowed_processes;
+  std::string required_tools;
+  bool strict = false;
+};
+
+/// For judging the nodes together.
+struct ClusterConfig {
+  double driver_warn_seconds = 1;
+  double clock_warn_seconds = 30;
+  bool allow_drift = false;
+};
 
 struct SmokeCommand {
   enum class Part : std::uint8_t { kBoth, kRun, kAggregate };
 
   Part part = Part::kBoth;
-  verdicts::SmokeConfig node;
-  verdicts::ClusterConfig cluster;
+  SmokeConfig node;
+  ClusterConfig cluster;
   std::string dump_path = "output/preflight";
   std::optional<std::string> run_id;
   bool keep_old_results = false;

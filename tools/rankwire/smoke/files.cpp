@@ -10,7 +10,7 @@
 #include "rankwire/files/whole_file.hpp"
 #include "rankwire/model/host_names.hpp"
 #include "rankwire/report/node_lists.hpp"
-#include "rankwire/smoke/json.hpp"
+#include "rankwire/smoke/report.hpp"
 #include "util/parse.hpp"
 #include "util/random.hpp"
 
@@ -42,9 +42,9 @@ std::string marker_file(const std::string& host) { return "smoke/" + host + ".ru
 /// A node's result, or its marker.
 struct Trace {
   FileTime time;
-  std::string run_id;         ///< Empty if the file cannot be read.
-  verdicts::NodeResult node;  ///< A stand-in, unless the file is a good result.
-  std::string pulse;          ///< A marker's text, which changes for as long as its node is at work.
+  std::string run_id;  ///< Empty if the file cannot be read.
+  NodeResult node;     ///< A stand-in, unless the file is a good result.
+  std::string pulse;   ///< A marker's text, which changes for as long as its node is at work.
 
   bool has_common_id() const { return !run_id.empty() && !run_id.starts_with(kLoneRunPrefix); }
 };
@@ -57,13 +57,12 @@ Trace read_trace(const fs::path& file, FileTime time) {
   if (file.extension() == ".running") {
     // One that cannot be read has just given way to a result, or the storage is slow to show it.
     return {time, text.substr(0, text.find('\n')),
-            verdicts::absent_node(host, Code::kUnfinishedNode, "it started, and stopped before it wrote a result"),
-            text + "."};
+            absent_node(host, Code::kUnfinishedNode, "it started, and stopped before it wrote a result"), text + "."};
   }
-  Result<verdicts::NodeResult> node = parse_node_json(text);
+  Result<NodeResult> node = parse_node_json(text);
   if (node.ok() && node->host == host) return {time, node->run_id, std::move(*node), ""};
   const std::string problem = node.ok() ? "it is that of " + node->host : node.status().message();
-  return {time, "", verdicts::absent_node(host, Code::kUnreadableResult, "its result cannot be used: " + problem), ""};
+  return {time, "", absent_node(host, Code::kUnreadableResult, "its result cannot be used: " + problem), ""};
 }
 
 /// Reads a result only when it has changed, since a large cluster's storage is asked many times.
@@ -128,7 +127,7 @@ std::map<std::string, const Trace*> select(const std::map<std::string, Trace>& t
   return selected;
 }
 
-void learn(verdicts::Expectation& expected, const verdicts::NodeResult& node) {
+void learn(Expectation& expected, const NodeResult& node) {
   if (expected.size() || node.nodes < 1) return;
   expected = {node.nodes, report::hosts_in(node.node_list)};
 }
@@ -199,7 +198,7 @@ Status SmokeFiles::show_life(const std::string& host, const std::string& run_id)
   return files::write_whole_file(path_of(marker_file(host)), fmt::format("{}\n{}\n", run_id, random_name()));
 }
 
-Status SmokeFiles::finish(const verdicts::NodeResult& node) const {
+Status SmokeFiles::finish(const NodeResult& node) const {
   RW_TRY(files::write_whole_file(path_of(result_file(node.host)), node_json_report(node)));
   ::unlink(path_of(marker_file(node.host)).c_str());
   return {};
@@ -216,9 +215,9 @@ void SmokeFiles::retire_reports() const {
   for (const std::string& file : reports()) files::retire_file(file);
 }
 
-void SmokeFiles::remove_stale_results(const verdicts::ClusterResult& cluster, FileTime start) const {
+void SmokeFiles::remove_stale_results(const ClusterResult& cluster, FileTime start) const {
   std::set<std::string> counted;
-  for (const verdicts::NodeResult& node : cluster.nodes) {
+  for (const NodeResult& node : cluster.nodes) {
     if (node.reported()) counted.insert(node.host + ".json");
   }
   for (const std::string& name : topology::system::SystemRoot().list(path_of("smoke"))) {
@@ -231,8 +230,7 @@ void SmokeFiles::remove_stale_results(const verdicts::ClusterResult& cluster, Fi
   }
 }
 
-std::vector<verdicts::NodeResult> SmokeFiles::collect(const RunFilter& run, verdicts::Expectation& expected,
-                                                      Duration wait_timeout) const {
+std::vector<NodeResult> SmokeFiles::collect(const RunFilter& run, Expectation& expected, Duration wait_timeout) const {
   std::map<std::string, Trace> traces;
   std::map<std::string, std::string> pulses;
   Deadline deadline = Deadline::after(wait_timeout);
@@ -253,7 +251,7 @@ std::vector<verdicts::NodeResult> SmokeFiles::collect(const RunFilter& run, verd
     const bool are_all_in = !is_anyone_at_work && std::ssize(selected) >= expected.size().value_or(1) &&
                             std::ranges::all_of(respell(expected.hosts, heard), is_heard);
     if (are_all_in || deadline.passed()) {
-      std::vector<verdicts::NodeResult> nodes;
+      std::vector<NodeResult> nodes;
       nodes.reserve(selected.size());
       for (const auto& [host, trace] : selected) nodes.push_back(trace->node);
       return nodes;
@@ -262,7 +260,7 @@ std::vector<verdicts::NodeResult> SmokeFiles::collect(const RunFilter& run, verd
   }
 }
 
-Status SmokeFiles::write_reports(const verdicts::ClusterResult& cluster, const verdicts::Expectation& expected,
+Status SmokeFiles::write_reports(const ClusterResult& cluster, const Expectation& expected,
                                  const std::string& markdown) const {
   RW_TRY(files::write_whole_file(path_of(kSmokeReportFile), markdown));
   RW_TRY(files::write_whole_file(path_of(kVerdictFile), cluster_json_report(cluster)));

@@ -11,7 +11,7 @@
 #include <optional>
 #include <string>
 
-#include "rankwire/smoke/verdicts/cluster_verdict.hpp"
+#include "rankwire/smoke/cluster_verdict.hpp"
 #include "util/deadline.hpp"
 
 namespace rw::tool::smoke {
@@ -61,7 +61,7 @@ class SmokeFiles {
   Result<FileTime> begin(const std::string& host, const std::string& run_id, bool is_users_id = false,
                          Duration lead = kMinLead) const;
   Status show_life(const std::string& host, const std::string& run_id) const;
-  Status finish(const verdicts::NodeResult& node) const;
+  Status finish(const NodeResult& node) const;
 
   /// For `aggregate` with nothing to name its run: older results were judged already, or were abandoned.
   FileTime earliest_unjudged() const;
@@ -70,15 +70,13 @@ class SmokeFiles {
   void retire_reports() const;
 
   /// Removes the results that are older than `start` and were not counted, unless another job may be waiting for them.
-  void remove_stale_results(const verdicts::ClusterResult& cluster, FileTime start) const;
+  void remove_stale_results(const ClusterResult& cluster, FileTime start) const;
 
   /// Waits for the expected nodes until `wait_timeout` has passed without a sign of life from any that is absent.
   /// Where nothing is expected, it learns what to expect from the results.
-  std::vector<verdicts::NodeResult> collect(const RunFilter& run, verdicts::Expectation& expected,
-                                            Duration wait_timeout) const;
+  std::vector<NodeResult> collect(const RunFilter& run, Expectation& expected, Duration wait_timeout) const;
 
-  Status write_reports(const verdicts::ClusterResult& cluster, const verdicts::Expectation& expected,
-                       const std::string& markdown) const;
+  Status write_reports(const ClusterResult& cluster, const Expectation& expected, const std::string& markdown) const;
 
  private:
   std::vector<std::string> reports() const;

@@ -1,4 +1,4 @@
-#include "rankwire/smoke/gpu_trials.hpp"
+#include "rankwire/smoke/screen.hpp"
 
 #include <future>
 #include <thread>
@@ -72,9 +72,8 @@ Result<std::vector<topology::gpus::GpuHealth>> sample_under_load(
   return sampler.get();
 }
 
-Status run_trial(int ordinal, const verdicts::SmokeConfig& config,
-                 const std::function<topology::gpus::GpuHealth()>& read_health, const BeginStep& begin,
-                 verdicts::GpuTrial& trial) {
+Status run_trial(int ordinal, const SmokeConfig& config, const std::function<topology::gpus::GpuHealth()>& read_health,
+                 const BeginStep& begin, GpuTrial& trial) {
   // Libraries load from slow file systems, and the GPUs of a node start one after another. That is no fault of a GPU.
   const Duration limit = from_seconds(config.gpu_step_seconds);
   const Duration limit_to_load = 4 * limit;
@@ -103,7 +102,7 @@ Status run_trial(int ordinal, const verdicts::SmokeConfig& config,
 }
 
 /// Through the vendor's library where that works, since it is what training uses.
-Status run_all_reduce(const verdicts::SmokeConfig& config, verdicts::AllReduceResult& result) {
+Status run_all_reduce(const SmokeConfig& config, AllReduceResult& result) {
   RW_ASSIGN(const Settings settings, read_settings(nullptr, process_environment));
   RW_ASSIGN(const devices::Team job, devices::Team::join(nullptr));
   RW_ASSIGN(const std::unique_ptr<devices::Accelerator> gpu,
@@ -130,16 +129,16 @@ Status run_all_reduce(const verdicts::SmokeConfig& config, verdicts::AllReduceRe
 
 }  // namespace
 
-verdicts::GpuTrial try_gpu(int ordinal, const verdicts::SmokeConfig& config,
-                           const std::function<topology::gpus::GpuHealth()>& read_health, const BeginStep& begin) {
-  verdicts::GpuTrial trial;
+GpuTrial try_gpu(int ordinal, const SmokeConfig& config, const std::function<topology::gpus::GpuHealth()>& read_health,
+                 const BeginStep& begin) {
+  GpuTrial trial;
   const Status status = run_trial(ordinal, config, read_health, begin, trial);
   if (!status.ok()) (status.cause() == ErrorCause::kBuiltWithoutCuda ? trial.untested : trial.fault) = status.message();
   return trial;
 }
 
-verdicts::AllReduceResult try_all_reduce(int rank, int size, const std::string& master, const std::string& job_id,
-                                         const verdicts::SmokeConfig& config, const BeginStep& begin) {
+AllReduceResult try_all_reduce(int rank, int size, const std::string& master, const std::string& job_id,
+                               const SmokeConfig& config, const BeginStep& begin) {
   begin("reducing", from_seconds(config.all_reduce_seconds));
   // The library gives up first, because it can say which rank is at fault.
   const std::vector<Variable> variables = {{"RANK", std::to_string(rank)},
@@ -152,7 +151,7 @@ verdicts::AllReduceResult try_all_reduce(int rank, int size, const std::string& 
                                            {"RANKWIRE_TRANSPORT", "auto"},
                                            {"RANKWIRE_TIMEOUT", fmt::format("{:f}", config.all_reduce_seconds / 2)}};
   for (const Variable& variable : variables) ::setenv(variable.name.c_str(), variable.value.c_str(), 1);
-  verdicts::AllReduceResult result;
+  AllReduceResult result;
   const Status status = run_all_reduce(config, result);
   result.status = status.ok() ? "PASS" : status.code() == RW_ERROR_TIMEOUT ? "TIMEOUT" : "FAIL";
   result.error = status.message();

@@ -1,4 +1,4 @@
-#include "rankwire/smoke/json.hpp"
+#include "rankwire/smoke/report.hpp"
 
 #include <set>
 
@@ -15,7 +15,7 @@ struct SmokeFormat : JsonFormat {
   static bool has_key(const Check& /*owner*/, std::string_view key) { return key != "host"; }
 };
 
-report::Json verdict_json(const verdicts::NodeResult& node) {
+report::Json verdict_json(const NodeResult& node) {
   return {{"host", node.host},
           {"node_rank", node.node_rank},
           {"status", node.status()},
@@ -24,7 +24,7 @@ report::Json verdict_json(const verdicts::NodeResult& node) {
 
 }  // namespace
 
-std::string node_json_report(const verdicts::NodeResult& node) {
+std::string node_json_report(const NodeResult& node) {
   report::Json report = {{"schema", 1}};
   report.update(verdict_json(node));
   report.update(to_json<SmokeFormat>(node));
@@ -32,7 +32,7 @@ std::string node_json_report(const verdicts::NodeResult& node) {
   return report::json_text(report);
 }
 
-Result<verdicts::NodeResult> parse_node_json(std::string_view text) {
+Result<NodeResult> parse_node_json(std::string_view text) {
   const auto refuse_depth = [](int depth, report::Json::parse_event_t /*event*/, report::Json& /*value*/) {
     if (depth > 16)
       throw std::invalid_argument("it is nested too deeply");  // Copying such a value overflows the stack.
@@ -44,7 +44,7 @@ Result<verdicts::NodeResult> parse_node_json(std::string_view text) {
       return report.contains(key) && report[key] == value;
     };
     if (!has("schema", 1)) return invalid_argument("it does not have \"schema\": 1");
-    verdicts::NodeResult node;
+    NodeResult node;
     std::string path;
     from_json<SmokeFormat>(report, node, path);
     if (!has("status", node.status())) return invalid_argument("its status contradicts its findings");
@@ -57,8 +57,8 @@ Result<verdicts::NodeResult> parse_node_json(std::string_view text) {
   }
 }
 
-std::string cluster_json_report(const verdicts::ClusterResult& cluster) {
-  const auto node_json = [](const verdicts::NodeResult& node) {
+std::string cluster_json_report(const ClusterResult& cluster) {
+  const auto node_json = [](const NodeResult& node) {
     report::Json json = verdict_json(node);
     json["run_id"] = node.run_id;
     return json;
@@ -68,7 +68,7 @@ std::string cluster_json_report(const verdicts::ClusterResult& cluster) {
   for (const Finding& finding : cluster.findings) {
     for (const std::string& host : finding.hosts) shared.emplace(finding.code, host);
   }
-  for (const verdicts::NodeResult& node : cluster.nodes) {
+  for (const NodeResult& node : cluster.nodes) {
     std::ranges::copy_if(node.findings, std::back_inserter(findings), [&](const Finding& finding) {
       return !shared.contains({finding.code, node.host});
     });

@@ -26,9 +26,9 @@ std::string cut(const std::string& text, std::size_t most) {
 }
 
 /// "min / median / max"
-std::string show_spread(const verdicts::NodeResult& node, std::optional<double> verdicts::GpuResult::*rate) {
+std::string show_spread(const NodeResult& node, std::optional<double> GpuResult::*rate) {
   std::vector<double> rates;
-  for (const verdicts::GpuResult& gpu : node.gpus) {
+  for (const GpuResult& gpu : node.gpus) {
     if (gpu.*rate) rates.push_back(*(gpu.*rate));
   }
   if (rates.empty()) return "not measured";
@@ -38,8 +38,7 @@ std::string show_spread(const verdicts::NodeResult& node, std::optional<double> 
 
 class SmokeReport {
  public:
-  SmokeReport(const verdicts::ClusterResult& cluster, const verdicts::SmokeConfig& node,
-              const verdicts::ClusterConfig& config)
+  SmokeReport(const ClusterResult& cluster, const SmokeConfig& node, const ClusterConfig& config)
       : cluster_(cluster), node_(node), config_(config) {}
 
   std::string build() && {
@@ -75,7 +74,7 @@ class SmokeReport {
   /// The rows that `rows_of` gives for each node that reported. Nodes with the same row share it.
   report::Table tabulate(Row columns, const auto& rows_of) const {
     report::HostRows rows;
-    for (const verdicts::NodeResult& node : cluster_.nodes) {
+    for (const NodeResult& node : cluster_.nodes) {
       if (!node.reported()) continue;
       for (Row& row : rows_of(node)) rows.add(node.host, std::move(row));
     }
@@ -84,7 +83,7 @@ class SmokeReport {
 
   void add_summary() {
     report::Table table = {{"Node", "Hostname", "Status", "Duration", "Top fail reason"}};
-    for (const verdicts::NodeResult& node : cluster_.nodes) {
+    for (const NodeResult& node : cluster_.nodes) {
       table.rows.push_back({std::to_string(node.node_rank), node.host, node.status(),
                             node.reported() ? fmt::format("{:.1f}s", node.seconds) : "-",
                             node.passed() ? "" : cut(node.fail_reasons().front(), 120)});
@@ -96,7 +95,7 @@ class SmokeReport {
     }
     report::Bullets counts = {
         {"Expected nodes: " + (cluster_.expected ? std::to_string(*cluster_.expected) : kUnknown),
-         fmt::format("Reported nodes: {}", std::ranges::count_if(cluster_.nodes, &verdicts::NodeResult::reported)),
+         fmt::format("Reported nodes: {}", std::ranges::count_if(cluster_.nodes, &NodeResult::reported)),
          fmt::format("PASS: {}", cluster_.hosts(true).size()),
          fmt::format("FAIL: {}", cluster_.hosts(false).size() + cluster_.nameless)}};
     for (const Finding& finding : cluster_.findings) {
@@ -118,7 +117,7 @@ class SmokeReport {
   }
 
   void add_findings(const char* title, Topic topic) {
-    add(title, tabulate({"Level", "Code", "Evidence"}, [&](const verdicts::NodeResult& node) {
+    add(title, tabulate({"Level", "Code", "Evidence"}, [&](const NodeResult& node) {
           Rows rows;
           for (const Finding& finding : node.findings) {
             if (finding.spec().topic == topic) rows.push_back({name_of(finding.level), finding.code, finding.message});
@@ -128,14 +127,13 @@ class SmokeReport {
   }
 
   void add_ports() {
-    add("NIC port-count summary", tabulate({"Selected ports", "All ports"}, [](const verdicts::NodeResult& node) {
-          return Rows{{std::to_string(std::ranges::count(node.ports, true, &verdicts::PortResult::is_selected)),
+    add("NIC port-count summary", tabulate({"Selected ports", "All ports"}, [](const NodeResult& node) {
+          return Rows{{std::to_string(std::ranges::count(node.ports, true, &PortResult::is_selected)),
                        std::to_string(node.ports.size())}};
         }));
-    add("NIC excluded ports (informational)",
-        tabulate({"Port", "State", "Physical state"}, [](const verdicts::NodeResult& node) {
+    add("NIC excluded ports (informational)", tabulate({"Port", "State", "Physical state"}, [](const NodeResult& node) {
           Rows rows;
-          for (const verdicts::PortResult& each : node.ports) {
+          for (const PortResult& each : node.ports) {
             if (!each.is_selected)
               rows.push_back({topology::net::name_of(each.port), each.port.state, each.physical_state});
           }
@@ -145,19 +143,18 @@ class SmokeReport {
 
   /// The GPUs that are unlike most of their model. An idle link is left out, since it may be saving power.
   void add_low_level() {
-    const auto describe = [](const verdicts::GpuResult& gpu) {
+    const auto describe = [](const GpuResult& gpu) {
       const topology::gpus::PcieLink& link = gpu.health.link;
       return fmt::format("Gen {}, {} lanes, {}", show(link.generation), show(link.width),
                          show_amount(gpu.memory_bytes));
     };
     std::map<std::string, std::map<std::string, int>> counts;
-    for (const verdicts::NodeResult& node : cluster_.nodes) {
-      for (const verdicts::GpuResult& gpu : node.gpus) counts[gpu.model][describe(gpu)] += gpu.was_loaded ? 1 : 0;
+    for (const NodeResult& node : cluster_.nodes) {
+      for (const GpuResult& gpu : node.gpus) counts[gpu.model][describe(gpu)] += gpu.was_loaded ? 1 : 0;
     }
-    add("GPU low-level outliers (PCIe link / HBM)",
-        tabulate({"GPU", "Found", "Usual"}, [&](const verdicts::NodeResult& node) {
+    add("GPU low-level outliers (PCIe link / HBM)", tabulate({"GPU", "Found", "Usual"}, [&](const NodeResult& node) {
           Rows rows;
-          for (const verdicts::GpuResult& gpu : node.gpus) {
+          for (const GpuResult& gpu : node.gpus) {
             const auto usual =
                 std::ranges::max_element(counts[gpu.model], {}, [](const auto& each) { return each.second; });
             if (gpu.was_loaded && describe(gpu) != usual->first)
@@ -169,8 +166,8 @@ class SmokeReport {
 
   void add_clocks() {
     add("Cluster clock + time daemons",
-        tabulate({"Synchronised", "Seconds ahead of the storage"}, [](const verdicts::NodeResult& node) {
-          const verdicts::ClockFacts& clock = node.clock;
+        tabulate({"Synchronised", "Seconds ahead of the storage"}, [](const NodeResult& node) {
+          const ClockFacts& clock = node.clock;
           return Rows{{!clock.is_synchronised   ? kUnknown
                        : *clock.is_synchronised ? "yes"
                                                 : "no",
@@ -181,24 +178,24 @@ class SmokeReport {
   void add_tooling() {
     add("Tooling self-latency (`rocm-smi --version`)",
         tabulate({"Seconds for the GPU driver to answer"},
-                 [&](const verdicts::NodeResult& node) {
+                 [&](const NodeResult& node) {
                    return node.driver_seconds > config_.driver_warn_seconds ? Rows{{show(node.driver_seconds)}}
                                                                             : Rows();
                  }),
         "No GPU driver was slow to answer. It is asked directly, and no tool is run.");
-    add("Tooling availability", tabulate({"On the PATH", "Absent"}, [](const verdicts::NodeResult& node) {
+    add("Tooling availability", tabulate({"On the PATH", "Absent"}, [](const NodeResult& node) {
           std::vector<std::string> present;
           std::vector<std::string> absent;
-          for (const verdicts::Tool& tool : node.tools) (tool.path.empty() ? absent : present).push_back(tool.name);
+          for (const Tool& tool : node.tools) (tool.path.empty() ? absent : present).push_back(tool.name);
           return Rows{{listed(present), listed(absent)}};
         }));
   }
 
   void add_use() {
     const auto gpus_where = [&](const char* column, auto figure_of) {
-      return tabulate({"GPU", column}, [&](const verdicts::NodeResult& node) {
+      return tabulate({"GPU", column}, [&](const NodeResult& node) {
         Rows rows;
-        for (const verdicts::GpuResult& gpu : node.gpus) {
+        for (const GpuResult& gpu : node.gpus) {
           const std::string figure = figure_of(gpu.health);
           if (!figure.empty()) rows.push_back({std::to_string(gpu.gpu), figure});
         }
@@ -214,21 +211,20 @@ class SmokeReport {
   }
 
   void add_rates() {
-    report::Table table = tabulate(
-        {"GEMM TFLOPS (min / median / max)", "Copy GB/s (min / median / max)", "All-reduce bus GB/s"},
-        [](const verdicts::NodeResult& node) {
-          if (std::ranges::none_of(node.gpus, [](const verdicts::GpuResult& gpu) { return gpu.copy_gbs.has_value(); }))
-            return Rows();
-          return Rows{{show_spread(node, &verdicts::GpuResult::gemm_tflops),
-                       show_spread(node, &verdicts::GpuResult::copy_gbs),
-                       node.all_reduce && node.all_reduce->gbs ? show(node.all_reduce->gbs) : "not measured"}};
-        });
+    report::Table table =
+        tabulate({"GEMM TFLOPS (min / median / max)", "Copy GB/s (min / median / max)", "All-reduce bus GB/s"},
+                 [](const NodeResult& node) {
+                   if (std::ranges::none_of(node.gpus, [](const GpuResult& gpu) { return gpu.copy_gbs.has_value(); }))
+                     return Rows();
+                   return Rows{{show_spread(node, &GpuResult::gemm_tflops), show_spread(node, &GpuResult::copy_gbs),
+                                node.all_reduce && node.all_reduce->gbs ? show(node.all_reduce->gbs) : "not measured"}};
+                 });
     if (!table.rows.empty()) add("Tier 2 perf summary", table);
   }
 
   void add_failures() {
     report::Document body;
-    for (const verdicts::NodeResult& node : cluster_.nodes) {
+    for (const NodeResult& node : cluster_.nodes) {
       if (node.passed()) continue;
       report::Bullets reasons = {node.fail_reasons()};
       // Findings are sorted by level, so the reasons are the first of them.
@@ -239,7 +235,7 @@ class SmokeReport {
   }
 
   void add_remarks() {
-    report::Table table = tabulate({"Level", "Code", "Evidence", "Remedy"}, [](const verdicts::NodeResult& node) {
+    report::Table table = tabulate({"Level", "Code", "Evidence", "Remedy"}, [](const NodeResult& node) {
       Rows rows;
       for (const Finding& finding : node.findings) {
         if (finding.level == Level::kFail) continue;
@@ -252,16 +248,15 @@ class SmokeReport {
              report::render_markdown({report::Heading{1, "Warnings, and what could not be checked"}, std::move(table)});
   }
 
-  const verdicts::ClusterResult& cluster_;
-  const verdicts::SmokeConfig& node_;
-  const verdicts::ClusterConfig& config_;
+  const ClusterResult& cluster_;
+  const SmokeConfig& node_;
+  const ClusterConfig& config_;
   std::string text_;
 };
 
 }  // namespace
 
-std::string smoke_report(const verdicts::ClusterResult& cluster, const verdicts::SmokeConfig& node,
-                         const verdicts::ClusterConfig& config) {
+std::string smoke_report(const ClusterResult& cluster, const SmokeConfig& node, const ClusterConfig& config) {
   return SmokeReport(cluster, node, config).build();
 }
 

@@ -1,14 +1,25 @@
+// The text of the files that smoke writes.
 #pragma once
 
 #include <string>
 
-#include "rankwire/smoke/verdicts/cluster_verdict.hpp"
+#include <string_view>
+#include "rankwire/smoke/cluster_verdict.hpp"
+#include "util/status.hpp"
 
 namespace rw::tool::smoke {
 
+/// smoke/<host>.json
+std::string node_json_report(const NodeResult& node);
+
+/// The reverse.
+Result<NodeResult> parse_node_json(std::string_view text);
+
+/// smoke_report.json
+std::string cluster_json_report(const ClusterResult& cluster);
+
 /// smoke_report.md. Scripts rely on Primus's headings and their order, so ours come after them. `node` has the
 /// thresholds above which a GPU is listed.
-std::string smoke_report(const verdicts::ClusterResult& cluster, const verdicts::SmokeConfig& node,
-                         const verdicts::ClusterConfig& config);
+std::string smoke_report(const ClusterResult& cluster, const SmokeConfig& node, const ClusterConfig& config);
 
 }  // namespace rw::tool::smoke

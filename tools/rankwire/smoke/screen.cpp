@@ -6,9 +6,8 @@
 #include <filesystem>
 #include <set>
 
-#include "rankwire/smoke/gpu_trials.hpp"
-#include "rankwire/smoke/verdicts/node_verdict.hpp"
-#include "rankwire/topo/probe.hpp"
+#include "rankwire/smoke/node_verdict.hpp"
+#include "rankwire/topo/topo.hpp"
 #include "util/random.hpp"
 #include "util/socket.hpp"
 #include "util/text.hpp"
@@ -25,8 +24,7 @@ struct RuntimeGpus {
 
 class Screening {
  public:
-  Screening(const verdicts::SmokeConfig& config, const std::function<void()>& on_tick,
-            const topology::system::SystemRoot& root)
+  Screening(const SmokeConfig& config, const std::function<void()>& on_tick, const topology::system::SystemRoot& root)
       : config_(config), on_tick_(on_tick), root_(root) {}
 
   Result<topology::HostFacts> survey() const {
@@ -37,10 +35,10 @@ class Screening {
     });
   }
 
-  Result<std::vector<verdicts::GpuEvidence>> test_gpus(const topology::HostFacts& host) const {
+  Result<std::vector<GpuEvidence>> test_gpus(const topology::HostFacts& host) const {
     const topology::Machine& machine = host.machine;
     RW_ASSIGN(const std::vector<int> gpus, find_gpus(machine, topology::visible_gpus(machine, host.cuda_variables)));
-    std::vector<verdicts::GpuEvidence> all;
+    std::vector<GpuEvidence> all;
     std::vector<ChildTask> tasks;
     std::vector<int> ordinals;
     for (const int gpu : gpus) {
@@ -55,16 +53,16 @@ class Screening {
     }
     const std::vector<ChildOutcome> outcomes = run_in_children(tasks, on_tick_);
     for (std::size_t i = 0; i < outcomes.size(); ++i) {
-      const Result<verdicts::GpuTrial> trial = outcomes[i].as<verdicts::GpuTrial>();
-      verdicts::GpuEvidence& evidence = all[ordinals[i]];
-      evidence.trial = trial.ok() ? *trial : verdicts::GpuTrial{trial.status().message()};
+      const Result<GpuTrial> trial = outcomes[i].as<GpuTrial>();
+      GpuEvidence& evidence = all[ordinals[i]];
+      evidence.trial = trial.ok() ? *trial : GpuTrial{trial.status().message()};
       evidence.timed_out = trial.status().code() == RW_ERROR_TIMEOUT;
       evidence.seconds = outcomes[i].seconds;
     }
     return all;
   }
 
-  verdicts::AllReduceResult reduce_among(int gpus) const {
+  AllReduceResult reduce_among(int gpus) const {
     Result<Socket> free_port = Socket::bind({"127.0.0.1", 0});
     if (!free_port.ok()) return {"FAIL", {}, free_port.status().message()};
     const std::string master = std::exchange(*free_port, Socket()).local_address().text();
@@ -75,9 +73,9 @@ class Screening {
         return encode(try_all_reduce(rank, gpus, master, job_id, config_, begin));
       };
     }
-    verdicts::AllReduceResult result;
+    AllReduceResult result;
     for (const ChildOutcome& outcome : run_in_children(tasks, on_tick_)) {
-      const Result<verdicts::AllReduceResult> own = outcome.as<verdicts::AllReduceResult>();
+      const Result<AllReduceResult> own = outcome.as<AllReduceResult>();
       if (!own.ok()) return {own.status().code() == RW_ERROR_TIMEOUT ? "TIMEOUT" : "FAIL", {}, own.status().message()};
       if (result.error.empty()) result = *own;
     }
@@ -107,11 +105,11 @@ class Screening {
   /// A GPU that is at work for someone has failed already, and is left in peace.
   bool should_test(const topology::Machine& machine, int gpu) const {
     const std::optional<topology::gpus::GpuHealth>& health = machine.gpus[gpu].health;
-    const bool is_busy = health && health->used_bytes >= verdicts::busy_rules_of(config_).used_bytes;
+    const bool is_busy = health && health->used_bytes >= busy_rules_of(config_).used_bytes;
     return !config_.skip_gpu_tests && machine.driver == topology::gpus::DriverState::kAnswered && !is_busy;
   }
 
-  const verdicts::SmokeConfig& config_;
+  const SmokeConfig& config_;
   const std::function<void()>& on_tick_;
   const topology::system::SystemRoot& root_;
   Duration driver_timeout_ =
@@ -119,13 +117,13 @@ class Screening {
 };
 
 /// None of them is run.
-std::vector<verdicts::Tool> find_tools(const std::string& required) {
+std::vector<Tool> find_tools(const std::string& required) {
   std::set<std::string_view> names = {"amd-smi", "lsof", "nvidia-smi", "rocm-smi"};
   for (const std::string_view name : split(required, ',')) names.insert(name);
   const std::string directories = process_environment("PATH").value_or("");
-  std::vector<verdicts::Tool> tools;
+  std::vector<Tool> tools;
   for (const std::string_view name : names) {
-    verdicts::Tool& tool = tools.emplace_back(verdicts::Tool{std::string(name)});
+    Tool& tool = tools.emplace_back(Tool{std::string(name)});
     for (const std::string_view directory : split(directories, ':')) {
       const std::filesystem::path path = std::filesystem::path(directory) / name;
       std::error_code ignored;
@@ -136,27 +134,26 @@ std::vector<verdicts::Tool> find_tools(const std::string& required) {
 }
 
 /// The kernel knows whether a time daemon steers it, even where a container hides the daemon.
-verdicts::ClockFacts read_clock() {
-  verdicts::ClockFacts clock = {
-      std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count()};
+ClockFacts read_clock() {
+  ClockFacts clock = {std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count()};
   if (timex state{}; ::adjtimex(&state) >= 0) clock.is_synchronised = (state.status & STA_UNSYNC) == 0;
   return clock;
 }
 
-verdicts::NodeResult examine(const std::string& host, const verdicts::SmokeConfig& config,
-                             const std::function<void()>& on_tick, const topology::system::SystemRoot& root) {
+NodeResult examine(const std::string& host, const SmokeConfig& config, const std::function<void()>& on_tick,
+                   const topology::system::SystemRoot& root) {
   const Screening screening(config, on_tick, root);
   const Result<topology::HostFacts> facts = screening.survey();
   if (!facts.ok()) {
-    verdicts::NodeResult result = {host};
+    NodeResult result = {host};
     result.findings = {make_finding(Code::kSurveyFailed, {host}, facts.status().message(),
                                     "Look in dmesg for a driver or a file system that hangs, and reboot.")};
     return result;
   }
 
-  verdicts::Evidence evidence = {{*facts, read_variables(process_environment)}, screening.test_gpus(*facts)};
+  Evidence evidence = {{*facts, read_variables(process_environment)}, screening.test_gpus(*facts)};
   evidence.node.host.name = host;
-  const auto is_sound = [](const verdicts::GpuEvidence& gpu) { return gpu.trial.ran && gpu.trial.fault.empty(); };
+  const auto is_sound = [](const GpuEvidence& gpu) { return gpu.trial.ran && gpu.trial.fault.empty(); };
   if (config.measure && evidence.gpus.ok() && evidence.gpus->size() > 1 &&
       std::ranges::all_of(*evidence.gpus, is_sound)) {
     evidence.all_reduce = screening.reduce_among(static_cast<int>(evidence.gpus->size()));
@@ -165,15 +162,15 @@ verdicts::NodeResult examine(const std::string& host, const verdicts::SmokeConfi
   if (!config.skip_kernel_log)
     evidence.kernel_log = topology::system::read_kernel_log(root, to_seconds(Clock::now().time_since_epoch()));
   evidence.tools = find_tools(config.required_tools);
-  return verdicts::judge_node(std::move(evidence), config);
+  return judge_node(std::move(evidence), config);
 }
 
 }  // namespace
 
-verdicts::NodeResult screen_node(const std::string& host, const verdicts::SmokeConfig& config,
-                                 const std::function<void()>& on_tick, const topology::system::SystemRoot& root) {
+NodeResult screen_node(const std::string& host, const SmokeConfig& config, const std::function<void()>& on_tick,
+                       const topology::system::SystemRoot& root) {
   const Clock::time_point start = Clock::now();
-  verdicts::NodeResult result = examine(host, config, on_tick, root);
+  NodeResult result = examine(host, config, on_tick, root);
   result.node_rank = 0;
   result.clock = read_clock();
   result.seconds = to_seconds(Clock::now() - start);

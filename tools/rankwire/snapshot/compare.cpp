@@ -1,4 +1,4 @@
-#include "rankwire/snapshot/compare.hpp"
+#include "rankwire/snapshot/snapshot.hpp"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "rankwire/snapshot/redact.hpp"
+#include "rankwire/snapshot/snapshot.hpp"
 
 #include <arpa/inet.h>
 #include <sodium.h>

@@ -7,7 +7,6 @@
 
 #include "rankwire/files/text.hpp"
 #include "rankwire/model/json_archive.hpp"
-#include "rankwire/snapshot/reading.hpp"
 
 namespace rw::tool::snapshot {
 namespace {

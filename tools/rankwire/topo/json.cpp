@@ -1,7 +1,6 @@
-#include "rankwire/topo/json.hpp"
 
 #include "rankwire/model/json_archive.hpp"
-#include "rankwire/topo/answers.hpp"
+#include "rankwire/report/json_parts.hpp"
 #include "rankwire/topo/report.hpp"
 #include "topology/machine.hpp"
 #include "topology/pair_transport.hpp"

@@ -1,4 +1,4 @@
-#include "rankwire/topo/machine_drawing.hpp"
+#include "rankwire/topo/report.hpp"
 
 #include <fmt/ranges.h>
 

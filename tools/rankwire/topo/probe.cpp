@@ -1,4 +1,4 @@
-#include "rankwire/topo/probe.hpp"
+#include "rankwire/topo/topo.hpp"
 
 #include <rankwire/peer.h>
 

@@ -3,9 +3,13 @@
 
 #include <string>
 
+#include <nlohmann/json_fwd.hpp>
 #include "rankwire/report/document.hpp"
-#include "rankwire/snapshot/compare.hpp"
+#include "rankwire/report/drawing.hpp"
+#include "rankwire/snapshot/snapshot.hpp"
 #include "rankwire/topo/topo.hpp"
+#include "topology/machine.hpp"
+#include "topology/visible_gpus.hpp"
 
 namespace rw::tool::topo {
 
@@ -22,5 +26,12 @@ report::Table gpu_table(const topology::Machine& machine, const topology::Visibl
 
 /// Every GPU and NIC against every other, in the words of `nvidia-smi topo -m`.
 report::Table path_matrix(const topology::Machine& machine);
+
+/// GPUs and NICs in their PCIe switches and NUMA nodes, with the NVLink or XGMI links above them.
+report::Drawing draw_machine(const topology::Machine& machine);
+
+/// The keys of `topo --json` that describe the machine. Unknown is null.
+nlohmann::ordered_json machine_json(const topology::Machine& machine, const topology::CudaVariables& variables,
+                                    const topology::VisibleGpus& visible);
 
 }  // namespace rw::tool::topo

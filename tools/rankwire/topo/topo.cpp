@@ -116,6 +116,11 @@ std::string select_gpus(const Topo& topo, const std::vector<int>& gpus) {
   return listed(numbers, ",");
 }
 
+std::string verifying_command(const Topo& topo, const std::vector<int>& gpus) {
+  return fmt::format("CUDA_VISIBLE_DEVICES={} rankwire {}", select_gpus(topo, gpus),
+                     topo.machine.uses_rocm ? "preflight --tests intra-allreduce" : "topo --probe");
+}
+
 std::optional<topology::net::GidChoice> gid_of(const Topo& topo, const topology::MachineNic& nic) {
   const auto table = std::ranges::find(topo.gid_tables, nic.name, &topology::net::GidTable::nic);
   if (table == topo.gid_tables.end()) return std::nullopt;

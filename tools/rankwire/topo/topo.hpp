@@ -43,6 +43,9 @@ Status answer_questions(Topo& topo, const std::optional<std::string>& gpus, std:
 /// A value for CUDA_VISIBLE_DEVICES: numbers, unless they would mean other GPUs to a job.
 std::string select_gpus(const Topo& topo, const std::vector<int>& gpus);
 
+/// What to run on the machine to test peer access between these GPUs.
+std::string verifying_command(const Topo& topo, const std::vector<int>& gpus);
+
 /// Empty if its GID table is not known.
 std::optional<topology::net::GidChoice> gid_of(const Topo& topo, const topology::MachineNic& nic);
 
@@ -51,5 +54,13 @@ std::vector<Finding> judge_topo(const Topo& topo);
 
 /// A probe was asked for and there are GPUs to probe, but it tested none.
 bool probe_could_not_run(const Topo& topo);
+
+// These two start CUDA. They go through the library's public calls, as a job would.
+
+/// CUDA's own word on which of the machine's GPUs it shows, and in what order.
+Result<std::vector<int>> ask_cuda_for_gpus(const topology::Machine& machine);
+
+/// Tests each GPU on its own and then each ordered pair. `gpus` are the machine's, in CUDA's order.
+std::vector<ProbedPair> probe_pairs(const std::vector<int>& gpus);
 
 }  // namespace rw::tool::topo

@@ -8,7 +8,7 @@
 
 #include "rankwire/files/whole_file.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
-#include "rankwire/report/cairo_render.hpp"
+#include "rankwire/report/document.hpp"
 
 namespace rw::tool::preflight::reports {
 namespace {

@@ -4,7 +4,7 @@
 #include "rankwire/preflight/figures/parts.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
 #include "rankwire/report/json_parts.hpp"
-#include "rankwire/topo/json.hpp"
+#include "rankwire/topo/report.hpp"
 
 namespace rw::tool::preflight::reports {
 namespace {

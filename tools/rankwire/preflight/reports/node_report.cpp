@@ -2,7 +2,6 @@
 
 #include <filesystem>
 
-#include "rankwire/files/name_claim.hpp"
 #include "rankwire/files/whole_file.hpp"
 #include "rankwire/preflight/analysis/verdict.hpp"
 #include "rankwire/preflight/reports/reports.hpp"

@@ -1,9 +1,10 @@
-#include "rankwire/smoke/verdicts/kernel_events.hpp"
+// Sorts the kernel's log by severity and age. Most Xids are a program's own doing, and an old one may have been mended.
+#include "rankwire/smoke/node_verdict.hpp"
 
 #include <algorithm>
 #include <cctype>
 
-namespace rw::tool::smoke::verdicts {
+namespace rw::tool::smoke {
 namespace {
 
 /// How grave a message is, given in lower case. Empty if it is not of this kind.
@@ -92,4 +93,4 @@ CheckResults check_kernel_log(const std::vector<topology::system::KernelMessage>
   return check_results;
 }
 
-}  // namespace rw::tool::smoke::verdicts
+}  // namespace rw::tool::smoke

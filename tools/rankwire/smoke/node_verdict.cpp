@@ -1,13 +1,10 @@
-#include "rankwire/smoke/verdicts/node_verdict.hpp"
+#include "rankwire/smoke/node_verdict.hpp"
 
 #include "rankwire/checks/checks.hpp"
 #include "rankwire/model/units.hpp"
-#include "rankwire/smoke/verdicts/kernel_events.hpp"
-#include "rankwire/smoke/verdicts/port_checks.hpp"
-#include "rankwire/smoke/verdicts/trial_checks.hpp"
 #include "util/text.hpp"
 
-namespace rw::tool::smoke::verdicts {
+namespace rw::tool::smoke {
 namespace {
 
 // Primus's minimums, for a node that needs RDMA or GPUs.
@@ -192,4 +189,4 @@ NodeResult judge_node(Evidence evidence, const SmokeConfig& config) {
   return NodeJudge(std::move(evidence), config).judge();
 }
 
-}  // namespace rw::tool::smoke::verdicts
+}  // namespace rw::tool::smoke

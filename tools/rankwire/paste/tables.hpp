@@ -1,4 +1,4 @@
-// The tables with a row and a column for each GPU, which nvidia-smi and rocm-smi print.
+// The tables in a paste: the matrices of nvidia-smi and rocm-smi, and the RDMA ports of show_gids and ibdev2netdev.
 //
 // They are found by their words and not by their layout, since tabs, margins and line ends rarely survive pasting.
 #pragma once
@@ -25,7 +25,7 @@ struct Matrix {
     bool ends_the_text = false;
   };
 
-  snapshot::Source source;
+  Source source;
   Subject subject = Subject::kNone;
   bool has_header = false;
   bool is_elided = false;  ///< Someone has put "..." for some columns.
@@ -46,7 +46,7 @@ enum class CellKind : std::uint8_t { kNone, kSelf, kPath, kPeer, kRocm };
 CellKind kind_of_cell(std::string_view word);
 
 /// Empty if it only looked like a matrix.
-Result<std::optional<snapshot::Reading>> interpret(const Matrix& matrix);
+Result<std::optional<Reading>> interpret(const Matrix& matrix);
 
 /// Takes the lines of one rank, whatever else they hold.
 class MatrixFinder {
@@ -74,6 +74,27 @@ class MatrixFinder {
   std::ptrdiff_t words_since_command_ = 0;
   std::optional<Matrix> matrix_;
   bool may_continue_ = false;  ///< The line before was part of the matrix, and may have been wrapped.
+};
+
+/// The same, for the tables of RDMA ports.
+class PortTableFinder {
+ public:
+  PortTableFinder(const std::string& file, Merger& merger) : file_(file), merger_(merger) {}
+
+  Status take(const files::Line& line);
+  Status finish();
+
+ private:
+  Status take_gid(const files::Line& line, std::size_t at);
+  Status take_interface(const files::Line& line, std::size_t at);
+  Status finish_gids(std::optional<int> stated_count);
+
+  const std::string& file_;
+  Merger& merger_;
+  std::optional<Reading> gids_;
+  bool has_header_ = false;
+  int gid_rows_ = 0;
+  std::optional<Reading> interfaces_;
 };
 
 }  // namespace rw::tool::paste

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "rankwire/model/node_marks.hpp"
-#include "rankwire/smoke/verdicts/config.hpp"
-#include "rankwire/smoke/verdicts/result.hpp"
+#include "rankwire/smoke/command.hpp"
+#include "rankwire/smoke/result.hpp"
 
-namespace rw::tool::smoke::verdicts {
+namespace rw::tool::smoke {
 
 /// Which nodes should have reported. A list overrides the count, and may spell a name with more or less of its domain.
 struct Expectation {
@@ -33,4 +33,4 @@ ClusterResult judge_cluster(std::vector<NodeResult> nodes, const Expectation& ex
 
 NodeMarks mark_nodes(const ClusterResult& cluster);
 
-}  // namespace rw::tool::smoke::verdicts
+}  // namespace rw::tool::smoke

@@ -1,4 +1,4 @@
-#include "rankwire/smoke/verdicts/cluster_verdict.hpp"
+#include "rankwire/smoke/cluster_verdict.hpp"
 
 #include <cmath>
 #include <map>
@@ -8,7 +8,7 @@
 #include "rankwire/model/rules.hpp"
 #include "rankwire/model/units.hpp"
 
-namespace rw::tool::smoke::verdicts {
+namespace rw::tool::smoke {
 namespace {
 
 constexpr const char* kRemedyForAbsence =
@@ -224,4 +224,4 @@ ClusterResult judge_cluster(std::vector<NodeResult> nodes, const Expectation& ex
   return cluster;
 }
 
-}  // namespace rw::tool::smoke::verdicts
+}  // namespace rw::tool::smoke

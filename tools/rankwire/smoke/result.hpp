@@ -11,7 +11,7 @@
 #include "rankwire/checks/drift.hpp"
 #include "rankwire/model/diagnosis.hpp"
 
-namespace rw::tool::smoke::verdicts {
+namespace rw::tool::smoke {
 
 struct GpuResult {
   int gpu = 0;                  ///< As `topo` numbers it.
@@ -161,4 +161,4 @@ struct NodeResult {
   }
 };
 
-}  // namespace rw::tool::smoke::verdicts
+}  // namespace rw::tool::smoke

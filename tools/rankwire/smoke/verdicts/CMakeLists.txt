@@ -1,1 +1,0 @@
-rankwire_folder(USES rw_checks)
