@@ -20,6 +20,14 @@ struct TopoFiles : ProgramTest {
   }
 };
 
+TEST_F(TopoFiles, ALongNameIsCutBetweenCharacters) {
+  std::string name;
+  for (int i = 0; i < 200; ++i) name += "東";
+  directory.write("/long.xml", "<system><cpu><nic><net name='" + name + "'/></nic></cpu></system>");
+  ASSERT_EQ(shell("rankwire topo long.xml --svg"), 0) << output;
+  EXPECT_THAT(output, AllOf(HasSubstr(">東東東東東東東...<"), Not(HasSubstr("\\x"))));
+}
+
 TEST_F(TopoFiles, AnswersInPlainWords) {
   ASSERT_EQ(shell("cat bridged.txt | rankwire topo - show_gids.txt --gpus 0,2,3"), 0) << output;
   EXPECT_THAT(output, HasSubstr("Direct all-reduce on GPUs 0,2,3: not safe: GPU 0 and GPU 3 have no NVLink"));

@@ -10,6 +10,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(pugixml REQUIRED)
+find_library(UTF8PROC utf8proc REQUIRED)
 include_directories(${root}/src ${root}/tools ${root}/include)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
@@ -36,8 +37,8 @@ file(GLOB readers RELATIVE ${root} CONFIGURE_DEPENDS ${root}/tools/rankwire/past
 fuzzer(paste
   SOURCES ${readers} src/topology/machine.cpp src/topology/pair_transport.cpp src/topology/net/gid_table.cpp
           src/topology/system/pci_tree.cpp src/topology/system/system_root.cpp tools/rankwire/files/text.cpp
-          tools/rankwire/snapshot/snapshot.cpp
-  USES nlohmann_json::nlohmann_json pugixml::pugixml)
+          tools/rankwire/files/printable.cpp tools/rankwire/snapshot/snapshot.cpp
+  USES nlohmann_json::nlohmann_json pugixml::pugixml ${UTF8PROC})
 foreach(reader matrix ports nccl hwloc snapshot)
   fuzz_run(${reader} paste ${root}/tests/topology/pastes/${reader})
 endforeach()

@@ -15,7 +15,7 @@ void require(bool holds, const std::string& claim) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  const rw::tool::paste::InputFile file = {"input", std::string(reinterpret_cast<const char*>(data), size)};
+  const rw::tool::files::InputFile file = {"input", std::string(reinterpret_cast<const char*>(data), size)};
   const rw::Result<rw::tool::snapshot::Snapshot> facts = rw::tool::paste::read_pastes({&file, 1});
   if (!facts.ok()) {
     require(facts.status().message().starts_with(file.name), "an error names its file: " + facts.status().message());

@@ -53,6 +53,19 @@ TEST(Matrix, SurvivesWhatTerminalsAndMarkdownDoToItsLayout) {
   }
 }
 
+TEST(Matrix, AControlCharacterSeparatesWordsButDoesNotShowThatTheLastIsWhole) {
+  const std::string text = sample("matrix/bridged.txt");
+  for (const char control : {'\0', '\a', '\f', '\x1A', '\x7F'}) {
+    for (const std::string word : {"NUMA Affinity", "NUMA ID", "NV12", "mlx5_4"}) {
+      EXPECT_EQ(tool::snapshot::write_snapshot(facts_in(replaced(text, word, word + control))),
+                tool::snapshot::write_snapshot(facts_in(text)))
+          << "after " << word;
+    }
+    const std::string cut = "GPU0 GPU1\nGPU1 NV12 X\nGPU0 X NV1";
+    EXPECT_EQ(facts_in(cut + control).machine.path(0, 1).nvlink_lanes, 12);
+  }
+}
+
 TEST(Matrix, BlankAffinityIsUnknown) {
   const topology::Machine machine = facts_in("GPU0 CPU Affinity NUMA Affinity GPU NUMA ID\nGPU0 X   3 N/A\n").machine;
   EXPECT_EQ(machine.gpus[0].placement.cpus, "");
@@ -198,10 +211,10 @@ TEST(PortTables, AnInfinibandPortIsUpWithoutItsInterface) {
 }
 
 TEST(Paste, SeveralFormatsMakeOneMachine) {
-  std::vector<tool::paste::InputFile> files;
+  std::vector<tool::files::InputFile> files;
   std::string joined;
   for (const char* name : {"matrix/peers.txt", "matrix/bridged.txt", "ports/ibdev2netdev.txt", "ports/show_gids.txt"}) {
-    joined += files.emplace_back(tool::paste::InputFile{name, sample(name)}).bytes;
+    joined += files.emplace_back(tool::files::InputFile{name, sample(name)}).bytes;
   }
   const tool::snapshot::Snapshot facts = facts_in(joined);
   EXPECT_EQ(names_of_nics(facts.machine), "mlx5_4 mlx5_10");
@@ -270,8 +283,8 @@ TEST(Paste, LimitsAreEnforced) {
 
   const ScratchDirectory directory;
   directory.write("/large", "");
-  std::filesystem::resize_file(directory.path() + "/large", tool::paste::kMaxInputBytes + 1);
-  EXPECT_THAT(tool::paste::load_input(directory.path() + "/large").status().message(), HasSubstr("larger than 64 MiB"));
+  std::filesystem::resize_file(directory.path() + "/large", tool::files::kMaxInputBytes + 1);
+  EXPECT_THAT(tool::files::load_input(directory.path() + "/large").status().message(), HasSubstr("larger than 64 MiB"));
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 namespace rw::test {
 
 inline std::string contents_of(const std::string& path) {
-  const Result<tool::paste::InputFile> file = tool::paste::load_input(path);
+  const Result<tool::files::InputFile> file = tool::files::load_input(path);
   if (!file.ok()) throw std::runtime_error(file.status().message());
   return file->bytes;
 }
@@ -18,7 +18,7 @@ inline std::string contents_of(const std::string& path) {
 inline std::string sample(const std::string& name) { return contents_of(SAMPLE_DIRECTORY "/" + name); }
 
 inline Result<tool::snapshot::Snapshot> try_reading(const std::string& text) {
-  const tool::paste::InputFile file = {"paste", text};
+  const tool::files::InputFile file = {"paste", text};
   return tool::paste::read_pastes({&file, 1});
 }
 

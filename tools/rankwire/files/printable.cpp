@@ -63,6 +63,12 @@ std::vector<std::string_view> characters_of(std::string_view text) {
   return characters;
 }
 
+std::string_view first_characters(std::string_view text, std::size_t count) {
+  std::string_view rest = text;
+  for (; count > 0 && !rest.empty(); --count) take_character(rest);
+  return text.substr(0, text.size() - rest.size());
+}
+
 std::size_t width_of(std::string_view text) {
   std::size_t columns = 0;
   while (!text.empty()) columns += utf8proc_charwidth(std::max(take_character(text).code, 0));

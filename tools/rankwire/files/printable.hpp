@@ -16,6 +16,9 @@ std::string escape_xml(std::string_view text);
 /// They point into `text`. An invalid byte counts as one.
 std::vector<std::string_view> characters_of(std::string_view text);
 
+/// The start of `text`, with at most so many.
+std::string_view first_characters(std::string_view text, std::size_t count);
+
 /// The columns that printable text takes in a terminal.
 std::size_t width_of(std::string_view text);
 

@@ -1,12 +1,16 @@
 #include "rankwire/files/text.hpp"
 
+#include <fcntl.h>
 #include <iconv.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <memory>
 
+#include "util/fd.hpp"
 #include "util/parse.hpp"
 
 namespace rw::tool::files {
@@ -50,8 +54,11 @@ bool is_ordinary(char c) {
          c != '?' && c != '&';
 }
 
-/// Markdown's marks separate words too, since people format pastes as tables or code.
-bool is_separator(char c) { return c == ' ' || c == '\t' || c == '|' || c == '`' || c == '*' || c == '"'; }
+/// Markdown's marks end a word too, since people format pastes as tables or code.
+bool ends_word(char c) { return c == ' ' || c == '\t' || c == '|' || c == '`' || c == '*' || c == '"'; }
+
+/// A stray control character is no part of a word. Nor does it show that one is whole: a crash pads a file with NULs.
+bool is_separator(char c) { return ends_word(c) || static_cast<unsigned char>(c) < ' ' || c == '\x7F'; }
 
 /// Takes "[default3]:" or "[1,3]<stdout>:" off the text, as torchrun and mpirun join them to it, and gives the 3.
 int take_bracketed_label(std::string_view& text) {
@@ -84,6 +91,22 @@ void split_words(std::string_view text, Line& line) {
 }
 
 }  // namespace
+
+Result<InputFile> load_input(const std::string& path) {
+  InputFile file = {path == "-" ? "standard input" : path, {}};
+  const Fd input(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status {};
+  if (input.get() < 0 || ::fstat(input.get(), &status) != 0) return system_error("open " + file.name);
+  std::string block(std::size_t{1} << 16, '\0');
+  while (std::max<std::size_t>(status.st_size, file.bytes.size()) <= kMaxInputBytes) {
+    const ssize_t count = ::read(input.get(), block.data(), block.size());
+    if (count == 0) return file;
+    if (count < 0 && errno != EINTR) return system_error("read " + file.name);
+    if (count > 0) file.bytes.append(block, 0, count);
+  }
+  return invalid_argument("{} is larger than {} MiB; give only the part with the topology", file.name,
+                          kMaxInputBytes >> 20);
+}
 
 Result<std::string> decode_text(std::string_view name, std::string_view bytes, OnInvalid on_invalid) {
   const bool is_utf16 = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
@@ -160,7 +183,7 @@ bool take_line(std::string_view& text, Line& line) {
     const std::size_t end = std::min(text.find('\n'), text.size());
     split_words(text.substr(0, end), line);
     ++line.number;
-    line.may_be_cut = end == text.size() && !is_separator(text.back());
+    line.may_be_cut = end == text.size() && !ends_word(text.back());
     text.remove_prefix(std::min(end + 1, text.size()));
     if (!line.words.empty()) return true;
   }

@@ -1,4 +1,4 @@
-// From the bytes that people save to text, and from pasted text to lines of words.
+// From the files that people save to text, and from pasted text to lines of words.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +10,16 @@
 #include "util/status.hpp"
 
 namespace rw::tool::files {
+
+inline constexpr std::size_t kMaxInputBytes = std::size_t{64} << 20;
+
+struct InputFile {
+  std::string name;
+  std::string bytes;
+};
+
+/// "-" is standard input. Fails above kMaxInputBytes, without reading further.
+Result<InputFile> load_input(const std::string& path);
 
 inline constexpr std::string_view kReplacement = "\uFFFD";
 

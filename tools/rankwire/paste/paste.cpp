@@ -1,15 +1,10 @@
 #include "rankwire/paste/paste.hpp"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <map>
 
 #include "rankwire/paste/tables.hpp"
 #include "rankwire/paste/xml.hpp"
-#include "util/fd.hpp"
 
 namespace rw::tool::paste {
 namespace {
@@ -66,7 +61,7 @@ std::string with_spaces_for_replacements(std::string_view text) {
   return spaced;
 }
 
-Status read_file(const InputFile& file, snapshot::Snapshot& facts, Merger& merger) {
+Status read_file(const files::InputFile& file, snapshot::Snapshot& facts, Merger& merger) {
   RW_ASSIGN(std::string text, files::decode_text(file.name, file.bytes, files::OnInvalid::kReplace));
   text = files::clean_text(text);
   const std::size_t before = merger.readings();
@@ -98,26 +93,10 @@ Status read_file(const InputFile& file, snapshot::Snapshot& facts, Merger& merge
 
 }  // namespace
 
-Result<InputFile> load_input(const std::string& path) {
-  InputFile file = {path == "-" ? "standard input" : path, {}};
-  const Fd input(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat status {};
-  if (input.get() < 0 || ::fstat(input.get(), &status) != 0) return system_error("open " + file.name);
-  std::string block(std::size_t{1} << 16, '\0');
-  while (std::max<std::size_t>(status.st_size, file.bytes.size()) <= kMaxInputBytes) {
-    const ssize_t count = ::read(input.get(), block.data(), block.size());
-    if (count == 0) return file;
-    if (count < 0 && errno != EINTR) return system_error("read " + file.name);
-    if (count > 0) file.bytes.append(block, 0, count);
-  }
-  return invalid_argument("{} is larger than {} MiB; give only the part with the topology", file.name,
-                          kMaxInputBytes >> 20);
-}
-
-Result<snapshot::Snapshot> read_pastes(std::span<const InputFile> files) {
+Result<snapshot::Snapshot> read_pastes(std::span<const files::InputFile> inputs) {
   snapshot::Snapshot facts;
   Merger merger;
-  for (const InputFile& file : files) RW_TRY(read_file(file, facts, merger));
+  for (const files::InputFile& file : inputs) RW_TRY(read_file(file, facts, merger));
   std::move(merger).finish(facts);
   // Of a paste, the question is about all of its GPUs. How a job would number them is not known.
   if (facts.machine.driver == topology::gpus::DriverState::kNotAsked)
@@ -126,11 +105,11 @@ Result<snapshot::Snapshot> read_pastes(std::span<const InputFile> files) {
 }
 
 Result<snapshot::Snapshot> load_pastes(std::span<const std::string> paths) {
-  std::vector<InputFile> files;
+  std::vector<files::InputFile> inputs;
   for (const std::string& path : paths) {
-    RW_ASSIGN(files.emplace_back(), load_input(path));
+    RW_ASSIGN(inputs.emplace_back(), files::load_input(path));
   }
-  return read_pastes(files);
+  return read_pastes(inputs);
 }
 
 }  // namespace rw::tool::paste

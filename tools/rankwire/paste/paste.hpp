@@ -5,22 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "rankwire/files/text.hpp"
 #include "rankwire/snapshot/snapshot.hpp"
 
 namespace rw::tool::paste {
 
-inline constexpr std::size_t kMaxInputBytes = std::size_t{64} << 20;
-
-struct InputFile {
-  std::string name;
-  std::string bytes;
-};
-
-/// "-" is standard input. Fails above kMaxInputBytes, without reading further.
-Result<InputFile> load_input(const std::string& path);
-
 /// Tells each format by itself, and merges all that it finds. Fails if a file holds no topology, or at a contradiction.
-Result<snapshot::Snapshot> read_pastes(std::span<const InputFile> files);
+Result<snapshot::Snapshot> read_pastes(std::span<const files::InputFile> inputs);
 
 /// The same, from their paths.
 Result<snapshot::Snapshot> load_pastes(std::span<const std::string> paths);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "rankwire/files/printable.hpp"
 #include "util/parse.hpp"
 
 namespace rw::tool::paste {
@@ -123,7 +124,7 @@ Status PortTableFinder::take_interface(const files::Line& line, std::size_t at) 
     return {};
   }
   // The state is the interface's. An InfiniBand port works without IP over InfiniBand, so that being down says nothing.
-  const std::string interface(words[at + 1].substr(0, 64));
+  const std::string interface(files::first_characters(words[at + 1], 64));
   std::optional<bool> up = state == "(Up)";
   if (up == false && interface.starts_with("ib")) up.reset();
   if (is_verbose) up = before[keyword + 2] == "(ACTIVE)";

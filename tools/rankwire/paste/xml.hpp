@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include "rankwire/files/printable.hpp"
 #include "rankwire/paste/merger.hpp"
 #include "rankwire/snapshot/snapshot.hpp"
 #include "topology/system/pci_tree.hpp"
@@ -73,6 +74,6 @@ std::vector<int> bits_of_mask(std::string_view mask);
 std::string ranges_of_mask(std::string_view mask);
 
 /// A name from a document, cut to a length that reports can repeat.
-inline std::string bounded(std::string_view text) { return std::string(text.substr(0, 128)); }
+inline std::string bounded(std::string_view text) { return std::string(files::first_characters(text, 128)); }
 
 }  // namespace rw::tool::paste

@@ -1,3 +1,3 @@
 find_path(CAIRO_INCLUDE_DIR cairo-pdf.h PATH_SUFFIXES cairo REQUIRED)  # the library is loaded at run time
-rankwire_folder(USES rw_bootstrap rw_algorithms rw_model rw_paste)
+rankwire_folder(USES rw_bootstrap rw_algorithms rw_model rw_files nlohmann_json::nlohmann_json)
 target_include_directories(rw_report SYSTEM PRIVATE ${CAIRO_INCLUDE_DIR})

@@ -93,7 +93,7 @@ double room_for(std::string_view text, double size) {
 std::string short_name(std::string_view host) {
   constexpr std::size_t kEnd = 10;
   std::string name = files::printable(host);
-  if (name.size() > 2 * kEnd) name.resize(std::min(name.size(), name.find('.', 1)));
+  if (files::characters_of(name).size() > 2 * kEnd) name.resize(std::min(name.size(), name.find('.', 1)));
   const std::vector<std::string_view> characters = files::characters_of(name);
   if (characters.size() <= 2 * kEnd + 1) return name;
   return name.substr(0, characters[kEnd].data() - name.data()) + "…" + characters[characters.size() - kEnd].data();

@@ -14,7 +14,6 @@
 #include "rankwire/model/host_names.hpp"
 #include "rankwire/model/rules.hpp"
 #include "rankwire/model/shell_word.hpp"
-#include "rankwire/paste/paste.hpp"
 #include "util/deadline.hpp"
 #include "util/fd.hpp"
 #include "util/text.hpp"
@@ -48,7 +47,7 @@ std::vector<std::string_view> lines_of(std::string_view text) {
 /// Empty if there is no such file.
 Result<std::string> read_if_present(const std::string& path, files::OnInvalid on_invalid) {
   if (::access(path.c_str(), F_OK) != 0 && errno == ENOENT) return std::string();
-  RW_ASSIGN(const paste::InputFile file, paste::load_input(path));
+  RW_ASSIGN(const files::InputFile file, files::load_input(path));
   RW_ASSIGN(const std::string decoded, files::decode_text(path, file.bytes, on_invalid));
   return files::clean_text(decoded);
 }
@@ -149,7 +148,7 @@ std::vector<std::string> hosts_in(std::string_view list) {
 }
 
 Result<std::vector<std::string>> read_host_list(std::string_view role, const std::string& path) {
-  const Result<paste::InputFile> file = paste::load_input(path);
+  const Result<files::InputFile> file = files::load_input(path);
   if (!file.ok()) return invalid_argument("{} '{}': {}", role, path, file.status().message());
   RW_ASSIGN(const std::string decoded,
             files::decode_text(fmt::format("{} '{}'", role, path), file->bytes, files::OnInvalid::kRefuse));
@@ -158,7 +157,8 @@ Result<std::vector<std::string>> read_host_list(std::string_view role, const std
   std::set<std::string> seen;
   for (const std::string_view line : lines_of(text)) {
     const std::vector<std::string> names = hosts_in(line);
-    if (names.empty()) return invalid_argument("{} in '{}' is no host's name", shell_word(line.substr(0, 80)), path);
+    if (names.empty())
+      return invalid_argument("{} in '{}' is no host's name", shell_word(files::first_characters(line, 80)), path);
     for (const std::string& name : names) {
       if (seen.insert(name).second) hosts.push_back(name);
     }

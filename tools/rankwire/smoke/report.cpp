@@ -20,9 +20,9 @@ constexpr const char* kUnknown = "unknown";
 std::string show(const auto& number) { return number ? fmt::format("{:.4g}", 1.0 * *number) : kUnknown; }
 std::string show_amount(std::optional<std::uint64_t> bytes) { return bytes ? show_bytes(*bytes) : kUnknown; }
 
-std::string cut(const std::string& text, std::size_t most) {
-  const std::vector<std::string_view> characters = files::characters_of(text);
-  return characters.size() <= most ? text : std::string(text.data(), characters[most - 3].data()) + "...";
+std::string cut(const std::string& text, std::size_t length) {
+  return files::first_characters(text, length) == text ? text
+                                                       : std::string(files::first_characters(text, length - 3)) + "...";
 }
 
 /// "min / median / max"

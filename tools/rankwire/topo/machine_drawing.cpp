@@ -8,6 +8,7 @@
 #include <numbers>
 #include <set>
 
+#include "rankwire/files/printable.hpp"
 #include "topology/machine.hpp"
 
 namespace rw::tool::topo {
@@ -38,11 +39,16 @@ struct Cluster {
 
 using NumaId = std::optional<int>;
 
-std::string fitted(std::string text, double room, double size) {
+std::string fitted(const std::string& text, double room, double size) {
   if (report::room_for(text, size) <= room) return text;
-  text.resize(std::min<std::size_t>(text.size(), 256));
-  while (!text.empty() && (report::room_for(text + "...", size) > room || (text.back() & 0x80) != 0)) text.pop_back();
-  return text + "...";
+  std::string start;
+  room -= report::room_for("...", size);
+  for (const std::string_view character : files::characters_of(text)) {
+    room -= report::room_for(character, size);
+    if (room < 0) break;
+    start += character;
+  }
+  return start + "...";
 }
 
 class Artist {
