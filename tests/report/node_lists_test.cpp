@@ -125,6 +125,14 @@ TEST_F(Lists, SmokeOnOtherOrFewerGpusUndoesNoFailure) {
   EXPECT_EQ(smoke({0, 1, 2}, 1), "a\n|");
 }
 
+TEST(SmokeMarks, AMissingToolIsToldByTheInventoryWhateverTheMessageSays) {
+  tool::smoke::NodeResult node = {"a", "run", 0};
+  node.findings = {tool::make_finding(tool::Code::kMissingTool, {"a"}, "the PATH lacks optional", "")};
+  node.tools = {{"required", "", true}, {"optional", "", false}, {"found", "/bin/found", true}, {"unsaid"}};
+  EXPECT_THAT(tool::smoke::mark_nodes(tool::smoke::judge_cluster({node}, {}, {})).failing.at(0).subjects,
+              ElementsAre(tool::kSmokeSubject, "with the tool required", "with the tool unsaid"));
+}
+
 TEST_F(Lists, AListReadsAlikeHoweverItWasSaved) {
   using namespace std::string_literals;
   for (const std::string& saved :

@@ -110,31 +110,19 @@ void compare_clocks(ClusterResult& cluster, const ClusterConfig& config) {
   }
 }
 
-/// A check passes on whatever the job is shown and asks for, so a failure also names the GPUs or tools that it was
-/// about.
-void note_objects(const NodeResult& node, Subjects& passed, Subjects& failed) {
-  bool is_about_gpus =
-      std::ranges::any_of(node.findings, [](const Finding& each) { return each.is(Code::kGpuOutlier); });
+bool has_failed(const NodeResult& node, Code code) {
+  return std::ranges::any_of(node.findings,
+                             [&](const Finding& each) { return each.is(code) && each.level == Level::kFail; });
+}
+
+/// A check passes on whatever GPUs the job is shown, so a failure also names those that it was about.
+void note_gpus(const NodeResult& node, Subjects& passed, Subjects& failed) {
   const auto at_least = [](std::size_t gpus) { return "with at least " + count_of(gpus, "GPU"); };
-  const auto with_tool = [](std::string_view name) {
-    std::string subject = fmt::format("with the tool {}", name);
-    std::ranges::replace_if(
-        subject, [](char c) { return c < ' ' || c > '~'; }, '?');
-    return subject;
-  };
+  bool is_about_gpus = has_failed(node, Code::kGpuOutlier);
   for (const Check& check : node.checks) {
     if (check.outcome != Outcome::kFailed) continue;
     is_about_gpus |= check.section == Section::kGpu;
     if (check.name == "gpu-count" && node.expected_gpus > 0) failed.insert(at_least(*node.expected_gpus));
-    if (check.name != "tools") continue;
-    for (const Tool& tool : node.tools) {
-      // The inventory also has tools that were not required.
-      if (tool.path.empty() && (check.detail + ",").find(" " + tool.name + ",") != std::string::npos)
-        failed.insert(with_tool(tool.name));
-    }
-  }
-  for (const Tool& tool : node.tools) {
-    if (!tool.path.empty()) passed.insert(with_tool(tool.name));
   }
   std::size_t count = 0;
   for (const GpuResult& gpu : node.gpus) {
@@ -148,27 +136,30 @@ void note_objects(const NodeResult& node, Subjects& passed, Subjects& failed) {
 std::pair<Subjects, Subjects> subjects_of(const NodeResult& node, bool has_peers) {
   Subjects passed = {kSmokeSubject};
   Subjects failed = {kSmokeSubject};
-  const auto note = [&](const std::string& subject, bool has_passed, bool has_failed) {
-    if (has_passed) passed.insert(subject);
-    if (has_failed) failed.insert(subject);
+  const auto note = [&](const std::string& subject, bool passes, bool fails) {
+    if (passes) passed.insert(subject);
+    if (fails) failed.insert(subject);
   };
   for (const Check& check : node.checks) {
     note(check.name, check.outcome == Outcome::kPassed || check.outcome == Outcome::kWarned,
          check.outcome == Outcome::kFailed);
   }
-  const auto has_failed = [&](Code code) {
-    return std::ranges::any_of(node.findings,
-                               [&](const Finding& each) { return each.is(code) && each.level == Level::kFail; });
-  };
   const auto all_gpus = [&](const auto& holds) { return !node.gpus.empty() && std::ranges::all_of(node.gpus, holds); };
   note("with no check unknown", std::ranges::count(node.checks, Outcome::kUnknown, &Check::outcome) == 0,
-       has_failed(Code::kUnchecked));
+       has_failed(node, Code::kUnchecked));
   note("on every GPU", all_gpus([](const GpuResult& gpu) { return gpu.status == "PASS"; }),
-       has_failed(Code::kBrokenGpu) || has_failed(Code::kGpuThrottled));
+       has_failed(node, Code::kBrokenGpu) || has_failed(node, Code::kGpuThrottled));
   note("with --tier2-perf", all_gpus([](const GpuResult& gpu) { return gpu.copy_gbs.has_value(); }),
-       has_failed(Code::kGpuOutlier));
-  note(kPeersSubject, has_peers, has_failed(Code::kDrift));
-  note_objects(node, passed, failed);
+       has_failed(node, Code::kGpuOutlier));
+  note(kPeersSubject, has_peers, has_failed(node, Code::kDrift));
+  for (const Tool& tool : node.tools) {
+    std::string subject = "with the tool " + tool.name;
+    std::ranges::replace_if(
+        subject, [](char c) { return c < ' ' || c > '~'; }, '?');
+    note(subject, !tool.path.empty(),
+         tool.path.empty() && tool.is_required != false && has_failed(node, Code::kMissingTool));
+  }
+  note_gpus(node, passed, failed);
   return {passed, failed};
 }
 
@@ -203,7 +194,7 @@ NodeResult absent_node(const std::string& host, Code code, const std::string& me
 }
 
 ClusterResult judge_cluster(std::vector<NodeResult> nodes, const Expectation& expected, const ClusterConfig& config) {
-  ClusterResult cluster = {expected.size(), std::move(nodes), 0, {}, {}};
+  ClusterResult cluster = {expected.size(), std::move(nodes), 0, {}, {}, {}};
   call_roll(cluster, expected);
   std::ranges::sort(cluster.nodes, {}, [](const NodeResult& node) {
     return std::tuple(!node.reported(), node.node_rank, std::string_view(node.host));
@@ -215,12 +206,15 @@ ClusterResult judge_cluster(std::vector<NodeResult> nodes, const Expectation& ex
   for (const Finding& finding : cluster.findings) {
     for (const std::string& host : finding.hosts) naming[host].push_back(&finding);
   }
+  cluster.all_findings = cluster.findings;
   for (NodeResult& node : cluster.nodes) {
+    std::ranges::copy(node.findings, std::back_inserter(cluster.all_findings));
     for (const Finding* shared : naming[node.host]) {
       node.findings.push_back({shared->code, shared->level, {node.host}, shared->message, shared->remedy});
     }
     std::ranges::stable_sort(node.findings, std::greater(), &Finding::level);
   }
+  std::ranges::stable_sort(cluster.all_findings, std::greater(), &Finding::level);
   return cluster;
 }
 

@@ -20,7 +20,8 @@ struct ClusterResult {
   std::vector<NodeResult> nodes;  ///< By rank, and then the absent ones. Their findings include those below.
   int nameless = 0;               ///< Nodes that are absent, and of which only the number is known.
   std::vector<checks::Drift> drifts;
-  std::vector<Finding> findings;  ///< Those that no node could make alone.
+  std::vector<Finding> findings;      ///< Those that no node could make alone.
+  std::vector<Finding> all_findings;  ///< Those and the nodes' own, the worst first.
 
   bool passed() const;
   std::vector<std::string> hosts(bool passing) const;

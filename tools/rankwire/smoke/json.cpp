@@ -1,7 +1,5 @@
 #include "rankwire/smoke/report.hpp"
 
-#include <set>
-
 #include "rankwire/model/json_archive.hpp"
 #include "rankwire/report/json_parts.hpp"
 
@@ -63,22 +61,11 @@ std::string cluster_json_report(const ClusterResult& cluster) {
     json["run_id"] = node.run_id;
     return json;
   };
-  std::vector<Finding> findings = cluster.findings;
-  std::set<std::pair<std::string_view, std::string_view>> shared;  // A node has a copy of each that names it.
-  for (const Finding& finding : cluster.findings) {
-    for (const std::string& host : finding.hosts) shared.emplace(finding.code, host);
-  }
-  for (const NodeResult& node : cluster.nodes) {
-    std::ranges::copy_if(node.findings, std::back_inserter(findings), [&](const Finding& finding) {
-      return !shared.contains({finding.code, node.host});
-    });
-  }
-  std::ranges::stable_sort(findings, std::greater(), &Finding::level);
   return report::json_text({{"schema", 1},
                             {"status", cluster.passed() ? "PASS" : "FAIL"},
                             {"expected_nodes", report::or_null(cluster.expected)},
                             {"nodes", report::each(cluster.nodes, node_json)},
-                            {"findings", to_json<SmokeFormat>(findings)}});
+                            {"findings", to_json<SmokeFormat>(cluster.all_findings)}});
 }
 
 }  // namespace rw::tool::smoke

@@ -226,9 +226,10 @@ class SmokeReport {
     report::Document body;
     for (const NodeResult& node : cluster_.nodes) {
       if (node.passed()) continue;
-      report::Bullets reasons = {node.fail_reasons()};
-      // Findings are sorted by level, so the reasons are the first of them.
-      for (std::size_t i = 0; i < reasons.items.size(); ++i) reasons.items[i] += ". " + node.findings[i].remedy;
+      report::Bullets reasons;
+      for (const Finding& finding : node.findings) {
+        if (finding.level == Level::kFail) reasons.items.push_back(reason_of(finding) + ". " + finding.remedy);
+      }
       body.insert(body.end(), {report::Heading{3, node.host}, std::move(reasons)});
     }
     if (!body.empty()) add("Failing nodes -- full reasons", body);

@@ -91,9 +91,10 @@ struct AllReduceResult {
 
 struct Tool {
   std::string name;
-  std::string path = {};  ///< Empty if it is not on the PATH.
+  std::string path = {};                 ///< Empty if it is not on the PATH.
+  std::optional<bool> is_required = {};  ///< A stored result may not say.
 
-  void fields(auto& field) { field("name", name)("path", path); }
+  void fields(auto& field) { field("name", name)("path", path)("required", is_required); }
 };
 
 struct ClockFacts {
@@ -101,6 +102,10 @@ struct ClockFacts {
   std::optional<bool> is_synchronised = {};
   std::optional<double> ahead_seconds = {};  ///< Of the clock that stamps files in the dump path.
 };
+
+inline std::string reason_of(const Finding& failure) {
+  return fmt::format("{}: {} ({})", name_of(failure.spec().topic), failure.message, failure.code);
+}
 
 struct NodeResult {
   std::string host;
@@ -127,12 +132,10 @@ struct NodeResult {
   bool passed() const { return worst_level(findings) != Level::kFail; }
   const char* status() const { return passed() ? "PASS" : "FAIL"; }
 
-  /// Each failure as one line: its topic, its message and its code.
   std::vector<std::string> fail_reasons() const {
     std::vector<std::string> reasons;
     for (const Finding& finding : findings) {
-      if (finding.level != Level::kFail) continue;
-      reasons.push_back(fmt::format("{}: {} ({})", name_of(finding.spec().topic), finding.message, finding.code));
+      if (finding.level == Level::kFail) reasons.push_back(reason_of(finding));
     }
     return reasons;
   }

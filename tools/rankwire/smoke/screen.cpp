@@ -119,11 +119,12 @@ class Screening {
 /// None of them is run.
 std::vector<Tool> find_tools(const std::string& required) {
   std::set<std::string_view> names = {"amd-smi", "lsof", "nvidia-smi", "rocm-smi"};
-  for (const std::string_view name : split(required, ',')) names.insert(name);
+  const std::vector<std::string_view> asked = split(required, ',');
+  names.insert(asked.begin(), asked.end());
   const std::string directories = process_environment("PATH").value_or("");
   std::vector<Tool> tools;
   for (const std::string_view name : names) {
-    Tool& tool = tools.emplace_back(Tool{std::string(name)});
+    Tool& tool = tools.emplace_back(Tool{std::string(name), "", std::ranges::count(asked, name) > 0});
     for (const std::string_view directory : split(directories, ':')) {
       const std::filesystem::path path = std::filesystem::path(directory) / name;
       std::error_code ignored;
