@@ -169,7 +169,7 @@ PROTECTIONS = [
      "*LeavesTheDefaultNamesOfOtherRuns*"),
     ("a rewritten file keeps its mode", "tools/rankwire/files/whole_file.cpp", "if (file && old) grant(file, *old);",
      "", "program", "*EveryRewrittenFileKeepsItsMode*"),
-    ("lost output is an error", "tools/rankwire/cli/main.cpp", "rw::tool::launch::output_error == 0", "true", "program",
+    ("lost output is an error", "tools/rankwire/cli/main.cpp", "launch::output_error == 0", "true", "program",
      "*OutputThatCannotBeWritten*"),
     ("redaction draws its key", "tools/rankwire/snapshot/redact.cpp", "key.empty() ? random_name()",
      "false ? random_name()", "topology_files", "*AGuessAtAnAddressCannotBeTested"),

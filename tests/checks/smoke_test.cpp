@@ -240,8 +240,8 @@ struct SmokeDirectory : testing::Test {
   SmokeDirectory() { EXPECT_TRUE(files.create().ok()); }
 
   std::vector<std::string> verdicts(const tool::smoke::RunFilter& run, tool::smoke::Expectation expected,
-                                    Duration driver_timeout = 0s) const {
-    std::vector<tool::smoke::NodeResult> nodes = files.collect(run, expected, driver_timeout);
+                                    Duration wait_timeout = 0s) const {
+    std::vector<tool::smoke::NodeResult> nodes = files.collect(run, expected, wait_timeout);
     std::vector<std::string> lines;
     for (const tool::smoke::NodeResult& node : tool::smoke::judge_cluster(std::move(nodes), expected, {}).nodes) {
       lines.push_back(node.host + " " + (node.passed() ? "PASS" : node.findings[0].code));

@@ -12,7 +12,7 @@ namespace {
 constexpr const char* kExitStatuses = "Exit status: 0 passed (warnings included), 1 something failed, 2 could not run.";
 
 /// CLI::Range, without the type and the bounds that it would add to the help.
-CLI::Validator from_to(int least, int most = 1'000'000'000) { return CLI::Range(least, most).description(""); }
+CLI::Validator from_to(int min, int max = 1'000'000'000) { return CLI::Range(min, max).description(""); }
 
 /// CLI11 would take an empty value for an option that was not given.
 template <class T>
@@ -84,24 +84,22 @@ CLI::App* add_preflight(CLI::App& parent, preflight::PreflightCommand& command) 
 }
 
 /// Unlike CLI::Range, this refuses "nan".
-CLI::Validator amount_from(double least) {
+CLI::Validator amount_from(double min) {
   constexpr double kMax = 1e6;
   const auto check = [=](const std::string& text) {
     const std::optional<double> value = parse_number<double>(text);
-    return value >= least && value <= kMax ? "" : fmt::format("'{}' is no number from {} to {:.0f}", text, least, kMax);
+    return value >= min && value <= kMax ? "" : fmt::format("'{}' is no number from {} to {:.0f}", text, min, kMax);
   };
   return {check, ""};
 }
 
 void add_amount(CLI::App& app, const char* name, std::optional<double>& value, const char* type, const char* help,
-                double least = 0) {
-  add_optional(app, name, value, type, help)->check(amount_from(least));
+                double min = 0) {
+  add_optional(app, name, value, type, help)->check(amount_from(min));
 }
 
-void add_amount(CLI::App& app, const char* name, double& value, const char* type, const char* help, double least = 0) {
-  app.add_option(name, value, fmt::format("{} (default {:g})", help, value))
-      ->type_name(type)
-      ->check(amount_from(least));
+void add_amount(CLI::App& app, const char* name, double& value, const char* type, const char* help, double min = 0) {
+  app.add_option(name, value, fmt::format("{} (default {:g})", help, value))->type_name(type)->check(amount_from(min));
 }
 
 void add_smoke_node_flags(CLI::App& app, smoke::SmokeConfig& node) {

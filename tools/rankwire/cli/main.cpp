@@ -11,6 +11,8 @@
 
 namespace {
 
+using namespace rw::tool;
+
 constexpr unsigned kSecondsToExit = 5;
 
 /// A file or a socket would take the number of a closed stream, and get its text. This way a write fails.
@@ -22,21 +24,20 @@ void fill_closed_streams() {
 
 /// A network file system may report a full disk only when a descriptor is closed.
 int check_output(int status) {
-  if (const int copy = ::dup(STDOUT_FILENO); copy >= 0 && ::close(copy) != 0) rw::tool::launch::output_error = errno;
-  if (rw::tool::launch::output_error == 0) return status;
-  rw::tool::launch::write_now(
-      stderr,
-      fmt::format("rankwire: {}\n", rw::system_error("write standard output", rw::tool::launch::output_error).message));
-  return rw::tool::launch::kExitCouldNotRun;
+  if (const int copy = ::dup(STDOUT_FILENO); copy >= 0 && ::close(copy) != 0) launch::output_error = errno;
+  if (launch::output_error == 0) return status;
+  launch::write_now(
+      stderr, fmt::format("rankwire: {}\n", rw::system_error("write standard output", launch::output_error).message));
+  return launch::kExitCouldNotRun;
 }
 
 int run_command(int argc, char** argv) {
   try {
     return std::visit([](const auto& command) { return execute(command); },
-                      rw::tool::cli::parse_arguments({argv + 1, argv + argc}));
+                      cli::parse_arguments({argv + 1, argv + argc}));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "rankwire: %s\n", error.what());
-    return rw::tool::launch::kExitFailed;
+    return launch::kExitFailed;
   }
 }
 

@@ -12,7 +12,6 @@
 #include <algorithm>
 #include <cerrno>
 #include "util/digest.hpp"
-#include "util/fd.hpp"
 #include "util/random.hpp"
 
 namespace rw::tool::files {
@@ -82,17 +81,16 @@ Fd create_file(const fs::path& path, mode_t mode) {
   return Fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
 }
 
-/// False leaves the cause in errno.
-bool write_and_sync(const Fd& file, std::string_view contents) {
-  while (!contents.empty()) {
-    const ssize_t written = ::write(file.get(), contents.data(), contents.size());
-    if (written < 0 && errno != EINTR) return false;
-    if (written > 0) contents.remove_prefix(written);
-  }
-  return ::fsync(file.get()) == 0 || errno == EINVAL;  // Some file systems cannot sync.
-}
-
 }  // namespace
+
+bool write_all(const Fd& file, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(file.get(), bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) bytes.remove_prefix(written);
+  }
+  return true;
+}
 
 Status write_whole_file(const std::string& path, std::string_view contents) {
   RW_ASSIGN(const fs::path target, target_of(path));
@@ -101,7 +99,9 @@ Status write_whole_file(const std::string& path, std::string_view contents) {
   const fs::path temporary = target.parent_path() / ("." + random_name() + ".tmp");
   const Fd file = create_file(temporary, old ? 0600 : 0666);
   if (file && old) grant(file, *old);
-  if (file && write_and_sync(file, contents) && std::rename(temporary.c_str(), target.c_str()) == 0) {
+  // Some file systems cannot sync.
+  const bool is_written = file && write_all(file, contents) && (::fsync(file.get()) == 0 || errno == EINVAL);
+  if (is_written && std::rename(temporary.c_str(), target.c_str()) == 0) {
     if (old) ::unlink(keeper_of(target).c_str());
     return {};
   }

@@ -6,9 +6,13 @@
 #include <string_view>
 
 #include <vector>
+#include "util/fd.hpp"
 #include "util/status.hpp"
 
 namespace rw::tool::files {
+
+/// False leaves the cause in errno.
+bool write_all(const Fd& file, std::string_view bytes);
 
 /// Writes a temporary file and renames it, so that a reader finds the old file or the new one, never a part. The new
 /// file gets the old one's permissions. A symbolic link is followed.

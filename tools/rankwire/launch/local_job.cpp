@@ -18,7 +18,7 @@ using std::chrono::seconds;
 constexpr Duration kTimeAfterForwardedSignal = seconds(5);
 constexpr Duration kTimeAfterOwnSignal = seconds(2);
 
-/// An outer launcher's variables describe another job, and would send the ranks to meet in it.
+/// An outer launcher's variables describe another job, and would make the ranks join it.
 void forget_outer_launcher() {
   constexpr std::array<std::string_view, 13> kPrefixes = {"OMPI_COMM_WORLD_",  "PMI_",          "PMIX_",
                                                           "MPI_LOCAL",         "TORCHELASTIC_", "GROUP_RANK=",
@@ -28,14 +28,14 @@ void forget_outer_launcher() {
   std::vector<std::string> names;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
-    if (std::any_of(kPrefixes.begin(), kPrefixes.end(), [&](auto prefix) { return text.starts_with(prefix); })) {
+    if (std::ranges::any_of(kPrefixes, [&](auto prefix) { return text.starts_with(prefix); })) {
       names.emplace_back(text.substr(0, text.find('=')));
     }
   }
   for (const std::string& name : names) ::unsetenv(name.c_str());
 }
 
-/// A job of its own, which meets at a free port.
+/// A job of its own, with its bootstrap at a free port.
 Result<bootstrap::Launch> as_only_node() {
   RW_ASSIGN(const Socket socket, Socket::bind({"127.0.0.1", 0}));
   bootstrap::Launch launch;
@@ -94,9 +94,8 @@ class Supervisor {
 
   int wait() {
     for (note_endings(); !running_.empty(); note_endings()) {
-      const bool all_are_stopped =
-          std::all_of(running_.begin(), running_.end(), [&](int rank) { return ranks_[rank].is_stopped(); });
-      if (stage_ <= Stage::kStopped && job_.longest_stop) watch_stop(all_are_stopped);
+      const bool all_are_stopped = std::ranges::all_of(running_, [&](int rank) { return ranks_[rank].is_stopped(); });
+      if (stage_ <= Stage::kStopped && job_.max_stop) watch_stop(all_are_stopped);
       const bool none_can_speak = stage_ == Stage::kGrace && all_are_stopped;
       if (stage_ == Stage::kRunning || !(deadline_.passed() || none_can_speak)) {
         handle(next_signal());
@@ -120,7 +119,7 @@ class Supervisor {
     if (!all_are_stopped) {
       stage_ = Stage::kRunning;
     } else if (stage_ == Stage::kRunning) {
-      enter(Stage::kStopped, *job_.longest_stop);
+      enter(Stage::kStopped, *job_.max_stop);
     }
   }
 
@@ -147,18 +146,16 @@ class Supervisor {
       status_ = std::max(status_, kExitFailed);
       return false;
     }
-    if (stage_ == Stage::kStopped) {
-      console_.complain(fmt::format("killing {}, which stayed stopped while the job went on", name_running()));
-      send_to_all(SIGKILL);
-      enter(Stage::kKilled, seconds(10));
-    } else if (stage_ == Stage::kGrace) {
+    if (stage_ == Stage::kGrace) {
       console_.complain(fmt::format("ending {}, because the job has failed", name_running()));
       ask_to_end(SIGTERM, kTimeAfterOwnSignal);
-    } else {
-      console_.complain(fmt::format("killing {}, which did not end when asked", name_running()));
-      send_to_all(SIGKILL);
-      enter(Stage::kKilled, seconds(10));
+      return true;
     }
+    const char* const reason =
+        stage_ == Stage::kStopped ? "stayed stopped while the job went on" : "did not end when asked";
+    console_.complain(fmt::format("killing {}, which {}", name_running(), reason));
+    send_to_all(SIGKILL);
+    enter(Stage::kKilled, seconds(10));
     return true;
   }
 

@@ -19,7 +19,7 @@ struct LocalJob {
   /// How long the others may run on after a rank has failed. The library tells them within a second.
   Duration grace = std::chrono::seconds(3);
   /// Ranks that all stay stopped for this long are killed. Empty leaves them to whoever stopped them.
-  std::optional<Duration> longest_stop = {};
+  std::optional<Duration> max_stop = {};
   bool ranks_explain_their_status = false;  ///< So only a death by signal is worth a line.
 };
 

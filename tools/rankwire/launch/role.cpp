@@ -54,8 +54,8 @@ int start_own_ranks(const Role& role, const std::vector<std::string>& arguments,
 
   LocalJob job = {arguments, *role.local_ranks, role.nodes};
   job.command.insert(job.command.begin(), self);
-  job.grace = std::chrono::seconds(10);  // A survivor may have a long GEMM to finish, and then a report to write.
-  job.longest_stop = 2 * role.settings.timeout;  // By then the other nodes have named this one.
+  job.grace = std::chrono::seconds(10);      // A survivor may have a long GEMM to finish, and then a report to write.
+  job.max_stop = 2 * role.settings.timeout;  // By then the other nodes have named this one.
   job.ranks_explain_their_status = true;
   return run_local_job(job, console);
 }

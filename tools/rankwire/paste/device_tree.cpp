@@ -4,8 +4,6 @@
 #include <charconv>
 #include <set>
 
-#include "util/ranges.hpp"
-
 namespace rw::tool::paste {
 namespace {
 
@@ -114,7 +112,5 @@ std::vector<int> bits_of_mask(std::string_view mask) {
   }
   return bits;
 }
-
-std::string ranges_of_mask(std::string_view mask) { return show_ranges(bits_of_mask(mask)); }
 
 }  // namespace rw::tool::paste

@@ -4,7 +4,6 @@
 
 #include "rankwire/files/text.hpp"
 #include "rankwire/paste/xml.hpp"
-#include "util/parse.hpp"
 
 namespace rw::tool::paste {
 namespace {
@@ -14,11 +13,6 @@ constexpr std::size_t kMaxLinkEnds = 1024;
 
 std::string info_of(pugi::xml_node object, const char* name) {
   return bounded(text_of(object.find_child_by_attribute("info", "name", name), "value"));
-}
-
-/// 3 for "nvml3" and "nvml".
-std::optional<int> number_after(std::string_view name, std::string_view prefix) {
-  return name.starts_with(prefix) ? parse_number<int>(name.substr(prefix.size())) : std::nullopt;
 }
 
 /// From a type such as "0302 [10de:15f9] [10de:116b] a1". Empty if it is no GPU, as a server's own display is not.

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <set>
 
-#include "util/parse.hpp"
 #include "util/tribool.hpp"
 
 namespace rw::tool::paste {
@@ -24,7 +23,7 @@ std::optional<topology::system::PciePath> pcie_in(std::string_view cell) {
 }
 
 std::optional<int> lanes_in(std::string_view cell) {
-  const std::optional<int> lanes = cell.starts_with("NV") ? parse_number<int>(cell.substr(2)) : std::nullopt;
+  const std::optional<int> lanes = number_after(cell, "NV");
   return lanes > 0 && lanes < 1000 ? lanes : std::nullopt;
 }
 

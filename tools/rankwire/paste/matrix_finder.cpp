@@ -3,7 +3,6 @@
 
 #include <array>
 #include "rankwire/paste/tables.hpp"
-#include "util/parse.hpp"
 
 namespace rw::tool::paste {
 namespace {
@@ -51,7 +50,7 @@ void part_glued_words(const std::vector<std::string_view>& words, std::vector<st
 }
 
 std::optional<int> gpu_in(std::string_view word) {
-  const std::optional<int> number = word.starts_with("GPU") ? parse_number<int>(word.substr(3)) : std::nullopt;
+  const std::optional<int> number = number_after(word, "GPU");
   return number >= 0 && number <= kMaxGpus ? number : std::nullopt;
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "rankwire/snapshot/snapshot.hpp"
+#include "util/parse.hpp"
 
 namespace rw::tool::paste {
 
@@ -41,6 +42,11 @@ bool agree(std::optional<T>& known, const std::optional<T>& told) {
 inline bool agree(std::string& known, const std::string& told) {
   if (known.empty()) known = told;
   return told.empty() || known == told;
+}
+
+/// The 3 of "GPU3", given "GPU".
+inline std::optional<int> number_after(std::string_view word, std::string_view prefix) {
+  return word.starts_with(prefix) ? parse_number<int>(word.substr(prefix.size())) : std::nullopt;
 }
 
 /// Makes one machine of many readings. GPUs are matched by number, and NICs by name or bus id.

@@ -6,7 +6,6 @@
 
 #include "rankwire/paste/xml.hpp"
 #include "topology/pair_transport.hpp"
-#include "util/parse.hpp"
 
 namespace rw::tool::paste {
 namespace {

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "rankwire/files/printable.hpp"
-#include "util/parse.hpp"
 
 namespace rw::tool::paste {
 namespace {

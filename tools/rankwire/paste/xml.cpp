@@ -68,9 +68,9 @@ Result<Extent> measure(std::string_view text, Source source) {
       extent.open.pop_back();
       if (is_root(name)) extent.open.clear();  // If others were still open, pugixml says which.
     } else if (!name.starts_with('?') && !name.starts_with('!')) {
-      if (extent.open.size() == kDeepestXml) {
+      if (extent.open.size() == kMaxXmlDepth) {
         source.line += lines_in(text.substr(0, at));
-        return bad_input(source, "the XML is nested more than {} deep", kDeepestXml);
+        return bad_input(source, "the XML is nested more than {} deep", kMaxXmlDepth);
       }
       if (text[end - 1] != '/') extent.open.push_back(name);
     }

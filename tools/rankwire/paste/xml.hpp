@@ -12,10 +12,11 @@
 #include "rankwire/paste/merger.hpp"
 #include "rankwire/snapshot/snapshot.hpp"
 #include "topology/system/pci_tree.hpp"
+#include "util/ranges.hpp"
 
 namespace rw::tool::paste {
 
-inline constexpr std::size_t kDeepestXml = 256;
+inline constexpr std::size_t kMaxXmlDepth = 256;
 
 struct XmlDocument {
   Source source;
@@ -71,7 +72,7 @@ void add_tree(Reading& reading, DeviceTree tree);
 std::vector<int> bits_of_mask(std::string_view mask);
 
 /// The same, as "0-15,32-47".
-std::string ranges_of_mask(std::string_view mask);
+inline std::string ranges_of_mask(std::string_view mask) { return show_ranges(bits_of_mask(mask)); }
 
 /// A name from a document, cut to a length that reports can repeat.
 inline std::string bounded(std::string_view text) { return std::string(files::first_characters(text, 128)); }

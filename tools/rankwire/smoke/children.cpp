@@ -7,6 +7,7 @@
 #include <cstring>
 #include <thread>
 
+#include "rankwire/files/whole_file.hpp"
 #include "rankwire/launch/child_process.hpp"
 
 namespace rw::tool::smoke {
@@ -23,24 +24,23 @@ struct Message {
   std::string step;
   double limit_seconds = 0;
   std::optional<std::string> answer = {};
+  std::optional<Error> failure = {};
 
-  void fields(auto& archive) { archive(step, limit_seconds, answer); }
+  void fields(auto& archive) { archive(step, limit_seconds, answer, failure); }
 };
 
 void send(const Fd& pipe, const Message& message) {
-  const std::string bytes = encode(encode(message));
-  for (std::string_view rest = bytes; !rest.empty();) {
-    const ssize_t written = ::write(pipe.get(), rest.data(), rest.size());
-    if (written < 0 && errno != EINTR) ::_exit(1);
-    if (written > 0) rest.remove_prefix(written);
-  }
+  if (!files::write_all(pipe, encode(encode(message)))) ::_exit(1);
 }
 
 void run_task(const ChildTask& task, const Fd& pipe) {
   // A launcher waits for the job's output to close, which a child that is left behind would keep open.
   const int null = ::open("/dev/null", O_RDWR);
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::dup2(null, stream);
-  send(pipe, {"", 0, task([&](const std::string& step, Duration limit) { send(pipe, {step, to_seconds(limit)}); })});
+  const Result<std::string> answer = task([&](const std::string& step, Duration limit) {
+    send(pipe, {step, to_seconds(limit)});
+  });
+  send(pipe, answer.ok() ? Message{"", 0, *answer} : Message{"", 0, {}, answer.status().error()});
 }
 
 class Child {
@@ -87,6 +87,7 @@ class Child {
       received_.erase(0, sizeof length + length);
       deadline_ = Deadline::after(from_seconds(step_.limit_seconds));
       if (step_.answer) finish({});
+      if (step_.failure) finish(*step_.failure);
     }
   }
 

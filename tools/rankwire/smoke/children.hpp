@@ -16,7 +16,7 @@ namespace rw::tool::smoke {
 using BeginStep = std::function<void(const std::string& step, Duration limit)>;
 
 /// Gives its encoded answer.
-using ChildTask = std::function<std::string(const BeginStep&)>;
+using ChildTask = std::function<Result<std::string>(const BeginStep&)>;
 
 struct ChildOutcome {
   Status status;  ///< RW_ERROR_TIMEOUT if a step overran.

@@ -14,12 +14,7 @@ namespace {
 constexpr const char* kRemedyForAbsence =
     "Check that it is up, that it was started, and that it can write to the same --dump-path.";
 
-double median_of(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
-void call_roll(ClusterResult& cluster, const Expectation& expected) {
+void note_absent_nodes(ClusterResult& cluster, const Expectation& expected) {
   std::vector<std::string> names;
   for (const NodeResult& node : cluster.nodes) names.push_back(node.host);
   std::set<std::string> heard(names.begin(), names.end());
@@ -195,7 +190,7 @@ NodeResult absent_node(const std::string& host, Code code, const std::string& me
 
 ClusterResult judge_cluster(std::vector<NodeResult> nodes, const Expectation& expected, const ClusterConfig& config) {
   ClusterResult cluster = {expected.size(), std::move(nodes), 0, {}, {}, {}};
-  call_roll(cluster, expected);
+  note_absent_nodes(cluster, expected);
   std::ranges::sort(cluster.nodes, {}, [](const NodeResult& node) {
     return std::tuple(!node.reported(), node.node_rank, std::string_view(node.host));
   });

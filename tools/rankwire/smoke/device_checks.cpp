@@ -25,24 +25,26 @@ Floors floors_of(const GpuResult& gpu) {
   return {};
 }
 
-/// What `describe` says of each GPU, where it says anything.
-std::string describe_gpus(const NodeResult& node, auto describe) {
+std::string label_of(const GpuResult& gpu) { return fmt::format("GPU {} ({})", gpu.gpu, gpu.health.bus_id); }
+std::string label_of(const PortResult& each) { return topology::net::name_of(each.port); }
+
+/// What `describe` says of each device, where it says anything.
+std::string describe_each(const auto& devices, auto describe) {
   std::vector<std::string> lines;
-  for (const GpuResult& gpu : node.gpus) {
-    const std::string text = describe(gpu);
-    if (!text.empty()) lines.push_back(fmt::format("GPU {} ({}) {}", gpu.gpu, gpu.health.bus_id, text));
+  for (const auto& device : devices) {
+    if (const std::string text = describe(device); !text.empty()) lines.push_back(label_of(device) + " " + text);
   }
   return listed(lines, "; ");
 }
 
 CheckResult check_tests(const NodeResult& node) {
-  const std::string broken = describe_gpus(node, [](const GpuResult& gpu) {
+  const std::string broken = describe_each(node.gpus, [](const GpuResult& gpu) {
     return gpu.status == "FAIL" || gpu.status == "TIMEOUT" ? "failed its test: " + gpu.reason : "";
   });
   if (!broken.empty())
     return CheckResult::found(Code::kBrokenGpu, broken, "Look for its errors in dmesg, and reset it.");
-  const std::string untested = describe_gpus(
-      node, [](const GpuResult& gpu) { return gpu.reason.empty() ? "" : "was not fully tested: " + gpu.reason; });
+  const std::string untested = describe_each(
+      node.gpus, [](const GpuResult& gpu) { return gpu.reason.empty() ? "" : "was not fully tested: " + gpu.reason; });
   if (!untested.empty()) {
     return CheckResult::found(
         Code::kNotProbed, untested,
@@ -56,22 +58,19 @@ CheckResult check_tests(const NodeResult& node) {
 
 CheckResult check_links(const NodeResult& node) {
   if (std::ranges::none_of(node.gpus, &GpuResult::was_loaded)) return CheckResult::skipped("no GPU was put under load");
+  using topology::gpus::PcieLink;
   const char* const remedy = "Check that the slot has all its lanes, then reseat the card and its riser.";
-  const auto shortfalls = [&](auto now, auto most, const char* unit) {
-    return describe_gpus(node, [&](const GpuResult& gpu) {
-      const topology::gpus::PcieLink& link = gpu.health.link;
-      if (!gpu.was_loaded || !(link.*now) || link.*now >= link.*most) return std::string();
-      return fmt::format("runs at {0}{1} of {0}{2} under load", unit, *(link.*now), *(link.*most));
+  const auto shortfalls = [&](auto now, auto best, const char* unit) {
+    return describe_each(node.gpus, [&](const GpuResult& gpu) {
+      const PcieLink& link = gpu.health.link;
+      if (!gpu.was_loaded || !(link.*now) || link.*now >= link.*best) return std::string();
+      return fmt::format("runs at {0}{1} of {0}{2} under load", unit, *(link.*now), *(link.*best));
     });
   };
-  if (const std::string narrow =
-          shortfalls(&topology::gpus::PcieLink::width, &topology::gpus::PcieLink::max_width, "x");
-      !narrow.empty()) {
+  if (const std::string narrow = shortfalls(&PcieLink::width, &PcieLink::max_width, "x"); !narrow.empty()) {
     return {Outcome::kFailed, narrow, Code::kNarrowPcie, remedy};
   }
-  if (const std::string slow =
-          shortfalls(&topology::gpus::PcieLink::generation, &topology::gpus::PcieLink::max_generation, "Gen");
-      !slow.empty()) {
+  if (const std::string slow = shortfalls(&PcieLink::generation, &PcieLink::max_generation, "Gen"); !slow.empty()) {
     return CheckResult::found(Code::kLowPcieSpeed, slow, remedy);
   }
   std::vector<int> unread;
@@ -121,7 +120,7 @@ CheckResult check_all_reduce(const NodeResult& node) {
 
 CheckResult check_activity(const NodeResult& node, const SmokeConfig& config) {
   if (node.gpus.empty()) return CheckResult::skipped("the job has no GPU");
-  const std::string active = describe_gpus(node, [&](const GpuResult& gpu) {
+  const std::string active = describe_each(node.gpus, [&](const GpuResult& gpu) {
     const std::optional<unsigned> percent = gpu.health.busy_percent;
     return percent >= config.busy_percent ? fmt::format("was {}% busy before its test", *percent) : "";
   });
@@ -130,16 +129,6 @@ CheckResult check_activity(const NodeResult& node, const SmokeConfig& config) {
   const auto is_read = [](const GpuResult& gpu) { return gpu.health.busy_percent.has_value(); };
   return std::ranges::all_of(node.gpus, is_read) ? CheckResult::passed("the GPUs were idle")
                                                  : CheckResult::unknown("the driver does not say how busy a GPU is");
-}
-
-/// What `describe` says of each port, where it says anything.
-std::string describe_ports(const std::vector<PortResult>& ports, auto describe) {
-  std::vector<std::string> lines;
-  for (const PortResult& each : ports) {
-    if (const std::string text = describe(each); !text.empty())
-      lines.push_back(topology::net::name_of(each.port) + " " + text);
-  }
-  return listed(lines, "; ");
 }
 
 std::string show_state(const PortResult& each) {
@@ -163,17 +152,17 @@ CheckResult check_count(const std::vector<PortResult>& ports, const std::string&
 /// A port that nobody asked for may simply have no cable. If the other nodes have more, that shows as drift.
 CheckResult check_states(const std::vector<PortResult>& ports, bool was_chosen) {
   const char* const remedy = "Check the cable and the switch's port and, for InfiniBand, the subnet manager.";
-  const std::string down = describe_ports(
+  const std::string down = describe_each(
       ports, [](const PortResult& each) { return each.is_selected && !each.port.active() ? show_state(each) : ""; });
   if (!down.empty()) return CheckResult::found(Code::kRdmaPortDown, down, remedy);
   const std::string idle =
-      describe_ports(ports, [](const PortResult& each) { return each.is_selected ? "" : show_state(each); });
+      describe_each(ports, [](const PortResult& each) { return each.is_selected ? "" : show_state(each); });
   if (idle.empty() || was_chosen) return CheckResult::passed("every selected port is active");
   return {Outcome::kWarned, idle, Code::kRdmaPortDown, "If that is intended, name the others in --rdma-nic-allowlist."};
 }
 
 CheckResult check_gids(const std::vector<PortResult>& ports) {
-  const std::string bare = describe_ports(ports, [](const PortResult& each) {
+  const std::string bare = describe_each(ports, [](const PortResult& each) {
     if (!each.is_selected || !each.port.active()) return "";
     if (each.port.link_layer == "Ethernet") return each.roce_v2_gids == 0 ? "shows no RoCE v2 GID" : "";
     return each.gids == 0 ? "shows no GID" : "";
@@ -186,7 +175,7 @@ CheckResult check_gids(const std::vector<PortResult>& ports) {
 /// The counters run from boot, so a count alone does not show that the link is bad now.
 CheckResult check_errors(const std::vector<PortResult>& ports) {
   const auto is_unread = [](const PortResult& each) { return each.is_selected && !each.link_errors; };
-  const std::string counts = describe_ports(ports, [](const PortResult& each) {
+  const std::string counts = describe_each(ports, [](const PortResult& each) {
     return each.is_selected && each.link_errors > 0U ? "has counted " + count_of(*each.link_errors, "error") : "";
   });
   if (!counts.empty()) {
@@ -206,7 +195,7 @@ CheckResults check_trials(const NodeResult& node, const SmokeConfig& config) {
           {"gpu-rates", check_rates(node, config)}};
 }
 
-std::vector<PortResult> call_ports(const topology::HostFacts& host, const std::string& list) {
+std::vector<PortResult> select_ports(const topology::HostFacts& host, const std::string& list) {
   const plan::NameFilter filter(list);
   const std::vector<topology::net::NetworkInterface>& interfaces = host.network.interfaces;
   std::vector<PortResult> ports;
@@ -226,12 +215,12 @@ std::vector<PortResult> call_ports(const topology::HostFacts& host, const std::s
 }
 
 CheckResults check_ports(const std::vector<PortResult>& ports, const std::string& list, std::optional<int> expected) {
-  CheckResults check_results = {{"rdma-count", check_count(ports, list, expected)}};
-  if (std::ranges::none_of(ports, &PortResult::is_selected)) return check_results;
-  check_results.push_back({"rdma-states", check_states(ports, !list.empty() || expected)});
-  check_results.push_back({"rdma-gids", check_gids(ports)});
-  check_results.push_back({"rdma-errors", check_errors(ports)});
-  return check_results;
+  const NamedCheckResult count = {"rdma-count", check_count(ports, list, expected)};
+  if (std::ranges::none_of(ports, &PortResult::is_selected)) return {count};
+  return {count,
+          {"rdma-states", check_states(ports, !list.empty() || expected)},
+          {"rdma-gids", check_gids(ports)},
+          {"rdma-errors", check_errors(ports)}};
 }
 
 }  // namespace rw::tool::smoke

@@ -42,14 +42,13 @@ Result<std::unique_ptr<devices::Workload>> checked_gemm(const devices::Accelerat
 }
 
 Result<double> median_tflops(devices::Workload& gemm, double order) {
-  std::vector<Duration> times;
+  std::vector<double> seconds;
   for (int call = -kRepeats.warmup; call < kRepeats.iterations; ++call) {
     const Clock::time_point start = Clock::now();
     RW_TRY(gemm.call());
-    if (call >= 0) times.push_back(Clock::now() - start);
+    if (call >= 0) seconds.push_back(to_seconds(Clock::now() - start));
   }
-  std::ranges::sort(times);
-  return 2 * order * order * order / to_seconds(times[times.size() / 2]) / 1e12;
+  return 2 * order * order * order / median_of(seconds) / 1e12;
 }
 
 /// Keeps the processors and the PCIe link busy meanwhile. `gemm` may be null.

@@ -88,9 +88,9 @@ CheckResults check_kernel_log(const std::vector<topology::system::KernelMessage>
       Kind{"xids", of_xid, Code::kGpuXid, "Look the number up in NVIDIA's Xid catalog. Most need a reset of the GPU."},
       Kind{"amdgpu-errors", of_amdgpu, Code::kGpuKernelError, "Read dmesg around that line. If it recurs, reboot."},
       Kind{"host-errors", of_host, Code::kHostKernelError, "Read dmesg around that line, and the BMC's event log."}};
-  CheckResults check_results;
-  for (const Kind& kind : kKinds) check_results.push_back({kind.rule, check_kind(kind, log, recent_seconds)});
-  return check_results;
+  CheckResults results;
+  for (const Kind& kind : kKinds) results.push_back({kind.rule, check_kind(kind, log, recent_seconds)});
+  return results;
 }
 
 }  // namespace rw::tool::smoke

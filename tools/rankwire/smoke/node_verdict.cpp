@@ -125,7 +125,7 @@ class NodeJudge {
     for (const GpuEvidence& gpu : gpus) result_.gpus.push_back(summarise(gpu, machine.gpus.at(gpu.gpu)));
     result_.expected_gpus = config_.expected_gpus;
     result_.all_reduce = evidence_.all_reduce;
-    result_.ports = call_ports(host_, port_list_);
+    result_.ports = select_ports(host_, port_list_);
     result_.fingerprint = checks::fingerprint_of(host_, plan::NameFilter(port_list_));
     std::optional<std::uint64_t> mtu;
     for (const PortResult& port : result_.ports) {
@@ -162,9 +162,7 @@ class NodeJudge {
                                             "Some need root, or a container that is shown more of its host."));
   }
 
-  void record(Section section, const CheckResults& check_results) {
-    inspection_.record(host_.name, section, check_results);
-  }
+  void record(Section section, const CheckResults& results) { inspection_.record(host_.name, section, results); }
 
   Evidence evidence_;
   const SmokeConfig& config_;

@@ -49,7 +49,7 @@ NodeResult judge_node(Evidence evidence, const SmokeConfig& config);
 CheckResults check_kernel_log(const std::vector<topology::system::KernelMessage>& log, double recent_seconds);
 
 /// `list` is in NCCL_IB_HCA's grammar. Without one, the ports whose link is up are selected.
-std::vector<PortResult> call_ports(const topology::HostFacts& host, const std::string& list);
+std::vector<PortResult> select_ports(const topology::HostFacts& host, const std::string& list);
 
 CheckResults check_ports(const std::vector<PortResult>& ports, const std::string& list, std::optional<int> expected);
 

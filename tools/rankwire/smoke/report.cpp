@@ -1,6 +1,7 @@
 #include "rankwire/smoke/report.hpp"
 
 #include <cmath>
+#include <functional>
 #include <map>
 
 #include "rankwire/files/printable.hpp"
@@ -13,7 +14,7 @@ namespace rw::tool::smoke {
 namespace {
 
 using Row = report::Table::Row;
-using Rows = std::vector<Row>;
+using AddRow = std::function<void(Row)>;
 
 constexpr const char* kUnknown = "unknown";
 
@@ -32,8 +33,7 @@ std::string show_spread(const NodeResult& node, std::optional<double> GpuResult:
     if (gpu.*rate) rates.push_back(*(gpu.*rate));
   }
   if (rates.empty()) return "not measured";
-  std::ranges::sort(rates);
-  return fmt::format("{:.4g} / {:.4g} / {:.4g}", rates.front(), rates[rates.size() / 2], rates.back());
+  return fmt::format("{:.4g} / {:.4g} / {:.4g}", std::ranges::min(rates), median_of(rates), std::ranges::max(rates));
 }
 
 class SmokeReport {
@@ -71,12 +71,10 @@ class SmokeReport {
     add(title, table.rows.empty() ? report::Document{report::Paragraph{if_empty}} : report::Document{table});
   }
 
-  /// The rows that `rows_of` gives for each node that reported. Nodes with the same row share it.
-  report::Table tabulate(Row columns, const auto& rows_of) const {
-    report::HostRows rows;
-    for (const NodeResult& node : cluster_.nodes) {
-      if (!node.reported()) continue;
-      for (Row& row : rows_of(node)) rows.add(node.host, std::move(row));
+  /// The rows that `describe` adds for each node that reported. Nodes with the same row share it.
+  report::Table tabulate(Row columns, const std::function<void(const NodeResult&, const AddRow&)>& describe) const {
+    report::Host for (const NodeResult& node : cluster_.nodes) {
+      if (node.reported()) describe(node, [&](Row row) { rows.add(node.host, std::move(row)); });
     }
     return rows.table("Hosts", std::move(columns));
   }
@@ -117,27 +115,24 @@ class SmokeReport {
   }
 
   void add_findings(const char* title, Topic topic) {
-    add(title, tabulate({"Level", "Code", "Evidence"}, [&](const NodeResult& node) {
-          Rows rows;
+    add(title, tabulate({"Level", "Code", "Evidence"}, [&](const NodeResult& node, const AddRow& add_row) {
           for (const Finding& finding : node.findings) {
-            if (finding.spec().topic == topic) rows.push_back({name_of(finding.level), finding.code, finding.message});
+            if (finding.spec().topic == topic) add_row({name_of(finding.level), finding.code, finding.message});
           }
-          return rows;
         }));
   }
 
   void add_ports() {
-    add("NIC port-count summary", tabulate({"Selected ports", "All ports"}, [](const NodeResult& node) {
-          return Rows{{std::to_string(std::ranges::count(node.ports, true, &PortResult::is_selected)),
-                       std::to_string(node.ports.size())}};
+    add("NIC port-count summary",
+        tabulate({"Selected ports", "All ports"}, [](const NodeResult& node, const AddRow& add_row) {
+          add_row({std::to_string(std::ranges::count(node.ports, true, &PortResult::is_selected)),
+                   std::to_string(node.ports.size())});
         }));
-    add("NIC excluded ports (informational)", tabulate({"Port", "State", "Physical state"}, [](const NodeResult& node) {
-          Rows rows;
+    add("NIC excluded ports (informational)",
+        tabulate({"Port", "State", "Physical state"}, [](const NodeResult& node, const AddRow& add_row) {
           for (const PortResult& each : node.ports) {
-            if (!each.is_selected)
-              rows.push_back({topology::net::name_of(each.port), each.port.state, each.physical_state});
+            if (!each.is_selected) add_row({topology::net::name_of(each.port), each.port.state, each.physical_state});
           }
-          return rows;
         }));
   }
 
@@ -152,54 +147,50 @@ class SmokeReport {
     for (const NodeResult& node : cluster_.nodes) {
       for (const GpuResult& gpu : node.gpus) counts[gpu.model][describe(gpu)] += gpu.was_loaded ? 1 : 0;
     }
-    add("GPU low-level outliers (PCIe link / HBM)", tabulate({"GPU", "Found", "Usual"}, [&](const NodeResult& node) {
-          Rows rows;
+    add("GPU low-level outliers (PCIe link / HBM)",
+        tabulate({"GPU", "Found", "Usual"}, [&](const NodeResult& node, const AddRow& add_row) {
           for (const GpuResult& gpu : node.gpus) {
             const auto usual =
                 std::ranges::max_element(counts[gpu.model], {}, [](const auto& each) { return each.second; });
             if (gpu.was_loaded && describe(gpu) != usual->first)
-              rows.push_back({std::to_string(gpu.gpu), describe(gpu), usual->first});
+              add_row({std::to_string(gpu.gpu), describe(gpu), usual->first});
           }
-          return rows;
         }));
   }
 
   void add_clocks() {
     add("Cluster clock + time daemons",
-        tabulate({"Synchronised", "Seconds ahead of the storage"}, [](const NodeResult& node) {
+        tabulate({"Synchronised", "Seconds ahead of the storage"}, [](const NodeResult& node, const AddRow& add_row) {
           const ClockFacts& clock = node.clock;
-          return Rows{{!clock.is_synchronised   ? kUnknown
-                       : *clock.is_synchronised ? "yes"
-                                                : "no",
-                       clock.ahead_seconds ? std::to_string(std::llround(*clock.ahead_seconds)) : kUnknown}};
+          add_row({!clock.is_synchronised   ? kUnknown
+                   : *clock.is_synchronised ? "yes"
+                                            : "no",
+                   clock.ahead_seconds ? std::to_string(std::llround(*clock.ahead_seconds)) : kUnknown});
         }));
   }
 
   void add_tooling() {
     add("Tooling self-latency (`rocm-smi --version`)",
         tabulate({"Seconds for the GPU driver to answer"},
-                 [&](const NodeResult& node) {
-                   return node.driver_seconds > config_.driver_warn_seconds ? Rows{{show(node.driver_seconds)}}
-                                                                            : Rows();
+                 [&](const NodeResult& node, const AddRow& add_row) {
+                   if (node.driver_seconds > config_.driver_warn_seconds) add_row({show(node.driver_seconds)});
                  }),
         "No GPU driver was slow to answer. It is asked directly, and no tool is run.");
-    add("Tooling availability", tabulate({"On the PATH", "Absent"}, [](const NodeResult& node) {
+    add("Tooling availability", tabulate({"On the PATH", "Absent"}, [](const NodeResult& node, const AddRow& add_row) {
           std::vector<std::string> present;
           std::vector<std::string> absent;
           for (const Tool& tool : node.tools) (tool.path.empty() ? absent : present).push_back(tool.name);
-          return Rows{{listed(present), listed(absent)}};
+          add_row({listed(present), listed(absent)});
         }));
   }
 
   void add_use() {
     const auto gpus_where = [&](const char* column, auto figure_of) {
-      return tabulate({"GPU", column}, [&](const NodeResult& node) {
-        Rows rows;
+      return tabulate({"GPU", column}, [&](const NodeResult& node, const AddRow& add_row) {
         for (const GpuResult& gpu : node.gpus) {
           const std::string figure = figure_of(gpu.health);
-          if (!figure.empty()) rows.push_back({std::to_string(gpu.gpu), figure});
+          if (!figure.empty()) add_row({std::to_string(gpu.gpu), figure});
         }
-        return rows;
       });
     };
     add("GPU pre-touch HBM usage outliers", gpus_where("In use", [&](const topology::gpus::GpuHealth& gpu) {
@@ -213,11 +204,11 @@ class SmokeReport {
   void add_rates() {
     report::Table table =
         tabulate({"GEMM TFLOPS (min / median / max)", "Copy GB/s (min / median / max)", "All-reduce bus GB/s"},
-                 [](const NodeResult& node) {
+                 [](const NodeResult& node, const AddRow& add_row) {
                    if (std::ranges::none_of(node.gpus, [](const GpuResult& gpu) { return gpu.copy_gbs.has_value(); }))
-                     return Rows();
-                   return Rows{{show_spread(node, &GpuResult::gemm_tflops), show_spread(node, &GpuResult::copy_gbs),
-                                node.all_reduce && node.all_reduce->gbs ? show(node.all_reduce->gbs) : "not measured"}};
+                     return;
+                   add_row({show_spread(node, &GpuResult::gemm_tflops), show_spread(node, &GpuResult::copy_gbs),
+                            node.all_reduce && node.all_reduce->gbs ? show(node.all_reduce->gbs) : "not measured"});
                  });
     if (!table.rows.empty()) add("Tier 2 perf summary", table);
   }
@@ -236,14 +227,13 @@ class SmokeReport {
   }
 
   void add_remarks() {
-    report::Table table = tabulate({"Level", "Code", "Evidence", "Remedy"}, [](const NodeResult& node) {
-      Rows rows;
-      for (const Finding& finding : node.findings) {
-        if (finding.level == Level::kFail) continue;
-        rows.push_back({name_of(finding.level), finding.code, finding.message, finding.remedy});
-      }
-      return rows;
-    });
+    report::Table table =
+        tabulate({"Level", "Code", "Evidence", "Remedy"}, [](const NodeResult& node, const AddRow& add_row) {
+          for (const Finding& finding : node.findings) {
+            if (finding.level == Level::kFail) continue;
+            add_row({name_of(finding.level), finding.code, finding.message, finding.remedy});
+          }
+        });
     if (table.rows.empty()) return;
     text_ += "\n" +
              report::render_markdown({report::Heading{1, "Warnings, and what could not be checked"}, std::move(table)});

@@ -103,6 +103,12 @@ struct ClockFacts {
   std::optional<double> ahead_seconds = {};  ///< Of the clock that stamps files in the dump path.
 };
 
+/// Of an even number, the upper of the middle two.
+inline double median_of(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
 inline std::string reason_of(const Finding& failure) {
   return fmt::format("{}: {} ({})", name_of(failure.spec().topic), failure.message, failure.code);
 }

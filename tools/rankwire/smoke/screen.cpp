@@ -15,13 +15,6 @@
 namespace rw::tool::smoke {
 namespace {
 
-struct RuntimeGpus {
-  std::vector<int> gpus;
-  std::string problem;
-
-  void fields(auto& archive) { archive(gpus, problem); }
-};
-
 class Screening {
  public:
   Screening(const SmokeConfig& config, const std::function<void()>& on_tick, const topology::system::SystemRoot& root)
@@ -93,13 +86,11 @@ class Screening {
     if (visible.gpus && (visible.order_known || config_.skip_gpu_tests)) return *visible.gpus;
     if (machine.driver != topology::gpus::DriverState::kAnswered) return std::vector<int>();
     if (config_.skip_gpu_tests) return make_error(RW_ERROR_UNAVAILABLE, "{}", visible.doubt);
-    RW_ASSIGN(const RuntimeGpus found, ask<RuntimeGpus>([&](const BeginStep& begin) {
-                begin("asking CUDA for its GPUs", 4 * from_seconds(config_.gpu_step_seconds));
-                const Result<std::vector<int>> gpus = topo::ask_cuda_for_gpus(machine);
-                return encode(RuntimeGpus{gpus.ok() ? *gpus : std::vector<int>(), gpus.status().message()});
-              }));
-    if (!found.problem.empty()) return make_error(RW_ERROR_SYSTEM, "{}", found.problem);
-    return found.gpus;
+    return ask<std::vector<int>>([&](const BeginStep& begin) -> Result<std::string> {
+      begin("asking CUDA for its GPUs", 4 * from_seconds(config_.gpu_step_seconds));
+      RW_ASSIGN(const std::vector<int> gpus, topo::ask_cuda_for_gpus(machine));
+      return encode(gpus);
+    });
   }
 
   /// A GPU that is at work for someone has failed already, and is left in peace.

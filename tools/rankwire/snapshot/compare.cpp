@@ -135,12 +135,9 @@ std::vector<Difference> compare(Snapshot first, Snapshot second) {
   topology::Machine& b = second.machine;
   Comparison all;
   all.add("machine", host_facts(a), host_facts(b));
-  all.add_list(a.numa_nodes, b.numa_nodes,
-               [](const topology::system::NumaNode& node, int) { return fmt::format("NUMA node {}", node.id); });
-  auto devices =
-      all.add_list(a.gpus, b.gpus, [](const topology::MachineGpu&, int index) { return fmt::format("GPU {}", index); });
-  for (const auto& [in_a, in_b] :
-       all.add_list(a.nics, b.nics, [](const topology::MachineNic&nic, int) { return "NIC " + nic.name; })) {
+  all.add_list(a.numa_nodes, b.numa_nodes, [](const auto& node, int) { return fmt::format("NUMA node {}", node.id); });
+  auto devices = all.add_list(a.gpus, b.gpus, [](const auto&, int index) { return fmt::format("GPU {}", index); });
+  for (const auto& [in_a, in_b] : all.add_list(a.nics, b.nics, [](const auto&nic, int) { return "NIC " + nic.name; })) {
     devices.emplace_back(a.nic_device(in_a), b.nic_device(in_b));
   }
   for (auto from = devices.begin(); from != devices.end(); ++from) {
@@ -150,11 +147,10 @@ std::vector<Difference> compare(Snapshot first, Snapshot second) {
     }
   }
   all.add_list(first.network.interfaces, second.network.interfaces,
-               [](const topology::net::NetworkInterface& interface, int) { return "interface " + interface.name; });
+               [](const auto& interface, int) { return "interface " + interface.name; });
   all.add_list(first.network.rdma_ports, second.network.rdma_ports,
-               [](const topology::net::RdmaPort& port, int) { return "RDMA port " + topology::net::name_of(port); });
-  all.add_list(first.gid_tables, second.gid_tables,
-               [](const topology::net::GidTable& table, int) { return "GIDs of " + table.nic; });
+               [](const auto& port, int) { return "RDMA port " + topology::net::name_of(port); });
+  all.add_list(first.gid_tables, second.gid_tables, [](const auto& table, int) { return "GIDs of " + table.nic; });
   return all.differences;
 }
 

@@ -14,7 +14,7 @@ namespace {
 // Not the ordered kind, which takes quadratic time to read many keys.
 using Json = nlohmann::json;
 
-constexpr int kDeepestJson = 64;
+constexpr int kMaxJsonDepth = 64;
 constexpr std::size_t kMaxText = 4096;
 constexpr std::size_t kMaxList = std::size_t{kMaxGpus + kMaxNics} * (kMaxGpus + kMaxNics) / 2;
 constexpr std::size_t kMaxAddresses = 4096;
@@ -77,26 +77,41 @@ std::string read_into(const Json& json, auto& value) {
   return "";
 }
 
-/// So that a file of brackets is refused before it has taken a hundred times its size in memory.
-bool is_too_intricate(std::string_view text) {
-  int depth = 0;
+struct Found {
+  std::string_view text;
+  bool is_too_intricate = false;  ///< A file of brackets would take a hundred times its size in memory.
+};
+
+Found scan_for_snapshot(std::string_view text) {
+  std::size_t first = text.find(fmt::format("\"{}\"", kSnapshotFormat));
+  if (first == std::string_view::npos || text.find("\"format\"") > first) return {text.substr(0, 0)};
+  // Other objects come before "format" if a tool has sorted the keys.
+  for (int depth = 1; depth > 0 && first > 0;) {
+    const char c = text[--first];
+    depth += c == '}' ? 1 : c == '{' ? -1 : 0;
+  }
+  Found found = {text.substr(first)};
+  int objects = 0;
+  int arrays = 0;
   std::size_t commas = 0;
   bool in_string = false;
-  for (std::size_t at = 0; at < text.size() && depth <= kDeepestJson; ++at) {
-    const char c = text[at];
+  for (std::size_t at = 0; at < found.text.size(); ++at) {
+    const char c = found.text[at];
     if (c == '"') in_string = !in_string;
     if (in_string && c == '\\') ++at;
     if (in_string) continue;
-    depth += c == '[' || c == '{' ? 1 : c == ']' || c == '}' ? -1 : 0;
-    if (c == ',') ++commas;
+    objects += c == '{' ? 1 : c == '}' ? -1 : 0;
+    arrays += c == '[' ? 1 : c == ']' ? -1 : 0;
+    if (objects + arrays > kMaxJsonDepth || (c == ',' && ++commas > 10 * kMaxList)) found.is_too_intricate = true;
+    if (c == '}' && objects == 0) found.text = found.text.substr(0, at + 1);
   }
-  return depth > kDeepestJson || commas > 10 * kMaxList;
+  return found;
 }
 
 Result<Json> parse(const std::string& file, std::string_view text) {
-  const std::string_view body = find_snapshot(text);
+  const auto [body, is_too_intricate] = scan_for_snapshot(text);
   const std::size_t first = body.data() - text.data();
-  if (is_too_intricate(body)) return invalid_argument("{}: the snapshot is deeper or longer than any machine's", file);
+  if (is_too_intricate) return invalid_argument("{}: the snapshot is deeper or longer than any machine's", file);
   try {
     return Json::parse(body.begin(), body.end());
   } catch (const Json::parse_error& error) {
@@ -164,26 +179,7 @@ std::string write_snapshot(Snapshot snapshot) {
                      body.substr(1));
 }
 
-std::string_view find_snapshot(std::string_view text) {
-  std::size_t first = text.find(fmt::format("\"{}\"", kSnapshotFormat));
-  if (first == std::string_view::npos || text.find("\"format\"") > first) return text.substr(0, 0);
-  // Other objects come before "format" if a tool has sorted the keys.
-  for (int depth = 1; depth > 0 && first > 0;) {
-    const char c = text[--first];
-    depth += c == '}' ? 1 : c == '{' ? -1 : 0;
-  }
-  text.remove_prefix(first);
-  int depth = 0;
-  bool in_string = false;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const char c = text[at];
-    if (c == '"') in_string = !in_string;
-    if (in_string && c == '\\') ++at;
-    if (!in_string && c == '{') ++depth;
-    if (!in_string && c == '}' && --depth == 0) return text.substr(0, at + 1);
-  }
-  return text;
-}
+std::string_view find_snapshot(std::string_view text) { return scan_for_snapshot(text).text; }
 
 Result<Snapshot> read_snapshot(const std::string& file, std::string_view text) {
   RW_ASSIGN(const Json json, parse(file, text));

@@ -16,7 +16,7 @@
 namespace rw::tool::topo {
 namespace {
 
-constexpr launch::Console kTopoConsole = {"Topo"};
+constexpr launch::Console kConsole = {"Topo"};
 
 /// Replaces what the variables suggest with what CUDA says.
 Status consult_cuda(Topo& topo) {
@@ -64,11 +64,9 @@ Result<Topo> read_files(const TopoCommand& command) {
 }
 
 Status write_output(const std::string& path, const std::string& contents) {
-  if (path == "-") {
-    launch::write_now(stdout, contents);
-    return {};
-  }
-  return files::write_whole_file(path, contents);
+  if (path != "-") return files::write_whole_file(path, contents);
+  launch::write_now(stdout, contents);
+  return {};
 }
 
 Status spare_inputs(const TopoCommand& command, std::vector<std::string> outputs) {
@@ -95,7 +93,7 @@ Result<int> redact_hosts(const TopoCommand& command) {
   RW_ASSIGN(hosts, snapshot::redact_together(std::move(hosts), command.redact_key));
   for (std::size_t i = 0; i < hosts.size(); ++i) {
     RW_TRY(files::write_whole_file(outputs[i], snapshot::write_snapshot(std::move(hosts[i]))));
-    kTopoConsole.say(fmt::format("{} is {}", outputs[i], command.files[i]));
+    kConsole.say(fmt::format("{} is {}", outputs[i], command.files[i]));
   }
   return launch::kExitPassed;
 }
@@ -142,7 +140,7 @@ Result<int> compare_machines(const TopoCommand& command) {
 
 int execute(const TopoCommand& command) {
   const Result<int> status = command.diff ? compare_machines(command) : describe_machine(command);
-  return status.ok() ? *status : kTopoConsole.fail(status.status(), launch::kExitCouldNotRun);
+  return status.ok() ? *status : kConsole.fail(status.status(), launch::kExitCouldNotRun);
 }
 
 }  // namespace rw::tool::topo

@@ -11,15 +11,10 @@
 namespace rw::tool::topo {
 namespace {
 
-const char* link_name(const topology::Machine& machine) { return machine.uses_rocm ? "XGMI" : "NVLink"; }
-
-std::optional<bool> is_linked(const topology::Machine& machine, const topology::DevicePath& path) {
-  return machine.uses_rocm ? path.xgmi : path.nvlink;
-}
-
-std::optional<bool> is_safe(const topology::Machine& machine, const topology::DevicePath& path, std::size_t set_size) {
+std::optional<bool> is_safe(const topology::Machine& machine, topology::GpuPair pair, std::size_t set_size) {
+  const topology::DevicePath path = machine.path(pair.first, pair.second);
   if (path.peer_access == false) return false;
-  const std::optional<bool> linked = is_linked(machine, path);
+  const std::optional<bool> linked = is_linked(machine, pair);
   return linked == true || plan::needs_full_nvlink(set_size) ? linked : path.peer_access;
 }
 
@@ -34,7 +29,7 @@ std::string explain(const topology::Machine& machine, topology::GpuPair pair, st
   const topology::DevicePath path = machine.path(pair.first, pair.second);
   const std::string ends = fmt::format("GPU {} and GPU {}", pair.first, pair.second);
   const std::string only = path.pcie ? fmt::format(", only PCIe ({})", topology::system::name_of(*path.pcie)) : "";
-  const bool lacks_link = is_linked(machine, path) == false;
+  const bool lacks_link = is_linked(machine, pair) == false;
   if (lacks_link && plan::needs_full_nvlink(set_size)) {
     return fmt::format("{0} have no {1}{2}; more than two GPUs need {1} between every pair", ends, link_name(machine),
                        only);
@@ -58,15 +53,16 @@ struct Merit {
   }
 };
 
-Merit merit_of(const topology::Machine& machine, const topology::DevicePath& path, int set_size) {
-  constexpr int kMinOfALink = 10;
-  constexpr double kWidest = 10'000;
-  const std::optional<bool> safe = is_safe(machine, path, set_size);
-  const bool linked = is_linked(machine, path) == true;
+Merit merit_of(const topology::Machine& machine, topology::GpuPair pair, int set_size) {
+  constexpr int kLinkStrength = 10;  // Above that of any PCIe path.
+  constexpr double kMaxWidth = 10'000;
+  const topology::DevicePath path = machine.path(pair.first, pair.second);
+  const std::optional<bool> safe = is_safe(machine, pair, set_size);
+  const bool linked = is_linked(machine, pair) == true;
   const double width = machine.uses_rocm ? path.xgmi_gbs.value_or(0) : path.nvlink_lanes.value_or(0);
   const int nearness =
       path.pcie ? 1 + static_cast<int>(topology::system::PciePath::kSystem) - static_cast<int>(*path.pcie) : 0;
-  const int strength = linked ? kMinOfALink + static_cast<int>(std::min(width, kWidest)) : nearness;
+  const int strength = linked ? kLinkStrength + static_cast<int>(std::min(width, kMaxWidth)) : nearness;
   return {!safe ? 1 : *safe ? 2 : 0, linked ? 1 : 0, strength, strength};
 }
 
@@ -76,7 +72,7 @@ class Search {
   Search(const topology::Machine& machine, const std::vector<int>& gpus, int count)
       : size_(static_cast<int>(gpus.size())), count_(count) {
     for (const int a : gpus) {
-      for (const int b : gpus) pairs_.push_back(merit_of(machine, machine.path(a, b), count));
+      for (const int b : gpus) pairs_.push_back(merit_of(machine, {a, b}, count));
     }
     try_all(0, {});
     for (int first = 0; first < size_ && !is_exhaustive(); ++first) grow_from(first);
@@ -140,14 +136,12 @@ SetVerdict judge_set(const topology::Machine& machine, std::span<const int> gpus
   }
   if (set.size() < 2) return {set, true, "one GPU needs no peer"};
   const std::vector<topology::GpuPair> pairs = topology::pairs_of(set);
-  const auto safety = [&](topology::GpuPair pair) {
-    return is_safe(machine, machine.path(pair.first, pair.second), set.size());
-  };
+  const auto safety = [&](topology::GpuPair pair) { return is_safe(machine, pair, set.size()); };
   for (const std::optional<bool> answer : {std::optional(false), std::optional<bool>()}) {
     const auto culprit = std::ranges::find(pairs, answer, safety);
     if (culprit != pairs.end()) return {set, answer, explain(machine, *culprit, set.size()), *culprit};
   }
-  if (is_linked(machine, machine.path(set[0], set[1])) == true) {
+  if (is_linked(machine, pairs[0]) == true) {
     return {set, true, fmt::format("{} joins {}", link_name(machine), set.size() == 2 ? "them" : "every pair")};
   }
   return {set, true, "the driver offers peer access between them, though over PCIe it can be offered and still hang"};

@@ -12,6 +12,14 @@
 
 namespace rw::tool::topo {
 
+/// The kind of link that the machine's GPUs can have.
+inline const char* link_name(const topology::Machine& machine) { return machine.uses_rocm ? "XGMI" : "NVLink"; }
+
+inline std::optional<bool> is_linked(const topology::Machine& machine, topology::GpuPair pair) {
+  const topology::DevicePath path = machine.path(pair.first, pair.second);
+  return machine.uses_rocm ? path.xgmi : path.nvlink;
+}
+
 struct SetVerdict {
   std::vector<int> gpus;
   std::optional<bool> is_safe;  ///< By what is advertised. A job also tests each pair.

@@ -56,15 +56,6 @@ report::Json pair_json(const topology::Machine& machine, topology::GpuPair pair)
           {"nominal_latency_us", report::or_null(nominal.latency_us)}};
 }
 
-report::Json probed_pair_json(const ProbedPair& pair) {
-  return {{"from", pair.from},
-          {"to", pair.to},
-          {"outcome", name_of(pair.outcome)},
-          {"detail", pair.detail},
-          {"measured_gbs", report::or_null(pair.bandwidth_gbs)},
-          {"measured_latency_us", report::or_null(pair.latency_us)}};
-}
-
 report::Json verdict_json(const Topo& topo, const SetVerdict& verdict) {
   return {{"gpus", verdict.gpus},
           {"safe", report::or_null(verdict.is_safe)},
@@ -126,7 +117,7 @@ std::string topo_json_report(const Topo& topo) {
   report["all_reduce"] = topo.all_reduce ? verdict_json(topo, *topo.all_reduce) : report::Json();
   report["pick"] = topo.pick ? verdict_json(topo, topo.pick->verdict) : report::Json();
   if (topo.pick) report["pick"]["exhaustive"] = topo.pick->is_exhaustive;
-  report["probe"] = topo.probe ? report::each(topo.probe->pairs, probed_pair_json) : report::Json();
+  report["probe"] = topo.probe ? to_json(topo.probe->pairs) : report::Json();
   report["findings"] = report::each(topo.findings, report::finding_json);
   return report::json_text(report);
 }

@@ -51,9 +51,9 @@ std::string fitted(const std::string& text, double room, double size) {
   return start + "...";
 }
 
-class Artist {
+class MachineDrawer {
  public:
-  explicit Artist(const topology::Machine& machine) : machine_(machine), gpu_x_(machine.gpus.size()) {
+  explicit MachineDrawer(const topology::Machine& machine) : machine_(machine), gpu_x_(machine.gpus.size()) {
     for (const int gpu : machine.every_gpu())
       cluster_of(gpu, machine.gpus[gpu].placement.numa_node).gpus.push_back(gpu);
     for (int nic = 0; nic < std::ssize(machine.nics); ++nic)
@@ -82,8 +82,6 @@ class Artist {
   }
 
  private:
-  const char* link_name() const { return machine_.uses_rocm ? "XGMI" : "NVLink"; }
-
   /// nvidia-smi gives a NIC no node, but shows which GPUs share it.
   NumaId node_of(int nic) const {
     NumaId node = machine_.nics[nic].placement.numa_node;
@@ -193,17 +191,16 @@ class Artist {
     std::set<std::optional<int>> widths;
     for (const auto& [a, b] : pairs) widths.insert(machine_.path(a, b).nvlink_lanes);
     const std::optional<int> lanes = widths.size() == 1 ? *widths.begin() : std::nullopt;
-    return link_name() + (lanes ? fmt::format(" x{}", *lanes) : "");
+    return link_name(machine_) + (lanes ? fmt::format(" x{}", *lanes) : "");
   }
 
   void draw_links() {
-    std::set<topology::GpuPair> arcs;
-    for (const topology::GpuPair& pair : machine_.uses_rocm ? machine_.xgmi_pairs() : machine_.nvlink_pairs())
-      arcs.insert(pair);
+    const std::vector<topology::GpuPair> links = machine_.uses_rocm ? machine_.xgmi_pairs() : machine_.nvlink_pairs();
+    std::set<topology::GpuPair> arcs(links.begin(), links.end());
     for (const std::vector<int>& island : machine_.islands()) {
       const std::vector<topology::GpuPair> pairs = topology::pairs_of(island);
-      const auto is_linked = [&](topology::GpuPair pair) { return arcs.contains(pair); };
-      if (island.size() <= kMaxArcsInIsland || !std::ranges::all_of(pairs, is_linked)) continue;
+      const auto has_arc = [&](topology::GpuPair pair) { return arcs.contains(pair); };
+      if (island.size() <= kMaxArcsInIsland || !std::ranges::all_of(pairs, has_arc)) continue;
       for (const topology::GpuPair& pair : pairs) arcs.erase(pair);
       draw_bar(island, name_links(pairs) + " between every pair");
     }
@@ -245,12 +242,9 @@ class Artist {
   std::string summarise() const {
     if (machine_.gpus.size() < 2) return machine_.lists_every_gpu ? "No pair of GPUs" : "No pair of GPUs is known";
     const std::vector<topology::GpuPair> pairs = topology::pairs_of(machine_.every_gpu());
-    const auto link = [&](topology::GpuPair pair) {
-      const topology::DevicePath path = machine_.path(pair.first, pair.second);
-      return machine_.uses_rocm ? path.xgmi : path.nvlink;
-    };
+    const auto link = [&](topology::GpuPair pair) { return is_linked(machine_, pair); };
     const auto unknown = std::ranges::count(pairs, std::optional<bool>(), link);
-    return fmt::format("{} is advertised between {} of {} pairs of GPUs{}", link_name(),
+    return fmt::format("{} is advertised between {} of {} pairs of GPUs{}", link_name(machine_),
                        std::ranges::count(pairs, std::optional(true), link), pairs.size(),
                        unknown > 0 ? fmt::format(", and unknown for {}", unknown) : "");
   }
@@ -264,6 +258,6 @@ class Artist {
 
 }  // namespace
 
-report::Drawing draw_machine(const topology::Machine& machine) { return Artist(machine).draw(); }
+report::Drawing draw_machine(const topology::Machine& machine) { return MachineDrawer(machine).draw(); }
 
 }  // namespace rw::tool::topo

@@ -154,7 +154,7 @@ report::Bullets nvlink_summary(const Topo& topo) {
 
 report::Bullets xgmi_summary(const topology::Machine& machine) {
   const std::vector<topology::GpuPair> pairs = topology::pairs_of(machine.every_gpu());
-  const auto xgmi = [&](topology::GpuPair pair) { return machine.path(pair.first, pair.second).xgmi; };
+  const auto xgmi = [&](topology::GpuPair pair) { return is_linked(machine, pair); };
   const bool has_unknown = std::ranges::count(pairs, std::optional<bool>(), xgmi) > 0;
   report::Bullets lines = {{fmt::format("It {} {} of {} of GPUs.", has_unknown ? "is known to join" : "joins",
                                         machine.xgmi_pairs().size(), count_of(pairs.size(), "pair"))}};
@@ -307,13 +307,8 @@ void add_gpus(report::Document& document, const Topo& topo) {
 
 void add_pairs(report::Document& document, const Topo& topo) {
   const topology::Machine& machine = topo.machine;
-  if (machine.uses_rocm) {
-    document.emplace_back(report::Heading{2, "XGMI"});
-    document.emplace_back(xgmi_summary(machine));
-  } else {
-    document.emplace_back(report::Heading{2, "NVLink"});
-    document.emplace_back(nvlink_summary(topo));
-  }
+  document.emplace_back(report::Heading{2, link_name(machine)});
+  document.emplace_back(machine.uses_rocm ? xgmi_summary(machine) : nvlink_summary(topo));
   add_section(document, "Transports", known_part(topo, pair_table(machine)));
   document.emplace_back(report::Note{fmt::format(
       "nominal figures are for one direction, and are not measured.{}",

@@ -72,19 +72,19 @@ CheckResults check_gids(const Topo& topo) {
     indices.insert(slot.index);
     places.push_back(fmt::format("{} on {}", slot.index, nic.name));
   }
-  CheckResults check_results;
+  CheckResults results;
   if (!only_v1.empty()) {
-    check_results.push_back(
+    results.push_back(
         {"roce-version", CheckResult::found(Code::kNoRoceV2, "there is no RoCE v2 GID on " + listed(only_v1),
                                             "Rankwire uses TCP there. For NCCL, keep all hosts on one "
                                             "layer-2 network, and pin no index that the table lacks.")});
   }
   if (indices.size() > 1) {
-    check_results.push_back({"gid-index",
-                             {Outcome::kPassed, "no one GID index suits every port: it is " + listed(places),
-                              Code::kGidIndicesDiffer, "Leave NCCL_IB_GID_INDEX unset, so that NCCL finds each."}});
+    results.push_back({"gid-index",
+                       {Outcome::kPassed, "no one GID index suits every port: it is " + listed(places),
+                        Code::kGidIndicesDiffer, "Leave NCCL_IB_GID_INDEX unset, so that NCCL finds each."}});
   }
-  return check_results;
+  return results;
 }
 
 }  // namespace
@@ -130,8 +130,8 @@ std::optional<topology::net::GidChoice> gid_of(const Topo& topo, const topology:
 std::vector<Finding> judge_topo(const Topo& topo) {
   const topology::Machine& machine = topo.machine;
   std::vector<Finding> findings;
-  const auto note = [&](const CheckResult& check_result) {
-    std::optional<Finding> finding = check_result.finding(machine.host);
+  const auto note = [&](const CheckResult& result) {
+    std::optional<Finding> finding = result.finding(machine.host);
     if (!finding) return;
     if (machine.host.empty()) finding->hosts.clear();
     findings.push_back(std::move(*finding));

@@ -19,6 +19,11 @@ struct ProbedPair {
   std::string detail = {};  ///< Why it did not pass.
   std::optional<double> bandwidth_gbs = {};
   std::optional<double> latency_us = {};
+
+  void fields(auto& field) {
+    field("from", from)("to", to)("outcome", outcome)("detail", detail);
+    field("measured_gbs", bandwidth_gbs)("measured_latency_us", latency_us);
+  }
 };
 
 struct TopoProbe {
