@@ -1,16 +1,16 @@
 #include "rankwire/files/whole_file.hpp"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <filesystem>
 
-#include <fmt/format.h>
-#include <algorithm>
-#include <cerrno>
 #include "util/digest.hpp"
 #include "util/random.hpp"
 

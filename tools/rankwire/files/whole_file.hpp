@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 #include <string_view>
-
 #include <vector>
+
 #include "util/fd.hpp"
 #include "util/status.hpp"
 

@@ -1,8 +1,8 @@
-#include "rankwire/paste/xml.hpp"
-
 #include <algorithm>
 #include <charconv>
 #include <set>
+
+#include "rankwire/paste/xml.hpp"
 
 namespace rw::tool::paste {
 namespace {
@@ -13,7 +13,7 @@ const ListedLink* link_between(const TreeGpu& from, const TreeGpu& to) {
 }
 
 /// Neither format lists the links between switches. NCCL and hwloc both take a machine's switches for one fabric.
-topology::DevicePath gpu_path(const TreeGpu& a, const TreeGpu& b, bool is_amd) {
+DevicePath gpu_path(const TreeGpu& a, const TreeGpu& b, bool is_amd) {
   const ListedLink* const there = link_between(a, b);
   const ListedLink* const back = link_between(b, a);
   std::optional<bool> linked;
@@ -28,7 +28,7 @@ topology::DevicePath gpu_path(const TreeGpu& a, const TreeGpu& b, bool is_amd) {
   } else if (a.lists_every_link && b.lists_every_link) {
     linked = false;
   }
-  topology::DevicePath path;
+  DevicePath path;
   path.nvlink = is_amd ? false : linked;
   if (is_amd) path.xgmi = linked;
   if (path.nvlink == true) path.nvlink_lanes = link.lanes;
@@ -62,7 +62,7 @@ void put_in_order(Reading& reading, DeviceTree& tree) {
 
 void add_tree(Reading& reading, DeviceTree tree) {
   const auto is_amd = [](const TreeGpu& gpu) { return gpu.facts.vendor == "AMD"; };
-  topology::Machine& machine = reading.machine;
+  Machine& machine = reading.machine;
   machine.uses_rocm = !tree.gpus.empty() && std::ranges::all_of(tree.gpus, is_amd);
   if (!machine.uses_rocm) std::erase_if(tree.gpus, is_amd);  // Beside NVIDIA's, it is the processor's own graphics.
   put_in_order(reading, tree);
@@ -81,7 +81,7 @@ void add_tree(Reading& reading, DeviceTree tree) {
   }
   for (int a = 0; a < std::ssize(places); ++a) {
     for (int b = 0; b < a; ++b) {
-      topology::DevicePath path;
+      DevicePath path;
       if (a < std::ssize(tree.gpus)) path = gpu_path(tree.gpus[a], tree.gpus[b], machine.uses_rocm);
       if (!places[a]->chain.empty() && !places[b]->chain.empty())
         path.pcie = topology::system::path_between(*places[a], *places[b]);

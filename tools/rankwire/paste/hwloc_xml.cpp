@@ -45,7 +45,7 @@ class HwlocReader {
                        bounded(text_of(root, "version")));
     }
     reading_.source.format = "hwloc-xml";
-    topology::Machine& machine = reading_.machine;
+    Machine& machine = reading_.machine;
     machine.host = info_of(root.child("object"), "HostName");
     agree(machine.host, info_of(root, "HostName"));  // where version 3 has it
     RW_TRY(read_children(root, {}));
@@ -115,7 +115,7 @@ class HwlocReader {
     const unsigned type = object.attribute("osdev_type").as_uint();
     const bool is_rdma = version_ == 3 ? (type & 32U) != 0 : type == 3;
     if (!is_rdma || name.empty()) return {};
-    topology::MachineNic nic;
+    MachineNic nic;
     nic.name = bounded(name);
     nic.bus_id = bounded(text_of(above.device, "pci_busid"));
     if (text_of(above.device, "pci_type").starts_with("0207")) nic.kind = "InfiniBand";
@@ -127,7 +127,7 @@ class HwlocReader {
   }
 
   Status add_gpu(pugi::xml_node object, const Ancestors& above, const std::string& vendor, std::optional<int> number) {
-    TreeGpu& gpu = tree_.gpus.emplace_back(TreeGpu{topology::MachineGpu(), place(object, above), number});
+    TreeGpu& gpu = tree_.gpus.emplace_back(TreeGpu{MachineGpu(), place(object, above), number});
     gpu.facts.vendor = vendor;
     gpu.facts.bus_id = bounded(text_of(above.device, "pci_busid"));
     if (const std::string uuid = info_of(object, "NVIDIAUUID"); files::is_device_name(uuid)) gpu.facts.uuid = uuid;

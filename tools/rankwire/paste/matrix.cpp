@@ -1,23 +1,23 @@
-#include "rankwire/paste/tables.hpp"
-
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
 
+#include "rankwire/paste/tables.hpp"
 #include "util/tribool.hpp"
 
 namespace rw::tool::paste {
 namespace {
 
+using topology::system::PciePath;
+
 using Row = Matrix::Row;
 
-std::optional<topology::system::PciePath> pcie_in(std::string_view cell) {
-  if (cell == "SOC") return topology::system::PciePath::kSystem;  // The words of older drivers.
-  if (cell == "PSB") return topology::system::PciePath::kOneSwitch;
-  for (int path = 0; path <= static_cast<int>(topology::system::PciePath::kSystem); ++path) {
-    if (cell == topology::system::name_of(static_cast<topology::system::PciePath>(path)))
-      return static_cast<topology::system::PciePath>(path);
+std::optional<PciePath> pcie_in(std::string_view cell) {
+  if (cell == "SOC") return PciePath::kSystem;  // The words of older drivers.
+  if (cell == "PSB") return PciePath::kOneSwitch;
+  for (int path = 0; path <= static_cast<int>(PciePath::kSystem); ++path) {
+    if (cell == topology::system::name_of(static_cast<PciePath>(path))) return static_cast<PciePath>(path);
   }
   return std::nullopt;
 }
@@ -133,10 +133,10 @@ class Interpreter {
 
   Status add_devices() {
     constexpr std::size_t kMaxCpuList = 4096;
-    topology::Machine& machine = reading_.machine;
+    Machine& machine = reading_.machine;
     machine.uses_rocm = kind_ == CellKind::kRocm;
     for (int index = 0; index < matrix_.gpus; ++index) {
-      topology::MachineGpu& gpu = machine.gpus.emplace_back();
+      MachineGpu& gpu = machine.gpus.emplace_back();
       gpu.vendor = machine.uses_rocm ? "AMD" : "NVIDIA";
       if (matrix_.numa_nodes.contains(index)) gpu.placement.numa_node = matrix_.numa_nodes.at(index);
       if (kind_ != CellKind::kPath || row_of_[index] == nullptr) continue;
@@ -173,9 +173,9 @@ class Interpreter {
     return {};
   }
 
-  topology::DevicePath path_in(int from, int to) const {
+  DevicePath path_in(int from, int to) const {
     const std::string_view word = cell(from, to);
-    topology::DevicePath path;
+    DevicePath path;
     if (word.empty()) return path;
     if (word == "XGMI" || word == "PCIE") path.xgmi = word == "XGMI";
     path.pcie = pcie_in(word);
@@ -192,7 +192,7 @@ class Interpreter {
   }
 
   /// Every capability needs peer access. But without its command, "NS" may only mean that there is no NVLink.
-  topology::DevicePath peer_path(int a, int b) const {
+  DevicePath peer_path(int a, int b) const {
     const auto is_ok = [&](std::string_view word) -> std::optional<bool> {
       if (kind_of_cell(word) != CellKind::kPeer || word == "U") return std::nullopt;
       if (word != "OK" && matrix_.subject == Subject::kPeerOther) return std::nullopt;
@@ -201,15 +201,15 @@ class Interpreter {
       return word == "NS" && !is_asked ? std::nullopt : std::optional(word == "OK");
     };
     const std::optional<bool> ok = logical_and(is_ok(cell(a, b)), is_ok(cell(b, a)));
-    topology::DevicePath path;
+    DevicePath path;
     if (matrix_.subject == Subject::kPeerNvlink) path.nvlink = ok;
     if (matrix_.subject != Subject::kPeerNvlink || ok == true) path.peer_access = ok;
     return path;
   }
 
   Status add_path(int a, int b) {
-    topology::DevicePath path = kind_ == CellKind::kPeer ? peer_path(a, b) : path_in(a, b);
-    const topology::DevicePath back = path_in(b, a);
+    DevicePath path = kind_ == CellKind::kPeer ? peer_path(a, b) : path_in(a, b);
+    const DevicePath back = path_in(b, a);
     if (!agree(path.pcie, back.pcie) || !agree(path.nvlink, back.nvlink) || !agree(path.xgmi, back.xgmi) ||
         !agree(path.nvlink_lanes, back.nvlink_lanes)) {
       return bad_input(place_of(*row_of_[a]), "{0} to {1} is {2}, but on line {3} {1} to {0} is {4}", matrix_.label(a),

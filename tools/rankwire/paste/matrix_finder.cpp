@@ -1,7 +1,7 @@
 #include <algorithm>
+#include <array>
 #include <utility>
 
-#include <array>
 #include "rankwire/paste/tables.hpp"
 
 namespace rw::tool::paste {

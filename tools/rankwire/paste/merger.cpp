@@ -34,7 +34,7 @@ bool agree_on_place(topology::Placement& known, const topology::Placement& told)
 std::string_view card_of(std::string_view bus_id) { return bus_id.substr(0, bus_id.rfind(':')); }
 
 /// A NIC that has no other name goes by its bus id.
-bool is_same(const topology::MachineNic& a, const topology::MachineNic& b) {
+bool is_same(const MachineNic& a, const MachineNic& b) {
   return a.name == b.name || a.name == b.bus_id || a.bus_id == b.name;
 }
 
@@ -72,7 +72,7 @@ void Merger::finish(snapshot::Snapshot& facts) && {
 }
 
 Status Merger::add_host(const Reading& reading) {
-  const topology::Machine& told = reading.machine;
+  const Machine& told = reading.machine;
   if (!agree(whole_.host, told.host)) return contradiction(reading, "the host's name");
   whole_.uses_rocm = whole_.uses_rocm || told.uses_rocm;
   whole_.lists_every_nic = std::max(whole_.lists_every_nic, told.lists_every_nic);
@@ -85,7 +85,7 @@ Status Merger::add_host(const Reading& reading) {
 }
 
 Status Merger::count_gpus(const Reading& reading) {
-  const topology::Machine& told = reading.machine;
+  const Machine& told = reading.machine;
   const int count = static_cast<int>(whole_.gpus.size());
   const int own = told.gpus.empty() ? 0 : number_of(reading, static_cast<int>(told.gpus.size()) - 1) + 1;
   if (own > 0 && !agree(numbers_are_guessed_, std::optional(reading.guesses_numbers))) {
@@ -105,10 +105,10 @@ Status Merger::count_gpus(const Reading& reading) {
 
 Status Merger::add_gpus(const Reading& reading, std::vector<int>& devices) {
   for (const int index : reading.machine.every_gpu()) {
-    const topology::MachineGpu& told = reading.machine.gpus[index];
+    const MachineGpu& told = reading.machine.gpus[index];
     const int number = number_of(reading, index);
     devices.push_back(place_of_gpu(number));
-    topology::MachineGpu& gpu = whole_.gpus[number];
+    MachineGpu& gpu = whole_.gpus[number];
     if (!is_listed_[number]) gpu = told;
     is_listed_[number] = true;
     const char* const disputed = !agree(gpu.vendor, told.vendor)                  ? "vendor"
@@ -132,8 +132,8 @@ Status Merger::add_gpus(const Reading& reading, std::vector<int>& devices) {
 }
 
 Status Merger::add_nics(const Reading& reading, std::vector<int>& devices) {
-  for (const topology::MachineNic& told : reading.machine.nics) {
-    auto nic = std::ranges::find_if(whole_.nics, [&](const topology::MachineNic& any) { return is_same(any, told); });
+  for (const MachineNic& told : reading.machine.nics) {
+    auto nic = std::ranges::find_if(whole_.nics, [&](const MachineNic& any) { return is_same(any, told); });
     if (nic == whole_.nics.end()) nic = whole_.nics.insert(nic, told);
     RW_TRY(check_size(reading.source, 0, whole_.nics.size()));
     devices.push_back(place_of_nic(static_cast<int>(nic - whole_.nics.begin())));
@@ -156,8 +156,8 @@ Status Merger::add_nics(const Reading& reading, std::vector<int>& devices) {
 }
 
 Status Merger::add_gids(const Reading& reading) {
-  for (const topology::net::GidTable& told : reading.gid_tables) {
-    topology::net::GidTable& table = gid_tables_.try_emplace(told.nic, topology::net::GidTable{told.nic}).first->second;
+  for (const GidTable& told : reading.gid_tables) {
+    GidTable& table = gid_tables_.try_emplace(told.nic, GidTable{told.nic}).first->second;
     table.is_whole = table.is_whole || told.is_whole;
     for (const topology::net::GidSlot& slot : told.slots) {
       auto known = std::ranges::lower_bound(table.slots, slot.index, {}, &topology::net::GidSlot::index);
@@ -173,8 +173,8 @@ Status Merger::add_paths(const Reading& reading, const std::vector<int>& devices
   for (int a = 0; a < std::ssize(devices); ++a) {
     for (int b = 0; b < a; ++b) {
       if (devices[a] == devices[b]) continue;
-      const topology::DevicePath told = reading.machine.path(a, b);
-      topology::DevicePath path = whole_.path(devices[a], devices[b]);
+      const DevicePath told = reading.machine.path(a, b);
+      DevicePath path = whole_.path(devices[a], devices[b]);
       if (!agree(path.nvlink, told.nvlink) || !agree(path.xgmi, told.xgmi) ||
           !agree(path.nvlink_lanes, told.nvlink_lanes)) {
         return contradiction(reading,
@@ -208,7 +208,7 @@ void Merger::close_gaps_in_numbering() {
     add_once(origin_.notes, fmt::format("the input has only the machine's GPUs {}, which are counted from 0 here",
                                         show_ranges(devices)));
   }
-  topology::Machine spread;
+  Machine spread;
   spread.gpus.swap(whole_.gpus);
   spread.paths.swap(whole_.paths);
   for (const int gpu : devices) whole_.gpus.push_back(std::move(spread.gpus[gpu]));

@@ -14,6 +14,11 @@ using snapshot::check_size;
 using snapshot::kMaxGpus;
 using snapshot::kMaxNics;
 using snapshot::Source;
+using topology::DevicePath;
+using topology::Machine;
+using topology::MachineGpu;
+using topology::MachineNic;
+using topology::net::GidTable;
 
 inline constexpr const char* kPathMatrixFormat = "nvidia-smi-topo-m";
 inline constexpr const char* kNcclFormat = "nccl-topo-xml";
@@ -22,8 +27,8 @@ inline constexpr const char* kRocmFormat = "rocm-smi-showtopo";
 /// What one table or document says of a machine.
 struct Reading {
   Source source;
-  topology::Machine machine = {};
-  std::vector<topology::net::GidTable> gid_tables = {};
+  Machine machine = {};
+  std::vector<GidTable> gid_tables = {};
   std::vector<std::string> gaps = {};  ///< These three are as in snapshot::Origin.
   std::vector<std::string> notes = {};
   std::vector<int> gpu_numbers = {};
@@ -70,11 +75,11 @@ class Merger {
   void close_gaps_in_numbering();
 
   /// Until the end, its paths number GPUs and NICs in turns, so that more of either can come.
-  topology::Machine whole_;
+  Machine whole_;
   std::bitset<kMaxGpus> is_listed_;
   bool count_is_final_ = false;
   std::optional<bool> numbers_are_guessed_;
-  std::map<std::string, topology::net::GidTable> gid_tables_;
+  std::map<std::string, GidTable> gid_tables_;
   std::set<std::pair<int, int>> paths_from_driver_;
   std::map<std::pair<int, int>, std::optional<bool>> peer_reads_;
   snapshot::Origin origin_;

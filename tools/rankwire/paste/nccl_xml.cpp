@@ -95,7 +95,7 @@ class NcclReader {
   Status add_gpu(pugi::xml_node pci, pugi::xml_node element) {
     const std::string bus_id = bus_id_in(pci, "busid");
     if (!bus_ids_.insert(bus_id).second) return bad_input(document_.place_of(pci), "two GPUs are at '{}'", bus_id);
-    TreeGpu& gpu = tree_.gpus.emplace_back(TreeGpu{topology::MachineGpu(), place(bus_id)});
+    TreeGpu& gpu = tree_.gpus.emplace_back(TreeGpu{MachineGpu(), place(bus_id)});
     const std::string_view vendor = text_of(pci, "vendor");
     const bool is_amd = vendor == "0x1002" || !element.attribute("gcn").empty() || !element.child("xgmi").empty();
     gpu.facts.vendor = is_amd ? "AMD" : vendor == "0x10de" || !element.empty() ? "NVIDIA" : "";
@@ -123,7 +123,7 @@ class NcclReader {
 
   /// An interface with no device behind it is listed again under every CPU. "a+b" is two NICs that NCCL has fused.
   Status add_nic(pugi::xml_node parent, pugi::xml_node net) {
-    topology::MachineNic nic;
+    MachineNic nic;
     nic.bus_id = bus_id_in(parent, "busid");
     nic.name = net.empty() ? nic.bus_id : bounded(text_of(net, "name"));
     const int port = net.attribute("port").as_int();

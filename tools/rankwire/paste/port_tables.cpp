@@ -1,9 +1,8 @@
-#include "rankwire/paste/tables.hpp"
-
 #include <algorithm>
 #include <utility>
 
 #include "rankwire/files/printable.hpp"
+#include "rankwire/paste/tables.hpp"
 
 namespace rw::tool::paste {
 namespace {
@@ -12,18 +11,17 @@ constexpr std::size_t kGidLength = 39;
 constexpr std::string_view kCountKey = "n_gids_found=";
 
 /// "mlx5_0", and "mlx4_0:2" for a device's further ports.
-Result<topology::MachineNic*> port_named(Reading& reading, std::string_view device, int port) {
+Result<MachineNic*> port_named(Reading& reading, std::string_view device, int port) {
   const std::string name = port > 1 ? fmt::format("{}:{}", device, port) : std::string(device);
-  std::vector<topology::MachineNic>& nics = reading.machine.nics;
-  if (const auto known = std::ranges::find(nics, name, &topology::MachineNic::name); known != nics.end())
-    return &*known;
+  std::vector<MachineNic>& nics = reading.machine.nics;
+  if (const auto known = std::ranges::find(nics, name, &MachineNic::name); known != nics.end()) return &*known;
   RW_TRY(check_size(reading.source, 0, nics.size() + 1));
   nics.emplace_back().name = name;
   return &nics.back();
 }
 
 /// A selection that starts a little late takes the first letters off the first row.
-void mend_first_name(std::vector<topology::MachineNic>& nics, std::vector<topology::net::GidTable>& tables) {
+void mend_first_name(std::vector<MachineNic>& nics, std::vector<GidTable>& tables) {
   if (nics.size() < 2 || tables[0].slots.size() != 1 || !nics[1].name.ends_with(nics[0].name)) return;
   if (tables[0].slots[0].index >= tables[1].slots[0].index) return;
   if (nics[0].interface != nics[1].interface && !nics[1].interface.empty()) return;
@@ -74,7 +72,7 @@ Status PortTableFinder::take_gid(const files::Line& line, std::size_t at) {
   const bool has_interface = slot.is_roce_v2.has_value() && rest.size() > 1 && files::is_device_name(rest[1]);
 
   if (!gids_) gids_ = Reading{{file_, line.number, "show_gids"}};
-  RW_ASSIGN(topology::MachineNic* const nic, port_named(*gids_, words[at - 3], *port));
+  RW_ASSIGN(MachineNic* const nic, port_named(*gids_, words[at - 3], *port));
   if (has_interface && !line.may_be_cut) agree(nic->interface, std::string(rest[1]));
   if (slot.is_roce_v2 == true || (has_interface && !rest[1].starts_with('i'))) {
     nic->kind = "RoCE";
@@ -115,7 +113,7 @@ Status PortTableFinder::take_interface(const files::Line& line, std::size_t at) 
   if (!port || !files::is_device_name(device)) return {};
 
   if (!interfaces_) interfaces_ = Reading{{file_, line.number, "ibdev2netdev"}};
-  RW_ASSIGN(topology::MachineNic* const nic, port_named(*interfaces_, device, *port));
+  RW_ASSIGN(MachineNic* const nic, port_named(*interfaces_, device, *port));
   if (has_bus_id) nic->bus_id = *bus_id;
   const std::string_view state = at + 2 < words.size() ? words[at + 2] : "";
   if (state != "(Up)" && state != "(Down)") {
@@ -139,10 +137,10 @@ Status PortTableFinder::finish_gids(std::optional<int> stated_count) {
   const int rows = std::exchange(gid_rows_, 0);
   if (!gids_) return {};
   Reading reading = *std::exchange(gids_, std::nullopt);
-  std::vector<topology::net::GidTable>& tables = reading.gid_tables;
+  std::vector<GidTable>& tables = reading.gid_tables;
   mend_first_name(reading.machine.nics, tables);
   // A table without its header may have been through grep, and one without its count may end in the middle of a port.
-  for (topology::net::GidTable& table : tables) {
+  for (GidTable& table : tables) {
     table.is_whole = stated_count ? stated_count == rows : has_header && &table != &tables.back();
   }
   if (stated_count != rows) {

@@ -1,13 +1,13 @@
 // The XML documents in a paste: NCCL's and RCCL's <system>, and hwloc's <topology>.
 #pragma once
 
-#include <pugixml.hpp>
-#include <string_view>
-
 #include <map>
 #include <optional>
+#include <pugixml.hpp>
 #include <string>
+#include <string_view>
 #include <vector>
+
 #include "rankwire/files/printable.hpp"
 #include "rankwire/paste/merger.hpp"
 #include "rankwire/snapshot/snapshot.hpp"
@@ -46,7 +46,7 @@ struct ListedLink {
 };
 
 struct TreeGpu {
-  topology::MachineGpu facts;
+  MachineGpu facts;
   topology::system::PciPlace place;  ///< Its name is what links call it.
   std::optional<int> number = {};
   bool lists_every_link = false;
@@ -55,7 +55,7 @@ struct TreeGpu {
 };
 
 struct TreeNic {
-  topology::MachineNic facts;
+  MachineNic facts;
   topology::system::PciPlace place;
 };
 

@@ -1,13 +1,13 @@
-#include "rankwire/report/document.hpp"
+#include <cairo-pdf.h>
+#include <cairo.h>
 
 #include <array>
 #include <cmath>
 #include <numbers>
 #include <unordered_map>
 
-#include <cairo-pdf.h>
-#include <cairo.h>
 #include "rankwire/files/printable.hpp"
+#include "rankwire/report/document.hpp"
 #include "rankwire/report/pages.hpp"
 #include "vendor/function_table.hpp"
 

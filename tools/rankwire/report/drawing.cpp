@@ -1,7 +1,9 @@
 #include "rankwire/report/drawing.hpp"
 
 #include <fmt/format.h>
+
 #include <array>
+
 #include "rankwire/files/printable.hpp"
 
 namespace rw::tool::report {

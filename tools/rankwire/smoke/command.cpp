@@ -1,3 +1,5 @@
+#include "rankwire/smoke/command.hpp"
+
 #include <ctime>
 #include <thread>
 
@@ -5,7 +7,6 @@
 #include "rankwire/model/units.hpp"
 #include "rankwire/report/host_rows.hpp"
 #include "rankwire/report/node_lists.hpp"
-#include "rankwire/smoke/command.hpp"
 #include "rankwire/smoke/files.hpp"
 #include "rankwire/smoke/launch.hpp"
 #include "rankwire/smoke/report.hpp"

@@ -1,8 +1,7 @@
 // Smoke's own rules about a node's GPUs and RDMA ports.
-#include "rankwire/smoke/node_verdict.hpp"
-
 #include "rankwire/checks/machine_checks.hpp"
 #include "rankwire/model/units.hpp"
+#include "rankwire/smoke/node_verdict.hpp"
 
 namespace rw::tool::smoke {
 namespace {

@@ -1,11 +1,10 @@
-#include "rankwire/smoke/screen.hpp"
-
 #include <future>
 #include <thread>
 
 #include "rankwire/devices/device_choice.hpp"
 #include "rankwire/measure/bench.hpp"
 #include "rankwire/model/units.hpp"
+#include "rankwire/smoke/screen.hpp"
 
 namespace rw::tool::smoke {
 namespace {
@@ -52,12 +51,12 @@ Result<double> median_tflops(devices::Workload& gemm, double order) {
 }
 
 /// Keeps the processors and the PCIe link busy meanwhile. `gemm` may be null.
-Result<std::vector<topology::gpus::GpuHealth>> sample_under_load(
-    const devices::Accelerator& gpu, std::byte* memory, devices::Workload* gemm,
-    const std::function<topology::gpus::GpuHealth()>& read_health) {
+Result<std::vector<GpuHealth>> sample_under_load(const devices::Accelerator& gpu, std::byte* memory,
+                                                 devices::Workload* gemm,
+                                                 const std::function<GpuHealth()>& read_health) {
   auto sampler = std::async(std::launch::async, [&] {
-    std::vector<topology::gpus::GpuHealth> samples(3);
-    for (topology::gpus::GpuHealth& sample : samples) {
+    std::vector<GpuHealth> samples(3);
+    for (GpuHealth& sample : samples) {
       std::this_thread::sleep_for(std::chrono::milliseconds(100));
       sample = read_health();
     }
@@ -71,7 +70,7 @@ Result<std::vector<topology::gpus::GpuHealth>> sample_under_load(
   return sampler.get();
 }
 
-Status run_trial(int ordinal, const SmokeConfig& config, const std::function<topology::gpus::GpuHealth()>& read_health,
+Status run_trial(int ordinal, const SmokeConfig& config, const std::function<GpuHealth()>& read_health,
                  const BeginStep& begin, GpuTrial& trial) {
   // Libraries load from slow file systems, and the GPUs of a node start one after another. That is no fault of a GPU.
   const Duration limit = from_seconds(config.gpu_step_seconds);
@@ -128,7 +127,7 @@ Status run_all_reduce(const SmokeConfig& config, AllReduceResult& result) {
 
 }  // namespace
 
-GpuTrial try_gpu(int ordinal, const SmokeConfig& config, const std::function<topology::gpus::GpuHealth()>& read_health,
+GpuTrial try_gpu(int ordinal, const SmokeConfig& config, const std::function<GpuHealth()>& read_health,
                  const BeginStep& begin) {
   GpuTrial trial;
   const Status status = run_trial(ordinal, config, read_health, begin, trial);

@@ -1,7 +1,6 @@
-#include "rankwire/smoke/report.hpp"
-
 #include "rankwire/model/json_archive.hpp"
 #include "rankwire/report/json_parts.hpp"
+#include "rankwire/smoke/report.hpp"
 
 namespace rw::tool::smoke {
 namespace {

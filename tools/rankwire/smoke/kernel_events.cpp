@@ -1,8 +1,8 @@
 // Sorts the kernel's log by severity and age. Most Xids are a program's own doing, and an old one may have been mended.
-#include "rankwire/smoke/node_verdict.hpp"
-
 #include <algorithm>
 #include <cctype>
+
+#include "rankwire/smoke/node_verdict.hpp"
 
 namespace rw::tool::smoke {
 namespace {
@@ -57,12 +57,11 @@ struct Kind {
   const char* remedy;
 };
 
-CheckResult check_kind(const Kind& kind, const std::vector<topology::system::KernelMessage>& log,
-                       double recent_seconds) {
-  const topology::system::KernelMessage* worst = nullptr;
+CheckResult check_kind(const Kind& kind, const KernelLog& log, double recent_seconds) {
+  const KernelMessage* worst = nullptr;
   Level level = Level::kInfo;
   int count = 0;
-  for (const topology::system::KernelMessage& message : log) {
+  for (const KernelMessage& message : log) {
     std::string text = message.text;
     std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
     Severity severity = kind.severity_of(text);
@@ -83,7 +82,7 @@ CheckResult check_kind(const Kind& kind, const std::vector<topology::system::Ker
 
 }  // namespace
 
-CheckResults check_kernel_log(const std::vector<topology::system::KernelMessage>& log, double recent_seconds) {
+CheckResults check_kernel_log(const KernelLog& log, double recent_seconds) {
   constexpr std::array kKinds = {
       Kind{"xids", of_xid, Code::kGpuXid, "Look the number up in NVIDIA's Xid catalog. Most need a reset of the GPU."},
       Kind{"amdgpu-errors", of_amdgpu, Code::kGpuKernelError, "Read dmesg around that line. If it recurs, reboot."},

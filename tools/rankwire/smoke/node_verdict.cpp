@@ -12,8 +12,8 @@ constexpr double kMinLockedGib = 32;
 constexpr double kMinShmGib = 8;
 
 /// A link is as good as its best sample, and a slowdown counts only if it lasts.
-void merge_samples(const std::vector<topology::gpus::GpuHealth>& samples, topology::gpus::GpuHealth& health) {
-  const topology::gpus::GpuHealth& last = samples.back();
+void merge_samples(const std::vector<GpuHealth>& samples, GpuHealth& health) {
+  const GpuHealth& last = samples.back();
   health.uncorrected_errors = std::max(health.uncorrected_errors, last.uncorrected_errors);
   health.corrected_errors = std::max(health.corrected_errors, last.corrected_errors);
   health.temperature_c = last.temperature_c;
@@ -21,7 +21,7 @@ void merge_samples(const std::vector<topology::gpus::GpuHealth>& samples, topolo
   health.clock_mhz = last.clock_mhz;
   health.link = last.link;
   health.slowdowns = last.slowdowns;
-  for (const topology::gpus::GpuHealth& sample : samples) {
+  for (const GpuHealth& sample : samples) {
     health.link.width = std::max(health.link.width, sample.link.width);
     health.link.generation = std::max(health.link.generation, sample.link.generation);
     if (sample.slowdowns && sample.slowdowns->empty()) health.slowdowns = sample.slowdowns;
@@ -31,7 +31,7 @@ void merge_samples(const std::vector<topology::gpus::GpuHealth>& samples, topolo
 /// So that preflight's rules see each GPU as it was under load.
 void update_health(topology::Machine& machine, const std::vector<GpuEvidence>& gpus) {
   for (const GpuEvidence& gpu : gpus) {
-    const std::vector<topology::gpus::GpuHealth>& samples = gpu.trial.under_load;
+    const std::vector<GpuHealth>& samples = gpu.trial.under_load;
     // The partitions of an AMD GPU share its bus id, and its health.
     for (topology::MachineGpu& each : machine.gpus) {
       if (!samples.empty() && each.health && each.health->bus_id == samples.back().bus_id)
@@ -51,7 +51,7 @@ GpuResult summarise(const GpuEvidence& evidence, const topology::MachineGpu& gpu
           evidence.seconds,
           gpu.name,
           gpu.mig == true ? std::nullopt : gpu.memory_bytes,
-          gpu.health.value_or(topology::gpus::GpuHealth{gpu.bus_id}),
+          gpu.health.value_or(GpuHealth{gpu.bus_id}),
           !trial.under_load.empty(),
           trial.gemm_tflops,
           trial.copy_gbs};

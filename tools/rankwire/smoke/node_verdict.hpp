@@ -10,12 +10,15 @@
 
 namespace rw::tool::smoke {
 
+using topology::system::KernelMessage;
+using KernelLog = std::vector<KernelMessage>;
+
 /// The test of one GPU.
 struct GpuTrial {
   std::string fault = {};     ///< Why it failed.
   std::string untested = {};  ///< Why some or all of the test could not run here.
   bool ran = false;
-  std::vector<topology::gpus::GpuHealth> under_load = {};
+  std::vector<GpuHealth> under_load = {};
   std::optional<double> gemm_tflops = {};
   std::optional<double> copy_gbs = {};
 
@@ -34,8 +37,7 @@ struct Evidence {
   Node node;
   Result<std::vector<GpuEvidence>> gpus = std::vector<GpuEvidence>();  ///< Those that a job would get, in its order.
   std::optional<AllReduceResult> all_reduce = {};
-  std::optional<Result<std::vector<topology::system::KernelMessage>>> kernel_log =
-      {};  ///< Empty if it was not asked for.
+  std::optional<Result<KernelLog>> kernel_log = {};  ///< Empty if it was not asked for.
   std::vector<Tool> tools = {};
 };
 
@@ -46,7 +48,7 @@ NodeResult judge_node(Evidence evidence, const SmokeConfig& config);
 
 /// One check result for each kind of event. A grave event fails if it is recent and warns if it is older. Other events
 /// count only if they are recent.
-CheckResults check_kernel_log(const std::vector<topology::system::KernelMessage>& log, double recent_seconds);
+CheckResults check_kernel_log(const KernelLog& log, double recent_seconds);
 
 /// `list` is in NCCL_IB_HCA's grammar. Without one, the ports whose link is up are selected.
 std::vector<PortResult> select_ports(const topology::HostFacts& host, const std::string& list);

@@ -73,7 +73,8 @@ class SmokeReport {
 
   /// The rows that `describe` adds for each node that reported. Nodes with the same row share it.
   report::Table tabulate(Row columns, const std::function<void(const NodeResult&, const AddRow&)>& describe) const {
-    report::Host for (const NodeResult& node : cluster_.nodes) {
+    report::HostRows rows;
+    for (const NodeResult& node : cluster_.nodes) {
       if (node.reported()) describe(node, [&](Row row) { rows.add(node.host, std::move(row)); });
     }
     return rows.table("Hosts", std::move(columns));
@@ -193,10 +194,10 @@ class SmokeReport {
         }
       });
     };
-    add("GPU pre-touch HBM usage outliers", gpus_where("In use", [&](const topology::gpus::GpuHealth& gpu) {
+    add("GPU pre-touch HBM usage outliers", gpus_where("In use", [&](const GpuHealth& gpu) {
           return gpu.used_bytes >= node_.busy_gib * 1024 * kMebibyte ? show_amount(gpu.used_bytes) : "";
         }));
-    add("GPU compute-activity outliers", gpus_where("Percent busy", [&](const topology::gpus::GpuHealth& gpu) {
+    add("GPU compute-activity outliers", gpus_where("Percent busy", [&](const GpuHealth& gpu) {
           return gpu.busy_percent >= node_.busy_percent ? show(gpu.busy_percent) : "";
         }));
   }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <string>
-
 #include <string_view>
+
 #include "rankwire/smoke/cluster_verdict.hpp"
 #include "util/status.hpp"
 

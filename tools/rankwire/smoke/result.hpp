@@ -13,6 +13,8 @@
 
 namespace rw::tool::smoke {
 
+using topology::gpus::GpuHealth;
+
 struct GpuResult {
   int gpu = 0;                  ///< As `topo` numbers it.
   std::string status = "SKIP";  ///< Of its test: or "PASS", "FAIL" or "TIMEOUT".
@@ -20,8 +22,7 @@ struct GpuResult {
   double seconds = 0;
   std::string model = {};
   std::optional<std::uint64_t> memory_bytes = {};
-  topology::gpus::GpuHealth health =
-      {};  ///< Its use is from before the test. The rest is from under load, if there was one.
+  GpuHealth health = {};  ///< Its use is from before the test. The rest is from under load, if there was one.
   bool was_loaded = false;
   std::optional<double> gemm_tflops = {};
   std::optional<double> copy_gbs = {};

@@ -95,7 +95,7 @@ class Screening {
 
   /// A GPU that is at work for someone has failed already, and is left in peace.
   bool should_test(const topology::Machine& machine, int gpu) const {
-    const std::optional<topology::gpus::GpuHealth>& health = machine.gpus[gpu].health;
+    const std::optional<GpuHealth>& health = machine.gpus[gpu].health;
     const bool is_busy = health && health->used_bytes >= busy_rules_of(config_).used_bytes;
     return !config_.skip_gpu_tests && machine.driver == topology::gpus::DriverState::kAnswered && !is_busy;
   }

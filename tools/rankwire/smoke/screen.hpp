@@ -3,9 +3,7 @@
 #include <functional>
 
 #include "rankwire/smoke/children.hpp"
-#include "rankwire/smoke/command.hpp"
 #include "rankwire/smoke/node_verdict.hpp"
-#include "rankwire/smoke/result.hpp"
 
 namespace rw::tool::smoke {
 
@@ -17,10 +15,10 @@ NodeResult screen_node(const std::string& host, const SmokeConfig& config, const
 // Each of these two is the whole life of a child process.
 
 /// Checks memory and a matrix product on the runtime's device `ordinal`, and calls `read_health` while it is busy.
-GpuTrial try_gpu(int ordinal, const SmokeConfig& config, const std::function<topology::gpus::GpuHealth()>& read_health,
+GpuTrial try_gpu(int ordinal, const SmokeConfig& config, const std::function<GpuHealth()>& read_health,
                  const BeginStep& begin);
 
-/// One rank of a checked all-reduce among the node's GPUs, which meet at `master`.
+/// One rank of a checked all-reduce among the node's GPUs, whose bootstrap is at `master`.
 AllReduceResult try_all_reduce(int rank, int size, const std::string& master, const std::string& job_id,
                                const SmokeConfig& config, const BeginStep& begin);
 

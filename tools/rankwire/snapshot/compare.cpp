@@ -1,7 +1,7 @@
-#include "rankwire/snapshot/snapshot.hpp"
-
 #include <algorithm>
 #include <map>
+
+#include "rankwire/snapshot/snapshot.hpp"
 
 namespace rw::tool::snapshot {
 namespace {

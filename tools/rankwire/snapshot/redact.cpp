@@ -1,5 +1,3 @@
-#include "rankwire/snapshot/snapshot.hpp"
-
 #include <arpa/inet.h>
 #include <sodium.h>
 
@@ -7,6 +5,7 @@
 #include <array>
 #include <map>
 
+#include "rankwire/snapshot/snapshot.hpp"
 #include "util/digest.hpp"
 #include "util/random.hpp"
 

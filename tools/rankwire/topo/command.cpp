@@ -1,4 +1,4 @@
-#include "rankwire/topo/topo.hpp"
+#include "rankwire/topo/command.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -7,8 +7,8 @@
 #include "rankwire/launch/console.hpp"
 #include "rankwire/paste/paste.hpp"
 #include "rankwire/snapshot/snapshot.hpp"
-#include "rankwire/topo/command.hpp"
 #include "rankwire/topo/report.hpp"
+#include "rankwire/topo/topo.hpp"
 #include "topology/host.hpp"
 #include "topology/net/live_network.hpp"
 #include "util/settings.hpp"
@@ -20,8 +20,7 @@ constexpr launch::Console kConsole = {"Topo"};
 
 /// Replaces what the variables suggest with what CUDA says.
 Status consult_cuda(Topo& topo) {
-  if (topo.machine.driver == topology::gpus::DriverState::kHung)
-    return make_error(RW_ERROR_UNAVAILABLE, "the driver hangs");
+  if (topo.machine.driver == DriverState::kHung) return make_error(RW_ERROR_UNAVAILABLE, "the driver hangs");
   RW_ASSIGN(topo.visible.gpus, ask_cuda_for_gpus(topo.machine));
   topo.visible.order_known = true;
   topo.visible.doubt.clear();
@@ -30,8 +29,8 @@ Status consult_cuda(Topo& topo) {
 
 /// Starting CUDA takes seconds, and longer where a GPU is lost, so a plain report does it only to settle a doubt.
 bool is_worth_starting_cuda(const Topo& topo) {
-  return topo.machine.driver == topology::gpus::DriverState::kAnswered && !topo.visible.doubt.empty() &&
-         std::ranges::count(topo.machine.gpus, topology::GpuState::kLost, &topology::MachineGpu::state) == 0;
+  return topo.machine.driver == DriverState::kAnswered && !topo.visible.doubt.empty() &&
+         std::ranges::count(topo.machine.gpus, GpuState::kLost, &MachineGpu::state) == 0;
 }
 
 /// With the network as sysfs shows it. A snapshot that is to be replayed needs live_network() in its place.

@@ -11,22 +11,21 @@
 namespace rw::tool::topo {
 namespace {
 
-std::optional<bool> is_safe(const topology::Machine& machine, topology::GpuPair pair, std::size_t set_size) {
-  const topology::DevicePath path = machine.path(pair.first, pair.second);
+std::optional<bool> is_safe(const Machine& machine, GpuPair pair, std::size_t set_size) {
+  const DevicePath path = machine.path(pair.first, pair.second);
   if (path.peer_access == false) return false;
   const std::optional<bool> linked = is_linked(machine, pair);
   return linked == true || plan::needs_full_nvlink(set_size) ? linked : path.peer_access;
 }
 
 /// Null if the GPU can have peers.
-const char* handicap_of(const topology::MachineGpu& gpu) {
-  if (gpu.state != topology::GpuState::kPresent)
-    return gpu.state == topology::GpuState::kLost ? "is lost" : "is withheld";
+const char* handicap_of(const MachineGpu& gpu) {
+  if (gpu.state != GpuState::kPresent) return gpu.state == GpuState::kLost ? "is lost" : "is withheld";
   return gpu.mig == true ? "is in MIG mode, which has no peer access" : nullptr;
 }
 
-std::string explain(const topology::Machine& machine, topology::GpuPair pair, std::size_t set_size) {
-  const topology::DevicePath path = machine.path(pair.first, pair.second);
+std::string explain(const Machine& machine, GpuPair pair, std::size_t set_size) {
+  const DevicePath path = machine.path(pair.first, pair.second);
   const std::string ends = fmt::format("GPU {} and GPU {}", pair.first, pair.second);
   const std::string only = path.pcie ? fmt::format(", only PCIe ({})", topology::system::name_of(*path.pcie)) : "";
   const bool lacks_link = is_linked(machine, pair) == false;
@@ -53,15 +52,14 @@ struct Merit {
   }
 };
 
-Merit merit_of(const topology::Machine& machine, topology::GpuPair pair, int set_size) {
+Merit merit_of(const Machine& machine, GpuPair pair, int set_size) {
   constexpr int kLinkStrength = 10;  // Above that of any PCIe path.
   constexpr double kMaxWidth = 10'000;
-  const topology::DevicePath path = machine.path(pair.first, pair.second);
+  const DevicePath path = machine.path(pair.first, pair.second);
   const std::optional<bool> safe = is_safe(machine, pair, set_size);
   const bool linked = is_linked(machine, pair) == true;
   const double width = machine.uses_rocm ? path.xgmi_gbs.value_or(0) : path.nvlink_lanes.value_or(0);
-  const int nearness =
-      path.pcie ? 1 + static_cast<int>(topology::system::PciePath::kSystem) - static_cast<int>(*path.pcie) : 0;
+  const int nearness = path.pcie ? 1 + static_cast<int>(PciePath::kSystem) - static_cast<int>(*path.pcie) : 0;
   const int strength = linked ? kLinkStrength + static_cast<int>(std::min(width, kMaxWidth)) : nearness;
   return {!safe ? 1 : *safe ? 2 : 0, linked ? 1 : 0, strength, strength};
 }
@@ -69,7 +67,7 @@ Merit merit_of(const topology::Machine& machine, topology::GpuPair pair, int set
 /// Works on places in the list of candidates. Of equal sets, it keeps the first.
 class Search {
  public:
-  Search(const topology::Machine& machine, const std::vector<int>& gpus, int count)
+  Search(const Machine& machine, const std::vector<int>& gpus, int count)
       : size_(static_cast<int>(gpus.size())), count_(count) {
     for (const int a : gpus) {
       for (const int b : gpus) pairs_.push_back(merit_of(machine, {a, b}, count));
@@ -125,18 +123,18 @@ class Search {
 
 }  // namespace
 
-SetVerdict judge_set(const topology::Machine& machine, std::span<const int> gpus) {
+SetVerdict judge_set(const Machine& machine, std::span<const int> gpus) {
   const std::vector<int> set(gpus.begin(), gpus.end());
   for (const int gpu : set) {
-    const topology::MachineGpu& facts = machine.gpus[gpu];
-    const bool needs_no_peer = set.size() == 1 && facts.state == topology::GpuState::kPresent;
+    const MachineGpu& facts = machine.gpus[gpu];
+    const bool needs_no_peer = set.size() == 1 && facts.state == GpuState::kPresent;
     if (const char* handicap = handicap_of(facts); handicap != nullptr && !needs_no_peer) {
       return {set, false, fmt::format("GPU {} {}", gpu, handicap)};
     }
   }
   if (set.size() < 2) return {set, true, "one GPU needs no peer"};
-  const std::vector<topology::GpuPair> pairs = topology::pairs_of(set);
-  const auto safety = [&](topology::GpuPair pair) { return is_safe(machine, pair, set.size()); };
+  const std::vector<GpuPair> pairs = topology::pairs_of(set);
+  const auto safety = [&](GpuPair pair) { return is_safe(machine, pair, set.size()); };
   for (const std::optional<bool> answer : {std::optional(false), std::optional<bool>()}) {
     const auto culprit = std::ranges::find(pairs, answer, safety);
     if (culprit != pairs.end()) return {set, answer, explain(machine, *culprit, set.size()), *culprit};
@@ -147,7 +145,7 @@ SetVerdict judge_set(const topology::Machine& machine, std::span<const int> gpus
   return {set, true, "the driver offers peer access between them, though over PCIe it can be offered and still hang"};
 }
 
-Result<Pick> pick_gpus(const topology::Machine& machine, std::span<const int> candidates, int count) {
+Result<Pick> pick_gpus(const Machine& machine, std::span<const int> candidates, int count) {
   std::vector<int> usable(candidates.begin(), candidates.end());
   std::ranges::sort(usable);
   std::erase_if(usable, [&](int gpu) { return handicap_of(machine.gpus[gpu]) != nullptr; });
@@ -161,7 +159,7 @@ Result<Pick> pick_gpus(const topology::Machine& machine, std::span<const int> ca
   return Pick{judge_set(machine, chosen), search.is_exhaustive()};
 }
 
-Result<std::vector<int>> parse_gpus(const topology::Machine& machine, std::string_view list) {
+Result<std::vector<int>> parse_gpus(const Machine& machine, std::string_view list) {
   std::vector<int> gpus;
   for (const std::string_view item : split(list, ',')) {
     const std::size_t dash = item.find('-');

@@ -12,11 +12,20 @@
 
 namespace rw::tool::topo {
 
-/// The kind of link that the machine's GPUs can have.
-inline const char* link_name(const topology::Machine& machine) { return machine.uses_rocm ? "XGMI" : "NVLink"; }
+using topology::DevicePath;
+using topology::GpuPair;
+using topology::GpuState;
+using topology::Machine;
+using topology::MachineGpu;
+using topology::MachineNic;
+using topology::gpus::DriverState;
+using topology::system::PciePath;
 
-inline std::optional<bool> is_linked(const topology::Machine& machine, topology::GpuPair pair) {
-  const topology::DevicePath path = machine.path(pair.first, pair.second);
+/// The kind of link that the machine's GPUs can have.
+inline const char* link_name(const Machine& machine) { return machine.uses_rocm ? "XGMI" : "NVLink"; }
+
+inline std::optional<bool> is_linked(const Machine& machine, GpuPair pair) {
+  const DevicePath path = machine.path(pair.first, pair.second);
   return machine.uses_rocm ? path.xgmi : path.nvlink;
 }
 
@@ -24,11 +33,11 @@ struct SetVerdict {
   std::vector<int> gpus;
   std::optional<bool> is_safe;  ///< By what is advertised. A job also tests each pair.
   std::string reason;
-  std::optional<topology::GpuPair> culprit = {};  ///< The pair that makes it unsafe, or unknown.
+  std::optional<GpuPair> culprit = {};  ///< The pair that makes it unsafe, or unknown.
 };
 
 /// By the rule with which a job chooses its path, with XGMI in NVLink's place on AMD.
-SetVerdict judge_set(const topology::Machine& machine, std::span<const int> gpus);
+SetVerdict judge_set(const Machine& machine, std::span<const int> gpus);
 
 struct Pick {
   SetVerdict verdict;
@@ -37,9 +46,9 @@ struct Pick {
 
 /// The best `count` of `candidates`: the safest, then the one with the most links, then the one with the best worst
 /// pair.
-Result<Pick> pick_gpus(const topology::Machine& machine, std::span<const int> candidates, int count);
+Result<Pick> pick_gpus(const Machine& machine, std::span<const int> candidates, int count);
 
 /// From the value of --gpus, such as "0,1,4-7".
-Result<std::vector<int>> parse_gpus(const topology::Machine& machine, std::string_view list);
+Result<std::vector<int>> parse_gpus(const Machine& machine, std::string_view list);
 
 }  // namespace rw::tool::topo

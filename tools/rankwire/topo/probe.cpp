@@ -1,11 +1,10 @@
-#include "rankwire/topo/topo.hpp"
-
 #include <rankwire/peer.h>
 
 #include <algorithm>
 #include <memory>
 
 #include "api/handle.hpp"
+#include "rankwire/topo/topo.hpp"
 
 namespace rw::tool::topo {
 namespace {
@@ -66,7 +65,7 @@ class Prober {
 
 }  // namespace
 
-Result<std::vector<int>> ask_cuda_for_gpus(const topology::Machine& machine) {
+Result<std::vector<int>> ask_cuda_for_gpus(const Machine& machine) {
   int count = 0;
   RW_TRY(status_of(rw_device_count(&count)));
   std::vector<int> gpus;
@@ -91,7 +90,7 @@ std::vector<ProbedPair> probe_pairs(const std::vector<int>& gpus) {
       if (from != to) pairs.push_back(prober.test(from, to));
     }
   }
-  std::ranges::stable_sort(pairs, {}, [](const ProbedPair& pair) { return topology::GpuPair(pair.from, pair.to); });
+  std::ranges::stable_sort(pairs, {}, [](const ProbedPair& pair) { return GpuPair(pair.from, pair.to); });
   return pairs;
 }
 

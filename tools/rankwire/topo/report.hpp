@@ -1,9 +1,9 @@
 // The reports of `rankwire topo`, and the parts of them that preflight's reports repeat.
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 
-#include <nlohmann/json_fwd.hpp>
 #include "rankwire/report/document.hpp"
 #include "rankwire/report/drawing.hpp"
 #include "rankwire/snapshot/snapshot.hpp"
@@ -22,16 +22,16 @@ report::Document diff_report(const std::string& first, const std::string& second
 std::string diff_json_report(const std::vector<snapshot::Difference>& differences);
 
 /// A row for each GPU, and one for each of its MIG instances.
-report::Table gpu_table(const topology::Machine& machine, const topology::VisibleGpus& visible);
+report::Table gpu_table(const Machine& machine, const topology::VisibleGpus& visible);
 
 /// Every GPU and NIC against every other, in the words of `nvidia-smi topo -m`.
-report::Table path_matrix(const topology::Machine& machine);
+report::Table path_matrix(const Machine& machine);
 
 /// GPUs and NICs in their PCIe switches and NUMA nodes, with the NVLink or XGMI links above them.
-report::Drawing draw_machine(const topology::Machine& machine);
+report::Drawing draw_machine(const Machine& machine);
 
 /// The keys of `topo --json` that describe the machine. Unknown is null.
-nlohmann::ordered_json machine_json(const topology::Machine& machine, const topology::CudaVariables& variables,
+nlohmann::ordered_json machine_json(const Machine& machine, const topology::CudaVariables& variables,
                                     const topology::VisibleGpus& visible);
 
 }  // namespace rw::tool::topo

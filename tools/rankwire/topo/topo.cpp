@@ -8,7 +8,7 @@
 namespace rw::tool::topo {
 namespace {
 
-CheckResult judge_pair(const topology::Machine& machine, const ProbedPair& pair) {
+CheckResult judge_pair(const Machine& machine, const ProbedPair& pair) {
   const std::string subject = pair.from == pair.to ? fmt::format("GPU {} on its own", pair.from)
                                                    : fmt::format("GPU {} to GPU {}", pair.from, pair.to);
   if (pair.outcome == Outcome::kUnknown) {
@@ -46,12 +46,12 @@ std::vector<int> gpus_in_question(const Topo& topo) {
 }
 
 /// What a test has shown outweighs what is advertised.
-topology::Machine without_failed_pairs(const Topo& topo) {
-  topology::Machine machine = topo.machine;
+Machine without_failed_pairs(const Topo& topo) {
+  Machine machine = topo.machine;
   for (const ProbedPair& pair : topo.probe ? topo.probe->pairs : std::vector<ProbedPair>()) {
     for (const int peer : machine.every_gpu()) {
       if (pair.outcome != Outcome::kFailed || peer == pair.from || (peer != pair.to && pair.from != pair.to)) continue;
-      topology::DevicePath path = machine.path(pair.from, peer);
+      DevicePath path = machine.path(pair.from, peer);
       path.peer_access = false;
       machine.set_path(pair.from, peer, path);
     }
@@ -63,7 +63,7 @@ CheckResults check_gids(const Topo& topo) {
   std::vector<std::string> only_v1;
   std::vector<std::string> places;
   std::set<int> indices;
-  for (const topology::MachineNic& nic : topo.machine.nics) {
+  for (const MachineNic& nic : topo.machine.nics) {
     const std::optional<topology::net::GidChoice> choice = gid_of(topo, nic);
     if (!choice || !choice->slot || nic.kind != "RoCE" || nic.up == false) continue;
     const topology::net::GidSlot& slot = *choice->slot;
@@ -93,7 +93,7 @@ Status answer_questions(Topo& topo, const std::optional<std::string>& gpus, std:
   if (gpus) {
     RW_ASSIGN(topo.asked_gpus, parse_gpus(topo.machine, *gpus));
   }
-  const topology::Machine machine = without_failed_pairs(topo);
+  const Machine machine = without_failed_pairs(topo);
   const std::vector<int> set = gpus_in_question(topo);
   if (gpus || set.size() > 1) topo.all_reduce = judge_set(machine, set);
   if (pick) {
@@ -103,10 +103,8 @@ Status answer_questions(Topo& topo, const std::optional<std::string>& gpus, std:
 }
 
 std::string select_gpus(const Topo& topo, const std::vector<int>& gpus) {
-  const topology::Machine& machine = topo.machine;
-  const auto upsets_numbers = [](const topology::MachineGpu& gpu) {
-    return gpu.state != topology::GpuState::kPresent || gpu.mig == true;
-  };
+  const Machine& machine = topo.machine;
+  const auto upsets_numbers = [](const MachineGpu& gpu) { return gpu.state != GpuState::kPresent || gpu.mig == true; };
   if (!machine.uses_rocm && std::ranges::any_of(machine.gpus, upsets_numbers))
     return topology::visible_devices_value(machine, gpus);
   std::vector<int> numbers = gpus;
@@ -121,14 +119,14 @@ std::string verifying_command(const Topo& topo, const std::vector<int>& gpus) {
                      topo.machine.uses_rocm ? "preflight --tests intra-allreduce" : "topo --probe");
 }
 
-std::optional<topology::net::GidChoice> gid_of(const Topo& topo, const topology::MachineNic& nic) {
+std::optional<topology::net::GidChoice> gid_of(const Topo& topo, const MachineNic& nic) {
   const auto table = std::ranges::find(topo.gid_tables, nic.name, &topology::net::GidTable::nic);
   if (table == topo.gid_tables.end()) return std::nullopt;
   return topology::net::choose_gid(*table, nic.kind == "InfiniBand");
 }
 
 std::vector<Finding> judge_topo(const Topo& topo) {
-  const topology::Machine& machine = topo.machine;
+  const Machine& machine = topo.machine;
   std::vector<Finding> findings;
   const auto note = [&](const CheckResult& result) {
     std::optional<Finding> finding = result.finding(machine.host);

@@ -52,7 +52,7 @@ std::string select_gpus(const Topo& topo, const std::vector<int>& gpus);
 std::string verifying_command(const Topo& topo, const std::vector<int>& gpus);
 
 /// Empty if its GID table is not known.
-std::optional<topology::net::GidChoice> gid_of(const Topo& topo, const topology::MachineNic& nic);
+std::optional<topology::net::GidChoice> gid_of(const Topo& topo, const MachineNic& nic);
 
 /// The worst first.
 std::vector<Finding> judge_topo(const Topo& topo);
@@ -63,7 +63,7 @@ bool probe_could_not_run(const Topo& topo);
 // These two start CUDA. They go through the library's public calls, as a job would.
 
 /// CUDA's own word on which of the machine's GPUs it shows, and in what order.
-Result<std::vector<int>> ask_cuda_for_gpus(const topology::Machine& machine);
+Result<std::vector<int>> ask_cuda_for_gpus(const Machine& machine);
 
 /// Tests each GPU on its own and then each ordered pair. `gpus` are the machine's, in CUDA's order.
 std::vector<ProbedPair> probe_pairs(const std::vector<int>& gpus);
