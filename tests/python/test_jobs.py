@@ -4,7 +4,9 @@ from importlib.metadata import version
 
 import pytest
 
-EXAMPLES = "../../examples"
+in_both_versions = pytest.mark.parametrize(
+    "example", ["../../examples/{}.py", "../release/b89b816/{}.py.txt"], ids=["today", "b89b816"]
+)
 PYTEST = ("-m", "pytest", "-x", "-q", "--tb=short", "--noconftest", "-p", "no:faulthandler")
 TORCH = tuple(int(part) for part in version("torch").split(".")[:2])
 needs_fake_cuda = pytest.mark.skipif(
@@ -76,14 +78,16 @@ print(type(dist.group.WORLD).__name__)"""
 
 
 @pytest.mark.once
-def test_the_shrink_example_outlives_rank_0(python):
-    output = python(f"{EXAMPLES}/shrink.py")
+@in_both_versions
+def test_the_shrink_example_outlives_rank_0(python, example):
+    output = python(example.format("shrink"))
     assert "rank 0 died" in output
     assert "ranks [1, 2] go on" in output
     assert float(re.search(r"2 ranks finished, with a loss of (\S+)", output)[1]) < 1e-3
 
 
 @pytest.mark.once
-def test_split_gpt2_gives_the_tokens_of_one_process(torchrun):
-    output = torchrun(2, f"{EXAMPLES}/gpt2_tensor_parallel.py", "--tokens", "12", "--rounds", "1")
+@in_both_versions
+def test_split_gpt2_gives_the_tokens_of_one_process(torchrun, example):
+    output = torchrun(2, example.format("gpt2_tensor_parallel"), "--tokens", "12", "--rounds", "1")
     assert re.findall(r"(\w+): [\d.]+ tokens/s, the same tokens", output) == ["Rankwire", "Gloo"], output

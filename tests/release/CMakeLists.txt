@@ -1,5 +1,5 @@
 # b89b816/ holds that release's headers and examples, and files that it wrote. None of them may ever be edited, so the
-# sources end in .txt, which the formatter and the linters pass over.
+# sources end in .txt, which the formatter and the linters pass over. tests/python runs the Python examples.
 set(release ${CMAKE_CURRENT_SOURCE_DIR}/b89b816)
 foreach(header peer.h rankwire.h rankwire.hpp)
   configure_file(${release}/${header}.txt include/rankwire/${header} COPYONLY)
