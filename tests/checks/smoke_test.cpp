@@ -76,7 +76,7 @@ TEST(KernelLog, IsJudgedBySeverityAndAge) {
 struct SmokeNode : testing::Test {
   SmokeNode() {
     config.skip_gpu_tests = true;
-    config.least_shm_gib = 0;
+    config.min_shm_gib = 0;
   }
 
   std::vector<std::string> reasons() {
@@ -151,7 +151,7 @@ TEST_F(SmokeNode, CallsTheRollOfRdmaPorts) {
   config.expected_ports = 2;
   EXPECT_THAT(reasons(),
               ElementsAre(HasSubstr("1 of 2 RDMA ports selected, and 2 expected"), HasSubstr("8 MiB, under 32 GiB")));
-  config.least_locked_gib = 0;
+  config.min_locked_gib = 0;
   config.port_list = "mlx5";
   EXPECT_THAT(reasons(), ElementsAre("nic: mlx5_1:1 is DOWN (Disabled) (rdma-port-down)"));
   tree.set_port("mlx5_1", "4: ACTIVE", "5: LinkUp");
@@ -178,7 +178,7 @@ TEST_F(SmokeNode, AFloorIsTheModelsUnlessOneIsGiven) {
   EXPECT_THAT(reasons_after(trial), ElementsAre("gpu: GPU 0 multiplies at 400 TFLOPS, under 600 (below-floor)"));
   tree.write(tree.gpu(0) + "/product_name", "AMD Instinct MI250");
   EXPECT_THAT(reasons_after(trial), IsEmpty());
-  config.least_copy_gbs = 5000;
+  config.min_copy_gbs = 5000;
   EXPECT_THAT(reasons_after(trial), ElementsAre(HasSubstr("copies at 4500 GB/s, under 5000")));
 }
 

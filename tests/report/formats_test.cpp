@@ -8,7 +8,7 @@
 #include "rankwire/preflight/figures/test_charts.hpp"
 #include "rankwire/preflight/reports/files.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
-#include "rankwire/report/pages.hpp"
+#include "rankwire/report/document.hpp"
 #include "report/made_up.hpp"
 #include "support/scratch_directory.hpp"
 

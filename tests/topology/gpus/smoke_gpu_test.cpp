@@ -20,7 +20,7 @@ struct SmokeOnGpus : testing::Test {
     fake_cuda::machine().gpus = nvml.gpus = 2;
     nvml.uuid = fake_cuda::uuid_of;
     config.skip_kernel_log = true;
-    config.least_shm_gib = 0;
+    config.min_shm_gib = 0;
     config.gemm_order = 64;
     if (test::kHasThreadSanitizer) config.gpu_step_seconds = 120;  // it slows the fake GPUs
   }

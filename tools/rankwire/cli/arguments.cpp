@@ -121,9 +121,9 @@ void add_smoke_node_flags(CLI::App& app, smoke::SmokeConfig& node) {
   app.option_defaults()->group("Rates (floors default to the model's, if it has any)");
   app.add_flag("--tier2-perf", node.measure, "Also time GEMM, copies and an all-reduce within the node")
       ->excludes(skip);
-  add_amount(app, "--gemm-tflops-min", node.least_gemm_tflops, "TFLOPS", "For bf16 matrices of order 8192");
-  add_amount(app, "--hbm-gbs-min", node.least_copy_gbs, "GB/S", "For a copy within a GPU, read plus written");
-  add_amount(app, "--rccl-gbs-min", node.least_all_reduce_gbs, "GB/S", "For the all-reduce's bus bandwidth");
+  add_amount(app, "--gemm-tflops-min", node.min_gemm_tflops, "TFLOPS", "For bf16 matrices of order 8192");
+  add_amount(app, "--hbm-gbs-min", node.min_copy_gbs, "GB/S", "For a copy within a GPU, read plus written");
+  add_amount(app, "--rccl-gbs-min", node.min_all_reduce_gbs, "GB/S", "For the all-reduce's bus bandwidth");
   app.add_option("--rccl-size-mb", node.all_reduce_mb, "Its size in MiB (default 64)")
       ->type_name("MB")
       ->check(from_to(1, 1 << 16));
@@ -133,8 +133,8 @@ void add_smoke_node_flags(CLI::App& app, smoke::SmokeConfig& node) {
   add_optional(app, "--expected-rdma-nics", node.expected_ports, "N", "Fail unless so many RDMA ports are selected")
       ->check(from_to(0));
   add_optional(app, "--rdma-nic-allowlist", node.port_list, "LIST", "The ports that must work (default: NCCL_IB_HCA)");
-  add_amount(app, "--ulimit-l-min-gb", node.least_locked_gib, "GIB", "Lockable memory (default 32 if RDMA is needed)");
-  add_amount(app, "--shm-min-gb", node.least_shm_gib, "GIB", "Free in /dev/shm (default 8 with GPUs)");
+  add_amount(app, "--ulimit-l-min-gb", node.min_locked_gib, "GIB", "Lockable memory (default 32 if RDMA is needed)");
+  add_amount(app, "--shm-min-gb", node.min_shm_gib, "GIB", "Free in /dev/shm (default 8 with GPUs)");
   app.add_flag("--skip-dmesg", node.skip_kernel_log, "Do not read the kernel's log");
   add_amount(app, "--dmesg-minutes", node.kernel_log_minutes, "MINUTES", "A grave event fails if it is this recent");
   app.add_option("--require-tools", node.required_tools, "Programs that must be on the PATH")->type_name("LIST");

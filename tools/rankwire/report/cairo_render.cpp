@@ -8,7 +8,6 @@
 
 #include "rankwire/files/printable.hpp"
 #include "rankwire/report/document.hpp"
-#include "rankwire/report/pages.hpp"
 #include "vendor/function_table.hpp"
 
 #define RW_CAIRO_FUNCTIONS(X)            \

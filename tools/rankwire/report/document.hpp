@@ -1,6 +1,7 @@
 // What a report says, apart from its format. Every string is plain text: escaping is the renderer's job.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -59,5 +60,16 @@ Result<std::string> render_png(const Drawing& drawing);
 
 /// `footer` stands on every page. A character that the font lacks is spelled out as \xNN.
 Result<std::string> render_pdf(const Document& document, const std::string& footer);
+
+/// A4 on its side, in points, because the tables are wide.
+inline constexpr Point kPageSize = {842, 595};
+
+/// A text's width, in ems.
+using MeasureText = std::function<double(std::string_view text, bool is_bold)>;
+
+/// Sets a document on pages, and cuts nothing off. A table that is too wide gets smaller type, then its long cells
+/// wrap, and then its later columns form a table of their own.
+void lay_out_pages(const Document& document, const std::string& footer, const MeasureText& measure,
+                   const std::function<void(const Drawing&)>& on_page);
 
 }  // namespace rw::tool::report

@@ -1,9 +1,9 @@
-#include "rankwire/report/pages.hpp"
-
+// Sets a document on pages.
 #include <algorithm>
 #include <numeric>
 
 #include "rankwire/files/printable.hpp"
+#include "rankwire/report/document.hpp"
 
 namespace rw::tool::report {
 namespace {
@@ -20,7 +20,7 @@ constexpr double kMaxTableSize = 8;
 constexpr double kMinTableSize = 6.5;
 // In ems.
 constexpr double kCellPadding = 0.5;
-constexpr double kNarrowestWrappedColumn = 12;
+constexpr double kMinWrappedColumn = 12;
 
 using Lines = std::vector<std::string>;
 
@@ -39,7 +39,7 @@ std::vector<std::vector<Column>> cut_into_bands(const std::vector<Column>& colum
   std::vector<std::vector<Column>> bands(1);
   for (const Column& column : columns) {
     bands.back().push_back(column);
-    if (total_ems(bands.back(), kNarrowestWrappedColumn) * kMinTableSize <= kTextWidth) continue;
+    if (total_ems(bands.back(), kMinWrappedColumn) * kMinTableSize <= kTextWidth) continue;
     bands.back().pop_back();
     bands.push_back({columns.front(), column});
   }
@@ -48,8 +48,7 @@ std::vector<std::vector<Column>> cut_into_bands(const std::vector<Column>& colum
 
 /// Narrows the widest columns until all fit, and gives the size of the type.
 double fit_to_page(std::vector<Column>& columns) {
-  const double size =
-      std::clamp(kTextWidth / total_ems(columns, 2 * kNarrowestWrappedColumn), kMinTableSize, kMaxTableSize);
+  const double size = std::clamp(kTextWidth / total_ems(columns, 2 * kMinWrappedColumn), kMinTableSize, kMaxTableSize);
   double widest = kTextWidth / size;
   while (total_ems(columns, widest) * size > kTextWidth + 0.01) widest -= 0.25;
   for (Column& column : columns) column.ems = std::min(column.ems, widest);

@@ -15,9 +15,9 @@ struct SmokeConfig {
   std::optional<double> driver_seconds;
 
   bool measure = false;
-  std::optional<double> least_gemm_tflops;
-  std::optional<double> least_copy_gbs;
-  std::optional<double> least_all_reduce_gbs;
+  std::optional<double> min_gemm_tflops;
+  std::optional<double> min_copy_gbs;
+  std::optional<double> min_all_reduce_gbs;
   int gemm_order = 8192;
   int all_reduce_mb = 64;
   double all_reduce_seconds = 120;
@@ -27,8 +27,8 @@ struct SmokeConfig {
 
   std::optional<int> expected_ports;
   std::optional<std::string> port_list;
-  std::optional<double> least_locked_gib;
-  std::optional<double> least_shm_gib;
+  std::optional<double> min_locked_gib;
+  std::optional<double> min_shm_gib;
 
   double busy_gib = 2;
   double busy_percent = 20;

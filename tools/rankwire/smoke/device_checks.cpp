@@ -92,13 +92,13 @@ CheckResult check_rates(const NodeResult& node, const SmokeConfig& config) {
   };
   for (const GpuResult& gpu : node.gpus) {
     const Floors floors = floors_of(gpu);
-    judge(fmt::format("GPU {} multiplies", gpu.gpu), gpu.gemm_tflops, config.least_gemm_tflops, floors.gemm_tflops,
+    judge(fmt::format("GPU {} multiplies", gpu.gpu), gpu.gemm_tflops, config.min_gemm_tflops, floors.gemm_tflops,
           "TFLOPS");
-    judge(fmt::format("GPU {} copies", gpu.gpu), gpu.copy_gbs, config.least_copy_gbs, floors.copy_gbs, "GB/s");
+    judge(fmt::format("GPU {} copies", gpu.gpu), gpu.copy_gbs, config.min_copy_gbs, floors.copy_gbs, "GB/s");
   }
   if (node.all_reduce) {
     const Floors floors = node.gpus.size() == 8 ? floors_of(node.gpus.front()) : Floors();  // Fewer have fewer links.
-    judge("the GPUs reduce", node.all_reduce->gbs, config.least_all_reduce_gbs, floors.all_reduce_gbs, "GB/s");
+    judge("the GPUs reduce", node.all_reduce->gbs, config.min_all_reduce_gbs, floors.all_reduce_gbs, "GB/s");
   }
   if (!misses.empty()) {
     return CheckResult::found(Code::kBelowFloor, listed(misses, "; "),

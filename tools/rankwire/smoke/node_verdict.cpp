@@ -139,7 +139,7 @@ class NodeJudge {
   }
 
   checks::Policy policy() const {
-    checks::Policy policy = {{}, busy_rules_of(config_), config_.least_locked_gib, config_.least_shm_gib};
+    checks::Policy policy = {{}, busy_rules_of(config_), config_.min_locked_gib, config_.min_shm_gib};
     if (needs_gpus()) policy.required.insert(Requirement::kGpus);
     if (needs_gpus() && !config_.allow_foreign_processes) policy.required.insert(Requirement::kExclusiveGpus);
     if (needs_rdma()) policy.required.insert(Requirement::kRdma);
