@@ -6,5 +6,5 @@ add_compile_options($<$<CONFIG:Release>:-O1>)
 
 rankwire_folders(model files snapshot paste checks amd devices measure report launch BATCH shared)
 rankwire_folders(run bench topo plan preflight/analysis preflight/perf preflight/figures preflight/reports preflight
-                 smoke/verdicts smoke BATCH commands)
+                 smoke BATCH commands)
 rankwire_folders(cli)

@@ -20,7 +20,7 @@ struct SmokeOnGpus : testing::Test {
     fake_cuda::machine().gpus = nvml.gpus = 2;
     nvml.uuid = fake_cuda::uuid_of;
     config.skip_kernel_log = true;
-    config.least_shm_gib = 0;
+    config.min_shm_gib = 0;
     config.gemm_order = 64;
     if (test::kHasThreadSanitizer) config.gpu_step_seconds = 120;  // it slows the fake GPUs
   }
@@ -32,8 +32,8 @@ struct SmokeOnGpus : testing::Test {
   }
 
   fake_nvml::Host nvml;
-  tool::smoke::verdicts::SmokeConfig config;
-  tool::smoke::verdicts::NodeResult result;
+  tool::smoke::SmokeConfig config;
+  tool::smoke::NodeResult result;
 };
 
 TEST_F(SmokeOnGpus, HealthyOnesPassBothTiers) {

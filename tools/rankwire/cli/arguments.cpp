@@ -12,7 +12,7 @@ namespace {
 constexpr const char* kExitStatuses = "Exit status: 0 passed (warnings included), 1 something failed, 2 could not run.";
 
 /// CLI::Range, without the type and the bounds that it would add to the help.
-CLI::Validator from_to(int least, int most = 1'000'000'000) { return CLI::Range(least, most).description(""); }
+CLI::Validator from_to(int min, int max = 1'000'000'000) { return CLI::Range(min, max).description(""); }
 
 /// CLI11 would take an empty value for an option that was not given.
 template <class T>
@@ -84,27 +84,25 @@ CLI::App* add_preflight(CLI::App& parent, preflight::PreflightCommand& command) 
 }
 
 /// Unlike CLI::Range, this refuses "nan".
-CLI::Validator amount_from(double least) {
+CLI::Validator amount_from(double min) {
   constexpr double kMax = 1e6;
   const auto check = [=](const std::string& text) {
     const std::optional<double> value = parse_number<double>(text);
-    return value >= least && value <= kMax ? "" : fmt::format("'{}' is no number from {} to {:.0f}", text, least, kMax);
+    return value >= min && value <= kMax ? "" : fmt::format("'{}' is no number from {} to {:.0f}", text, min, kMax);
   };
   return {check, ""};
 }
 
 void add_amount(CLI::App& app, const char* name, std::optional<double>& value, const char* type, const char* help,
-                double least = 0) {
-  add_optional(app, name, value, type, help)->check(amount_from(least));
+                double min = 0) {
+  add_optional(app, name, value, type, help)->check(amount_from(min));
 }
 
-void add_amount(CLI::App& app, const char* name, double& value, const char* type, const char* help, double least = 0) {
-  app.add_option(name, value, fmt::format("{} (default {:g})", help, value))
-      ->type_name(type)
-      ->check(amount_from(least));
+void add_amount(CLI::App& app, const char* name, double& value, const char* type, const char* help, double min = 0) {
+  app.add_option(name, value, fmt::format("{} (default {:g})", help, value))->type_name(type)->check(amount_from(min));
 }
 
-void add_smoke_node_flags(CLI::App& app, smoke::verdicts::SmokeConfig& node) {
+void add_smoke_node_flags(CLI::App& app, smoke::SmokeConfig& node) {
   constexpr double kMinSeconds = 0.001;
   app.option_defaults()->group("GPUs");
   add_optional(app, "--expected-gpus", node.expected_gpus, "N", "Fail with fewer (default: GPUS_PER_NODE, if set)")
@@ -123,9 +121,9 @@ void add_smoke_node_flags(CLI::App& app, smoke::verdicts::SmokeConfig& node) {
   app.option_defaults()->group("Rates (floors default to the model's, if it has any)");
   app.add_flag("--tier2-perf", node.measure, "Also time GEMM, copies and an all-reduce within the node")
       ->excludes(skip);
-  add_amount(app, "--gemm-tflops-min", node.least_gemm_tflops, "TFLOPS", "For bf16 matrices of order 8192");
-  add_amount(app, "--hbm-gbs-min", node.least_copy_gbs, "GB/S", "For a copy within a GPU, read plus written");
-  add_amount(app, "--rccl-gbs-min", node.least_all_reduce_gbs, "GB/S", "For the all-reduce's bus bandwidth");
+  add_amount(app, "--gemm-tflops-min", node.min_gemm_tflops, "TFLOPS", "For bf16 matrices of order 8192");
+  add_amount(app, "--hbm-gbs-min", node.min_copy_gbs, "GB/S", "For a copy within a GPU, read plus written");
+  add_amount(app, "--rccl-gbs-min", node.min_all_reduce_gbs, "GB/S", "For the all-reduce's bus bandwidth");
   app.add_option("--rccl-size-mb", node.all_reduce_mb, "Its size in MiB (default 64)")
       ->type_name("MB")
       ->check(from_to(1, 1 << 16));
@@ -135,8 +133,8 @@ void add_smoke_node_flags(CLI::App& app, smoke::verdicts::SmokeConfig& node) {
   add_optional(app, "--expected-rdma-nics", node.expected_ports, "N", "Fail unless so many RDMA ports are selected")
       ->check(from_to(0));
   add_optional(app, "--rdma-nic-allowlist", node.port_list, "LIST", "The ports that must work (default: NCCL_IB_HCA)");
-  add_amount(app, "--ulimit-l-min-gb", node.least_locked_gib, "GIB", "Lockable memory (default 32 if RDMA is needed)");
-  add_amount(app, "--shm-min-gb", node.least_shm_gib, "GIB", "Free in /dev/shm (default 8 with GPUs)");
+  add_amount(app, "--ulimit-l-min-gb", node.min_locked_gib, "GIB", "Lockable memory (default 32 if RDMA is needed)");
+  add_amount(app, "--shm-min-gb", node.min_shm_gib, "GIB", "Free in /dev/shm (default 8 with GPUs)");
   app.add_flag("--skip-dmesg", node.skip_kernel_log, "Do not read the kernel's log");
   add_amount(app, "--dmesg-minutes", node.kernel_log_minutes, "MINUTES", "A grave event fails if it is this recent");
   app.add_option("--require-tools", node.required_tools, "Programs that must be on the PATH")->type_name("LIST");

@@ -1,15 +1,17 @@
 #include "rankwire/files/whole_file.hpp"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <filesystem>
 
 #include "util/digest.hpp"
-#include "util/fd.hpp"
 #include "util/random.hpp"
 
 namespace rw::tool::files {
@@ -79,17 +81,16 @@ Fd create_file(const fs::path& path, mode_t mode) {
   return Fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
 }
 
-/// False leaves the cause in errno.
-bool write_and_sync(const Fd& file, std::string_view contents) {
-  while (!contents.empty()) {
-    const ssize_t written = ::write(file.get(), contents.data(), contents.size());
-    if (written < 0 && errno != EINTR) return false;
-    if (written > 0) contents.remove_prefix(written);
-  }
-  return ::fsync(file.get()) == 0 || errno == EINVAL;  // Some file systems cannot sync.
-}
-
 }  // namespace
+
+bool write_all(const Fd& file, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(file.get(), bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) bytes.remove_prefix(written);
+  }
+  return true;
+}
 
 Status write_whole_file(const std::string& path, std::string_view contents) {
   RW_ASSIGN(const fs::path target, target_of(path));
@@ -98,7 +99,9 @@ Status write_whole_file(const std::string& path, std::string_view contents) {
   const fs::path temporary = target.parent_path() / ("." + random_name() + ".tmp");
   const Fd file = create_file(temporary, old ? 0600 : 0666);
   if (file && old) grant(file, *old);
-  if (file && write_and_sync(file, contents) && std::rename(temporary.c_str(), target.c_str()) == 0) {
+  // Some file systems cannot sync.
+  const bool is_written = file && write_all(file, contents) && (::fsync(file.get()) == 0 || errno == EINVAL);
+  if (is_written && std::rename(temporary.c_str(), target.c_str()) == 0) {
     if (old) ::unlink(keeper_of(target).c_str());
     return {};
   }
@@ -150,6 +153,19 @@ Status prepare_dump_path(const std::string& directory) {
     return system_error(fmt::format("write in the --dump-path '{}'", directory), cause);
   }
   return {};
+}
+
+NameClaim::NameClaim(const std::string& stem, const std::vector<std::string>& files) {
+  std::filesystem::path marker = stem;
+  marker.replace_filename(fmt::format(".{:016x}.claim", digest_of(marker.filename().string())));
+  const Fd file(::open(marker.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!file && errno == EEXIST) return;  // Any other error will stop the reports too, which then name it.
+  if (file) own_marker_ = marker;
+  is_granted_ = std::ranges::none_of(files, [](const std::string& path) { return ::access(path.c_str(), F_OK) == 0; });
+}
+
+NameClaim::~NameClaim() {
+  if (!own_marker_.empty()) ::unlink(own_marker_.c_str());
 }
 
 }  // namespace rw::tool::files

@@ -1,4 +1,4 @@
-#include "rankwire/topo/topo.hpp"
+#include "rankwire/topo/command.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -6,11 +6,9 @@
 #include "rankwire/files/whole_file.hpp"
 #include "rankwire/launch/console.hpp"
 #include "rankwire/paste/paste.hpp"
-#include "rankwire/snapshot/redact.hpp"
-#include "rankwire/topo/command.hpp"
-#include "rankwire/topo/machine_drawing.hpp"
-#include "rankwire/topo/probe.hpp"
+#include "rankwire/snapshot/snapshot.hpp"
 #include "rankwire/topo/report.hpp"
+#include "rankwire/topo/topo.hpp"
 #include "topology/host.hpp"
 #include "topology/net/live_network.hpp"
 #include "util/settings.hpp"
@@ -18,12 +16,11 @@
 namespace rw::tool::topo {
 namespace {
 
-constexpr launch::Console kTopoConsole = {"Topo"};
+constexpr launch::Console kConsole = {"Topo"};
 
 /// Replaces what the variables suggest with what CUDA says.
 Status consult_cuda(Topo& topo) {
-  if (topo.machine.driver == topology::gpus::DriverState::kHung)
-    return make_error(RW_ERROR_UNAVAILABLE, "the driver hangs");
+  if (topo.machine.driver == DriverState::kHung) return make_error(RW_ERROR_UNAVAILABLE, "the driver hangs");
   RW_ASSIGN(topo.visible.gpus, ask_cuda_for_gpus(topo.machine));
   topo.visible.order_known = true;
   topo.visible.doubt.clear();
@@ -32,8 +29,8 @@ Status consult_cuda(Topo& topo) {
 
 /// Starting CUDA takes seconds, and longer where a GPU is lost, so a plain report does it only to settle a doubt.
 bool is_worth_starting_cuda(const Topo& topo) {
-  return topo.machine.driver == topology::gpus::DriverState::kAnswered && !topo.visible.doubt.empty() &&
-         std::ranges::count(topo.machine.gpus, topology::GpuState::kLost, &topology::MachineGpu::state) == 0;
+  return topo.machine.driver == DriverState::kAnswered && !topo.visible.doubt.empty() &&
+         std::ranges::count(topo.machine.gpus, GpuState::kLost, &MachineGpu::state) == 0;
 }
 
 /// With the network as sysfs shows it. A snapshot that is to be replayed needs live_network() in its place.
@@ -66,11 +63,9 @@ Result<Topo> read_files(const TopoCommand& command) {
 }
 
 Status write_output(const std::string& path, const std::string& contents) {
-  if (path == "-") {
-    launch::write_now(stdout, contents);
-    return {};
-  }
-  return files::write_whole_file(path, contents);
+  if (path != "-") return files::write_whole_file(path, contents);
+  launch::write_now(stdout, contents);
+  return {};
 }
 
 Status spare_inputs(const TopoCommand& command, std::vector<std::string> outputs) {
@@ -97,7 +92,7 @@ Result<int> redact_hosts(const TopoCommand& command) {
   RW_ASSIGN(hosts, snapshot::redact_together(std::move(hosts), command.redact_key));
   for (std::size_t i = 0; i < hosts.size(); ++i) {
     RW_TRY(files::write_whole_file(outputs[i], snapshot::write_snapshot(std::move(hosts[i]))));
-    kTopoConsole.say(fmt::format("{} is {}", outputs[i], command.files[i]));
+    kConsole.say(fmt::format("{} is {}", outputs[i], command.files[i]));
   }
   return launch::kExitPassed;
 }
@@ -144,7 +139,7 @@ Result<int> compare_machines(const TopoCommand& command) {
 
 int execute(const TopoCommand& command) {
   const Result<int> status = command.diff ? compare_machines(command) : describe_machine(command);
-  return status.ok() ? *status : kTopoConsole.fail(status.status(), launch::kExitCouldNotRun);
+  return status.ok() ? *status : kConsole.fail(status.status(), launch::kExitCouldNotRun);
 }
 
 }  // namespace rw::tool::topo

@@ -6,12 +6,11 @@
 #include <filesystem>
 #include <set>
 
-#include "rankwire/files/name_claim.hpp"
 #include "rankwire/files/whole_file.hpp"
 #include "rankwire/preflight/analysis/verdict.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
-#include "rankwire/report/cairo_render.hpp"
 #include "util/random.hpp"
+#include "rankwire/report/document.hpp"
 
 namespace rw::tool::preflight::reports {
 namespace {

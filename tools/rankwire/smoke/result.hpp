@@ -11,7 +11,9 @@
 #include "rankwire/checks/drift.hpp"
 #include "rankwire/model/diagnosis.hpp"
 
-namespace rw::tool::smoke::verdicts {
+namespace rw::tool::smoke {
+
+using topology::gpus::GpuHealth;
 
 struct GpuResult {
   int gpu = 0;                  ///< As `topo` numbers it.
@@ -20,8 +22,7 @@ struct GpuResult {
   double seconds = 0;
   std::string model = {};
   std::optional<std::uint64_t> memory_bytes = {};
-  topology::gpus::GpuHealth health =
-      {};  ///< Its use is from before the test. The rest is from under load, if there was one.
+  GpuHealth health = {};  ///< Its use is from before the test. The rest is from under load, if there was one.
   bool was_loaded = false;
   std::optional<double> gemm_tflops = {};
   std::optional<double> copy_gbs = {};
@@ -91,9 +92,10 @@ struct AllReduceResult {
 
 struct Tool {
   std::string name;
-  std::string path = {};  ///< Empty if it is not on the PATH.
+  std::string path = {};                 ///< Empty if it is not on the PATH.
+  std::optional<bool> is_required = {};  ///< A stored result may not say.
 
-  void fields(auto& field) { field("name", name)("path", path); }
+  void fields(auto& field) { field("name", name)("path", path)("required", is_required); }
 };
 
 struct ClockFacts {
@@ -101,6 +103,16 @@ struct ClockFacts {
   std::optional<bool> is_synchronised = {};
   std::optional<double> ahead_seconds = {};  ///< Of the clock that stamps files in the dump path.
 };
+
+/// Of an even number, the upper of the middle two.
+inline double median_of(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+inline std::string reason_of(const Finding& failure) {
+  return fmt::format("{}: {} ({})", name_of(failure.spec().topic), failure.message, failure.code);
+}
 
 struct NodeResult {
   std::string host;
@@ -127,12 +139,10 @@ struct NodeResult {
   bool passed() const { return worst_level(findings) != Level::kFail; }
   const char* status() const { return passed() ? "PASS" : "FAIL"; }
 
-  /// Each failure as one line: its topic, its message and its code.
   std::vector<std::string> fail_reasons() const {
     std::vector<std::string> reasons;
     for (const Finding& finding : findings) {
-      if (finding.level != Level::kFail) continue;
-      reasons.push_back(fmt::format("{}: {} ({})", name_of(finding.spec().topic), finding.message, finding.code));
+      if (finding.level == Level::kFail) reasons.push_back(reason_of(finding));
     }
     return reasons;
   }
@@ -161,4 +171,4 @@ struct NodeResult {
   }
 };
 
-}  // namespace rw::tool::smoke::verdicts
+}  // namespace rw::tool::smoke

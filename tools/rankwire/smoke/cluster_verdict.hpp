@@ -2,10 +2,10 @@
 #pragma once
 
 #include "rankwire/model/node_marks.hpp"
-#include "rankwire/smoke/verdicts/config.hpp"
-#include "rankwire/smoke/verdicts/result.hpp"
+#include "rankwire/smoke/command.hpp"
+#include "rankwire/smoke/result.hpp"
 
-namespace rw::tool::smoke::verdicts {
+namespace rw::tool::smoke {
 
 /// Which nodes should have reported. A list overrides the count, and may spell a name with more or less of its domain.
 struct Expectation {
@@ -20,7 +20,8 @@ struct ClusterResult {
   std::vector<NodeResult> nodes;  ///< By rank, and then the absent ones. Their findings include those below.
   int nameless = 0;               ///< Nodes that are absent, and of which only the number is known.
   std::vector<checks::Drift> drifts;
-  std::vector<Finding> findings;  ///< Those that no node could make alone.
+  std::vector<Finding> findings;      ///< Those that no node could make alone.
+  std::vector<Finding> all_findings;  ///< Those and the nodes' own, the worst first.
 
   bool passed() const;
   std::vector<std::string> hosts(bool passing) const;
@@ -33,4 +34,4 @@ ClusterResult judge_cluster(std::vector<NodeResult> nodes, const Expectation& ex
 
 NodeMarks mark_nodes(const ClusterResult& cluster);
 
-}  // namespace rw::tool::smoke::verdicts
+}  // namespace rw::tool::smoke

@@ -1,13 +1,10 @@
-#include "rankwire/smoke/verdicts/node_verdict.hpp"
+#include "rankwire/smoke/node_verdict.hpp"
 
 #include "rankwire/checks/checks.hpp"
 #include "rankwire/model/units.hpp"
-#include "rankwire/smoke/verdicts/kernel_events.hpp"
-#include "rankwire/smoke/verdicts/port_checks.hpp"
-#include "rankwire/smoke/verdicts/trial_checks.hpp"
 #include "util/text.hpp"
 
-namespace rw::tool::smoke::verdicts {
+namespace rw::tool::smoke {
 namespace {
 
 // Primus's minimums, for a node that needs RDMA or GPUs.
@@ -15,8 +12,8 @@ constexpr double kMinLockedGib = 32;
 constexpr double kMinShmGib = 8;
 
 /// A link is as good as its best sample, and a slowdown counts only if it lasts.
-void merge_samples(const std::vector<topology::gpus::GpuHealth>& samples, topology::gpus::GpuHealth& health) {
-  const topology::gpus::GpuHealth& last = samples.back();
+void merge_samples(const std::vector<GpuHealth>& samples, GpuHealth& health) {
+  const GpuHealth& last = samples.back();
   health.uncorrected_errors = std::max(health.uncorrected_errors, last.uncorrected_errors);
   health.corrected_errors = std::max(health.corrected_errors, last.corrected_errors);
   health.temperature_c = last.temperature_c;
@@ -24,7 +21,7 @@ void merge_samples(const std::vector<topology::gpus::GpuHealth>& samples, topolo
   health.clock_mhz = last.clock_mhz;
   health.link = last.link;
   health.slowdowns = last.slowdowns;
-  for (const topology::gpus::GpuHealth& sample : samples) {
+  for (const GpuHealth& sample : samples) {
     health.link.width = std::max(health.link.width, sample.link.width);
     health.link.generation = std::max(health.link.generation, sample.link.generation);
     if (sample.slowdowns && sample.slowdowns->empty()) health.slowdowns = sample.slowdowns;
@@ -34,7 +31,7 @@ void merge_samples(const std::vector<topology::gpus::GpuHealth>& samples, topolo
 /// So that preflight's rules see each GPU as it was under load.
 void update_health(topology::Machine& machine, const std::vector<GpuEvidence>& gpus) {
   for (const GpuEvidence& gpu : gpus) {
-    const std::vector<topology::gpus::GpuHealth>& samples = gpu.trial.under_load;
+    const std::vector<GpuHealth>& samples = gpu.trial.under_load;
     // The partitions of an AMD GPU share its bus id, and its health.
     for (topology::MachineGpu& each : machine.gpus) {
       if (!samples.empty() && each.health && each.health->bus_id == samples.back().bus_id)
@@ -54,7 +51,7 @@ GpuResult summarise(const GpuEvidence& evidence, const topology::MachineGpu& gpu
           evidence.seconds,
           gpu.name,
           gpu.mig == true ? std::nullopt : gpu.memory_bytes,
-          gpu.health.value_or(topology::gpus::GpuHealth{gpu.bus_id}),
+          gpu.health.value_or(GpuHealth{gpu.bus_id}),
           !trial.under_load.empty(),
           trial.gemm_tflops,
           trial.copy_gbs};
@@ -128,7 +125,7 @@ class NodeJudge {
     for (const GpuEvidence& gpu : gpus) result_.gpus.push_back(summarise(gpu, machine.gpus.at(gpu.gpu)));
     result_.expected_gpus = config_.expected_gpus;
     result_.all_reduce = evidence_.all_reduce;
-    result_.ports = call_ports(host_, port_list_);
+    result_.ports = select_ports(host_, port_list_);
     result_.fingerprint = checks::fingerprint_of(host_, plan::NameFilter(port_list_));
     std::optional<std::uint64_t> mtu;
     for (const PortResult& port : result_.ports) {
@@ -142,7 +139,7 @@ class NodeJudge {
   }
 
   checks::Policy policy() const {
-    checks::Policy policy = {{}, busy_rules_of(config_), config_.least_locked_gib, config_.least_shm_gib};
+    checks::Policy policy = {{}, busy_rules_of(config_), config_.min_locked_gib, config_.min_shm_gib};
     if (needs_gpus()) policy.required.insert(Requirement::kGpus);
     if (needs_gpus() && !config_.allow_foreign_processes) policy.required.insert(Requirement::kExclusiveGpus);
     if (needs_rdma()) policy.required.insert(Requirement::kRdma);
@@ -165,9 +162,7 @@ class NodeJudge {
                                             "Some need root, or a container that is shown more of its host."));
   }
 
-  void record(Section section, const CheckResults& check_results) {
-    inspection_.record(host_.name, section, check_results);
-  }
+  void record(Section section, const CheckResults& results) { inspection_.record(host_.name, section, results); }
 
   Evidence evidence_;
   const SmokeConfig& config_;
@@ -192,4 +187,4 @@ NodeResult judge_node(Evidence evidence, const SmokeConfig& config) {
   return NodeJudge(std::move(evidence), config).judge();
 }
 
-}  // namespace rw::tool::smoke::verdicts
+}  // namespace rw::tool::smoke
