@@ -18,12 +18,12 @@ plan::PlanInputs make_cluster() {
     const auto address = [&](int subnet) { return fmt::format("10.{}.{}.{}", subnet, host / 200, host % 200 + 1); };
     const std::string name = fmt::format("node{}", host);
     plan::HostInfo host_info{name, name, "", address(99)};
-    host_info.network.interfaces.push_back({"mgmt", "up", "igb", false, 1000, 1500, {{address(99), 16}}});
+    host_info.machine.network.interfaces.push_back({"mgmt", "up", "igb", false, 1000, 1500, {{address(99), 16}}});
     for (int rail = 0; rail < kRails; ++rail) {
       const std::string interface = fmt::format("eth{}", rail);
-      host_info.network.interfaces.push_back(
+      host_info.machine.network.interfaces.push_back(
           {interface, "up", "mlx5_core", false, 400'000, 9000, {{address(rail), 16}}});
-      host_info.network.rdma_ports.push_back(
+      host_info.machine.network.rdma_ports.push_back(
           {fmt::format("mlx5_{}", rail), 1, "ACTIVE", "Ethernet", "", interface, 400, {{address(rail), interface}}});
     }
     inputs.host_infos.push_back(std::move(host_info));

@@ -10,7 +10,6 @@
 #include <cstring>
 #include <utility>
 
-#include "host/cpu_relax.hpp"
 #include "util/cache_lines.hpp"
 
 class Floor {
@@ -45,8 +44,8 @@ class Floor {
     const std::size_t line = line_of(++turn_);
     flag(peers_ + line).store(turn_, std::memory_order_release);
     rw::prefetch_to_own(peers_ + line_of(turn_ + 1), 1);
-    for (; pauses > 0; --pauses) rw::host::cpu_relax();
-    while (flag(own_ + line).load(std::memory_order_acquire) != turn_) rw::host::cpu_relax();
+    for (; pauses > 0; --pauses) rw::cpu_relax();
+    while (flag(own_ + line).load(std::memory_order_acquire) != turn_) rw::cpu_relax();
   }
 
   /// Each copies what the other has just written to held(), and holds that buffer next. So a line changes cores once a

@@ -1,4 +1,4 @@
-#include "algorithms/cabled.hpp"
+#include "algorithms/generate.hpp"
 
 #include <map>
 #include <tuple>

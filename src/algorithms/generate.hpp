@@ -2,6 +2,7 @@
 // element is folded in rank order in one place.
 #pragma once
 
+#include "algorithms/layout.hpp"
 #include "algorithms/schedule.hpp"
 #include "util/settings.hpp"
 
@@ -29,5 +30,15 @@ Schedule gather_schedule(RankInfo self, int root);
 Schedule scatter_schedule(RankInfo self, int root);
 Schedule send_schedule(int peer);
 Schedule receive_schedule(int peer);
+
+// Schedules for ranks that do not all share a cable. They pass data on from rank to rank, so that it crosses each cable
+// once, where sending it to everyone through relays would repeat it on the cables near its owner.
+
+Schedule cabled_all_reduce_schedule(RankInfo self, const Layout& layout);
+Schedule cabled_all_gather_schedule(RankInfo self, const Layout& layout);
+Schedule cabled_broadcast_schedule(RankInfo self, const Layout& layout, int root);
+
+/// Adds in the order of the ring, and so is only for `reduction=fastest`. `ring` is the ranks in cable order.
+Schedule ring_all_reduce_schedule(RankInfo self, const std::vector<int>& ring);
 
 }  // namespace rw::algorithms

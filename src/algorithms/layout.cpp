@@ -15,7 +15,7 @@ std::vector<int> ranks_on(const Layout& layout, int host) {
 }
 
 /// The rank that takes `owner`'s data into a host. It has the owner's local rank, modulo that host's count of ranks.
-int carrier(const Layout& layout, int owner, int host) {
+int entry_rank(const Layout& layout, int owner, int host) {
   const std::vector<int> ranks = ranks_on(layout, host);
   const auto place = std::count(layout.host_of.begin(), layout.host_of.begin() + owner, layout.host_of[owner]);
   return ranks[place % ranks.size()];
@@ -26,14 +26,14 @@ int carrier(const Layout& layout, int owner, int host) {
 int Layout::source(int owner, int rank, int choice) const {
   const int home = host_of[owner];
   const int host = host_of[rank];
-  if (const int own_carrier = carrier(*this, owner, host); own_carrier != rank) return own_carrier;
+  if (const int own_entry = entry_rank(*this, owner, host); own_entry != rank) return own_entry;
   std::vector<int> nearest = {home};
   for (int other = 0; other < std::ssize(hops); ++other) {
     if (other == host || other == home || hops[home][other] + hops[other][host] != hops[home][host]) continue;
     if (hops[other][host] < hops[nearest[0]][host]) nearest.clear();
     if (nearest.empty() || hops[other][host] == hops[nearest[0]][host]) nearest.push_back(other);
   }
-  return carrier(*this, owner, nearest[choice % nearest.size()]);
+  return entry_rank(*this, owner, nearest[choice % nearest.size()]);
 }
 
 int Layout::depth(int owner, int rank, int choice) const {

@@ -3,7 +3,7 @@
 #include <limits>
 #include <set>
 
-#include "algorithms/cabled.hpp"
+#include "algorithms/generate.hpp"
 
 namespace rw::algorithms {
 namespace {

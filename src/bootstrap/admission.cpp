@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "util/random.hpp"
-#include "util/route.hpp"
+#include "util/socket.hpp"
 
 namespace rw::bootstrap {
 namespace {

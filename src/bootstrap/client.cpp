@@ -59,7 +59,7 @@ class BootstrapClient final : public Bootstrap {
   bool has_lost_host_ = false;
 };
 
-Result<Socket> knock(const BootstrapAddress& root, Deadline deadline) {
+Result<Socket> connect_to_server(const BootstrapAddress& root, Deadline deadline) {
   Result<Socket> socket = Socket::connect({root.local_name}, deadline);
   if (socket.ok() || root.host.empty()) return socket;
   RW_ASSIGN(const std::vector<std::string> ips, resolve(root.host));
@@ -79,12 +79,12 @@ Result<std::unique_ptr<Bootstrap>> Bootstrap::join(const BootstrapAddress& root,
   const auto deadline = Deadline::after(timeout);
   for (Duration pause = 1ms;; pause = std::min<Duration>(2 * pause, kPollInterval)) {
     if (std::optional<Listeners> listeners = claim_listeners ? claim_listeners() : std::nullopt) {
-      if (Result<Socket> plate = Socket::listen(rank_socket(root, identity.rank)); plate.ok())
-        listeners->rank_socket = std::move(*plate);
+      if (Result<Socket> listener = Socket::listen(rank_socket(root, identity.rank)); listener.ok())
+        listeners->rank_socket = std::move(*listener);
       return serve(std::move(*listeners), identity, timeout);
     }
 
-    Result<Socket> socket = knock(root, deadline);
+    Result<Socket> socket = connect_to_server(root, deadline);
     if (socket.status().code() == RW_ERROR_SYSTEM) return socket.status();
     if (socket.ok()) {
       const Hello hello{.version = RANKWIRE_VERSION,

@@ -10,7 +10,7 @@
 
 #include "bootstrap/slurm.hpp"
 #include "util/digest.hpp"
-#include "util/parse.hpp"
+#include "util/text.hpp"
 
 namespace rw::bootstrap {
 namespace {

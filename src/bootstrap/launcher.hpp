@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "util/environment.hpp"
+#include "util/settings.hpp"
 #include "util/status.hpp"
 
 namespace rw::bootstrap {
@@ -28,7 +28,7 @@ struct Launch {
   std::optional<int> local_size;
   std::string master_host;  ///< Empty if the launcher names no bootstrap address.
   int master_port = 0;
-  int opener = 0;                  ///< A rank that is known to be on the master host.
+  int server_rank = 0;             ///< A rank that is known to be on the master host.
   bool master_port_taken = false;  ///< torchrun's own store already listens there.
   bool has_several_hosts = false;  ///< Set where `local_size` cannot show it.
   std::string job_id;              ///< Tells this job from others; empty if the launcher gives nothing.

@@ -9,7 +9,7 @@
 #include "util/archive.hpp"
 #include "util/digest.hpp"
 #include "util/random.hpp"
-#include "util/route.hpp"
+#include "util/socket.hpp"
 
 namespace rw::bootstrap {
 namespace {
@@ -112,7 +112,7 @@ Result<std::unique_ptr<Bootstrap>> join_or_serve(const Launch& launch, const Ide
     root.host = launch.master_host;
     root.port = launch.master_port + (!launch.master_port_taken ? 0 : launch.master_port < 65535 ? 1 : -1);
   }
-  if (!one_machine && launch.rank != launch.opener && !names_this_machine(launch.master_host)) {
+  if (!one_machine && launch.rank != launch.server_rank && !names_this_machine(launch.master_host)) {
     return Bootstrap::join(root, identity, timeout);
   }
 
@@ -226,8 +226,8 @@ Result<Launch> describe_job(const rw_options& options, const Settings& settings,
   return launch;
 }
 
-Result<std::unique_ptr<Bootstrap>> meet(const Launch& launch, const rw_store& store, const Key& key, Duration timeout,
-                                        const Error& trouble) {
+Result<std::unique_ptr<Bootstrap>> rendezvous(const Launch& launch, const rw_store& store, const Key& key,
+                                              Duration timeout, const Error& trouble) {
   if (launch.size == 1) return Bootstrap::serve({}, {}, timeout);
   return has_store(store) ? meet_through_store(launch, store, key, timeout, trouble)
                           : meet_at_master(launch, key, timeout, trouble);

@@ -3,7 +3,7 @@
 
 #include "bootstrap/bootstrap.hpp"
 #include "bootstrap/launcher.hpp"
-#include "util/environment.hpp"
+#include "util/settings.hpp"
 
 namespace rw::bootstrap {
 
@@ -12,8 +12,8 @@ Result<Launch> describe_job(const rw_options& options, const Settings& settings,
 
 /// Finds the other ranks through `store` if it has callbacks, and otherwise at the job's bootstrap address. See
 /// Identity for `trouble`.
-Result<std::unique_ptr<Bootstrap>> meet(const Launch& launch, const rw_store& store, const Key& key, Duration timeout,
-                                        const Error& trouble = {});
+Result<std::unique_ptr<Bootstrap>> rendezvous(const Launch& launch, const rw_store& store, const Key& key,
+                                              Duration timeout, const Error& trouble = {});
 
 /// Listeners at a fresh address, which only the ranks that are told of it know.
 struct PrivateListeners {

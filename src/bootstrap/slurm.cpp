@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "util/parse.hpp"
 #include "util/text.hpp"
 
 namespace rw::bootstrap {

@@ -6,7 +6,7 @@
 
 #include "bootstrap/messages.hpp"
 #include "bootstrap/rendezvous.hpp"
-#include "comm/connections/route_watch.hpp"
+#include "comm/connections/job_context.hpp"
 #include "comm/init/shrink.hpp"
 #include "transport/pass_files.hpp"
 #include "transport/shm_link.hpp"
@@ -48,7 +48,7 @@ void tell_the_others(const rw_options& options, const Environment& environment, 
   const Result<bootstrap::Key> key = launch.ok() ? bootstrap::Key::read(settings->secret_file) : launch.status();
   if (key.ok())
     static_cast<void>(
-        bootstrap::meet(*launch, options.store, *key, kMaxVisit, init::cannot_start(launch->rank, trouble)));
+        bootstrap::rendezvous(*launch, options.store, *key, kMaxVisit, init::cannot_start(launch->rank, trouble)));
 }
 
 algorithms::Layout layout_of(const plan::Plan& plan, const connections::Members& members) {
@@ -97,7 +97,7 @@ Status check_fits_in_memory(std::size_t bytes) {
 }  // namespace
 
 Result<std::unique_ptr<Communicator>> Communicator::create(const rw_options* options, const Environment& environment,
-                                                           int opener) {
+                                                           int server_rank) {
   RW_ASSIGN(const rw_options given, current_options(options));
   const Result<Settings> settings = read_settings(&given, environment);
   if (!settings.ok()) {
@@ -105,9 +105,9 @@ Result<std::unique_ptr<Communicator>> Communicator::create(const rw_options* opt
     return settings.status();
   }
   RW_ASSIGN(bootstrap::Launch launch, bootstrap::describe_job(given, *settings, environment));
-  launch.opener = opener;
+  launch.server_rank = server_rank;
   RW_ASSIGN(const bootstrap::Key key, bootstrap::Key::read(settings->secret_file));
-  RW_ASSIGN(const auto bootstrap, bootstrap::meet(launch, given.store, key, settings->timeout));
+  RW_ASSIGN(const auto bootstrap, bootstrap::rendezvous(launch, given.store, key, settings->timeout));
   RW_ASSIGN(init::CommSetup comm_setup,
             init::connect_job(*bootstrap, launch.rank, launch.size, *settings, bootstrap->key()));
   return establish(std::move(comm_setup));
@@ -241,7 +241,7 @@ Result<std::unique_ptr<Communicator>> Communicator::shrink(std::span<const int> 
     return invalid_argument("comm has been shrunk already");
   monitor_->fail({RW_ERROR_ABORTED, fmt::format("rank {} called rw_comm_shrink", rank())});
   job_->connection_manager->stop_relaying(*pending_);
-  RW_ASSIGN(init::Survivors survivors, init::meet_survivors({*job_, members_, rank(), *pending_, *monitor_}, excluded));
+  RW_ASSIGN(init::Survivors survivors, init::find_survivors({*job_, members_, rank(), *pending_, *monitor_}, excluded));
   const std::vector<int>& ranks = survivors.ranks;
   const int new_rank = static_cast<int>(std::find(ranks.begin(), ranks.end(), rank()) - ranks.begin());
   Result<init::CommSetup> comm_setup = init::connect_job(*survivors.bootstrap, new_rank, static_cast<int>(ranks.size()),

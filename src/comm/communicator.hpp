@@ -6,16 +6,16 @@
 #include "comm/init/startup.hpp"
 #include "comm/task_builder.hpp"
 #include "host/engine.hpp"
-#include "util/environment.hpp"
+#include "util/settings.hpp"
 
 namespace rw::comm {
 
 /// One rank's end of a group: its proven links, the engine that runs on them, and the monitor that watches them.
 class Communicator {
  public:
-  /// The bootstrap address is on the host of rank `opener`.
+  /// The bootstrap address is on the host of rank `server_rank`.
   static Result<std::unique_ptr<Communicator>> create(const rw_options* options, const Environment& environment,
-                                                      int opener = 0);
+                                                      int server_rank = 0);
 
   Communicator(init::CommSetup comm_setup, std::unique_ptr<monitor::Monitor> monitor);
   ~Communicator();
@@ -96,7 +96,7 @@ class Communicator {
   /// Of the communicators that this one was shrunk from. They tell a latecomer that the job has gone on, if a cut
   /// cable kept the monitor's word from it.
   std::vector<std::shared_ptr<connections::ConnectionManager>> forwarding_addresses_;
-  // The monitor goes before the links do, so that peers hear our goodbye before they see a hang-up. The site goes
+  // The monitor goes before the links do, so that peers hear our goodbye before they see a hang-up. The job goes
   // last, because it may wait for others to finish with our relays.
   std::shared_ptr<const connections::JobContext> job_;
   std::shared_ptr<connections::PendingConnections> pending_;

@@ -3,9 +3,9 @@
 // the schedule's order, so at any snag an Operation can take over.
 #pragma once
 
-#include "host/cpu_relax.hpp"
 #include "host/operation.hpp"
 #include "reduce/fold.hpp"
+#include "util/cache_lines.hpp"
 
 namespace rw::host {
 

@@ -2,8 +2,8 @@
 
 #include <bit>
 
-#include "host/cpu_relax.hpp"
 #include "reduce/fold.hpp"
+#include "util/cache_lines.hpp"
 
 namespace rw::host {
 namespace {

@@ -1,1 +1,1 @@
-rankwire_folder(USES rw_net)
+rankwire_folder(USES rw_topology)

@@ -39,7 +39,7 @@ Cabling::Cabling(Transport transport, const PlanInputs& inputs, std::vector<int>
     if (failed_link.transport != transport) continue;
     const End from = {host_of_[inputs.ranks[failed_link.from].host_info], failed_link.from_port};
     const End to = {host_of_[inputs.ranks[failed_link.to].host_info], failed_link.to_port};
-    struck_.insert({{from, to}, {to, from}});
+    failed_rails_.insert({{from, to}, {to, from}});
   }
   if (inputs.ranks.size() > kMaxMeshRanks) find_silent_ports();
   drop_repeated_addresses();
@@ -61,9 +61,9 @@ Cabling::Cabling(Transport transport, const PlanInputs& inputs, std::vector<int>
 void Cabling::find_silent_ports() {
   constexpr int kEnough = 3;
   std::map<End, int> failures;
-  for (const auto& [near, far] : struck_) ++failures[near];
+  for (const auto& [near, far] : failed_rails_) ++failures[near];
   std::map<End, int> own_failures;
-  for (const auto& [near, far] : struck_) {
+  for (const auto& [near, far] : failed_rails_) {
     if (failures[near] > failures[far] && ++own_failures[near] == kEnough) silent_.insert(near);
   }
 }
@@ -215,10 +215,10 @@ std::vector<Rail> Cabling::all_rails(int a, int b) const {
 }
 
 bool Cabling::works(int a, int b, const Rail& rail) const {
-  if (struck_.empty()) return rail.is_up();
+  if (failed_rails_.empty()) return rail.is_up();
   const End near = {host_of_[a], rail.near->name()};
   const End far = {host_of_[b], rail.far->name()};
-  return rail.is_up() && !struck_.contains({near, far}) && !silent_.contains(near) && !silent_.contains(far);
+  return rail.is_up() && !failed_rails_.contains({near, far}) && !silent_.contains(near) && !silent_.contains(far);
 }
 
 std::vector<Rail> Cabling::rails(int a, int b) const {
@@ -335,8 +335,8 @@ std::vector<std::vector<int>> Cabling::ways(int a, int b) const {
 
 bool Cabling::needs_relays() const {
   // Two host records whose first ports on a common subnet work need no closer look, and on a switch that is nearly all.
-  std::set<int> struck_hosts;
-  for (const auto& [near, far] : struck_) struck_hosts.insert(near.first);
+  std::set<int> failed_hosts;
+  for (const auto& [near, far] : failed_rails_) failed_hosts.insert(near.first);
   std::map<int, std::map<std::vector<int>, std::vector<int>>>
       islands;  // Their host records, by the subnets that are sure.
   for (int host_info = 0; host_info < std::ssize(ports_); ++host_info) {
@@ -344,7 +344,7 @@ bool Cabling::needs_relays() const {
     for (const Attachment& attachment : attachments_[host_info]) {
       const Subnet& subnet = subnets_[attachment.subnet];
       const bool is_sound = subnet.carries_data && ports_[host_info][attachment.ports.front()].is_up;
-      if (is_sound && subnet.host_infos.size() > 2 && !struck_hosts.contains(host_of_[host_info]))
+      if (is_sound && subnet.host_infos.size() > 2 && !failed_hosts.contains(host_of_[host_info]))
         sure.push_back(attachment.subnet);
     }
     islands[island_[host_info]][sure].push_back(host_info);

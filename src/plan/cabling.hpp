@@ -110,7 +110,7 @@ class Cabling {
   std::vector<int> island_;  ///< Its lowest host record.
   std::vector<int> island_size_;
   std::vector<Subnet> subnets_;
-  std::set<std::pair<End, End>> struck_;  ///< Both ways.
+  std::set<std::pair<End, End>> failed_rails_;  ///< Both ways.
   std::set<End> silent_;
 };
 

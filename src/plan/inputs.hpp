@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "topology/net/network.hpp"
+#include "topology/machine.hpp"
 #include "util/settings.hpp"
 
 namespace rw::plan {
@@ -15,13 +15,13 @@ struct HostInfo {
   std::string kernel = {};        ///< The boot id. Containers on one machine differ in host name but share CPUs.
   std::string stack = {};         ///< The network namespace.
   std::string bootstrap_ip = {};  ///< The address with which it took part in the bootstrap.
-  topology::net::NetworkFacts network = {};
+  topology::Machine machine = {};
   NameList interfaces = {};
   NameList adapters = {};
 
   /// Equal for ranks that can share memory. A name alone would not do: clones and namespaces repeat names.
   std::string identity() const { return host + '\n' + kernel + '\n' + stack; }
-  void fields(auto& archive) { archive(host, kernel, stack, bootstrap_ip, network, interfaces, adapters); }
+  void fields(auto& archive) { archive(host, kernel, stack, bootstrap_ip, machine, interfaces, adapters); }
 };
 
 struct RankFacts {

@@ -1,6 +1,5 @@
 #include "plan/name_filter.hpp"
 
-#include "util/parse.hpp"
 #include "util/text.hpp"
 
 namespace rw::plan {

@@ -8,7 +8,6 @@
 #include <set>
 
 #include "plan/name_filter.hpp"
-#include "plan/refusals.hpp"
 #include "util/archive.hpp"
 #include "util/digest.hpp"
 

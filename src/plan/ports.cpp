@@ -57,7 +57,7 @@ void add_verbs_ports(const HostInfo& host_info, const topology::net::RdmaPort& r
     const std::string& gid = rdma.gids.front().address;
     return add({.address = gid, .lid = rdma.lid, .subnet = "InfiniBand " + subnet_of(gid, 64)});
   }
-  for (const topology::net::NetworkInterface& interface : host_info.network.interfaces) {
+  for (const topology::net::NetworkInterface& interface : host_info.machine.network.interfaces) {
     for (const topology::net::InterfaceAddress& address : interface.addresses) {
       const bool has_gid = std::any_of(rdma.gids.begin(), rdma.gids.end(), [&](const topology::net::Gid& gid) {
         return gid.address == address.ip && gid.interface == interface.name;
@@ -82,12 +82,12 @@ std::vector<Port> ports_of(const HostInfo& host_info, Transport transport) {
   std::vector<Port> ports;
   if (transport == Transport::kVerbs) {
     const NameFilter filter(host_info.adapters.text);
-    for (const topology::net::RdmaPort& rdma : host_info.network.rdma_ports) {
+    for (const topology::net::RdmaPort& rdma : host_info.machine.network.rdma_ports) {
       if (rdma.trouble.empty() && filter.allows(rdma.device, rdma.port)) add_verbs_ports(host_info, rdma, ports);
     }
   } else {
     const NameFilter filter(host_info.interfaces.text);
-    for (const topology::net::NetworkInterface& interface : host_info.network.interfaces) {
+    for (const topology::net::NetworkInterface& interface : host_info.machine.network.interfaces) {
       for (const topology::net::InterfaceAddress& address : interface.addresses) {
         if (is_usable(interface, address) && filter.allows(interface.name))
           ports.push_back(tcp_port(host_info, interface, address));
@@ -108,7 +108,7 @@ std::vector<Port> ports_of(const HostInfo& host_info, Transport transport) {
 }
 
 Port bootstrap_port(const HostInfo& host_info) {
-  for (const topology::net::NetworkInterface& interface : host_info.network.interfaces) {
+  for (const topology::net::NetworkInterface& interface : host_info.machine.network.interfaces) {
     for (const topology::net::InterfaceAddress& address : interface.addresses) {
       if (address.ip == host_info.bootstrap_ip) return tcp_port(host_info, interface, address);
     }

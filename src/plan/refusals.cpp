@@ -1,4 +1,4 @@
-#include "plan/refusals.hpp"
+#include "plan/plan.hpp"
 
 #include <fmt/ranges.h>
 
@@ -15,7 +15,7 @@ bool has_live_port(const Cabling& cabling, int host_info) {
 }
 
 std::string why_no_port(const HostInfo& host_info) {
-  const std::vector<topology::net::RdmaPort>& ports = host_info.network.rdma_ports;
+  const std::vector<topology::net::RdmaPort>& ports = host_info.machine.network.rdma_ports;
   if (ports.empty()) return "has no RDMA device";
   const NameFilter filter(host_info.adapters.text);
   std::string reason = fmt::format("has no RDMA port that {} allows", host_info.adapters.source);
@@ -31,7 +31,7 @@ std::string why_no_port(const HostInfo& host_info) {
 /// Why the devices that an entry names are of no use; empty if one of them is.
 std::string why_useless(const Plan& plan, Transport transport, int host_info, const NameFilter& filter,
                         const NameFilter::Entry& entry) {
-  const topology::net::NetworkFacts& network = plan.inputs().host_infos[host_info].network;
+  const topology::net::NetworkFacts& network = plan.inputs().host_infos[host_info].machine.network;
   std::set<std::string> present;
   std::string reason;
   const auto note = [&](const std::string& name, int port, bool is_up, const std::string& trouble) {
@@ -173,7 +173,7 @@ Status find_refusal(const Plan& plan) {
 
 std::string why_no_verbs(const Plan& plan, int a, int b) {
   const std::vector<HostInfo>& host_infos = plan.inputs().host_infos;
-  if (host_infos[a].network.rdma_ports.empty() && host_infos[b].network.rdma_ports.empty())
+  if (host_infos[a].machine.network.rdma_ports.empty() && host_infos[b].machine.network.rdma_ports.empty())
     return "neither has an RDMA device";
   for (const int host_info : {a, b}) {
     if (!has_live_port(plan.cabling(Transport::kVerbs), host_info))

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "topology/host_machine.hpp"
-#include "util/call_with_timeout.hpp"
 #include "util/settings.hpp"
+#include "util/thread.hpp"
 
 namespace rw::topology {
 namespace {
@@ -72,7 +72,7 @@ void survey_gpus(const system::SystemRoot& root, Duration driver_timeout, HostFa
 
 /// A quarter of the job's timeout, so that a rank whose driver hangs still meets the others in time to say so. That is
 /// 30 s by default: without persistence mode, NVML must first wake each GPU, which takes seconds.
-Duration driver_timeout_of() {
+Duration default_driver_timeout() {
   const Result<Settings> settings = read_settings(nullptr, process_environment);
   return std::max<Duration>((settings.ok() ? *settings : Settings()).timeout / 4, std::chrono::seconds(2));
 }
@@ -103,13 +103,13 @@ HostFacts read_host(const system::SystemRoot& root, Duration driver_timeout) {
   host.memory = read_memory(root);
   host.limits = system::read_limits(root);
   host.gpus = system::read_pci_gpus(root);
-  host.network = net::read_network(root, root.is_live() ? net::live_addresses() : net::AddressTable());
-  host.addressing = net::read_addressing(root, host.name, host.network, variable("MASTER_ADDR"));
-  for (const net::RdmaPort& port : host.network.rdma_ports)
+  host.machine.network = net::read_network(root, root.is_live() ? net::live_addresses() : net::AddressTable());
+  host.addressing = net::read_addressing(root, host.name, host.machine.network, variable("MASTER_ADDR"));
+  for (const net::RdmaPort& port : host.machine.network.rdma_ports)
     host.rdma_details.push_back(net::read_rdma_details(root, port));
   survey_gpus(root, driver_timeout, host);
   if (root.is_live()) {
-    host.verbs = net::try_verbs(host.network.rdma_ports, driver_timeout);
+    host.verbs = net::try_verbs(host.machine.network.rdma_ports, driver_timeout);
     host.cuda_variables = live_cuda_variables();
   }
   return host;

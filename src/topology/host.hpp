@@ -47,7 +47,6 @@ struct HostFacts {
   /// The cards on the bus. Unlike the machine's GPUs, they include those that have no driver or are another
   /// container's.
   std::optional<std::vector<system::PciGpu>> gpus;
-  net::NetworkFacts network;
   net::Addressing addressing;
   std::vector<net::RdmaDetails> rdma_details;
   net::VerbsTrial verbs;
@@ -68,16 +67,16 @@ struct HostFacts {
 
   void fields(auto& archive) {
     archive(name, kernel, os, in_container, in_virtual_machine, software, cpu, cpu_governor, memory, limits, gpus,
-            network, addressing, rdma_details, verbs, machine, driver_seconds, cuda_variables);
+            addressing, rdma_details, verbs, machine, driver_seconds, cuda_variables);
   }
 };
 
 /// How long a driver gets to answer, unless the caller says otherwise.
-Duration driver_timeout_of();
+Duration default_driver_timeout();
 
 /// Only on the live host are NVML and libibverbs asked, and the environment read.
 HostFacts read_host(const system::SystemRoot& root = system::SystemRoot(),
-                    Duration driver_timeout = driver_timeout_of());
+                    Duration driver_timeout = default_driver_timeout());
 
 /// Asks the driver again about one of the live machine's GPUs. It blocks for as long as the driver does.
 gpus::GpuHealth read_health(const system::SystemRoot& root, const Machine& machine, int gpu);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "topology/pair_transport.hpp"
+#include "topology/machine.hpp"
 #include "util/tribool.hpp"
 
 namespace rw::topology {
@@ -15,8 +15,8 @@ std::vector<system::PciPlace> read_pci_places(const system::SystemRoot& root, co
   };
   for (const system::PciGpu& gpu : host.gpus.value_or(std::vector<system::PciGpu>()))
     add("/sys/bus/pci/devices", gpu.bus_id);
-  for (const net::RdmaPort& port : host.network.rdma_ports) add("/sys/class/infiniband", port.device);
-  for (const net::NetworkInterface& interface : host.network.interfaces) add("/sys/class/net", interface.name);
+  for (const net::RdmaPort& port : host.machine.network.rdma_ports) add("/sys/class/infiniband", port.device);
+  for (const net::NetworkInterface& interface : host.machine.network.interfaces) add("/sys/class/net", interface.name);
   return places;
 }
 
@@ -206,7 +206,7 @@ std::vector<system::PciPlace> add_nics(Machine& machine, const HostFacts& host) 
     nic.placement = {place.numa_node, place.cpus};
     return nic;
   };
-  const std::vector<net::RdmaPort>& ports = host.network.rdma_ports;
+  const std::vector<net::RdmaPort>& ports = host.machine.network.rdma_ports;
   for (const net::RdmaPort& port : ports) {
     MachineNic& nic = add(place_of(host, port.device));
     if (std::ranges::count(ports, port.device, &net::RdmaPort::device) > 1) nic.name += fmt::format(":{}", port.port);
@@ -216,7 +216,7 @@ std::vector<system::PciPlace> add_nics(Machine& machine, const HostFacts& host) 
     nic.rate_gbps = port.rate_gbps;
   }
   const std::vector<MachineNic> rdma = machine.nics;
-  for (const net::NetworkInterface& interface : host.network.interfaces) {
+  for (const net::NetworkInterface& interface : host.machine.network.interfaces) {
     const system::PciPlace place = place_of(host, interface.name);
     if (place.chain.empty() || std::ranges::count(rdma, place.bus_id(), &MachineNic::bus_id) > 0) continue;
     MachineNic& nic = add(place);
@@ -248,8 +248,19 @@ Machine machine_of(const gpus::GpuFacts& facts) {
   return machine;
 }
 
+Machine live_network_machine() {
+  HostFacts host;
+  host.machine.network = net::live_network();
+  host.machine.pci_places = read_pci_places(system::SystemRoot(), host);
+  add_nics(host.machine, host);
+  host.machine.pci_places.clear();
+  return std::move(host.machine);
+}
+
 void fill_machine(HostFacts& host, const system::SystemRoot& root, const gpus::NvmlSurvey& nvml, const AmdSurvey& amd) {
+  net::NetworkFacts network = std::move(host.machine.network);
   Machine& machine = host.machine = {};
+  machine.network = std::move(network);
   machine.pci_places = read_pci_places(root, host);
   machine.host = host.name;
   machine.driver = nvml.state;

@@ -1,8 +1,8 @@
 // Turns the readers' records into a Machine. Nothing outside topology/ keeps those records.
 #pragma once
 
+#include "topology/gpus/gpu_facts.hpp"
 #include "topology/gpus/kfd.hpp"
-#include "topology/gpus/nvml_survey.hpp"
 #include "topology/host.hpp"
 
 namespace rw::topology {
@@ -21,5 +21,8 @@ void fill_machine(HostFacts& host, const system::SystemRoot& root, const gpus::N
 
 /// Only the GPUs and the paths between them. The library can afford this, since it needs no hwloc.
 Machine machine_of(const gpus::GpuFacts& facts);
+
+/// Likewise only the NICs, and the network as this process can use it.
+Machine live_network_machine();
 
 }  // namespace rw::topology

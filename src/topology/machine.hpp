@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "topology/gpus/gpu_health.hpp"
+#include "topology/net/network.hpp"
 #include "topology/system/cpu.hpp"
 #include "topology/system/pci_tree.hpp"
 
@@ -113,6 +114,7 @@ struct Machine {
   std::optional<bool> lists_every_nic;       ///< False if a paste was cut where more might follow.
   std::vector<DevicePath> paths;             ///< The lower triangle, by rows. What lies beyond its end is unknown.
   std::vector<system::PciPlace> pci_places;  ///< Of the GPUs and NICs, as sysfs shows them. A file has none.
+  net::NetworkFacts network;  ///< The ports' addresses and states, which the planner reads. A paste has none.
 
   const char* runtime() const { return uses_rocm ? "HIP" : "CUDA"; }
   int nic_device(int nic) const { return static_cast<int>(gpus.size()) + nic; }
@@ -151,11 +153,28 @@ struct Machine {
     field("host", host)("uses_rocm", uses_rocm)("numa_nodes", numa_nodes);
     field("driver", driver)("driver_version", driver_version)("driver_problem", driver_problem);
     field("gpus", gpus)("lists_every_gpu", lists_every_gpu)("nics", nics)("lists_every_nic", lists_every_nic);
-    field.wire_only(paths, pci_places);  // A snapshot has its own form for the paths.
+    field.wire_only(paths, pci_places, network);  // A snapshot has its own place for the paths and the network.
   }
 };
 
 /// Each unordered pair of `members`, in their order.
 std::vector<GpuPair> pairs_of(std::span<const int> members);
+
+// What the wiring offers two GPUs. A job uses it only once the pair test has proven it.
+
+enum class PairTransport : std::uint8_t { kUnknown, kNvlink, kXgmi, kPciePeer, kHostStaged };
+
+const char* name_of(PairTransport transport);
+
+struct NominalPair {
+  PairTransport transport = PairTransport::kUnknown;
+  std::optional<double> bandwidth_gbs = {};  ///< The signalling rate in one direction, which no copy reaches.
+  std::optional<double> latency_us = {};     ///< Typical of the kind of transport.
+};
+
+NominalPair nominal_pair(const Machine& machine, int a, int b);
+
+/// In one direction, after line coding. Empty for a generation or a width that does not exist.
+std::optional<double> pcie_rate_gbs(unsigned generation, unsigned width);
 
 }  // namespace rw::topology

@@ -48,4 +48,13 @@ inline void copy_and_own(std::byte* to, const std::byte* from, std::size_t bytes
   std::memcpy(to + at, from + at, bytes - at);
 }
 
+/// One turn of a spin: leaves the core's resources to its other hardware thread.
+inline void cpu_relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#else
+  asm volatile("isb");
+#endif
+}
+
 }  // namespace rw

@@ -1,4 +1,3 @@
-#include "util/route.hpp"
 
 #include <arpa/inet.h>
 #include <linux/rtnetlink.h>

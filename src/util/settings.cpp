@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "util/parse.hpp"
+#include "util/text.hpp"
 
 namespace rw {
 namespace {

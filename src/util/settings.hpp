@@ -8,11 +8,21 @@
 #include <string_view>
 #include <vector>
 
+#include <cstdlib>
+#include <functional>
 #include "util/deadline.hpp"
-#include "util/environment.hpp"
 #include "util/status.hpp"
 
 namespace rw {
+
+/// Looks up an environment variable. Code takes one of these instead of calling getenv, so that tests supply their own.
+using Environment = std::function<std::optional<std::string>(const char* name)>;
+
+/// The process's environment. An empty value counts as unset.
+inline std::optional<std::string> process_environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
+}
 
 enum class Transport : std::uint8_t { kAuto, kShm, kTcp, kVerbs, kNccl };
 enum class Fallback : std::uint8_t { kAuto, kError };

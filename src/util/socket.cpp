@@ -1,9 +1,9 @@
 #include "util/socket.hpp"
 
 #include <fcntl.h>
+#include <linux/tcp.h>
 #include <netdb.h>
 #include <netinet/in.h>
-#include <linux/tcp.h>
 #include <pthread.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -13,7 +13,7 @@
 #include <set>
 #include <thread>
 
-#include "util/parse.hpp"
+#include "util/text.hpp"
 
 namespace rw {
 namespace {

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <charconv>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -21,6 +24,26 @@ inline std::vector<std::string_view> split(std::string_view text, char separator
     text.remove_prefix(std::min(end + 1, text.size()));
   }
   return items;
+}
+
+/// The whole of `text` as a number, whatever the locale.
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number value{};
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  return error == std::errc() && stop == end ? std::optional<Number>(value) : std::nullopt;
+}
+
+/// Ascending numbers as "0-3,8".
+inline std::string show_ranges(const std::vector<int>& numbers) {
+  std::string text;
+  for (std::size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
+    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
+    text += (first == 0 ? "" : ",") + std::to_string(numbers[first]);
+    if (last != first) text += '-' + std::to_string(numbers[last]);
+  }
+  return text;
 }
 
 }  // namespace rw

@@ -3,8 +3,17 @@
 #include <pthread.h>
 
 #include <csignal>
+#include <deque>
+#include <functional>
+#include <future>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
 #include <thread>
 #include <utility>
+#include "util/deadline.hpp"
+#include "util/status.hpp"
 
 namespace rw {
 
@@ -25,5 +34,76 @@ std::thread start_thread(const char* name, Body body) {
     body();
   });
 }
+
+// A call into a vendor's library has no deadline of its own, and one that is wedged never returns.
+
+/// Runs `work` on a thread of its own. Gives nothing, and leaves the thread behind, once `deadline` passes or
+/// `is_pointless` says so. `work` must therefore own all that it touches.
+template <class Work, class Value = std::invoke_result_t<Work&>>
+std::optional<Value> call_with_timeout(const char* thread_name, Deadline deadline, Work work,
+                                       const std::function<bool()>& is_pointless = {}) {
+  // The work is moved into a local, so that what it owns is also released before the deadline.
+  const auto task = std::make_shared<std::packaged_task<Value()>>(
+      [held = std::function<Value()>(std::move(work))]() mutable { return std::exchange(held, nullptr)(); });
+  std::future<Value> outcome = task->get_future();
+  std::thread thread = start_thread(thread_name, [task] { (*task)(); });
+  while (outcome.wait_for(deadline.at_most(std::chrono::milliseconds(50)).left()) == std::future_status::timeout) {
+    if (!deadline.passed() && !(is_pointless && is_pointless())) continue;
+    thread.detach();
+    return std::nullopt;
+  }
+  thread.join();
+  return outcome.get();
+}
+
+/// Runs jobs that wait, each on a thread that ends once no job is left. The destructor waits for those that have begun.
+class Workers {
+ public:
+  Workers(const char* name, std::size_t most_threads) : name_(name), most_threads_(most_threads) {}
+
+  ~Workers() {
+    {
+      const std::lock_guard lock(mutex_);
+      jobs_.clear();
+    }
+    for (Worker& worker : workers_) worker.thread.join();
+  }
+
+  /// A job that throws, for want of memory, is dropped, and whoever waits for it meets a deadline.
+  template <class Job>
+  void run(Job job) {
+    const std::lock_guard lock(mutex_);
+    workers_.remove_if([](Worker& worker) { return worker.is_done && (worker.thread.join(), true); });
+    jobs_.emplace_back(std::move(job));
+    if (workers_.size() == most_threads_) return;
+    std::list<Worker> fresh(1);
+    fresh.front().thread = start_thread(name_, [this, &worker = fresh.front()] { work(worker); });
+    workers_.splice(workers_.end(), fresh);
+  }
+
+ private:
+  struct Worker {
+    std::thread thread;
+    bool is_done = false;
+  };
+
+  void work(Worker& worker) {
+    std::unique_lock lock(mutex_);
+    while (!jobs_.empty()) {
+      std::packaged_task<void()> job = std::move(jobs_.front());
+      jobs_.pop_front();
+      lock.unlock();
+      std::exchange(job, {})();
+      lock.lock();
+    }
+    worker.is_done = true;
+  }
+
+  const char* name_;
+  const std::size_t most_threads_;
+  std::mutex mutex_;
+  std::deque<std::packaged_task<void()>> jobs_;
+  std::list<Worker> workers_;
+};
 
 }  // namespace rw

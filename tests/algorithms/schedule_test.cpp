@@ -5,7 +5,7 @@
 #include <random>
 #include <set>
 
-#include "algorithms/cabled.hpp"
+#include "algorithms/generate.hpp"
 #include "algorithms/schedule_cache.hpp"
 #include "algorithms/verifier.hpp"
 

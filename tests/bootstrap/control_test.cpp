@@ -6,7 +6,7 @@
 #include "monitor/blame.hpp"
 #include "monitor/monitor.hpp"
 #include "support/ranks.hpp"
-#include "util/route.hpp"
+#include "util/socket.hpp"
 
 namespace rw::test {
 namespace {

@@ -47,9 +47,10 @@ struct Checks : testing::Test {
     for (int i = 0; i < size; ++i) {
       nodes[i].host.name = fmt::format("n{:03}", i);
       nodes[i].ranks = {i};
-      nodes[i].host.network.interfaces = {{"docker0", "up", "", false, {}, {}, {{"172.17.0.1", 16}}},
-                                          {"eth0", "up", "", false, {}, {}, {{fmt::format("192.0.2.{}", i + 1), 24}}},
-                                          {"lo", "unknown", "", true, {}, {}, {{"127.0.0.1", 8}}}};
+      nodes[i].host.machine.network.interfaces = {
+          {"docker0", "up", "", false, {}, {}, {{"172.17.0.1", 16}}},
+          {"eth0", "up", "", false, {}, {}, {{fmt::format("192.0.2.{}", i + 1), 24}}},
+          {"lo", "unknown", "", true, {}, {}, {{"127.0.0.1", 8}}}};
     }
     return nodes;
   }
@@ -224,7 +225,8 @@ TEST_F(Checks, AnAddressThatNoOtherHostCanReachWarnsOnceForAll) {
   EXPECT_THAT(judge(cluster(2, {{"OMPI_COMM_WORLD_SIZE", "2"}})), HasSubstr("OMPI_MCA_btl_tcp_if_include=eth0"));
   std::vector<tool::Node> odd = cluster(2, {{"OMPI_COMM_WORLD_SIZE", "2"}});
   for (tool::Node& node : odd)
-    std::ranges::find(node.host.network.interfaces, "eth0", &topology::net::NetworkInterface::name)->name = "e;id";
+    std::ranges::find(node.host.machine.network.interfaces, "eth0", &topology::net::NetworkInterface::name)->name =
+        "e;id";
   EXPECT_THAT(judge(odd), HasSubstr("if_include='e;id' NCCL_SOCKET_IFNAME=='e;id'"));
 }
 
@@ -235,7 +237,7 @@ TEST_F(Checks, AHostNameOnLoopbackAndTwoInterfacesOnOneSubnet) {
               HasSubstr("loopback-hostname n000, n001: /etc/hosts resolves the host's own name to 127.0.1.1"));
   std::vector<tool::Node> nodes = cluster(2, {{"GLOO_SOCKET_IFNAME", "eth0"}});
   EXPECT_EQ(judge(nodes), "");
-  nodes[1].host.network.interfaces.push_back({"eth1", "up", "", false, {}, {}, {{"192.0.2.200", 24}}});
+  nodes[1].host.machine.network.interfaces.push_back({"eth1", "up", "", false, {}, {}, {{"192.0.2.200", 24}}});
   nodes[1].host.addressing.strict_arp = false;
   EXPECT_THAT(judge(nodes), HasSubstr("shared-subnet n001: eth0 and eth1 share 192.0.2.0/24"));
   nodes[1].host.addressing.strict_arp = true;

@@ -89,7 +89,7 @@ TEST(ScanRounds, SampleALargeClusterAndSaySo) {
 
 TEST(ScanRounds, IncludeAPortThatJobsAvoidForItsLowSpeed) {
   plan::PlanInputs inputs = on_switches(3, 2, 1, 400);
-  inputs.host_infos[1].network.rdma_ports[1].rate_gbps = 100;
+  inputs.host_infos[1].machine.network.rdma_ports[1].rate_gbps = 100;
   EXPECT_EQ(coverage(plan_of(inputs)).size(), 12);
 }
 
@@ -283,7 +283,7 @@ TEST_F(Verdicts, AShortfallThatAllLinksShareIsOneWarning) {
   scan(on_switches(4, 2, 1, 200), [](auto&) { return 23; });
   EXPECT_THAT(findings(), IsEmpty());
   plan::PlanInputs emulated = on_switches(2);
-  for (plan::HostInfo& host_info : emulated.host_infos) host_info.network.rdma_ports[0].rate_gbps = 2.5;
+  for (plan::HostInfo& host_info : emulated.host_infos) host_info.machine.network.rdma_ports[0].rate_gbps = 2.5;
   scan(emulated, [](auto&) { return 0.03; });
   EXPECT_THAT(findings(), IsEmpty());
 }
@@ -357,7 +357,7 @@ TEST(Baseline, PrefersTheSamePlaceAndFallsBackOnItsLike) {
 TEST(Mtu, TheOddPortOfASwitchOrBothEndsOfACableAreNamed) {
   const auto mismatches = [](plan::PlanInputs inputs, const char* odd_port) {
     for (plan::HostInfo& host_info : inputs.host_infos) {
-      for (topology::net::NetworkInterface& interface : host_info.network.interfaces)
+      for (topology::net::NetworkInterface& interface : host_info.machine.network.interfaces)
         interface.mtu = host_info.host == "h1" && interface.name.starts_with(odd_port) ? 1500 : 9000;
     }
     return tool::preflight::analysis::find_mtu_mismatches(plan_of(inputs));

@@ -44,13 +44,13 @@ TEST_F(Judge, NamesEachFaultOfAHost) {
   host.memory = {1000, 99, 0};
   host.limits = {{0, 1, 2, 3}, 1.5, topology::system::kUnlimited, 8 << 20, 1024, 64 << 20};
   host.gpus = {{"0", "NVIDIA", "A", "", "nvidia", "", "", 4, 16}, {"1", "NVIDIA", "B"}};
-  host.network.rdma_ports = {{"mlx5_0", 1, "DOWN"}};
+  host.machine.network.rdma_ports = {{"mlx5_0", 1, "DOWN"}};
   EXPECT_THAT(codes(), ElementsAre("low-memory", "too-few-cores", "small-shm", "low-memlock", "gpu-without-driver",
                                    "mixed-gpus", "narrow-pcie", "rdma-down"));
 }
 
 TEST_F(Judge, ReadsTheInterfaceListAsNcclDoes) {
-  node().host.network.interfaces = {{"eth0", "up", "", false, {}, {}, {{"192.0.2.1", 24}}}};
+  node().host.machine.network.interfaces = {{"eth0", "up", "", false, {}, {}, {{"192.0.2.1", 24}}}};
   for (const auto& [list, selects] : {std::pair{"ib,eth", true}, {"^docker", true}, {"=eth", false}, {"^eth", false}}) {
     node().variables = {{"NCCL_SOCKET_IFNAME", list}};
     EXPECT_EQ(codes().empty(), selects) << list;

@@ -4,8 +4,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "util/parse.hpp"
 #include "util/status.hpp"
+#include "util/text.hpp"
 
 namespace rw::test {
 namespace {

@@ -35,7 +35,7 @@ endfunction()
 
 file(GLOB readers RELATIVE ${root} CONFIGURE_DEPENDS ${root}/tools/rankwire/paste/*.cpp)
 fuzzer(paste
-  SOURCES ${readers} src/topology/machine.cpp src/topology/pair_transport.cpp src/topology/net/gid_table.cpp
+  SOURCES ${readers} src/topology/machine.cpp src/topology/net/rdma_details.cpp
           src/topology/system/pci_tree.cpp src/topology/system/system_root.cpp tools/rankwire/files/text.cpp
           tools/rankwire/files/printable.cpp tools/rankwire/snapshot/snapshot.cpp
   USES nlohmann_json::nlohmann_json pugixml::pugixml ${UTF8PROC})

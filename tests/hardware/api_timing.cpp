@@ -3,7 +3,7 @@
 
 #include "hardware/api_rows.hpp"
 #include "hardware/gpu.hpp"
-#include "vendor/cuda/driver_call.hpp"
+#include "vendor/cuda/driver.hpp"
 #include "vendor/nccl.hpp"
 
 namespace rw::gpu {

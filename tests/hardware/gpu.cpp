@@ -4,7 +4,7 @@
 #include <cstring>
 #include <random>
 
-#include "vendor/cuda/embed.hpp"
+#include "vendor/cuda/driver.hpp"
 
 RW_EMBED(rw_probes_image, RW_FAT_BINARY);
 

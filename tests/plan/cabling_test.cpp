@@ -101,15 +101,15 @@ TEST(Cabling, InfiniBandPortsPairByLid) {
   plan::PlanInputs inputs = hosts(3);
   for (int host = 0; host < 3; ++host) {
     for (const int port : {1, 2}) {
-      inputs.host_infos[host].network.rdma_ports.push_back({"mlx4_0",
-                                                            port,
-                                                            "ACTIVE",
-                                                            "InfiniBand",
-                                                            "",
-                                                            "",
-                                                            56,
-                                                            {{fmt::format("fe80::{}:{}", host + 1, port)}},
-                                                            10 * host + port});
+      inputs.host_infos[host].machine.network.rdma_ports.push_back({"mlx4_0",
+                                                                    port,
+                                                                    "ACTIVE",
+                                                                    "InfiniBand",
+                                                                    "",
+                                                                    "",
+                                                                    56,
+                                                                    {{fmt::format("fe80::{}:{}", host + 1, port)}},
+                                                                    10 * host + port});
     }
   }
   const plan::Plan plan = plan_of(inputs);
@@ -137,7 +137,7 @@ TEST(Cabling, TheManagementNetworkCarriesDataOnlyIfItIsFasterOrNeeded) {
   const auto with_speeds = [](std::uint64_t management_mbps) {
     plan::PlanInputs inputs = ring({0, 1, 2, 3}, 2, false);
     for (plan::HostInfo& host_info : inputs.host_infos) {
-      for (topology::net::NetworkInterface& interface : host_info.network.interfaces)
+      for (topology::net::NetworkInterface& interface : host_info.machine.network.interfaces)
         interface.speed_mbps = interface.name == "mgmt" ? management_mbps : 10'000;
     }
     return inputs;
@@ -230,7 +230,7 @@ TEST(Cabling, ADeadCableIsSuspectedEvenIfItsAddressesWentWithIt) {
 
 TEST(Cabling, AHostThatRdmaNoLongerReachesGetsTcpWithTheReason) {
   plan::PlanInputs inputs = ring({0, 1, 2}, 1, true);
-  for (topology::net::RdmaPort& port : inputs.host_infos[2].network.rdma_ports) port.trouble = "cannot open it";
+  for (topology::net::RdmaPort& port : inputs.host_infos[2].machine.network.rdma_ports) port.trouble = "cannot open it";
   const plan::Plan plan = plan_of(inputs);
   EXPECT_EQ(plan.route(0, 1).transport, Transport::kVerbs);
   EXPECT_THAT(paths(plan, 1, 2), ElementsAre("next0>prev0"));

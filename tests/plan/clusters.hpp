@@ -5,7 +5,7 @@
 
 #include "plan/plan.hpp"
 #include "util/digest.hpp"
-#include "util/parse.hpp"
+#include "util/text.hpp"
 
 namespace rw::test {
 
@@ -22,9 +22,9 @@ inline topology::net::NetworkInterface& add_port(plan::HostInfo& host_info, cons
   if (!rdma.empty()) {
     topology::net::RdmaPort port{rdma, 1, "ACTIVE", "Ethernet", "", name, gbps};
     for (const topology::net::InterfaceAddress& own : interface.addresses) port.gids.push_back({own.ip, name});
-    host_info.network.rdma_ports.push_back(port);
+    host_info.machine.network.rdma_ports.push_back(port);
   }
-  return host_info.network.interfaces.emplace_back(interface);
+  return host_info.machine.network.interfaces.emplace_back(interface);
 }
 
 /// Hosts h0, h1... that met on a management network, and all have the same docker0. Each has a run of ranks.
@@ -57,10 +57,10 @@ inline plan::PlanInputs ring(const std::vector<int>& order, int rails, bool with
 }
 
 inline void take_down(plan::HostInfo& host_info, const std::string& name) {
-  for (topology::net::NetworkInterface& interface : host_info.network.interfaces) {
+  for (topology::net::NetworkInterface& interface : host_info.machine.network.interfaces) {
     if (interface.name == name) interface.state = "down";
   }
-  for (topology::net::RdmaPort& port : host_info.network.rdma_ports) {
+  for (topology::net::RdmaPort& port : host_info.machine.network.rdma_ports) {
     if (port.interface == name) port = {port.device, 1, "DOWN", "Ethernet", "", name};
   }
 }

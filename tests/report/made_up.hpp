@@ -47,7 +47,7 @@ class MadeUpRun {
     for (const plan::HostInfo& host_info : inputs.host_infos) {
       tool::Node node = {{}, {}, run_of(static_cast<int>(diagnosis_.nodes.size()) * each_, each_)};
       node.host.name = host_info.host;
-      node.host.network = host_info.network;
+      node.host.machine.network = host_info.machine.network;
       diagnosis_.nodes.push_back(node);
       diagnosis_.checks.push_back(
           {"memory", tool::Section::kHost, host_info.host, tool::Outcome::kPassed, "2 TiB are available"});

@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "util/deadline.hpp"
-#include "util/environment.hpp"
+#include "util/settings.hpp"
 
 namespace rw::test {
 

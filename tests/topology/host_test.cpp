@@ -77,7 +77,7 @@ TEST_F(Host, OnlyARealInterfaceHasANominalSpeed) {
   tree.link("/sys/class/net/eth0/device/driver", "../mlx5_core");
   tree.write("/sys/class/infiniband/mlx5_0/ports/1/state", "4: ACTIVE\n");
   tree.write("/sys/class/infiniband/mlx5_0/ports/1/rate", "2.5 Gb/sec (1X SDR)\n");
-  const topology::net::NetworkFacts network = read().network;
+  const topology::net::NetworkFacts network = read().machine.network;
   ASSERT_EQ(network.interfaces.size(), 2);
   EXPECT_EQ(network.interfaces[0].speed_mbps, 10000);
   EXPECT_FALSE(network.interfaces[1].speed_mbps);

@@ -5,7 +5,6 @@
 #include "rankwire/checks/checks.hpp"
 #include "support/scratch_directory.hpp"
 #include "topology/host_machine.hpp"
-#include "topology/pair_transport.hpp"
 
 namespace rw {
 namespace {

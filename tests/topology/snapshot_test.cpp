@@ -30,7 +30,7 @@ std::vector<tool::plan_command::SavedHost> saved(const plan::PlanInputs& cluster
   for (const plan::HostInfo& host_info : cluster.host_infos) {
     tool::snapshot::Snapshot facts;
     facts.machine.host = host_info.host;
-    facts.network = host_info.network;
+    facts.machine.network = host_info.machine.network;
     hosts.push_back(
         {"files/" + host_info.host + ".json",
          facts_in(tool::snapshot::write_snapshot(is_redacted ? *tool::snapshot::redact(facts, "key") : facts))});
@@ -45,7 +45,7 @@ TEST(Snapshot, Version1StillOpens) {
   EXPECT_EQ(facts.machine.gpus[1].memory_bytes, std::uint64_t{24} << 30);
   EXPECT_THAT(facts.machine.nearest_nics(1), ElementsAre(0));
   EXPECT_THAT(*facts.visible.gpus, ElementsAre(1, 0));
-  EXPECT_EQ(facts.network.rdma_ports.at(0).gids.at(0).address, "192.0.2.7");
+  EXPECT_EQ(facts.machine.network.rdma_ports.at(0).gids.at(0).address, "192.0.2.7");
   EXPECT_EQ(facts.gid_tables.at(0).slots.at(1).index, 3);
   EXPECT_THAT(differences(version1(), tool::snapshot::write_snapshot(facts)), IsEmpty());
   EXPECT_THAT(differences(version1(), "Mine:\n> " + replaced(version1(), "\n", "\r\n> ")), IsEmpty());
@@ -86,13 +86,13 @@ TEST(Snapshot, WithoutAKeyAGuessAtAnAddressCannotBeTested) {
 TEST(Snapshot, NetworksThatAreRedactedTogetherStayApart) {
   std::vector<tool::snapshot::Snapshot> hosts(400);
   for (int i = 0; i < std::ssize(hosts); ++i) {
-    hosts[i].network.interfaces.push_back({"eth0"});
-    hosts[i].network.interfaces[0].addresses = {{fmt::format("{}.{}.0.1", 10 + i / 200, i % 200), 16}};
+    hosts[i].machine.network.interfaces.push_back({"eth0"});
+    hosts[i].machine.network.interfaces[0].addresses = {{fmt::format("{}.{}.0.1", 10 + i / 200, i % 200), 16}};
   }
   const Result<std::vector<tool::snapshot::Snapshot>> redacted = tool::snapshot::redact_together(hosts, "");
   std::set<std::string> networks;
   for (const tool::snapshot::Snapshot& host : *redacted)
-    networks.insert(topology::net::ipv4_subnet(host.network.interfaces[0].addresses[0]));
+    networks.insert(topology::net::ipv4_subnet(host.machine.network.interfaces[0].addresses[0]));
   EXPECT_EQ(networks.size(), hosts.size());
 }
 
@@ -141,7 +141,7 @@ TEST(Replay, GivesTheLivePlanEvenWhenRedacted) {
 
 TEST(Replay, RefusesHostsThatCouldNotMeet) {
   plan::PlanInputs cluster = hosts(2);
-  cluster.host_infos[1].network.interfaces[0].addresses[0].ip = "10.50.0.1";
+  cluster.host_infos[1].machine.network.interfaces[0].addresses[0].ip = "10.50.0.1";
   EXPECT_THAT(tool::plan_command::replay_inputs(saved(cluster, false), {}, 1).status().message(),
               HasSubstr("h0 has no working interface"));
   const tool::plan_command::SavedHost pasted = {"paste", facts_in(sample("matrix/bridged.txt"))};

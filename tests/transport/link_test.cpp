@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "support/reference.hpp"
-#include "topology/net/live_network.hpp"
+#include "topology/host_machine.hpp"
 #include "transport/forwarder.hpp"
 #include "transport/probe.hpp"
 #include "transport/shm_link.hpp"
@@ -44,7 +44,7 @@ StreamEnds tcp_streams() {
 /// The first RDMA port that is up, which talks to itself.
 std::optional<plan::Port> rdma_port() {
   for (const plan::Port& port :
-       plan::ports_of({.host = {}, .network = topology::net::live_network()}, Transport::kVerbs)) {
+       plan::ports_of({.host = {}, .machine = topology::live_network_machine()}, Transport::kVerbs)) {
     if (port.is_up) return port;
   }
   return std::nullopt;

@@ -45,7 +45,7 @@ ConnectionManager::ConnectionManager(int rank, const bootstrap::Key& key, Durati
   new_listeners_.push_back(std::move(listener));
   callers_.emplace("rw-call", kMaxCallers);
   answerers_.emplace("rw-answer", SIZE_MAX);  // a limit could leave two relays waiting for each other
-  listener_ = start_thread("rw-switchboard", [this] { listen(); });
+  listener_ = start_thread("rw-accept", [this] { listen(); });
 }
 
 ConnectionManager::~ConnectionManager() {

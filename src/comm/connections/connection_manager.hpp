@@ -11,7 +11,7 @@
 #include "bootstrap/handshake.hpp"
 #include "comm/connections/hop_setup.hpp"
 #include "transport/forwarder.hpp"
-#include "util/workers.hpp"
+#include "util/thread.hpp"
 
 namespace rw::comm::connections {
 

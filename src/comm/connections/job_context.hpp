@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "comm/connections/connection_manager.hpp"
+#include "monitor/monitor.hpp"
 
 namespace rw::comm::connections {
 
@@ -35,5 +36,9 @@ inline std::string remark_on(const plan::Route& route) {
   const std::vector<int> relays = route.relays();
   return relays.empty() ? "" : fmt::format(" (it is relayed by the job's {})", name_ranks(relays));
 }
+
+/// Watches the hops of a communicator's routes, those that this rank relays included.
+std::shared_ptr<monitor::NetworkWatch> watch_routes(std::shared_ptr<const JobContext> job, Members members,
+                                                    std::uint64_t comm_id);
 
 }  // namespace rw::comm::connections

@@ -1,4 +1,4 @@
-#include "comm/connections/route_watch.hpp"
+#include "comm/connections/job_context.hpp"
 
 #include <set>
 

@@ -1,11 +1,11 @@
 #include <list>
 #include <map>
 
-#include "comm/device/group_buffers.hpp"
+#include "comm/device/device_rank.hpp"
 #include "comm/device/startup.hpp"
 #include "comm/device/watcher.hpp"
 #include "util/memory.hpp"
-#include "vendor/cuda/driver_call.hpp"
+#include "vendor/cuda/driver.hpp"
 
 namespace rw::comm::device {
 namespace {
@@ -181,7 +181,7 @@ class CudaRank final : public DeviceRank {
     monitor::Monitor& monitor = communicator_.monitor();
     const rw_status failure = monitor.has_failed() ? monitor.failure().code : RW_OK;
     const bool all_can_come = failure != RW_ERROR_TIMEOUT && failure != RW_ERROR_PEER_FAILED;
-    if ((all_can_come && bootstrap_.meet_briefly(kMaxTeardownBarrier)) || !shares_memory) return;
+    if ((all_can_come && bootstrap_.barrier_within(kMaxTeardownBarrier)) || !shares_memory) return;
     for (int peer = 0; peer < communicator_.size(); ++peer) {
       if (peer != communicator_.rank() && !kernels->is_proxied(peer) && !monitor.has_left(peer)) {
         return kernels->abandon_arena();

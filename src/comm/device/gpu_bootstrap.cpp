@@ -14,12 +14,12 @@ Result<std::optional<Error>> GpuBootstrap::vote(const Status& own) const {
   return std::optional(in_context(fmt::format("on rank {}, ", veto->rank), std::move(veto->error)));
 }
 
-bool GpuBootstrap::meet_briefly(Duration driver_timeout) const {
+bool GpuBootstrap::barrier_within(Duration timeout) const {
   host::Task barrier;
   if (!communicator_->tasks().barrier(barrier).ok()) return false;
   const Result<host::Request*> request = communicator_->engine().start({&barrier, 1});
   if (!request.ok()) return false;
-  for (const Deadline deadline = Deadline::after(driver_timeout); !deadline.passed();) {
+  for (const Deadline deadline = Deadline::after(timeout); !deadline.passed();) {
     bool is_done = false;
     if (!communicator_->engine().test(*request, is_done).ok()) return false;
     if (is_done) return true;

@@ -4,6 +4,7 @@
 
 #include "comm/communicator.hpp"
 #include "comm/device/choice.hpp"
+#include "gpu/backends/backend.hpp"
 
 namespace rw::comm::device {
 
@@ -26,11 +27,17 @@ class GpuBootstrap {
   /// The failure that best explains the others, with its rank; nothing if no rank failed.
   Result<std::optional<Error>> vote(const Status& own) const;
 
-  /// Whether all ranks arrive within `driver_timeout`. If not, the bootstrap has failed.
-  bool meet_briefly(Duration driver_timeout) const;
+  /// Whether all ranks arrive within `timeout`. If not, the bootstrap has failed.
+  bool barrier_within(Duration timeout) const;
 
  private:
   std::unique_ptr<Communicator> communicator_;
 };
+
+/// Tests every ordered pair of ranks that share a host, by copy and by kernel store. Collective. Every rank gets the
+/// same list, of the pairs that did not pass.
+Result<std::vector<PairTrouble>> survey_pairs(const GpuBootstrap& bootstrap,
+                                              const std::shared_ptr<const gpu::backends::Context>& context,
+                                              std::span<const RankGpu> gpus, Duration timeout);
 
 }  // namespace rw::comm::device

@@ -1,4 +1,4 @@
-#include "comm/device/group_buffers.hpp"
+#include "comm/device/device_rank.hpp"
 
 #include <algorithm>
 

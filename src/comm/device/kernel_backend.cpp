@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "vendor/cuda/driver_call.hpp"
+#include "vendor/cuda/driver.hpp"
 
 namespace rw::comm::device {
 

@@ -1,10 +1,10 @@
-#include "comm/device/pair_survey.hpp"
+#include "comm/device/gpu_bootstrap.hpp"
 
 #include "gpu/p2p/pair_probe.hpp"
 #include "gpu/p2p/peer_memory.hpp"
 #include "util/digest.hpp"
 #include "util/memory.hpp"
-#include "vendor/cuda/driver_call.hpp"
+#include "vendor/cuda/driver.hpp"
 
 namespace rw::comm::device {
 namespace {

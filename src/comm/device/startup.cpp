@@ -3,12 +3,11 @@
 #include <fmt/ranges.h>
 
 #include "bootstrap/launcher.hpp"
-#include "comm/device/pair_survey.hpp"
+#include "comm/device/gpu_bootstrap.hpp"
 #include "gpu/backends/nccl_backend.hpp"
-#include "gpu/p2p/nvlink.hpp"
 #include "gpu/p2p/pair_probe.hpp"
-#include "plan/peer_rule.hpp"
-#include "vendor/cuda/driver_call.hpp"
+#include "plan/plan.hpp"
+#include "vendor/cuda/driver.hpp"
 
 namespace rw::comm::device {
 namespace {

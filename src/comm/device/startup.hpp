@@ -11,7 +11,7 @@
 
 namespace rw::comm::device {
 
-/// All that the driver holds for a rank. timed calls share it.
+/// All that the driver holds for a rank. Timed calls share it.
 struct GpuResources {
   std::shared_ptr<const gpu::backends::Context> context;
   gpu::p2p::StreamOrder order;

@@ -3,7 +3,7 @@
 #include <future>
 
 #include "util/thread.hpp"
-#include "vendor/cuda/driver_call.hpp"
+#include "vendor/cuda/driver.hpp"
 
 namespace rw::comm::device {
 namespace {

@@ -273,7 +273,7 @@ Error in_former_numbers(Error error, std::span<const int> survivors) {
   return error;
 }
 
-Result<Survivors> meet_survivors(const ShrinkInput& input, std::span<const int> excluded) {
+Result<Survivors> find_survivors(const ShrinkInput& input, std::span<const int> excluded) {
   return Regrouping(input, excluded).run();
 }
 

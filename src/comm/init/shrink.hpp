@@ -34,7 +34,7 @@ struct Survivors {
 };
 
 /// Nobody waits for the ranks in `excluded`.
-Result<Survivors> meet_survivors(const ShrinkInput& input, std::span<const int> excluded);
+Result<Survivors> find_survivors(const ShrinkInput& input, std::span<const int> excluded);
 
 /// Renumbers the ranks in an error from the survivors' start-up, as the failed communicator numbered them.
 Error in_former_numbers(Error error, std::span<const int> survivors);

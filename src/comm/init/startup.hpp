@@ -10,6 +10,7 @@
 #include "bootstrap/bootstrap.hpp"
 #include "comm/connections/job_context.hpp"
 #include "host/operation.hpp"
+#include "plan/inputs.hpp"
 
 namespace rw::comm::init {
 

@@ -4,7 +4,7 @@
 #include <climits>
 
 #include "util/memory.hpp"
-#include "vendor/cuda/embed.hpp"
+#include "vendor/cuda/driver.hpp"
 
 RW_EMBED(rw_kernels_image, RW_FAT_BINARY);
 

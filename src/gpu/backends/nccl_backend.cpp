@@ -3,9 +3,9 @@
 #include <cstring>
 
 #include "gpu/kernels/protocol.hpp"
-#include "util/environment.hpp"
 #include "util/memory.hpp"
-#include "vendor/cuda/driver_call.hpp"
+#include "util/settings.hpp"
+#include "vendor/cuda/driver.hpp"
 #include "vendor/nccl.hpp"
 
 namespace rw::gpu::backends {

@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "gpu/p2p/pattern.hpp"
+#include "topology/host_machine.hpp"
 #include "util/digest.hpp"
 #include "util/random.hpp"
-#include "vendor/cuda/embed.hpp"
+#include "vendor/cuda/driver.hpp"
+#include "vendor/nvml.hpp"
 
 RW_EMBED(rw_pattern_image, RW_FAT_BINARY);
 
@@ -89,6 +91,13 @@ Result<LinkSpeed> PairProbe::measure(std::byte* target, std::size_t bytes, Deadl
   RW_ASSIGN(const double large, seconds_each(bytes, 3));
   RW_ASSIGN(const double small, seconds_each(sizeof(PatternWord), 16));
   return LinkSpeed{static_cast<double>(bytes) / large / 1e9, small * 1e6};
+}
+
+Result<bool> are_fully_nvlinked(std::span<const std::string> uuids) {
+  RW_ASSIGN(const vendor::Nvml nvml, vendor::Nvml::load());
+  RW_ASSIGN(const topology::gpus::GpuFacts facts, topology::gpus::read_gpu_facts(nvml));
+  if (const std::optional<bool> answer = topology::full_nvlink(topology::machine_of(facts), uuids)) return *answer;
+  return make_error(RW_ERROR_UNAVAILABLE, "NVML does not answer for every pair");
 }
 
 }  // namespace rw::gpu::p2p

@@ -3,11 +3,10 @@
 #include <cstring>
 #include <list>
 
-#include "gpu/p2p/nvlink.hpp"
 #include "gpu/p2p/pair_probe.hpp"
 #include "gpu/p2p/peer_memory.hpp"
 #include "gpu/p2p/stream_order.hpp"
-#include "vendor/cuda/driver_call.hpp"
+#include "vendor/cuda/driver.hpp"
 
 namespace rw::gpu::p2p {
 namespace {

@@ -9,6 +9,7 @@
 
 #include "topology/gpus/gpu_health.hpp"
 #include "topology/system/pci_tree.hpp"
+#include "util/deadline.hpp"
 #include "util/status.hpp"
 #include "vendor/nvml.hpp"
 
@@ -56,5 +57,17 @@ Result<GpuFacts> read_gpu_facts(const vendor::Nvml& nvml, const std::function<vo
 
 /// Blocks for as long as the driver does. It leaves the processes unnamed.
 GpuHealth read_nvml_health(const vendor::Nvml& nvml, const NvmlGpu& gpu);
+
+// NVML under a deadline. A wedged driver blocks its callers for ever, and that is when a diagnosis is wanted most.
+
+struct NvmlSurvey {
+  DriverState state = DriverState::kNotAsked;
+  std::string problem = {};  ///< Why it is unavailable, or where it hung.
+  GpuFacts facts = {};
+  std::vector<GpuHealth> health = {};  ///< Of each of the GPUs in `facts`.
+};
+
+/// Loads NVML and reads everything, on a thread that is left behind if it takes longer than `driver_timeout`.
+NvmlSurvey survey_nvml(Duration driver_timeout);
 
 }  // namespace rw::topology::gpus

@@ -1,4 +1,4 @@
-#include "topology/net/live_network.hpp"
+#include "topology/net/network.hpp"
 
 #include <ifaddrs.h>
 #include <linux/rtnetlink.h>

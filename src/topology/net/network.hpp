@@ -82,4 +82,7 @@ AddressTable live_addresses();
 
 NetworkFacts read_network(const system::SystemRoot& root, const AddressTable& addresses);
 
+/// The network as this process can use it: read_network(), corrected and completed by the kernel and libibverbs.
+NetworkFacts live_network();
+
 }  // namespace rw::topology::net

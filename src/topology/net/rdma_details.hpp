@@ -36,4 +36,25 @@ RdmaDetails read_rdma_details(const system::SystemRoot& root, const RdmaPort& po
 /// "mlx5_0:1"
 inline std::string name_of(const RdmaPort& port) { return port.device + ":" + std::to_string(port.port); }
 
+// An RDMA port's GID table, and the entry of it that a job should use.
+
+struct GidTable {
+  std::string nic;
+  std::vector<GidSlot> slots = {};  ///< By index.
+  bool is_whole = false;
+
+  void fields(auto& field) { field("nic", nic)("slots", slots)("whole", is_whole); }
+};
+
+struct GidChoice {
+  std::optional<GidSlot> slot;  ///< Empty if there is none, or if it cannot be told.
+  std::string reason;
+};
+
+/// A GID as the kernel writes it, as an IP address. Empty for an unused slot, or for what is no GID.
+std::string gid_address(const std::string& gid);
+
+/// RoCE v2 before v1, and then IPv4 before IPv6 before link-local.
+GidChoice choose_gid(const GidTable& table, bool is_infiniband);
+
 }  // namespace rw::topology::net

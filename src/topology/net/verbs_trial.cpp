@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "util/call_with_timeout.hpp"
 #include "util/memory.hpp"
+#include "util/thread.hpp"
 #include "vendor/verbs.hpp"
 
 namespace rw::topology::net {

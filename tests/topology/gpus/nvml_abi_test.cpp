@@ -7,7 +7,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "vendor/function_table.hpp"
+#include "vendor/shared_library.hpp"
 
 // Last, because its macros would rename what is declared above.
 #include <nvml.h>

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "util/call_with_timeout.hpp"
+#include "util/thread.hpp"
 
 namespace rw::tool::amd {
 namespace {

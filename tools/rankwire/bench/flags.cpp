@@ -6,7 +6,7 @@
 
 #include "rankwire/bench/command.hpp"
 #include "rankwire/model/units.hpp"
-#include "util/parse.hpp"
+#include "util/text.hpp"
 
 namespace rw::tool::bench {
 namespace {

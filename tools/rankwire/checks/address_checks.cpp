@@ -18,7 +18,8 @@ constexpr const char* kOneHost = "it takes two hosts";
 using Interfaces = std::vector<NetworkInterface>;
 
 Interfaces addressed_interfaces(const Node& node) {
-  return filtered(node.host.network.interfaces, [](const auto& interface) { return !interface.addresses.empty(); });
+  return filtered(node.host.machine.network.interfaces,
+                  [](const auto& interface) { return !interface.addresses.empty(); });
 }
 
 Interfaces usable_interfaces(const Node& node) {
@@ -34,7 +35,7 @@ class AddressRules {
   explicit AddressRules(const std::vector<Node>& nodes) : has_many_hosts_(nodes.size() > 1) {
     for (const Node& node : nodes) {
       std::set<std::string> own;
-      for (const NetworkInterface& interface : node.host.network.interfaces) {
+      for (const NetworkInterface& interface : node.host.machine.network.interfaces) {
         for (const topology::net::InterfaceAddress& address : interface.addresses) {
           if (!interface.loopback && !address.is_link_local()) own.insert(address.ip);
         }

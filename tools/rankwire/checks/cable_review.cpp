@@ -31,7 +31,7 @@ std::vector<const plan::Port*> paired_ports(const plan::Plan& plan, Transport tr
 std::vector<std::string> blank_ports(const plan::Plan& plan, Transport transport, int own) {
   const std::vector<const plan::Port*> paired = paired_ports(plan, transport, own);
   std::vector<std::string> names;
-  for (const topology::net::NetworkInterface& interface : host_info(plan, own).network.interfaces) {
+  for (const topology::net::NetworkInterface& interface : host_info(plan, own).machine.network.interfaces) {
     const auto is_alike = [&](const plan::Port* port) {
       return !port->driver.empty() && port->driver == interface.driver;
     };

@@ -65,7 +65,7 @@ CheckResult check_shared_memory(const Node& node, std::optional<double> required
 
 CheckResult check_locked_memory(const Node& node, std::optional<double> required_gib) {
   if (required_gib == 0) return CheckResult::skipped("no least amount is set for the limit on locked memory");
-  if (!required_gib && node.host.network.rdma_ports.empty())
+  if (!required_gib && node.host.machine.network.rdma_ports.empty())
     return CheckResult::skipped("no RDMA device needs locked memory");
   const auto& limit = node.host.limits.locked_bytes;
   if (!limit) return CheckResult::unknown("/proc/self/limits cannot be read");

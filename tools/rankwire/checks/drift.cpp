@@ -80,7 +80,7 @@ void add_gpus(Values& values, const topology::HostFacts& host) {
 
 void add_ports(Values& values, const topology::HostFacts& host, const plan::NameFilter& filter) {
   int active = 0;
-  for (const RdmaPort& port : host.network.rdma_ports) {
+  for (const RdmaPort& port : host.machine.network.rdma_ports) {
     if (!port.active() || !filter.allows(port.device, port.port)) continue;
     ++active;
     const std::string adapter = host.details_of(port).adapter;
@@ -88,7 +88,8 @@ void add_ports(Values& values, const topology::HostFacts& host, const plan::Name
     values["nic_hca"].insert(adapter);
     if (port.rate_gbps) add_amount(values, "rdma_gbps", *port.rate_gbps);
   }
-  if (!host.network.interfaces.empty() || !host.network.rdma_ports.empty()) add_amount(values, "rdma_ports", active);
+  if (!host.machine.network.interfaces.empty() || !host.machine.network.rdma_ports.empty())
+    add_amount(values, "rdma_ports", active);
 }
 
 void add_system(Values& values, const topology::HostFacts& host) {

@@ -105,7 +105,7 @@ class PcieRules {
     std::vector<int> remote;
     for (const int gpu : gpus_) {
       const auto used = nearest(gpu, node_.ports_for_nccl());
-      const auto best = nearest(gpu, node_.host.network.rdma_ports);
+      const auto best = nearest(gpu, node_.host.machine.network.rdma_ports);
       if (!used || !best)
         return CheckResult::unknown(fmt::format("the path from GPU {} to its ports is not shown", gpu));
       if (used->first == PciePath::kSystem) remote.push_back(gpu);

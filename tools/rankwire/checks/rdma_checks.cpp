@@ -6,7 +6,7 @@
 #include "plan/name_filter.hpp"
 #include "rankwire/checks/checks.hpp"
 #include "rankwire/model/units.hpp"
-#include "util/parse.hpp"
+#include "util/text.hpp"
 
 namespace rw::tool::checks {
 namespace {
@@ -18,11 +18,11 @@ std::vector<std::string> names_of(const std::vector<RdmaPort>& ports) {
 }
 
 std::vector<RdmaPort> active_ports(const Node& node) {
-  return filtered(node.host.network.rdma_ports, &RdmaPort::active);
+  return filtered(node.host.machine.network.rdma_ports, &RdmaPort::active);
 }
 
 CheckResult check_ports(const Node& node) {
-  const std::size_t ports = node.host.network.rdma_ports.size();
+  const std::size_t ports = node.host.machine.network.rdma_ports.size();
   if (ports == 0) return CheckResult::skipped("no RDMA device was found");
   // An uncabled second port is common, so only a host with none that works gets a warning.
   const std::size_t active = active_ports(node).size();

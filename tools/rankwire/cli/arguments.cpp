@@ -4,7 +4,7 @@
 #include "rankwire/cli/commands.hpp"
 #include "rankwire/launch/console.hpp"
 #include "rankwire/launch/local_job.hpp"
-#include "util/parse.hpp"
+#include "util/text.hpp"
 
 namespace rw::tool::cli {
 namespace {

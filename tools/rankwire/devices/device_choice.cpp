@@ -11,8 +11,8 @@
 
 #include "rankwire/amd/hip_device.hpp"
 #include "rankwire/devices/vendor_accelerators.hpp"
-#include "util/call_with_timeout.hpp"
-#include "util/environment.hpp"
+#include "util/settings.hpp"
+#include "util/thread.hpp"
 #include "vendor/shared_library.hpp"
 
 namespace rw::tool::devices {

@@ -11,7 +11,7 @@
 #include <memory>
 
 #include "util/fd.hpp"
-#include "util/parse.hpp"
+#include "util/text.hpp"
 
 namespace rw::tool::files {
 namespace {

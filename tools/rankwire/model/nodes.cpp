@@ -42,12 +42,12 @@ bool Node::has_gpus() const {
 
 std::vector<topology::net::RdmaPort> Node::ports_for_nccl() const {
   const plan::NameFilter filter(variable("NCCL_IB_HCA"));
-  return filtered(host.network.rdma_ports,
+  return filtered(host.machine.network.rdma_ports,
                   [&](const auto& port) { return port.active() && filter.allows(port.device, port.port); });
 }
 
 std::string Node::interface_to_master() const {
-  for (const topology::net::NetworkInterface& interface : host.network.interfaces) {
+  for (const topology::net::NetworkInterface& interface : host.machine.network.interfaces) {
     if (has(interface.addresses, host.addressing.source_ip, &topology::net::InterfaceAddress::ip))
       return interface.name;
   }

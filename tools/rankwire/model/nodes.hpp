@@ -6,7 +6,7 @@
 
 #include "rankwire/model/lists.hpp"
 #include "topology/host.hpp"
-#include "util/environment.hpp"
+#include "util/settings.hpp"
 
 namespace rw::tool {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "util/ranges.hpp"
+#include "util/text.hpp"
 
 namespace rw::tool::paste {
 namespace {
@@ -65,6 +65,7 @@ void Merger::finish(snapshot::Snapshot& facts) && {
   if (lacks_link_types && std::ranges::count(origin_.formats, kRocmFormat) > 0) {
     add_once(origin_.gaps, fmt::format("{}: the table of link types is missing", kRocmFormat));
   }
+  whole_.network = std::move(facts.machine.network);  // only a snapshot has one
   facts.machine = std::move(whole_);
   facts.origin = std::move(origin_);
   facts.gid_tables.clear();

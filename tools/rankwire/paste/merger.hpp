@@ -5,7 +5,7 @@
 #include <set>
 
 #include "rankwire/snapshot/snapshot.hpp"
-#include "util/parse.hpp"
+#include "util/text.hpp"
 
 namespace rw::tool::paste {
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "rankwire/paste/xml.hpp"
-#include "topology/pair_transport.hpp"
+#include "topology/machine.hpp"
 
 namespace rw::tool::paste {
 namespace {

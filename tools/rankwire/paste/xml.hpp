@@ -12,7 +12,7 @@
 #include "rankwire/paste/merger.hpp"
 #include "rankwire/snapshot/snapshot.hpp"
 #include "topology/system/pci_tree.hpp"
-#include "util/ranges.hpp"
+#include "util/text.hpp"
 
 namespace rw::tool::paste {
 

@@ -65,14 +65,14 @@ void name_host_infos(std::vector<plan::HostInfo>& host_infos, const std::vector<
   }
 }
 
-/// A snapshot cannot tell where a job would meet. That is taken to be at RANKWIRE_MASTER, or else on the network that
-/// looks most like a management network: it reaches all hosts, has a gateway, has no RDMA, and is slow.
+/// A snapshot cannot tell where the bootstrap would be. That is taken to be at RANKWIRE_MASTER, or else on the network
+/// that looks most like a management network: it reaches all hosts, has a gateway, has no RDMA, and is slow.
 Status choose_bootstrap(std::vector<plan::HostInfo>& host_infos, const Settings& settings) {
   std::vector<std::vector<plan::Port>> ports;
   std::map<std::string, std::set<std::string>> addresses_on;
   std::map<std::string, std::set<std::size_t>> host_infos_on;
   for (const plan::HostInfo& host_info : host_infos) {
-    ports.push_back(plan::ports_of({.host = host_info.host, .network = host_info.network}, Transport::kTcp));
+    ports.push_back(plan::ports_of({.host = host_info.host, .machine = host_info.machine}, Transport::kTcp));
     std::erase_if(ports.back(), [](const plan::Port& port) { return !port.is_up; });
     for (const plan::Port& port : ports.back()) {
       addresses_on[port.subnet].insert(port.address);
@@ -93,7 +93,8 @@ Status choose_bootstrap(std::vector<plan::HostInfo>& host_infos, const Settings&
     }
     const auto likelihood = [&](const plan::Port& port) {
       const bool has_master = settings.master && addresses_on[port.subnet].contains(settings.master->host);
-      const bool has_rdma = has(host_info.network.rdma_ports, port.interface, &topology::net::RdmaPort::interface);
+      const bool has_rdma =
+          has(host_info.machine.network.rdma_ports, port.interface, &topology::net::RdmaPort::interface);
       return std::tuple(has_master, reach(port) == host_infos.size() && host_infos.size() > 2, port.has_gateway,
                         reach(port), !has_rdma, !port.is_ipv6(), UINT64_MAX - port.speed_mbps, port.prefix_length < 30,
                         -port.prefix_length);
@@ -127,7 +128,7 @@ Result<plan::PlanInputs> replay_inputs(const std::vector<SavedHost>& hosts, cons
   std::map<std::uint64_t, int> numbers;
   std::vector<std::string> paths;
   for (const auto& [path, facts] : hosts) {
-    if (facts.network.interfaces.empty()) {
+    if (facts.machine.network.interfaces.empty()) {
       return invalid_argument("{} has no network interfaces; make it on the host, with rankwire topo --save", path);
     }
     if (facts.redaction_batch != hosts.front().facts.redaction_batch) {
@@ -136,7 +137,7 @@ Result<plan::PlanInputs> replay_inputs(const std::vector<SavedHost>& hosts, cons
           "command: rankwire topo --redact --save DIRECTORY FILE...",
           hosts.front().path, path);
     }
-    plan::HostInfo host_info = {facts.machine.host, "", "", "", facts.network, settings.interfaces, settings.adapters};
+    plan::HostInfo host_info = {facts.machine.host, "", "", "", facts.machine, settings.interfaces, settings.adapters};
     const auto [entry, is_new] = numbers.try_emplace(digest_of(encode(host_info)), numbers.size());
     if (is_new) {
       host_info.kernel = std::to_string(entry->second);

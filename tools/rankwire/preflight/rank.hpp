@@ -12,7 +12,7 @@
 #include "rankwire/launch/role.hpp"
 #include "rankwire/preflight/analysis/retest.hpp"
 #include "rankwire/preflight/command.hpp"
-#include "util/environment.hpp"
+#include "util/settings.hpp"
 
 namespace rw::tool::preflight {
 

@@ -2,7 +2,7 @@
 
 #include "bootstrap/slurm.hpp"
 #include "rankwire/preflight/rank.hpp"
-#include "util/parse.hpp"
+#include "util/text.hpp"
 
 namespace rw::tool::preflight {
 namespace {

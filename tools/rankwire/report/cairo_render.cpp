@@ -8,7 +8,7 @@
 
 #include "rankwire/files/printable.hpp"
 #include "rankwire/report/document.hpp"
-#include "vendor/function_table.hpp"
+#include "vendor/shared_library.hpp"
 
 #define RW_CAIRO_FUNCTIONS(X)            \
   X(cairo_arc)                           \

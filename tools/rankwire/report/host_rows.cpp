@@ -4,7 +4,7 @@
 
 #include "rankwire/model/rules.hpp"
 #include "rankwire/model/units.hpp"
-#include "util/parse.hpp"
+#include "util/text.hpp"
 
 namespace rw::tool::report {
 namespace {

@@ -11,9 +11,9 @@
 #include "rankwire/smoke/launch.hpp"
 #include "rankwire/smoke/report.hpp"
 #include "rankwire/smoke/screen.hpp"
-#include "util/parse.hpp"
 #include "util/random.hpp"
 #include "util/settings.hpp"
+#include "util/text.hpp"
 
 namespace rw::tool::smoke {
 namespace {

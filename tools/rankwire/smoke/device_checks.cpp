@@ -196,9 +196,9 @@ CheckResults check_trials(const NodeResult& node, const SmokeConfig& config) {
 
 std::vector<PortResult> select_ports(const topology::HostFacts& host, const std::string& list) {
   const plan::NameFilter filter(list);
-  const std::vector<topology::net::NetworkInterface>& interfaces = host.network.interfaces;
+  const std::vector<topology::net::NetworkInterface>& interfaces = host.machine.network.interfaces;
   std::vector<PortResult> ports;
-  for (const topology::net::RdmaPort& port : host.network.rdma_ports) {
+  for (const topology::net::RdmaPort& port : host.machine.network.rdma_ports) {
     const topology::net::RdmaDetails details = host.details_of(port);
     PortResult& result = ports.emplace_back(PortResult{port, details.physical_state});
     result.is_selected =

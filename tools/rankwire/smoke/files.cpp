@@ -11,8 +11,8 @@
 #include "rankwire/model/host_names.hpp"
 #include "rankwire/report/node_lists.hpp"
 #include "rankwire/smoke/report.hpp"
-#include "util/parse.hpp"
 #include "util/random.hpp"
+#include "util/text.hpp"
 
 namespace rw::tool::smoke {
 namespace {

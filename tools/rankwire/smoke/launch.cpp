@@ -9,8 +9,8 @@
 #include "rankwire/report/node_lists.hpp"
 #include "rankwire/smoke/files.hpp"
 #include "util/digest.hpp"
-#include "util/parse.hpp"
 #include "util/random.hpp"
+#include "util/text.hpp"
 
 namespace rw::tool::smoke {
 namespace {

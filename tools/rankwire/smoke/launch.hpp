@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "util/environment.hpp"
+#include "util/settings.hpp"
 #include "util/status.hpp"
 
 namespace rw::tool::smoke {

@@ -113,7 +113,7 @@ class NodeJudge {
 
   /// Many Ethernet adapters offer RDMA that a node of CPUs never uses.
   bool needs_rdma() const {
-    if (host_.network.rdma_ports.empty() || config_.expected_ports == 0) return false;
+    if (host_.machine.network.rdma_ports.empty() || config_.expected_ports == 0) return false;
     return needs_gpus() || config_.expected_ports || !port_list_.empty();
   }
 

@@ -104,7 +104,7 @@ class Screening {
   const std::function<void()>& on_tick_;
   const topology::system::SystemRoot& root_;
   Duration driver_timeout_ =
-      config_.driver_seconds ? from_seconds(*config_.driver_seconds) : topology::driver_timeout_of();
+      config_.driver_seconds ? from_seconds(*config_.driver_seconds) : topology::default_driver_timeout();
 };
 
 /// None of them is run.

@@ -105,10 +105,10 @@ void forget_random_facts(Snapshot& snapshot, bool keys_differ) {
       ip = "IPv4";
     }
   };
-  for (topology::net::NetworkInterface& interface : snapshot.network.interfaces) {
+  for (topology::net::NetworkInterface& interface : snapshot.machine.network.interfaces) {
     for (topology::net::InterfaceAddress& address : interface.addresses) forget(address.ip);
   }
-  for (topology::net::RdmaPort& port : snapshot.network.rdma_ports) {
+  for (topology::net::RdmaPort& port : snapshot.machine.network.rdma_ports) {
     port.lid = 0;
     for (topology::net::Gid& gid : port.gids) forget(gid.address);
   }
@@ -146,9 +146,9 @@ std::vector<Difference> compare(Snapshot first, Snapshot second) {
                    b.path(from->second, to->second));
     }
   }
-  all.add_list(first.network.interfaces, second.network.interfaces,
+  all.add_list(first.machine.network.interfaces, second.machine.network.interfaces,
                [](const auto& interface, int) { return "interface " + interface.name; });
-  all.add_list(first.network.rdma_ports, second.network.rdma_ports,
+  all.add_list(first.machine.network.rdma_ports, second.machine.network.rdma_ports,
                [](const auto& port, int) { return "RDMA port " + topology::net::name_of(port); });
   all.add_list(first.gid_tables, second.gid_tables, [](const auto& table, int) { return "GIDs of " + table.nic; });
   return all.differences;

@@ -161,7 +161,7 @@ Result<std::vector<Snapshot>> redact_together(std::vector<Snapshot> hosts, std::
   const std::string batch = random_name();
   for (Snapshot& snapshot : hosts) {
     redactor.begin_host();
-    redactor.redact(snapshot.network);
+    redactor.redact(snapshot.machine.network);
     redactor.redact(snapshot.machine);
     for (topology::net::GidTable& table : snapshot.gid_tables) redactor.redact(table);
     Redactor::redact_words(snapshot.visible.mistake);

@@ -149,14 +149,14 @@ std::string fault_of(const Snapshot& snapshot) {
     if (snapshot.gid_tables.size() > kMaxNics || table.slots.size() > kMaxGids) return "/gid_tables";
   }
   std::size_t addresses = 0;
-  for (const topology::net::NetworkInterface& interface : snapshot.network.interfaces) {
+  for (const topology::net::NetworkInterface& interface : snapshot.machine.network.interfaces) {
     for (const topology::net::InterfaceAddress& address : interface.addresses) {
       if (bits_of(address.ip) < std::max(address.prefix_length, 1) || ++addresses > kMaxAddresses) return "/interfaces";
     }
   }
-  for (const topology::net::RdmaPort& port : snapshot.network.rdma_ports) {
+  for (const topology::net::RdmaPort& port : snapshot.machine.network.rdma_ports) {
     const auto is_address = [](const topology::net::Gid& gid) { return bits_of(gid.address) != 0; };
-    const bool is_large = snapshot.network.rdma_ports.size() > kMaxNics || port.gids.size() > kMaxGids;
+    const bool is_large = snapshot.machine.network.rdma_ports.size() > kMaxNics || port.gids.size() > kMaxGids;
     if (is_large || !std::ranges::all_of(port.gids, is_address)) return "/rdma_ports";
   }
   return "";

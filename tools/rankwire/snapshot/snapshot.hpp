@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "topology/machine.hpp"
-#include "topology/net/gid_table.hpp"
 #include "topology/net/network.hpp"
+#include "topology/net/rdma_details.hpp"
 #include "topology/visible_gpus.hpp"
 #include "util/status.hpp"
 
@@ -51,7 +51,6 @@ struct Origin {
 struct Snapshot {
   topology::Machine machine;
   topology::VisibleGpus visible = {};
-  topology::net::NetworkFacts network = {};  ///< All that the planner needs. A paste has none.
   std::vector<topology::net::GidTable> gid_tables = {};
   Origin origin = {};
   bool is_redacted = false;
@@ -59,7 +58,7 @@ struct Snapshot {
 
   void fields(auto& field) {
     machine.fields(field);
-    network.fields(field);
+    machine.network.fields(field);
     field("visible", visible)("gid_tables", gid_tables);
     field("gaps", origin.gaps)("notes", origin.notes)("gpu_numbers", origin.gpu_numbers);
     field("redacted", is_redacted)("redaction_batch", redaction_batch);

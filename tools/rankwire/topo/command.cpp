@@ -10,7 +10,7 @@
 #include "rankwire/topo/report.hpp"
 #include "rankwire/topo/topo.hpp"
 #include "topology/host.hpp"
-#include "topology/net/live_network.hpp"
+#include "topology/net/network.hpp"
 #include "util/settings.hpp"
 
 namespace rw::tool::topo {
@@ -37,9 +37,8 @@ bool is_worth_starting_cuda(const Topo& topo) {
 snapshot::Snapshot snapshot_of(const topology::HostFacts& host) {
   snapshot::Snapshot facts = {host.machine};
   facts.visible = topology::visible_gpus(facts.machine, host.cuda_variables);
-  facts.network = host.network;
   // The machine's first NICs are the RDMA ports, in their order.
-  for (const topology::net::RdmaPort& port : host.network.rdma_ports) {
+  for (const topology::net::RdmaPort& port : host.machine.network.rdma_ports) {
     const std::vector<topology::net::GidSlot> slots = host.details_of(port).gids;
     facts.gid_tables.push_back({facts.machine.nics[facts.gid_tables.size()].name, slots, !slots.empty()});
   }
@@ -51,7 +50,7 @@ Result<Topo> survey_this_machine(const TopoCommand& command) {
   const topology::HostFacts host = topology::read_host();
   Topo topo = {snapshot_of(host), host.cuda_variables};
   if (command.save && host.verbs.outcome != topology::net::VerbsTrial::Outcome::kHung)
-    topo.network = topology::net::live_network();
+    topo.machine.network = topology::net::live_network();
   const Status cuda = command.probe || is_worth_starting_cuda(topo) ? consult_cuda(topo) : Status();
   if (command.probe) topo.probe = {cuda, cuda.ok() ? probe_pairs(*topo.visible.gpus) : std::vector<ProbedPair>()};
   return topo;

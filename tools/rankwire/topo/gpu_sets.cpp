@@ -4,8 +4,7 @@
 #include <climits>
 #include <tuple>
 
-#include "plan/peer_rule.hpp"
-#include "util/parse.hpp"
+#include "plan/plan.hpp"
 #include "util/text.hpp"
 
 namespace rw::tool::topo {

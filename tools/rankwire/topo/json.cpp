@@ -2,7 +2,6 @@
 #include "rankwire/report/json_parts.hpp"
 #include "rankwire/topo/report.hpp"
 #include "topology/machine.hpp"
-#include "topology/pair_transport.hpp"
 
 namespace rw::tool::topo {
 namespace {

@@ -8,8 +8,7 @@
 #include "rankwire/checks/checks.hpp"
 #include "rankwire/model/units.hpp"
 #include "topology/machine.hpp"
-#include "topology/pair_transport.hpp"
-#include "util/ranges.hpp"
+#include "util/text.hpp"
 #include "util/tribool.hpp"
 
 namespace rw::tool::topo {

@@ -69,7 +69,7 @@ bool is_cable(const plan::Plan& plan, const plan::Port& port) {
 
 /// 0 if there is none. Software RDMA on a virtual interface reports a rate too, which is made up.
 std::uint64_t nominal_mbps(const plan::HostInfo& host_info, const plan::Port& port) {
-  const auto& interfaces = host_info.network.interfaces;
+  const auto& interfaces = host_info.machine.network.interfaces;
   const auto under = std::ranges::find(interfaces, port.interface, &topology::net::NetworkInterface::name);
   return under != interfaces.end() && !under->speed_mbps ? 0 : port.speed_mbps;
 }

@@ -21,7 +21,7 @@ constexpr double kUnevenBelow = 0.5;
 
 /// A RoCE port's own figure is only the largest of five sizes that fits its interface's.
 std::uint64_t mtu_of(const plan::HostInfo& host_info, const plan::Port& port) {
-  const auto& interfaces = host_info.network.interfaces;
+  const auto& interfaces = host_info.machine.network.interfaces;
   const auto found = std::ranges::find(interfaces, port.interface, &topology::net::NetworkInterface::name);
   return found != interfaces.end() ? found->mtu.value_or(port.mtu) : port.mtu;
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "rankwire/model/diagnosis.hpp"
-#include "util/ranges.hpp"
+#include "util/text.hpp"
 
 namespace rw::tool::preflight::figures {
 

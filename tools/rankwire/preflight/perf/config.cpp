@@ -7,7 +7,6 @@
 #include <set>
 
 #include "rankwire/model/units.hpp"
-#include "util/parse.hpp"
 #include "util/text.hpp"
 
 namespace rw::tool::preflight::perf {

@@ -47,7 +47,7 @@ Status PerfRunner::share_facts(const devices::Team& job, const RankView& own,
   RW_ASSIGN(diagnosis_.links, devices::survey_links(job, own.host.name));
   RW_ASSIGN(diagnosis_.plan, job.plan());
   diagnosis_.dead_links = checks::find_dead_links(*diagnosis_.plan, Level::kFail);
-  counters_ = checks::read_port_counters(topology::system::SystemRoot(), own.host.network);
+  counters_ = checks::read_port_counters(topology::system::SystemRoot(), own.host.machine.network);
 
   listener_.say(fmt::format("{} on {}", count_of(job.size(), "rank"), count_of(diagnosis_.nodes.size(), "host")));
   for (const LinkUse& use : diagnosis_.links) {
@@ -277,7 +277,7 @@ Status PerfRunner::run_test(TestBed& bed, const PerfTest& test) {
 Status PerfRunner::compare_port_counters(const devices::Team& job) {
   const RankView& own = ranks_[job.number()];
   const auto is_neighbour = [&](int number) { return ranks_[number].host.name == own.host.name; };
-  const checks::PortCounters now = checks::read_port_counters(topology::system::SystemRoot(), own.host.network);
+  const checks::PortCounters now = checks::read_port_counters(topology::system::SystemRoot(), own.host.machine.network);
   const bool speaks_for_host = *std::ranges::find_if(job.numbers(), is_neighbour) == own.rank;
   RW_ASSIGN(const auto findings,
             job.gather(speaks_for_host ? checks::find_port_errors(own.host.name, counters_, now) : std::nullopt));

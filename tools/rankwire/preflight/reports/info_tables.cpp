@@ -8,7 +8,7 @@
 #include "rankwire/model/units.hpp"
 #include "rankwire/preflight/figures/cases.hpp"
 #include "rankwire/topo/report.hpp"
-#include "topology/pair_transport.hpp"
+#include "topology/machine.hpp"
 
 namespace rw::tool::preflight::reports {
 namespace {
@@ -224,7 +224,7 @@ Rows path_rows(const InfoHost& host) {
 
 Rows rdma_rows(const InfoHost& host) {
   std::set<std::string> devices;
-  for (const topology::net::RdmaPort& port : host.node.host.network.rdma_ports) devices.insert(port.device);
+  for (const topology::net::RdmaPort& port : host.node.host.machine.network.rdma_ports) devices.insert(port.device);
   const bool is_disabled = host.node.variable("NCCL_IB_DISABLE") == "1";
   return {{yes_or_no(!host.node.variable("NCCL_IB_HCA").empty()), yes_or_no(!devices.empty()),
            is_disabled       ? "disabled"
@@ -253,7 +253,7 @@ Rows group_rows(const InfoHost& host) {
 
 Rows interface_rows(const InfoHost& host) {
   Rows rows;
-  for (const topology::net::NetworkInterface& interface : host.node.host.network.interfaces) {
+  for (const topology::net::NetworkInterface& interface : host.node.host.machine.network.interfaces) {
     std::vector<std::string> addresses;
     for (const topology::net::InterfaceAddress& address : interface.addresses) {
       const std::string text =
@@ -269,7 +269,7 @@ Rows interface_rows(const InfoHost& host) {
 
 Rows port_rows(const InfoHost& host) {
   Rows rows;
-  for (const topology::net::RdmaPort& port : host.node.host.network.rdma_ports) {
+  for (const topology::net::RdmaPort& port : host.node.host.machine.network.rdma_ports) {
     rows.push_back({topology::net::name_of(port), show(port.state), show(port.link_layer), show_rate(port.rate_gbps),
                     show(port.firmware), port.interface});
   }

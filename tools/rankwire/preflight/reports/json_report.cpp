@@ -43,8 +43,8 @@ Json node_json(const Node& node) {
           {"gpus", to_json(host.gpus)},
           {"topology",
            topo::machine_json(machine, host.cuda_variables, topology::visible_gpus(machine, host.cuda_variables))},
-          {"interfaces", report::each(host.network.interfaces, interface_json)},
-          {"rdma_ports", report::each(host.network.rdma_ports, port_json)},
+          {"interfaces", report::each(host.machine.network.interfaces, interface_json)},
+          {"rdma_ports", report::each(host.machine.network.rdma_ports, port_json)},
           {"environment", to_json(node.variables)}};
 }
 

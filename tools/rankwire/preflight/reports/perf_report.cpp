@@ -26,7 +26,7 @@ void add_legend(Document& document, const Diagnosis& diagnosis) {
 
 void add_roofline(Document& document, const Node& node) {
   Table table = {{"Port of node 0", "Nominal GB/s"}};
-  for (const topology::net::RdmaPort& port : node.host.network.rdma_ports) {
+  for (const topology::net::RdmaPort& port : node.host.machine.network.rdma_ports) {
     if (!port.active() || !port.rate_gbps) continue;
     table.rows.push_back({fmt::format("{}:{}", port.device, port.port), fmt::format("{:.2f}", *port.rate_gbps / 8)});
   }
