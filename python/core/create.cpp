@@ -12,7 +12,7 @@ namespace nb = nanobind;
 namespace rw::python {
 namespace {
 
-constexpr int kLongestPrintMs = 1000;
+constexpr int kMaxPrintMs = 1000;
 
 struct Store {
   nb::handle object;
@@ -48,7 +48,7 @@ int with_store(void* context, Body body) {
                            "that failed. A program "
                            "that will reload a checkpoint can set RANKWIRE_GPU_FAILURE=error instead.\n";
   pollfd writable{STDERR_FILENO, POLLOUT, 0};
-  if (::poll(&writable, 1, kLongestPrintMs) == 1) {
+  if (::poll(&writable, 1, kMaxPrintMs) == 1) {
     [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, text.data(), text.size());
   }
   ::_exit(1);

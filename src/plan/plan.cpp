@@ -140,7 +140,7 @@ Route Plan::route_between_hosts(int a, int b) const {
       widest = std::max(widest, rails.back().size());
     }
     // A route that may not have all rails starts at one of its own, so that a host's ranks use them all between them.
-    const std::size_t count = std::min(widest, most_paths());
+    const std::size_t count = std::min(widest, max_paths());
     const std::size_t first = count < widest ? a : 0;
     for (std::size_t k = first; k < first + count; ++k) {
       Path& path = route.paths.emplace_back();
@@ -171,7 +171,7 @@ std::vector<Hop> Plan::direct_hops(int a, int b) const {
 }
 
 /// A rank's all-reduce talks to the ranks of its host, its neighbours in a binomial tree, and one more in a chain.
-std::size_t Plan::most_paths() const {
+std::size_t Plan::max_paths() const {
   if (size() <= kMaxMeshRanks) return SIZE_MAX;
   const std::size_t local_peers = std::min(inputs_.ranks.size() / hosts(), kMaxConnections) - 1;
   return std::max<std::size_t>(1, (kMaxConnections - local_peers) / (std::bit_width(inputs_.ranks.size() - 1) + 1));

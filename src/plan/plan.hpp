@@ -100,7 +100,7 @@ class Plan {
   Route route_between_hosts(int a, int b) const;
   std::string explain(int a, int b, const Route& route) const;
   Hop hop(int from, int to, const Port& near, const Port& far) const;
-  std::size_t most_paths() const;
+  std::size_t max_paths() const;
   const FailedLink* find_shm_failed_link(int a, int b) const;
   void find_dead_links();
   bool finds_use_for(Transport transport) const;

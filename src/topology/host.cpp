@@ -102,7 +102,7 @@ HostFacts read_host(const system::SystemRoot& root, Duration driver_timeout) {
   host.cpu_governor = root.text("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor");
   host.memory = read_memory(root);
   host.limits = system::read_limits(root);
-  host.gpus = system::read_pci_gpus(root);
+  host.machine.cards = system::read_pci_gpus(root);
   host.machine.network = net::read_network(root, root.is_live() ? net::live_addresses() : net::AddressTable());
   host.addressing = net::read_addressing(root, host.name, host.machine.network, variable("MASTER_ADDR"));
   for (const net::RdmaPort& port : host.machine.network.rdma_ports)

@@ -12,7 +12,6 @@
 #include "topology/net/verbs_trial.hpp"
 #include "topology/system/cpu.hpp"
 #include "topology/system/limits.hpp"
-#include "topology/system/pci_gpus.hpp"
 #include "topology/system/software.hpp"
 #include "topology/system/system_root.hpp"
 #include "topology/visible_gpus.hpp"
@@ -44,9 +43,6 @@ struct HostFacts {
   MemoryFacts memory;
   system::Limits limits;
   Machine machine;
-  /// The cards on the bus. Unlike the machine's GPUs, they include those that have no driver or are another
-  /// container's.
-  std::optional<std::vector<system::PciGpu>> gpus;
   net::Addressing addressing;
   std::vector<net::RdmaDetails> rdma_details;
   net::VerbsTrial verbs;
@@ -66,8 +62,8 @@ struct HostFacts {
   net::RdmaDetails details_of(const net::RdmaPort& port) const;
 
   void fields(auto& archive) {
-    archive(name, kernel, os, in_container, in_virtual_machine, software, cpu, cpu_governor, memory, limits, gpus,
-            addressing, rdma_details, verbs, machine, driver_seconds, cuda_variables);
+    archive(name, kernel, os, in_container, in_virtual_machine, software, cpu, cpu_governor, memory, limits, addressing,
+            rdma_details, verbs, machine, driver_seconds, cuda_variables);
   }
 };
 

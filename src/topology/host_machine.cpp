@@ -13,7 +13,7 @@ std::vector<system::PciPlace> read_pci_places(const system::SystemRoot& root, co
   const auto add = [&](const char* directory, const std::string& name) {
     if (auto place = system::read_pci_place(root, directory, name)) places.push_back(std::move(*place));
   };
-  for (const system::PciGpu& gpu : host.gpus.value_or(std::vector<system::PciGpu>()))
+  for (const system::PciGpu& gpu : host.machine.cards.value_or(std::vector<system::PciGpu>()))
     add("/sys/bus/pci/devices", gpu.bus_id);
   for (const net::RdmaPort& port : host.machine.network.rdma_ports) add("/sys/class/infiniband", port.device);
   for (const net::NetworkInterface& interface : host.machine.network.interfaces) add("/sys/class/net", interface.name);
@@ -73,7 +73,7 @@ DevicePath path_from_nvml(const gpus::GpuFacts& facts, int i, int j) {
 
 /// NVML tells nothing of a GPU that it cannot read. If that leaves one card on the bus unaccounted for, this is it.
 std::string bus_id_left_over(const HostFacts& host, const gpus::NvmlSurvey& nvml) {
-  std::vector<system::PciGpu> left = host.gpus.value_or(std::vector<system::PciGpu>());
+  std::vector<system::PciGpu> left = host.machine.cards.value_or(std::vector<system::PciGpu>());
   std::erase_if(left, [&](const system::PciGpu& gpu) {
     return gpu.driver != "nvidia" || std::ranges::count(nvml.facts.gpus, gpu.bus_id, &gpus::NvmlGpu::bus_id) > 0;
   });
@@ -142,7 +142,7 @@ void add_kfd_gpus(Machine& machine, const HostFacts& host, const AmdSurvey& amd)
   machine.driver_problem = amd.problem;
   machine.driver_version = "of Linux " + host.kernel;  // Only one that was built apart has a version.
   for (int index = 0; index < std::ssize(amd.gpus); ++index) machine.gpus.push_back(from_kfd(amd, index));
-  for (const system::PciGpu& card : host.gpus.value_or(std::vector<system::PciGpu>())) {
+  for (const system::PciGpu& card : host.machine.cards.value_or(std::vector<system::PciGpu>())) {
     if (card.driver != "amdgpu") continue;
     if (!card.driver_version.empty()) machine.driver_version = card.driver_version;
     if (std::ranges::count(machine.gpus, card.bus_id, &MachineGpu::bus_id) == 0) {
@@ -168,8 +168,9 @@ void add_kfd_gpus(Machine& machine, const HostFacts& host, const AmdSurvey& amd)
 
 /// Beside NVIDIA's cards, what KFD lists is usually the processor's own graphics.
 bool uses_rocm(const HostFacts& host, const gpus::NvmlSurvey& nvml, const AmdSurvey& amd) {
-  const bool has_nvidia = !nvml.facts.gpus.empty() || !nvml.facts.unreadable.empty() ||
-                          (host.gpus && std::ranges::count(*host.gpus, "NVIDIA", &system::PciGpu::vendor) > 0);
+  const bool has_nvidia =
+      !nvml.facts.gpus.empty() || !nvml.facts.unreadable.empty() ||
+      (host.machine.cards && std::ranges::count(*host.machine.cards, "NVIDIA", &system::PciGpu::vendor) > 0);
   return !amd.gpus.empty() && !has_nvidia;
 }
 
@@ -258,9 +259,10 @@ Machine live_network_machine() {
 }
 
 void fill_machine(HostFacts& host, const system::SystemRoot& root, const gpus::NvmlSurvey& nvml, const AmdSurvey& amd) {
-  net::NetworkFacts network = std::move(host.machine.network);
-  Machine& machine = host.machine = {};
-  machine.network = std::move(network);
+  Machine& machine = host.machine;
+  Machine read = std::exchange(machine, {});
+  machine.cards = std::move(read.cards);
+  machine.network = std::move(read.network);
   machine.pci_places = read_pci_places(root, host);
   machine.host = host.name;
   machine.driver = nvml.state;
@@ -273,10 +275,11 @@ void fill_machine(HostFacts& host, const system::SystemRoot& root, const gpus::N
   } else {
     add_nvidia_gpus(machine, host, nvml);
   }
-  if (machine.gpus.empty() && host.gpus) add_pci_gpus(machine, *host.gpus);
+  if (machine.gpus.empty() && host.machine.cards) add_pci_gpus(machine, *host.machine.cards);
   // A driver that hangs is a sign of GPUs, even where the bus shows none.
-  machine.lists_every_gpu = machine.driver == gpus::DriverState::kAnswered ||
-                            (host.gpus && (machine.driver != gpus::DriverState::kHung || !machine.gpus.empty()));
+  machine.lists_every_gpu =
+      machine.driver == gpus::DriverState::kAnswered ||
+      (host.machine.cards && (machine.driver != gpus::DriverState::kHung || !machine.gpus.empty()));
   if (machine.driver == gpus::DriverState::kAnswered && nvml.facts.gpus.empty() && nvml.facts.unreadable.empty()) {
     for (MachineGpu& gpu : machine.gpus) {
       if (gpu.vendor != "NVIDIA") continue;
@@ -292,7 +295,7 @@ void fill_machine(HostFacts& host, const system::SystemRoot& root, const gpus::N
   }
   for (system::PciPlace& place : add_nics(machine, host)) places.push_back(std::move(place));
   add_pcie_paths(machine, places);
-  if (host.gpus) complete_cards(*host.gpus, machine, amd);
+  if (host.machine.cards) complete_cards(*host.machine.cards, machine, amd);
 }
 
 }  // namespace rw::topology

@@ -13,9 +13,9 @@ struct AmdSurvey {
   std::string problem = {};                  ///< Set if it did.
 };
 
-/// Joins what the drivers and the kernel say of a host whose other facts have been read. GPUs are numbered as
-/// nvidia-smi does, or AMD's in bus order. Where neither NVML nor KFD lists any, they are those of the PCI bus, and
-/// nothing is known of their links.
+/// Joins what the drivers and the kernel say of a host whose other facts, cards and network have been read. GPUs are
+/// numbered as nvidia-smi does, or AMD's in bus order. Where neither NVML nor KFD lists any, they are those of the PCI
+/// bus, and nothing is known of their links.
 void fill_machine(HostFacts& host, const system::SystemRoot& root, const gpus::NvmlSurvey& nvml,
                   const AmdSurvey& amd = {});
 

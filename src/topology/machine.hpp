@@ -14,6 +14,7 @@
 #include "topology/gpus/gpu_health.hpp"
 #include "topology/net/network.hpp"
 #include "topology/system/cpu.hpp"
+#include "topology/system/pci_gpus.hpp"
 #include "topology/system/pci_tree.hpp"
 
 namespace rw::topology {
@@ -114,6 +115,8 @@ struct Machine {
   std::optional<bool> lists_every_nic;       ///< False if a paste was cut where more might follow.
   std::vector<DevicePath> paths;             ///< The lower triangle, by rows. What lies beyond its end is unknown.
   std::vector<system::PciPlace> pci_places;  ///< Of the GPUs and NICs, as sysfs shows them. A file has none.
+  /// The GPUs on the bus, also those that have no driver or are another container's. A file has no such list.
+  std::optional<std::vector<system::PciGpu>> cards;
   net::NetworkFacts network;  ///< The ports' addresses and states, which the planner reads. A paste has none.
 
   const char* runtime() const { return uses_rocm ? "HIP" : "CUDA"; }
@@ -153,7 +156,7 @@ struct Machine {
     field("host", host)("uses_rocm", uses_rocm)("numa_nodes", numa_nodes);
     field("driver", driver)("driver_version", driver_version)("driver_problem", driver_problem);
     field("gpus", gpus)("lists_every_gpu", lists_every_gpu)("nics", nics)("lists_every_nic", lists_every_nic);
-    field.wire_only(paths, pci_places, network);  // A snapshot has its own place for the paths and the network.
+    field.wire_only(paths, pci_places, cards, network);  // A snapshot has its own place for the paths and the network.
   }
 };
 

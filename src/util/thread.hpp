@@ -59,7 +59,7 @@ std::optional<Value> call_with_timeout(const char* thread_name, Deadline deadlin
 /// Runs jobs that wait, each on a thread that ends once no job is left. The destructor waits for those that have begun.
 class Workers {
  public:
-  Workers(const char* name, std::size_t most_threads) : name_(name), most_threads_(most_threads) {}
+  Workers(const char* name, std::size_t max_threads) : name_(name), max_threads_(max_threads) {}
 
   ~Workers() {
     {
@@ -75,7 +75,7 @@ class Workers {
     const std::lock_guard lock(mutex_);
     workers_.remove_if([](Worker& worker) { return worker.is_done && (worker.thread.join(), true); });
     jobs_.emplace_back(std::move(job));
-    if (workers_.size() == most_threads_) return;
+    if (workers_.size() == max_threads_) return;
     std::list<Worker> fresh(1);
     fresh.front().thread = start_thread(name_, [this, &worker = fresh.front()] { work(worker); });
     workers_.splice(workers_.end(), fresh);
@@ -100,7 +100,7 @@ class Workers {
   }
 
   const char* name_;
-  const std::size_t most_threads_;
+  const std::size_t max_threads_;
   std::mutex mutex_;
   std::deque<std::packaged_task<void()>> jobs_;
   std::list<Worker> workers_;

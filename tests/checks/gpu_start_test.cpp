@@ -41,7 +41,7 @@ TEST(GpuStart, CardsWhoseDriverDoesNotAnswerFailAJobOnGpusAndWarnAnyOther) {
   const tool::checks::GpuCensus census = {"n1", {0, "no driver"}};
   EXPECT_FALSE(tool::checks::find_unusable_gpus(host, census, true));
 
-  host.gpus = {{"0000:01:00.0", "NVIDIA"}, {"0000:02:00.0", "NVIDIA"}};
+  host.machine.cards = {{"0000:01:00.0", "NVIDIA"}, {"0000:02:00.0", "NVIDIA"}};
   topology::fill_machine(host, node.root(), nvml);
   EXPECT_THAT(tool::checks::find_unusable_gpus(host, census, true).value().message,
               testing::HasSubstr("2 NVIDIA cards"));

@@ -43,7 +43,7 @@ TEST_F(Judge, NamesEachFaultOfAHost) {
   topology::HostFacts& host = node().host;
   host.memory = {1000, 99, 0};
   host.limits = {{0, 1, 2, 3}, 1.5, topology::system::kUnlimited, 8 << 20, 1024, 64 << 20};
-  host.gpus = {{"0", "NVIDIA", "A", "", "nvidia", "", "", 4, 16}, {"1", "NVIDIA", "B"}};
+  host.machine.cards = {{"0", "NVIDIA", "A", "", "nvidia", "", "", 4, 16}, {"1", "NVIDIA", "B"}};
   host.machine.network.rdma_ports = {{"mlx5_0", 1, "DOWN"}};
   EXPECT_THAT(codes(), ElementsAre("low-memory", "too-few-cores", "small-shm", "low-memlock", "gpu-without-driver",
                                    "mixed-gpus", "narrow-pcie", "rdma-down"));

@@ -128,7 +128,8 @@ TEST_F(Lists, SmokeOnOtherOrFewerGpusUndoesNoFailure) {
 TEST(SmokeMarks, AMissingToolIsToldByTheInventoryWhateverTheMessageSays) {
   tool::smoke::NodeResult node = {"a", "run", 0};
   node.findings = {tool::make_finding(tool::Code::kMissingTool, {"a"}, "the PATH lacks optional", "")};
-  node.tools = {{"required", "", true}, {"optional", "", false}, {"found", "/bin/found", true}, {"unsaid"}};
+  node.tools = {
+      {"required", "", true}, {"optional", "", false}, {"found", "/bin/found", true}, {"unsaid"}, {"rocm-smi"}};
   EXPECT_THAT(tool::smoke::mark_nodes(tool::smoke::judge_cluster({node}, {}, {})).failing.at(0).subjects,
               ElementsAre(tool::kSmokeSubject, "with the tool required", "with the tool unsaid"));
 }

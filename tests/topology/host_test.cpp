@@ -22,7 +22,7 @@ struct Host : testing::Test {
 TEST_F(Host, WhatCannotBeReadIsUnknownAndNotZero) {
   const topology::HostFacts host = read();
   EXPECT_FALSE(host.cpu);
-  EXPECT_FALSE(host.gpus);
+  EXPECT_FALSE(host.machine.cards);
   EXPECT_FALSE(host.memory.total_bytes);
   EXPECT_FALSE(host.limits.locked_bytes);
 }

@@ -84,7 +84,7 @@ class HostWork(Work):
         return self._host.completer.future_of(self)
 
     def _error(self) -> BaseException | None:
-        return self._operation.error() or self._transfer.objection()
+        return self._operation.error() or self._transfer.rejection()
 
 
 class HostQueue:

@@ -113,10 +113,10 @@ def recv(transfer: Transfer, tensor: Tensor, peer: int, tag: int) -> None:
         # Messages match in order. A program that counts on tags to reorder them must not get the wrong one quietly.
         label = transfer.scratch(torch.int64)
         transfer.call(Handle.recv, label.data_ptr(), 1, wire_type(label), peer)
-        transfer.objection = partial(_object_to_tag, tag, label, peer)
+        transfer.rejection = partial(_reject_tag, tag, label, peer)
 
 
-def _object_to_tag(wanted: int, label: Tensor, peer: int) -> Exception | None:
+def _reject_tag(wanted: int, label: Tensor, peer: int) -> Exception | None:
     if (got := int(label)) == wanted:
         return None
     return RuntimeError(

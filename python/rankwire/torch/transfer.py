@@ -53,7 +53,7 @@ class Transfer:
         self.before: list[Callable[[], object]] = []
         self.calls: list[tuple[Callable[..., None], tuple[object, ...]]] = []
         self.after: list[Callable[[], object]] = []
-        self.objection: Callable[[], Exception | None] = _no_objection  # to what the calls brought
+        self.rejection: Callable[[], Exception | None] = _no_rejection  # to what the calls brought
         self.copies_every_target = False
         self._kept: list[Tensor] = []
 
@@ -138,5 +138,5 @@ def _span(tensor: Tensor) -> tuple[int, int]:
     return start, start + (last + 1) * tensor.itemsize
 
 
-def _no_objection() -> None:
+def _no_rejection() -> None:
     return None

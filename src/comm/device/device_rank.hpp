@@ -40,10 +40,8 @@ class DeviceRank {
 Result<std::unique_ptr<DeviceRank>> start_device_rank(Communicator& communicator, const Settings& settings,
                                                       std::optional<int> ordinal);
 
-// Where the calls of one group on device memory share bytes. Its collectives run first, in order, and then its sends
-// and receives together.
-
-/// Refuses a group whose result would depend on timing, or would not be that of the order of its calls.
+/// A group's collectives run first, in order, and then its sends and receives together. This refuses one whose calls
+/// share bytes so that its result would depend on timing, or would not be that of the order of its calls.
 Status check_shared_buffers(std::span<const gpu::kernels::DeviceCall> group);
 
 /// Whether a receive of the group may overwrite what `send` has yet to send.

@@ -135,7 +135,7 @@ class Startup {
                  fmt::format("device memory has no path{}: {}", why, fmt::join(reasons_, "; ")), rejection->ranks};
   }
 
-  /// Turns the failure of any rank into an objection.
+  /// Turns the failure of any rank into a rejection.
   Verdict vote(const char* subject, const Status& own) {
     RW_ASSIGN(const std::optional<Error> failure, bootstrap_.vote(own));
     if (!failure) return std::optional<Rejection>();

@@ -1,6 +1,6 @@
-// Start-up for device memory. The paths are tried in order: our kernels on proven links, NCCL, and our kernels with
-// every slot staged through pinned host memory. Each must carry a checked probe. Every stage runs on a timed call, so
-// that it has a deadline, and ends in a vote, which a rank that has failed still joins.
+// Start-up for device memory. The backends are tried in order: our kernels on proven links, NCCL, and our kernels with
+// every slot staged through pinned host memory. Each must carry a checked probe. Every stage runs under a timeout,
+// and ends in a vote, which a rank that has failed still joins.
 #pragma once
 
 #include "comm/device/device_rank.hpp"
@@ -11,7 +11,7 @@
 
 namespace rw::comm::device {
 
-/// All that the driver holds for a rank. Timed calls share it.
+/// All that the driver holds for a rank. A stage that outlasts its timeout keeps a share.
 struct GpuResources {
   std::shared_ptr<const gpu::backends::Context> context;
   gpu::p2p::StreamOrder order;

@@ -1,4 +1,4 @@
-// Every question that discovery puts to NVML.
+// What discovery asks NVML about GPUs and their links, and the timeout around that.
 #include "topology/gpus/gpu_facts.hpp"
 
 #include <algorithm>

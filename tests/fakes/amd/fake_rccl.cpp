@@ -177,6 +177,7 @@ RcclResult ncclRecv(void* out, std::size_t count, RcclType type, int peer, RcclC
 
 RcclResult ncclAllGather(const void* in, void* out, std::size_t count, RcclType type, RcclComm* comm,
                          hipStream_t stream) {
+  if (is_in_group) return kInvalidUsage;  // RCCL would take it, but not with the algorithms that a job gets.
   return launch(stream, [=, bytes = bytes_of(count, type)] {
     for (int peer = 0; peer < comm->ranks; ++peer) comm->put(behind(in), bytes, peer);
     for (int peer = 0; peer < comm->ranks; ++peer) comm->take(behind(out) + peer * bytes, bytes, peer);

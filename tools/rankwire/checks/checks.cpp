@@ -13,7 +13,7 @@ namespace {
 /// Of locked and of shared memory, where the policy requires no amount.
 constexpr double kAdvisedGib = 1;
 
-bool has_pci_gpus(const Node& node) { return node.host.gpus && !node.host.gpus->empty(); }
+bool has_pci_gpus(const Node& node) { return node.host.machine.cards && !node.host.machine.cards->empty(); }
 
 CheckResult check_memory(const Node& node) {
   const topology::MemoryFacts& memory = node.host.memory;
@@ -84,17 +84,18 @@ CheckResult check_locked_memory(const Node& node, std::optional<double> required
 CheckResult check_gpu_drivers(const Node& node) {
   if (node.has_gpus() && !has_pci_gpus(node))
     return CheckResult::passed("the driver lists GPUs that the PCI bus does not show");
-  if (!node.host.gpus) return CheckResult::unknown("the PCI devices cannot be listed");
+  if (!node.host.machine.cards) return CheckResult::unknown("the PCI devices cannot be listed");
   if (!node.has_gpus()) {
     return {Outcome::kSkipped, "no NVIDIA or AMD GPU is on the PCI bus", Code::kNoGpu,
             "None is needed for a job on CPUs. Otherwise check that this is the intended host."};
   }
   std::vector<std::string> unusable;
-  for (const topology::system::PciGpu& gpu : *node.host.gpus) {
+  for (const topology::system::PciGpu& gpu : *node.host.machine.cards) {
     if (gpu.driver == "nvidia" || gpu.driver == "amdgpu") continue;
     unusable.push_back(fmt::format("{} has {}", gpu.bus_id, gpu.driver.empty() ? "no driver" : gpu.driver));
   }
-  if (unusable.empty()) return CheckResult::passed(count_of(node.host.gpus->size(), "GPU") + " with a compute driver");
+  if (unusable.empty())
+    return CheckResult::passed(count_of(node.host.machine.cards->size(), "GPU") + " with a compute driver");
   return CheckResult::found(Code::kGpuWithoutDriver, fmt::format("GPU {}", fmt::join(unusable, "; GPU ")),
                             "Load the nvidia or amdgpu module. If it is loaded, dmesg says why it refused the device.");
 }
@@ -105,8 +106,8 @@ CheckResult check_gpu_models(const Node& node) {
   for (const MachineGpu& gpu : node.host.machine.gpus) {
     if (gpu.health && !node.host.machine.uses_rocm) models.insert(gpu.name);
   }
-  if (models.empty() && node.host.gpus) {
-    for (const topology::system::PciGpu& gpu : *node.host.gpus) models.insert(gpu.model);
+  if (models.empty() && node.host.machine.cards) {
+    for (const topology::system::PciGpu& gpu : *node.host.machine.cards) models.insert(gpu.model);
   }
   if (models.empty()) return CheckResult::unknown("the PCI devices cannot be listed");
   if (models.size() == 1) return CheckResult::passed("all are " + *models.begin());
@@ -117,7 +118,7 @@ CheckResult check_gpu_models(const Node& node) {
 
 CheckResult check_gpu_links(const Node& node) {
   if (!has_pci_gpus(node)) return CheckResult::skipped("no GPU was found on the PCI bus");
-  const auto cards = filtered(*node.host.gpus, [](const auto& gpu) { return !gpu.shares_host_memory; });
+  const auto cards = filtered(*node.host.machine.cards, [](const auto& gpu) { return !gpu.shares_host_memory; });
   if (cards.empty()) return CheckResult::skipped("the GPU shares the host's memory, so its data does not cross PCIe");
   std::vector<std::string> narrow;
   std::vector<std::string> unread;
@@ -171,10 +172,15 @@ void compare_nodes(const std::vector<Node>& nodes, const std::vector<Section>& s
 }  // namespace
 
 CheckResults check_host(const Node& node, const Policy& policy) {
-  NamedCheckResult first = {"shared-memory", check_shared_memory(node, policy.least_shm_gib)};
-  NamedCheckResult second = {"locked-memory", check_locked_memory(node, policy.least_locked_gib)};
-  if (policy.least_locked_gib) std::swap(first, second);  // A summary shows one reason, and this is the graver.
-  return {{"memory", check_memory(node)}, {"cpus", check_cpus(node)}, first, second};
+  CheckResults results = {{"memory", check_memory(node)}, {"cpus", check_cpus(node)}};
+  if (!policy.min_shm_gib) results.push_back({"shared-memory", check_shared_memory(node, {})});
+  if (!policy.min_locked_gib) results.push_back({"locked-memory", check_locked_memory(node, {})});
+  return results;
+}
+
+CheckResults check_minimums(const Node& node, const Policy& policy) {
+  return {{"locked-memory", check_locked_memory(node, policy.min_locked_gib)},
+          {"shared-memory", check_shared_memory(node, policy.min_shm_gib)}};
 }
 
 void Inspection::record(const std::string& host, Section section, const CheckResults& check_results) {

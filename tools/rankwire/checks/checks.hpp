@@ -30,8 +30,8 @@ struct Policy {
   std::set<Requirement> required = {};
   BusyRules busy = {};
   /// A node with less than these fails, and zero skips the check. Without them, a small amount draws advice.
-  std::optional<double> least_locked_gib = {};
-  std::optional<double> least_shm_gib = {};
+  std::optional<double> min_locked_gib = {};
+  std::optional<double> min_shm_gib = {};
   bool judges_idle_links = true;  ///< Not where the GPUs' PCIe links were also read under load.
 
   bool fails(Code code) const { return required.contains(spec_of(code).breaks); }
@@ -54,6 +54,8 @@ Inspection inspect(const std::vector<Node>& nodes, const std::vector<Section>& s
 // The sets of rules that inspect() applies.
 
 CheckResults check_host(const Node& node, const Policy& policy);
+/// The limits for which the policy states a minimum, and which check_host() therefore leaves out.
+CheckResults check_minimums(const Node& node, const Policy& policy);
 
 /// `is_renumbered`: the machine itself has other numbers for these GPUs, so no remedy may name them.
 CheckResults check_machine(const Machine& machine, const VisibleGpus& visible, bool is_renumbered = false);

@@ -62,7 +62,7 @@ void add_gpus(Values& values, const topology::HostFacts& host) {
   if (machine.lists_every_gpu) {
     const auto lost = std::ranges::count(machine.gpus, GpuState::kLost, &MachineGpu::state);
     // A job may be given only some of the GPUs, but the bus shows all.
-    const std::size_t count = std::max(machine.gpus.size(), host.gpus ? host.gpus->size() : 0);
+    const std::size_t count = std::max(machine.gpus.size(), host.machine.cards ? host.machine.cards->size() : 0);
     add_amount(values, "gpu_count", static_cast<double>(count - lost));
   }
   values["gpu_driver"].insert(machine.driver_version);

@@ -90,10 +90,12 @@ class RcclBackend final : public CollectiveBackend {
       RW_ASSIGN(apart.in, copy_of(call.in, call.count * reduce::kTypeBytes[call.type] *
                                                blocks_of(call.collective, team_.size())));
     }
-    return enqueue({static_cast<int>(call.collective), call.count, call.root},
-                   [apart, rank = team_.rank(), ranks = team_.size()](vendor::NcclGroup& rccl) {
-                     add_collective(rccl, apart, rank, ranks);
-                   });
+    return enqueue(
+        {static_cast<int>(call.collective), call.count, call.root},
+        [apart, rank = team_.rank(), ranks = team_.size()](vendor::NcclGroup& rccl) {
+          add_collective(rccl, apart, rank, ranks);
+        },
+        exchanges || call.collective == TimedCollective::kGather || call.collective == TimedCollective::kScatter);
   }
 
   Status send(const std::byte* in, std::size_t bytes, int peer) override {
@@ -137,14 +139,16 @@ class RcclBackend final : public CollectiveBackend {
 
   /// RCCL connects to its peers inside the first call of each shape, and blocks until they answer. Repeats only
   /// enqueue, and are made on this thread, so that their time is RCCL's own.
-  Status enqueue(const Shape& shape, const auto& call) {
+  Status enqueue(const Shape& shape, const auto& call, bool is_group = false) {
     RW_TRY(check_open());
     if (++queued_ > kMaxQueuedCalls) RW_TRY(finish());
-    return close_if_failed(run_group(call, seen_.insert(shape).second));
+    return close_if_failed(issue(call, is_group, seen_.insert(shape).second));
   }
 
-  Status run_group(const auto& calls, bool is_first) const {
-    const auto run = [calls, session = comm_->session, stream = device().stream(), timeout = device().timeout()] {
+  Status issue(const auto& calls, bool is_group, bool is_first) const {
+    const auto run = [calls, is_group, session = comm_->session, stream = device().stream(),
+                      timeout = device().timeout()] {
+      if (!is_group) return session->call_alone(stream, std::cref(calls));
       return session->group(stream, Deadline::after(timeout), std::cref(calls));
     };
     if (!is_first) return run();

@@ -107,7 +107,7 @@ Error Team::renumbered(Error error) const {
   return error;
 }
 
-Status Team::standing() const {
+Status Team::status() const {
   Error error = recorded_failure(handle());
   return error.code == RW_OK ? Status() : renumbered(std::move(error));
 }
@@ -122,12 +122,12 @@ void Team::fail(const Error& error) const {
 Status Team::give_up(const Status& reason) const {
   if (reason.error().ranks.empty()) {
     fail({RW_ERROR_ABORTED, fmt::format("rank {} gave up: {}", number(), reason.message()), {number()}});
-    return standing();
+    return status();
   }
-  for (const Deadline deadline = Deadline::after(kTimeForOwnAccount); standing().ok() && !deadline.passed();)
+  for (const Deadline deadline = Deadline::after(kTimeForOwnAccount); status().ok() && !deadline.passed();)
     std::this_thread::sleep_for(10ms);
   fail(reason.error());
-  return standing();
+  return status();
 }
 
 Result<comm::connections::RailOutcome> Team::time_rail(const plan::Hop* hop) const {

@@ -49,7 +49,7 @@ class Team {
   Status check(rw_status status) const { return status == RW_OK ? Status() : failure(status); }
 
   /// From any thread: the failure that has ended the team, if one has.
-  Status standing() const;
+  Status status() const;
 
   /// From any thread: fails the team on every rank, unless it has failed already.
   void fail(const Error& error) const;

@@ -12,7 +12,7 @@ namespace {
 /// One for each GPU that the job may use, but at least two in the job: a lone rank has no link to test.
 int default_ranks(const topology::HostFacts& host, bool has_other_nodes) {
   const std::optional<std::vector<int>> visible = topology::visible_gpus(host.machine, host.cuda_variables).gpus;
-  const std::size_t on_the_bus = host.gpus ? host.gpus->size() : 0;
+  const std::size_t on_the_bus = host.machine.cards ? host.machine.cards->size() : 0;
   return std::max(has_other_nodes ? 1 : 2, static_cast<int>(visible ? visible->size() : on_the_bus));
 }
 

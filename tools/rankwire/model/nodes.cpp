@@ -36,7 +36,7 @@ std::string Node::variable(std::string_view name) const {
 }
 
 bool Node::has_gpus() const {
-  return (host.gpus && !host.gpus->empty()) ||
+  return (host.machine.cards && !host.machine.cards->empty()) ||
          has(host.machine.gpus, topology::GpuState::kPresent, &topology::MachineGpu::state);
 }
 

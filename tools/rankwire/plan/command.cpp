@@ -138,7 +138,8 @@ Result<plan::PlanInputs> replay_inputs(const std::vector<SavedHost>& hosts, cons
           hosts.front().path, path);
     }
     plan::HostInfo host_info = {facts.machine.host, "", "", "", facts.machine, settings.interfaces, settings.adapters};
-    const auto [entry, is_new] = numbers.try_emplace(digest_of(encode(host_info)), numbers.size());
+    const auto [entry, is_new] =
+        numbers.try_emplace(digest_of(host_info.host + encode(facts.machine.network)), numbers.size());
     if (is_new) {
       host_info.kernel = std::to_string(entry->second);
       inputs.host_infos.push_back(std::move(host_info));

@@ -56,7 +56,7 @@ std::optional<Error> InterruptWatcher::interruption() {
 }
 
 void InterruptWatcher::watch() const {
-  for (; !should_stop_ && job_.standing().ok(); std::this_thread::sleep_for(kBetweenLooks)) {
+  for (; !should_stop_ && job_.status().ok(); std::this_thread::sleep_for(kBetweenLooks)) {
     if (caught_signal == 0) continue;
     std::this_thread::sleep_for(kTimeToCatchUp);
     const int own = job_.number();
@@ -69,7 +69,7 @@ void InterruptWatcher::watch() const {
     devices::Team::abort_all("the job has failed");
     if (!deadline.passed()) continue;
     console_.complain(
-        fmt::format("ERROR: rank {} is stuck in a call, and exits: {}", job_.number(), job_.standing().message()));
+        fmt::format("ERROR: rank {} is stuck in a call, and exits: {}", job_.number(), job_.status().message()));
     std::_Exit(launch::kExitFailed);
   }
 }

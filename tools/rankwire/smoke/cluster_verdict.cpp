@@ -77,7 +77,7 @@ void compare_gpus(ClusterResult& cluster) {
   for (const auto& [quantity, figures] : peers) {
     std::vector<double> values(figures.size());
     std::ranges::transform(figures, values.begin(), &Figure::value);
-    const double median = median_of(values);
+    const double median = upper_median(values);
     for (const Figure& figure : figures) {
       if (figures.size() < 3 || figure.value >= kMinShare * median) continue;
       cluster.findings.push_back(make_finding(Code::kGpuOutlier, {figure.node->host},
@@ -94,7 +94,7 @@ void compare_clocks(ClusterResult& cluster, const ClusterConfig& config) {
     if (node.clock.ahead_seconds) offsets.push_back(*node.clock.ahead_seconds);
   }
   if (offsets.empty()) return;
-  const double usual = median_of(offsets);
+  const double usual = upper_median(offsets);
   for (const NodeResult& node : cluster.nodes) {
     const double skew = node.clock.ahead_seconds.value_or(usual) - usual;
     if (std::abs(skew) <= config.clock_warn_seconds) continue;
@@ -151,8 +151,8 @@ std::pair<Subjects, Subjects> subjects_of(const NodeResult& node, bool has_peers
     std::string subject = "with the tool " + tool.name;
     std::ranges::replace_if(
         subject, [](char c) { return c < ' ' || c > '~'; }, '?');
-    note(subject, !tool.path.empty(),
-         tool.path.empty() && tool.is_required != false && has_failed(node, Code::kMissingTool));
+    const bool is_required = tool.is_required.value_or(std::ranges::count(kInventoryTools, tool.name) == 0);
+    note(subject, !tool.path.empty(), tool.path.empty() && is_required && has_failed(node, Code::kMissingTool));
   }
   note_gpus(node, passed, failed);
   return {passed, failed};

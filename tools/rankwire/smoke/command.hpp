@@ -1,4 +1,4 @@
-// What `rankwire smoke` is asked to do. docs/smoke.md explains each flag.
+// `rankwire smoke`: its settings and its entry points. docs/smoke.md explains each flag.
 #pragma once
 
 #include <optional>

@@ -47,7 +47,7 @@ Result<double> median_tflops(devices::Workload& gemm, double order) {
     RW_TRY(gemm.call());
     if (call >= 0) seconds.push_back(to_seconds(Clock::now() - start));
   }
-  return 2 * order * order * order / median_of(seconds) / 1e12;
+  return 2 * order * order * order / upper_median(seconds) / 1e12;
 }
 
 /// Keeps the processors and the PCIe link busy meanwhile. `gemm` may be null.

@@ -94,11 +94,11 @@ class NodeJudge {
 
   NodeResult judge() && {
     describe_node();
-    inspection_ = checks::inspect({evidence_.node}, {Section::kGpu, Section::kNetwork}, policy());
+    inspection_ = checks::inspect({evidence_.node}, {Section::kHost, Section::kGpu, Section::kNetwork}, policy());
     record(Section::kGpu, {{"gpu-count", check_gpu_count(evidence_, config_)}});
     record(Section::kGpu, check_trials(result_, config_));
     record(Section::kNetwork, check_ports(result_.ports, port_list_, config_.expected_ports));
-    record(Section::kHost, checks::check_host(evidence_.node, inspection_.policy));
+    record(Section::kHost, checks::check_minimums(evidence_.node, inspection_.policy));
     record(Section::kHost, check_log(evidence_, config_));
     record(Section::kHost, {{"tools", check_tools(evidence_.tools, config_.required_tools)}});
     result_.findings = std::move(inspection_.findings);
@@ -144,9 +144,8 @@ class NodeJudge {
     if (needs_gpus() && !config_.allow_foreign_processes) policy.required.insert(Requirement::kExclusiveGpus);
     if (needs_rdma()) policy.required.insert(Requirement::kRdma);
     if (config_.strict) policy.required.insert(Requirement::kCoverage);
-    if (!policy.least_locked_gib && needs_rdma() && !host_.locks_beyond_limit())
-      policy.least_locked_gib = kMinLockedGib;
-    if (!policy.least_shm_gib && needs_gpus()) policy.least_shm_gib = kMinShmGib;
+    if (!policy.min_locked_gib && needs_rdma() && !host_.locks_beyond_limit()) policy.min_locked_gib = kMinLockedGib;
+    if (!policy.min_shm_gib && needs_gpus()) policy.min_shm_gib = kMinShmGib;
     policy.judges_idle_links = std::ranges::none_of(result_.gpus, &GpuResult::was_loaded);
     return policy;
   }

@@ -33,7 +33,7 @@ std::string show_spread(const NodeResult& node, std::optional<double> GpuResult:
     if (gpu.*rate) rates.push_back(*(gpu.*rate));
   }
   if (rates.empty()) return "not measured";
-  return fmt::format("{:.4g} / {:.4g} / {:.4g}", std::ranges::min(rates), median_of(rates), std::ranges::max(rates));
+  return fmt::format("{:.4g} / {:.4g} / {:.4g}", std::ranges::min(rates), upper_median(rates), std::ranges::max(rates));
 }
 
 class SmokeReport {

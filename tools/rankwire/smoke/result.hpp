@@ -90,6 +90,9 @@ struct AllReduceResult {
   void fields(auto& field) { field("status", status)("gbs", gbs)("error", error)("library", library); }
 };
 
+/// These are looked for on every node. Any other is listed only because it was required.
+inline constexpr std::array<std::string_view, 4> kInventoryTools = {"amd-smi", "lsof", "nvidia-smi", "rocm-smi"};
+
 struct Tool {
   std::string name;
   std::string path = {};                 ///< Empty if it is not on the PATH.
@@ -105,7 +108,7 @@ struct ClockFacts {
 };
 
 /// Of an even number, the upper of the middle two.
-inline double median_of(std::vector<double> values) {
+inline double upper_median(std::vector<double> values) {
   std::ranges::sort(values);
   return values[values.size() / 2];
 }

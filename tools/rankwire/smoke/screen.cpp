@@ -109,7 +109,7 @@ class Screening {
 
 /// None of them is run.
 std::vector<Tool> find_tools(const std::string& required) {
-  std::set<std::string_view> names = {"amd-smi", "lsof", "nvidia-smi", "rocm-smi"};
+  std::set<std::string_view> names(kInventoryTools.begin(), kInventoryTools.end());
   const std::vector<std::string_view> asked = split(required, ',');
   names.insert(asked.begin(), asked.end());
   const std::string directories = process_environment("PATH").value_or("");

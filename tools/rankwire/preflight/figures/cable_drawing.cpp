@@ -69,16 +69,16 @@ struct CableLayout {
   std::vector<const plan::Subnet*> switches;                        ///< Those that carry data come first.
 };
 
-CableLayout wiring_of(const plan::Plan& plan, const Blame& blame) {
-  CableLayout wiring;
+CableLayout layout_of(const plan::Plan& plan, const Blame& blame) {
+  CableLayout layout;
   const std::vector<plan::HostInfo>& host_infos = plan.inputs().host_infos;
-  for (const plan::HostInfo& host_info : host_infos) wiring.names.push_back(report::short_name(host_info.host));
+  for (const plan::HostInfo& host_info : host_infos) layout.names.push_back(report::short_name(host_info.host));
   for (const plan_command::MapEntry& entry : plan_command::cable_map(plan)) {
     const int first = entry.ends.front().first;
     const bool is_cable = entry.ends.size() == 2;
-    if (!is_cable && !wiring.switch_ports.contains(entry.subnet)) wiring.switches.push_back(entry.subnet);
-    Wire& wire = is_cable ? wiring.cables[std::minmax(first, entry.ends.back().first)].emplace_back()
-                          : wiring.switch_ports[entry.subnet][first];
+    if (!is_cable && !layout.switch_ports.contains(entry.subnet)) layout.switches.push_back(entry.subnet);
+    Wire& wire = is_cable ? layout.cables[std::minmax(first, entry.ends.back().first)].emplace_back()
+                          : layout.switch_ports[entry.subnet][first];
     wire.carries_data |= entry.use == plan_command::PortUse::kData || entry.use == plan_command::PortUse::kDead;
     for (const auto& [host_info, port] : entry.ends) {
       wire.speed_mbps = wire.ports++ == 0 ? port->speed_mbps : std::min(wire.speed_mbps, port->speed_mbps);
@@ -89,15 +89,15 @@ CableLayout wiring_of(const plan::Plan& plan, const Blame& blame) {
       blame.apply(wire, host_infos[host_info].host, *port);
     }
   }
-  std::stable_partition(wiring.switches.begin(), wiring.switches.end(), [&](const plan::Subnet* subnet) {
-    return std::ranges::any_of(wiring.switch_ports[subnet], [](const auto& port) { return port.second.carries_data; });
+  std::stable_partition(layout.switches.begin(), layout.switches.end(), [&](const plan::Subnet* subnet) {
+    return std::ranges::any_of(layout.switch_ports[subnet], [](const auto& port) { return port.second.carries_data; });
   });
-  return wiring;
+  return layout;
 }
 
-double room_for_names(const CableLayout& wiring, double size) {
+double room_for_names(const CableLayout& layout, double size) {
   double room = 0;
-  for (const std::string& name : wiring.names) room = std::max(room, room_for(name, size));
+  for (const std::string& name : layout.names) room = std::max(room, room_for(name, size));
   return room;
 }
 
@@ -128,9 +128,9 @@ void add_cables(Drawing& drawing, Point a, Point b, const std::vector<Wire>& wir
 }
 
 /// The host records that have a cable, along the cables as far as those form a chain. Dead ones count: they are there.
-std::vector<int> order_along_cables(const CableLayout& wiring) {
+std::vector<int> order_along_cables(const CableLayout& layout) {
   std::map<int, std::vector<int>> left;
-  for (const auto& [ends, wires] : wiring.cables) {
+  for (const auto& [ends, wires] : layout.cables) {
     left[ends.first].push_back(ends.second);
     left[ends.second].push_back(ends.first);
   }
@@ -147,17 +147,17 @@ std::vector<int> order_along_cables(const CableLayout& wiring) {
   return order;
 }
 
-Drawing draw_direct_cables(const CableLayout& wiring) {
-  const std::vector<int> order = order_along_cables(wiring);
+Drawing draw_direct_cables(const CableLayout& layout) {
+  const std::vector<int> order = order_along_cables(layout);
   const auto count = static_cast<double>(order.size());
   const bool has_boxes = order.size() <= kMaxHostsInBoxes;
-  const Point box = {room_for_names(wiring, 12) + 24, 42};
-  bool is_row = order.size() <= kMaxHostsInARow && wiring.cables.size() + 1 == order.size();
-  for (std::size_t i = 1; i < order.size(); ++i) is_row &= wiring.cables.contains(std::minmax(order[i - 1], order[i]));
+  const Point box = {room_for_names(layout, 12) + 24, 42};
+  bool is_row = order.size() <= kMaxHostsInARow && layout.cables.size() + 1 == order.size();
+  for (std::size_t i = 1; i < order.size(); ++i) is_row &= layout.cables.contains(std::minmax(order[i - 1], order[i]));
 
   const double radius =
       has_boxes ? (box.x + 90) / 2 / std::sin(std::numbers::pi / count) : std::max(count * 3.0, 150.0);
-  const Point margin = has_boxes ? box * 0.5 + Point{10, 10} : Point{1, 1} * (room_for_names(wiring, 10) + 20);
+  const Point margin = has_boxes ? box * 0.5 + Point{10, 10} : Point{1, 1} * (room_for_names(layout, 10) + 20);
   Drawing drawing = {"", (margin + (is_row ? Point{(count - 1) * (box.x + 120) / 2, 0} : Point{radius, radius})) * 2};
   std::map<int, Point> centres;
   std::map<int, double> angles;
@@ -167,17 +167,17 @@ Drawing draw_direct_cables(const CableLayout& wiring) {
     centres[order[i]] = is_row ? margin + Point{place * (box.x + 120), 0}
                                : drawing.size * 0.5 + Point{std::cos(angle), std::sin(angle)} * radius;
   }
-  for (const auto& [ends, wires] : wiring.cables)
+  for (const auto& [ends, wires] : layout.cables)
     add_cables(drawing, centres[ends.first], centres[ends.second], wires, !has_boxes);
   for (const auto& [host_info, centre] : centres) {
     if (has_boxes) {
-      add_host_box(drawing, centre, box, wiring.names[host_info]);
+      add_host_box(drawing, centre, box, layout.names[host_info]);
       continue;
     }
     const Point outward = {std::cos(angles[host_info]), std::sin(angles[host_info])};
     const bool is_left = outward.x < 0;
     drawing.add(Circle{centre, 4, {kTint, kMuted}});
-    drawing.add(Label{centre + outward * 11, wiring.names[host_info], 10, is_left ? Anchor::kEnd : Anchor::kStart, kInk,
+    drawing.add(Label{centre + outward * 11, layout.names[host_info], 10, is_left ? Anchor::kEnd : Anchor::kStart, kInk,
                       false, angles[host_info] * 180 / std::numbers::pi + (is_left ? 180 : 0)});
   }
   return drawing;
@@ -196,14 +196,14 @@ std::string switch_title(const plan::Subnet& subnet, const std::map<int, Wire>& 
 }
 
 /// Some of the hosts, as columns, crossed by a bar for each switch that one of them is on.
-Drawing draw_switch_band(const CableLayout& wiring, int first, int end) {
+Drawing draw_switch_band(const CableLayout& layout, int first, int end) {
   constexpr double kRow = 20;
-  const Point box = {room_for_names(wiring, 12) + 24, 28};
-  const bool has_boxes = wiring.names.size() * (box.x + 10) <= 860;
+  const Point box = {room_for_names(layout, 12) + 24, 28};
+  const bool has_boxes = layout.names.size() * (box.x + 10) <= 860;
   const double pitch = has_boxes ? box.x + 10 : 26;
-  const double top = has_boxes ? box.y + 6 : room_for_names(wiring, 11) + 8;
+  const double top = has_boxes ? box.y + 6 : room_for_names(layout, 11) + 8;
   double left = 0;
-  for (const auto& [subnet, ports] : wiring.switch_ports)
+  for (const auto& [subnet, ports] : layout.switch_ports)
     left = std::max(left, room_for(switch_title(*subnet, ports), 11) + 16);
   const auto x_of = [&](int host_info) { return left + (host_info - first + 0.5) * pitch; };
 
@@ -211,8 +211,8 @@ Drawing draw_switch_band(const CableLayout& wiring, int first, int end) {
   Drawing marks;
   std::map<int, double> lowest;
   double y = top;
-  for (const plan::Subnet* subnet : wiring.switches) {
-    const std::map<int, Wire>& ports = wiring.switch_ports.at(subnet);
+  for (const plan::Subnet* subnet : layout.switches) {
+    const std::map<int, Wire>& ports = layout.switch_ports.at(subnet);
     if (ports.lower_bound(first) == ports.lower_bound(end)) continue;
     y += kRow;
     bool carries_data = false;
@@ -233,9 +233,9 @@ Drawing draw_switch_band(const CableLayout& wiring, int first, int end) {
     const double x = x_of(host_info);
     if (lowest.contains(host_info)) drawing.add(Polyline{{{x, top}, {x, lowest[host_info]}}, pen(kFaint)});
     if (has_boxes) {
-      add_host_box(drawing, {x, top - box.y / 2}, box, wiring.names[host_info]);
+      add_host_box(drawing, {x, top - box.y / 2}, box, layout.names[host_info]);
     } else {
-      drawing.add(Label{{x, top - 4}, wiring.names[host_info], 11, Anchor::kStart, kInk, false, -90});
+      drawing.add(Label{{x, top - 4}, layout.names[host_info], 11, Anchor::kStart, kInk, false, -90});
     }
   }
   drawing.place(marks, {});
@@ -272,8 +272,8 @@ std::vector<RailRate> excluded_rails(const plan::Plan& plan) {
 std::optional<Drawing> draw_cables(const plan::Plan& plan, const std::vector<RailRate>& measured) {
   std::vector<RailRate> faulty = excluded_rails(plan);
   append(faulty, filtered(measured, [](const RailRate& rail) { return health_of(rail) != Health::kSound; }));
-  const CableLayout wiring = wiring_of(plan, Blame(faulty));
-  if (wiring.cables.empty() && wiring.switches.empty()) return std::nullopt;
+  const CableLayout layout = layout_of(plan, Blame(faulty));
+  if (layout.cables.empty() && layout.switches.empty()) return std::nullopt;
 
   Drawing whole = {fmt::format("The cables and switches between {}", count_of(plan.hosts(), "host")), {}};
   const auto add_below = [&](const Drawing& part) {
@@ -281,10 +281,10 @@ std::optional<Drawing> draw_cables(const plan::Plan& plan, const std::vector<Rai
     whole.size = {std::max(whole.size.x, part.size.x), whole.size.y + part.size.y};
   };
   add_below(draw_key());
-  if (!wiring.cables.empty()) add_below(draw_direct_cables(wiring));
-  for (std::size_t first = 0; first < wiring.names.size() && !wiring.switches.empty(); first += kHostsInABand) {
-    add_below(draw_switch_band(wiring, static_cast<int>(first),
-                               static_cast<int>(std::min(first + kHostsInABand, wiring.names.size()))));
+  if (!layout.cables.empty()) add_below(draw_direct_cables(layout));
+  for (std::size_t first = 0; first < layout.names.size() && !layout.switches.empty(); first += kHostsInABand) {
+    add_below(draw_switch_band(layout, static_cast<int>(first),
+                               static_cast<int>(std::min(first + kHostsInABand, layout.names.size()))));
   }
   return whole;
 }

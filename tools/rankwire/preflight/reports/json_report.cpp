@@ -40,7 +40,7 @@ Json node_json(const Node& node) {
           {"cpu", to_json(host.cpu)},
           {"memory", to_json(host.memory)},
           {"limits", limits_json(host.limits)},
-          {"gpus", to_json(host.gpus)},
+          {"gpus", to_json(host.machine.cards)},
           {"topology",
            topo::machine_json(machine, host.cuda_variables, topology::visible_gpus(machine, host.cuda_variables))},
           {"interfaces", report::each(host.machine.network.interfaces, interface_json)},
