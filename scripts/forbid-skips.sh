@@ -4,7 +4,7 @@
 set -euo pipefail
 # GoogleTest gives the reason on the line after its own.
 if awk '/: Skipped$/ { getline; print } tolower($0) ~ /^skipped: /' "$@" |
-  grep -Ev 'there is no (RDMA device|corpus)|no usable GPU'; then
+  grep -Ev 'there is no (RDMA device|NUMA policy|corpus)|no usable GPU'; then
   echo "Tests were skipped for those reasons, and here they must run." >&2
   exit 1
 fi

@@ -1,7 +1,7 @@
 # The library, lowest folder first. docs/architecture.md says what each is for.
 rankwire_folders(reduce)
 rankwire_folders(util vendor topology/system topology/net topology/gpus topology plan algorithms bootstrap monitor
-                 transport BATCH core)
+                 transport transport/verbs BATCH core)
 rankwire_folders(host vendor/cuda gpu/kernels gpu/p2p gpu/backends)
 rankwire_folders(comm/connections comm/init comm comm/device BATCH comm)
 rankwire_folders(api)

@@ -132,7 +132,7 @@ Communicator::Communicator(init::CommSetup comm_setup, std::unique_ptr<monitor::
       monitor_(std::move(monitor)),
       shared_(rank()),
       tasks_(self_, fabric_of(*job_, members_), shared_),
-      engine_({rank(), std::move(comm_setup.peers), plan().slot_bytes(members_), *monitor_}, plan().crowded(),
+      engine_({rank(), std::move(comm_setup.peers), plan().slot_bytes(members_), *monitor_, shared_}, plan().crowded(),
               settings().timeout) {}
 
 Communicator::~Communicator() {
@@ -258,7 +258,7 @@ Result<std::unique_ptr<Communicator>> Communicator::shrink(std::span<const int> 
 
 Result<connections::RailOutcome> Communicator::time_rail(const connections::RailOrder& order) {
   const std::shared_ptr<connections::PendingConnections> pending =
-      job_->connection_manager->open_pending(mix(~pending_->id(), order.serial));
+      job_->connection_manager->open_pending(mix(~pending_->id(), order.serial), connections::kRailTrialArenaBytes);
   RW_TRY(agree(algorithms::Collective::kBarrier, {}));
   const connections::RailOutcome outcome =
       order.hop ? connections::run_rail_trial(*job_, pending, *monitor_, *order.hop) : connections::RailOutcome{};
@@ -278,8 +278,12 @@ Result<std::vector<int>> Communicator::read_ranks(const int* ranks, int count, c
 
 const plan::Route& Communicator::route(int peer) const {
   const std::lock_guard lock(routes_mutex_);
-  if (!routes_.contains(peer)) routes_[peer] = plan().route(job_->rank, members_[peer]);
-  return routes_[peer];
+  if (routes_.contains(peer)) return routes_[peer];
+  plan::Route& route = routes_[peer] = plan().route(job_->rank, members_[peer]);
+  if (route.nic_writes_slots && !links_[peer]->may_place()) {
+    route.reason += "; one of them could lock no more memory, so bytes go through small rings, with one more copy";
+  }
+  return route;
 }
 
 std::string Communicator::in_job_numbers(std::vector<int> ranks) const {
@@ -295,6 +299,7 @@ Result<void*> Communicator::alloc(std::size_t bytes) {
     RW_TRY(check_fits_in_memory(bytes));
     RW_ASSIGN(file, create_shared_file("rankwire-buffer", std::max<std::size_t>(bytes, 1)));
     RW_ASSIGN(buffer.of_rank[rank()], Mapping::of_revocable_file(file));
+    buffer.registration = transport::Registration({buffer.of_rank[rank()].data(), buffer.of_rank[rank()].size()});
     return {};
   };
   RW_TRY(agree(algorithms::Collective::kAlloc, create()));

@@ -236,6 +236,7 @@ Status Engine::prevent_races(const Task& task) {
     } else if (!other.operation->is_done() && other.copied_input.empty()) {
       other.copied_input.assign(other.task.in, other.task.in + use.bytes);
       other.task.in = other.copied_input.data();
+      work_.awaits_sources = true;
     }
     return rival != nullptr;
   };

@@ -29,11 +29,12 @@ std::size_t to_elements(std::size_t bytes, const monitor::Signature& signature) 
 }  // namespace
 
 Workspace::Workspace(int own_rank, std::vector<Peer> all_peers, std::size_t bytes_per_slot,
-                     monitor::Monitor& own_monitor)
+                     monitor::Monitor& own_monitor, const SharedBuffers& own_buffers)
     : rank(own_rank),
       peers(std::move(all_peers)),
       slot_bytes(bytes_per_slot),
       monitor(own_monitor),
+      shared(own_buffers),
       scratch(slot_bytes),
       operands(peers.size()),
       results(peers.size()) {
@@ -48,13 +49,19 @@ Operation::Operation(const Task& task, std::uint64_t number, Workspace& work)
       work_(work),
       schedule_(task.schedule),
       chunk_bytes_(work.slot_bytes),
-      phase_(task.direct != nullptr ? Phase::kOffering : Phase::kSteps) {
+      places_(!work.unmapped_peers.empty() && may_place()),
+      phase_(task.direct != nullptr ? Phase::kOffering
+             : places_              ? Phase::kGranting
+                                    : Phase::kSteps) {
   if (schedule_->has_partials) chunk_bytes_ /= widened(1);
   if (schedule_->width > 1) chunk_bytes_ = std::bit_floor(chunk_bytes_ / schedule_->width);
 }
 
 [[gnu::flatten]] bool Operation::advance(int spins) {
   spins_ = spins;
+  if (work_.awaits_sources && !await_sources()) [[unlikely]]
+    return false;
+  if (phase_ == Phase::kGranting) give_grants();
   is_done_ = (phase_ == Phase::kSteps || negotiate()) && run_schedules() && flush() && peers_have_stayed();
   return is_done_;
 }
@@ -176,6 +183,7 @@ bool Operation::run_step(const algorithms::Step& step, const Chunk& chunk) {
       if (!await_room(step.peer, chunk.offset >= transport::Channel::kSlots * chunk_bytes_)) return false;
       const std::span<std::byte> from = span_of(step.from);
       const transport::Envelope envelope{message_signature(chunk.block_bytes), static_cast<std::uint32_t>(number_)};
+      if (places_ && step.action == algorithms::Action::kSend) return place(step, chunk, envelope, from);
       channel(step.peer).send(envelope, from.data(), from.size());
       if (step.action == algorithms::Action::kSendKeepSlot) channel(step.peer).expect_reply();
       return true;
@@ -260,6 +268,7 @@ bool Operation::run_fold(const algorithms::Step& step, const Chunk& chunk) {
 /// Nobody drives the links between calls, so nothing that this operation put may be left waiting in them.
 bool Operation::flush() {
   const algorithms::Collective collective = task_.signature.collective();
+  if (places_ && collective != algorithms::Collective::kRecv && !await_sources()) return false;
   if (algorithms::is_point_to_point(collective)) {
     const int peer = schedule_->steps.front().peer;
     return await(peer, false, [&] {
@@ -270,19 +279,6 @@ bool Operation::flush() {
   return std::all_of(work_.unmapped_peers.begin(), work_.unmapped_peers.end(), [&](int peer) {
     return await(peer, false, [&] { return channel(peer).flush_messages() && channel(peer).flush_answers(); });
   });
-}
-
-template <class Condition>
-bool Operation::await(int peer, bool needs_matching_call, Condition condition) {
-  for (int spins_left = spins_; !condition(); --spins_left) {
-    if (spins_left == 0) {
-      awaited_peer_ = peer;
-      needs_matching_call_ = needs_matching_call;
-      return false;
-    }
-    cpu_relax();
-  }
-  return true;
 }
 
 /// A ring that is full of this very call empties only when the peer makes the matching call.
@@ -312,7 +308,7 @@ bool Operation::await_data(int peer, const Chunk& chunk, std::span<std::byte> de
   for (;;) {
     const transport::Envelope* envelope = await_envelope(peer, message_signature(chunk.block_bytes), destination);
     if (envelope == nullptr) return false;
-    if (envelope->kind == transport::MessageKind::kData) return true;
+    if (envelope->kind != transport::MessageKind::kOffer) return true;
     channel(peer).release(sizeof(Offer));
   }
 }

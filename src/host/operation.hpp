@@ -17,13 +17,17 @@ struct Workspace {
     std::byte* output = nullptr;
   };
 
-  Workspace(int own_rank, std::vector<Peer> all_peers, std::size_t bytes_per_slot, monitor::Monitor& own_monitor);
+  Workspace(int own_rank, std::vector<Peer> all_peers, std::size_t bytes_per_slot, monitor::Monitor& own_monitor,
+            const SharedBuffers& own_buffers);
 
   int rank;
   std::vector<Peer> peers;  ///< Indexed by rank, our own included.
   std::size_t slot_bytes;
   monitor::Monitor& monitor;
+  const SharedBuffers& shared;
   std::vector<int> unmapped_peers;
+  /// Set while NICs may still be reading what a call is about to overwrite. No operation advances meanwhile.
+  bool awaits_sources = false;
   std::vector<std::byte> scratch;
   std::vector<const std::byte*> operands;
   std::vector<std::byte*> results;
@@ -45,6 +49,8 @@ class Operation {
   void give_up() {
     if (task_.direct != nullptr && !is_done_) [[unlikely]]
       withdraw_offer();
+    if (places_ && !is_done_) [[unlikely]]
+      work_.shared.revoke();
   }
 
   /// True once it is done. It polls up to `spins` more times for each thing that it finds missing. A mismatch fails
@@ -55,7 +61,10 @@ class Operation {
   void skip(int steps) { cursor_ = steps; }
 
   /// Lets this receive share its buffer with `send`: a chunk is overwritten only after it has left.
-  void trail(const Operation& send) { leader_ = &send; }
+  void trail(Operation& send) {
+    leader_ = &send;
+    send.is_trailed_ = true;
+  }
 
   bool is_done() const { return is_done_; }
   const Task& task() const { return task_; }
@@ -66,7 +75,7 @@ class Operation {
   bool needs_matching_call() const { return needs_matching_call_; }
 
  private:
-  enum class Phase : std::uint8_t { kOffering, kHearingOffers, kSteps };
+  enum class Phase : std::uint8_t { kOffering, kHearingOffers, kGranting, kSteps };
 
   /// Where the peers can find this rank's rw_alloc buffers.
   struct Offer {
@@ -87,6 +96,15 @@ class Operation {
   bool accept_offer(int peer);
   void withdraw_offer();
   bool peers_have_stayed();
+
+  // Placing; see placing.cpp.
+  bool may_place() const;
+  void give_grants();
+  std::optional<transport::Grant> grant_for(int peer, const std::byte* start, std::size_t bytes) const;
+  bool place(const algorithms::Step& step, const Chunk& chunk, const transport::Envelope& envelope,
+             std::span<const std::byte> from);
+  bool await_sources();
+
   bool run_schedules();
   bool run_rounds();
   bool run_step(const algorithms::Step& step, const Chunk& chunk);
@@ -115,9 +133,25 @@ class Operation {
   std::size_t cursor_ = 0;    ///< The step within the round; while negotiating, the peer.
   int spins_ = 0;
   int awaited_peer_ = -1;
+  bool places_;
   Phase phase_;
+  bool is_trailed_ = false;
+  bool has_announced_ = false;
   bool needs_matching_call_ = false;
   bool is_done_ = false;
 };
+
+template <class Condition>
+bool Operation::await(int peer, bool needs_matching_call, Condition condition) {
+  for (int spins_left = spins_; !condition(); --spins_left) {
+    if (spins_left == 0) {
+      awaited_peer_ = peer;
+      needs_matching_call_ = needs_matching_call;
+      return false;
+    }
+    cpu_relax();
+  }
+  return true;
+}
 
 }  // namespace rw::host

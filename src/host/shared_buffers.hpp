@@ -6,14 +6,16 @@
 #include <vector>
 
 #include "host/open_buffers.hpp"
+#include "transport/registration.hpp"
 #include "util/memory.hpp"
 
 namespace rw::host {
 
 /// The memory of one rw_alloc call.
 struct SharedBuffer {
-  std::uint64_t id = 0;          ///< The number of that call, so the same on all ranks.
-  std::vector<Mapping> of_rank;  ///< Empty for ranks that do not share memory with us.
+  std::uint64_t id = 0;                               ///< The number of that call, so the same on all ranks.
+  std::vector<Mapping> of_rank;                       ///< Empty for ranks that do not share memory with us.
+  mutable transport::Registration registration = {};  ///< Of our own. It is registered when a link first places it.
 };
 
 /// A place inside this rank's part of a SharedBuffer.
@@ -29,7 +31,10 @@ class SharedBuffers {
   SharedBuffers& operator=(const SharedBuffers&) = delete;
 
   ~SharedBuffers() {
-    for (auto& [start, buffer] : by_start_) OpenBuffers::unmap_after_use(std::move(buffer.of_rank[rank_]));
+    for (auto& [start, buffer] : by_start_) {
+      buffer.registration.revoke();
+      OpenBuffers::unmap_after_use(std::move(buffer.of_rank[rank_]));
+    }
   }
 
   std::byte* add(SharedBuffer buffer) {
@@ -55,6 +60,11 @@ class SharedBuffers {
     const std::size_t offset = reinterpret_cast<std::uintptr_t>(start) - reinterpret_cast<std::uintptr_t>(found->first);
     const std::size_t size = found->second.of_rank[rank_].size();
     return offset <= size && bytes <= size - offset ? SharedPlace{&found->second, offset} : SharedPlace{};
+  }
+
+  /// On return no NIC reads or writes any of them.
+  void revoke() const {
+    for (const auto& [start, buffer] : by_start_) buffer.registration.revoke();
   }
 
  private:

@@ -18,10 +18,13 @@ struct HostInfo {
   topology::Machine machine = {};
   NameList interfaces = {};
   NameList adapters = {};
+  std::uint64_t lockable_bytes = UINT64_MAX;  ///< The memlock limit, where it binds.
 
   /// Equal for ranks that can share memory. A name alone would not do: clones and namespaces repeat names.
   std::string identity() const { return host + '\n' + kernel + '\n' + stack; }
-  void fields(auto& archive) { archive(host, kernel, stack, bootstrap_ip, machine, interfaces, adapters); }
+  void fields(auto& archive) {
+    archive(host, kernel, stack, bootstrap_ip, machine, interfaces, adapters, lockable_bytes);
+  }
 };
 
 struct RankFacts {

@@ -23,6 +23,10 @@ constexpr std::size_t kNetworkSlotBytes = 128 * kKiB;
 constexpr std::size_t kMinSlotBytes = 16 * kKiB;
 /// One slot for each peer may take this much. A link has at most 48 slots, so a rank stays under 48 MiB.
 constexpr std::size_t kSlotBudgetBytes = 1024 * kKiB;
+/// RDMA goes beyond that budget: eight of these in flight fill 400 Gb/s over a round trip of 10 µs.
+constexpr std::size_t kMinRdmaSlotBytes = 64 * kKiB;
+/// A link's slots lock 4.5 MiB for each rail, and may have half of the limit. Below this, two neighbours would not fit.
+constexpr std::uint64_t kMinLockableBytes = 32 * 1024 * kKiB;
 
 /// What a large job's all-reduce may need of one rank.
 constexpr std::size_t kMaxConnections = 64;
@@ -79,6 +83,12 @@ Plan::Plan(PlanInputs inputs)
       has_relays_((uses(Transport::kVerbs) && verbs_.needs_relays()) || (uses(Transport::kTcp) && tcp_.needs_relays())),
       crowded_(is_crowded()),
       digest_(mix(mix(digest_of(encode(inputs_)), has_relays_ ? 1 : 0), crowded_ ? 1 : 0)) {
+  numa_node_of_.resize(inputs_.ranks.size());
+  for (const std::vector<int>& ranks : ranks_of_) {
+    if (ranks.empty() || !uses_verbs_) continue;
+    const std::vector<std::optional<int>> nodes = numa_nodes_of(inputs_, ranks);
+    for (std::size_t i = 0; i < ranks.size(); ++i) numa_node_of_[ranks[i]] = nodes[i];
+  }
   find_dead_links();
 }
 
@@ -104,6 +114,16 @@ Route Plan::route(int a, int b) const {
   if (a == b) return {Transport::kShm, "a rank reaches itself by copying"};
   const auto [low, high] = std::minmax(a, b);
   Route route = host_of(a) == host_of(b) ? route_within_host(low, high) : route_between_hosts(low, high);
+  if (route.transport == Transport::kVerbs && route.paths.front().size() == 1) {
+    const int poorer = can_lock_slots(low) ? high : low;
+    route.nic_writes_slots = can_lock_slots(poorer);
+    if (!route.nic_writes_slots) {
+      const HostInfo& host_info = inputs_.host_info_of(poorer);
+      route.reason +=
+          fmt::format("; the memlock limit on {} is only {} KiB, so bytes go through small rings, with one more copy",
+                      host_info.host, host_info.lockable_bytes / kKiB);
+    }
+  }
   for (Path& path : route.paths) {
     if (a == low) break;
     std::reverse(path.begin(), path.end());
@@ -137,6 +157,7 @@ Route Plan::route_between_hosts(int a, int b) const {
       const std::vector<int>& candidates = ranks_of_[way[i]];
       ranks.push_back(i + 1 == way.size() ? b : candidates[(a + b) % candidates.size()]);
       rails.push_back(net.rails(way[i - 1], way[i]));
+      if (way.size() == 2) keep_nearest(rails.back(), a, b);
       widest = std::max(widest, rails.back().size());
     }
     // A route that may not have all rails starts at one of its own, so that a host's ranks use them all between them.
@@ -153,6 +174,20 @@ Route Plan::route_between_hosts(int a, int b) const {
   route.reason = explain(a, b, route);
   return route;
 }
+
+/// Traffic to a port on another NUMA node crosses the link between the sockets, which is slower than the rails are.
+void Plan::keep_nearest(std::vector<Rail>& rails, int a, int b) const {
+  const auto near_ends = [&](const Rail& rail) {
+    const auto is_near = [&](const Port* port, int rank) {
+      return numa_node_of_[rank] && port->numa_node == numa_node_of_[rank] ? 1 : 0;
+    };
+    return is_near(rail.near, a) + is_near(rail.far, b);
+  };
+  const int most = near_ends(std::ranges::max(rails, {}, near_ends));
+  std::erase_if(rails, [&](const Rail& rail) { return near_ends(rail) < most; });
+}
+
+bool Plan::can_lock_slots(int rank) const { return inputs_.host_info_of(rank).lockable_bytes >= kMinLockableBytes; }
 
 std::vector<Hop> Plan::direct_hops(int a, int b) const {
   const int from = inputs_.ranks[a].host_info;
@@ -190,6 +225,9 @@ std::string Plan::explain(int a, int b, const Route& route) const {
     constexpr std::array kJoints = {"", "a cable", "a switch", "routers"};
     reason += fmt::format("joined by {} with {} rail{}", kJoints.at(static_cast<std::size_t>(rails[0].subnet->kind)),
                           rails.size(), rails.size() == 1 ? "" : "s");
+    std::vector<Rail> nearest = rails;
+    keep_nearest(nearest, a, b);
+    if (nearest.size() < rails.size()) reason += fmt::format(", of which they use the nearest {}", nearest.size());
   }
   if (route.transport == inputs_.transport) {
     reason += fmt::format("; RANKWIRE_TRANSPORT={} asks for it", name_of(route.transport));
@@ -326,7 +364,11 @@ std::size_t Plan::slot_bytes(std::span<const int> members) const {
   const std::size_t affordable = std::bit_floor(kSlotBudgetBytes / members.size());
   // A tree gathers one element from every rank into one slot.
   const std::size_t needed = std::max(kMinSlotBytes, std::bit_ceil(members.size() * sizeof(double)));
-  return std::max(needed, std::min(best, affordable));
+  const bool has_rdma = (uses_verbs_ || inputs_.transport == Transport::kVerbs) && !all_mapped(members) &&
+                        std::ranges::all_of(members, [&](int rank) { return can_lock_slots(rank); });
+  // A larger job has few links, and all of its bytes pass through one or two.
+  const std::size_t to_fill_rails = !has_rdma ? 0 : std::ssize(members) > kMaxMeshRanks ? best : kMinRdmaSlotBytes;
+  return std::max({needed, to_fill_rails, std::min(best, affordable)});
 }
 
 }  // namespace rw::plan

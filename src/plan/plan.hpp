@@ -31,7 +31,8 @@ using Path = std::vector<Hop>;
 struct Route {
   Transport transport = Transport::kShm;
   std::string reason;
-  std::vector<Path> paths = {};  ///< Traffic is striped over them. Shared memory has none.
+  std::vector<Path> paths = {};   ///< Traffic is striped over them. Shared memory has none.
+  bool nic_writes_slots = false;  ///< By verbs, with no relay, between ranks that may lock enough memory.
 
   /// In the order of the paths, each once.
   std::vector<int> relays() const;
@@ -41,6 +42,8 @@ struct Route {
 struct DeadLink {
   Hop hop;
   std::string cause;
+
+  void fields(auto& archive) { archive(hop, cause); }
 };
 
 class Plan {
@@ -100,6 +103,8 @@ class Plan {
   Route route_between_hosts(int a, int b) const;
   std::string explain(int a, int b, const Route& route) const;
   Hop hop(int from, int to, const Port& near, const Port& far) const;
+  void keep_nearest(std::vector<Rail>& rails, int a, int b) const;
+  bool can_lock_slots(int rank) const;
   std::size_t max_paths() const;
   const FailedLink* find_shm_failed_link(int a, int b) const;
   void find_dead_links();
@@ -109,6 +114,7 @@ class Plan {
   PlanInputs inputs_;
   std::vector<int> host_of_;  ///< By host record, as is the next.
   std::vector<std::vector<int>> ranks_of_;
+  std::vector<std::optional<int>> numa_node_of_;  ///< By rank.
   int hosts_;
   Cabling verbs_;
   Cabling tcp_;

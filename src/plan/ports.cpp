@@ -3,9 +3,11 @@
 #include <arpa/inet.h>
 
 #include <array>
+#include <map>
 #include <tuple>
 
 #include "plan/name_filter.hpp"
+#include "topology/system/limits.hpp"
 
 namespace rw::plan {
 namespace {
@@ -50,6 +52,9 @@ void add_verbs_ports(const HostInfo& host_info, const topology::net::RdmaPort& r
     port.speed_mbps = static_cast<std::uint64_t>(rdma.rate_gbps.value_or(0) * 1000);
     port.mtu = rdma.mtu;
     port.is_up = rdma.active();
+    for (const topology::MachineNic& nic : host_info.machine.nics) {
+      if (nic.name.substr(0, nic.name.find(':')) == rdma.device) port.numa_node = nic.placement.numa_node;
+    }
     ports.push_back(std::move(port));
   };
   if (rdma.is_infiniband()) {
@@ -105,6 +110,23 @@ std::vector<Port> ports_of(const HostInfo& host_info, Transport transport) {
     });
   }
   return ports;
+}
+
+std::vector<std::optional<int>> numa_nodes_of(const PlanInputs& inputs, const std::vector<int>& ranks) {
+  std::map<int, std::vector<int>> cpus_of_node;
+  for (const topology::MachineNic& nic : inputs.host_info_of(ranks.front()).machine.nics) {
+    const std::optional<int> node = nic.placement.numa_node;
+    if (node && !cpus_of_node.contains(*node))
+      cpus_of_node[*node] = topology::system::parse_cpu_list(nic.placement.cpus);
+  }
+  std::vector<std::optional<int>> nodes(ranks.size());
+  for (std::size_t i = 0; i < ranks.size(); ++i) {
+    const std::vector<int>& own = inputs.ranks[ranks[i]].cpus;
+    for (const auto& [node, cpus] : cpus_of_node) {
+      if (!own.empty() && std::ranges::includes(cpus, own)) nodes[i] = node;
+    }
+  }
+  return nodes;
 }
 
 Port bootstrap_port(const HostInfo& host_info) {

@@ -23,8 +23,9 @@ struct Port {
   std::uint64_t mtu = 0;
   bool is_up = true;
   bool has_gateway = false;
-  bool holds_bootstrap = false;  ///< Its interface is the one through which the host met the others.
-  bool has_twin = false;         ///< Another of the host's interfaces is on the same subnet.
+  bool holds_bootstrap = false;       ///< Its interface is the one through which the host met the others.
+  bool has_twin = false;              ///< Another of the host's interfaces is on the same subnet.
+  std::optional<int> numa_node = {};  ///< Of an RDMA port.
 
   /// "eth0" or "mlx5_0", and "mlx5_0:2" for a device's further ports.
   std::string name() const;
@@ -36,7 +37,7 @@ struct Port {
 
   void fields(auto& archive) {
     archive(transport, device, number, interface, driver, address, prefix_length, lid, subnet, speed_mbps, mtu, is_up,
-            has_gateway, holds_bootstrap, has_twin);
+            has_gateway, holds_bootstrap, has_twin, numa_node);
   }
 };
 
@@ -44,6 +45,10 @@ struct Port {
 /// their names. Link-local IPv6 is left out, because all interfaces share its prefix, so that it says nothing about
 /// cables.
 std::vector<Port> ports_of(const HostInfo& host_info, Transport transport);
+
+/// For each of these ranks of one host record: the NUMA node of the RDMA ports whose nearest CPUs include all of the
+/// rank's. Nothing for a rank that is not bound so closely.
+std::vector<std::optional<int>> numa_nodes_of(const PlanInputs& inputs, const std::vector<int>& ranks);
 
 /// The TCP port with the host record's bootstrap address, whatever its settings allow.
 Port bootstrap_port(const HostInfo& host_info);

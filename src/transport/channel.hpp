@@ -7,9 +7,13 @@
 //
 // A message may expect a *reply* of the same length. A reply needs no credit, because the message's sender keeps a
 // place for it, and is itself a credit.
+//
+// On a link that places, the receiver of a call's messages may *grant* the sender its own buffer. The grant has a place
+// beside the ring, and the call's number as its signal.
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "monitor/call.hpp"
@@ -21,7 +25,11 @@ namespace rw::transport {
 /// Sends and receives have their own channel, so that they never queue behind a collective or the reverse.
 enum class ChannelKind : std::uint8_t { kCollective, kPointToPoint };
 
-enum class MessageKind : std::uint16_t { kData, kOffer };
+enum class MessageKind : std::uint16_t {
+  kData,
+  kOffer,
+  kPlaced,  ///< Its payload went to the memory that the receiver granted, and not to the slot.
+};
 
 /// Travels as the note of a message's signal.
 struct Envelope {
@@ -40,9 +48,10 @@ class Channel {
   /// How many messages a sender is sure to be able to send before the receiver reads one.
   static constexpr std::uint64_t kSureWindow = kSlots / 2 + 1;
 
-  /// The arena holds both channels' credits, both channels' slots, and the places for replies on the collectives' one.
+  /// The arena holds both channels' credits, both channels' slots, the places for replies on the collectives' one, and
+  /// both channels' grants.
   static constexpr std::size_t arena_bytes(std::size_t slot_bytes) {
-    return kCreditsBytes + 3 * ring_bytes(slot_bytes);
+    return kCreditsBytes + 3 * ring_bytes(slot_bytes) + 2 * kGrantBytes;
   }
 
   Channel(Link& link, ChannelKind kind, std::size_t slot_bytes)
@@ -51,6 +60,7 @@ class Channel {
         credit_offset_(static_cast<std::size_t>(kind) * kCreditsBytes / 2),
         slots_offset_(kCreditsBytes + static_cast<std::size_t>(kind) * ring_bytes(slot_bytes)),
         replies_offset_(kCreditsBytes + 2 * ring_bytes(slot_bytes)),
+        grant_offset_(replies_offset_ + ring_bytes(slot_bytes) + static_cast<std::size_t>(kind) * kGrantBytes),
         credits_ride_(kind == ChannelKind::kCollective) {}
 
   Link& link() const { return *link_; }
@@ -61,23 +71,38 @@ class Channel {
     if (has_room()) [[likely]]
       return true;
     if (!link_->is_mapped()) link_->progress(nullptr);
-    credited_ = std::max(credited_, link_->signal(credit_offset_));
+    // A credit for more than was sent has only partly landed.
+    if (const std::uint64_t credit = link_->signal(credit_offset_); credit <= sent_)
+      credited_ = std::max(credited_, credit);
     return has_room();
   }
 
   /// Requires can_send().
   [[gnu::always_inline]] void send(const Envelope& envelope, const void* payload, std::size_t bytes) {
-    const std::uint64_t call_kind_credit =
-        envelope.call | std::uint64_t{static_cast<std::uint16_t>(envelope.kind)} << 32 | read_ << 48;
-    if (credits_ride_) read_credited_ = read_;
-    const std::size_t slot = slot_offset(++sent_);
-    link_->put({slot,
-                sent_,
-                {envelope.signature.count, envelope.signature.details, call_kind_credit},
-                slot + payload_offset(bytes),
-                payload,
-                bytes});
+    link_->put(next_message(envelope, payload, bytes));
     sent_to_backlog_ = !link_->is_flushed();
+  }
+
+  /// The same, from the memory of `source` unless that is null. With a `target`, the payload lands `offset` bytes into
+  /// that. See Link::place.
+  void place(Envelope envelope, std::span<const std::byte> payload, const Grant* source, const Grant* target,
+             std::size_t offset) {
+    if (target != nullptr) envelope.kind = MessageKind::kPlaced;
+    Put put = next_message(envelope, payload.data(), payload.size());
+    if (target != nullptr) put.offset = offset;
+    link_->place(put, source, target);
+    sent_to_backlog_ = !link_->is_flushed();
+  }
+
+  /// Whether the peer has said where this call's payloads are to go. If so, `grant` is that place, or null for the
+  /// slots. It is also null if the peer's call differs, which the first message then shows it.
+  bool has_grant(const monitor::Call& call, const Grant*& grant) {
+    if (!has_arrived(grant_offset_, call.number, {})) return false;
+    const std::byte* const place = link_->arena().data() + grant_offset_;
+    const auto* const envelope = reinterpret_cast<const Envelope*>(place + kEnvelopeOffset);
+    const bool holds = envelope->kind == MessageKind::kPlaced && envelope->signature == call.signature;
+    grant = holds ? reinterpret_cast<const Grant*>(place + Put::kSignalBytes) : nullptr;
+    return true;
   }
 
   /// For a sender that is about to wait anyway: fetches the cache lines for a next message of this length.
@@ -105,6 +130,15 @@ class Channel {
 
   // ---- Receiving ----
 
+  /// Tells the peer where this call's payloads are to go; with no `grant`, to the slots. A sender that looks for a
+  /// grant sends no payload before it has read it, so the next call's cannot overwrite one that is needed.
+  void give_grant(const monitor::Call& call, const std::optional<Grant>& grant) {
+    const Envelope envelope{call.signature, 0, grant ? MessageKind::kPlaced : MessageKind::kData};
+    link_->put({grant_offset_, call.number, std::bit_cast<decltype(Put::note)>(envelope),
+                grant_offset_ + Put::kSignalBytes, grant ? &*grant : nullptr, grant ? sizeof(Grant) : 0});
+    answered_to_backlog_ = !link_->is_flushed();
+  }
+
   /// The next message's envelope, or null if it has not arrived. If the payload will be copied to some place, saying
   /// so in `destination` may save that copy.
   const Envelope* peek(std::span<std::byte> destination = {}) {
@@ -118,7 +152,8 @@ class Channel {
 
   /// Copies the peeked message's payload out and releases it.
   void take(std::span<std::byte> to) {
-    deliver(next_slot(), to);
+    const auto* const envelope = reinterpret_cast<const Envelope*>(next_slot() + kEnvelopeOffset);
+    if (envelope->kind != MessageKind::kPlaced) deliver(next_slot(), to);
     release(to.size());
   }
 
@@ -159,6 +194,7 @@ class Channel {
   static constexpr std::size_t kSlotOverheadBytes = 2 * kCacheLineBytes;
   static constexpr std::size_t kCreditsBytes = 2 * kSlotOverheadBytes;
   static constexpr std::size_t kAbandonedOffset = kCacheLineBytes;  ///< Between the credits, on a line of its own.
+  static constexpr std::size_t kGrantBytes = round_up(Put::kSignalBytes + sizeof(Grant), kCacheLineBytes);
   static constexpr std::size_t kTinyPayloadBytes = kCacheLineBytes - kTinyPayloadOffset;
   /// Up to here a sender may claim a slot's cache lines ahead of time; above, the receiver does after reading them.
   static constexpr std::size_t kSmallPayloadBytes = 2048;
@@ -176,6 +212,19 @@ class Channel {
   std::size_t slot_offset(std::uint64_t message) const { return slots_offset_ + message % kSlots * stride_; }
   std::byte* next_slot() const { return link_->arena().data() + slot_offset(read_ + 1); }
   bool has_room() const { return sent_ - credited_ < kSlots && link_->is_flushed(); }
+
+  [[gnu::always_inline]] Put next_message(const Envelope& envelope, const void* payload, std::size_t bytes) {
+    const std::uint64_t call_kind_credit =
+        envelope.call | std::uint64_t{static_cast<std::uint16_t>(envelope.kind)} << 32 | read_ << 48;
+    if (credits_ride_) read_credited_ = read_;
+    const std::size_t slot = slot_offset(++sent_);
+    return {slot,
+            sent_,
+            {envelope.signature.count, envelope.signature.details, call_kind_credit},
+            slot + payload_offset(bytes),
+            payload,
+            bytes};
+  }
 
   bool has_arrived(std::size_t signal_offset, std::uint64_t message, std::span<std::byte> destination) {
     if (link_->signal(signal_offset) == message) return true;
@@ -213,6 +262,7 @@ class Channel {
   std::size_t credit_offset_;
   std::size_t slots_offset_;
   std::size_t replies_offset_;
+  std::size_t grant_offset_;
   bool credits_ride_;
 
   std::uint64_t sent_ = 0;

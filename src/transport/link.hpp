@@ -10,6 +10,8 @@
 #include <span>
 #include <string>
 
+#include "transport/registration.hpp"
+#include "util/cache_lines.hpp"
 #include "util/deadline.hpp"
 
 namespace rw::transport {
@@ -33,6 +35,24 @@ struct Awaited {
   bool delivered = false;                 ///< Set by the link if the bytes go there and not to the arena.
 };
 
+/// How a put's bytes are cut over rails.
+struct Striping {
+  /// A smaller stripe would save less time on a 100 Gb/s wire than it costs to post.
+  static constexpr std::size_t kMinStripeBytes = 8 * 1024;
+
+  Striping(std::size_t all_bytes, std::size_t rails)
+      : bytes(all_bytes), stripes(std::clamp<std::size_t>(bytes / kMinStripeBytes, 1, rails)) {}
+
+  /// A stripe's offset and length.
+  std::pair<std::size_t, std::size_t> operator[](std::size_t k) const {
+    const std::size_t share = bytes / stripes / kCacheLineBytes * kCacheLineBytes;
+    return {k * share, k + 1 < stripes ? share : bytes - k * share};
+  }
+
+  std::size_t bytes;
+  std::size_t stripes;
+};
+
 static_assert(std::atomic_ref<std::uint64_t>::is_always_lock_free, "signals are shared between processes");
 
 class Link {
@@ -41,7 +61,8 @@ class Link {
   Link& operator=(const Link&) = delete;
   virtual ~Link() = default;
 
-  /// Never blocks, and is done with the caller's bytes on return. Puts arrive in order.
+  /// Never blocks, and is done with the caller's bytes on return. Puts over several rails may overtake each other,
+  /// except for those too short to stripe. So a put may reuse another's place only once that one has been read.
   [[gnu::always_inline]] void put(const Put& put) {
     // A copy, so that on a mapped link `put` can stay in registers.
     if (peer_arena_ == nullptr)
@@ -51,9 +72,11 @@ class Link {
     set_signal(peer_arena_ + put.signal_offset, put.signal, put.note);
   }
 
-  /// Acquire; its partner is the release in set_signal, and it protects the bytes of that put and all before it.
+  /// Acquire; its partner is the release in set_signal, or a NIC's write. It protects the bytes of that put.
   std::uint64_t signal(std::size_t offset) const {
-    return word(arena_.data() + offset).load(std::memory_order_acquire);
+    const std::uint64_t value = word(arena_.data() + offset).load(std::memory_order_acquire);
+    if (!is_mapped()) order_for_device();
+    return value;
   }
 
   std::span<std::byte> arena() const { return arena_; }
@@ -76,6 +99,19 @@ class Link {
 
   /// Before closing: true once closing would lose nothing that the peer has yet to receive.
   virtual bool drain() { return true; }
+
+  // ---- Placing: puts that a NIC takes from registered memory, and may land outside the arena ----
+
+  /// False once it is known that this link will never place. Both ends come to the same answer.
+  virtual bool may_place() const { return false; }
+
+  /// Registers the memory with the link's rails, unless it is already. Nothing if the link cannot place it now.
+  virtual std::optional<Grant> grant(Registration& /*memory*/) { return std::nullopt; }
+
+  /// A put whose bytes lie in the memory of our `source`, and whose offset counts from the start of the peer's
+  /// `target`. Either may be null. With a source, the bytes must stay as they are until has_read_sources().
+  virtual void place(const Put& put, const Grant* /*source*/, const Grant* /*target*/) { transmit(put); }
+  virtual bool has_read_sources() { return true; }
 
  protected:
   Link(std::span<std::byte> arena, std::byte* peer_arena) : arena_(arena), peer_arena_(peer_arena) {}

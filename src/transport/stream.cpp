@@ -7,7 +7,8 @@ namespace {
 
 void await(Stream& stream, Stream::Interest interest, Deadline deadline) {
   std::vector<pollfd> events;
-  if (stream.watch(interest, events)) wait_for(events, deadline);
+  if (stream.watch(interest, events) && !wait_for(events, deadline.at_most(std::chrono::milliseconds(200))))
+    stream.probe_for_loss();
 }
 
 }  // namespace
@@ -29,9 +30,12 @@ Result<std::string> read_exactly(Stream& stream, std::size_t bytes, Deadline dea
     missing = missing.subspan(count);
     if (count != 0) continue;
     if (const std::string cause = stream.why_closed(); !cause.empty()) return Error{RW_ERROR_LINK, cause};
-    if (stream.is_broken()) return make_error(RW_ERROR_LINK, "no packet was acknowledged");
-    if (deadline.passed())
-      return make_error(RW_ERROR_LINK, "{} of {} bytes came in time", bytes - missing.size(), bytes);
+    if (stream.is_broken()) return Error{RW_ERROR_LINK, stream.describe_failure()};
+    if (deadline.passed()) {
+      const std::string failure = stream.is_cut({}) ? stream.describe_failure() : "";
+      return make_error(RW_ERROR_LINK, "{} of {} bytes came in time{}{}", bytes - missing.size(), bytes,
+                        failure.empty() ? "" : ": ", failure);
+    }
     await(stream, {.read = true}, deadline);
   }
   return arrived;

@@ -52,6 +52,12 @@ class Stream {
 
   /// From any thread, and cheaply: whether it is cut and has given up.
   virtual bool is_broken() const { return false; }
+
+  /// From any thread, now and then: has the network repeat a last packet that it may have lost.
+  virtual void probe_for_loss() const {}
+
+  /// From any thread, once it is cut: what the device says, if anything.
+  virtual std::string describe_failure() const { return ""; }
 };
 
 /// Shared, so that another thread can ask is_cut() without the stream vanishing under it.

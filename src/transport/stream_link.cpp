@@ -3,26 +3,12 @@
 #include <algorithm>
 
 namespace rw::transport {
-namespace {
 
-/// A smaller stripe would save less time on a 100 Gb/s wire than it costs to post.
-constexpr std::size_t kMinStripeBytes = 8 * 1024;
-
-}  // namespace
-
-Result<std::unique_ptr<Link>> StreamLink::open(Streams streams, std::size_t arena_bytes, std::string remark) {
-  RW_ASSIGN(Mapping arena, Mapping::zeros(arena_bytes));
-  auto link = std::make_unique<StreamLink>(std::move(arena));
-  link->attach(std::move(streams), std::move(remark));
-  return {std::move(link)};
-}
-
-StreamLink::StreamLink(Mapping arena) : Link({arena.data(), arena.size()}, nullptr), arena_memory_(std::move(arena)) {}
-
-void StreamLink::attach(Streams streams, std::string remark) {
+StreamLink::StreamLink(Streams streams, std::span<std::byte> arena, std::shared_ptr<const void> owner,
+                       std::string remark)
+    : Link(arena, nullptr), arena_owner_(std::move(owner)), remark_(std::move(remark)) {
   for (std::shared_ptr<Stream>& stream : streams) streams_.push_back({std::move(stream)});
   events_.reserve(2 * streams_.size());
-  remark_ = std::move(remark);
   await_frame();
 }
 
@@ -34,12 +20,9 @@ StreamLink::StreamState& StreamLink::least_used(std::uint64_t StreamState::*coun
 /// Calls `visit(stream, offset, bytes)` for each stripe of a body; for an empty one too.
 template <class Visit>
 void StreamLink::stripe(StreamState& first, std::size_t bytes, Visit visit) {
-  const std::size_t stripes = std::clamp<std::size_t>(bytes / kMinStripeBytes, 1, streams_.size());
-  const std::size_t share = bytes / stripes / kCacheLineBytes * kCacheLineBytes;
-  for (std::size_t k = 0; k < stripes; ++k) {
-    visit(streams_[(&first - streams_.data() + k) % streams_.size()], k * share,
-          k + 1 < stripes ? share : bytes - k * share);
-  }
+  const Striping striping(bytes, streams_.size());
+  for (std::size_t k = 0; k < striping.stripes; ++k)
+    visit(streams_[(&first - streams_.data() + k) % streams_.size()], striping[k].first, striping[k].second);
 }
 
 void StreamLink::transmit(const Put& put) {

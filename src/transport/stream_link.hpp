@@ -11,11 +11,10 @@
 
 #include "transport/link.hpp"
 #include "transport/stream.hpp"
-#include "util/memory.hpp"
 
 namespace rw::transport {
 
-class StreamLink : public Link {
+class StreamLink final : public Link {
  public:
   struct Frame {
     std::uint64_t signal;
@@ -25,19 +24,14 @@ class StreamLink : public Link {
     std::uint64_t bytes;
   };
 
-  /// Both ends must give their streams in the same order. `remark` is added to the reason why it closed.
-  static Result<std::unique_ptr<Link>> open(Streams streams, std::size_t arena_bytes, std::string remark = {});
-  explicit StreamLink(Mapping arena);
+  /// Both ends must give their streams in the same order. `owner` keeps `arena`, which starts as zeros. `remark` is
+  /// added to the reason why it closed.
+  StreamLink(Streams streams, std::span<std::byte> arena, std::shared_ptr<const void> owner, std::string remark = {});
 
   void progress(Awaited* awaited) override;
   std::string why_closed() override;
   void sleep(Duration duration) override;
   bool drain() override;
-
- protected:
-  void attach(Streams streams, std::string remark);
-  bool is_attached() const { return !streams_.empty(); }
-  void transmit(const Put& put) override;
 
  private:
   struct StreamState {
@@ -49,6 +43,7 @@ class StreamLink : public Link {
     std::span<std::byte> missing = {};  ///< Where its next bytes belong, if any are due.
   };
 
+  void transmit(const Put& put) override;
   StreamState& least_used(std::uint64_t StreamState::*count);
   template <class Visit>
   void stripe(StreamState& first, std::size_t bytes, Visit visit);
@@ -60,7 +55,7 @@ class StreamLink : public Link {
   bool fill();
   bool begin_body(Awaited* awaited);
 
-  Mapping arena_memory_;
+  std::shared_ptr<const void> arena_owner_;
   std::vector<StreamState> streams_;
   std::vector<pollfd> events_;
   std::string remark_;

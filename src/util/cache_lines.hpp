@@ -48,6 +48,13 @@ inline void copy_and_own(std::byte* to, const std::byte* from, std::size_t bytes
   std::memcpy(to + at, from + at, bytes - at);
 }
 
+/// Orders our loads and stores as a device sees them. Arm's acquire and release order them only among CPUs.
+inline void order_for_device() {
+#if defined(__aarch64__)
+  asm volatile("dmb osh" : : : "memory");
+#endif
+}
+
 /// One turn of a spin: leaves the core's resources to its other hardware thread.
 inline void cpu_relax() {
 #if defined(__x86_64__)

@@ -1,10 +1,13 @@
 #include "util/memory.hpp"
 
 #include <fcntl.h>
+#include <linux/mempolicy.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <tuple>
 
@@ -57,6 +60,17 @@ void Mapping::unshare(std::span<const std::byte> part) const {
     for (std::byte value = byte.load(); !byte.compare_exchange_weak(value, value);) {
     }
   }
+}
+
+void Mapping::prepare_for_device(std::optional<int> numa_node) const {
+  ::madvise(data(), size(), MADV_DONTFORK);
+  std::array<std::uint64_t, 16> nodes{};
+  constexpr std::size_t kNodeBits = 64;
+  const auto node = static_cast<std::size_t>(numa_node.value_or(-1));
+  if (node >= nodes.size() * kNodeBits) return;
+  nodes[node / kNodeBits] = std::uint64_t{1} << node % kNodeBits;
+  // A container may forbid this, which costs only speed.
+  ::syscall(SYS_mbind, data(), size(), MPOL_PREFERRED, nodes.data(), nodes.size() * kNodeBits + 1, 0);
 }
 
 Result<Mapping> Mapping::map(std::size_t bytes, int protection, int flags, int fd) {

@@ -32,6 +32,10 @@ class Mapping {
   /// reach `part`, either. Other threads may use the memory meanwhile.
   void unshare(std::span<const std::byte> part) const;
 
+  /// Before private memory is touched and registered: prefers a NUMA node for it, and keeps it from forked children,
+  /// with whose pages old kernels would leave the device.
+  void prepare_for_device(std::optional<int> numa_node) const;
+
   std::byte* data() const { return memory_.get(); }
   std::size_t size() const { return memory_ ? memory_.get_deleter().bytes : 0; }
 

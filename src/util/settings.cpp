@@ -91,6 +91,20 @@ constexpr Setting name_list(const char* variable, const char* field, const char*
   return {variable, field, text_field<Field>, parse, nullptr, Member, nccl_variable};
 }
 
+/// As NCCL reads its numbers: in C's notation, with -1 for none.
+template <auto Member, int kMax>
+constexpr Setting fabric_number(const char* variable) {
+  const auto parse = [](std::string_view text, Settings& settings) -> Complaint {
+    const std::string digits(trim(text));
+    char* end = nullptr;
+    const long number = std::strtol(digits.c_str(), &end, 0);
+    if (*end != '\0' || number < -1 || number > kMax) return fmt::format("a number from 0 to {}", kMax);
+    if (number >= 0) settings.fabric.*Member = static_cast<int>(number);
+    return {};
+  };
+  return {variable, "", [](const rw_options&) { return std::string(); }, parse, nullptr};
+}
+
 std::string timeout_field(const rw_options& options) {
   return options.timeout != 0 ? fmt::format("{}", options.timeout) : "";
 }
@@ -109,6 +123,9 @@ constexpr std::array kSettings = {
     Setting{"RANKWIRE_SECRET_FILE", "secret_file", text_field<&rw_options::secret_file>,
             parse_text<&Settings::secret_file>, nullptr},
     Setting{"RANKWIRE_DEVICE", "device", text_field<&rw_options::device>, parse_device, show_device},
+    fabric_number<&FabricSettings::traffic_class, 255>("NCCL_IB_TC"),
+    fabric_number<&FabricSettings::service_level, 15>("NCCL_IB_SL"),
+    fabric_number<&FabricSettings::partition_index, 65535>("NCCL_IB_PKEY"),
 };
 
 }  // namespace

@@ -56,6 +56,13 @@ struct DeviceSetting {
   std::optional<int> ordinal;
 };
 
+/// What a site has set for NCCL's queue pairs, which ours follow.
+struct FabricSettings {
+  std::optional<int> traffic_class = {};
+  std::optional<int> service_level = {};
+  std::optional<int> partition_index = {};
+};
+
 struct Settings {
   Transport transport = Transport::kAuto;
   Fallback fallback = Fallback::kAuto;
@@ -68,6 +75,7 @@ struct Settings {
   NameList adapters;
   std::string secret_file;
   DeviceSetting device;
+  FabricSettings fabric;
   rw_stream_hold stream_hold = {};
 };
 

@@ -168,16 +168,28 @@ TEST_F(Faults, ANamedDeviceThatIsAbsentOnOneHostIsRefusedOnAll) {
   EXPECT_THAT(rw_last_error(nullptr), ContainsRegex("of rank 1 on host1 names (mlx5_9|eth9), which is absent"));
 }
 
+void limit_locked_memory(rlim_t bytes) {
+  const rlimit limit{bytes, bytes};
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, 2> no_capabilities{};
+  ASSERT_EQ(::setrlimit(RLIMIT_MEMLOCK, &limit), 0);
+  ASSERT_EQ(::syscall(SYS_capset, &header, no_capabilities.data()), 0);
+}
+
+TEST_F(Faults, UnderAMemlockLimitOf8MiBARingRunsAndSaysHow) {
+  if (!is_emulated) GTEST_SKIP() << "there is no RDMA device";
+  in_a_child([&] {
+    limit_locked_memory(8 << 20);
+    const Comm comm = create();
+    EXPECT_RW_OK(comm.get(), sum(comm.get()));
+    EXPECT_THAT(rw_comm_transport_reason(comm.get(), (rank + 1) % size), HasSubstr("is only 8192 KiB"));
+  });
+}
+
 TEST_F(Faults, AMemlockLimitThatIsTooLowIsReportedWithWhatIsNeeded) {
   if (!is_emulated) GTEST_SKIP() << "there is no RDMA device";
   in_a_child([&] {
-    if (rank == 1) {
-      const rlimit limit{1 << 20, 1 << 20};
-      __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-      std::array<__user_cap_data_struct, 2> no_capabilities{};
-      ASSERT_EQ(::setrlimit(RLIMIT_MEMLOCK, &limit), 0);
-      ASSERT_EQ(::syscall(SYS_capset, &header, no_capabilities.data()), 0);
-    }
+    if (rank == 1) limit_locked_memory(1 << 20);
     EXPECT_FALSE(try_create());
     EXPECT_THAT(rw_last_error(nullptr),
                 ContainsRegex(fmt::format("rank 1 cannot start: .* limit is 1024 KiB, and this rank needs about {} KiB",

@@ -21,15 +21,15 @@ if [[ ! -x $build/$kernels ]]; then
   kernels=true
   kernel_ranks=0
 fi
-on_each_host "tests/bin/cluster_test --gtest_filter='Traffic.*:*PulledBefore*:*NamedDevice*:*Memlock*:*InMidRun*'; bin/rankwire plan; $kernels"
-expect "a ring of 3 with two subnets a cable" $((19 + kernel_ranks)) \
+on_each_host "tests/bin/cluster_test --gtest_filter='Traffic.*:Placing.*:*PulledBefore*:*NamedDevice*:*Memlock*:*InMidRun*'; bin/rankwire plan; $kernels"
+expect "a ring of 3 with two subnets a cable" $((21 + kernel_ranks)) \
   "$ok|data +host[0-2] +rxe[0-3] \(roce[0-3]\)|the device's bytes are the host's" "$bed" ring 3 "${command[@]}"
 
 on_each_host "tests/bin/cluster_test --gtest_filter='Traffic.*:Relays.*:*LosesEveryPacket*:*Memlock*'
   bin/rankwire preflight --tests link-scan --disable-pdf --dump-path /tmp/report"
-expect "a ring of 4, and the scan of its rails" 8 "$ok|link-scan +(passed|warned)" "$bed" ring 4 "${command[@]}"
+expect "a ring of 4, and the scan of its rails" 9 "$ok|link-scan +(passed|warned)" "$bed" ring 4 "${command[@]}"
 
 # shellcheck disable=SC2016 # the hosts expand this
 on_each_host 'tests/bin/cluster_test --gtest_filter="Traffic.*"; ((RANK != 0)) || tests/bin/transport_test --gtest_filter="Verbs*-*LongStream*"'
-expect "a switch of 3, and the links' conformance suite" 15 "$ok" "$bed" switch 3 "${command[@]}"
+expect "a switch of 3, and the links' conformance suite" 40 "$ok" "$bed" switch 3 "${command[@]}"
 summarise

@@ -4,6 +4,7 @@
 
 #include "cluster/bed.hpp"
 #include "support/random_program.hpp"
+#include "support/reference.hpp"
 #include "topology/system/system_root.hpp"
 
 namespace rw::test {
@@ -101,6 +102,21 @@ TEST_F(Relays, GoOnAfterTheirOwnCommunicatorIsDestroyed) {
   if (!pair) return;
   sleep_seconds(0.5);
   run_random_program(pair.get(), 2, kCallsInARound, 50'000);
+}
+
+using Placing = Bed;
+
+TEST_F(Placing, LargeBlocksLandInSharedBuffers) {
+  constexpr std::size_t kBytes = 700'001;
+  const Comm comm = create();
+  EXPECT_THAT(rw_comm_transport_reason(comm.get(), (rank + 1) % size), testing::Not(testing::HasSubstr("lock")));
+  void* memory = nullptr;
+  ASSERT_RW_OK(comm.get(), rw_alloc(comm.get(), size * kBytes, &memory));
+  auto* const blocks = static_cast<std::byte*>(memory);
+  std::ranges::copy(awkward_data(RW_U8, kBytes, rank), blocks + rank * kBytes);
+  ASSERT_RW_OK(comm.get(), rw_all_gather(comm.get(), blocks + rank * kBytes, blocks, kBytes, RW_U8, nullptr));
+  for (int peer = 0; peer < size; ++peer)
+    EXPECT_EQ(first_difference(blocks + peer * kBytes, awkward_data(RW_U8, kBytes, peer)), -1);
 }
 
 }  // namespace

@@ -48,5 +48,5 @@ fuzzer(control
           src/monitor/monitor.cpp src/monitor/process_waits.cpp)
 fuzz_run(control control)
 
-fuzzer(frame SOURCES src/util/memory.cpp src/transport/stream_link.cpp)
+fuzzer(frame SOURCES src/transport/stream_link.cpp)
 fuzz_run(frame frame)

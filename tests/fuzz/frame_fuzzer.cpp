@@ -59,8 +59,9 @@ void fuzz(FuzzedDataProvider input) {
     streams.push_back(
         std::make_shared<RecordedStream>(input.ConsumeBytesAsString(input.remaining_bytes() / left), piece));
   }
-  const std::unique_ptr<transport::Link> link =
-      std::move(*transport::StreamLink::open({streams.begin(), streams.end()}, kArenaBytes));
+  std::vector<std::byte> arena(kArenaBytes);
+  const auto link =
+      std::make_unique<transport::StreamLink>(transport::Streams(streams.begin(), streams.end()), arena, nullptr);
   const std::span link_itself(reinterpret_cast<const std::byte*>(link.get()), sizeof(transport::StreamLink));
   for (const auto& stream : streams) stream->writable = {link->arena(), destination, link_itself};
   for (int turn = 0; turn < 200 && link->why_closed().empty(); ++turn) {

@@ -62,7 +62,7 @@ TEST_F(Host, AManagementChipOrASwitchIsNoGpu) {
   tree.link("/sys/bus/pci/devices/0000:17:00.0/driver", "../../drivers/nvidia");
   tree.write("/sys/bus/pci/devices/0000:17:00.0/numa_node", "-1\n");
   tree.write("/proc/driver/nvidia/gpus/0000:17:00.0/information", "Model: \t\t NVIDIA H100\nIRQ: 1\n");
-  const std::vector<topology::system::PciGpu> gpus = *read().gpus;
+  const std::vector<topology::system::PciGpu> gpus = *read().machine.cards;
   ASSERT_EQ(gpus.size(), 1);
   EXPECT_EQ(gpus[0].model, "NVIDIA H100");
   EXPECT_EQ(gpus[0].driver, "nvidia");

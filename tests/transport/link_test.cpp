@@ -11,7 +11,7 @@
 #include "transport/shm_link.hpp"
 #include "transport/stream_link.hpp"
 #include "transport/tcp_stream.hpp"
-#include "transport/verbs_stream.hpp"
+#include "transport/verbs/link.hpp"
 
 namespace rw::test {
 namespace {
@@ -34,38 +34,60 @@ std::array<Socket, 2> loopback_pair() {
 
 using StreamEnds = std::array<std::shared_ptr<transport::Stream>, 2>;
 
-StreamEnds tcp_streams() {
+[[maybe_unused]] StreamEnds tcp_streams() {
   auto [a, b] = loopback_pair();
   const int small = 128 * 1024;  // so that the backlog is used
   ::setsockopt(a.fd(), SOL_SOCKET, SO_SNDBUF, &small, sizeof small);
   return {std::make_shared<transport::TcpStream>(std::move(a)), std::make_shared<transport::TcpStream>(std::move(b))};
 }
 
-/// The first RDMA port that is up, which talks to itself.
-std::optional<plan::Port> rdma_port() {
-  for (const plan::Port& port :
-       plan::ports_of({.host = {}, .machine = topology::live_network_machine()}, Transport::kVerbs)) {
-    if (port.is_up) return port;
-  }
-  return std::nullopt;
+/// The RDMA ports that are up. Each talks to itself.
+std::vector<plan::Port> rdma_ports() {
+  std::vector<plan::Port> ports =
+      plan::ports_of({.host = {}, .machine = topology::live_network_machine()}, Transport::kVerbs);
+  std::erase_if(ports, [](const plan::Port& port) { return !port.is_up; });
+  return ports;
 }
 
-StreamEnds verbs_streams() {
-  static transport::VerbsDomains domains;
-  const std::array ends = {*transport::VerbsStream::open(domains, *rdma_port()),
-                           *transport::VerbsStream::open(domains, *rdma_port())};
+using Arenas = std::array<std::shared_ptr<transport::verbs::Arena>, 2>;
+
+StreamEnds verbs_streams_with(const Arenas& arenas, std::size_t rail) {
+  static const auto domains = std::make_shared<transport::verbs::Domains>();
+  const plan::Port port = rdma_ports()[rail % rdma_ports().size()];
+  const std::array ends = {*transport::verbs::VerbsStream::open(domains, port, arenas[0]),
+                           *transport::verbs::VerbsStream::open(domains, port, arenas[1])};
   std::array<Socket, 2> lifelines = loopback_pair();
   for (const int end : {0, 1}) {
-    EXPECT_EQ(ends[end]->connect(ends[1 - end]->endpoint(), 100s).message(), "");
-    ends[end]->keep_lifeline(std::move(lifelines[end]));
+    EXPECT_EQ(ends[end]->connect(ends[1 - end]->endpoint(), 5s).message(), "");
+    ends[end]->queue_pair().keep_lifeline(std::move(lifelines[end]));
   }
   return {ends[0], ends[1]};
+}
+
+StreamEnds verbs_streams() { return verbs_streams_with({}, 0); }
+
+template <std::size_t kRails>
+Ends verbs_ends() {
+  if (rdma_ports().empty()) return {};
+  const Arenas arenas = {*transport::verbs::Arena::create(kArenaBytes), *transport::verbs::Arena::create(kArenaBytes)};
+  std::array<transport::Streams, 2> streams;
+  for (std::size_t rail = 0; rail < kRails; ++rail) {
+    const StreamEnds ends = verbs_streams_with(arenas, rail);
+    for (const int end : {0, 1}) streams[end].push_back(ends[end]);
+  }
+  return {transport::verbs::VerbsLink::take_over(arenas[0], streams[0]),
+          transport::verbs::VerbsLink::take_over(arenas[1], streams[1])};
+}
+
+std::unique_ptr<transport::Link> stream_link(const transport::Streams& streams, std::size_t arena_bytes = kArenaBytes) {
+  const auto arena = *transport::verbs::Arena::create(arena_bytes);
+  return std::make_unique<transport::StreamLink>(streams, arena->bytes(), arena);
 }
 
 /// A link with one path for each entry of `relays`, which says how many relays that path has.
 template <StreamEnds (*Connect)(), int... Relays>
 Ends stream_ends() {
-  if (Connect == verbs_streams && !rdma_port()) return {};
+  if (Connect == verbs_streams && rdma_ports().empty()) return {};
   static const auto forwarder = transport::Forwarder::start(false);
   std::array<transport::Streams, 2> streams;
   for (int relays : {Relays...}) {
@@ -77,8 +99,7 @@ Ends stream_ends() {
     streams[0].push_back(first);
     streams[1].push_back(last);
   }
-  return {std::move(*transport::StreamLink::open(streams[0], kArenaBytes)),
-          std::move(*transport::StreamLink::open(streams[1], kArenaBytes))};
+  return {stream_link(streams[0]), stream_link(streams[1])};
 }
 
 Ends shm_ends() {
@@ -133,17 +154,43 @@ TEST_P(Links, WhoeverSeesTheSignalSeesTheBytesAndNoOthersChange) {
   EXPECT_EQ(a.signal(8), 0);
 }
 
+/// More than any link holds without a backlog. Stripes of one place go over one rail, and so keep their order.
 TEST_P(Links, PutsNeverBlockStayInOrderAndLetGoOfTheirSource) {
   Bytes source;
   for (std::uint64_t i = 1; i <= 20; ++i) {
     source.assign(kSlotBytes, static_cast<std::byte>(i));
-    a.put({0, i, {}, 64 + i, source.data(), source.size()});
+    a.put({0, i, {}, 4096, source.data(), source.size()});
+    a.put({32, i, {}, 64 + i, source.data(), 100});
   }
   source.assign(kSlotBytes, std::byte{0});
-  ASSERT_TRUE(eventually([&] { return b.signal(0) == 20; }));
+  ASSERT_TRUE(eventually([&] { return b.signal(0) == 20 && b.signal(32) == 20; }));
   EXPECT_TRUE(a.is_flushed());
   for (std::size_t i = 1; i <= 20; ++i) EXPECT_EQ(b.arena()[64 + i], static_cast<std::byte>(i));
-  EXPECT_EQ(first_difference(&b.arena()[84], Bytes(kSlotBytes, std::byte{20})), -1);
+  EXPECT_EQ(first_difference(&b.arena()[4096], Bytes(kSlotBytes, std::byte{20})), -1);
+}
+
+TEST_P(Links, MoreBytesThanAStagingRingHoldsAllArrive) {
+  constexpr std::uint64_t kPuts = 22;
+  std::vector<Bytes> bodies;
+  for (std::uint64_t i = 1; i <= kPuts; ++i) bodies.emplace_back(kSlotBytes, static_cast<std::byte>(i));
+  for (std::uint64_t i = 1; i <= kPuts; ++i) a.put({0, i, {}, i * kSlotBytes, bodies[i - 1].data(), kSlotBytes});
+  ASSERT_TRUE(eventually([&] { return b.signal(0) == kPuts; }));
+  for (std::uint64_t i = 1; i <= kPuts; ++i) EXPECT_EQ(first_difference(&b.arena()[i * kSlotBytes], bodies[i - 1]), -1);
+}
+
+TEST_P(Links, MoreSmallPutsThanAQueueHoldsAllArrive) {
+  for (std::uint64_t i = 1; i <= 1000; ++i) a.put({0, i, {}, 64 * i, &i, sizeof i});
+  ASSERT_TRUE(eventually([&] { return b.signal(0) == 1000; }));
+  for (std::uint64_t i = 1; i <= 1000; ++i) ASSERT_EQ(std::memcmp(&b.arena()[64 * i], &i, sizeof i), 0);
+}
+
+TEST_P(Links, ACreditThatHasOnlyPartlyLandedGivesNoRoom) {
+  for (std::uint64_t i = 0; i < transport::Channel::kSlots; ++i) from_a.send({}, &i, sizeof i);
+  b.put({0, 0x1FF});  // on its way from 0x0FF to 0x100
+  ASSERT_TRUE(eventually([&] { return a.signal(0) == 0x1FF; }));
+  EXPECT_FALSE(from_a.can_send());
+  b.put({0, 4});
+  EXPECT_TRUE(eventually([&] { return from_a.can_send(); }));
 }
 
 TEST_P(Links, ClosesOnlyAfterEverythingPutHasArrived) {
@@ -230,12 +277,40 @@ TEST_P(Links, TheProbePassesOnlyWithTheRightBytes) {
   EXPECT_EQ(transport::check_probe(at_b, 1), "");
 }
 
+using PlacingLinks = Links;
+
+TEST_P(PlacingLinks, APutGoesFromRegisteredMemoryToWhereItWasGranted) {
+  Bytes source = pattern(kSlotBytes + 5, 1);
+  Bytes target(source.size() + 200);
+  transport::Registration from(source);
+  transport::Registration to(target);
+  const transport::Grant ours = a.grant(from).value();
+  const transport::Grant theirs = b.grant(to).value();
+  a.place({0, 1, {}, 100, source.data(), source.size()}, &ours, &theirs);
+  ASSERT_TRUE(eventually([&] { return b.signal(0) == 1; }));
+  EXPECT_EQ(first_difference(&target[100], source), -1);
+  EXPECT_EQ(first_difference(target.data(), Bytes(100)), -1);
+  EXPECT_EQ(first_difference(&b.arena()[100], Bytes(source.size())), -1);
+  EXPECT_TRUE(eventually([&] { return a.has_read_sources(); }));
+}
+
+#ifdef RW_FAKE_VERBS
+#define RW_ON_VERBS(name, suite, ...) INSTANTIATE_TEST_SUITE_P(Hostile##name, suite, testing::Values(__VA_ARGS__))
+#else
+#define RW_ON_VERBS(name, suite, ...) INSTANTIATE_TEST_SUITE_P(name, suite, testing::Values(__VA_ARGS__))
+#endif
+
+RW_ON_VERBS(Verbs, Links, verbs_ends<1>);
+RW_ON_VERBS(VerbsStriped, Links, verbs_ends<3>);
+RW_ON_VERBS(VerbsStriped, PlacingLinks, verbs_ends<3>);
+RW_ON_VERBS(VerbsStream, Links, stream_ends<verbs_streams, 0>);
+RW_ON_VERBS(VerbsRelayed, Links, stream_ends<verbs_streams, 0, 1>);
+
+#ifndef RW_FAKE_VERBS
 INSTANTIATE_TEST_SUITE_P(Shm, Links, testing::Values(shm_ends));
 INSTANTIATE_TEST_SUITE_P(Tcp, Links, testing::Values(stream_ends<tcp_streams, 0>));
 INSTANTIATE_TEST_SUITE_P(TcpStriped, Links, testing::Values(stream_ends<tcp_streams, 0, 0, 0>));
 INSTANTIATE_TEST_SUITE_P(TcpRelayed, Links, testing::Values(stream_ends<tcp_streams, 1, 2>));
-INSTANTIATE_TEST_SUITE_P(Verbs, Links, testing::Values(stream_ends<verbs_streams, 0>));
-INSTANTIATE_TEST_SUITE_P(VerbsRelayed, Links, testing::Values(stream_ends<verbs_streams, 0, 1>));
 
 TEST(Probe, OverAStreamItFindsWrongBytesAndSilence) {
   const auto [a, b] = tcp_streams();
@@ -294,14 +369,16 @@ TEST(StreamLink, RefusesAFrameOutsideTheArena) {
                                                    {1, {}, 0, UINT32_MAX, 2},
                                                    {1, {}, 0, 40, UINT64_MAX}}) {
     auto [sender, receiver] = loopback_pair();
-    const auto link = transport::StreamLink::open({std::make_shared<transport::TcpStream>(std::move(receiver))}, end);
+    const auto link = stream_link({std::make_shared<transport::TcpStream>(std::move(receiver))}, end);
     ASSERT_EQ(::send(sender.fd(), &frame, sizeof frame, 0), sizeof frame);
-    (*link)->sleep(10s);
-    (*link)->progress(nullptr);
-    EXPECT_THAT((*link)->why_closed(), HasSubstr("outside the arena"));
-    EXPECT_EQ(first_difference((*link)->arena().data(), Bytes(end)), -1);
+    link->sleep(10s);
+    link->progress(nullptr);
+    EXPECT_THAT(link->why_closed(), HasSubstr("outside the arena"));
+    EXPECT_EQ(first_difference(link->arena().data(), Bytes(end)), -1);
   }
 }
+
+#endif
 
 }  // namespace
 }  // namespace rw::test

@@ -1,1 +1,1 @@
-rankwire_folder(USES rw_transport)
+rankwire_folder(USES rw_verbs)

@@ -16,6 +16,13 @@ constexpr std::size_t kMaxCallers = 32;
 /// other.
 constexpr Duration kTwinTimeout = 1500ms;
 
+/// Without one the link is a stream, or fails when it is made.
+std::shared_ptr<transport::verbs::Arena> arena_if_any(const std::shared_ptr<PendingConnections>& pending, int peer) {
+  if (!pending) return nullptr;
+  const auto arena = pending->arena(peer);
+  return arena.ok() ? *arena : nullptr;
+}
+
 }  // namespace
 
 struct ConnectionManager::Hello {
@@ -31,17 +38,22 @@ struct ConnectionManager::Hello {
 };
 
 Result<std::shared_ptr<ConnectionManager>> ConnectionManager::open(int rank, const bootstrap::Key& key,
-                                                                   Duration timeout) {
+                                                                   const Settings& settings) {
   Fd wake(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!wake) return system_error("create an event descriptor");
   const std::string name = "@rankwire/" + random_name();
   RW_ASSIGN(Socket listener, Socket::listen({name}));
-  return std::make_shared<ConnectionManager>(rank, key, timeout, std::move(wake), std::move(listener), name);
+  return std::make_shared<ConnectionManager>(rank, key, settings, std::move(wake), std::move(listener), name);
 }
 
-ConnectionManager::ConnectionManager(int rank, const bootstrap::Key& key, Duration timeout, Fd wake, Socket listener,
-                                     std::string local_name)
-    : rank_(rank), key_(key), timeout_(timeout), wake_(std::move(wake)), endpoints_{std::move(local_name)} {
+ConnectionManager::ConnectionManager(int rank, const bootstrap::Key& key, const Settings& settings, Fd wake,
+                                     Socket listener, std::string local_name)
+    : rank_(rank),
+      key_(key),
+      timeout_(settings.timeout),
+      wake_(std::move(wake)),
+      verbs_(std::make_shared<transport::verbs::Domains>(settings.fabric)),
+      endpoints_{std::move(local_name)} {
   new_listeners_.push_back(std::move(listener));
   callers_.emplace("rw-call", kMaxCallers);
   answerers_.emplace("rw-answer", SIZE_MAX);  // a limit could leave two relays waiting for each other
@@ -85,10 +97,10 @@ Result<Endpoints> ConnectionManager::open_endpoints(const plan::Plan& plan) {
   return endpoints_;
 }
 
-std::shared_ptr<PendingConnections> ConnectionManager::open_pending(std::uint64_t id) {
+std::shared_ptr<PendingConnections> ConnectionManager::open_pending(std::uint64_t id, std::size_t arena_bytes) {
   const std::lock_guard lock(mutex_);
   std::erase_if(pending_, [](const auto& entry) { return entry.second.expired(); });
-  auto pending = std::make_shared<PendingConnections>(id, rank_);
+  auto pending = std::make_shared<PendingConnections>(id, rank_, arena_bytes);
   pending_[id] = pending;
   return pending;
 }
@@ -134,12 +146,13 @@ void ConnectionManager::call(const std::shared_ptr<PendingConnections>& pending,
                              std::span<const Endpoints> endpoints, Duration delivery_timeout) {
   const int peer = route.paths.front().back().to;
   if (!pending->begin_calling(peer)) return;
+  const auto arena = route.nic_writes_slots ? arena_if_any(pending, peer) : nullptr;
   for (std::uint32_t index = 0; index < route.paths.size(); ++index) {
     PathCall call{index, static_cast<std::uint32_t>(route.paths.size()), {}, to_seconds(delivery_timeout)};
     for (const plan::Hop& hop : route.paths[index]) call.legs.push_back({hop, endpoints[hop.to].port});
     pending->count_call(+1);
-    in_background([this, pending, peer, call = std::move(call)](Deadline deadline) {
-      HopEnd end = call_path({Hello::Purpose::kPath, pending->id(), rank_}, call, deadline);
+    in_background([this, pending, peer, arena, call = std::move(call)](Deadline deadline) {
+      HopEnd end = call_path({Hello::Purpose::kPath, pending->id(), rank_}, call, deadline, arena);
       if (end.verdict.fault) {
         pending->fail(peer, std::move(*end.verdict.fault));
       } else if (!end.verdict.is_crossed) {
@@ -150,7 +163,8 @@ void ConnectionManager::call(const std::shared_ptr<PendingConnections>& pending,
   }
 }
 
-HopEnd ConnectionManager::call_path(Hello hello, const PathCall& call, Deadline deadline) {
+HopEnd ConnectionManager::call_path(Hello hello, const PathCall& call, Deadline deadline,
+                                    std::shared_ptr<transport::verbs::Arena> arena) {
   const plan::Hop& hop = call.legs.front().hop;
   const std::uint16_t port = call.legs.front().port;
   hello.callee = hop.to;
@@ -166,7 +180,7 @@ HopEnd ConnectionManager::call_path(Hello hello, const PathCall& call, Deadline 
   // A fault of the management network must not cost a RoCE rail that has an address of its own.
   if (!connection.ok() && hop.far.lid == 0 && hop.call_ip != hop.far.address) connection = reach_at(hop.far.address);
   if (!connection.ok()) return {nullptr, {fault_of(connection.status(), hop, rank_)}};
-  HopEnd end = call_hop({verbs_, timeout_, deadline}, std::move(*connection), call);
+  HopEnd end = call_hop({verbs_, timeout_, deadline, std::move(arena)}, std::move(*connection), call);
   if (end.stream) watch(hello.comm_id, hop, end.stream);
   return end;
 }
@@ -216,7 +230,8 @@ void ConnectionManager::answer_path(const Hello& hello, bootstrap::Connection co
   const Deadline due = deadline();
   std::optional<PathCall> call = connection.receive<PathCall>(due);
   if (!call || call->legs.empty() || call->index >= call->paths) return;
-  auto [stream, verdict] = answer_hop({verbs_, timeout_, due}, std::move(connection), *call);
+  const auto arena = call->endpoint.arena ? arena_if_any(find_pending(hello.comm_id), hello.origin) : nullptr;
+  auto [stream, verdict] = answer_hop({verbs_, timeout_, due, arena}, std::move(connection), *call);
   if (!stream) return;
   const plan::Hop hop = call->legs.front().hop;
   watch(hello.comm_id, hop, stream);
@@ -260,32 +275,37 @@ void ConnectionManager::watch(std::uint64_t comm_id, const plan::Hop& hop,
   watched_.push_back({comm_id, hop, stream});
 }
 
-std::vector<plan::Hop> ConnectionManager::hops_where(std::optional<std::uint64_t> comm_id,
-                                                     const std::function<bool(const transport::Stream&)>& holds) {
+std::vector<plan::DeadLink> ConnectionManager::hops_where(std::optional<std::uint64_t> comm_id,
+                                                          const std::function<bool(const transport::Stream&)>& holds) {
   const std::lock_guard lock(mutex_);
-  std::vector<plan::Hop> hops;
+  std::vector<plan::DeadLink> hops;
   for (const Watched& watched : watched_) {
     const std::shared_ptr<transport::Stream> stream =
         watched.comm_id == comm_id.value_or(watched.comm_id) ? watched.stream.lock() : nullptr;
-    if (stream && holds(*stream)) hops.push_back(watched.hop);
+    if (stream && holds(*stream)) hops.push_back({watched.hop, stream->describe_failure()});
   }
   return hops;
 }
 
-std::vector<plan::Hop> ConnectionManager::cut_hops(std::optional<std::uint64_t> comm_id) {
+std::vector<plan::DeadLink> ConnectionManager::cut_hops(std::optional<std::uint64_t> comm_id) {
   const Duration silence = std::min<Duration>(timeout_ / 4, 2s);
   return hops_where(comm_id, [&](const transport::Stream& stream) { return stream.is_cut(silence); });
 }
 
 bool ConnectionManager::has_broken_hop(std::uint64_t comm_id) {
-  return !hops_where(comm_id, &transport::Stream::is_broken).empty();
+  const auto is_broken = [](const transport::Stream& stream) {
+    stream.probe_for_loss();
+    return stream.is_broken();
+  };
+  return !hops_where(comm_id, is_broken).empty();
 }
 
-Result<std::vector<plan::Hop>> ConnectionManager::ask_for_cut_hops(const Address& endpoint, int peer,
-                                                                   std::uint64_t comm_id, Deadline deadline) const {
+Result<std::vector<plan::DeadLink>> ConnectionManager::ask_for_cut_hops(const Address& endpoint, int peer,
+                                                                        std::uint64_t comm_id,
+                                                                        Deadline deadline) const {
   RW_ASSIGN(bootstrap::Connection connection,
             reach(endpoint, {}, {Hello::Purpose::kInquiry, comm_id, rank_, peer}, deadline));
-  if (auto hops = connection.receive<std::vector<plan::Hop>>(deadline)) return std::move(*hops);
+  if (auto hops = connection.receive<std::vector<plan::DeadLink>>(deadline)) return std::move(*hops);
   return make_error(RW_ERROR_UNAVAILABLE, "rank {} did not answer", peer);
 }
 

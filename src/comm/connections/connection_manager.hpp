@@ -34,8 +34,8 @@ enum class PeerState : std::uint8_t {
 
 class ConnectionManager {
  public:
-  static Result<std::shared_ptr<ConnectionManager>> open(int rank, const bootstrap::Key& key, Duration timeout);
-  ConnectionManager(int rank, const bootstrap::Key& key, Duration timeout, Fd wake, Socket listener,
+  static Result<std::shared_ptr<ConnectionManager>> open(int rank, const bootstrap::Key& key, const Settings& settings);
+  ConnectionManager(int rank, const bootstrap::Key& key, const Settings& settings, Fd wake, Socket listener,
                     std::string local_name);
 
   /// Goes on relaying until the paths' ends have closed them, or nothing has come for the timeout.
@@ -49,7 +49,7 @@ class ConnectionManager {
   Result<Endpoints> open_endpoints(const plan::Plan& plan);
 
   /// Connections for communicator `id` are accepted for as long as the result lives.
-  std::shared_ptr<PendingConnections> open_pending(std::uint64_t id);
+  std::shared_ptr<PendingConnections> open_pending(std::uint64_t id, std::size_t arena_bytes);
 
   /// Connects a route's paths in the background, unless the peer has done so first. `endpoints` is indexed by rank.
   void call(const std::shared_ptr<PendingConnections>& pending, const plan::Route& route,
@@ -60,9 +60,10 @@ class ConnectionManager {
                                      PendingConnections::Use use, Deadline deadline) const;
 
   /// The hops whose stream is cut, here or at another rank: those of one communicator, or with no id of any.
-  std::vector<plan::Hop> cut_hops(std::optional<std::uint64_t> comm_id);
-  Result<std::vector<plan::Hop>> ask_for_cut_hops(const Address& endpoint, int peer, std::uint64_t comm_id,
-                                                  Deadline deadline) const;
+  std::vector<plan::DeadLink> cut_hops(std::optional<std::uint64_t> comm_id);
+  Result<std::vector<plan::DeadLink>> ask_for_cut_hops(const Address& endpoint, int peer, std::uint64_t comm_id,
+                                                       Deadline deadline) const;
+  /// It also has lost packets repeated, so it should be asked often.
   bool has_broken_hop(std::uint64_t comm_id);
 
   /// Record the ranks that this one is about to go on with after a shrink, and then that it has. state() goes on
@@ -78,7 +79,7 @@ class ConnectionManager {
   void in_background(std::function<void(Deadline)> job);
 
   const bootstrap::Key& key() const { return key_; }
-  transport::VerbsDomains& verbs() { return verbs_; }
+  transport::verbs::Domains& verbs() { return *verbs_; }
 
   /// Returns once each plain connection that has been accepted has also been delivered.
   void settle() { const std::lock_guard lock(greeting_mutex_); }
@@ -97,14 +98,15 @@ class ConnectionManager {
   void listen();
   void admit(const Hello& hello, bootstrap::Connection connection);
   void answer_path(const Hello& hello, bootstrap::Connection connection);
-  HopEnd call_path(Hello hello, const PathCall& call, Deadline deadline);
+  HopEnd call_path(Hello hello, const PathCall& call, Deadline deadline,
+                   std::shared_ptr<transport::verbs::Arena> arena = nullptr);
   Result<bootstrap::Connection> reach(const Address& endpoint, const SocketSource& source, const Hello& hello,
                                       Deadline deadline) const;
   std::shared_ptr<PendingConnections> find_pending(std::uint64_t id);
   Result<transport::Forwarder*> forwarder();
   void watch(std::uint64_t comm_id, const plan::Hop& hop, const std::shared_ptr<transport::Stream>& stream);
-  std::vector<plan::Hop> hops_where(std::optional<std::uint64_t> comm_id,
-                                    const std::function<bool(const transport::Stream&)>& holds);
+  std::vector<plan::DeadLink> hops_where(std::optional<std::uint64_t> comm_id,
+                                         const std::function<bool(const transport::Stream&)>& holds);
   Deadline deadline() const { return Deadline::after(timeout_).unless(is_closing_); }
 
   const int rank_;
@@ -113,7 +115,7 @@ class ConnectionManager {
   const Fd wake_;
   std::atomic<bool> is_closing_ = false;
   std::atomic<bool> is_abandoned_ = false;
-  transport::VerbsDomains verbs_;
+  const std::shared_ptr<transport::verbs::Domains> verbs_;
   std::mutex greeting_mutex_;
 
   std::mutex mutex_;  ///< Guards what follows, up to the threads.

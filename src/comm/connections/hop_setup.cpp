@@ -15,7 +15,7 @@ constexpr std::uint32_t kMaxVerdictBytes = 64 * 1024;
 
 struct VerbsAnswer {
   std::optional<Fault> fault;
-  transport::VerbsStream::Endpoint endpoint;
+  transport::verbs::VerbsStream::Endpoint endpoint;
 
   void fields(auto& archive) { archive(fault, endpoint); }
 };
@@ -34,14 +34,15 @@ Result<HopEnd> try_call(const HopContext& context, bootstrap::Connection connect
   HopEnd end;
   call.probe_seed = digest_of(random_name());
   if (is_verbs(call)) {
-    RW_ASSIGN(const auto stream, transport::VerbsStream::open(context.verbs, call.legs.front().hop.near));
+    RW_ASSIGN(const auto stream,
+              transport::verbs::VerbsStream::open(context.verbs, call.legs.front().hop.near, context.arena));
     call.endpoint = stream->endpoint();
     connection.send(call);
     const auto answer = connection.receive<VerbsAnswer>(context.deadline);
     if (!answer) return make_error(RW_ERROR_LINK, "the other end sent no queue pair");
     if (answer->fault) return HopEnd{nullptr, {answer->fault}};
     RW_TRY(stream->connect(answer->endpoint, context.timeout));
-    stream->keep_lifeline(connection.release());
+    stream->queue_pair().keep_lifeline(connection.release());
     end.stream = stream;
   } else {
     connection.send(call);
@@ -55,8 +56,8 @@ Result<HopEnd> try_call(const HopContext& context, bootstrap::Connection connect
   return end;
 }
 
-Result<std::shared_ptr<transport::VerbsStream>> open_connected(const HopContext& context, const PathCall& call) {
-  RW_ASSIGN(auto stream, transport::VerbsStream::open(context.verbs, call.legs.front().hop.far));
+Result<std::shared_ptr<transport::verbs::VerbsStream>> open_connected(const HopContext& context, const PathCall& call) {
+  RW_ASSIGN(auto stream, transport::verbs::VerbsStream::open(context.verbs, call.legs.front().hop.far, context.arena));
   RW_TRY(stream->connect(call.endpoint, context.timeout));
   return stream;
 }
@@ -83,7 +84,7 @@ HopEnd answer_hop(const HopContext& context, bootstrap::Connection connection, c
                                 : VerbsAnswer{fault_of(stream.status(), hop, hop.to), {}});
     connection.flush(context.deadline);
     if (!stream.ok()) return {};
-    (*stream)->keep_lifeline(connection.release());
+    (*stream)->queue_pair().keep_lifeline(connection.release());
     end.stream = *stream;
   } else {
     end.stream = std::make_shared<transport::TcpStream>(connection.release());

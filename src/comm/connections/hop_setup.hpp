@@ -9,7 +9,7 @@
 #pragma once
 
 #include "comm/connections/pending_connections.hpp"
-#include "transport/verbs_stream.hpp"
+#include "transport/verbs/stream.hpp"
 
 namespace rw::comm::connections {
 
@@ -26,7 +26,7 @@ struct PathCall {
   std::vector<Leg> legs;  ///< This hop and those after it.
   /// How long the network may take to carry a few packets, in seconds.
   double delivery_timeout = 0;
-  transport::VerbsStream::Endpoint endpoint = {};
+  transport::verbs::VerbsStream::Endpoint endpoint = {};
   std::uint64_t probe_seed = 0;
 
   void fields(auto& archive) { archive(index, paths, legs, delivery_timeout, endpoint, probe_seed); }
@@ -46,9 +46,10 @@ struct HopEnd {
 };
 
 struct HopContext {
-  transport::VerbsDomains& verbs;
+  std::shared_ptr<transport::verbs::Domains> verbs;
   Duration timeout;
   Deadline deadline;
+  std::shared_ptr<transport::verbs::Arena> arena;  ///< Set if the NIC is to write the slots of this hop's link.
 };
 
 /// `connection` has just finished its handshake with the first leg's callee. The verdict is that of the whole path.

@@ -31,12 +31,6 @@ struct JobContext {
 /// A communicator's ranks, as the whole job numbers them.
 using Members = std::vector<int>;
 
-/// What to add to the reason why a link closed: a relay that goes closes it too.
-inline std::string remark_on(const plan::Route& route) {
-  const std::vector<int> relays = route.relays();
-  return relays.empty() ? "" : fmt::format(" (it is relayed by the job's {})", name_ranks(relays));
-}
-
 /// Watches the hops of a communicator's routes, those that this rank relays included.
 std::shared_ptr<monitor::NetworkWatch> watch_routes(std::shared_ptr<const JobContext> job, Members members,
                                                     std::uint64_t comm_id);

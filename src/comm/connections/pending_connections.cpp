@@ -10,6 +10,15 @@ void PendingConnections::change(Change body) {
   changed_.notify_all();
 }
 
+Result<std::shared_ptr<transport::verbs::Arena>> PendingConnections::arena(int peer) {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<transport::verbs::Arena>& arena = peers_[peer].arena;
+  if (!arena) {
+    RW_ASSIGN(arena, transport::verbs::Arena::create(arena_bytes_));
+  }
+  return arena;
+}
+
 bool PendingConnections::begin_calling(int peer) {
   const std::lock_guard lock(mutex_);
   Peer& entry = peers_[peer];

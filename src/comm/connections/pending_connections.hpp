@@ -8,6 +8,7 @@
 #include "bootstrap/connection.hpp"
 #include "plan/plan.hpp"
 #include "transport/stream.hpp"
+#include "transport/verbs/arena.hpp"
 
 namespace rw::comm::connections {
 
@@ -27,10 +28,14 @@ class PendingConnections {
   /// Over TCP, the higher rank writes on kControl and the lower on kControlBack.
   enum class Use : std::uint8_t { kControl, kControlBack, kSharedMemory, kSurvivor };
 
-  PendingConnections(std::uint64_t id, int rank) : id_(id), rank_(rank) {}
+  PendingConnections(std::uint64_t id, int rank, std::size_t arena_bytes)
+      : id_(id), rank_(rank), arena_bytes_(arena_bytes) {}
 
   /// The same on all of the communicator's ranks.
   std::uint64_t id() const { return id_; }
+
+  /// The memory of the link to a peer on the network, which is made when it is first asked for.
+  Result<std::shared_ptr<transport::verbs::Arena>> arena(int peer);
 
   // Either end may connect first. If both do at once, the higher rank's paths are kept.
   bool begin_calling(int peer);
@@ -60,6 +65,7 @@ class PendingConnections {
   struct Peer {
     bool we_call = false;
     bool they_call = false;
+    std::shared_ptr<transport::verbs::Arena> arena;
     transport::Streams streams;
     std::array<bootstrap::Connection, 4> connections;
     std::vector<Fault> faults;
@@ -70,6 +76,7 @@ class PendingConnections {
 
   const std::uint64_t id_;
   const int rank_;
+  const std::size_t arena_bytes_;
   std::atomic<std::uint64_t> version_ = 0;  ///< Only a hint to take the mutex.
   std::mutex mutex_;
   std::condition_variable changed_;

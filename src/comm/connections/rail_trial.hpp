@@ -27,6 +27,11 @@ struct RailOutcome {
   void fields(auto& archive) { archive(bytes, seconds, wrong, busy_share, fault); }
 };
 
+/// On RDMA, so many blocks of so many bytes are in flight: 60 µs of a rail at 400 Gb/s.
+inline constexpr std::size_t kRailTrialBlocks = 12;
+inline constexpr std::size_t kRailTrialBlockBytes = 256 * 1024;
+inline constexpr std::size_t kRailTrialArenaBytes = (kRailTrialBlocks + 1) * kRailTrialBlockBytes;
+
 struct JobContext;
 class PendingConnections;
 

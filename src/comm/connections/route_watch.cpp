@@ -9,7 +9,7 @@ namespace {
 struct Testimony {
   const Deadline due = Deadline::after(std::chrono::milliseconds(90));  ///< Just under the shortest roll call.
   std::mutex mutex;
-  std::map<int, std::vector<plan::Hop>> cut_hops;
+  std::map<int, std::vector<plan::DeadLink>> cut_hops;
   std::set<int> silent;
 };
 
@@ -38,7 +38,8 @@ class RouteWatch final : public monitor::NetworkWatch {
       connection_manager.in_background([&connection_manager, testimony = testimony_,
                                         endpoint = job_->control_endpoint(relay), relay,
                                         comm_id = comm_id_](Deadline deadline) {
-        Result<std::vector<plan::Hop>> hops = connection_manager.ask_for_cut_hops(endpoint, relay, comm_id, deadline);
+        Result<std::vector<plan::DeadLink>> hops =
+            connection_manager.ask_for_cut_hops(endpoint, relay, comm_id, deadline);
         if (!hops.ok()) return;
         const std::lock_guard answered(testimony->mutex);
         testimony->cut_hops[relay] = std::move(*hops);
@@ -49,12 +50,12 @@ class RouteWatch final : public monitor::NetworkWatch {
 
   std::vector<monitor::Cut> cuts() override {
     std::vector<monitor::Cut> cuts;
-    for (const plan::Hop& hop : job_->connection_manager->cut_hops(comm_id_)) cuts.push_back(cut_of(hop));
-    for (const plan::Hop& hop : job_->connection_manager->cut_hops(std::nullopt))
+    for (const plan::DeadLink& hop : job_->connection_manager->cut_hops(comm_id_)) cuts.push_back(cut_of(hop));
+    for (const plan::DeadLink& hop : job_->connection_manager->cut_hops(std::nullopt))
       cuts.emplace_back(cut_of(hop)).is_elsewhere = true;
     const std::lock_guard lock(testimony_->mutex);
     for (const auto& [relay, hops] : testimony_->cut_hops) {
-      for (const plan::Hop& hop : hops) cuts.push_back(cut_of(hop));
+      for (const plan::DeadLink& hop : hops) cuts.push_back(cut_of(hop));
     }
     if (!testimony_->due.passed()) return cuts;
     for (const int relay : testimony_->silent) {
@@ -81,11 +82,13 @@ class RouteWatch final : public monitor::NetworkWatch {
     return relays;
   }
 
-  monitor::Cut cut_of(plan::Hop hop) const {
+  monitor::Cut cut_of(const plan::DeadLink& link) const {
+    plan::Hop hop = link.hop;
     if (hop.from > hop.to) hop = {hop.to, hop.from, hop.far, hop.near};
     const bool is_renumbered = !is_whole_job() || !std::is_sorted(members_.begin(), members_.end());
     monitor::Cut cut{fmt::format("the {} link between {}{} loses every packet", name_of(hop.near.transport),
                                  is_renumbered ? "the job's " : "", job_->plan->name_ends(hop))};
+    if (!link.cause.empty()) cut.what += " (" + link.cause + ")";
     for (const int end : {hop.from, hop.to}) {
       const auto found = std::find(members_.begin(), members_.end(), end);
       if (found != members_.end()) cut.ranks.push_back(static_cast<int>(found - members_.begin()));

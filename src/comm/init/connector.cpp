@@ -1,7 +1,7 @@
 #include "comm/init/connector.hpp"
 
 #include "algorithms/schedule_cache.hpp"
-#include "comm/connections/lazy_link.hpp"
+#include "comm/connections/network_link.hpp"
 #include "transport/pass_files.hpp"
 #include "transport/probe.hpp"
 #include "transport/shm_link.hpp"
@@ -18,13 +18,18 @@ int index_of(const connections::Members& members, int rank) {
   return found != members.end() ? static_cast<int>(found - members.begin()) : -1;
 }
 
+std::size_t arena_bytes(const plan::Plan& plan, const connections::Members& members) {
+  return transport::Channel::arena_bytes(plan.slot_bytes(members));
+}
+
 }  // namespace
 
 Connector::Connector(const connections::JobContext& job, const connections::Members& members, std::uint64_t id,
                      Deadline deadline)
     : job_(job),
       plan_(*job.plan),
-      comm_setup_{nullptr, members, index_of(members, job.rank), job.connection_manager->open_pending(id)},
+      comm_setup_{nullptr, members, index_of(members, job.rank),
+                  job.connection_manager->open_pending(id, members.empty() ? 0 : arena_bytes(plan_, members))},
       rank_(comm_setup_.rank),
       pending_(*comm_setup_.pending),
       deadline_(deadline),
@@ -151,7 +156,7 @@ Connector::Outcome Connector::link_and_send_probes() {
     transport::Link& link = *comm_setup_.links[peer];
     comm_setup_.peers.push_back({{link, transport::ChannelKind::kCollective, slot_bytes},
                                  {link, transport::ChannelKind::kPointToPoint, slot_bytes}});
-    if (is_mapped(peer)) transport::send_probe(comm_setup_.peers[peer].collectives, probe_seed(rank_, peer));
+    if (has_slots_to_probe(peer)) transport::send_probe(comm_setup_.peers[peer].collectives, probe_seed(rank_, peer));
   }
   return failed_links_;
 }
@@ -190,15 +195,15 @@ Status Connector::take_connections() {
   return {};
 }
 
-Result<std::unique_ptr<transport::Link>> Connector::make_network_link(int peer, std::size_t arena_bytes) {
+Result<std::unique_ptr<transport::Link>> Connector::make_network_link(int peer) {
+  RW_ASSIGN(const auto arena, pending_.arena(job_rank(peer)));
   if (streams_[peer].empty())
-    return connections::LazyLink::open(comm_setup_.job, comm_setup_.pending, job_rank(peer), arena_bytes);
-  return transport::StreamLink::open(std::move(streams_[peer]), arena_bytes,
-                                     connections::remark_on(plan_.route(job_.rank, job_rank(peer))));
+    return {std::make_unique<connections::LazyLink>(comm_setup_.job, comm_setup_.pending, job_rank(peer), arena)};
+  return connections::make_network_link(job_, job_rank(peer), arena, std::move(streams_[peer]));
 }
 
 Status Connector::make_links() {
-  const std::size_t arena_bytes = transport::Channel::arena_bytes(plan_.slot_bytes(comm_setup_.members));
+  const std::size_t arena_bytes = init::arena_bytes(plan_, comm_setup_.members);
   std::vector<Fd> files(size());
   std::vector<transport::Handover> handovers(size());
   for (int peer = 0; peer < size(); ++peer) {
@@ -229,7 +234,7 @@ Status Connector::make_links() {
   for (int peer = 0; peer < size(); ++peer) {
     if (!is_mapped(peer)) {
       RW_ASSIGN(comm_setup_.links[peer],
-                peer == rank_ ? transport::ShmLink::to_self(arena_bytes) : make_network_link(peer, arena_bytes));
+                peer == rank_ ? transport::ShmLink::to_self(arena_bytes) : make_network_link(peer));
     } else if (sockets_[peer]) {
       Result<std::unique_ptr<transport::Link>> link = map(peer);
       if (link.ok()) {
@@ -242,13 +247,36 @@ Status Connector::make_links() {
   return {};
 }
 
-/// The vote came after every probe was sent, so each has arrived or never will.
-Connector::Outcome Connector::check_probes() {
-  for (int peer = 0; peer < size() && rank_ >= 0; ++peer) {
-    if (!is_mapped(peer)) continue;
-    const std::optional<std::string> fault =
+/// A hop's probe has proved its rail, but not the way into the slots, nor the order of a put and its signal.
+bool Connector::has_slots_to_probe(int peer) const {
+  return is_mapped(peer) || (std::ranges::binary_search(network_peers_, peer) && comm_setup_.links[peer]->may_place());
+}
+
+/// The vote came after every probe was sent. On shared memory each has therefore arrived, or never will.
+std::optional<std::string> Connector::await_probe(int peer, Deadline deadline) {
+  for (;; std::this_thread::sleep_for(1ms)) {
+    std::optional<std::string> fault =
         transport::check_probe(comm_setup_.peers[peer].collectives, probe_seed(peer, rank_));
-    if (fault != "") fail_shared_memory(peer, fault.value_or("the probe never arrived"));
+    if (fault || is_mapped(peer) || deadline.passed()) return fault;
+    if (job_.connection_manager->has_broken_hop(pending_.id())) return std::nullopt;
+  }
+}
+
+Connector::Outcome Connector::check_probes() {
+  const Deadline deadline = deadline_.at_most(delivery_timeout_);
+  for (int peer = 0; peer < size() && rank_ >= 0; ++peer) {
+    if (!has_slots_to_probe(peer)) continue;
+    const std::string fault = await_probe(peer, deadline).value_or("the probe never arrived");
+    if (fault.empty()) continue;
+    if (is_mapped(peer)) {
+      fail_shared_memory(peer, fault);
+      continue;
+    }
+    // The probe was striped, so it does not tell the rails apart.
+    for (const plan::Path& path : plan_.route(job_rank(peer), job_.rank).paths) {
+      const plan::Hop& hop = path.front();
+      failed_links_.push_back({hop.from, hop.to, Transport::kVerbs, fault, hop.near.name(), hop.far.name()});
+    }
   }
   return failed_links_;
 }

@@ -7,6 +7,7 @@
 #include "comm/init/connector.hpp"
 #include "monitor/process_waits.hpp"
 #include "topology/host_machine.hpp"
+#include "topology/system/limits.hpp"
 #include "transport/pass_files.hpp"
 #include "util/random.hpp"
 
@@ -23,6 +24,7 @@ plan::HostInfo own_host_info(const std::string& bootstrap_ip, const Settings& se
   host_info.machine = topology::live_network_machine();
   host_info.interfaces = settings.interfaces;
   host_info.adapters = settings.adapters;
+  if (!host_info.machine.network.rdma_ports.empty()) host_info.lockable_bytes = topology::system::lockable_bytes();
   return host_info;
 }
 
@@ -76,7 +78,7 @@ class Startup {
       job_.processes.push_back(introduction.process);
     }
     // A HostInfo is long, so of the ranks that share one only the first sends it.
-    auto connection_manager = connections::ConnectionManager::open(job_.rank, key.with(all[0].token), settings.timeout);
+    auto connection_manager = connections::ConnectionManager::open(job_.rank, key.with(all[0].token), settings);
     const auto own = is_first_of_host_info ? std::optional(host_info) : std::nullopt;
     RW_ASSIGN(auto facts, vote(connection_manager.ok() ? Result(own) : connection_manager.status()));
     for (std::optional<plan::HostInfo>& described : facts) {

@@ -1,5 +1,7 @@
 #include "topology/system/limits.hpp"
 
+#include <linux/capability.h>
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 
 #include <algorithm>
@@ -8,19 +10,6 @@
 
 namespace rw::topology::system {
 namespace {
-
-/// "0-2,8" gives 0, 1, 2 and 8.
-std::vector<int> parse_cpu_list(std::string_view list) {
-  constexpr std::uint64_t kMaxCpus = 1 << 16;
-  std::vector<int> cpus;
-  for (const std::string_view range : split(list, ',')) {
-    const auto first = leading_number(range);
-    const auto last = leading_number(range.substr(range.find('-') + 1));
-    if (!first || !last || *last >= kMaxCpus) return {};
-    for (std::uint64_t cpu = *first; cpu <= *last; ++cpu) cpus.push_back(static_cast<int>(cpu));
-  }
-  return cpus;
-}
 
 /// The directories of this process's cgroup for `controller` and of all above it, in cgroup v1 and v2. A container may
 /// have its own group mounted as the top, and the walk ends there.
@@ -74,6 +63,30 @@ std::optional<std::uint64_t> soft_limit(std::string_view table, std::string_view
 }
 
 }  // namespace
+
+std::vector<int> parse_cpu_list(std::string_view list) {
+  constexpr std::uint64_t kMaxCpus = 1 << 16;
+  std::vector<int> cpus;
+  for (const std::string_view range : split(list, ',')) {
+    const auto first = leading_number(range);
+    const auto last = leading_number(range.substr(range.find('-') + 1));
+    if (!first || !last || *last >= kMaxCpus) return {};
+    for (std::uint64_t cpu = *first; cpu <= *last; ++cpu) cpus.push_back(static_cast<int>(cpu));
+  }
+  return cpus;
+}
+
+std::uint64_t lockable_bytes() {
+  // The kernel honours the capability only in the first user namespace.
+  constexpr std::string_view kFirstNamespace = "user:[4026531837]";
+  const SystemRoot root;
+  const std::string capabilities = value_after(root.text("/proc/thread-self/status"), "CapEff:");
+  const bool is_exempt = (std::strtoull(capabilities.c_str(), nullptr, 16) >> CAP_IPC_LOCK & 1) != 0 &&
+                         root.link_name("/proc/self/ns/user") == kFirstNamespace;
+  rlimit limit{};
+  return is_exempt || ::getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ? kUnlimited
+                                                                                                  : limit.rlim_cur;
+}
 
 Limits read_limits(const SystemRoot& root) {
   Limits limits;

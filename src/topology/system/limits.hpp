@@ -27,4 +27,10 @@ struct Limits {
 
 Limits read_limits(const SystemRoot& root);
 
+/// The memlock limit as it binds this process: kUnlimited also where a capability lifts it.
+std::uint64_t lockable_bytes();
+
+/// "0-2,8" gives 0, 1, 2 and 8.
+std::vector<int> parse_cpu_list(std::string_view list);
+
 }  // namespace rw::topology::system

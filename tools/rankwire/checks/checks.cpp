@@ -179,8 +179,10 @@ CheckResults check_host(const Node& node, const Policy& policy) {
 }
 
 CheckResults check_minimums(const Node& node, const Policy& policy) {
-  return {{"locked-memory", check_locked_memory(node, policy.min_locked_gib)},
-          {"shared-memory", check_shared_memory(node, policy.min_shm_gib)}};
+  CheckResults results;
+  if (policy.min_locked_gib) results.push_back({"locked-memory", check_locked_memory(node, policy.min_locked_gib)});
+  if (policy.min_shm_gib) results.push_back({"shared-memory", check_shared_memory(node, policy.min_shm_gib)});
+  return results;
 }
 
 void Inspection::record(const std::string& host, Section section, const CheckResults& check_results) {

@@ -1,12 +1,9 @@
-// The data path. verbs_setup.cpp makes and connects the queue pair.
-#include "transport/verbs_stream.hpp"
-
-#include <arpa/inet.h>
+#include "transport/verbs/stream.hpp"
 
 #include <array>
 #include <cstring>
 
-namespace rw::transport {
+namespace rw::transport::verbs {
 namespace {
 
 // A credit's immediate data: this flag, then the number of writes, then the number of bytes.
@@ -14,13 +11,49 @@ constexpr std::uint32_t kCreditFlag = 1U << 31;
 constexpr int kCreditWritesShift = 20;
 static_assert(VerbsStream::kRingBytes < 1U << kCreditWritesShift);
 
-constexpr std::uint64_t kSendId = 0;
-constexpr std::uint64_t kReceiveId = 1;
-
 }  // namespace
 
+Result<std::shared_ptr<VerbsStream>> VerbsStream::open(const std::shared_ptr<Domains>& domains, const plan::Port& port,
+                                                       std::shared_ptr<Arena> arena) {
+  RW_ASSIGN(const auto domain, domains->open(port.device));
+  auto stream = std::make_shared<VerbsStream>(domains, domain, port);
+  RW_ASSIGN(stream->incoming_, stream->make_ring(kRemoteWrite));
+  RW_ASSIGN(stream->staging_, stream->make_ring(0));
+  RW_TRY(stream->pair_.create());
+  const auto target_of = [](const Region& region) {
+    return Target{reinterpret_cast<std::uintptr_t>(region->addr), region->rkey};
+  };
+  stream->own_ = {stream->pair_.address(), target_of(stream->incoming_.region), {}};
+  if (auto regions = arena ? arena->lock(*domains, domain, port.numa_node) : std::nullopt) {
+    stream->own_.arena = target_of(regions->incoming);
+    stream->arena_ = std::move(arena);
+    stream->arena_regions_ = std::move(*regions);
+  }
+  return stream;
+}
+
+Result<VerbsStream::Ring> VerbsStream::make_ring(int access) const {
+  Ring ring;
+  RW_ASSIGN(ring.memory, Mapping::zeros(kRingBytes));
+  ring.memory.prepare_for_device(pair_.port().numa_node);
+  RW_ASSIGN(ring.region, pair_.domains().lock(pair_.domain(), {ring.memory.data(), kRingBytes}, access));
+  return ring;
+}
+
+Status VerbsStream::connect(const Endpoint& peer, Duration timeout) {
+  peer_ = peer;
+  return pair_.connect(peer.pair, timeout);
+}
+
+void VerbsStream::release_rings() {
+  for (Ring* ring : {&incoming_, &staging_}) {
+    ring->region.reset();
+    ring->memory = {};
+  }
+}
+
 std::size_t VerbsStream::room() const {
-  const bool is_full = writes_uncredited_ == kMaxWrites || posts_incomplete_ >= kMaxWrites || has_failed_;
+  const bool is_full = writes_uncredited_ == kMaxWrites || incomplete() >= kMaxWrites || pair_.has_failed();
   return is_full ? 0 : std::min(kRingBytes - bytes_uncredited_, kRingBytes - written_ % kRingBytes);
 }
 
@@ -38,7 +71,7 @@ std::size_t VerbsStream::write(std::span<const iovec> parts) {
       const std::size_t from = std::max(start, taken);
       const std::size_t to = std::min(start + part.iov_len, taken + bytes);
       if (from < to) {
-        std::memcpy(staging_.data() + offset + (from - taken),
+        std::memcpy(staging_.memory.data() + offset + (from - taken),
                     static_cast<const std::byte*>(part.iov_base) + (from - start), to - from);
       }
       start += part.iov_len;
@@ -56,7 +89,7 @@ std::size_t VerbsStream::read(std::span<std::byte> to) {
   const std::size_t offset = read_ % kRingBytes;
   const std::size_t bytes = std::min({to.size(), arrived_ - read_, kRingBytes - offset});
   if (bytes == 0) return 0;
-  std::memcpy(to.data(), incoming_.data() + offset, bytes);
+  std::memcpy(to.data(), incoming_.memory.data() + offset, bytes);
   read_ += bytes;
   bytes_owed_ += bytes;
   return_credit();
@@ -64,43 +97,18 @@ std::size_t VerbsStream::read(std::span<std::byte> to) {
 }
 
 void VerbsStream::post_write(std::size_t offset, std::size_t bytes, std::uint32_t immediate) {
-  ibv_sge source{reinterpret_cast<std::uintptr_t>(staging_.data() + offset), static_cast<std::uint32_t>(bytes),
-                 staging_region_->lkey};
-  ibv_send_wr request{};
-  request.wr_id = kSendId;
-  request.sg_list = &source;
-  request.num_sge = bytes != 0 ? 1 : 0;
-  request.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
-  request.send_flags = IBV_SEND_SIGNALED | (bytes != 0 && bytes <= most_inline_bytes_ ? IBV_SEND_INLINE : 0);
-  request.imm_data = htonl(immediate);
-  request.wr.rdma = {peer_.ring + offset, peer_.key};
-  ibv_send_wr* refused = nullptr;
-  if (ibv_post_send(queue_pair_.get(), &request, &refused) != 0) has_failed_ = true;
-  ++posts_incomplete_;
-}
-
-void VerbsStream::post_receive() {
-  ibv_recv_wr request{};
-  request.wr_id = kReceiveId;
-  ibv_recv_wr* refused = nullptr;
-  if (ibv_post_recv(queue_pair_.get(), &request, &refused) != 0) has_failed_ = true;
+  const QueuePair::Write write{staging_.memory.data() + offset, staging_.region->lkey, bytes,
+                               peer_.ring.address + offset, peer_.ring.key};
+  pair_.post({&write, 1}, immediate);
 }
 
 void VerbsStream::take_completions() {
-  std::array<ibv_wc, 16> completions;
-  for (int count = completions.size(); count == std::ssize(completions);) {
-    count = ibv_poll_cq(completions_.get(), completions.size(), completions.data());
-    if (count < 0) has_failed_ = true;
-    for (const ibv_wc& completion : std::span(completions).first(std::max(count, 0))) {
-      if (completion.status != IBV_WC_SUCCESS) {
-        has_failed_ = true;
-      } else if (completion.wr_id == kSendId) {
-        --posts_incomplete_;
-      } else {
-        post_receive();
-        hear(ntohl(completion.imm_data));
-      }
-    }
+  pair_.reap();
+  std::array<std::uint32_t, 16> values;
+  for (std::size_t count = values.size(); count == values.size();) {
+    const std::span<std::uint32_t> received = pair_.receive(values);
+    for (const std::uint32_t immediate : received) hear(immediate);
+    count = received.size();
   }
   return_credit();
 }
@@ -126,14 +134,12 @@ void VerbsStream::hear(std::uint32_t immediate) {
 /// for those beside kMaxWrites.
 void VerbsStream::return_credit() {
   const bool is_due = bytes_owed_ >= kRingBytes / 4 || writes_owed_ >= kMaxWrites / 4;
-  if (!is_due || has_failed_ || posts_incomplete_ == kQueueDepth) return;
+  if (!is_due || pair_.has_failed() || incomplete() == QueuePair::kDepth) return;
   post_write(0, 0, kCreditFlag | std::exchange(writes_owed_, 0) << kCreditWritesShift | std::exchange(bytes_owed_, 0));
 }
 
-bool VerbsStream::has_hung_up() const { return lifeline_ && wait_for(lifeline_.fd(), POLLRDHUP, Deadline::after({})); }
-
 std::string VerbsStream::why_closed() {
-  peer_has_gone_ = peer_has_gone_ || has_hung_up();
+  peer_has_gone_ = peer_has_gone_ || pair_.has_hung_up();
   take_completions();  // after checking the TCP connection, which the peer closes only once its writes are complete
   if (arrived_ != read_) return "";
   return peer_is_malformed_ ? "the peer wrote more than its ring holds" : peer_has_gone_ ? "the peer hung up" : "";
@@ -141,27 +147,13 @@ std::string VerbsStream::why_closed() {
 
 bool VerbsStream::drain() {
   take_completions();
-  return posts_incomplete_ == 0 || has_failed_ || has_hung_up();
+  return incomplete() == 0 || pair_.has_failed() || pair_.has_hung_up();
 }
 
 bool VerbsStream::watch(Interest interest, std::vector<pollfd>& events) {
-  ibv_cq* queue = nullptr;
-  void* context = nullptr;
-  while (verbs().get_cq_event(channel_.get(), &queue, &context) == 0) verbs().ack_cq_events(queue, 1);
-  ibv_req_notify_cq(completions_.get(), 0);
-  take_completions();  // those that came before the request raise no event
-  events.push_back({channel_->fd, POLLIN, 0});
-  if (!peer_has_gone_) events.push_back({lifeline_.fd(), POLLRDHUP, 0});
+  pair_.watch(!peer_has_gone_, events);
+  take_completions();
   return !(interest.read && arrived_ != read_) && !(interest.write && (room() != 0 || peer_has_gone_));
 }
 
-bool VerbsStream::is_cut(Duration /*silence*/) const {
-  ibv_qp_attr attributes{};
-  ibv_qp_init_attr initial{};
-  const bool has_failed =
-      has_failed_ || (verbs().query_qp(queue_pair_.get(), &attributes, IBV_QP_STATE, &initial) == 0 &&
-                      attributes.qp_state == IBV_QPS_ERR);
-  return has_failed && !has_hung_up();
-}
-
-}  // namespace rw::transport
+}  // namespace rw::transport::verbs
