@@ -25,8 +25,8 @@ constexpr std::size_t kMinSlotBytes = 16 * kKiB;
 constexpr std::size_t kSlotBudgetBytes = 1024 * kKiB;
 /// RDMA goes beyond that budget: eight of these in flight fill 400 Gb/s over a round trip of 10 µs.
 constexpr std::size_t kMinRdmaSlotBytes = 64 * kKiB;
-/// A link's slots lock 4.5 MiB for each rail, and may have half of the limit. Below this, two neighbours would not fit.
-constexpr std::uint64_t kMinLockableBytes = 32 * 1024 * kKiB;
+/// A link's slots lock 4.7 MiB for each rail, and may have a quarter of the limit. This fits three links of two rails.
+constexpr std::uint64_t kMinLockableBytes = 128 * 1024 * kKiB;
 
 /// What a large job's all-reduce may need of one rank.
 constexpr std::size_t kMaxConnections = 64;
@@ -158,6 +158,9 @@ Route Plan::route_between_hosts(int a, int b) const {
       ranks.push_back(i + 1 == way.size() ? b : candidates[(a + b) % candidates.size()]);
       rails.push_back(net.rails(way[i - 1], way[i]));
       if (way.size() == 2) keep_nearest(rails.back(), a, b);
+      route.lands_in_order = way.size() == 2 && std::ranges::all_of(rails.back(), [](const Rail& rail) {
+                               return rail.subnet->kind == Subnet::Kind::kCable && rail.near->lid == 0;
+                             });
       widest = std::max(widest, rails.back().size());
     }
     // A route that may not have all rails starts at one of its own, so that a host's ranks use them all between them.

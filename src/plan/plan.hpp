@@ -33,6 +33,8 @@ struct Route {
   std::string reason;
   std::vector<Path> paths = {};   ///< Traffic is striped over them. Shared memory has none.
   bool nic_writes_slots = false;  ///< By verbs, with no relay, between ranks that may lock enough memory.
+  /// Every rail is an Ethernet cable, so no switch can reorder a queue pair's writes. InfiniBand's subnets do not tell.
+  bool lands_in_order = false;
 
   /// In the order of the paths, each once.
   std::vector<int> relays() const;

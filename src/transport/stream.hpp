@@ -50,13 +50,13 @@ class Stream {
   /// stopped or slow still answers, from its kernel or its NIC.
   virtual bool is_cut(Duration silence) const = 0;
 
-  /// From any thread, and cheaply: whether it is cut and has given up.
+  /// From any thread, and cheaply: whether it has given up, because it is cut or for a fault of the device.
   virtual bool is_broken() const { return false; }
 
   /// From any thread, now and then: has the network repeat a last packet that it may have lost.
   virtual void probe_for_loss() const {}
 
-  /// From any thread, once it is cut: what the device says, if anything.
+  /// From any thread, once it is cut or broken: what the device says, if anything.
   virtual std::string describe_failure() const { return ""; }
 };
 

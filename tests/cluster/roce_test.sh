@@ -31,5 +31,5 @@ expect "a ring of 4, and the scan of its rails" 9 "$ok|link-scan +(passed|warned
 
 # shellcheck disable=SC2016 # the hosts expand this
 on_each_host 'tests/bin/cluster_test --gtest_filter="Traffic.*"; ((RANK != 0)) || tests/bin/transport_test --gtest_filter="Verbs*-*LongStream*"'
-expect "a switch of 3, and the links' conformance suite" 40 "$ok" "$bed" switch 3 "${command[@]}"
+expect "a switch of 3, and the links' conformance suite" 47 "$ok" "$bed" switch 3 "${command[@]}"
 summarise

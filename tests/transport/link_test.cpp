@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "fakes/verbs/fake_verbs.hpp"
 #include "support/reference.hpp"
 #include "topology/host_machine.hpp"
 #include "transport/forwarder.hpp"
@@ -66,8 +67,11 @@ StreamEnds verbs_streams_with(const Arenas& arenas, std::size_t rail) {
 
 StreamEnds verbs_streams() { return verbs_streams_with({}, 0); }
 
-template <std::size_t kRails>
+template <std::size_t kRails, bool kIsCable>
 Ends verbs_ends() {
+#ifdef RW_FAKE_VERBS
+  fake_verbs::with_state([](fake_verbs::State& state) { state.reorders_writes = !kIsCable; });
+#endif
   if (rdma_ports().empty()) return {};
   const Arenas arenas = {*transport::verbs::Arena::create(kArenaBytes), *transport::verbs::Arena::create(kArenaBytes)};
   std::array<transport::Streams, 2> streams;
@@ -75,8 +79,8 @@ Ends verbs_ends() {
     const StreamEnds ends = verbs_streams_with(arenas, rail);
     for (const int end : {0, 1}) streams[end].push_back(ends[end]);
   }
-  return {transport::verbs::VerbsLink::take_over(arenas[0], streams[0]),
-          transport::verbs::VerbsLink::take_over(arenas[1], streams[1])};
+  return {transport::verbs::VerbsLink::take_over(arenas[0], streams[0], kIsCable),
+          transport::verbs::VerbsLink::take_over(arenas[1], streams[1], kIsCable)};
 }
 
 std::unique_ptr<transport::Link> stream_link(const transport::Streams& streams, std::size_t arena_bytes = kArenaBytes) {
@@ -154,8 +158,11 @@ TEST_P(Links, WhoeverSeesTheSignalSeesTheBytesAndNoOthersChange) {
   EXPECT_EQ(a.signal(8), 0);
 }
 
-/// More than any link holds without a backlog. Stripes of one place go over one rail, and so keep their order.
-TEST_P(Links, PutsNeverBlockStayInOrderAndLetGoOfTheirSource) {
+/// Those whose rails each keep their order.
+using OrderedLinks = Links;
+
+/// More than any link holds without a backlog. Stripes of one place go over one rail.
+TEST_P(OrderedLinks, PutsNeverBlockStayInOrderAndLetGoOfTheirSource) {
   Bytes source;
   for (std::uint64_t i = 1; i <= 20; ++i) {
     source.assign(kSlotBytes, static_cast<std::byte>(i));
@@ -178,7 +185,7 @@ TEST_P(Links, MoreBytesThanAStagingRingHoldsAllArrive) {
   for (std::uint64_t i = 1; i <= kPuts; ++i) EXPECT_EQ(first_difference(&b.arena()[i * kSlotBytes], bodies[i - 1]), -1);
 }
 
-TEST_P(Links, MoreSmallPutsThanAQueueHoldsAllArrive) {
+TEST_P(OrderedLinks, MoreSmallPutsThanAQueueHoldsAllArrive) {
   for (std::uint64_t i = 1; i <= 1000; ++i) a.put({0, i, {}, 64 * i, &i, sizeof i});
   ASSERT_TRUE(eventually([&] { return b.signal(0) == 1000; }));
   for (std::uint64_t i = 1; i <= 1000; ++i) ASSERT_EQ(std::memcmp(&b.arena()[64 * i], &i, sizeof i), 0);
@@ -295,22 +302,26 @@ TEST_P(PlacingLinks, APutGoesFromRegisteredMemoryToWhereItWasGranted) {
 }
 
 #ifdef RW_FAKE_VERBS
-#define RW_ON_VERBS(name, suite, ...) INSTANTIATE_TEST_SUITE_P(Hostile##name, suite, testing::Values(__VA_ARGS__))
+#define RW_TEST_LINKS(name, suite, ...) INSTANTIATE_TEST_SUITE_P(Hostile##name, suite, testing::Values(__VA_ARGS__))
 #else
-#define RW_ON_VERBS(name, suite, ...) INSTANTIATE_TEST_SUITE_P(name, suite, testing::Values(__VA_ARGS__))
+#define RW_TEST_LINKS(name, suite, ...) INSTANTIATE_TEST_SUITE_P(name, suite, testing::Values(__VA_ARGS__))
 #endif
+#define RW_TEST_ORDERED_LINKS(name, ...)   \
+  RW_TEST_LINKS(name, Links, __VA_ARGS__); \
+  RW_TEST_LINKS(name, OrderedLinks, __VA_ARGS__)
 
-RW_ON_VERBS(Verbs, Links, verbs_ends<1>);
-RW_ON_VERBS(VerbsStriped, Links, verbs_ends<3>);
-RW_ON_VERBS(VerbsStriped, PlacingLinks, verbs_ends<3>);
-RW_ON_VERBS(VerbsStream, Links, stream_ends<verbs_streams, 0>);
-RW_ON_VERBS(VerbsRelayed, Links, stream_ends<verbs_streams, 0, 1>);
+RW_TEST_ORDERED_LINKS(VerbsCable, verbs_ends<1, true>);
+RW_TEST_ORDERED_LINKS(VerbsStriped, verbs_ends<3, true>);
+RW_TEST_LINKS(VerbsSwitched, Links, verbs_ends<2, false>);
+RW_TEST_LINKS(VerbsSwitched, PlacingLinks, verbs_ends<3, false>);
+RW_TEST_ORDERED_LINKS(VerbsStream, stream_ends<verbs_streams, 0>);
+RW_TEST_ORDERED_LINKS(VerbsRelayed, stream_ends<verbs_streams, 0, 1>);
 
 #ifndef RW_FAKE_VERBS
-INSTANTIATE_TEST_SUITE_P(Shm, Links, testing::Values(shm_ends));
-INSTANTIATE_TEST_SUITE_P(Tcp, Links, testing::Values(stream_ends<tcp_streams, 0>));
-INSTANTIATE_TEST_SUITE_P(TcpStriped, Links, testing::Values(stream_ends<tcp_streams, 0, 0, 0>));
-INSTANTIATE_TEST_SUITE_P(TcpRelayed, Links, testing::Values(stream_ends<tcp_streams, 1, 2>));
+RW_TEST_ORDERED_LINKS(Shm, shm_ends);
+RW_TEST_ORDERED_LINKS(Tcp, stream_ends<tcp_streams, 0>);
+RW_TEST_ORDERED_LINKS(TcpStriped, stream_ends<tcp_streams, 0, 0, 0>);
+RW_TEST_ORDERED_LINKS(TcpRelayed, stream_ends<tcp_streams, 1, 2>);
 
 TEST(Probe, OverAStreamItFindsWrongBytesAndSilence) {
   const auto [a, b] = tcp_streams();

@@ -2,6 +2,7 @@
 
 #include <sys/eventfd.h>
 
+#include "transport/registration.hpp"
 #include "util/random.hpp"
 
 namespace rw::comm::connections {
@@ -16,12 +17,7 @@ constexpr std::size_t kMaxCallers = 32;
 /// other.
 constexpr Duration kTwinTimeout = 1500ms;
 
-/// Without one the link is a stream, or fails when it is made.
-std::shared_ptr<transport::verbs::Arena> arena_if_any(const std::shared_ptr<PendingConnections>& pending, int peer) {
-  if (!pending) return nullptr;
-  const auto arena = pending->arena(peer);
-  return arena.ok() ? *arena : nullptr;
-}
+constexpr Duration kLossProbeInterval = 100ms;
 
 }  // namespace
 
@@ -143,12 +139,19 @@ Result<bootstrap::Connection> ConnectionManager::call(const Address& endpoint, i
 }
 
 void ConnectionManager::call(const std::shared_ptr<PendingConnections>& pending, const plan::Route& route,
-                             std::span<const Endpoints> endpoints, Duration delivery_timeout) {
+                             std::span<const Endpoints> endpoints, Duration delivery_timeout,
+                             std::optional<Duration> retry_for) {
   const int peer = route.paths.front().back().to;
   if (!pending->begin_calling(peer)) return;
-  const auto arena = route.nic_writes_slots ? arena_if_any(pending, peer) : nullptr;
+  const auto arena = route.nic_writes_slots && route.paths.size() <= transport::Grant::kMaxRails
+                         ? pending->arena_to_lock(peer)
+                         : nullptr;
   for (std::uint32_t index = 0; index < route.paths.size(); ++index) {
-    PathCall call{index, static_cast<std::uint32_t>(route.paths.size()), {}, to_seconds(delivery_timeout)};
+    PathCall call{index,
+                  static_cast<std::uint32_t>(route.paths.size()),
+                  {},
+                  to_seconds(delivery_timeout),
+                  to_seconds(retry_for.value_or(timeout_))};
     for (const plan::Hop& hop : route.paths[index]) call.legs.push_back({hop, endpoints[hop.to].port});
     pending->count_call(+1);
     in_background([this, pending, peer, arena, call = std::move(call)](Deadline deadline) {
@@ -180,7 +183,7 @@ HopEnd ConnectionManager::call_path(Hello hello, const PathCall& call, Deadline 
   // A fault of the management network must not cost a RoCE rail that has an address of its own.
   if (!connection.ok() && hop.far.lid == 0 && hop.call_ip != hop.far.address) connection = reach_at(hop.far.address);
   if (!connection.ok()) return {nullptr, {fault_of(connection.status(), hop, rank_)}};
-  HopEnd end = call_hop({verbs_, timeout_, deadline, std::move(arena)}, std::move(*connection), call);
+  HopEnd end = call_hop({verbs_, deadline, std::move(arena)}, std::move(*connection), call);
   if (end.stream) watch(hello.comm_id, hop, end.stream);
   return end;
 }
@@ -201,7 +204,7 @@ void ConnectionManager::listen() {
       }
       std::vector<pollfd> events = {{wake_.get(), POLLIN, 0}};
       handshakes.add_events(events);
-      if (!is_closing_) wait_for(events, Deadline::after(1h));
+      if (!is_closing_) wait_for(events, Deadline::after(probe_for_losses() ? Duration(kLossProbeInterval) : 1h));
       const std::lock_guard lock(greeting_mutex_);
       status = handshakes.greet<Hello>(
           [this](const Hello& hello, bootstrap::Connection caller) { admit(hello, std::move(caller)); });
@@ -230,8 +233,11 @@ void ConnectionManager::answer_path(const Hello& hello, bootstrap::Connection co
   const Deadline due = deadline();
   std::optional<PathCall> call = connection.receive<PathCall>(due);
   if (!call || call->legs.empty() || call->index >= call->paths) return;
-  const auto arena = call->endpoint.arena ? arena_if_any(find_pending(hello.comm_id), hello.origin) : nullptr;
-  auto [stream, verdict] = answer_hop({verbs_, timeout_, due, arena}, std::move(connection), *call);
+  std::shared_ptr<transport::verbs::Arena> arena;
+  if (const auto pending = find_pending(hello.comm_id);
+      pending && call->endpoint.arena && call->paths <= transport::Grant::kMaxRails)
+    arena = pending->arena_to_lock(hello.origin);
+  auto [stream, verdict] = answer_hop({verbs_, due, arena}, std::move(connection), *call);
   if (!stream) return;
   const plan::Hop hop = call->legs.front().hop;
   watch(hello.comm_id, hop, stream);
@@ -273,31 +279,43 @@ void ConnectionManager::watch(std::uint64_t comm_id, const plan::Hop& hop,
   const std::lock_guard lock(mutex_);
   std::erase_if(watched_, [](const Watched& any) { return any.stream.expired(); });
   watched_.push_back({comm_id, hop, stream});
+  if (hop.near.transport == Transport::kVerbs) ::eventfd_write(wake_.get(), 1);
 }
 
-std::vector<plan::DeadLink> ConnectionManager::hops_where(std::optional<std::uint64_t> comm_id,
-                                                          const std::function<bool(const transport::Stream&)>& holds) {
+/// Whether any stream needs that.
+bool ConnectionManager::probe_for_losses() {
   const std::lock_guard lock(mutex_);
-  std::vector<plan::DeadLink> hops;
+  bool is_needed = false;
   for (const Watched& watched : watched_) {
-    const std::shared_ptr<transport::Stream> stream =
-        watched.comm_id == comm_id.value_or(watched.comm_id) ? watched.stream.lock() : nullptr;
-    if (stream && holds(*stream)) hops.push_back({watched.hop, stream->describe_failure()});
+    const auto stream = watched.hop.near.transport == Transport::kVerbs ? watched.stream.lock() : nullptr;
+    if (stream) stream->probe_for_loss();
+    is_needed = is_needed || stream;
   }
-  return hops;
+  return is_needed;
 }
 
 std::vector<plan::DeadLink> ConnectionManager::cut_hops(std::optional<std::uint64_t> comm_id) {
   const Duration silence = std::min<Duration>(timeout_ / 4, 2s);
-  return hops_where(comm_id, [&](const transport::Stream& stream) { return stream.is_cut(silence); });
+  const std::lock_guard lock(mutex_);
+  std::vector<plan::DeadLink> hops;
+  for (const Watched& watched : watched_) {
+    const auto stream = watched.comm_id == comm_id.value_or(watched.comm_id) ? watched.stream.lock() : nullptr;
+    const bool is_cut = stream && stream->is_cut(silence);
+    // A communicator that has failed may break its own queue pairs, which says nothing of another's.
+    if (!is_cut && !(stream && comm_id && stream->is_broken())) continue;
+    const std::string detail = stream->describe_failure();
+    hops.push_back(
+        {watched.hop, (is_cut ? "loses every packet" : "has failed") + (detail.empty() ? "" : " (" + detail + ")")});
+  }
+  return hops;
 }
 
 bool ConnectionManager::has_broken_hop(std::uint64_t comm_id) {
-  const auto is_broken = [](const transport::Stream& stream) {
-    stream.probe_for_loss();
-    return stream.is_broken();
-  };
-  return !hops_where(comm_id, is_broken).empty();
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(watched_, [&](const Watched& watched) {
+    const auto stream = watched.comm_id == comm_id ? watched.stream.lock() : nullptr;
+    return stream && stream->is_broken();
+  });
 }
 
 Result<std::vector<plan::DeadLink>> ConnectionManager::ask_for_cut_hops(const Address& endpoint, int peer,

@@ -53,17 +53,17 @@ class ConnectionManager {
 
   /// Connects a route's paths in the background, unless the peer has done so first. `endpoints` is indexed by rank.
   void call(const std::shared_ptr<PendingConnections>& pending, const plan::Route& route,
-            std::span<const Endpoints> endpoints, Duration delivery_timeout);
+            std::span<const Endpoints> endpoints, Duration delivery_timeout, std::optional<Duration> retry_for = {});
 
   /// A plain connection. A failure is the caller's to judge.
   Result<bootstrap::Connection> call(const Address& endpoint, int peer, const PendingConnections& pending,
                                      PendingConnections::Use use, Deadline deadline) const;
 
-  /// The hops whose stream is cut, here or at another rank: those of one communicator, or with no id of any.
+  /// The hops whose stream is cut, here or at another rank: those of one communicator, or with no id of any. The first
+  /// include those that are broken in another way. Each cause is a predicate, such as "loses every packet".
   std::vector<plan::DeadLink> cut_hops(std::optional<std::uint64_t> comm_id);
   Result<std::vector<plan::DeadLink>> ask_for_cut_hops(const Address& endpoint, int peer, std::uint64_t comm_id,
                                                        Deadline deadline) const;
-  /// It also has lost packets repeated, so it should be asked often.
   bool has_broken_hop(std::uint64_t comm_id);
 
   /// Record the ranks that this one is about to go on with after a shrink, and then that it has. state() goes on
@@ -105,8 +105,7 @@ class ConnectionManager {
   std::shared_ptr<PendingConnections> find_pending(std::uint64_t id);
   Result<transport::Forwarder*> forwarder();
   void watch(std::uint64_t comm_id, const plan::Hop& hop, const std::shared_ptr<transport::Stream>& stream);
-  std::vector<plan::DeadLink> hops_where(std::optional<std::uint64_t> comm_id,
-                                         const std::function<bool(const transport::Stream&)>& holds);
+  bool probe_for_losses();
   Deadline deadline() const { return Deadline::after(timeout_).unless(is_closing_); }
 
   const int rank_;

@@ -32,6 +32,7 @@ Result<Verdict> read_verdict(transport::Stream& stream, Deadline deadline) {
 
 Result<HopEnd> try_call(const HopContext& context, bootstrap::Connection connection, PathCall& call) {
   HopEnd end;
+  std::shared_ptr<transport::verbs::VerbsStream> verbs;
   call.probe_seed = digest_of(random_name());
   if (is_verbs(call)) {
     RW_ASSIGN(const auto stream,
@@ -41,9 +42,10 @@ Result<HopEnd> try_call(const HopContext& context, bootstrap::Connection connect
     const auto answer = connection.receive<VerbsAnswer>(context.deadline);
     if (!answer) return make_error(RW_ERROR_LINK, "the other end sent no queue pair");
     if (answer->fault) return HopEnd{nullptr, {answer->fault}};
-    RW_TRY(stream->connect(answer->endpoint, context.timeout));
+    RW_TRY(stream->connect(answer->endpoint, from_seconds(call.retry_seconds)));
     stream->queue_pair().keep_lifeline(connection.release());
-    end.stream = stream;
+    stream->send_arena_probe(call.index);
+    end.stream = verbs = stream;
   } else {
     connection.send(call);
     connection.flush(context.deadline);
@@ -52,13 +54,14 @@ Result<HopEnd> try_call(const HopContext& context, bootstrap::Connection connect
   const Deadline probe_due = context.deadline.at_most(from_seconds(call.delivery_timeout));
   RW_TRY(transport::send_probe(*end.stream, call.probe_seed, probe_due));
   RW_TRY(transport::check_probe(*end.stream, ~call.probe_seed, probe_due));
+  if (verbs) RW_TRY(verbs->check_arena_probe(call.index));
   RW_ASSIGN(end.verdict, read_verdict(*end.stream, context.deadline));
   return end;
 }
 
 Result<std::shared_ptr<transport::verbs::VerbsStream>> open_connected(const HopContext& context, const PathCall& call) {
   RW_ASSIGN(auto stream, transport::verbs::VerbsStream::open(context.verbs, call.legs.front().hop.far, context.arena));
-  RW_TRY(stream->connect(call.endpoint, context.timeout));
+  RW_TRY(stream->connect(call.endpoint, from_seconds(call.retry_seconds)));
   return stream;
 }
 
@@ -78,6 +81,7 @@ HopEnd call_hop(const HopContext& context, bootstrap::Connection connection, Pat
 HopEnd answer_hop(const HopContext& context, bootstrap::Connection connection, const PathCall& call) {
   const plan::Hop& hop = call.legs.front().hop;
   HopEnd end;
+  std::shared_ptr<transport::verbs::VerbsStream> verbs;
   if (is_verbs(call)) {
     const auto stream = open_connected(context, call);
     connection.send(stream.ok() ? VerbsAnswer{{}, (*stream)->endpoint()}
@@ -85,13 +89,15 @@ HopEnd answer_hop(const HopContext& context, bootstrap::Connection connection, c
     connection.flush(context.deadline);
     if (!stream.ok()) return {};
     (*stream)->queue_pair().keep_lifeline(connection.release());
-    end.stream = *stream;
+    end.stream = verbs = *stream;
   } else {
     end.stream = std::make_shared<transport::TcpStream>(connection.release());
   }
   // The caller's timeout started later than ours, and the caller is the one to report that nothing came.
-  const Status probe = transport::check_probe(*end.stream, call.probe_seed,
-                                              context.deadline.at_most(from_seconds(2 * call.delivery_timeout)));
+  Status probe = transport::check_probe(*end.stream, call.probe_seed,
+                                        context.deadline.at_most(from_seconds(2 * call.delivery_timeout)));
+  if (verbs && probe.ok()) probe = verbs->check_arena_probe(call.index);
+  if (verbs) verbs->send_arena_probe(call.index);
   if (!probe.ok()) end.verdict.fault = fault_of(probe, hop, hop.to);
   return transport::send_probe(*end.stream, ~call.probe_seed, context.deadline).ok() ? end : HopEnd{};
 }

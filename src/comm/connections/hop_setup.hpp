@@ -6,6 +6,8 @@
 //   a probe, over the new stream                  ->
 //                                                 <- a probe
 //                                                 <- the Verdict, once the rest of the path has given its own
+//
+// Where the NIC is to write the link's slots, a probe into the peer's arena goes before each of those probes.
 #pragma once
 
 #include "comm/connections/pending_connections.hpp"
@@ -26,10 +28,11 @@ struct PathCall {
   std::vector<Leg> legs;  ///< This hop and those after it.
   /// How long the network may take to carry a few packets, in seconds.
   double delivery_timeout = 0;
+  double retry_seconds = 0;  ///< How long a NIC repeats a lost packet.
   transport::verbs::VerbsStream::Endpoint endpoint = {};
   std::uint64_t probe_seed = 0;
 
-  void fields(auto& archive) { archive(index, paths, legs, delivery_timeout, endpoint, probe_seed); }
+  void fields(auto& archive) { archive(index, paths, legs, delivery_timeout, retry_seconds, endpoint, probe_seed); }
 };
 
 struct Verdict {
@@ -47,7 +50,6 @@ struct HopEnd {
 
 struct HopContext {
   std::shared_ptr<transport::verbs::Domains> verbs;
-  Duration timeout;
   Deadline deadline;
   std::shared_ptr<transport::verbs::Arena> arena;  ///< Set if the NIC is to write the slots of this hop's link.
 };

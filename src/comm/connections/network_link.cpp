@@ -8,9 +8,9 @@ namespace rw::comm::connections {
 std::unique_ptr<transport::Link> make_network_link(const JobContext& job, int peer,
                                                    const std::shared_ptr<transport::verbs::Arena>& arena,
                                                    transport::Streams streams) {
-  if (auto link = transport::verbs::VerbsLink::take_over(arena, streams)) return link;
-  // A relay that goes closes the link too.
-  const std::vector<int> relays = job.plan->route(job.rank, peer).relays();
+  const plan::Route route = job.plan->route(job.rank, peer);
+  if (auto link = transport::verbs::VerbsLink::take_over(arena, streams, route.lands_in_order)) return link;
+  const std::vector<int> relays = route.relays();  // One that goes closes the link too.
   return std::make_unique<transport::StreamLink>(
       std::move(streams), arena->bytes(), arena,
       relays.empty() ? "" : fmt::format(" (it is relayed by the job's {})", name_ranks(relays)));

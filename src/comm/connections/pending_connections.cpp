@@ -19,6 +19,13 @@ Result<std::shared_ptr<transport::verbs::Arena>> PendingConnections::arena(int p
   return arena;
 }
 
+std::shared_ptr<transport::verbs::Arena> PendingConnections::arena_to_lock(int peer) {
+  const auto memory = arena(peer);
+  const std::lock_guard lock(mutex_);
+  if (peers_with_locked_arenas_.size() < plan::Plan::kMaxMeshRanks) peers_with_locked_arenas_.insert(peer);
+  return memory.ok() && peers_with_locked_arenas_.contains(peer) ? *memory : nullptr;
+}
+
 bool PendingConnections::begin_calling(int peer) {
   const std::lock_guard lock(mutex_);
   Peer& entry = peers_[peer];

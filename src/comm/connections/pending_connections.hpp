@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "bootstrap/connection.hpp"
 #include "plan/plan.hpp"
@@ -36,6 +37,8 @@ class PendingConnections {
 
   /// The memory of the link to a peer on the network, which is made when it is first asked for.
   Result<std::shared_ptr<transport::verbs::Arena>> arena(int peer);
+  /// The same, for the NIC to write. Null for all but the first links, since that pins the whole of it.
+  std::shared_ptr<transport::verbs::Arena> arena_to_lock(int peer);
 
   // Either end may connect first. If both do at once, the higher rank's paths are kept.
   bool begin_calling(int peer);
@@ -81,6 +84,7 @@ class PendingConnections {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::map<int, Peer> peers_;
+  std::set<int> peers_with_locked_arenas_;
   int open_calls_ = 0;
 };
 

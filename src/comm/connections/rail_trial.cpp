@@ -71,7 +71,9 @@ class TrialEnd {
   }
 
   bool is_broken() const { return stream_.is_broken(); }
-  std::string describe_failure() const { return stream_.is_cut({}) ? stream_.describe_failure() : ""; }
+  std::string describe_failure() const {
+    return stream_.is_broken() || stream_.is_cut({}) ? stream_.describe_failure() : "";
+  }
   double busy_share() const { return 1 - to_seconds(spare_) / to_seconds(Clock::now() - start_); }
 
  protected:
@@ -172,7 +174,7 @@ RailOutcome send_tape(TrialEnd& end, const monitor::Monitor& monitor, Duration d
     if (end.receive(0, wrong) != 0 || !end.why_closed().empty()) break;
     if (taken == 0) end.wait(tried, true);
   }
-  return {.busy_share = end.busy_share()};
+  return {.busy_share = end.busy_share(), .fault = end.is_broken() ? end.describe_failure() : ""};
 }
 
 RailOutcome receive_tape(TrialEnd& end, const monitor::Monitor& monitor, Duration delivery_timeout) {
@@ -224,7 +226,7 @@ Result<RailOutcome> run_trial(const JobContext& job, PendingConnections& pending
   const Tape tape(std::move(memory), mix(pending.id(), hop.from));
   RW_ASSIGN(const auto arena, pending.arena(sends ? hop.to : hop.from));
   std::unique_ptr<TrialEnd> end;
-  if (auto link = transport::verbs::VerbsLink::take_over(arena, streams)) {
+  if (auto link = transport::verbs::VerbsLink::take_over(arena, streams, false)) {
     end = std::make_unique<LinkEnd>(*streams.front(), tape, job.plan->crowded(), std::move(link));
   } else {
     end = std::make_unique<StreamEnd>(*streams.front(), tape, job.plan->crowded());
@@ -240,7 +242,7 @@ RailOutcome run_rail_trial(const JobContext& job, const std::shared_ptr<PendingC
   const int peer = sends ? hop.to : hop.from;
   if (sends)
     job.connection_manager->call(pending, {hop.near.transport, "", {{hop}}, hop.near.transport == Transport::kVerbs},
-                                 job.endpoints, job.delivery_timeout());
+                                 job.endpoints, job.delivery_timeout(), job.delivery_timeout());
 
   // The sender may use its timeout twice, to connect and to probe, and it is the one to report what went wrong.
   for (const Deadline deadline = Deadline::after(2 * job.delivery_timeout() + 1s); !monitor.has_failed();) {

@@ -86,9 +86,8 @@ class RouteWatch final : public monitor::NetworkWatch {
     plan::Hop hop = link.hop;
     if (hop.from > hop.to) hop = {hop.to, hop.from, hop.far, hop.near};
     const bool is_renumbered = !is_whole_job() || !std::is_sorted(members_.begin(), members_.end());
-    monitor::Cut cut{fmt::format("the {} link between {}{} loses every packet", name_of(hop.near.transport),
-                                 is_renumbered ? "the job's " : "", job_->plan->name_ends(hop))};
-    if (!link.cause.empty()) cut.what += " (" + link.cause + ")";
+    monitor::Cut cut{fmt::format("the {} link between {}{} {}", name_of(hop.near.transport),
+                                 is_renumbered ? "the job's " : "", job_->plan->name_ends(hop), link.cause)};
     for (const int end : {hop.from, hop.to}) {
       const auto found = std::find(members_.begin(), members_.end(), end);
       if (found != members_.end()) cut.ranks.push_back(static_cast<int>(found - members_.begin()));

@@ -156,7 +156,7 @@ Connector::Outcome Connector::link_and_send_probes() {
     transport::Link& link = *comm_setup_.links[peer];
     comm_setup_.peers.push_back({{link, transport::ChannelKind::kCollective, slot_bytes},
                                  {link, transport::ChannelKind::kPointToPoint, slot_bytes}});
-    if (has_slots_to_probe(peer)) transport::send_probe(comm_setup_.peers[peer].collectives, probe_seed(rank_, peer));
+    if (is_mapped(peer)) transport::send_probe(comm_setup_.peers[peer].collectives, probe_seed(rank_, peer));
   }
   return failed_links_;
 }
@@ -247,36 +247,13 @@ Status Connector::make_links() {
   return {};
 }
 
-/// A hop's probe has proved its rail, but not the way into the slots, nor the order of a put and its signal.
-bool Connector::has_slots_to_probe(int peer) const {
-  return is_mapped(peer) || (std::ranges::binary_search(network_peers_, peer) && comm_setup_.links[peer]->may_place());
-}
-
-/// The vote came after every probe was sent. On shared memory each has therefore arrived, or never will.
-std::optional<std::string> Connector::await_probe(int peer, Deadline deadline) {
-  for (;; std::this_thread::sleep_for(1ms)) {
-    std::optional<std::string> fault =
-        transport::check_probe(comm_setup_.peers[peer].collectives, probe_seed(peer, rank_));
-    if (fault || is_mapped(peer) || deadline.passed()) return fault;
-    if (job_.connection_manager->has_broken_hop(pending_.id())) return std::nullopt;
-  }
-}
-
+/// The vote came after every probe was sent, so each has arrived or never will.
 Connector::Outcome Connector::check_probes() {
-  const Deadline deadline = deadline_.at_most(delivery_timeout_);
   for (int peer = 0; peer < size() && rank_ >= 0; ++peer) {
-    if (!has_slots_to_probe(peer)) continue;
-    const std::string fault = await_probe(peer, deadline).value_or("the probe never arrived");
-    if (fault.empty()) continue;
-    if (is_mapped(peer)) {
-      fail_shared_memory(peer, fault);
-      continue;
-    }
-    // The probe was striped, so it does not tell the rails apart.
-    for (const plan::Path& path : plan_.route(job_rank(peer), job_.rank).paths) {
-      const plan::Hop& hop = path.front();
-      failed_links_.push_back({hop.from, hop.to, Transport::kVerbs, fault, hop.near.name(), hop.far.name()});
-    }
+    if (!is_mapped(peer)) continue;
+    const std::optional<std::string> fault =
+        transport::check_probe(comm_setup_.peers[peer].collectives, probe_seed(peer, rank_));
+    if (fault != "") fail_shared_memory(peer, fault.value_or("the probe never arrived"));
   }
   return failed_links_;
 }

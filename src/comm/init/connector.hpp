@@ -27,8 +27,6 @@ class Connector {
   Status take_connections();
   Status make_links();
   Result<std::unique_ptr<transport::Link>> make_network_link(int peer);
-  bool has_slots_to_probe(int peer) const;
-  std::optional<std::string> await_probe(int peer, Deadline deadline);
 
   int size() const { return static_cast<int>(comm_setup_.members.size()); }
   int job_rank(int peer) const { return comm_setup_.members[peer]; }

@@ -9,8 +9,8 @@ namespace rw::transport::verbs {
 /// link does, so that each hop can register it and tell the peer its key as it connects. Untouched, it takes no memory.
 class Arena {
  public:
-  /// The signals and descriptions of striped puts. The peer writes these as it does the arena.
-  static constexpr std::size_t kStripeBytes = 64 * 1024;
+  static constexpr std::size_t kDescriptionBytes = 4096;
+  static constexpr std::size_t kProbeBytes = 2048;
 
   struct Regions {
     Region incoming;
@@ -21,9 +21,15 @@ class Arena {
   Arena(Mapping memory, std::size_t bytes) : memory_(std::move(memory)), bytes_(bytes) {}
 
   std::span<std::byte> bytes() const { return {memory_.data(), bytes_}; }
-  std::size_t stripes_offset() const { return round_up(bytes_, kPageBytes); }
+  // The peer writes a page more: the descriptions of puts, and then a probe for each rail.
+  std::size_t descriptions_offset() const { return round_up(bytes_, kPageBytes); }
+  std::size_t probe_offset(std::size_t rail) const {
+    return descriptions_offset() + kDescriptionBytes + rail * kProbeBytes;
+  }
+  /// The same in every arena that has been locked. It lies in the staging region.
+  std::span<std::byte> probe() const { return outgoing().first(kProbeBytes); }
   /// Where a put from unregistered memory waits for the NIC.
-  std::span<std::byte> staging() const { return whole().subspan(stripes_offset() + kStripeBytes); }
+  std::span<std::byte> staging() const { return outgoing().subspan(kProbeBytes); }
 
   /// From any thread. Nothing if the memory cannot be spared. The first call also puts it on `numa_node`.
   std::optional<Regions> lock(const Domains& domains, const std::shared_ptr<Domain>& domain,
@@ -34,6 +40,7 @@ class Arena {
   static constexpr std::size_t kPageBytes = 64 * 1024;
 
   std::span<std::byte> whole() const { return {memory_.data(), memory_.size()}; }
+  std::span<std::byte> outgoing() const { return whole().subspan(descriptions_offset() + kPageBytes); }
 
   Mapping memory_;
   std::size_t bytes_;

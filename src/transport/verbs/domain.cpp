@@ -30,7 +30,7 @@ Result<Region> Domains::lock(const std::shared_ptr<Domain>& domain, std::span<st
 
 Region Domains::lock_if_spare(const std::shared_ptr<Domain>& domain, std::span<std::byte> memory, int access) const {
   const std::uint64_t limit = topology::system::lockable_bytes();
-  const std::uint64_t kept = std::max<std::uint64_t>(limit / 2, expected_streams_ * kStreamBytes);
+  const std::uint64_t kept = std::max<std::uint64_t>(limit - limit / 4, expected_streams_ * kStreamBytes);
   const std::size_t bytes = memory.size();
   const bool is_spare = (spare_bytes_locked += bytes) + kept <= limit;
   if (Result<Region> region = is_spare ? lock(domain, memory, access) : Region(); region.ok() && *region) {

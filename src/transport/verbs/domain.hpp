@@ -40,8 +40,8 @@ class Domains {
   /// RW_ERROR_SYSTEM if it cannot be locked.
   Result<Region> lock(const std::shared_ptr<Domain>& domain, std::span<std::byte> memory, int access) const;
 
-  /// For memory that only saves copies. Null unless it leaves half of the memlock limit, and all that the expected
-  /// streams need, to the streams, without which there is no link.
+  /// For memory that only saves copies. Null unless it leaves three quarters of the memlock limit, and all that the
+  /// expected streams need, to the streams, without which there is no link.
   Region lock_if_spare(const std::shared_ptr<Domain>& domain, std::span<std::byte> memory, int access) const;
 
   Error memlock_error(int cause) const;

@@ -1,26 +1,29 @@
 #include "transport/verbs/link.hpp"
 
+#include <sys/mman.h>
+
 #include <thread>
 
 namespace rw::transport::verbs {
 
-std::unique_ptr<VerbsLink> VerbsLink::take_over(const std::shared_ptr<Arena>& arena, const Streams& streams) {
+std::unique_ptr<VerbsLink> VerbsLink::take_over(const std::shared_ptr<Arena>& arena, const Streams& streams,
+                                                bool lands_in_order) {
   std::vector<std::shared_ptr<VerbsStream>> rails;
-  bool is_registered = streams.size() <= Grant::kMaxRails;
+  bool is_registered = true;
   for (const std::shared_ptr<Stream>& stream : streams) {
     const auto rail = std::dynamic_pointer_cast<VerbsStream>(stream);
     is_registered = is_registered && rail && rail->endpoint().arena && rail->peer().arena;
     if (rail) rails.push_back(rail);
   }
-  if (is_registered) return std::make_unique<VerbsLink>(arena, rails);
+  if (is_registered) return std::make_unique<VerbsLink>(arena, rails, lands_in_order);
   for (const std::shared_ptr<VerbsStream>& rail : rails) rail->release_arena();
   return nullptr;
 }
 
-VerbsLink::VerbsLink(std::shared_ptr<Arena> arena, const std::vector<std::shared_ptr<VerbsStream>>& streams)
-    : Link(arena->bytes(), nullptr), arena_(std::move(arena)) {
-  static_assert(sizeof(Header) == kCacheLineBytes &&
-                (Grant::kMaxRails + kMaxStriped) * kCacheLineBytes <= Arena::kStripeBytes);
+VerbsLink::VerbsLink(std::shared_ptr<Arena> arena, const std::vector<std::shared_ptr<VerbsStream>>& streams,
+                     bool lands_in_order)
+    : Link(arena->bytes(), nullptr), arena_(std::move(arena)), lands_in_order_(lands_in_order) {
+  static_assert(sizeof(Header) == kCacheLineBytes && kMaxDescribed * sizeof(Header) <= Arena::kDescriptionBytes);
   for (const std::shared_ptr<VerbsStream>& stream : streams) {
     QueuePair& pair = stream->queue_pair();
     rails_.push_back({stream, &pair, stream->arena_regions().staging->lkey, *stream->peer().arena, pair.posted()});
@@ -56,9 +59,8 @@ bool VerbsLink::try_post(const Put& put, const Grant* source, const Grant* targe
   }
 
   const Striping striping(put.bytes, rails_.size());
-  const bool is_striped = striping.stripes > 1;
-  const Header* const header = new (staged)
-      Header{put.signal, put.note, put.signal_offset, striping.stripes, is_striped ? ++striped_sent_ : 0, 0};
+  const bool is_described = striping.stripes > 1 || !lands_in_order_;
+  const Header* const header = new (staged) Header{put.signal, put.note, put.signal_offset, striping.stripes, {}};
   order_for_device();  // A credit must not overtake our reads of the slot that it frees.
   for (std::size_t k = 0; k < striping.stripes; ++k) {
     const Rail& rail = rails_[k];
@@ -76,14 +78,15 @@ bool VerbsLink::try_post(const Put& put, const Grant* source, const Grant* targe
                          (target != nullptr ? target->address : rail.peer_arena.address) + put.offset + offset,
                          target != nullptr ? target->keys[k].remote : rail.peer_arena.key};
     }
-    if (!is_striped) {
+    if (!is_described) {
       add_from_header(header->note, put.signal_offset + sizeof put.signal);
       add_from_header(header->signal, put.signal_offset);
+    } else if (k == 0) {
+      add_from_header(*header, description_offset(described_sent_++));
     } else {
-      if (k == 0) add_from_header(*header, description_offset(header->number));
-      add_from_header(header->number, stripe_signal_offset(k));
+      chain[writes++] = {};  // Switches route a write with immediate data in order, so it should carry little.
     }
-    rail.pair->post(std::span(chain).first(writes));
+    rail.pair->post(std::span(chain).first(writes), is_described ? std::optional(VerbsStream::kStripe) : std::nullopt);
   }
   posted_[puts_posted_++ % kMaxPosted] = {staged_, striping.stripes};
   if (source != nullptr) last_unstaged_ = puts_posted_;
@@ -127,7 +130,10 @@ std::optional<Grant> VerbsLink::grant(Registration& memory) {
   for (std::size_t k = 0; k < rails_.size(); ++k) {
     const QueuePair& pair = *rails_[k].pair;
     const auto* region = static_cast<const ibv_mr*>(memory.region_of(pair.domain().get(), [&] {
-      return pair.domains().lock_if_spare(pair.domain(), memory.bytes(), kRemoteWrite);
+      Region locked = pair.domains().lock_if_spare(pair.domain(), memory.bytes(), kRemoteWrite);
+      // On old kernels libibverbs hides what it registers from forked children. Shared pages do not need that.
+      ::madvise(memory.bytes().data(), memory.bytes().size(), MADV_DOFORK);
+      return locked;
     }));
     if (region == nullptr) return std::nullopt;
     grant.keys[k] = {region->lkey, region->rkey};
@@ -137,13 +143,14 @@ std::optional<Grant> VerbsLink::grant(Registration& memory) {
 
 bool VerbsLink::has_read_sources() {
   progress(nullptr);
-  return backlog_.empty() && puts_retired_ >= last_unstaged_;
+  // If the last acknowledgement was lost and the peer has left, there will be no completion, and no reader.
+  return peer_has_gone_ || (backlog_.empty() && puts_retired_ >= last_unstaged_);
 }
 
 // ---- Receiving ----
 
 void VerbsLink::progress(Awaited* /*awaited*/) {
-  if (rails_.size() > 1) finish_striped_puts();
+  if (rails_.size() > 1 || !lands_in_order_) finish_described_puts();
   retire();
   for (; !backlog_.empty(); backlog_.pop_front()) {
     const auto& [put, source, target, bytes] = backlog_.front();
@@ -152,34 +159,23 @@ void VerbsLink::progress(Awaited* /*awaited*/) {
   flushed_ = true;
 }
 
-void VerbsLink::finish_striped_puts() {
-  for (std::uint64_t next = striped_received_ + 1; !peer_is_malformed_ && has_stripe(0, next); ++next) {
+void VerbsLink::finish_described_puts() {
+  const auto has_stripe = [](const Rail& rail) { return rail.stream->has_stripes(rail.stripes_taken + 1); };
+  for (; !peer_is_malformed_ && has_stripe(rails_.front()); ++described_received_) {
     Header header{};
-    std::memcpy(&header, arena().data() + description_offset(next), sizeof header);
-    peer_is_malformed_ = header.number != next || header.stripes > rails_.size() ||
-                         header.signal_offset % sizeof header.signal != 0 ||
+    std::memcpy(&header, arena().data() + description_offset(described_received_), sizeof header);
+    peer_is_malformed_ = header.stripes - 1 >= rails_.size() || header.signal_offset % sizeof header.signal != 0 ||
                          header.signal_offset > arena().size() - Put::kSignalBytes;
-    for (std::size_t k = 1; k < header.stripes && !peer_is_malformed_; ++k) {
-      if (!has_stripe(k, next)) return;
-    }
     if (peer_is_malformed_) return;
+    const std::span used = std::span(rails_).first(header.stripes);
+    if (!std::ranges::all_of(used, has_stripe)) return;
+    for (Rail& rail : used) ++rail.stripes_taken;
     set_signal(arena().data() + header.signal_offset, header.signal, header.note);
-    striped_received_ = next;
   }
 }
 
-/// A rail that has brought a later put's stripe has brought this one's. A number that is further ahead than any can
-/// be has only partly landed.
-bool VerbsLink::has_stripe(std::size_t rail, std::uint64_t number) const {
-  return signal(stripe_signal_offset(rail)) - number < kMaxStriped;
-}
-
-std::size_t VerbsLink::stripe_signal_offset(std::size_t rail) const {
-  return arena_->stripes_offset() + rail * kCacheLineBytes;
-}
-
 std::size_t VerbsLink::description_offset(std::uint64_t number) const {
-  return stripe_signal_offset(Grant::kMaxRails) + number % kMaxStriped * sizeof(Header);
+  return arena_->descriptions_offset() + number % kMaxDescribed * sizeof(Header);
 }
 
 // ---- Waiting and closing ----

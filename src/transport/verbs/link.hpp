@@ -1,11 +1,12 @@
 // A link whose puts the NIC carries out: it writes the bytes into the peer's arena, and then the signal.
 //
-// The bytes of one write may land in any order, but a queue pair's writes land one after another. So a put is one chain
-// on the first rail: the bytes, the note, and last the signal. The receiver only polls its own memory.
+// The bytes of one write may land in any order, but on a cable a queue pair's writes land one after another. There a
+// put is one chain on the first rail: the bytes, the note, and last the signal. The receiver only polls its own memory.
 //
-// Rails do not keep order among themselves, so a put that is striped over them cannot set its signal that way. Striped
-// puts are numbered, and each rail follows its stripe with that number, at a place of its own. The first rail also
-// brings a description of the put. The receiver sets the signal itself once every stripe's number has come.
+// Rails keep no order among themselves, and a switch that routes adaptively keeps none within a queue pair. All that
+// holds then is that a write with immediate data completes after those before it have landed. So each stripe of such a
+// put ends in that, and on the first rail it brings a *description* of the put. The receiver sets the signal itself,
+// once every stripe has completed.
 //
 // A put's bytes are copied once, into a registered staging ring, unless they are registered already.
 #pragma once
@@ -17,15 +18,18 @@
 
 namespace rw::transport::verbs {
 
-/// A put may be a quarter of the arena long, and at most kMaxStriped of them may be unread. A channel keeps to both.
+/// A put may be a quarter of the arena long, and at most kMaxDescribed described ones may be unread. A channel keeps to
+/// both.
 class VerbsLink final : public Link {
  public:
-  static constexpr std::size_t kMaxStriped = 64;
+  static constexpr std::size_t kMaxDescribed = 64;
 
   /// Takes the streams' queue pairs over if both ends of each have registered their arena, and otherwise gives null.
   /// Both ends come to the same answer, and must give their streams in the same order.
-  static std::unique_ptr<VerbsLink> take_over(const std::shared_ptr<Arena>& arena, const Streams& streams);
-  VerbsLink(std::shared_ptr<Arena> arena, const std::vector<std::shared_ptr<VerbsStream>>& streams);
+  static std::unique_ptr<VerbsLink> take_over(const std::shared_ptr<Arena>& arena, const Streams& streams,
+                                              bool lands_in_order);
+  VerbsLink(std::shared_ptr<Arena> arena, const std::vector<std::shared_ptr<VerbsStream>>& streams,
+            bool lands_in_order);
 
   void progress(Awaited* awaited) override;
   std::string why_closed() override;
@@ -47,16 +51,16 @@ class VerbsLink final : public Link {
     std::uint32_t staging_key;
     VerbsStream::Target peer_arena;
     std::uint64_t retired;  ///< How many of its chains are accounted for.
+    std::uint64_t stripes_taken = 0;
   };
 
-  /// What the NIC reads beside a put's bytes. For a striped put, all of it is the description.
+  /// What the NIC reads beside a put's bytes. All of it is the description.
   struct Header {
     std::uint64_t signal;
     std::array<std::uint64_t, 3> note;
     std::uint64_t signal_offset;
     std::uint64_t stripes;
-    std::uint64_t number;
-    std::uint64_t unused;
+    std::array<std::uint64_t, 2> unused;
   };
 
   struct Posted {
@@ -76,13 +80,12 @@ class VerbsLink final : public Link {
   bool try_post(const Put& put, const Grant* source, const Grant* target);
   std::byte* stage(std::size_t bytes);
   void retire();
-  void finish_striped_puts();
-  bool has_stripe(std::size_t rail, std::uint64_t number) const;
-  std::size_t stripe_signal_offset(std::size_t rail) const;
+  void finish_described_puts();
   std::size_t description_offset(std::uint64_t number) const;
 
   std::shared_ptr<Arena> arena_;
   std::vector<Rail> rails_;
+  const bool lands_in_order_;
   bool has_rings_ = true;
 
   std::uint64_t staged_ = 0;  ///< Bytes of the staging ring that have been used, and that are free again.
@@ -93,8 +96,8 @@ class VerbsLink final : public Link {
   std::uint64_t last_unstaged_ = 0;  ///< puts_posted_ after the latest put from a caller's registered memory.
   std::deque<Waiting> backlog_;
 
-  std::uint64_t striped_sent_ = 0;
-  std::uint64_t striped_received_ = 0;
+  std::uint64_t described_sent_ = 0;
+  std::uint64_t described_received_ = 0;
   bool peer_has_gone_ = false;
   bool peer_is_malformed_ = false;
 };

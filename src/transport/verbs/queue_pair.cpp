@@ -268,9 +268,11 @@ bool QueuePair::is_cut(Duration silence) const {
   // A fault of the adapter stops a queue pair that has nothing posted, too.
   ibv_qp_attr attributes{};
   ibv_qp_init_attr initial{};
-  const bool has_stopped =
-      verbs().query_qp(pair_.get(), &attributes, IBV_QP_STATE, &initial) == 0 && attributes.qp_state == IBV_QPS_ERR;
-  return (is_stuck || has_stopped || has_failed()) && !has_hung_up();
+  if (verbs().query_qp(pair_.get(), &attributes, IBV_QP_STATE, &initial) == 0 && attributes.qp_state == IBV_QPS_ERR) {
+    reap();
+    fail(IBV_WC_WR_FLUSH_ERR, 0);
+  }
+  return (has_failed() ? static_cast<std::uint32_t>(failure_) == IBV_WC_RETRY_EXC_ERR : is_stuck) && !has_hung_up();
 }
 
 std::string QueuePair::describe_failure() const {

@@ -76,7 +76,8 @@ class QueuePair {
   // From any thread.
   bool has_failed() const { return failure_ != 0; }
   bool has_hung_up() const;
-  /// A stopped peer's NIC still acknowledges, so a chain that stays incomplete means a fault.
+  /// A stopped peer's NIC still acknowledges, so a chain that stays incomplete means lost packets. Any other failure is
+  /// no cut.
   bool is_cut(Duration silence) const;
   /// Call this now and then. A lost packet that others follow is repeated at once, but the last one
   /// only after an attempt's whole time, which is a seventh of the timeout. So this sends an empty write after it.

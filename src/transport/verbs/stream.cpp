@@ -45,6 +45,26 @@ Status VerbsStream::connect(const Endpoint& peer, Duration timeout) {
   return pair_.connect(peer.pair, timeout);
 }
 
+void VerbsStream::send_arena_probe(std::size_t rail) {
+  if (!own_.arena || !peer_.arena) return;
+  const QueuePair::Write write{arena_->probe().data(), arena_regions_.staging->lkey, Arena::kProbeBytes,
+                               peer_.arena->address + arena_->probe_offset(rail), peer_.arena->key};
+  pair_.post({&write, 1});
+}
+
+Status VerbsStream::check_arena_probe(std::size_t rail) const {
+  if (!own_.arena || !peer_.arena) return {};
+  if (std::memcmp(arena_->bytes().data() + arena_->probe_offset(rail), arena_->probe().data(), Arena::kProbeBytes) == 0)
+    return {};
+  return make_error(RW_ERROR_LINK, "the probe of the slots arrived with wrong bytes");
+}
+
+bool VerbsStream::has_stripes(std::uint64_t count) {
+  std::array<std::uint32_t, 16> values;
+  if (stripes_ < count) stripes_ += std::ranges::count(pair_.receive(values), kStripe);
+  return stripes_ >= count;
+}
+
 void VerbsStream::release_rings() {
   for (Ring* ring : {&incoming_, &staging_}) {
     ring->region.reset();
@@ -114,6 +134,10 @@ void VerbsStream::take_completions() {
 }
 
 void VerbsStream::hear(std::uint32_t immediate) {
+  if (immediate == kStripe) {
+    ++stripes_;
+    return;
+  }
   const bool is_credit = (immediate & kCreditFlag) != 0;
   const std::size_t bytes = immediate & ((1U << kCreditWritesShift) - 1);
   const std::size_t writes = (immediate & ~kCreditFlag) >> kCreditWritesShift;

@@ -17,6 +17,9 @@ class VerbsStream final : public Stream {
   /// Ten times the bytes in flight on a 100 Gb/s cable, and small enough for a ring of four under a memlock of 8 MiB.
   static constexpr std::size_t kRingBytes = Domains::kStreamRingBytes;
 
+  /// The immediate data of a VerbsLink. The peer may send it while we are still reading the set-up.
+  static constexpr std::uint32_t kStripe = 1U << 30;
+
   /// Memory that the other end may write.
   struct Target {
     std::uint64_t address = 0;
@@ -46,11 +49,18 @@ class VerbsStream final : public Stream {
   QueuePair& queue_pair() { return pair_; }
   Status connect(const Endpoint& peer, Duration timeout);
 
+  // If both ends offer their arena, these prove the way from one to the other. The probe has landed once any bytes that
+  // were written after it have been read.
+  void send_arena_probe(std::size_t rail);
+  Status check_arena_probe(std::size_t rail) const;
+
   // Once both ends have read all of the set-up, they keep either the arena's registration or the rings.
   const Arena::Regions& arena_regions() const { return arena_regions_; }
   void release_arena() { arena_regions_ = {}; }
   /// Requires that our writes are complete. It is no stream after this.
   void release_rings();
+  /// Whether kStripe has come so many times.
+  bool has_stripes(std::uint64_t count);
 
   std::size_t write(std::span<const iovec> parts) override;
   std::size_t read(std::span<std::byte> to) override;
@@ -98,6 +108,7 @@ class VerbsStream final : public Stream {
   std::size_t bytes_owed_ = 0;  ///< Taken, and not yet credited. So is the next.
   std::size_t writes_owed_ = 0;
 
+  std::uint64_t stripes_ = 0;
   bool peer_has_gone_ = false;
   bool peer_is_malformed_ = false;
 };

@@ -15,7 +15,7 @@ std::string long_uuid(unsigned gpu) { return "GPU-a" + std::to_string(gpu) + "00
 
 Host pcie_only(unsigned gpus, const std::string& name) {
   Host host;
-  host.machine.cards = gpus;
+  host.gpus = gpus;
   host.uuid = long_uuid;
   host.name = [name](unsigned) { return name; };
   host.pcie_peer_access = [](unsigned a, unsigned b) { return a / 4 == b / 4; };

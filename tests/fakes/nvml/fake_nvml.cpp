@@ -41,7 +41,7 @@ nvmlReturn_t give(T value, T* to, nvmlReturn_t result = NVML_SUCCESS) {
 /// For a question that has to reach the device.
 template <class T>
 nvmlReturn_t give_from(nvmlDevice_t device, T value, T* to, nvmlReturn_t result = NVML_SUCCESS) {
-  if (index_of(device) >= host.machine.cards) return NVML_ERROR_INVALID_ARGUMENT;
+  if (index_of(device) >= host.gpus) return NVML_ERROR_INVALID_ARGUMENT;
   if (host.never_answer.contains(index_of(device))) never_return();
   return give(value, to, host.lost_but_remembered.contains(index_of(device)) ? NVML_ERROR_GPU_IS_LOST : result);
 }
@@ -110,16 +110,16 @@ const char* nvmlErrorString(nvmlReturn_t result) {
 
 nvmlReturn_t nvmlSystemGetDriverVersion(char* version, unsigned length) { return give_text("580.1", version, length); }
 
-nvmlReturn_t nvmlDeviceGetCount(unsigned* count) { return give(host.machine.cards, count); }
+nvmlReturn_t nvmlDeviceGetCount(unsigned* count) { return give(host.gpus, count); }
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex(unsigned index, nvmlDevice_t* device) {
-  if (index >= host.machine.cards) return NVML_ERROR_INVALID_ARGUMENT;
+  if (index >= host.gpus) return NVML_ERROR_INVALID_ARGUMENT;
   if (host.withheld.contains(index)) return NVML_ERROR_NO_PERMISSION;
   return give(handle_of(index), device, host.lost.contains(index) ? NVML_ERROR_GPU_IS_LOST : NVML_SUCCESS);
 }
 
 nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* device) {
-  for (unsigned index = 0; index < host.machine.cards; ++index) {
+  for (unsigned index = 0; index < host.gpus; ++index) {
     if (uuid == host.uuid(index)) return nvmlDeviceGetHandleByIndex(index, device);
   }
   return NVML_ERROR_NOT_FOUND;

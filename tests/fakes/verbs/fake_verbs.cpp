@@ -61,6 +61,7 @@ struct Pair : ibv_qp {
   std::uint32_t places_taken = 0;
   std::uint32_t unsignalled = 0;
   std::uint32_t receives = 0;
+  bool reorders_writes = false;
   bool has_lost_packet = false;
 };
 
@@ -123,11 +124,14 @@ class Nic {
     if (pair.has_lost_packet) return false;
     const auto peer = pairs.find(pair.attributes.dest_qp_num);
     if (peer == pairs.end() || peer->second.state < IBV_QPS_RTR || peer->second.state == IBV_QPS_ERR) return false;
-    const Request& request = pair.sends.front();
-    const auto is_held = [&](std::uint64_t address) {
+    return !is_held(pair.sends.front());
+  }
+
+  bool is_held(const Request& request) const {
+    const auto lies_in = [&](std::uint64_t address) {
       return address - reinterpret_cast<std::uintptr_t>(state.held.data()) < state.held.size();
     };
-    return !is_held(request.source.addr) && !is_held(request.wr.wr.rdma.remote_addr);
+    return lies_in(request.source.addr) || lies_in(request.wr.wr.rdma.remote_addr);
   }
 
   bool covers(std::uint32_t key, const Pair& pair, std::uint64_t address, std::uint32_t bytes, int access) const {
@@ -140,14 +144,17 @@ class Nic {
   }
 
   void step(Pair& pair) {
-    Request& request = pair.sends.front();
+    Request& later = pair.sends[random() % std::min<std::size_t>(pair.sends.size(), 4)];
+    const bool overtakes =
+        pair.reorders_writes && !later.pieces.empty() && !is_held(later) && &later != &pair.sends.front();
+    Request& request = overtakes ? later : pair.sends.front();
     Pair& peer = pairs.at(pair.attributes.dest_qp_num);
     const std::uint32_t bytes = request.source.length;
     const auto& [address, key] = request.wr.wr.rdma;
     if (state.fault != IBV_WC_SUCCESS) return fail(pair, state.fault);
     if (peer.attributes.rq_psn != pair.attributes.sq_psn || peer.attributes.pkey_index != pair.attributes.pkey_index)
       return fail(pair, IBV_WC_RETRY_EXC_ERR);
-    if (bytes != 0) {
+    if (!request.pieces.empty()) {
       if (request.inlined.empty() && !covers(request.source.lkey, pair, request.source.addr, bytes, 0))
         return fail(pair, IBV_WC_LOC_PROT_ERR);
       if (!covers(key - 1, peer, address, bytes, IBV_ACCESS_REMOTE_WRITE)) {
@@ -161,10 +168,11 @@ class Nic {
       // NOLINTEND(performance-no-int-to-ptr)
       const std::uint32_t offset = request.pieces.back();
       std::memcpy(to + offset, from + offset, std::min(request.piece_bytes, bytes - offset));
-      if (state.spoils_plain_writes && request.wr.opcode == IBV_WR_RDMA_WRITE && bytes > 1000) to[offset] ^= std::byte{1};
+      if (state.spoils_plain_writes && request.wr.opcode == IBV_WR_RDMA_WRITE && bytes > 1000)
+        to[offset] ^= std::byte{1};
       std::atomic_thread_fence(std::memory_order_release);
       request.pieces.pop_back();
-      if (!request.pieces.empty()) return;
+      if (overtakes || !request.pieces.empty()) return;
     }
     if (request.wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM) {
       if (peer.receives == 0) return fail(pair, IBV_WC_RNR_RETRY_EXC_ERR);
@@ -407,6 +415,7 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* wanted) {
   pair.recv_cq = wanted->recv_cq;
   pair.qp_num = number;
   pair.cap = wanted->cap;
+  pair.reorders_writes = locked.nic.state.reorders_writes;
   return &pair;
 }
 

@@ -21,6 +21,8 @@ inline constexpr int kPartitions = 4;
 struct State {
   // What a test may set.
   std::size_t memlock_bytes = SIZE_MAX;
+  /// As under adaptive routing, the writes of queue pairs made from now on land in any order. They complete in order.
+  bool reorders_writes = true;
   bool requires_route_header = false;
   /// The next post is lost. It is repeated when a later one shows the gap to the receiver, or after the attempt's time,
   /// which no test waits for.

@@ -274,8 +274,9 @@ TEST_F(Rdma, AnErrorGivesTheStatusBothGidsAndTheAdapter) {
     together->arrive_and_wait();
     fake_verbs::with_state([](fake_verbs::State& state) { state.fault = IBV_WC_REM_ACCESS_ERR; });
     EXPECT_EQ(rw_barrier(comm, nullptr), RW_ERROR_LINK);
-    EXPECT_THAT(rw_last_error(comm), AllOf(HasSubstr("status 10 (remote access error), vendor error 0x81"),
-                                           HasSubstr("adapter fake0 port 1, from GID fe80::1 to GID fe80::1")));
+    EXPECT_THAT(rw_last_error(comm),
+                AllOf(HasSubstr("has failed (completion status 10 (remote access error), vendor error 0x81"),
+                      HasSubstr("adapter fake0 port 1, from GID fe80::1 to GID fe80::1")));
   });
 }
 
@@ -324,7 +325,7 @@ TEST_F(Rdma, SlotsAreProbedBeforeTheyCarryData) {
   options.timeout = 3;
   try_ranks(2, [](rw_comm* comm, int) {
     EXPECT_EQ(comm, nullptr);
-    EXPECT_THAT(rw_last_error(nullptr), HasSubstr("the probe arrived with wrong bytes"));
+    EXPECT_THAT(rw_last_error(nullptr), HasSubstr("the probe of the slots arrived with wrong bytes"));
   });
 }
 
@@ -408,6 +409,20 @@ TEST_F(Rdma, TheScanKeepsMegabytesInFlightAndCopiesNone) {
     EXPECT_LT(copied_bytes, 400'000);  // the tape, as it is made
   });
   EXPECT_GT(fake_verbs::state().max_bytes_in_flight, 2 << 20);
+}
+
+TEST_F(Rdma, TheScanGivesTheStatusOfAWriteThatFailed) {
+  ranks(2, [](rw_comm* comm, int rank) {
+    const std::jthread spoiler([] {
+      await_writes_in_flight();
+      fake_verbs::with_state([](fake_verbs::State& state) { state.fault = IBV_WC_REM_ACCESS_ERR; });
+    });
+    comm::Communicator& communicator = *comm->communicator;
+    const auto outcome = communicator.time_rail({1, communicator.plan().route(0, 1).paths[0][0]});
+    if (rank == 0) {
+      EXPECT_THAT(outcome->fault, HasSubstr("remote access error"));
+    }
+  });
 }
 
 TEST_F(Rdma, TheScanFindsWrongBytes) {
