@@ -34,6 +34,8 @@ PROTECTIONS = [
      "*AnExchangeInPlace*/shm"),
     ("a forked child holds no socket", "src/util/socket.cpp", "::dup3(null.get(), fd, O_CLOEXEC);", "(void)fd;", "comm",
      "*ThroughAForkedChild*/shm"),
+    ("an unread message's credit counts", "src/transport/channel.hpp", "take_credit(unread);", "{}", "transport",
+     "Shm/*ACreditCountsBefore*"),
     ("old credits are ignored", "src/transport/channel.hpp", "kind == ChannelKind::kCollective", "true", "comm",
      "*CarriesNoStaleCredit/shm"),
     ("a refused call is counted", "src/monitor/monitor.cpp",

@@ -62,6 +62,9 @@ class Channel {
       return true;
     if (!link_->is_mapped()) link_->progress(nullptr);
     credited_ = std::max(credited_, link_->signal(credit_offset_));
+    // A credit that rides is not sent again, and its message may be one that we read only after this send.
+    for (std::uint64_t unread = read_ + 1; !has_room() && link_->signal(slot_offset(unread)) == unread; ++unread)
+      take_credit(unread);
     return has_room();
   }
 
@@ -200,12 +203,14 @@ class Channel {
     return !is_in_backlog;
   }
 
-  void finish_reading() {
-    const auto* envelope = reinterpret_cast<const Envelope*>(next_slot() + kEnvelopeOffset);
+  void finish_reading() { take_credit(++read_); }
+
+  void take_credit(std::uint64_t message) {
+    const auto* envelope =
+        reinterpret_cast<const Envelope*>(link_->arena().data() + slot_offset(message) + kEnvelopeOffset);
     // A credit that travelled alone may have overtaken this one, which then seems to cover more than was sent.
     const auto fresh = static_cast<std::uint16_t>(envelope->credit - credited_);
     if (credits_ride_ && fresh <= sent_ - credited_) credited_ += fresh;
-    ++read_;
   }
 
   Link* link_;

@@ -176,6 +176,16 @@ TEST_P(Links, ASenderStopsAtAFullRingUntilCreditArrives) {
   EXPECT_TRUE(eventually([&] { return from_a.can_send(); }));
 }
 
+TEST_P(Links, ACreditCountsBeforeTheMessageThatCarriesItIsRead) {
+  for (std::uint64_t i = 0; i < 2 * transport::Channel::kSlots; ++i) {
+    ASSERT_TRUE(eventually([&] { return from_a.can_send(); })) << i;
+    from_a.send({}, nullptr, 0);
+    ASSERT_TRUE(eventually([&] { return at_b.peek() != nullptr; }));
+    at_b.release(0);
+    if (i % 3 == 0) at_b.send({}, nullptr, 0);  // so often that no credit travels alone
+  }
+}
+
 TEST_P(Links, ALoanComesBackAsItsReply) {
   for (std::size_t loan = 0; loan < 3 * transport::Channel::kSlots; ++loan) {
     const std::size_t bytes = loan * loan * 700 + loan;
