@@ -1,2 +1,2 @@
 add_executable(plan_at_scale plan_at_scale.cpp)
-target_link_libraries(plan_at_scale PRIVATE rw_plan rw_algorithms)
+target_link_libraries(plan_at_scale PRIVATE rw_init)

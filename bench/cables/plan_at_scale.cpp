@@ -1,7 +1,7 @@
 // Plans a job of 1,024 hosts with 8 ranks and 8 rails each, and prints what that cost one rank as JSON.
 #include <numeric>
 
-#include "algorithms/schedule_cache.hpp"
+#include "comm/init/fabric.hpp"
 #include "plan/plan.hpp"
 #include "util/archive.hpp"
 
@@ -54,19 +54,20 @@ int run() {
   std::vector<int> everyone(plan.size());
   std::iota(everyone.begin(), everyone.end(), 0);
   for (const int peer : everyone) plan.route(0, peer);
-  const std::size_t slot_bytes = plan.slot_bytes(everyone);
-  const algorithms::ScheduleCache schedules({0, plan.size()}, {.slot_bytes = slot_bytes, .all_mapped = false});
+  const algorithms::Fabric fabric{
+      .slot_bytes = plan.slot_bytes(everyone), .all_mapped = false, .layout = comm::init::layout_of(plan, everyone)};
+  const algorithms::ScheduleCache schedules({0, plan.size()}, fabric);
   const double seconds = to_seconds(Clock::now() - start);
 
   std::size_t most_connections = 0;
   for (int rank = 0; rank < plan.size(); ++rank) {
     std::size_t connections = kRanksEach - 1;
-    for (const int peer : algorithms::ScheduleCache::regular_peers({rank, plan.size()}))
+    for (const int peer : algorithms::ScheduleCache::regular_peers({rank, plan.size()}, fabric))
       connections += plan.route(rank, peer).paths.size();
     most_connections = std::max(most_connections, connections);
   }
   fmt::print("{{\"seconds\": {}, \"connections\": {}, \"rounds\": {}}}\n", seconds, most_connections,
-             rounds_of_tiny_all_reduce(plan.size(), slot_bytes));
+             rounds_of_tiny_all_reduce(plan.size(), fabric.slot_bytes));
   return 0;
 }
 

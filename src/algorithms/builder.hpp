@@ -18,6 +18,11 @@ constexpr Range measure_of(Range range) {
   return range.place == Place::kInput || range.place == Place::kOutput ? range : input();
 }
 
+/// The list's size if `value` is not in it.
+inline int position_in(const std::vector<int>& list, int value) {
+  return static_cast<int>(std::find(list.begin(), list.end(), value) - list.begin());
+}
+
 class Builder {
  public:
   explicit Builder(RankInfo self) : rank(self.rank), size(self.size) {}

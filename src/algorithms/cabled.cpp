@@ -108,7 +108,7 @@ Schedule cabled_broadcast_schedule(RankInfo self, const Layout& layout, int root
 Schedule ring_all_reduce_schedule(RankInfo self, const std::vector<int>& ring) {
   constexpr int kLanes = 4;
   const int size = self.size;
-  const int position = static_cast<int>(std::find(ring.begin(), ring.end(), self.rank) - ring.begin());
+  const int position = position_in(ring, self.rank);
   Builder build(self);
   build.schedule.slices = size * kLanes;
   build.schedule.has_partials = true;

@@ -1,5 +1,7 @@
 #include "algorithms/generate.hpp"
 
+#include <numeric>
+
 #include "algorithms/builder.hpp"
 
 namespace rw::algorithms {
@@ -187,10 +189,17 @@ Schedule all_gather_schedule(RankInfo self) {
   return std::move(build.schedule);
 }
 
-/// Each block goes round the ranks: N - 1 hops, but a rank talks to only two others.
 Schedule ring_all_gather_schedule(RankInfo self) {
+  std::vector<int> ring(self.size);
+  std::iota(ring.begin(), ring.end(), 0);
+  return all_gather_around(self, ring);
+}
+
+/// Each block goes round the ranks: N - 1 hops, but a rank talks to only two others.
+Schedule all_gather_around(RankInfo self, const std::vector<int>& ring) {
   Builder build(self);
-  const auto behind = [&](int steps) { return (self.rank - steps + self.size) % self.size; };
+  const int position = position_in(ring, self.rank);
+  const auto behind = [&](int steps) { return ring[(position - steps + self.size) % self.size]; };
   build.copy(input(), output(self.rank));
   for (int turn = 0; turn < self.size - 1; ++turn) {
     build.send(behind(-1), output(behind(turn)));

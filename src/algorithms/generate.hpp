@@ -24,12 +24,22 @@ Schedule direct_all_reduce_schedule(RankInfo self);
 
 Schedule all_gather_schedule(RankInfo self);
 Schedule ring_all_gather_schedule(RankInfo self);
+Schedule all_gather_around(RankInfo self, const std::vector<int>& ring);
 Schedule reduce_scatter_schedule(RankInfo self);
 Schedule all_to_all_schedule(RankInfo self);
 Schedule gather_schedule(RankInfo self, int root);
 Schedule scatter_schedule(RankInfo self, int root);
 Schedule send_schedule(int peer);
 Schedule receive_schedule(int peer);
+
+// Schedules for hosts with several ranks. What a host's ranks all need enters it once, and what they all contribute
+// leaves it as one running result.
+
+Schedule host_chain_all_reduce_schedule(RankInfo self, const HostChain& chain);
+Schedule host_chain_reduce_scatter_schedule(RankInfo self, const HostChain& chain);
+Schedule hierarchical_all_reduce_schedule(RankInfo self, const Groups& hosts);
+Schedule hierarchical_all_gather_schedule(RankInfo self, const Groups& hosts);
+Schedule hierarchical_broadcast_schedule(Algorithm algorithm, RankInfo self, const Groups& hosts, int root);
 
 // Schedules for ranks that do not all share a cable. They pass data on from rank to rank, so that it crosses each cable
 // once, where sending it to everyone through relays would repeat it on the cables near its owner.

@@ -23,6 +23,12 @@ int entry_rank(const Layout& layout, int owner, int host) {
 
 }  // namespace
 
+Groups Layout::hosts() const {
+  Groups ranks(host_of.empty() ? 0 : *std::max_element(host_of.begin(), host_of.end()) + 1);
+  for (int rank = 0; rank < std::ssize(host_of); ++rank) ranks[host_of[rank]].push_back(rank);
+  return ranks;
+}
+
 int Layout::source(int owner, int rank, int choice) const {
   const int home = host_of[owner];
   const int host = host_of[rank];
@@ -42,7 +48,7 @@ int Layout::depth(int owner, int rank, int choice) const {
 
 std::vector<int> Layout::ring() const {
   std::vector<int> order;
-  for (int host = 0, previous = -1; !empty() && (order.empty() || host != 0);) {
+  for (int host = 0, previous = -1; has_relays() && (order.empty() || host != 0);) {
     const std::vector<int>& distances = hops[host];
     if (std::count(distances.begin(), distances.end(), 1) != 2) return {};
     for (const int rank : ranks_on(*this, host)) order.push_back(rank);
@@ -51,6 +57,17 @@ std::vector<int> Layout::ring() const {
     previous = std::exchange(host, next);
   }
   return order.size() == host_of.size() ? order : std::vector<int>();
+}
+
+HostChain::HostChain(const Layout& layout, bool any_order) : hosts(layout.hosts()), runs(any_order ? hosts : Groups()) {
+  for (int rank = 0; rank < std::ssize(layout.host_of) && !any_order; ++rank) {
+    if (rank == 0 || layout.host_of[rank] != layout.host_of[rank - 1]) runs.emplace_back();
+    runs.back().push_back(rank);
+  }
+  lanes = static_cast<int>(std::ranges::min_element(runs, {}, std::ranges::size)->size());
+  for (int run = static_cast<int>(runs.size()) - 1; run >= 0; --run) {
+    if (runs[run].back() == hosts[layout.host_of[runs[run].back()]].back()) way_back.push_back(run);
+  }
 }
 
 }  // namespace rw::algorithms

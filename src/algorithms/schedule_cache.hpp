@@ -6,6 +6,7 @@
 
 #include "algorithms/generate.hpp"
 #include "algorithms/layout.hpp"
+#include "reduce/fold.hpp"
 
 namespace rw::algorithms {
 
@@ -28,13 +29,15 @@ class ScheduleCache {
   /// Above this, a rank should not need a link to every other.
   static constexpr int kMaxMeshRanks = 64;
 
-  /// The peers that all-reduce, all-gather and barrier need when no algorithm is forced, in ascending order.
-  static std::vector<int> regular_peers(RankInfo self);
+  /// The peers that all-reduce, barrier and a small all-gather need when no algorithm is forced, in ascending order.
+  static std::vector<int> regular_peers(RankInfo self, const Fabric& fabric = {});
 
   ScheduleCache(RankInfo self, Fabric fabric);
 
-  const Schedule& all_reduce(std::size_t bytes) const {
-    return bytes >= min_ring_bytes_ ? ring_all_reduce_ : all_reduce_[index(all_reduce_algorithm(bytes))];
+  const Schedule& all_reduce(std::size_t bytes, rw_dtype type = RW_F32, rw_op op = RW_SUM) const {
+    if (host_chain_all_reduce_.suits(bytes, type, op)) return host_chain_all_reduce_.schedule;
+    return bytes >= large_all_reduce_.min_bytes ? large_all_reduce_.schedule
+                                                : all_reduce_[index(all_reduce_algorithm(bytes))];
   }
   const Schedule& reduce(std::size_t bytes, int root) const {
     return rooted(root).reduce[index(reduce_algorithm(bytes))];
@@ -42,8 +45,13 @@ class ScheduleCache {
   const Schedule& broadcast(std::size_t bytes, int root) const {
     return rooted(root).broadcast[index(broadcast_algorithm(bytes))];
   }
-  const Schedule& all_gather() const { return all_gather_; }
-  const Schedule& reduce_scatter() const { return reduce_scatter_; }
+  /// For these two, `bytes` is the size of all blocks together.
+  const Schedule& all_gather(std::size_t bytes = 0) const {
+    return bytes >= large_all_gather_.min_bytes ? large_all_gather_.schedule : all_gather_;
+  }
+  const Schedule& reduce_scatter(std::size_t bytes, rw_dtype type, rw_op op) const {
+    return host_chain_reduce_scatter_.suits(bytes, type, op) ? host_chain_reduce_scatter_.schedule : reduce_scatter_;
+  }
   const Schedule& all_to_all() const { return all_to_all_; }
   const Schedule& gather(int root) const { return rooted(root).gather; }
   const Schedule& scatter(int root) const { return rooted(root).scatter; }
@@ -73,8 +81,16 @@ class ScheduleCache {
   /// Up to here, talking to every peer at once beats log N hops.
   static constexpr int kMaxFlatRanks = 16;
 
-  /// Below this, a ring's 2N hops take longer than its smaller traffic saves.
-  static constexpr std::size_t kMinRingBytes = 256 * 1024;
+  /// A schedule that has more hops than the usual one, and puts less on the network.
+  struct ForLarge {
+    Schedule schedule = {};
+    std::size_t min_bytes = SIZE_MAX;
+    std::size_t max_widening = 0;  ///< Where running results travel: how many times wider than elements they may be.
+
+    bool suits(std::size_t bytes, rw_dtype type, rw_op op) const {
+      return bytes >= min_bytes && reduce::accumulator_bytes(type, op) <= max_widening * reduce::kTypeBytes[type];
+    }
+  };
 
   using ByAlgorithm = std::array<Schedule, kAlgorithmNames.size() - 1>;
   struct Rooted {
@@ -87,6 +103,8 @@ class ScheduleCache {
   };
 
   static std::size_t index(Algorithm algorithm) { return static_cast<std::size_t>(algorithm) - 1; }
+  void follow_cables();
+  void follow_hosts();
   const Rooted& rooted(int root) const { return rooted_[root] ? *rooted_[root] : build_rooted(root); }
   const Rooted& build_rooted(int root) const;
   bool fits_tree(std::size_t bytes) const { return bytes <= fabric_.slot_bytes / size_; }
@@ -97,12 +115,14 @@ class ScheduleCache {
   int size_;
   Fabric fabric_;
   std::size_t one_shot_bytes_;
-  std::size_t min_ring_bytes_ = SIZE_MAX;
   ByAlgorithm all_reduce_;
-  Schedule ring_all_reduce_;
+  ForLarge large_all_reduce_;
+  ForLarge host_chain_all_reduce_;
   Schedule direct_all_reduce_;
   Schedule all_gather_;
+  ForLarge large_all_gather_;
   Schedule reduce_scatter_;
+  ForLarge host_chain_reduce_scatter_;
   Schedule all_to_all_;
   mutable std::vector<std::unique_ptr<Rooted>> rooted_;
 };

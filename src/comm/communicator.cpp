@@ -7,6 +7,7 @@
 #include "bootstrap/messages.hpp"
 #include "bootstrap/rendezvous.hpp"
 #include "comm/connections/job_context.hpp"
+#include "comm/init/fabric.hpp"
 #include "comm/init/shrink.hpp"
 #include "transport/pass_files.hpp"
 #include "transport/shm_link.hpp"
@@ -49,42 +50,6 @@ void tell_the_others(const rw_options& options, const Environment& environment, 
   if (key.ok())
     static_cast<void>(
         bootstrap::rendezvous(*launch, options.store, *key, kMaxVisit, init::cannot_start(launch->rank, trouble)));
-}
-
-algorithms::Layout layout_of(const plan::Plan& plan, const connections::Members& members) {
-  if (!plan.has_relays() || std::ssize(members) > plan::Plan::kMaxMeshRanks) return {};
-  algorithms::Layout layout;
-  std::map<int, int> numbers;
-  connections::Members first_on_host;
-  for (const int member : members) {
-    const auto [entry, is_new] = numbers.try_emplace(plan.host_of(member), numbers.size());
-    if (is_new) first_on_host.push_back(member);
-    layout.host_of.push_back(entry->second);
-  }
-  int most_hops = 0;
-  layout.hops.assign(numbers.size(), std::vector<int>(numbers.size()));
-  for (std::size_t a = 0; a < numbers.size(); ++a) {
-    for (std::size_t b = 0; b < a; ++b) {
-      const int hops = static_cast<int>(plan.route(first_on_host[a], first_on_host[b]).paths.front().size());
-      layout.hops[a][b] = layout.hops[b][a] = hops;
-      most_hops = std::max(most_hops, hops);
-    }
-  }
-  return most_hops > 1 ? layout : algorithms::Layout();
-}
-
-algorithms::Fabric fabric_of(const connections::JobContext& job, const connections::Members& members) {
-  const plan::Plan& plan = *job.plan;
-  algorithms::Fabric fabric = {plan.slot_bytes(members),
-                               plan.all_mapped(members),
-                               plan.crowded(),
-                               job.settings.schedule,
-                               job.settings.reduction == Reduction::kFastest,
-                               layout_of(plan, members)};
-  // With no claims to make, it pays sooner.
-  if (!claiming_pays() && !fabric.crowded)
-    fabric.min_direct_bytes = std::min(fabric.min_direct_bytes, 2048 * members.size());
-  return fabric;
 }
 
 Status check_fits_in_memory(std::size_t bytes) {
@@ -131,7 +96,7 @@ Communicator::Communicator(init::CommSetup comm_setup, std::unique_ptr<monitor::
       links_(std::move(comm_setup.links)),
       monitor_(std::move(monitor)),
       shared_(rank()),
-      tasks_(self_, fabric_of(*job_, members_), shared_),
+      tasks_(self_, init::fabric_of(*job_, members_), shared_),
       engine_({rank(), std::move(comm_setup.peers), plan().slot_bytes(members_), *monitor_}, plan().crowded(),
               settings().timeout) {}
 

@@ -131,7 +131,7 @@ Status TaskBuilder::all_reduce(host::Task& task, const void* in, void* out, std:
                                rw_op op) const {
   RW_TRY(bind(task, algorithms::Collective::kAllReduce, {in, 1}, {out, 1}, count, type, op, 0));
   const std::size_t bytes = task.longest_block;
-  task.schedule = &schedules_.all_reduce(bytes);
+  task.schedule = &schedules_.all_reduce(bytes, type, op);
   task.has_fast_path = schedules_.is_small_one_shot(bytes);
   if (task.schedule->slices == 1) return {};
 
@@ -160,14 +160,16 @@ Status TaskBuilder::broadcast(host::Task& task, const void* in, void* out, std::
 }
 
 Status TaskBuilder::all_gather(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type) const {
-  task.schedule = &schedules_.all_gather();
-  return bind(task, algorithms::Collective::kAllGather, {in, 1}, {out, size_}, count, type, RW_SUM, 0);
+  RW_TRY(bind(task, algorithms::Collective::kAllGather, {in, 1}, {out, size_}, count, type, RW_SUM, 0));
+  task.schedule = &schedules_.all_gather(task.out_blocks.total);
+  return {};
 }
 
 Status TaskBuilder::reduce_scatter(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type,
                                    rw_op op) const {
-  task.schedule = &schedules_.reduce_scatter();
-  return bind(task, algorithms::Collective::kReduceScatter, {in, size_}, {out, 1}, count, type, op, 0);
+  RW_TRY(bind(task, algorithms::Collective::kReduceScatter, {in, size_}, {out, 1}, count, type, op, 0));
+  task.schedule = &schedules_.reduce_scatter(task.in_blocks.total, type, op);
+  return {};
 }
 
 Status TaskBuilder::all_to_all(host::Task& task, const void* in, void* out, std::size_t count, rw_dtype type) const {
@@ -236,7 +238,7 @@ Status TaskBuilder::all_gather_v(host::Task& task, const void* in, void* out, co
   }
   task.signature =
       monitor::Signature::of(algorithms::Collective::kAllGatherV, total, type, RW_SUM, static_cast<int>(digest));
-  task.schedule = &schedules_.all_gather();
+  task.schedule = &schedules_.all_gather(total * reduce::kTypeBytes[type]);
   task.out = static_cast<std::byte*>(out);
   task.out_blocks = {.table = out_table_.data()};
   task.longest_block = longest_of(out_table_);

@@ -1,1 +1,1 @@
-rankwire_test(algorithms LABEL core SOURCES schedule_test.cpp verifier.cpp USES rw_algorithms)
+rankwire_test(algorithms LABEL core SOURCES hierarchical_test.cpp schedule_test.cpp verifier.cpp USES rw_algorithms)

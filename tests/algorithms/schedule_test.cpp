@@ -16,42 +16,16 @@ using testing::HasSubstr;
 
 constexpr std::array kAlgorithms = {Algorithm::kOneShot, Algorithm::kTwoShot, Algorithm::kTree, Algorithm::kChain};
 
-Scenario scenario_of(int size, const std::function<algorithms::Schedule(algorithms::RankInfo)>& generate) {
-  Scenario scenario;
-  for (int rank = 0; rank < size; ++rank) scenario.schedules.push_back(generate({rank, size}));
-  return scenario;
-}
-
-Scenario all_reduce(int size, const std::function<algorithms::Schedule(algorithms::RankInfo)>& generate) {
-  Scenario scenario = scenario_of(size, generate);
-  scenario.output_blocks = scenario.schedules[0].slices;
-  scenario.expected = [size](int, int block, int chunk) { return canonical_sum(size, block, chunk); };
-  return scenario;
-}
-
 Scenario all_reduce(int size, Algorithm algorithm) {
-  return all_reduce(size, [&](algorithms::RankInfo self) { return algorithms::all_reduce_schedule(algorithm, self); });
-}
-
-int same_block(int /*rank*/, int block) { return block; }
-
-/// Out of place and in place, with fewer and with more chunks than a channel has slots.
-void expect_sound(Scenario scenario, const std::function<int(int, int)>& in_place = same_block) {
-  for (const int chunks : {1, 2, 21}) {
-    for (const auto& alias : {std::function<int(int, int)>(), in_place}) {
-      scenario.chunks = chunks;
-      scenario.aliased_output = alias;
-      ++scenario.seed;
-      EXPECT_EQ(verify(scenario), "") << chunks << " chunks, " << (alias ? "in place" : "out of place");
-    }
-  }
+  return all_reduce_of(size,
+                       [&](algorithms::RankInfo self) { return algorithms::all_reduce_schedule(algorithm, self); });
 }
 
 class Schedules : public testing::TestWithParam<int> {};
 
 TEST_P(Schedules, AllReduceGivesTheCanonicalSumInEveryShape) {
   for (const Algorithm algorithm : kAlgorithms) expect_sound(all_reduce(GetParam(), algorithm));
-  expect_sound(all_reduce(GetParam(), algorithms::direct_all_reduce_schedule));
+  expect_sound(all_reduce_of(GetParam(), algorithms::direct_all_reduce_schedule));
 }
 
 TEST_P(Schedules, RootedCollectivesWorkFromEveryRoot) {
@@ -176,7 +150,7 @@ TEST(CabledSchedules, AreExactOnRingsLinesAndRandomGraphsAndSpreadOnlyOverCables
     const int hosts = 3 + static_cast<int>(seed / 3);
     const int size = hosts + (seed % 2 == 0 ? 0 : 5);
     const algorithms::Layout layout = make_layout(static_cast<Cables>(seed % 3), hosts, size, seed);
-    expect_sound(all_reduce(
+    expect_sound(all_reduce_of(
         size, [&](algorithms::RankInfo self) { return algorithms::cabled_all_reduce_schedule(self, layout); }));
 
     Scenario gather = scenario_of(
@@ -211,8 +185,8 @@ TEST(CabledSchedules, TheFastestRingAddsEveryRankOnceOverCablesAlone) {
     const algorithms::Layout layout = make_layout(Cables::kRing, hosts, size, size);
     const std::vector<int> ring = layout.ring();
     ASSERT_EQ(ring.size(), size);
-    Scenario scenario =
-        all_reduce(size, [&](algorithms::RankInfo self) { return algorithms::ring_all_reduce_schedule(self, ring); });
+    Scenario scenario = all_reduce_of(
+        size, [&](algorithms::RankInfo self) { return algorithms::ring_all_reduce_schedule(self, ring); });
     scenario.linked = neighbours_in(layout);
     scenario.expected = [&, size = size](int, int block, int chunk) {
       const auto owner = std::find(ring.begin(), ring.end(), block / 4) - ring.begin();
@@ -275,7 +249,7 @@ TEST(Verifier, CatchesAMissingLink) {
 }
 
 TEST(Verifier, CatchesADirectScheduleThatReturnsTooEarly) {
-  Scenario scenario = all_reduce(3, algorithms::direct_all_reduce_schedule);
+  Scenario scenario = all_reduce_of(3, algorithms::direct_all_reduce_schedule);
   for (algorithms::Schedule& schedule : scenario.schedules) schedule.steps.resize(1);
   EXPECT_THAT(verify(scenario), HasSubstr("after that peer has returned"));
 }

@@ -1,5 +1,7 @@
 #include "algorithms/verifier.hpp"
 
+#include <gtest/gtest.h>
+
 #include <deque>
 #include <map>
 #include <numeric>
@@ -76,6 +78,9 @@ class Machine {
     }
   }
 
+  /// As in the interpreter, a single chunk ignores the lags.
+  int lag(int rounds) const { return scenario_.chunks > 1 ? rounds : 0; }
+
   bool take_turn(int rank) {
     Rank& state = ranks_[rank];
     const algorithms::Schedule& schedule = *state.schedule;
@@ -83,7 +88,7 @@ class Machine {
     if (state.cursor == schedule.steps.size()) {
       state.cursor = 0;
       state.scratch.clear();
-      if (++state.round < scenario_.chunks + schedule.depth()) return true;
+      if (++state.round < scenario_.chunks + lag(schedule.depth())) return true;
       state.round = 0;
       state.is_done = !schedule.sequel;
       if (schedule.sequel) state.schedule = schedule.sequel.get();
@@ -92,7 +97,7 @@ class Machine {
     const algorithms::Step& step = schedule.steps[state.cursor];
     require(state.cursor == 0 || step.lag >= schedule.steps[state.cursor - 1].lag, "a lag falls");
     require(step.width <= schedule.width && (!step.partial || schedule.has_partials), "a message overflows its slot");
-    const int chunk = state.round - step.lag;
+    const int chunk = state.round - lag(step.lag);
     if (chunk >= 0 && chunk < scenario_.chunks && !run_step(rank, step, chunk)) return false;
     ++state.cursor;
     return true;
@@ -213,6 +218,30 @@ std::string verify(const Scenario& scenario) {
     return violation.what();
   }
   return "";
+}
+
+Scenario scenario_of(int size, const Generator& generate) {
+  Scenario scenario;
+  for (int rank = 0; rank < size; ++rank) scenario.schedules.push_back(generate({rank, size}));
+  return scenario;
+}
+
+Scenario all_reduce_of(int size, const Generator& generate) {
+  Scenario scenario = scenario_of(size, generate);
+  scenario.output_blocks = scenario.schedules[0].slices;
+  scenario.expected = [size](int, int block, int chunk) { return canonical_sum(size, block, chunk); };
+  return scenario;
+}
+
+void expect_sound(Scenario scenario, const std::function<int(int, int)>& in_place) {
+  for (const int chunks : {1, 2, 21}) {
+    for (const auto& alias : {std::function<int(int, int)>(), in_place}) {
+      scenario.chunks = chunks;
+      scenario.aliased_output = alias;
+      ++scenario.seed;
+      EXPECT_EQ(verify(scenario), "") << chunks << " chunks, " << (alias ? "in place" : "out of place");
+    }
+  }
 }
 
 }  // namespace rw::test

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "algorithms/schedule.hpp"
+#include "algorithms/generate.hpp"
 
 namespace rw::test {
 
@@ -30,5 +30,16 @@ std::string canonical_sum(int size, int block, int chunk);
 /// Empty if each output is as expected, nothing deadlocks or is left over, no input or live slot is overwritten,
 /// everything fits its slot, and only real links are used. Otherwise the first violation.
 std::string verify(const Scenario& scenario);
+
+using Generator = std::function<algorithms::Schedule(algorithms::RankInfo)>;
+
+Scenario scenario_of(int size, const Generator& generate);
+/// Expects the canonical sum in every slice.
+Scenario all_reduce_of(int size, const Generator& generate);
+
+inline int same_block(int /*rank*/, int block) { return block; }
+
+/// Verifies out of place and in place, with fewer and with more chunks than a channel has slots.
+void expect_sound(Scenario scenario, const std::function<int(int, int)>& in_place = same_block);
 
 }  // namespace rw::test

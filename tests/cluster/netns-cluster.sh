@@ -17,7 +17,7 @@
 # Settings: NET_RAILS (2), NET_SHUFFLE (a seed for the cable order; 0 follows the ranks), NET_RANKS (for each host; 1),
 #   NET_ADDRESSES (24, 30, 31, ipv6, or twins for all rails of a cable in one /24), NET_MBIT (shapes each rail),
 #   NET_MANAGEMENT (1; with 0, a ring of three meets over its cables), NET_PREFIX (of mgmt0's addresses; 10.0),
-#   NET_TIMEOUT (150 s).
+#   NET_ADJACENT (0 deals the ranks to the hosts in turn; 1 gives each host adjacent ones), NET_TIMEOUT (150 s).
 # Exit status: 0 all ranks passed, 1 some failed, 77 namespaces cannot be made, 124 timeout, 2 usage.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
@@ -167,7 +167,7 @@ export PATH=/run/bin:$PATH WORLD_SIZE=$size MASTER_ADDR=host0 MASTER_PORT=29500 
 export LOCAL_WORLD_SIZE=${NET_RANKS:-1}
 processes=()
 for ((rank = 0; rank < size; rank++)); do
-  host=$((rank % hosts))
+  host=$((${NET_ADJACENT:-0} ? rank / LOCAL_WORLD_SIZE : rank % hosts))
   # shellcheck disable=SC2016 # the inner shell expands these
   RANK=$rank ip netns exec "host$host" unshare --uts sh -c \
     'hostname "host$0" && mount --bind "/run/hosts.$0" /etc/hosts && exec "$@"' "$host" "$@" >"/run/output.$rank" 2>&1 &

@@ -82,9 +82,11 @@ TEST(Plan, WithAThousandHostsAnAllReduceNeedsAtMost64ConnectionsAndAHostUsesAllI
     }
   }
   const plan::Plan plan = plan_of(inputs);
+  algorithms::Fabric fabric;
+  for (int rank = 0; rank < plan.size(); ++rank) fabric.layout.host_of.push_back(plan.host_of(rank));
   for (const int rank : {0, 1, 7, 8, 4096, 8191}) {
     std::size_t connections = 7;
-    for (const int peer : algorithms::ScheduleCache::regular_peers({rank, plan.size()}))
+    for (const int peer : algorithms::ScheduleCache::regular_peers({rank, plan.size()}, fabric))
       connections += plan.route(rank, peer).paths.size();
     EXPECT_LE(connections, 64) << rank;
   }

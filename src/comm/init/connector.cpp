@@ -2,6 +2,7 @@
 
 #include "algorithms/schedule_cache.hpp"
 #include "comm/connections/lazy_link.hpp"
+#include "comm/init/fabric.hpp"
 #include "transport/pass_files.hpp"
 #include "transport/probe.hpp"
 #include "transport/shm_link.hpp"
@@ -33,7 +34,7 @@ Connector::Connector(const connections::JobContext& job, const connections::Memb
       streams_(members.size()) {
   if (rank_ < 0) return;
   control_peers_ = monitor::Monitor::neighbours(rank_, size());
-  network_peers_ = algorithms::ScheduleCache::regular_peers({rank_, size()});
+  network_peers_ = algorithms::ScheduleCache::regular_peers({rank_, size()}, fabric_of(job, members));
   std::erase_if(network_peers_, [&](int peer) { return is_mapped(peer); });
   if (plan_.uses(Transport::kVerbs) || plan_.inputs().transport == Transport::kVerbs) {
     job.connection_manager->verbs().expect_streams(count_verbs_streams());

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <set>
 
-#include "algorithms/schedule_cache.hpp"
+#include "comm/init/fabric.hpp"
 #include "rankwire/model/units.hpp"
 #include "rankwire/report/json_parts.hpp"
 
@@ -75,11 +75,13 @@ class PortUses {
 
 /// Stops early if `visit` returns false.
 void for_each_pair(const plan::Plan& plan, const auto& visit) {
-  std::vector<int> everyone(std::min(plan.size(), kMaxListedRanks));
+  std::vector<int> everyone(plan.size());
   std::iota(everyone.begin(), everyone.end(), 0);
+  const algorithms::Fabric fabric{.layout = comm::init::layout_of(plan, everyone)};
   for (int a = 0; a < plan.size(); ++a) {
-    for (const int b :
-         plan.size() <= kMaxListedRanks ? everyone : algorithms::ScheduleCache::regular_peers({a, plan.size()})) {
+    for (const int b : plan.size() <= kMaxListedRanks
+                           ? everyone
+                           : algorithms::ScheduleCache::regular_peers({a, plan.size()}, fabric)) {
       if (b > a && !visit(a, b)) return;
     }
   }
