@@ -65,8 +65,7 @@ class Track:
     def prefix(self, package: str) -> Path:
         return self.build / "peers" / package
 
-    def prepare(self, package: str) -> str:
-        """Installs one MPI, builds the race against it, and returns its version."""
+    def install(self, package: str) -> Path:
         prefix = self.prefix(package)
         if not (prefix / "bin/mpirun").exists():
             installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
@@ -74,6 +73,11 @@ class Track:
                 sys.exit("The MPI libraries come from conda-forge: install micromamba, mamba or conda first.")
             channel = ["--override-channels", "-c", "conda-forge"]
             subprocess.run([installer, "create", "-q", "-y", "-p", prefix, *channel, *PACKAGES[package]], check=True)
+        return prefix
+
+    def prepare(self, package: str) -> str:
+        """Installs one MPI, builds the race against it, and returns its version."""
+        prefix = self.install(package)
         command = [os.environ.get("CXX", "c++"), "-std=c++20", "-O3", "-DOMPI_SKIP_MPICXX", str(HERE / "race.cpp")]
         command += [f"-I{folder}" for folder in (ROOT / "include", ROOT / "src", prefix / "include")]
         command += ["-o", str(prefix / "race")]
