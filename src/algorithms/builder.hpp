@@ -7,6 +7,10 @@
 
 namespace rw::algorithms {
 
+/// A chunk is read this many rounds after it was sent to another host, so that the next ones keep the wire busy. Each
+/// such channel carries one chunk a round, and so holds at most one more than this.
+inline constexpr int kNetworkLag = 3;
+
 constexpr Range input(int block = 0) { return {Place::kInput, block}; }
 constexpr Range output(int block = 0) { return {Place::kOutput, block}; }
 constexpr Range scratch(int block = 0) { return {Place::kScratch, block}; }
@@ -16,6 +20,11 @@ constexpr Range inbox(int peer) { return {Place::kInbox, 0, peer}; }
 /// block of the input.
 constexpr Range measure_of(Range range) {
   return range.place == Place::kInput || range.place == Place::kOutput ? range : input();
+}
+
+/// The list's size if `value` is not in it.
+inline int position_in(const std::vector<int>& list, int value) {
+  return static_cast<int>(std::find(list.begin(), list.end(), value) - list.begin());
 }
 
 class Builder {

@@ -1,5 +1,7 @@
 #include "algorithms/generate.hpp"
 
+#include <numeric>
+
 #include "algorithms/builder.hpp"
 
 namespace rw::algorithms {
@@ -187,16 +189,28 @@ Schedule all_gather_schedule(RankInfo self) {
   return std::move(build.schedule);
 }
 
-/// Each block goes round the ranks: N - 1 hops, but a rank talks to only two others.
 Schedule ring_all_gather_schedule(RankInfo self) {
-  Builder build(self);
-  const auto behind = [&](int steps) { return (self.rank - steps + self.size) % self.size; };
-  build.copy(input(), output(self.rank));
-  for (int turn = 0; turn < self.size - 1; ++turn) {
-    build.send(behind(-1), output(behind(turn)));
-    build.receive(behind(1), output(behind(turn + 1)));
+  std::vector<int> ring(self.size);
+  std::iota(ring.begin(), ring.end(), 0);
+  return all_gather_around(self, ring);
+}
+
+/// Each block goes round the ranks: N - 1 hops, but a rank talks to only two others. A hop is a schedule of its own, so
+/// that several chunks of its block are on the wire at a time.
+Schedule all_gather_around(RankInfo self, const std::vector<int>& ring) {
+  const int position = position_in(ring, self.rank);
+  const auto behind = [&](int steps) { return ring[(position - steps + self.size) % self.size]; };
+  Builder first(self);
+  first.copy(input(), output(self.rank));
+  for (int turn = self.size - 2; turn >= 0; --turn) {
+    Builder hop(self);
+    hop.send(behind(-1), output(behind(turn)));
+    hop.trail_by(kNetworkLag);
+    hop.receive(behind(1), output(behind(turn + 1)));
+    hop.schedule.sequel = std::move(first.schedule.sequel);
+    first.schedule.sequel = std::make_shared<const Schedule>(std::move(hop.schedule));
   }
-  return std::move(build.schedule);
+  return std::move(first.schedule);
 }
 
 Schedule reduce_scatter_schedule(RankInfo self) {

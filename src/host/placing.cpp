@@ -33,17 +33,12 @@ std::optional<transport::Grant> Operation::grant_for(int peer, const std::byte* 
 void Operation::give_grants() {
   phase_ = Phase::kSteps;
   const monitor::Call call{number_, message_signature(0)};
-  for (const int peer : work_.unmapped_peers) {
-    bool sends_to_us = false;
-    for (const algorithms::Schedule* part = schedule_; part != nullptr; part = part->sequel.get()) {
-      sends_to_us = sends_to_us || std::ranges::any_of(part->steps, [&](const algorithms::Step& step) {
-                      return step.action == algorithms::Action::kReceive && step.peer == peer;
-                    });
+  for (const algorithms::Schedule* part = schedule_; part != nullptr; part = part->sequel.get()) {
+    for (const algorithms::Step& step : part->steps) {
+      if (step.action != algorithms::Action::kReceive || !channel(step.peer).owes_grant(number_)) continue;
+      // In place, a chunk may come only after ours has left.
+      channel(step.peer).give_grant(call, leader_ == nullptr ? grant_for(step.peer, task_.out, task_.out_blocks.total) : std::nullopt);
     }
-    if (!sends_to_us || !channel(peer).link().may_place()) continue;
-    // In place, a chunk may come only after ours has left.
-    channel(peer).give_grant(call,
-                             leader_ == nullptr ? grant_for(peer, task_.out, task_.out_blocks.total) : std::nullopt);
   }
 }
 

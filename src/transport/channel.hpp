@@ -74,6 +74,9 @@ class Channel {
     // A credit for more than was sent has only partly landed.
     if (const std::uint64_t credit = link_->signal(credit_offset_); credit <= sent_)
       credited_ = std::max(credited_, credit);
+    // A credit that rides is not sent again, and its message may be one that we read only after this send.
+    for (std::uint64_t unread = read_ + 1; !has_room() && link_->signal(slot_offset(unread)) == unread; ++unread)
+      take_credit(unread);
     return has_room();
   }
 
@@ -130,9 +133,12 @@ class Channel {
 
   // ---- Receiving ----
 
+  bool owes_grant(std::uint64_t call) const { return granted_call_ != call && link_->may_place(); }
+
   /// Tells the peer where this call's payloads are to go; with no `grant`, to the slots. A sender that looks for a
   /// grant sends no payload before it has read it, so the next call's cannot overwrite one that is needed.
   void give_grant(const monitor::Call& call, const std::optional<Grant>& grant) {
+    granted_call_ = call.number;
     const Envelope envelope{call.signature, 0, grant ? MessageKind::kPlaced : MessageKind::kData};
     link_->put({grant_offset_, call.number, std::bit_cast<decltype(Put::note)>(envelope),
                 grant_offset_ + Put::kSignalBytes, grant ? &*grant : nullptr, grant ? sizeof(Grant) : 0});
@@ -249,12 +255,14 @@ class Channel {
     return !is_in_backlog;
   }
 
-  void finish_reading() {
-    const auto* envelope = reinterpret_cast<const Envelope*>(next_slot() + kEnvelopeOffset);
+  void finish_reading() { take_credit(++read_); }
+
+  void take_credit(std::uint64_t message) {
+    const auto* envelope =
+        reinterpret_cast<const Envelope*>(link_->arena().data() + slot_offset(message) + kEnvelopeOffset);
     // A credit that travelled alone may have overtaken this one, which then seems to cover more than was sent.
     const auto fresh = static_cast<std::uint16_t>(envelope->credit - credited_);
     if (credits_ride_ && fresh <= sent_ - credited_) credited_ += fresh;
-    ++read_;
   }
 
   Link* link_;
@@ -270,6 +278,7 @@ class Channel {
   std::uint64_t loans_ = 0;
   std::uint64_t read_ = 0;
   std::uint64_t read_credited_ = 0;
+  std::uint64_t granted_call_ = 0;
   bool sent_to_backlog_ = false;
   bool answered_to_backlog_ = false;
   bool delivered_ = false;  ///< The link is putting the awaited payload at its destination by itself.

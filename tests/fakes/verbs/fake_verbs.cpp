@@ -121,7 +121,7 @@ class Nic {
 
   /// Packets for a queue pair that is gone get no answer, and the retries outlast any test.
   bool can_move(const Pair& pair) const {
-    if (pair.has_lost_packet) return false;
+    if (state.is_paused || pair.has_lost_packet) return false;
     const auto peer = pairs.find(pair.attributes.dest_qp_num);
     if (peer == pairs.end() || peer->second.state < IBV_QPS_RTR || peer->second.state == IBV_QPS_ERR) return false;
     return !is_held(pair.sends.front());

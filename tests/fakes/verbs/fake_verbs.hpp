@@ -23,6 +23,7 @@ struct State {
   std::size_t memlock_bytes = SIZE_MAX;
   /// As under adaptive routing, the writes of queue pairs made from now on land in any order. They complete in order.
   bool reorders_writes = true;
+  bool is_paused = false;
   bool requires_route_header = false;
   /// The next post is lost. It is repeated when a later one shows the gap to the receiver, or after the attempt's time,
   /// which no test waits for.

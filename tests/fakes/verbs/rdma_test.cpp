@@ -308,6 +308,24 @@ TEST_F(Rdma, ALinkThatIsMadeOnDemandPlacesToo) {
   });
 }
 
+TEST_F(Rdma, InALargeJobAnAllGatherKeepsSeveralChunksOnEachLink) {
+  constexpr int kRanks = plan::Plan::kMaxMeshRanks + 1;
+  constexpr std::size_t kBlock = 512 * 1024;
+  ranks(kRanks, [&](rw_comm* comm, int) {
+    const Mapping memory = std::move(*Mapping::zeros(kRanks * kBlock));
+    const Bytes own(kBlock);
+    together->arrive_and_wait();
+    fake_verbs::with_state([](fake_verbs::State& state) { state.is_paused = true; });
+    rw_request* request = nullptr;
+    EXPECT_RW_OK(comm, rw_iall_gather(comm, own.data(), memory.data(), kBlock, RW_U8, &request));
+    together->arrive_and_wait();
+    EXPECT_GE(fake_verbs::state().bytes_in_flight, kRanks * kBlock);
+    together->arrive_and_wait();
+    rw_comm_abort(comm);
+    EXPECT_NE(rw_wait(comm, request), RW_OK);
+  });
+}
+
 TEST(Arena, ItsPagesPreferTheNumaNodeOfItsRail) {
   const auto domains = std::make_shared<transport::verbs::Domains>();
   const auto arena = *transport::verbs::Arena::create(1 << 20);
