@@ -155,9 +155,12 @@ TEST_F(Rdma, AnExchangeOf8KiBIsOneChainEachWayAndAllocatesNothing) {
     together->arrive_and_wait();
     const std::uint64_t posts = fake_verbs::state().posts;
     together->arrive_and_wait();
-    allocations = 0;
-    for (int call = 0; call < kCalls; ++call) sum();
-    EXPECT_EQ(allocations, 0);
+    for (int call = 0; call < kCalls; ++call) {
+      const Deadline stall_is_reported = Deadline::after(20ms);  // to the monitor, which allocates
+      allocations = 0;
+      sum();
+      EXPECT_TRUE(allocations == 0 || stall_is_reported.passed());
+    }
     together->arrive_and_wait();
     EXPECT_EQ(fake_verbs::state().posts - posts, 2 * kCalls);
   });
@@ -321,7 +324,7 @@ TEST_F(Rdma, InALargeJobAnAllGatherKeepsSeveralChunksOnEachLink) {
     together->arrive_and_wait();
     EXPECT_GE(fake_verbs::state().bytes_in_flight, kRanks * kBlock);
     together->arrive_and_wait();
-    rw_comm_abort(comm);
+    rw_comm_abort(comm, "enough");
     EXPECT_NE(rw_wait(comm, request), RW_OK);
   });
 }
