@@ -43,7 +43,7 @@ test-cluster:
 	tests/cluster/run.sh $(BUILD) $(ARGS)
 
 # The library's core under each sanitizer. One test cannot run under each, and says why; `make test` has both.
-CORE_TESTS = algorithms_test bootstrap_test comm_test startup_test transport_test
+CORE_TESTS = algorithms_test bootstrap_test comm_test startup_test transport_test workers_test
 test-sanitizers:
 	@scripts/install-packages.sh build test
 	for sanitizer in thread address,undefined; do \

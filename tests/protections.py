@@ -189,6 +189,16 @@ PROTECTIONS = [
      "has_missed_heartbeat_ = outlet().is_congested();", "", "bootstrap", "*ReadNoHeartbeats"),
     ("an open request's buffers are taken back too", "src/host/engine.cpp", "head->operation->give_up();",
      "(void)head;", "comm", "*APeerThatResumes*"),
+    ("a call waits for its workers", "src/host/worker_pool.cpp", "std::memory_order_acquire) == State::kIdle;",
+     "std::memory_order_acquire) != State::kPosted;", "workers", "*HaveFinishedWhen*"),
+    ("workers sleep after a call", "src/host/worker_pool.cpp", "is_engaged.store(false,", "is_engaged.store(true,",
+     "workers", "*SleepBetweenCalls"),
+    ("a forked child has its own workers", "src/host/worker_pool.cpp", "std::construct_at(&of_process());", "",
+     "workers", "*InAForkedChild"),
+    ("a wide chunk waits for the narrow ones under it", "src/host/operation.cpp", "< position_ + chunk_bytes_ &&",
+     "<= position_ &&", "workers", "*ChunksOfTwoSizes"),
+    ("a quota is not yielded away", "src/host/engine.cpp", "? kRationedYieldFor :", "? kYieldFor :", "workers",
+     "*AWaitSoonSleeps"),
 ]  # fmt: skip
 
 

@@ -16,7 +16,7 @@ std::size_t one_shot_limit(int size, const Fabric& fabric) {
   // Between two ranks both algorithms move the same bytes; only shared memory gains, from folding in the slot.
   if (size == 1 || (size == 2 && !fabric.all_mapped)) return std::numeric_limits<std::size_t>::max();
   const bool hops_are_dear = fabric.crowded || !fabric.all_mapped;
-  return (hops_are_dear ? 32 * 1024 : 2 * 1024) / (size - 1);
+  return (hops_are_dear ? 32 * 1024 : fabric.one_shot_bytes) / (size - 1);
 }
 
 }  // namespace

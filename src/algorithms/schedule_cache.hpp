@@ -17,8 +17,8 @@ struct Fabric {
   Algorithm forced = Algorithm::kAuto;
   bool any_order = false;  ///< `reduction=fastest`.
   Layout layout = {};
-  /// Below this, the copies that a direct all-reduce saves cost less than its exchange of offers.
-  std::size_t min_direct_bytes = 16 * 1024;
+  std::size_t min_direct_bytes = 16 * 1024;  ///< See plan::Thresholds, for the next too.
+  std::size_t one_shot_bytes = 2 * 1024;
 };
 
 /// All of one rank's schedules, and the choice between them. They are built at start-up, except that a large

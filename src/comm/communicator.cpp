@@ -75,15 +75,15 @@ algorithms::Layout layout_of(const plan::Plan& plan, const connections::Members&
 
 algorithms::Fabric fabric_of(const connections::JobContext& job, const connections::Members& members) {
   const plan::Plan& plan = *job.plan;
-  algorithms::Fabric fabric = {plan.slot_bytes(members),
+  algorithms::Fabric fabric = {plan.chunk_bytes(members),
                                plan.all_mapped(members),
                                plan.crowded(),
                                job.settings.schedule,
                                job.settings.reduction == Reduction::kFastest,
                                layout_of(plan, members)};
-  // With no claims to make, it pays sooner.
-  if (!claiming_pays() && !fabric.crowded)
-    fabric.min_direct_bytes = std::min(fabric.min_direct_bytes, 2048 * members.size());
+  const plan::Thresholds thresholds = plan.thresholds(members);
+  fabric.min_direct_bytes = thresholds.min_direct_bytes;
+  fabric.one_shot_bytes = thresholds.one_shot_bytes;
   return fabric;
 }
 
@@ -132,7 +132,7 @@ Communicator::Communicator(init::CommSetup comm_setup, std::unique_ptr<monitor::
       monitor_(std::move(monitor)),
       shared_(rank()),
       tasks_(self_, fabric_of(*job_, members_), shared_),
-      engine_({rank(), std::move(comm_setup.peers), plan().slot_bytes(members_), *monitor_}, plan().crowded(),
+      engine_({rank(), std::move(comm_setup.peers), *monitor_, host::Tuning::of(plan(), members_, job_->rank)},
               settings().timeout) {}
 
 Communicator::~Communicator() {

@@ -18,6 +18,13 @@ constexpr Duration kMaxPollInterval = std::chrono::milliseconds(250);
 constexpr Duration kYieldFor = 2ms;
 constexpr Duration kMaxSleep = 1ms;
 
+/// A yield with nothing else to run returns at once, so under a quota it costs as much as a spin. This is still longer
+/// than the shortest sleep, with its timer's slack.
+constexpr Duration kRationedYieldFor = 100us;
+
+/// Workers go to sleep once a peer is later than one thread's time for a wide chunk.
+constexpr Duration kWorkersWaitFor = 200us;
+
 constexpr Duration kSlowYield = 500us;
 constexpr Duration kNoYieldFor = 200ms;
 
@@ -100,10 +107,10 @@ const Operation* Request::first_unfinished() const {
   return nullptr;
 }
 
-Engine::Engine(Workspace workspace, bool crowded, Duration timeout)
+Engine::Engine(Workspace workspace, Duration timeout)
     : work_(std::move(workspace)),
       watchdog_(work_.rank, work_.monitor, timeout),
-      spins_(crowded ? 0 : kSpins),
+      spins_(work_.tuning.crowded ? 0 : kSpins),
       pool_(kFirstRequests),
       queues_(1 + 2 * work_.peers.size()) {
   heads_.reserve(queues_.size());
@@ -139,6 +146,7 @@ bool Engine::shut_down() {
 [[gnu::noinline]] Status Engine::interpret(const Task& task, std::uint64_t number, int steps_done) {
   Operation operation(task, number, work_);
   operation.skip(steps_done);
+  const Team::Scope with_workers(work_.team);
   FailureGrace grace(work_.monitor, true);
   for (int spins = spins_; grace.lasts();) {
     const std::uint64_t steps_before = work_.steps_done;
@@ -292,6 +300,7 @@ Result<Request*> Engine::enqueue(std::span<const Task> tasks, bool is_alone) {
 /// Waits for the request and releases it.
 Status Engine::finish(Request& request) {
   Status status;
+  const Team::Scope with_workers(work_.team);
   FailureGrace grace(work_.monitor, !work_.monitor.has_failed());
   for (int idle_passes = 0; const Operation* unfinished = request.first_unfinished();) {
     if (!grace.lasts()) {
@@ -366,10 +375,14 @@ Duration Engine::note_stall(const Operation& stuck, bool caller_is_blocked) {
 }
 
 void Engine::rest(const Operation& stuck) {
-  if (work_.monitor.has_failed()) return std::this_thread::sleep_for(kMaxSleep / 8);
+  if (work_.monitor.has_failed()) {
+    work_.team.rest();
+    return std::this_thread::sleep_for(kMaxSleep / 8);
+  }
   const Duration waited = note_stall(stuck, true);
   const Clock::time_point start = Clock::now();
-  if (waited >= kYieldFor || start < no_yield_until_) {
+  if (waited >= kWorkersWaitFor) work_.team.rest();
+  if (waited >= (work_.tuning.share.is_rationed ? kRationedYieldFor : kYieldFor) || start < no_yield_until_) {
     return work_.peers[stuck.awaited_peer()].collectives.link().sleep(sleep_after(waited));
   }
   std::this_thread::yield();

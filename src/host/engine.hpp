@@ -44,7 +44,7 @@ class Request {
 
 class Engine {
  public:
-  Engine(Workspace workspace, bool crowded, Duration timeout);
+  Engine(Workspace workspace, Duration timeout);
   ~Engine();
 
   /// Runs a call to its end; inside a group, only queues it.

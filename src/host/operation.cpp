@@ -8,18 +8,13 @@
 namespace rw::host {
 namespace {
 
-/// Above this, much of a peer's input has left a 32 MiB cache before the peer rewrites it, and claiming gains nothing.
-constexpr std::size_t kMaxClaimedBytes = 16 << 20;
+/// A direct all-reduce needs no slots, so a team's chunks are only as short as noticing a failure asks.
+constexpr std::size_t kWideDirectChunkBytes = 4 << 20;
 
-/// Above this, the CPU's own prefetching keeps the fold busier than fetching the whole operand first.
-constexpr std::size_t kMaxOwnedBytes = 4096;
-
-/// Channel::claim for a peer's input, which must keep its value. No other rank reads this slice during the call.
-void claim_unchanged(std::byte* lines, std::size_t bytes) {
-  for (std::size_t at = 0; at < bytes; at += kCacheLineBytes) {
-    const std::atomic_ref byte(lines[at]);
-    byte.store(byte.load(std::memory_order_relaxed), std::memory_order_relaxed);
-  }
+/// Whether a task's chunks fill wide slots. Both ends of a message come to the same answer.
+bool has_wide_chunks(const Task& task, const Tuning& tuning) {
+  return task.longest_block >= Team::kMinBlockBytes && tuning.slot_bytes > tuning.chunk_bytes &&
+         task.signature.collective() != algorithms::Collective::kAllToAllV;  // Its longest block differs between ranks.
 }
 
 std::size_t to_elements(std::size_t bytes, const monitor::Signature& signature) {
@@ -28,15 +23,20 @@ std::size_t to_elements(std::size_t bytes, const monitor::Signature& signature) 
 
 }  // namespace
 
-Workspace::Workspace(int own_rank, std::vector<Peer> all_peers, std::size_t bytes_per_slot,
-                     monitor::Monitor& own_monitor)
+Tuning Tuning::of(const plan::Plan& plan, std::span<const int> members, int job_rank) {
+  return {plan.slot_bytes(members), plan.chunk_bytes(members), plan.thresholds(members), plan.cpu_share(job_rank),
+          plan.crowded()};
+}
+
+Workspace::Workspace(int own_rank, std::vector<Peer> all_peers, monitor::Monitor& own_monitor, Tuning planned)
     : rank(own_rank),
       peers(std::move(all_peers)),
-      slot_bytes(bytes_per_slot),
       monitor(own_monitor),
-      scratch(slot_bytes),
+      scratch(planned.slot_bytes),
       operands(peers.size()),
-      results(peers.size()) {
+      results(peers.size()),
+      tuning(std::move(planned)),
+      team(tuning.share.cpus) {
   for (int peer = 0; peer < std::ssize(peers); ++peer) {
     if (!peers[peer].collectives.link().is_mapped()) unmapped_peers.push_back(peer);
   }
@@ -47,8 +47,11 @@ Operation::Operation(const Task& task, std::uint64_t number, Workspace& work)
       number_(number),
       work_(work),
       schedule_(task.schedule),
-      chunk_bytes_(work.slot_bytes),
+      chunk_bytes_(has_wide_chunks(task, work.tuning) ? work.tuning.slot_bytes : work.tuning.chunk_bytes),
       phase_(task.direct != nullptr ? Phase::kOffering : Phase::kSteps) {
+  // A rank that is alone knows of no others, though they may be there.
+  if (task.longest_block >= Team::kMinBlockBytes && work.peers.size() > 1)
+    threads_ = work.team.threads_for(task.longest_block);
   if (schedule_->has_partials) chunk_bytes_ /= widened(1);
   if (schedule_->width > 1) chunk_bytes_ = std::bit_floor(chunk_bytes_ / schedule_->width);
 }
@@ -90,6 +93,7 @@ bool Operation::negotiate() {
   };
   if (others(hear_offer)) {
     schedule_ = task_.direct;
+    if (has_wide_chunks(task_, work_.tuning)) chunk_bytes_ = kWideDirectChunkBytes;
   } else if (!declined) {
     return false;
   }
@@ -174,31 +178,50 @@ bool Operation::run_step(const algorithms::Step& step, const Chunk& chunk) {
     case algorithms::Action::kSend:
     case algorithms::Action::kSendKeepSlot: {
       if (!await_room(step.peer, chunk.offset >= transport::Channel::kSlots * chunk_bytes_)) return false;
-      const std::span<std::byte> from = span_of(step.from);
+      std::span<std::byte> from = span_of(step.from);
+      if (team_copies(step.peer)) [[unlikely]] {
+        work_.team.copy(threads_, {channel(step.peer).next_payload(from.size()), from.size()}, from.data());
+        from = {};
+      }
       const transport::Envelope envelope{message_signature(chunk.block_bytes), static_cast<std::uint32_t>(number_)};
       channel(step.peer).send(envelope, from.data(), from.size());
       if (step.action == algorithms::Action::kSendKeepSlot) channel(step.peer).expect_reply();
       return true;
     }
     case algorithms::Action::kReceive: {
-      if (leader_ != nullptr && leader_->position_ <= position_ && !leader_->is_done_) {
+      if (leader_ != nullptr && leader_->position_ < position_ + chunk_bytes_ && !leader_->is_done_) {
         awaited_peer_ = leader_->schedule_->steps.front().peer;
         needs_matching_call_ = false;
         return false;
       }
-      const std::span<std::byte> to = span_of(step.to);
+      std::span<std::byte> to = span_of(step.to);
       if (!await_data(step.peer, chunk, to)) return false;
+      if (team_copies(step.peer)) [[unlikely]] {
+        work_.team.copy(threads_, to, channel(step.peer).payload(to.size()),
+                        claiming_pays() ? Team::Source::kClaim : Team::Source::kOwn);
+        to = {};
+      }
       channel(step.peer).take(to);
       return true;
     }
     case algorithms::Action::kReceiveReply: {
       const std::span<std::byte> to = span_of(step.to);
-      return await(step.peer, true, [&] { return channel(step.peer).collect(to); });
+      if (!team_copies(step.peer)) [[likely]]
+        return await(step.peer, true, [&] { return channel(step.peer).collect(to); });
+      const std::byte* reply = channel(step.peer).reply_payload(to.size());
+      if (!await(step.peer, true, [&] { return channel(step.peer).collect({}); })) return false;
+      work_.team.copy(threads_, to, reply, claiming_pays() ? Team::Source::kLeave : Team::Source::kOwn);
+      return true;
     }
     case algorithms::Action::kCopy: {
       const std::byte* from = address(step.from, chunk);
       std::byte* to = address(step.to, chunk);
-      if (from != to && chunk.bytes != 0) std::memcpy(to, from, chunk.bytes);
+      if (from == to || chunk.bytes == 0) return true;
+      if (threads_ > 1) {
+        work_.team.copy(threads_, {to, chunk.bytes}, from);
+      } else {
+        std::memcpy(to, from, chunk.bytes);
+      }
       return true;
     }
     case algorithms::Action::kFold: return run_fold(step, chunk);
@@ -226,35 +249,54 @@ bool Operation::run_fold(const algorithms::Step& step, const Chunk& chunk) {
     operands[i] = payload;
     const bool is_overwritten = step.replies && channel(operand.peer).link().is_mapped();
     if (is_overwritten) results[result_count++] = payload;
-    if (is_overwritten && chunk.bytes <= kMaxOwnedBytes && !claiming_pays()) {
+    if (is_overwritten && chunk.bytes <= work_.tuning.thresholds.max_owned_bytes) {
       prefetch_to_own(payload, chunk.bytes);
     } else {
       prefetch(payload, chunk.bytes);
     }
   }
 
-  reduce::fold(task_.signature.type(), task_.signature.op(),
-               {.operands = {operands, operand_count},
-                .results = {results, result_count},
-                .count = to_elements(chunk.bytes, task_.signature),
-                .ranks = static_cast<int>(work_.peers.size()),
-                .resumes = step.resumes,
-                .finishes = !step.partial});
+  const reduce::Fold fold{.operands = {operands, operand_count},
+                          .results = {results, result_count},
+                          .count = to_elements(chunk.bytes, task_.signature),
+                          .ranks = static_cast<int>(work_.peers.size()),
+                          .resumes = step.resumes,
+                          .finishes = !step.partial};
+  const bool is_in_team = threads_ > 1 && Team::can_fold(fold);
+  if (is_in_team) [[unlikely]] {
+    fold_in_team(step, fold);
+  } else {
+    reduce::fold(task_.signature.type(), task_.signature.op(), fold);
+  }
 
   for (std::size_t i = 0; i < operand_count; ++i) {
     const algorithms::Range& operand = step.operands[i];
-    if (operand.place == algorithms::Place::kPeerInput && task_.in_blocks.total <= kMaxClaimedBytes &&
-        claiming_pays()) {
-      claim_unchanged(address(operand, chunk), chunk.bytes);
-    }
+    if (claims(operand) && !is_in_team) claim_unchanged(operands[i], chunk.bytes);
     if (operand.place != algorithms::Place::kInbox) continue;
     if (step.replies) {
       channel(operand.peer).reply(results[0], chunk.bytes);
     } else {
-      channel(operand.peer).release(operand_bytes(i));
+      channel(operand.peer).release(is_in_team ? 0 : operand_bytes(i));
     }
   }
   return true;
+}
+
+/// Each thread claims what it has read, so nothing is left for Channel::release to claim.
+[[gnu::noinline]] void Operation::fold_in_team(const algorithms::Step& step, const reduce::Fold& fold) {
+  std::uint64_t claimed = 0;
+  for (std::size_t i = 0; i < step.operands.size(); ++i) {
+    const algorithms::Range& operand = step.operands[i];
+    const bool frees_slot = operand.place == algorithms::Place::kInbox && !step.replies && team_copies(operand.peer);
+    if (claims(operand) || (frees_slot && claiming_pays())) claimed |= std::uint64_t{1} << i;
+  }
+  work_.team.fold(threads_, task_.signature.type(), task_.signature.op(), fold, claimed);
+}
+
+/// Whether to claim a peer's input once it is read. No other rank reads this slice during the call.
+bool Operation::claims(const algorithms::Range& operand) const {
+  return operand.place == algorithms::Place::kPeerInput &&
+         task_.in_blocks.total <= work_.tuning.thresholds.max_claimed_bytes;
 }
 
 /// Nobody drives the links between calls, so nothing that this operation put may be left waiting in them.

@@ -3,10 +3,23 @@
 #include <vector>
 
 #include "host/task.hpp"
+#include "host/team.hpp"
 #include "monitor/monitor.hpp"
+#include "plan/plan.hpp"
 #include "transport/channel.hpp"
 
 namespace rw::host {
+
+/// What the plan tells one rank's executor.
+struct Tuning {
+  static Tuning of(const plan::Plan& plan, std::span<const int> members, int job_rank);
+
+  std::size_t slot_bytes;
+  std::size_t chunk_bytes;
+  plan::Thresholds thresholds;
+  plan::CpuShare share;
+  bool crowded;
+};
 
 /// What one rank's operations run on. Only one collective runs at a time, so they share the scratch memory.
 struct Workspace {
@@ -17,17 +30,18 @@ struct Workspace {
     std::byte* output = nullptr;
   };
 
-  Workspace(int own_rank, std::vector<Peer> all_peers, std::size_t bytes_per_slot, monitor::Monitor& own_monitor);
+  Workspace(int own_rank, std::vector<Peer> all_peers, monitor::Monitor& own_monitor, Tuning planned);
 
   int rank;
   std::vector<Peer> peers;  ///< Indexed by rank, our own included.
-  std::size_t slot_bytes;
   monitor::Monitor& monitor;
   std::vector<int> unmapped_peers;
   std::vector<std::byte> scratch;
   std::vector<const std::byte*> operands;
   std::vector<std::byte*> results;
   std::uint64_t steps_done = 0;  ///< Changes whenever any operation makes progress.
+  Tuning tuning;
+  Team team;
 };
 
 /// Runs one task's schedule. It never waits beyond a short spin: it stops at a step that cannot be done yet, and
@@ -91,6 +105,7 @@ class Operation {
   bool run_rounds();
   bool run_step(const algorithms::Step& step, const Chunk& chunk);
   bool run_fold(const algorithms::Step& step, const Chunk& chunk);
+  void fold_in_team(const algorithms::Step& step, const reduce::Fold& fold);
   bool flush();
 
   bool await_room(int peer, bool after_full_ring);
@@ -100,6 +115,8 @@ class Operation {
   template <class Condition>
   bool await(int peer, bool needs_matching_call, Condition condition);
 
+  bool team_copies(int peer) const { return threads_ > 1 && channel(peer).link().is_mapped(); }
+  bool claims(const algorithms::Range& operand) const;
   transport::Channel& channel(int peer) const;
   monitor::Signature message_signature(std::size_t block_bytes) const;
   std::byte* address(const algorithms::Range& range, const Chunk& chunk) const;
@@ -111,6 +128,7 @@ class Operation {
   const algorithms::Schedule* schedule_;
   const Operation* leader_ = nullptr;
   std::size_t chunk_bytes_;
+  std::size_t threads_ = 1;   ///< Above 1, the team does the copies and folds.
   std::size_t position_ = 0;  ///< The round, as a byte offset into the blocks.
   std::size_t cursor_ = 0;    ///< The step within the round; while negotiating, the peer.
   int spins_ = 0;

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "topology/machine.hpp"
+#include "topology/system/cores.hpp"
+#include "topology/system/limits.hpp"
 #include "util/settings.hpp"
 
 namespace rw::plan {
@@ -18,17 +20,20 @@ struct HostInfo {
   topology::Machine machine = {};
   NameList interfaces = {};
   NameList adapters = {};
+  topology::system::Cores cores = {};
 
   /// Equal for ranks that can share memory. A name alone would not do: clones and namespaces repeat names.
   std::string identity() const { return host + '\n' + kernel + '\n' + stack; }
-  void fields(auto& archive) { archive(host, kernel, stack, bootstrap_ip, machine, interfaces, adapters); }
+  void fields(auto& archive) { archive(host, kernel, stack, bootstrap_ip, machine, interfaces, adapters, cores); }
 };
 
 struct RankFacts {
   int host_info = 0;
   std::vector<int> cpus = {};  ///< The CPUs that the rank may run on.
+  std::vector<topology::system::CpuQuota> quotas = {};
+  std::size_t max_threads = SIZE_MAX;
 
-  void fields(auto& archive) { archive(host_info, cpus); }
+  void fields(auto& archive) { archive(host_info, cpus, quotas, max_threads); }
 };
 
 /// A link that could not be made, or did not carry its probe.

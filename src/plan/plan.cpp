@@ -16,7 +16,8 @@ namespace {
 
 constexpr std::size_t kKiB = 1024;
 
-/// Large enough to hide the hand-over between cores, and small enough to stay in their caches.
+/// Large enough to hide the hand-over between cores, and small enough to stay in their caches. A slot has this
+/// much for each of a rank's threads.
 constexpr std::size_t kSharedMemorySlotBytes = 64 * kKiB;
 /// Large enough to hide a system call at each end. On loopback it beat 256 KiB and 512 KiB, whose rings outgrow L2.
 constexpr std::size_t kNetworkSlotBytes = 128 * kKiB;
@@ -77,7 +78,7 @@ Plan::Plan(PlanInputs inputs)
       uses_verbs_(finds_use_for(Transport::kVerbs)),
       uses_tcp_(finds_use_for(Transport::kTcp)),
       has_relays_((uses(Transport::kVerbs) && verbs_.needs_relays()) || (uses(Transport::kTcp) && tcp_.needs_relays())),
-      crowded_(is_crowded()),
+      crowded_(is_crowded(inputs_, has_relays_)),
       digest_(mix(mix(digest_of(encode(inputs_)), has_relays_ ? 1 : 0), crowded_ ? 1 : 0)) {
   find_dead_links();
 }
@@ -297,19 +298,12 @@ std::string Plan::describe(const DeadLink& link) const {
                      link.cause);
 }
 
-bool Plan::is_crowded() const {
-  struct Kernel {
-    std::size_t threads = 0;
-    std::set<int> cpus;
-  };
-  std::map<std::string, Kernel> machines;
-  for (const RankFacts& facts : inputs_.ranks) {
-    Kernel& machine = machines[inputs_.host_infos[facts.host_info].kernel];
-    machine.threads += has_relays_ ? 2 : 1;
-    machine.cpus.insert(facts.cpus.begin(), facts.cpus.end());
-  }
-  return std::any_of(machines.begin(), machines.end(),
-                     [](const auto& entry) { return entry.second.threads > entry.second.cpus.size(); });
+/// The members must be on one host.
+std::size_t Plan::fewest_threads(std::span<const int> members) const {
+  const std::map<int, CpuShare> shares = share_cpus(inputs_, members[0], has_relays_);
+  std::size_t fewest = kMaxThreads;
+  for (const int member : members) fewest = std::min(fewest, shares.at(member).cpus.size());
+  return members.size() > 1 ? std::max<std::size_t>(fewest, 1) : 1;
 }
 
 bool Plan::all_mapped(std::span<const int> members) const {
@@ -322,11 +316,16 @@ bool Plan::all_mapped(std::span<const int> members) const {
 }
 
 std::size_t Plan::slot_bytes(std::span<const int> members) const {
-  const std::size_t best = all_mapped(members) ? kSharedMemorySlotBytes : kNetworkSlotBytes;
+  const std::size_t best =
+      all_mapped(members) ? kSharedMemorySlotBytes * std::bit_floor(fewest_threads(members)) : kNetworkSlotBytes;
   const std::size_t affordable = std::bit_floor(kSlotBudgetBytes / members.size());
   // A tree gathers one element from every rank into one slot.
   const std::size_t needed = std::max(kMinSlotBytes, std::bit_ceil(members.size() * sizeof(double)));
   return std::max(needed, std::min(best, affordable));
+}
+
+std::size_t Plan::chunk_bytes(std::span<const int> members) const {
+  return std::min(slot_bytes(members), all_mapped(members) ? kSharedMemorySlotBytes : SIZE_MAX);
 }
 
 }  // namespace rw::plan

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "plan/cabling.hpp"
+#include "plan/cpus.hpp"
 #include "util/status.hpp"
 
 namespace rw::plan {
@@ -86,11 +87,15 @@ class Plan {
 
   bool all_mapped(std::span<const int> members) const;
 
-  /// Whether some machine has more busy threads than CPUs for them, so that spinning would keep another from running.
+  /// Whether some machine or quota has more busy threads than CPUs, so that spinning would keep another from running.
   bool crowded() const { return crowded_; }
+  CpuShare cpu_share(int rank) const { return share_cpus(inputs_, rank, has_relays_).at(rank); }
+  Thresholds thresholds(std::span<const int> members) const { return derive_thresholds(inputs_, members, crowded_); }
 
-  /// The payload of one slot, which is also the chunk that large messages are cut into.
+  /// The payload of one slot.
   std::size_t slot_bytes(std::span<const int> members) const;
+  /// What messages are cut into. It is less than a slot where slots are wide, for several threads to work on.
+  std::size_t chunk_bytes(std::span<const int> members) const;
 
   /// Equal on two ranks only if they will do the same.
   std::uint64_t digest() const { return digest_; }
@@ -104,7 +109,7 @@ class Plan {
   const FailedLink* find_shm_failed_link(int a, int b) const;
   void find_dead_links();
   bool finds_use_for(Transport transport) const;
-  bool is_crowded() const;
+  std::size_t fewest_threads(std::span<const int> members) const;
 
   PlanInputs inputs_;
   std::vector<int> host_of_;  ///< By host record, as is the next.

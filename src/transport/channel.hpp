@@ -84,8 +84,13 @@ class Channel {
   /// Requires a mapped link.
   void prepare_next(std::size_t bytes) {
     if (bytes > kSmallPayloadBytes || !has_room()) return;
-    claim(link_->peer_arena() + slot_offset(sent_ + 1) + payload_offset(bytes), std::max<std::size_t>(bytes, 1));
+    claim(next_payload(bytes), std::max<std::size_t>(bytes, 1));
   }
+
+  /// On a mapped link, where the next message's payload goes, and where the oldest outstanding reply will lie. A caller
+  /// that copies by itself then sends, or collects, no bytes. A collected reply stays until the next send.
+  std::byte* next_payload(std::size_t bytes) const { return sent_payload(sent_ + 1, bytes); }
+  std::byte* reply_payload(std::size_t bytes) const { return sent_payload(sent_ - loans_ + 1, bytes); }
 
   /// The message just sent expects a reply. Until all replies are collected, every further message must expect one too.
   void expect_reply() { ++loans_; }
@@ -175,6 +180,9 @@ class Channel {
 
   std::size_t slot_offset(std::uint64_t message) const { return slots_offset_ + message % kSlots * stride_; }
   std::byte* next_slot() const { return link_->arena().data() + slot_offset(read_ + 1); }
+  std::byte* sent_payload(std::uint64_t message, std::size_t bytes) const {
+    return link_->peer_arena() + slot_offset(message) + payload_offset(bytes);
+  }
   bool has_room() const { return sent_ - credited_ < kSlots && link_->is_flushed(); }
 
   bool has_arrived(std::size_t signal_offset, std::uint64_t message, std::span<std::byte> destination) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstring>
 
@@ -17,6 +18,14 @@ inline bool claiming_pays() {
 #else
   return true;
 #endif
+}
+
+/// Claims lines that must keep their value. Nobody else may be writing them.
+inline void claim_unchanged(const std::byte* lines, std::size_t bytes) {
+  for (std::size_t at = 0; at < bytes; at += kCacheLineBytes) {
+    const std::atomic_ref byte(const_cast<std::byte&>(lines[at]));
+    byte.store(byte.load(std::memory_order_relaxed), std::memory_order_relaxed);
+  }
 }
 
 /// Asks for the first lines of a range all at once. A loop that reads them would have only a few in flight.

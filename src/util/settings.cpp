@@ -133,6 +133,10 @@ Result<Settings> read_settings(const rw_options* options, const Environment& env
   RW_ASSIGN(const rw_options given, current_options(options));
   Settings settings;
   settings.stream_hold = given.stream_hold;
+  // OpenMP's variable may be a list, and a bad value is for OpenMP to refuse.
+  const std::string threads = environment("OMP_NUM_THREADS").value_or("");
+  if (const auto outermost = parse_number<std::size_t>(trim(threads.substr(0, threads.find(',')))); outermost > 0U)
+    settings.max_threads = *outermost;
   for (const Setting& setting : kSettings) {
     std::string source = fmt::format("rw_options.{}", setting.field);
     std::string value = setting.from_options(given);

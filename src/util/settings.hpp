@@ -69,6 +69,7 @@ struct Settings {
   std::string secret_file;
   DeviceSetting device;
   rw_stream_hold stream_hold = {};
+  std::size_t max_threads = SIZE_MAX;  ///< For large messages, the caller's included.
 };
 
 /// Takes each setting from `options` (which may be null), else from the environment, else its default.

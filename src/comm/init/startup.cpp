@@ -18,6 +18,7 @@ plan::HostInfo own_host_info(const std::string& bootstrap_ip, const Settings& se
   plan::HostInfo host_info{bootstrap::host_name(), root.text("/proc/sys/kernel/random/boot_id"),
                            root.link_name("/proc/thread-self/ns/net"), bootstrap_ip};
   if (host_info.kernel.empty()) host_info.kernel = host_info.host;
+  host_info.cores = topology::system::read_cores(root);
   // A job on one machine starts without opening its RDMA devices, unless it asks for them.
   if (is_loopback(bootstrap_ip) && settings.transport != Transport::kVerbs) return host_info;
   host_info.machine = topology::live_network_machine();
@@ -38,12 +39,12 @@ std::vector<int> allowed_cpus() {
 
 struct Introduction {
   std::uint64_t host_info_digest = 0;
-  std::vector<int> cpus;
+  plan::RankFacts facts;  ///< All but the number of its HostInfo.
   std::vector<std::string> settings;
   std::string token;  ///< Rank 0's becomes the job's.
   std::uint64_t process = 0;
 
-  void fields(auto& archive) { archive(host_info_digest, cpus, settings, token, process); }
+  void fields(auto& archive) { archive(host_info_digest, facts, settings, token, process); }
 };
 
 struct Readiness {
@@ -61,8 +62,10 @@ class Startup {
   /// Fills in the JobContext, which so far has only its rank and settings.
   Status exchange_facts(const plan::HostInfo& host_info, const bootstrap::Key& key) {
     const Settings& settings = job_.settings;
+    const plan::RankFacts own_facts{
+        0, allowed_cpus(), topology::system::read_cpu_quotas(topology::system::SystemRoot()), settings.max_threads};
     RW_ASSIGN(const auto all,
-              vote<Introduction>(Introduction{digest_of(encode(host_info)), allowed_cpus(), agreed_settings(settings),
+              vote<Introduction>(Introduction{digest_of(encode(host_info)), own_facts, agreed_settings(settings),
                                               random_name(), monitor::process_id()}));
     RW_TRY(compare_settings(all));
 
@@ -72,7 +75,7 @@ class Startup {
     for (const Introduction& introduction : all) {
       const auto [entry, is_new] = host_infos.try_emplace(introduction.host_info_digest, host_infos.size());
       if (std::ssize(inputs.ranks) == job_.rank) is_first_of_host_info = is_new;
-      inputs.ranks.push_back({entry->second, introduction.cpus});
+      inputs.ranks.emplace_back(introduction.facts).host_info = entry->second;
       job_.processes.push_back(introduction.process);
     }
     // A HostInfo is long, so of the ranks that share one only the first sends it.

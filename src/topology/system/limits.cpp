@@ -1,26 +1,15 @@
 #include "topology/system/limits.hpp"
 
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include <algorithm>
 
+#include "util/digest.hpp"
 #include "util/text.hpp"
 
 namespace rw::topology::system {
 namespace {
-
-/// "0-2,8" gives 0, 1, 2 and 8.
-std::vector<int> parse_cpu_list(std::string_view list) {
-  constexpr std::uint64_t kMaxCpus = 1 << 16;
-  std::vector<int> cpus;
-  for (const std::string_view range : split(list, ',')) {
-    const auto first = leading_number(range);
-    const auto last = leading_number(range.substr(range.find('-') + 1));
-    if (!first || !last || *last >= kMaxCpus) return {};
-    for (std::uint64_t cpu = *first; cpu <= *last; ++cpu) cpus.push_back(static_cast<int>(cpu));
-  }
-  return cpus;
-}
 
 /// The directories of this process's cgroup for `controller` and of all above it, in cgroup v1 and v2. A container may
 /// have its own group mounted as the top, and the walk ends there.
@@ -42,21 +31,6 @@ std::vector<std::string> cgroup_directories(const SystemRoot& root, const std::s
   return directories;
 }
 
-std::optional<double> read_cpu_quota(const SystemRoot& root) {
-  std::optional<double> tightest;
-  const auto consider = [&](std::optional<std::uint64_t> quota, std::optional<std::uint64_t> period) {
-    if (!quota || period.value_or(0) == 0) return;
-    const double cpus = static_cast<double>(*quota) / static_cast<double>(*period);
-    tightest = std::min(cpus, tightest.value_or(cpus));
-  };
-  for (const std::string& directory : cgroup_directories(root, "cpu")) {
-    const std::string both = root.text(directory + "/cpu.max");  // "150000 100000", or "max 100000"
-    consider(leading_number(both), leading_number(both.substr(both.find(' ') + 1)));
-    consider(root.number(directory + "/cpu.cfs_quota_us"), root.number(directory + "/cpu.cfs_period_us"));
-  }
-  return tightest;
-}
-
 std::uint64_t read_memory_limit(const SystemRoot& root) {
   constexpr std::uint64_t kNoLimitInV1 = std::uint64_t{1} << 62;  // It shows as nearly 2^63.
   std::uint64_t tightest = kUnlimited;
@@ -75,10 +49,39 @@ std::optional<std::uint64_t> soft_limit(std::string_view table, std::string_view
 
 }  // namespace
 
+std::vector<int> parse_cpu_list(std::string_view list) {
+  constexpr std::uint64_t kMaxCpus = 1 << 16;
+  std::vector<int> cpus;
+  for (const std::string_view range : split(list, ',')) {
+    const auto first = leading_number(range);
+    const auto last = leading_number(range.substr(range.find('-') + 1));
+    if (!first || !last || *last >= kMaxCpus) return {};
+    for (std::uint64_t cpu = *first; cpu <= *last; ++cpu) cpus.push_back(static_cast<int>(cpu));
+  }
+  return cpus;
+}
+
+std::vector<CpuQuota> read_cpu_quotas(const SystemRoot& root) {
+  std::vector<CpuQuota> quotas;
+  for (const std::string& directory : cgroup_directories(root, "cpu")) {
+    const auto consider = [&](std::optional<std::uint64_t> quota, std::optional<std::uint64_t> period) {
+      struct stat place {};
+      if (!quota || period.value_or(0) == 0 || ::stat(root.locate(directory).c_str(), &place) != 0) return;
+      quotas.push_back(
+          {mix(mix(0, place.st_dev), place.st_ino), static_cast<double>(*quota) / static_cast<double>(*period)});
+    };
+    const std::string both = root.text(directory + "/cpu.max");  // "150000 100000", or "max 100000"
+    consider(leading_number(both), leading_number(both.substr(both.find(' ') + 1)));
+    consider(root.number(directory + "/cpu.cfs_quota_us"), root.number(directory + "/cpu.cfs_period_us"));
+  }
+  return quotas;
+}
+
 Limits read_limits(const SystemRoot& root) {
   Limits limits;
   limits.allowed_cpus = parse_cpu_list(value_after(root.text("/proc/self/status"), "Cpus_allowed_list:"));
-  limits.cpu_quota = read_cpu_quota(root);
+  for (const CpuQuota& quota : read_cpu_quotas(root))
+    limits.cpu_quota = std::min(quota.cpus, limits.cpu_quota.value_or(quota.cpus));
   limits.memory_bytes = read_memory_limit(root);
   const std::string table = root.text("/proc/self/limits");
   limits.locked_bytes = soft_limit(table, "Max locked memory");

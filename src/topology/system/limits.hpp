@@ -27,4 +27,18 @@ struct Limits {
 
 Limits read_limits(const SystemRoot& root);
 
+/// The CPU time that all the processes in one cgroup, and below it, may use between them.
+struct CpuQuota {
+  std::uint64_t cgroup = 0;  ///< From its inode, which unlike its path is the same in every container of a machine.
+  double cpus = 0;
+
+  void fields(auto& archive) { archive(cgroup, cpus); }
+};
+
+/// Those of this process's cgroup and of all above it.
+std::vector<CpuQuota> read_cpu_quotas(const SystemRoot& root);
+
+/// "0-2,8" gives 0, 1, 2 and 8.
+std::vector<int> parse_cpu_list(std::string_view list);
+
 }  // namespace rw::topology::system
