@@ -1,9 +1,10 @@
 // Times one of Rankwire's collectives and MPI's in the same processes. race.py builds this once for each MPI and reads
 // its output: one line for each size and contender, with the microseconds per call of every batch.
 //
-//   race pinned|floating all_reduce|all_gather|reduce_scatter|broadcast|all_to_all BYTES...
+//   race CORES all_reduce|all_gather|reduce_scatter|broadcast|all_to_all|deepspeed_all_reduce BYTES...
 //
-// BYTES is the size of the larger buffer. Pinned ranks, of which there must be two, also time the machine's floor.
+// Each rank is bound to CORES of the allowed CPUs, or with 0 floats over them all. BYTES is the size of the larger
+// buffer. Two ranks of one core each also time the machine's floor.
 #include <mpi.h>
 #include <sched.h>
 
@@ -18,6 +19,9 @@
 #include <vector>
 
 #include "floor.hpp"
+#ifdef RACE_DEEPSPEED
+#include "deepspeed.hpp"
+#endif
 
 namespace {
 
@@ -30,6 +34,7 @@ struct Contender {
   std::function<void(int calls)> run;
   int calls = 2;
   std::vector<double> microseconds = {};
+  void (*after_batch)() = [] {};
 };
 
 /// A real program has just produced its input, so the lines are in its own cache and in no peer's.
@@ -54,6 +59,7 @@ double time_batch(const Contender& contender) {
   const auto start = std::chrono::steady_clock::now();
   contender.run(contender.calls);
   double microseconds = std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+  contender.after_batch();
   MPI_Allreduce(MPI_IN_PLACE, &microseconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
   return microseconds / contender.calls;
 }
@@ -102,7 +108,36 @@ std::vector<Contender> all_reduces(rankwire::Comm& comm, const Buffers& buffers)
   };
 }
 
+#ifdef RACE_DEEPSPEED
+/// In place. An f32 of 1 is also a bf16 of 0 and one of 1, so the same check serves both types.
+std::vector<Contender> against_deepspeed(rankwire::Comm& comm, const Buffers& buffers) {
+  const std::span ordinary(buffers.in.get(), buffers.count);
+  const std::span shared(buffers.shared_in.data<float>(), buffers.count);
+  std::vector<Contender> contenders;
+  for (const bool is_bf16 : {false, true}) {
+    if (is_bf16 && !deepspeed::has_bf16()) break;
+    const auto ours = [&](const char* name, std::span<float> values) {
+      return contender(name, values, values, [=, &comm] {
+        comm.all_reduce(values.data(), values.data(), values.size() * (is_bf16 ? 2 : 1), is_bf16 ? RW_BF16 : RW_F32,
+                        RW_SUM);
+      });
+    };
+    contenders.push_back(contender("rewrite", ordinary, {}, [] {}));
+    contenders.push_back(contender(is_bf16 ? "deepspeed_bf16" : "deepspeed_f32", ordinary, ordinary,
+                                   [=] { deepspeed::sum(ordinary, is_bf16); }));
+    contenders.back().after_batch = deepspeed::end_threads;
+    contenders.push_back(ours(is_bf16 ? "bf16" : "f32", ordinary));
+    contenders.push_back(contender("rewrite_alloc", shared, {}, [] {}));
+    contenders.push_back(ours(is_bf16 ? "bf16_alloc" : "f32_alloc", shared));
+  }
+  return contenders;
+}
+#endif
+
 std::vector<Contender> others(rankwire::Comm& comm, const std::string& collective, const Buffers& buffers) {
+#ifdef RACE_DEEPSPEED
+  if (collective == "deepspeed_all_reduce") return against_deepspeed(comm, buffers);
+#endif
   float* const in = buffers.in.get();
   float* const out = buffers.out.get();
   const auto whole = static_cast<int>(buffers.count);
@@ -198,11 +233,13 @@ void race(rankwire::Comm& comm, const std::string& collective, std::size_t bytes
   }
 }
 
-void pin_to_nth_allowed_cpu(int nth) {
+void bind_to_allowed_cpus(int first, int count) {
   cpu_set_t cpus;
   sched_getaffinity(0, sizeof cpus, &cpus);
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &cpus) && nth-- != 0) CPU_CLR(cpu, &cpus);
+  for (int cpu = 0, nth = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &cpus)) continue;
+    if (nth < first || nth >= first + count) CPU_CLR(cpu, &cpus);
+    ++nth;
   }
   sched_setaffinity(0, sizeof cpus, &cpus);
 }
@@ -214,10 +251,15 @@ int main(int argc, char** argv) {
   try {
     int rank = 0;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    const bool is_pinned = argc > 1 && argv[1] == std::string("pinned");
-    if (is_pinned) pin_to_nth_allowed_cpu(rank);
+    const int cores = argc > 1 ? std::stoi(argv[1]) : 0;
+    if (cores != 0) bind_to_allowed_cpus(rank * cores, cores);
     rankwire::Comm comm;
-    for (int i = 3; i < argc; ++i) race(comm, argv[2], std::stoul(argv[i]), is_pinned);
+    bool with_floors = cores == 1 && comm.size() == 2;
+#ifdef RACE_DEEPSPEED
+    deepspeed::start(rank, comm.size());
+    with_floors = false;
+#endif
+    for (int i = 3; i < argc; ++i) race(comm, argv[2], std::stoul(argv[i]), with_floors);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "race: %s\n", error.what());
     MPI_Abort(MPI_COMM_WORLD, 1);

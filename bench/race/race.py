@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Races Rankwire's collectives against MPI, and prints the tables of docs/performance.md."""
+"""Races Rankwire's collectives against MPI and DeepSpeed, and prints the tables of docs/performance.md."""
 
 import argparse
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -20,13 +21,19 @@ SIZES = (8, KIB, 8 * KIB, 64 * KIB, MIB, 16 * MIB)
 OTHER_COLLECTIVES = ("all_gather", "reduce_scatter", "broadcast", "all_to_all")
 # Up to here a figure's floor is the exchange of one cache line; above, the copy of its bytes between cores.
 MOST_SMALL_BYTES = KIB
-PACKAGES = {"mpich": ["mpich>=5,<6"], "openmpi": ["openmpi>=5,<6", "ucc"]}
+LARGE_SIZES = (MIB, 4 * MIB, 16 * MIB, 64 * MIB)
+CONDA_PACKAGES = {"mpich": ["mpich>=5,<6"], "openmpi": ["openmpi>=5,<6", "ucc"]}
+INTEL_PACKAGES = ["impi-rt>=2021.17,<2022", "impi-devel>=2021.17,<2022"]
+DEEPSPEED = "0.20.4"  # torch_stand_in.hpp suits this version's source
+COMPILER = (os.environ.get("CXX", "c++"), "-std=c++20")
 
 # Nothing here may use a network other than loopback.
 ENVIRONMENT = {
     "UCX_TLS": "sm,self",
     "OMPI_MCA_btl": "sm,self",
     "OMPI_MCA_osc": "sm",  # only the floor uses a window
+    "I_MPI_FABRICS": "shm",
+    "I_MPI_PIN": "0",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
 }
@@ -37,12 +44,19 @@ class Peer:
     name: str
     package: str
     options: str = ""
+    launcher: str = "mpirun --bind-to none"  # the race binds its ranks itself
+    program: str = "race"
 
 
 MPICH = Peer("MPICH", "mpich")
 OPEN_MPI = Peer("Open MPI", "openmpi")
 UCC = Peer("Open MPI + UCC", "openmpi", "--mca coll_ucc_enable 1 --mca coll_ucc_priority 100")
-PEERS = (MPICH, OPEN_MPI, UCC)
+INTEL_MPI = Peer("Intel MPI", "impi", launcher="mpiexec.hydra -launcher fork -localhost 127.0.0.1 -hosts 127.0.0.1")
+PEERS = {"mpich": MPICH, "openmpi": OPEN_MPI, "ucc": UCC}
+if platform.machine() == "x86_64":
+    PEERS["impi"] = INTEL_MPI
+# MPI only starts these ranks.
+WITH_DEEPSPEED = Peer("DeepSpeed", "openmpi", program="race_deepspeed")
 OPEN_MPI_TCP = Peer(
     "Open MPI", "openmpi", "--mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include lo -x RANKWIRE_TRANSPORT=tcp"
 )
@@ -58,37 +72,88 @@ def ratio(batches: Batches, slower: str, faster: str) -> float:
 
 
 class Track:
-    def __init__(self, build: Path, runs: int) -> None:
-        self.build = build.resolve()
-        self.runs = runs
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.build: Path = arguments.build.resolve()
+        self.runs: int = arguments.runs
+        self.peers = [PEERS[name] for name in arguments.peers]
+        self.sizes: list[int] | None = arguments.sizes
+        self.cores = one_cpu_of_each_core()
+        # For the races of ranks with several cores.
+        self.ranks: int = arguments.ranks
+        self.cores_each: int = arguments.cores or len(self.cores) // self.ranks
+        self.built: set[Path] = set()
 
     def prefix(self, package: str) -> Path:
         return self.build / "peers" / package
 
-    def prepare(self, package: str) -> str:
-        """Installs one MPI, builds the race against it, and returns its version."""
+    def pip(self, *arguments: str | Path) -> None:
+        subprocess.run([ROOT / "scripts/python-tool.sh", self.build, "pip", "--quiet", *arguments], check=True)
+
+    def install_mpi(self, package: str) -> str:
+        """Returns its name and version."""
         prefix = self.prefix(package)
-        if not (prefix / "bin/mpirun").exists():
+        is_installed = (prefix / "bin/mpirun").exists()
+        if package == INTEL_MPI.package:
+            if not is_installed:
+                self.pip("install", "--no-deps", "--no-warn-script-location", "--prefix", prefix, *INTEL_PACKAGES)
+            return next(prefix.glob("lib*/python*/*/impi_rt-*.dist-info")).stem
+        if not is_installed:
             installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
             if installer is None:
                 sys.exit("The MPI libraries come from conda-forge: install micromamba, mamba or conda first.")
-            channel = ["--override-channels", "-c", "conda-forge"]
-            subprocess.run([installer, "create", "-q", "-y", "-p", prefix, *channel, *PACKAGES[package]], check=True)
-        command = [os.environ.get("CXX", "c++"), "-std=c++20", "-O3", "-DOMPI_SKIP_MPICXX", str(HERE / "race.cpp")]
-        command += [f"-I{folder}" for folder in (ROOT / "include", ROOT / "src", prefix / "include")]
-        command += ["-o", str(prefix / "race")]
-        for folder in (self.build / "lib", prefix / "lib"):
-            command += [f"-L{folder}", f"-Wl,-rpath,{folder}"]
-        subprocess.run([*command, "-lrankwire", "-lmpi"], check=True)
+            options = ["-q", "-y", "--override-channels", "-c", "conda-forge"]
+            subprocess.run([installer, "create", "-p", prefix, *options, *CONDA_PACKAGES[package]], check=True)
         return "-".join(next((prefix / "conda-meta").glob(f"{package}-*.json")).name.split("-")[:2])
 
-    def race(self, peer: Peer, ranks: int, sizes: Iterable[int], call: str = "all_reduce") -> dict[int, Batches]:
+    def compile_deepspeed(self) -> Path:
+        """Its shared-memory all-reduce alone, with the flags of DeepSpeed's own build."""
+        folder = self.prefix(f"deepspeed-{DEEPSPEED}")
+        archive = folder / f"deepspeed-{DEEPSPEED}.tar.gz"
+        if not archive.exists():
+            self.pip("download", "--no-deps", "--dest", folder, f"deepspeed=={DEEPSPEED}")
+        sources = f"deepspeed-{DEEPSPEED}/csrc/cpu/comm"
+        subprocess.run(["tar", "-xzf", archive, "-C", folder, sources], check=True)
+        for header in (folder / "torch/extension.h", folder / "ATen/ATen.h"):
+            header.parent.mkdir(exist_ok=True)
+            header.write_text('#include "torch_stand_in.hpp"\n')
+        flags = ["-O2", "-fopenmp", "-w", f"-I{folder}", f"-I{HERE}"]
+        subprocess.run([*COMPILER, *flags, "-c", folder / sources / "shm.cpp", "-o", folder / "shm.o"], check=True)
+        return folder / "shm.o"
+
+    def prepare(self, peer: Peer) -> Path:
+        """Installs a peer, and builds the race against it."""
         prefix = self.prefix(peer.package)
-        command = [str(prefix / "bin/mpirun"), "-n", str(ranks), "--bind-to", "none", *peer.options.split()]
-        command += [str(prefix / "race"), "pinned" if ranks == 2 else "floating", call, *map(str, sizes)]
+        program = prefix / peer.program
+        if program in self.built:
+            return program
+        version = self.install_mpi(peer.package)
+        command = [*COMPILER, "-O3", "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", str(HERE / "race.cpp")]
+        if peer == WITH_DEEPSPEED:
+            version = f"deepspeed-{DEEPSPEED}"
+            command += ["-DRACE_DEEPSPEED", "-fopenmp", str(self.compile_deepspeed())]
+        command += [f"-I{folder}" for folder in (ROOT / "include", ROOT / "src", prefix / "include")]
+        for folder in (self.build / "lib", prefix / "lib"):
+            command += [f"-L{folder}", f"-Wl,-rpath,{folder}"]
+        subprocess.run([*command, "-o", program, "-lrankwire", "-lmpi"], check=True)
+        print(f"Built against {version}", flush=True)
+        self.built.add(program)
+        return program
+
+    def race(
+        self, peer: Peer, ranks: int, sizes: Iterable[int], call: str = "all_reduce", cores_each: int = 1
+    ) -> dict[int, Batches]:
+        """With no cores of their own, the ranks float over two."""
+        prefix = self.prefix(peer.package)
+        launcher, *options = f"{peer.launcher} -n {ranks} {peer.options}".split()
+        command = [prefix / "bin" / launcher, *options, self.prepare(peer), str(cores_each), call]
+        command += map(str, self.sizes or sizes)
+        environment = os.environ | ENVIRONMENT | {"OMP_NUM_THREADS": str(cores_each or 1)}
+        if peer == INTEL_MPI:
+            environment["I_MPI_ROOT"] = str(prefix)  # for its tuning files
+        os.sched_setaffinity(0, first_cores(self.cores, ranks * cores_each or 2))
         results: dict[int, Batches] = {}
         for _ in range(self.runs):
-            output = subprocess.check_output(command, env=os.environ | ENVIRONMENT, text=True, timeout=900)
+            output = subprocess.check_output(command, env=environment, text=True, timeout=900)
             rewrite: list[float] = []
             for _, size, name, *values in (line.split() for line in output.splitlines() if line.startswith("race ")):
                 times = [float(value) for value in values]
@@ -128,16 +193,23 @@ def fastest_of(runs: dict[Peer, Batches]) -> Peer:
     return min(runs, key=lambda peer: ratio(runs[peer], "mpi", "f32"))
 
 
+def by_size(results: dict[Peer, dict[int, Batches]]) -> dict[int, dict[Peer, Batches]]:
+    return {size: {peer: results[peer][size] for peer in results} for size in next(iter(results.values()))}
+
+
+def all_reduce_row(size: int, runs: dict[Peer, Batches]) -> list[str]:
+    fastest = fastest_of(runs)
+    times = [microseconds(runs[fastest], name) for name in ("mpi", "f32", "f32_alloc")]
+    times += [floor(runs[fastest], size)] if "line" in runs[fastest] else []
+    gains = [min(ratio(run, "mpi", name) for run in runs.values()) for name in ("f32", "f32_alloc")]
+    return [size_name(size), fastest.name, *times, *map(factor, gains)]
+
+
 def shared_memory(track: Track) -> None:
-    results = {peer: track.race(peer, 2, SIZES) for peer in PEERS}
     rows, bf16_rows, kernel_rows = [], [], []
-    for size in SIZES:
-        runs = {peer: by_size[size] for peer, by_size in results.items()}
-        fastest = fastest_of(runs)
-        times = [microseconds(runs[fastest], name) for name in ("mpi", "f32", "f32_alloc")]
-        gains = [min(ratio(run, "mpi", name) for run in runs.values()) for name in ("f32", "f32_alloc")]
-        rows.append([size_name(size), fastest.name, *times, floor(runs[fastest], size), *map(factor, gains)])
-        if "kernel" in runs[fastest] and size > MOST_SMALL_BYTES:
+    for size, runs in by_size({peer: track.race(peer, 2, SIZES) for peer in track.peers}).items():
+        rows.append(all_reduce_row(size, runs))
+        if all("kernel" in run for run in runs.values()) and size > MOST_SMALL_BYTES:
             kernel_rows.append([size_name(size), f"{median(ratio(run, 'kernel', 'f32') for run in runs.values()):.2f}"])
         costs = [median(ratio(run, f"bf16{kind}", f"f32{kind}") for run in runs.values()) for kind in ("", "_alloc")]
         bf16_rows.append([size_name(size), *map(factor, costs)])
@@ -150,15 +222,39 @@ def shared_memory(track: Track) -> None:
 def other_collectives(track: Track) -> None:
     rows = []
     for call in OTHER_COLLECTIVES:
-        results = {peer: track.race(peer, 2, (8 * KIB, MIB), call) for peer in PEERS}
-        for size in (8 * KIB, MIB):
-            runs = {peer: by_size[size] for peer, by_size in results.items()}
+        for size, runs in by_size({peer: track.race(peer, 2, (8 * KIB, MIB), call) for peer in track.peers}).items():
             fastest = fastest_of(runs)
             batches = runs[fastest]
             times = [microseconds(batches, "mpi"), microseconds(batches, "f32"), floor(batches, size)]
             rows.append([call, size_name(size), fastest.name, *times, factor(ratio(batches, "mpi", "f32"))])
     header = ["Collective", "Size", "Fastest MPI", "MPI µs", "Rankwire µs", "Floor µs", "Times as fast"]
     print_table("The other collectives, two ranks on shared memory", header, rows)
+
+
+def several_cores(track: Track) -> None:
+    if track.cores_each < 2:
+        print(f"\nNot raced: {track.ranks} ranks with several cores each, since there are {len(track.cores)} cores.")
+        return
+    results = {peer: track.race(peer, track.ranks, LARGE_SIZES, cores_each=track.cores_each) for peer in track.peers}
+    rows = [all_reduce_row(size, runs) for size, runs in by_size(results).items()]
+    header = ["Size", "Fastest MPI", "MPI µs", "Ordinary µs", "`rw_alloc` µs", "Ordinary", "`rw_alloc`"]
+    print_table(f"{track.ranks} ranks of {track.cores_each} cores: times as fast as the fastest MPI", header, rows)
+
+
+def against_deepspeed(track: Track) -> None:
+    header = ["Type", "Size", "DeepSpeed µs", "Ordinary µs", "`rw_alloc` µs", "Ordinary", "`rw_alloc`"]
+    for cores in sorted({1, max(track.cores_each, 1)}):
+        results = track.race(WITH_DEEPSPEED, track.ranks, SIZES, "deepspeed_all_reduce", cores)
+        rows = []
+        for kind in ("bf16", "f32"):
+            theirs, *ours = names = (f"deepspeed_{kind}", kind, f"{kind}_alloc")
+            for size, batches in results.items():
+                if theirs in batches:
+                    gains = [factor(ratio(batches, theirs, name)) for name in ours]
+                    rows.append([kind, size_name(size), *(microseconds(batches, name) for name in names), *gains])
+        print_table(f"In place, ranks x cores = {track.ranks} x {cores}: times as fast as DeepSpeed", header, rows)
+        if rows[0][0] != "bf16":
+            print("\nNot raced: bf16, for which DeepSpeed needs AVX-512.")
 
 
 def against_open_mpi(track: Track, title: str, peer: Peer, rank_counts: Sequence[int], sizes: Sequence[int]) -> None:
@@ -171,7 +267,7 @@ def against_open_mpi(track: Track, title: str, peer: Peer, rank_counts: Sequence
             factor(ratio(batches, "mpi", "f32")),
         ]
         for ranks in rank_counts
-        for size, batches in track.race(peer, ranks, sizes).items()
+        for size, batches in track.race(peer, ranks, sizes, cores_each=1 if ranks == 2 else 0).items()
     ]
     print_table(title, ["Ranks", "Size", "Open MPI µs", "Rankwire µs", "Times as fast"], rows)
 
@@ -179,37 +275,45 @@ def against_open_mpi(track: Track, title: str, peer: Peer, rank_counts: Sequence
 RACES: dict[str, Callable[[Track], None]] = {
     "shm": shared_memory,
     "others": other_collectives,
+    "cores": several_cores,
+    "deepspeed": against_deepspeed,
     "tcp": lambda track: against_open_mpi(track, "TCP on loopback", OPEN_MPI_TCP, [2], [8 * KIB, 16 * MIB]),
     "crowded": lambda track: against_open_mpi(track, "More ranks than cores", OPEN_MPI_CROWDED, [4, 8], SIZES),
 }
 
 
+def one_cpu_of_each_core() -> list[int]:
+    """Of the allowed CPUs."""
+    cores: dict[str, int] = {}
+    for cpu in sorted(os.sched_getaffinity(0)):
+        cores.setdefault(Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text(), cpu)
+    return list(cores.values())
+
+
+def first_cores(cores: list[int], count: int) -> set[int]:
+    if len(cores) < count:
+        sys.exit(f"The race needs {count} cores.")
+    return set(cores[:count])
+
+
 def two_cores() -> set[int]:
-    """Two of the allowed CPUs that are not threads of one core."""
-    first, *others = sorted(os.sched_getaffinity(0))
-
-    def core(cpu: int) -> str:
-        return Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()
-
-    second = next((cpu for cpu in others if core(cpu) != core(first)), None)
-    if second is None:
-        sys.exit("The race needs two cores.")
-    return {first, second}
+    return first_cores(one_cpu_of_each_core(), 2)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build"), help="the folder that holds lib/librankwire.so")
     parser.add_argument("--runs", type=int, default=5, help="launches of each MPI, whose batches are pooled")
-    parser.add_argument("--only", choices=RACES, help="run one race")
+    parser.add_argument("--only", choices=RACES, nargs="+", default=list(RACES), help="the races to run")
+    parser.add_argument("--peers", choices=PEERS, nargs="+", default=list(PEERS), help="for shm, others and cores")
+    parser.add_argument("--sizes", type=int, nargs="+", metavar="BYTES", help="instead of each race's own")
+    parser.add_argument("--ranks", type=int, default=2, help="for cores and deepspeed")
+    parser.add_argument("--cores", type=int, help="of each of those ranks; by default they share out all")
     arguments = parser.parse_args()
 
-    os.sched_setaffinity(0, two_cores())
-    track = Track(arguments.build, arguments.runs)
-    print("MPI libraries:", ", ".join(track.prepare(package) for package in PACKAGES))
-    for name, run in RACES.items():
-        if arguments.only in (None, name):
-            run(track)
+    track = Track(arguments)
+    for name in arguments.only:
+        RACES[name](track)
 
 
 if __name__ == "__main__":
