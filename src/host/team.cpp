@@ -34,7 +34,8 @@ void Team::cut(std::size_t threads, std::size_t bytes, std::size_t arrays, Work 
   pieces > 1 ? WorkerPool::of_process().run(pieces, do_piece) : do_piece(0);
 }
 
-void Team::copy(std::size_t threads, std::span<std::byte> to, const std::byte* from, Source source) {
+/// This and fold() are not inlined, so that the step loop stays short for small messages.
+[[gnu::noinline]] void Team::copy(std::size_t threads, std::span<std::byte> to, const std::byte* from, Source source) {
   cut(threads, to.size(), 2, [=](std::size_t at, std::size_t bytes) {
     if (source == Source::kOwn) return copy_and_own(to.data() + at, from + at, bytes);
     std::memcpy(to.data() + at, from + at, bytes);
@@ -49,7 +50,8 @@ bool Team::can_fold(const reduce::Fold& whole) {
   return whole.operands.size() <= kMaxArrays && whole.results.size() <= kMaxArrays && !may_narrow_in_place;
 }
 
-void Team::fold(std::size_t threads, rw_dtype type, rw_op op, const reduce::Fold& whole, std::uint64_t claimed) {
+[[gnu::noinline]] void Team::fold(std::size_t threads, rw_dtype type, rw_op op, const reduce::Fold& whole,
+                                  std::uint64_t claimed) {
   const std::size_t element_bytes = reduce::kTypeBytes[type];
   const std::size_t widening = reduce::accumulator_bytes(type, op) / element_bytes;
   const std::size_t arrays = whole.operands.size() + whole.results.size();

@@ -20,7 +20,7 @@ int made_up_cpus = 8;
 std::vector<rw::topology::system::CpuQuota> made_up_quotas;
 std::set<int> workers_cpus;
 
-/// While set, a worker is slow with its piece of a fold, and the caller slow enough to let it begin.
+/// While set, a worker is slow with its piece of a fold, and the caller lets the first one begin.
 std::atomic<bool> are_folds_slow = false;
 std::atomic<int> folds_by_workers = 0;
 thread_local int slow_yields = -1;  // Counts from 0 on.
@@ -59,7 +59,8 @@ extern "C" void* __real__ZN2rw6reduce6Folder6chooseE8rw_dtype5rw_op(rw_dtype typ
 extern "C" void* __wrap__ZN2rw6reduce6Folder6chooseE8rw_dtype5rw_op(rw_dtype type, rw_op op) {
   const bool is_worker = ::gettid() != ::getpid();
   if (is_worker) ++folds_by_workers;
-  if (are_folds_slow) ::usleep(is_worker ? 20'000 : 4'000);
+  if (are_folds_slow && is_worker) ::usleep(20'000);
+  for (int naps = 0; are_folds_slow && folds_by_workers == 0 && naps < 5000; ++naps) ::usleep(1000);
   return __real__ZN2rw6reduce6Folder6chooseE8rw_dtype5rw_op(type, op);
 }
 // NOLINTEND(bugprone-reserved-identifier)
@@ -237,14 +238,17 @@ TEST_F(Workers, KeepToTheirRanksCoresAndSleepBetweenCalls) {
 }
 
 TEST_F(Workers, SleepWhileAPeerIsLate) {
-  run_ranks(job(2), [](rw_comm* comm, int rank) {
+  const SharedMoment has_looked;
+  run_ranks(job(2), [&](rw_comm* comm, int rank) {
     if (rank == 1) {
-      sleep_seconds(1);
+      has_looked.await();
       return sum_ones(comm);
     }
-    std::thread observer([] {
-      sleep_seconds(0.3);
-      EXPECT_THAT(of_workers("State:"), testing::Each("S"));
+    std::thread observer([&] {
+      const std::vector<std::string> asleep(3, "S");
+      for (int looks = 0; looks < 50 && of_workers("State:") != asleep; ++looks) continue;
+      EXPECT_EQ(of_workers("State:"), asleep);
+      has_looked.mark();
     });
     sum_ones(comm);
     observer.join();
