@@ -194,10 +194,13 @@ TEST_F(Workers, AnExchangeInPlaceMayHaveChunksOfTwoSizes) {
     constexpr std::size_t kShort = kMiB - 1;
     Bytes buffer(2 * kMiB, std::byte(rank + 1));
     if (rank == 0) {
+      // This takes a slot, so the ring fills in the middle of a wide chunk.
+      ASSERT_RW_OK(comm, rw_send(comm, buffer.data(), 1, RW_U8, 1, nullptr));
       ASSERT_RW_OK(comm, rw_send_recv(comm, buffer.data(), kShort, 1, buffer.data(), 2 * kMiB, 2, RW_U8, nullptr));
       EXPECT_EQ(first_difference(buffer.data(), Bytes(2 * kMiB, std::byte{3})), -1);
     } else if (rank == 1) {
       sleep_seconds(0.2);
+      ASSERT_RW_OK(comm, rw_recv(comm, buffer.data(), 1, RW_U8, 0, nullptr));
       ASSERT_RW_OK(comm, rw_recv(comm, buffer.data(), kShort, RW_U8, 0, nullptr));
       EXPECT_EQ(first_difference(buffer.data(), Bytes(kShort, std::byte{1})), -1);
     } else {

@@ -90,14 +90,14 @@ TEST(Cpus, SlotsAreWideOnlyIfAllRanksHaveSeveralCores) {
   EXPECT_EQ(plan_of(with_masks({"0-3", "4-8"})).chunk_bytes(both), 64 << 10);
   EXPECT_EQ(plan_of(with_masks({"0-3", "4"})).slot_bytes(both), 64 << 10);
   for (int size = 1; size <= 16; ++size) {
-    const plan::Plan plan = plan_of(with_masks(std::vector(size, "0-255")));
+    const plan::Plan plan = plan_of(with_masks(std::vector<const char*>(size, "0-255")));
     EXPECT_LT(2 * size * transport::Channel::arena_bytes(plan.slot_bytes(numbers_below(size))), 50 << 20) << size;
   }
 }
 
 TEST(Cpus, ThresholdsFollowTheCaches) {
   const auto thresholds = [](const topology::system::Cores& cores, int size) {
-    plan::PlanInputs inputs = with_masks(std::vector(size, "0-15"));
+    plan::PlanInputs inputs = with_masks(std::vector<const char*>(size, "0-15"));
     inputs.host_infos[0].cores = cores;
     const plan::Thresholds derived = plan_of(inputs).thresholds(numbers_below(size));
     return std::array{derived.one_shot_bytes, derived.min_direct_bytes, derived.max_owned_bytes,
