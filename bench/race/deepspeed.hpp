@@ -3,6 +3,7 @@
 
 #include <mpi.h>
 #include <omp.h>
+#include <sched.h>
 #include <sys/mman.h>
 
 #include <span>
@@ -42,7 +43,25 @@ inline void sum(std::span<float> values, bool is_bf16) {
   all_reduce_outer_loop(tensor, values.size() * (is_bf16 ? 2 : 1), static_cast<int>(values.size_bytes()));
 }
 
-/// OpenMP's threads would spin on into the next contender's batch. They start again in a call that is not timed.
-inline void end_threads() { omp_pause_resource_all(omp_pause_soft); }
+inline cpu_set_t ranks_cpus;
+
+/// Gives each OpenMP thread a core, as DeepSpeed's launcher does.
+inline void start_threads() {
+  ::sched_getaffinity(0, sizeof ranks_cpus, &ranks_cpus);
+#pragma omp parallel
+  {
+    cpu_set_t own{};
+    for (int cpu = 0, nth = 0; cpu < CPU_SETSIZE; ++cpu) {
+      if (CPU_ISSET(cpu, &ranks_cpus) && nth++ == omp_get_thread_num()) CPU_SET(cpu, &own);
+    }
+    ::sched_setaffinity(0, sizeof own, &own);
+  }
+}
+
+/// They would spin on into the next contender's batch.
+inline void end_threads() {
+  omp_pause_resource_all(omp_pause_soft);
+  ::sched_setaffinity(0, sizeof ranks_cpus, &ranks_cpus);
+}
 
 }  // namespace deepspeed

@@ -34,6 +34,7 @@ struct Contender {
   std::function<void(int calls)> run;
   int calls = 2;
   std::vector<double> microseconds = {};
+  void (*before_batch)() = [] {};
   void (*after_batch)() = [] {};
 };
 
@@ -55,6 +56,7 @@ Contender contender(const char* name, std::span<float> in, std::span<float> out,
 
 /// The slowest rank's time per call.
 double time_batch(const Contender& contender) {
+  contender.before_batch();
   contender.run(1);  // brings its buffers into the caches, and the ranks into step
   const auto start = std::chrono::steady_clock::now();
   contender.run(contender.calls);
@@ -125,6 +127,7 @@ std::vector<Contender> against_deepspeed(rankwire::Comm& comm, const Buffers& bu
     contenders.push_back(contender("rewrite", ordinary, {}, [] {}));
     contenders.push_back(contender(is_bf16 ? "deepspeed_bf16" : "deepspeed_f32", ordinary, ordinary,
                                    [=] { deepspeed::sum(ordinary, is_bf16); }));
+    contenders.back().before_batch = deepspeed::start_threads;
     contenders.back().after_batch = deepspeed::end_threads;
     contenders.push_back(ours(is_bf16 ? "bf16" : "f32", ordinary));
     contenders.push_back(contender("rewrite_alloc", shared, {}, [] {}));

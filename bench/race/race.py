@@ -145,7 +145,7 @@ class Track:
         """With no cores of their own, the ranks float over two."""
         prefix = self.prefix(peer.package)
         launcher, *options = f"{peer.launcher} -n {ranks} {peer.options}".split()
-        command = [prefix / "bin" / launcher, *options, self.prepare(peer), str(cores_each), call]
+        command = [str(prefix / "bin" / launcher), *options, str(self.prepare(peer)), str(cores_each), call]
         command += map(str, self.sizes or sizes)
         environment = os.environ | ENVIRONMENT | {"OMP_NUM_THREADS": str(cores_each or 1)}
         if peer == INTEL_MPI:
