@@ -222,6 +222,16 @@ PROTECTIONS = [
      "if (stream) stream->probe_for_loss();", "", "rdma", "Rdma.ALostLastPacket*"),
     ("RDMA: writes are not trusted to keep order on a switch", "src/transport/verbs/link.cpp",
      "stripes > 1 || !lands_in_order_", "stripes > 1", "rdma", "HostileVerbsSwitched/*LongStream*"),
+    ("a call waits for its workers", "src/host/worker_pool.cpp", "std::memory_order_acquire) == State::kIdle;",
+     "std::memory_order_acquire) != State::kPosted;", "workers", "*HaveFinishedWhen*"),
+    ("workers sleep after a call", "src/host/worker_pool.cpp", "is_engaged.store(false,", "is_engaged.store(true,",
+     "workers", "*SleepBetweenCalls"),
+    ("a forked child has its own workers", "src/host/worker_pool.cpp", "std::construct_at(&of_process());", "",
+     "workers", "*InAForkedChild"),
+    ("a wide chunk waits for the narrow ones under it", "src/host/operation.cpp", "< position_ + chunk_bytes_ &&",
+     "<= position_ &&", "workers", "*ChunksOfTwoSizes"),
+    ("a quota is not yielded away", "src/host/engine.cpp", "? kRationedYieldFor :", "? kYieldFor :", "workers",
+     "*AWaitSoonSleeps"),
 ]  # fmt: skip
 
 

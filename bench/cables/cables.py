@@ -99,7 +99,9 @@ def rings(arguments: argparse.Namespace) -> Iterator[Figure]:
 
 
 def several_ranks_a_host(arguments: argparse.Namespace) -> Iterator[Figure]:
-    mpi = Track(arguments.build, 1).install("openmpi")
+    track = Track(arguments.build, 1)
+    track.install_mpi("openmpi")
+    mpi = track.prefix("openmpi")
     flags = ["-O2", f"-I{mpi}/include", f"-L{mpi}/lib", f"-Wl,-rpath,{mpi}/lib", "-lmpi"]
     subprocess.run([os.environ.get("CC", "cc"), HERE / "mpi_rank.c", "-o", mpi / "mpi_rank", *flags], check=True)
     python = arguments.build.resolve() / "torch" / TORCH / "bin/python"

@@ -97,7 +97,7 @@ Communicator::Communicator(init::CommSetup comm_setup, std::unique_ptr<monitor::
       monitor_(std::move(monitor)),
       shared_(rank()),
       tasks_(self_, init::fabric_of(*job_, members_), shared_),
-      engine_({rank(), std::move(comm_setup.peers), plan().slot_bytes(members_), *monitor_, shared_}, plan().crowded(),
+      engine_({rank(), std::move(comm_setup.peers), *monitor_, shared_, host::Tuning::of(plan(), members_, job_->rank)},
               settings().timeout) {}
 
 Communicator::~Communicator() {

@@ -19,7 +19,7 @@ bool Operation::may_place() const {
   const bool moves =
       kind == Collective::kBroadcast || kind == Collective::kAllGather || algorithms::is_point_to_point(kind);
   return moves && task_.signature.count * reduce::kTypeBytes[task_.signature.type()] >
-                      transport::Channel::kSureWindow * work_.slot_bytes;
+                      transport::Channel::kSureWindow * work_.tuning.slot_bytes;
 }
 
 std::optional<transport::Grant> Operation::grant_for(int peer, const std::byte* start, std::size_t bytes) const {

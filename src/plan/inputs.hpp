@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "topology/machine.hpp"
+#include "topology/system/cores.hpp"
+#include "topology/system/limits.hpp"
 #include "util/settings.hpp"
 
 namespace rw::plan {
@@ -18,20 +20,21 @@ struct HostInfo {
   topology::Machine machine = {};
   NameList interfaces = {};
   NameList adapters = {};
+  topology::system::Cores cores = {};
   std::uint64_t lockable_bytes = UINT64_MAX;  ///< The memlock limit, where it binds.
 
   /// Equal for ranks that can share memory. A name alone would not do: clones and namespaces repeat names.
   std::string identity() const { return host + '\n' + kernel + '\n' + stack; }
-  void fields(auto& archive) {
-    archive(host, kernel, stack, bootstrap_ip, machine, interfaces, adapters, lockable_bytes);
-  }
+  void fields(auto& archive) { archive(host, kernel, stack, bootstrap_ip, machine, interfaces, adapters, cores, lockable_bytes); }
 };
 
 struct RankFacts {
   int host_info = 0;
   std::vector<int> cpus = {};  ///< The CPUs that the rank may run on.
+  std::vector<topology::system::CpuQuota> quotas = {};
+  std::size_t max_threads = SIZE_MAX;
 
-  void fields(auto& archive) { archive(host_info, cpus); }
+  void fields(auto& archive) { archive(host_info, cpus, quotas, max_threads); }
 };
 
 /// A link that could not be made, or did not carry its probe.

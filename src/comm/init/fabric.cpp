@@ -2,8 +2,6 @@
 
 #include <map>
 
-#include "util/cache_lines.hpp"
-
 namespace rw::comm::init {
 
 algorithms::Layout layout_of(const plan::Plan& plan, const connections::Members& members) {
@@ -32,15 +30,15 @@ algorithms::Layout layout_of(const plan::Plan& plan, const connections::Members&
 
 algorithms::Fabric fabric_of(const connections::JobContext& job, const connections::Members& members) {
   const plan::Plan& plan = *job.plan;
-  algorithms::Fabric fabric = {plan.slot_bytes(members),
+  algorithms::Fabric fabric = {plan.chunk_bytes(members),
                                plan.all_mapped(members),
                                plan.crowded(),
                                job.settings.schedule,
                                job.settings.reduction == Reduction::kFastest,
                                layout_of(plan, members)};
-  // With no claims to make, it pays sooner.
-  if (!claiming_pays() && !fabric.crowded)
-    fabric.min_direct_bytes = std::min(fabric.min_direct_bytes, 2048 * members.size());
+  const plan::Thresholds thresholds = plan.thresholds(members);
+  fabric.min_direct_bytes = thresholds.min_direct_bytes;
+  fabric.one_shot_bytes = thresholds.one_shot_bytes;
   return fabric;
 }
 
