@@ -20,7 +20,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 sys.path.insert(0, str(ROOT / "bench/race"))
-from race import Track  # noqa: E402
+from race import Peers  # noqa: E402
 
 BED = ROOT / "tests/cluster/netns-cluster.sh"
 BYTES = 16 << 20
@@ -99,9 +99,9 @@ def rings(arguments: argparse.Namespace) -> Iterator[Figure]:
 
 
 def several_ranks_a_host(arguments: argparse.Namespace) -> Iterator[Figure]:
-    track = Track(arguments.build, 1)
-    track.install_mpi("openmpi")
-    mpi = track.prefix("openmpi")
+    peers = Peers(arguments.build)
+    peers.install_mpi("openmpi")
+    mpi = peers.prefix("openmpi")
     flags = ["-O2", f"-I{mpi}/include", f"-L{mpi}/lib", f"-Wl,-rpath,{mpi}/lib", "-lmpi"]
     subprocess.run([os.environ.get("CC", "cc"), HERE / "mpi_rank.c", "-o", mpi / "mpi_rank", *flags], check=True)
     python = arguments.build.resolve() / "torch" / TORCH / "bin/python"

@@ -71,17 +71,11 @@ def ratio(batches: Batches, slower: str, faster: str) -> float:
     return median(a / b for a, b in zip(batches[slower], batches[faster], strict=True))
 
 
-class Track:
-    def __init__(self, arguments: argparse.Namespace) -> None:
-        self.build: Path = arguments.build.resolve()
-        self.runs: int = arguments.runs
-        self.peers = [PEERS[name] for name in arguments.peers]
-        self.sizes: list[int] | None = arguments.sizes
-        self.cores = one_cpu_of_each_core()
-        # For the races of ranks with several cores.
-        self.ranks: int = arguments.ranks
-        self.cores_each: int = arguments.cores or len(self.cores) // self.ranks
-        self.built: set[Path] = set()
+class Peers:
+    """The rival libraries, installed under a build folder."""
+
+    def __init__(self, build: Path) -> None:
+        self.build = build.resolve()
 
     def prefix(self, package: str) -> Path:
         return self.build / "peers" / package
@@ -104,6 +98,19 @@ class Track:
             options = ["-q", "-y", "--override-channels", "-c", "conda-forge"]
             subprocess.run([installer, "create", "-p", prefix, *options, *CONDA_PACKAGES[package]], check=True)
         return "-".join(next((prefix / "conda-meta").glob(f"{package}-*.json")).name.split("-")[:2])
+
+
+class Track(Peers):
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        super().__init__(arguments.build)
+        self.runs: int = arguments.runs
+        self.peers = [PEERS[name] for name in arguments.peers]
+        self.sizes: list[int] | None = arguments.sizes
+        self.cores = one_cpu_of_each_core()
+        # For the races of ranks with several cores.
+        self.ranks: int = arguments.ranks
+        self.cores_each: int = arguments.cores or len(self.cores) // self.ranks
+        self.built: set[Path] = set()
 
     def compile_deepspeed(self) -> Path:
         """Its shared-memory all-reduce alone, with the flags of DeepSpeed's own build."""
