@@ -199,7 +199,7 @@ PROTECTIONS = [
      "add_from_header(header->signal, put.signal_offset); std::swap(chain[0], chain[writes - 1]);", "rdma",
      "HostileVerbsCable/*LongStream*"),
     ("RDMA: every stripe is awaited", "src/transport/verbs/link.cpp",
-     "if (!std::ranges::all_of(used, has_stripe)) return;", "", "rdma", "HostileVerbsStriped/*ALoanComesBack*"),
+     "if (!has_stripe(rail_at(stripes_received_ + k))) return;", "", "rdma", "HostileVerbsStriped/*ALoanComesBack*"),
     ("RDMA: staged bytes are kept until they are read", "src/transport/verbs/link.cpp",
      "if (end - freed_ > ring.size()) return nullptr;", "", "rdma", "HostileVerbsCable/*StagingRing*"),
     ("RDMA: the send queue's depth is kept", "src/transport/verbs/link.cpp",

@@ -202,14 +202,17 @@ Schedule all_gather_around(RankInfo self, const std::vector<int>& ring) {
   const auto behind = [&](int steps) { return ring[(position - steps + self.size) % self.size]; };
   Builder first(self);
   first.copy(input(), output(self.rank));
-  for (int turn = self.size - 2; turn >= 0; --turn) {
+  // One vector owns the hops, so that thousands of them are not destroyed by recursion.
+  const auto hops = std::make_shared<std::vector<Schedule>>(self.size - 1);
+  for (int turn = 0; turn < self.size - 1; ++turn) {
     Builder hop(self);
     hop.send(behind(-1), output(behind(turn)));
     hop.trail_by(kNetworkLag);
     hop.receive(behind(1), output(behind(turn + 1)));
-    hop.schedule.sequel = std::move(first.schedule.sequel);
-    first.schedule.sequel = std::make_shared<const Schedule>(std::move(hop.schedule));
+    if (turn + 2 < self.size) hop.schedule.sequel = {std::shared_ptr<void>(), &(*hops)[turn + 1]};
+    (*hops)[turn] = std::move(hop.schedule);
   }
+  if (!hops->empty()) first.schedule.sequel = {hops, hops->data()};
   return std::move(first.schedule);
 }
 

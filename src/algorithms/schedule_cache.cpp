@@ -86,7 +86,7 @@ void ScheduleCache::follow_hosts() {
   if (!is_mesh && chain.hosts.size() > kMaxGatheringHosts) {
     std::vector<int> ring;
     for (const std::vector<int>& ranks : chain.hosts) ring.insert(ring.end(), ranks.begin(), ranks.end());
-    large_all_gather_ = {all_gather_around(self, ring), kMinLargeBytes};
+    if (!std::ranges::is_sorted(ring)) large_all_gather_ = {all_gather_around(self, ring), kMinLargeBytes};
   } else if (!layout.has_relays()) {
     large_all_gather_ = {hierarchical_all_gather_schedule(self, chain.hosts), kMinLargeBytes};
   }

@@ -28,7 +28,8 @@ Tuning Tuning::of(const plan::Plan& plan, std::span<const int> members, int job_
           plan.crowded()};
 }
 
-Workspace::Workspace(int own_rank, std::vector<Peer> all_peers, monitor::Monitor& own_monitor, const SharedBuffers& own_buffers, Tuning planned)
+Workspace::Workspace(int own_rank, std::vector<Peer> all_peers, monitor::Monitor& own_monitor,
+                     const SharedBuffers& own_buffers, Tuning planned)
     : rank(own_rank),
       peers(std::move(all_peers)),
       monitor(own_monitor),
@@ -37,7 +38,7 @@ Workspace::Workspace(int own_rank, std::vector<Peer> all_peers, monitor::Monitor
       operands(peers.size()),
       results(peers.size()),
       tuning(std::move(planned)),
-      team(tuning.share.cpus) {
+      team(tuning.share) {
   for (int peer = 0; peer < std::ssize(peers); ++peer) {
     if (!peers[peer].collectives.link().is_mapped()) unmapped_peers.push_back(peer);
   }
@@ -56,6 +57,8 @@ Operation::Operation(const Task& task, std::uint64_t number, Workspace& work)
   // A rank that is alone knows of no others, though they may be there.
   if (task.longest_block >= Team::kMinBlockBytes && work.peers.size() > 1)
     threads_ = work.team.threads_for(task.longest_block);
+  if (threads_ > 1 && !algorithms::traits_of(task.signature.collective()).has_op)
+    threads_ = std::min(threads_, Team::max_copiers(chunk_bytes_));
   if (schedule_->has_partials) chunk_bytes_ /= widened(1);
   if (schedule_->width > 1) chunk_bytes_ = std::bit_floor(chunk_bytes_ / schedule_->width);
 }

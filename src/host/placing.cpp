@@ -12,14 +12,15 @@
 
 namespace rw::host {
 
-/// Both ends of every message give the same answer. At this size a sender may have to wait for the receiver anyway.
+/// Both ends of every message give the same answer. At this size a sender has to wait for the receiver anyway, and
+/// for a credit that follows the grant. So even a grant that nobody reads has landed before the next is given.
 bool Operation::may_place() const {
   using algorithms::Collective;
   const Collective kind = task_.signature.collective();
   const bool moves =
       kind == Collective::kBroadcast || kind == Collective::kAllGather || algorithms::is_point_to_point(kind);
   return moves && task_.signature.count * reduce::kTypeBytes[task_.signature.type()] >
-                      transport::Channel::kSureWindow * work_.tuning.slot_bytes;
+                      transport::Channel::kSlots * work_.tuning.slot_bytes;
 }
 
 std::optional<transport::Grant> Operation::grant_for(int peer, const std::byte* start, std::size_t bytes) const {
@@ -37,7 +38,8 @@ void Operation::give_grants() {
     for (const algorithms::Step& step : part->steps) {
       if (step.action != algorithms::Action::kReceive || !channel(step.peer).owes_grant(number_)) continue;
       // In place, a chunk may come only after ours has left.
-      channel(step.peer).give_grant(call, leader_ == nullptr ? grant_for(step.peer, task_.out, task_.out_blocks.total) : std::nullopt);
+      channel(step.peer).give_grant(
+          call, leader_ == nullptr ? grant_for(step.peer, task_.out, task_.out_blocks.total) : std::nullopt);
     }
   }
 }

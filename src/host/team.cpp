@@ -34,6 +34,8 @@ void Team::cut(std::size_t threads, std::size_t bytes, std::size_t arrays, Work 
   pieces > 1 ? WorkerPool::of_process().run(pieces, do_piece) : do_piece(0);
 }
 
+std::size_t Team::max_copiers(std::size_t bytes) { return std::max<std::size_t>(2 * bytes / kMinPieceBytes, 1); }
+
 /// This and fold() are not inlined, so that the step loop stays short for small messages.
 [[gnu::noinline]] void Team::copy(std::size_t threads, std::span<std::byte> to, const std::byte* from, Source source) {
   cut(threads, to.size(), 2, [=](std::size_t at, std::size_t bytes) {

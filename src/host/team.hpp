@@ -36,12 +36,15 @@ class Team {
     Team& team_;
   };
 
-  explicit Team(std::vector<int> cpus) : cpus_(WorkerPool::of_process().limit_to(std::move(cpus))) {}
+  explicit Team(plan::CpuShare share) : share_(WorkerPool::of_process().limit_to(std::move(share))) {}
 
   /// How many threads a call deserves whose longest block has this length.
   std::size_t threads_for(std::size_t block_bytes) const {
-    return block_bytes < kMinBlockBytes ? 1 : std::min(cpus_->size(), block_bytes / kMinBytesPerThread);
+    return block_bytes < kMinBlockBytes ? 1 : std::min(share_->cpus.size(), block_bytes / kMinBytesPerThread);
   }
+
+  /// More would find no piece in a copy of this length.
+  static std::size_t max_copiers(std::size_t bytes);
 
   void copy(std::size_t threads, std::span<std::byte> to, const std::byte* from, Source source = Source::kLeave);
 
@@ -62,7 +65,7 @@ class Team {
   template <class Work>
   void cut(std::size_t threads, std::size_t bytes, std::size_t arrays, Work work);
 
-  WorkerPool::Limit cpus_;
+  WorkerPool::Limit share_;
   std::size_t engaged_ = 0;  ///< What WorkerPool::engage gave; 0 if it has not been asked.
   bool is_in_scope_ = false;
 };

@@ -28,18 +28,18 @@ WorkerPool& WorkerPool::of_process() {
   return *pool;
 }
 
-WorkerPool::Limit WorkerPool::limit_to(std::vector<int> cpus) {
+WorkerPool::Limit WorkerPool::limit_to(plan::CpuShare share) {
   std::unique_lock lock(mutex_);
-  const auto entry = limits_.insert(limits_.end(), std::move(cpus));
+  const auto entry = limits_.insert(limits_.end(), std::move(share));
   lock.unlock();
-  return {&*entry, [this, entry](const std::vector<int>*) {
+  return {&*entry, [this, entry](const plan::CpuShare*) {
             const std::lock_guard held(mutex_);
             limits_.erase(entry);
             if (limits_.empty()) stop_workers();
           }};
 }
 
-std::size_t WorkerPool::engage(std::size_t most_threads) {
+std::size_t WorkerPool::engage(std::size_t max_threads) {
   std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) return 1;
 
@@ -47,11 +47,11 @@ std::size_t WorkerPool::engage(std::size_t most_threads) {
   CpuMask allowed{};
   CpuMask cpus{};
   ::sched_getaffinity(0, sizeof allowed, allowed.data());
-  for (const int cpu : *std::ranges::min_element(limits_, {}, &std::vector<int>::size)) {
+  for (const int cpu : std::ranges::min_element(limits_, {}, &plan::CpuShare::cores)->cpus) {
     if (CPU_ISSET_S(cpu, sizeof allowed, allowed.data())) CPU_SET_S(cpu, sizeof cpus, cpus.data());
   }
   const auto cores = static_cast<std::size_t>(CPU_COUNT_S(sizeof cpus, cpus.data()));
-  std::size_t threads = std::min({most_threads, cores, plan::kMaxThreads});
+  std::size_t threads = std::min({max_threads, cores, plan::kMaxThreads});
   while (started_ + 1 < threads && start_worker()) ++started_;
   threads = std::min(threads, started_ + 1);
   if (threads < 2 || !bind_workers(cpus)) return 1;

@@ -25,16 +25,16 @@ namespace rw::host {
 class WorkerPool {
  public:
   /// While one of these lives, the pool uses no more cores than it lists. The threads end with the last of them.
-  using Limit = std::shared_ptr<const std::vector<int>>;
+  using Limit = std::shared_ptr<const plan::CpuShare>;
 
   static WorkerPool& of_process();
 
-  /// Communicators that were made apart know nothing of each other's ranks, so the shortest list of CPUs holds for all.
-  Limit limit_to(std::vector<int> cpus);
+  /// Communicators that were made apart know nothing of each other's ranks, so the share of fewest cores holds for all.
+  Limit limit_to(plan::CpuShare share);
 
   /// Wakes workers, and returns how many threads will work, the caller's included. Above 1, the same thread must call
   /// release(). It is 1 if another thread has the pool, or if no worker can be started.
-  std::size_t engage(std::size_t most_threads);
+  std::size_t engage(std::size_t max_threads);
   void release();
 
   /// Calls `job(piece)` for each piece below `pieces`, which is at most what engage() gave, and waits for them all.
@@ -71,7 +71,7 @@ class WorkerPool {
 
   /// Held from engage() to release(). It guards all that follows.
   std::mutex mutex_;
-  std::list<std::vector<int>> limits_;
+  std::list<plan::CpuShare> limits_;
   std::size_t started_ = 0;
   std::size_t bound_ = 0;  ///< How many workers have `mask_` as their affinity.
   CpuMask mask_{};

@@ -14,8 +14,6 @@ constexpr int kUnreached = -1;
 
 bool is_same_device(const Port* a, const Port* b) { return a->device == b->device && a->number == b->number; }
 
-bool has_room_for_two_only(const Port& port) { return port.prefix_length >= (port.is_ipv6() ? 126 : 30); }
-
 /// Rails take equal shares, so k of them run at k times the slowest one's speed. Keeps the set for which that is most.
 void keep_fastest_set(std::vector<Rail>& rails) {
   const auto total_from = [&](const Rail& slowest) {
@@ -119,7 +117,7 @@ void Cabling::find_subnets() {
       return !other.holds_bootstrap && !port.driver.empty() && other.driver == port.driver &&
              other.speed_mbps == port.speed_mbps;
     });
-    if (!has_equal && !has_room_for_two_only(port)) subnet.kind = Subnet::Kind::kSwitch;
+    if (!has_equal && !port.has_room_for_two_only()) subnet.kind = Subnet::Kind::kSwitch;
   }
 }
 

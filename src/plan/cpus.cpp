@@ -55,8 +55,9 @@ class KernelRanks {
       }
       const std::size_t busy = std::max(std::min(cpus.size(), paid_threads(rank)), threads_each_);
       const std::size_t threads = std::min({busy - threads_each_ + 1, inputs_.ranks[rank].max_threads, kMaxThreads});
-      cpus.resize(std::min(cpus.size(), threads));
-      shares[rank] = {std::move(cpus), is_rationed(rank)};
+      const std::size_t cores = cpus.size();
+      cpus.resize(std::min(cores, threads));
+      shares[rank] = {std::move(cpus), is_rationed(rank), cores};
     }
     return shares;
   }

@@ -18,6 +18,7 @@ struct CpuShare {
   /// One CPU of each core that it may use for large messages, the caller's included. No two ranks have the same core.
   std::vector<int> cpus;
   bool is_rationed = false;  ///< It is under a CPU quota that is too small for the ranks that share it.
+  std::size_t cores = 0;     ///< How many were left for it, before any limit on its threads.
 };
 
 /// The shares of the ranks that run on the same kernel as `rank`. With relays, each rank has a second busy thread.

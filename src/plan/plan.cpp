@@ -150,6 +150,11 @@ Route Plan::route_within_host(int a, int b) const {
 Route Plan::route_between_hosts(int a, int b) const {
   Route route{transport(a, b), {}};
   const Cabling& net = cabling(route.transport);
+  // Between two hosts every subnet looks like a cable.
+  const auto is_surely_a_cable = [&](const Rail& rail) {
+    return rail.subnet->kind == Subnet::Kind::kCable && rail.near->lid == 0 &&
+           (hosts_ > 2 || rail.near->has_room_for_two_only());
+  };
   for (const std::vector<int>& way : net.ways(inputs_.ranks[a].host_info, inputs_.ranks[b].host_info)) {
     std::vector<int> ranks = {a};
     std::vector<std::vector<Rail>> rails;
@@ -159,9 +164,7 @@ Route Plan::route_between_hosts(int a, int b) const {
       ranks.push_back(i + 1 == way.size() ? b : candidates[(a + b) % candidates.size()]);
       rails.push_back(net.rails(way[i - 1], way[i]));
       if (way.size() == 2) keep_nearest(rails.back(), a, b);
-      route.lands_in_order = way.size() == 2 && std::ranges::all_of(rails.back(), [](const Rail& rail) {
-                               return rail.subnet->kind == Subnet::Kind::kCable && rail.near->lid == 0;
-                             });
+      route.lands_in_order = way.size() == 2 && std::ranges::all_of(rails.back(), is_surely_a_cable);
       widest = std::max(widest, rails.back().size());
     }
     // A route that may not have all rails starts at one of its own, so that a host's ranks use them all between them.

@@ -34,6 +34,7 @@ struct Port {
   /// "10.0.0.1/24" or "LID 7".
   std::string address_text() const;
   bool is_ipv6() const { return address.find(':') != std::string::npos; }
+  bool has_room_for_two_only() const { return prefix_length >= (is_ipv6() ? 126 : 30); }
 
   void fields(auto& archive) {
     archive(transport, device, number, interface, driver, address, prefix_length, lid, subnet, speed_mbps, mtu, is_up,

@@ -140,8 +140,8 @@ class Channel {
 
   bool owes_grant(std::uint64_t call) const { return granted_call_ != call && link_->may_place(); }
 
-  /// Tells the peer where this call's payloads are to go; with no `grant`, to the slots. A sender that looks for a
-  /// grant sends no payload before it has read it, so the next call's cannot overwrite one that is needed.
+  /// Tells the peer where this call's payloads are to go; with no `grant`, to the slots. The last grant must have
+  /// landed.
   void give_grant(const monitor::Call& call, const std::optional<Grant>& grant) {
     granted_call_ = call.number;
     const Envelope envelope{call.signature, 0, grant ? MessageKind::kPlaced : MessageKind::kData};

@@ -61,8 +61,8 @@ class Link {
   Link& operator=(const Link&) = delete;
   virtual ~Link() = default;
 
-  /// Never blocks, and is done with the caller's bytes on return. Puts over several rails may overtake each other,
-  /// except for those too short to stripe. So a put may reuse another's place only once that one has been read.
+  /// Never blocks, and is done with the caller's bytes on return. Puts may overtake each other, so one may reuse
+  /// another's bytes only once that has been read. Short puts to one signal set it in order.
   [[gnu::always_inline]] void put(const Put& put) {
     // A copy, so that on a mapped link `put` can stay in registers.
     if (peer_arena_ == nullptr)

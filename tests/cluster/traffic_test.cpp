@@ -107,7 +107,7 @@ TEST_F(Relays, GoOnAfterTheirOwnCommunicatorIsDestroyed) {
 using Placing = Bed;
 
 TEST_F(Placing, LargeBlocksLandInSharedBuffers) {
-  constexpr std::size_t kBytes = 700'001;
+  constexpr std::size_t kBytes = 1'100'001;
   const Comm comm = create();
   EXPECT_THAT(rw_comm_transport_reason(comm.get(), (rank + 1) % size), testing::Not(testing::HasSubstr("lock")));
   void* memory = nullptr;

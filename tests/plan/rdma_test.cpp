@@ -58,7 +58,7 @@ TEST(RdmaSlots, TheNicWritesThemUnlessARelayOrTheMemlockLimitIsInTheWay) {
   EXPECT_TRUE(plan.route(2, 3).nic_writes_slots);
   EXPECT_FALSE(plan.route(0, 2).nic_writes_slots);
   EXPECT_TRUE(plan.route(2, 3).lands_in_order);
-  EXPECT_FALSE(plan_of(two_sockets(3, 1)).route(0, 1).lands_in_order);
+  for (const int count : {2, 3}) EXPECT_FALSE(plan_of(two_sockets(count, 1)).route(0, 1).lands_in_order);
   for (const int neighbour : {0, 2}) {
     EXPECT_FALSE(plan.route(neighbour, 1).nic_writes_slots);
     EXPECT_THAT(plan.route(neighbour, 1).reason, HasSubstr("the memlock limit on h1 is only 8192 KiB"));

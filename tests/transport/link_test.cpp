@@ -322,7 +322,7 @@ TEST_P(PlacingLinks, APutGoesFromRegisteredMemoryToWhereItWasGranted) {
 
 RW_TEST_ORDERED_LINKS(VerbsCable, verbs_ends<1, true>);
 RW_TEST_ORDERED_LINKS(VerbsStriped, verbs_ends<3, true>);
-RW_TEST_LINKS(VerbsSwitched, Links, verbs_ends<2, false>);
+RW_TEST_LINKS(VerbsSwitched, Links, verbs_ends<3, false>);
 RW_TEST_LINKS(VerbsSwitched, PlacingLinks, verbs_ends<3, false>);
 RW_TEST_ORDERED_LINKS(VerbsStream, stream_ends<verbs_streams, 0>);
 RW_TEST_ORDERED_LINKS(VerbsRelayed, stream_ends<verbs_streams, 0, 1>);

@@ -62,8 +62,12 @@ bool VerbsLink::try_post(const Put& put, const Grant* source, const Grant* targe
   const bool is_described = striping.stripes > 1 || !lands_in_order_;
   const Header* const header = new (staged) Header{put.signal, put.note, put.signal_offset, striping.stripes, {}};
   order_for_device();  // A credit must not overtake our reads of the slot that it frees.
+  // Neighbouring slots lie whole pages and 128 bytes apart, so they take turns on the rails.
+  const std::size_t first = is_described ? stripes_sent_ : put.signal_offset % 4096 / 128;
+  if (is_described) stripes_sent_ += striping.stripes;
   for (std::size_t k = 0; k < striping.stripes; ++k) {
-    const Rail& rail = rails_[k];
+    const std::size_t index = (first + k) % rails_.size();
+    const Rail& rail = rails_[index];
     const auto [offset, bytes] = striping[k];
     std::array<QueuePair::Write, QueuePair::kMaxChain> chain;
     std::size_t writes = 0;
@@ -74,9 +78,9 @@ bool VerbsLink::try_post(const Put& put, const Grant* source, const Grant* targe
       const std::byte* from = static_cast<const std::byte*>(put.data) + offset;
       // A stripe at a time, so that one is on the wire while the next is copied.
       if (source == nullptr) from = static_cast<std::byte*>(std::memcpy(staged + sizeof(Header) + offset, from, bytes));
-      chain[writes++] = {from, source != nullptr ? source->keys[k].local : rail.staging_key, bytes,
+      chain[writes++] = {from, source != nullptr ? source->keys[index].local : rail.staging_key, bytes,
                          (target != nullptr ? target->address : rail.peer_arena.address) + put.offset + offset,
-                         target != nullptr ? target->keys[k].remote : rail.peer_arena.key};
+                         target != nullptr ? target->keys[index].remote : rail.peer_arena.key};
     }
     if (!is_described) {
       add_from_header(header->note, put.signal_offset + sizeof put.signal);
@@ -88,7 +92,7 @@ bool VerbsLink::try_post(const Put& put, const Grant* source, const Grant* targe
     }
     rail.pair->post(std::span(chain).first(writes), is_described ? std::optional(VerbsStream::kStripe) : std::nullopt);
   }
-  posted_[puts_posted_++ % kMaxPosted] = {staged_, striping.stripes};
+  posted_[puts_posted_++ % kMaxPosted] = {staged_, first, striping.stripes};
   if (source != nullptr) last_unstaged_ = puts_posted_;
   retire();  // after the post, where it delays nothing
   return true;
@@ -116,11 +120,11 @@ void VerbsLink::retire() {
   }
   for (; puts_retired_ < puts_posted_; ++puts_retired_) {
     const Posted& oldest = posted_[puts_retired_ % kMaxPosted];
-    const std::span used = std::span(rails_).first(oldest.stripes);
-    for (const Rail& rail : used) {
+    for (std::size_t k = 0; k < oldest.stripes; ++k) {
+      const Rail& rail = rail_at(oldest.first + k);
       if (rail.pair->completed() <= rail.retired && rail.pair->reap() <= rail.retired) return;
     }
-    for (Rail& rail : used) ++rail.retired;
+    for (std::size_t k = 0; k < oldest.stripes; ++k) ++rail_at(oldest.first + k).retired;
     freed_ = oldest.staging_end;
   }
 }
@@ -161,15 +165,16 @@ void VerbsLink::progress(Awaited* /*awaited*/) {
 
 void VerbsLink::finish_described_puts() {
   const auto has_stripe = [](const Rail& rail) { return rail.stream->has_stripes(rail.stripes_taken + 1); };
-  for (; !peer_is_malformed_ && has_stripe(rails_.front()); ++described_received_) {
+  for (; !peer_is_malformed_ && has_stripe(rail_at(stripes_received_)); ++described_received_) {
     Header header{};
     std::memcpy(&header, arena().data() + description_offset(described_received_), sizeof header);
     peer_is_malformed_ = header.stripes - 1 >= rails_.size() || header.signal_offset % sizeof header.signal != 0 ||
                          header.signal_offset > arena().size() - Put::kSignalBytes;
     if (peer_is_malformed_) return;
-    const std::span used = std::span(rails_).first(header.stripes);
-    if (!std::ranges::all_of(used, has_stripe)) return;
-    for (Rail& rail : used) ++rail.stripes_taken;
+    for (std::size_t k = 1; k < header.stripes; ++k) {
+      if (!has_stripe(rail_at(stripes_received_ + k))) return;
+    }
+    for (std::size_t k = 0; k < header.stripes; ++k) ++rail_at(stripes_received_++).stripes_taken;
     set_signal(arena().data() + header.signal_offset, header.signal, header.note);
   }
 }

@@ -1,12 +1,13 @@
 // A link whose puts the NIC carries out: it writes the bytes into the peer's arena, and then the signal.
 //
 // The bytes of one write may land in any order, but on a cable a queue pair's writes land one after another. There a
-// put is one chain on the first rail: the bytes, the note, and last the signal. The receiver only polls its own memory.
+// put is one chain, on a rail that its signal's place decides: the bytes, the note, and last the signal. The receiver
+// only polls its own memory.
 //
 // Rails keep no order among themselves, and a switch that routes adaptively keeps none within a queue pair. All that
 // holds then is that a write with immediate data completes after those before it have landed. So each stripe of such a
-// put ends in that, and on the first rail it brings a *description* of the put. The receiver sets the signal itself,
-// once every stripe has completed.
+// put ends in that, and the first brings a *description* of the put. The receiver sets the signal itself,
+// once every stripe has completed. Stripes take the rails in turn, so it knows where the next one comes.
 //
 // A put's bytes are copied once, into a registered staging ring, unless they are registered already.
 #pragma once
@@ -65,6 +66,7 @@ class VerbsLink final : public Link {
 
   struct Posted {
     std::uint64_t staging_end;
+    std::size_t first;
     std::size_t stripes;
   };
 
@@ -78,6 +80,7 @@ class VerbsLink final : public Link {
 
   void transmit(const Put& put) override { place(put, nullptr, nullptr); }
   bool try_post(const Put& put, const Grant* source, const Grant* target);
+  Rail& rail_at(std::size_t turn) { return rails_[turn % rails_.size()]; }
   std::byte* stage(std::size_t bytes);
   void retire();
   void finish_described_puts();
@@ -98,6 +101,8 @@ class VerbsLink final : public Link {
 
   std::uint64_t described_sent_ = 0;
   std::uint64_t described_received_ = 0;
+  std::uint64_t stripes_sent_ = 0;  ///< Of described puts, as is the next.
+  std::uint64_t stripes_received_ = 0;
   bool peer_has_gone_ = false;
   bool peer_is_malformed_ = false;
 };
