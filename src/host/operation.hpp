@@ -30,7 +30,8 @@ struct Workspace {
     std::byte* output = nullptr;
   };
 
-  Workspace(int own_rank, std::vector<Peer> all_peers, monitor::Monitor& own_monitor, const SharedBuffers& own_buffers, Tuning planned);
+  Workspace(int own_rank, std::vector<Peer> all_peers, monitor::Monitor& own_monitor, const SharedBuffers& own_buffers,
+            Tuning planned);
 
   int rank;
   std::vector<Peer> peers;  ///< Indexed by rank, our own included.

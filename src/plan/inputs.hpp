@@ -25,7 +25,9 @@ struct HostInfo {
 
   /// Equal for ranks that can share memory. A name alone would not do: clones and namespaces repeat names.
   std::string identity() const { return host + '\n' + kernel + '\n' + stack; }
-  void fields(auto& archive) { archive(host, kernel, stack, bootstrap_ip, machine, interfaces, adapters, cores, lockable_bytes); }
+  void fields(auto& archive) {
+    archive(host, kernel, stack, bootstrap_ip, machine, interfaces, adapters, cores, lockable_bytes);
+  }
 };
 
 struct RankFacts {

@@ -2,13 +2,16 @@
 // bytes at an offset in the peer's arena and then sets a *signal*; whoever acquires the signal sees the bytes.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "transport/registration.hpp"
 #include "util/cache_lines.hpp"

@@ -9,8 +9,8 @@
 #include "rankwire/files/whole_file.hpp"
 #include "rankwire/preflight/analysis/verdict.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
-#include "util/random.hpp"
 #include "rankwire/report/document.hpp"
+#include "util/random.hpp"
 
 namespace rw::tool::preflight::reports {
 namespace {
