@@ -42,8 +42,9 @@ test-cluster:
 	cmake --build $(BUILD) --parallel $(JOBS)
 	tests/cluster/run.sh $(BUILD) $(ARGS)
 
-# The library's core under each sanitizer. One test cannot run under each, and says why; `make test` has both.
+# The library's core under each sanitizer. A few tests cannot run there, and say why; `make test` has them.
 CORE_TESTS = algorithms_test bootstrap_test comm_test startup_test transport_test workers_test
+UNFIT_WORKERS = Workers.(ThatCannotStart|StartAfresh|LeaveEightRanks)
 test-sanitizers:
 	@scripts/install-packages.sh build test
 	for sanitizer in thread address,undefined; do \
@@ -52,7 +53,7 @@ test-sanitizers:
 	  cmake -S . -B $$folder -DRANKWIRE_TESTS=ON -DRANKWIRE_CUDA=OFF -DRANKWIRE_SANITIZE=$$sanitizer \
 	    -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1 $(CMAKE_FLAGS) && \
 	  cmake --build $$folder --parallel $(JOBS) --target $(CORE_TESTS) && \
-	  ctest --test-dir $$folder --parallel 2 --output-on-failure --no-tests=error -L core -E $$unfit $(ARGS) && \
+	  ctest --test-dir $$folder --parallel 2 --output-on-failure --no-tests=error -L core -E "$$unfit|$(UNFIT_WORKERS)" $(ARGS) && \
 	  scripts/forbid-skips.sh $$folder/Testing/Temporary/LastTest.log || exit; \
 	done
 
