@@ -58,9 +58,11 @@ test-sanitizers:
 	done
 
 # Each file alone, which shows a missing include, and linked as a whole, which shows two types of one name.
+# LTO's partitions would part the embedded kernels from their users.
 test-odr:
 	@scripts/install-packages.sh build
-	cmake -S . -B $(BUILD)/odr -DCMAKE_UNITY_BUILD=OFF -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="-flto=auto -Werror=odr" $(CMAKE_FLAGS)
+	cmake -S . -B $(BUILD)/odr -DCMAKE_UNITY_BUILD=OFF -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="-flto=auto -Werror=odr" \
+	  -DCMAKE_SHARED_LINKER_FLAGS=-flto-partition=none -DCMAKE_EXE_LINKER_FLAGS=-flto-partition=none $(CMAKE_FLAGS)
 	cmake --build $(BUILD)/odr --parallel $(JOBS) --target rankwire rankwire_program
 
 # What is too slow for .ci/run.

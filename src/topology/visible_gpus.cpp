@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "util/status.hpp"
 #include "util/text.hpp"
 
 namespace rw::topology {
