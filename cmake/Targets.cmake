@@ -32,7 +32,7 @@ endif()
 # rankwire_folders(FOLDER... [BATCH name]) adds them in that order, which tests/layers.sh holds their includes to.
 #
 # Neighbouring folders instantiate the same templates. So a build without the tests, which is made once, compiles the
-# folders of a batch as one unit in under half the time, and their targets are aliases of the batch's.
+# folders of a batch as one unit, which is much quicker, and their targets are aliases of the batch's.
 function(rankwire_folders)
   cmake_parse_arguments(arg "" "BATCH" "" ${ARGN})
   if(arg_BATCH AND CMAKE_UNITY_BUILD AND NOT RANKWIRE_TESTS)
