@@ -176,6 +176,22 @@ TEST_P(OrderedLinks, PutsNeverBlockStayInOrderAndLetGoOfTheirSource) {
   EXPECT_EQ(first_difference(&b.arena()[4096], Bytes(kSlotBytes, std::byte{20})), -1);
 }
 
+/// Those that keep one order over all of their rails.
+using SerialLinks = Links;
+
+TEST_P(SerialLinks, OverlappingPutsLandInOrder) {
+  Bytes source;
+  for (std::uint64_t i = 1; i <= 20; ++i) {
+    source.assign(kSlotBytes, static_cast<std::byte>(i));
+    a.put({0, i, {}, 64 + i, source.data(), source.size()});
+  }
+  source.assign(kSlotBytes, std::byte{0});
+  ASSERT_TRUE(eventually([&] { return b.signal(0) == 20; }));
+  EXPECT_TRUE(a.is_flushed());
+  for (std::size_t i = 1; i <= 20; ++i) EXPECT_EQ(b.arena()[64 + i], static_cast<std::byte>(i));
+  EXPECT_EQ(first_difference(&b.arena()[84], Bytes(kSlotBytes, std::byte{20})), -1);
+}
+
 TEST_P(Links, MoreBytesThanAStagingRingHoldsAllArrive) {
   constexpr std::uint64_t kPuts = 22;
   std::vector<Bytes> bodies;
@@ -327,7 +343,11 @@ RW_TEST_LINKS(VerbsSwitched, PlacingLinks, verbs_ends<3, false>);
 RW_TEST_ORDERED_LINKS(VerbsStream, stream_ends<verbs_streams, 0>);
 RW_TEST_ORDERED_LINKS(VerbsRelayed, stream_ends<verbs_streams, 0, 1>);
 
-#ifndef RW_FAKE_VERBS
+#ifdef RW_FAKE_VERBS
+RW_TEST_LINKS(Verbs, SerialLinks, verbs_ends<1, true>, stream_ends<verbs_streams, 0>, stream_ends<verbs_streams, 0, 1>);
+#else
+RW_TEST_LINKS(ShmAndTcp, SerialLinks, shm_ends, stream_ends<tcp_streams, 0>, stream_ends<tcp_streams, 0, 0, 0>,
+              stream_ends<tcp_streams, 1, 2>);
 RW_TEST_ORDERED_LINKS(Shm, shm_ends);
 RW_TEST_ORDERED_LINKS(Tcp, stream_ends<tcp_streams, 0>);
 RW_TEST_ORDERED_LINKS(TcpStriped, stream_ends<tcp_streams, 0, 0, 0>);
