@@ -246,7 +246,9 @@ const plan::Route& Communicator::route(int peer) const {
   if (routes_.contains(peer)) return routes_[peer];
   plan::Route& route = routes_[peer] = plan().route(job_->rank, members_[peer]);
   if (route.nic_writes_slots && !links_[peer]->may_place()) {
-    route.reason += "; one of them could lock no more memory, so bytes go through small rings, with one more copy";
+    route.reason +=
+        "; one of them could lock no more memory, or has too many links or rails, so bytes go through small rings, "
+        "with one more copy";
   }
   return route;
 }

@@ -212,7 +212,7 @@ bool Operation::run_step(const algorithms::Step& step, const Chunk& chunk) {
                         claiming_pays() ? Team::Source::kClaim : Team::Source::kOwn);
         to = {};
       }
-      channel(step.peer).take(to);
+      channel(step.peer).take(to, work_.tuning.thresholds.max_claimed_copy_bytes);
       return true;
     }
     case algorithms::Action::kReceiveReply: {

@@ -12,6 +12,7 @@ namespace {
 /// The EPYC's, on which the thresholds were measured. They also stand in for sizes that a host does not tell.
 constexpr std::size_t kUsualL1Bytes = 32 << 10;
 constexpr std::size_t kUsualLastCacheBytes = 32 << 20;
+constexpr std::size_t kZen5L1Bytes = 48 << 10;
 
 /// The ranks that run on one kernel.
 class KernelRanks {
@@ -140,6 +141,12 @@ Thresholds derive_thresholds(const PlanInputs& inputs, std::span<const int> memb
   // Staging is cheap for as long as an input and an output fit L1.
   Thresholds thresholds{.one_shot_bytes = l1 / 16, .min_direct_bytes = l1 / 2};
   if (cores.claiming_pays) {
+    // Zen 5 moves lines so fast that a hand-over costs as much as 8 KiB, and its long copies need no claims.
+    if (l1 == kZen5L1Bytes) {
+      thresholds.one_shot_bytes = l1 / 6;
+      thresholds.chunk_bytes *= 4;
+      thresholds.max_claimed_copy_bytes = l1;
+    }
     thresholds.max_claimed_bytes = last_cache / std::max<std::size_t>(ranks_per_cache, 2);
   } else {
     thresholds.max_owned_bytes = l1 / 8;

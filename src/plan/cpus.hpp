@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <span>
 #include <vector>
@@ -37,6 +38,11 @@ struct Thresholds {
   std::size_t max_owned_bytes = 0;
   /// Above this, much of a peer's input has left the cache before the peer rewrites it, and claiming gains nothing.
   std::size_t max_claimed_bytes = 0;
+  /// Above this, a slot that has been copied out is not claimed.
+  std::size_t max_claimed_copy_bytes = SIZE_MAX;
+  /// Large enough to hide the hand-over between cores, and small enough to stay in their caches. A slot has this much
+  /// for each of a rank's threads.
+  std::size_t chunk_bytes = 64 << 10;
 };
 
 Thresholds derive_thresholds(const PlanInputs& inputs, std::span<const int> members, bool crowded);

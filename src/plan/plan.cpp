@@ -16,9 +16,6 @@ namespace {
 
 constexpr std::size_t kKiB = 1024;
 
-/// Large enough to hide the hand-over between cores, and small enough to stay in their caches. A slot has this
-/// much for each of a rank's threads.
-constexpr std::size_t kSharedMemorySlotBytes = 64 * kKiB;
 /// Large enough to hide a system call at each end. On loopback it beat 256 KiB and 512 KiB, whose rings outgrow L2.
 constexpr std::size_t kNetworkSlotBytes = 128 * kKiB;
 constexpr std::size_t kMinSlotBytes = 16 * kKiB;
@@ -360,8 +357,9 @@ bool Plan::all_mapped(std::span<const int> members) const {
 }
 
 std::size_t Plan::slot_bytes(std::span<const int> members) const {
-  const std::size_t best =
-      all_mapped(members) ? kSharedMemorySlotBytes * std::bit_floor(fewest_threads(members)) : kNetworkSlotBytes;
+  const std::size_t best = all_mapped(members)
+                               ? thresholds(members).chunk_bytes * std::bit_floor(fewest_threads(members))
+                               : kNetworkSlotBytes;
   const std::size_t affordable = std::bit_floor(kSlotBudgetBytes / members.size());
   // A tree gathers one element from every rank into one slot.
   const std::size_t needed = std::max(kMinSlotBytes, std::bit_ceil(members.size() * sizeof(double)));
@@ -373,7 +371,7 @@ std::size_t Plan::slot_bytes(std::span<const int> members) const {
 }
 
 std::size_t Plan::chunk_bytes(std::span<const int> members) const {
-  return std::min(slot_bytes(members), all_mapped(members) ? kSharedMemorySlotBytes : SIZE_MAX);
+  return std::min(slot_bytes(members), all_mapped(members) ? thresholds(members).chunk_bytes : SIZE_MAX);
 }
 
 }  // namespace rw::plan

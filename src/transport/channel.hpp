@@ -112,7 +112,8 @@ class Channel {
   /// Requires a mapped link.
   void prepare_next(std::size_t bytes) {
     if (bytes > kSmallPayloadBytes || !has_room()) return;
-    claim(next_payload(bytes), std::max<std::size_t>(bytes, 1));
+    claim(next_payload(1), 1);  // The signal's line.
+    if (bytes > kTinyPayloadBytes) claim(next_payload(bytes), bytes);
   }
 
   /// On a mapped link, where the next message's payload goes, and where the oldest outstanding reply will lie. A caller
@@ -162,10 +163,10 @@ class Channel {
   std::byte* payload(std::size_t bytes) const { return next_slot() + payload_offset(bytes); }
 
   /// Copies the peeked message's payload out and releases it.
-  void take(std::span<std::byte> to) {
+  void take(std::span<std::byte> to, std::size_t max_claimed_bytes = SIZE_MAX) {
     const auto* const envelope = reinterpret_cast<const Envelope*>(next_slot() + kEnvelopeOffset);
     if (envelope->kind != MessageKind::kPlaced) deliver(next_slot(), to);
-    release(to.size());
+    release(to.size() <= max_claimed_bytes ? to.size() : 0);
   }
 
   /// Gives the peeked message's slot back to the sender.

@@ -109,6 +109,7 @@ TEST(Cpus, ThresholdsFollowTheCaches) {
   EXPECT_EQ(thresholds({}, 2), thresholds(epyc, 2));
   EXPECT_THAT(thresholds({{}, 1, 38 << 20, 32 << 10, false}, 2), ElementsAre(2048, 4096, 4096, 0)) << "Skylake";
   EXPECT_THAT(thresholds({{}, 1, 54 << 20, 48 << 10, false}, 2), ElementsAre(3072, 4096, 6144, 0)) << "Ice Lake";
+  EXPECT_THAT(thresholds({{}, 1, 32 << 20, 48 << 10, true}, 2), ElementsAre(8192, 24576, 0, 16 << 20)) << "Zen 5";
 }
 
 TEST(Cpus, CoresAndCachesAreReadFromSysfs) {

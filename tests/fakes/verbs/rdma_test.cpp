@@ -1,11 +1,15 @@
 // Whole communicators on the hostile NIC. Their ranks are threads, since its queue pairs are all in one process.
 #include <linux/capability.h>
+#include <linux/filter.h>
 #include <linux/mempolicy.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include <barrier>
 #include <cmath>
+#include <csignal>
 #include <thread>
 
 #include "api/handle.hpp"
@@ -13,6 +17,7 @@
 #include "support/random_program.hpp"
 #include "support/ranks.hpp"
 #include "support/reference.hpp"
+#include "support/sanitizers.hpp"
 #include "util/random.hpp"
 
 namespace {
@@ -163,6 +168,50 @@ TEST_F(Rdma, AnExchangeOf8KiBIsOneChainEachWayAndAllocatesNothing) {
     }
     together->arrive_and_wait();
     EXPECT_EQ(fake_verbs::state().posts - posts, 2 * kCalls);
+  });
+}
+
+/// Runs `work` on a thread whose system calls are counted and not made, but for those of the fake's lock and of a
+/// thread's end.
+int count_system_calls(const std::function<void()>& work) {
+  static std::atomic<int> calls;
+  std::signal(SIGSYS, [](int) { ++calls; });
+  std::vector<sock_filter> filter = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+  for (const std::uint32_t call : {SYS_futex, SYS_rt_sigreturn, SYS_rt_sigprocmask, SYS_madvise, SYS_exit}) {
+    filter.insert(filter.end(),
+                  {BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)});
+  }
+  filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP));
+  const sock_fprog program{static_cast<unsigned short>(filter.size()), filter.data()};
+  int made = 0;
+  std::jthread([&] {
+    ::operator delete(::operator new(1));  // A thread's first use of the heap maps memory, and its end is such a use.
+    calls = 0;
+    ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
+    work();
+    made = calls;
+  }).join();
+  return made;
+}
+
+TEST_F(Rdma, AnExchangeOf8KiBMakesNoSystemCallUnlessItMustWait) {
+  if (kSanitized) GTEST_SKIP() << "the sanitizers make calls of their own";
+  ASSERT_EQ(count_system_calls([] { ::getppid(); }), 1);
+  ranks(2, [&](rw_comm* comm, int rank) {
+    std::vector<float> values(2048, 1);
+    const auto sum = [&] {
+      EXPECT_RW_OK(comm, rw_all_reduce(comm, values.data(), values.data(), values.size(), RW_F32, RW_SUM, nullptr));
+    };
+    sum();
+    together->arrive_and_wait();
+    const std::uint64_t posts = fake_verbs::state().posts;
+    together->arrive_and_wait();
+    if (rank == 1) return sum();
+    while (fake_verbs::state().posts == posts || fake_verbs::state().bytes_in_flight != 0) sleep_seconds(0.001);
+    sleep_seconds(0.1);
+    EXPECT_EQ(count_system_calls(sum), 0);
+    EXPECT_EQ(values.back(), 4);
   });
 }
 
