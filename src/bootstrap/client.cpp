@@ -4,7 +4,7 @@
 
 #include "bootstrap/bootstrap.hpp"
 #include "bootstrap/handshake.hpp"
-#include "bootstrap/messages.hpp"
+#include "bootstrap/tally_tree.hpp"
 
 namespace rw::bootstrap {
 namespace {
@@ -16,22 +16,35 @@ constexpr Duration kMaxWake = 2s;
 
 class BootstrapClient final : public Bootstrap {
  public:
-  BootstrapClient(Handshake host, int host_rank, int size)
-      : host_(std::move(host.connection)), key_(host.key), host_rank_(host_rank), size_(size) {}
+  BootstrapClient(Handshake host, int host_rank, int size, Socket tree_listener)
+      : host_(std::move(host.connection)),
+        key_(host.key),
+        host_rank_(host_rank),
+        size_(size),
+        tree_listener_(std::move(tree_listener)) {}
 
   Status await_everyone(Deadline deadline) {
-    RW_ASSIGN(const Answer answer, await_answer(deadline));
+    RW_ASSIGN(const Answer answer, await([&](Deadline due) { return host_.receive<Answer>(due); }, deadline));
     own_ip_ = host_.socket().local_address().host;
     if (own_ip_.empty()) own_ip_ = answer.host_ip.empty() ? "127.0.0.1" : answer.host_ip;
+    if (!answer.contents.empty()) place_ = decode<TreePlace>(answer.contents.front());
+    if (!place_) tree_listener_ = {};
     return {};
   }
 
-  Result<std::vector<std::string>> vote(const Result<std::string>& ballot, Deadline deadline) override {
-    host_.send(to_ballot(ballot));
-    RW_ASSIGN(Answer answer, await_answer(deadline));
-    if (std::ssize(answer.contents) != size_)
+  Result<std::vector<std::string>> vote(const Result<std::string>& content, Deadline deadline) override {
+    // Only a rank that waits for a tally answers its children.
+    if (place_ && !tree_) tree_.emplace(std::move(tree_listener_), *place_, key_, deadline);
+    Ballot ballot = to_ballot(content);
+    ballot.vote = ++votes_;
+    ballot.has_parent = tree_ && tree_->has_parent();
+    host_.send(ballot);
+    RW_ASSIGN(Tally tally, await([&](Deadline due) { return receive_tally(due); }, deadline));
+    if (std::ssize(tally.contents) != size_)
       return make_error(RW_ERROR_LINK, "rank {} sent a malformed tally", host_rank_);
-    return std::move(answer.contents);
+    if (ballot.has_parent) host_.send(Ballot{.kind = Ballot::Kind::kReceipt, .vote = votes_});
+    if (tree_) tree_->pass_on(tally);
+    return std::move(tally.contents);
   }
 
   std::string own_ip() const override { return own_ip_; }
@@ -39,25 +52,54 @@ class BootstrapClient final : public Bootstrap {
   bool has_lost_host() const { return has_lost_host_; }
 
  private:
-  Result<Answer> await_answer(Deadline deadline) {
-    std::optional<Answer> answer = host_.receive<Answer>(deadline);
-    if (!answer && !host_.is_closed()) {
-      host_.send(Ballot{.is_out_of_time = true});
-      answer = host_.receive<Answer>(Deadline::after(2 * kGrace));
+  /// `receive` takes a deadline, and gives an Answer or a Tally.
+  template <class Receive, class Message = typename std::invoke_result_t<Receive, Deadline>::value_type>
+  Result<Message> await(const Receive& receive, Deadline deadline) {
+    std::optional<Message> message = receive(deadline);
+    if (!message && !host_.is_closed()) {
+      host_.send(Ballot{.kind = Ballot::Kind::kOutOfTime, .vote = votes_});
+      message = receive(Deadline::after(2 * kGrace));
     }
-    has_lost_host_ = !answer && host_.is_closed();
-    if (!answer) return host_.is_closed() ? died_in_startup({host_rank_}) : silent_in_startup({host_rank_});
-    if (answer->error.code != RW_OK) return answer->error;
-    return std::move(*answer);
+    has_lost_host_ = !message && host_.is_closed();
+    if (!message) return host_.is_closed() ? died_in_startup({host_rank_}) : silent_in_startup({host_rank_});
+    if (message->error.code != RW_OK) return message->error;
+    return std::move(*message);
+  }
+
+  /// From the server or the parent. What both have sent comes twice.
+  std::optional<Tally> receive_tally(Deadline deadline) {
+    for (;;) {
+      host_.flush();
+      std::optional<Tally> tally = host_.receive<Tally>();
+      if (!tally && tree_) tally = tree_->receive();
+      if (tally && tally->vote == votes_) return tally;
+      if (tally) continue;
+      std::vector<pollfd> events = {host_.event()};
+      if (tree_) tree_->add_events(events);
+      if (host_.is_closed() || deadline.passed()) return std::nullopt;
+      wait_for(events, deadline);
+    }
   }
 
   Connection host_;
   Key key_;
   int host_rank_;
   int size_;
+  Socket tree_listener_;
+  std::optional<TreePlace> place_;
+  std::optional<TreeNode> tree_;
+  std::uint64_t votes_ = 0;
   std::string own_ip_;
   bool has_lost_host_ = false;
 };
+
+/// Empty if the job needs no tree, or the rank can do without.
+Socket listen_for_children(const Socket& to_server, int size) {
+  const std::string ip = to_server.local_address().host;
+  if (size <= kMaxRanksWithoutTree || ip.empty()) return {};
+  Result<Socket> listener = Socket::listen({ip});
+  return listener.ok() ? std::move(*listener) : Socket();
+}
 
 Result<Socket> connect_to_server(const BootstrapAddress& root, Deadline deadline) {
   Result<Socket> socket = Socket::connect({root.local_name}, deadline);
@@ -87,17 +129,20 @@ Result<std::unique_ptr<Bootstrap>> Bootstrap::join(const BootstrapAddress& root,
     Result<Socket> socket = connect_to_server(root, deadline);
     if (socket.status().code() == RW_ERROR_SYSTEM) return socket.status();
     if (socket.ok()) {
+      Socket tree_listener = listen_for_children(*socket, identity.size);
       const Hello hello{.version = RANKWIRE_VERSION,
                         .job_digest = digest_of(identity.job),
                         .rank = identity.rank,
                         .size = identity.size,
                         .trouble = identity.trouble,
-                        .origin = identity.admission.origin()};
+                        .origin = identity.admission.origin(),
+                        .tree_port = tree_listener ? tree_listener.local_address().port : std::uint16_t{0}};
       Result<Handshake> host = handshake(std::move(*socket), identity.admission, encode(hello), deadline);
       if (host.status().code() == RW_ERROR_MISMATCH) return turned_away(identity.rank, host.status().message());
       if (const auto welcome = host.ok() ? host->connection.receive<Answer>(deadline) : std::nullopt) {
         if (welcome->error.code != RW_OK) return welcome->error;
-        auto client = std::make_unique<BootstrapClient>(std::move(*host), welcome->host_rank, identity.size);
+        auto client = std::make_unique<BootstrapClient>(std::move(*host), welcome->host_rank, identity.size,
+                                                        std::move(tree_listener));
         const Status gathered = client->await_everyone(deadline);
         if (gathered.ok()) return {std::move(client)};
         if (!client->has_lost_host() || !claim_listeners || identity.trouble.code != RW_OK) return gathered;

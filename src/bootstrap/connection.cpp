@@ -6,18 +6,25 @@
 
 namespace rw::bootstrap {
 
-void Connection::send_bytes(std::string_view message) {
-  outgoing_ += encode(static_cast<std::uint32_t>(message.size()));
-  outgoing_ += message;
+Connection::Frame Connection::frame(std::string_view message) {
+  return std::make_shared<const std::string>(encode(static_cast<std::uint32_t>(message.size())).append(message));
+}
+
+void Connection::send_frame(Frame frame) {
+  outgoing_.push_back(std::move(frame));
   flush();
 }
 
 bool Connection::flush() {
   while (!outgoing_.empty()) {
-    const ssize_t written = ::send(socket_.fd(), outgoing_.data(), outgoing_.size(), MSG_NOSIGNAL);
+    const std::string_view rest = std::string_view(*outgoing_.front()).substr(sent_of_first_);
+    const ssize_t written = ::send(socket_.fd(), rest.data(), rest.size(), MSG_NOSIGNAL);
     if (written < 0 && would_block()) return false;
     // A peer that has gone may have left us messages, so only reading closes the connection.
-    outgoing_.erase(0, written < 0 ? std::string::npos : written);
+    sent_of_first_ += written < 0 ? rest.size() : written;
+    if (sent_of_first_ < outgoing_.front()->size()) continue;
+    outgoing_.pop_front();
+    sent_of_first_ = 0;
   }
   return true;
 }
@@ -48,7 +55,7 @@ std::optional<std::string> Connection::receive_bytes() {
   std::memcpy(&length, incoming_.data(), sizeof length);
   closed_ = closed_ || length > max_bytes_;
   if (!read_up_to(sizeof length + length)) return std::nullopt;
-  return std::exchange(incoming_, {}).substr(sizeof length);
+  return std::move(std::exchange(incoming_, {}).erase(0, sizeof length));
 }
 
 bool Connection::read_up_to(std::size_t bytes) {

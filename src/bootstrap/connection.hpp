@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -23,7 +25,12 @@ class Connection {
   void send(const Message& message) {
     send_bytes(encode(message));
   }
-  void send_bytes(std::string_view message);
+  void send_bytes(std::string_view message) { send_frame(frame(message)); }
+
+  /// A message behind its length. Many connections can send one frame, and it is in memory once.
+  using Frame = std::shared_ptr<const std::string>;
+  static Frame frame(std::string_view message);
+  void send_frame(Frame frame);
 
   /// Writes what earlier sends could not. True if nothing is left, or the peer has gone.
   bool flush();
@@ -71,7 +78,8 @@ class Connection {
   bool read_up_to(std::size_t bytes);
 
   Socket socket_;
-  std::string outgoing_;
+  std::list<Frame> outgoing_;
+  std::size_t sent_of_first_ = 0;
   std::string incoming_;
   std::uint32_t max_bytes_ = kMaxUntrustedBytes;
   bool closed_ = false;

@@ -19,26 +19,45 @@ struct Hello {
   int size = 0;
   Error trouble = {};
   Origin origin = {};
+  std::uint16_t tree_port = 0;  ///< Where its children would connect; see tally_tree.hpp.
 
   void fields(auto& archive) {
-    archive(version, job_digest, rank, size, trouble.code, trouble.message, trouble.ranks, trouble.call, origin);
+    archive(version, job_digest, rank, size, trouble.code, trouble.message, trouble.ranks, trouble.call, origin,
+            tree_port);
   }
 };
 
 struct Ballot {
-  bool is_out_of_time = false;  ///< Not a vote: the client's deadline has passed, and it wants to know who is missing.
+  enum class Kind : std::uint8_t {
+    kVote,
+    kOutOfTime,  ///< The client's deadline has passed, and it wants to know who is missing.
+    kReceipt,    ///< It has the tally of that vote.
+  };
+
+  Kind kind = Kind::kVote;
   Error error = {};
   std::string content = {};
+  std::uint64_t vote = 0;
+  bool has_parent = false;
 
-  void fields(auto& archive) { archive(is_out_of_time, error, content); }
+  void fields(auto& archive) { archive(kind, error, content, vote, has_parent); }
 };
 
-/// The server answers a Hello at once, again when all have arrived, and then once for each vote.
+/// The outcome of a vote. They are numbered from 1.
+struct Tally {
+  std::uint64_t vote = 0;
+  Error error = {};
+  std::vector<std::string> contents = {};
+
+  void fields(auto& archive) { archive(vote, error, contents); }
+};
+
+/// The server answers a Hello at once, and again when all have arrived.
 struct Answer {
   Error error = {};
   int host_rank = 0;
-  std::string host_ip = {};  ///< As ranks on other machines reach it; empty if there are none.
-  std::vector<std::string> contents = {};
+  std::string host_ip = {};                ///< As ranks on other machines reach it; empty if there are none.
+  std::vector<std::string> contents = {};  ///< A TreePlace, for a client that has one.
 
   void fields(auto& archive) {
     archive(error.code, error.message, error.ranks, error.call, host_rank, host_ip, contents);

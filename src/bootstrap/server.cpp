@@ -1,7 +1,10 @@
+#include <map>
+
 #include "bootstrap/bootstrap.hpp"
 #include "bootstrap/handshake.hpp"
-#include "bootstrap/messages.hpp"
+#include "bootstrap/tally_tree.hpp"
 #include "util/digest.hpp"
+#include "util/random.hpp"
 
 namespace rw::bootstrap {
 namespace {
@@ -9,24 +12,24 @@ namespace {
 class BootstrapServer final : public Bootstrap {
  public:
   explicit BootstrapServer(Identity identity)
-      : identity_(std::move(identity)), clients_(identity_.size), ballots_(identity_.size) {}
+      : identity_(std::move(identity)), clients_(identity_.size), ballots_(identity_.size), receipts_(identity_.size) {}
 
   Status gather(Listeners listeners, Duration timeout) {
     Status status = admit_everyone(std::move(listeners), timeout);
     if (identity_.trouble.code != RW_OK) status = identity_.trouble;
     // The listeners are closed by now, so a client that goes on to another bootstrap at the same address cannot reach
     // this one by mistake.
-    answer_everyone({.error = status.ok() ? Error{} : status.error()});
+    answer_everyone(status);
     return status;
   }
 
   Result<std::vector<std::string>> vote(const Result<std::string>& ballot, Deadline deadline) override {
-    ballots_.assign(identity_.size, std::nullopt);
+    ++votes_;
     ballots_[identity_.rank] = to_ballot(ballot);
-    Answer answer = count_votes(deadline);
-    answer_everyone(answer);
-    if (answer.error.code != RW_OK) return answer.error;
-    return std::move(answer.contents);
+    Tally tally = count_votes(deadline);
+    announce(tally);
+    if (tally.error.code != RW_OK) return tally.error;
+    return std::move(tally.contents);
   }
 
   std::string own_ip() const override { return public_ip_.empty() ? "127.0.0.1" : public_ip_; }
@@ -103,6 +106,7 @@ class BootstrapServer final : public Bootstrap {
 
     identity_.admission.note_admitted(hello.origin);
     client.send(Answer{.host_rank = identity_.rank});
+    if (hello.tree_port != 0) tree_members_[hello.rank] = {client.socket().peer_address().host, hello.tree_port};
     clients_[hello.rank] = std::move(client);
     return {};
   }
@@ -144,21 +148,39 @@ class BootstrapServer final : public Bootstrap {
     return {};
   }
 
-  Answer count_votes(Deadline deadline) {
+  Tally count_votes(Deadline deadline) {
     std::optional<Deadline> last_call;
     for (;;) {
-      if (Status status = hear_clients(); !status.ok()) return {status.error()};
+      if (Status status = hear_clients(); !status.ok()) return {votes_, status.error()};
       const std::vector<int> silent = ranks_where([&](int rank) { return !ballots_[rank]; });
       if (silent.empty()) break;
       if (!last_call && (deadline.passed() || a_client_is_out_of_time_)) last_call = Deadline::after(kGrace);
-      if (last_call && last_call->passed()) return {silent_in_startup(silent)};
+      if (last_call && last_call->passed()) return {votes_, silent_in_startup(silent)};
       std::vector<pollfd> events = client_events();
       wait_for(events, last_call.value_or(deadline));
     }
     std::vector<Ballot> cast;
-    for (std::optional<Ballot>& ballot : ballots_) cast.push_back(std::move(*ballot));
+    for (std::optional<Ballot>& ballot : ballots_) cast.push_back(*std::exchange(ballot, std::nullopt));
+    with_parents_ = ranks_where([&](int rank) { return cast[rank].has_parent; });
     Result<std::vector<std::string>> contents = tally(cast);
-    return contents.ok() ? Answer{.contents = std::move(*contents)} : Answer{contents.status().error()};
+    return contents.ok() ? Tally{votes_, {}, std::move(*contents)} : Tally{votes_, contents.status().error()};
+  }
+
+  /// An error is short, and goes to everyone directly.
+  void announce(const Tally& tally) {
+    const Connection::Frame frame = Connection::frame(encode(tally));
+    std::vector<int> awaited = tally.error.code == RW_OK ? std::exchange(with_parents_, {}) : std::vector<int>();
+    for (const int rank : ranks_where([&](int rank) { return !std::ranges::binary_search(awaited, rank); }))
+      clients_[rank].send_frame(frame);
+    for (auto due = Deadline::after(kTreeTimeout); !awaited.empty() && !due.passed() && !a_client_is_out_of_time_;) {
+      std::vector<pollfd> events = client_events();
+      wait_for(events, due);
+      (void)hear_clients();  // A death is the next vote's news.
+      const auto needs_nothing = [&](int rank) { return receipts_[rank] == votes_ || clients_[rank].is_closed(); };
+      if (std::erase_if(awaited, needs_nothing) > 0) due = Deadline::after(kTreeTimeout);
+    }
+    for (const int rank : awaited) clients_[rank].send_frame(frame);
+    flush_clients();
   }
 
   Status hear_clients() {
@@ -168,21 +190,36 @@ class BootstrapServer final : public Bootstrap {
       if (events[rank].revents == 0) continue;
       clients_[rank].flush();
       while (auto ballot = clients_[rank].receive<Ballot>()) {
-        a_client_is_out_of_time_ = a_client_is_out_of_time_ || ballot->is_out_of_time;
-        if (!ballot->is_out_of_time) ballots_[rank] = std::move(ballot);
+        if (ballot->kind == Ballot::Kind::kOutOfTime) a_client_is_out_of_time_ = true;
+        if (ballot->kind == Ballot::Kind::kReceipt) receipts_[rank] = ballot->vote;
+        if (ballot->kind == Ballot::Kind::kVote) ballots_[rank] = std::move(ballot);
       }
     }
     const std::vector<int> dead = ranks_where([&](int rank) { return clients_[rank].is_closed(); });
     return dead.empty() ? Status() : died_in_startup(dead);
   }
 
-  void answer_everyone(Answer answer) {
-    answer.host_rank = identity_.rank;
-    answer.host_ip = public_ip_;
-    const std::string bytes = encode(answer);
-    for (Connection& client : clients_) {
-      if (client.socket()) client.send_bytes(bytes);
+  void answer_everyone(const Status& status) {
+    const Answer common = {status.ok() ? Error{} : status.error(), identity_.rank, public_ip_};
+    const Connection::Frame frame = Connection::frame(encode(common));
+    const std::string ticket = random_name();
+    std::vector<Address> members;
+    for (int rank = 0; rank < identity_.size; ++rank) {
+      if (!clients_[rank].socket()) continue;
+      if (!status.ok() || !tree_members_.contains(rank)) {
+        clients_[rank].send_frame(frame);
+        continue;
+      }
+      const std::optional<std::size_t> parent = parent_in_tree(members.size());
+      Answer answer = common;
+      answer.contents = {encode(TreePlace{ticket, parent ? std::optional(members[*parent]) : std::nullopt})};
+      clients_[rank].send(answer);
+      members.push_back(tree_members_.at(rank));
     }
+    flush_clients();
+  }
+
+  void flush_clients() {
     // What a stopped client does not take now is offered again during the next vote.
     const auto deadline = Deadline::after(kGrace);
     for (Connection& client : clients_) client.flush(deadline);
@@ -206,6 +243,10 @@ class BootstrapServer final : public Bootstrap {
   Identity identity_;
   std::vector<Connection> clients_;
   std::vector<std::optional<Ballot>> ballots_;
+  std::uint64_t votes_ = 0;
+  std::map<int, Address> tree_members_;
+  std::vector<int> with_parents_;        ///< As of the latest ballots.
+  std::vector<std::uint64_t> receipts_;  ///< The latest vote whose tally each has confirmed.
   std::string public_ip_;
   std::string stranger_;  ///< Why the latest was turned away.
   bool a_client_is_out_of_time_ = false;

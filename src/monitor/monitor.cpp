@@ -25,6 +25,11 @@ constexpr auto kInquest = std::chrono::seconds(1);
 /// Ranks reach their deadlines together. Within this time they share a roll call, or the answers would swamp them.
 constexpr auto kSharedRollCall = std::chrono::milliseconds(500);
 
+/// How long the ranks ask each other for the answers to a roll call, and how often while they learn nothing.
+constexpr auto kGossipFor = std::chrono::seconds(2);
+constexpr auto kGossipInterval = std::chrono::milliseconds(10);
+constexpr auto kGossipTimeout = std::chrono::milliseconds(50);
+
 /// More than a rank that only sends can run ahead of its receiver.
 constexpr std::uint64_t kCallsPerHeartbeat = 24;
 
@@ -38,15 +43,20 @@ struct Monitor::Message {
     kFailure,
     kSuccessor,
     kPledgeToYou,
-    kPledgeElsewhere
+    kPledgeElsewhere,
+    kQuestion,  ///< For the answers to the roll call that are not `known`.
+    kAnswers,
+    kLastAnswers
   };
 
   Kind kind = Kind::kHeartbeat;
   Heartbeat heartbeat = {};
   std::uint64_t roll_call = 0;
   Error failure = {};
+  Gossip::Ranks known = {};
+  std::vector<Heartbeat> answers = {};
 
-  void fields(auto& archive) { archive(kind, heartbeat, roll_call, failure); }
+  void fields(auto& archive) { archive(kind, heartbeat, roll_call, failure, known, answers); }
 };
 
 std::vector<int> Monitor::neighbours(int rank, int size) {
@@ -70,7 +80,8 @@ Monitor::Monitor(Setup setup, Fd wake)
       network_(std::move(setup.network)),
       wake_(std::move(wake)),
       neighbours_(std::move(setup.neighbours)),
-      roll_(processes_.size()) {
+      roll_(processes_.size()),
+      gossip_(rank_, static_cast<int>(processes_.size())) {
   for (auto& [rank, neighbour] : neighbours_) neighbour.start_listening();
   thread_ = start_thread("rw-monitor", [this] { run(); });
 }
@@ -113,8 +124,7 @@ void Monitor::call_roll() {
 
 void Monitor::start_roll_call() {
   const bool joins_latest = !latest_roll_call_ends_.passed();
-  for (int rank = 0; rank < std::ssize(roll_); ++rank)
-    roll_[rank].answered = joins_latest && heard_since_roll_call_.contains(rank);
+  for (int rank = 0; rank < std::ssize(roll_); ++rank) roll_[rank].answered = joins_latest && gossip_.has(rank);
   std::vector<int> departed;
   for (const RollEntry& entry : roll_) {
     if (entry.heartbeat.has_left) departed.push_back(entry.heartbeat.rank);
@@ -127,7 +137,9 @@ void Monitor::start_roll_call() {
 void Monitor::open_roll_call(std::uint64_t number) {
   roll_calls_ = number;
   latest_roll_call_ends_ = Deadline::after(std::min<Duration>(kSharedRollCall, timeout_ / 8));
-  heard_since_roll_call_.clear();
+  gossip_.restart();
+  gossip_ends_ = Deadline::after(kGossipFor);
+  next_question_ = Deadline::after({});
   tell_neighbours({.kind = Message::Kind::kRollCall, .roll_call = roll_calls_});
 }
 
@@ -196,8 +208,10 @@ void Monitor::run() {
     events.clear();
     for (const auto& [rank, neighbour] : neighbours_) std::ranges::copy(neighbour.events(), std::back_inserter(events));
     events.push_back({wake_.get(), POLLIN, 0});
+    Deadline wake = has_more_to_relay ? next_heartbeat.at_most(kRelayInterval) : next_heartbeat;
+    if (gossips()) wake = wake.at_most(next_question_.left());
     lock.unlock();
-    wait_for(events, has_more_to_relay ? next_heartbeat.at_most(kRelayInterval) : next_heartbeat);
+    wait_for(events, wake);
     lock.lock();
 
     auto event = events.begin();
@@ -208,6 +222,7 @@ void Monitor::run() {
       neighbour.tend_outlet();
       hear_all(rank, neighbour);
     }
+    if (gossips() && next_question_.passed()) ask_for_answers();
     if (next_heartbeat.passed()) {
       const bool is_awaited = std::ranges::any_of(neighbours_, [](auto& any) { return any.second.awaits_heartbeat(); });
       if (wait_is_news_ || log_.count() != calls_told_ || is_awaited || (must_be_heard && sign_of_life_due.passed())) {
@@ -240,14 +255,55 @@ void Monitor::hear(int neighbour, Message message) {
     if (message.roll_call <= roll_calls_) return;
     open_roll_call(message.roll_call);
     answer_roll();
-  } else if (is_rank(message.heartbeat.rank) &&
-             std::max(message.heartbeat.wait.peer, message.heartbeat.waits_elsewhere_for) < std::ssize(roll_)) {
-    RollEntry& entry = roll_[message.heartbeat.rank];
-    if (message.heartbeat.rank == rank_ || message.heartbeat.version <= entry.heartbeat.version) return;
+  } else if (message.kind == Message::Kind::kQuestion) {
+    tell_answers(neighbour, message.known);
+  } else if (message.kind == Message::Kind::kAnswers || message.kind == Message::Kind::kLastAnswers) {
+    if (message.roll_call != roll_calls_) return;
+    bool has_learnt = false;
+    for (const Heartbeat& answer : message.answers) has_learnt |= note_heartbeat(answer, false);
+    if (message.kind == Message::Kind::kLastAnswers && neighbour == asked_)
+      next_question_ = Deadline::after(has_learnt ? Duration() : kGossipInterval);
+  } else if (note_heartbeat(message.heartbeat, message.kind == Message::Kind::kHeartbeat)) {
     if (message.kind == Message::Kind::kRelayedHeartbeat) tell_neighbours(message, neighbour);
-    heard_since_roll_call_.insert(message.heartbeat.rank);
-    entry = {std::move(message.heartbeat), true};
   }
+}
+
+/// False if it is no news. A heartbeat that has been passed on lacks the calls, so its original still counts.
+bool Monitor::note_heartbeat(const Heartbeat& heartbeat, bool is_first_hand) {
+  const bool names_ranks =
+      heartbeat.rank >= 0 && heartbeat.rank != rank_ &&
+      std::max({heartbeat.rank, heartbeat.wait.peer, heartbeat.waits_elsewhere_for}) < std::ssize(roll_);
+  if (!names_ranks || heartbeat.version + (is_first_hand ? 1 : 0) <= roll_[heartbeat.rank].heartbeat.version)
+    return false;
+  gossip_.add(heartbeat.rank);
+  roll_[heartbeat.rank] = {heartbeat, true};
+  return true;
+}
+
+bool Monitor::gossips() const {
+  return std::ssize(roll_) > kMaxFullyConnected && !gossip_.is_complete() && !gossip_ends_.passed() && !has_failed();
+}
+
+void Monitor::ask_for_answers() {
+  const std::optional<int> partner =
+      gossip_.next_partner([&](int rank) { return neighbours_.contains(rank) && neighbours_.at(rank).is_connected(); });
+  next_question_ = Deadline::after(partner ? kGossipTimeout : kGossipInterval);
+  if (!partner) return;
+  asked_ = *partner;
+  neighbours_.at(asked_).relay(encode(Message{.kind = Message::Kind::kQuestion, .known = gossip_.heard()}));
+}
+
+void Monitor::tell_answers(int neighbour, const Gossip::Ranks& known) {
+  Message message{.kind = Message::Kind::kAnswers, .roll_call = roll_calls_};
+  for (const int rank : gossip_.news_for(known)) {
+    if (message.answers.size() == Gossip::kAnswersPerMessage) {
+      neighbours_.at(neighbour).relay(encode(message));
+      message.answers.clear();
+    }
+    message.answers.emplace_back(rank == rank_ ? own_heartbeat() : roll_[rank].heartbeat).latest_calls.clear();
+  }
+  message.kind = Message::Kind::kLastAnswers;
+  neighbours_.at(neighbour).relay(encode(message));
 }
 
 void Monitor::judge() {
@@ -308,8 +364,10 @@ int Monitor::rank_awaited_elsewhere() const {
 void Monitor::send_heartbeat(bool to_everyone) {
   ++version_;
   Message message{.heartbeat = own_heartbeat()};
-  // Between hosts, the direct connection may be missing, or on the very cable that is cut.
-  if (to_everyone && (network_ || std::ssize(roll_) > kMaxFullyConnected)) {
+  // Between hosts, the direct connection may be missing, or on the very cable that is cut. A large job gossips instead,
+  // but nobody asks twice for a rank's answer, and the second may tell of a cut.
+  const bool is_large = std::ssize(roll_) > kMaxFullyConnected;
+  if (to_everyone && network_ && (!is_large || (gossip_.has(rank_) && !cuts_.empty()))) {
     message.kind = Message::Kind::kRelayedHeartbeat;
     calls_told_ = 0;  // kept small for relaying, so the neighbours still need our calls
   } else {
@@ -323,6 +381,7 @@ void Monitor::send_heartbeat(bool to_everyone) {
 void Monitor::answer_roll() {
   if (network_) cuts_ = network_->cuts();
   send_heartbeat(true);
+  gossip_.add(rank_);
 }
 
 void Monitor::tell_neighbours(const Message& message, int except) {

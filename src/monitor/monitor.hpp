@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "monitor/blame.hpp"
+#include "monitor/gossip.hpp"
 #include "monitor/neighbour.hpp"
 
 namespace rw::monitor {
@@ -96,6 +97,10 @@ class Monitor {
   void run();
   void hear_all(int rank, Neighbour& neighbour);
   void hear(int neighbour, Message message);
+  bool note_heartbeat(const Heartbeat& heartbeat, bool is_first_hand);
+  bool gossips() const;
+  void ask_for_answers();
+  void tell_answers(int neighbour, const Gossip::Ranks& known);
   void judge();
   void look_for_broken_link();
   void start_roll_call();
@@ -131,7 +136,10 @@ class Monitor {
   std::uint64_t calls_told_ = 0;
   std::uint64_t roll_calls_ = 0;  ///< The number of the latest roll call that we made or heard of.
   Deadline latest_roll_call_ends_ = Deadline::after({});
-  std::set<int> heard_since_roll_call_;
+  Gossip gossip_;
+  Deadline gossip_ends_ = Deadline::after({});
+  Deadline next_question_ = Deadline::after({});
+  int asked_ = -1;  ///< The neighbour that the latest question went to.
   std::thread thread_;
 };
 

@@ -56,7 +56,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   switch (data[0] % 11) {
     case 0: decode_as<bootstrap::Hello>(rest); break;
     case 1: decode_as<bootstrap::Ballot>(rest); break;
-    case 2: decode_as<bootstrap::Answer>(rest); break;
+    case 2:
+      decode_as<bootstrap::Answer>(rest);
+      decode_as<bootstrap::Tally>(rest);
+      break;
     case 3: decode_as<bootstrap::BootstrapAddress>(rest); break;
     case 4: decode_as<plan::PlanInputs>(rest); break;
     case 5: decode_as<comm::connections::PathCall>(rest); break;

@@ -10,6 +10,7 @@
 #include "topology/system/limits.hpp"
 #include "transport/pass_files.hpp"
 #include "util/random.hpp"
+#include "util/text.hpp"
 
 namespace rw::comm::init {
 namespace {
@@ -41,12 +42,13 @@ std::vector<int> allowed_cpus() {
 
 struct Introduction {
   std::uint64_t host_info_digest = 0;
-  plan::RankFacts facts;  ///< All but the number of its HostInfo.
+  plan::RankFacts facts;  ///< All but the number of its HostInfo, and its CPUs.
+  std::string cpus;       ///< As ranges, since every rank gets every introduction.
   std::vector<std::string> settings;
   std::string token;  ///< Rank 0's becomes the job's.
   std::uint64_t process = 0;
 
-  void fields(auto& archive) { archive(host_info_digest, facts, settings, token, process); }
+  void fields(auto& archive) { archive(host_info_digest, facts, cpus, settings, token, process); }
 };
 
 struct Readiness {
@@ -65,10 +67,10 @@ class Startup {
   Status exchange_facts(const plan::HostInfo& host_info, const bootstrap::Key& key) {
     const Settings& settings = job_.settings;
     const plan::RankFacts own_facts{
-        0, allowed_cpus(), topology::system::read_cpu_quotas(topology::system::SystemRoot()), settings.max_threads};
+        0, {}, topology::system::read_cpu_quotas(topology::system::SystemRoot()), settings.max_threads};
     RW_ASSIGN(const auto all,
-              vote<Introduction>(Introduction{digest_of(encode(host_info)), own_facts, agreed_settings(settings),
-                                              random_name(), monitor::process_id()}));
+              vote<Introduction>(Introduction{digest_of(encode(host_info)), own_facts, show_ranges(allowed_cpus()),
+                                              agreed_settings(settings), random_name(), monitor::process_id()}));
     RW_TRY(compare_settings(all));
 
     plan::PlanInputs inputs{{}, {}, settings.transport, settings.fallback};
@@ -77,7 +79,9 @@ class Startup {
     for (const Introduction& introduction : all) {
       const auto [entry, is_new] = host_infos.try_emplace(introduction.host_info_digest, host_infos.size());
       if (std::ssize(inputs.ranks) == job_.rank) is_first_of_host_info = is_new;
-      inputs.ranks.emplace_back(introduction.facts).host_info = entry->second;
+      plan::RankFacts& facts = inputs.ranks.emplace_back(introduction.facts);
+      facts.host_info = entry->second;
+      facts.cpus = topology::system::parse_cpu_list(introduction.cpus);
       job_.processes.push_back(introduction.process);
     }
     // A HostInfo is long, so of the ranks that share one only the first sends it.
