@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for some purposes. With --list it only names them.
-#   install-packages.sh [--list] build|test|bench|cluster|launchers|fuzz|arm|python|deb|lint...
+#   install-packages.sh [--list] build|test|bench|cluster|launchers|metrics|fuzz|arm|python|deb|lint...
 set -euo pipefail
 only_lists=
 if [[ $1 == --list ]]; then
@@ -20,6 +20,7 @@ declare -A packages=(
   [python]="git ccache python3-dev python3-venv"
   [deb]="dpkg-dev file"
   [launchers]="openmpi-bin mpich python3-torch"
+  [metrics]="prometheus"
   [lint]="git clang-format clang-tidy shellcheck python3-venv libopenmpi-dev"
 )
 if [[ " $* " == *" lint "* ]] && command -v apt-cache >/dev/null && apt-cache show clang-tidy-22 &>/dev/null; then

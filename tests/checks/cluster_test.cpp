@@ -111,8 +111,17 @@ std::vector<std::string> names_in(const std::vector<tool::NodeMark>& marks) {
   return names;
 }
 
+TEST(RateLimit, IsThatOfASoundHost) {
+  plan::PlanInputs inputs = on_switches(4, 1, 1, 200);
+  inputs.host_infos[0].machine.network.rdma_ports[0].rate_gbps = 100;
+  EXPECT_EQ(tool::preflight::analysis::rate_limit(plan_of(inputs), test_named("inter-allreduce"), {})->gbs, 25);
+}
+
 struct Verdicts : testing::Test {
   using Speed = std::function<double(const tool::RailRate&)>;
+
+  double min_share() const { return tool::preflight::analysis::Baseline(earlier).min_share(); }
+  tool::preflight::analysis::EarlierRun earlier;
 
   /// Scans a cluster whose rails have these speeds. Under load a figure is up to `noise` too low, and alone half that.
   void scan(const plan::PlanInputs& inputs, const Speed& speed, double noise = 0.1,
@@ -132,7 +141,7 @@ struct Verdicts : testing::Test {
     }
     trials = 0;
     const auto alone = [&](std::size_t i) -> Result<double> { return (++trials, figure(run.rails[i], noise / 2)); };
-    ASSERT_TRUE(tool::preflight::analysis::retest_rails(run.rails, alone).ok());
+    ASSERT_TRUE(tool::preflight::analysis::retest_rails(run.rails, min_share(), alone).ok());
   }
 
   void add_slow(const char* token, const char* label, const std::vector<std::string>& hosts, bool by_baseline = false) {
@@ -252,8 +261,9 @@ TEST(NodeLists, UseTheLaunchersNames) {
   tool::Diagnosis diagnosis = three_hosts();
   diagnosis.expected_hosts = {"node1", "node2", "node3", "node4"};
   diagnosis.findings = {{"dead-rank", tool::Level::kFail, {"h1", "node4"}, "", ""}};
-  EXPECT_THAT(names_in(tool::mark_nodes(diagnosis, true).passing), ElementsAre("node1", "node3"));
-  EXPECT_THAT(names_in(tool::mark_nodes(diagnosis, true).failing), ElementsAre("node2", "node4"));
+  diagnosis.is_finished = true;
+  EXPECT_THAT(names_in(tool::mark_nodes(diagnosis).passing), ElementsAre("node1", "node3"));
+  EXPECT_THAT(names_in(tool::mark_nodes(diagnosis).failing), ElementsAre("node2", "node4"));
 }
 
 TEST_F(Verdicts, OnARingOneCableIsALinkAndBothAreANode) {
@@ -275,11 +285,28 @@ TEST_F(Verdicts, OnlyABaselineShowsThatAllAreSlow) {
   EXPECT_THAT(findings(), ElementsAre("slow-link h0,h1"));
 }
 
+TEST_F(Verdicts, TheToleranceSaysHowFarBelowItsBaselineAClusterMayFall) {
+  for (const plan::PlanInputs& cluster : {on_switches(6, 2), ring({0, 1, 2, 3}, 2, true)}) {
+    const auto findings_at = [&](double gbs, double tolerance) {
+      earlier.tolerance_percent = tolerance;
+      scan(
+          cluster, [=](auto&) { return gbs; }, 0.1, 10);
+      return findings();
+    };
+    const double usual = tool::preflight::analysis::EarlierRun().tolerance_percent;
+    EXPECT_THAT(findings_at(10, usual), IsEmpty());
+    EXPECT_THAT(findings_at(9.5, usual), IsEmpty());
+    EXPECT_THAT(findings_at(8.5, usual), ElementsAre("slow-cluster "));
+    EXPECT_THAT(findings_at(8, usual), ElementsAre("slow-cluster "));
+    EXPECT_THAT(findings_at(8, 30), IsEmpty());
+  }
+}
+
 TEST_F(Verdicts, AShortfallThatAllLinksShareIsOneWarning) {
   scan(on_switches(4, 2, 1, 200), [](auto&) { return 13.0 / 8; });
   EXPECT_THAT(findings(), ElementsAre("below-nominal "));
   EXPECT_EQ(diagnosis.findings.front().level, tool::Level::kWarn);
-  EXPECT_THAT(diagnosis.findings.front().message, HasSubstr("6% of a nominal 25 GB/s"));
+  EXPECT_THAT(diagnosis.findings.front().message, HasSubstr("6% of a nominal 25.0 GB/s"));
   scan(on_switches(4, 2, 1, 200), [](auto&) { return 23; });
   EXPECT_THAT(findings(), IsEmpty());
   plan::PlanInputs emulated = on_switches(2);
@@ -296,7 +323,7 @@ TEST_F(Verdicts, WrongBytesAndDeadRailsFailOncePerPair) {
   }
   diagnosis.incidents = {{"dead-link", tool::Level::kFail, {"h1", "h0"}, "", ""}};
   EXPECT_THAT(findings(), UnorderedElementsAre("dead-link h0,h1", "wrong-data h2,h1"));
-  EXPECT_THAT(names_in(tool::mark_nodes(diagnosis, true).failing), ElementsAre("h0", "h1", "h2"));
+  EXPECT_THAT(names_in(tool::mark_nodes(diagnosis).failing), ElementsAre("h0", "h1", "h2"));
 }
 
 TEST_F(Verdicts, OneBadPortDoesNotFailItsPartners) {
@@ -337,7 +364,7 @@ TEST(Suspects, AreLowAtTheLargestSizeOrAtMost) {
     }
     std::vector<std::string> found;
     for (const tool::preflight::analysis::GroupSuspect& suspect :
-         tool::preflight::analysis::find_suspects(measurements, std::vector<std::string>(2, "alike")))
+         tool::preflight::analysis::find_suspects(measurements, std::vector<std::string>(2, "alike"), 0.9))
       found.push_back(fmt::format("{} against {}", suspect.index, suspect.reference ? int(*suspect.reference) : -1));
     return found;
   };
@@ -345,10 +372,11 @@ TEST(Suspects, AreLowAtTheLargestSizeOrAtMost) {
   EXPECT_THAT(suspects({9, 9, 9, 9, 9, 4}), ElementsAre("5 against 4"));
   EXPECT_THAT(suspects({4, 9, 4, 9, 9, 9}), ElementsAre("2 against 3"));
   EXPECT_THAT(suspects({9, 8}, 20), ElementsAre("1 against -1", "0 against -1"));
+  EXPECT_THAT(suspects({9.1, 8.5}, 10), ElementsAre("1 against -1"));
 }
 
 TEST(Baseline, PrefersTheSamePlaceAndFallsBackOnItsLike) {
-  const tool::preflight::analysis::Baseline baseline({{"x", "a", 1}, {"x", "b", 5}, {"x", "c", 6}});
+  const tool::preflight::analysis::Baseline baseline({.rates = {{"x", "a", 1}, {"x", "b", 5}, {"x", "c", 6}}});
   EXPECT_EQ(baseline.expect({"x", "a"}), 1);
   EXPECT_EQ(baseline.expect({"x", "new"}), 5);
   EXPECT_EQ(baseline.expect({"y", "a"}), std::nullopt);

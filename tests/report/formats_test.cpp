@@ -39,6 +39,7 @@ tool::Diagnosis faulty_cluster(int nodes, int ranks_each, int rails) {
                          {name_of_node(1)},
                          "it sends at 24 GB/s, and its peers at 48",
                          "Reseat its cable."}};
+  diagnosis.is_finished = true;
   diagnosis.findings.push_back(tool::checks::find_dead_links(*diagnosis.plan, tool::Level::kFail).at(0));
   return diagnosis;
 }
@@ -59,6 +60,20 @@ std::vector<std::string> marked(const tool::report::Drawing& drawing, tool::repo
     take(std::get_if<tool::report::Polyline>(&shape));
   }
   return tips;
+}
+
+std::vector<std::string> words_in(const tool::report::Drawing& drawing) {
+  std::vector<std::string> words;
+  for (const tool::report::Primitive& shape : drawing.shapes) {
+    if (const auto* label = std::get_if<tool::report::Label>(&shape)) words.push_back(label->text);
+  }
+  return words;
+}
+
+tool::report::Drawing cable_map_of(const tool::Diagnosis& diagnosis) {
+  return tool::preflight::figures::draw_cables(*diagnosis.plan,
+                                               tool::preflight::figures::measured_links(diagnosis).rails)
+      .at(0);
 }
 
 struct Formats : testing::Test {
@@ -134,8 +149,8 @@ TEST(PerfReport, LeavesGapsAndKeepsARepeatedTestWithItsFirstRun) {
   run.measurements.front().wrong = 5;
   diagnosis.tests = {run, diagnosis.tests.back(), run};
   const std::string text = tool::report::render_markdown(tool::preflight::reports::perf_report(diagnosis, "r"));
-  EXPECT_THAT(text, ContainsRegex(R"(\| h0 +\| 0-1 +\| 0-1 +\| - +\| 5 wrong +\|)"));
-  EXPECT_THAT(text, ContainsRegex(R"(\| h1 +\| 1-2 +\| 1-2 +\| 8.00 +\| - +\|)"));
+  EXPECT_THAT(text, ContainsRegex(R"(\| h\\\[0-1\\] +\| 0-1 +\| 0-1 +\| - +\| 5 wrong +\|)"));
+  EXPECT_THAT(text, ContainsRegex(R"(\| h\\\[1-2\\] +\| 1-2 +\| 1-2 +\| 8.00 +\| - +\|)"));
   expect_in_order(text, {"failed: h2 was lost", "r.a.sizes.png", "again on the remaining nodes", "r.a-run2.sizes.png",
                          "# Link Scan"});
 }
@@ -149,6 +164,7 @@ TEST(HeatMap, ShowsTheWorstRailOfEachDirection) {
   EXPECT_THAT(marked(map, tool::report::kRed),
               ElementsAre("gpu-node-002 mlx5_1 → gpu-node-003 mlx5_1: dead, it lost its probe",
                           "gpu-node-003 mlx5_1 → gpu-node-002 mlx5_1: dead, it lost its probe"));
+  EXPECT_THAT(words_in(map), testing::Contains("1/2 dead").Times(2));
 }
 
 TEST(HeatMap, FallsBackOnSendsAndLeavesOtherPairsBlank) {
@@ -165,11 +181,13 @@ TEST(HeatMap, FallsBackOnSendsAndLeavesOtherPairsBlank) {
 
 TEST(CableMap, BlamesTheOneSlowPortAndNotItsPartners) {
   const tool::Diagnosis diagnosis = faulty_cluster(4, 1, 2);
-  const tool::report::Drawing map = *tool::preflight::figures::draw_cables(
-      *diagnosis.plan, tool::preflight::figures::measured_links(diagnosis).rails);
+  const tool::report::Drawing map = cable_map_of(diagnosis);
   EXPECT_THAT(marked(map, tool::report::kAmber), ElementsAre(testing::StartsWith("gpu-node-001 mlx5_0")));
   EXPECT_THAT(marked(map, tool::report::kRed), testing::SizeIs(2));
-  EXPECT_FALSE(tool::preflight::figures::draw_cables(plan_of(hosts(1, 2)), {}));
+  EXPECT_THAT(words_in(map),
+              testing::IsSupersetOf({"switch 10.1.0.0/24, mlx5_0, 400 Gb/s",
+                                     "gpu-node-002 mlx5_1 → gpu-node-003 mlx5_1: dead, it lost its probe"}));
+  EXPECT_THAT(tool::preflight::figures::draw_cables(plan_of(hosts(1, 2)), {}), IsEmpty());
 }
 
 TEST_F(Formats, ARingShowsItsDeadAndItsSlowCable) {
@@ -181,10 +199,10 @@ TEST_F(Formats, ARingShowsItsDeadAndItsSlowCable) {
     inputs.failed_links.push_back({1, 0, Transport::kVerbs, "it lost its probe", "rnext0", "rprev0"});
     tool::Diagnosis diagnosis = MadeUpRun(inputs).take();
     slow_down(diagnosis, [](const tool::RailRate& rail) { return rail.from == "h0" && rail.from_port == "rnext1"; });
-    const tool::report::Drawing map = *tool::preflight::figures::draw_cables(
-        *diagnosis.plan, tool::preflight::figures::measured_links(diagnosis).rails);
+    const tool::report::Drawing map = cable_map_of(diagnosis);
     EXPECT_THAT(marked(map, tool::report::kRed), ElementsAre(HasSubstr("h0 rprev0 → h1 rnext0: dead")));
     EXPECT_THAT(marked(map, tool::report::kAmber), ElementsAre(HasSubstr("h0 rnext1")));
+    EXPECT_THAT(words_in(map), testing::Contains("rnext1").Times(nodes <= 12 ? nodes : 0));
     EXPECT_THAT(write(diagnosis, std::to_string(nodes), {false, false}).warnings, IsEmpty());
   }
   keep("rings");
@@ -241,14 +259,39 @@ TEST_F(Formats, AllAreWrittenAndEveryPlotIsReferredTo) {
       EXPECT_THAT(directory.read("/" + path), testing::StartsWith("\x89PNG"));
     }
   }
-  expect_in_order(
-      directory.read("/r.html"),
-      {"2 of 4 nodes failed", "Do not use (2)", "gpu-node-002", "Use with care (1)", "gpu-node-001",
-       "No fault found (1)", "gpu-node-000", "dead-link", "slow-node", "Reseat its cable.", "Node to node", "<svg",
-       "Cable map", "<svg", "Bandwidth against size", "limit, 50.0 GB/s", "Details", "400.00 slow"});
+  expect_in_order(directory.read("/r.html"),
+                  {"FAIL: leave out 1 of 4 nodes", "Do not use (1): gpu-node-003", "Use with care (1): gpu-node-001",
+                   "Use (2): gpu-node-[000,002]", "dead-link", "slow-node", "Reseat its cable.", "Node to node", "<svg",
+                   "Cable map", "<svg", "Bandwidth against size", "limit, 50.0 GB/s", "Details", "400.00 slow"});
   expect_in_order(text_of_pdf("/r_perf.pdf"),
                   {"Square Gemm Perf", "400.00 slow", "gemm at 10240x10240x10240", "dead-link"});
   EXPECT_THAT(text_of_pdf("/r.pdf"), HasSubstr("Overall Status: FAIL"));
+}
+
+TEST_F(Formats, EachPdfOpensAsThePageDoesAndNotesComeAfterThePictures) {
+  tool::Diagnosis diagnosis = faulty_cluster(4, 1, 2);
+  diagnosis.notes = {"a flag was dropped"};
+  diagnosis.findings.insert(diagnosis.findings.begin(),
+                            tool::make_finding(tool::Code::kNoGpu, {}, "there is no GPU", ""));
+  write(diagnosis, "r", {});
+  for (const std::string& text : {directory.read("/r.html"), text_of_pdf("/r.pdf"), text_of_pdf("/r_perf.pdf")}) {
+    expect_in_order(text, {"FAIL: leave out 1 of 4 nodes", "dead-link", "slow-node", "Node to node", "1/2 dead",
+                           "Cable map", "Notes"});
+    for (const char* note : {"there is no GPU", "a flag was dropped"})
+      EXPECT_GT(text.find(note), text.find("Cable map"));
+  }
+  EXPECT_THAT(text_of_pdf("/r_perf.pdf"), testing::ContainsRegex("^ *FAIL: leave out"));
+  ASSERT_EQ(std::system(fmt::format("cd '{}' && pdftohtml -q -i -xml r_perf.pdf outline", directory.path()).c_str()),
+            0);
+  expect_in_order(directory.read("/outline.xml"),
+                  {"<outline>", R"(page="1">FAIL: leave out)", ">Node to node<", ">Cable map<", ">InterNode Comm<",
+                   "<outline>", ">InterNode - allreduce<", ">Findings<"});
+}
+
+TEST(Rates, HaveOneUnitAndThreeDigits) {
+  EXPECT_EQ(tool::show_gbs(0.00485), "0.00485 GB/s");
+  EXPECT_EQ(tool::show_gbs(48.51), "48.5 GB/s");
+  EXPECT_EQ(tool::show_gbs(1234.4), "1234 GB/s");
 }
 
 TEST_F(Formats, ThoseOf128NodesAreOfASaneSize) {

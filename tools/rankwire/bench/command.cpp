@@ -7,6 +7,7 @@
 #include "rankwire/launch/role.hpp"
 #include "rankwire/measure/budget.hpp"
 #include "rankwire/model/units.hpp"
+#include "rankwire/report/json_parts.hpp"
 
 namespace rw::tool::bench {
 namespace {
@@ -18,7 +19,7 @@ struct BenchRank {
   int pid = 0;
   std::string memory = "host memory";  ///< Or the GPU.
 
-  void fields(auto& archive) { archive(host, pid, memory); }
+  void fields(auto& field) { field("host", host)("pid", pid)("memory", memory); }
 };
 
 /// Eight columns, with fewer decimals as the time grows.
@@ -95,6 +96,30 @@ class BenchTable {
   int timings_ = 0;
 };
 
+report::Json row_json(const measure::BenchRow& row, const char* backend) {
+  const auto timing_json = [](const measure::BenchTiming& timing) {
+    return report::Json{{"time_us", timing.time_us},
+                        {"algbw_gbs", timing.algbw_gbs},
+                        {"busbw_gbs", timing.busbw_gbs},
+                        {"wrong", report::or_null(timing.wrong)}};
+  };
+  const TimedTraits& traits = traits_of(row.call.collective);
+  return {{"backend", backend},
+          {"bytes", row.bytes},
+          {"count", row.call.count},
+          {"type", kNcclTypeNames[row.call.data.type]},
+          {"op", traits.reduces ? report::Json(reduce::kOpNames[row.call.data.op]) : report::Json()},
+          {"root", traits.has_root ? report::Json(row.call.root) : report::Json()},
+          {"out_of_place", timing_json(row.out_of_place)},
+          {"in_place", timing_json(row.in_place)}};
+}
+
+/// The tables go to `stream` as they grow, and the same figures into `json`.
+struct BenchOutput {
+  std::FILE* stream;
+  report::Json json;
+};
+
 Status check_fits_job(const measure::BenchConfig& config, const launch::Role& role, const topology::HostFacts& host) {
   RW_TRY(devices::check_device_exists(role.settings, config.backend));
   const int size = role.job_size();
@@ -104,9 +129,9 @@ Status check_fits_job(const measure::BenchConfig& config, const launch::Role& ro
 
 /// Gives the number of wrong elements.
 Result<std::uint64_t> print_table(const devices::Team& job, const measure::BenchConfig& config,
-                                  const topology::HostFacts& host) {
+                                  const topology::HostFacts& host, const char* backend, BenchOutput& output) {
   const auto print = [&](const std::string& text) {
-    if (job.rank() == 0) launch::write_now(stdout, text);
+    if (job.rank() == 0) launch::write_now(output.stream, text);
   };
   BenchRank own{host.name, ::getpid()};
   if (config.gpu != nullptr) own.memory = fmt::format("device {:2} {}", config.gpu->ordinal(), config.gpu->name());
@@ -114,27 +139,31 @@ Result<std::uint64_t> print_table(const devices::Team& job, const measure::Bench
   RW_ASSIGN(const std::vector<LinkUse> links, devices::survey_links(job, host.name, config.gpu));
   BenchTable table;
   print(table_header(config, ranks, links));
-  RW_TRY(measure::run_bench(job, config, [&](const measure::BenchRow& row) { print(table.row(row)); }));
+  output.json.emplace("ranks", to_json(ranks));
+  output.json.emplace("links", to_json(links));
+  RW_TRY(measure::run_bench(job, config, [&](const measure::BenchRow& row) {
+    print(table.row(row));
+    output.json["results"].push_back(row_json(row, backend));
+  }));
   print(table.footer());
-  RW_TRY(job.barrier());  // A launcher may end every rank as soon as one exits with a failure.
   return table.wrong();
 }
 
 /// One table for each backend.
 Result<std::uint64_t> print_tables(const devices::Team& job, measure::BenchConfig config, const launch::Role& role,
-                                   const topology::HostFacts& host) {
+                                   const topology::HostFacts& host, BenchOutput& output) {
   RW_ASSIGN(const std::unique_ptr<devices::Accelerator> gpu,
             devices::choose_accelerator(job, role.settings, config.backend));
   config.gpu = gpu.get();
   config.any_order = role.settings.reduction == Reduction::kFastest;
   std::uint64_t wrong = 0;
   if (config.backend != Backend::kNccl) {
-    RW_ASSIGN(wrong, print_table(job, config, host));
+    RW_ASSIGN(wrong, print_table(job, config, host, "rankwire", output));
   }
   if (config.backend == Backend::kRankwire) return wrong;
   RW_ASSIGN(const devices::Team nccl_job, devices::join_through_nccl(*gpu));
   config.any_order = true;
-  RW_ASSIGN(const std::uint64_t wrong_by_nccl, print_table(nccl_job, config, host));
+  RW_ASSIGN(const std::uint64_t wrong_by_nccl, print_table(nccl_job, config, host, "nccl", output));
   return wrong + wrong_by_nccl;
 }
 
@@ -153,7 +182,15 @@ int execute(const BenchCommand& command) {
 
   const Result<devices::Team> job = devices::Team::join(nullptr);
   if (!job.ok()) return kBenchConsole.fail(job.status(), launch::kExitCouldNotRun);
-  const Result<std::uint64_t> wrong = print_tables(*job, *config, *role, host);
+  BenchOutput output = {command.json ? stderr : stdout,
+                        {{"schema", 1}, {"collective", traits_of(config->collective).name}}};
+  Result<std::uint64_t> wrong = print_tables(*job, *config, *role, host, output);
+  if (wrong.ok()) {
+    output.json["status"] = *wrong > 0 ? "FAIL" : config->checks > 0 ? "OK" : "UNCHECKED";
+    if (command.json && job->rank() == 0) launch::write_now(stdout, report::json_text(output.json));
+    // A launcher may end every rank as soon as one exits with a failure.
+    if (const Status met = job->barrier(); !met.ok()) wrong = met;
+  }
   if (!wrong.ok()) {
     const bool could_not_run = wrong.status().code() == RW_ERROR_UNAVAILABLE;
     return kBenchConsole.fail(job->give_up(wrong.status()),

@@ -41,6 +41,7 @@ struct BenchCommand {
   BenchFlags flags;
   std::optional<std::string> device;
   std::optional<int> ranks_per_node;
+  bool json = false;
   std::vector<std::string> arguments;  ///< The whole command line, for the ranks that this process may start.
 };
 

@@ -151,6 +151,7 @@ void compare_nodes(const std::vector<Node>& nodes, const std::vector<Section>& s
     return Fingerprint{node.host.name, fingerprint_of(node.host, plan::NameFilter(node.variable("NCCL_IB_HCA")))};
   });
   const std::vector<Drift> all = find_drift(fingerprints);
+  const bool has_gpus = std::ranges::any_of(nodes, &Node::has_gpus);
   for (const Section section : sections) {
     std::map<std::string, std::vector<std::string>> odd_traits;
     for (const Drift& drift : all) {
@@ -161,9 +162,10 @@ void compare_nodes(const std::vector<Node>& nodes, const std::vector<Section>& s
     for (const auto& [host, traits] : fingerprints) {
       const std::vector<std::string>& odd = odd_traits[host];
       const CheckResult check_result =
-          !odd.empty()     ? CheckResult{Outcome::kWarned, "it differs from the others in " + listed(odd)}
-          : traits.empty() ? CheckResult::unknown("nothing that could be compared was read")
-                           : CheckResult::passed("it is like the others");
+          !odd.empty() ? CheckResult{Outcome::kWarned, "it differs from the others in " + listed(odd)}
+          : section == Section::kGpu && !has_gpus ? CheckResult::skipped("no node has a GPU")
+          : traits.empty()                        ? CheckResult::unknown("nothing that could be compared was read")
+                                                  : CheckResult::passed("it is like the others");
       inspection.record(host, section, {{"drift", check_result}});
     }
   }

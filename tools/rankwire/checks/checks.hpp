@@ -20,6 +20,7 @@ struct BusyRules {
   std::uint64_t used_bytes = std::uint64_t{2} << 30;
   std::vector<std::string> allowed_processes = {"gpuagent",      "rocm-smi-daemon", "amd-smi",
                                                 "dcgm-exporter", "nv-hostengine",   "nvidia-cuda-mps-server"};
+  bool expects_jobs = false;  ///< Then no use of a GPU is a fault.
 
   /// A process without a name is neither allowed nor foreign: only the memory that it holds counts against it.
   bool is_foreign(const topology::gpus::GpuProcess& process) const;

@@ -120,7 +120,12 @@ CheckResults check_health(const Machine& machine, const VisibleGpus& visible, co
        "See whose it is with ps -fp PID. If a job has left it behind, end it by that id."},
   };
   const std::vector<int> gpus = gpus_of_job(machine, visible);
-  return mapped(rules, [&](const HealthRule& rule) { return NamedCheckResult{rule.name, apply(rule, machine, gpus)}; });
+  return mapped(rules, [&](const HealthRule& rule) {
+    const bool is_about_use =
+        rule.code == Code::kGpuMemoryFull || rule.code == Code::kGpuBusy || rule.code == Code::kForeignProcess;
+    return NamedCheckResult{rule.name, is_about_use && busy.expects_jobs ? CheckResult::skipped("jobs may be running")
+                                                                         : apply(rule, machine, gpus)};
+  });
 }
 
 }  // namespace rw::tool::checks

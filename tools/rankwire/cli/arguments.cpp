@@ -24,6 +24,22 @@ CLI::Option* add_optional(CLI::App& app, const char* name, std::optional<T>& val
       ->type_name(type);
 }
 
+/// Unlike CLI::Range, this refuses "nan".
+CLI::Validator amount_from(double min, double max = 1e6) {
+  const auto check = [=](const std::string& text) {
+    const std::optional<double> value = parse_number<double>(text);
+    return value >= min && value <= max ? "" : fmt::format("'{}' is no number from {} to {:.0f}", text, min, max);
+  };
+  return {check, ""};
+}
+
+void add_exports(CLI::App& app, report::Exports& exports) {
+  app.add_flag("--json", exports.json, "Print the JSON report, and all else on standard error");
+  add_optional(app, "--prometheus", exports.prometheus, "FILE",
+               "Also write metrics, as for node_exporter's textfile collector");
+  add_optional(app, "--junit", exports.junit, "FILE", "Also write JUnit's XML, for a CI system");
+}
+
 void add_ranks_per_node(CLI::App& app, std::optional<int>& ranks) {
   add_optional(app, "--ranks-per-node", ranks, "N",
                "Ranks to start when no launcher has (default: one per GPU, at least 2)")
@@ -71,6 +87,9 @@ CLI::App* add_preflight(CLI::App& parent, preflight::PreflightCommand& command) 
 
   app.option_defaults()->group("Verdict");
   add_optional(app, "--baseline", command.baseline, "OLD.json", "Also judge each rate against an earlier run's");
+  add_optional(app, "--tolerance", command.tolerance_percent, "PERCENT",
+               "How far below its baseline a rate may fall (default 10)")
+      ->check(amount_from(0, 99));
   app.add_flag("--strict", command.strict, "Slowness fails, instead of warning");
   app.add_flag("--primus-compatible", command.primus_compatible, "Use Primus's log prefix, titles and exit statuses");
 
@@ -79,18 +98,9 @@ CLI::App* add_preflight(CLI::App& parent, preflight::PreflightCommand& command) 
   add_optional(app, "--report-file-name", command.report_file_name, "NAME", "Default preflight-<nodes>N-<date>-<time>");
   app.add_flag("--plot", flags.plot, "Add bar charts to the Markdown, under <dump-path>/<test>/");
   app.add_flag("--disable-pdf", command.disable_pdf, "Write no PDF");
+  add_exports(app, command.exports);
   return app.footer(std::string("Example: rankwire preflight --tests intra-allreduce --comm-sizes-mb 8,128\n") +
                     kExitStatuses);
-}
-
-/// Unlike CLI::Range, this refuses "nan".
-CLI::Validator amount_from(double min) {
-  constexpr double kMax = 1e6;
-  const auto check = [=](const std::string& text) {
-    const std::optional<double> value = parse_number<double>(text);
-    return value >= min && value <= kMax ? "" : fmt::format("'{}' is no number from {} to {:.0f}", text, min, kMax);
-  };
-  return {check, ""};
 }
 
 void add_amount(CLI::App& app, const char* name, std::optional<double>& value, const char* type, const char* help,
@@ -115,12 +125,14 @@ void add_smoke_node_flags(CLI::App& app, smoke::SmokeConfig& node) {
   add_amount(app, "--hbm-busy-threshold-gib", node.busy_gib, "GIB", "Fail a GPU with this much memory in use");
   add_amount(app, "--gpu-activity-warn-pct", node.busy_percent, "PERCENT", "Warn of a GPU that is this busy");
   app.add_flag("--allow-foreign-procs", node.allow_foreign_processes, "Only warn of other programs on a GPU");
+  CLI::Option* const in_use =
+      app.add_flag("--in-use", node.is_in_use, "Jobs may be running: give the GPUs no work, and let them be busy");
   add_optional(app, "--allowed-procs", node.allowed_processes, "LIST",
                "Programs that may hold a GPU (default: monitors)");
 
   app.option_defaults()->group("Rates (floors default to the model's, if it has any)");
   app.add_flag("--tier2-perf", node.measure, "Also time GEMM, copies and an all-reduce within the node")
-      ->excludes(skip);
+      ->excludes(skip, in_use);
   add_amount(app, "--gemm-tflops-min", node.min_gemm_tflops, "TFLOPS", "For bf16 matrices of order 8192");
   add_amount(app, "--hbm-gbs-min", node.min_copy_gbs, "GB/S", "For a copy within a GPU, read plus written");
   add_amount(app, "--rccl-gbs-min", node.min_all_reduce_gbs, "GB/S", "For the all-reduce's bus bandwidth");
@@ -158,11 +170,14 @@ void add_smoke_cluster_flags(CLI::App& app, smoke::SmokeCommand& command) {
 CLI::App* add_smoke(CLI::App& parent, smoke::SmokeCommand& command) {
   using Part = smoke::SmokeCommand::Part;
   CLI::App& app = *parent.add_subcommand("smoke", "Screen each node on its own, with no rendezvous");
+  static const std::map<std::string, Part> kParts = {
+      {"run", Part::kRun}, {"aggregate", Part::kAggregate}, {"check", Part::kCheck}};
   app.add_option_function<std::string>(
-         "part", [&](const std::string& name) { command.part = name == "run" ? Part::kRun : Part::kAggregate; },
-         "Only screen this node, or only judge the results (default: both, the second on node 0)")
-      ->type_name("run|aggregate")
-      ->check(CLI::IsMember({"run", "aggregate"}).description(""));
+         "part", [&](const std::string& name) { command.part = kParts.at(name); },
+         "Only screen this node; only judge the results; or screen this node for a daemon,\nwith one line of output "
+         "and no report (default: the first two)")
+      ->type_name("run|aggregate|check")
+      ->check(CLI::IsMember(kParts).description(""));
   add_smoke_node_flags(app, command.node);
   add_smoke_cluster_flags(app, command);
 
@@ -177,6 +192,7 @@ CLI::App* add_smoke(CLI::App& parent, smoke::SmokeCommand& command) {
   add_optional(app, "--run-id", command.run_id, "ID", "Tells this run's results from others (default: the launcher's)")
       ->check(check_id);
   app.add_flag("--no-clean-dump-path", command.keep_old_results, "Keep earlier runs' results, and count them too");
+  add_exports(app, command.exports);
   app.add_flag("--primus-compatible", command.primus_compatible, "Use Primus's log prefixes and exit statuses");
   return app.footer(std::string("Example: srun -N16 rankwire smoke --expected-gpus 8\n") + kExitStatuses);
 }
@@ -203,6 +219,7 @@ CLI::App* add_bench(CLI::App& parent, bench::BenchCommand& command) {
   add_device(app, command.device);
   add("--backend", flags.backend, "NAME", "On GPUs: rankwire (default), nccl, or both, with a table for each");
   add_ranks_per_node(app, command.ranks_per_node);
+  app.add_flag("--json", command.json, "Print JSON, and the table on standard error");
   // Nearly every nccl-tests command line has one of these.
   for (const char* name : {"-g,--ngpus", "-t,--nthreads"}) {
     app.add_option(name)->group("")->check([name](const std::string& count) {

@@ -155,6 +155,17 @@ Status prepare_dump_path(const std::string& directory) {
   return {};
 }
 
+Status prepare_file(const std::string& path) {
+  RW_ASSIGN(const fs::path target, target_of(path));
+  if (!target.has_filename()) return invalid_argument("cannot write {}: it names a directory", path);
+  const fs::path directory = fs::absolute(target).parent_path();
+  std::error_code error;
+  fs::create_directories(directory, error);
+  if (!error && ::access(directory.c_str(), W_OK | X_OK) == 0) return {};
+  const int cause = error ? error.value() : errno;
+  return system_error("write " + path, cause);
+}
+
 NameClaim::NameClaim(const std::string& stem, const std::vector<std::string>& files) {
   std::filesystem::path marker = stem;
   marker.replace_filename(fmt::format(".{:016x}.claim", digest_of(marker.filename().string())));

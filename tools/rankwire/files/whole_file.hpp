@@ -30,6 +30,9 @@ Status spare_input(std::string_view role, const std::string& input, std::span<co
 /// Creates the directory, and fails now if nothing could be written there later.
 Status prepare_dump_path(const std::string& directory);
 
+/// The same for one file.
+Status prepare_file(const std::string& path);
+
 /// The length of the random suffix that a run adds to a name that is taken.
 inline constexpr std::size_t kNameTagDigits = 8;
 

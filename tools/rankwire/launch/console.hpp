@@ -28,8 +28,12 @@ inline void write_now(std::FILE* stream, std::string_view text) {
 struct Console {
   const char* command;
   const char* product = "Rankwire";
+  bool spares_stdout = false;  ///< It is kept for what a program will read.
 
-  void say(std::string_view line) const { write(stdout, line); }
+  /// Where the lines for people go.
+  std::FILE* out() const { return spares_stdout ? stderr : stdout; }
+
+  void say(std::string_view line) const { write(out(), line); }
   void complain(std::string_view line) const { write(stderr, line); }
 
   /// Prints the error, and gives back `exit_status`.

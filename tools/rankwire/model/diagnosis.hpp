@@ -30,6 +30,7 @@ struct Check {
   std::string host;
   Outcome outcome = Outcome::kUnknown;
   std::string detail;
+  bool sums_up = false;  ///< It is no rule, and repeats what the tests and the start-up found.
 
   void fields(auto& field) {
     field("check", name)("section", section)("host", host)("outcome", outcome)("detail", detail);
@@ -100,7 +101,8 @@ struct RailRate {
   std::string fault = {};   ///< Why it carried nothing, or stopped.
   std::optional<Retest> retest = {};
   std::optional<double> baseline = {};
-  double busy_share = 0;  ///< How much of the time the busier end's core was not waiting for the rail.
+  double busy_share = 0;     ///< How much of the time the busier end's core was not waiting for the rail.
+  bool is_excluded = false;  ///< The plan found it dead, so it was never timed.
 
   bool is_slow() const { return retest && retest->is_slow; }
   /// What it can do: a retest outweighs the first figure.
@@ -155,6 +157,7 @@ struct Diagnosis {
   std::shared_ptr<const plan::Plan> plan;  ///< Of the whole job. Null if the ranks never met.
   std::vector<Finding> dead_links;
   std::vector<Finding> incidents;         ///< What happened during the run: lost nodes, failed calls, port errors.
+  std::vector<std::string> lost_hosts;    ///< Those that the tests went on without.
   bool strict = false;                    ///< Slowness fails.
   std::string baseline_path;              ///< Empty without a baseline.
   bool as_primus = false;                 ///< Reports carry Primus's titles.
@@ -166,6 +169,7 @@ struct Diagnosis {
   std::vector<TestRun> tests;  ///< Empty in info-only mode. A test that lost a node is here again, for the others.
   std::vector<Finding> findings;
   std::optional<StartFailure> start_failure;
+  bool is_finished = false;  ///< The nodes that were left reached the end.
 };
 
 }  // namespace rw::tool

@@ -3,6 +3,8 @@
 #include <map>
 #include <utility>
 
+#include "rankwire/model/node_choice.hpp"
+
 namespace rw::tool {
 namespace {
 
@@ -23,6 +25,7 @@ using Records = std::map<std::string, Record>;
 
 void note_checks(const Diagnosis& diagnosis, Records& records) {
   for (const Check& check : diagnosis.checks) {
+    if (check.sums_up) continue;
     Record& record = records[check.host];
     if (check.outcome == Outcome::kFailed) record.failed.insert(check.name);
     if (check.outcome == Outcome::kPassed || check.outcome == Outcome::kWarned) record.passed.insert(check.name);
@@ -47,7 +50,7 @@ void note_test(const Diagnosis& diagnosis, const TestRun& run, Records& records)
     for (const std::string& host : measurement.hosts) note(host, measurement, false);
   }
   for (const RailRate& rail : run.rails) {
-    for (const std::string& host : {rail.from, rail.to}) note(host, rail, !rail.fault.empty());
+    for (const std::string& host : {rail.from, rail.to}) note(host, rail, !rail.fault.empty() && !rail.is_excluded);
   }
   if (run.is_complete || run.outcome == Outcome::kSkipped) return;
   for (const Finding& incident : diagnosis.incidents) {
@@ -92,16 +95,19 @@ void note_gpus(const GpuUse& use, Record& record) {
 
 }  // namespace
 
-NodeMarks mark_nodes(const Diagnosis& diagnosis, bool is_finished, const GpuUses& gpus) {
+NodeMarks mark_nodes(const Diagnosis& diagnosis, const GpuUses& gpus) {
   Records records;
   note_checks(diagnosis, records);
   for (const TestRun& run : diagnosis.tests) note_test(diagnosis, run, records);
-  bool any_can_pass = is_finished;
+  const std::set<std::string> left_out = hosts_to_leave_out(diagnosis);
   for (const Finding& finding : diagnosis.findings) {
-    for (const std::string& host : finding.hosts) note_finding(diagnosis, finding, records[host]);
-    any_can_pass &= finding.level != Level::kFail || !finding.hosts.empty();
+    for (const std::string& host : hosts_at_fault(diagnosis, finding)) {
+      const bool is_avoided = finding.level == Level::kFail && !left_out.contains(host);
+      if (!is_avoided) note_finding(diagnosis, finding, records[host]);
+    }
   }
 
+  const bool any_can_pass = clears_nodes(diagnosis);
   NodeMarks marks;
   for (const Node& node : diagnosis.nodes) {
     // The lists go back to the launcher, whose name for a host need not be the host's own.

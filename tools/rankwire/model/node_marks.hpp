@@ -32,9 +32,8 @@ struct GpuUse {
 
 using GpuUses = std::map<std::string, GpuUse>;
 
-/// Of a preflight run. A host fails if a failure names it. None passes if the run did not finish, or a failure names
-/// nobody.
-NodeMarks mark_nodes(const Diagnosis& diagnosis, bool is_finished, const GpuUses& gpus = {});
+/// Of a preflight run, as node_choice.hpp decides.
+NodeMarks mark_nodes(const Diagnosis& diagnosis, const GpuUses& gpus = {});
 
 inline constexpr const char* kSmokeSubject = "smoke";
 inline constexpr const char* kPeersSubject = "with other nodes";

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -42,10 +43,14 @@ inline std::string show_bytes(std::uint64_t bytes) {
   return fmt::format("{:.4g} {}", amount, kUnits.at(unit));
 }
 
-/// A rate that is given in 10^9 bytes a second.
-inline std::string show_gbs(double gbs) {
-  return gbs < 1 ? fmt::format("{:.3g} MB/s", std::min(gbs * 1e3, 999.0)) : fmt::format("{:.3g} GB/s", gbs);
+/// Three digits or more, with no exponent: "0.00123", "12.3", "1234".
+inline std::string show_figure(double value) {
+  const int decimals = std::isnormal(value) ? 2 - static_cast<int>(std::floor(std::log10(std::abs(value)))) : 0;
+  return fmt::format("{:.{}f}", value, std::clamp(decimals, 0, 6));
 }
+
+/// Every measured rate has this unit, 10^9 bytes a second, so that a finding can be compared with a picture.
+inline std::string show_gbs(double gbs) { return show_figure(gbs) + " GB/s"; }
 
 /// "a, b", and after a few, how many more there are.
 inline std::string name_some(const std::vector<std::string>& items) {

@@ -12,18 +12,25 @@
 namespace rw::tool::preflight {
 namespace {
 
-Result<std::vector<analysis::BaselineRate>> load_baseline(const PreflightCommand& command,
-                                                          const perf::PreflightConfig& config,
-                                                          const topology::HostFacts& host) {
-  if (!command.baseline) return std::vector<analysis::BaselineRate>();
-  std::vector<std::string> outputs = report::NodeLists::files_in(command.dump_path);
+std::vector<std::string> report_files(const PreflightCommand& command, const topology::HostFacts& host) {
+  std::vector<std::string> files = report::NodeLists::files_in(command.dump_path);
   if (command.report_file_name) {  // A default name is one that no file has.
     const std::string stem = std::filesystem::path(command.dump_path) / *command.report_file_name;
-    std::ranges::move(reports::report_files(stem), std::back_inserter(outputs));
-    outputs.push_back(reports::node_report_file(stem, host.name));
+    append(files, reports::report_files(stem));
+    files.push_back(reports::node_report_file(stem, host.name));
   }
+  return files;
+}
+
+Result<analysis::EarlierRun> load_baseline(const PreflightCommand& command, const perf::PreflightConfig& config,
+                                           const topology::HostFacts& host) {
+  if (!command.baseline) return analysis::EarlierRun();
+  std::vector<std::string> outputs = report_files(command, host);
+  append(outputs, command.exports.files());
   RW_TRY(files::spare_input("--baseline", *command.baseline, outputs));
-  return config.perf ? reports::read_baseline(*command.baseline) : std::vector<analysis::BaselineRate>();
+  if (!config.perf) return analysis::EarlierRun();
+  RW_ASSIGN(std::vector<analysis::BaselineRate> rates, reports::read_baseline(*command.baseline));
+  return analysis::EarlierRun{std::move(rates), command.tolerance_percent.value_or(analysis::kDefaultTolerancePercent)};
 }
 
 /// A node that cannot give the device that was asked for never meets the others, so it must list itself.
@@ -37,7 +44,7 @@ Status list_if_unusable(const PreflightCommand& command, const launch::Role& rol
   diagnosis.nodes = {{host}};
   diagnosis.findings = {*finding};
   const std::vector<std::string> shown = checks::shown_gpus(host);
-  NodeMarks marks = mark_nodes(diagnosis, false, {{host.name, GpuUse{{shown.begin(), shown.end()}}}});
+  NodeMarks marks = mark_nodes(diagnosis, {{host.name, GpuUse{{shown.begin(), shown.end()}}}});
   marks.failing.front().host = process_environment("SLURMD_NODENAME").value_or(host.name);
   RW_TRY(reports::prepare_report_directory(command.dump_path, report_name(command, 1)));
   return lists.update(marks, random_name()).status();
@@ -46,6 +53,8 @@ Status list_if_unusable(const PreflightCommand& command, const launch::Role& rol
 Status check_can_run(const PreflightCommand& command, const perf::PreflightConfig& config, const launch::Role& role,
                      const topology::HostFacts& host, const launch::Console& console) {
   const Backend backend = config.perf ? config.perf->backend.value_or(Backend::kRankwire) : Backend::kRankwire;
+  RW_TRY(command.exports.prepare(report_files(command, host)));
+  command.exports.retire();
   const Status has_device = devices::check_device_exists(role.settings, backend);
   if (has_device.code() == RW_ERROR_UNAVAILABLE) {
     if (const Status listed = list_if_unusable(command, role, host); !listed.ok())
@@ -62,13 +71,16 @@ Status check_can_run(const PreflightCommand& command, const perf::PreflightConfi
 }  // namespace
 
 int execute(const PreflightCommand& command) {
-  const launch::Console console = {"Preflight", command.primus_compatible ? "Primus" : "Rankwire"};
+  const launch::Console console = {"Preflight", command.primus_compatible ? "Primus" : "Rankwire",
+                                   command.exports.json};
   Result<perf::PreflightConfig> config = perf::resolve_preflight(command.flags);
   if (!config.ok()) return console.fail(invalid_config(config.status()), launch::kExitCouldNotRun);
   if (command.baseline && !config->perf) config->warnings.emplace_back("--baseline has no effect in info-only mode.");
+  if (command.tolerance_percent && !command.baseline)
+    config->warnings.emplace_back("--tolerance has no effect without --baseline.");
   launch::export_device(command.device);
   const topology::HostFacts host = topology::read_host();
-  const Result<std::vector<analysis::BaselineRate>> baseline = load_baseline(command, *config, host);
+  const Result<analysis::EarlierRun> baseline = load_baseline(command, *config, host);
   if (!baseline.ok()) return console.fail(baseline.status(), launch::kExitCouldNotRun);
 
   Result<launch::Role> role = launch::choose_role(process_environment, host, command.ranks_per_node);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "rankwire/preflight/perf/config.hpp"
+#include "rankwire/report/exports.hpp"
 
 namespace rw::tool::preflight {
 
@@ -16,7 +17,9 @@ struct PreflightCommand {
   int dist_timeout_sec = 0;  ///< Zero defers to RANKWIRE_TIMEOUT.
   bool disable_pdf = false;
   std::optional<std::string> baseline;
+  std::optional<double> tolerance_percent;
   bool strict = false;
+  report::Exports exports;
   bool primus_compatible = false;
   std::optional<int> ranks_per_node;
   std::vector<std::string> arguments;

@@ -171,12 +171,14 @@ class PreflightRank : PreflightSetup {
     const InterruptWatcher interrupt_watcher(job, console);
     if (const Status tested = perf_runner_.run(job, !cut_off_rank_); !tested.ok()) return job.give_up(tested);
     analysis::judge(diagnosis_);
-    const bool is_written = !is_speaker_ || publish(true);
+    diagnosis_.is_finished = true;
+    const bool is_written = !is_speaker_ || publish();
     int status = worst_level(diagnosis_.findings) == Level::kFail ? failed_status() : launch::kExitPassed;
     if (!is_written) status = std::max(status, launch::kExitFailed);
     if (analysis::nothing_ran(diagnosis_)) status = launch::kExitCouldNotRun;
     const Result<std::vector<int>> statuses = job.gather(status);
     if (!statuses.ok()) return job.give_up(statuses.status());
+    if (is_speaker_) print_json();
     if (nodes_tell_own_status() && !is_speaker_ && leads_its_host())
       console.complain(reports::host_status_line(diagnosis_, host.name));
     return statuses->front();
@@ -201,6 +203,7 @@ class PreflightRank : PreflightSetup {
 
   /// Reports the failure at once, in case the launcher ends the job, and then gathers the nodes that are left.
   std::optional<devices::Team> survive(const devices::Team& job, Error error) {
+    diagnosis_.is_finished = false;
     std::this_thread::sleep_for(kTimeForOwnSignal);
     const std::optional<Error> interruption = InterruptWatcher::interruption();
     if (interruption && error.code == RW_ERROR_ABORTED) error = *interruption;
@@ -208,15 +211,16 @@ class PreflightRank : PreflightSetup {
     const bool goes_on = !interruption && analysis::is_survivable(error) && diagnosis_.nodes.size() > 1 &&
                          config.perf && !has(left_out, own_.rank) && setbacks_ < kMaxSetbacks;
     // When several ranks give up at once, each may blame itself, so the first reports in any case.
-    const bool reports = analysis::reporting_rank(diagnosis_, job.numbers(), error) == own_.rank ||
-                         (error.code == RW_ERROR_ABORTED && is_speaker_);
+    const bool is_chosen = analysis::reporting_rank(diagnosis_, job.numbers(), error) == own_.rank;
+    const bool reports = is_chosen || (error.code == RW_ERROR_ABORTED && is_speaker_);
     diagnosis_.incidents.push_back(analysis::describe_failure(diagnosis_, error));
     analysis::judge(diagnosis_);
-    const Result<reports::WrittenReports> written = reports ? write_files(false) : reports::WrittenReports{};
+    const Result<reports::WrittenReports> written = reports ? write_files() : reports::WrittenReports{};
 
     Result<devices::Team> survivors = goes_on ? perf_runner_.regroup(job, left_out) : Error{};
     if (survivors.ok()) {
       const std::vector<int> lost = job.numbers_missing_from(*survivors);
+      append(diagnosis_.lost_hosts, analysis::hosts_of(diagnosis_, lost));
       setbacks_ += lost.empty() ? 1 : 0;
       diagnosis_.incidents.back() = analysis::describe_failure(diagnosis_, error, lost, survivors->numbers());
       if (survivors->rank() == 0) console.say("FAIL: " + diagnosis_.incidents.back().message);
@@ -226,7 +230,8 @@ class PreflightRank : PreflightSetup {
       std::this_thread::sleep_for(kTimeForReporter);
     } else {
       if (goes_on) console.complain("WARN: the other tests cannot run: " + survivors.status().message());
-      print_verdict(written, false);
+      print_verdict(written);
+      if (error.code == RW_ERROR_ABORTED && is_on_one_host() ? is_speaker_ : is_chosen) print_json();
     }
     return std::nullopt;
   }
@@ -239,23 +244,28 @@ class PreflightRank : PreflightSetup {
     diagnosis_.incidents.push_back(analysis::describe_failure(diagnosis_, failure.error()));
     console.complain("ERROR: distributed init failed: " + diagnosis_.incidents.back().message);
     analysis::judge(diagnosis_);
-    if (analysis::reporting_rank(diagnosis_, everyone(), failure.error()).value_or(own_.rank) == own_.rank) {
+    const std::optional<int> reporter = analysis::reporting_rank(diagnosis_, everyone(), failure.error());
+    if (reporter.value_or(own_.rank) == own_.rank) {
       claim_name(tag_of_launch());
-      publish(false);
+      publish();
+      if (reporter || leads_its_host()) print_json();
     } else {
       std::this_thread::sleep_for(kTimeForReporter);
     }
     return launch::kExitCouldNotRun;
   }
 
-  Result<reports::WrittenReports> write_files(bool is_finished) const {
+  Result<reports::WrittenReports> write_files() const {
     Result<reports::WrittenReports> written =
         reports::write_reports(diagnosis_, stem(), {.pdf = !command.disable_pdf, .plot = command.flags.plot});
-    NodeMarks marks = mark_nodes(diagnosis_, is_finished && written.ok(), perf_runner_.gpu_uses());
+    NodeMarks marks = mark_nodes(diagnosis_, perf_runner_.gpu_uses());
+    if (!written.ok()) marks.passing.clear();
     use_slurm_names(marks);
     const Result<std::vector<std::string>> held_back = lists_.update(marks, run_id_);
     RW_TRY(written.status());
     RW_TRY(held_back.status());
+    if (!command.exports.files().empty()) RW_TRY(command.exports.write(reports::run_summary(diagnosis_)));
+    append(written->paths, command.exports.files());
     std::ranges::copy(*held_back, std::back_inserter(written->warnings));
     return written;
   }
@@ -275,11 +285,12 @@ class PreflightRank : PreflightSetup {
     }
   }
 
-  void print_verdict(const Result<reports::WrittenReports>& written, bool is_finished) const {
-    launch::write_now(stdout, "\n" + report::render_terminal(reports::verdict_report(diagnosis_)) + "\n");
+  void print_verdict(const Result<reports::WrittenReports>& written) const {
+    launch::write_now(console.out(), "\n" + report::render_terminal(reports::verdict_report(diagnosis_)) + "\n");
     std::vector<std::string> lines = reports::status_lines(diagnosis_);
     for (const Node& node : diagnosis_.nodes) {
-      if (is_finished && nodes_tell_own_status() && diagnosis_.incidents.empty() && node.host.name != host.name)
+      if (diagnosis_.is_finished && nodes_tell_own_status() && diagnosis_.incidents.empty() &&
+          node.host.name != host.name)
         std::erase(lines, reports::host_status_line(diagnosis_, node.host.name));
     }
     for (const std::string& line : lines) console.complain(line);
@@ -289,10 +300,15 @@ class PreflightRank : PreflightSetup {
     console.say(fmt::format("Verdict: {}", status_name(worst_level(diagnosis_.findings))));
   }
 
+  /// One rank does, once, so that standard output holds one document.
+  void print_json() const {
+    if (command.exports.json) launch::write_now(stdout, reports::json_report(diagnosis_));
+  }
+
   /// False if a file could not be written.
-  bool publish(bool is_finished) const {
-    const Result<reports::WrittenReports> written = write_files(is_finished);
-    print_verdict(written, is_finished);
+  bool publish() const {
+    const Result<reports::WrittenReports> written = write_files();
+    print_verdict(written);
     return written.ok();
   }
 

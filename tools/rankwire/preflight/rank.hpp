@@ -22,7 +22,7 @@ struct PreflightSetup {
   const perf::PreflightConfig& config;
   const launch::Role& role;
   const topology::HostFacts& host;
-  const std::vector<analysis::BaselineRate>& baseline;
+  const analysis::EarlierRun& baseline;
   const launch::Console& console;
 };
 

@@ -25,6 +25,7 @@
   X(cairo_line_to)                       \
   X(cairo_move_to)                       \
   X(cairo_new_path)                      \
+  X(cairo_pdf_surface_add_outline)       \
   X(cairo_pdf_surface_create_for_stream) \
   X(cairo_rectangle)                     \
   X(cairo_restore)                       \
@@ -235,12 +236,19 @@ Result<std::string> render_pdf(const Document& document, const std::string& foot
   RW_ASSIGN(const Cairo cairo, load_cairo());
   std::string pdf;
   Canvas canvas(cairo, cairo.cairo_pdf_surface_create_for_stream(append_to, &pdf, kPageSize.x, kPageSize.y));
-  lay_out_pages(
+  const std::vector<Bookmark> bookmarks = lay_out_pages(
       document, footer, [&](std::string_view text, bool is_bold) { return canvas.set(text, is_bold).ems; },
       [&](const Drawing& page) {
         canvas.draw(page);
         cairo.cairo_show_page(canvas.context());
       });
+  int chapter = CAIRO_PDF_OUTLINE_ROOT;
+  for (const auto& [heading, page, y] : bookmarks) {
+    const int entry = cairo.cairo_pdf_surface_add_outline(
+        canvas.surface(), heading.level == 1 ? CAIRO_PDF_OUTLINE_ROOT : chapter, files::printable(heading.text).c_str(),
+        fmt::format("page={} pos=[0 {:.0f}]", page, y).c_str(), {});
+    if (heading.level == 1) chapter = entry;
+  }
   cairo.cairo_surface_finish(canvas.surface());
   RW_TRY(canvas.check(cairo.cairo_surface_status(canvas.surface())));
   return pdf;

@@ -15,6 +15,9 @@ constexpr double kLeading = 1.4;
 constexpr double kBodySize = 9;
 constexpr double kGap = 7;
 constexpr double kFigureWidth = 0.43 * kTextWidth;
+constexpr double kMaxWideScale = 0.75;  // A pixel, in points.
+constexpr double kFigureHeader = 55;
+constexpr std::size_t kMaxUnbrokenLines = 8;
 
 constexpr double kMaxTableSize = 8;
 constexpr double kMinTableSize = 6.5;
@@ -63,6 +66,7 @@ class Typesetter {
   void operator()(const Heading& heading) {
     make_room(110);  // Keeps a heading on the same page as what follows.
     if (y_ > kMargin) y_ += kGap;
+    bookmarks_.push_back({heading, pages_ + 1, y_});
     write(heading.text, heading.level == 1 ? 15 : 11.5, true);
     y_ += kGap / 2;
   }
@@ -85,15 +89,56 @@ class Typesetter {
 
   void operator()(const Bullets& bullets) {
     for (const std::string& item : bullets.items) {
-      make_room(kBodySize * kLeading);
+      const std::size_t lines = wrap(item, (kTextWidth - 12) / kBodySize, false).size();
+      make_room(std::min(lines, kMaxUnbrokenLines) * kBodySize * kLeading);
       page_.add(Circle{{kMargin + 4, y_ + kBodySize * kLeading / 2}, 1.3, {kInk}});
       write(item, kBodySize, false, 12);
     }
     y_ += kGap;
   }
 
-  /// Figures that follow each other stand two abreast.
+  void operator()(const Callout& callout) {
+    constexpr double kIndent = 12;
+    constexpr double kPadding = 4;
+    const auto [ink, wash] = colours_of(callout.tone);
+    std::vector<Label> lines;
+    const auto add = [&](const std::string& text, double size, Colour colour, bool is_bold) {
+      for (std::string& line : wrap(text, (kTextWidth - 2 * kIndent) / size, is_bold))
+        lines.push_back({{}, std::move(line), size, Anchor::kStart, colour, is_bold});
+    };
+    add(callout.title, callout.is_headline ? 17 : kBodySize + 1, ink, true);
+    for (const std::string& line : callout.lines) add(line, kBodySize, kInk, false);
+
+    // Line by line, since a long one may be taller than a page.
+    const auto paint = [&, ink = ink, wash = wash](double height) {
+      page_.add(Box{{kMargin, y_}, {kTextWidth, height + 0.5}, {wash}});
+      page_.add(Box{{kMargin, y_}, {4, height + 0.5}, {ink}});
+      y_ += height;
+    };
+    make_room(std::min(lines.size(), kMaxUnbrokenLines) * (kBodySize + 1) * kLeading + 2 * kPadding);
+    if (callout.is_headline) bookmarks_.push_back({{1, callout.title}, pages_ + 1, y_});
+    paint(kPadding);
+    for (Label& line : lines) {
+      make_room(line.size * kLeading);
+      line.at = {kMargin + kIndent, y_ + line.size * kLeading / 2};
+      paint(line.size * kLeading);
+      page_.add(std::move(line));
+    }
+    paint(kPadding);
+    y_ += kGap / 2;
+  }
+
+  void operator()(PageBreak /*unused*/) { make_room(kPageSize.y); }
+
+  /// Narrow figures that follow each other stand two abreast.
   void operator()(const Figure& figure) {
+    if (figure.is_wide) {
+      const double height = figure.drawing.size.y * wide_scale(figure);
+      make_room(height);
+      page_.place(figure.drawing, {kMargin, y_}, wide_scale(figure));
+      y_ += height + kGap;
+      return;
+    }
     const double scale = std::min(kFigureWidth / figure.drawing.size.x, (kBottom - kMargin) / figure.drawing.size.y);
     const double height = figure.drawing.size.y * scale;
     if (last_figure_ && last_figure_->second == y_ && last_figure_->first + height <= y_) {
@@ -122,6 +167,20 @@ class Typesetter {
     }
   }
 
+  /// A wide figure stays with its heading and the note between them.
+  void keep_together(const Figure& figure) { make_room(figure.drawing.size.y * wide_scale(figure) + kFigureHeader); }
+
+  std::vector<Bookmark> finish() && {
+    end_page();
+    return std::move(bookmarks_);
+  }
+
+ private:
+  static double wide_scale(const Figure& figure) {
+    const Point size = figure.drawing.size;
+    return std::min({kMaxWideScale, kTextWidth / size.x, (kBottom - kMargin - kFigureHeader) / size.y});
+  }
+
   void end_page() {
     const double y = kPageSize.y - kMargin / 1.5;
     page_.add(Label{{kMargin, y}, wrap(footer_, (kTextWidth - 40) / 7, false).front(), 7, Anchor::kStart, kMuted});
@@ -132,7 +191,6 @@ class Typesetter {
     y_ = kMargin;
   }
 
- private:
   /// True if that took a new page.
   bool make_room(double height) {
     if (y_ + height <= kBottom || y_ == kMargin) return false;
@@ -162,7 +220,9 @@ class Typesetter {
   }
 
   void write(const std::string& text, double size, bool is_bold, double indent = 0, Colour colour = kInk) {
-    for (std::string& line : wrap(text, (kTextWidth - indent) / size, is_bold)) {
+    Lines lines = wrap(text, (kTextWidth - indent) / size, is_bold);
+    if (lines.size() <= kMaxUnbrokenLines) make_room(lines.size() * size * kLeading);
+    for (std::string& line : lines) {
       make_room(size * kLeading);
       page_.add(
           Label{{kMargin + indent, y_ + size * kLeading / 2}, std::move(line), size, Anchor::kStart, colour, is_bold});
@@ -203,7 +263,7 @@ class Typesetter {
     for (const Table::Row& row : table.rows) {
       const std::vector<Lines> lines = wrap_row(row, columns, false);
       // A short row stays whole. A long one may be taller than a page.
-      if (lines.size() <= 8 && make_room(line_height * lines.size())) write_header();
+      if (lines.size() <= kMaxUnbrokenLines && make_room(line_height * lines.size())) write_header();
       for (const Lines& line : lines) {
         if (make_room(line_height)) write_header();
         write_line(line, false);
@@ -217,17 +277,23 @@ class Typesetter {
   const std::function<void(const Drawing&)>& on_page_;
   Drawing page_ = {"", kPageSize};
   int pages_ = 0;
+  std::vector<Bookmark> bookmarks_;
   double y_ = kMargin;
   std::optional<std::pair<double, double>> last_figure_;  ///< The top and the bottom of one that has room beside it.
 };
 
 }  // namespace
 
-void lay_out_pages(const Document& document, const std::string& footer, const MeasureText& measure,
-                   const std::function<void(const Drawing&)>& on_page) {
+std::vector<Bookmark> lay_out_pages(const Document& document, const std::string& footer, const MeasureText& measure,
+                                    const std::function<void(const Drawing&)>& on_page) {
   Typesetter typesetter(footer, measure, on_page);
-  for (const auto& block : document) std::visit(typesetter, block);
-  typesetter.end_page();
+  for (std::size_t i = 0; i < document.size(); ++i) {
+    const auto* const figure = i + 2 < document.size() ? std::get_if<Figure>(&document[i + 2]) : nullptr;
+    if (figure != nullptr && figure->is_wide && std::holds_alternative<Heading>(document[i]))
+      typesetter.keep_together(*figure);
+    std::visit(typesetter, document[i]);
+  }
+  return std::move(typesetter).finish();
 }
 
 }  // namespace rw::tool::report

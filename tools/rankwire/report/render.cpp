@@ -77,6 +77,10 @@ struct Markdown {
   }
   std::string operator()(const Note& note) const { return "> Note: " + escape_markdown(note.text) + "\n"; }
   std::string operator()(const Bullets& bullets) const { return bullet_lines(bullets, escape_markdown); }
+  std::string operator()(const Callout& callout) const {
+    return "**" + escape_markdown(callout.title) + "**\n\n" + (*this)(Bullets{callout.lines});
+  }
+  std::string operator()(PageBreak /*unused*/) const { return {}; }
   std::string operator()(const Table& table) const {
     std::vector<Table::Row> rows = aligned_rows(table, escape_markdown, 60);
     Table::Row rule;
@@ -98,6 +102,10 @@ struct Terminal {
   std::string operator()(const Figure& figure) const { return "Figure: " + files::printable(figure.path) + "\n"; }
   std::string operator()(const Note& note) const { return "Note: " + files::printable(note.text) + "\n"; }
   std::string operator()(const Bullets& bullets) const { return bullet_lines(bullets, files::printable); }
+  std::string operator()(const Callout& callout) const {
+    return files::printable(callout.title) + "\n" + (*this)(Bullets{callout.lines});
+  }
+  std::string operator()(PageBreak /*unused*/) const { return {}; }
   std::string operator()(const Table& table) const {
     std::string lines;
     for (const Table::Row& row : aligned_rows(table, files::printable)) {
@@ -111,8 +119,17 @@ struct Terminal {
 
 /// End tags that HTML implies are left out, since they would be a third of a large report.
 struct Html {
+  int top_level;
+
+  std::string operator()(const Callout& callout) const {
+    const auto [ink, wash] = colours_of(callout.tone);
+    return fmt::format(R"(<div class=callout style="--ink:#{0:06x};--wash:#{1:06x}"><{2}>{3}</{2}>{4}</div>)", ink,
+                       wash, callout.is_headline ? "h1" : "b", files::escape_xml(callout.title),
+                       each_in("<p>", callout.lines));
+  }
+  std::string operator()(PageBreak /*unused*/) const { return {}; }
   std::string operator()(const Heading& heading) const {
-    return fmt::format("<h{0}>{1}</h{0}>", std::min(heading.level + 2, 6), files::escape_xml(heading.text));
+    return fmt::format("<h{0}>{1}</h{0}>", std::min(heading.level + top_level - 1, 6), files::escape_xml(heading.text));
   }
   std::string operator()(const Paragraph& paragraph) const {
     return "<p>" + files::escape_xml(paragraph.text) + "</p>";
@@ -151,6 +168,6 @@ std::string render(const Document& document, const auto& format) {
 
 std::string render_markdown(const Document& document) { return render(document, Markdown()); }
 std::string render_terminal(const Document& document) { return render(document, Terminal()); }
-std::string render_html(const Document& document) { return render(document, Html()); }
+std::string render_html(const Document& document, int top_level) { return render(document, Html{top_level}); }
 
 }  // namespace rw::tool::report

@@ -3,6 +3,7 @@
 #include <ctime>
 #include <thread>
 
+#include "rankwire/files/whole_file.hpp"
 #include "rankwire/launch/console.hpp"
 #include "rankwire/model/units.hpp"
 #include "rankwire/report/host_rows.hpp"
@@ -44,7 +45,31 @@ Result<SmokeConfig> complete_config(const SmokeCommand& command) {
     config.expected_gpus = parse_number<int>(*text);
     if (config.expected_gpus < 0) return invalid_argument("{} is '{}'; it must be a whole number", variable, *text);
   }
+  config.skip_gpu_tests |= config.is_in_use;
   return config;
+}
+
+Status export_verdict(const report::Exports& exports, const ClusterResult& cluster) {
+  if (exports.json) launch::write_now(stdout, cluster_json_report(cluster));
+  return exports.write(run_summary(cluster));
+}
+
+/// For a daemon that runs it again and again: this node alone, with no report and one line of output.
+Result<int> check_node(const SmokeCommand& command) {
+  RW_ASSIGN(const SmokeConfig config, complete_config(command));
+  const Environment alone = [](const char* name) {
+    return std::string_view(name) == "SLURMD_NODENAME" ? process_environment(name) : std::nullopt;
+  };
+  RW_ASSIGN(const SmokeLaunch launch, detect_smoke_launch(alone, command.run_id));
+  RW_TRY(command.exports.prepare({}));
+  command.exports.retire();
+  NodeResult node = screen_node(launch.host, config, [] {});
+  node.run_id = launch.run_id;
+  node.node_rank = 0;
+  const ClusterResult cluster = judge_cluster({std::move(node)}, {}, command.cluster);
+  if (!command.exports.json) launch::write_now(stdout, files::printable(verdict_line(cluster)) + "\n");
+  RW_TRY(export_verdict(command.exports, cluster));
+  return cluster.passed() ? launch::kExitPassed : launch::kExitFailed;
 }
 
 class Smoke {
@@ -60,6 +85,7 @@ class Smoke {
     if (command_.expected_nodelist_file) {
       RW_TRY(files_.spare(kListFlag, *command_.expected_nodelist_file, launch_.host));
     }
+    RW_TRY(prepare_exports());
     lists_.emplace(command_.dump_path);
     const bool will_list = launch_.aggregates && (command_.part != Part::kRun || !command_.keep_old_results);
     if (will_list || lists_->passes(launch_.host)) lists_->withdraw_passes();
@@ -96,6 +122,19 @@ class Smoke {
 
   bool asks_for_old_results() const { return command_.run_id || command_.keep_old_results; }
 
+  Status prepare_exports() const {
+    if (command_.expected_nodelist_file)
+      RW_TRY(files::spare_input(kListFlag, *command_.expected_nodelist_file, command_.exports.files()));
+    std::vector<std::string> others = report::NodeLists::files_in(command_.dump_path);
+    for (const std::string& file :
+         {std::string(kSmokeReportFile), std::string(kVerdictFile), SmokeFiles::result_file(launch_.host)})
+      others.push_back(files_.path_of(file));
+    RW_TRY(command_.exports.prepare(std::move(others)));
+    // A late node must not remove what the first has written.
+    if (launch_.aggregates || command_.part == Part::kRun) command_.exports.retire();
+    return {};
+  }
+
   Result<bool> screen(const SmokeConfig& config) const {
     const double ahead_seconds = to_seconds(FileTime::clock::now() - *started_);
     // If the storage fails for good, writing the result will say so.
@@ -106,9 +145,11 @@ class Smoke {
     node.node_list = launch_.node_list;
     node.clock.ahead_seconds = ahead_seconds;
     RW_TRY(files_.finish(node));
-    log(stdout, fmt::format("wrote {} status={} duration={:.1f}s", files_.path_of(SmokeFiles::result_file(node.host)),
-                            node.status(), node.seconds));
+    log(console_.out(), fmt::format("wrote {} status={} duration={:.1f}s",
+                                    files_.path_of(SmokeFiles::result_file(node.host)), node.status(), node.seconds));
     for (const Finding& finding : node.findings) explain(finding);
+    if (command_.part == Part::kRun)
+      RW_TRY(export_verdict(command_.exports, judge_cluster({node}, {}, command_.cluster)));
     return node.passed();
   }
 
@@ -136,6 +177,7 @@ class Smoke {
     const Result<std::vector<std::string>> held_back = lists_->update(marks, random_name());
     RW_TRY(written);
     RW_TRY(held_back.status());
+    RW_TRY(export_verdict(command_.exports, cluster));
     if (started_ && !command_.keep_old_results) files_.remove_stale_results(cluster, *started_);
 
     for (const Finding& finding : cluster.findings) explain(finding, report::show_hosts(finding.hosts));
@@ -194,12 +236,16 @@ class Smoke {
 }  // namespace
 
 int execute(const SmokeCommand& command) {
-  const launch::Console console =
+  launch::Console console =
       command.primus_compatible ? launch::Console{"NodeSmoke", "Primus"} : launch::Console{"Smoke"};
-  const Result<Settings> settings = read_settings(nullptr, process_environment);
-  if (!settings.ok()) return console.fail(settings.status(), launch::kExitCouldNotRun);
-  const Result<SmokeLaunch> launch = detect_smoke_launch(process_environment, command.run_id);
-  const Result<int> status = launch.ok() ? Smoke(command, console, *launch).run() : launch.status();
+  console.spares_stdout = command.exports.json;
+  const auto run = [&]() -> Result<int> {
+    RW_TRY(read_settings(nullptr, process_environment).status());
+    if (command.part == Part::kCheck) return check_node(command);
+    RW_ASSIGN(const SmokeLaunch launch, detect_smoke_launch(process_environment, command.run_id));
+    return Smoke(command, console, launch).run();
+  };
+  const Result<int> status = run();
   return status.ok() ? *status : console.fail(status.status(), launch::kExitCouldNotRun);
 }
 

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "rankwire/report/exports.hpp"
+
 namespace rw::tool::smoke {
 
 /// For screening one node. An empty optional leaves the choice to the node's hardware.
@@ -33,6 +35,7 @@ struct SmokeConfig {
   double busy_gib = 2;
   double busy_percent = 20;
   bool allow_foreign_processes = false;
+  bool is_in_use = false;  ///< Jobs may be running, so the GPUs get no work and their use is no fault.
   std::optional<std::string> allowed_processes;
   std::string required_tools;
   bool strict = false;
@@ -46,7 +49,7 @@ struct ClusterConfig {
 };
 
 struct SmokeCommand {
-  enum class Part : std::uint8_t { kBoth, kRun, kAggregate };
+  enum class Part : std::uint8_t { kBoth, kRun, kAggregate, kCheck };
 
   Part part = Part::kBoth;
   SmokeConfig node;
@@ -58,6 +61,7 @@ struct SmokeCommand {
   std::optional<std::string> expected_nodelist_file;
   double wait_seconds = 60;
   bool primus_compatible = false;
+  report::Exports exports;
 };
 
 /// Gives the exit status.

@@ -119,6 +119,7 @@ CheckResult check_all_reduce(const NodeResult& node) {
 
 CheckResult check_activity(const NodeResult& node, const SmokeConfig& config) {
   if (node.gpus.empty()) return CheckResult::skipped("the job has no GPU");
+  if (config.is_in_use) return CheckResult::skipped("jobs may be running");
   const std::string active = describe_each(node.gpus, [&](const GpuResult& gpu) {
     const std::optional<unsigned> percent = gpu.health.busy_percent;
     return percent >= config.busy_percent ? fmt::format("was {}% busy before its test", *percent) : "";

@@ -19,7 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kVerdictFile = "smoke_report.json";
 constexpr const char* kExpectedFile = "expected_nodes.txt";
 
 /// Holds a time by the storage's clock. Results from before it are an earlier run's.

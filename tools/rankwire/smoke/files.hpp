@@ -19,6 +19,7 @@ namespace rw::tool::smoke {
 using FileTime = std::filesystem::file_time_type;
 
 inline constexpr const char* kSmokeReportFile = "smoke_report.md";
+inline constexpr const char* kVerdictFile = "smoke_report.json";
 
 /// How a run id starts that a node had to make up for itself. Under a launcher, what all its nodes know of the launch
 /// comes next, up to a dot.

@@ -64,7 +64,7 @@ std::string cluster_json_report(const ClusterResult& cluster) {
                             {"status", cluster.passed() ? "PASS" : "FAIL"},
                             {"expected_nodes", report::or_null(cluster.expected)},
                             {"nodes", report::each(cluster.nodes, node_json)},
-                            {"findings", to_json<SmokeFormat>(cluster.all_findings)}});
+                            {"findings", report::each(cluster.all_findings, report::finding_json)}});
 }
 
 }  // namespace rw::tool::smoke

@@ -175,6 +175,7 @@ class NodeJudge {
 
 checks::BusyRules busy_rules_of(const SmokeConfig& config) {
   checks::BusyRules rules;
+  rules.expects_jobs = config.is_in_use;
   rules.used_bytes = static_cast<std::uint64_t>(config.busy_gib * 1024 * kMebibyte);
   if (!config.allowed_processes) return rules;
   const std::vector<std::string_view> names = split(*config.allowed_processes, ',');

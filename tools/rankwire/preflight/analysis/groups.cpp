@@ -12,6 +12,9 @@ namespace {
 
 using Nodes = std::span<const Node>;
 
+/// Enough to find a sound one.
+constexpr std::size_t kHostsForLimit = 16;
+
 std::vector<std::vector<Nodes>> cut_into_runs(Nodes nodes, std::size_t size) {
   std::vector<std::vector<Nodes>> passes(1);
   for (std::size_t first = 0; first + 1 < nodes.size(); first += size) {
@@ -185,27 +188,34 @@ std::optional<RateLimit> rate_limit(const plan::Plan& plan, const PerfTest& test
   const std::vector<Ranks> hosts = ranks_by_host(plan);
   // A send goes to one partner, and shares the rails with the node's other ranks. A collective may use them all.
   const bool is_send = test.collective == TimedCollective::kSendRecv;
-  std::vector<RailRate> own;
-  for (std::size_t other = 1; other < hosts.size() && (own.empty() || (!is_send && plan.has_relays())); ++other) {
-    for (const Round& round : rounds_between(plan, hosts.front(), hosts[other])) {
-      for (const plan::Hop& hop : round) own.push_back(describe_rail(plan, hop));
-    }
+  std::map<std::pair<std::string, std::string>, double> of_port;
+  for (const RailRate& rail : scanned) {
+    double& best = of_port[{rail.from, rail.from_port}];
+    best = std::max(best, rail.best_gbs());
   }
   const auto measured = [&](const RailRate& port) {
-    std::optional<double> best;
-    for (const RailRate& rail : scanned) {
-      if (rail.from == port.from && rail.from_port == port.from_port)
-        best = std::max(best.value_or(0), rail.best_gbs());
-    }
-    return best;
+    const auto found = of_port.find({port.from, port.from_port});
+    return found != of_port.end() ? std::optional(found->second) : std::nullopt;
   };
-  const std::optional<double> nominal = sum_over_ports(own, [](const RailRate& rail) { return rail.nominal_gbs; });
-  const std::optional<double> total = nominal ? nominal : sum_over_ports(own, measured);
-  if (!total) return std::nullopt;
-  const std::size_t sharers = is_send ? hosts.front().size() : 1;
-  return RateLimit{*total / static_cast<double>(sharers),
-                   fmt::format("{} rate of the rails of {}{}", nominal ? "nominal" : "measured", own.front().from,
-                               sharers > 1 ? fmt::format(", shared by {} ranks", sharers) : "")};
+
+  // The best host's, since the first may be the one with the fault.
+  std::optional<RateLimit> limit;
+  for (std::size_t host = 0; host < std::min(hosts.size(), kHostsForLimit); ++host) {
+    std::vector<RailRate> own;
+    for (std::size_t step = 1; step < hosts.size() && (own.empty() || (!is_send && plan.has_relays())); ++step) {
+      for (const Round& round : rounds_between(plan, hosts[host], hosts[(host + step) % hosts.size()])) {
+        for (const plan::Hop& hop : round) own.push_back(describe_rail(plan, hop));
+      }
+    }
+    const std::optional<double> nominal = sum_over_ports(own, [](const RailRate& rail) { return rail.nominal_gbs; });
+    const std::optional<double> total = nominal ? nominal : sum_over_ports(own, measured);
+    const std::size_t sharers = is_send ? hosts[host].size() : 1;
+    if (!total || (limit && *total / static_cast<double>(sharers) <= limit->gbs)) continue;
+    limit = {*total / static_cast<double>(sharers),
+             fmt::format("{} rate of the rails of {}{}", nominal ? "nominal" : "measured", own.front().from,
+                         sharers > 1 ? fmt::format(", shared by {} ranks", sharers) : "")};
+  }
+  return limit;
 }
 
 }  // namespace rw::tool::preflight::analysis

@@ -15,8 +15,9 @@ constexpr double kMaxJudgedUs = 250e3;
 
 class RailRetests {
  public:
-  RailRetests(std::vector<RailRate>& rails, const std::function<Result<double>(std::size_t)>& time_alone)
-      : rails_(rails), time_alone_(time_alone) {}
+  RailRetests(std::vector<RailRate>& rails, double min_share_of_baseline,
+              const std::function<Result<double>(std::size_t)>& time_alone)
+      : rails_(rails), min_share_of_baseline_(min_share_of_baseline), time_alone_(time_alone) {}
 
   Result<std::size_t> run() {
     std::map<std::string, std::vector<std::size_t>> networks;
@@ -64,7 +65,7 @@ class RailRetests {
 
   bool is_below_baseline(std::size_t index) const {
     const RailRate& rail = rails_[index];
-    return !rail.is_slow() && rail.baseline && rail.best_gbs() < kSuspectBelow * *rail.baseline;
+    return !rail.is_slow() && rail.baseline && rail.best_gbs() < min_share_of_baseline_ * *rail.baseline;
   }
 
   Status judge_by_baseline() {
@@ -83,7 +84,7 @@ class RailRetests {
 
   Status retest(std::size_t index, bool by_baseline) {
     RailRate& rail = rails_[index];
-    RW_ASSIGN(rail.retest, by_baseline ? retest_against(trial_of(index), *rail.baseline)
+    RW_ASSIGN(rail.retest, by_baseline ? retest_against(trial_of(index), *rail.baseline, min_share_of_baseline_)
                                        : retest_against(trial_of(index), reference_));
     return {};
   }
@@ -115,6 +116,7 @@ class RailRetests {
   }
 
   std::vector<RailRate>& rails_;
+  double min_share_of_baseline_;
   const std::function<Result<double>(std::size_t)>& time_alone_;
   std::vector<std::size_t> members_;  ///< Of one network, the slowest first.
   std::size_t reference_index_ = 0;
@@ -166,12 +168,12 @@ Result<Retest> retest_against(const Trial& suspect, Reference& reference) {
   return retest;
 }
 
-Result<Retest> retest_against(const Trial& suspect, double baseline) {
+Result<Retest> retest_against(const Trial& suspect, double baseline, double min_share) {
   Retest retest = {0, baseline, true, 0, true};
   for (; retest.trials < kMaxTrials && retest.is_slow; ++retest.trials) {
     RW_ASSIGN(const double rate, suspect());
     retest.best = std::max(retest.best, rate);
-    retest.is_slow = retest.best < kSlowBelow * baseline;
+    retest.is_slow = retest.best < min_share * baseline;
   }
   return retest;
 }
@@ -183,21 +185,23 @@ std::size_t upper_quartile(std::span<const double> rates) {
   return order[rates.size() / 4];
 }
 
-Result<std::size_t> retest_rails(std::vector<RailRate>& rails,
+Result<std::size_t> retest_rails(std::vector<RailRate>& rails, double min_share_of_baseline,
                                  const std::function<Result<double>(std::size_t)>& time_alone) {
-  return RailRetests(rails, time_alone).run();
+  return RailRetests(rails, min_share_of_baseline, time_alone).run();
 }
 
 std::vector<GroupSuspect> find_suspects(std::span<const Measurement> measurements,
-                                        std::span<const std::string> class_of_group) {
+                                        std::span<const std::string> class_of_group, double min_share_of_baseline) {
   const std::size_t groups = class_of_group.size();
   const std::vector<std::size_t> references = find_references(measurements, class_of_group);
   const auto share_of_peers = [&](std::size_t i) {
     return measurements[i].rate() / measurements[references[i]].rate();
   };
+  // Of the least rate that raises no suspicion.
   const auto share = [&](std::size_t i) {
-    return std::min(share_of_peers(i),
-                    measurements[i].rate() / measurements[i].baseline.value_or(measurements[i].rate()));
+    const Measurement& own = measurements[i];
+    return std::min(share_of_peers(i) / kSuspectBelow,
+                    own.rate() / (min_share_of_baseline * own.baseline.value_or(own.rate())));
   };
 
   std::vector<GroupSuspect> suspects;
@@ -206,7 +210,7 @@ std::vector<GroupSuspect> find_suspects(std::span<const Measurement> measurement
     for (std::size_t i = group; i < measurements.size(); i += groups) {
       if (judged.empty() || measurements[references[i]].time_us <= kMaxJudgedUs) judged.push_back(i);
     }
-    const std::vector<std::size_t> low = filtered(judged, [&](std::size_t i) { return share(i) < kSuspectBelow; });
+    const std::vector<std::size_t> low = filtered(judged, [&](std::size_t i) { return share(i) < 1; });
     // One low figure among the smaller sizes is noise.
     if (low.empty() || (low.back() != judged.back() && 2 * low.size() <= judged.size())) continue;
     const std::size_t index = low.back();
@@ -228,8 +232,8 @@ BaselineRate rate_of_rail(const RailRate& rail) {
           rail.gbs};
 }
 
-Baseline::Baseline(const std::vector<BaselineRate>& rates) {
-  for (const BaselineRate& old : rates) {
+Baseline::Baseline(const EarlierRun& earlier) : min_share_(1 - earlier.tolerance_percent / 100) {
+  for (const BaselineRate& old : earlier.rates) {
     rates_[{old.kind, old.place}].push_back(old.rate);
     rates_[{old.kind, kAnywhere}].push_back(old.rate);
   }

@@ -27,19 +27,33 @@ BaselineRate rate_of_group(std::string_view test, std::string_view label, bool o
                            const std::vector<std::string>& hosts, std::size_t ranks, double rate);
 BaselineRate rate_of_rail(const RailRate& rail);
 
+inline constexpr double kDefaultTolerancePercent = 10;
+
+/// What --baseline and --tolerance give.
+struct EarlierRun {
+  std::vector<BaselineRate> rates;
+  double tolerance_percent = kDefaultTolerancePercent;
+
+  void fields(auto& archive) { archive(rates, tolerance_percent); }
+};
+
 /// An earlier run's rates, to judge this run's against.
 class Baseline {
  public:
-  explicit Baseline(const std::vector<BaselineRate>& rates = {});
+  explicit Baseline(const EarlierRun& earlier = {});
 
   /// The median of the earlier rates of this kind: in the same place if it was measured, and otherwise anywhere.
   std::optional<double> expect(const BaselineRate& now) const;
 
+  /// The share of an expected rate below which a rate is slow.
+  double min_share() const { return min_share_; }
+
  private:
   std::map<std::pair<std::string, std::string>, std::vector<double>> rates_;  ///< Ascending.
+  double min_share_;
 };
 
-/// Shares of the expected rate.
+/// Shares of a peer's rate.
 inline constexpr double kSuspectBelow = 0.8;
 inline constexpr double kSlowBelow = 0.75;
 
@@ -58,8 +72,8 @@ struct Reference {
 /// below all but one of the reference's.
 Result<Retest> retest_against(const Trial& suspect, Reference& reference);
 
-/// The suspect is slow only if every trial is well below the baseline.
-Result<Retest> retest_against(const Trial& suspect, double baseline);
+/// The suspect is slow only if every trial is below that share of the baseline.
+Result<Retest> retest_against(const Trial& suspect, double baseline, double min_share);
 
 /// The index of the rate at the upper quartile, which is still healthy when most are not.
 std::size_t upper_quartile(std::span<const double> rates);
@@ -67,7 +81,7 @@ std::size_t upper_quartile(std::span<const double> rates);
 /// Sets the `retest` of every suspect rail. When one is slow, its ends are tried with their best partners; an end that
 /// is slow with those too is slow with all. `time_alone` takes an index. Gives the number of suspects that there was
 /// no time for.
-Result<std::size_t> retest_rails(std::vector<RailRate>& rails,
+Result<std::size_t> retest_rails(std::vector<RailRate>& rails, double min_share_of_baseline,
                                  const std::function<Result<double>(std::size_t)>& time_alone);
 
 struct GroupSuspect {
@@ -78,6 +92,6 @@ struct GroupSuspect {
 /// At most one measurement of each group, the worst first. `measurements` hold every group for one size, then for the
 /// next. Groups of one class are each other's peers; an empty class has none.
 std::vector<GroupSuspect> find_suspects(std::span<const Measurement> measurements,
-                                        std::span<const std::string> class_of_group);
+                                        std::span<const std::string> class_of_group, double min_share_of_baseline);
 
 }  // namespace rw::tool::preflight::analysis

@@ -15,9 +15,11 @@ namespace {
 using Hosts = std::vector<std::string>;
 using Rails = std::vector<const RailRate*>;
 
-constexpr const char* kLinkRemedy =
-    "Reseat or replace the cable or its transceivers, and check the switch ports between these hosts. Leaving out "
-    "either host avoids it.";
+constexpr const char* kCableRemedy =
+    "Reseat or replace the cable between these hosts, or its transceivers. Leaving out either host avoids it.";
+constexpr const char* kSwitchRemedy =
+    "Check the switch ports and uplinks between these hosts, and then each host's cable. Leaving out either host "
+    "avoids it.";
 constexpr const char* kPortRemedy =
     "Leave this node out. Check the port's cable, negotiated speed and PCIe width, and what else runs on the node.";
 constexpr const char* kComputeRemedy =
@@ -45,6 +47,17 @@ std::string evidence(const RailRate& rail) {
                      compare(*rail.retest));
 }
 
+/// Otherwise all data between hosts goes by direct cables.
+bool has_switches(const plan::Plan* plan) {
+  const auto is_switched = [](const plan::Subnet& subnet) {
+    return subnet.carries_data &&
+           (subnet.kind == plan::Subnet::Kind::kSwitch || subnet.kind == plan::Subnet::Kind::kRouted);
+  };
+  return plan == nullptr || std::ranges::any_of(std::array{Transport::kVerbs, Transport::kTcp}, [&](Transport kind) {
+           return plan->uses(kind) && std::ranges::any_of(plan->cabling(kind).subnets(), is_switched);
+         });
+}
+
 struct SlowGroup {
   const TestRun* run;
   const Measurement* measurement;
@@ -61,7 +74,10 @@ struct SlowGroup {
 class Attribution {
  public:
   Attribution(std::span<const Finding> dead_links, const Diagnosis& diagnosis, const checks::Policy& policy)
-      : policy_(policy), dead_links_(dead_links), has_relays_(diagnosis.plan && diagnosis.plan->has_relays()) {}
+      : policy_(policy),
+        dead_links_(dead_links),
+        has_relays_(diagnosis.plan && diagnosis.plan->has_relays()),
+        has_switches_(has_switches(diagnosis.plan.get())) {}
 
   void add(const TestRun& run) {
     for (const RailRate& rail : run.rails) {
@@ -94,11 +110,12 @@ class Attribution {
     return add_or_extend(findings_, make_finding(code, policy_.level_of(code), hosts, message, remedy));
   }
 
-  void report_link(const std::string& from, const std::string& to, bool both_ways, const std::string& evidence) {
+  void report_link(const std::string& from, const std::string& to, bool both_ways, bool is_cable,
+                   const std::string& evidence) {
     report(Code::kSlowLink, {from, to},
            both_ways ? fmt::format("the link between {} and {} is slow in both directions: {}", from, to, evidence)
                      : fmt::format("the link from {} to {} is slow: {}", from, to, evidence),
-           kLinkRemedy)
+           is_cable ? kCableRemedy : kSwitchRemedy)
         .direction = both_ways ? "both" : from + "->" + to;
   }
 
@@ -180,7 +197,8 @@ class Attribution {
           [&](const RailRate* rail) { return std::minmax(rail->from, rail->to) == std::minmax(first.from, first.to); });
       const auto clauses = mapped(own, [](const RailRate* rail) { return evidence(*rail); });
       const auto goes_back = [&](const RailRate* rail) { return rail->from != first.from; };
-      report_link(first.from, first.to, std::ranges::any_of(own, goes_back), listed(clauses, "; "));
+      report_link(first.from, first.to, std::ranges::any_of(own, goes_back), own.front()->network == "cables",
+                  listed(clauses, "; "));
     }
   }
 
@@ -227,20 +245,23 @@ class Attribution {
       const Hosts& hosts = group.hosts();
       if (hosts.size() > 2) {
         report(Code::kSlowGroup, hosts, group.evidence() + ", though no single rail among them was slow",
-               "Look for congestion in the switches that join these hosts, and compare their GPU-to-NIC paths.");
+               has_switches_
+                   ? "Look for congestion in the switches that join these hosts, and compare their GPU-to-NIC paths."
+                   : "Look for other traffic on these hosts' cables, and for other work on their cores.");
         continue;
       }
       const auto goes_back = [&](const SlowGroup& other) {
         return other.is_directed() && other.hosts() == Hosts{hosts.back(), hosts.front()};
       };
       report_link(hosts.front(), hosts.back(), !group.is_directed() || std::ranges::any_of(slow_groups_, goes_back),
-                  group.evidence());
+                  !has_switches_, group.evidence());
     }
   }
 
   const checks::Policy& policy_;
   std::span<const Finding> dead_links_;
   bool has_relays_;
+  bool has_switches_;
   Rails rails_;
   Rails as_slow_as_most_;
   Rails slow_rails_;  ///< Those that no finding covers yet, as are the next.

@@ -138,6 +138,47 @@ void judge_gpu_start(Diagnosis& diagnosis) {
   append(diagnosis.findings, std::move(merged.findings));
 }
 
+/// Each host's worst finding of some kind becomes a check, so that no table of the info report contradicts it. Gives
+/// the hosts that have one.
+std::set<std::string> sum_up(Diagnosis& diagnosis, const char* name, Section section, const auto& is_of_kind) {
+  std::set<std::string> named;
+  for (const Finding& finding : diagnosis.findings) {
+    if (finding.level == Level::kInfo || !has(diagnosis.sections, section) || !is_of_kind(finding)) continue;
+    for (const std::string& host : finding.hosts) {
+      if (named.insert(host).second)
+        diagnosis.checks.push_back({name, section, host, outcome_of(finding.level), "see " + finding.code, true});
+    }
+  }
+  return named;
+}
+
+void sum_up_links(Diagnosis& diagnosis) {
+  std::set<std::string> on_slow_rails;
+  for (const TestRun& run : diagnosis.tests) {
+    for (const RailRate& rail : run.rails) {
+      if (rail.is_slow() || rail.wrong > 0) on_slow_rails.insert({rail.from, rail.to});
+    }
+  }
+  const std::set<std::string> named = sum_up(diagnosis, "links", Section::kNetwork, [&](const Finding& finding) {
+    if (finding.is(Code::kSlowNode, Code::kWrongData))
+      return !finding.hosts.empty() && on_slow_rails.contains(finding.hosts.front());
+    return finding.is(Code::kDeadLink, Code::kSlowLink, Code::kSlowGroup, Code::kMtuMismatch, Code::kPortErrors,
+                      Code::kMeetingUnreachable, Code::kSlowTransport);
+  });
+  if (!diagnosis.plan || diagnosis.nodes.size() < 2 || !has(diagnosis.sections, Section::kNetwork)) return;
+  for (const Node& node : diagnosis.nodes) {
+    if (named.contains(node.host.name)) continue;
+    diagnosis.checks.push_back(
+        {"links", Section::kNetwork, node.host.name, Outcome::kPassed, "those in use carried their probes", true});
+  }
+}
+
+void sum_up_gpus(Diagnosis& diagnosis) {
+  sum_up(diagnosis, "gpu-start", Section::kGpu, [](const Finding& finding) {
+    return finding.is(Code::kUnusableGpu, Code::kUntestedGpu, Code::kGpuPathFailed);
+  });
+}
+
 }  // namespace
 
 void judge(Diagnosis& diagnosis) {
@@ -153,7 +194,8 @@ void judge(Diagnosis& diagnosis) {
   }
   judge_links(diagnosis);
   judge_gpu_paths(diagnosis);
-  for (const TestRun& run : diagnosis.tests) append(diagnosis.findings, find_broken_rails(run.rails));
+  for (const TestRun& run : diagnosis.tests)
+    append(diagnosis.findings, find_broken_rails(filtered(run.rails, std::not_fn(&RailRate::is_excluded))));
   judge_incidents(diagnosis);
   judge_gpu_start(diagnosis);
   for (const Code code : {Code::kDeadLink, Code::kWrongData})
@@ -163,6 +205,8 @@ void judge(Diagnosis& diagnosis) {
   judge_baseline(diagnosis);
   judge_skips(diagnosis);
   std::ranges::stable_sort(diagnosis.findings, std::greater(), &Finding::level);
+  sum_up_links(diagnosis);
+  sum_up_gpus(diagnosis);
 }
 
 void judge_run(TestRun& run, bool strict) {
@@ -176,10 +220,27 @@ void judge_run(TestRun& run, bool strict) {
   if (run.measurements.empty() && run.rails.empty()) return;
   if (has_any([](const auto& rate) { return rate.wrong > 0; })) return conclude(Outcome::kFailed, "the data was wrong");
   if (std::ranges::any_of(run.rails, [](const RailRate& rail) { return !rail.fault.empty(); }))
-    return conclude(Outcome::kFailed, "a rail carried nothing");
+    return conclude(Outcome::kFailed, "a link is dead");
   if (has_any([](const auto& rate) { return rate.is_slow(); }))
     return conclude(strict ? Outcome::kFailed : Outcome::kWarned, "a rate was slow, also when measured alone");
   conclude(Outcome::kPassed, "");
+}
+
+std::vector<RailRate> excluded_rails(const plan::Plan& plan) {
+  std::vector<RailRate> rails;
+  for (const auto& [hop, cause] : plan.dead_links()) {
+    const std::string& near = plan.inputs().host_info_of(hop.from).host;
+    const std::string& far = plan.inputs().host_info_of(hop.to).host;
+    const std::string far_port = (hop.to == hop.from ? hop.near : hop.far).name();
+    RailRate rail = {near, far, hop.near.name(), far_port, name_of(hop.near.transport)};
+    rail.fault = cause;
+    rail.is_excluded = true;
+    rails.push_back(rail);
+    std::swap(rail.from, rail.to);
+    std::swap(rail.from_port, rail.to_port);
+    if (hop.to != hop.from) rails.push_back(rail);
+  }
+  return rails;
 }
 
 bool nothing_ran(const Diagnosis& diagnosis) {

@@ -42,6 +42,9 @@ std::optional<int> reporting_rank(const Diagnosis& diagnosis, const std::vector<
 
 // What is wrong with the rails and the rates.
 
+/// The plan's dead links as rails with a fault, both ways. A dead port on a switch leads from its host to itself.
+std::vector<RailRate> excluded_rails(const plan::Plan& plan);
+
 /// One cause may show several times, and is still one finding: an earlier one with this code and these hosts takes the
 /// message.
 Finding& add_or_extend(std::vector<Finding>& findings, Finding finding);

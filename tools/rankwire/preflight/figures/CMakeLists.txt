@@ -1,1 +1,1 @@
-rankwire_folder(USES rw_plan_command)
+rankwire_folder(USES rw_plan_command rw_analysis)

@@ -5,6 +5,7 @@
 #include <numbers>
 #include <set>
 
+#include "rankwire/files/printable.hpp"
 #include "rankwire/model/units.hpp"
 #include "rankwire/plan/report.hpp"
 #include "rankwire/preflight/figures/figures.hpp"
@@ -16,6 +17,9 @@ constexpr Colour kIdle = 0x9AA5B1;  // A link that carries no data.
 constexpr std::size_t kMaxHostsInBoxes = 12;
 constexpr std::size_t kMaxHostsInARow = 5;
 constexpr std::size_t kHostsInABand = 32;
+constexpr std::size_t kMaxListedFaults = 24;
+constexpr double kPortType = 10;
+constexpr double kWirePitch = 15;
 
 /// A rail of a cable, or all of a host's ports on a switch.
 struct Wire {
@@ -24,6 +28,7 @@ struct Wire {
   std::string tip = {};
   int ports = 0;
   std::uint64_t speed_mbps = 0;
+  std::map<int, std::string> port_names = {};  ///< By host record.
 };
 
 /// Which ports are to blame for the faulty rails.
@@ -82,6 +87,8 @@ CableLayout layout_of(const plan::Plan& plan, const Blame& blame) {
     wire.carries_data |= entry.use == plan_command::PortUse::kData || entry.use == plan_command::PortUse::kDead;
     for (const auto& [host_info, port] : entry.ends) {
       wire.speed_mbps = wire.ports++ == 0 ? port->speed_mbps : std::min(wire.speed_mbps, port->speed_mbps);
+      std::string& names = wire.port_names[host_info];
+      names += (names.empty() ? "" : " ") + report::short_name(port->name());
       if (wire.health == Health::kSound) {
         wire.tip += fmt::format("{}{} {} {}", wire.tip.empty() ? "" : ", ", host_infos[host_info].host, port->name(),
                                 port->address_text());
@@ -106,24 +113,40 @@ void add_host_box(Drawing& drawing, Point centre, Point size, const std::string&
   drawing.add(Label{centre, name, 12, Anchor::kMiddle});
 }
 
-/// Side by side, with the marks of their faults spread along them.
-void add_cables(Drawing& drawing, Point a, Point b, const std::vector<Wire>& wires, bool is_small) {
+/// Beside a wire that leaves the box round `from` in this direction.
+void add_port_name(Drawing& drawing, Point from, Point direction, Point box, const std::string& name) {
+  // Far enough for the letters to clear the box, at whatever angle the wire meets it.
+  const double clearance = std::min((box.x / 2 + kWirePitch * std::abs(direction.y)) / std::abs(direction.x),
+                                    (box.y / 2 + kWirePitch * std::abs(direction.x)) / std::abs(direction.y));
+  const bool goes_left = direction.x < -0.001 || (direction.x < 0.001 && direction.y > 0);
+  const Point reading = direction * (goes_left ? -1 : 1);
+  const Point up = {reading.y, -reading.x};
+  drawing.add(Label{from + direction * (clearance + 5) + up * (kWirePitch / 2), name, kPortType,
+                    goes_left ? Anchor::kEnd : Anchor::kStart, kMuted, false,
+                    std::atan2(reading.y, reading.x) * 180 / std::numbers::pi});
+}
+
+/// Side by side, with the marks of their faults spread along them. Between boxes there is room for the ports' names.
+void add_cables(Drawing& drawing, Point a, Point b, const std::vector<Wire>& wires, std::optional<Point> box) {
   const Point along = b - a;
   const double length = std::hypot(along.x, along.y);
   const auto count = static_cast<double>(wires.size());
-  const Point across = Point{-along.y, along.x} * (std::min(is_small ? 3 : 9.0, 34 / count) / length);
+  const Point across = Point{-along.y, along.x} * ((box ? kWirePitch : std::min(3.0, 34 / count)) / length);
   std::vector<Point> marks;
   for (std::size_t i = 0; i < wires.size(); ++i) {
     const Wire& wire = wires[i];
     const double place = static_cast<double>(i) - (count - 1) / 2;
     const bool is_faulty = wire.health != Health::kSound;
     const Colour colour = is_faulty || wire.carries_data ? colour_of(wire.health) : kIdle;
-    const double width = (wire.carries_data ? 2.5 : 1) / (is_small ? 2 : 1);
+    const double width = (wire.carries_data ? 2.5 : 1) / (box ? 1 : 2);
     drawing.add(Polyline{{a + across * place, b + across * place}, pen(colour, width, is_faulty), wire.tip});
-    marks.push_back(a + across * place + along * (0.5 + place * std::min(18 / length, 0.3 / count)));
+    marks.push_back(a + across * place + along * (0.5 + place * std::min(18 / length, 0.1 / count)));
+    if (!box) continue;
+    add_port_name(drawing, a + across * place, along * (1 / length), *box, wire.port_names.begin()->second);
+    add_port_name(drawing, b + across * place, along * (-1 / length), *box, wire.port_names.rbegin()->second);
   }
   for (std::size_t i = 0; i < wires.size(); ++i) {
-    if (wires[i].health != Health::kSound) add_mark(drawing, marks[i], is_small ? 6 : 8, wires[i].health, wires[i].tip);
+    if (wires[i].health != Health::kSound) add_mark(drawing, marks[i], box ? 7 : 6, wires[i].health, wires[i].tip);
   }
 }
 
@@ -151,24 +174,39 @@ Drawing draw_direct_cables(const CableLayout& layout) {
   const std::vector<int> order = order_along_cables(layout);
   const auto count = static_cast<double>(order.size());
   const bool has_boxes = order.size() <= kMaxHostsInBoxes;
-  const Point box = {room_for_names(layout, 12) + 24, 42};
+  double port_room = 0;
+  std::size_t most_wires = 2;
+  for (const auto& [ends, wires] : layout.cables) {
+    most_wires = std::max(most_wires, wires.size());
+    for (const Wire& wire : wires) {
+      for (const auto& [host_info, name] : wire.port_names) port_room = std::max(port_room, room_for(name, kPortType));
+    }
+  }
+  const double bundle = static_cast<double>(most_wires + 1) * kWirePitch;
+  const Point box = {std::max(room_for_names(layout, 12) + 24, bundle), bundle};
+  const double pitch = box.x + 2 * port_room + 3 * kWirePitch + bundle;
   bool is_row = order.size() <= kMaxHostsInARow && layout.cables.size() + 1 == order.size();
   for (std::size_t i = 1; i < order.size(); ++i) is_row &= layout.cables.contains(std::minmax(order[i - 1], order[i]));
 
-  const double radius =
-      has_boxes ? (box.x + 90) / 2 / std::sin(std::numbers::pi / count) : std::max(count * 3.0, 150.0);
+  const double radius = has_boxes ? pitch / 2 / std::sin(std::numbers::pi / count) : std::max(count * 3.0, 150.0);
   const Point margin = has_boxes ? box * 0.5 + Point{10, 10} : Point{1, 1} * (room_for_names(layout, 10) + 20);
-  Drawing drawing = {"", (margin + (is_row ? Point{(count - 1) * (box.x + 120) / 2, 0} : Point{radius, radius})) * 2};
+  Drawing drawing = {"", (margin + (is_row ? Point{(count - 1) * pitch / 2, 0} : Point{radius, radius})) * 2};
   std::map<int, Point> centres;
   std::map<int, double> angles;
   for (std::size_t i = 0; i < order.size(); ++i) {
     const auto place = static_cast<double>(i);
     const double angle = angles[order[i]] = std::numbers::pi * ((2 * place - 1) / count - 0.5);
-    centres[order[i]] = is_row ? margin + Point{place * (box.x + 120), 0}
+    centres[order[i]] = is_row ? margin + Point{place * pitch, 0}
                                : drawing.size * 0.5 + Point{std::cos(angle), std::sin(angle)} * radius;
   }
+  if (has_boxes) {  // A polygon is smaller than its circle.
+    const auto [top, bottom] = std::ranges::minmax(mapped(centres, [](const auto& each) { return each.second.y; }));
+    for (auto& [host_info, centre] : centres) centre.y += margin.y - top;
+    drawing.size.y = bottom - top + 2 * margin.y;
+  }
   for (const auto& [ends, wires] : layout.cables)
-    add_cables(drawing, centres[ends.first], centres[ends.second], wires, !has_boxes);
+    add_cables(drawing, centres[ends.first], centres[ends.second], wires,
+               has_boxes ? std::optional(box) : std::nullopt);
   for (const auto& [host_info, centre] : centres) {
     if (has_boxes) {
       add_host_box(drawing, centre, box, layout.names[host_info]);
@@ -190,7 +228,10 @@ std::string switch_title(const plan::Subnet& subnet, const std::map<int, Wire>& 
   const auto all_share = [&](auto field) {
     return std::ranges::all_of(ports, [&](const auto& port) { return port.second.*field == first.*field; });
   };
-  if (first.ports > 1 && all_share(&Wire::ports)) title += fmt::format(", {} ports each", first.ports);
+  std::map<std::string, std::size_t> hosts_with;
+  for (const auto& [host_info, wire] : ports) ++hosts_with[wire.port_names.at(host_info)];
+  const auto& [usual, hosts] = *std::ranges::max_element(hosts_with, {}, [](const auto& each) { return each.second; });
+  title += fmt::format(", {}{}", hosts < ports.size() ? "mostly " : "", usual);
   if (first.speed_mbps > 0 && all_share(&Wire::speed_mbps)) title += fmt::format(", {:g} Gb/s", first.speed_mbps / 1e3);
   return title;
 }
@@ -255,38 +296,53 @@ Drawing draw_key() {
   return key;
 }
 
-}  // namespace
-
-std::vector<RailRate> excluded_rails(const plan::Plan& plan) {
-  std::vector<RailRate> rails;
-  for (const auto& [hop, cause] : plan.dead_links()) {
-    const std::string& near = plan.inputs().host_info_of(hop.from).host;
-    const std::string& far = plan.inputs().host_info_of(hop.to).host;
-    const std::string far_port = (hop.to == hop.from ? hop.near : hop.far).name();
-    rails.emplace_back(RailRate{near, far, hop.near.name(), far_port}).fault = cause;
-    if (hop.to != hop.from) rails.emplace_back(RailRate{far, near, far_port, hop.near.name()}).fault = cause;
+/// Each mark in words, for paper and for readers with no pointer.
+Drawing list_faults(const CableLayout& layout) {
+  std::set<std::pair<Health, std::string>, std::greater<>> faults;
+  for (const auto& [ends, wires] : layout.cables) {
+    for (const Wire& wire : wires) faults.emplace(wire.health, wire.tip);
   }
-  return rails;
+  for (const auto& [subnet, ports] : layout.switch_ports) {
+    for (const auto& [host_info, wire] : ports) faults.emplace(wire.health, wire.tip);
+  }
+  std::erase_if(faults, [](const auto& fault) { return fault.first == Health::kSound; });
+  Drawing list;
+  const auto add_line = [&](const std::string& text) {
+    list.add(Label{{26, list.size.y + 9}, text, 11});
+    list.size = {std::max(list.size.x, 30 + room_for(text, 11)), list.size.y + 18};
+  };
+  auto fault = faults.begin();
+  for (std::size_t listed = 0; listed < kMaxListedFaults && fault != faults.end(); ++listed, ++fault) {
+    add_mark(list, {12, list.size.y + 9}, 6, fault->first);
+    add_line(std::string(files::first_characters(fault->second, 160)));
+  }
+  if (fault != faults.end()) add_line(fmt::format("and {} more", faults.size() - kMaxListedFaults));
+  return list;
 }
 
-std::optional<Drawing> draw_cables(const plan::Plan& plan, const std::vector<RailRate>& measured) {
-  std::vector<RailRate> faulty = excluded_rails(plan);
-  append(faulty, filtered(measured, [](const RailRate& rail) { return health_of(rail) != Health::kSound; }));
-  const CableLayout layout = layout_of(plan, Blame(faulty));
-  if (layout.cables.empty() && layout.switches.empty()) return std::nullopt;
+}  // namespace
 
-  Drawing whole = {fmt::format("The cables and switches between {}", count_of(plan.hosts(), "host")), {}};
+std::vector<Drawing> draw_cables(const plan::Plan& plan, const std::vector<RailRate>& rails) {
+  const CableLayout layout =
+      layout_of(plan, Blame(filtered(rails, [](const RailRate& rail) { return health_of(rail) != Health::kSound; })));
+  if (layout.cables.empty() && layout.switches.empty()) return {};
+
+  std::vector<Drawing> parts = {draw_key()};
   const auto add_below = [&](const Drawing& part) {
+    Drawing& whole = parts.back();
     whole.place(part, {0, whole.size.y});
     whole.size = {std::max(whole.size.x, part.size.x), whole.size.y + part.size.y};
   };
-  add_below(draw_key());
+  add_below(list_faults(layout));
   if (!layout.cables.empty()) add_below(draw_direct_cables(layout));
   for (std::size_t first = 0; first < layout.names.size() && !layout.switches.empty(); first += kHostsInABand) {
+    if (first > 0) parts.emplace_back();
     add_below(draw_switch_band(layout, static_cast<int>(first),
                                static_cast<int>(std::min(first + kHostsInABand, layout.names.size()))));
   }
-  return whole;
+  for (Drawing& part : parts)
+    part.title = fmt::format("The cables and switches between {}", count_of(plan.hosts(), "host"));
+  return parts;
 }
 
 }  // namespace rw::tool::preflight::figures

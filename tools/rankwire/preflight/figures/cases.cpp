@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
 #include <set>
+
+#include "rankwire/preflight/analysis/verdict.hpp"
+#include "rankwire/report/host_rows.hpp"
 
 namespace rw::tool::preflight::figures {
 namespace {
@@ -50,17 +52,19 @@ std::string describe(const RailRate& rail) {
   const Health health = health_of(rail);
   const std::string ends = fmt::format("{} {} → {} {}", rail.from, rail.from_port, rail.to, rail.to_port);
   if (health == Health::kDead) return fmt::format("{}: dead, {}", ends, rail.fault);
-  return fmt::format("{}: {:.2f} GB/s, {}", ends, rail.best_gbs(), name_of(health));
+  return fmt::format("{}: {}, {}", ends, show_gbs(rail.best_gbs()), name_of(health));
 }
 
 MeasuredLinks measured_links(const Diagnosis& diagnosis) {
-  MeasuredLinks links = {"link-scan", {}};
-  for (const TestRun& run : diagnosis.tests) append(links.rails, run.rails);
-  if (!links.rails.empty()) return links;
-  links.source = "inter-p2p";
+  MeasuredLinks links;
+  for (const TestRun& run : diagnosis.tests)
+    append(links.rails, filtered(run.rails, std::not_fn(&RailRate::is_excluded)));
+  const bool has_scan = !links.rails.empty();
   for (const TestRun& run : diagnosis.tests) {
-    if (run.test->is_one_way()) add_sends(links.rails, diagnosis, run);
+    if (!has_scan && run.test->is_one_way()) add_sends(links.rails, diagnosis, run);
   }
+  if (!links.rails.empty()) links.source = has_scan ? "link-scan" : "inter-p2p";
+  if (diagnosis.plan) append(links.rails, analysis::excluded_rails(*diagnosis.plan));
   return links;
 }
 
@@ -95,7 +99,12 @@ int GroupNames::node(int rank) const {
 
 std::string GroupNames::hosts(const std::vector<int>& ranks) const {
   const auto host = [&](int rank) { return node(rank) >= 0 ? nodes_[node(rank)].host.name : "unknown"; };
-  return is_one_way_ ? host(ranks.front()) + " → " + host(ranks.back()) : host(ranks.front());
+  if (is_one_way_) return host(ranks.front()) + " → " + host(ranks.back());
+  constexpr std::size_t kMaxLetters = 80;
+  const std::vector<std::string> of_rank = mapped(ranks, host);
+  const std::string all = report::show_hosts(of_rank);
+  const std::size_t others = std::set(of_rank.begin(), of_rank.end()).size() - 1;
+  return all.size() <= kMaxLetters || others == 0 ? all : fmt::format("{} and {} more", of_rank.front(), others);
 }
 
 std::string GroupNames::nodes(const std::vector<int>& ranks) const {
@@ -113,11 +122,6 @@ std::string GroupNames::ranks(const std::vector<int>& ranks) const {
   const int step = sorted.size() > 4 ? sorted[1] - sorted[0] : 1;
   const bool is_even = std::ranges::adjacent_find(sorted, [&](int a, int b) { return b - a != step; }) == sorted.end();
   return step > 1 && is_even ? fmt::format("{},{},...,{}", sorted[0], sorted[1], sorted.back()) : show_ranges(sorted);
-}
-
-std::string show_figure(double value) {
-  const int decimals = std::isnormal(value) ? 2 - static_cast<int>(std::floor(std::log10(std::abs(value)))) : 0;
-  return fmt::format("{:.{}f}", value, std::clamp(decimals, 0, 4));
 }
 
 std::string show_size(const Measurement& measurement) {

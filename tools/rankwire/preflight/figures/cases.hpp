@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "rankwire/model/diagnosis.hpp"
+#include "rankwire/model/units.hpp"
 #include "util/text.hpp"
 
 namespace rw::tool::preflight::figures {
@@ -34,7 +35,7 @@ class GroupNames {
  public:
   GroupNames(const Diagnosis& diagnosis, const TestRun& run);
 
-  /// That of the group's first rank, or of both ends of a send.
+  /// In SLURM's form, or both ends of a send.
   std::string hosts(const std::vector<int>& ranks) const;
   std::string nodes(const std::vector<int>& ranks) const;
   std::string ranks(const std::vector<int>& ranks) const;
@@ -56,19 +57,17 @@ Health health_of(const RailRate& rail);
 /// "ok", "slow", "wrong data" or "dead".
 const char* name_of(Health health);
 
-/// "node1 mlx5_0 → node2 mlx5_0: 11.20 GB/s, slow".
+/// "node1 mlx5_0 → node2 mlx5_0: 11.2 GB/s, slow".
 std::string describe(const RailRate& rail);
 
-/// The link scan's rails, or without any, one for each sender and receiver of inter-p2p at its largest size.
+/// The link scan's rails, or without any, one for each sender and receiver of inter-p2p at its largest size. Then
+/// those that the plan excluded.
 struct MeasuredLinks {
-  std::string source;  ///< The test's token.
+  std::string source;  ///< The test's token. Empty if neither ran.
   std::vector<RailRate> rails;
 };
 
 MeasuredLinks measured_links(const Diagnosis& diagnosis);
-
-/// Three digits or more, with no exponent: "0.0123", "12.3", "1234".
-std::string show_figure(double value);
 
 /// "64MB", "1024x1024x1024" for GEMM, or "8B" for latency.
 std::string show_size(const Measurement& measurement);

@@ -93,7 +93,7 @@ class Chart {
     if (const auto& limit = frame_.limit) {
       const Paint dashes = pen(kInk, 1.3, true);
       add(Polyline{{{kLeft, y_of(limit->gbs)}, {kRight, y_of(limit->gbs)}}, dashes});
-      const Point at = add_to_key(fmt::format("limit, {} GB/s: {}", show_figure(limit->gbs), limit->source));
+      const Point at = add_to_key(fmt::format("limit, {}: {}", show_gbs(limit->gbs), limit->source));
       add(Polyline{{at - Point{10, 0}, at + Point{10, 0}}, dashes});
     }
     drawing_.size = {kWidth, key_.y + 14};

@@ -33,15 +33,11 @@ BarCharts bar_charts(const TestRun& run, const Case& one_case, const GroupNames&
 /// What each node sent, and what it received, in the link scan.
 BarCharts bar_charts(const TestRun& run, const std::vector<Node>& nodes);
 
-/// A row for each sender and a column for each receiver. A cell shows the worst rail between the two: among those that
-/// were measured, and those that the plan excluded.
+/// A row for each sender and a column for each receiver. A cell shows the worst rail between the two.
 Drawing draw_heat_map(const Diagnosis& diagnosis, const std::vector<RailRate>& rails);
 
-/// The plan's dead links as rails with a fault, both ways. A dead port on a switch leads from its host to itself.
-std::vector<RailRate> excluded_rails(const plan::Plan& plan);
-
-/// Direct cables as a row or a ring of hosts, and switches as bars that hosts hang on. `measured` may be empty. Gives
-/// nothing if no network joins two hosts.
-std::optional<Drawing> draw_cables(const plan::Plan& plan, const std::vector<RailRate>& measured);
+/// Direct cables as a row or a ring of hosts, and switches as bars that hosts hang on. A large cluster takes several
+/// drawings, and there is none if no network joins two hosts. `rails` may be empty.
+std::vector<Drawing> draw_cables(const plan::Plan& plan, const std::vector<RailRate>& rails);
 
 }  // namespace rw::tool::preflight::figures

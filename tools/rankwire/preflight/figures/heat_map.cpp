@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "rankwire/preflight/figures/cases.hpp"
 #include "rankwire/preflight/figures/figures.hpp"
@@ -33,10 +34,12 @@ class HeatMap {
     for (const Node& node : nodes) index_of(node.host.name);
     const auto badness = [](const RailRate& rail) { return std::pair{health_of(rail), -rail.best_gbs()}; };
     for (const RailRate& rail : rails) {
-      const RailRate*& worst = cells_[{index_of(rail.from), index_of(rail.to)}];
-      if (worst == nullptr || badness(rail) > badness(*worst)) worst = &rail;
+      if (rail.from == rail.to) continue;
+      Cell& cell = cells_[{index_of(rail.from), index_of(rail.to)}];
+      if (cell.worst == nullptr || badness(rail) > badness(*cell.worst)) cell.worst = &rail;
+      (health_of(rail) == Health::kDead ? cell.dead : cell.alive).emplace(rail.from_port, rail.to_port);
     }
-    for (const auto& [place, rail] : cells_) fastest_ = std::max(fastest_, rail->best_gbs());
+    for (const auto& [place, cell] : cells_) fastest_ = std::max(fastest_, cell.worst->best_gbs());
     cell_ = std::clamp(std::floor(kGridWidth / std::max<double>(names_.size(), 1)), 1.0, 96.0);
     name_size_ = std::clamp(cell_ - 0.5, 7.5, 12.0);
     for (const std::string& name : names_) name_room_ = std::max(name_room_, room_for(name, name_size_));
@@ -55,13 +58,26 @@ class HeatMap {
       }
     }
     drawing_.add(Box{origin_, {side, side}, pen(kFaint)});
-    for (const auto& [place, rail] : cells_) add_cell(place, *rail);
-    for (const auto& [place, rail] : cells_) add_fault(place, *rail);  // Last, since a mark may overlap its neighbours.
+    for (const auto& [place, cell] : cells_) add_cell(place, cell);
+    // Last, since a mark may overlap its neighbours.
+    for (const auto& [place, cell] : cells_) add_fault(place, *cell.worst);
     return std::move(drawing_);
   }
 
  private:
   using Place = std::pair<int, int>;  ///< The sender and the receiver.
+
+  struct Cell {
+    const RailRate* worst = nullptr;
+    std::set<std::pair<std::string, std::string>> dead;  ///< By their ports, as is the next.
+    std::set<std::pair<std::string, std::string>> alive;
+
+    std::string deaths() const {
+      auto all = alive;
+      all.insert(dead.begin(), dead.end());
+      return all.size() == dead.size() ? "dead" : fmt::format("{}/{} dead", dead.size(), all.size());
+    }
+  };
 
   int index_of(const std::string& host) {
     const auto [entry, is_new] = indices_.try_emplace(host, static_cast<int>(names_.size()));
@@ -76,8 +92,8 @@ class HeatMap {
   Point centre(Place place) const { return corner(place) + Point{cell_, cell_} * 0.5; }
 
   void add_text(Place place, std::string text, Colour colour, double lower = 0) {
-    drawing_.add(
-        Label{centre(place) + Point{0, lower}, std::move(text), std::min(cell_ / 3.4, 13.0), Anchor::kMiddle, colour});
+    const double size = std::min({cell_ / 3.4, 13.0, (cell_ - 2) / room_for(text, 1)});
+    drawing_.add(Label{centre(place) + Point{0, lower}, std::move(text), size, Anchor::kMiddle, colour});
   }
 
   void add_key() {
@@ -86,7 +102,7 @@ class HeatMap {
       drawing_.add(Box{{10.0 + 10 * step, 10}, {10.5, 14}, {shade(depth() * step / (kSteps - 1.0))}});
     }
     drawing_.add(Label{{10, 34}, "0", 11});
-    drawing_.add(Label{{10 + 10 * kSteps, 34}, show_figure(fastest_) + " GB/s", 11, Anchor::kEnd});
+    drawing_.add(Label{{10 + 10 * kSteps, 34}, show_gbs(fastest_), 11, Anchor::kEnd});
     const Point next = add_key_to_faults(drawing_, {200, 17});
     drawing_.add(Box{next - Point{0, 7}, {14, 14}, {kPaper, kFaint}});
     if (cell_ >= kMinCellWithText) drawing_.add(Label{next + Point{7, 0}, "–", 11, Anchor::kMiddle, kMuted});
@@ -106,7 +122,8 @@ class HeatMap {
     }
   }
 
-  void add_cell(Place place, const RailRate& rail) {
+  void add_cell(Place place, const Cell& cell) {
+    const RailRate& rail = *cell.worst;
     const Health health = health_of(rail);
     const double share = fastest_ > 0 ? rail.best_gbs() / fastest_ : 0;
     const Colour fill = health == Health::kSound  ? shade(depth() * share)
@@ -121,7 +138,7 @@ class HeatMap {
     } else {
       add_text(place,
                health == Health::kSlow   ? show_figure(rail.best_gbs())
-               : health == Health::kDead ? "dead"
+               : health == Health::kDead ? cell.deaths()
                                          : "wrong",
                kInk, cell_ / 4.5);
     }
@@ -136,7 +153,7 @@ class HeatMap {
 
   std::map<std::string, int> indices_;
   std::vector<std::string> names_;
-  std::map<Place, const RailRate*> cells_;
+  std::map<Place, Cell> cells_;
   double fastest_ = 0;
   double cell_ = 0;
   double name_size_ = 0;
@@ -148,11 +165,7 @@ class HeatMap {
 }  // namespace
 
 Drawing draw_heat_map(const Diagnosis& diagnosis, const std::vector<RailRate>& rails) {
-  std::vector<RailRate> all = rails;
-  for (RailRate& dead : diagnosis.plan ? excluded_rails(*diagnosis.plan) : std::vector<RailRate>()) {
-    if (dead.from != dead.to) all.push_back(std::move(dead));
-  }
-  return HeatMap(diagnosis.nodes, all).draw();
+  return HeatMap(diagnosis.nodes, rails).draw();
 }
 
 }  // namespace rw::tool::preflight::figures

@@ -58,7 +58,7 @@ std::map<std::string, HostRates> rates_by_host(const std::vector<RailRate>& rail
       hosts[rail.to].received_gbs.push_back(rail.best_gbs());
     }
     if (health == Health::kSound) continue;
-    for (const std::string& host : {rail.from, rail.to})
+    for (const std::string& host : std::set{rail.from, rail.to})
       ++(health == Health::kSlow ? hosts[host].slow : hosts[host].failed);
   }
   return hosts;

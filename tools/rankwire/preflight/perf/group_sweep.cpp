@@ -94,9 +94,10 @@ class GroupSweeper {
   Status retest_suspects() {
     const std::vector<std::string> classes = mapped(plan_.groups, plan_.class_of);
     std::map<std::size_t, double> best_of_reference;
+    const double min_share = bed_.baseline.min_share();
     int slow = 0;
     int left_over = 0;
-    for (const analysis::GroupSuspect& found : analysis::find_suspects(measurements(), classes)) {
+    for (const analysis::GroupSuspect& found : analysis::find_suspects(measurements(), classes, min_share)) {
       Measurement& suspect = measurements()[found.index];
       if (suspect.hosts.size() > 1 && analysis::explains(bed_.causes, suspect.hosts, bed_.plan.has_relays())) continue;
       if (slow >= kMaxSlowRetests) {
@@ -111,8 +112,8 @@ class GroupSweeper {
         best_of_reference[*found.reference] = reference.best;
       }
       const double best = suspect.retest ? suspect.retest->best : suspect.rate();
-      if (!suspect.is_slow() && best < analysis::kSuspectBelow * suspect.baseline.value_or(0)) {
-        RW_ASSIGN(suspect.retest, analysis::retest_against(trial, *suspect.baseline));
+      if (!suspect.is_slow() && best < min_share * suspect.baseline.value_or(0)) {
+        RW_ASSIGN(suspect.retest, analysis::retest_against(trial, *suspect.baseline, min_share));
       }
       slow += suspect.is_slow() ? 1 : 0;
     }

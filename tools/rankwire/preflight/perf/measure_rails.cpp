@@ -61,7 +61,8 @@ Status measure_rails(const TestBed& bed, TestRun& run) {
     }
   }
 
-  RW_ASSIGN(const std::size_t left_over, analysis::retest_rails(run.rails, [&](std::size_t index) -> Result<double> {
+  RW_ASSIGN(const std::size_t left_over,
+            analysis::retest_rails(run.rails, bed.baseline.min_share(), [&](std::size_t index) -> Result<double> {
               RW_ASSIGN(const std::vector<RailOutcome> alone, time_round(bed.job, {*hops[index]}));
               run.rails[index].wrong += alone.front().wrong;
               return gbs_of(alone.front());

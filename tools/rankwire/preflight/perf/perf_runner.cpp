@@ -38,11 +38,10 @@ PerfRunner::PerfRunner(const PreflightConfig& config, const Settings& settings, 
   queue_.insert(is_selected ? queue_.begin() : queue_.end(), &kLinkScan);
 }
 
-Status PerfRunner::share_facts(const devices::Team& job, const RankView& own,
-                               const std::vector<analysis::BaselineRate>& baseline) {
+Status PerfRunner::share_facts(const devices::Team& job, const RankView& own, const analysis::EarlierRun& baseline) {
   RW_ASSIGN(ranks_, job.gather(own));
   diagnosis_.nodes = group_by_host(ranks_);
-  RW_ASSIGN(const auto baselines, job.gather(job.rank() == 0 ? baseline : std::vector<analysis::BaselineRate>()));
+  RW_ASSIGN(const auto baselines, job.gather(job.rank() == 0 ? baseline : analysis::EarlierRun()));
   baseline_ = analysis::Baseline(baselines.front());
   RW_ASSIGN(diagnosis_.links, devices::survey_links(job, own.host.name));
   RW_ASSIGN(diagnosis_.plan, job.plan());
@@ -248,7 +247,7 @@ Status PerfRunner::run_test(TestBed& bed, const PerfTest& test) {
   std::vector<RailRate> scanned;
   for (const TestRun& run : diagnosis_.tests) {
     if (run.is_complete) complete.push_back(&run);
-    if (run.is_complete && run.test == &kLinkScan) scanned = run.rails;
+    if (run.is_complete && run.test == &kLinkScan) scanned = filtered(run.rails, std::not_fn(&RailRate::is_excluded));
   }
   bed.causes = checks::find_dead_links(bed.plan, Level::kFail);
   append(bed.causes, analysis::find_slowness(complete, bed.causes, diagnosis_));
@@ -269,6 +268,7 @@ Status PerfRunner::run_test(TestBed& bed, const PerfTest& test) {
     return status;
   }
   run.is_complete = true;
+  if (&test == &kLinkScan) append(run.rails, analysis::excluded_rails(bed.plan));
   analysis::judge_run(run, diagnosis_.strict);
   listener_.on_test_end(run);
   return {};

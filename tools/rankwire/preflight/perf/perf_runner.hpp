@@ -24,8 +24,7 @@ class PerfRunner {
   PerfRunner(const PreflightConfig& config, const Settings& settings, Diagnosis& diagnosis, Listener listener);
 
   /// Learns who is in the job and how they are linked. All ranks take rank 0's baseline.
-  Status share_facts(const devices::Team& job, const RankView& own,
-                     const std::vector<analysis::BaselineRate>& baseline);
+  Status share_facts(const devices::Team& job, const RankView& own, const analysis::EarlierRun& baseline);
 
   /// Runs the tests that some rank of `job` has not finished. NCCL can be compared only if `job` could repeat its
   /// bootstrap.

@@ -74,7 +74,7 @@ class ReportWriter {
     if (has_perf && options.plot) attempt("the plots", [&] { return add_plots(perf); });
     if (!options.pdf) return std::move(written_);
     if (has_info) attempt("the PDF", [&] { return write_pdf(kInfoPdfSuffix, info); });
-    if (has_perf) attempt("the PDF", [&] { return write_pdf(kPerfPdfSuffix, with_title(std::move(perf))); });
+    if (has_perf) attempt("the PDF", [&] { return write_pdf(kPerfPdfSuffix, std::move(perf)); });
     return std::move(written_);
   }
 
@@ -85,19 +85,15 @@ class ReportWriter {
     return {};
   }
 
-  Status write_pdf(const char* suffix, const Document& document) {
+  /// The Markdown keeps Primus's layout, which ends with the status. On paper that may be a hundred pages on.
+  Status write_pdf(const char* suffix, Document tables) {
+    Document document = overview_report(diagnosis_, name_);
+    document.emplace_back(report::PageBreak());
+    append(document, std::move(tables));
     const char* const status = status_name(worst_level(diagnosis_.findings));
     RW_ASSIGN(const std::string pdf,
               report::render_pdf(document, fmt::format("{}, {}: {}", name_, diagnosis_.generated, status)));
     return write_file(suffix, pdf);
-  }
-
-  /// The Markdown keeps Primus's layout, which ends with the status. On paper that may be a hundred pages on.
-  Document with_title(Document perf) const {
-    const char* const status = status_name(worst_level(diagnosis_.findings));
-    perf.insert(perf.begin(), {Heading{1, fmt::format("Preflight Performance Report: {}", status)},
-                               Paragraph{"The findings are at the end."}});
-    return perf;
   }
 
   /// The Markdown is written again once the images are there, so that it never refers to one that is missing.

@@ -172,9 +172,12 @@ Rows topology_rows(const InfoHost& host) {
 /// At the largest size, from the GEMM test of the same run.
 Rows sanity_rows(const InfoHost& host) {
   std::vector<const Measurement*> largest;
+  Level level = Level::kInfo;
   for (const TestRun& run : host.diagnosis.tests) {
     for (const Measurement& each : run.measurements) {
       if (!each.tflops || each.samples.empty() || !has(host.node.ranks, each.samples[0].rank)) continue;
+      if (each.is_slow()) level = std::max(level, host.diagnosis.strict ? Level::kFail : Level::kWarn);
+      if (each.wrong > 0) level = Level::kFail;
       if (!largest.empty() && each.size > largest[0]->size) largest.clear();
       if (largest.empty() || each.size == largest[0]->size) largest.push_back(&each);
     }
@@ -186,8 +189,7 @@ Rows sanity_rows(const InfoHost& host) {
     return fmt::format("{:.4g}/{:.4g}/{:.4g}", least, most,
                        std::reduce(figures.begin(), figures.end()) / figures.size());
   };
-  const bool is_wrong = std::ranges::any_of(largest, [](const Measurement* each) { return each->wrong > 0; });
-  return {{std::to_string(largest.size()), is_wrong ? "FAIL" : "OK",
+  return {{std::to_string(largest.size()), status_name(level),
            spread([](const Measurement* each) { return *each->tflops; }),
            spread([](const Measurement* each) { return each->time_us / 1e3; }), std::to_string(largest[0]->bytes),
            host.diagnosis.on_gpus ? "GPU" : "CPU"}};
@@ -262,7 +264,8 @@ Rows interface_rows(const InfoHost& host) {
     }
     if (host.is_brief && addresses.empty() && interface.driver.empty()) continue;  // A veth for each container.
     rows.push_back({interface.name, show(interface.state), interface.driver.empty() ? "none" : interface.driver,
-                    show(interface.speed_mbps), show(interface.mtu), listed(addresses)});
+                    interface.speed_mbps ? show_rate(*interface.speed_mbps / 1e3) : kUnknown, show(interface.mtu),
+                    listed(addresses)});
   }
   return rows;
 }
@@ -313,7 +316,7 @@ constexpr InfoTable kTables[] = {
     {kNetwork, "RCCL / NCCL Configuration",
      "NCCL_IB_HCA NCCL_NET_GDR_LEVEL NCCL_DEBUG NCCL_IB_GID_INDEX system_version", nccl_rows},
     {kNetwork, "Runtime Process Group", "pg_backend pg_init_ok pg_error", group_rows},
-    {kNetwork, "Interfaces", "interface state driver nominal_mbps mtu addresses", interface_rows},
+    {kNetwork, "Interfaces", "interface state driver nominal_gbps mtu addresses", interface_rows},
     {kNetwork, "RDMA Ports", "port state link_layer nominal_gbps firmware interface", port_rows},
     {kNetwork, "Other Settings", "variable value", variable_rows, "None is set."},
 };

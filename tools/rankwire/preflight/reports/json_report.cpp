@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "rankwire/model/node_choice.hpp"
 #include "rankwire/preflight/figures/cases.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
 #include "rankwire/report/json_parts.hpp"
@@ -125,6 +126,7 @@ std::string json_report(const Diagnosis& diagnosis) {
                        {"device", diagnosis.device},
                        {"notes", diagnosis.notes},
                        {"findings", report::each(diagnosis.findings, report::finding_json)},
+                       {"leave_out", hosts_to_leave_out(diagnosis)},
                        {"nodes", report::each(diagnosis.nodes, node_json)},
                        {"links", report::each(diagnosis.links, link_json)},
                        {"checks", to_json(diagnosis.checks)},

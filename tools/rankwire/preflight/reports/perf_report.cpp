@@ -38,8 +38,8 @@ void add_roofline(Document& document, const Node& node) {
   }
 }
 
-/// Two decimals, and more where those would leave fewer than two digits.
-std::string show_rate(double rate) { return fmt::format("{:.{}f}", rate, rate >= 0.1 ? 2 : 4); }
+/// Two decimals, and more where those would leave fewer than three digits.
+std::string show_rate(double rate) { return rate >= 1 ? fmt::format("{:.2f}", rate) : show_figure(rate); }
 
 std::string time_cell(const Measurement& measurement) { return fmt::format("{:.2f}", measurement.time_us); }
 std::string tail_cell(const Measurement& measurement) { return fmt::format("{:.2f}", measurement.p99_us.value_or(0)); }
@@ -194,7 +194,9 @@ class TestReport {
                                                                        : rail->fault;
       table.rows.push_back({rail->from, rail->from_port, rail->to, rail->to_port, rail->transport,
                             figures::health_of(*rail) == figures::Health::kDead ? "-" : show_rate(rail->gbs),
-                            rail->nominal_gbs ? show_rate(*rail->nominal_gbs) : "none",
+                            rail->nominal_gbs   ? show_rate(*rail->nominal_gbs)
+                            : rail->is_excluded ? "-"
+                                                : "none",
                             figures::name_of(figures::health_of(*rail)), detail});
     }
     add_table("link-scan rails", std::move(table));

@@ -7,6 +7,7 @@
 
 #include "rankwire/model/diagnosis.hpp"
 #include "rankwire/report/document.hpp"
+#include "rankwire/report/exports.hpp"
 
 namespace rw::tool::preflight::reports {
 
@@ -19,11 +20,17 @@ Document info_report(const Diagnosis& diagnosis);
 /// <name>_perf.md. Given the name, it has bar charts, whose files are named after it.
 Document perf_report(const Diagnosis& diagnosis, const std::optional<std::string>& plot_name = {});
 
+/// The verdict, the faults and the pictures, with which the HTML page and the PDFs open.
+Document overview_report(const Diagnosis& diagnosis, const std::string& name);
+
 /// <name>.html
 std::string html_report(const Diagnosis& diagnosis, const std::string& name);
 
 /// <name>.json
 std::string json_report(const Diagnosis& diagnosis);
+
+/// For --prometheus and --junit.
+report::RunSummary run_summary(const Diagnosis& diagnosis);
 
 /// The few lines that end a run on the terminal.
 Document verdict_report(const Diagnosis& diagnosis);

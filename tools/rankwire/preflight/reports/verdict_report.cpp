@@ -3,9 +3,11 @@
 
 #include <algorithm>
 
+#include "rankwire/model/node_choice.hpp"
 #include "rankwire/model/units.hpp"
 #include "rankwire/preflight/figures/cases.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
+#include "rankwire/report/host_rows.hpp"
 
 namespace rw::tool::preflight::reports {
 namespace {
@@ -72,6 +74,8 @@ std::vector<std::string> status_lines(const Diagnosis& diagnosis) {
                                 finding.hosts.empty() ? "" : " on ", name_hosts(finding.hosts)));
     lines.push_back("      " + finding.remedy);
   }
+  if (const std::set<std::string> out = hosts_to_leave_out(diagnosis); !out.empty() && diagnosis.nodes.size() > 1)
+    lines.push_back("Leave out: " + report::show_hosts({out.begin(), out.end()}));
   if (diagnosis.sections.empty()) return lines;
   for (const Node& node : diagnosis.nodes) lines.push_back(host_status_line(diagnosis, node.host.name));
   return lines;
