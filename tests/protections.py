@@ -232,6 +232,13 @@ PROTECTIONS = [
      "<= position_ &&", "workers", "*ChunksOfTwoSizes"),
     ("a quota is not yielded away", "src/host/engine.cpp", "? kRationedYieldFor :", "? kYieldFor :", "workers",
      "*AWaitSoonSleeps"),
+    ("the server makes up for a parent", "src/bootstrap/server.cpp",
+     "for (const int rank : awaited) clients_[rank].send_frame(frame);", "", "scale", "Votes.TheServerMakesUp*"),
+    ("a tally that comes twice counts once", "src/bootstrap/client.cpp", "tally->vote == votes_", "true", "scale",
+     "Votes.ATallyThatComesTwice*"),
+    ("a faulty link loses an end", "tools/rankwire/model/node_choice.cpp",
+     "return CoverSearch(diagnosis).cover(std::move(graph), std::move(out));", "return out;", "report",
+     "NodeChoice.NoSmallerSet*"),
 ]  # fmt: skip
 
 

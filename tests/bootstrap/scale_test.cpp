@@ -17,6 +17,7 @@ namespace {
 thread_local std::size_t sent_bytes = 0;
 thread_local std::size_t allocated_bytes = 0;
 thread_local std::size_t loses_more_than = SIZE_MAX;
+thread_local std::size_t pauses_before = SIZE_MAX;  ///< Once, before the first send of so many bytes.
 }  // namespace
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
@@ -24,6 +25,10 @@ extern "C" ssize_t __real_send(int fd, const void* data, std::size_t bytes, int 
 extern "C" void* __real__Znwm(std::size_t bytes);
 extern "C" ssize_t __wrap_send(int fd, const void* data, std::size_t bytes, int flags) {
   if (bytes > loses_more_than) return static_cast<ssize_t>(bytes);
+  if (bytes >= pauses_before) {
+    pauses_before = SIZE_MAX;
+    std::this_thread::sleep_for(rw::bootstrap::kTreeTimeout * 2);
+  }
   const ssize_t sent = __real_send(fd, data, bytes, flags);
   sent_bytes += std::max<ssize_t>(sent, 0);
   return sent;
@@ -92,6 +97,10 @@ TEST_F(Votes, TheServerMakesUpForParentsThatPassNothingOnAndHoldsOneCopy) {
   run([](int rank) { loses_more_than = rank == 0 ? SIZE_MAX : kTallyBytes / 2; });
   EXPECT_GT(sent[0], (kRanks - 2) * kRanks * kBallotBytes);
   EXPECT_LT(allocated_by_server, 30 * kTallyBytes);
+}
+
+TEST_F(Votes, ATallyThatComesTwiceCountsOnce) {
+  run([](int rank) { pauses_before = rank == 1 ? kTallyBytes / 2 : SIZE_MAX; });
 }
 
 TEST(TallyTree, Of8192RanksIsShallowAndNarrow) {

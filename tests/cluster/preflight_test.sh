@@ -54,9 +54,12 @@ expect "a slow link warns" 1 "^= 0,0,0,0 \| slow-link:node4->node2 \|.* pass $al
 "$damage" slow-node 3 400
 expect "a slow group brings on the scan, and --strict fails the node" 1 "^= 1,1,1,1 \| slow-node:node3 \|.*link-scan:failed \| $without3" \
   verdict -- --tests inter-allreduce --inter-group-sizes 2 "${small[@]}" --strict
-"$damage" reset 4 400
-expect "a cluster below its baseline" 1 "^= 0,0,0,0 \| slow-cluster: \|" \
-  verdict -- --tests link-scan --baseline "$scratch/baseline.json"
+against=(--tests link-scan --baseline "$scratch/baseline.json" --strict)
+"$damage" reset 4 800
+expect "an unchanged cluster passes against its baseline" 1 "^= 0,0,0,0 \| \|.* pass $all" verdict -- "${against[@]}"
+"$damage" reset 4 640
+expect "one that is 20% below it fails" 1 "^= 1,1,1,1 \| slow-cluster: \|.* pass  fail $all" verdict -- "${against[@]}"
+expect "unless that is tolerated" 1 "^= 0,0,0,0 \| \|" verdict -- "${against[@]}" --tolerance 30
 
 "$damage" reset 4
 "$damage" mtu 2 9000
@@ -65,7 +68,7 @@ expect "each node wrote its own report" 4 '^r-node[1-4]\.md$' ls "$scratch/out/n
 "$damage" reset 4
 "$damage" dead-pair 1 3
 expect "a dead pair at the meeting point, with Primus's prefix and status" 2 \
-  "^\[Primus:Preflight\] FAIL|^= 2,2,2,2 \| dead-link:node1,node3 \| link-scan:passed \| pass node2,node4 " \
+  "^\[Primus:Preflight\] FAIL|^= 2,2,2,2 \| dead-link:node1,node3 \| link-scan:failed \| $without3" \
   verdict -- --tests link-scan --dist-timeout-sec 5 --primus-compatible
 "$damage" reset 4 800
 expect "a node that garbles what it sends fails alone" 1 "^= 1,1,1,1 \| wrong-data:node3 \| link-scan:failed \| $without3" \

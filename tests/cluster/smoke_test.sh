@@ -29,7 +29,18 @@ ln -s librccl.so.1.0.50000 old/librccl.so.1
 # shellcheck disable=SC2016 # the backquotes are Markdown's
 sed -n '/^#!\/bin\/bash/,/^```/{/^```/!p}' "$here/../../docs/smoke.md" >workflow.sh
 
-"$cluster" up 4
+# The example as it is, but for where the program is. A file makes node2 unfit.
+cat >bin/check <<SCRIPT
+#!/bin/sh
+[ -e "$scratch/unfit" ] || exit 0
+[ "\$SLURMD_NODENAME" != node2 ] || set -- "\$@" --expected-gpus 1
+exec "$build/bin/rankwire" "\$@"
+SCRIPT
+sed "s|rankwire smoke check --in-use|$scratch/bin/check smoke check --in-use|; s|^PATH=|export SLURM_CONF=$CLUSTER_DIR/slurm.conf PATH=|" \
+  "$here/../../examples/cluster/slurm-health-check.sh" >bin/health
+chmod +x bin/check bin/health
+
+CLUSTER_CONF=$'HealthCheckInterval=2\nHealthCheckProgram='$scratch/bin/health "$cluster" up 4
 # shellcheck source=tests/cluster/expect.sh
 source "$here/expect.sh"
 under=(env PATH="$scratch/bin:$PATH" timeout 150 "$cluster" run env)
@@ -48,4 +59,7 @@ expect "a silent node is left out, though it passed last time" 3 "$without_node3
   FAULT=silent "${workflow[@]}"
 expect "another node judges when the first is silent" 2 '3 of 4 nodes passed; failing: node1$|3 ranks on 3 hosts' \
   FAULT=no-first "${workflow[@]}"
+touch unfit
+expect "the health check drains the unfit node alone, with the reason" 1 '^node2 rankwire: missing-gpu' \
+  sh -c 'until sinfo -hR | grep -q .; do sleep 1; done; sleep 3; sinfo -hR -o "%N %E"'
 summarise

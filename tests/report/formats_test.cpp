@@ -199,6 +199,8 @@ TEST_F(Formats, ARingShowsItsDeadAndItsSlowCable) {
     inputs.failed_links.push_back({1, 0, Transport::kVerbs, "it lost its probe", "rnext0", "rprev0"});
     tool::Diagnosis diagnosis = MadeUpRun(inputs).take();
     slow_down(diagnosis, [](const tool::RailRate& rail) { return rail.from == "h0" && rail.from_port == "rnext1"; });
+    diagnosis.is_finished = true;
+    diagnosis.findings = tool::checks::find_dead_links(*diagnosis.plan, tool::Level::kFail);
     const tool::report::Drawing map = cable_map_of(diagnosis);
     EXPECT_THAT(marked(map, tool::report::kRed), ElementsAre(HasSubstr("h0 rprev0 → h1 rnext0: dead")));
     EXPECT_THAT(marked(map, tool::report::kAmber), ElementsAre(HasSubstr("h0 rnext1")));
