@@ -99,8 +99,11 @@ TEST_P(Failure, ADeathIsSeenAfterRankZeroHasLeftAndThroughAForkedChild) {
 }
 
 TEST_P(Failure, AStoppedOrAbsentRankIsNamedAtTheDeadline) {
-  for (const auto& [size, victim, stops, schedule] :
-       {std::tuple(4, 0, true, "auto"), {4, 3, true, "chain"}, {4, 2, false, "chain"}, {34, 21, false, "auto"}}) {
+  for (const auto& [size, victim, stops, schedule] : {std::tuple(4, 0, true, "auto"),
+                                                      {4, 3, true, "chain"},
+                                                      {4, 2, false, "chain"},
+                                                      {34, 21, false, "auto"},
+                                                      {48, 5, true, "auto"}}) {
     constexpr double kTimeToStartMany = kHasThreadSanitizer ? 15 : 4;
     const double timeout = size > 4 ? kTimeToStartMany : 1.5;
     run_ranks(job(size, {victim}, fmt::to_string(timeout).c_str(), schedule),
