@@ -236,6 +236,8 @@ PROTECTIONS = [
      "for (const int rank : awaited) clients_[rank].send_frame(frame);", "", "scale", "Votes.TheServerMakesUp*"),
     ("a tally that comes twice counts once", "src/bootstrap/client.cpp", "tally->vote == votes_", "true", "scale",
      "Votes.ATallyThatComesTwice*"),
+    ("a tally goes only to the job's ranks", "src/bootstrap/tally_tree.cpp", "(deadline) == ticket_", "(deadline)",
+     "scale", "TallyTree.ACallerWithout*"),
     ("a faulty link loses an end", "tools/rankwire/model/node_choice.cpp",
      "return CoverSearch(diagnosis).cover(std::move(graph), std::move(out));", "return out;", "report",
      "NodeChoice.NoSmallerSet*"),

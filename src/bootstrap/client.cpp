@@ -27,16 +27,15 @@ class BootstrapClient final : public Bootstrap {
     RW_ASSIGN(const Answer answer, await([&](Deadline due) { return host_.receive<Answer>(due); }, deadline));
     own_ip_ = host_.socket().local_address().host;
     if (own_ip_.empty()) own_ip_ = answer.host_ip.empty() ? "127.0.0.1" : answer.host_ip;
-    if (!answer.contents.empty()) place_ = decode<TreePlace>(answer.contents.front());
-    if (!place_) tree_listener_ = {};
+    Socket listener = std::exchange(tree_listener_, {});
+    if (const auto place = answer.contents.empty() ? std::nullopt : decode<TreePlace>(answer.contents.front()))
+      tree_.emplace(std::move(listener), *place, deadline);
     return {};
   }
 
   Result<std::vector<std::string>> vote(const Result<std::string>& content, Deadline deadline) override {
-    // Only a rank that waits for a tally answers its children.
-    if (place_ && !tree_) tree_.emplace(std::move(tree_listener_), *place_, key_, deadline);
+    ++votes_;
     Ballot ballot = to_ballot(content);
-    ballot.vote = ++votes_;
     ballot.has_parent = tree_ && tree_->has_parent();
     host_.send(ballot);
     RW_ASSIGN(Tally tally, await([&](Deadline due) { return receive_tally(due); }, deadline));
@@ -57,7 +56,7 @@ class BootstrapClient final : public Bootstrap {
   Result<Message> await(const Receive& receive, Deadline deadline) {
     std::optional<Message> message = receive(deadline);
     if (!message && !host_.is_closed()) {
-      host_.send(Ballot{.kind = Ballot::Kind::kOutOfTime, .vote = votes_});
+      host_.send(Ballot{.kind = Ballot::Kind::kOutOfTime});
       message = receive(Deadline::after(2 * kGrace));
     }
     has_lost_host_ = !message && host_.is_closed();
@@ -75,7 +74,7 @@ class BootstrapClient final : public Bootstrap {
       if (tally && tally->vote == votes_) return tally;
       if (tally) continue;
       std::vector<pollfd> events = {host_.event()};
-      if (tree_) tree_->add_events(events);
+      if (tree_) events.push_back(tree_->event());
       if (host_.is_closed() || deadline.passed()) return std::nullopt;
       wait_for(events, deadline);
     }
@@ -86,7 +85,6 @@ class BootstrapClient final : public Bootstrap {
   int host_rank_;
   int size_;
   Socket tree_listener_;
-  std::optional<TreePlace> place_;
   std::optional<TreeNode> tree_;
   std::uint64_t votes_ = 0;
   std::string own_ip_;

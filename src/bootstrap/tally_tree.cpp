@@ -1,32 +1,34 @@
 #include "bootstrap/tally_tree.hpp"
 
+#include <utility>
+
 namespace rw::bootstrap {
 
-TreeNode::TreeNode(Socket listener, const TreePlace& place, const Key& key, Deadline deadline)
-    : handshakes_(Admission(key.with(place.ticket))) {
-  handshakes_.listen_on(std::move(listener));
+TreeNode::TreeNode(Socket listener, const TreePlace& place, Deadline deadline)
+    : listener_(std::move(listener)), ticket_(place.ticket) {
   if (!place.parent) return;
-  deadline = deadline.at_most(kTreeTimeout);
-  Result<Socket> socket = Socket::connect(*place.parent, deadline);
+  Result<Socket> socket = Socket::connect(*place.parent, deadline.at_most(kTreeTimeout));
   if (!socket.ok()) return;
-  Result<Handshake> parent = handshake(std::move(*socket), Admission(key.with(place.ticket)), "", deadline);
-  if (parent.ok()) parent_ = std::move(parent->connection);
+  parent_ = Connection(std::move(*socket));
+  parent_.trust();
+  parent_.send(ticket_);
 }
 
-void TreeNode::add_events(std::vector<pollfd>& events) const {
-  handshakes_.add_events(events);
-  events.push_back(parent_.event());
-}
-
-std::optional<Tally> TreeNode::receive() {
-  const Status greeted =
-      handshakes_.greet_bytes([&](const std::string&, Connection child) { children_.push_back(std::move(child)); });
-  // With no descriptor to accept on, the listener would wake us for ever.
-  if (!greeted.ok()) handshakes_ = HandshakeServer(Admission());
-  return has_parent() ? parent_.receive<Tally>() : std::nullopt;
+/// Every child has connected before its first vote.
+void TreeNode::admit_children() {
+  constexpr int kMaxCallers = 64;
+  const Socket listener = std::exchange(listener_, {});
+  const auto deadline = Deadline::after(kPollInterval);
+  for (int callers = 0; callers < kMaxCallers; ++callers) {
+    Result<Socket> socket = listener.accept();
+    if (!socket.ok() || !*socket) return;
+    Connection caller(std::move(*socket));
+    if (caller.receive<std::string>(deadline) == ticket_) children_.push_back(std::move(caller));
+  }
 }
 
 void TreeNode::pass_on(const Tally& tally) {
+  if (listener_) admit_children();
   if (children_.empty()) return;
   const Connection::Frame frame = Connection::frame(encode(tally));
   for (Connection& child : children_) child.send_frame(frame);

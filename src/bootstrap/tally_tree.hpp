@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "bootstrap/handshake.hpp"
+#include "bootstrap/connection.hpp"
 #include "bootstrap/messages.hpp"
 
 namespace rw::bootstrap {
@@ -36,19 +36,23 @@ struct TreePlace {
 /// One client's connections in the tree.
 class TreeNode {
  public:
-  /// Waits for the parent for a while, and otherwise has none.
-  TreeNode(Socket listener, const TreePlace& place, const Key& key, Deadline deadline);
+  /// Connects to the parent and shows it the ticket. Only the parent's kernel need answer, so a late rank holds up
+  /// nobody.
+  TreeNode(Socket listener, const TreePlace& place, Deadline deadline);
 
   bool has_parent() const { return parent_.socket() && !parent_.is_closed(); }
-  void add_events(std::vector<pollfd>& events) const;
+  pollfd event() const { return parent_.event(); }
 
-  /// Admits children, and gives the parent's next tally if that has arrived. Never waits.
-  std::optional<Tally> receive();
+  /// The parent's next tally, if that has arrived.
+  std::optional<Tally> receive() { return has_parent() ? parent_.receive<Tally>() : std::nullopt; }
 
   void pass_on(const Tally& tally);
 
  private:
-  HandshakeServer handshakes_;
+  void admit_children();
+
+  Socket listener_;
+  std::string ticket_;
   Connection parent_;
   std::vector<Connection> children_;
 };

@@ -361,13 +361,10 @@ int Monitor::rank_awaited_elsewhere() const {
   return static_cast<int>(std::find(processes_.begin(), processes_.end(), *process) - processes_.begin());
 }
 
-void Monitor::send_heartbeat(bool to_everyone) {
+void Monitor::send_heartbeat(bool is_relayed) {
   ++version_;
   Message message{.heartbeat = own_heartbeat()};
-  // Between hosts, the direct connection may be missing, or on the very cable that is cut. A large job gossips instead,
-  // but nobody asks twice for a rank's answer, and the second may tell of a cut.
-  const bool is_large = std::ssize(roll_) > kMaxFullyConnected;
-  if (to_everyone && network_ && (!is_large || (gossip_.has(rank_) && !cuts_.empty()))) {
+  if (is_relayed) {
     message.kind = Message::Kind::kRelayedHeartbeat;
     calls_told_ = 0;  // kept small for relaying, so the neighbours still need our calls
   } else {
@@ -379,8 +376,12 @@ void Monitor::send_heartbeat(bool to_everyone) {
 }
 
 void Monitor::answer_roll() {
+  const auto tells_of_cut = [](const RollEntry& entry) { return entry.answered && !entry.heartbeat.cuts.empty(); };
+  const bool has_told_of_no_cut = gossip_.has(rank_) && cuts_.empty() && std::ranges::none_of(roll_, tells_of_cut);
   if (network_) cuts_ = network_->cuts();
-  send_heartbeat(true);
+  // Between hosts, the direct connection may be missing, or on the very cable that is cut. A large job gossips instead,
+  // but nobody asks twice for a rank's answer, and the second may be the first to tell of a cut.
+  send_heartbeat(network_ && (std::ssize(roll_) <= kMaxFullyConnected || (has_told_of_no_cut && !cuts_.empty())));
   gossip_.add(rank_);
 }
 

@@ -107,7 +107,7 @@ class Monitor {
   void open_roll_call(std::uint64_t number);
   Heartbeat own_heartbeat() const;
   int rank_awaited_elsewhere() const;
-  void send_heartbeat(bool to_everyone);
+  void send_heartbeat(bool is_relayed);
   void answer_roll();
   void tell_neighbours(const Message& message, int except = -1);
   void record_failure(Error error);

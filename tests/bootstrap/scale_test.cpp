@@ -88,7 +88,7 @@ struct Votes : testing::Test {
 };
 
 TEST_F(Votes, NoRankSendsMoreThanAFewTalliesAndEachGetsOne) {
-  run();
+  run([](int rank) { std::this_thread::sleep_for(rank == 1 ? bootstrap::kTreeTimeout * 1.5 : 0s); });
   EXPECT_THAT(sent, Each(Le(bootstrap::kTreeChildren * kTallyBytes + 2 * kBallotBytes)));
   EXPECT_LE(std::reduce(sent.begin(), sent.end()), kRanks * (kTallyBytes + 2 * kBallotBytes));
 }
@@ -101,6 +101,19 @@ TEST_F(Votes, TheServerMakesUpForParentsThatPassNothingOnAndHoldsOneCopy) {
 
 TEST_F(Votes, ATallyThatComesTwiceCountsOnce) {
   run([](int rank) { pauses_before = rank == 1 ? kTallyBytes / 2 : SIZE_MAX; });
+}
+
+TEST(TallyTree, ACallerWithoutTheTicketGetsNothing) {
+  Result<Socket> listener = Socket::listen({"127.0.0.1"});
+  const Address address = listener->local_address();
+  bootstrap::TreeNode parent(std::move(*listener), {"ticket", {}}, Deadline::after(5s));
+  bootstrap::TreeNode stranger({}, {"guess", address}, Deadline::after(5s));
+  bootstrap::TreeNode child({}, {"ticket", address}, Deadline::after(5s));
+  parent.pass_on({.vote = 1});
+  for (bootstrap::TreeNode* node : {&stranger, &child}) {
+    wait_for(node->event().fd, POLLIN, Deadline::after(5s));
+    EXPECT_EQ(node->receive().has_value(), node == &child);
+  }
 }
 
 TEST(TallyTree, Of8192RanksIsShallowAndNarrow) {

@@ -122,6 +122,7 @@ struct Verdicts : testing::Test {
 
   double min_share() const { return tool::preflight::analysis::Baseline(earlier).min_share(); }
   tool::preflight::analysis::EarlierRun earlier;
+  double gain_alone = 1;
 
   /// Scans a cluster whose rails have these speeds. Under load a figure is up to `noise` too low, and alone half that.
   void scan(const plan::PlanInputs& inputs, const Speed& speed, double noise = 0.1,
@@ -140,8 +141,11 @@ struct Verdicts : testing::Test {
       }
     }
     trials = 0;
-    const auto alone = [&](std::size_t i) -> Result<double> { return (++trials, figure(run.rails[i], noise / 2)); };
-    ASSERT_TRUE(tool::preflight::analysis::retest_rails(run.rails, min_share(), alone).ok());
+    const auto again = [&](std::size_t i, bool is_alone) -> Result<double> {
+      ++trials;
+      return is_alone ? gain_alone * figure(run.rails[i], noise / 2) : figure(run.rails[i], noise);
+    };
+    ASSERT_TRUE(tool::preflight::analysis::retest_rails(run.rails, min_share(), again).ok());
   }
 
   void add_slow(const char* token, const char* label, const std::vector<std::string>& hosts, bool by_baseline = false) {
@@ -300,6 +304,16 @@ TEST_F(Verdicts, TheToleranceSaysHowFarBelowItsBaselineAClusterMayFall) {
     EXPECT_THAT(findings_at(8, usual), ElementsAre("slow-cluster "));
     EXPECT_THAT(findings_at(8, 30), IsEmpty());
   }
+}
+
+TEST_F(Verdicts, ALossThatShowsOnlyUnderLoadCountsIfMostRailsHaveIt) {
+  gain_alone = 2;
+  scan(
+      on_switches(6), [](auto&) { return 8; }, 0.02, 10);
+  EXPECT_THAT(findings(), ElementsAre("slow-cluster "));
+  scan(
+      on_switches(6), [](auto& rail) { return rail.from == "h1" ? 8.5 : 10; }, 0.02, 10);
+  EXPECT_THAT(findings(), IsEmpty());
 }
 
 TEST_F(Verdicts, AShortfallThatAllLinksShareIsOneWarning) {

@@ -38,6 +38,7 @@ struct Exports : ProgramTest {
 TEST_F(Exports, APreflightThatPassesSaysSoInEachForm) {
   ASSERT_EQ(shell(std::string(kPreflight) + kAll), 0) << output;
   EXPECT_NE(printed()["status"], "FAIL");
+  EXPECT_EQ(printed()["passing_nodes"].size(), 1);
   EXPECT_THAT(output, HasSubstr("Verdict: "));
   EXPECT_THAT(junit_failures(), testing::IsEmpty());
   const std::string metrics = directory.read("/new/m.prom");
@@ -49,6 +50,7 @@ TEST_F(Exports, AFailedPreflightSaysSoOnceInEachForm) {
   for (const char* fault : {"corrupt", "kill", "interrupt"}) {
     ASSERT_EQ(shell(fmt::format("faulty {} 1 {} --ranks-per-node 3{}", fault, kPreflight, kAll)), 1) << output;
     EXPECT_EQ(printed()["status"], "FAIL") << fault;
+    EXPECT_TRUE(printed()["passing_nodes"].empty()) << fault;
     EXPECT_THAT(junit_failures(),
                 testing::Contains(testing::StartsWith(printed()["findings"][0]["code"].get<std::string>())));
     EXPECT_THAT(directory.read("/new/m.prom"), ContainsRegex("rankwire_node_passed[^\n]*} 0\n"));

@@ -179,6 +179,8 @@ class PreflightRank : PreflightSetup {
     const Result<std::vector<int>> statuses = job.gather(status);
     if (!statuses.ok()) return job.give_up(statuses.status());
     if (is_speaker_) print_json();
+    // A launcher may end every rank as soon as one exits with a failure.
+    if (command.exports.json) (void)job.barrier();
     if (nodes_tell_own_status() && !is_speaker_ && leads_its_host())
       console.complain(reports::host_status_line(diagnosis_, host.name));
     return statuses->front();
@@ -248,7 +250,8 @@ class PreflightRank : PreflightSetup {
     if (reporter.value_or(own_.rank) == own_.rank) {
       claim_name(tag_of_launch());
       publish();
-      if (reporter || leads_its_host()) print_json();
+      // Ranks that never met cannot choose one of them, and the last is the least likely to share rank 0's host.
+      if (reporter || own_.rank + 1 == role.job_size()) print_json();
     } else {
       std::this_thread::sleep_for(kTimeForReporter);
     }

@@ -12,7 +12,7 @@ namespace {
 
 constexpr Metric kRunPassed = {"run_passed", "1 if nothing failed."};
 constexpr Metric kRunTime = {"run_timestamp_seconds", "When the run ended."};
-constexpr Metric kNodePassed = {"node_passed", "1 if a job may use the host."};
+constexpr Metric kNodePassed = {"node_passed", "1 if the run clears the host."};
 constexpr Metric kFindings = {"findings", "The findings of one code that name the host, or that name none."};
 constexpr Metric kCheckOutcome = {"check_outcome", "1 for the outcome that a check had on the host."};
 constexpr Metric kTestOutcome = {"test_outcome", "1 for the outcome that a test had."};
@@ -96,7 +96,7 @@ std::string junit_xml(const RunSummary& summary) {
   TestSuite suite;
   for (const auto& [host, passed] : summary.nodes) {
     suite.add("nodes", {host, passed ? Outcome::kPassed : Outcome::kFailed,
-                        passed ? "a job may use it" : "the run does not clear it; see the findings"});
+                        passed ? "the run clears it" : "the run does not clear it; see the findings"});
   }
   for (const Finding& finding : summary.findings) {
     if (finding.level == Level::kInfo) continue;

@@ -46,6 +46,7 @@ Result<SmokeConfig> complete_config(const SmokeCommand& command) {
     if (config.expected_gpus < 0) return invalid_argument("{} is '{}'; it must be a whole number", variable, *text);
   }
   config.skip_gpu_tests |= config.is_in_use;
+  if (config.is_in_use && !config.min_shm_gib) config.min_shm_gib = 0;
   return config;
 }
 

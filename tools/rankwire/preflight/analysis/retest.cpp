@@ -15,9 +15,8 @@ constexpr double kMaxJudgedUs = 250e3;
 
 class RailRetests {
  public:
-  RailRetests(std::vector<RailRate>& rails, double min_share_of_baseline,
-              const std::function<Result<double>(std::size_t)>& time_alone)
-      : rails_(rails), min_share_of_baseline_(min_share_of_baseline), time_alone_(time_alone) {}
+  RailRetests(std::vector<RailRate>& rails, double min_share_of_baseline, const RailTimer& time)
+      : rails_(rails), min_share_of_baseline_(min_share_of_baseline), time_(time) {}
 
   Result<std::size_t> run() {
     std::map<std::string, std::vector<std::size_t>> networks;
@@ -46,8 +45,8 @@ class RailRetests {
     return best[best.size() / 4];
   }
 
-  Trial trial_of(std::size_t index) {
-    return [this, index] { return (++trials_, time_alone_(index)); };
+  Trial trial_of(std::size_t index, bool is_alone = true) {
+    return [this, index, is_alone] { return (++trials_, time_(index, is_alone)); };
   }
 
   bool has_time() {
@@ -68,9 +67,22 @@ class RailRetests {
     return !rail.is_slow() && rail.baseline && rail.best_gbs() < min_share_of_baseline_ * *rail.baseline;
   }
 
+  /// If most rails are low, a typical one is timed beside the others, as it was for the baseline. A loss in what they
+  /// share shows only then.
+  Result<bool> are_all_slow() {
+    std::vector<std::size_t> judged =
+        filtered(members_, [&](std::size_t i) { return !rails_[i].is_slow() && rails_[i].baseline; });
+    if (judged.empty()) return false;
+    std::ranges::stable_sort(judged, {}, [&](std::size_t i) { return rails_[i].best_gbs() / *rails_[i].baseline; });
+    const std::size_t typical = judged[judged.size() / 2];
+    if (!is_below_baseline(typical)) return false;
+    RailRate& rail = rails_[typical];
+    RW_ASSIGN(rail.retest, retest_against(trial_of(typical, false), *rail.baseline, min_share_of_baseline_));
+    return rail.is_slow();
+  }
+
   Status judge_by_baseline() {
-    if (is_below_baseline(reference_index_)) RW_TRY(retest(reference_index_, true));
-    const bool all_are_slow = rails_[reference_index_].is_slow();
+    RW_ASSIGN(const bool all_are_slow, are_all_slow());
     for (const std::size_t index : members_) {
       if (!is_below_baseline(index)) continue;
       if (all_are_slow) {
@@ -117,7 +129,7 @@ class RailRetests {
 
   std::vector<RailRate>& rails_;
   double min_share_of_baseline_;
-  const std::function<Result<double>(std::size_t)>& time_alone_;
+  const RailTimer& time_;
   std::vector<std::size_t> members_;  ///< Of one network, the slowest first.
   std::size_t reference_index_ = 0;
   Reference reference_;
@@ -185,9 +197,8 @@ std::size_t upper_quartile(std::span<const double> rates) {
   return order[rates.size() / 4];
 }
 
-Result<std::size_t> retest_rails(std::vector<RailRate>& rails, double min_share_of_baseline,
-                                 const std::function<Result<double>(std::size_t)>& time_alone) {
-  return RailRetests(rails, min_share_of_baseline, time_alone).run();
+Result<std::size_t> retest_rails(std::vector<RailRate>& rails, double min_share_of_baseline, const RailTimer& time) {
+  return RailRetests(rails, min_share_of_baseline, time).run();
 }
 
 std::vector<GroupSuspect> find_suspects(std::span<const Measurement> measurements,

@@ -78,11 +78,12 @@ Result<Retest> retest_against(const Trial& suspect, double baseline, double min_
 /// The index of the rate at the upper quartile, which is still healthy when most are not.
 std::size_t upper_quartile(std::span<const double> rates);
 
+/// Times the rail of that index: alone, or beside the others of its round.
+using RailTimer = std::function<Result<double>(std::size_t index, bool is_alone)>;
+
 /// Sets the `retest` of every suspect rail. When one is slow, its ends are tried with their best partners; an end that
-/// is slow with those too is slow with all. `time_alone` takes an index. Gives the number of suspects that there was
-/// no time for.
-Result<std::size_t> retest_rails(std::vector<RailRate>& rails, double min_share_of_baseline,
-                                 const std::function<Result<double>(std::size_t)>& time_alone);
+/// is slow with those too is slow with all. Gives the number of suspects that there was no time for.
+Result<std::size_t> retest_rails(std::vector<RailRate>& rails, double min_share_of_baseline, const RailTimer& time);
 
 struct GroupSuspect {
   std::size_t index = 0;

@@ -29,8 +29,9 @@ constexpr const char* kClusterRemedy =
 
 std::string compare(const Retest& retest, bool is_tflops = false) {
   const auto show = [&](double rate) { return is_tflops ? fmt::format("{:.3g} TFLOPS", rate) : show_gbs(rate); };
-  const std::string trials =
-      retest.trials > 0 ? fmt::format(" at best in {} alone", count_of(retest.trials, "trial")) : "";
+  const std::string trials = retest.trials > 0 ? fmt::format(" at best in {}{}", count_of(retest.trials, "trial"),
+                                                             retest.against_baseline ? "" : " alone")
+                                               : "";
   return fmt::format("{}{}, {:.0f}% of {} {}", show(retest.best), trials, 100 * retest.best / retest.expected,
                      retest.against_baseline ? "the baseline's" : "its peers'", show(retest.expected));
 }

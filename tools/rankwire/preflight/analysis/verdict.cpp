@@ -222,7 +222,7 @@ void judge_run(TestRun& run, bool strict) {
   if (std::ranges::any_of(run.rails, [](const RailRate& rail) { return !rail.fault.empty(); }))
     return conclude(Outcome::kFailed, "a link is dead");
   if (has_any([](const auto& rate) { return rate.is_slow(); }))
-    return conclude(strict ? Outcome::kFailed : Outcome::kWarned, "a rate was slow, also when measured alone");
+    return conclude(strict ? Outcome::kFailed : Outcome::kWarned, "a rate was slow, also when measured again");
   conclude(Outcome::kPassed, "");
 }
 

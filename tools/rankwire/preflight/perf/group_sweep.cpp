@@ -67,13 +67,15 @@ class GroupSweeper {
     bed_.on_progress(run_, measurements().last(plan_.groups.size()));
   }
 
-  /// Times a measurement's group again while the others wait. Its buffers last as long as the trial does.
-  analysis::Trial trial_of(std::size_t index) const {
-    return [this, index, workload = std::shared_ptr<devices::Workload>(),
+  /// Times a measurement's group again, while the others wait or do the same. Its buffers last as long as the trial
+  /// does.
+  analysis::Trial trial_of(std::size_t index, bool is_alone = true) const {
+    return [this, index, is_alone, workload = std::shared_ptr<devices::Workload>(),
             seed = std::uint32_t{1000}]() mutable -> Result<double> {
       Measurement& original = measurements()[index];
       std::array<double, 2> seen = {};
-      if (&group_at(index) == own_group_) {
+      const bool is_timed = &group_at(index) == own_group_;
+      if (is_timed || (!is_alone && own_group_ != nullptr)) {
         if (!workload) {
           RW_ASSIGN(workload, plan_.sweep.make_workload(original.size));
         }
@@ -83,7 +85,7 @@ class GroupSweeper {
       if (workload) {
         const int calls = static_cast<int>(std::clamp<double>(kTrialUs / original.time_us, 1, kMaxCallsInTrial));
         RW_ASSIGN(const std::vector<double> seconds, measure::time_calls(bed_.job, *workload, calls));
-        seen = {measure::median_of(seconds) * 1e6, static_cast<double>(workload->count_wrong())};
+        if (is_timed) seen = {measure::median_of(seconds) * 1e6, static_cast<double>(workload->count_wrong())};
       }
       RW_TRY(bed_.job.take_maximum(seen));
       original.wrong += static_cast<std::uint64_t>(seen[1]);
@@ -97,7 +99,11 @@ class GroupSweeper {
     const double min_share = bed_.baseline.min_share();
     int slow = 0;
     int left_over = 0;
-    for (const analysis::GroupSuspect& found : analysis::find_suspects(measurements(), classes, min_share)) {
+    const std::vector<analysis::GroupSuspect> suspects = analysis::find_suspects(measurements(), classes, min_share);
+    // A loss in what the groups share shows only while all of them run, as they did for the baseline.
+    const bool most_are_low = 2 * std::ranges::count_if(suspects, [](const auto& each) { return !each.reference; }) >
+                              std::ssize(plan_.groups);
+    for (const analysis::GroupSuspect& found : suspects) {
       Measurement& suspect = measurements()[found.index];
       if (suspect.hosts.size() > 1 && analysis::explains(bed_.causes, suspect.hosts, bed_.plan.has_relays())) continue;
       if (slow >= kMaxSlowRetests) {
@@ -113,7 +119,8 @@ class GroupSweeper {
       }
       const double best = suspect.retest ? suspect.retest->best : suspect.rate();
       if (!suspect.is_slow() && best < min_share * suspect.baseline.value_or(0)) {
-        RW_ASSIGN(suspect.retest, analysis::retest_against(trial, *suspect.baseline, min_share));
+        RW_ASSIGN(suspect.retest, analysis::retest_against(most_are_low ? trial_of(found.index, false) : trial,
+                                                           *suspect.baseline, min_share));
       }
       slow += suspect.is_slow() ? 1 : 0;
     }

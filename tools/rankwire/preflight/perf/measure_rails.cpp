@@ -40,7 +40,7 @@ Status measure_rails(const TestBed& bed, TestRun& run) {
   run.configuration =
       "a stream of checked bytes from host memory on each rail, one direction at a time; " + scan.coverage;
 
-  std::vector<const plan::Hop*> hops;
+  std::vector<std::pair<const analysis::Round*, std::size_t>> places;
   for (const analysis::Round& round : scan.rounds) {
     RW_ASSIGN(std::vector<RailOutcome> outcomes, time_round(bed.job, round));
     // A node that has stopped fails the next call, so a rail is called dead only if it fails while all are there.
@@ -57,16 +57,19 @@ Status measure_rails(const TestBed& bed, TestRun& run) {
       rail.fault = outcomes[i].fault;
       rail.busy_share = outcomes[i].busy_share;
       rail.baseline = bed.baseline.expect(analysis::rate_of_rail(rail));
-      hops.push_back(&round[i]);
+      places.emplace_back(&round, i);
     }
   }
 
-  RW_ASSIGN(const std::size_t left_over,
-            analysis::retest_rails(run.rails, bed.baseline.min_share(), [&](std::size_t index) -> Result<double> {
-              RW_ASSIGN(const std::vector<RailOutcome> alone, time_round(bed.job, {*hops[index]}));
-              run.rails[index].wrong += alone.front().wrong;
-              return gbs_of(alone.front());
-            }));
+  const auto time_again = [&](std::size_t index, bool is_alone) -> Result<double> {
+    const auto [round, place] = places[index];
+    RW_ASSIGN(const std::vector<RailOutcome> again,
+              time_round(bed.job, is_alone ? analysis::Round{(*round)[place]} : *round));
+    const RailOutcome& own = again[is_alone ? 0 : place];
+    run.rails[index].wrong += own.wrong;
+    return gbs_of(own);
+  };
+  RW_ASSIGN(const std::size_t left_over, analysis::retest_rails(run.rails, bed.baseline.min_share(), time_again));
   if (left_over > 0) {
     run.notes.push_back(
         fmt::format("{} with low figures went without a retest, for lack of time; the lowest came first",

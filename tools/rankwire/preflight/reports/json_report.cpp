@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "rankwire/model/node_choice.hpp"
+#include "rankwire/model/node_marks.hpp"
 #include "rankwire/preflight/figures/cases.hpp"
 #include "rankwire/preflight/reports/reports.hpp"
 #include "rankwire/report/json_parts.hpp"
@@ -114,6 +114,7 @@ Json result_json(const TestRun& run, const Measurement& measurement) {
 }  // namespace
 
 std::string json_report(const Diagnosis& diagnosis) {
+  const NodeMarks marks = mark_nodes(diagnosis);
   Json results = Json::array();
   for (const TestRun& run : diagnosis.tests) {
     for (const Measurement& measurement : run.measurements) results.push_back(result_json(run, measurement));
@@ -126,7 +127,8 @@ std::string json_report(const Diagnosis& diagnosis) {
                        {"device", diagnosis.device},
                        {"notes", diagnosis.notes},
                        {"findings", report::each(diagnosis.findings, report::finding_json)},
-                       {"leave_out", hosts_to_leave_out(diagnosis)},
+                       {"passing_nodes", mapped(marks.passing, &NodeMark::host)},
+                       {"failing_nodes", mapped(marks.failing, &NodeMark::host)},
                        {"nodes", report::each(diagnosis.nodes, node_json)},
                        {"links", report::each(diagnosis.links, link_json)},
                        {"checks", to_json(diagnosis.checks)},
