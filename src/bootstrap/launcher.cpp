@@ -95,7 +95,7 @@ void identify_slurm(const Environment& environment, Launch& launch) {
   launch.job_id = fmt::format("{}.{}", value("SLURM_JOB_ID"), value("SLURM_STEP_ID"));
   launch.local_size =
       slurm_tasks_on_node(value("SLURM_STEP_TASKS_PER_NODE"), parse_number<int>(value("SLURM_NODEID")).value_or(-1));
-  if (launch.master_host.empty()) launch.master_host = first_slurm_host(value("SLURM_STEP_NODELIST")).value_or("");
+  launch.master_host = slurm_master(launch.master_host, value("SLURM_STEP_NODELIST"), value("SLURM_JOB_NODELIST"));
   if (launch.master_port == 0) launch.master_port = kFirstPort + static_cast<int>(digest_of(launch.job_id) % kPorts);
 }
 
@@ -158,6 +158,24 @@ const char* find_sign_of_launcher(const Environment& environment) {
   }
   return is_other_pmix && environment("PMIX_RANK") && environment("OMPI_MCA_ess") != "singleton" ? "PMIX_RANK"
                                                                                                  : nullptr;
+}
+
+/// Whether RANK and WORLD_SIZE only repeat srun's values, as after the hook that Pyxis runs for PyTorch's images.
+bool repeats_srun(const Environment& environment) {
+  const auto describes = [&](const Launcher& launcher) { return describes_the_job(launcher, environment); };
+  return describes(kLaunchers.back()) && environment("RANK") == environment("SLURM_PROCID") &&
+         environment("WORLD_SIZE") == environment("SLURM_STEP_NUM_TASKS") && !environment("LOCAL_WORLD_SIZE") &&
+         !environment("TORCHELASTIC_RUN_ID") && std::ranges::count_if(kLaunchers, describes) == 2 &&
+         find_sign_of_launcher(environment) == nullptr;
+}
+
+/// Kubeflow's PyTorchJob gives each pod its own number as RANK. Whatever starts ranks inside a pod adds local ones.
+bool is_pod_of_pytorch_job(const Environment& environment) {
+  if (!environment("RANK") || environment("LOCAL_RANK") || environment("LOCAL_WORLD_SIZE")) return false;
+  if (environment("PET_NNODES")) return environment("RANK") == environment("PET_NODE_RANK");
+  // Early releases set no variables for torchrun, and WORLD_SIZE counts pods.
+  const auto is_master = [&](const char* name) { return environment(name).value_or("").ends_with("-master-0"); };
+  return environment("KUBERNETES_SERVICE_HOST") && (is_master("MASTER_ADDR") || is_master("HOSTNAME"));
 }
 
 Error too_little_said(const char* name, const Environment& environment) {
@@ -226,6 +244,11 @@ Result<Ranks> detect_ranks(const Environment& environment) {
     }
     if (!describes_the_job(launcher, environment)) continue;
     RW_ASSIGN(Launch launch, read_launch(launcher, environment));
+    if (launcher.identify == identify_plain && launch.size > 1 && repeats_srun(environment)) {
+      RW_ASSIGN(Launch step, read_launch(kLaunchers.back(), environment));
+      if (launch.local_rank) step.local_rank = launch.local_rank;
+      return Ranks{step};
+    }
     if (launcher.identify == identify_plain) add_outer_identity(environment, launch);
     // Containers often carry RANK=0 and WORLD_SIZE=1, which must not split a job that mpirun or srun starts in them.
     // And scripts often start each node's share with an srun of its own.
@@ -303,12 +326,23 @@ Result<std::optional<Launch>> detect_launch(const Environment& environment) {
 }
 
 Result<std::optional<Launch>> detect_node_launch(const Environment& environment) {
+  if (is_pod_of_pytorch_job(environment)) {
+    // As Kubeflow's later trainer would describe it.
+    return detect_node_launch([&](const char* name) -> std::optional<std::string> {
+      const std::string_view asked = name;
+      if (asked == "RANK" || asked == "WORLD_SIZE") return std::nullopt;
+      if (std::optional<std::string> value = environment(name)) return value;
+      return asked == "PET_NODE_RANK" ? environment("RANK")
+             : asked == "PET_NNODES"  ? environment("WORLD_SIZE")
+                                      : std::nullopt;
+    });
+  }
   RW_ASSIGN(Ranks ranks, detect_ranks(environment));
   if (const NodeLauncher* nodes = find_node_launcher(environment); nodes != nullptr && ranks.may_be_part) {
     RW_ASSIGN(ranks.launch, read_nodes(*nodes, environment));
     return ranks.launch;
   }
-  if (ranks.may_be_part && environment("PET_NPROC_PER_NODE")) {
+  if (ranks.may_be_part && (environment("PET_NPROC_PER_NODE") || environment("PET_NNODES"))) {
     Launch only_node;
     only_node.launcher = "Kubeflow";
     return std::optional(only_node);

@@ -48,7 +48,7 @@ inline constexpr const char* kRunKeyVariable = "RANKWIRE_RUN_KEY";
 Result<std::optional<Launch>> detect_launch(const Environment& environment);
 
 /// Set when one process was started on each node, to start that node's ranks: by srun with one task a node, or with
-/// NNODES and NODE_RANK, or Kubeflow's PET_NNODES and PET_NODE_RANK. Its `rank` and `size` then count nodes.
+/// NNODES and NODE_RANK, or as a pod of either of Kubeflow's trainers. Its `rank` and `size` then count nodes.
 Result<std::optional<Launch>> detect_node_launch(const Environment& environment);
 
 /// Fills in the bootstrap address from MASTER_ADDR and MASTER_PORT, as detect_launch does for any launcher.

@@ -24,6 +24,17 @@ std::vector<std::string> with_numbers(const std::vector<std::string>& stems, std
   return names;
 }
 
+/// What follows the name of one of `hosts` in `address`, such as a domain or "-ib". Empty if it names none of them.
+std::optional<std::string> suffix_in(std::string_view address, const std::vector<std::string>& hosts) {
+  for (const std::string_view host : hosts) {
+    const std::string_view name = host.substr(0, host.find('.'));
+    if (!address.starts_with(name)) continue;
+    const std::string_view suffix = address.substr(name.size());
+    if (suffix.empty() || suffix.front() == '.' || suffix.front() == '-') return std::string(suffix);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<std::vector<std::string>> slurm_hosts(std::string_view list) {
@@ -47,9 +58,15 @@ std::optional<std::vector<std::string>> slurm_hosts(std::string_view list) {
   }
 }
 
-std::optional<std::string> first_slurm_host(std::string_view list) {
-  const auto hosts = slurm_hosts(list);
-  return hosts ? std::optional(hosts->front()) : std::nullopt;
+std::string slurm_master(const std::string& inherited, std::string_view step_list, std::string_view job_list) {
+  const std::optional<std::vector<std::string>> step = slurm_hosts(step_list);
+  if (!step) return inherited;
+  if (inherited.empty()) return step->front();
+  if (suffix_in(inherited, *step)) return inherited;
+  const std::optional<std::string> suffix =
+      suffix_in(inherited, slurm_hosts(job_list).value_or(std::vector<std::string>()));
+  if (!suffix) return inherited;
+  return suffix->empty() ? step->front() : step->front().substr(0, step->front().find('.')) + *suffix;
 }
 
 std::optional<int> slurm_tasks_on_node(std::string_view list, int node) {

@@ -85,6 +85,56 @@ TEST(Launcher, AProcessStandsForItsNodeOnlyIfEveryNodeHasOne) {
               HasSubstr("NODE_RANK is not"));
 }
 
+TEST(Launcher, AMasterThatTheStepLeavesOutGivesWay) {
+  for (const auto& [inherited, master] : {std::pair{"node01", "node02"},
+                                          {"node01-ib", "node02-ib"},
+                                          {"node01.example", "node02.example"},
+                                          {"node03", "node03"},
+                                          {"node011", "node011"},
+                                          {"10.0.0.1", "10.0.0.1"}}) {
+    Variables variables = srun_task();
+    variables.insert({{"MASTER_ADDR", inherited}, {"SLURM_JOB_NODELIST", "node[01-04]"}});
+    EXPECT_EQ((*bootstrap::detect_launch(environment_of(variables)))->master_host, master);
+  }
+}
+
+TEST(Launcher, TheHookOfPyxisDoesNotHideSrun) {
+  Variables variables = srun_task();
+  variables.insert({{"RANK", "3"}, {"WORLD_SIZE", "4"}, {"LOCAL_RANK", "0"}, {"MASTER_PORT", "61009"}});
+  EXPECT_FALSE(bootstrap::detect_node_launch(environment_of(variables))->has_value());
+  EXPECT_EQ((*bootstrap::detect_launch(environment_of(variables)))->local_size, 1);
+  variables["SLURM_STEP_NUM_NODES"] = "4";
+  const auto nodes = bootstrap::detect_node_launch(environment_of(variables));
+  ASSERT_TRUE(nodes.ok() && *nodes);
+  EXPECT_EQ(std::tuple((*nodes)->rank, (*nodes)->size, (*nodes)->master_port), std::tuple(3, 4, 61009));
+  variables["LOCAL_WORLD_SIZE"] = "1";  // as for the ranks that the task then starts
+  EXPECT_FALSE(bootstrap::detect_node_launch(environment_of(variables))->has_value());
+}
+
+TEST(Launcher, APodOfEitherKubeflowTrainerStandsForItsNode) {
+  const Variables trainer = {{"PET_NNODES", "3"},
+                             {"PET_NODE_RANK", "2"},
+                             {"PET_NPROC_PER_NODE", "8"},
+                             {"PET_MASTER_ADDR", "job-master-0"},
+                             {"PET_MASTER_PORT", "23456"}};
+  const Variables early = {{"RANK", "2"},
+                           {"WORLD_SIZE", "3"},
+                           {"MASTER_ADDR", "job-master-0"},
+                           {"MASTER_PORT", "23456"},
+                           {"KUBERNETES_SERVICE_HOST", "10.96.0.1"}};
+  Variables counts_pods = trainer;
+  counts_pods.insert(early.begin(), early.end());
+  Variables counts_processes = counts_pods;
+  counts_processes["WORLD_SIZE"] = "24";
+  for (Variables pod : {trainer, early, counts_pods, counts_processes}) {
+    const auto nodes = bootstrap::detect_node_launch(environment_of(pod));
+    ASSERT_TRUE(nodes.ok() && *nodes) << nodes.status().message();
+    EXPECT_EQ(std::tuple((*nodes)->rank, (*nodes)->size, (*nodes)->master_host), std::tuple(2, 3, "job-master-0"));
+    pod.insert({{"RANK", "2"}, {"WORLD_SIZE", "3"}, {"LOCAL_RANK", "0"}, {"LOCAL_WORLD_SIZE", "1"}});
+    EXPECT_FALSE(bootstrap::detect_node_launch(environment_of(pod))->has_value()) << "a rank inside the pod";
+  }
+}
+
 TEST(Launcher, JoinsThoseThatSayEnough) {
   const auto expect_rank_one_of_two = [](const char* launcher, Variables variables) {
     for (int with_leftovers = 0; with_leftovers < 2; ++with_leftovers) {
@@ -244,11 +294,10 @@ TEST(Admission, GuestsMustAgreeOnAnAllocationThatTheHostLacks) {
 }
 
 TEST(Slurm, ReadsCompressedLists) {
-  EXPECT_EQ(bootstrap::first_slurm_host("a,b"), "a");
-  EXPECT_EQ(bootstrap::first_slurm_host("lx[15,18,32-33]"), "lx15");
-  EXPECT_EQ(bootstrap::first_slurm_host("rack[007-063]_blade[0-41]x,host5"), "rack007_blade0x");
-  for (const char* bad : {"", "a[", "a[]", "a]", "a[x]"})
-    EXPECT_EQ(bootstrap::first_slurm_host(bad), std::nullopt) << bad;
+  EXPECT_EQ(bootstrap::slurm_master("", "a,b", ""), "a");
+  EXPECT_EQ(bootstrap::slurm_master("", "lx[15,18,32-33]", ""), "lx15");
+  EXPECT_EQ(bootstrap::slurm_master("", "rack[007-063]_blade[0-41]x,host5", ""), "rack007_blade0x");
+  for (const char* bad : {"", "a[", "a[]", "a]", "a[x]"}) EXPECT_EQ(bootstrap::slurm_hosts(bad), std::nullopt) << bad;
   EXPECT_EQ(bootstrap::slurm_tasks_on_node("2(x3),1", 2), 2);
   EXPECT_EQ(bootstrap::slurm_tasks_on_node("2(x3),1", 3), 1);
   EXPECT_EQ(bootstrap::slurm_tasks_on_node("2(x3),1", 4), std::nullopt);

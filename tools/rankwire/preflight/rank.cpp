@@ -243,8 +243,10 @@ class PreflightRank : PreflightSetup {
     diagnosis_.start_failure = {to_seconds(timeout()),
                                 master.host.empty() ? "none named" : fmt::format("{}:{}", master.host, master.port),
                                 failure.message()};
-    diagnosis_.incidents.push_back(analysis::describe_failure(diagnosis_, failure.error()));
-    console.complain("ERROR: distributed init failed: " + diagnosis_.incidents.back().message);
+    Finding& cause = diagnosis_.incidents.emplace_back(analysis::describe_failure(diagnosis_, failure.error()));
+    const std::string nodes = name_numbered_nodes(process_environment, launch_, cause.ranks);
+    if (cause.is(Code::kMissingRank) && cause.hosts.empty() && !nodes.empty()) cause.message += "; absent: " + nodes;
+    console.complain("ERROR: distributed init failed: " + cause.message);
     analysis::judge(diagnosis_);
     const std::optional<int> reporter = analysis::reporting_rank(diagnosis_, everyone(), failure.error());
     if (reporter.value_or(own_.rank) == own_.rank) {

@@ -36,6 +36,10 @@ Error invalid_config(const Status& cause);
 /// The host of each rank. Empty unless SLURM lists the hosts, and its list puts this rank where it is.
 std::vector<std::string> expected_hosts(const Environment& environment, const bootstrap::Launch& launch);
 
+/// Such as "node 3 of 4", for ranks whose hosts have no known name. Empty unless the launcher numbers the nodes.
+std::string name_numbered_nodes(const Environment& environment, const bootstrap::Launch& launch,
+                                const std::vector<int>& ranks);
+
 struct Detour {
   devices::Team job;
   std::string cut_off;  ///< The host that could not reach rank 0's.

@@ -1,5 +1,7 @@
 // Who should be in a job, by the launcher's word, and how to join them when the bootstrap address cannot be reached.
 
+#include <set>
+
 #include "bootstrap/slurm.hpp"
 #include "rankwire/preflight/rank.hpp"
 #include "util/text.hpp"
@@ -31,6 +33,17 @@ std::vector<std::string> expected_hosts(const Environment& environment, const bo
   }
   if (std::ssize(of_rank) != launch.size || of_rank[launch.rank] != (*hosts)[*own]) return {};
   return of_rank;
+}
+
+std::string name_numbered_nodes(const Environment& environment, const bootstrap::Launch& launch,
+                                const std::vector<int>& ranks) {
+  const int per_node = launch.local_size.value_or(0);
+  const int count = parse_number<int>(environment("GROUP_WORLD_SIZE").value_or("")).value_or(0);
+  if (ranks.empty() || count < 2 || launch.size % count != 0 || launch.size / count != per_node) return "";
+  std::set<int> nodes;
+  for (const int rank : ranks) nodes.insert(rank / per_node);
+  return fmt::format("node{} {} of {}, counted from 0", nodes.size() == 1 ? "" : "s",
+                     show_ranges(std::vector<int>(nodes.begin(), nodes.end())), count);
 }
 
 std::optional<Detour> bootstrap_elsewhere(const Error& failure, const std::vector<std::string>& hosts,
