@@ -56,6 +56,8 @@ MachineGpu from_nvml(const gpus::NvmlGpu& read) {
   gpu.lane_gbs = read.lane_gbs;
   gpu.nvlink_lanes = static_cast<int>(read.lanes.size());
   gpu.switch_lanes = switch_lanes(read);
+  gpu.lanes_down = read.lanes_down;
+  gpu.fabric_problem = read.fabric_problem;
   return gpu;
 }
 
@@ -95,11 +97,20 @@ void add_nvml_gpus(Machine& machine, const gpus::GpuFacts& facts) {
   }
 }
 
-void add_nvidia_gpus(Machine& machine, const HostFacts& host, const gpus::NvmlSurvey& nvml) {
+/// NVML gives the card's greatest width, even in a slot that has fewer lanes.
+void fit_to_slot(MachineGpu& gpu, const system::SystemRoot& root) {
+  gpus::PcieLink& link = gpu.health->link;
+  link.max_width = system::fit_to_slot(root, gpu.bus_id, link.width, link.max_width);
+  gpu.pcie_gbs = pcie_rate_gbs(link.max_generation.value_or(0), link.max_width.value_or(0));
+}
+
+void add_nvidia_gpus(Machine& machine, const HostFacts& host, const system::SystemRoot& root,
+                     const gpus::NvmlSurvey& nvml) {
   add_nvml_gpus(machine, nvml.facts);
   for (std::size_t i = 0; i < nvml.health.size(); ++i) machine.gpus[nvml.facts.gpus[i].index].health = nvml.health[i];
   for (MachineGpu& gpu : machine.gpus) {
     if (gpu.state != GpuState::kPresent) gpu.bus_id = bus_id_left_over(host, nvml);
+    if (gpu.health && gpu.health->link.max_width) fit_to_slot(gpu, root);
     if (gpu.shares_host_memory == true) gpu.memory_bytes = host.memory.total_bytes;
   }
 }
@@ -188,6 +199,12 @@ void complete_cards(std::vector<system::PciGpu>& cards, const Machine& machine, 
   for (system::PciGpu& card : cards) {
     const auto gpu = std::ranges::find(machine.gpus, card.bus_id, &MachineGpu::bus_id);
     card.shares_host_memory = gpu != machine.gpus.end() && gpu->shares_host_memory == true;
+    if (gpu != machine.gpus.end() && gpu->health && !machine.uses_rocm) {
+      if (card.driver.empty()) card.driver = "nvidia";  // A sandbox's sysfs may not show it, and NVML has answered.
+      // The driver knows of a link that is narrower by design.
+      if (const std::optional<std::uint64_t> width = gpu->health->link.max_width)
+        card.max_link_width = std::min(card.max_link_width, width);
+    }
     const auto health = std::ranges::find(amd.health, card.bus_id, &gpus::GpuHealth::bus_id);
     if (health == amd.health.end()) continue;
     card.has_inner_link = true;
@@ -273,7 +290,7 @@ void fill_machine(HostFacts& host, const system::SystemRoot& root, const gpus::N
   if (uses_rocm(host, nvml, amd)) {
     add_kfd_gpus(machine, host, amd);
   } else {
-    add_nvidia_gpus(machine, host, nvml);
+    add_nvidia_gpus(machine, host, root, nvml);
   }
   if (machine.gpus.empty() && host.machine.cards) add_pci_gpus(machine, *host.machine.cards);
   // A driver that hangs is a sign of GPUs, even where the bus shows none.

@@ -41,6 +41,18 @@ std::vector<GpuPair> pairs_of(std::span<const int> members) {
   return pairs;
 }
 
+std::optional<int> board_lanes(std::string_view model) {
+  constexpr std::pair<std::string_view, int> kModels[] = {
+      {"P100-SXM", 4}, {"V100-SXM", 6}, {"A100-SXM", 12}, {"A800-SXM", 8}, {"H800", 8},
+      {"H100", 18},    {"H20", 18},     {"B200", 18},     {"B300", 18}};  // "H20" is in H200 and GH200 too.
+  const auto has = [&](std::string_view part) { return model.find(part) != std::string_view::npos; };
+  if (has("PCIe") || (has("NVL") && !has("GB300"))) return std::nullopt;
+  for (const auto& [name, lanes] : kModels) {
+    if (has(name)) return lanes;
+  }
+  return std::nullopt;
+}
+
 DevicePath Machine::path(int a, int b) const {
   if (a == b) return {.pcie = {}, .nvlink = false, .nvlink_lanes = {}, .peer_access = false};
   return place_of(a, b) < paths.size() ? paths[place_of(a, b)] : DevicePath();

@@ -50,6 +50,9 @@ struct MachineGpu {
   std::optional<double> lane_gbs;
   std::optional<int> nvlink_lanes;  ///< Those that are up, wherever they lead.
   std::optional<int> switch_lanes;  ///< NVLink lanes that are up and lead to an NVSwitch.
+  std::vector<int> lanes_down;      ///< The numbers of those that are not. Some models have more than they use.
+  std::optional<int> wired_lanes;   ///< How many should be up, where GPUs of other hosts show that.
+  std::string fabric_problem;       ///< What keeps it from using its NVSwitch fabric in full.
   std::string architecture;         ///< AMD's, such as "gfx942".
   std::optional<int> rocm_index;    ///< Its number in ROCR_VISIBLE_DEVICES.
   std::optional<int> xgmi_links;    ///< Also those to GPUs that this process may not open.
@@ -63,7 +66,9 @@ struct MachineGpu {
     field("mig", mig)("mig_instances", mig_instances);
     field("pcie_gbs", pcie_gbs)("lane_gbs", lane_gbs)("nvswitch_lanes", switch_lanes);
     field("architecture", architecture)("rocm_index", rocm_index)("xgmi_links", xgmi_links);
-    field.wire_only(nvlink_lanes, kfd_id, health);
+    field("nvlink_lanes", nvlink_lanes)("nvlink_lanes_down", lanes_down)("nvlink_lanes_wired", wired_lanes);
+    field("fabric_problem", fabric_problem);
+    field.wire_only(kfd_id, health);
   }
 };
 
@@ -162,6 +167,10 @@ struct Machine {
 
 /// Each unordered pair of `members`, in their order.
 std::vector<GpuPair> pairs_of(std::span<const int> members);
+
+/// The NVLink lanes of a model that is mounted on a board, which wires them all. Empty for a card, whose bridges are
+/// optional, and for a name that is not known.
+std::optional<int> board_lanes(std::string_view model);
 
 // What the wiring offers two GPUs. A job uses it only once the pair test has proven it.
 

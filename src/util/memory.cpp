@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/mempolicy.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -14,6 +15,12 @@
 namespace rw {
 
 Result<Fd> create_shared_file(const char* label, std::size_t bytes) {
+  // The limit on files covers shared memory too, and the kernel enforces it with a fatal signal.
+  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) {
+    return make_error(RW_ERROR_SYSTEM,
+                      "cannot create {} bytes of shared memory: the limit on a file's size (ulimit -f) is {} bytes",
+                      bytes, limit.rlim_cur);
+  }
   Fd file(::memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!file || ::ftruncate(file.get(), static_cast<off_t>(bytes)) != 0 ||
       ::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {

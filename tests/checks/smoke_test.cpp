@@ -73,6 +73,61 @@ TEST(KernelLog, IsJudgedBySeverityAndAge) {
   EXPECT_EQ(judge("r8169 0000:02:00.0 eth0: RTL8168h, XID 541, IRQ 130", 1), "");
 }
 
+/// Empty if there is no finding.
+std::string level_of(std::initializer_list<const char*> lines) {
+  tool::smoke::KernelLog log;
+  for (const char* line : lines) log.push_back({1, line});
+  std::optional<tool::Level> worst;
+  for (const auto& [rule, check_result] : tool::smoke::check_kernel_log(log, 900)) {
+    if (const auto finding = check_result.finding("a")) worst = std::max(worst, std::optional(finding->level));
+  }
+  return worst ? tool::name_of(*worst) : "";
+}
+
+TEST(KernelLog, GraveEventsFailHoweverTheyAreSpelled) {
+  for (const int xid : {46, 62, 136, 143, 151, 155, 156, 158})
+    EXPECT_EQ(level_of({fmt::format("NVRM: Xid (PCI:0000:3b:00): {}, pid=7", xid).c_str()}), "fail") << xid;
+  for (const char* line :
+       {"NVRM: GPU 0000:3b:00.0: GPU has fallen off the bus.", "NVRM: fallen off the bus and is not responding",
+        "NVRM: Xid (PCI:0008:01:00): 149, NETIR_LINK_EVT  Fatal   XC0 i0 Link 02",
+        "NVRM: Xid (PCI:0000:3b:00): 154, GPU recovery action changed from 0x0 (None) to 0x2 (Node Reboot Required)",
+        "EDAC MC1: 2 UE memory scrubbing error on DIMM_B1", "[Hardware Error]: Deferred error, no action required.",
+        "[Hardware Error]: CPU:0 (19:1:1) MC17_STATUS[-|UE|MiscV|AddrV]: 0xbc00",
+        "Memory failure: 0x1f2e: recovery action for dirty LRU page: Recovered",
+        "MCE: Killing python:77 due to hardware memory corruption fault at 7f00",
+        "NMI watchdog: Watchdog detected hard LOCKUP on cpu 3"}) {
+    EXPECT_EQ(level_of({line}), "fail") << line;
+  }
+  const char* const memory = "{2}[Hardware Error]:   section_type: memory error";
+  EXPECT_EQ(level_of({"{2}[Hardware Error]: event severity: recoverable", memory}), "fail");
+  EXPECT_EQ(level_of({"{2}[Hardware Error]: event severity: corrected", memory}), "warn");
+}
+
+TEST(KernelLog, WhatOnlyLooksGraveDoesNotFail) {
+  for (const char* line :
+       {"NVRM: Xid (PCI:0008:01:00): 145, RLW_CTRL Nonfatal XC0 i0 Link 02",
+        "EDAC MC1: 1 CE memory read error on DIMM_B1",
+        "pcieport 0000:00:01.0: PCIe Bus Error: severity=Uncorrected (Non-Fatal), type=Transaction Layer"}) {
+    EXPECT_EQ(level_of({line}), "warn") << line;
+  }
+  for (const char* line :
+       {"NMI watchdog: Shutting down hard lockup detector on all cpus", "EDAC MC: Ver: 3.0.0",
+        "NVRM: Xid (PCI:0000:3b:00): 154, GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)"}) {
+    EXPECT_EQ(level_of({line}), "") << line;
+  }
+}
+
+TEST(KernelLog, IsAgedByItsOwnClockAndHasARecordOnOneLine) {
+  const MadeUpNode tree;
+  tree.write("/dev/kmsg", "3,1,4990000000,-;NVRM: it has\\x0aNVRM: gone\n");
+  tree.write("/proc/self/sched", "se.exec_start      :   5000000.25\n");
+  tree.write("/proc/stat", "cpu  9 0 9 9 0 0 0 0\ncpu0 9 0 9 9 0 0 0 0\n");
+  const auto log = topology::system::read_kernel_log(tree.root(), 41000);
+  ASSERT_TRUE(log.ok());
+  EXPECT_EQ(log->at(0).age_seconds, 10);
+  EXPECT_EQ(log->at(0).text, "NVRM: it has NVRM: gone");
+}
+
 struct SmokeNode : testing::Test {
   SmokeNode() {
     config.skip_gpu_tests = true;
@@ -169,6 +224,33 @@ TEST_F(SmokeNode, LinksAndClocksAreJudgedByWhatLastsUnderLoad) {
   EXPECT_EQ(tool::worst_level(result.findings), tool::Level::kInfo);
   EXPECT_THAT(reasons_after({"", "", true, {bad, bad, bad}}),
               ElementsAre(HasSubstr("slowed by heat"), HasSubstr("runs at x1 of x16 under load")));
+}
+
+TEST_F(SmokeNode, ASlotOfEightLanesIsNoFaultUnlessTheLinkHasFewer) {
+  tree.add_amd_gpus(1);
+  const topology::gpus::GpuHealth of_card = tree.facts().machine.gpus.at(0).health.value();
+  tree.write(tree.pci(tree.on_switch(0, 0)[2]) + "/max_link_width", "8");
+  const auto reasons_at = [&](unsigned width) {
+    tree.write(tree.gpu(0) + "/current_link_width", std::to_string(width));
+    topology::gpus::GpuHealth sample = of_card;
+    sample.link.width = width;
+    return reasons_after({"", "", true, {sample}});
+  };
+  EXPECT_THAT(reasons_at(8), IsEmpty());
+  EXPECT_THAT(reasons(), IsEmpty());
+  EXPECT_THAT(result.findings, testing::Each(testing::Field(&tool::Finding::code, testing::Ne("narrow-pcie"))));
+  EXPECT_THAT(reasons_at(4), ElementsAre(HasSubstr("runs at x4 of x8")));
+}
+
+TEST_F(SmokeNode, AConsolesChipIsNoGpuButACardWithoutItsDriverIs) {
+  const auto plug = [&](const char* vendor, const char* device) {
+    for (const auto& [file, text] : {std::pair{"/vendor", vendor}, {"/device", device}, {"/class", "0x030000"}})
+      tree.write(tree.pci("0000:01:00.0") + file, text);
+    return reasons();
+  };
+  EXPECT_THAT(plug("0x1002", "0x515e"), IsEmpty()) << "ES1000";
+  EXPECT_THAT(plug("0x10de", "0x128b"), IsEmpty()) << "GT 710";
+  EXPECT_THAT(plug("0x10de", "0x2684"), testing::Contains(HasSubstr("(gpu-without-driver)"))) << "RTX 4090";
 }
 
 TEST_F(SmokeNode, AFloorIsTheModelsUnlessOneIsGiven) {

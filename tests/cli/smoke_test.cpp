@@ -147,6 +147,18 @@ TEST_F(Smoke, SlurmJobsInOneDirectoryKeepEachOthersResults) {
   EXPECT_EQ(lists(), "j2n0\nj2n1\n|");
 }
 
+TEST_F(Smoke, NodesAreListedByTheFullNamesThatSlurmGives) {
+  EXPECT_EQ(script(R"sh(task() {
+      SLURM_JOB_ID=3 SLURM_STEP_ID=0 SLURM_PROCID=$1 SLURM_NODEID=$1 SLURM_LOCALID=0 SLURM_STEP_NUM_TASKS=2 \
+        SLURM_STEP_NUM_NODES=2 SLURM_STEP_TASKS_PER_NODE='1(x2)' SLURM_STEP_NODELIST='n[0-1].east.lab' \
+        SLURMD_NODENAME=n$1.east.lab CUDA_VISIBLE_DEVICES= rankwire smoke $2 --dump-path . --skip-dmesg \
+        --expected-gpus 0 --wait-timeout-sec 0; }
+    task 1 run; task 0)sh"),
+            0)
+      << output;
+  EXPECT_EQ(lists(), "n0.east.lab\nn1.east.lab\n|");
+}
+
 TEST_F(Smoke, AMissingToolIsClearedOnlyByThatTool) {
   EXPECT_EQ(script("node 0 1 --require-tools sh,nosuch; node 0 1 --require-tools sh"), 0) << output;
   EXPECT_EQ(lists(), "|n0\n");

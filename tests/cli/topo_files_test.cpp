@@ -124,5 +124,70 @@ TEST_F(TopoFiles, BadInputExitsWith2) {
   }
 }
 
+/// Four GPUs on an NVSwitch, as nvidia-smi shows them. The last has `lanes` up.
+std::string switched_matrix(const std::string& lead, int lanes) {
+  std::string text = lead + "GPU0 GPU1 GPU2 GPU3 CPU Affinity\n";
+  for (int row = 0; row < 4; ++row) {
+    text += lead + "GPU" + std::to_string(row);
+    for (int column = 0; column < 4; ++column) {
+      const int width = row == 3 || column == 3 ? lanes : 18;
+      text += row == column ? " X" : width == 0 ? " SYS" : " NV" + std::to_string(width);
+    }
+    text += " 0-7\n";
+  }
+  return text;
+}
+
+TEST_F(TopoFiles, OfSeveralHostsTheWorstIsShownAndEveryFaultIsNamed) {
+  directory.write("/pdsh", switched_matrix("n1: ", 18) + switched_matrix("n2: ", 17) + switched_matrix("n3: ", 0));
+  ASSERT_EQ(shell("rankwire topo pdsh --json"), 0) << output;
+  EXPECT_EQ(at("/host"), "\"n3\"");
+  EXPECT_EQ(at("/all_reduce/safe"), "false");
+  EXPECT_EQ(at("/findings/0/message"), "\"GPU 3 has 0 of 18 NVLink lanes up\"");
+  EXPECT_EQ(at("/findings/1/message"), "\"on n2, GPU 3 has 17 of 18 NVLink lanes up\"");
+  ASSERT_EQ(shell("rankwire topo pdsh --redact --save -"), 0) << output;
+  EXPECT_THAT(output, Not(ContainsRegex("n[123]")));
+
+  directory.write("/srun", switched_matrix("0: ", 18) + switched_matrix("1: ", 17));
+  ASSERT_EQ(shell("rankwire topo srun --json"), 0) << output;
+  EXPECT_EQ(at("/findings/0/hosts"), "[\"rank 1\"]");
+}
+
+TEST_F(TopoFiles, ATrayIsJudgedByTheOthersOfItsDomain) {
+  const auto findings_with = [&](const std::string& second) {
+    const auto tray = [](const std::string& hash, const std::string& links) {
+      return "<cpu host_hash='" + hash + "' numaid='0'><pci busid='1'><gpu dev='0'>" + links +
+             "</gpu></pci><pci busid='2'><gpu dev='1'>" + links + "</gpu></pci></cpu>";
+    };
+    directory.write("/dump", "<system>" + tray("0x1", "<nvlink target='f' count='18' tclass='0x068000'/>") +
+                                 tray("0x2", second) + "</system>");
+    EXPECT_EQ(shell("rankwire topo dump --json"), 0) << output;
+    return at("/findings");
+  };
+  EXPECT_EQ(findings_with("<nvlink target='f' count='18' tclass='0x068000'/>"), "[]");
+  EXPECT_THAT(findings_with(""), AllOf(HasSubstr("GPU 1 has 0 of 18"), HasSubstr("host_hash 0x2")));
+}
+
+TEST_F(TopoFiles, AnExcerptOfLanesNamesThoseThatAreDownUnlessTheGpuIsACard) {
+  std::string lanes;
+  for (int lane = 0; lane < 12; ++lane)
+    lanes += " Link " + std::to_string(lane) + (lane == 4 ? ": <inactive>\n" : ": 25 GB/s\n");
+  directory.write("/board", "GPU 2: NVIDIA A100-SXM4-80GB (UUID: GPU-a)\n" + lanes);
+  directory.write("/card", "GPU 2: NVIDIA A100 80GB PCIe (UUID: GPU-a)\n" + lanes);
+  ASSERT_EQ(shell("rankwire topo board --json"), 0) << output;
+  EXPECT_THAT(output, AllOf(HasSubstr("GPU 2 has 11 of 12 NVLink lanes up"), HasSubstr("are 4 of GPU 2")));
+  EXPECT_EQ(at("/gpus/2/nvlink_lanes_down"), "[4]");
+  ASSERT_EQ(shell("rankwire topo card --json"), 0) << output;
+  EXPECT_THAT(output, Not(HasSubstr("nvlink-lanes-down")));
+}
+
+TEST_F(TopoFiles, APickKeepsToOneNumaNodeWhereThePathsAreAlike) {
+  directory.write("/flat",
+                  "GPU0 GPU1 GPU2 CPU Affinity NUMA Affinity\n"
+                  "GPU0 X SYS SYS 0-7 0\nGPU1 SYS X SYS 8-15 1\nGPU2 SYS SYS X 8-15 1\n");
+  ASSERT_EQ(shell("rankwire topo flat --pick 2 --json"), 0) << output;
+  EXPECT_EQ(at("/pick/gpus"), "[1,2]");
+}
+
 }  // namespace
 }  // namespace rw

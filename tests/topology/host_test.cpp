@@ -1,9 +1,11 @@
 #include "topology/host.hpp"
 
 #include <gmock/gmock.h>
+#include <sys/resource.h>
 
 #include "support/scratch_directory.hpp"
 #include "util/archive.hpp"
+#include "util/memory.hpp"
 
 namespace rw {
 namespace {
@@ -83,6 +85,22 @@ TEST_F(Host, OnlyARealInterfaceHasANominalSpeed) {
   EXPECT_FALSE(network.interfaces[1].speed_mbps);
   EXPECT_TRUE(network.rdma_ports.at(0).active());
   EXPECT_EQ(network.rdma_ports.at(0).rate_gbps, 2.5);
+}
+
+TEST_F(Host, ALibraryWithNoVersionInItsNameHasItInside) {
+  tree.write("/wheel/libnccl.so.2",
+             std::string(300'000, 'x') + "NCCL version %s" + '\0' + "NCCL version 2.28.9+cuda13.0");
+  EXPECT_EQ(topology::system::read_software(topology::system::SystemRoot(tree.path()), "/wheel").nccl, "2.28.9");
+}
+
+TEST(SharedFile, OverTheLimitOnFilesIsAnErrorAndNoSignal) {
+  rlimit before{};
+  ASSERT_EQ(::getrlimit(RLIMIT_FSIZE, &before), 0);
+  const rlimit small = {4096, before.rlim_max};
+  ASSERT_EQ(::setrlimit(RLIMIT_FSIZE, &small), 0);
+  const Status status = create_shared_file("test", 8192).status();
+  ASSERT_EQ(::setrlimit(RLIMIT_FSIZE, &before), 0);
+  EXPECT_THAT(status.message(), testing::HasSubstr("(ulimit -f) is 4096 bytes"));
 }
 
 TEST(LiveHost, HasCpusAndLoopbackAndSurvivesTheWire) {

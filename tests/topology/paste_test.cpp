@@ -210,6 +210,66 @@ TEST(PortTables, AnInfinibandPortIsUpWithoutItsInterface) {
   EXPECT_EQ(machine.nics[1].up, false);
 }
 
+TEST(PortTables, ListsOfStatesGiveEachPort) {
+  const topology::Machine machine = machine_in("ports/ibstat.txt");
+  EXPECT_EQ(names_of_nics(machine), "mlx5_2 mlx4_0 mlx4_0:2");
+  const auto values = [](const topology::MachineNic& nic) { return std::tuple(nic.up, nic.rate_gbps, nic.kind); };
+  EXPECT_EQ(values(machine.nics[0]), std::tuple(true, 400, "InfiniBand"));
+  EXPECT_EQ(values(machine.nics[1]), std::tuple(false, 56, "InfiniBand"));
+  EXPECT_EQ(values(machine.nics[2]), std::tuple(true, 40, "RoCE"));
+  const std::string devinfo = "hca_id: mlx5_3\n port: 1\n state: PORT_DOWN (1)\n link_layer: Ethernet";
+  EXPECT_EQ(values(facts_in(devinfo).machine.nics.at(0)), std::tuple(false, std::optional<double>(), "RoCE"));
+  const std::string status =
+      "Infiniband device 'mlx5_3' port 1 status:\n state: 4: ACTIVE\n rate: 200 Gb/sec (4X HDR)\n";
+  EXPECT_EQ(values(facts_in(status).machine.nics.at(0)), std::tuple(true, 200, ""));
+  EXPECT_THAT(refusal(status + devinfo), HasSubstr("the state of mlx5_3"));
+  EXPECT_THAT(facts_in("CA 'mlx5_3'\nPort 1:\nState: Act").origin.gaps, ElementsAre(HasSubstr("mlx5_3 has no state")));
+}
+
+TEST(Matrix, DrivesAreNoNics) {
+  const topology::Machine machine = facts_in(
+                                        "GPU0 NVMe0 mlx5_0 CPU Affinity\nGPU0 X PIX SYS 0-7\n"
+                                        "NVMe0 PIX X SYS\nmlx5_0 SYS SYS X\n")
+                                        .machine;
+  EXPECT_EQ(names_of_nics(machine), "mlx5_0");
+  EXPECT_EQ(machine.path(0, machine.nic_device(0)).pcie, topology::system::PciePath::kSystem);
+}
+
+TEST(Matrix, AmdsToolsNeedNotShowEveryTable) {
+  const topology::Machine machine = machine_in("matrix/amd-smi.txt");
+  EXPECT_THAT(machine.xgmi_pairs(), ElementsAre(topology::GpuPair(0, 1)));
+  EXPECT_EQ(machine.path(0, 2).peer_access, false);
+  EXPECT_EQ(machine.path(1, 2).peer_access, true);
+  const tool::snapshot::Snapshot nodes = facts_in(
+      "GPU[0] : (Topology) Numa Node: 0\nGPU[0] : (Topology) Numa Affinity: 0\nGPU[1] : (Topology) Numa Node: 3\n");
+  EXPECT_EQ(nodes.machine.gpus.at(1).placement.numa_node, 3);
+  EXPECT_THAT(nodes.origin.gaps, ElementsAre(HasSubstr("link types is missing")));
+}
+
+TEST(LaneList, AListThatWasCutHasNoLanesDown) {
+  const std::string first = "GPU 0: NVIDIA H200 (UUID: GPU-a)\n Link 0: 26.562 GB/s\n Link 1: 26.562 GB/s\n";
+  const std::string cut = first + "GPU 1: NVIDIA H200 (UUID: GPU-b)\n Link 0: 26.562 GB/s\n";
+  EXPECT_EQ(facts_in(cut).machine.gpus.at(1).nvlink_lanes, std::nullopt);
+  const topology::MachineGpu gpu = facts_in(cut + " Link 1: <inactive>\n").machine.gpus.at(1);
+  EXPECT_EQ(std::tuple(gpu.name, gpu.uuid, gpu.nvlink_lanes), std::tuple("NVIDIA H200", "GPU-b", 1));
+  EXPECT_THAT(gpu.lanes_down, ElementsAre(1));
+  EXPECT_THAT(refusal("GPU 0: NVIDIA H200 (UUID: GPU-a)\n"), HasSubstr("holds no topology"));
+}
+
+TEST(Paste, MayBeInAStringOrBehindTheNameOfAServiceOrAHost) {
+  for (const char* name : {"matrix/bridged.txt", "matrix/amd-smi.txt", "nccl/switched.xml", "ports/ibstat.txt"}) {
+    const std::string text = sample(name);
+    const auto behind = [&](const std::string& lead) { return lead + replaced(text, "\n", "\n" + lead); };
+    const std::string escaped = replaced(replaced(replaced(text, "\"", "\\\""), "\t", "\\t"), "\n", "\\n");
+    for (const std::string& wrapped :
+         {behind("web-1  | "), behind("gpu7.lab: "), behind("[pod/job-0/main] "), R"({"out": ")" + escaped + "\"}"}) {
+      EXPECT_EQ(tool::snapshot::write_snapshot(facts_in(wrapped)), tool::snapshot::write_snapshot(facts_in(text)))
+          << wrapped;
+    }
+  }
+  EXPECT_THAT(refusal("  GPU 0/0  GPU 1/0\nGPU 0/0  S  NODE\n"), HasSubstr("xpu-smi"));
+}
+
 TEST(Paste, SeveralFormatsMakeOneMachine) {
   std::vector<tool::files::InputFile> files;
   std::string joined;

@@ -145,7 +145,25 @@ class Startup {
     return std::optional(rejection);
   }
 
+  /// What rules out peer access without a test.
+  Verdict object_to_wiring() {
+    std::optional<Rejection> own;
+    const std::vector<std::string> uuids = gpus_on(rank_, gpus_);  // Only a host's first rank has any.
+    if (gpus_on(gpus_[rank_].host, gpus_).size() > 1 && process_environment("NCCL_P2P_DISABLE").value_or("0") == "1") {
+      own = Rejection{fmt::format("NCCL_P2P_DISABLE is set on rank {}", rank_)};
+    } else if (plan::needs_full_nvlink(uuids.size())) {
+      const auto ask = [uuids](auto&) { return gpu::p2p::are_fully_nvlinked(uuids); };
+      own = object_to_nvlink(uuids.size(),
+                             vendor::cuda::query_driver<bool>(driver_timeout_, "NVML was asked about NVLink", ask));
+    }
+    RW_ASSIGN(const auto rejections, bootstrap_.share(own));
+    const auto found = std::find_if(rejections.begin(), rejections.end(), [](auto& each) { return each.has_value(); });
+    return found != rejections.end() ? *found : std::nullopt;
+  }
+
   Verdict object_to_links() {
+    // A copy over PCIe can hang for good in the application's context, so none is made whose result cannot matter.
+    if (Verdict wiring = object_to_wiring(); !wiring.ok() || *wiring) return wiring;
     RW_ASSIGN(const auto troubles, survey_pairs(bootstrap_, resources_->context, gpus_, driver_timeout_));
     std::optional<Rejection> worst;
     for (const PairTrouble& trouble : troubles) {
@@ -153,18 +171,7 @@ class Startup {
       if (rejection.is_fault) findings_.push_back(rejection.reason);
       if (!worst || rejection.is_fault > worst->is_fault) worst = rejection;
     }
-    if (worst && worst->is_fault) return worst;
-
-    std::optional<Rejection> own;
-    if (const auto uuids = gpus_on(rank_, gpus_);
-        plan::needs_full_nvlink(uuids.size())) {  // Only a host's first rank has any.
-      const auto ask = [uuids](auto&) { return gpu::p2p::are_fully_nvlinked(uuids); };
-      own = object_to_nvlink(uuids.size(),
-                             vendor::cuda::query_driver<bool>(driver_timeout_, "NVML was asked about NVLink", ask));
-    }
-    RW_ASSIGN(const auto rejections, bootstrap_.share(own));
-    const auto found = std::find_if(rejections.begin(), rejections.end(), [](auto& each) { return each.has_value(); });
-    return found != rejections.end() ? *found : worst;
+    return worst;
   }
 
   Verdict object_to_size() const {

@@ -7,11 +7,7 @@ namespace {
 Result<std::uint64_t> capture_of(const vendor::cuda::CudaDevice& device, CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   cuuint64_t id = 0;
-#if CUDA_VERSION >= 13000
-  RW_TRY(RW_CUDA(device, cuStreamGetCaptureInfo, stream, &status, &id, nullptr, nullptr, nullptr, nullptr));
-#else
-  RW_TRY(RW_CUDA(device, cuStreamGetCaptureInfo, stream, &status, &id, nullptr, nullptr, nullptr));
-#endif
+  RW_TRY(RW_CUDA(device, cuStreamGetCaptureInfo_v2, stream, &status, &id, nullptr, nullptr, nullptr));
   return status == CU_STREAM_CAPTURE_STATUS_NONE ? 0 : id + 1;
 }
 

@@ -110,6 +110,7 @@ PcieLink read_link(const system::SystemRoot& root, const std::string& bus_id) {
   PcieLink link = {system::read_link_width(root, card + "/current_link_width"),
                    system::read_link_width(root, card + "/max_link_width"),
                    generation_in(root, card + "/current_link_speed"), generation_in(root, card + "/max_link_speed")};
+  link.max_width = system::fit_to_slot(root, chain[top], link.width, link.max_width);
   if (const auto slot = generation_in(root, device_path(chain[top - 1]) + "/max_link_speed")) {
     link.max_generation = std::min(link.max_generation, slot);
   }

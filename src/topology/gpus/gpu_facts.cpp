@@ -67,6 +67,14 @@ std::optional<int> read_numa_node(const vendor::Nvml& nvml, vendor::nvmlDevice_t
                                                                       : std::nullopt;
 }
 
+/// Such a GPU is a NUMA node of its own, beside that of its CPUs. Older drivers do not say which.
+bool read_is_coherent(const vendor::Nvml& nvml, vendor::nvmlDevice_t device, const NvmlGpu& gpu) {
+  const std::optional<int> own_node = ask<unsigned>(nvml.nvmlDeviceGetNumaNodeId, device);
+  const auto is_named = [&](const char* model) { return gpu.name.find(model) != std::string::npos; };
+  return (own_node && gpu.numa_node && own_node != gpu.numa_node) ||
+         std::ranges::any_of(std::array{"GH200", "GB200", "GB300"}, is_named);
+}
+
 std::vector<MigInstance> read_mig_instances(const vendor::Nvml& nvml, vendor::nvmlDevice_t device) {
   std::vector<MigInstance> instances;
   const unsigned places = ask<unsigned>(nvml.nvmlDeviceGetMaxMigDeviceCount, device).value_or(0);
@@ -83,17 +91,20 @@ std::vector<MigInstance> read_mig_instances(const vendor::Nvml& nvml, vendor::nv
 }
 
 /// From Hopper on, the field is the way to ask. It has a third state, asleep, from which a lane wakes when it is used.
-bool lane_is_up(const vendor::Nvml& nvml, vendor::nvmlDevice_t device, unsigned lane) {
+std::optional<bool> lane_is_up(const vendor::Nvml& nvml, vendor::nvmlDevice_t device, unsigned lane) {
   if (const auto state = ask_field(nvml, device, vendor::NVML_FI_DEV_NVLINK_GET_STATE, lane)) {
     return *state != vendor::NVML_NVLINK_STATE_INACTIVE;
   }
-  return ask<vendor::nvmlEnableState_t>(nvml.nvmlDeviceGetNvLinkState, device, lane) == vendor::NVML_FEATURE_ENABLED;
+  const auto state = ask<vendor::nvmlEnableState_t>(nvml.nvmlDeviceGetNvLinkState, device, lane);
+  return state ? std::optional(*state == vendor::NVML_FEATURE_ENABLED) : std::nullopt;
 }
 
 void read_lanes(const vendor::Nvml& nvml, vendor::nvmlDevice_t device, NvmlGpu& gpu) {
   const unsigned count = ask_field(nvml, device, vendor::NVML_FI_DEV_NVLINK_LINK_COUNT).value_or(kMaxLanes);
   for (unsigned lane = 0; lane < count; ++lane) {
-    if (!lane_is_up(nvml, device, lane)) continue;
+    const std::optional<bool> is_up = lane_is_up(nvml, device, lane);
+    if (is_up == false) gpu.lanes_down.push_back(static_cast<int>(lane));
+    if (is_up != true) continue;
     const auto type = ask<vendor::nvmlIntNvLinkDeviceType_t>(nvml.nvmlDeviceGetNvLinkRemoteDeviceType, device, lane);
     const auto far_end = ask<vendor::nvmlPciInfo_t>(nvml.nvmlDeviceGetNvLinkRemotePciInfo, device, lane);
     const bool hidden_switch = far_end && far_end->bus > 0xFF;  // A virtual machine is shown an address of all ones.
@@ -106,20 +117,65 @@ void read_lanes(const vendor::Nvml& nvml, vendor::nvmlDevice_t device, NvmlGpu& 
   }
 }
 
+/// The first version of the question, from before driver 550, has no mask of health.
+std::optional<vendor::nvmlGpuFabricInfoV_t> ask_fabric(const vendor::Nvml& nvml, vendor::nvmlDevice_t device) {
+  vendor::nvmlGpuFabricInfoV_t fabric{};
+  fabric.version = vendor::nvmlGpuFabricInfo_v2;
+  if (const auto answer = ask_with(fabric, nvml.nvmlDeviceGetGpuFabricInfoV, device)) return answer;
+  const auto first = ask<vendor::nvmlGpuFabricInfo_t>(nvml.nvmlDeviceGetGpuFabricInfo, device);
+  if (!first) return std::nullopt;
+  fabric.state = first->state;
+  fabric.status = first->status;
+  return fabric;
+}
+
+/// From Hopper on, a GPU on an NVSwitch registers with the fabric manager, and CUDA does not start until it has.
+std::string read_fabric_problem(const vendor::Nvml& nvml, vendor::nvmlDevice_t device, const NvmlGpu& gpu) {
+  const std::optional<vendor::nvmlGpuFabricInfoV_t> fabric = ask_fabric(nvml, device);
+  if (!fabric || gpu.mig) return "";
+  const bool is_on_switch = std::ranges::any_of(gpu.lanes, &NvlinkLane::to_switch);
+  if (fabric->state == vendor::NVML_GPU_FABRIC_STATE_NOT_STARTED && is_on_switch) return "registration has not started";
+  if (fabric->state == vendor::NVML_GPU_FABRIC_STATE_IN_PROGRESS) return "registration is still in progress";
+  if (fabric->state != vendor::NVML_GPU_FABRIC_STATE_COMPLETED) return "";
+  if (fabric->status == vendor::NVML_ERROR_NOT_SUPPORTED && !is_on_switch) return "";
+  if (fabric->status != vendor::NVML_SUCCESS) return nvml.check("registration", fabric->status).message();
+  const auto health = [&](unsigned shift, unsigned mask) { return fabric->healthMask >> shift & mask; };
+  if (health(vendor::NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_INCORRECT_CONFIGURATION,
+             vendor::NVML_GPU_FABRIC_HEALTH_MASK_WIDTH_INCORRECT_CONFIGURATION) >
+      vendor::NVML_GPU_FABRIC_HEALTH_MASK_INCORRECT_CONFIGURATION_NONE) {
+    return "the configuration is incorrect";
+  }
+  if (health(vendor::NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_ROUTE_UNHEALTHY,
+             vendor::NVML_GPU_FABRIC_HEALTH_MASK_WIDTH_ROUTE_UNHEALTHY) ==
+      vendor::NVML_GPU_FABRIC_HEALTH_MASK_ROUTE_UNHEALTHY_TRUE) {
+    return "a route is unhealthy";
+  }
+  const unsigned degraded = health(vendor::NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_DEGRADED_BW,
+                                   vendor::NVML_GPU_FABRIC_HEALTH_MASK_WIDTH_DEGRADED_BW);
+  return degraded == vendor::NVML_GPU_FABRIC_HEALTH_MASK_DEGRADED_BW_TRUE ? "the bandwidth is degraded" : "";
+}
+
 void describe(const vendor::Nvml& nvml, vendor::nvmlDevice_t device, NvmlGpu& gpu) {
   gpu.shares_host_memory = read_shares_host_memory(nvml, device);
   gpu.numa_node = read_numa_node(nvml, device);
+  gpu.is_coherent = read_is_coherent(nvml, device, gpu);
   if (const auto memory = ask<vendor::nvmlMemory_t>(nvml.nvmlDeviceGetMemoryInfo, device))
     gpu.memory_bytes = memory->total;
   if (gpu.shares_host_memory != true) {  // Such a GPU has PCIe figures too, but its data does not go that way.
     gpu.pcie_generation = ask<unsigned>(nvml.nvmlDeviceGetMaxPcieLinkGeneration, device);
     gpu.pcie_width = ask<unsigned>(nvml.nvmlDeviceGetMaxPcieLinkWidth, device);
   }
+  // Beside NVLink-C2C, one lane of PCIe serves for control, and its speed does not matter.
+  if (gpu.is_coherent && ask<unsigned>(nvml.nvmlDeviceGetCurrPcieLinkWidth, device) == 1U) {
+    gpu.pcie_generation.reset();
+    gpu.pcie_width = 1;
+  }
   unsigned mode = 0;
   gpu.mig =
       ask<unsigned>(nvml.nvmlDeviceGetMigMode, device, &mode).has_value() && mode == vendor::NVML_DEVICE_MIG_ENABLE;
   if (gpu.mig) gpu.mig_instances = read_mig_instances(nvml, device);
   read_lanes(nvml, device, gpu);
+  gpu.fabric_problem = read_fabric_problem(nvml, device, gpu);
 }
 
 /// Only the question about the pair can tell. A lane that is up says nothing about its far end: on cards bridged in

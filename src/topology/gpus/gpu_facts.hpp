@@ -43,6 +43,10 @@ struct NvmlGpu {
   std::vector<NvlinkLane> lanes = {};
   std::optional<double> lane_gbs = {};  ///< Nominal, in one direction.
   std::vector<MigInstance> mig_instances = {};
+  std::vector<int> lanes_down = {};
+  std::string fabric_problem = {};  ///< What keeps it from using its NVSwitch fabric in full.
+  /// Linux manages its memory, and it reaches the CPU by NVLink-C2C, as in a GH200 or a GB200.
+  bool is_coherent = false;
 };
 
 struct GpuFacts {

@@ -19,6 +19,20 @@ void read_memory(const vendor::Nvml& nvml, vendor::nvmlDevice_t device, GpuHealt
   take(ask<vendor::nvmlMemory_t>(nvml.nvmlDeviceGetMemoryInfo, device));
 }
 
+/// Linux keeps its page cache in a coherent GPU's memory, and gives that up on demand. NVML counts it as used.
+void discount_page_cache(GpuHealth& health) {
+  if (!health.used_bytes || !health.free_bytes) return;
+  if (!health.processes) {
+    health.used_bytes = health.free_bytes = std::nullopt;
+    return;
+  }
+  std::uint64_t held = 0;
+  for (const GpuProcess& process : *health.processes) held += process.bytes.value_or(*health.used_bytes);
+  held = std::min(held, *health.used_bytes);
+  *health.free_bytes += *health.used_bytes - held;
+  health.used_bytes = held;
+}
+
 std::optional<std::vector<GpuProcess>> read_processes(const vendor::Nvml& nvml, vendor::nvmlDevice_t device) {
   constexpr unsigned long long kNotAvailable = ~0ULL;
   std::vector<vendor::nvmlProcessInfo_t> found(1024);
@@ -62,7 +76,8 @@ std::string read_recovery(const vendor::Nvml& nvml, vendor::nvmlDevice_t device)
 }
 
 std::optional<std::vector<std::string>> read_slowdowns(const vendor::Nvml& nvml, vendor::nvmlDevice_t device) {
-  const auto reasons = ask<unsigned long long>(nvml.nvmlDeviceGetCurrentClocksEventReasons, device);
+  auto reasons = ask<unsigned long long>(nvml.nvmlDeviceGetCurrentClocksEventReasons, device);
+  if (!reasons) reasons = ask<unsigned long long>(nvml.nvmlDeviceGetCurrentClocksThrottleReasons, device);
   if (!reasons) return std::nullopt;
   std::vector<std::string> slowdowns;
   const auto note = [&](unsigned bits, const char* cause) {
@@ -79,6 +94,8 @@ void read_sensors(const vendor::Nvml& nvml, vendor::nvmlDevice_t device, GpuHeal
   const vendor::nvmlTemperature_t sensor = {vendor::nvmlTemperature_v1, vendor::NVML_TEMPERATURE_GPU, 0};
   if (const auto read = ask_with(sensor, nvml.nvmlDeviceGetTemperatureV, device); read && read->temperature >= 0) {
     health.temperature_c = read->temperature;
+  } else {
+    health.temperature_c = ask<unsigned>(nvml.nvmlDeviceGetTemperature, device, vendor::NVML_TEMPERATURE_GPU);
   }
   if (const auto milliwatts = ask<unsigned>(nvml.nvmlDeviceGetPowerUsage, device)) health.power_w = *milliwatts / 1000;
   if (const auto use = ask<vendor::nvmlUtilization_t>(nvml.nvmlDeviceGetUtilizationRates, device)) {
@@ -111,6 +128,7 @@ GpuHealth read_nvml_health(const vendor::Nvml& nvml, const NvmlGpu& gpu) {
   read_sensors(nvml, *device, health);
   if (gpu.shares_host_memory == true) return health;  // Its memory and its link say nothing of the GPU.
   read_memory(nvml, *device, health);
+  if (gpu.is_coherent) discount_page_cache(health);
   health.link = {ask<unsigned>(nvml.nvmlDeviceGetCurrPcieLinkWidth, *device), gpu.pcie_width,
                  ask<unsigned>(nvml.nvmlDeviceGetCurrPcieLinkGeneration, *device), gpu.pcie_generation};
   return health;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <filesystem>
+#include <fstream>
 
 #include "util/text.hpp"
 
@@ -23,6 +24,27 @@ std::vector<std::string> library_directories(const SystemRoot& root, const std::
   return directories;
 }
 
+/// NCCL and RCCL hold the line that they print at start-up, such as "NCCL version 2.28.9+cuda13.0", among their first
+/// constants. Hundreds of megabytes of kernels follow.
+std::string version_inside(const std::filesystem::path& library) {
+  constexpr std::string_view kLead = "CCL version ";
+  constexpr std::size_t kMaxBytes = std::size_t{16} << 20;
+  constexpr std::size_t kOverlap = 64;
+  std::ifstream file(library, std::ios::binary);
+  std::string block(std::size_t{1} << 18, '\0');
+  for (std::size_t start = 0; start < kMaxBytes && file; start += block.size() - kOverlap) {
+    file.seekg(static_cast<std::streamoff>(start)).read(block.data(), std::ssize(block));
+    std::string_view rest(block.data(), file.gcount());
+    for (std::size_t at = 0; (at = rest.find(kLead)) != std::string_view::npos;) {
+      rest.remove_prefix(at + kLead.size());
+      const std::size_t end = rest.find_first_not_of("0123456789.");
+      if (end != std::string_view::npos && std::ranges::count(rest.substr(0, end), '.') == 2)
+        return std::string(rest.substr(0, end));
+    }
+  }
+  return "";
+}
+
 }  // namespace
 
 Software read_software(const SystemRoot& root, const std::string& library_path) {
@@ -34,7 +56,9 @@ Software read_software(const SystemRoot& root, const std::string& library_path) 
       if (error) continue;
       const std::string file = path.filename();
       if (file.starts_with(library + ".")) return file.substr(library.rfind('.') + 1);
-      return fmt::format("a file of {} bytes", file_size(path, error));  // A plain copy has no more in its name.
+      // A plain copy has no more in its name. Its size at least shows whether two hosts have the same.
+      if (std::string version = version_inside(path); !version.empty()) return version;
+      return fmt::format("unknown ({} bytes)", file_size(path, error));
     }
     return "";
   };

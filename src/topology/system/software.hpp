@@ -17,7 +17,7 @@ struct Software {
   void fields(auto& archive) { archive(nccl, rccl, rocm, libibverbs); }
 };
 
-/// Takes a library's version from its file's name, without loading it. `library_path` is LD_LIBRARY_PATH.
+/// Takes a library's version from its file's name or contents, without loading it. `library_path` is LD_LIBRARY_PATH.
 Software read_software(const SystemRoot& root, const std::string& library_path);
 
 }  // namespace rw::topology::system

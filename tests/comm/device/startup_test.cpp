@@ -45,6 +45,23 @@ TEST(DeviceStartup, LeavesBridgedPairsToNccl) {
                 "NCCL, which passed its probe; not our kernels, because a host's 8 GPUs are not fully NVLinked");
 }
 
+// A copy that was made would be lost, and become a finding.
+TEST(DeviceStartup, MakesNoCopyBetweenGpusWhoseResultCannotMatter) {
+  const auto fault = [](int) { machine().loses_copies = only(1, 0); };
+  expect_choice({3, {}, "pcie", fault}, "nccl", HasSubstr("not fully NVLinked"));
+  expect_choice({2, {{"NCCL_P2P_DISABLE", "1"}}, "pcie", fault}, "nccl", HasSubstr("NCCL_P2P_DISABLE is set"));
+}
+
+TEST(DeviceBuffers, OneOnAGpuThatCannotBeReachedIsRefused) {
+  on_machine({1}, [](int) {
+    Application own(0);
+    Application other(1);
+    EXPECT_FINE(own.device().check_reachable("in", own.upload(Bytes(8))));
+    EXPECT_THAT(own.device().check_reachable("in", other.upload(Bytes(8))).message(),
+                HasSubstr("in is memory of another GPU"));
+  });
+}
+
 TEST(DeviceStartup, UsesTheKernelsOnHalfADgx1ButNotOnAllOfIt) {
   const auto cube_mesh = [](int) { machine().peer_access = fake_nvml::machine("dgx1").nvlink; };
   expect_choice({4, {}, "dgx1", cube_mesh}, "peer", HasSubstr("4 fully NVLinked"));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <fstream>
@@ -132,6 +133,7 @@ RcclResult ncclGetUniqueId(RcclId* id) {
 
 RcclResult ncclCommInitRank(RcclComm** comm, int ranks, RcclId id, int rank) {
   if (fake_rocm::current_gpu() < 0) return kInvalidUsage;
+  if (std::getenv("HSA_NO_SCRATCH_RECLAIM") == nullptr) return kInvalidUsage;  // as some releases refuse
   if (fake_rocm::has_fault("rccl-never-joins")) fake_rocm::hang();
   *comm = new RcclComm{id.bytes, rank, ranks};
   for (int peer = 0; peer < ranks; ++peer) (*comm)->put(nullptr, 0, peer);

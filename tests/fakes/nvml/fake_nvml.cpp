@@ -1,5 +1,5 @@
-// NVML's entry points, defined against the real header. As in the real library, a failed call writes nothing. The
-// sensors are absent, as they are from an old driver.
+// NVML's entry points, defined against the real header. As in the real library, a failed call writes nothing. Most
+// sensors are absent, and the temperature is that of an old driver.
 #include "fakes/nvml/fake_nvml.hpp"
 
 #include <nvml.h>
@@ -150,7 +150,7 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) 
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* memory) {
   if (memory->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
-  const unsigned long long used = is_sick(device) ? 8ULL << 30 : 0;
+  const unsigned long long used = (is_sick(device) ? 8ULL << 30 : 0) + host.cached_bytes;
   return give_from(device, nvmlMemory_v2_t{nvmlMemory_v2, 64ULL << 30, 1ULL << 30, (63ULL << 30) - used, used}, memory,
                    as_result(host.memory_result));
 }
@@ -186,7 +186,7 @@ nvmlReturn_t nvmlDeviceGetMemoryAffinity(nvmlDevice_t device, unsigned words, un
 }
 
 nvmlReturn_t nvmlDeviceGetCurrPcieLinkWidth(nvmlDevice_t device, unsigned* width) {
-  return give_from(device, 16U, width);
+  return give_from(device, host.pcie_width, width);
 }
 
 nvmlReturn_t nvmlDeviceGetMaxPcieLinkWidth(nvmlDevice_t device, unsigned* width) {
@@ -250,6 +250,26 @@ nvmlReturn_t nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t device, unsigned l
 nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo(nvmlDevice_t device, unsigned lane, nvmlPciInfo_t* pci) {
   const int end = far_end(device, lane);
   return give_from(device, address_of(end), pci, supported_if(end != fake_nvml::kDown));
+}
+
+nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t /*sensor*/, unsigned* degrees) {
+  return give_from(device, is_sick(device) ? 92U : 35U, degrees);
+}
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t* fabric) {
+  nvmlGpuFabricInfo_t answer{};
+  answer.state = host.fabric_state;
+  answer.status = as_result(host.fabric_result);
+  return give_from(device, answer, fabric);
+}
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV_t* fabric) {
+  if (fabric->version != nvmlGpuFabricInfo_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  nvmlGpuFabricInfoV_t answer = *fabric;
+  answer.state = host.fabric_state;
+  answer.status = as_result(host.fabric_result);
+  answer.healthMask = host.fabric_health;
+  return give_from(device, answer, fabric, host.has_fabric_health ? NVML_SUCCESS : NVML_ERROR_FUNCTION_NOT_FOUND);
 }
 
 nvmlReturn_t nvmlDeviceGetP2PStatus(nvmlDevice_t from, nvmlDevice_t to, nvmlGpuP2PCapsIndex_t kind,

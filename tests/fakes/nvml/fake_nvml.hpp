@@ -33,7 +33,13 @@ struct Host {
   std::set<unsigned> never_answer = {};
   bool init_never_returns = false;
   bool exit_never_returns = false;
-  std::set<unsigned> sick = {};  ///< They are hot and in use, and their memory fails.
+  std::set<unsigned> sick = {};         ///< They are hot and in use, and their memory fails.
+  unsigned long long cached_bytes = 0;  ///< Used on every GPU, and by no process.
+  unsigned pcie_width = 16;             ///< The greatest is always 16.
+  unsigned fabric_state = 0;
+  unsigned fabric_result = 0;
+  unsigned fabric_health = 0;
+  bool has_fabric_health = true;  ///< Otherwise only the first version of the question is answered.
 };
 
 inline constexpr int kDown = -1;

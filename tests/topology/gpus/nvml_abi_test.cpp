@@ -12,6 +12,8 @@
 // Last, because its macros would rename what is declared above.
 #include <nvml.h>
 
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"  // Older drivers have only those.
+
 namespace rw::vendor {
 namespace {
 
@@ -55,7 +57,11 @@ TEST(NvmlAbi, EveryMemberIsWhereTheHeaderPutsIt) {
   RW_CHECK_MEMBER(nvmlFieldValue_t, value);
   RW_CHECK_MEMBER(nvmlTemperature_t, sensorType);
   RW_CHECK_MEMBER(nvmlTemperature_t, temperature);
+  RW_CHECK_MEMBER(nvmlGpuFabricInfo_t, status);
+  RW_CHECK_MEMBER(nvmlGpuFabricInfo_t, state);
+  RW_CHECK_MEMBER(nvmlGpuFabricInfoV_t, status);
   RW_CHECK_MEMBER(nvmlGpuFabricInfoV_t, state);
+  RW_CHECK_MEMBER(nvmlGpuFabricInfoV_t, healthMask);
 }
 
 }  // namespace

@@ -111,5 +111,44 @@ TEST_F(PreflightGpus, TheOtherNodesGoOnOnTheirOwnGpus) {
   }
 }
 
+TEST_F(PreflightGpus, ADriverThatLacksOurFunctionsDoesNotFailSmoke) {
+  EXPECT_EQ(script("LD_LIBRARY_PATH='" OLD_DRIVER_DIRECTORY
+                   "':$LD_LIBRARY_PATH rankwire smoke --skip-dmesg --shm-min-gb 0 --dump-path ."),
+            0)
+      << output;
+  EXPECT_THAT(output, ContainsRegex("WARN: .*has no function.*not-probed"));
+}
+
+TEST_F(PreflightGpus, PyxisAndKubeflowTestEveryGpuOfEveryNode) {
+  if (shell("unshare --map-root-user --uts --net ip link set lo up") != 0) GTEST_SKIP() << "namespaces cannot be made";
+  directory.write("/job", R"sh(ip link set lo up
+    export MASTER_ADDR=127.0.0.1 MASTER_PORT=29500 FAKE_NVML=nvswitch-4 CUDA_VISIBLE_DEVICES=0,1 FAKE_CUDA_GPUS=2
+    for n in 0 1; do
+      pyxis="RANK=$n WORLD_SIZE=2 LOCAL_RANK=0 SLURM_PROCID=$n SLURM_NODEID=$n SLURM_LOCALID=0 SLURM_JOB_ID=4
+        SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_NUM_NODES=2 SLURM_STEP_TASKS_PER_NODE=1(x2)"
+      trainer="PET_NNODES=2 PET_NODE_RANK=$n PET_NPROC_PER_NODE=2"
+      pytorch_job="$trainer RANK=$n WORLD_SIZE=4"
+      eval "variables=\$$2"
+      env $variables unshare --uts sh -c "hostname n$n; rankwire preflight $1; echo exit \$?" &
+    done; wait)sh");
+  for (const std::string launcher : {"pyxis", "trainer", "pytorch_job"}) {
+    SCOPED_TRACE(launcher);
+    script(R"(rm -f *_nodes.*; unshare --map-root-user --net sh job "$flags" )" + launcher);
+    EXPECT_THAT(output, ContainsRegex("(exit 0.*){2}"));
+    EXPECT_THAT(output, HasSubstr("the tests run on device memory"));
+    EXPECT_THAT(output, Not(HasSubstr("untested-gpu")));
+    EXPECT_EQ(directory.read("/passing_nodes.txt"), "n0\nn1\n");
+  }
+}
+
+TEST_F(PreflightGpus, ANodeThatNeverArrivesIsCalledByItsNumber) {
+  if (shell("unshare --map-root-user --net ip link set lo up") != 0) GTEST_SKIP() << "namespaces cannot be made";
+  EXPECT_EQ(script(R"sh(NNODES=2 NODE_RANK=0 MASTER_ADDR=127.0.0.1 MASTER_PORT=29500 unshare --map-root-user --net \
+      sh -c "ip link set lo up; rankwire preflight $flags --ranks-per-node 2 --dist-timeout-sec 1")sh"),
+            2)
+      << output;
+  EXPECT_THAT(output, HasSubstr("absent: node 1 of 2"));
+}
+
 }  // namespace
 }  // namespace rw

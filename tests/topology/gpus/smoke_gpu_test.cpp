@@ -3,8 +3,12 @@
 
 #include "fakes/nvidia/fake_cuda/fake_cuda.hpp"
 #include "fakes/nvml/fake_nvml.hpp"
+#include "rankwire/smoke/node_verdict.hpp"
 #include "rankwire/smoke/screen.hpp"
+#include "support/made_up_node.hpp"
 #include "support/sanitizers.hpp"
+#include "topology/host_machine.hpp"
+#include "vendor/nvml_abi.hpp"
 
 namespace rw {
 namespace {
@@ -81,6 +85,74 @@ TEST_F(SmokeOnGpus, ADriverThatHangsFailsTheNode) {
   nvml.init_never_returns = true;
   config.driver_seconds = 0.1;
   EXPECT_THAT(reasons(), ElementsAre(HasSubstr("NVML gave no answer within 0.1 s")));
+}
+
+TEST_F(SmokeOnGpus, AnOldDriverRunsWhatItCanAndTheRestIsNotTested) {
+  fake_cuda::machine().driver_version = CUDA_VERSION - 1000;
+  config.measure = true;
+  config.all_reduce_mb = 1;
+  ASSERT_THAT(reasons(), IsEmpty());
+  EXPECT_GT(result.gpus.at(0).copy_gbs, 0);
+  ASSERT_TRUE(result.all_reduce);
+  EXPECT_EQ(result.all_reduce->status, "SKIP");
+  EXPECT_THAT(result.all_reduce->error, HasSubstr("the driver is for CUDA"));
+  config.strict = true;
+  EXPECT_THAT(reasons(), testing::Contains(HasSubstr("(not-probed)")));
+}
+
+TEST_F(SmokeOnGpus, PageCacheInACoherentGpuIsNoJob) {
+  config.skip_gpu_tests = true;
+  nvml.cached_bytes = 40ULL << 30;
+  EXPECT_THAT(reasons(), ElementsAre(HasSubstr("(gpu-busy)")));
+  nvml.name = [](unsigned) { return "NVIDIA GH200 480GB"; };
+  EXPECT_THAT(reasons(), IsEmpty());
+  EXPECT_EQ(result.gpus.at(0).health.temperature_c, 35) << "by an old driver's question";
+  nvml.sick = {1};
+  EXPECT_THAT(reasons(), testing::Contains(HasSubstr("already has 8 GiB in use")));
+}
+
+TEST_F(SmokeOnGpus, AFabricThatIsNotReadyFailsTheNode) {
+  config.skip_gpu_tests = true;
+  nvml = fake_nvml::machine("nvswitch-4");
+  nvml.fabric_state = vendor::NVML_GPU_FABRIC_STATE_COMPLETED;
+  EXPECT_THAT(reasons(), IsEmpty());
+  nvml.fabric_health = vendor::NVML_GPU_FABRIC_HEALTH_MASK_DEGRADED_BW_TRUE;
+  EXPECT_THAT(reasons(), ElementsAre(HasSubstr("GPUs 0,1,2,3, the bandwidth is degraded (nvswitch-not-routing)")));
+  nvml.has_fabric_health = false;
+  nvml.fabric_result = vendor::NVML_ERROR_UNKNOWN;
+  EXPECT_THAT(reasons(), ElementsAre(HasSubstr("registration failed")));
+  nvml.fabric_state = vendor::NVML_GPU_FABRIC_STATE_IN_PROGRESS;
+  EXPECT_THAT(reasons(), ElementsAre(HasSubstr("still in progress")));
+}
+
+TEST_F(SmokeOnGpus, AGpuWithNoLanesFailsAndSoDoesAWholeBoardThatLacksSome) {
+  config.skip_gpu_tests = true;
+  nvml = fake_nvml::machine("nvswitch");
+  nvml.far_end = [](unsigned gpu, unsigned) { return gpu == 5 ? fake_nvml::kDown : fake_nvml::kSwitch; };
+  nvml.nvlink = [](unsigned a, unsigned b) { return a != 5 && b != 5; };
+  EXPECT_THAT(reasons(), ElementsAre("xgmi: GPU 5 has 0 of 18 NVLink lanes up (nvlink-lanes-down)"));
+  nvml = fake_nvml::machine("nvswitch");
+  nvml.far_end = [](unsigned, unsigned lane) { return lane < 9 ? fake_nvml::kSwitch : fake_nvml::kDown; };
+  EXPECT_THAT(reasons(), ElementsAre(HasSubstr("GPU 7 has 9 of 18 NVLink lanes up")));
+  nvml.gpus = 4;
+  EXPECT_THAT(reasons(), IsEmpty()) << "a virtual machine with half of the board";
+}
+
+TEST_F(SmokeOnGpus, NvmlsCardIsJudgedByItsSlotAndNeedsNoDriverInSysfs) {
+  config.skip_gpu_tests = true;
+  nvml.gpus = 1;
+  nvml.pcie_width = 8;
+  fake_nvml::install(nvml);
+  const MadeUpNode tree;
+  const std::string card = tree.add_pci({"000f:00:01.0", "000f:1a:00.0"}, 0);
+  tree.write(card + "/vendor", "0x10de");
+  tree.write(card + "/class", "0x030200");
+  tree.write(tree.pci("000f:00:01.0") + "/max_link_width", "8");
+  topology::HostFacts host = tree.facts();
+  topology::fill_machine(host, tree.root(), topology::gpus::survey_nvml(std::chrono::seconds(60)));
+  result = tool::smoke::judge_node({{host}, std::vector<tool::smoke::GpuEvidence>(1)}, config);
+  EXPECT_THAT(result.fail_reasons(), IsEmpty());
+  EXPECT_EQ(result.gpus.at(0).health.link.max_width, 8);
 }
 
 }  // namespace

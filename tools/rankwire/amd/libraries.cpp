@@ -23,6 +23,8 @@ Result<vendor::SharedLibrary> open_rocm_library(std::initializer_list<const char
 }  // namespace
 
 Result<Hip> Hip::load() {
+  // Some releases of RCCL refuse to start without it, and the runtime reads it only once.
+  ::setenv("HSA_NO_SCRATCH_RECLAIM", "1", 0);
   RW_ASSIGN(const vendor::SharedLibrary library,
             open_rocm_library({"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"}));
   Hip table;

@@ -1,9 +1,11 @@
 // The rules about a machine's GPU wiring, which `topo` and `preflight` share. They read facts and touch nothing.
 
 #include <algorithm>
+#include <map>
 
 #include "rankwire/checks/checks.hpp"
 #include "rankwire/model/units.hpp"
+#include "util/text.hpp"
 
 namespace rw::tool::checks {
 namespace {
@@ -85,29 +87,107 @@ CheckResult check_partitions(const Machine& machine) {
           Code::kMigEnabled, "For collectives, use whole GPUs: nvidia-smi -i GPU -mig 0."};
 }
 
-/// Every GPU on one NVSwitch board has the same number of lanes, and reaches every other.
+constexpr int kMostLanes = 18;
+constexpr int kWholeBoard = 8;
+
+struct Lanes {
+  std::optional<int> up;
+  bool is_on_switch = false;
+};
+
+/// A matrix has only the width of each path. Paths that add up to more lanes than any GPU has share a switch.
+Lanes lanes_of(const Machine& machine, int index) {
+  const MachineGpu& gpu = machine.gpus[index];
+  if (gpu.switch_lanes > 0) return {gpu.switch_lanes, true};
+  if (gpu.state != GpuState::kPresent) return {};
+  int widest = 0;
+  int sum = 0;
+  bool is_whole = true;
+  for (const int peer : machine.every_gpu()) {
+    const topology::DevicePath path = machine.path(index, peer);
+    is_whole = is_whole && (path.nvlink == false || path.nvlink_lanes);
+    widest = std::max(widest, path.nvlink_lanes.value_or(0));
+    sum += path.nvlink_lanes.value_or(0);
+  }
+  const bool is_on_switch = sum > kMostLanes;
+  if (gpu.nvlink_lanes || gpu.switch_lanes) return {std::max(gpu.nvlink_lanes, gpu.switch_lanes), is_on_switch};
+  return {is_whole && (is_on_switch || sum == 0) ? std::optional(widest) : std::nullopt, is_on_switch};
+}
+
+/// How many lanes a GPU should have up. Cards are bridged at will, and a virtual machine with a part of a board gets a
+/// part of its lanes; so a model's own figure counts only for a whole board, or in an excerpt that names lanes as down.
+int lanes_due(const Machine& machine, const std::map<int, Lanes>& all, int index) {
+  const MachineGpu& gpu = machine.gpus[index];
+  const Lanes& own = all.at(index);
+  const int of_model = topology::board_lanes(gpu.name).value_or(0);
+  int due = gpu.wired_lanes.value_or(0);
+  int twins = 0;
+  for (const auto& [other, lanes] : all) {
+    const bool is_twin = machine.gpus[other].name == gpu.name;
+    twins += is_twin ? 1 : 0;
+    // The meshes of before Ampere are uneven.
+    const bool is_alike = is_twin ? lanes.is_on_switch || of_model >= 8 || (of_model > 0 && own.up == 0)
+                                  : lanes.is_on_switch && own.is_on_switch;
+    if (is_alike) due = std::max(due, lanes.up.value_or(0));
+  }
+  const bool is_paste = machine.driver == DriverState::kNotAsked;
+  const bool is_excerpt = is_paste && !machine.lists_every_gpu && own.up > 0;
+  const bool is_told = gpu.lanes_down.empty() ? is_paste && twins >= kWholeBoard && gpu.nvlink_lanes == 0
+                                              : is_excerpt || twins >= kWholeBoard;
+  return is_told ? std::max(due, of_model) : due;
+}
+
+CheckResult check_lanes(const Machine& machine) {
+  std::map<int, Lanes> all;
+  for (const int gpu : gpus_where(machine, [](const MachineGpu& any) { return any.mig != true; }))
+    all[gpu] = lanes_of(machine, gpu);
+  std::vector<std::string> faults;
+  std::vector<std::string> places;
+  int most = 0;
+  bool any_is_cut_off = false;
+  for (const auto& [gpu, lanes] : all) {
+    const int due = lanes_due(machine, all, gpu);
+    most = std::max(most, due);
+    if (!lanes.up || *lanes.up >= due) continue;
+    faults.push_back(fmt::format("GPU {} has {} of {} NVLink lanes up", gpu, *lanes.up, due));
+    if (const std::vector<int>& down = machine.gpus[gpu].lanes_down; !down.empty())
+      places.push_back(fmt::format("{} of GPU {}", show_ranges(down), gpu));
+    any_is_cut_off = any_is_cut_off || lanes.up == 0;
+  }
+  if (most == 0)
+    return CheckResult::skipped("no GPU is known to be on an NVSwitch, or on a board that wires its lanes");
+  if (faults.empty()) return CheckResult::passed(count_of(most, "lane") + " up from each GPU");
+  const std::string remedy =
+      (places.empty() ? "Find the lanes with nvidia-smi nvlink -s" : "The lanes are " + listed(places, "; ")) +
+      ". Reset the GPUs. If they stay down, the board needs service.";
+  // In a paste, a GPU in MIG mode looks the same.
+  if (any_is_cut_off && machine.driver == DriverState::kAnswered)
+    return {Outcome::kFailed, listed(faults, "; "), Code::kNvlinkLanesDown, remedy};
+  return CheckResult::found(Code::kNvlinkLanesDown, listed(faults, "; "), remedy);
+}
+
+/// Every GPU on an NVSwitch has joined its fabric, and reaches every other.
 CheckResult check_switches(const Machine& machine) {
+  const char* const remedy = "Check the fabric manager and its partitions: systemctl status nvidia-fabricmanager.";
+  CheckResult lanes = check_lanes(machine);
+  if (lanes.outcome == Outcome::kFailed) return lanes;
+  std::map<std::string, std::vector<int>> by_problem;
+  for (const int gpu : gpus_where(machine, [](const MachineGpu& any) { return !any.fabric_problem.empty(); }))
+    by_problem[machine.gpus[gpu].fabric_problem].push_back(gpu);
+  std::vector<std::string> problems;
+  problems.reserve(by_problem.size());
+  for (const auto& [problem, gpus] : by_problem)
+    problems.push_back(fmt::format("in the NVSwitch fabric of {}, {}", name_gpus(gpus), problem));
+  if (!problems.empty()) return CheckResult::found(Code::kNvswitchNotRouting, listed(problems, "; "), remedy);
   const std::vector<int> switched =
       gpus_where(machine, [](const MachineGpu& gpu) { return gpu.switch_lanes > 0 && gpu.mig != true; });
-  if (switched.size() < 2) return CheckResult::skipped("no two GPUs are known to be on an NVSwitch");
   for (const auto& [a, b] : topology::pairs_of(switched)) {
     if (machine.path(a, b).nvlink != false) continue;
     return CheckResult::found(Code::kNvswitchNotRouting,
                               fmt::format("GPU {} and GPU {} have lanes up to an NVSwitch, but no NVLink path", a, b),
-                              "Check the fabric manager and its partitions: systemctl status nvidia-fabricmanager.");
+                              remedy);
   }
-  int most = 0;
-  for (const int gpu : switched) most = std::max(most, *machine.gpus[gpu].switch_lanes);
-  std::vector<std::string> short_of_lanes;
-  for (const int gpu : switched) {
-    const int lanes = *machine.gpus[gpu].switch_lanes;
-    if (lanes < most) short_of_lanes.push_back(fmt::format("GPU {} has {} of {} NVLink lanes up", gpu, lanes, most));
-  }
-  if (short_of_lanes.empty()) return CheckResult::passed(count_of(most, "lane") + " up from each GPU to the switches");
-  return CheckResult::found(
-      Code::kNvlinkLanesDown, listed(short_of_lanes, "; "),
-      "Find the lanes with nvidia-smi nvlink -s, and reset the GPUs. If they stay down, the board "
-      "needs service.");
+  return lanes;
 }
 
 CheckResult check_nvlink(const Machine& machine, const VisibleGpus& visible, bool is_renumbered) {

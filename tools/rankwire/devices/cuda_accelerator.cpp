@@ -16,7 +16,7 @@ constexpr int kCudaCopies = 4;
 
 #ifdef RW_HAVE_CUBLAS
 Result<Multiply> cublas_multiply(const vendor::cuda::CudaDevice& device, CUstream stream) {
-  RW_ASSIGN(const vendor::cuda::Cublas cublas, vendor::cuda::Cublas::load());
+  RW_ASSIGN(const vendor::cuda::Cublas cublas, vendor::cuda::Cublas::load(device.driver().version));
   const vendor::cuda::CudaScope scope = device.enter();
   cublasHandle_t made = nullptr;
   RW_TRY(RW_CUBLAS(cublas, cublasCreate, &made));

@@ -104,6 +104,7 @@ Result<std::unique_ptr<Accelerator>> open_accelerator(int ordinal, Duration time
   const Result<std::shared_ptr<const amd::HipDevice>> amd = amd::HipDevice::open(ordinal, timeout);
   if (amd.ok()) return make_hip_accelerator(*amd, "");
   if (amd.status().code() != RW_ERROR_UNAVAILABLE) return amd.status();
+  if (nvidia.status().cause() == ErrorCause::kNoKernelsForGpu) return nvidia;
   return make_error(RW_ERROR_UNAVAILABLE, "{}; and no AMD GPU: {}", nvidia.status().message(), amd.status().message());
 }
 

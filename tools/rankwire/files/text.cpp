@@ -74,16 +74,17 @@ int take_bracketed_label(std::string_view& text) {
 
 void split_words(std::string_view text, Line& line) {
   line.words.clear();
-  line.label = take_bracketed_label(text);
+  int own = take_bracketed_label(text);
+  if (own != Line::kNoLabel || !line.is_continued) line.label = own;
   for (auto at = text.begin(); line.words.size() < kMaxWords;) {
     const auto first = std::find_if_not(at, text.end(), is_separator);
     if (first == text.end()) break;
     at = std::find_if(first, text.end(), is_separator);
     const std::string_view word(first, at);
-    const bool may_be_label = line.words.empty() && line.label == Line::kNoLabel && word.ends_with(':');
+    const bool may_be_label = line.words.empty() && own == Line::kNoLabel && word.ends_with(':');
     const int label = may_be_label ? parse_number<int>(word.substr(0, word.size() - 1)).value_or(-1) : -1;
     if (label >= 0) {
-      line.label = label;
+      line.label = own = label;
     } else {
       line.words.push_back(word);
     }
@@ -178,11 +179,34 @@ std::string clean_text(std::string_view decoded) {
   return text;
 }
 
+std::string unescape_strings(std::string_view text) {
+  constexpr std::pair<std::string_view, char> kMeanings[] = {
+      {"n", kEscapedLineEnd}, {"t", '\t'}, {"r", ' '}, {"\"", '"'}, {"'", '\''}, {"u003c", '<'}, {"u003e", '>'}};
+  std::string plain;
+  plain.reserve(text.size());
+  for (std::size_t at = 0; (at = text.find('\\')) != std::string_view::npos;) {
+    plain += text.substr(0, at);
+    // A string inside a string has more backslashes.
+    text.remove_prefix(std::min(text.find_first_not_of('\\', at), text.size()));
+    const auto* const meaning =
+        std::ranges::find_if(kMeanings, [&](const auto& any) { return text.starts_with(any.first); });
+    if (meaning != std::end(kMeanings)) {
+      plain += meaning->second;
+      text.remove_prefix(meaning->first.size());
+    } else if (!text.empty()) {
+      plain += ' ';
+    }
+  }
+  return plain += text;
+}
+
 bool take_line(std::string_view& text, Line& line) {
   while (!text.empty()) {
-    const std::size_t end = std::min(text.find('\n'), text.size());
+    const auto is_end = [](char c) { return c == '\n' || c == kEscapedLineEnd; };
+    const std::size_t end = std::ranges::find_if(text, is_end) - text.begin();
     split_words(text.substr(0, end), line);
-    ++line.number;
+    if (!line.is_continued) ++line.number;
+    line.is_continued = end < text.size() && text[end] == kEscapedLineEnd;
     line.may_be_cut = end == text.size() && !ends_word(text.back());
     text.remove_prefix(std::min(end + 1, text.size()));
     if (!line.words.empty()) return true;

@@ -33,6 +33,12 @@ Result<std::string> decode_text(std::string_view name, std::string_view bytes, O
 /// their numbers.
 std::string clean_text(std::string_view decoded);
 
+/// Ends a line that was part of an escaped string, and so has no number of its own.
+inline constexpr char kEscapedLineEnd = '\x1E';
+
+/// Undoes the escapes of output that was saved in a string of JSON or Python, whole or cut.
+std::string unescape_strings(std::string_view text);
+
 using Words = std::span<const std::string_view>;
 
 struct Line {
@@ -41,7 +47,8 @@ struct Line {
   int number = 0;
   int label = kNoLabel;  ///< The rank that `srun -l` puts in front. The lines of different ranks may be mixed.
   std::vector<std::string_view> words;
-  bool may_be_cut = false;  ///< The text ends in its last word.
+  bool may_be_cut = false;    ///< The text ends in its last word.
+  bool is_continued = false;  ///< It ends in kEscapedLineEnd.
 };
 
 /// Moves `line` on to the next one that has words, and takes that off `text`. False at the end.

@@ -1,5 +1,6 @@
 // What `lstopo --of xml` writes. hwloc itself cannot load a later version than its own, or a document that was cut.
 #include <algorithm>
+#include <cstdlib>
 #include <set>
 
 #include "rankwire/files/text.hpp"
@@ -18,6 +19,10 @@ std::string info_of(pugi::xml_node object, const char* name) {
 /// From a type such as "0302 [10de:15f9] [10de:116b] a1". Empty if it is no GPU, as a server's own display is not.
 std::string gpu_vendor_of(std::string_view pci_type) {
   if (pci_type.size() < 10 || (!pci_type.starts_with("03") && !pci_type.starts_with("12"))) return "";
+  const auto id_at = [&](std::size_t at) {
+    return std::strtoul(std::string(pci_type.substr(std::min(at, pci_type.size()), 4)).c_str(), nullptr, 16);
+  };
+  if (topology::system::is_old_ati_chip(id_at(6), id_at(11))) return "";
   return pci_type.substr(6, 4) == "10de" ? "NVIDIA" : pci_type.substr(6, 4) == "1002" ? "AMD" : "";
 }
 

@@ -13,6 +13,8 @@ using topology::system::PciePath;
 
 using Row = Matrix::Row;
 
+constexpr int kNoDevice = -1;
+
 std::optional<PciePath> pcie_in(std::string_view cell) {
   if (cell == "SOC") return PciePath::kSystem;  // The words of older drivers.
   if (cell == "PSB") return PciePath::kOneSwitch;
@@ -81,7 +83,7 @@ class Interpreter {
     }
     if (has_links_) return kind;
     if (matrix_.affinity_columns > 0) return CellKind::kPath;
-    if (matrix_.subject == Subject::kRocm) return CellKind::kRocm;
+    if (matrix_.subject == Subject::kRocm && matrix_.gpus > 0) return CellKind::kRocm;
     if (matrix_.gpus == 0 || cell(0, 0) != "X") return CellKind::kNone;
     return matrix_.nics.empty() ? CellKind::kPeer : CellKind::kPath;
   }
@@ -148,7 +150,11 @@ class Interpreter {
       gpu.placement.numa_node = parse_number<int>(lacks_cpus ? cpus : affinity(*row_of_[index], 1));
     }
     std::set<std::string_view> names;
+    device_of_ = machine.every_gpu();
     for (const std::string_view column : matrix_.nics) {
+      const bool is_drive = column.starts_with("NVMe") || column.starts_with("nvme");
+      device_of_.push_back(is_drive ? kNoDevice : machine.nic_device(static_cast<int>(machine.nics.size())));
+      if (is_drive) continue;
       const std::string_view name = matrix_.legend.contains(column) ? matrix_.legend.at(column) : column;
       if (!names.insert(name).second) {
         return bad_input(matrix_.source, "two columns are called {}", name);
@@ -216,7 +222,8 @@ class Interpreter {
                        matrix_.label(b), cell(a, b), row_of_[b]->line, cell(b, a));
     }
     if (kind_ == CellKind::kRocm) path.nvlink = false;
-    reading_.machine.set_path(a, b, path);
+    if (device_of_[a] != kNoDevice && device_of_[b] != kNoDevice)
+      reading_.machine.set_path(device_of_[a], device_of_[b], path);
     return {};
   }
 
@@ -232,7 +239,7 @@ class Interpreter {
     if (!matrix_.has_header) reading_.gaps.emplace_back("the header is missing");
     if (!reading_.machine.lists_every_gpu) reading_.gaps.emplace_back("there may be more GPUs than it shows");
 
-    if (!matrix_.nics.empty() && matrix_.nics[0] == "NIC0" && matrix_.legend.size() < matrix_.nics.size()) {
+    if (!matrix_.nics.empty() && matrix_.nics[0] == "NIC0" && matrix_.legend.size() < reading_.machine.nics.size()) {
       reading_.notes.emplace_back(
           "without nvidia-smi's NIC legend, the NICs cannot be named or matched to other output");
     }
@@ -243,6 +250,7 @@ class Interpreter {
 
   const Matrix& matrix_;
   std::vector<const Row*> row_of_;
+  std::vector<int> device_of_;  ///< By column.
   Reading reading_;
   CellKind kind_ = CellKind::kNone;
   bool has_links_ = false;

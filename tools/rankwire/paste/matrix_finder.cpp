@@ -135,6 +135,9 @@ Status MatrixFinder::take(const files::Line& line) {
   note_subject(words);
   RW_TRY(take_header(line, words));
   RW_TRY(take_rows(line, words));
+  if (!matrix_ && std::ranges::count(words, "(Topology)") > 0) {  // --showtoponuma prints only the footer.
+    matrix_ = Matrix{{file_, line.number}, Subject::kRocm};
+  }
   if (matrix_) note_footer(line, words);
   return {};
 }
@@ -186,6 +189,8 @@ void MatrixFinder::note_footer(const files::Line& line, files::Words words) {
       if (gpu.starts_with("GPU[") && gpu.ends_with(']')) gpu = gpu.substr(4, gpu.size() - 5);
       const int index = parse_number<int>(gpu).value_or(-1);
       const int node = parse_number<int>(words[i + 1]).value_or(-1);
+      const bool is_alone = !matrix_->has_header && matrix_->rows.empty();
+      if (is_alone && index < kMaxGpus) matrix_->gpus = std::max(matrix_->gpus, index + 1);
       if (index >= 0 && index < matrix_->gpus && node >= 0) matrix_->numa_nodes.emplace(index, node);
     }
   }

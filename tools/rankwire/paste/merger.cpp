@@ -7,8 +7,6 @@
 namespace rw::tool::paste {
 namespace {
 
-/// Twice what the largest input could spell out. Only lists of devices that say nothing of their pairs come near it.
-constexpr std::size_t kMaxPairs = std::size_t{1} << 24;
 constexpr std::size_t kMaxRemarks = 16;
 
 Error contradiction(const Reading& reading, std::string_view subject) {
@@ -42,9 +40,9 @@ bool is_same(const MachineNic& a, const MachineNic& b) {
 
 Status Merger::add(const Reading& reading) {
   ++readings_;
-  const std::size_t count = reading.machine.gpus.size() + reading.machine.nics.size();
-  if (!reading.machine.paths.empty()) pairs_ += count * (count - 1) / 2;
-  if (pairs_ > kMaxPairs) return bad_input(reading.source, "there are too many tables; give those of one machine");
+  if (!reading.machine.paths.empty()) RW_TRY(count_pairs(reading.source, reading.machine));
+  for (const Reading& other : reading.other_hosts) other_hosts_.emplace(other.machine.host, other);
+  source_ = reading.source;
   std::vector<int> devices;
   RW_TRY(add_host(reading));
   RW_TRY(count_gpus(reading));
@@ -59,7 +57,14 @@ Status Merger::add(const Reading& reading) {
   return {};
 }
 
-void Merger::finish(snapshot::Snapshot& facts) && {
+Status Merger::count_pairs(const Source& source, const Machine& machine) {
+  const std::size_t count = machine.gpus.size() + machine.nics.size();
+  pairs_ += count * (count - 1) / 2;
+  return pairs_ <= kMaxPairs ? Status() : bad_input(source, "there are too many tables; give those of one machine");
+}
+
+Status Merger::finish(snapshot::Snapshot facts, std::vector<snapshot::Snapshot>& hosts) && {
+  if (!hosts.empty()) RW_TRY(count_pairs(source_, whole_));
   close_gaps_in_numbering();
   const bool lacks_link_types = whole_.gpus.size() > 1 ? !whole_.path(0, 1).xgmi.has_value() : !whole_.lists_every_gpu;
   if (lacks_link_types && std::ranges::count(origin_.formats, kRocmFormat) > 0) {
@@ -70,6 +75,13 @@ void Merger::finish(snapshot::Snapshot& facts) && {
   facts.origin = std::move(origin_);
   facts.gid_tables.clear();
   for (auto& [nic, table] : gid_tables_) facts.gid_tables.push_back(std::move(table));
+  hosts.push_back(std::move(facts));
+  for (const auto& [name, reading] : other_hosts_) {
+    Merger other(pairs_);
+    RW_TRY(other.add(reading));
+    RW_TRY(std::move(other).finish({}, hosts));
+  }
+  return {};
 }
 
 Status Merger::add_host(const Reading& reading) {
@@ -116,6 +128,7 @@ Status Merger::add_gpus(const Reading& reading, std::vector<int>& devices) {
                                  : !agree(gpu.bus_id, told.bus_id)                ? "bus id"
                                  : !agree(gpu.uuid, told.uuid)                    ? "UUID"
                                  : !agree_on_place(gpu.placement, told.placement) ? "NUMA node"
+                                 : !agree(gpu.nvlink_lanes, told.nvlink_lanes)    ? "NVLink lanes"
                                                                                   : nullptr;
     if (disputed != nullptr) return contradiction(reading, fmt::format("the {} of GPU {}", disputed, number));
     // What follows is told more or less exactly, so a difference means nothing.
@@ -124,6 +137,9 @@ Status Merger::add_gpus(const Reading& reading, std::vector<int>& devices) {
     agree(gpu.pcie_gbs, told.pcie_gbs);
     agree(gpu.lane_gbs, told.lane_gbs);
     agree(gpu.switch_lanes, told.switch_lanes);
+    agree(gpu.wired_lanes, told.wired_lanes);
+    agree(gpu.fabric_problem, told.fabric_problem);
+    if (gpu.lanes_down.empty()) gpu.lanes_down = told.lanes_down;
     agree(gpu.rocm_index, told.rocm_index);
     agree(gpu.mig, told.mig);
     if (told.state != topology::GpuState::kPresent)

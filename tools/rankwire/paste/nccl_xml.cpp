@@ -25,24 +25,26 @@ std::optional<double> pcie_gbs_of(pugi::xml_node pci) {
   return topology::pcie_rate_gbs(speed - kTransfers.begin() + 1, pci.attribute("link_width").as_uint());
 }
 
+bool leads_to_switch(pugi::xml_node link) {
+  return text_of(link, "tclass") == kSwitchClass || bus_id_in(link, "target") == "fffffff:ffff:ff";
+}
+
 class NcclReader {
  public:
-  explicit NcclReader(const XmlDocument& document) : document_(document), reading_{document.source} {}
+  NcclReader(const XmlDocument& document, bool has_switch)
+      : document_(document), reading_{document.source}, has_switch_(has_switch) {}
 
-  Result<Reading> read() && {
+  /// `cpus` are those of one host.
+  Result<Reading> read(const std::vector<pugi::xml_node>& cpus) && {
     reading_.source.format = kNcclFormat;
-    const std::string_view host = text_of(document_.root.child("cpu"), "host_hash");
-    bool has_other_hosts = false;
-    for (const pugi::xml_node cpu : document_.root.children("cpu")) {
-      if (text_of(cpu, "host_hash") != host) {
-        has_other_hosts = true;
-        continue;
-      }
+    for (const pugi::xml_node cpu : cpus) {
       cpu_ = cpu;
       chain_ = {bounded(text_of(cpu, "numaid"))};
       RW_TRY(read_children(cpu));
     }
-    if (has_other_hosts) reading_.notes.emplace_back("NCCL's file covers several hosts, and only the first is shown");
+    for (TreeGpu& gpu : tree_.gpus) {
+      if (has_switch_ && gpu.lists_every_link && !gpu.is_on_switch && gpu.links.empty()) gpu.facts.switch_lanes = 0;
+    }
     if (document_.is_cut && !tree_.gpus.empty()) {
       tree_.gpus.back().lists_every_link = false;
       tree_.gpus.back().facts.switch_lanes.reset();
@@ -108,7 +110,7 @@ class NcclReader {
       const std::optional<std::uint8_t> lanes = parse_number<std::uint8_t>(text_of(link, "count"));
       const std::string target = bus_id_in(link, "target");
       if (lanes == 0) continue;
-      if (!is_amd && (text_of(link, "tclass") == kSwitchClass || target == "fffffff:ffff:ff")) {
+      if (!is_amd && leads_to_switch(link)) {
         gpu.is_on_switch = true;
         if (lanes) gpu.facts.switch_lanes = std::min(gpu.facts.switch_lanes.value_or(0) + *lanes, 1000);
       } else if (target == bus_id) {
@@ -144,6 +146,7 @@ class NcclReader {
 
   const XmlDocument& document_;
   Reading reading_;
+  bool has_switch_;  ///< On any host of the document.
   DeviceTree tree_;
   pugi::xml_node cpu_;
   std::vector<std::string> chain_;
@@ -155,6 +158,36 @@ class NcclReader {
 
 }  // namespace
 
-Result<Reading> read_nccl_xml(const XmlDocument& document) { return NcclReader(document).read(); }
+Result<Reading> read_nccl_xml(const XmlDocument& document) {
+  std::map<std::string_view, std::size_t> places;
+  std::vector<std::vector<pugi::xml_node>> hosts(1);
+  for (const pugi::xml_node cpu : document.root.children("cpu")) {
+    const std::size_t place = places.emplace(text_of(cpu, "host_hash"), places.size()).first->second;
+    if (place == kMaxHosts) return bad_input(document.place_of(cpu), "there are more than {} hosts", kMaxHosts);
+    hosts.resize(places.size());
+    hosts[place].push_back(cpu);
+  }
+  const bool has_switch = !document.root.find_node(leads_to_switch).empty();
+  if (hosts.size() == 1) return NcclReader(document, has_switch).read(hosts[0]);
+
+  std::vector<Reading> readings;
+  std::optional<int> most_lanes;
+  std::size_t paths = 0;
+  for (const std::vector<pugi::xml_node>& cpus : hosts) {
+    RW_ASSIGN(Reading reading, NcclReader(document, has_switch).read(cpus));
+    paths += reading.machine.paths.size();
+    if (paths > kMaxPairs) return bad_input(document.source, "there are too many devices; give those of one machine");
+    // The first may be matched to other input, which has the host's real name.
+    if (!readings.empty()) reading.machine.host = "host_hash " + bounded(text_of(cpus[0], "host_hash"));
+    for (const MachineGpu& gpu : reading.machine.gpus) most_lanes = std::max(most_lanes, gpu.switch_lanes);
+    readings.push_back(std::move(reading));
+  }
+  for (Reading& reading : readings) {
+    for (MachineGpu& gpu : reading.machine.gpus) gpu.wired_lanes = most_lanes;
+  }
+  Reading first = std::move(readings.front());
+  std::move(readings.begin() + 1, readings.end(), std::back_inserter(first.other_hosts));
+  return first;
+}
 
 }  // namespace rw::tool::paste

@@ -10,10 +10,15 @@
 
 namespace rw::tool::paste {
 
-/// Tells each format by itself, and merges all that it finds. Fails if a file holds no topology, or at a contradiction.
+/// Tells each format by itself, and merges all that it finds of each host. Fails if a file holds no topology, or at a
+/// contradiction. There are several hosts only where the input labels them.
+Result<std::vector<snapshot::Snapshot>> read_hosts(std::span<const files::InputFile> inputs);
+
+/// The first of those.
 Result<snapshot::Snapshot> read_pastes(std::span<const files::InputFile> inputs);
 
-/// The same, from their paths.
+// The same, from their paths.
+Result<std::vector<snapshot::Snapshot>> load_hosts(std::span<const std::string> paths);
 Result<snapshot::Snapshot> load_pastes(std::span<const std::string> paths);
 
 }  // namespace rw::tool::paste

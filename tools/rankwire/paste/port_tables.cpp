@@ -30,10 +30,36 @@ void mend_first_name(std::vector<MachineNic>& nics, std::vector<GidTable>& table
   tables.erase(tables.begin());
 }
 
+/// Empty if the word is no logical state of a port.
+std::optional<bool> is_active(std::string_view state) {
+  if (state.starts_with("PORT_")) state.remove_prefix(state.find('_') + 1);
+  if (state == "Active" || state == "ACTIVE") return true;
+  for (const std::string_view other : {"Down", "DOWN", "Initializing", "INIT", "Armed", "ARMED"}) {
+    if (state == other) return false;
+  }
+  return std::nullopt;
+}
+
+/// "State: Active", "state: 4: ACTIVE", "Rate: 200" or "link_layer: Ethernet". A port's first value stands.
+void note_value(MachineNic& nic, files::Words words) {
+  const std::string_view key = words[0];
+  if (key == "State:" || key == "state:") {
+    agree(nic.up, is_active(words[words.size() > 2 && words[1].ends_with(':') ? 2 : 1]));
+  } else if (key == "Rate:" || key == "rate:") {
+    const std::optional<double> rate = parse_number<double>(words[1]);
+    if (rate > 0 && rate < 1e6) agree(nic.rate_gbps, rate);
+  } else if (key == "link_layer:" || (key == "Link" && words[1] == "layer:")) {
+    const std::string_view layer = words[key == "Link" && words.size() > 2 ? 2 : 1];
+    agree(nic.kind, layer == "Ethernet" ? "RoCE" : layer == "InfiniBand" ? "InfiniBand" : "");
+  }
+}
+
 }  // namespace
 
 Status PortTableFinder::take(const files::Line& line) {
   const files::Words words = line.words;
+  // A state that was cut is no known word, but a number still looks like one.
+  const bool ends_in_fragment = line.may_be_cut && words.back().find_first_of("0123456789") != std::string_view::npos;
   for (std::size_t at = 0; at < words.size(); ++at) {
     if (words[at] == "GID" && at >= 2 && words[at - 1] == "INDEX" && words[at - 2] == "PORT") {
       RW_TRY(finish_gids(std::nullopt));
@@ -45,6 +71,8 @@ Status PortTableFinder::take(const files::Line& line) {
       RW_TRY(take_gid(line, at));
     } else if (at >= 3 && words[at] == "==>") {
       RW_TRY(take_interface(line, at));
+    } else {
+      RW_TRY(take_state(line.number, words.subspan(at, words.size() - at - (ends_in_fragment ? 1 : 0))));
     }
   }
   return {};
@@ -52,6 +80,7 @@ Status PortTableFinder::take(const files::Line& line) {
 
 Status PortTableFinder::finish() {
   RW_TRY(finish_gids(std::nullopt));
+  RW_TRY(finish_states());
   return interfaces_ ? merger_.add(*std::exchange(interfaces_, std::nullopt)) : Status();
 }
 
@@ -105,7 +134,6 @@ Status PortTableFinder::take_interface(const files::Line& line, std::size_t at) 
   }
   if (keyword == 0) return {};
   const bool is_verbose = keyword != count - 2;
-  const auto is_bus_id = [](std::string_view word) { return word.size() == 12 && word[4] == ':' && word[10] == '.'; };
   const auto bus_id = std::ranges::find_if(before.first(keyword), is_bus_id);
   const bool has_bus_id = is_verbose && bus_id != before.first(keyword).end();
   const std::string_view device = has_bus_id ? bus_id[1] : before[keyword - 1];
@@ -130,6 +158,44 @@ Status PortTableFinder::take_interface(const files::Line& line, std::size_t at) 
   }
   if (up == true) nic->up = true;  // A port is listed once for each of its interfaces.
   return {};
+}
+
+/// ibstat, ibstatus and ibv_devinfo name a device, then each of its ports, and then give a value a line.
+Status PortTableFinder::take_state(int line, files::Words words) {
+  if (words.size() < 2) return {};
+  const auto start_device = [&](std::string_view name, const char* format) -> Status {
+    if (name.size() > 2 && name.starts_with('\'') && name.ends_with('\'')) name = name.substr(1, name.size() - 2);
+    if (!files::is_device_name(name)) return {};
+    // Each device is a reading, so that the merger sees one that is listed again.
+    RW_TRY(finish_states());
+    states_ = Reading{{file_, line, format}};
+    device_ = name;
+    return {};
+  };
+  const auto start_port = [&](std::string_view word) -> Status {
+    const auto number = parse_number<std::uint8_t>(word.substr(0, word.find(':')));
+    if (!states_ || !number) return {};
+    RW_ASSIGN(port_, port_named(*states_, device_, *number));
+    return {};
+  };
+  if ((words[0] == "CA" || words[0] == "CA:") && words[1].starts_with('\'')) return start_device(words[1], "ibstat");
+  if (words[0] == "hca_id:") return start_device(words[1], "ibv_devinfo");
+  if (words.size() >= 5 && words[0] == "Infiniband" && words[1] == "device") {
+    RW_TRY(start_device(words[2], "ibstatus"));
+    return start_port(words[4]);
+  }
+  if (words[0] == "port:" || (words[0] == "Port" && words[1].ends_with(':'))) return start_port(words[1]);
+  if (port_ != nullptr) note_value(*port_, words);
+  return {};
+}
+
+Status PortTableFinder::finish_states() {
+  port_ = nullptr;
+  std::optional<Reading> reading = std::exchange(states_, std::nullopt);
+  if (!reading) return {};
+  const std::vector<MachineNic>& ports = reading->machine.nics;
+  if (ports.empty() || !ports.back().up) reading->gaps.push_back(fmt::format("{} has no state", device_));
+  return merger_.add(*reading);
 }
 
 Status PortTableFinder::finish_gids(std::optional<int> stated_count) {

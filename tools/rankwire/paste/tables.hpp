@@ -1,4 +1,4 @@
-// The tables in a paste: the matrices of nvidia-smi and rocm-smi, and the RDMA ports of show_gids and ibdev2netdev.
+// The tables in a paste: the matrices of nvidia-smi, rocm-smi and amd-smi, the lanes of NVLink, and the RDMA ports.
 //
 // They are found by their words and not by their layout, since tabs, margins and line ends rarely survive pasting.
 #pragma once
@@ -88,6 +88,8 @@ class PortTableFinder {
   Status take_gid(const files::Line& line, std::size_t at);
   Status take_interface(const files::Line& line, std::size_t at);
   Status finish_gids(std::optional<int> stated_count);
+  Status take_state(int line, files::Words words);
+  Status finish_states();
 
   const std::string& file_;
   Merger& merger_;
@@ -95,6 +97,50 @@ class PortTableFinder {
   bool has_header_ = false;
   int gid_rows_ = 0;
   std::optional<Reading> interfaces_;
+  std::optional<Reading> states_;
+  std::string_view device_;     ///< That of the lines which follow, in a list of states.
+  MachineNic* port_ = nullptr;  ///< In `states_`.
 };
+
+/// The same, for `nvidia-smi nvlink -s`.
+class LaneFinder {
+ public:
+  LaneFinder(const std::string& file, Merger& merger) : file_(file), merger_(merger) {}
+
+  Status take(const files::Line& line);
+  Status finish();
+
+ private:
+  Status take_phrase(int line, files::Words words);
+  MachineGpu& listed_gpu(int line);
+
+  const std::string& file_;
+  Merger& merger_;
+  std::optional<Reading> reading_;
+  std::optional<std::pair<int, MachineGpu>> heading_;  ///< Other output has such lines too, with no lanes below.
+  int last_lane_ = -1;
+  int highest_lane_ = -1;
+};
+
+/// The same, for `amd-smi topology`, whose rows and columns are bus ids.
+class AmdTableFinder {
+ public:
+  AmdTableFinder(const std::string& file, Merger& merger) : file_(file), merger_(merger) {}
+
+  Status take(const files::Line& line);
+  Status finish();
+
+ private:
+  void take_row(int gpu, files::Words cells);
+
+  const std::string& file_;
+  Merger& merger_;
+  std::optional<Reading> reading_;
+  std::vector<std::string_view> bus_ids_;
+  bool follows_title_ = false;
+  bool is_access_ = false;
+};
+
+inline bool is_bus_id(std::string_view word) { return word.size() == 12 && word[4] == ':' && word[10] == '.'; }
 
 }  // namespace rw::tool::paste

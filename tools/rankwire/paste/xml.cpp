@@ -37,7 +37,11 @@ std::size_t end_of_tag(std::string_view text, std::size_t at) {
 bool starts_document(std::string_view text) {
   if (!is_root(tag_name(text.substr(1)))) return false;
   const std::size_t end = end_of_tag(text, 0);
-  const std::size_t next = end == kNowhere ? end : text.find_first_not_of(" \t\n0123456789:", end + 1);
+  const std::size_t next = end == kNowhere ? end
+                                           : text.find_first_not_of(
+                                                 " \t\n\x1E"
+                                                 "0123456789:",
+                                                 end + 1);
   return next != kNowhere && text[next] == '<';
 }
 

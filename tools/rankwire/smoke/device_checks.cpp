@@ -45,9 +45,9 @@ CheckResult check_tests(const NodeResult& node) {
   const std::string untested = describe_each(
       node.gpus, [](const GpuResult& gpu) { return gpu.reason.empty() ? "" : "was not fully tested: " + gpu.reason; });
   if (!untested.empty()) {
-    return CheckResult::found(
-        Code::kNotProbed, untested,
-        "The test needs cuBLAS or rocBLAS and, on NVIDIA's GPUs, a build that was made with nvcc.");
+    return CheckResult::found(Code::kNotProbed, untested,
+                              "The test needs cuBLAS or rocBLAS and, on NVIDIA's GPUs, a build that was made with an "
+                              "nvcc which suits the driver.");
   }
   if (node.gpus.empty() || std::ranges::count(node.gpus, "SKIP", &GpuResult::status) > 0) {
     return CheckResult::skipped(node.gpus.empty() ? "the job has no GPU" : "a GPU is busy, or no tests were asked for");
@@ -112,6 +112,10 @@ CheckResult check_all_reduce(const NodeResult& node) {
   if (!node.all_reduce) return CheckResult::skipped("it takes --tier2-perf, and two GPUs that passed");
   if (node.all_reduce->error.empty())
     return CheckResult::passed("the sum is right, through " + node.all_reduce->library);
+  if (node.all_reduce->status == "SKIP") {
+    return CheckResult::found(Code::kNotProbed, "the all-reduce was not tested: " + node.all_reduce->error,
+                              "Build Rankwire for this GPU, with a CUDA toolkit that the driver supports.");
+  }
   return CheckResult::found(Code::kAllReduceFailed,
                             "the all-reduce among the node's GPUs failed: " + node.all_reduce->error,
                             "rankwire topo --probe names a faulty pair.");

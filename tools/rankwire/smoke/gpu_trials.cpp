@@ -125,13 +125,18 @@ Status run_all_reduce(const SmokeConfig& config, AllReduceResult& result) {
   return wrong == 0 ? Status() : make_error(RW_ERROR_MISMATCH, "it gave {}", count_of(wrong, "wrong element"));
 }
 
+/// This build cannot run here, which says nothing of the node.
+bool is_our_lack(const Status& status) {
+  return status.cause() == ErrorCause::kBuiltWithoutCuda || status.cause() == ErrorCause::kNoKernelsForGpu;
+}
+
 }  // namespace
 
 GpuTrial try_gpu(int ordinal, const SmokeConfig& config, const std::function<GpuHealth()>& read_health,
                  const BeginStep& begin) {
   GpuTrial trial;
   const Status status = run_trial(ordinal, config, read_health, begin, trial);
-  if (!status.ok()) (status.cause() == ErrorCause::kBuiltWithoutCuda ? trial.untested : trial.fault) = status.message();
+  if (!status.ok()) (is_our_lack(status) ? trial.untested : trial.fault) = status.message();
   return trial;
 }
 
@@ -151,7 +156,10 @@ AllReduceResult try_all_reduce(int rank, int size, const std::string& master, co
   for (const Variable& variable : variables) ::setenv(variable.name.c_str(), variable.value.c_str(), 1);
   AllReduceResult result;
   const Status status = run_all_reduce(config, result);
-  result.status = status.ok() ? "PASS" : status.code() == RW_ERROR_TIMEOUT ? "TIMEOUT" : "FAIL";
+  result.status = status.ok()                         ? "PASS"
+                  : is_our_lack(status)               ? "SKIP"
+                  : status.code() == RW_ERROR_TIMEOUT ? "TIMEOUT"
+                                                      : "FAIL";
   result.error = status.message();
   return result;
 }

@@ -19,7 +19,9 @@ void merge_samples(const std::vector<GpuHealth>& samples, GpuHealth& health) {
   health.temperature_c = last.temperature_c;
   health.power_w = last.power_w;
   health.clock_mhz = last.clock_mhz;
+  const std::optional<unsigned> slot_width = health.link.max_width;  // A sample knows only the card's.
   health.link = last.link;
+  if (slot_width) health.link.max_width = slot_width;
   health.slowdowns = last.slowdowns;
   for (const GpuHealth& sample : samples) {
     health.link.width = std::max(health.link.width, sample.link.width);

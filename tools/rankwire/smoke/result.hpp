@@ -82,7 +82,7 @@ struct PortResult {
 };
 
 struct AllReduceResult {
-  std::string status = {};  ///< "PASS", "FAIL" or "TIMEOUT".
+  std::string status = {};  ///< "PASS", "FAIL", "TIMEOUT", or "SKIP" if this build cannot run it.
   std::optional<double> gbs = {};
   std::string error = {};
   std::string library = {};

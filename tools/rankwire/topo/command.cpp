@@ -56,9 +56,31 @@ Result<Topo> survey_this_machine(const TopoCommand& command) {
   return topo;
 }
 
+/// Of several hosts, the first of those that are worst off. The faults of the others come with it.
 Result<Topo> read_files(const TopoCommand& command) {
-  RW_ASSIGN(snapshot::Snapshot facts, paste::load_pastes(command.files));
-  return Topo{std::move(facts)};
+  RW_ASSIGN(std::vector<snapshot::Snapshot> hosts, paste::load_hosts(command.files));
+  if (hosts.size() == 1) return Topo{std::move(hosts.front())};
+  std::vector<Topo> all;
+  for (snapshot::Snapshot& host : hosts) {
+    Topo& topo = all.emplace_back(Topo{std::move(host)});
+    RW_TRY(answer_questions(topo, {}, {}));
+    topo.findings = judge_topo(topo);
+  }
+  const auto worst = std::ranges::max_element(all, {}, [](const Topo& topo) {
+    return std::tuple(worst_level(topo.findings), topo.all_reduce && topo.all_reduce->is_safe == false,
+                      topo.findings.size());
+  });
+  Topo shown = std::move(*worst);
+  all.erase(worst);
+  shown.findings.clear();
+  for (const Topo& other : all) {
+    for (Finding finding : other.findings) {
+      if (finding.level == Level::kInfo) continue;
+      finding.message = fmt::format("on {}, {}", other.machine.host, finding.message);
+      shown.findings.push_back(std::move(finding));
+    }
+  }
+  return shown;
 }
 
 Status write_output(const std::string& path, const std::string& contents) {
@@ -113,7 +135,9 @@ Result<int> describe_machine(const TopoCommand& command) {
     topo = {std::move(redacted)};
   }
   RW_TRY(answer_questions(topo, command.gpus, command.pick));
-  topo.findings = judge_topo(topo);
+  const std::vector<Finding> of_other_hosts = std::exchange(topo.findings, judge_topo(topo));
+  append(topo.findings, of_other_hosts);
+  std::ranges::stable_sort(topo.findings, std::greater(), &Finding::level);
 
   if (command.save) RW_TRY(write_output(*command.save, snapshot::write_snapshot(topo)));
   if (command.svg) RW_TRY(write_output(*command.svg, report::render_svg(draw_machine(topo.machine))));

@@ -44,10 +44,12 @@ struct Merit {
   int links = 0;
   int weakest = INT_MAX;
   int total = 0;
+  int on_one_node = 0;  ///< Some drivers call every path SYS, even within a NUMA node.
 
   auto operator<=>(const Merit&) const = default;
   Merit operator+(const Merit& other) const {
-    return {std::min(safety, other.safety), links + other.links, std::min(weakest, other.weakest), total + other.total};
+    return {std::min(safety, other.safety), links + other.links, std::min(weakest, other.weakest), total + other.total,
+            on_one_node + other.on_one_node};
   }
 };
 
@@ -60,7 +62,10 @@ Merit merit_of(const Machine& machine, GpuPair pair, int set_size) {
   const double width = machine.uses_rocm ? path.xgmi_gbs.value_or(0) : path.nvlink_lanes.value_or(0);
   const int nearness = path.pcie ? 1 + static_cast<int>(PciePath::kSystem) - static_cast<int>(*path.pcie) : 0;
   const int strength = linked ? kLinkStrength + static_cast<int>(std::min(width, kMaxWidth)) : nearness;
-  return {!safe ? 1 : *safe ? 2 : 0, linked ? 1 : 0, strength, strength};
+  const topology::Placement& a = machine.gpus[pair.first].placement;
+  const topology::Placement& b = machine.gpus[pair.second].placement;
+  const bool on_one_node = a.numa_node ? a.numa_node == b.numa_node : !a.cpus.empty() && a.cpus == b.cpus;
+  return {!safe ? 1 : *safe ? 2 : 0, linked ? 1 : 0, strength, strength, on_one_node ? 1 : 0};
 }
 
 /// Works on places in the list of candidates. Of equal sets, it keeps the first.

@@ -24,9 +24,10 @@ Json driver_json(const Machine& machine) {
 
 Json gpu_json(const Machine& machine, int index) {
   Json gpu = {{"index", index}};
-  gpu.update(only(json_of(machine.gpus[index]),
-                  {"state", "vendor", "name", "architecture", "uuid", "bus_id", "memory_bytes", "shares_host_memory",
-                   "mig", "mig_instances", "nvswitch_lanes", "numa_node", "cpus"}));
+  gpu.update(
+      only(json_of(machine.gpus[index]),
+           {"state", "vendor", "name", "architecture", "uuid", "bus_id", "memory_bytes", "shares_host_memory", "mig",
+            "mig_instances", "nvlink_lanes", "nvlink_lanes_down", "nvswitch_lanes", "numa_node", "cpus"}));
   for (Json& instance : gpu["mig_instances"]) {
     if (instance["uuid"].is_null()) instance["uuid"] = "";  // It is text even where it was redacted.
   }

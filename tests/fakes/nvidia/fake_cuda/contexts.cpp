@@ -81,6 +81,11 @@ CUresult cuInit(unsigned flags) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuDriverGetVersion(int* version) {
+  *version = machine().driver_version;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuGetErrorName(CUresult error, const char** name) {
 #define NAME(result) \
   case result: *name = #result; return CUDA_SUCCESS

@@ -33,8 +33,9 @@ struct Machine {
   PairRule loses_stores = no_pair;
   PairRule loses_signals = no_pair;  ///< Only the releasing stores vanish.
   PairRule copies_hang = no_pair;
-  std::set<int> never_answer = {};  ///< Retaining the context of these GPUs does not return.
-  int allocations_left = -1;        ///< The one after these fails.
+  std::set<int> never_answer = {};    ///< Retaining the context of these GPUs does not return.
+  int allocations_left = -1;          ///< The one after these fails.
+  int driver_version = CUDA_VERSION;  ///< One of an earlier major version loads no kernels.
 };
 
 Machine& machine();

@@ -63,6 +63,7 @@ CUresult cuModuleLoadData(CUmodule* loaded, const void* image) {
   FAKE_TRY(check_not_capturing());
   if (std::memcmp(image, &kFatBinaryMagic, sizeof kFatBinaryMagic) != 0) return CUDA_ERROR_INVALID_IMAGE;
   if (std::getenv("FAKE_CUDA_LACKS_KERNELS") != nullptr) return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  if (machine().driver_version / 1000 < CUDA_VERSION / 1000) return CUDA_ERROR_INVALID_IMAGE;
   *loaded = new CUmod_st{all_kernels()};
   ++live;
   return CUDA_SUCCESS;
@@ -88,6 +89,12 @@ CUresult cuFuncLoad(CUfunction function) {
   wait_for_gpu();
   function->loaded_in = current_context();
   return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
+  if (attribute != CU_FUNC_ATTRIBUTE_NUM_REGS) return CUDA_ERROR_INVALID_VALUE;
+  *value = 32;
+  return cuFuncLoad(function);
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned rows, unsigned planes, unsigned threads,

@@ -158,6 +158,11 @@ CUresult cuPointerGetAttribute(void* data, CUpointer_attribute attribute, CUdevi
   const bool is_host = found->range.gpu == kHost;
   if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
     *static_cast<unsigned*>(data) = is_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+  } else if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) {
+    FAKE_TRY(check_context());
+    const auto holds_it = [&](const Range& range) { return range.holds(pointer_at(address), 1); };
+    if (!is_host && std::ranges::none_of(reachable_from(current_context()), holds_it)) return CUDA_ERROR_INVALID_VALUE;
+    *static_cast<CUdeviceptr*>(data) = address;
   } else if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) {
     *static_cast<int*>(data) = is_host ? found->context->gpu : found->range.gpu;
   } else {

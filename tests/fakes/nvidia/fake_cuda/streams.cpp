@@ -230,14 +230,9 @@ CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
   });
 }
 
-#if CUDA_VERSION >= 13000
-CUresult cuStreamGetCaptureInfo(CUstream handle, CUstreamCaptureStatus* status, cuuint64_t* id, CUgraph* /*graph*/,
-                                const CUgraphNode** /*nodes*/, const CUgraphEdgeData** /*edges*/,
-                                std::size_t* /*count*/) {
-#else
-CUresult cuStreamGetCaptureInfo(CUstream handle, CUstreamCaptureStatus* status, cuuint64_t* id, CUgraph* /*graph*/,
-                                const CUgraphNode** /*nodes*/, std::size_t* /*count*/) {
-#endif
+extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream handle, CUstreamCaptureStatus* status, cuuint64_t* id,
+                                              CUgraph* /*graph*/, const CUgraphNode** /*nodes*/,
+                                              std::size_t* /*count*/) {
   return with_stream(handle, [&](CUstream_st& stream) {
     *status = stream.capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
     if (stream.capture) *id = stream.capture->id;
