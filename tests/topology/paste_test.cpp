@@ -259,10 +259,10 @@ TEST(LaneList, AListThatWasCutHasNoLanesDown) {
 TEST(Paste, MayBeInAStringOrBehindTheNameOfAServiceOrAHost) {
   for (const char* name : {"matrix/bridged.txt", "matrix/amd-smi.txt", "nccl/switched.xml", "ports/ibstat.txt"}) {
     const std::string text = sample(name);
-    const auto behind = [&](const std::string& lead) { return lead + replaced(text, "\n", "\n" + lead); };
+    const auto behind = [&](const std::string& lead) { return replaced("\n" + text, "\n", "\n" + lead); };
     const std::string escaped = replaced(replaced(replaced(text, "\"", "\\\""), "\t", "\\t"), "\n", "\\n");
-    for (const std::string& wrapped :
-         {behind("web-1  | "), behind("gpu7.lab: "), behind("[pod/job-0/main] "), R"({"out": ")" + escaped + "\"}"}) {
+    for (const std::string& wrapped : {behind("web-1  | "), behind("gpu7.lab: "), behind("[pod/job-0/main] "),
+                                       fmt::format(R"({{"out": "{}"}})", escaped)}) {
       EXPECT_EQ(tool::snapshot::write_snapshot(facts_in(wrapped)), tool::snapshot::write_snapshot(facts_in(text)))
           << wrapped;
     }
