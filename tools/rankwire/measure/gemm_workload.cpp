@@ -47,6 +47,7 @@ Result<Blas> Blas::load(std::initializer_list<const char*> names) {
   Blas blas;
   RW_TRY(library.require("cblas_sgemm", blas.sgemm_));
   RW_TRY(library.require("openblas_set_num_threads", blas.set_num_threads_));
+  RW_TRY(library.require("openblas_get_num_threads", blas.get_num_threads_));
   RW_TRY(library.require("openblas_get_config", blas.get_config_));
   RW_TRY(library.require("openblas_get_corename", blas.get_corename_));
   return blas;

@@ -76,8 +76,7 @@ Status measure_on_cpus(const TestBed& bed, TestRun& run) {
     return {};
   }
   const RankView& own = bed.ranks[bed.job.number()];
-  const int threads = thread_share(bed.ranks, own);
-  blas->set_threads(threads);
+  const int threads = blas->set_threads(thread_share(bed.ranks, own));
   run.configuration = fmt::format("f32 on host memory, all ranks at once; rank {} has {} of {}", own.rank,
                                   count_of(threads, "thread"), blas->description());
 
