@@ -173,9 +173,11 @@ bool repeats_srun(const Environment& environment) {
 bool is_pod_of_pytorch_job(const Environment& environment) {
   if (!environment("RANK") || environment("LOCAL_RANK") || environment("LOCAL_WORLD_SIZE")) return false;
   if (environment("PET_NNODES")) return environment("RANK") == environment("PET_NODE_RANK");
-  // Early releases set no variables for torchrun, and WORLD_SIZE counts pods.
-  const auto is_master = [&](const char* name) { return environment(name).value_or("").ends_with("-master-0"); };
-  return environment("KUBERNETES_SERVICE_HOST") && (is_master("MASTER_ADDR") || is_master("HOSTNAME"));
+  // Early releases, and Volcano, set no variables for torchrun, and WORLD_SIZE counts pods. All pods must decide alike,
+  // so it goes by the master's name, which only the master itself may be given as localhost.
+  std::string master = environment("MASTER_ADDR").value_or("");
+  if (master == "localhost") master = environment("HOSTNAME").value_or("");
+  return environment("KUBERNETES_SERVICE_HOST") && master.substr(0, master.find('.')).ends_with("-master-0");
 }
 
 Error too_little_said(const char* name, const Environment& environment) {

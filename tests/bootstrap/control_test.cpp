@@ -135,6 +135,20 @@ TEST(Launcher, APodOfEitherKubeflowTrainerStandsForItsNode) {
   }
 }
 
+TEST(Launcher, TheMasterPodAndAWorkerAgreeOnWhatTheyStandFor) {
+  const auto is_node = [](const char* rank, const char* pod, const char* master) {
+    const Variables variables = {{"RANK", rank},           {"WORLD_SIZE", "2"},
+                                 {"HOSTNAME", pod},        {"MASTER_ADDR", master},
+                                 {"MASTER_PORT", "23456"}, {"KUBERNETES_SERVICE_HOST", "10.96.0.1"}};
+    return bootstrap::detect_node_launch(environment_of(variables))->has_value();
+  };
+  EXPECT_TRUE(is_node("0", "job-master-0", "localhost"));
+  EXPECT_TRUE(is_node("0", "job-master-0", "job-master-0.job"));
+  EXPECT_TRUE(is_node("1", "job-worker-0", "job-master-0.job"));
+  EXPECT_FALSE(is_node("0", "job-master-0", "10.0.0.1"));
+  EXPECT_FALSE(is_node("1", "job-worker-0", "10.0.0.1"));
+}
+
 TEST(Launcher, JoinsThoseThatSayEnough) {
   const auto expect_rank_one_of_two = [](const char* launcher, Variables variables) {
     for (int with_leftovers = 0; with_leftovers < 2; ++with_leftovers) {
