@@ -101,6 +101,9 @@ TEST(KernelLog, GraveEventsFailHoweverTheyAreSpelled) {
   const char* const memory = "{2}[Hardware Error]:   section_type: memory error";
   EXPECT_EQ(level_of({"{2}[Hardware Error]: event severity: recoverable", memory}), "fail");
   EXPECT_EQ(level_of({"{2}[Hardware Error]: event severity: corrected", memory}), "warn");
+  const char* const bits = "{2}[Hardware Error]:   error_type: 3, multi-bit ECC";
+  EXPECT_EQ(level_of({bits}), "fail");
+  EXPECT_EQ(level_of({"{2}[Hardware Error]: event severity: corrected", memory, bits}), "warn");
 }
 
 TEST(KernelLog, WhatOnlyLooksGraveDoesNotFail) {

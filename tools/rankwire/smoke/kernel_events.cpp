@@ -51,6 +51,7 @@ Severity of_amdgpu(std::string_view text) {
 bool is_uncorrected_memory(std::string_view text) {
   if (mentions(text, {"edac "})) return mentions(text, {" ue "}) && !mentions(text, {" 0 ue "});
   if (mentions(text, {"[hardware error]"})) {
+    if (mentions(text, {"event severity: corrected"})) return false;  // Server ECC can mend several bits.
     return mentions(text, {"multi-bit ecc", "uncorrected error", "uncorrected, ", "deferred error", "|ue|"}) ||
            (mentions(text, {"section_type: memory error"}) && mentions(text, {"severity: recoverable"}));
   }
@@ -71,7 +72,7 @@ Severity of_host(std::string_view text) {
   return is_trouble ? Severity(Level::kWarn) : std::nullopt;
 }
 
-/// The firmware reports an error's severity and its kind in separate records, so the second gets the first's words.
+/// The firmware reports an error's severity and its kind in separate records, so the later get the first's words.
 std::vector<std::string> in_lower_case(const KernelLog& log) {
   std::vector<std::string> texts;
   std::string severity;
@@ -79,7 +80,7 @@ std::vector<std::string> in_lower_case(const KernelLog& log) {
     std::string& text = texts.emplace_back(message.text);
     std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
     if (mentions(text, {"event severity: "})) severity = text;
-    if (mentions(text, {"section_type: "})) text += severity;
+    if (mentions(text, {"section_type: ", "error_type: "})) text += severity;
   }
   return texts;
 }
