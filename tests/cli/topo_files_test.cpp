@@ -147,6 +147,9 @@ TEST_F(TopoFiles, OfSeveralHostsTheWorstIsShownAndEveryFaultIsNamed) {
   EXPECT_EQ(at("/findings/1/message"), "\"on n2, GPU 3 has 17 of 18 NVLink lanes up\"");
   ASSERT_EQ(shell("rankwire topo pdsh --redact --save -"), 0) << output;
   EXPECT_THAT(output, Not(ContainsRegex("n[123]")));
+  ASSERT_EQ(shell("rankwire topo pdsh --redact --json"), 0) << output;
+  EXPECT_THAT(output, Not(ContainsRegex("n[123]")));
+  EXPECT_EQ(at("/findings/1/message"), "\"on host 2, GPU 3 has 17 of 18 NVLink lanes up\"");
 
   directory.write("/srun", switched_matrix("0: ", 18) + switched_matrix("1: ", 17));
   ASSERT_EQ(shell("rankwire topo srun --json"), 0) << output;

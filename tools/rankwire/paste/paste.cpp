@@ -146,8 +146,7 @@ Status read_file(const files::InputFile& file, Mergers& mergers) {
   return invalid_argument(
       "{} holds no topology from line {} to its end. Give the output of nvidia-smi topo -m, topo -p2p or nvlink -s, "
       "rocm-smi --showtopo, amd-smi topology, show_gids, ibdev2netdev, ibstat or ibv_devinfo; NCCL's or hwloc's XML; "
-      "or "
-      "a snapshot from rankwire topo --save",
+      "or a snapshot from rankwire topo --save",
       file.name, line.number);
 }
 

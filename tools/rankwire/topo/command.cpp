@@ -61,7 +61,11 @@ Result<Topo> read_files(const TopoCommand& command) {
   RW_ASSIGN(std::vector<snapshot::Snapshot> hosts, paste::load_hosts(command.files));
   if (hosts.size() == 1) return Topo{std::move(hosts.front())};
   std::vector<Topo> all;
-  for (snapshot::Snapshot& host : hosts) {
+  for (snapshot::Snapshot host : hosts) {
+    if (command.redact) {  // Findings quote names.
+      RW_ASSIGN(host, snapshot::redact(std::move(host), command.redact_key));
+      host.machine.host = fmt::format("host {}", all.size() + 1);
+    }
     Topo& topo = all.emplace_back(Topo{std::move(host)});
     RW_TRY(answer_questions(topo, {}, {}));
     topo.findings = judge_topo(topo);
@@ -70,9 +74,8 @@ Result<Topo> read_files(const TopoCommand& command) {
     return std::tuple(worst_level(topo.findings), topo.all_reduce && topo.all_reduce->is_safe == false,
                       topo.findings.size());
   });
-  Topo shown = std::move(*worst);
+  Topo shown = {std::move(hosts[worst - all.begin()])};
   all.erase(worst);
-  shown.findings.clear();
   for (const Topo& other : all) {
     for (Finding finding : other.findings) {
       if (finding.level == Level::kInfo) continue;
@@ -130,12 +133,13 @@ Result<int> describe_machine(const TopoCommand& command) {
     return invalid_argument("--save '{}' and --svg '{}' are one file", save, svg);
   }
   RW_ASSIGN(Topo topo, command.files.empty() ? survey_this_machine(command) : read_files(command));
+  const std::vector<Finding> of_other_hosts = std::exchange(topo.findings, {});
   if (command.redact) {
     RW_ASSIGN(snapshot::Snapshot redacted, snapshot::redact(topo, command.redact_key));
     topo = {std::move(redacted)};
   }
   RW_TRY(answer_questions(topo, command.gpus, command.pick));
-  const std::vector<Finding> of_other_hosts = std::exchange(topo.findings, judge_topo(topo));
+  topo.findings = judge_topo(topo);
   append(topo.findings, of_other_hosts);
   std::ranges::stable_sort(topo.findings, std::greater(), &Finding::level);
 
