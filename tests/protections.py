@@ -241,6 +241,12 @@ PROTECTIONS = [
     ("a faulty link loses an end", "tools/rankwire/model/node_choice.cpp",
      "return CoverSearch(diagnosis).cover(std::move(graph), std::move(out));", "return out;", "report",
      "NodeChoice.NoSmallerSet*"),
+    ("a lost GPU needs no Xid", "tools/rankwire/smoke/kernel_events.cpp", 'mentions(text, {"fallen off the bus"})',
+     "false", "node_checks", "*GraveEventsFail*"),
+    ("no needless peer copy", "src/comm/device/startup.cpp", "!wiring.ok() || *wiring", "!wiring.ok()", "device",
+     "*MakesNoCopy*"),
+    ("Pyxis does not hide srun", "src/bootstrap/launcher.cpp", "launch.size > 1 && repeats_srun",
+     "launch.size < 0 && repeats_srun", "bootstrap", "*TheHookOfPyxis*"),
 ]  # fmt: skip
 
 

@@ -93,6 +93,7 @@ TEST(KernelLog, GraveEventsFailHoweverTheyAreSpelled) {
         "NVRM: Xid (PCI:0000:3b:00): 154, GPU recovery action changed from 0x0 (None) to 0x2 (Node Reboot Required)",
         "EDAC MC1: 2 UE memory scrubbing error on DIMM_B1", "[Hardware Error]: Deferred error, no action required.",
         "[Hardware Error]: CPU:0 (19:1:1) MC17_STATUS[-|UE|MiscV|AddrV]: 0xbc00",
+        "mce: [Hardware Error]: CPU 3: Machine Check: 0 Bank 7: be00000000010090",
         "Memory failure: 0x1f2e: recovery action for dirty LRU page: Recovered",
         "MCE: Killing python:77 due to hardware memory corruption fault at 7f00",
         "NMI watchdog: Watchdog detected hard LOCKUP on cpu 3"}) {
@@ -110,6 +111,7 @@ TEST(KernelLog, WhatOnlyLooksGraveDoesNotFail) {
   for (const char* line :
        {"NVRM: Xid (PCI:0008:01:00): 145, RLW_CTRL Nonfatal XC0 i0 Link 02",
         "EDAC MC1: 1 CE memory read error on DIMM_B1",
+        "mce: [Hardware Error]: CPU 3: Machine Check: 0 Bank 7: 8c00004000010090",
         "pcieport 0000:00:01.0: PCIe Bus Error: severity=Uncorrected (Non-Fatal), type=Transaction Layer"}) {
     EXPECT_EQ(level_of({line}), "warn") << line;
   }

@@ -1,6 +1,7 @@
 // Sorts the kernel's log by severity and age. Most Xids are a program's own doing, and an old one may have been mended.
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 
 #include "rankwire/smoke/node_verdict.hpp"
 
@@ -47,12 +48,23 @@ Severity of_amdgpu(std::string_view text) {
   return is_reset || mentions(text, {"*error*", " timeout,"}) ? Severity(Level::kWarn) : std::nullopt;
 }
 
+/// "Bank 7: be00000000010090" is all that a host without EDAC says. Bit 61 of that status means uncorrected, and the
+/// low bits are those of a memory controller's error.
+bool is_uncorrected_bank(std::string_view text) {
+  const std::size_t colon = text.find(": ", text.find(" bank "));
+  if (colon == std::string_view::npos) return false;
+  std::uint64_t status = 0;
+  std::from_chars(text.data() + colon + 2, text.data() + text.size(), status, 16);
+  return (status >> 61 & 1) != 0 && (status & 0xEF80) == 0x80;
+}
+
 /// Each of EDAC, the firmware, AMD's decoder of machine checks and the handler of poisoned pages has its own words.
 bool is_uncorrected_memory(std::string_view text) {
   if (mentions(text, {"edac "})) return mentions(text, {" ue "}) && !mentions(text, {" 0 ue "});
   if (mentions(text, {"[hardware error]"})) {
     if (mentions(text, {"event severity: corrected"})) return false;  // Server ECC can mend several bits.
-    return mentions(text, {"multi-bit ecc", "uncorrected error", "uncorrected, ", "deferred error", "|ue|"}) ||
+    return is_uncorrected_bank(text) ||
+           mentions(text, {"multi-bit ecc", "uncorrected error", "uncorrected, ", "deferred error", "|ue|"}) ||
            (mentions(text, {"section_type: memory error"}) && mentions(text, {"severity: recoverable"}));
   }
   return mentions(text, {"uncorrected hardware memory error", "hardware memory corruption"}) ||
