@@ -24,6 +24,7 @@ struct Identity {
   Error trouble = {};    ///< Set by a rank that comes only to tell the others why it cannot take part.
   Admission admission = Admission();
   bool is_anonymous = false;  ///< Only its port tells this job from others.
+  PortRange ports = {};
 };
 
 /// Where clients connect.

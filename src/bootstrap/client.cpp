@@ -91,11 +91,12 @@ class BootstrapClient final : public Bootstrap {
   bool has_lost_host_ = false;
 };
 
-/// Empty if the job needs no tree, or the rank can do without.
-Socket listen_for_children(const Socket& to_server, int size) {
+/// Empty if the job needs no tree, or the rank can do without. It closes with the first vote, before any rank needs a
+/// port for its links.
+Socket listen_for_children(const Socket& to_server, const Identity& identity) {
   const std::string ip = to_server.local_address().host;
-  if (size <= kMaxRanksWithoutTree || ip.empty()) return {};
-  Result<Socket> listener = Socket::listen({ip});
+  if (identity.size <= kMaxRanksWithoutTree || ip.empty()) return {};
+  Result<Socket> listener = Socket::listen_within(ip, identity.ports);
   return listener.ok() ? std::move(*listener) : Socket();
 }
 
@@ -127,7 +128,7 @@ Result<std::unique_ptr<Bootstrap>> Bootstrap::join(const BootstrapAddress& root,
     Result<Socket> socket = connect_to_server(root, deadline);
     if (socket.status().code() == RW_ERROR_SYSTEM) return socket.status();
     if (socket.ok()) {
-      Socket tree_listener = listen_for_children(*socket, identity.size);
+      Socket tree_listener = listen_for_children(*socket, identity);
       const Hello hello{.version = RANKWIRE_VERSION,
                         .job_digest = digest_of(identity.job),
                         .rank = identity.rank,

@@ -1,12 +1,21 @@
 #include "bootstrap/handshake.hpp"
 
+#include <sys/resource.h>
+
 #include "util/random.hpp"
 
 namespace rw::bootstrap {
 namespace {
 
-/// Strangers must not use up our descriptors.
-constexpr std::size_t kMaxStrangers = 256;
+constexpr std::size_t kMinStrangers = 256;
+
+/// Strangers must not use up our descriptors. But a rank's peers all call at once, on every rail, and until they answer
+/// they look the same.
+std::size_t max_strangers() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return std::clamp<std::size_t>(limit.rlim_cur / 4, kMinStrangers, 4 * kMinStrangers);
+}
 
 // These layouts never change, so that different versions can tell each other apart.
 constexpr std::uint64_t kMagic = 0x657269776b6e6172;  // "rankwire"
@@ -72,7 +81,7 @@ Status HandshakeServer::greet_bytes(const std::function<void(const std::string&,
   std::erase_if(strangers_, [](const Stranger& any) { return any.connection.is_closed() || !any.connection.socket(); });
 
   // Accept only so many at once, so that in a burst each has time to answer before newer ones evict it.
-  std::size_t room = kMaxStrangers / 4;
+  std::size_t room = kMinStrangers / 4;
   for (const Socket& listener : listeners_) {
     for (; room > 0; --room) {
       RW_ASSIGN(Socket socket, listener.accept());
@@ -81,7 +90,7 @@ Status HandshakeServer::greet_bytes(const std::function<void(const std::string&,
       if (!challenge.ok()) continue;  // the caller tries again
       Stranger& stranger = strangers_.emplace_back(Stranger{Connection(std::move(socket)), std::move(*challenge)});
       stranger.connection.send(Challenge{.nonce = stranger.challenge});
-      if (strangers_.size() > kMaxStrangers) strangers_.pop_front();
+      if (strangers_.size() > max_strangers()) strangers_.pop_front();
     }
   }
   return {};

@@ -17,6 +17,9 @@ namespace {
 /// Ranks started together on one machine have all connected by then, so such a job never listens on the network.
 constexpr auto kOneHostDelay = std::chrono::seconds(1);
 
+/// A meeting or a rank holds several descriptors for each other rank, so a larger job may outgrow a limit of 1,024.
+constexpr int kMaxRanksOfSmallJob = 16;
+
 /// How long a store has to give a value that it holds already.
 constexpr Duration kStoreAnswers = std::chrono::seconds(1);
 
@@ -48,8 +51,10 @@ struct Posting {
   void fields(auto& archive) { archive(root, secret); }
 };
 
-Identity identity_for(const Launch& launch, const Posting& posting, const Key& key, const Error& trouble) {
-  return {launch.rank, launch.size, posting.root.local_name, trouble, Admission(key.with(posting.secret))};
+Identity identity_for(const Launch& launch, const Posting& posting, const Key& key, const Error& trouble,
+                      const PortRange& ports) {
+  return {launch.rank, launch.size, posting.root.local_name, trouble, Admission(key.with(posting.secret)),
+          false,       ports};
 }
 
 std::optional<std::string> read_store(const rw_store& store, const std::string& key, Duration timeout) {
@@ -61,18 +66,18 @@ std::optional<std::string> read_store(const rw_store& store, const std::string& 
 }
 
 Result<std::unique_ptr<Bootstrap>> meet_through_store(const Launch& launch, const rw_store& store, const Key& key,
-                                                      Duration timeout, const Error& trouble) {
+                                                      Duration timeout, const Error& trouble, const PortRange& ports) {
   if (store.set == nullptr || store.get == nullptr) return invalid_argument("rw_options.store needs both set and get");
   const std::string name = "rankwire/meeting/" + (launch.job_id_is_given ? launch.job_id : "");
   if (launch.rank == 0) {
     const std::string host = is_on_one_machine(launch) ? "" : name_for_other_hosts(launch);
-    RW_ASSIGN(PrivateListeners place, open_private_listeners(host, network_delay(launch)));
+    RW_ASSIGN(PrivateListeners place, open_private_listeners(host, network_delay(launch), ports));
     const Posting posting{place.root, random_name()};
     const std::string value = encode(posting);
     if (store.set(store.context, name.c_str(), value.data(), value.size()) != 0) {
       return make_error(RW_ERROR_SYSTEM, "the store could not set the key {}", name);
     }
-    return Bootstrap::serve(std::move(place.listeners), identity_for(launch, posting, key, trouble), timeout);
+    return Bootstrap::serve(std::move(place.listeners), identity_for(launch, posting, key, trouble, ports), timeout);
   }
 
   const Deadline deadline = Deadline::after(timeout);
@@ -87,7 +92,7 @@ Result<std::unique_ptr<Bootstrap>> meet_through_store(const Launch& launch, cons
     const auto posting = decode<Posting>(*value);
     if (!posting) return invalid_argument("the store's key {} holds something that this Rankwire did not write", name);
     bool is_outdated = false;
-    auto bootstrap = Bootstrap::join(posting->root, identity_for(launch, *posting, key, trouble), left, {}, [&] {
+    auto bootstrap = Bootstrap::join(posting->root, identity_for(launch, *posting, key, trouble, ports), left, {}, [&] {
       const std::optional<std::string> latest = read_store(store, name, std::min(timeout, kStoreAnswers));
       is_outdated = latest && latest != value && !deadline.passed();
       if (is_outdated) value = latest;
@@ -110,7 +115,7 @@ Result<std::unique_ptr<Bootstrap>> join_or_serve(const Launch& launch, const Ide
                                                  bool one_machine, Duration timeout) {
   if (!one_machine) {
     root.host = launch.master_host;
-    root.port = launch.master_port + (!launch.master_port_taken ? 0 : launch.master_port < 65535 ? 1 : -1);
+    root.port = meeting_port(launch);
   }
   if (!one_machine && launch.rank != launch.server_rank && !names_this_machine(launch.master_host)) {
     return Bootstrap::join(root, identity, timeout);
@@ -128,7 +133,7 @@ Result<std::unique_ptr<Bootstrap>> join_or_serve(const Launch& launch, const Ide
 }
 
 Result<std::unique_ptr<Bootstrap>> meet_at_master(const Launch& launch, const Key& key, Duration timeout,
-                                                  const Error& trouble) {
+                                                  const Error& trouble, const PortRange& ports) {
   const bool has_master = !launch.master_host.empty() && launch.master_port != 0;
   const bool one_machine =
       is_on_one_machine(launch) || (!launch.local_size && !launch.has_several_hosts && launch.master_host.empty());
@@ -143,14 +148,21 @@ Result<std::unique_ptr<Bootstrap>> meet_at_master(const Launch& launch, const Ke
                           fmt::format("{}/{}", launch.job_id, launch.master_port),
                           trouble,
                           Admission::for_launch(launch, key, !one_machine),
-                          launch.job_id.empty()};
+                          launch.job_id.empty(),
+                          ports};
   const std::string job_part = fmt::format("@rankwire/{:016x}/", digest_of(identity.job));
   const std::string name = fmt::format("{}{}/{:016x}", job_part, ::geteuid(), digest_of(encode(launch.allocations)));
   const bool had_lookalike = has_lookalike(job_part, name);
   auto bootstrap = join_or_serve(launch, identity, {name, {}}, one_machine, timeout);
-  if (bootstrap.status().code() != RW_ERROR_TIMEOUT || !(had_lookalike || has_lookalike(job_part, name)))
-    return bootstrap;
+  if (bootstrap.status().code() != RW_ERROR_TIMEOUT) return bootstrap;
   Error error = bootstrap.status().error();
+  if (is_loopback(launch.master_host) && launch.local_size != launch.size) {
+    error.message += fmt::format(
+        ". MASTER_ADDR or RANKWIRE_MASTER is {} here, which lets in no other host; if the job has several, give "
+        "every rank an address that all can reach",
+        launch.master_host);
+  }
+  if (!had_lookalike && !has_lookalike(job_part, name)) return error;
   error.message += fmt::format(
       ". Ranks of another user or batch job have waited at this address too. A host's ranks must run as one user, and "
       "have one SLURM_JOB_ID or one RANKWIRE_JOB_ID; across hosts, {}",
@@ -174,12 +186,15 @@ void renumber(Launch& launch, const rw_options& options) {
 
 }  // namespace
 
-Result<PrivateListeners> open_private_listeners(const std::string& host, Duration network_delay) {
+Result<PrivateListeners> open_private_listeners(const std::string& host, Duration network_delay,
+                                                const PortRange& ports) {
   PrivateListeners place{{}, {"@rankwire/" + random_name(), host}};
   RW_ASSIGN(place.listeners.local, Socket::listen({place.root.local_name}));
   if (host.empty()) return place;
 
-  RW_ASSIGN(Socket bound, Socket::bind({is_loopback(host) ? host : "", 0}));
+  const std::string ip = is_loopback(host) ? host : "";
+  // A port that was asked for by its number is held only by listening.
+  RW_ASSIGN(Socket bound, ports.first == 0 ? Socket::bind({ip}) : Socket::listen_within(ip, ports));
   place.root.port = bound.local_address().port;
   place.listeners.network_delay = network_delay;
   place.listeners.open_to_network = [socket = std::make_shared<Socket>(std::move(bound))]() -> Result<Socket> {
@@ -187,6 +202,10 @@ Result<PrivateListeners> open_private_listeners(const std::string& host, Duratio
     return std::move(*socket);
   };
   return place;
+}
+
+int meeting_port(const Launch& launch) {
+  return launch.master_port + (!launch.master_port_taken ? 0 : launch.master_port < 65535 ? 1 : -1);
 }
 
 std::string host_name() {
@@ -227,10 +246,11 @@ Result<Launch> describe_job(const rw_options& options, const Settings& settings,
 }
 
 Result<std::unique_ptr<Bootstrap>> rendezvous(const Launch& launch, const rw_store& store, const Key& key,
-                                              Duration timeout, const Error& trouble) {
+                                              Duration timeout, const Error& trouble, const PortRange& ports) {
   if (launch.size == 1) return Bootstrap::serve({}, {}, timeout);
-  return has_store(store) ? meet_through_store(launch, store, key, timeout, trouble)
-                          : meet_at_master(launch, key, timeout, trouble);
+  if (launch.size > kMaxRanksOfSmallJob) allow_all_descriptors();
+  return has_store(store) ? meet_through_store(launch, store, key, timeout, trouble, ports)
+                          : meet_at_master(launch, key, timeout, trouble, ports);
 }
 
 }  // namespace rw::bootstrap

@@ -13,7 +13,10 @@ Result<Launch> describe_job(const rw_options& options, const Settings& settings,
 /// Finds the other ranks through `store` if it has callbacks, and otherwise at the job's bootstrap address. See
 /// Identity for `trouble`.
 Result<std::unique_ptr<Bootstrap>> rendezvous(const Launch& launch, const rw_store& store, const Key& key,
-                                              Duration timeout, const Error& trouble = {});
+                                              Duration timeout, const Error& trouble = {}, const PortRange& ports = {});
+
+/// The TCP port at which ranks meet if they have no store.
+int meeting_port(const Launch& launch);
 
 /// Listeners at a fresh address, which only the ranks that are told of it know.
 struct PrivateListeners {
@@ -22,7 +25,8 @@ struct PrivateListeners {
 };
 
 /// `host` is how other machines reach this one; empty if none takes part.
-Result<PrivateListeners> open_private_listeners(const std::string& host, Duration network_delay);
+Result<PrivateListeners> open_private_listeners(const std::string& host, Duration network_delay,
+                                                const PortRange& ports);
 
 std::string host_name();
 

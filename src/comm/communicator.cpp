@@ -47,9 +47,13 @@ void tell_the_others(const rw_options& options, const Environment& environment, 
   const Result<bootstrap::Launch> launch =
       settings.ok() ? bootstrap::describe_job(options, *settings, environment) : settings.status();
   const Result<bootstrap::Key> key = launch.ok() ? bootstrap::Key::read(settings->secret_file) : launch.status();
+  const Result<Settings> with_ports = read_settings(nullptr, [&](const char* name) {
+    return name == std::string_view("RANKWIRE_PORTS") ? environment(name) : std::nullopt;
+  });
+  const PortRange ports = with_ports.ok() ? with_ports->ports : PortRange();
   if (key.ok())
-    static_cast<void>(
-        bootstrap::rendezvous(*launch, options.store, *key, kMaxVisit, init::cannot_start(launch->rank, trouble)));
+    static_cast<void>(bootstrap::rendezvous(*launch, options.store, *key, kMaxVisit,
+                                            init::cannot_start(launch->rank, trouble), ports));
 }
 
 Status check_fits_in_memory(std::size_t bytes) {
@@ -64,15 +68,17 @@ Status check_fits_in_memory(std::size_t bytes) {
 Result<std::unique_ptr<Communicator>> Communicator::create(const rw_options* options, const Environment& environment,
                                                            int server_rank) {
   RW_ASSIGN(const rw_options given, current_options(options));
-  const Result<Settings> settings = read_settings(&given, environment);
+  Result<Settings> settings = read_settings(&given, environment);
   if (!settings.ok()) {
     tell_the_others(given, environment, settings.status().error());
     return settings.status();
   }
   RW_ASSIGN(bootstrap::Launch launch, bootstrap::describe_job(given, *settings, environment));
   launch.server_rank = server_rank;
+  settings->ports.meeting = bootstrap::meeting_port(launch);
   RW_ASSIGN(const bootstrap::Key key, bootstrap::Key::read(settings->secret_file));
-  RW_ASSIGN(const auto bootstrap, bootstrap::rendezvous(launch, given.store, key, settings->timeout));
+  RW_ASSIGN(const auto bootstrap,
+            bootstrap::rendezvous(launch, given.store, key, settings->timeout, {}, settings->ports));
   RW_ASSIGN(init::CommSetup comm_setup,
             init::connect_job(*bootstrap, launch.rank, launch.size, *settings, bootstrap->key()));
   return establish(std::move(comm_setup));

@@ -1,6 +1,7 @@
 #include "plan/cabling.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <numeric>
 #include <unordered_map>
@@ -25,14 +26,45 @@ void keep_fastest_set(std::vector<Rail>& rails) {
   std::erase_if(rails, [&](const Rail& rail) { return rail.speed_mbps() < best.second; });
 }
 
+Counterparts counterparts_among(const PlanInputs& inputs, const std::vector<int>& host_of, int hosts) {
+  std::vector<const Counterparts::Ports*> ports(hosts);
+  for (std::size_t i = 0; i < host_of.size(); ++i) ports[host_of[i]] = &inputs.host_infos[i].machine.network.rdma_ports;
+  return Counterparts(ports);
+}
+
+/// Rails often cannot reach each other, so a port that one host lacks must not shift the later ones. Position serves
+/// where the hosts name their ports differently, and on a cable.
+void pair_up(std::vector<const Port*> near, std::vector<const Port*> far, const Subnet& subnet,
+             std::vector<Rail>& rails) {
+  if (near.empty()) return;
+  const auto is_usual = [&](const Port* port) { return subnet.usual_roles.contains(port->role); };
+  const bool goes_by_position =
+      std::ranges::equal(near, far, {}, &Port::role, &Port::role) ||
+      (subnet.kind == Subnet::Kind::kCable && !near.front()->is_infiniband()) ||
+      (near.size() == far.size() && !(std::ranges::all_of(near, is_usual) && std::ranges::all_of(far, is_usual)));
+  const std::size_t before = rails.size();
+  std::erase_if(near, [&](const Port* port) {
+    const auto other = goes_by_position ? far.end() : std::ranges::find(far, port->role, &Port::role);
+    if (other == far.end()) return false;
+    rails.push_back({port, *other, &subnet});
+    far.erase(other);
+    return true;
+  });
+  const bool has_counterparts = rails.size() > before;
+  for (std::size_t k = 0; k < std::min(near.size(), far.size()); ++k) {
+    if (!has_counterparts || !is_usual(near[k]) || !is_usual(far[k])) rails.push_back({near[k], far[k], &subnet});
+  }
+}
+
 }  // namespace
 
 Cabling::Cabling(Transport transport, const PlanInputs& inputs, std::vector<int> host_of)
     : transport_(transport),
       host_of_(std::move(host_of)),
       hosts_(*std::max_element(host_of_.begin(), host_of_.end()) + 1),
+      counterparts_(counterparts_among(inputs, host_of_, hosts_)),
       attachments_(host_of_.size()) {
-  for (const HostInfo& host_info : inputs.host_infos) ports_.push_back(ports_of(host_info, transport));
+  for (const HostInfo& host_info : inputs.host_infos) ports_.push_back(ports_of(host_info, transport, counterparts_));
   for (const FailedLink& failed_link : inputs.failed_links) {
     if (failed_link.transport != transport) continue;
     const End from = {host_of_[inputs.ranks[failed_link.from].host_info], failed_link.from_port};
@@ -42,20 +74,26 @@ Cabling::Cabling(Transport transport, const PlanInputs& inputs, std::vector<int>
   if (inputs.ranks.size() > kMaxMeshRanks) find_silent_ports();
   drop_repeated_addresses();
   find_subnets();
+  find_usual_roles();
 
   find_islands(true);
   const bool cables_suffice = joins_all();
   if (cables_suffice) find_management_network();
-  find_islands(false);
-  // On a ring the gateways are the other hosts, and our own relays serve better than routing through them.
-  if (transport == Transport::kVerbs ? !cables_suffice : !joins_all()) {
-    add_routed_subnets(inputs);
+  if (transport == Transport::kTcp) {
     find_islands(false);
+    if (joins_all()) return;
+    add_routed_subnets(inputs, false);
+  } else {
+    // On a ring the gateways are the other hosts, and our own relays serve better than routing through them.
+    if (!cables_suffice || routers_beat_cables()) add_routed_subnets(inputs, cables_suffice);
+    attach_lost_ports(inputs);
   }
+  find_usual_roles();
+  find_islands(false);
 }
 
 /// A large job tries only a few of a port's rails in each pass. So a port that has failed with several hosts, each of
-/// which has failed less often, is not tried with the rest.
+/// which has failed less often, is not tried with the rest. Nor is any port of a name that has failed on most hosts.
 void Cabling::find_silent_ports() {
   constexpr int kEnough = 3;
   std::map<End, int> failures;
@@ -63,6 +101,14 @@ void Cabling::find_silent_ports() {
   std::map<End, int> own_failures;
   for (const auto& [near, far] : failed_rails_) {
     if (failures[near] > failures[far] && ++own_failures[near] == kEnough) silent_.insert(near);
+  }
+  std::map<std::string, std::set<int>> failing_hosts;
+  for (const auto& [near, far] : failed_rails_) {
+    if (silent_.contains(near) || !silent_.contains(far)) failing_hosts[near.second].insert(near.first);
+  }
+  for (const auto& [name, hosts] : failing_hosts) {
+    if (std::ssize(hosts) <= std::max(hosts_ / 2, kEnough + 1)) continue;
+    for (int host = 0; host < hosts_; ++host) silent_.emplace(host, name);
   }
 }
 
@@ -152,9 +198,34 @@ void Cabling::find_management_network() {
   }
 }
 
+/// Whether a port is on a subnet that another host has too, routers aside.
+bool Cabling::is_shared(int host_info, int port) const {
+  return std::ranges::any_of(attachments_[host_info], [&](const Attachment& attachment) {
+    const Subnet::Kind kind = subnets_[attachment.subnet].kind;
+    return (kind == Subnet::Kind::kCable || kind == Subnet::Kind::kSwitch) &&
+           std::ranges::any_of(attachment.ports, [&](int other) {
+             return is_same_device(&ports_[host_info][other], &ports_[host_info][port]);
+           });
+  });
+}
+
+/// Between two hosts a storage network looks like a cable.
+bool Cabling::routers_beat_cables() const {
+  const std::uint64_t cable_mbps = slowest_cable_mbps();
+  for (int host_info = 0; host_info < std::ssize(ports_); ++host_info) {
+    std::uint64_t mbps = 0;
+    for (int index = 0; index < std::ssize(ports_[host_info]); ++index) {
+      const Port& port = ports_[host_info][index];
+      if (port.is_up && port.has_gateway && !is_shared(host_info, index)) mbps += port.speed_mbps;
+    }
+    if (mbps == 0 || mbps < cable_mbps) return false;
+  }
+  return true;
+}
+
 /// Ports that may reach other subnets through routers count as being on one more. For verbs those are the ports with a
 /// gateway; for TCP the named ones, or else the one that is known to have reached the bootstrap.
-void Cabling::add_routed_subnets(const PlanInputs& inputs) {
+void Cabling::add_routed_subnets(const PlanInputs& inputs, bool spares_cables) {
   const int ipv4 = static_cast<int>(subnets_.size());
   subnets_.push_back({"routed IPv4", Subnet::Kind::kRouted});
   subnets_.push_back({"routed IPv6", Subnet::Kind::kRouted});
@@ -166,12 +237,101 @@ void Cabling::add_routed_subnets(const PlanInputs& inputs) {
       if (Port met = bootstrap_port(inputs.host_infos[host_info]);
           filter.wanted().empty() && filter.allows(met.device)) {
         first = static_cast<int>(ports.size());
-        met.has_gateway = true;
         ports.push_back(std::move(met));
       }
     }
     for (int index = first; index < std::ssize(ports); ++index) {
-      if (ports[index].has_gateway) attach(host_info, ipv4 + (ports[index].is_ipv6() ? 1 : 0), index);
+      const Port& port = ports[index];
+      // A tunnel's routes have no gateway, and its address is often alone in its subnet.
+      const bool is_routed =
+          transport_ == Transport::kTcp
+              ? port.has_gateway || port.holds_bootstrap || port.prefix_length == (port.is_ipv6() ? 128 : 32)
+              : port.has_gateway && port.is_up && !(spares_cables && is_shared(host_info, index));
+      if (is_routed) attach(host_info, ipv4 + (port.is_ipv6() ? 1 : 0), index);
+    }
+  }
+}
+
+/// An RDMA port that is down may have lost its route, its address or its LID, and then looks like one that never had a
+/// cable. It belongs where its counterparts are up: on most of the other hosts or, if the settings name it, on any.
+void Cabling::attach_lost_ports(const PlanInputs& inputs) {
+  struct Role {
+    Port example;
+    std::set<int> hosts = {};
+  };
+  const bool has_switch = std::ranges::any_of(
+      subnets_, [](const Subnet& any) { return any.kind == Subnet::Kind::kSwitch && !any.holds_bootstrap; });
+  for (int number = 0; number < std::ssize(subnets_); ++number) {
+    Subnet& subnet = subnets_[number];
+    std::map<std::string, Role> roles;
+    for (const int host_info : subnet.host_infos) {
+      for (const Port* port : ports_on(host_info, subnet)) {
+        if (port->is_up) roles.try_emplace(port->role, Role{*port}).first->second.hosts.insert(host_of_[host_info]);
+      }
+    }
+    if (roles.empty() || !subnet.carries_data) continue;
+    // The ends of a line of cables have ports to spare. Beside a switch, a subnet of two is more likely another.
+    const Port& example = roles.begin()->second.example;
+    const bool is_fabric = subnet.kind >= Subnet::Kind::kSwitch || example.is_infiniband() ||
+                           (subnet.kind == Subnet::Kind::kCable && has_switch && !example.has_room_for_two_only());
+    for (int host_info = 0; is_fabric && host_info < std::ssize(ports_); ++host_info) {
+      const HostInfo& facts = inputs.host_infos[host_info];
+      const std::vector<NameFilter::Entry> wanted = NameFilter(facts.adapters.text).wanted();
+      std::vector<const Role*> expected;
+      for (const auto& [name, role] : roles) {
+        const std::ptrdiff_t others = std::ssize(role.hosts) - (role.hosts.contains(host_of_[host_info]) ? 1 : 0);
+        const bool is_named = std::ranges::count(wanted, role.example.device, &NameFilter::Entry::name) > 0;
+        if (2 * others > hosts_ - 1 || (is_named && others > 0)) expected.push_back(&role);
+      }
+      // A host that has as many as the others has merely cabled different ones. Two hosts make no majority, so there
+      // each is taken to have lost some if together they make up 4, 8 or 16 rails.
+      const std::size_t up = std::ranges::count(ports_on(host_info, subnet), true, &Port::is_up);
+      const bool are_both_short = hosts_ == 2 && std::has_single_bit(roles.size()) && 2 * up > roles.size();
+      if (up >= expected.size() && !are_both_short) continue;
+      const std::vector<topology::net::RdmaPort> allowed = allowed_rdma_ports(facts, counterparts_);
+      for (const Role* role : expected) {
+        const auto rdma = std::ranges::find(allowed, role->example.role,
+                                            [&](const auto& port) { return counterparts_.role_of(port); });
+        Port lost = {Transport::kVerbs, role->example.device, role->example.number};
+        lost.is_absent = rdma == allowed.end();
+        if (lost.is_absent ? std::ranges::count(wanted, lost.device, &NameFilter::Entry::name) == 0 : rdma->active())
+          continue;
+        if (!lost.is_absent) {
+          lost.device = rdma->device;
+          lost.interface = rdma->interface;
+        }
+        lost.is_up = false;
+        lost.role = role->example.role;
+        // An absent port's name may have passed to another, and must not be taken for it.
+        if (lost.is_absent && std::ranges::count(allowed, lost.device, &topology::net::RdmaPort::device) > 0)
+          lost.device = lost.role.substr(0, lost.role.rfind('/'));
+        std::vector<Port>& ports = ports_[host_info];
+        const auto index = static_cast<int>(std::ranges::find(ports, lost.role, &Port::role) - ports.begin());
+        if (index == std::ssize(ports)) {
+          ports.push_back(std::move(lost));
+        } else if (is_shared(host_info, index)) {
+          continue;
+        }
+        attach(host_info, number, index);
+        if (subnet.kind != Subnet::Kind::kRouted && (subnet.kind != Subnet::Kind::kCable || hosts_ > 2))
+          subnet.kind = Subnet::Kind::kSwitch;
+        // Where hosts pair by position, it takes its counterparts' place.
+        std::vector<int>& own = std::ranges::find(attachments_[host_info], number, &Attachment::subnet)->ports;
+        std::ranges::stable_sort(own, [&](int a, int b) { return comes_before(ports[a], ports[b]); });
+      }
+    }
+  }
+}
+
+void Cabling::find_usual_roles() {
+  for (Subnet& subnet : subnets_) {
+    std::map<std::string_view, std::size_t> holders;
+    for (const int host_info : subnet.host_infos) {
+      for (const Port* port : ports_on(host_info, subnet)) ++holders[port->role];
+    }
+    subnet.usual_roles.clear();
+    for (const auto& [role, count] : holders) {
+      if (2 * count > subnet.host_infos.size()) subnet.usual_roles.emplace(role);
     }
   }
 }
@@ -207,7 +367,7 @@ std::vector<Rail> Cabling::all_rails(int a, int b) const {
       std::erase_if(near, [&](const Port* port) { return is_same_device(port, rail.near); });
       std::erase_if(far, [&](const Port* port) { return is_same_device(port, rail.far); });
     }
-    for (std::size_t k = 0; k < std::min(near.size(), far.size()); ++k) rails.push_back({near[k], far[k], &subnet});
+    pair_up(std::move(near), std::move(far), subnet, rails);
   }
   return rails;
 }
@@ -332,16 +492,19 @@ std::vector<std::vector<int>> Cabling::ways(int a, int b) const {
 }
 
 bool Cabling::needs_relays() const {
-  // Two host records whose first ports on a common subnet work need no closer look, and on a switch that is nearly all.
+  // Two host records whose ports on a common subnet all work need no closer look, and on a switch that is nearly all.
   std::set<int> failed_hosts;
   for (const auto& [near, far] : failed_rails_) failed_hosts.insert(near.first);
+  for (const auto& [host, port] : silent_) failed_hosts.insert(host);
   std::map<int, std::map<std::vector<int>, std::vector<int>>>
       islands;  // Their host records, by the subnets that are sure.
   for (int host_info = 0; host_info < std::ssize(ports_); ++host_info) {
     std::vector<int> sure;
     for (const Attachment& attachment : attachments_[host_info]) {
       const Subnet& subnet = subnets_[attachment.subnet];
-      const bool is_sound = subnet.carries_data && ports_[host_info][attachment.ports.front()].is_up;
+      const bool is_sound = subnet.carries_data && std::ranges::all_of(attachment.ports, [&](int port) {
+                              return ports_[host_info][port].is_up;
+                            });
       if (is_sound && subnet.host_infos.size() > 2 && !failed_hosts.contains(host_of_[host_info]))
         sure.push_back(attachment.subnet);
     }

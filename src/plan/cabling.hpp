@@ -1,8 +1,8 @@
 // How a job's host records are joined for one transport, worked out from their addresses alone.
 //
 // Ports on one subnet reach each other. A subnet of two hosts is a *cable*, and one of more is a *switch*. A *rail* is
-// a pair of ports: our k-th on a subnet with the peer's k-th. Nothing is tabulated for pairs of host records, so a
-// switch of a thousand hosts costs no more than its ports.
+// a pair of ports: counterparts on a subnet, or else our k-th with the peer's k-th. Nothing is tabulated for pairs of
+// host records, so a switch of a thousand hosts costs no more than its ports.
 #pragma once
 
 #include <set>
@@ -21,6 +21,7 @@ struct Subnet {
   bool holds_bootstrap = false;
   bool carries_data = true;
   std::vector<int> host_infos = {};
+  std::set<std::string> usual_roles = {};  ///< Those that most of its hosts have on it.
 };
 
 /// It points into its Cabling.
@@ -71,6 +72,7 @@ class Cabling {
   /// Whether some host records that it joins share no rail.
   bool needs_relays() const;
 
+  const Counterparts& counterparts() const { return counterparts_; }
   const std::vector<Subnet>& subnets() const { return subnets_; }
   const std::vector<Port>& ports(int host_info) const { return ports_[host_info]; }
   std::vector<const Port*> ports_on(int host_info, const Subnet& subnet) const;
@@ -88,7 +90,11 @@ class Cabling {
   void find_subnets();
   void find_management_network();
   std::uint64_t slowest_cable_mbps() const;
-  void add_routed_subnets(const PlanInputs& inputs);
+  bool routers_beat_cables() const;
+  void add_routed_subnets(const PlanInputs& inputs, bool spares_cables);
+  void attach_lost_ports(const PlanInputs& inputs);
+  void find_usual_roles();
+  bool is_shared(int host_info, int port) const;
   void attach(int host_info, int subnet, int port);
 
   void find_islands(bool cables_only);
@@ -105,6 +111,7 @@ class Cabling {
   Transport transport_;
   std::vector<int> host_of_;
   int hosts_;
+  Counterparts counterparts_;
   std::vector<std::vector<Port>> ports_;  ///< By host record, as are the next two.
   std::vector<std::vector<Attachment>> attachments_;
   std::vector<int> island_;  ///< Its lowest host record.

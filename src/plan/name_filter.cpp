@@ -14,15 +14,16 @@ NameFilter::NameFilter(std::string_view text) {
   excludes_ = take('^');
   is_exact_ = take('=');
   for (const std::string_view item : split(text, ',')) {
-    const std::size_t colon = std::min(item.find(':'), item.size());
-    const std::string_view rest = item.substr(std::min(colon + 1, item.size()));  // NCCL allows more after the port
-    entries_.push_back({std::string(item), std::string(item.substr(0, colon)),
-                        parse_number<int>(rest.substr(0, rest.find(':'))).value_or(0)});
+    const std::string_view bare = item.substr(item.starts_with('=') ? 1 : 0);
+    const std::size_t colon = std::min(bare.find(':'), bare.size());
+    const std::string_view rest = bare.substr(std::min(colon + 1, bare.size()));  // NCCL allows more after the port
+    entries_.push_back({std::string(item), std::string(bare.substr(0, colon)),
+                        parse_number<int>(rest.substr(0, rest.find(':'))).value_or(0), is_exact_ || bare != item});
   }
 }
 
 bool NameFilter::matches(const Entry& entry, std::string_view name, int port) const {
-  return (is_exact_ ? name == entry.name : name.starts_with(entry.name)) &&
+  return (entry.is_exact ? name == entry.name : name.starts_with(entry.name)) &&
          (entry.port == 0 || port == 0 || entry.port == port);
 }
 

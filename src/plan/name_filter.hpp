@@ -7,13 +7,15 @@
 namespace rw::plan {
 
 /// A list in the grammar of NCCL_IB_HCA and NCCL_SOCKET_IFNAME: `[^][=]name[:port],...`. A leading `^` excludes the
-/// names, and with `=` they are whole names and not prefixes. An empty list allows everything.
+/// names, and with `=` they are whole names and not prefixes. An empty list allows everything. Unlike NCCL, and
+/// like Primus, this also takes `=` before a later name.
 class NameFilter {
  public:
   struct Entry {
     std::string text;  ///< As it was written.
     std::string name;
     int port = 0;  ///< 0 for any.
+    bool is_exact = false;
   };
 
   explicit NameFilter(std::string_view text);

@@ -149,7 +149,7 @@ Route Plan::route_between_hosts(int a, int b) const {
   const Cabling& net = cabling(route.transport);
   // Between two hosts every subnet looks like a cable.
   const auto is_surely_a_cable = [&](const Rail& rail) {
-    return rail.subnet->kind == Subnet::Kind::kCable && rail.near->lid == 0 &&
+    return rail.subnet->kind == Subnet::Kind::kCable && !rail.near->is_infiniband() &&
            (hosts_ > 2 || rail.near->has_room_for_two_only());
   };
   for (const std::vector<int>& way : net.ways(inputs_.ranks[a].host_info, inputs_.ranks[b].host_info)) {
@@ -201,7 +201,7 @@ std::vector<Hop> Plan::direct_hops(int a, int b) const {
   std::vector<Hop> hops;
   for (const Rail& rail : net.all_rails(from, to)) {
     const auto is_alike = [&](const Rail& other) {
-      return other.near == rail.near || (!rail.near->driver.empty() && other.near->driver == rail.near->driver);
+      return other.near == rail.near || std::max(rail.near->speed_mbps, rail.far->speed_mbps) >= other.speed_mbps();
     };
     if (rail.subnet->carries_data && net.works(from, to, rail) && std::any_of(used.begin(), used.end(), is_alike))
       hops.push_back(hop(a, b, *rail.near, *rail.far));
@@ -305,19 +305,28 @@ void Plan::find_dead_links() {
     if (transport == Transport::kVerbs ? inputs_.transport == Transport::kTcp : !uses(transport)) continue;
     const Cabling& net = cabling(transport);
     for (const Subnet& subnet : net.subnets()) {
+      const auto add_dead_port = [&](int host_info, const Port& port) {
+        add_dead_link({{first_rank_of(host_info), first_rank_of(host_info), port},
+                       port.is_absent ? "its adapter is absent" : "it has no carrier"});
+      };
       const int a = subnet.host_infos.empty() ? 0 : subnet.host_infos.front();
-      if (subnet.kind == Subnet::Kind::kCable) {
+      if (subnet.kind == Subnet::Kind::kCable && !net.ports_on(a, subnet).front()->is_infiniband()) {
         const int b = *std::find_if(subnet.host_infos.begin(), subnet.host_infos.end(),
                                     [&](int other) { return host_of_[other] != host_of_[a]; });
         for (const Rail& rail : net.all_rails(a, b)) {
-          if (!rail.is_up())
+          if (rail.is_up() || rail.subnet != &subnet) continue;
+          // Between two hosts a switch looks like a cable, but a cable's ends lose their carrier together.
+          if (hosts_ == 2 && rail.near->is_up != rail.far->is_up && !rail.near->has_room_for_two_only()) {
+            add_dead_port(rail.near->is_up ? b : a, rail.near->is_up ? *rail.far : *rail.near);
+          } else {
             add_dead_link({{first_rank_of(a), first_rank_of(b), *rail.near, *rail.far}, "it has no carrier"});
+          }
         }
-      } else if (subnet.kind == Subnet::Kind::kSwitch && subnet.carries_data) {
+      } else if (subnet.kind != Subnet::Kind::kUnshared && subnet.carries_data &&
+                 (subnet.kind != Subnet::Kind::kRouted || transport == Transport::kVerbs)) {
         for (const int host_info : subnet.host_infos) {
           for (const Port* port : net.ports_on(host_info, subnet)) {
-            if (!port->is_up)
-              add_dead_link({{first_rank_of(host_info), first_rank_of(host_info), *port}, "it has no carrier"});
+            if (!port->is_up) add_dead_port(host_info, *port);
           }
         }
       }

@@ -67,7 +67,7 @@ class Plan {
   Route route(int a, int b) const;
   Transport transport(int a, int b) const;
 
-  /// A hop for each working rail between two ranks' hosts that carries data, or would if it were as fast as its like.
+  /// A hop for each working rail between two ranks' hosts that carries data, or would if its ends were equally fast.
   std::vector<Hop> direct_hops(int a, int b) const;
 
   /// Where `a` calls `b`, on another host, for control traffic.
@@ -141,6 +141,9 @@ inline bool needs_full_nvlink(std::size_t gpus) { return gpus > 2; }
 
 /// The plan's routes may be asked for only if this finds nothing.
 Status find_refusal(const Plan& plan);
+
+/// What to look for, if a link failed between the very addresses at which its hosts met. Otherwise empty.
+std::string likely_obstacle(const DeadLink& link);
 
 /// Why two host records are not joined by RDMA.
 std::string why_no_verbs(const Plan& plan, int a, int b);

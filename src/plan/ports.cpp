@@ -41,14 +41,38 @@ Port tcp_port(const HostInfo& host_info, const topology::net::NetworkInterface& 
           .mtu = interface.mtu.value_or(0),
           .is_up = interface.is_up(),
           .has_gateway = interface.has_gateway,
-          .holds_bootstrap = std::any_of(interface.addresses.begin(), interface.addresses.end(), is_bootstrap)};
+          .holds_bootstrap = std::any_of(interface.addresses.begin(), interface.addresses.end(), is_bootstrap),
+          .role = interface.name};
 }
 
-void add_verbs_ports(const HostInfo& host_info, const topology::net::RdmaPort& rdma, std::vector<Port>& ports) {
+/// Shorter names first, so that mlx5_2 comes before mlx5_10.
+auto order_of(const Port& port) { return std::tuple(port.device.size(), std::string_view(port.device), port.number); }
+
+void note_twins(const HostInfo& host_info, std::vector<Port>& ports) {
+  const NameFilter filter(host_info.interfaces.text);
+  std::multimap<std::string, std::string> interfaces_on;
+  for (const topology::net::NetworkInterface& interface : host_info.machine.network.interfaces) {
+    for (const topology::net::InterfaceAddress& address : interface.addresses) {
+      if (is_usable(interface, address))
+        interfaces_on.emplace(subnet_of(address.ip, address.prefix_length), interface.name);
+    }
+  }
+  for (Port& port : ports) {
+    for (auto [other, end] = interfaces_on.equal_range(port.subnet); other != end; ++other) {
+      if (other->second == port.interface) continue;
+      port.has_twin = true;
+      port.twin_is_barred |= port.transport == Transport::kTcp && !filter.allows(other->second);
+    }
+  }
+}
+
+void add_verbs_ports(const HostInfo& host_info, const topology::net::RdmaPort& rdma, const std::string& role,
+                     std::vector<Port>& ports) {
   const auto add = [&](Port port) {
     port.transport = Transport::kVerbs;
     port.device = rdma.device;
     port.number = rdma.port;
+    port.role = role;
     port.speed_mbps = static_cast<std::uint64_t>(rdma.rate_gbps.value_or(0) * 1000);
     port.mtu = rdma.mtu;
     port.is_up = rdma.active();
@@ -58,7 +82,7 @@ void add_verbs_ports(const HostInfo& host_info, const topology::net::RdmaPort& r
     ports.push_back(std::move(port));
   };
   if (rdma.is_infiniband()) {
-    if (rdma.lid == 0 || rdma.gids.empty()) return;
+    if (!rdma.active() || rdma.lid == 0 || rdma.gids.empty()) return;
     const std::string& gid = rdma.gids.front().address;
     return add({.address = gid, .lid = rdma.lid, .subnet = "InfiniBand " + subnet_of(gid, 64)});
   }
@@ -76,6 +100,8 @@ void add_verbs_ports(const HostInfo& host_info, const topology::net::RdmaPort& r
 
 }  // namespace
 
+bool comes_before(const Port& a, const Port& b) { return order_of(a) < order_of(b); }
+
 std::string Port::name() const { return number > 1 ? fmt::format("{}:{}", device, number) : device; }
 
 std::string Port::address_text() const {
@@ -83,12 +109,21 @@ std::string Port::address_text() const {
   return prefix_length != 0 ? fmt::format("{}/{}", address, prefix_length) : address;
 }
 
-std::vector<Port> ports_of(const HostInfo& host_info, Transport transport) {
+std::vector<topology::net::RdmaPort> allowed_rdma_ports(const HostInfo& host_info, const Counterparts& counterparts) {
+  const NameFilter filter(host_info.adapters.text);
+  std::vector<topology::net::RdmaPort> ports = host_info.machine.network.rdma_ports;
+  std::erase_if(ports, [&](const topology::net::RdmaPort& port) {
+    return host_info.adapters.allows_none || !filter.allows(port.device, port.port) || port.is_foreign() ||
+           counterparts.is_internal(port);
+  });
+  return ports;
+}
+
+std::vector<Port> ports_of(const HostInfo& host_info, Transport transport, const Counterparts& counterparts) {
   std::vector<Port> ports;
   if (transport == Transport::kVerbs) {
-    const NameFilter filter(host_info.adapters.text);
-    for (const topology::net::RdmaPort& rdma : host_info.machine.network.rdma_ports) {
-      if (rdma.trouble.empty() && filter.allows(rdma.device, rdma.port)) add_verbs_ports(host_info, rdma, ports);
+    for (const topology::net::RdmaPort& rdma : allowed_rdma_ports(host_info, counterparts)) {
+      if (rdma.trouble.empty()) add_verbs_ports(host_info, rdma, counterparts.role_of(rdma), ports);
     }
   } else {
     const NameFilter filter(host_info.interfaces.text);
@@ -99,16 +134,8 @@ std::vector<Port> ports_of(const HostInfo& host_info, Transport transport) {
       }
     }
   }
-  // Shorter names first, so that mlx5_2 comes before mlx5_10.
-  const auto order = [](const Port& port) {
-    return std::tuple(port.is_ipv6(), port.device.size(), std::string_view(port.device), port.number);
-  };
-  std::stable_sort(ports.begin(), ports.end(), [&](const Port& a, const Port& b) { return order(a) < order(b); });
-  for (Port& port : ports) {
-    port.has_twin = std::any_of(ports.begin(), ports.end(), [&](const Port& other) {
-      return other.subnet == port.subnet && other.interface != port.interface;
-    });
-  }
+  std::ranges::stable_sort(ports, {}, [](const Port& port) { return std::pair(port.is_ipv6(), order_of(port)); });
+  note_twins(host_info, ports);
   return ports;
 }
 

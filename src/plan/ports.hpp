@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "plan/counterparts.hpp"
 #include "plan/inputs.hpp"
 
 namespace rw::plan {
@@ -26,6 +27,9 @@ struct Port {
   bool holds_bootstrap = false;       ///< Its interface is the one through which the host met the others.
   bool has_twin = false;              ///< Another of the host's interfaces is on the same subnet.
   std::optional<int> numa_node = {};  ///< Of an RDMA port.
+  bool twin_is_barred = false;        ///< The settings exclude such another interface.
+  bool is_absent = false;             ///< The settings name it, and only other hosts have it.
+  std::string role = {};              ///< Equal for counterparts on different hosts.
 
   /// "eth0" or "mlx5_0", and "mlx5_0:2" for a device's further ports.
   std::string name() const;
@@ -34,18 +38,26 @@ struct Port {
   /// "10.0.0.1/24" or "LID 7".
   std::string address_text() const;
   bool is_ipv6() const { return address.find(':') != std::string::npos; }
+  bool is_infiniband() const { return transport == Transport::kVerbs && interface.empty(); }
   bool has_room_for_two_only() const { return prefix_length >= (is_ipv6() ? 126 : 30); }
 
   void fields(auto& archive) {
     archive(transport, device, number, interface, driver, address, prefix_length, lid, subnet, speed_mbps, mtu, is_up,
-            has_gateway, holds_bootstrap, has_twin, numa_node);
+            has_gateway, holds_bootstrap, has_twin, numa_node, twin_is_barred, is_absent, role);
   }
 };
 
-/// The host record's ports for TCP or verbs that its settings allow, up or not: IPv4 first, and then in the order of
-/// their names. Link-local IPv6 is left out, because all interfaces share its prefix, so that it says nothing about
-/// cables.
-std::vector<Port> ports_of(const HostInfo& host_info, Transport transport);
+/// In the order of their names.
+bool comes_before(const Port& a, const Port& b);
+
+/// The host record's ports for TCP or verbs that have an address and that its settings allow, up or not: IPv4 first,
+/// and then in the order of their names. Link-local IPv6 is left out, because all interfaces share its prefix, so that
+/// it says nothing about cables. So is an InfiniBand port that is down, whose LID and prefix are mere defaults.
+std::vector<Port> ports_of(const HostInfo& host_info, Transport transport,
+                           const Counterparts& counterparts = Counterparts());
+
+/// The RDMA ports that its settings allow, and that could lead to another host.
+std::vector<topology::net::RdmaPort> allowed_rdma_ports(const HostInfo& host_info, const Counterparts& counterparts);
 
 /// For each of these ranks of one host record: the NUMA node of the RDMA ports whose nearest CPUs include all of the
 /// rank's. Nothing for a rank that is not bound so closely.

@@ -14,13 +14,20 @@ bool has_live_port(const Cabling& cabling, int host_info) {
   return std::any_of(ports.begin(), ports.end(), std::mem_fn(&Port::is_up));
 }
 
-std::string why_no_port(const HostInfo& host_info) {
+std::string why_no_port(const Plan& plan, int number) {
+  const HostInfo& host_info = plan.inputs().host_infos[number];
   const std::vector<topology::net::RdmaPort>& ports = host_info.machine.network.rdma_ports;
   if (ports.empty()) return "has no RDMA device";
+  if (host_info.adapters.allows_none) return fmt::format("has {} set", host_info.adapters.source);
   const NameFilter filter(host_info.adapters.text);
   std::string reason = fmt::format("has no RDMA port that {} allows", host_info.adapters.source);
   for (const topology::net::RdmaPort& port : ports) {
     if (!filter.allows(port.device, port.port)) continue;
+    if (port.is_foreign()) return fmt::format("has {}, which is neither InfiniBand nor RoCE", port.device);
+    if (plan.cabling(Transport::kVerbs).counterparts().is_internal(port)) {
+      reason = "has no active RDMA port that leads out of the host";
+      continue;
+    }
     if (!port.trouble.empty()) return "cannot use RDMA: " + port.trouble;
     if (port.active()) return fmt::format("has no address of its own on {}", port.device);
     reason = "has no active RDMA port";
@@ -28,10 +35,29 @@ std::string why_no_port(const HostInfo& host_info) {
   return reason;
 }
 
-/// Why the devices that an entry names are of no use; empty if one of them is.
+/// Whether an RDMA port that the settings allow is down or absent somewhere, which may leave others with no partner.
+bool has_lost_a_port(const Plan& plan) {
+  const Cabling& verbs = plan.cabling(Transport::kVerbs);
+  for (int host_info = 0; host_info < std::ssize(plan.inputs().host_infos); ++host_info) {
+    if (std::ranges::any_of(verbs.ports(host_info), &Port::is_absent) ||
+        !std::ranges::all_of(allowed_rdma_ports(plan.inputs().host_infos[host_info], verbs.counterparts()),
+                             &topology::net::RdmaPort::active))
+      return true;
+  }
+  return false;
+}
+
+/// Why the devices that an entry names are of no use; empty if one of them is. An RDMA port that is down is a fault to
+/// report and no mistake in the list, and neither is one of a kind that we would not use: scripts list all that they
+/// find.
 std::string why_useless(const Plan& plan, Transport transport, int host_info, const NameFilter& filter,
-                        const NameFilter::Entry& entry) {
+                        const NameFilter::Entry& entry, bool may_lack_partners) {
   const topology::net::NetworkFacts& network = plan.inputs().host_infos[host_info].machine.network;
+  const Cabling& cabling = plan.cabling(transport);
+  for (const Port& port : cabling.ports(host_info)) {
+    if (filter.matches(entry, port.device, port.number) && (may_lack_partners || cabling.has_partner(host_info, port)))
+      return "";
+  }
   std::set<std::string> present;
   std::string reason;
   const auto note = [&](const std::string& name, int port, bool is_up, const std::string& trouble) {
@@ -42,31 +68,35 @@ std::string why_useless(const Plan& plan, Transport transport, int host_info, co
                               : "reaches nobody: it is down";
   };
   if (transport == Transport::kVerbs) {
-    for (const topology::net::RdmaPort& port : network.rdma_ports)
-      note(port.device, port.port, port.active(), port.trouble);
+    std::uint64_t fastest_mbps = 0;
+    for (const Port& port : cabling.ports(host_info)) fastest_mbps = std::max(fastest_mbps, port.speed_mbps);
+    for (const topology::net::RdmaPort& port : network.rdma_ports) {
+      const bool is_front_end = port.rate_gbps && *port.rate_gbps * 1000 < static_cast<double>(fastest_mbps);
+      const bool is_passed_over =
+          !port.active() || port.is_foreign() || is_front_end || cabling.counterparts().is_internal(port);
+      if (is_passed_over && filter.matches(entry, port.device, port.port)) return "";
+      note(port.device, port.port, true, port.trouble);
+    }
+    // The names after a lost adapter move up, so the last is missing.
+    if (reason.empty() && std::ranges::any_of(cabling.ports(host_info), &Port::is_absent)) return "";
   } else {
     for (const topology::net::NetworkInterface& interface : network.interfaces)
       note(interface.name, 0, interface.is_up(), "");
   }
-  if (reason.empty()) {
-    return present.empty() ? "is absent; that host has no RDMA device"
-                           : fmt::format("is absent; that host has {}", fmt::join(present, ", "));
-  }
-  const Cabling& cabling = plan.cabling(transport);
-  for (const Port& port : cabling.ports(host_info)) {
-    if (filter.matches(entry, port.device, port.number) && cabling.has_partner(host_info, port)) return "";
-  }
-  return reason;
+  if (!reason.empty()) return reason;
+  return present.empty() ? "is absent; that host has no RDMA device"
+                         : fmt::format("is absent; that host has {}", fmt::join(present, ", "));
 }
 
 Status check_names(const Plan& plan, Transport transport) {
+  const bool may_lack_partners = transport == Transport::kVerbs && has_lost_a_port(plan);
   for (int host_info = 0; host_info < std::ssize(plan.inputs().host_infos); ++host_info) {
     const HostInfo& facts = plan.inputs().host_infos[host_info];
     const NameList& list = transport == Transport::kVerbs ? facts.adapters : facts.interfaces;
     const NameFilter filter(list.text);
     std::vector<std::string> complaints;
     for (const NameFilter::Entry& entry : filter.wanted()) {
-      const std::string reason = why_useless(plan, transport, host_info, filter, entry);
+      const std::string reason = why_useless(plan, transport, host_info, filter, entry, may_lack_partners);
       if (!reason.empty()) complaints.push_back(fmt::format("{}, which {}", entry.text, reason));
     }
     // Scripts list the prefixes of every machine's interfaces, such as "eth,en,bond", and mean any of them.
@@ -83,7 +113,10 @@ Status check_names(const Plan& plan, Transport transport) {
 
 Error refuse(const Plan& plan, const DeadLink& link, std::string_view why_final) {
   const std::set<int> ends = {link.hop.from, link.hop.to};
-  return {RW_ERROR_LINK, fmt::format("{}, and {}", plan.describe(link), why_final), {ends.begin(), ends.end()}};
+  const std::string obstacle = likely_obstacle(link);
+  return {RW_ERROR_LINK,
+          fmt::format("{}, and {}{}{}", plan.describe(link), why_final, obstacle.empty() ? "" : ". ", obstacle),
+          {ends.begin(), ends.end()}};
 }
 
 Status check_failed_links(const Plan& plan) {
@@ -129,10 +162,9 @@ Status check_reach(const Plan& plan) {
                         inputs.host_info_of(0).host, rank, host);
     }
     if (inputs.transport == Transport::kVerbs && !has_live_port(verbs, host_info)) {
-      return Error{
-          RW_ERROR_UNAVAILABLE,
-          fmt::format("RANKWIRE_TRANSPORT=verbs cannot be had: {} {}", host, why_no_port(inputs.host_infos[host_info])),
-          {rank}};
+      return Error{RW_ERROR_UNAVAILABLE,
+                   fmt::format("RANKWIRE_TRANSPORT=verbs cannot be had: {} {}", host, why_no_port(plan, host_info)),
+                   {rank}};
     }
   }
   const Transport last_resort = inputs.transport == Transport::kVerbs ? Transport::kVerbs : Transport::kTcp;
@@ -171,13 +203,25 @@ Status find_refusal(const Plan& plan) {
   return check_reach(plan);
 }
 
+std::string likely_obstacle(const DeadLink& link) {
+  const Port& near = link.hop.near;
+  const Port& far = link.hop.far;
+  if (near.transport != Transport::kTcp || !near.holds_bootstrap || !far.holds_bootstrap || !near.is_up || !far.is_up)
+    return "";
+  if (near.address == far.address) {
+    return "Both ends have one address, as containers on Docker's default bridge do: start them with --network host";
+  }
+  return "The hosts have just met over these interfaces, so look for a firewall, and give the ports that it lets "
+         "through in RANKWIRE_PORTS=FIRST-LAST. A container behind NAT needs --network host";
+}
+
 std::string why_no_verbs(const Plan& plan, int a, int b) {
   const std::vector<HostInfo>& host_infos = plan.inputs().host_infos;
   if (host_infos[a].machine.network.rdma_ports.empty() && host_infos[b].machine.network.rdma_ports.empty())
     return "neither has an RDMA device";
   for (const int host_info : {a, b}) {
     if (!has_live_port(plan.cabling(Transport::kVerbs), host_info))
-      return host_infos[host_info].host + ' ' + why_no_port(host_infos[host_info]);
+      return host_infos[host_info].host + ' ' + why_no_port(plan, host_info);
   }
   return "no working RDMA network joins them";
 }

@@ -1,10 +1,12 @@
 
 #include <arpa/inet.h>
 #include <linux/rtnetlink.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <sys/socket.h>
 
 #include <array>
+#include <cstring>
 #include <memory>
 
 #include "util/socket.hpp"
@@ -26,6 +28,51 @@ RawIp parse_ip(const std::string& ip) {
   return raw;
 }
 
+struct KernelRoute {
+  bool has_gateway = false;
+  unsigned interface = 0;
+};
+
+/// `source` may be empty.
+std::optional<KernelRoute> ask_for_route(const std::string& ip, const std::string& source) {
+  struct {
+    nlmsghdr header;
+    rtmsg route;
+    std::array<unsigned char, 2 * RTA_LENGTH(16)> fields;
+  } request{};
+  const RawIp to = parse_ip(ip);
+  const RawIp from = parse_ip(source);
+  const unsigned char bytes = to.family == AF_INET ? 4 : 16;
+  std::size_t used = 0;
+  const auto add = [&](unsigned short type, const RawIp& address) {
+    const rtattr field = {static_cast<unsigned short>(RTA_LENGTH(bytes)), type};
+    std::memcpy(&request.fields[used], &field, sizeof field);
+    std::memcpy(&request.fields[used + sizeof field], address.bytes.data(), bytes);
+    used += field.rta_len;
+    return static_cast<unsigned char>(8 * bytes);
+  };
+  request.route.rtm_family = to.family;
+  request.route.rtm_dst_len = add(RTA_DST, to);
+  if (from.family == to.family) request.route.rtm_src_len = add(RTA_SRC, from);
+  request.header = {static_cast<std::uint32_t>(NLMSG_LENGTH(sizeof(rtmsg)) + used), RTM_GETROUTE, NLM_F_REQUEST, 1, 0};
+
+  // The kernel answers while we send, so this never has to wait.
+  const Fd kernel(::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_ROUTE));
+  std::array<nlmsghdr, 256> answer{};
+  if (to.family == AF_UNSPEC || ::send(kernel.get(), &request, request.header.nlmsg_len, 0) < 0 ||
+      ::recv(kernel.get(), answer.data(), sizeof answer, 0) <= 0 || answer[0].nlmsg_type != RTM_NEWROUTE) {
+    return std::nullopt;
+  }
+  KernelRoute route;
+  int left = RTM_PAYLOAD(answer.data());
+  for (rtattr* field = RTM_RTA(NLMSG_DATA(answer.data())); RTA_OK(field, left); field = RTA_NEXT(field, left)) {
+    route.has_gateway |=
+        field->rta_type == RTA_GATEWAY || field->rta_type == RTA_VIA || field->rta_type == RTA_MULTIPATH;
+    if (field->rta_type == RTA_OIF) std::memcpy(&route.interface, RTA_DATA(field), sizeof route.interface);
+  }
+  return route;
+}
+
 }  // namespace
 
 bool is_private(const std::string& ip) {
@@ -39,32 +86,14 @@ bool is_private(const std::string& ip) {
 }
 
 bool is_on_link(const std::string& ip) {
-  const RawIp raw = parse_ip(ip);
-  const unsigned char bytes = raw.family == AF_INET ? 4 : 16;
-  struct {
-    nlmsghdr header;
-    rtmsg route;
-    rtattr field;
-    std::array<unsigned char, 16> destination;
-  } request{};
-  request.header = {static_cast<std::uint32_t>(sizeof request - 16 + bytes), RTM_GETROUTE, NLM_F_REQUEST, 1, 0};
-  request.route.rtm_family = raw.family;
-  request.route.rtm_dst_len = 8 * bytes;
-  request.field = {static_cast<unsigned short>(RTA_LENGTH(bytes)), RTA_DST};
-  request.destination = raw.bytes;
+  const std::optional<KernelRoute> route = ask_for_route(ip, "");
+  return route && !route->has_gateway;
+}
 
-  // The kernel answers while we send, so this never has to wait.
-  const Fd kernel(::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_ROUTE));
-  std::array<nlmsghdr, 256> answer{};
-  if (raw.family == AF_UNSPEC || ::send(kernel.get(), &request, request.header.nlmsg_len, 0) < 0 ||
-      ::recv(kernel.get(), answer.data(), sizeof answer, 0) <= 0 || answer[0].nlmsg_type != RTM_NEWROUTE) {
-    return false;
-  }
-  int left = RTM_PAYLOAD(answer.data());
-  for (rtattr* field = RTM_RTA(NLMSG_DATA(answer.data())); RTA_OK(field, left); field = RTA_NEXT(field, left)) {
-    if (field->rta_type == RTA_GATEWAY || field->rta_type == RTA_VIA || field->rta_type == RTA_MULTIPATH) return false;
-  }
-  return true;
+std::string interface_toward(const std::string& ip, const std::string& source) {
+  const std::optional<KernelRoute> route = ask_for_route(ip, source);
+  std::array<char, IF_NAMESIZE> name{};
+  return route && ::if_indextoname(route->interface, name.data()) != nullptr ? name.data() : "";
 }
 
 std::optional<std::string> own_address_toward(const std::string& host) {

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "util/nccl_conf.hpp"
 #include "util/text.hpp"
 
 namespace rw {
@@ -58,6 +59,23 @@ Complaint parse_master(std::string_view text, Settings& settings) {
   return {};
 }
 
+Complaint parse_ports(std::string_view text, Settings& settings) {
+  const std::size_t dash = text.find('-');
+  const int first = parse_number<int>(text.substr(0, dash)).value_or(0);
+  const int last = dash == std::string_view::npos ? 0 : parse_number<int>(text.substr(dash + 1)).value_or(0);
+  if (first < 1 || last < first || last > 65535) return "FIRST-LAST, two ascending ports from 1 to 65535";
+  settings.ports = {first, last};
+  return {};
+}
+
+std::string no_field(const rw_options& /*options*/) { return ""; }
+
+/// A value that is in no environment is hard to find, so its file is named.
+std::string source_of(const char* variable, const std::string& value) {
+  const std::optional<NcclConfEntry> entry = find_in_nccl_conf(variable);
+  return entry && entry->value == value ? fmt::format("{} (in {})", variable, entry->file) : variable;
+}
+
 Complaint parse_device(std::string_view text, Settings& settings) {
   constexpr std::string_view kPrefix = "cuda:";
   if (text.starts_with(kPrefix)) {
@@ -102,7 +120,7 @@ constexpr Setting fabric_number(const char* variable) {
     if (number >= 0) settings.fabric.*Member = static_cast<int>(number);
     return {};
   };
-  return {variable, "", [](const rw_options&) { return std::string(); }, parse, nullptr};
+  return {variable, "", no_field, parse, nullptr};
 }
 
 std::string timeout_field(const rw_options& options) {
@@ -123,12 +141,19 @@ constexpr std::array kSettings = {
     Setting{"RANKWIRE_SECRET_FILE", "secret_file", text_field<&rw_options::secret_file>,
             parse_text<&Settings::secret_file>, nullptr},
     Setting{"RANKWIRE_DEVICE", "device", text_field<&rw_options::device>, parse_device, show_device},
+    Setting{"RANKWIRE_PORTS", "", no_field, parse_ports, nullptr},
     fabric_number<&FabricSettings::traffic_class, 255>("NCCL_IB_TC"),
     fabric_number<&FabricSettings::service_level, 15>("NCCL_IB_SL"),
     fabric_number<&FabricSettings::partition_index, 65535>("NCCL_IB_PKEY"),
 };
 
 }  // namespace
+
+std::optional<std::string> process_environment(const char* name) {
+  const char* const own = std::getenv(name);
+  const std::string value = own != nullptr ? own : find_in_nccl_conf(name).value_or(NcclConfEntry()).value;
+  return value.empty() ? std::nullopt : std::optional(value);
+}
 
 Result<rw_options> current_options(const rw_options* options) {
   rw_options current{};
@@ -159,8 +184,8 @@ Result<Settings> read_settings(const rw_options* options, const Environment& env
     std::string value = setting.from_options(given);
     for (const char* variable : {setting.variable, setting.nccl_variable}) {
       if (!value.empty() || variable == nullptr) break;
-      source = variable;
       value = environment(variable).value_or("");
+      if (!value.empty()) source = source_of(variable, value);
     }
     if (value.empty()) continue;
     if (setting.list != nullptr) (settings.*setting.list).source = source;
@@ -168,6 +193,12 @@ Result<Settings> read_settings(const rw_options* options, const Environment& env
       return invalid_argument("{} is '{}'; it must be {}", source, value, *valid);
     }
   }
+  // Like NCCL's other variables, this yields to ours.
+  const bool asks_for_rdma = settings.transport == Transport::kVerbs ||
+                             (!settings.adapters.text.empty() && !settings.adapters.source.starts_with("NCCL_"));
+  const std::string disabled = environment("NCCL_IB_DISABLE").value_or("");
+  if (!asks_for_rdma && std::strtoll(disabled.c_str(), nullptr, 0) != 0)
+    settings.adapters = {"", source_of("NCCL_IB_DISABLE", disabled), true};
   return settings;
 }
 

@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <functional>
 #include "util/deadline.hpp"
+#include "util/socket.hpp"
 #include "util/status.hpp"
 
 namespace rw {
@@ -18,11 +19,8 @@ namespace rw {
 /// Looks up an environment variable. Code takes one of these instead of calling getenv, so that tests supply their own.
 using Environment = std::function<std::optional<std::string>(const char* name)>;
 
-/// The process's environment. An empty value counts as unset.
-inline std::optional<std::string> process_environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
-}
+/// The process's environment, and for NCCL's variables then the files that NCCL reads. An empty value counts as unset.
+std::optional<std::string> process_environment(const char* name);
 
 enum class Transport : std::uint8_t { kAuto, kShm, kTcp, kVerbs, kNccl };
 enum class Fallback : std::uint8_t { kAuto, kError };
@@ -47,8 +45,9 @@ struct HostPort {
 struct NameList {
   std::string text;    ///< Empty if none is set.
   std::string source;  ///< The variable or option that gave it.
+  bool allows_none = false;
 
-  void fields(auto& archive) { archive(text, source); }
+  void fields(auto& archive) { archive(text, source, allows_none); }
 };
 
 struct DeviceSetting {
@@ -73,6 +72,7 @@ struct Settings {
   std::string job_id;
   NameList interfaces;
   NameList adapters;
+  PortRange ports;
   std::string secret_file;
   DeviceSetting device;
   FabricSettings fabric;

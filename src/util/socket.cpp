@@ -1,15 +1,19 @@
 #include "util/socket.hpp"
 
 #include <fcntl.h>
+#include <ifaddrs.h>
 #include <linux/tcp.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <pthread.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include <cstring>
 #include <mutex>
+#include <numeric>
 #include <set>
 #include <thread>
 
@@ -180,6 +184,21 @@ Result<Socket> Socket::listen(const Address& address) {
   return socket;
 }
 
+Result<Socket> Socket::listen_within(const std::string& host, const PortRange& ports) {
+  if (ports.first == 0) return listen({host});
+  std::vector<int> order(ports.last - ports.first + 1);
+  std::iota(order.begin(), order.end(), ports.first);
+  std::ranges::stable_partition(order, [&](int port) { return port != ports.meeting; });
+  for (const int port : order) {
+    Result<Socket> socket = listen({host, static_cast<std::uint16_t>(port)});
+    if (socket.status().error_number() != EADDRINUSE) return socket;
+  }
+  return make_error(RW_ERROR_UNAVAILABLE,
+                    "every port of RANKWIRE_PORTS={}-{} is in use; each rank of a host needs one for each "
+                    "communicator that is not a split",
+                    ports.first, ports.last);
+}
+
 Status Socket::start_listening() const {
   return ::listen(fd(), SOMAXCONN) == 0 ? Status() : system_error("listen for connections");
 }
@@ -249,6 +268,20 @@ Address Socket::peer_address() const {
   return ::getpeername(fd(), raw.get(), &raw.length) == 0 ? from_raw(raw.get(), raw.length) : Address{"unknown"};
 }
 
+std::string Socket::exit_interface() const {
+  std::array<char, IF_NAMESIZE + 1> bound{};
+  socklen_t length = IF_NAMESIZE;
+  ::getsockopt(fd(), SOL_SOCKET, SO_BINDTODEVICE, bound.data(), &length);
+  return bound[0] != '\0' ? bound.data() : interface_toward(peer_address().host, local_address().host);
+}
+
+void allow_all_descriptors() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 bool wait_for(std::span<pollfd> events, Deadline deadline) {
   for (;;) {
     const int ready = ::poll(events.data(), events.size(), deadline.left_ms());
@@ -276,11 +309,19 @@ bool is_loopback(const std::string& host) {
   return host == "localhost" || host == "::1" || (numeric && host.starts_with("127."));
 }
 
+/// Binding would not tell: under ip_nonlocal_bind any address can be bound.
 bool is_local(const std::string& ip) {
-  auto raw = to_raw({ip, 0});
-  if (!raw.ok()) return false;
-  const auto socket = open_socket(raw->storage.ss_family);
-  return socket.ok() && ::bind(socket->fd(), raw->get(), raw->length) == 0;
+  if (is_loopback(ip) || ip == "0.0.0.0" || ip == "::") return true;
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) return own_address_toward(ip) == ip;
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, ::freeifaddrs);
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const int family = entry->ifa_addr != nullptr ? entry->ifa_addr->sa_family : AF_UNSPEC;
+    if (family != AF_INET && family != AF_INET6) continue;
+    if (from_raw(entry->ifa_addr, family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6)).host == ip)
+      return true;
+  }
+  return false;
 }
 
 }  // namespace rw

@@ -31,6 +31,13 @@ struct SocketSource {
   std::string interface = {};
 };
 
+/// The TCP ports that a listener may choose from. Any, if `first` is 0.
+struct PortRange {
+  int first = 0;
+  int last = 0;
+  int meeting = 0;  ///< Taken last, because the job's next meeting needs it.
+};
+
 class Socket {
  public:
   Socket() = default;
@@ -41,6 +48,9 @@ class Socket {
 
   /// RW_ERROR_UNAVAILABLE if the address is taken. An empty host means every interface, and port 0 any free port.
   static Result<Socket> listen(const Address& address);
+
+  /// On a free port of the range. RW_ERROR_UNAVAILABLE if there is none.
+  static Result<Socket> listen_within(const std::string& host, const PortRange& ports);
 
   /// The two halves of `listen`, for holding a port without yet being reachable on it.
   static Result<Socket> bind(const Address& address);
@@ -58,6 +68,8 @@ class Socket {
 
   Address local_address() const;
   Address peer_address() const;
+  /// The interface by which this connection's packets leave. Empty if that cannot be told.
+  std::string exit_interface() const;
   int fd() const { return fd_.get(); }
   explicit operator bool() const { return static_cast<bool>(fd_); }
 
@@ -82,6 +94,12 @@ bool is_local(const std::string& ip);
 
 /// The address from which the routing table would send to `host`. Nothing is sent. Empty if there is no route.
 std::optional<std::string> own_address_toward(const std::string& host);
+
+/// The interface by which the routing table would send from one numeric address to another. Empty if there is no route.
+std::string interface_toward(const std::string& ip, const std::string& source);
+
+/// Raises the soft limit on descriptors to the hard one, as NCCL does: launchers pass on a login shell's 1,024.
+void allow_all_descriptors();
 
 /// Whether a numeric address is loopback, private, carrier-grade NAT, link-local or unique-local.
 bool is_private(const std::string& ip);

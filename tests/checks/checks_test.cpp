@@ -6,6 +6,7 @@
 
 #include "rankwire/preflight/reports/reports.hpp"
 #include "rankwire/report/host_rows.hpp"
+#include "rankwire/smoke/cluster_verdict.hpp"
 #include "rankwire/topo/report.hpp"
 #include "support/made_up_node.hpp"
 
@@ -186,6 +187,7 @@ TEST_F(Checks, ReadsTheAdapterListAsNcclDoes) {
     EXPECT_EQ(with(list), "") << list;
   EXPECT_THAT(with("mlx5_1"), HasSubstr("also selects mlx5_10"));
   EXPECT_THAT(with("=mlx5_1,mlx5_2"), HasSubstr("names 'mlx5_2'"));
+  EXPECT_THAT(with("=mlx5_1,=mlx5_10"), HasSubstr("NCCL takes = only at the start"));
   EXPECT_THAT(with("=mlx5"), HasSubstr("selects no active RDMA port"));
   EXPECT_THAT(with("=mlx5_10"), HasSubstr("far-nic a: GPU 0 must use mlx5_10 (SYS) and not mlx5_1 (PIX)"));
 }
@@ -228,6 +230,57 @@ TEST_F(Checks, AnAddressThatNoOtherHostCanReachWarnsOnceForAll) {
     std::ranges::find(node.host.machine.network.interfaces, "eth0", &topology::net::NetworkInterface::name)->name =
         "e;id";
   EXPECT_THAT(judge(odd), HasSubstr("if_include='e;id' NCCL_SOCKET_IFNAME=='e;id'"));
+}
+
+TEST_F(Checks, AnInterfaceThatIsOnlyLinkLocalIsNamedAndNeverAdvised) {
+  tree.add_amd_gpus(1);
+  const auto with = [&](const std::vector<tool::Variable>& variables) {
+    std::vector<tool::Node> nodes = cluster(2, variables);
+    for (tool::Node& each : nodes) {
+      auto& interfaces = each.host.machine.network.interfaces;
+      interfaces.insert(interfaces.begin(), {"cali7", "up", "", false, {}, {}, {{"fe80::1", 64}}});
+    }
+    return judge(nodes);
+  };
+  EXPECT_THAT(
+      with({}),
+      HasSubstr("NCCL may also try cali7, which no other host can reach For NCCL, set NCCL_SOCKET_IFNAME==eth0."));
+  EXPECT_THAT(with({{"NCCL_SOCKET_IFNAME", "cali"}}),
+              HasSubstr("only a link-local address Name only an interface that joins the hosts, such as eth0."));
+  EXPECT_THAT(with({{"NCCL_SOCKET_IFNAME", "ib"}}), HasSubstr("name one of: eth0."));
+  EXPECT_EQ(with({{"NCCL_SOCKET_IFNAME", "eth"}}), "");
+}
+
+TEST_F(Checks, EfaIsReportedAsUntested) {
+  tree.add_roce_port("rdmap0", 0);
+  tree.write(tree.rdma("rdmap0") + "/link_layer", "Unknown");
+  EXPECT_EQ(judge(), "");
+  EXPECT_EQ(outcome_of("rdma-kinds"), tool::Outcome::kSkipped);
+  EXPECT_TRUE(tool::has(inspection.findings, "untested-port", &tool::Finding::code));
+}
+
+TEST_F(Checks, SmokeFailsANodeForASlowRailButNotForItsFrontEnd) {
+  const auto judged = [&](double rail_gbps, const char* front_end_state, double front_end_gbps) {
+    std::vector<tool::smoke::NodeResult> nodes;
+    for (int rank = 0; rank < 3; ++rank) {
+      const bool is_odd = rank == 1;
+      topology::HostFacts host;
+      host.machine.network.rdma_ports = {
+          {"m0", 1, "ACTIVE", "InfiniBand", "", "", 400},
+          {"m1", 1, "ACTIVE", "InfiniBand", "", "", is_odd ? rail_gbps : 400},
+          {"m2", 1, is_odd ? front_end_state : "ACTIVE", "Ethernet", "", "", is_odd ? front_end_gbps : 100}};
+      tool::smoke::NodeResult& result = nodes.emplace_back(tool::smoke::NodeResult{fmt::format("n{}", rank), "", rank});
+      result.fingerprint = tool::checks::fingerprint_of(host, plan::NameFilter(""));
+      for (const auto& port : host.machine.network.rdma_ports) result.ports.push_back({port, "", port.active()});
+    }
+    return tool::mapped(tool::smoke::judge_cluster(nodes, {}, {}).findings, [](const tool::Finding& each) {
+      return fmt::format("{} {} {}", tool::name_of(each.level), each.code, each.message.substr(0, 8));
+    });
+  };
+  EXPECT_THAT(judged(400, "ACTIVE", 100), IsEmpty());
+  EXPECT_THAT(judged(200, "ACTIVE", 100), ElementsAre("fail slow-port m1 of n1"));
+  EXPECT_THAT(judged(400, "ACTIVE", 25), ElementsAre("warn slow-port m2 of n1"));
+  EXPECT_THAT(judged(400, "DOWN", 10), ElementsAre("warn rdma-port-down m2 of n1"));
 }
 
 TEST_F(Checks, AHostNameOnLoopbackAndTwoInterfacesOnOneSubnet) {

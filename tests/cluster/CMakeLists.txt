@@ -14,3 +14,7 @@ add_test(NAME Cluster.ASwitchWithThreeRanksAHost
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/netns-cluster.sh switch 3 $<TARGET_FILE:cluster_test> --gtest_filter=Hosts.*)
 set_tests_properties(Cluster.ASwitchWithThreeRanksAHost PROPERTIES
   ENVIRONMENT "NET_RANKS=3;NET_ADJACENT=1" SKIP_RETURN_CODE 77 TIMEOUT 180)
+
+add_test(NAME Cluster.AwkwardNamesAddressesAndLimits
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/addresses_test.sh ${PROJECT_BINARY_DIR})
+set_tests_properties(Cluster.AwkwardNamesAddressesAndLimits PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300)

@@ -1,1 +1,2 @@
-rankwire_test(plan SOURCES cabling_test.cpp cpus_test.cpp plan_test.cpp rdma_test.cpp settings_test.cpp USES rw_preflight)
+rankwire_test(plan SOURCES cabling_test.cpp cpus_test.cpp fabrics_test.cpp plan_test.cpp rdma_test.cpp settings_test.cpp
+              USES rw_preflight)

@@ -84,7 +84,7 @@ TEST(Cabling, AWireWithTwoAddressesIsOneRailAndIpv6AloneWillDo) {
   EXPECT_THAT(paths(plan_of(inputs), 0, 1), ElementsAre("dual>dual", "six>six"));
 }
 
-TEST(Cabling, OnASwitchTheKthPortPairsWithTheKthAndSlowPortsAreLeftOut) {
+TEST(Cabling, OnASwitchAPortPairsWithItsCounterpartAndSlowPortsAreLeftOut) {
   plan::PlanInputs inputs = hosts(3);
   for (int host = 0; host < 3; ++host) {
     add_port(inputs.host_infos[host], "c", fmt::format("10.1.0.{}/24", 30 + host), "mlx5_10", 200);
@@ -93,7 +93,7 @@ TEST(Cabling, OnASwitchTheKthPortPairsWithTheKthAndSlowPortsAreLeftOut) {
   }
   const plan::Plan plan = plan_of(inputs);
   EXPECT_THAT(paths(plan, 0, 1), ElementsAre("mlx5_2>mlx5_2", "mlx5_10>mlx5_10"));
-  EXPECT_THAT(paths(plan, 2, 0), ElementsAre("mlx5_10>mlx5_2"));
+  EXPECT_THAT(paths(plan, 2, 0), ElementsAre("mlx5_10>mlx5_10"));
   EXPECT_FALSE(plan.has_relays());
 }
 

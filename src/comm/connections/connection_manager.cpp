@@ -47,6 +47,7 @@ ConnectionManager::ConnectionManager(int rank, const bootstrap::Key& key, const 
     : rank_(rank),
       key_(key),
       timeout_(settings.timeout),
+      ports_(settings.ports),
       wake_(std::move(wake)),
       verbs_(std::make_shared<transport::verbs::Domains>(settings.fabric)),
       endpoints_{std::move(local_name)} {
@@ -77,10 +78,11 @@ Result<Endpoints> ConnectionManager::open_endpoints(const plan::Plan& plan) {
       plan.hosts() > 1 || !inputs.failed_links.empty() || (plan.size() > 1 && plan.transport(0, 1) != Transport::kShm);
   if (endpoints_.port != 0 || !needs_network) return endpoints_;
 
+  if (plan.hosts() > 1) allow_all_descriptors();
   const plan::HostInfo& host_info = inputs.host_info_of(rank_);
   const auto met_on_loopback = [](const plan::HostInfo& any) { return is_loopback(any.bootstrap_ip); };
   const bool is_one_machine = std::all_of(inputs.host_infos.begin(), inputs.host_infos.end(), met_on_loopback);
-  RW_ASSIGN(Socket listener, Socket::listen({is_one_machine ? "127.0.0.1" : ""}));
+  RW_ASSIGN(Socket listener, Socket::listen_within(is_one_machine ? "127.0.0.1" : "", ports_));
   for (const plan::Port& port : plan::ports_of(host_info, Transport::kTcp)) {
     if (!port.has_twin) continue;
     // Before Linux 5.7 this needs a privilege. Without it, both twins send through the first.

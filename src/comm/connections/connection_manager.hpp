@@ -111,6 +111,7 @@ class ConnectionManager {
   const int rank_;
   const bootstrap::Key key_;
   const Duration timeout_;
+  const PortRange ports_;
   const Fd wake_;
   std::atomic<bool> is_closing_ = false;
   std::atomic<bool> is_abandoned_ = false;

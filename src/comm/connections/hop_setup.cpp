@@ -30,6 +30,17 @@ Result<Verdict> read_verdict(transport::Stream& stream, Deadline deadline) {
   return make_error(RW_ERROR_LINK, "a malformed answer came");
 }
 
+/// Linux answers ARP for an address on every interface of its subnet. A connection that arrives through the wrong one
+/// cannot be bound to the right one, and then leaves as the routing table says.
+Status check_exit(const Socket& socket, const plan::Port& port) {
+  const std::string exit = port.twin_is_barred ? socket.exit_interface() : "";
+  if (exit.empty() || exit == port.interface) return {};
+  return make_error(RW_ERROR_LINK,
+                    "its data would leave by {}, which shares the subnet of {} and is not among the named interfaces; "
+                    "set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2 on the hosts",
+                    exit, port.interface);
+}
+
 Result<HopEnd> try_call(const HopContext& context, bootstrap::Connection connection, PathCall& call) {
   HopEnd end;
   std::shared_ptr<transport::verbs::VerbsStream> verbs;
@@ -47,6 +58,7 @@ Result<HopEnd> try_call(const HopContext& context, bootstrap::Connection connect
     stream->send_arena_probe(call.index);
     end.stream = verbs = stream;
   } else {
+    RW_TRY(check_exit(connection.socket(), call.legs.front().hop.near));
     connection.send(call);
     connection.flush(context.deadline);
     end.stream = std::make_shared<transport::TcpStream>(connection.release());
@@ -91,6 +103,8 @@ HopEnd answer_hop(const HopContext& context, bootstrap::Connection connection, c
     (*stream)->queue_pair().keep_lifeline(connection.release());
     end.stream = verbs = *stream;
   } else {
+    if (const Status exit = check_exit(connection.socket(), hop.far); !exit.ok())
+      end.verdict.fault = fault_of(exit, hop, hop.to);
     end.stream = std::make_shared<transport::TcpStream>(connection.release());
   }
   // The caller's timeout started later than ours, and the caller is the one to report that nothing came.

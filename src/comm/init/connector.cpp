@@ -67,7 +67,8 @@ std::size_t Connector::count_verbs_streams() const {
 
 Connector::Outcome Connector::call() {
   comm_setup_.job = std::make_shared<const connections::JobContext>(job_);
-  for (const int peer : network_peers_) {
+  // The nearest first, or every rank would call rank 0 on every rail at once.
+  for (const int peer : std::vector(network_peers_.rbegin(), network_peers_.rend())) {
     if (peer < rank_)
       job_.connection_manager->call(comm_setup_.pending, plan_.route(job_.rank, job_rank(peer)), job_.endpoints,
                                     delivery_timeout_);
@@ -137,7 +138,7 @@ void Connector::call_for_control(int peer, connections::PendingConnections::Use 
       pending->fail(callee,
                     {make_error(RW_ERROR_LINK,
                                 "it cannot reach rank {} for control traffic ({}); a firewall must let the hosts "
-                                "reach each other on any TCP port",
+                                "reach each other on any TCP port, or on those of RANKWIRE_PORTS",
                                 callee, connection.status().message())});
     }
     pending->count_call(-1);

@@ -147,7 +147,9 @@ class Regrouping {
                                static_cast<int>(decision.survivors.size()),
                                decision.root.local_name,
                                {},
-                               bootstrap::Admission(job_.connection_manager->key())};
+                               bootstrap::Admission(job_.connection_manager->key()),
+                               false,
+                               job_.settings.ports};
   }
 
   /// Empty if the candidate is gone, falls silent or never coordinates.
@@ -232,7 +234,7 @@ class Regrouping {
     const auto is_far = [&](int rank) { return !job_.control_endpoint(input_.members[rank]).is_unix(); };
     const bool needs_network = std::any_of(survivors.begin(), survivors.end(), is_far);
     return bootstrap::open_private_listeners(
-        needs_network ? job_.plan->inputs().host_info_of(job_.rank).bootstrap_ip : "", {});
+        needs_network ? job_.plan->inputs().host_info_of(job_.rank).bootstrap_ip : "", {}, job_.settings.ports);
   }
 
   Result<Survivors> coordinate() {

@@ -40,6 +40,21 @@ std::vector<int> allowed_cpus() {
   return cpus;
 }
 
+/// Clones and containers repeat names. Each later host gets its first rank added, so that messages tell them apart.
+void tell_hosts_apart(plan::PlanInputs& inputs) {
+  std::map<std::string, std::map<std::string, std::string>> names;  // By the host's own, and then by its identity.
+  std::vector<bool> is_done(inputs.host_infos.size());
+  for (std::size_t rank = 0; rank < inputs.ranks.size(); ++rank) {
+    const int number = inputs.ranks[rank].host_info;
+    if (is_done[number]) continue;
+    is_done[number] = true;
+    plan::HostInfo& host_info = inputs.host_infos[number];
+    std::map<std::string, std::string>& namesakes = names[host_info.host];
+    const std::string name = namesakes.empty() ? host_info.host : fmt::format("{}@rank{}", host_info.host, rank);
+    host_info.host = namesakes.try_emplace(host_info.identity(), name).first->second;
+  }
+}
+
 struct Introduction {
   std::uint64_t host_info_digest = 0;
   plan::RankFacts facts;  ///< All but the number of its HostInfo, and its CPUs.
@@ -91,6 +106,7 @@ class Startup {
     for (std::optional<plan::HostInfo>& described : facts) {
       if (described) inputs.host_infos.push_back(std::move(*described));
     }
+    tell_hosts_apart(inputs);
     job_.connection_manager = std::move(*connection_manager);
     job_.endpoints.resize(all.size());
     RW_ASSIGN(job_.plan, plan::Plan::make(std::move(inputs)));
@@ -143,7 +159,10 @@ class Startup {
     Error error = make_error(RW_ERROR_TIMEOUT, "start-up timed out after {:g} s", to_seconds(job_.settings.timeout));
     if (dead.empty()) return error;
     const auto [low, high] = std::minmax(dead.back().hop.from, dead.back().hop.to);
-    return {error.code, error.message + "; " + job_.plan->describe(dead.back()), {low, high}};
+    error.message += "; " + job_.plan->describe(dead.back());
+    if (const std::string obstacle = plan::likely_obstacle(dead.back()); !obstacle.empty())
+      error.message += ". " + obstacle;
+    return {error.code, error.message, {low, high}};
   }
 
   Result<std::vector<plan::FailedLink>> vote_on_links(const Result<std::vector<plan::FailedLink>>& own) {

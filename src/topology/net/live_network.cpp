@@ -81,6 +81,7 @@ void correct_interfaces(std::vector<NetworkInterface>& interfaces, const system:
     if (root.number("/sys/class/net/" + interface.name + "/ifindex") != index) {
       interface.driver.clear();
       interface.speed_mbps.reset();
+      interface.is_member.reset();
     }
     ifreq query{};
     interface.name.copy(query.ifr_name, IFNAMSIZ - 1);

@@ -4,10 +4,13 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdlib>
 #include <memory>
 #include <span>
+
+#include "topology/system/pci_gpus.hpp"
 
 namespace rw::topology::net {
 namespace {
@@ -27,6 +30,8 @@ NetworkInterface read_interface(const system::SystemRoot& root, const std::strin
   const bool has_wire = !interface.driver.empty() || root.exists(path + "/bonding") ||
                         system::value_after(root.text(path + "/uevent"), "DEVTYPE=") == "vlan";
   if (has_wire) interface.speed_mbps = root.number(path + "/speed");
+  const auto is_upper = [](const std::string& entry) { return entry.starts_with("upper_"); };
+  if (std::ranges::any_of(root.list(path), is_upper)) interface.is_member = true;
   return interface;
 }
 
@@ -41,7 +46,33 @@ RdmaPort read_port(const system::SystemRoot& root, const std::string& device, co
   port.interface = root.text(path + "/gid_attrs/ndevs/0");
   const double rate = std::strtod(root.text(path + "/rate").c_str(), nullptr);  // "200 Gb/sec (4X HDR)"
   if (rate > 0) port.rate_gbps = rate;
+  port.link_downs = root.number(path + "/counters/link_downed");
+  if (!port.interface.empty() && root.exists("/sys/class/net/" + port.interface + "/device"))
+    port.link_downs =
+        std::max(port.link_downs, root.number("/sys/class/net/" + port.interface + "/carrier_down_count"));
+
+  if (const std::string id = root.link_name(device_path + "/device"); id.find(':') != std::string::npos)
+    port.bus_id = id;
+  port.pcie_width = system::read_link_width(root, device_path + "/device/current_link_width");
+  const double gts = std::strtod(root.text(device_path + "/device/current_link_speed").c_str(), nullptr);
+  if (gts > 0) port.pcie_gts = gts;
   return port;
+}
+
+/// An HGX B200 or B300 manages its NVSwitches through the functions of one adapter, some of which say so in their VPD.
+void find_nvswitch_ports(const system::SystemRoot& root, std::vector<RdmaPort>& ports) {
+  const auto slot_of = [](const RdmaPort& port) {
+    return port.bus_id.empty() ? port.device : port.bus_id.substr(0, port.bus_id.rfind('.'));
+  };
+  for (const RdmaPort& port : ports) {
+    // Reading a VPD is slow, so faster ports are taken to be the fabric's.
+    if (!port.is_infiniband() || port.rate_gbps > 100 || port.manages_nvswitch) continue;
+    if (root.text("/sys/class/infiniband/" + port.device + "/device/vpd").find("SMDL=SW_MNG") == std::string::npos)
+      continue;
+    for (RdmaPort& sibling : ports) {
+      if (slot_of(sibling) == slot_of(port)) sibling.manages_nvswitch = true;
+    }
+  }
 }
 
 }  // namespace
@@ -83,6 +114,7 @@ NetworkFacts read_network(const system::SystemRoot& root, const AddressTable& ad
       facts.rdma_ports.push_back(read_port(root, device, port));
     }
   }
+  find_nvswitch_ports(root, facts.rdma_ports);
   return facts;
 }
 

@@ -27,12 +27,14 @@ struct NetworkInterface {
   std::optional<std::uint64_t> speed_mbps = {};  ///< Nominal. Empty for a virtual interface, whose figure is made up.
   std::optional<std::uint64_t> mtu = {};
   std::vector<InterfaceAddress> addresses = {};
-  bool has_gateway = false;  ///< Some route leads through it to other subnets.
+  bool has_gateway = false;            ///< Some route leads through it to other subnets.
+  std::optional<bool> is_member = {};  ///< Of a bond or a bridge, or under a VLAN, so it needs no address.
 
   bool is_up() const { return state == "up" || state == "unknown"; }
   void fields(auto& field) {
     field("name", name)("state", state)("driver", driver)("loopback", loopback);
     field("speed_mbps", speed_mbps)("mtu", mtu)("addresses", addresses)("has_gateway", has_gateway);
+    field("member", is_member);
   }
 };
 
@@ -59,12 +61,24 @@ struct RdmaPort {
   int mtu = 0;
   std::string trouble = {};  ///< Why this process cannot use the port.
 
+  // Of the adapter.
+  std::string bus_id = {};
+  std::optional<unsigned> pcie_width = {};
+  std::optional<double> pcie_gts = {};        ///< Of one lane.
+  std::optional<bool> manages_nvswitch = {};  ///< Only root can read this.
+
+  std::optional<std::uint64_t> link_downs = {};  ///< Since boot.
+
   bool active() const { return state == "ACTIVE"; }
   bool is_infiniband() const { return link_layer == "InfiniBand"; }
+  /// Such as EFA, which has no reliable connections, and which NCCL drives only through a plugin.
+  bool is_foreign() const { return !link_layer.empty() && !is_infiniband() && link_layer != "Ethernet"; }
   void fields(auto& field) {
     field("device", device)("port", port)("state", state)("link_layer", link_layer);
     field("firmware", firmware)("interface", interface)("nominal_gbps", rate_gbps);
     field("gids", gids)("lid", lid)("mtu", mtu)("trouble", trouble);
+    field("bus_id", bus_id)("pcie_width", pcie_width)("pcie_gts", pcie_gts)("manages_nvswitch", manages_nvswitch);
+    field.wire_only(link_downs);
   }
 };
 

@@ -32,7 +32,7 @@ RdmaDetails read_rdma_details(const system::SystemRoot& root, const RdmaPort& po
   RdmaDetails details = {port.device, port.port, state.substr(state.find(' ') + 1), root.text(device + "/board_id")};
   if (details.adapter.empty()) details.adapter = root.text(device + "/hca_type");
   details.gids = read_gids(root, path);
-  for (const char* counter : {"symbol_error", "port_rcv_errors", "link_error_recovery"}) {
+  for (const char* counter : {"symbol_error", "port_rcv_errors", "link_error_recovery", "link_downed"}) {
     if (const auto count = root.number(path + "/counters/" + counter)) {
       details.link_errors = details.link_errors.value_or(0) + *count;
     }

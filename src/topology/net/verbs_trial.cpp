@@ -44,7 +44,7 @@ VerbsTrial try_devices(const std::set<std::string>& names) {
 VerbsTrial try_verbs(const std::vector<RdmaPort>& ports, Duration driver_timeout) {
   std::set<std::string> names;
   for (const RdmaPort& port : ports) {
-    if (port.active()) names.insert(port.device);
+    if (port.active() && port.manages_nvswitch != true) names.insert(port.device);
   }
   if (names.empty()) return {};
   return call_with_timeout("rw-ask", Deadline::after(driver_timeout), [names] { return try_devices(names); })

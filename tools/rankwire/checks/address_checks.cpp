@@ -26,6 +26,20 @@ Interfaces usable_interfaces(const Node& node) {
   return filtered(addressed_interfaces(node), [](const auto& interface) { return interface.state != "down"; });
 }
 
+bool is_only_link_local(const NetworkInterface& interface) {
+  return std::ranges::all_of(interface.addresses, &topology::net::InterfaceAddress::is_link_local);
+}
+
+/// Where NCCL_SOCKET_IFNAME is not set.
+Interfaces nccls_own_choice(const Node& node) {
+  for (const char* list : {"ib", "^docker,lo,virbr", "docker", "lo", "virbr"}) {
+    const plan::NameFilter filter(list);
+    Interfaces chosen = filtered(usable_interfaces(node), [&](const auto& each) { return filter.allows(each.name); });
+    if (!chosen.empty()) return chosen;
+  }
+  return {};
+}
+
 std::string names_of(const Interfaces& interfaces) {
   return listed(mapped(interfaces, [](const auto& interface) { return shell_word(interface.name); }));
 }
@@ -35,12 +49,16 @@ class AddressRules {
   explicit AddressRules(const std::vector<Node>& nodes) : has_many_hosts_(nodes.size() > 1) {
     for (const Node& node : nodes) {
       std::set<std::string> own;
+      std::set<std::string> subnets;
       for (const NetworkInterface& interface : node.host.machine.network.interfaces) {
         for (const topology::net::InterfaceAddress& address : interface.addresses) {
           if (!interface.loopback && !address.is_link_local()) own.insert(address.ip);
+          subnets.insert(topology::net::ipv4_subnet(address));
         }
       }
       for (const std::string& ip : own) ++hosts_with_address_[ip];
+      subnets.erase("");
+      for (const std::string& subnet : subnets) ++hosts_on_subnet_[subnet];
     }
   }
 
@@ -55,11 +73,22 @@ class AddressRules {
  private:
   CheckResult check_nccl_interface(const Node& node) const {
     const std::string list = node.variable("NCCL_SOCKET_IFNAME");
-    if (list.empty()) return CheckResult::skipped("NCCL_SOCKET_IFNAME is not set");
+    if (list.empty()) return check_nccls_own_choice(node);
     const plan::NameFilter filter(list);
     const Interfaces selected =
         filtered(usable_interfaces(node), [&](const auto& interface) { return filter.allows(interface.name); });
     return judge_selection(node, "NCCL_SOCKET_IFNAME=" + shell_word(list), selected);
+  }
+
+  /// NCCL meets on the first of them, and without RDMA sends on all.
+  CheckResult check_nccls_own_choice(const Node& node) const {
+    const Interfaces chosen = nccls_own_choice(node);
+    const Interfaces stray = filtered(chosen, [&](const auto& each) { return !reaches_others(each); });
+    if (!has_many_hosts_ || stray.empty()) return CheckResult::skipped("NCCL_SOCKET_IFNAME is not set");
+    return {node.has_gpus() && node.ports_for_nccl().empty() ? Outcome::kWarned : Outcome::kPassed,
+            fmt::format("NCCL_SOCKET_IFNAME is not set, so NCCL may also try {}, which no other host can reach",
+                        name_some(mapped(stray, [](const auto& each) { return shell_word(each.name); }))),
+            Code::kUnreachableSocketIfname, fmt::format("For NCCL, set NCCL_SOCKET_IFNAME=={}.", best_interface(node))};
   }
 
   /// Gloo takes whole names, and refuses one that it cannot use.
@@ -74,7 +103,7 @@ class AddressRules {
         return CheckResult::found(
             Code::kBadSocketIfname,
             fmt::format("'{}' in GLOO_SOCKET_IFNAME is no interface that is up and has an address", name),
-            fmt::format("Gloo takes only whole names, with no ^ or =. Choose from: {}.", names_of(usable)));
+            fmt::format("Gloo takes only whole names, with no ^ or =. Choose from: {}.", choices(node)));
       }
       selected.push_back(*found);
     }
@@ -84,16 +113,17 @@ class AddressRules {
   CheckResult judge_selection(const Node& node, const std::string& setting, const Interfaces& selected) const {
     if (selected.empty()) {
       return CheckResult::found(Code::kBadSocketIfname, setting + " selects no interface that is up and has an address",
-                                fmt::format("Unset it, or name one of: {}.", names_of(usable_interfaces(node))));
+                                fmt::format("Unset it, or name one of: {}.", choices(node)));
     }
     for (const NetworkInterface& interface : selected) {
       const std::string duplicate = duplicate_address(interface);
-      if (!has_many_hosts_ || (!interface.loopback && duplicate.empty())) continue;
+      if (!has_many_hosts_ || reaches_others(interface)) continue;
       return CheckResult::found(
           Code::kUnreachableSocketIfname,
           fmt::format("{} selects {}, {}", setting, interface.name,
-                      interface.loopback ? "which no other host can reach"
-                                         : "whose address " + duplicate + " other hosts have too"),
+                      interface.loopback  ? "which no other host can reach"
+                      : duplicate.empty() ? "which has only a link-local address"
+                                          : "whose address " + duplicate + " other hosts have too"),
           fmt::format("Name only an interface that joins the hosts, such as {}.", best_interface(node)));
     }
     return CheckResult::passed(fmt::format("{} selects {}", setting, names_of(selected)));
@@ -130,7 +160,9 @@ class AddressRules {
                               node.variable("OMPI_MCA_btl_tcp_if_include").empty() &&
                               node.variable("OMPI_MCA_btl_tcp_if_exclude").empty();
     return {misleads_mpi ? Outcome::kWarned : Outcome::kPassed,
-            fmt::format("several hosts have {}, so a connection to it never leaves the host", listed(duplicates)),
+            fmt::format("several hosts have {}, {}", listed(duplicates),
+                        misleads_mpi ? "so Open MPI's connections to it never leave the host"
+                                     : "which is harmless while jobs keep off it, as Rankwire does"),
             Code::kDuplicateAddress,
             fmt::format("Keep MPI and NCCL off it: OMPI_MCA_btl_tcp_if_include={0} NCCL_SOCKET_IFNAME=={0}",
                         best_interface(node))};
@@ -168,10 +200,31 @@ class AddressRules {
     return "";
   }
 
-  /// The one that leads to the bootstrap address, or else the first that others could reach.
+  bool reaches_others(const NetworkInterface& interface) const {
+    return !interface.loopback && !is_only_link_local(interface) && duplicate_address(interface).empty();
+  }
+
+  Interfaces reachable_interfaces(const Node& node) const {
+    return filtered(usable_interfaces(node), [&](const auto& each) { return reaches_others(each); });
+  }
+
+  /// A host with no network can run a job of its own on loopback.
+  std::string choices(const Node& node) const {
+    const Interfaces reachable = reachable_interfaces(node);
+    return !reachable.empty() ? names_of(reachable)
+           : has_many_hosts_  ? "none as yet"
+                              : names_of(usable_interfaces(node));
+  }
+
+  /// The one that leads to the bootstrap address, or else the first that shares a subnet with another host.
   std::string best_interface(const Node& node) const {
-    Interfaces reachable = usable_interfaces(node);
-    std::erase_if(reachable, [&](const auto& each) { return each.loopback || !duplicate_address(each).empty(); });
+    Interfaces reachable = reachable_interfaces(node);
+    std::ranges::stable_partition(reachable, [&](const NetworkInterface& interface) {
+      return std::ranges::any_of(interface.addresses, [&](const topology::net::InterfaceAddress& address) {
+        const auto hosts = hosts_on_subnet_.find(topology::net::ipv4_subnet(address));
+        return hosts != hosts_on_subnet_.end() && hosts->second > 1;
+      });
+    });
     std::string to_master = node.interface_to_master();
     if (has(reachable, to_master, &NetworkInterface::name)) return shell_word(to_master);
     return reachable.empty() ? "INTERFACE" : shell_word(reachable.front().name);
@@ -179,6 +232,7 @@ class AddressRules {
 
   bool has_many_hosts_;
   std::map<std::string, int> hosts_with_address_;
+  std::map<std::string, int> hosts_on_subnet_;
 };
 
 }  // namespace

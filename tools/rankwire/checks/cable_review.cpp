@@ -59,6 +59,17 @@ std::optional<Finding> find_open_ring(const plan::Plan& plan) {
       "If there is a cable between them, reseat or replace it.", {plan.first_rank_of(a), plan.first_rank_of(b)});
 }
 
+std::string remedy_for(const plan::DeadLink& link) {
+  const plan::Hop& hop = link.hop;
+  if (std::string obstacle = plan::likely_obstacle(link); !obstacle.empty()) return obstacle;
+  if (hop.near.is_absent) return "Look for the adapter in lspci and dmesg, and reseat it";
+  if (hop.to == hop.from) return "Reseat or replace the port's cable, and check the switch's port";
+  if (!hop.near.is_up || !hop.far.is_up) return "Reseat or replace the cable";
+  if (hop.near.is_infiniband()) return "Both ports are up, so check that they are on one fabric and in one partition";
+  return "Both ports are up, so check that they lead to each other, and their addresses, MTU and firewall; then the "
+         "cable";
+}
+
 /// Hosts that need the same value share a line.
 void advise_each_host(std::vector<Advice>& advice, const plan::Plan& plan, const char* variable,
                       const std::string& reason, const auto& value_for) {
@@ -71,10 +82,59 @@ void advise_each_host(std::vector<Advice>& advice, const plan::Plan& plan, const
   }
 }
 
+/// Of the ports that reach a peer, those of one kind and speed that carry the most between them. The others serve
+/// storage or the front end; a slow one would hold up every ring through it, and NCCL cannot mix InfiniBand with RoCE.
+std::vector<const plan::Port*> compute_ports(const plan::Plan& plan, int own) {
+  const plan::Cabling& cabling = plan.cabling(Transport::kVerbs);
+  std::set<const plan::Port*> unrouted;
+  for (const int other : cabling.some_peers(own)) {
+    for (const plan::Rail& rail : cabling.rails(own, other)) {
+      if (rail.subnet->kind != plan::Subnet::Kind::kRouted) unrouted.insert(rail.near);
+    }
+  }
+  std::map<std::tuple<std::uint64_t, bool, bool>, std::vector<const plan::Port*>> kinds;
+  for (const plan::Port* port : paired_ports(plan, Transport::kVerbs, own))
+    kinds[{port->speed_mbps, port->is_infiniband(), !unrouted.contains(port)}].push_back(port);
+  const auto best = std::ranges::max_element(kinds, {}, [](const auto& kind) {
+    return std::pair(kind.second.front()->speed_mbps * kind.second.size(), kind.first);
+  });
+  return best != kinds.end() ? best->second : std::vector<const plan::Port*>();
+}
+
+/// Where the host met the others, unless that address is on loopback, as a virtual one may be, or is link-local.
+std::string meeting_interface(const plan::Plan& plan, int own) {
+  const plan::HostInfo& facts = host_info(plan, own);
+  const std::vector<plan::Port> usable = filtered(
+      plan::ports_of({.host = {}, .bootstrap_ip = facts.bootstrap_ip, .machine = facts.machine}, Transport::kTcp),
+      &plan::Port::is_up);
+  const std::vector<const plan::Port*> paired = paired_ports(plan, Transport::kTcp, own);
+  const auto merit = [&](const plan::Port& port) {
+    return std::tuple(port.holds_bootstrap, port.has_gateway, has(paired, port.interface, &plan::Port::interface));
+  };
+  const auto best = std::ranges::max_element(usable, {}, merit);
+  return best != usable.end() && merit(*best) != std::tuple(false, false, false) ? best->interface : "";
+}
+
+/// NCCL also uses ports that we cannot: those with only a link-local GID, and EFA. A port that is down on some hosts is
+/// for mending, and no reason to give up the others.
+bool nccl_has_no_rdma(const plan::Plan& plan) {
+  bool is_any_active = false;
+  for (const plan::HostInfo& each : plan.inputs().host_infos) {
+    const auto ports = filtered(each.machine.network.rdma_ports, [&](const topology::net::RdmaPort& port) {
+      return !plan.cabling(Transport::kVerbs).counterparts().is_internal(port);
+    });
+    if (ports.empty()) return true;
+    is_any_active |= std::ranges::any_of(ports, &topology::net::RdmaPort::active);
+  }
+  return !is_any_active;
+}
+
 void advise_on_rdma(std::vector<Advice>& advice, const plan::Plan& plan, const CablingShape& shape) {
   advise_each_host(advice, plan, "NCCL_IB_HCA",
                    "the adapters that reach a peer; leave NCCL_IB_GID_INDEX unset, because indices move", [&](int own) {
-                     return "=" + listed(mapped(paired_ports(plan, Transport::kVerbs, own), &plan::Port::name), ",");
+                     const auto ports = shape.kind == Kind::kRing ? paired_ports(plan, Transport::kVerbs, own)
+                                                                  : compute_ports(plan, own);
+                     return "=" + listed(mapped(ports, &plan::Port::name), ",");
                    });
   if (shape.kind != Kind::kRing) return;
   advice.push_back({"NCCL_IB_SUBNET_AWARE_ROUTING",
@@ -140,11 +200,8 @@ std::vector<Finding> find_dead_links(const plan::Plan& plan, Level level) {
       finding.message += "; " + plan.describe(link);
       continue;
     }
-    finding =
-        make_finding(Code::kDeadLink, level, {plan.inputs().host_info_of(hop.from).host}, plan.describe(link),
-                     "Reseat or replace the cable, and check both ends' addresses, MTU and firewall. Jobs go round it "
-                     "meanwhile, more slowly.",
-                     {hop.from});
+    finding = make_finding(Code::kDeadLink, level, {plan.inputs().host_info_of(hop.from).host}, plan.describe(link),
+                           remedy_for(link) + ". Jobs go round it meanwhile, more slowly.", {hop.from});
     if (hop.to == hop.from) continue;
     finding.hosts.push_back(plan.inputs().host_info_of(hop.to).host);
     finding.ranks.push_back(hop.to);
@@ -160,25 +217,34 @@ std::vector<Advice> advise(const plan::Plan& plan) {
   const CablingShape shape = shape_of(plan);
   if (shape.kind == Kind::kOneHost) return advice;
   const bool is_mesh = shape.kind == Kind::kPair || shape.kind == Kind::kSwitched;
-  const bool suits_rdma = shape.transport == Transport::kVerbs && (is_mesh || shape.kind == Kind::kRing);
 
   // Their sockets go from every host to every other, so cables serve them only where each reaches all.
   const bool data_network_serves = is_mesh && shape.transport == Transport::kTcp;
   const auto interfaces = [&](int own) {
-    if (!data_network_serves) return plan::bootstrap_port(host_info(plan, own)).interface;
-    return listed(mapped(paired_ports(plan, Transport::kTcp, own), &plan::Port::interface), ",");
+    std::vector<std::string> names;
+    if (!data_network_serves) return meeting_interface(plan, own);
+    for (const plan::Port* port : paired_ports(plan, Transport::kTcp, own)) {
+      // The port at which hosts met behind routers may be any address.
+      const bool is_local = port->interface.empty() || port->interface == "lo" || port->address.starts_with("fe80:");
+      if (!is_local && !has(names, port->interface)) names.push_back(port->interface);
+    }
+    return names.empty() ? meeting_interface(plan, own) : listed(names, ",");
   };
   const std::string reason =
       data_network_serves ? "the fastest interfaces that reach every host" : "the network on which the hosts met";
   advise_each_host(advice, plan, "NCCL_SOCKET_IFNAME", reason, [&](int own) { return "=" + interfaces(own); });
   advise_each_host(advice, plan, "GLOO_SOCKET_IFNAME", reason, interfaces);
-  if (suits_rdma) {
+  const bool has_switch = std::ranges::any_of(plan.cabling(Transport::kVerbs).subnets(), [](const plan::Subnet& any) {
+    return any.kind >= plan::Subnet::Kind::kSwitch && any.carries_data && any.host_infos.size() > 1;
+  });
+  if (shape.transport == Transport::kTcp) {
+    if (nccl_has_no_rdma(plan)) advice.push_back({"NCCL_IB_DISABLE", "1", {}, "no RDMA network joins the hosts"});
+  } else if (!nccl_has_no_rdma(plan) && (is_mesh || shape.kind == Kind::kRing || has_switch || !plan.has_relays())) {
     advise_on_rdma(advice, plan, shape);
   } else {
-    const char* const why = shape.transport == Transport::kVerbs
-                                ? "NCCL cannot relay, and these RDMA cables form neither a mesh nor a ring"
-                                : "no RDMA network is in use";
-    advice.push_back({"NCCL_IB_DISABLE", "1", {}, why});
+    // Not NCCL_IB_DISABLE, which Rankwire would follow too.
+    advice.push_back(
+        {"NCCL_NET", "Socket", {}, "NCCL cannot relay, and RDMA joins these hosts in neither a mesh nor a ring"});
   }
   return advice;
 }

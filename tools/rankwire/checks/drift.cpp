@@ -6,6 +6,7 @@
 #include <set>
 
 #include "rankwire/checks/checks.hpp"
+#include "rankwire/checks/port_review.hpp"
 #include "rankwire/model/rules.hpp"
 #include "rankwire/model/units.hpp"
 
@@ -79,14 +80,19 @@ void add_gpus(Values& values, const topology::HostFacts& host) {
 }
 
 void add_ports(Values& values, const topology::HostFacts& host, const plan::NameFilter& filter) {
+  const std::vector<RdmaPort> ports = filtered(host.machine.network.rdma_ports, [&](const RdmaPort& port) {
+    return port.active() && filter.allows(port.device, port.port) && port.manages_nvswitch != true;
+  });
+  const std::optional<double> gbps = fabric_gbps(ports);
+  if (gbps) add_amount(values, "rdma_gbps", *gbps);
   int active = 0;
-  for (const RdmaPort& port : host.machine.network.rdma_ports) {
-    if (!port.active() || !filter.allows(port.device, port.port)) continue;
+  for (const RdmaPort& port : ports) {
+    // A much slower port serves storage or the front end.
+    if (port.rate_gbps && 2 * *port.rate_gbps < *gbps) continue;
     ++active;
     const std::string adapter = host.details_of(port).adapter;
     values["nic_fw " + (adapter.empty() ? port.device : adapter)].insert(port.firmware);
     values["nic_hca"].insert(adapter);
-    if (port.rate_gbps) add_amount(values, "rdma_gbps", *port.rate_gbps);
   }
   if (!host.machine.network.interfaces.empty() || !host.machine.network.rdma_ports.empty())
     add_amount(values, "rdma_ports", active);

@@ -5,6 +5,7 @@
 
 #include "plan/name_filter.hpp"
 #include "rankwire/checks/checks.hpp"
+#include "rankwire/checks/port_review.hpp"
 #include "rankwire/model/units.hpp"
 #include "util/text.hpp"
 
@@ -18,11 +19,13 @@ std::vector<std::string> names_of(const std::vector<RdmaPort>& ports) {
 }
 
 std::vector<RdmaPort> active_ports(const Node& node) {
-  return filtered(node.host.machine.network.rdma_ports, &RdmaPort::active);
+  return filtered(node.host.machine.network.rdma_ports,
+                  [](const RdmaPort& port) { return port.active() && port.manages_nvswitch != true; });
 }
 
 CheckResult check_ports(const Node& node) {
-  const std::size_t ports = node.host.machine.network.rdma_ports.size();
+  const std::size_t ports = std::ranges::count_if(node.host.machine.network.rdma_ports,
+                                                  [](const RdmaPort& port) { return port.manages_nvswitch != true; });
   if (ports == 0) return CheckResult::skipped("no RDMA device was found");
   // An uncabled second port is common, so only a host with none that works gets a warning.
   const std::size_t active = active_ports(node).size();
@@ -58,6 +61,10 @@ CheckResult check_verbs(const Node& node) {
   }
 }
 
+std::vector<RdmaPort> fabric_ports(const std::vector<RdmaPort>& active) {
+  return filtered(active, [gbps = fabric_gbps(active)](const RdmaPort& port) { return port.rate_gbps == gbps; });
+}
+
 /// Names are prefixes, so mlx5_1 also selects mlx5_10.
 std::set<std::string> selected_by_accident(const plan::NameFilter& filter, const std::vector<RdmaPort>& active) {
   const std::vector<plan::NameFilter::Entry> entries = filter.wanted();
@@ -80,14 +87,18 @@ CheckResult check_adapter_list(const Node& node) {
   const std::vector<RdmaPort> active = active_ports(node);
   const auto mistake = [&](const std::string& problem) {
     return CheckResult::found(Code::kBadIbHca, fmt::format("NCCL_IB_HCA={} {}", shell_word(list), problem),
-                              active.empty()
-                                  ? "Unset it, or give the job its RDMA devices."
-                                  : "Write = and then whole names, from: " + shell_word(listed(names_of(active), ",")));
+                              active.empty() ? "Unset it, or give the job its RDMA devices."
+                                             : "Write = and then whole names, from: " +
+                                                   shell_word(listed(names_of(fabric_ports(active)), ",")));
   };
   if (node.ports_for_nccl().empty()) return mistake("selects no active RDMA port");
   for (const plan::NameFilter::Entry& entry : filter.wanted()) {
-    const auto matches = [&](const RdmaPort& port) { return filter.matches(entry, port.device, port.port); };
-    if (std::ranges::none_of(active, matches))
+    if (entry.text.starts_with('='))
+      return mistake(fmt::format("has '{}', and NCCL takes = only at the start", entry.text));
+    const auto matches = [&](const RdmaPort& port) {
+      return port.active() && filter.matches(entry, port.device, port.port);
+    };
+    if (std::ranges::none_of(node.host.machine.network.rdma_ports, matches))
       return mistake(fmt::format("names '{}', which is no active port", entry.text));
   }
   if (const auto extra = selected_by_accident(filter, active); !extra.empty()) {
@@ -151,11 +162,16 @@ CheckResult check_gid_index(const Node& node) {
 }  // namespace
 
 CheckResults check_rdma(const Node& node, bool has_other_nodes) {
-  return {{"rdma-ports", check_ports(node)},
-          {"rdma-registration", check_verbs(node)},
-          {"rdma-enabled", check_enabled(node, has_other_nodes)},
-          {"ib-hca", check_adapter_list(node)},
-          {"gid-index", check_gid_index(node)}};
+  CheckResults results = {{"rdma-ports", check_ports(node)},
+                          {"rdma-registration", check_verbs(node)},
+                          {"rdma-enabled", check_enabled(node, has_other_nodes)},
+                          {"ib-hca", check_adapter_list(node)},
+                          {"gid-index", check_gid_index(node)}};
+  if (CheckResult kinds = check_port_kinds(node.host.machine.network.rdma_ports); kinds.code) {
+    if (has_other_nodes) kinds.code.reset();  // The review of the job's plan has that finding.
+    results.push_back({"rdma-kinds", kinds});
+  }
+  return results;
 }
 
 }  // namespace rw::tool::checks

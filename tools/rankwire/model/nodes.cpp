@@ -1,6 +1,7 @@
 #include "rankwire/model/nodes.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <iterator>
 
 #include "plan/name_filter.hpp"
@@ -13,6 +14,7 @@ namespace {
 constexpr std::string_view kSteeringVariables =
     "WORLD_SIZE SLURM_NTASKS OMPI_COMM_WORLD_SIZE MASTER_ADDR MASTER_PORT RANK LOCAL_RANK SLURM_JOB_ID "
     "RANKWIRE_TRANSPORT RANKWIRE_FALLBACK RANKWIRE_REDUCTION RANKWIRE_SCHEDULE RANKWIRE_TIMEOUT RANKWIRE_MASTER "
+    "RANKWIRE_PORTS "
     "CUDA_VISIBLE_DEVICES HIP_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES NCCL_SOCKET_IFNAME GLOO_SOCKET_IFNAME NCCL_IB_HCA "
     "NCCL_IB_DISABLE NCCL_IB_GID_INDEX NCCL_NET_GDR_LEVEL NCCL_TOPO_FILE NCCL_DEBUG OMPI_MCA_btl_tcp_if_include "
     "OMPI_MCA_btl_tcp_if_exclude";
@@ -25,6 +27,10 @@ std::vector<Variable> read_variables(const Environment& environment) {
     const std::string name(each);
     if (const auto value = environment(name.c_str())) variables.push_back({name, *value});
   }
+  // NCCL reads this file unasked.
+  constexpr const char* kDefaultTopology = "/var/run/nvidia-topologyd/virtualTopology.xml";
+  if (std::error_code ignored; !environment("NCCL_TOPO_FILE") && std::filesystem::exists(kDefaultTopology, ignored))
+    variables.push_back({"NCCL_TOPO_FILE", kDefaultTopology});
   return variables;
 }
 
@@ -42,8 +48,9 @@ bool Node::has_gpus() const {
 
 std::vector<topology::net::RdmaPort> Node::ports_for_nccl() const {
   const plan::NameFilter filter(variable("NCCL_IB_HCA"));
-  return filtered(host.machine.network.rdma_ports,
-                  [&](const auto& port) { return port.active() && filter.allows(port.device, port.port); });
+  return filtered(host.machine.network.rdma_ports, [&](const auto& port) {
+    return port.active() && port.manages_nvswitch != true && filter.allows(port.device, port.port);
+  });
 }
 
 std::string Node::interface_to_master() const {

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "plan/ports.hpp"
+#include "rankwire/checks/port_review.hpp"
 #include "rankwire/devices/team.hpp"
 #include "rankwire/launch/role.hpp"
 #include "rankwire/paste/paste.hpp"
@@ -24,6 +25,13 @@ void print(const plan::Plan& plan, const std::vector<Finding>& findings, bool as
                     as_json ? plan_json_report(plan, findings) : report::render_terminal(plan_report(plan, findings)));
 }
 
+std::vector<Finding> findings_of(const plan::Plan& plan) {
+  std::vector<Finding> findings = checks::find_dead_links(plan, Level::kWarn);
+  append(findings, checks::find_idle_named_ports(plan));
+  append(findings, checks::review_ports(plan, Level::kWarn));
+  return findings;
+}
+
 int exit_status_of(const Status& refusal) {
   return refusal.code() == RW_ERROR_LINK ? launch::kExitFailed : launch::kExitCouldNotRun;
 }
@@ -37,7 +45,7 @@ Status replay(const PlanCommand& command) {
   }
   RW_ASSIGN(plan::PlanInputs inputs, replay_inputs(hosts, settings, command.ranks_per_node));
   RW_ASSIGN(const auto plan, plan::Plan::make(std::move(inputs)));
-  std::vector<Finding> findings = checks::find_dead_links(*plan, Level::kWarn);
+  std::vector<Finding> findings = findings_of(*plan);
   findings.push_back(make_finding(Code::kNotProbed, Level::kInfo, {},
                                   "this plan was made from snapshots, so no link was probed",
                                   "To prove the links, start rankwire plan on the hosts."));
@@ -48,7 +56,7 @@ Status replay(const PlanCommand& command) {
 Status print_plan(const devices::Team& job, bool as_json) {
   if (job.rank() == 0) {
     RW_ASSIGN(const auto plan, job.plan());
-    print(*plan, checks::find_dead_links(*plan, Level::kWarn), as_json);
+    print(*plan, findings_of(*plan), as_json);
   }
   return job.barrier();
 }

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "rankwire/checks/port_review.hpp"
 #include "rankwire/model/host_names.hpp"
 #include "rankwire/model/rules.hpp"
 #include "rankwire/model/units.hpp"
@@ -48,6 +49,15 @@ void compare_fingerprints(ClusterResult& cluster, const ClusterConfig& config) {
   for (const checks::Drift& drift : cluster.drifts) {
     cluster.findings.push_back(drift.finding(drift.is_decisive && !config.allow_drift ? Level::kFail : Level::kWarn));
   }
+}
+
+void compare_ports(ClusterResult& cluster, const ClusterConfig& config) {
+  std::vector<checks::HostPorts> hosts;
+  for (const NodeResult& node : cluster.nodes) {
+    const auto counts = [](const PortResult& each) { return each.is_selected || !each.port.active(); };
+    if (node.reported()) hosts.push_back({node.host, mapped(filtered(node.ports, counts), &PortResult::port)});
+  }
+  append(cluster.findings, checks::find_odd_ports(hosts, config.allow_drift ? Level::kWarn : Level::kFail));
 }
 
 /// Sound GPUs of one model differ by a tenth at most, and it takes three to have a median that one cannot move.
@@ -146,7 +156,7 @@ std::pair<Subjects, Subjects> subjects_of(const NodeResult& node, bool has_peers
        has_failed(node, Code::kBrokenGpu) || has_failed(node, Code::kGpuThrottled));
   note("with --tier2-perf", all_gpus([](const GpuResult& gpu) { return gpu.copy_gbs.has_value(); }),
        has_failed(node, Code::kGpuOutlier));
-  note(kPeersSubject, has_peers, has_failed(node, Code::kDrift));
+  note(kPeersSubject, has_peers, has_failed(node, Code::kDrift) || has_failed(node, Code::kSlowPort));
   for (const Tool& tool : node.tools) {
     std::string subject = "with the tool " + tool.name;
     std::ranges::replace_if(
@@ -195,6 +205,7 @@ ClusterResult judge_cluster(std::vector<NodeResult> nodes, const Expectation& ex
     return std::tuple(!node.reported(), node.node_rank, std::string_view(node.host));
   });
   compare_fingerprints(cluster, config);
+  compare_ports(cluster, config);
   compare_gpus(cluster);
   compare_clocks(cluster, config);
   std::map<std::string_view, std::vector<const Finding*>> naming;

@@ -204,6 +204,7 @@ std::vector<PortResult> select_ports(const topology::HostFacts& host, const std:
   const std::vector<topology::net::NetworkInterface>& interfaces = host.machine.network.interfaces;
   std::vector<PortResult> ports;
   for (const topology::net::RdmaPort& port : host.machine.network.rdma_ports) {
+    if (port.manages_nvswitch == true) continue;
     const topology::net::RdmaDetails details = host.details_of(port);
     PortResult& result = ports.emplace_back(PortResult{port, details.physical_state});
     result.is_selected =

@@ -78,6 +78,9 @@ struct PortResult {
     field("gid_count", gids);
     field("rocev2_gid_count", roce_v2_gids);
     field("link_errors", link_errors);
+    field("link_downs", port.link_downs);
+    field("pcie_link_width", port.pcie_width);
+    field("pcie_link_gts", port.pcie_gts);
   }
 };
 

@@ -53,7 +53,9 @@ class Redactor {
       redact_name(port.device);
       redact_name(port.interface);
       redact_words(port.trouble);
-      if (port.lid != 0) port.lid = 1 + keyed_hash(own_, std::to_string(port.lid))[0];
+      // The planner takes hosts that repeat a LID to be on different fabrics, so few may do so by chance.
+      const Bytes hash = keyed_hash(own_, std::to_string(port.lid));
+      if (port.lid != 0) port.lid = 1 + (hash[0] << 7 | hash[1] >> 1);
       for (topology::net::Gid& gid : port.gids) {
         redact_address(gid.address);
         redact_name(gid.interface);

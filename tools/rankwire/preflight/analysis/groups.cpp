@@ -74,7 +74,29 @@ bool is_cable(const plan::Plan& plan, const plan::Port& port) {
 std::uint64_t nominal_mbps(const plan::HostInfo& host_info, const plan::Port& port) {
   const auto& interfaces = host_info.machine.network.interfaces;
   const auto under = std::ranges::find(interfaces, port.interface, &topology::net::NetworkInterface::name);
-  return under != interfaces.end() && !under->speed_mbps ? 0 : port.speed_mbps;
+  if (under != interfaces.end() && !under->speed_mbps) return 0;
+  // Each of a Spark's two functions shows the whole port's speed, and has PCIe lanes for little more than half of it.
+  for (const topology::net::RdmaPort& rdma : host_info.machine.network.rdma_ports) {
+    if (rdma.device != port.device || !rdma.pcie_width || !rdma.pcie_gts) continue;
+    return std::min(port.speed_mbps, static_cast<std::uint64_t>(*rdma.pcie_width * *rdma.pcie_gts * 1000));
+  }
+  return port.speed_mbps;
+}
+
+/// Rails of a slower kind, such as a front end's behind the same routers, are no peers of the compute fabric's. A rail
+/// with one slow end still is.
+std::string speed_class(const plan::Plan& plan, const plan::Hop& hop) {
+  const std::uint64_t mbps = std::max(hop.near.speed_mbps, hop.far.speed_mbps);
+  const auto has_faster = [&](int rank, const plan::Port& own) {
+    return std::ranges::any_of(
+        plan.cabling(own.transport).ports(plan.inputs().ranks[rank].host_info), [&](const plan::Port& port) {
+          return port.is_up && port.speed_mbps > mbps &&
+                 (hop.near.subnet == hop.far.subnet ? port.subnet == own.subnet : port.has_gateway);
+        });
+  };
+  return has_faster(hop.from, hop.near) && has_faster(hop.to, hop.far)
+             ? fmt::format(" at {:g} Gb/s", static_cast<double>(mbps) / 1000)
+             : "";
 }
 
 /// A port counts once, with its best figure. Empty if there is no port, or one has no figure.
@@ -177,6 +199,7 @@ RailRate describe_rail(const plan::Plan& plan, const plan::Hop& hop) {
   RailRate rail = {plan.inputs().host_info_of(hop.from).host, plan.inputs().host_info_of(hop.to).host, hop.near.name(),
                    hop.far.name(), name_of(hop.near.transport)};
   rail.network = hop.near.subnet != hop.far.subnet ? "routers" : is_cable(plan, hop.near) ? "cables" : hop.near.subnet;
+  rail.network += speed_class(plan, hop);
   const std::uint64_t mbps = std::min(nominal_mbps(plan.inputs().host_info_of(hop.from), hop.near),
                                       nominal_mbps(plan.inputs().host_info_of(hop.to), hop.far));
   if (mbps != 0) rail.nominal_gbs = static_cast<double>(mbps) / 8e3;

@@ -142,12 +142,13 @@ std::vector<Finding> find_shared_shortfall(const std::vector<RailRate>& rails) {
   const bool is_excused = core_was_busy && worst->transport == name_of(Transport::kVerbs);
   return {make_finding(
       Code::kBelowNominal, is_excused ? Level::kInfo : Level::kWarn, {},
-      fmt::format("no link of {} came near its nominal speed: the best, from {} ({}) to {}, carried {} over {}, "
-                  "{:.0f}% of a nominal {}{}",
-                  worst->network == "cables" || worst->network == "routers" ? "the " + worst->network : worst->network,
-                  worst->from, worst->from_port, worst->to, show_gbs(worst->best_gbs()), worst->transport,
-                  100 * share(*worst), show_gbs(*worst->nominal_gbs),
-                  core_was_busy ? "; the core that drove it was the limit" : ""),
+      fmt::format(
+          "no link of {} came near its nominal speed: the best, from {} ({}) to {}, carried {} over {}, "
+          "{:.0f}% of a nominal {}{}",
+          worst->network.starts_with("cables") || worst->network.starts_with("routers") ? "the " + worst->network
+                                                                                        : worst->network,
+          worst->from, worst->from_port, worst->to, show_gbs(worst->best_gbs()), worst->transport, 100 * share(*worst),
+          show_gbs(*worst->nominal_gbs), core_was_busy ? "; the core that drove it was the limit" : ""),
       is_excused      ? "Take the scan's figures as lower bounds. The tests between nodes use all ranks at once."
       : core_was_busy ? "Use RDMA, or more ranks on each node. rankwire plan says why the links use TCP."
                       : "Check the adapters' PCIe links, firmware and power, the MTU, and the switches' uplinks.")};

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "rankwire/checks/checks.hpp"
+#include "rankwire/checks/port_review.hpp"
 #include "rankwire/model/units.hpp"
 
 namespace rw::tool::preflight::analysis {
@@ -25,9 +26,15 @@ std::vector<Finding> with_code(const std::vector<Finding>& findings, Code code) 
   return filtered(findings, [&](const Finding& finding) { return finding.is(code); });
 }
 
-void judge_links(Diagnosis& diagnosis) {
+void judge_links(Diagnosis& diagnosis, const checks::Policy& policy) {
   append(diagnosis.findings, diagnosis.dead_links);
-  if (diagnosis.plan) append(diagnosis.findings, find_mtu_mismatches(*diagnosis.plan));
+  if (diagnosis.plan) {
+    append(diagnosis.findings, find_mtu_mismatches(*diagnosis.plan));
+    append(diagnosis.findings, checks::review_ports(*diagnosis.plan, policy.level_of(Code::kSlowPort)));
+    // The info report has a rule for that.
+    if (!has(diagnosis.sections, Section::kNetwork))
+      append(diagnosis.findings, checks::find_idle_named_ports(*diagnosis.plan));
+  }
   for (const Node& node : diagnosis.nodes) {
     if (node.variable("RANKWIRE_TRANSPORT") == "tcp") continue;
     for (const LinkUse& use : diagnosis.links) {
@@ -163,7 +170,8 @@ void sum_up_links(Diagnosis& diagnosis) {
     if (finding.is(Code::kSlowNode, Code::kWrongData))
       return !finding.hosts.empty() && on_slow_rails.contains(finding.hosts.front());
     return finding.is(Code::kDeadLink, Code::kSlowLink, Code::kSlowGroup, Code::kMtuMismatch, Code::kPortErrors,
-                      Code::kMeetingUnreachable, Code::kSlowTransport);
+                      Code::kMeetingUnreachable, Code::kSlowTransport, Code::kSlowPort, Code::kFlappingPort,
+                      Code::kUnaddressedPort, Code::kRdmaPortDown);
   });
   if (!diagnosis.plan || diagnosis.nodes.size() < 2 || !has(diagnosis.sections, Section::kNetwork)) return;
   for (const Node& node : diagnosis.nodes) {
@@ -192,7 +200,7 @@ void judge(Diagnosis& diagnosis) {
     diagnosis.findings = checks::inspect(diagnosis.nodes, {Section::kHost}, policy).findings;
     std::erase_if(diagnosis.findings, [](const Finding& finding) { return finding.level == Level::kInfo; });
   }
-  judge_links(diagnosis);
+  judge_links(diagnosis, policy);
   judge_gpu_paths(diagnosis);
   for (const TestRun& run : diagnosis.tests)
     append(diagnosis.findings, find_broken_rails(filtered(run.rails, std::not_fn(&RailRate::is_excluded))));

@@ -40,11 +40,16 @@ PerfRunner::PerfRunner(const PreflightConfig& config, const Settings& settings, 
 
 Status PerfRunner::share_facts(const devices::Team& job, const RankView& own, const analysis::EarlierRun& baseline) {
   RW_ASSIGN(ranks_, job.gather(own));
+  RW_ASSIGN(diagnosis_.plan, job.plan());
+  // The plan tells hosts of one name apart.
+  for (int rank = 0; rank < job.size(); ++rank) {
+    const std::string& name = diagnosis_.plan->inputs().host_info_of(rank).host;
+    if (name.starts_with(ranks_[rank].host.name + '@')) ranks_[rank].host.name = name;
+  }
   diagnosis_.nodes = group_by_host(ranks_);
   RW_ASSIGN(const auto baselines, job.gather(job.rank() == 0 ? baseline : analysis::EarlierRun()));
   baseline_ = analysis::Baseline(baselines.front());
-  RW_ASSIGN(diagnosis_.links, devices::survey_links(job, own.host.name));
-  RW_ASSIGN(diagnosis_.plan, job.plan());
+  RW_ASSIGN(diagnosis_.links, devices::survey_links(job, ranks_[job.rank()].host.name));
   diagnosis_.dead_links = checks::find_dead_links(*diagnosis_.plan, Level::kFail);
   counters_ = checks::read_port_counters(topology::system::SystemRoot(), own.host.machine.network);
 
