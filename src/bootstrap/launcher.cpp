@@ -10,6 +10,7 @@
 
 #include "bootstrap/slurm.hpp"
 #include "util/digest.hpp"
+#include "util/port_setting.hpp"
 #include "util/text.hpp"
 
 namespace rw::bootstrap {
@@ -86,17 +87,24 @@ void identify_pals(const Environment& environment, Launch& launch) {
   launch.secret = environment("PMI_SHARED_SECRET").value_or("");
 }
 
+/// Ranks fill RANKWIRE_PORTS from its start, so meetings keep to its upper half.
+PortRange ports_for_meetings(const Environment& environment) {
+  const PortRange given = read_port_range(environment);
+  if (given.first != 0) return {(given.first + given.last + 1) / 2, given.last};
+  return {20000, 28999};  // below PyTorch's default, and below the ephemeral range
+}
+
 /// srun names no bootstrap address, so it is the step's first node, at a port that the step's id picks.
 void identify_slurm(const Environment& environment, Launch& launch) {
-  constexpr int kFirstPort = 20000;  // up to 29000: below PyTorch's default, and below the ephemeral range
-  constexpr int kPorts = 9000;
   const auto value = [&](const char* name) { return environment(name).value_or(""); };
   launch.launcher = kSrun;
   launch.job_id = fmt::format("{}.{}", value("SLURM_JOB_ID"), value("SLURM_STEP_ID"));
   launch.local_size =
       slurm_tasks_on_node(value("SLURM_STEP_TASKS_PER_NODE"), parse_number<int>(value("SLURM_NODEID")).value_or(-1));
   launch.master_host = slurm_master(launch.master_host, value("SLURM_STEP_NODELIST"), value("SLURM_JOB_NODELIST"));
-  if (launch.master_port == 0) launch.master_port = kFirstPort + static_cast<int>(digest_of(launch.job_id) % kPorts);
+  if (launch.master_port != 0) return;
+  const PortRange ports = ports_for_meetings(environment);
+  launch.master_port = ports.first + static_cast<int>(digest_of(launch.job_id) % (ports.last - ports.first + 1));
 }
 
 /// These start one process a node, which is expected to start that node's ranks.

@@ -11,6 +11,7 @@
 #include "comm/init/shrink.hpp"
 #include "transport/pass_files.hpp"
 #include "transport/shm_link.hpp"
+#include "util/port_setting.hpp"
 #include "util/random.hpp"
 
 namespace rw::comm {
@@ -47,10 +48,7 @@ void tell_the_others(const rw_options& options, const Environment& environment, 
   const Result<bootstrap::Launch> launch =
       settings.ok() ? bootstrap::describe_job(options, *settings, environment) : settings.status();
   const Result<bootstrap::Key> key = launch.ok() ? bootstrap::Key::read(settings->secret_file) : launch.status();
-  const Result<Settings> with_ports = read_settings(nullptr, [&](const char* name) {
-    return name == std::string_view("RANKWIRE_PORTS") ? environment(name) : std::nullopt;
-  });
-  const PortRange ports = with_ports.ok() ? with_ports->ports : PortRange();
+  const PortRange ports = read_port_range(environment);
   if (key.ok())
     static_cast<void>(bootstrap::rendezvous(*launch, options.store, *key, kMaxVisit,
                                             init::cannot_start(launch->rank, trouble), ports));

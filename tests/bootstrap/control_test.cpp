@@ -73,6 +73,19 @@ TEST(Launcher, SrunNeedsNoSettingAndABatchScriptIsNoJob) {
   EXPECT_FALSE(bootstrap::detect_launch(environment_of({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "4"}}))->has_value());
 }
 
+TEST(Launcher, SrunMeetsWithinRankwirePortsUnlessAPortIsGiven) {
+  Variables variables = srun_task();
+  const auto port = [&] { return (*bootstrap::detect_launch(environment_of(variables)))->master_port; };
+  variables["RANKWIRE_PORTS"] = "40000-40003";
+  variables["RANKWIRE_TIMEOUT"] = "wrong";
+  for (int step = 0; step < 8; ++step) {
+    variables["SLURM_STEP_ID"] = std::to_string(step);
+    EXPECT_THAT(port(), testing::AnyOf(40002, 40003));
+  }
+  variables["MASTER_PORT"] = "29500";
+  EXPECT_EQ(port(), 29500);
+}
+
 TEST(Launcher, AProcessStandsForItsNodeOnlyIfEveryNodeHasOne) {
   Variables variables = srun_task();
   EXPECT_FALSE(bootstrap::detect_node_launch(environment_of(variables))->has_value());
