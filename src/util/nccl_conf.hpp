@@ -11,8 +11,8 @@ struct NcclConfEntry {
   std::string file;
 };
 
-/// The first line for `name` in NCCL_CONF_FILE, or else ~/.nccl.conf, and then in `system_file`. Nothing if the
+/// The first line for `name` in NCCL_CONF_FILE, or else ~/.nccl.conf, and then in `etc`/nccl.conf. Nothing if the
 /// environment has the variable, even with an empty value.
-std::optional<NcclConfEntry> find_in_nccl_conf(const std::string& name, const char* system_file = "/etc/nccl.conf");
+std::optional<NcclConfEntry> find_in_nccl_conf(const std::string& name, const std::string& etc = "/etc");
 
 }  // namespace rw

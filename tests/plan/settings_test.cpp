@@ -79,7 +79,7 @@ struct NcclConf : testing::Test {
     for (const auto& [name, value] : saved) set(name.c_str(), value);
   }
   std::string find(const char* name) const {
-    return find_in_nccl_conf(name, (files.path() + "/system").c_str()).value_or(NcclConfEntry{"none", ""}).value;
+    return find_in_nccl_conf(name, files.path()).value_or(NcclConfEntry{"none", ""}).value;
   }
 
   ScratchDirectory files;
@@ -87,7 +87,7 @@ struct NcclConf : testing::Test {
 };
 
 TEST_F(NcclConf, TheEnvironmentComesFirstAndThenTheFirstLineOfTheUsersFileAndOfTheSystems) {
-  files.write("/system", "NCCL_A=system\nNCCL_B=system\nNCCL_C=system\nNCCL_D=system\nRANKWIRE_TIMEOUT=1");
+  files.write("/nccl.conf", "NCCL_A=system\nNCCL_B=system\nNCCL_C=system\nNCCL_D=system\nRANKWIRE_TIMEOUT=1");
   files.write("/.nccl.conf", "#NCCL_A=comment\nNCCL_A==first\r\nNCCL_A=second\nexport NCCL_B=1\nNCCL_B =1\nNCCL_C=\n");
   EXPECT_EQ(find("NCCL_A"), "=first");
   EXPECT_EQ(find("NCCL_B"), "system");
@@ -99,7 +99,16 @@ TEST_F(NcclConf, TheEnvironmentComesFirstAndThenTheFirstLineOfTheUsersFileAndOfT
   EXPECT_EQ(find("NCCL_A"), "system");
 }
 
+TEST_F(NcclConf, TheAccountsHomeComesBeforeTheVariable) {
+  files.write("/.nccl.conf", "NCCL_A=variable\n");
+  files.write("/account/.nccl.conf", "NCCL_A=account\n");
+  files.write("/passwd", fmt::format("other:x:{}:0::/:/bin/sh\nown:x:{}:0::{}/account:/bin/sh\n", ::getuid() + 1,
+                                     ::getuid(), files.path()));
+  EXPECT_EQ(find("NCCL_A"), "account");
+}
+
 TEST_F(NcclConf, ASettingNamesTheFileThatItCameFrom) {
+  set("NCCL_CONF_FILE", files.path() + "/.nccl.conf");
   files.write("/.nccl.conf", "NCCL_IB_HCA=mlx5_7\n");
   const NameList adapters = read_settings(nullptr, process_environment)->adapters;
   EXPECT_EQ(adapters.text, "mlx5_7");
