@@ -219,6 +219,20 @@ TEST_F(SmokeNode, CallsTheRollOfRdmaPorts) {
   EXPECT_THAT(reasons(), ElementsAre("nic: mlx5_1:1 shows no RoCE v2 GID (no-gid)"));
 }
 
+TEST_F(SmokeNode, AnAdapterWithNoCableFailsAGpuNodeOnlyIfItIsExpectedOrItsPeersHaveOne) {
+  tree.add_amd_gpus(1);
+  tree.add_roce_port("mlx5_0", 0);
+  reasons();
+  tool::smoke::NodeResult cabled = result;
+  cabled.host = "cabled";
+  tree.set_port("mlx5_0", "1: DOWN", "3: Disabled");
+  tree.write("/proc/self/limits", "Max locked memory  8388608  8388608  bytes\n");
+  EXPECT_THAT(reasons(), IsEmpty());
+  EXPECT_THAT(tool::smoke::judge_cluster({result, cabled}, {}, {}).hosts(false), ElementsAre(result.host));
+  config.expected_ports = 1;
+  EXPECT_THAT(reasons(), testing::Contains(HasSubstr("rdma-down")));
+}
+
 TEST_F(SmokeNode, LinksAndClocksAreJudgedByWhatLastsUnderLoad) {
   tree.add_amd_gpus(1);
   const topology::gpus::GpuHealth good = tree.facts().machine.gpus.at(0).health.value();

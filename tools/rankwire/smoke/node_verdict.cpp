@@ -113,10 +113,12 @@ class NodeJudge {
  private:
   bool needs_gpus() const { return config_.expected_gpus ? *config_.expected_gpus > 0 : evidence_.node.has_gpus(); }
 
-  /// Many Ethernet adapters offer RDMA that a node of CPUs never uses.
+  /// Many Ethernet adapters offer RDMA that a node of CPUs never uses, and a workstation's may have no cable. A node
+  /// that has lost all the links that its peers have shows as drift.
   bool needs_rdma() const {
     if (host_.machine.network.rdma_ports.empty() || config_.expected_ports == 0) return false;
-    return needs_gpus() || config_.expected_ports || !port_list_.empty();
+    return config_.expected_ports || !port_list_.empty() ||
+           (needs_gpus() && std::ranges::any_of(result_.ports, &PortResult::is_selected));
   }
 
   void describe_node() {
