@@ -278,16 +278,24 @@ void Cabling::attach_lost_ports(const PlanInputs& inputs) {
       const HostInfo& facts = inputs.host_infos[host_info];
       const std::vector<NameFilter::Entry> wanted = NameFilter(facts.adapters.text).wanted();
       std::vector<const Role*> expected;
+      std::size_t usual = 0;
+      std::uint64_t slowest_mbps = UINT64_MAX;
       for (const auto& [name, role] : roles) {
         const std::ptrdiff_t others = std::ssize(role.hosts) - (role.hosts.contains(host_of_[host_info]) ? 1 : 0);
         const bool is_named = std::ranges::count(wanted, role.example.device, &NameFilter::Entry::name) > 0;
-        if (2 * others > hosts_ - 1 || (is_named && others > 0)) expected.push_back(&role);
+        if (2 * std::ssize(role.hosts) > hosts_) ++usual;
+        if (2 * others <= hosts_ - 1 && !(is_named && others > 0)) continue;
+        expected.push_back(&role);
+        slowest_mbps = std::min(slowest_mbps, role.example.speed_mbps);
       }
-      // A host that has as many as the others has merely cabled different ones. Two hosts make no majority, so there
-      // each is taken to have lost some if together they make up 4, 8 or 16 rails.
-      const std::size_t up = std::ranges::count(ports_on(host_info, subnet), true, &Port::is_up);
+      const auto is_held_elsewhere = [&](const std::string& name) { return roles.at(name).hosts.size() > 1; };
+      // A host that has as many as is usual has merely cabled different ones, unless its own are slower. Two hosts make
+      // no majority, so there each is taken to have lost some if together they make up 4, 8 or 16 rails.
+      const std::size_t up = std::ranges::count_if(ports_on(host_info, subnet), [&](const Port* port) {
+        return port->is_up && (port->speed_mbps >= slowest_mbps || is_held_elsewhere(port->role));
+      });
       const bool are_both_short = hosts_ == 2 && std::has_single_bit(roles.size()) && 2 * up > roles.size();
-      if (up >= expected.size() && !are_both_short) continue;
+      if (up >= std::max(expected.size(), usual) && !are_both_short) continue;
       const std::vector<topology::net::RdmaPort> allowed = allowed_rdma_ports(facts, counterparts_);
       for (const Role* role : expected) {
         const auto rdma = std::ranges::find(allowed, role->example.role,

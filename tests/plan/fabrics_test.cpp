@@ -198,6 +198,45 @@ TEST(Fabrics, TwoHostsMayEachHaveLostAnotherRail) {
   EXPECT_THAT(paths(plan_of(inputs), 0, 1), ElementsAre("m0>m0", "m3>m3"));
 }
 
+TEST(Fabrics, ThreeHostsMayEachHaveLostAnotherRail) {
+  for (const Fabric fabric : {Fabric::kInfiniBand, Fabric::kRouted}) {
+    plan::PlanInputs inputs = four_rails(3, fabric);
+    for (int host = 0; host < 3; ++host) unplug(inputs, host, host);
+    EXPECT_THAT(said_of(inputs), ElementsAre(HasSubstr("(h0 m0"), HasSubstr("(h1 m1"), HasSubstr("(h2 m2")));
+    EXPECT_THAT(paths(plan_of(inputs), 0, 1), ElementsAre("m2>m2", "m3>m3"));
+  }
+}
+
+TEST(Fabrics, EveryHostMayHaveAnotherSlowPort) {
+  for (const int count : {2, 3, 4}) {
+    plan::PlanInputs inputs = four_rails(count, Fabric::kInfiniBand);
+    for (int host = 0; host < count; ++host) rdma_of(inputs, host)[host].rate_gbps = 200;
+    EXPECT_THAT(said_of(inputs), AllOf(testing::SizeIs(count), testing::Each(StartsWith("slow-port"))));
+  }
+}
+
+TEST(Fabrics, ASlowerPortOfItsOwnDoesNotMakeUpForAHostsLostRail) {
+  for (const int count : {2, 4}) {
+    plan::PlanInputs inputs = four_rails(count, Fabric::kInfiniBand);
+    unplug(inputs, 1, 2);
+    add_fabric_port(inputs, 1, Fabric::kInfiniBand, 4, 100);
+    EXPECT_THAT(said_of(inputs), only("dead-link h1: ", "m2"));
+    EXPECT_THAT(paths(plan_of(inputs), 0, 1), ElementsAre("m0>m0", "m1>m1", "m3>m3"));
+  }
+}
+
+TEST(Fabrics, AFrontEndPortIsNotAdvisedInPlaceOfAFabricThatOnlyNcclCanUse) {
+  plan::PlanInputs efa = hosts(3);
+  add_to_all(efa, Fabric::kSwitched, 4, 25);
+  plan::PlanInputs link_local = efa;
+  for (int host = 0; host < 3; ++host) {
+    rdma_of(efa, host).push_back({"rdmap0", 1, "ACTIVE", "Unspecified", "", "", 100});
+    add_port(link_local.host_infos[host], "e0", "", "m0", 400);
+  }
+  for (const plan::PlanInputs& inputs : {efa, link_local})
+    EXPECT_THAT(advised_for(inputs), Not(Contains(StartsWith("NCCL_IB_"))));
+}
+
 TEST(Fabrics, AListMayNameAFrontEndPortThatReachesNobody) {
   plan::PlanInputs inputs = four_rails(3, Fabric::kInfiniBand);
   for (const int host : {1, 2}) add_port(inputs.host_infos[host], "front", "", "m4", 25);
@@ -345,7 +384,9 @@ TEST(Fabrics, SysfsTellsAnAdaptersLinkItsFlapsAndWhetherItManagesAnNvswitch) {
   }
   tree.write(MadeUpNode::pci("0000:05:00.0") + "/vpd", std::string("\x82\0V", 3) + "SMDL=SW_MNG");
   tree.write(MadeUpNode::rdma("m2") + "/counters/link_downed", "255");
+  tree.write(MadeUpNode::rdma("m2") + "/gid_attrs/ndevs/0", "1");
   const std::vector<RdmaPort> ports = topology::net::read_network(tree.root(), {}).rdma_ports;
+  EXPECT_EQ(ports[2].interface, "");
   EXPECT_THAT(tool::mapped(ports, &RdmaPort::manages_nvswitch), ElementsAre(true, true, std::nullopt));
   EXPECT_EQ(std::tie(ports[2].bus_id, ports[2].pcie_width, ports[2].pcie_gts, ports[2].link_downs),
             std::tuple("0000:18:00.0", 8U, 16.0, 255U));

@@ -44,6 +44,7 @@ RdmaPort read_port(const system::SystemRoot& root, const std::string& device, co
   port.link_layer = root.text(path + "/link_layer");
   port.firmware = root.text(device_path + "/fw_ver");
   port.interface = root.text(path + "/gid_attrs/ndevs/0");
+  if (port.is_infiniband() && !root.exists("/sys/class/net/" + port.interface)) port.interface.clear();
   const double rate = std::strtod(root.text(path + "/rate").c_str(), nullptr);  // "200 Gb/sec (4X HDR)"
   if (rate > 0) port.rate_gbps = rate;
   port.link_downs = root.number(path + "/counters/link_downed");

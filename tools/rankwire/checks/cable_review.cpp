@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "plan/name_filter.hpp"
 #include "rankwire/model/units.hpp"
 
 namespace rw::tool::checks {
@@ -129,13 +130,37 @@ bool nccl_has_no_rdma(const plan::Plan& plan) {
   return !is_any_active;
 }
 
+/// Whether the compute fabric is one that only NCCL can use, so that our ports are those of storage or the front end.
+bool nccl_has_better_ports(const plan::Plan& plan) {
+  const plan::Cabling& cabling = plan.cabling(Transport::kVerbs);
+  for (int own = 0; own < std::ssize(plan.inputs().host_infos); ++own) {
+    double ours_gbps = 0;
+    for (const plan::Port& port : cabling.ports(own)) {
+      if (port.is_up) ours_gbps = std::max(ours_gbps, static_cast<double>(port.speed_mbps) / 1000);
+    }
+    const auto is_better = [&](const topology::net::RdmaPort& port) {
+      return port.active() && !cabling.counterparts().is_internal(port) &&
+             (port.is_foreign() ? port.rate_gbps >= ours_gbps : port.rate_gbps > ours_gbps);
+    };
+    const plan::NameFilter filter(host_info(plan, own).adapters.text);
+    if (std::ranges::none_of(host_info(plan, own).machine.network.rdma_ports, [&](const auto& port) {
+          return filter.allows(port.device, port.port) && is_better(port);
+        }))
+      return false;
+  }
+  return true;
+}
+
 void advise_on_rdma(std::vector<Advice>& advice, const plan::Plan& plan, const CablingShape& shape) {
-  advise_each_host(advice, plan, "NCCL_IB_HCA",
-                   "the adapters that reach a peer; leave NCCL_IB_GID_INDEX unset, because indices move", [&](int own) {
-                     const auto ports = shape.kind == Kind::kRing ? paired_ports(plan, Transport::kVerbs, own)
-                                                                  : compute_ports(plan, own);
-                     return "=" + listed(mapped(ports, &plan::Port::name), ",");
-                   });
+  const auto adapters = [&](int own) {
+    const auto ports =
+        shape.kind == Kind::kRing ? paired_ports(plan, Transport::kVerbs, own) : compute_ports(plan, own);
+    return "=" + listed(mapped(ports, &plan::Port::name), ",");
+  };
+  if (!nccl_has_better_ports(plan)) {
+    advise_each_host(advice, plan, "NCCL_IB_HCA",
+                     "the adapters that reach a peer; leave NCCL_IB_GID_INDEX unset, because indices move", adapters);
+  }
   if (shape.kind != Kind::kRing) return;
   advice.push_back({"NCCL_IB_SUBNET_AWARE_ROUTING",
                     "1",

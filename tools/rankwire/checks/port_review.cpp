@@ -1,5 +1,6 @@
 #include "rankwire/checks/port_review.hpp"
 
+#include <bit>
 #include <map>
 #include <set>
 
@@ -80,18 +81,17 @@ class PortComparison {
   void find_down(const std::set<std::string>& excused_hosts, std::vector<Finding>& findings) const {
     const std::vector<bool> lacking = lacks([](const RdmaPort&) { return true; });
     for (std::size_t host = 0; host < hosts_.size(); ++host) {
-      const std::vector<RdmaPort>& own = hosts_[host].ports;
-      if (!lacking[host] || own.empty() || excused_hosts.contains(hosts_[host].host)) continue;
+      if (!lacking[host] || hosts_[host].ports.empty() || excused_hosts.contains(hosts_[host].host)) continue;
       std::vector<std::string> faults;
       for (const auto& [role, ends] : active_) {
-        const auto port = std::ranges::find(own, role, [&](const RdmaPort& any) { return counterparts_.role_of(any); });
-        if (2 * ends.size() < hosts_.size() || (port != own.end() && port->active())) continue;
-        if (port == own.end() && usual(ends, kPortRate) < fabric_gbps_) continue;  // Not all need a front end.
+        const RdmaPort* const port = port_in(host, role);
+        if (2 * ends.size() < hosts_.size() || (port != nullptr && port->active())) continue;
+        if (port == nullptr && usual(ends, kPortRate) < fabric_gbps_) continue;  // Not all need a front end.
         const RdmaPort& other = *ends.front().port;
-        faults.push_back(port != own.end() ? fmt::format("{} is {}", label(host, *port), port->state)
-                                           : fmt::format("{} has no port like {}{}", hosts_[host].host,
-                                                         label(ends.front().host, other),
-                                                         other.bus_id.empty() ? "" : " at " + other.bus_id));
+        faults.push_back(port != nullptr ? fmt::format("{} is {}", label(host, *port), port->state)
+                                         : fmt::format("{} has no port like {}{}", hosts_[host].host,
+                                                       label(ends.front().host, other),
+                                                       other.bus_id.empty() ? "" : " at " + other.bus_id));
       }
       if (faults.empty()) continue;
       findings.push_back(make_finding(Code::kRdmaPortDown, {hosts_[host].host},
@@ -114,14 +114,29 @@ class PortComparison {
     return values.empty() ? std::nullopt : values[values.size() / 2];
   }
 
-  /// For each host, whether another has more active ports of some kind. If not, it merely uses different ones.
+  /// For each host, whether it has fewer active ports of some kind than another, or than there are roles that most
+  /// hosts fill. If not, it merely uses different ones. Two hosts make no majority, so as in the plan they are held to
+  /// the 4, 8 or 16 that they make up together.
   std::vector<bool> lacks(const std::function<bool(const RdmaPort&)>& is_of_kind) const {
     std::vector<int> counts(hosts_.size());
+    int usual_roles = 0;
+    int common_roles = 0;
     for (const auto& [role, ends] : active_) {
-      for (const End& end : ends) counts[end.host] += is_of_kind(*end.port) ? 1 : 0;
+      const std::vector<End> good = filtered(ends, [&](const End& end) { return is_of_kind(*end.port); });
+      for (const End& end : good) ++counts[end.host];
+      if (2 * good.size() > hosts_.size()) ++usual_roles;
+      if (hosts_.size() == 2 && !good.empty() && port_in(0, role) && port_in(1, role)) ++common_roles;
     }
-    const int most = counts.empty() ? 0 : std::ranges::max(counts);
+    int most = std::max(usual_roles, counts.empty() ? 0 : std::ranges::max(counts));
+    if (std::has_single_bit(static_cast<unsigned>(common_roles)) && 2 * most > common_roles)
+      most = std::max(most, common_roles);
     return mapped(counts, [&](int count) { return count < most; });
+  }
+
+  const RdmaPort* port_in(std::size_t host, const std::string& role) const {
+    const std::vector<RdmaPort>& own = hosts_[host].ports;
+    const auto port = std::ranges::find(own, role, [&](const RdmaPort& any) { return counterparts_.role_of(any); });
+    return port != own.end() ? &*port : nullptr;
   }
 
   std::string label(std::size_t host, const RdmaPort& port) const {
