@@ -16,14 +16,18 @@ constexpr int kUnreached = -1;
 bool is_same_device(const Port* a, const Port* b) { return a->device == b->device && a->number == b->number; }
 
 /// Rails take equal shares, so k of them run at k times the slowest one's speed. Keeps the set for which that is most.
+/// Where there are both InfiniBand and RoCE, one of them serves storage.
 void keep_fastest_set(std::vector<Rail>& rails) {
-  const auto total_from = [&](const Rail& slowest) {
-    const auto as_fast = [&](const Rail& rail) { return rail.speed_mbps() >= slowest.speed_mbps(); };
-    return std::pair(slowest.speed_mbps() * std::count_if(rails.begin(), rails.end(), as_fast), slowest.speed_mbps());
+  const auto goes_with = [](const Rail& rail, const Rail& slowest) {
+    return rail.speed_mbps() >= slowest.speed_mbps() && rail.near->is_infiniband() == slowest.near->is_infiniband();
   };
-  std::pair<std::uint64_t, std::uint64_t> best;
-  for (const Rail& rail : rails) best = std::max(best, total_from(rail));
-  std::erase_if(rails, [&](const Rail& rail) { return rail.speed_mbps() < best.second; });
+  const auto merit = [&](const Rail& slowest) {
+    const auto count = std::ranges::count_if(rails, [&](const Rail& rail) { return goes_with(rail, slowest); });
+    return std::tuple(slowest.speed_mbps() * count, slowest.speed_mbps(), slowest.near->is_infiniband());
+  };
+  if (rails.empty()) return;
+  const Rail slowest = std::ranges::max(rails, {}, merit);
+  std::erase_if(rails, [&](const Rail& rail) { return !goes_with(rail, slowest); });
 }
 
 Counterparts counterparts_among(const PlanInputs& inputs, const std::vector<int>& host_of, int hosts) {

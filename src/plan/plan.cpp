@@ -51,6 +51,19 @@ Port find_port(const std::vector<Port>& ports, Transport transport, const std::s
   return found != ports.end() ? *found : Port{transport, name};
 }
 
+/// Whether a port's counterparts are slower than the rails that its host uses, as those for storage are.
+bool is_beside_fabric(const Cabling& net, const Subnet& subnet, int host_info, const Port& port) {
+  for (const int other : subnet.host_infos) {
+    for (const Port* counterpart : net.ports_on(other, subnet)) {
+      if (!counterpart->is_up || counterpart->role != port.role || counterpart->speed_mbps == 0) continue;
+      const std::vector<Rail> used = net.rails(host_info, other);
+      return !used.empty() &&
+             std::ranges::all_of(used, [&](const Rail& rail) { return rail.speed_mbps() > counterpart->speed_mbps; });
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 std::vector<int> Route::relays() const {
@@ -306,6 +319,7 @@ void Plan::find_dead_links() {
     const Cabling& net = cabling(transport);
     for (const Subnet& subnet : net.subnets()) {
       const auto add_dead_port = [&](int host_info, const Port& port) {
+        if (transport == Transport::kVerbs && is_beside_fabric(net, subnet, host_info, port)) return;
         add_dead_link({{first_rank_of(host_info), first_rank_of(host_info), port},
                        port.is_absent ? "its adapter is absent" : "it has no carrier"});
       };

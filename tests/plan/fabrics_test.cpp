@@ -130,6 +130,22 @@ TEST(Fabrics, AStoragePortThatIsNoSlowerIsNotAdvisedEither) {
   }
 }
 
+TEST(Fabrics, DataDoesNotSpreadFromInfiniBandToStoragePorts) {
+  plan::PlanInputs inputs = hosts(3);
+  add_to_all(inputs, Fabric::kInfiniBand, 0, 200);
+  for (const int number : {1, 2}) add_to_all(inputs, Fabric::kSwitched, number, 100);
+  EXPECT_THAT(paths(plan_of(inputs), 0, 1), ElementsAre("m0>m0"));
+}
+
+TEST(Fabrics, AStoragePortThatIsDownIsNamedButIsNoDeadLink) {
+  for_each_fabric([](int count, Fabric fabric) {
+    plan::PlanInputs inputs = four_rails(count, fabric);
+    add_to_all(inputs, Fabric::kSwitched, 4, 100);
+    unplug(inputs, 1, 4);
+    EXPECT_THAT(said_of(inputs), only("rdma-port-down h1", "m4"));
+  });
+}
+
 TEST(Fabrics, HostsWhoseOnlyRdmaPortsAreInternalUseTcp) {
   for (const bool can_read_vpd : {true, false}) {
     plan::PlanInputs inputs = hosts(2);
