@@ -247,6 +247,12 @@ PROTECTIONS = [
      "*MakesNoCopy*"),
     ("Pyxis does not hide srun", "src/bootstrap/launcher.cpp", "launch.size > 1 && repeats_srun",
      "launch.size < 0 && repeats_srun", "bootstrap", "*TheHookOfPyxis*"),
+    ("a lost port shifts no rail", "src/plan/cabling.cpp", "goes_by_position ? far.end()",
+     "goes_by_position || true ? far.end()", "plan", "*AnAdapterThatIsLost*"),
+    ("a port that is down is named", "src/plan/cabling.cpp", "attach_lost_ports(inputs);", "", "plan",
+     "*APortThatIsDown*"),
+    ("internal fabrics carry no data", "src/plan/counterparts.cpp", "internal_roles_.insert(role);", "{}", "plan",
+     "*OnlyRdmaPortsAreInternal*"),
 ]  # fmt: skip
 
 
