@@ -10,7 +10,7 @@ FUZZ_SECONDS ?= 2
 export CMAKE_GENERATOR ?= Ninja
 
 MAKEFLAGS += --no-print-directory
-.PHONY: all deps deps-and-all preflight test test-all test-sanitizers test-odr
+.PHONY: all deps deps-and-all preflight test test-large test-all test-sanitizers test-odr
 .PHONY: test-cluster test-protections test-arm fuzz soak bench bench-against bench-cables bench-diagnosis lint clean
 
 # Installs nothing, so it is safe on a shared login node.
@@ -28,12 +28,17 @@ deps-and-all: deps
 preflight: deps-and-all
 	$(BUILD)/bin/rankwire preflight $(ARGS)
 
+# Those of large inputs and jobs, which would slow the everyday command down.
+LARGE_TESTS = Growth\.|Votes\.|RollCall\.|CountsAbove2To31Work|AMessageReadVeryLate
+
 # No more than two tests at a time: many start several ranks, and some check how soon a failure is reported.
-test:
+test: SELECT = -E
+test-large: SELECT = -R
+test test-large:
 	@scripts/install-packages.sh build test
 	cmake -S . -B $(BUILD) -DRANKWIRE_TESTS=ON $(CMAKE_FLAGS)
 	cmake --build $(BUILD) --parallel $(JOBS)
-	ctest --test-dir $(BUILD) --parallel 2 --output-on-failure --no-tests=error $(ARGS)
+	ctest --test-dir $(BUILD) --parallel 2 --output-on-failure --no-tests=error $(SELECT) '$(LARGE_TESTS)' $(ARGS)
 
 # ARGS may name beds: namespaces, roce, slurm. SLURM's needs root.
 test-cluster:
