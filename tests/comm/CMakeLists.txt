@@ -8,10 +8,11 @@ target_link_options(startup_test PRIVATE LINKER:--wrap=mmap,--wrap=setsockopt)
 rankwire_test(resources SOURCES resources_test.cpp USES test_support)
 target_link_options(resources_test PRIVATE LINKER:--wrap=_Znwm,--wrap=pthread_mutex_lock)
 
-# The long names are topology::system::read_cpu_quotas and reduce::Folder::choose.
+# The long names are topology::system::read_cpu_quotas and read_cores, and reduce::Folder::choose.
 rankwire_test(workers LABEL core SOURCES workers_test.cpp USES test_support)
 target_compile_options(workers_test PRIVATE -fno-access-control)  # to count steps
 target_link_options(workers_test PRIVATE
   LINKER:--wrap=sched_getaffinity,--wrap=pthread_setaffinity_np,--wrap=sched_yield
   LINKER:--wrap=_ZN2rw8topology6system15read_cpu_quotasERKNS1_10SystemRootE
+  LINKER:--wrap=_ZN2rw8topology6system10read_coresERKNS1_10SystemRootE
   LINKER:--wrap=_ZN2rw6reduce6Folder6chooseE8rw_dtype5rw_op)

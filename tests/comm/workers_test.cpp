@@ -55,6 +55,11 @@ std::vector<rw::topology::system::CpuQuota> read_made_up_quotas(const rw::topolo
   return made_up_quotas;
 }
 
+/// With no caches known, chunks have the same size on every machine.
+rw::topology::system::Cores read_no_cores(const rw::topology::system::SystemRoot&) asm(
+    "__wrap__ZN2rw8topology6system10read_coresERKNS1_10SystemRootE");
+rw::topology::system::Cores read_no_cores(const rw::topology::system::SystemRoot&) { return {}; }
+
 extern "C" void* __real__ZN2rw6reduce6Folder6chooseE8rw_dtype5rw_op(rw_dtype type, rw_op op);
 extern "C" void* __wrap__ZN2rw6reduce6Folder6chooseE8rw_dtype5rw_op(rw_dtype type, rw_op op) {
   const bool is_worker = ::gettid() != ::getpid();

@@ -146,6 +146,20 @@ TEST(Fabrics, AStoragePortThatIsDownIsNamedButIsNoDeadLink) {
   });
 }
 
+TEST(Fabrics, CablesThatShareASubnetAreNamedBeforeOneIsBlamed) {
+  plan::PlanInputs inputs = hosts(3);
+  EXPECT_FALSE(tool::checks::note_shared_subnets(plan_of(inputs)));
+  for (int host = 0; host < 3; ++host) {
+    for (const int port : {1, 2})
+      add_port(inputs.host_infos[host], fmt::format("p{}", port), fmt::format("10.5.{}.{}/16", host, port), "", 200);
+  }
+  inputs.failed_links.push_back({0, 2, Transport::kTcp, "it lost its probe", "p2", "p2"});
+  const plan::Plan plan = plan_of(inputs);
+  const auto sharing = HasSubstr("p1 and p2 of h0 share the subnet 10.5.0.0/16");
+  EXPECT_THAT(tool::checks::find_dead_links(plan, tool::Level::kWarn).at(0).remedy, sharing);
+  EXPECT_THAT(tool::checks::note_shared_subnets(plan).value_or(tool::Finding()).message, sharing);
+}
+
 TEST(Fabrics, HostsWhoseOnlyRdmaPortsAreInternalUseTcp) {
   for (const bool can_read_vpd : {true, false}) {
     plan::PlanInputs inputs = hosts(2);

@@ -196,7 +196,13 @@ TEST_P(Links, MoreBytesThanAStagingRingHoldsAllArrive) {
   constexpr std::uint64_t kPuts = 22;
   std::vector<Bytes> bodies;
   for (std::uint64_t i = 1; i <= kPuts; ++i) bodies.emplace_back(kSlotBytes, static_cast<std::byte>(i));
+#ifdef RW_FAKE_VERBS
+  fake_verbs::with_state([](fake_verbs::State& state) { state.is_paused = true; });
+#endif
   for (std::uint64_t i = 1; i <= kPuts; ++i) a.put({0, i, {}, i * kSlotBytes, bodies[i - 1].data(), kSlotBytes});
+#ifdef RW_FAKE_VERBS
+  fake_verbs::with_state([](fake_verbs::State& state) { state.is_paused = false; });
+#endif
   ASSERT_TRUE(eventually([&] { return b.signal(0) == kPuts; }));
   for (std::uint64_t i = 1; i <= kPuts; ++i) EXPECT_EQ(first_difference(&b.arena()[i * kSlotBytes], bodies[i - 1]), -1);
 }

@@ -60,12 +60,30 @@ std::optional<Finding> find_open_ring(const plan::Plan& plan) {
       "If there is a cable between them, reseat or replace it.", {plan.first_rank_of(a), plan.first_rank_of(b)});
 }
 
-std::string remedy_for(const plan::DeadLink& link) {
+/// "a and b of h0 share 10.0.0.0/24", if the port's host has several interfaces on its subnet.
+std::string describe_sharing(const plan::Plan& plan, int own, const plan::Port& port) {
+  std::set<std::string> names;
+  for (const plan::Port& other : plan.cabling(port.transport).ports(own)) {
+    if (other.subnet == port.subnet && !other.is_infiniband() && !other.interface.empty())
+      names.insert(other.interface);
+  }
+  return names.size() < 2 ? ""
+                          : fmt::format("{} of {} share the subnet {}", listed(names, " and "),
+                                        host_info(plan, own).host, port.subnet);
+}
+
+constexpr const char* kSharedSubnetRemedy =
+    "Give each direct cable its own subnet; on a switch, set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2";
+
+std::string remedy_for(const plan::Plan& plan, const plan::DeadLink& link) {
   const plan::Hop& hop = link.hop;
   if (std::string obstacle = plan::likely_obstacle(link); !obstacle.empty()) return obstacle;
   if (hop.near.is_absent) return "Look for the adapter in lspci and dmesg, and reseat it";
   if (hop.to == hop.from) return "Reseat or replace the port's cable, and check the switch's port";
   if (!hop.near.is_up || !hop.far.is_up) return "Reseat or replace the cable";
+  if (const std::string sharing = describe_sharing(plan, plan.inputs().ranks[hop.from].host_info, hop.near);
+      !sharing.empty())
+    return fmt::format("{}, as {}. Then check the cable", kSharedSubnetRemedy, sharing);
   if (hop.near.is_infiniband()) return "Both ports are up, so check that they are on one fabric and in one partition";
   return "Both ports are up, so check that they lead to each other, and their addresses, MTU and firewall; then the "
          "cable";
@@ -226,7 +244,7 @@ std::vector<Finding> find_dead_links(const plan::Plan& plan, Level level) {
       continue;
     }
     finding = make_finding(Code::kDeadLink, level, {plan.inputs().host_info_of(hop.from).host}, plan.describe(link),
-                           remedy_for(link) + ". Jobs go round it meanwhile, more slowly.", {hop.from});
+                           remedy_for(plan, link) + ". Jobs go round it meanwhile, more slowly.", {hop.from});
     if (hop.to == hop.from) continue;
     finding.hosts.push_back(plan.inputs().host_info_of(hop.to).host);
     finding.ranks.push_back(hop.to);
@@ -235,6 +253,23 @@ std::vector<Finding> find_dead_links(const plan::Plan& plan, Level level) {
   if (std::optional<Finding> open_ring = findings.empty() ? find_open_ring(plan) : std::nullopt)
     findings.push_back(std::move(*open_ring));
   return findings;
+}
+
+std::optional<Finding> note_shared_subnets(const plan::Plan& plan) {
+  std::vector<std::string> hosts;
+  std::vector<std::string> clauses;
+  for (int own = 0; plan.uses(Transport::kTcp) && own < std::ssize(plan.inputs().host_infos); ++own) {
+    for (const plan::Port* port : paired_ports(plan, Transport::kTcp, own)) {
+      std::string sharing = describe_sharing(plan, own, *port);
+      if (sharing.empty() || has(hosts, host_info(plan, own).host)) continue;
+      hosts.push_back(host_info(plan, own).host);
+      clauses.push_back(std::move(sharing));
+    }
+  }
+  if (hosts.empty()) return std::nullopt;
+  return make_finding(Code::kSharedSubnet, Level::kInfo, hosts,
+                      name_some(clauses) + ", so Linux may carry both rails on one unless ARP tells them apart",
+                      std::string(kSharedSubnetRemedy) + ".");
 }
 
 std::vector<Advice> advise(const plan::Plan& plan) {

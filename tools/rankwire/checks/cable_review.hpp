@@ -28,6 +28,9 @@ std::vector<std::string> hosts_along(const plan::Plan& plan, const CablingShape&
 /// One `dead-link` for each pair of hosts, or host and switch, with a rail that is down or failed its probe.
 std::vector<Finding> find_dead_links(const plan::Plan& plan, Level level);
 
+/// Only a note, since a plan lacks the ARP settings that preflight reads.
+std::optional<Finding> note_shared_subnets(const plan::Plan& plan);
+
 struct Advice {
   std::string variable;
   std::string value;

@@ -29,6 +29,7 @@ std::vector<Finding> findings_of(const plan::Plan& plan) {
   std::vector<Finding> findings = checks::find_dead_links(plan, Level::kWarn);
   append(findings, checks::find_idle_named_ports(plan));
   append(findings, checks::review_ports(plan, Level::kWarn));
+  if (std::optional<Finding> shared = checks::note_shared_subnets(plan)) findings.push_back(std::move(*shared));
   return findings;
 }
 
