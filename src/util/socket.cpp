@@ -188,7 +188,7 @@ Result<Socket> Socket::listen_within(const std::string& host, const PortRange& p
   if (ports.first == 0) return listen({host});
   std::vector<int> order(ports.last - ports.first + 1);
   std::iota(order.begin(), order.end(), ports.first);
-  std::ranges::stable_partition(order, [&](int port) { return port != ports.meeting; });
+  std::stable_partition(order.begin(), order.end(), [&](int port) { return port != ports.meeting; });
   for (const int port : order) {
     Result<Socket> socket = listen({host, static_cast<std::uint16_t>(port)});
     if (socket.status().error_number() != EADDRINUSE) return socket;

@@ -68,7 +68,8 @@ class CoverSearch {
     Hosts without_host = out;
     without_host.insert(host);
     const bool is_cycle = partners.size() == 2;
-    if (is_cycle || (steps_left_ -= std::ssize(graph)) < 0) return cover(std::move(graph), std::move(without_host));
+    if (!is_cycle) steps_left_ -= std::ssize(graph);
+    if (is_cycle || steps_left_ < 0) return cover(std::move(graph), std::move(without_host));
     out.insert(partners.begin(), partners.end());
     const std::array choices = {cover(graph, std::move(without_host)), cover(graph, std::move(out))};
     return std::ranges::min(choices, {}, &Hosts::size);

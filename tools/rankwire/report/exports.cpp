@@ -130,7 +130,7 @@ Status Exports::prepare(std::vector<std::string> other_outputs) const {
 void Exports::retire() const { std::ranges::for_each(files(), files::retire_file); }
 
 Status Exports::write(const RunSummary& summary) const {
-  const Status metrics = prometheus ? files::write_whole_file(*prometheus, prometheus_text(summary)) : Status();
+  Status metrics = prometheus ? files::write_whole_file(*prometheus, prometheus_text(summary)) : Status();
   if (junit) RW_TRY(files::write_whole_file(*junit, junit_xml(summary)));
   return metrics;
 }
