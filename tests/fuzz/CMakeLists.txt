@@ -44,7 +44,7 @@ foreach(reader matrix ports nccl hwloc snapshot)
 endforeach()
 
 fuzzer(control
-  SOURCES src/util/socket.cpp src/bootstrap/connection.cpp src/monitor/blame.cpp src/monitor/call.cpp
+  SOURCES src/util/route.cpp src/util/socket.cpp src/bootstrap/connection.cpp src/monitor/blame.cpp src/monitor/call.cpp
           src/monitor/monitor.cpp src/monitor/process_waits.cpp)
 fuzz_run(control control)
 
