@@ -146,7 +146,7 @@ PROTECTIONS = [
      "*EveryRankLaunchesAfterTheFailure"),
     ("NCCL's calls do not overlap", "src/gpu/kernels/bodies.hpp", "call.starts && !ops.try_lock(call.is_taken)",
      "false", "device", "*OverlapsAnotherCallFails/nccl"),
-    ("an older NCCL has a lasting thread", "src/vendor/nccl.cpp", "version < kFirstWithRecordsOnTheHeap", "false",
+    ("an older NCCL has a lasting thread", "src/vendor/nccl.cpp", "< kFirstWithRecordsOnTheHeap", "< 0",
      "device", "*AnOlderNccl*"),
     ("a send is copied before it is overwritten", "src/comm/device/cuda_rank.cpp", "is_overwritten(send, calls)",
      "false", "device", "*BeforeItsReceives/peer"),
