@@ -178,7 +178,7 @@ PROTECTIONS = [
     ("advised settings are quoted", "tools/rankwire/plan/report.cpp", "shell_word(advice.value)", "advice.value",
      "topo_files", "*AdvisedSettingsCanBePasted*"),
     ("a full disk keeps no old pass", "tools/rankwire/report/node_lists.cpp",
-     'retire_file(directory_ + "/" + kPassingNodesFile);', "", "program", "*NoCommandLeavesAnEarlierRunsPasses"),
+     'files::retire_file(directory_ + "/" + kPassingNodesFile);', "", "program", "*NoCommandLeavesAnEarlierRunsPasses"),
     ("the lists are locked", "tools/rankwire/report/node_lists.cpp", "LOCK_EX | LOCK_NB", "LOCK_SH | LOCK_NB",
      "node_lists", "*RunsAtTheSameTimeLoseNoFailure"),
     ("a pass must be newer than the failure", "tools/rankwire/report/node_lists.cpp",
