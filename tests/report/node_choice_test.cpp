@@ -139,6 +139,7 @@ TEST_F(NodeChoice, TheRemedyForASlowLinkFitsTheCabling) {
     return std::ranges::find(diagnosis.findings, "slow-link", &tool::Finding::code)->remedy;
   };
   EXPECT_THAT(remedy(ring({0, 1, 2, 3}, 1, true), "cables"), testing::Not(testing::HasSubstr("switch")));
+  EXPECT_THAT(remedy(ring({0, 1, 2, 3}, 1, true), "cables at 100 Gb/s"), testing::Not(testing::HasSubstr("switch")));
   EXPECT_THAT(remedy(switched(4, 1, 1), "10.1.0.0/24"), testing::HasSubstr("switch ports"));
 }
 

@@ -198,7 +198,7 @@ class Attribution {
           [&](const RailRate* rail) { return std::minmax(rail->from, rail->to) == std::minmax(first.from, first.to); });
       const auto clauses = mapped(own, [](const RailRate* rail) { return evidence(*rail); });
       const auto goes_back = [&](const RailRate* rail) { return rail->from != first.from; };
-      report_link(first.from, first.to, std::ranges::any_of(own, goes_back), own.front()->network == "cables",
+      report_link(first.from, first.to, std::ranges::any_of(own, goes_back), own.front()->network.starts_with("cables"),
                   listed(clauses, "; "));
     }
   }
