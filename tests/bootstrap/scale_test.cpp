@@ -1,6 +1,4 @@
 // What a vote and a roll call cost in a large job, by counting.
-#include <sys/resource.h>
-
 #include <numeric>
 #include <random>
 #include <thread>
@@ -53,10 +51,7 @@ struct Votes : testing::Test {
 
   /// Three votes. The second is counted.
   void run(const std::function<void(int rank)>& prepare = [](int) {}) {
-    rlimit limit{};
-    ::getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    ::setrlimit(RLIMIT_NOFILE, &limit);
+    allow_all_descriptors();
     Result<Socket> listener = Socket::listen({"127.0.0.1"});
     const bootstrap::BootstrapAddress address{"@" + random_name(), "127.0.0.1", listener->local_address().port};
     std::vector<std::jthread> threads;
