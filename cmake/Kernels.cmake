@@ -1,23 +1,15 @@
 # Compiles kernels to fat binaries. CMake's CUDA language would link the CUDA runtime, which the project does without.
 
-set(RANKWIRE_CUDA_ARCHITECTURES "" CACHE STRING "GPUs to compile for, such as 90;121. Empty: this machine's, or a range")
+set(RANKWIRE_CUDA_ARCHITECTURES "" CACHE STRING "GPUs to compile for, such as 90;121. Empty: all, from the T4 on")
 
 # Sets `result` to the compute capabilities to compile for, lowest first.
 function(rankwire_cuda_architectures result)
   set(architectures ${RANKWIRE_CUDA_ARCHITECTURES})
   if(NOT architectures)
-    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
-                    OUTPUT_VARIABLE listed ERROR_QUIET TIMEOUT 20)
-    string(REGEX MATCHALL "[0-9]+\\.[0-9]" architectures "${listed}")
-    list(TRANSFORM architectures REPLACE "\\." "")
-    if(architectures)
-      list(APPEND architectures 80)  # A binary travels to other nodes, and the oldest one's PTX runs on all later GPUs.
-    endif()
-  endif()
-  if(NOT architectures)
+    # A binary travels to other nodes. Code runs on later GPUs of its major version, so 80 serves the L4 and 120 the GB10.
     execute_process(COMMAND ${RANKWIRE_NVCC} --list-gpu-code OUTPUT_VARIABLE known)
     string(REGEX MATCHALL "[0-9]+" architectures "${known}")
-    list(FILTER architectures INCLUDE REGEX "^(80|90|100|120)$")
+    list(FILTER architectures INCLUDE REGEX "^(75|80|90|100|110|120)$")
   endif()
   list(REMOVE_DUPLICATES architectures)
   list(SORT architectures COMPARE NATURAL)
@@ -47,7 +39,7 @@ function(rankwire_fat_binary source)
             -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include -MD -MF ${stem}.d -MT ${stem}.fatbin
             -ptx ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${stem}.ptx
     COMMAND ${RANKWIRE_NVCC} ${flags} -arch=compute_${oldest} -code=${codes},compute_${oldest}
-            -fatbin ${stem}.ptx -o ${stem}.fatbin
+            --threads 0 -Xfatbin=-compress-all -fatbin ${stem}.ptx -o ${stem}.fatbin
     DEPENDS ${source}
     DEPFILE ${stem}.d
     COMMENT "Compiling ${source} for ${codes}"

@@ -12,6 +12,7 @@ gpu-check: gpu-configure
 	@if $(NO_KERNELS); then echo "skipped: nothing was checked, because the kernels need nvcc and cuda.h"; \
 	else cmake --build $(BUILD) --target gpu-check --parallel $$(nproc) && $(GPU_CHECK) $(CHECKS); fi
 
+# Under Python 3.12 or later, its wheel serves every such Python.
 gpu-bundle: gpu-configure wheel
 	@if $(NO_KERNELS); then echo "cannot make the bundle: the kernels need nvcc and cuda.h" >&2; exit 1; fi
 	cmake --build $(BUILD) --target gpu-check rankwire_program --parallel $$(nproc)

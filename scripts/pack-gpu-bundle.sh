@@ -37,10 +37,11 @@ exec "${PYTHON:-python3}" -m torch.distributed.run --standalone --local-addr 127
   "$bundle/python/torch_check.py" "$@"
 END
 chmod +x "$bundle/bin/torch-check"
+cp "$(dirname "$0")/../tests/hardware/check-all.sh" "$bundle/bin/check-all"
 
 tar -czf "$archive" -C "$staging" gpu-bundle
 if [ "$(wc -c <"$archive")" -ge "$most_bytes" ]; then
   echo "$archive is over 50 MiB; name fewer GPUs in RANKWIRE_CUDA_ARCHITECTURES" >&2
   exit 1
 fi
-echo "$archive ($(du -h "$archive" | cut -f1)): unpack it and run gpu-bundle/bin/gpu-check"
+echo "$archive ($(du -h "$archive" | cut -f1)): unpack it and run gpu-bundle/bin/check-all. It holds ${wheel##*/}."

@@ -2,7 +2,8 @@
 # Runs a tool for Python packages, and first installs them all under BUILD if they are not there.
 #   python-tool.sh BUILD pip|uv|auditwheel ARGUMENT...
 set -euo pipefail
-tools=$(realpath -m "$1/python-tools")
+# A wheel is built for the Python that runs pip.
+tools=$(realpath -m "$1/python-tools-$(python3 -c 'import sys; print(sys.implementation.cache_tag)')")
 shift
 
 mkdir -p "$tools"

@@ -5,6 +5,6 @@ rankwire_folders(util vendor topology/system topology/net topology/gpus topology
 if(TARGET rw_batch_core)  # Its hot code is in headers, and is compiled where it is used.
   target_compile_options(rw_batch_core PRIVATE $<$<CONFIG:Release>:-O2>)
 endif()
-rankwire_folders(host vendor/cuda gpu/kernels gpu/p2p gpu/backends)
+rankwire_folders(calls host vendor/cuda gpu/kernels gpu/p2p gpu/backends)
 rankwire_folders(comm/connections comm/init comm comm/device BATCH comm)
 rankwire_folders(api)

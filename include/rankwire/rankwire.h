@@ -163,8 +163,8 @@ RW_API const char* rw_comm_transport(const rw_comm* comm, int peer);
 RW_API const char* rw_comm_transport_reason(const rw_comm* comm, int peer);
 
 /* The same for device memory: "self", "peer" (our kernels, on the peer's GPU memory), "proxy" (our kernels, across
- * hosts), "nccl" or "staged" (our kernels, through this host's memory). The reason is one for the whole communicator.
- * NULL until the GPUs have been started. */
+ * hosts), "staged" (our kernels, through this host's memory) or "nccl" (NCCL alone). Beside our kernels, NCCL may take
+ * large calls; the reason, which is one for the whole communicator, says so. NULL until the GPUs have been started. */
 RW_API const char* rw_comm_device_transport(const rw_comm* comm, int peer);
 RW_API const char* rw_comm_device_reason(const rw_comm* comm);
 

@@ -1,12 +1,9 @@
-// The C API's calls that move data. Each hands its arguments to the TaskBuilder, and the task to the Engine or,
+// The C API's calls that move data. Each hands its arguments to the Checker, and the description to the Engine or,
 // with a stream, to the DeviceCalls.
-#include <tuple>
-
 #include "api/handle.hpp"
 
 using rw::Status;
 using rw::comm::Communicator;
-using rw::comm::TaskBuilder;
 using rw::host::Task;
 
 namespace {
@@ -17,11 +14,11 @@ template <auto A>
 constexpr bool kIsSame<A, A> = true;
 
 template <auto Build>
-constexpr bool kIsReceive = kIsSame<Build, &rw::comm::TaskBuilder::recv>;
+constexpr bool kIsReceive = kIsSame<Build, &rw::calls::Checker::recv>;
 
 template <auto Build>
-constexpr bool kIsPointToPoint = kIsReceive<Build> || kIsSame<Build, &rw::comm::TaskBuilder::send> ||
-                                 kIsSame<Build, &rw::comm::TaskBuilder::tagged_send>;
+constexpr bool kIsPointToPoint =
+    kIsReceive<Build> || kIsSame<Build, &rw::calls::Checker::send> || kIsSame<Build, &rw::calls::Checker::tagged_send>;
 
 /// It takes the peer's next message, and would pass over those that have been set aside.
 rw::Status check_plain_receive(rw::comm::Communicator& communicator) {
@@ -47,7 +44,8 @@ rw_status wait_for(rw_comm* comm, const char* function, rw_request* request, dou
   });
 }
 
-rw::Status begin(rw::comm::Communicator& communicator, std::span<const rw::host::Task> tasks, rw_request** request) {
+rw::Status begin(rw::comm::Communicator& communicator, std::span<rw::host::Task> tasks, rw_request** request) {
+  for (rw::host::Task& task : tasks) communicator.scheduler().schedule(task);
   RW_ASSIGN(rw::host::Request * started, communicator.engine().start(tasks));
   *request = reinterpret_cast<rw_request*>(started);
   return {};
@@ -72,15 +70,12 @@ template <auto Build, class... Arguments>
 rw_status run(rw_comm* comm, const char* function, void* stream, Arguments... arguments) {
   return enter<Build>(comm, function, [&](rw::comm::Communicator& communicator) -> rw::Status {
     rw::host::Task task;
-    RW_TRY((communicator.tasks().*Build)(task, arguments...));
-    if (kIsReceive<Build> && stream == nullptr) RW_TRY(check_plain_receive(communicator));
-    if (stream == nullptr) [[likely]]
-      return communicator.engine().run(task);
-    if constexpr (kIsPointToPoint<Build>) {
-      const int peer = std::get<sizeof...(arguments) - 1>(std::tuple(arguments...));
-      return comm->device.submit({&task, 1}, {&peer, 1}, stream);
-    }
-    return comm->device.submit({&task, 1}, {}, stream);
+    RW_TRY((communicator.checker().*Build)(task, arguments...));
+    if (stream != nullptr) [[unlikely]]
+      return comm->device.submit({&task}, stream);
+    if (kIsReceive<Build>) RW_TRY(check_plain_receive(communicator));
+    communicator.scheduler().schedule(task);
+    return communicator.engine().run(task);
   });
 }
 
@@ -89,7 +84,7 @@ rw_status start(rw_comm* comm, const char* function, rw_request** request, Argum
   return enter<Build>(comm, function, [&](rw::comm::Communicator& communicator) -> rw::Status {
     RW_TRY(clear(request));
     rw::host::Task task;
-    RW_TRY((communicator.tasks().*Build)(task, arguments...));
+    RW_TRY((communicator.checker().*Build)(task, arguments...));
     if (kIsReceive<Build>) RW_TRY(check_plain_receive(communicator));
     return begin(communicator, {&task, 1}, request);
   });
@@ -98,130 +93,130 @@ rw_status start(rw_comm* comm, const char* function, rw_request** request, Argum
 }  // namespace
 
 rw_status rw_all_reduce(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, rw_op op, void* stream) {
-  return run<&rw::comm::TaskBuilder::all_reduce>(comm, __func__, stream, in, out, count, type, op);
+  return run<&rw::calls::Checker::all_reduce>(comm, __func__, stream, in, out, count, type, op);
 }
 
 rw_status rw_iall_reduce(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, rw_op op,
                          rw_request** request) {
-  return start<&rw::comm::TaskBuilder::all_reduce>(comm, __func__, request, in, out, count, type, op);
+  return start<&rw::calls::Checker::all_reduce>(comm, __func__, request, in, out, count, type, op);
 }
 
 rw_status rw_reduce(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, rw_op op, int root,
                     void* stream) {
-  return run<&rw::comm::TaskBuilder::reduce>(comm, __func__, stream, in, out, count, type, op, root);
+  return run<&rw::calls::Checker::reduce>(comm, __func__, stream, in, out, count, type, op, root);
 }
 
 rw_status rw_ireduce(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, rw_op op, int root,
                      rw_request** request) {
-  return start<&rw::comm::TaskBuilder::reduce>(comm, __func__, request, in, out, count, type, op, root);
+  return start<&rw::calls::Checker::reduce>(comm, __func__, request, in, out, count, type, op, root);
 }
 
 rw_status rw_broadcast(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, int root, void* stream) {
-  return run<&rw::comm::TaskBuilder::broadcast>(comm, __func__, stream, in, out, count, type, root);
+  return run<&rw::calls::Checker::broadcast>(comm, __func__, stream, in, out, count, type, root);
 }
 
 rw_status rw_ibroadcast(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, int root,
                         rw_request** request) {
-  return start<&rw::comm::TaskBuilder::broadcast>(comm, __func__, request, in, out, count, type, root);
+  return start<&rw::calls::Checker::broadcast>(comm, __func__, request, in, out, count, type, root);
 }
 
 rw_status rw_all_gather(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, void* stream) {
-  return run<&rw::comm::TaskBuilder::all_gather>(comm, __func__, stream, in, out, count, type);
+  return run<&rw::calls::Checker::all_gather>(comm, __func__, stream, in, out, count, type);
 }
 
 rw_status rw_iall_gather(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, rw_request** request) {
-  return start<&rw::comm::TaskBuilder::all_gather>(comm, __func__, request, in, out, count, type);
+  return start<&rw::calls::Checker::all_gather>(comm, __func__, request, in, out, count, type);
 }
 
 rw_status rw_all_gather_v(rw_comm* comm, const void* in, void* out, const size_t* counts, const size_t* offsets,
                           rw_dtype type, void* stream) {
-  return run<&rw::comm::TaskBuilder::all_gather_v>(comm, __func__, stream, in, out, counts, offsets, type);
+  return run<&rw::calls::Checker::all_gather_v>(comm, __func__, stream, in, out, counts, offsets, type);
 }
 
 rw_status rw_iall_gather_v(rw_comm* comm, const void* in, void* out, const size_t* counts, const size_t* offsets,
                            rw_dtype type, rw_request** request) {
-  return start<&rw::comm::TaskBuilder::all_gather_v>(comm, __func__, request, in, out, counts, offsets, type);
+  return start<&rw::calls::Checker::all_gather_v>(comm, __func__, request, in, out, counts, offsets, type);
 }
 
 rw_status rw_reduce_scatter(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, rw_op op,
                             void* stream) {
-  return run<&rw::comm::TaskBuilder::reduce_scatter>(comm, __func__, stream, in, out, count, type, op);
+  return run<&rw::calls::Checker::reduce_scatter>(comm, __func__, stream, in, out, count, type, op);
 }
 
 rw_status rw_ireduce_scatter(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, rw_op op,
                              rw_request** request) {
-  return start<&rw::comm::TaskBuilder::reduce_scatter>(comm, __func__, request, in, out, count, type, op);
+  return start<&rw::calls::Checker::reduce_scatter>(comm, __func__, request, in, out, count, type, op);
 }
 
 rw_status rw_all_to_all(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, void* stream) {
-  return run<&rw::comm::TaskBuilder::all_to_all>(comm, __func__, stream, in, out, count, type);
+  return run<&rw::calls::Checker::all_to_all>(comm, __func__, stream, in, out, count, type);
 }
 
 rw_status rw_iall_to_all(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, rw_request** request) {
-  return start<&rw::comm::TaskBuilder::all_to_all>(comm, __func__, request, in, out, count, type);
+  return start<&rw::calls::Checker::all_to_all>(comm, __func__, request, in, out, count, type);
 }
 
 rw_status rw_all_to_all_v(rw_comm* comm, const void* in, const size_t* in_counts, const size_t* in_offsets, void* out,
                           const size_t* out_counts, const size_t* out_offsets, rw_dtype type, void* stream) {
-  return run<&rw::comm::TaskBuilder::all_to_all_v>(comm, __func__, stream, in, in_counts, in_offsets, out, out_counts,
-                                                   out_offsets, type);
+  return run<&rw::calls::Checker::all_to_all_v>(comm, __func__, stream, in, in_counts, in_offsets, out, out_counts,
+                                                out_offsets, type);
 }
 
 rw_status rw_iall_to_all_v(rw_comm* comm, const void* in, const size_t* in_counts, const size_t* in_offsets, void* out,
                            const size_t* out_counts, const size_t* out_offsets, rw_dtype type, rw_request** request) {
-  return start<&rw::comm::TaskBuilder::all_to_all_v>(comm, __func__, request, in, in_counts, in_offsets, out,
-                                                     out_counts, out_offsets, type);
+  return start<&rw::calls::Checker::all_to_all_v>(comm, __func__, request, in, in_counts, in_offsets, out, out_counts,
+                                                  out_offsets, type);
 }
 
 rw_status rw_gather(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, int root, void* stream) {
-  return run<&rw::comm::TaskBuilder::gather>(comm, __func__, stream, in, out, count, type, root);
+  return run<&rw::calls::Checker::gather>(comm, __func__, stream, in, out, count, type, root);
 }
 
 rw_status rw_igather(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, int root,
                      rw_request** request) {
-  return start<&rw::comm::TaskBuilder::gather>(comm, __func__, request, in, out, count, type, root);
+  return start<&rw::calls::Checker::gather>(comm, __func__, request, in, out, count, type, root);
 }
 
 rw_status rw_scatter(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, int root, void* stream) {
-  return run<&rw::comm::TaskBuilder::scatter>(comm, __func__, stream, in, out, count, type, root);
+  return run<&rw::calls::Checker::scatter>(comm, __func__, stream, in, out, count, type, root);
 }
 
 rw_status rw_iscatter(rw_comm* comm, const void* in, void* out, size_t count, rw_dtype type, int root,
                       rw_request** request) {
-  return start<&rw::comm::TaskBuilder::scatter>(comm, __func__, request, in, out, count, type, root);
+  return start<&rw::calls::Checker::scatter>(comm, __func__, request, in, out, count, type, root);
 }
 
-rw_status rw_barrier(rw_comm* comm, void* stream) {
-  return run<&rw::comm::TaskBuilder::barrier>(comm, __func__, stream);
-}
+rw_status rw_barrier(rw_comm* comm, void* stream) { return run<&rw::calls::Checker::barrier>(comm, __func__, stream); }
 
 rw_status rw_ibarrier(rw_comm* comm, rw_request** request) {
-  return start<&rw::comm::TaskBuilder::barrier>(comm, __func__, request);
+  return start<&rw::calls::Checker::barrier>(comm, __func__, request);
 }
 
 rw_status rw_send(rw_comm* comm, const void* in, size_t count, rw_dtype type, int peer, void* stream) {
-  return run<&rw::comm::TaskBuilder::send>(comm, __func__, stream, in, count, type, peer);
+  return run<&rw::calls::Checker::send>(comm, __func__, stream, in, count, type, peer);
 }
 
 rw_status rw_isend(rw_comm* comm, const void* in, size_t count, rw_dtype type, int peer, rw_request** request) {
-  return start<&rw::comm::TaskBuilder::send>(comm, __func__, request, in, count, type, peer);
+  return start<&rw::calls::Checker::send>(comm, __func__, request, in, count, type, peer);
 }
 
 rw_status rw_recv(rw_comm* comm, void* out, size_t count, rw_dtype type, int peer, void* stream) {
-  return run<&rw::comm::TaskBuilder::recv>(comm, __func__, stream, out, count, type, peer);
+  return run<&rw::calls::Checker::recv>(comm, __func__, stream, out, count, type, peer);
 }
 
 rw_status rw_irecv(rw_comm* comm, void* out, size_t count, rw_dtype type, int peer, rw_request** request) {
-  return start<&rw::comm::TaskBuilder::recv>(comm, __func__, request, out, count, type, peer);
+  return start<&rw::calls::Checker::recv>(comm, __func__, request, out, count, type, peer);
 }
 
 rw_status rw_send_recv(rw_comm* comm, const void* in, size_t in_count, int to, void* out, size_t out_count, int from,
                        rw_dtype type, void* stream) {
   return rw::api::with_comm(comm, __func__, [&](rw::comm::Communicator& communicator) -> rw::Status {
     std::array<rw::host::Task, 2> tasks;
-    RW_TRY(communicator.tasks().send_recv(tasks, in, in_count, to, out, out_count, from, type));
-    if (stream != nullptr) return comm->device.submit(tasks, std::array{to, from}, stream);
+    auto& [sent, received] = tasks;
+    RW_TRY(communicator.checker().send_recv(sent, received, in, in_count, to, out, out_count, from, type));
+    if (stream != nullptr) return comm->device.submit({&sent, &received}, stream);
     RW_TRY(check_plain_receive(communicator));
+    for (rw::host::Task& task : tasks) communicator.scheduler().schedule(task);
     return communicator.engine().run_queued(tasks);
   });
 }
@@ -231,7 +226,8 @@ rw_status rw_isend_recv(rw_comm* comm, const void* in, size_t in_count, int to, 
   return rw::api::with_comm(comm, __func__, [&](rw::comm::Communicator& communicator) -> rw::Status {
     RW_TRY(clear(request));
     std::array<rw::host::Task, 2> tasks;
-    RW_TRY(communicator.tasks().send_recv(tasks, in, in_count, to, out, out_count, from, type));
+    auto& [sent, received] = tasks;
+    RW_TRY(communicator.checker().send_recv(sent, received, in, in_count, to, out, out_count, from, type));
     RW_TRY(check_plain_receive(communicator));
     return begin(communicator, tasks, request);
   });
@@ -239,7 +235,7 @@ rw_status rw_isend_recv(rw_comm* comm, const void* in, size_t in_count, int to, 
 
 rw_status rw_isend_tagged(rw_comm* comm, const void* in, size_t count, rw_dtype type, int peer, int tag,
                           rw_request** request) {
-  return start<&rw::comm::TaskBuilder::tagged_send>(comm, __func__, request, in, count, type, peer, tag);
+  return start<&rw::calls::Checker::tagged_send>(comm, __func__, request, in, count, type, peer, tag);
 }
 
 rw_status rw_irecv_tagged(rw_comm* comm, void* out, size_t count, rw_dtype type, int source, int tag, int* sender,
@@ -247,7 +243,7 @@ rw_status rw_irecv_tagged(rw_comm* comm, void* out, size_t count, rw_dtype type,
   return rw::api::with_comm(comm, __func__, [&](rw::comm::Communicator& communicator) -> rw::Status {
     RW_TRY(clear(request));
     rw::host::Task task;
-    RW_TRY(communicator.tasks().tagged_recv(task, out, count, type, source, tag));
+    RW_TRY(communicator.checker().tagged_recv(task, out, count, type, source, tag));
     RW_ASSIGN(rw::host::Request * started, communicator.engine().start_tagged_receive(task, source, sender));
     *request = reinterpret_cast<rw_request*>(started);
     return {};
@@ -256,7 +252,7 @@ rw_status rw_irecv_tagged(rw_comm* comm, void* out, size_t count, rw_dtype type,
 
 rw_status rw_comm_set_factor(rw_comm* comm, const void* factor, rw_dtype type, rw_residence residence) {
   return rw::api::with_comm(comm, __func__, [&](rw::comm::Communicator& communicator) {
-    return communicator.tasks().set_factor(factor, type, residence);
+    return communicator.checker().set_factor(factor, type, residence);
   });
 }
 

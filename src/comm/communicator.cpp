@@ -7,6 +7,7 @@
 #include "bootstrap/messages.hpp"
 #include "bootstrap/rendezvous.hpp"
 #include "comm/connections/job_context.hpp"
+#include "comm/connections/network_link.hpp"
 #include "comm/init/fabric.hpp"
 #include "comm/init/shrink.hpp"
 #include "transport/pass_files.hpp"
@@ -101,7 +102,8 @@ Communicator::Communicator(init::CommSetup comm_setup, std::unique_ptr<monitor::
       links_(std::move(comm_setup.links)),
       monitor_(std::move(monitor)),
       shared_(rank()),
-      tasks_(self_, init::fabric_of(*job_, members_), shared_),
+      checker_(rank(), size()),
+      scheduler_(self_, init::fabric_of(*job_, members_), shared_),
       engine_({rank(), std::move(comm_setup.peers), *monitor_, shared_, host::Tuning::of(plan(), members_, job_->rank)},
               settings().timeout) {}
 
@@ -134,6 +136,7 @@ monitor::Wait Communicator::wait_after_last_call(int peer) const {
 Result<std::vector<std::string>> Communicator::gather_bytes(algorithms::Collective collective, std::string_view own) {
   if (engine_.is_in_group()) return invalid_argument("it cannot be called inside a group");
   const auto run = [&](host::Task& task) {
+    scheduler_.schedule(task);
     task.signature = task.signature.as(collective);
     return engine_.run(task);
   };
@@ -141,7 +144,7 @@ Result<std::vector<std::string>> Communicator::gather_bytes(algorithms::Collecti
   own.remove_prefix(own.copy(head.start.data(), head.start.size()));
   std::vector<ValueHead> heads(size());
   host::Task for_heads;
-  RW_TRY(tasks_.all_gather(for_heads, &head, heads.data(), sizeof head, RW_U8));
+  RW_TRY(checker_.all_gather(for_heads, &head, heads.data(), sizeof head, RW_U8));
   RW_TRY(run(for_heads));
 
   std::vector<std::string> values;
@@ -153,7 +156,7 @@ Result<std::vector<std::string>> Communicator::gather_bytes(algorithms::Collecti
   std::string rests(std::reduce(rest_bytes.begin(), rest_bytes.end()), '\0');
   if (rests.empty()) return values;
   host::Task for_rests;
-  RW_TRY(tasks_.all_gather_v(for_rests, own.data(), rests.data(), rest_bytes.data(), nullptr, RW_U8));
+  RW_TRY(checker_.all_gather_v(for_rests, own.data(), rests.data(), rest_bytes.data(), nullptr, RW_U8));
   RW_TRY(run(for_rests));
   for (std::size_t peer = 0, start = 0; peer < values.size(); start += rest_bytes[peer++])
     values[peer].append(rests, start, rest_bytes[peer]);
@@ -275,11 +278,43 @@ Result<void*> Communicator::alloc(std::size_t bytes) {
     return {};
   };
   RW_TRY(agree(algorithms::Collective::kAlloc, create()));
-  RW_TRY(agree(algorithms::Collective::kAlloc, map_peers_buffers(file, buffer)));
+  RW_TRY(agree(algorithms::Collective::kAlloc, map_peers_files(file, buffer.of_rank)));
   return shared_.add(std::move(buffer));
 }
 
-Status Communicator::map_peers_buffers(const Fd& own_file, host::SharedBuffer& buffer) {
+Result<std::vector<Mapping>> Communicator::map_files(const Fd& own, algorithms::Collective collective) {
+  std::vector<Mapping> of_rank(size());
+  const auto map = [&]() -> Status {
+    RW_TRY(map_peers_files(own, of_rank));
+    RW_ASSIGN(of_rank[rank()], Mapping::of_shared_file(own));
+    return {};
+  };
+  RW_TRY(agree(collective, map()));
+  return of_rank;
+}
+
+Result<std::vector<Communicator::ProxyLink>> Communicator::open_proxy_links(std::span<const int> peers,
+                                                                            std::size_t arena_bytes) {
+  constexpr algorithms::Collective kCall = algorithms::Collective::kStartGpus;
+  const auto pending = job_->connection_manager->open_pending(pending_->id(), arena_bytes, ++proxy_link_sets_);
+  std::vector<int> job_peers;
+  for (const int peer : peers) job_peers.push_back(members_[peer]);
+  RW_TRY(agree(kCall, {}));
+  RW_TRY(agree(kCall, connections::call_lower_ranks(*job_, pending, job_peers)));
+
+  std::vector<ProxyLink> links(size());
+  const auto take = [&]() -> Status {
+    for (const int peer : peers) {
+      RW_ASSIGN(links[peer].link, connections::take_link(*job_, *pending, members_[peer]));
+      RW_ASSIGN(links[peer].arena_owner, pending->arena(members_[peer]));
+    }
+    return {};
+  };
+  RW_TRY(agree(kCall, take()));
+  return links;
+}
+
+Status Communicator::map_peers_files(const Fd& own_file, std::vector<Mapping>& of_rank) {
   std::vector<transport::Handover> handovers(size());
   for (int peer = 0; peer < size(); ++peer) {
     const auto* link = dynamic_cast<const transport::ShmLink*>(links_[peer].get());
@@ -294,7 +329,7 @@ Status Communicator::map_peers_buffers(const Fd& own_file, host::SharedBuffer& b
   for (int peer = 0; peer < size(); ++peer) {
     RW_TRY(handovers[peer].failure);
     if (!handovers[peer].received) continue;
-    RW_ASSIGN(buffer.of_rank[peer], Mapping::of_shared_file(handovers[peer].received));
+    RW_ASSIGN(of_rank[peer], Mapping::of_shared_file(handovers[peer].received));
   }
   return {};
 }

@@ -2,10 +2,11 @@
 
 #include <memory>
 
+#include "calls/checker.hpp"
 #include "comm/connections/rail_trial.hpp"
 #include "comm/init/startup.hpp"
-#include "comm/task_builder.hpp"
 #include "host/engine.hpp"
+#include "host/scheduler.hpp"
 #include "util/settings.hpp"
 
 namespace rw::comm {
@@ -54,6 +55,18 @@ class Communicator {
   Result<std::optional<Veto>> vote(const Status& own,
                                    algorithms::Collective collective = algorithms::Collective::kAllGather);
 
+  /// Collective. Every rank's `own` file, mapped, by rank. Those of ranks that share no memory with this one are empty.
+  Result<std::vector<Mapping>> map_files(const Fd& own, algorithms::Collective collective);
+
+  /// A link for the GPU's proxy. Its arena may outlive it.
+  struct ProxyLink {
+    std::unique_ptr<transport::Link> link;
+    std::shared_ptr<const void> arena_owner;
+  };
+
+  /// Collective. Proven links, by rank, on the routes to `peers`. They are watched and relayed as the host's are.
+  Result<std::vector<ProxyLink>> open_proxy_links(std::span<const int> peers, std::size_t arena_bytes);
+
   Result<void*> alloc(std::size_t bytes);
   Status free(void* buffer);
 
@@ -64,6 +77,8 @@ class Communicator {
   const plan::Plan& plan() const { return *job_->plan; }
   std::shared_ptr<const plan::Plan> shared_plan() const { return job_->plan; }
   const plan::Route& route(int peer) const;
+  /// The job's number of each rank.
+  std::span<const int> members() const { return members_; }
   /// For a communicator that came from a split: a remark that says who these ranks are in the whole job.
   std::string in_job_numbers(std::vector<int> ranks) const;
 
@@ -71,7 +86,8 @@ class Communicator {
   Result<std::vector<int>> read_ranks(const int* ranks, int count, const char* name) const;
 
   monitor::Monitor& monitor() const { return *monitor_; }
-  TaskBuilder& tasks() { return tasks_; }
+  calls::Checker& checker() { return checker_; }
+  const host::Scheduler& scheduler() const { return scheduler_; }
   host::Engine& engine() { return engine_; }
 
  private:
@@ -85,11 +101,12 @@ class Communicator {
   /// For the waits that are not the engine's.
   monitor::Wait wait_after_last_call(int peer) const;
 
-  Status map_peers_buffers(const Fd& own_file, host::SharedBuffer& buffer);
+  Status map_peers_files(const Fd& own_file, std::vector<Mapping>& of_rank);
 
   algorithms::RankInfo self_;
   connections::Members members_;
   bool is_from_split_ = false;
+  std::uint32_t proxy_link_sets_ = 0;
   mutable std::mutex routes_mutex_;
   mutable std::map<int, plan::Route> routes_;  ///< Those that have been asked for.
   std::vector<int> former_ranks_;
@@ -103,7 +120,8 @@ class Communicator {
   std::vector<std::unique_ptr<transport::Link>> links_;
   std::unique_ptr<monitor::Monitor> monitor_;
   host::SharedBuffers shared_;
-  TaskBuilder tasks_;
+  calls::Checker checker_;
+  host::Scheduler scheduler_;
   host::Engine engine_;
 };
 

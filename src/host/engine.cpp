@@ -206,11 +206,7 @@ void Engine::set_timeout(Duration timeout) {
   timeout_ = timeout;
 }
 
-std::size_t Engine::queue_of(const Task& task) const {
-  if (!algorithms::is_point_to_point(task.signature.collective())) return kCollectiveQueue;
-  const int peer = task.schedule->steps.front().peer;
-  return task.signature.collective() == algorithms::Collective::kSend ? send_queue(peer) : receive_queue(peer);
-}
+std::size_t Engine::queue_of(const Task& task) const { return algorithms::line_of(task.kind(), task.peer); }
 
 std::uint64_t Engine::take_number(const Task& task) {
   const std::size_t queue = queue_of(task);

@@ -72,10 +72,10 @@ class Engine {
     std::vector<std::byte> bytes = {};
   };
 
-  static constexpr std::size_t kCollectiveQueue = 0;
+  static constexpr std::size_t kCollectiveQueue = algorithms::kCollectivesLine;
   static constexpr std::size_t kNoQueue = SIZE_MAX;
-  static std::size_t send_queue(int peer) { return 1 + 2 * peer; }
-  static std::size_t receive_queue(int peer) { return 2 + 2 * peer; }
+  static std::size_t send_queue(int peer) { return algorithms::line_of(algorithms::Collective::kSend, peer); }
+  static std::size_t receive_queue(int peer) { return algorithms::line_of(algorithms::Collective::kRecv, peer); }
 
   Status run_alone(const Task& task);
   Status interpret(const Task& task, std::uint64_t number, int steps_done);

@@ -9,22 +9,16 @@ namespace {
 template <class Visit>
 void for_each_buffer(const Task& task, std::size_t ranks, Visit visit) {
   using Role = OpenBuffers::Role;
-  const auto visit_blocks = [&](const std::byte* buffer, const Blocks& blocks, auto visit_block) {
-    const Extent whole{0, blocks.total};
-    for (const Extent extent : blocks.table != nullptr ? std::span(blocks.table, ranks) : std::span(&whole, 1)) {
-      if (buffer != nullptr && extent.bytes != 0) visit_block(OpenBuffers::Bytes(buffer + extent.offset, extent.bytes));
-    }
-  };
   const algorithms::Collective kind = task.signature.collective();
   const Role reader = algorithms::is_point_to_point(kind) ? Role::kSent : Role::kCollectiveInput;
   const Role writer = algorithms::is_point_to_point(kind) ? Role::kReceived : Role::kCollectiveOutput;
-  visit_blocks(task.in, task.in_blocks, [&](OpenBuffers::Bytes block) { visit(reader, block); });
+  task.in_blocks.for_each_range(task.in, ranks, [&](OpenBuffers::Bytes block) { visit(reader, block); });
 
   // In place, a broadcast, gather or scatter does not write the part of its output that is its input.
   const bool keeps_input = !algorithms::traits_of(kind).has_op && kind != algorithms::Collective::kAllToAll &&
                            kind != algorithms::Collective::kAllToAllV;
   const std::size_t kept_bytes = keeps_input && task.in != nullptr ? task.in_blocks.total : 0;
-  visit_blocks(task.out, task.out_blocks, [&](OpenBuffers::Bytes block) {
+  task.out_blocks.for_each_range(task.out, ranks, [&](OpenBuffers::Bytes block) {
     const auto offset_in_block = [&](std::size_t offset_in_input) {
       const auto start = reinterpret_cast<std::uintptr_t>(block.data());
       return std::clamp(reinterpret_cast<std::uintptr_t>(task.in) + offset_in_input, start, start + block.size()) -

@@ -2,12 +2,12 @@
 
 #include <optional>
 
-#include "monitor/monitor.hpp"
+#include "monitor/stall.hpp"
 #include "transport/link.hpp"
 
 namespace rw::host {
 
-/// The one place that enforces a wait's deadline. It hears of every poll that found nothing after the first spin.
+/// Keeps the host's waits to their deadline. It hears of every poll that found nothing after the first spin.
 class Watchdog {
  public:
   Watchdog(int rank, monitor::Monitor& monitor, Duration timeout) : rank_(rank), monitor_(monitor), timeout_(timeout) {}
@@ -22,20 +22,13 @@ class Watchdog {
   Duration note_stall(const monitor::Wait& wait, transport::Link& link);
 
  private:
-  struct Stall {
-    Clock::time_point since;
-    std::optional<monitor::Wait> published = {};
-    std::optional<Deadline> roll_call_ends = {};
-    std::optional<Deadline> explanation_due = {};
-  };
-
   void end_stall();
-  void check_link(const monitor::Wait& wait, transport::Link& link);
 
   int rank_;
   monitor::Monitor& monitor_;
   Duration timeout_;
-  std::optional<Stall> stall_;
+  std::optional<monitor::Stall> stall_;
+  std::optional<monitor::Wait> published_;
 };
 
 }  // namespace rw::host

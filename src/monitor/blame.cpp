@@ -56,13 +56,6 @@ int awaited_by(const Heartbeat& waiter) {
   return waiter.wait.peer >= 0 ? waiter.wait.peer : waiter.waits_elsewhere_for;
 }
 
-std::string describe_wait(const Heartbeat& waiter) {
-  if (waiter.wait.peer < 0)
-    return fmt::format("rank {} waits for rank {} in another communicator", waiter.rank, awaited_by(waiter));
-  return fmt::format("rank {} waits for rank {} in call #{}, {}", waiter.rank, waiter.wait.peer,
-                     waiter.wait.call.number, describe(waiter.wait.call.signature));
-}
-
 Error deadlock(const Heartbeat& one, const Heartbeat& other) {
   if (other.rank < one.rank) return deadlock(other, one);
   if (one.rank == other.rank) {
@@ -77,14 +70,14 @@ Error deadlock(const Heartbeat& one, const Heartbeat& other) {
           one.wait.call.number};
 }
 
-enum class Blame : std::uint8_t { kNone, kSilent, kLeft, kAbsent, kElsewhere, kSlow };
-
-constexpr std::array<std::array<const char*, 2>, 6> kBlameWords = {{
+/// By Blame.
+constexpr std::array<std::array<const char*, 2>, 7> kBlameWords = {{
     {"", ""},
     {"does not answer (it is stopped, or its host is down or cut off)",
      "do not answer (they are stopped, or their hosts are down or cut off)"},
     {"has destroyed its communicator", "have destroyed their communicators"},
     {"is alive but has not made the call", "are alive but have not made the call"},
+    {"is alive, but its GPU has not reached the call", "are alive, but their GPUs have not reached the call"},
     {"is blocked in another communicator, by a rank outside this one",
      "are blocked in other communicators, by ranks outside this one"},
     {"has made the call, but its part has not arrived", "have made the call, but their parts have not arrived"},
@@ -107,6 +100,31 @@ Blame blame_of(const RollEntry& entry, const Call& call) {
 }
 
 }  // namespace
+
+std::string describe_wait(const Heartbeat& waiter) {
+  if (waiter.wait.peer < 0) {
+    return fmt::format("rank {} waits for rank {} {}", waiter.rank, awaited_by(waiter),
+                       waiter.gpu.waits.empty() ? "in another communicator" : "on its GPU");
+  }
+  return fmt::format("rank {} waits for rank {} in call #{}, {}", waiter.rank, waiter.wait.peer,
+                     waiter.wait.call.number, describe(waiter.wait.call.signature));
+}
+
+bool name_culprits(std::span<const Blame> by_rank, Error& error) {
+  std::vector<std::string> clauses;
+  for (std::size_t kind = 1; kind < kBlameWords.size(); ++kind) {
+    std::vector<int> ranks;
+    for (int rank = 0; rank < std::ssize(by_rank); ++rank) {
+      if (by_rank[rank] == static_cast<Blame>(kind)) ranks.push_back(rank);
+    }
+    if (ranks.empty()) continue;
+    clauses.push_back(fmt::format("{} {}", name_ranks(ranks), kBlameWords[kind][ranks.size() > 1]));
+    error.ranks.insert(error.ranks.end(), ranks.begin(), ranks.end());
+  }
+  error.message += fmt::format("{}", fmt::join(clauses, "; "));
+  std::ranges::sort(error.ranks);
+  return !clauses.empty();
+}
 
 std::optional<Error> compare(const Heartbeat& own, const CallLog& log, const Heartbeat& peer) {
   if (auto error = find_mismatch(own, log, peer)) return error;
@@ -179,31 +197,21 @@ Error blame(int rank, std::span<const RollEntry> roll, Duration timeout) {
     if (blames[other] == Blame::kSlow || (blames[other] == Blame::kLeft && has_called)) blames[other] = Blame::kNone;
   }
 
-  std::vector<std::string> clauses;
-  for (const Blame kind : {Blame::kSilent, Blame::kLeft, Blame::kAbsent, Blame::kElsewhere, Blame::kSlow}) {
-    std::vector<int> ranks;
-    for (std::size_t other = 0; other < roll.size(); ++other) {
-      if (blames[other] == kind) ranks.push_back(static_cast<int>(other));
-    }
-    if (ranks.empty()) continue;
-    clauses.push_back(fmt::format("{} {}", name_ranks(ranks), kBlameWords[static_cast<int>(kind)][ranks.size() > 1]));
-    error.ranks.insert(error.ranks.end(), ranks.begin(), ranks.end());
+  if (name_culprits(blames, error)) return error;
+  if (const std::optional<Error> cuts = blame_cuts(roll, true))
+    return {cuts->code, error.message + cuts->message, cuts->ranks, call.number, error.operation};
+  error.ranks.assign(std::find(path.begin(), path.end(), next), path.end());
+  // A rank that only polls could still have made the other's call, so this was no proof before the deadline.
+  const Heartbeat& one = roll[error.ranks.front()].heartbeat;
+  const Heartbeat& other = roll[error.ranks.back()].heartbeat;
+  if (error.ranks.size() == 2 && (one.wait.is_polled || other.wait.is_polled) && is_unmatched(one, other) &&
+      is_unmatched(other, one)) {
+    return deadlock(one, other);
   }
-  if (clauses.empty()) {
-    if (const std::optional<Error> cuts = blame_cuts(roll, true))
-      return {cuts->code, error.message + cuts->message, cuts->ranks, call.number, error.operation};
-    error.ranks.assign(std::find(path.begin(), path.end(), next), path.end());
-    // A rank that only polls could still have made the other's call, so this was no proof before the deadline.
-    const Heartbeat& one = roll[error.ranks.front()].heartbeat;
-    const Heartbeat& other = roll[error.ranks.back()].heartbeat;
-    if (error.ranks.size() == 2 && (one.wait.is_polled || other.wait.is_polled) && is_unmatched(one, other) &&
-        is_unmatched(other, one)) {
-      return deadlock(one, other);
-    }
-    error.message += "the ranks wait for each other, or a link between them is cut: ";
-    for (const int waiter : error.ranks) clauses.push_back(describe_wait(roll[waiter].heartbeat));
-  }
-  error.message += fmt::format("{}", fmt::join(clauses, "; "));
+  std::vector<std::string> waits;
+  for (const int waiter : error.ranks) waits.push_back(describe_wait(roll[waiter].heartbeat));
+  error.message +=
+      fmt::format("the ranks wait for each other, or a link between them is cut: {}", fmt::join(waits, "; "));
   std::sort(error.ranks.begin(), error.ranks.end());
   return error;
 }

@@ -28,6 +28,27 @@ struct Wait {
   }
 };
 
+/// A call on the GPU that makes no progress. Those calls are numbered apart from the host's.
+struct GpuWait {
+  Call call;                    ///< Of its signature, a kernel tells only the kind.
+  std::vector<int> peers = {};  ///< Empty for a collective in NCCL, which does not say.
+  bool is_in_nccl = false;
+  bool is_replay = false;       ///< In NCCL, whose calls in a graph keep the number of their capture.
+  bool is_independent = false;  ///< A send or a receive that holds up only its own line.
+
+  bool operator==(const GpuWait&) const = default;
+  void fields(auto& archive) { archive(call, peers, is_in_nccl, is_replay, is_independent); }
+};
+
+/// What a rank's GPU is doing in one communicator.
+struct GpuProgress {
+  std::vector<GpuWait> waits = {};
+  std::uint64_t reached = 0;  ///< The latest collective in NCCL that it has begun, graphs aside.
+
+  bool operator==(const GpuProgress&) const = default;
+  void fields(auto& archive) { archive(waits, reached); }
+};
+
 /// A part of the network that carries nothing any more.
 struct Cut {
   std::string what;             ///< A clause that names it.
@@ -49,12 +70,14 @@ struct Heartbeat {
 
   std::string refusal = {};    ///< Why this rank's latest refused collective was refused.
   std::vector<Cut> cuts = {};  ///< As of the latest roll call.
+  GpuProgress gpu = {};
+  bool has_unmapped = false;  ///< It is leaving, and has let go of the other ranks' device memory.
 
   static constexpr int kNobody = -1;
   static constexpr int kOutsider = -2;
 
   void fields(auto& archive) {
-    archive(rank, version, has_left, calls, latest_calls, wait, waits_elsewhere_for, refusal, cuts);
+    archive(rank, version, has_left, calls, latest_calls, wait, waits_elsewhere_for, refusal, cuts, gpu, has_unmapped);
   }
 };
 
@@ -70,6 +93,20 @@ struct RollEntry {
 /// Names who holds up `rank`, which has waited for `timeout`. It follows the waits to their end, so a rank that is
 /// merely waiting too is not blamed. `roll` is indexed by rank.
 Error blame(int rank, std::span<const RollEntry> roll, Duration timeout);
+
+/// The same for one of the waits of that rank's GPU.
+Error blame_gpu(int rank, const GpuWait& wait, std::span<const RollEntry> roll, Duration timeout);
+
+/// Whether `other` has, by its own account, begun the collective in NCCL that `wait` is in.
+bool has_joined(const Heartbeat& other, const GpuWait& wait);
+
+enum class Blame : std::uint8_t { kNone, kSilent, kLeft, kAbsent, kAbsentOnGpu, kElsewhere, kSlow };
+
+/// Adds the ranks that are to blame to `error`, and what is wrong with them. False if there are none.
+bool name_culprits(std::span<const Blame> by_rank, Error& error);
+
+/// "rank 0 waits for rank 1 in call #5, ...", of a rank whose host waits.
+std::string describe_wait(const Heartbeat& waiter);
 
 /// Names the cuts that the ranks have reported, if there are any.
 std::optional<Error> blame_cuts(std::span<const RollEntry> roll, bool elsewhere = false);

@@ -7,7 +7,7 @@ namespace {
 
 /// A signature may come from a peer, so its fields are not trusted as indices.
 const algorithms::CollectiveTraits& checked_traits(algorithms::Collective collective) {
-  static constexpr algorithms::CollectiveTraits kUnknown{"unknown", false, false, false};
+  static constexpr algorithms::CollectiveTraits kUnknown{"unknown"};
   return static_cast<std::size_t>(collective) < algorithms::kCollectives.size() ? algorithms::traits_of(collective)
                                                                                 : kUnknown;
 }
@@ -18,9 +18,11 @@ std::string_view checked_name(const auto& names, std::size_t index) {
 
 }  // namespace
 
+const char* name_of(algorithms::Collective collective) { return checked_traits(collective).name; }
+
 std::string label(const Call& call) {
   if (call.number == 0 && call.signature.collective() == algorithms::Collective::kRecv) return describe(call.signature);
-  return fmt::format("{} #{}", checked_traits(call.signature.collective()).name, call.number);
+  return fmt::format("{} #{}", name_of(call.signature.collective()), call.number);
 }
 
 std::string describe(const Signature& signature) {
@@ -29,7 +31,7 @@ std::string describe(const Signature& signature) {
   if (traits.has_data)
     text += fmt::format("count={}, type={}", signature.count, checked_name(reduce::kTypeNames, signature.type()));
   if (traits.has_op) text += fmt::format(", op={}", checked_name(reduce::kOpNames, signature.op()));
-  if (traits.has_root) text += fmt::format(", root={}", signature.root());
+  if (traits.has_root()) text += fmt::format(", root={}", signature.root());
   if (algorithms::is_point_to_point(signature.collective()) && signature.tag() != 0)
     text += fmt::format(", tag={}", signature.tag());
   if (signature.collective() == algorithms::Collective::kAllGatherV) {

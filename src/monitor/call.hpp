@@ -48,6 +48,9 @@ struct Call {
   void fields(auto& archive) { archive(number, signature); }
 };
 
+/// "all_reduce". The kind may come from a peer.
+const char* name_of(algorithms::Collective collective);
+
 /// "all_reduce #5".
 std::string label(const Call& call);
 

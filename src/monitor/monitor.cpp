@@ -88,6 +88,7 @@ Monitor::Monitor(Setup setup, Fd wake)
 
 Monitor::~Monitor() {
   note_blocked(this, std::nullopt);
+  set_gpu_progress({.reached = gpu_.reached});
   {
     const std::lock_guard lock(mutex_);
     is_leaving_ = true;
@@ -115,6 +116,23 @@ void Monitor::set_wait(const Wait& wait) {
   const std::lock_guard lock(mutex_);
   wait_ = wait;
   wait_is_news_ = true;
+}
+
+void Monitor::set_gpu_progress(const GpuProgress& progress) {
+  const std::lock_guard lock(mutex_);
+  gpu_ = progress;
+  wait_is_news_ = true;
+  note_blocked_on_gpu();
+}
+
+/// A process whose GPU waits soon waits too, so for every communicator, this one included, it is blocked elsewhere.
+void Monitor::note_blocked_on_gpu() const {
+  const auto wait = std::ranges::find(gpu_.waits, false, &GpuWait::is_independent);
+  if (wait == gpu_.waits.end()) return note_blocked(&gpu_, std::nullopt);
+  if (!wait->peers.empty()) return note_blocked(&gpu_, processes_[wait->peers.front()]);
+  const auto absent = std::ranges::find_if(
+      neighbours_, [&](const auto& neighbour) { return !has_joined(roll_[neighbour.first].heartbeat, *wait); });
+  note_blocked(&gpu_, absent != neighbours_.end() ? processes_[absent->first] : 0);
 }
 
 void Monitor::call_roll() {
@@ -148,6 +166,24 @@ void Monitor::time_out(Duration timeout) {
   if (network_) cuts_ = network_->cuts();
   roll_[rank_] = {own_heartbeat(), true};
   record_failure(blame(rank_, roll_, timeout));
+}
+
+void Monitor::time_out(const GpuWait& wait, Duration timeout) {
+  const std::lock_guard lock(mutex_);
+  if (network_) cuts_ = network_->cuts();
+  roll_[rank_] = {own_heartbeat(), true};
+  record_failure(blame_gpu(rank_, wait, roll_, timeout));
+}
+
+void Monitor::announce_unmapped() {
+  const std::lock_guard lock(mutex_);
+  has_unmapped_ = true;
+  send_heartbeat(false);
+}
+
+bool Monitor::has_unmapped(int rank) {
+  const std::lock_guard lock(mutex_);
+  return roll_[rank].heartbeat.has_unmapped || roll_[rank].heartbeat.has_left;
 }
 
 bool Monitor::has_left(int rank) {
@@ -224,6 +260,7 @@ void Monitor::run() {
     }
     if (gossips() && next_question_.passed()) ask_for_answers();
     if (next_heartbeat.passed()) {
+      if (!gpu_.waits.empty()) note_blocked_on_gpu();
       const bool is_awaited = std::ranges::any_of(neighbours_, [](auto& any) { return any.second.awaits_heartbeat(); });
       if (wait_is_news_ || log_.count() != calls_told_ || is_awaited || (must_be_heard && sign_of_life_due.passed())) {
         send_heartbeat(false);
@@ -347,7 +384,8 @@ void Monitor::look_for_broken_link() {
 }
 
 Heartbeat Monitor::own_heartbeat() const {
-  return {rank_, version_, is_leaving_, log_.count(), {}, wait_, rank_awaited_elsewhere(), refusal_, cuts_};
+  return {rank_,    version_, is_leaving_, log_.count(), {}, wait_, rank_awaited_elsewhere(),
+          refusal_, cuts_,    gpu_,        has_unmapped_};
 }
 
 int Monitor::rank_awaited_elsewhere() const {

@@ -69,13 +69,24 @@ class Monitor {
   /// Publishes what this rank is waiting for; `{}` once it moves again.
   void set_wait(const Wait& wait);
 
+  /// The same for this rank's GPU.
+  void set_gpu_progress(const GpuProgress& progress);
+
   /// Asks every rank to say what it is doing.
   void call_roll();
 
   /// Ends the published wait with a failure that names whoever, by the answers to call_roll(), is holding it up.
   void time_out(Duration timeout);
 
+  /// The same for one of the GPU's published waits.
+  void time_out(const GpuWait& wait, Duration timeout);
+
   bool has_left(int rank);
+
+  /// Says that this rank has let go of the others' device memory, which they may then free. It works after a failure
+  /// too.
+  void announce_unmapped();
+  bool has_unmapped(int rank);
 
   /// Whether it is a neighbour that has not hung up.
   bool is_connected_to(int rank);
@@ -107,6 +118,7 @@ class Monitor {
   void open_roll_call(std::uint64_t number);
   Heartbeat own_heartbeat() const;
   int rank_awaited_elsewhere() const;
+  void note_blocked_on_gpu() const;
   void send_heartbeat(bool is_relayed);
   void answer_roll();
   void tell_neighbours(const Message& message, int except = -1);
@@ -126,6 +138,8 @@ class Monitor {
   std::set<int> pledged_elsewhere_;
   std::vector<RollEntry> roll_;
   Wait wait_;
+  GpuProgress gpu_;
+  bool has_unmapped_ = false;
   std::string refusal_;
   std::vector<Cut> cuts_;
   std::optional<Deadline> inquest_ends_;  ///< Set once a link has broken, while the others say what they see.

@@ -134,9 +134,6 @@ class Plan {
   std::uint64_t digest_;
 };
 
-/// Whether peer access alone is too little for a direct all-reduce among so many GPUs of one host.
-inline bool needs_full_nvlink(std::size_t gpus) { return gpus > 2; }
-
 // What makes a plan unacceptable, in words that say what to change.
 
 /// The plan's routes may be asked for only if this finds nothing.

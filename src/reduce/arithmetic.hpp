@@ -12,8 +12,10 @@
 
 #ifdef __CUDACC__
 #define RW_HOST_DEVICE __host__ __device__ __forceinline__
+#define RW_INLINE_ON_DEVICE __forceinline__  // A call would put what a visitor captures on the stack.
 #else
 #define RW_HOST_DEVICE [[gnu::always_inline]] inline
+#define RW_INLINE_ON_DEVICE
 #endif
 
 namespace rw::reduce {

@@ -50,7 +50,7 @@ static_assert(kReductions.back().type == kTypeCount - 1, "the array is too long"
 
 /// Calls `visitor(T{})` with the C++ type of a floating-point `type`.
 template <class Visitor>
-constexpr decltype(auto) visit_float(rw_dtype type, Visitor&& visitor) {
+RW_INLINE_ON_DEVICE constexpr decltype(auto) visit_float(rw_dtype type, Visitor&& visitor) {
   switch (type) {
     case RW_F32: return visitor(float{});
     case RW_F64: return visitor(double{});
@@ -63,7 +63,7 @@ constexpr decltype(auto) visit_float(rw_dtype type, Visitor&& visitor) {
 
 /// The same for any valid `type`.
 template <class Visitor>
-constexpr decltype(auto) visit_type(rw_dtype type, Visitor&& visitor) {
+RW_INLINE_ON_DEVICE constexpr decltype(auto) visit_type(rw_dtype type, Visitor&& visitor) {
   switch (type) {
     case RW_I8: return visitor(std::int8_t{});
     case RW_U8: return visitor(std::uint8_t{});
@@ -79,7 +79,7 @@ constexpr decltype(auto) visit_type(rw_dtype type, Visitor&& visitor) {
 
 /// The same, but every integer counts as unsigned. In sums and products, which wrap, that gives the same bits.
 template <class Visitor>
-constexpr decltype(auto) visit_wrapping_type(rw_dtype type, Visitor&& visitor) {
+RW_INLINE_ON_DEVICE constexpr decltype(auto) visit_wrapping_type(rw_dtype type, Visitor&& visitor) {
   if (type == RW_I8 || type == RW_U8) return visitor(std::uint8_t{});
   if (type == RW_I16 || type == RW_U16) return visitor(std::uint16_t{});
   if (type == RW_I32 || type == RW_U32) return visitor(std::uint32_t{});
@@ -92,7 +92,7 @@ using OpConstant = std::integral_constant<rw_op, Op>;
 
 /// Calls `visitor(OpConstant<op>{})` for an `op` that can fold a T.
 template <class T, class Visitor>
-constexpr decltype(auto) visit_op(rw_op op, Visitor&& visitor) {
+RW_INLINE_ON_DEVICE constexpr decltype(auto) visit_op(rw_op op, Visitor&& visitor) {
   if constexpr (std::is_integral_v<T>) {
     if (op == RW_BAND) return visitor(OpConstant<RW_BAND>{});
     if (op == RW_BOR) return visitor(OpConstant<RW_BOR>{});
@@ -112,7 +112,7 @@ constexpr decltype(auto) visit_op(rw_op op, Visitor&& visitor) {
 /// Calls `visitor(T{}, OpConstant<op>{})` for a pair that can fold. Pairs that give the same bits share a T, and so
 /// their code. A bitwise operation gets `Word`, whatever the size of `type`.
 template <class Word, class Visitor>
-constexpr decltype(auto) visit_fold(rw_dtype type, rw_op op, Visitor&& visitor) {
+RW_INLINE_ON_DEVICE constexpr decltype(auto) visit_fold(rw_dtype type, rw_op op, Visitor&& visitor) {
   return visit_op<Word>(op, [&](auto constant) {
     constexpr rw_op kOp = decltype(constant)::value;
     const auto with_op = [&](auto element) { return visitor(element, constant); };

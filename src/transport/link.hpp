@@ -29,6 +29,7 @@ struct Put {
   std::size_t offset = 0;
   const void* data = nullptr;
   std::size_t bytes = 0;
+  bool has_note = true;  ///< For place(): without one, a NIC has one write less to make.
 };
 
 /// The put that a reader is waiting for. A link that copies anyway may deliver its bytes straight to `destination`.

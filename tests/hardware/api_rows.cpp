@@ -16,9 +16,11 @@ using namespace std::chrono_literals;
 /// Ragged, and large enough for every channel and for several steps.
 constexpr std::size_t kSmallCount = 5003;
 constexpr std::size_t kLargeCount = 150'001;
+constexpr std::size_t kPassedBytes = std::size_t{8} << 20;  ///< Above every default limit.
 constexpr std::size_t kBulkBytes = std::size_t{40} << 20;
 
 constexpr double kTargetOverNccl = 2.45;
+constexpr double kTargetWhenPassedOn = 0.98;
 constexpr double kShortTimeoutSeconds = 4;
 
 struct Row {
@@ -33,12 +35,16 @@ struct Row {
 
 Outcome passed(const Status& status, const char* detail) { return status.ok() ? Outcome(detail) : status; }
 
+bool says(const Workbench& bench, std::string_view words) {
+  return std::string_view(rw_comm_device_reason(bench.comm())).find(words) != std::string_view::npos;
+}
+
 Outcome path(Workbench& bench, const RankInfo& self) {
   std::string detail = fmt::format("{} ranks: {}", bench.ranks(), rw_comm_device_reason(bench.comm()));
   for (int i = 0; const char* finding = rw_comm_device_finding(bench.comm(), i); ++i)
     detail += fmt::format("; {}", finding);
-  const bool is_expected =
-      self.path == "any" || self.path == rw_comm_device_transport(bench.comm(), 1) || bench.rank() != 0;
+  const bool is_expected = self.path == "any" || bench.ranks() == 1 ||
+                           self.path == rw_comm_device_transport(bench.comm(), 1) || bench.rank() != 0;
   return require(is_expected && rw_comm_device_finding(bench.comm(), 0) == nullptr, detail);
 }
 
@@ -84,8 +90,15 @@ Outcome fastest(Workbench& bench, const RankInfo& /*seat*/) {
     return rw_all_reduce(bench.comm(), memory, memory, kCount, RW_I32, RW_SUM, stream);
   }));
   const std::string reason = rw_comm_device_reason(bench.comm());
-  if (reason.find("not NCCL") == std::string::npos) return reason;
+  if (!says(bench, "not NCCL")) return reason;
   return Error{rw_comm_device_finding(bench.comm(), 0) != nullptr ? RW_ERROR_LINK : RW_ERROR_UNAVAILABLE, reason};
+}
+
+Outcome bulk_sum(Workbench& bench, const RankInfo& /*seat*/) {
+  const auto sum = [&](std::byte* memory, void* stream) {
+    return rw_all_reduce(bench.comm(), memory, memory, kBulkBytes / sizeof(float) - 1, RW_F32, RW_SUM, stream);
+  };
+  return passed(bench.compare("a large sum", RW_F32, kBulkBytes, sum), "the host's bits, in several chunks");
 }
 
 rw_status enqueue_sum(const Workbench& bench) {
@@ -104,7 +117,8 @@ Outcome expect_failure(const Workbench& bench, rw_status expected) {
 
 Outcome deadline(Workbench& bench, const RankInfo& /*seat*/) {
   if (bench.rank() != 1) RW_TRY(bench.check(enqueue_sum(bench)));
-  return expect_failure(bench, RW_ERROR_TIMEOUT);
+  RW_ASSIGN(const std::string detail, expect_failure(bench, RW_ERROR_TIMEOUT));
+  return require(detail.find("rank 1 is alive, but") != std::string::npos, detail);
 }
 
 Outcome abort_call(Workbench& bench, const RankInfo& /*seat*/) {
@@ -161,8 +175,7 @@ Outcome held_stream(Workbench& bench, const RankInfo& /*seat*/) {
 }
 
 std::string describe(const Latency& latency) {
-  return fmt::format("{:.1f} us alone, {:.1f} us in a run of {}", latency.alone * 1e6, latency.in_a_run * 1e6,
-                     kRunLength);
+  return fmt::format("{:.1f} us alone and {:.1f} us in a run", latency.alone * 1e6, latency.in_a_run * 1e6);
 }
 
 Result<bool> has_gpu_each(const Workbench& bench) {
@@ -173,26 +186,35 @@ Result<bool> has_gpu_each(const Workbench& bench) {
   return std::set(all.begin(), all.end()).size() == all.size();
 }
 
-/// Has a target, and so a verdict, only where there is a link to time.
-Outcome speed(Workbench& bench, const RankInfo& /*seat*/) {
-  RW_ASSIGN(const Latency ours, time_ours(bench));
-  RW_ASSIGN(const double bandwidth, bus_bandwidth(bench, kBulkBytes));
-  const std::string own = fmt::format("8 KiB takes {}; 40 MiB runs at {:.1f} GB/s", describe(ours), bandwidth);
-  RW_ASSIGN(const bool has_links, has_gpu_each(bench));
-  if (!has_links) return Error{kOnlyMeasured, own + "; the ranks share a GPU"};
-  const Result<Latency> nccl = time_nccl(bench);
+/// How many times as long NCCL takes. There is a verdict only with a `target`, and with links between GPUs to time.
+Outcome race(Workbench& bench, TimedCall call, std::optional<double> target) {
+  RW_ASSIGN(const Latency ours, time_ours(bench, call));
+  const std::string own = fmt::format("{} KiB: {}", call.bytes >> 10, describe(ours));
+  RW_ASSIGN(const bool has_gpu_apiece, has_gpu_each(bench));
+  if (!has_gpu_apiece && !says(bench, "NCCL above") && !says(bench, "is nccl"))
+    return Error{kOnlyMeasured, own + "; the ranks share a GPU"};
+  const Result<Latency> nccl = time_nccl(bench, call);
   if (!nccl.ok()) return Error{kOnlyMeasured, fmt::format("{}; {}", own, nccl.status().message())};
   const double alone = nccl->alone / ours.alone;
   const double in_a_run = nccl->in_a_run / ours.in_a_run;
-  return require(std::min(alone, in_a_run) >= kTargetOverNccl,
-                 fmt::format("{}; NCCL takes {}, so {:.2f} and {:.2f} times as long (target {})", own, describe(*nccl),
-                             alone, in_a_run, kTargetOverNccl));
+  const std::string both =
+      fmt::format("{}; NCCL {}, so {:.3f} and {:.3f} times as long", own, describe(*nccl), alone, in_a_run);
+  if (!target || !has_gpu_apiece || bench.ranks() == 1) return Error{kOnlyMeasured, both};
+  return require(std::min(alone, in_a_run) >= *target, fmt::format("{} (target {})", both, *target));
 }
 
-/// Shows that the yardstick itself runs, where there is nothing to hold to it.
-Outcome nccl_alone(Workbench& bench, const RankInfo& /*seat*/) {
-  RW_ASSIGN(const Latency latency, time_nccl(bench));
-  return Error{kOnlyMeasured, "8 KiB takes " + describe(latency)};
+/// NCCL takes so little time over NVLink that only the other machines have a target.
+Outcome speed(Workbench& bench, const RankInfo& /*seat*/) {
+  const bool has_target =
+      says(bench, "pinned host memory") && !says(bench, "for TCP") && !says(bench, "with GPUDirect");
+  return race(bench, {false, 8192}, has_target ? std::optional(kTargetOverNccl) : std::nullopt);
+}
+
+Outcome exact_speed(Workbench& bench, const RankInfo& /*seat*/) { return race(bench, {false, kBulkBytes}, {}); }
+
+Outcome passing_speed(Workbench& bench, const RankInfo& /*seat*/) {
+  if (says(bench, "not NCCL")) return skip("{}", rw_comm_device_reason(bench.comm()));
+  return race(bench, {true, kPassedBytes / bench.ranks() * bench.ranks()}, kTargetWhenPassedOn);
 }
 
 /// Each rank copies into the next one's memory, and back out of it.
@@ -248,8 +270,10 @@ constexpr Row kRows[] = {{"path", "start-up", path},
                          {"abort", "abort", abort_call, true},
                          {"overlap", "overlapping launches", overlap, true},
                          {"hold", "held stream", held_stream, true},
-                         {"speed", "speed", speed},
-                         {"nccl", "NCCL by itself", nccl_alone},
+                         {"speed", "small all-reduce", speed},
+                         {"exact", "large exact all-reduce", exact_speed},
+                         {"passed", "all-gather, passed on", passing_speed},
+                         {"bulk", "pipelined exact sum", bulk_sum},
                          {"peer", "peer transport", peer_copies}};
 
 Outcome run_on(rw_comm* comm, const vendor::cuda::CudaDevice& device, const Row& row, const RankInfo& self) {
@@ -259,7 +283,8 @@ Outcome run_on(rw_comm* comm, const vendor::cuda::CudaDevice& device, const Row&
   if (row.ends_communicator) return outcome;
   // Rank 0 prints, so another rank's failure must reach it.
   const rw_status code = outcome.status().code();
-  if (code != RW_OK && code != kOnlyMeasured && code != RW_ERROR_UNAVAILABLE && bench.rank() != 0 && row.run != speed) {
+  if (code != RW_OK && code != kOnlyMeasured && code != RW_ERROR_UNAVAILABLE && bench.rank() != 0 && row.run != speed &&
+      row.run != passing_speed) {
     rw_comm_abort(comm, outcome.status().message().c_str());
   }
   if (bench.rank() == 0 && code != RW_OK && code != kOnlyMeasured) {

@@ -18,26 +18,30 @@ struct RankInfo {
 };
 
 inline constexpr const char* kRowsAcrossGpus =
-    "path,reductions,collectives,sends,factors,independent,graph,abort,overlap,hold,speed";
+    "path,reductions,collectives,sends,factors,independent,graph,abort,overlap,hold,speed,exact,passed";
 
 /// Each row has a communicator of its own, so that a failure does not reach the next. Only rank 0 adds to `table`.
 void run_rows(const RankInfo& self, std::span<const std::string_view> names, Table& table);
 
-/// Seconds for one 8 KiB all-reduce, by the host's clock.
-struct Latency {
-  double alone;     ///< From the call until its stream is idle.
-  double in_a_run;  ///< Per call, among kRunLength that are enqueued together.
+/// An all-reduce of bf16, or an all-gather.
+struct TimedCall {
+  bool gathers;
+  std::size_t bytes;  ///< Of the output.
+
+  /// A tensor-parallel model makes 86 small calls back to back for one token.
+  int run_length() const { return bytes <= 65536 ? 86 : 10; }
 };
 
-/// As many as a tensor-parallel model makes back to back for one token.
-inline constexpr int kRunLength = 86;
+/// Seconds for one call, by the host's clock.
+struct Latency {
+  double alone;     ///< From the call until its stream is idle.
+  double in_a_run;  ///< Per call, among run_length() that are enqueued together.
+};
 
-Result<Latency> time_ours(const Workbench& bench);
+Result<Latency> time_ours(const Workbench& bench, TimedCall call);
 
-/// The same call made straight to NCCL, with nothing of the library's in the way. Collective.
-Result<Latency> time_nccl(const Workbench& bench);
-
-/// The bus bandwidth of an all-reduce of `bytes`, in GB/s.
-Result<double> bus_bandwidth(const Workbench& bench, std::size_t bytes);
+/// The same call made straight to a blocking communicator of NCCL's, with nothing of the library's in the way.
+/// Collective.
+Result<Latency> time_nccl(const Workbench& bench, TimedCall call);
 
 }  // namespace rw::gpu

@@ -11,12 +11,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kLatencyCount = 8192 / sizeof(reduce::Bf16);
-
-/// Processes that share a GPU take turns of milliseconds, and then few samples must do.
-constexpr int kManySamples = 201;
-constexpr int kFewSamples = 3;
-
 Result<double> seconds_per_call(const vendor::cuda::CudaDevice& device, CUstream stream, const Enqueue& enqueue,
                                 int calls, int samples) {
   std::vector<double> seconds;
@@ -30,45 +24,40 @@ Result<double> seconds_per_call(const vendor::cuda::CudaDevice& device, CUstream
 }
 
 Result<Latency> time_latency(const vendor::cuda::CudaDevice& device, CUstream stream, const Enqueue& enqueue,
-                             int samples) {
-  RW_ASSIGN(const double in_a_run, seconds_per_call(device, stream, enqueue, kRunLength, samples));
+                             TimedCall call, int samples) {
+  RW_ASSIGN(const double in_a_run, seconds_per_call(device, stream, enqueue, call.run_length(), samples));
   RW_ASSIGN(const double alone, seconds_per_call(device, stream, enqueue, 1, samples));
   return Latency{alone, in_a_run};
 }
 
-Enqueue sum_of(const Workbench& bench, std::size_t count) {
-  return [&bench, count] {
+Enqueue ours(const Workbench& bench, TimedCall call) {
+  return [&bench, call] {
     std::byte* const in = bench.memory();
     return bench.check(
-        rw_all_reduce(bench.comm(), in, in + count * sizeof(reduce::Bf16), count, RW_BF16, RW_SUM, bench.stream()));
+        call.gathers
+            ? rw_all_gather(bench.comm(), in, in + call.bytes, call.bytes / bench.ranks(), RW_U8, bench.stream())
+            : rw_all_reduce(bench.comm(), in, in + call.bytes, call.bytes / 2, RW_BF16, RW_SUM, bench.stream()));
   };
 }
 
-/// The same on all ranks.
-Result<int> choose_samples(const Workbench& bench) {
-  RW_ASSIGN(double seconds, seconds_per_call(bench.device(), bench.stream(), sum_of(bench, kLatencyCount), 4, 3));
+/// As many as half a second allows, since processes that share a GPU take turns of milliseconds. The same on all ranks.
+Result<int> choose_samples(const Workbench& bench, TimedCall call) {
+  RW_ASSIGN(double seconds, seconds_per_call(bench.device(), bench.stream(), ours(bench, call), 2, 3));
   RW_TRY(bench.check(rw_all_reduce(bench.comm(), &seconds, &seconds, 1, RW_F64, RW_MAX, nullptr)));
-  return seconds > 100e-6 ? kFewSamples : kManySamples;
+  return static_cast<int>(std::clamp(0.5 / (seconds * call.run_length()), 3.0, 201.0));
 }
 
 }  // namespace
 
-Result<Latency> time_ours(const Workbench& bench) {
-  RW_ASSIGN(const int samples, choose_samples(bench));
-  Result<Latency> latency = time_latency(bench.device(), bench.stream(), sum_of(bench, kLatencyCount), samples);
+Result<Latency> time_ours(const Workbench& bench, TimedCall call) {
+  RW_ASSIGN(const int samples, choose_samples(bench, call));
+  Result<Latency> latency = time_latency(bench.device(), bench.stream(), ours(bench, call), call, samples);
   RW_TRY(bench.finish());
   return latency;
 }
 
-Result<double> bus_bandwidth(const Workbench& bench, std::size_t bytes) {
-  RW_ASSIGN(const double seconds, seconds_per_call(bench.device(), bench.stream(),
-                                                   sum_of(bench, bytes / sizeof(reduce::Bf16)), 2, kFewSamples));
-  RW_TRY(bench.finish());
-  return 2.0 * (bench.ranks() - 1) / bench.ranks() * static_cast<double>(bytes) / seconds / 1e9;
-}
-
-Result<Latency> time_nccl(const Workbench& bench) {
-  RW_ASSIGN(const int samples, choose_samples(bench));
+Result<Latency> time_nccl(const Workbench& bench, TimedCall call) {
+  RW_ASSIGN(const int samples, choose_samples(bench, call));
   const Result<vendor::Nccl> nccl = vendor::Nccl::load();
   vendor::ncclUniqueId id{};
   std::int32_t is_ready = nccl.ok() && (bench.rank() != 0 || nccl->ncclGetUniqueId(&id) == vendor::ncclSuccess) ? 1 : 0;
@@ -82,16 +71,18 @@ Result<Latency> time_nccl(const Workbench& bench) {
     RW_ASSIGN(const auto device, vendor::cuda::CudaDevice::open(driver, ordinal));
     const vendor::cuda::CudaScope scope = device->enter();
     RW_ASSIGN(const vendor::cuda::CudaStream stream, device->create_stream());
-    RW_ASSIGN(const vendor::cuda::DeviceMemory memory, device->allocate(2 * kLatencyCount * sizeof(reduce::Bf16)));
+    RW_ASSIGN(const vendor::cuda::DeviceMemory memory, device->allocate(2 * call.bytes));
     vendor::ncclComm_t created = nullptr;
     RW_TRY(RW_NCCL(nccl, ncclCommInitRank, &created, ranks, id, rank));
     const std::unique_ptr<vendor::ncclComm, decltype(nccl.ncclCommAbort)> comm(created, nccl.ncclCommAbort);
-    const Enqueue sum = [&] {
-      return RW_NCCL(nccl, ncclAllReduce, vendor::cuda::pointer_to(memory),
-                     vendor::cuda::pointer_to<reduce::Bf16>(memory) + kLatencyCount, kLatencyCount,
-                     vendor::ncclBfloat16, vendor::ncclSum, comm.get(), stream.get());
+    std::byte* const in = vendor::cuda::pointer_to(memory);
+    const Enqueue theirs = [&] {
+      return call.gathers ? RW_NCCL(nccl, ncclAllGather, in, in + call.bytes, call.bytes / ranks, vendor::ncclUint8,
+                                    comm.get(), stream.get())
+                          : RW_NCCL(nccl, ncclAllReduce, in, in + call.bytes, call.bytes / 2, vendor::ncclBfloat16,
+                                    vendor::ncclSum, comm.get(), stream.get());
     };
-    Result<Latency> latency = time_latency(*device, stream.get(), sum, samples);
+    Result<Latency> latency = time_latency(*device, stream.get(), theirs, call, samples);
     std::this_thread::sleep_for(100ms);  // A peer may still be receiving what NCCL's proxy sends for us.
     return latency;
   };

@@ -24,8 +24,8 @@ Outcome clock_tick(const Gpu& gpu) {
 /// Rank 1 loads its kernels only once rank 0 is waiting for it.
 Outcome late_load(const Gpu& gpu) {
   RW_ASSIGN(PlayedRanks played, PlayedRanks::create(gpu, {2, sizeof(float), {}, std::chrono::seconds(2)}));
-  RW_TRY(played.stage(Trial(RW_F32, RW_SUM, 1, 2, 1), kernels::KernelAlgorithm::kOneShot));
-  RW_ASSIGN(const kernels::AllReduceArgs call, kernels::make_call(played[1].rank.device_comm(), played[1].request));
+  RW_TRY(played.stage(Trial(RW_F32, RW_SUM, 1, 2, 1), kernels::DeviceAlgorithm::kOneShot));
+  const kernels::AllReduceArgs call = kernels::make_all_reduce(played[1].rank.device_comm(), *played[1].request);
   RW_TRY(played.launch(0));
   const auto start = Clock::now();
   RW_ASSIGN(const backends::Kernels late, backends::Kernels::load(gpu.device()));

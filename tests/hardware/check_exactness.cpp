@@ -7,20 +7,21 @@
 namespace rw::gpu {
 namespace {
 
-constexpr kernels::KernelAlgorithm kShapes[] = {kernels::KernelAlgorithm::kOneShot, kernels::KernelAlgorithm::kTwoShot};
+constexpr kernels::DeviceAlgorithm kShapes[] = {kernels::DeviceAlgorithm::kOneShot, kernels::DeviceAlgorithm::kTwoShot};
 constexpr rw_op kFloatOps[] = {RW_SUM, RW_PROD, RW_MIN, RW_MAX, RW_AVG};
 
 /// Slots so small that a modest message goes round them many times.
-Outcome all_reductions(const Gpu& gpu, int ranks, Staging staging) {
-  constexpr std::size_t kCounts[] = {1, 37, 2048, 40'009};
-  RW_ASSIGN(PlayedRanks played, PlayedRanks::create(gpu, {ranks, kCounts[3] * sizeof(double), {5, 96}}));
+Outcome all_reductions(const Gpu& gpu, int ranks, Launch launch, bool is_staged) {
+  constexpr std::size_t kCounts[] = {1, 37, 600, 40'009};
+  RW_ASSIGN(PlayedRanks played,
+            PlayedRanks::create(gpu, {ranks, kCounts[3] * sizeof(double), {5, 96, 1, 64}, kPlayedTimeout, is_staged}));
   int calls = 0;
   RW_TRY(for_each_reduction([&](rw_dtype type, rw_op op) -> Status {
     for (const std::size_t count : kCounts) {
       const Trial trial(type, op, count, ranks, calls);
-      for (const kernels::KernelAlgorithm kernel_algorithm : kShapes) {
+      for (const kernels::DeviceAlgorithm algorithm : kShapes) {
         for (const Placement placement : {Placement::kAligned, Placement::kUnaligned, Placement::kInPlace}) {
-          RW_TRY(played.run(trial, kernel_algorithm, placement, staging));
+          RW_TRY(played.run(trial, algorithm, placement, launch));
           ++calls;
         }
       }
@@ -35,8 +36,8 @@ Outcome large_messages(const Gpu& gpu) {
   constexpr std::size_t kCount = 12'000'003;
   RW_ASSIGN(PlayedRanks played, PlayedRanks::create(gpu, {kRanks, kCount * sizeof(reduce::Bf16)}));
   const Trial trial(RW_BF16, RW_SUM, kCount, kRanks, 1);
-  for (const kernels::KernelAlgorithm kernel_algorithm : kShapes)
-    RW_TRY(played.run(trial, kernel_algorithm, Placement::kInPlace, Staging::kStreams));
+  for (const kernels::DeviceAlgorithm algorithm : kShapes)
+    RW_TRY(played.run(trial, algorithm, Placement::kInPlace, Launch::kStreams));
   return fmt::format("{} x bf16 among {} ranks, with the default slots", kCount, kRanks);
 }
 
@@ -99,13 +100,35 @@ Outcome every_fp8_pair(const Gpu& gpu) {
 
 }  // namespace
 
+/// Every way through the all-reduce kernels, few enough times for Compute Sanitizer.
+void check_briefly(const Gpu& gpu, Table& table) {
+  const auto run = [&](bool is_staged) -> Outcome {
+    constexpr int kRanks = 3;
+    constexpr std::size_t kCounts[] = {1, 601, 20'001};
+    RW_ASSIGN(PlayedRanks played,
+              PlayedRanks::create(gpu, {kRanks, kCounts[2] * sizeof(float), {4, 96, 1, 64}, kHostTimeout, is_staged}));
+    for (const std::size_t count : kCounts) {
+      for (const kernels::DeviceAlgorithm algorithm : kShapes)
+        RW_TRY(played.run(Trial(RW_F32, RW_SUM, count, kRanks, 1), algorithm, Placement::kUnaligned,
+                          Launch::kCooperative));
+    }
+    return std::string("packets, one-shot and two-shot");
+  };
+  table.check("brief: on one GPU", run(false));
+  table.check("brief: staged", run(true));
+}
+
 void check_exactness(const Gpu& gpu, Table& table) {
   table.check("exact: fold", fold_alone(gpu));
   table.check("exact: f16 and bf16", every_half(gpu));
   table.check("exact: fp8", every_fp8_pair(gpu));
   for (const int ranks : {2, 3, 8, kernels::kMaxRanks}) {
-    table.check(fmt::format("exact: {} ranks, one launch", ranks), all_reductions(gpu, ranks, Staging::kCooperative));
-    table.check(fmt::format("exact: {} ranks as streams", ranks), all_reductions(gpu, ranks, Staging::kStreams));
+    table.check(fmt::format("exact: {} ranks, one launch", ranks),
+                all_reductions(gpu, ranks, Launch::kCooperative, false));
+  }
+  table.check("exact: 4 ranks as streams", all_reductions(gpu, 4, Launch::kStreams, false));
+  for (const int ranks : {2, 8}) {
+    table.check(fmt::format("exact: {} ranks, staged", ranks), all_reductions(gpu, ranks, Launch::kCooperative, true));
   }
   table.check("exact: large message", large_messages(gpu));
 }

@@ -14,9 +14,9 @@ Result<PlayedRanks> ranks_in_mid_job(const Gpu& gpu, Duration timeout) {
   RW_ASSIGN(PlayedRanks played, PlayedRanks::create(gpu, {kRanks, kCount * sizeof(float), {}, timeout}));
   const Trial trial(RW_F32, RW_SUM, kCount, kRanks, 1);
   for (int i = 0; i < kGoodCalls; ++i) {
-    RW_TRY(played.run(trial, kernels::KernelAlgorithm::kTwoShot, Placement::kAligned, Staging::kCooperative));
+    RW_TRY(played.run(trial, kernels::DeviceAlgorithm::kTwoShot, Placement::kAligned, Launch::kCooperative));
   }
-  RW_TRY(played.stage(trial, kernels::KernelAlgorithm::kTwoShot));
+  RW_TRY(played.stage(trial, kernels::DeviceAlgorithm::kTwoShot));
   return played;
 }
 
@@ -58,7 +58,7 @@ Outcome abort_word(const Gpu& gpu) {
 
 Outcome mismatch(const Gpu& gpu) {
   RW_ASSIGN(PlayedRanks played, ranks_in_mid_job(gpu, std::chrono::seconds(2)));
-  played[1].request.op = RW_MAX;
+  played[1].request->signature = monitor::Signature::of(algorithms::Collective::kAllReduce, kCount, RW_F32, RW_MAX);
   for (int rank = 0; rank < kRanks; ++rank) RW_TRY(played.launch(rank));
   RW_TRY(played.drain());
   for (const int rank : {0, 2, 3}) RW_TRY(expect_failure(played, rank, RW_ERROR_MISMATCH, {1}));

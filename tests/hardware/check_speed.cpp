@@ -50,14 +50,16 @@ Outcome fold_shares(const Gpu& gpu, rw_op op, int ranks, double copy, double tar
   return require(met, fmt::format("{}", fmt::join(shares, ", ")));
 }
 
-/// Ranks that share a GPU share its memory and multiprocessors, so this times the protocol and no link.
-Outcome played_all_reduce(const Gpu& gpu, int ranks, std::size_t bytes) {
-  RW_ASSIGN(PlayedRanks played, PlayedRanks::create(gpu, {ranks, bytes}));
+/// Ranks that share a GPU share its memory and multiprocessors, so this times the protocol and no link between
+/// GPUs. Staged ranks do cross PCIe, but all on one slot.
+Outcome played_all_reduce(const Gpu& gpu, int ranks, std::size_t bytes, bool is_staged) {
+  const kernels::Geometry geometry = {.channels = is_staged ? 16U : 32U};
+  RW_ASSIGN(PlayedRanks played, PlayedRanks::create(gpu, {ranks, bytes, geometry, kPlayedTimeout, is_staged}));
   const Trial trial(RW_BF16, RW_SUM, bytes / sizeof(reduce::Bf16), ranks, 1);
   std::vector<double> microseconds;
-  for (const kernels::KernelAlgorithm kernel_algorithm :
-       {kernels::KernelAlgorithm::kOneShot, kernels::KernelAlgorithm::kTwoShot}) {
-    RW_TRY(played.stage(trial, kernel_algorithm));
+  for (const kernels::DeviceAlgorithm algorithm :
+       {kernels::DeviceAlgorithm::kOneShot, kernels::DeviceAlgorithm::kTwoShot}) {
+    RW_TRY(played.stage(trial, algorithm));
     // Replaying a graph keeps the host's cost of launching out of the figure.
     constexpr int kCalls = 20;
     const Enqueue calls = [&]() -> Status {
@@ -86,10 +88,12 @@ void check_speed(const Gpu& gpu, Table& table) {
   for (const rw_op op : {RW_PROD, RW_MAX, RW_AVG}) {
     table.measure(fmt::format("speed: fold, {} of 4", reduce::kOpNames[op]), fold_shares(gpu, op, 4, *copy, 0));
   }
-  for (const int ranks : {2, 8}) {
-    for (const std::size_t kib : {8, 512, 16384}) {
-      table.measure(fmt::format("speed: {} KiB, {} ranks on one GPU", kib, ranks),
-                    played_all_reduce(gpu, ranks, kib << 10));
+  for (const bool is_staged : {false, true}) {
+    for (const int ranks : {2, 4, 8}) {
+      for (const std::size_t kib : {8, 64, 512, 16384}) {
+        table.measure(fmt::format("speed: {} KiB, {} ranks {}", kib, ranks, is_staged ? "staged" : "on one GPU"),
+                      played_all_reduce(gpu, ranks, kib << 10, is_staged));
+      }
     }
   }
 }

@@ -24,6 +24,7 @@ struct Group {
 constexpr Group kGroups[] = {
     {"nvml", check_nvml},
     {"exactness", check_exactness},
+    {"brief", check_briefly},
     {"replay", check_replay},
     {"failure", check_failure},
     {"driver", check_driver},
@@ -34,6 +35,8 @@ constexpr Group kGroups[] = {
     {"cublas", nullptr},
 #endif
     {"api", nullptr, check_api_on_one_gpu},
+    {"nccl", nullptr, check_nccl_on_one_gpu},
+    {"alone", nullptr, check_api_alone},
     {"gpus", nullptr, check_api_across_gpus},
 };
 

@@ -14,24 +14,35 @@ Result<PlayedRanks> PlayedRanks::create(const Gpu& gpu, const Options& options) 
   PlayedRanks played(gpu);
   RW_ASSIGN(played.calls_, gpu.device().allocate(options.ranks * sizeof(kernels::AllReduceArgs)));
   std::vector<std::byte*> arenas;
+  std::vector<Fd> outboxes;
   for (int r = 0; r < options.ranks; ++r) {
-    RW_ASSIGN(backends::MeshRank rank,
-              backends::MeshRank::create(gpu.kernels(), {r, options.ranks, geometry, options.timeout}));
+    kernels::RankOptions own{r, options.ranks, geometry, options.timeout};
+    if (options.is_staged) {
+      own.staged = own.pushed() & ~(1U << r);
+      RW_ASSIGN(outboxes.emplace_back(), create_shared_file("gpu-check", kernels::outboxes_bytes(own)));
+    }
+    RW_ASSIGN(backends::MeshRank rank, backends::MeshRank::create(gpu.kernels(), own));
     RW_ASSIGN(vendor::cuda::CudaStream stream, gpu.device().create_stream());
     RW_ASSIGN(TrialBuffers buffers, TrialBuffers::create(gpu, r, options.capacity_bytes));
     arenas.push_back(rank.arena());
     played.players_.push_back({std::move(rank), std::move(stream), std::move(buffers), {}});
   }
-  for (Player& player : played.players_) RW_TRY(player.rank.connect(arenas));
+  for (Player& player : played.players_) {
+    std::vector<backends::HostMemory> host_memory;
+    for (const Fd& file : outboxes) {
+      RW_ASSIGN(Mapping mapping, Mapping::of_shared_file(file));
+      host_memory.push_back(backends::HostMemory::of(std::move(mapping)));
+    }
+    RW_TRY(player.rank.connect(arenas, std::move(host_memory)));
+  }
   return played;
 }
 
-Status PlayedRanks::stage(const Trial& trial, kernels::KernelAlgorithm kernel_algorithm, Placement placement) {
+Status PlayedRanks::stage(const Trial& trial, kernels::DeviceAlgorithm algorithm, Placement placement) {
   std::vector<kernels::AllReduceArgs> calls;
   for (Player& player : players_) {
-    RW_ASSIGN(player.request, player.buffers.stage(trial, kernel_algorithm, placement));
-    RW_ASSIGN(const kernels::AllReduceArgs call, kernels::make_call(player.rank.device_comm(), player.request));
-    calls.push_back(call);
+    RW_ASSIGN(player.request, player.buffers.stage(trial, algorithm, placement));
+    calls.push_back(kernels::make_all_reduce(player.rank.device_comm(), *player.request));
   }
   blocks_ = calls.front().blocks;
   return gpu_->upload(vendor::cuda::pointer_to(calls_), std::as_bytes(std::span(calls)));
@@ -39,7 +50,7 @@ Status PlayedRanks::stage(const Trial& trial, kernels::KernelAlgorithm kernel_al
 
 Status PlayedRanks::launch(int rank) const {
   const Player& player = players_[rank];
-  return player.rank.all_reduce(player.request, player.stream.get());
+  return player.rank.all_reduce(*player.request, player.stream.get());
 }
 
 Status PlayedRanks::launch_cooperatively() const {
@@ -57,14 +68,13 @@ Status PlayedRanks::drain() const {
 Status PlayedRanks::verify(const Trial& trial) const {
   RW_TRY(drain());
   for (const Player& player : players_) RW_TRY(player.rank.check());
-  for (const Player& player : players_) RW_TRY(player.buffers.verify(trial, player.request));
+  for (const Player& player : players_) RW_TRY(player.buffers.verify(trial, *player.request));
   return {};
 }
 
-Status PlayedRanks::run(const Trial& trial, kernels::KernelAlgorithm kernel_algorithm, Placement placement,
-                        Staging staging) {
-  RW_TRY(stage(trial, kernel_algorithm, placement));
-  if (staging == Staging::kCooperative) {
+Status PlayedRanks::run(const Trial& trial, kernels::DeviceAlgorithm algorithm, Placement placement, Launch how) {
+  RW_TRY(stage(trial, algorithm, placement));
+  if (how == Launch::kCooperative) {
     RW_TRY(launch_cooperatively());
   } else {
     for (int rank = 0; rank < std::ssize(players_); ++rank) RW_TRY(launch(rank));

@@ -1,15 +1,19 @@
 #pragma once
 
+#include <optional>
+
 #include "gpu/backends/mesh_rank.hpp"
 #include "hardware/trial.hpp"
 
 namespace rw::gpu {
 
 /// How one GPU plays several ranks.
-enum class Staging {
+enum class Launch {
   kStreams,     ///< The library's own kernels, a stream for each rank. CUDA does not promise that they overlap.
   kCooperative  ///< The same bodies in one cooperative launch, where it does.
 };
+
+inline constexpr std::chrono::seconds kPlayedTimeout{5};
 
 /// A whole communicator on one GPU. While any rank waits, nothing here allocates, frees or loads, which could block.
 class PlayedRanks {
@@ -19,14 +23,15 @@ class PlayedRanks {
     std::size_t capacity_bytes;
     kernels::Geometry geometry =
         {};  ///< Its channels are cut down until all blocks of all ranks fit on the GPU at once.
-    Duration timeout = std::chrono::seconds(5);
+    Duration timeout = kPlayedTimeout;
+    bool is_staged = false;  ///< The mailboxes are in pinned host memory, as on a PCIe host.
   };
 
   struct Player {
     backends::MeshRank rank;
     vendor::cuda::CudaStream stream;
     TrialBuffers buffers;
-    kernels::AllReduce request;  ///< Set by stage().
+    std::optional<kernels::DeviceCall> request;  ///< Set by stage().
   };
 
   static Result<PlayedRanks> create(const Gpu& gpu, const Options& options);
@@ -34,8 +39,7 @@ class PlayedRanks {
   Player& operator[](int rank) { return players_[rank]; }
 
   /// Readies every rank for `trial`.
-  Status stage(const Trial& trial, kernels::KernelAlgorithm kernel_algorithm,
-               Placement placement = Placement::kAligned);
+  Status stage(const Trial& trial, kernels::DeviceAlgorithm algorithm, Placement placement = Placement::kAligned);
 
   /// Launches one rank's request on its stream.
   Status launch(int rank) const;
@@ -49,7 +53,7 @@ class PlayedRanks {
   /// Drains, then checks every rank's failure record and output.
   Status verify(const Trial& trial) const;
 
-  Status run(const Trial& trial, kernels::KernelAlgorithm kernel_algorithm, Placement placement, Staging staging);
+  Status run(const Trial& trial, kernels::DeviceAlgorithm algorithm, Placement placement, Launch how);
 
  private:
   explicit PlayedRanks(const Gpu& gpu) : gpu_(&gpu) {}

@@ -9,7 +9,7 @@ using namespace rw::gpu::kernels;
 extern "C" __global__ void __launch_bounds__(kBlockThreads, 1) play_ranks(const AllReduceArgs* __restrict__ calls) {
   CudaOps machine;
   const AllReduceArgs& call = calls[blockIdx.y];
-  if (call.kernel_algorithm == KernelAlgorithm::kOneShot) {
+  if (call.algorithm == DeviceAlgorithm::kOneShot) {
     one_shot_all_reduce(machine, call);
   } else {
     two_shot_all_reduce(machine, call);

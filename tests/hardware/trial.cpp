@@ -36,8 +36,8 @@ Result<TrialBuffers> TrialBuffers::create(const Gpu& gpu, int rank, std::size_t 
   return buffers;
 }
 
-Result<kernels::AllReduce> TrialBuffers::stage(const Trial& trial, kernels::KernelAlgorithm kernel_algorithm,
-                                               Placement placement) const {
+Result<kernels::DeviceCall> TrialBuffers::stage(const Trial& trial, kernels::DeviceAlgorithm algorithm,
+                                                Placement placement) const {
   // Each rank is misaligned in its own way, and its input differently from its output.
   const bool unaligned = placement == Placement::kUnaligned;
   std::byte* out = vendor::cuda::pointer_to(out_) + kMarginBytes + (unaligned ? (rank_ + 1) % 16 : 0);
@@ -46,16 +46,16 @@ Result<kernels::AllReduce> TrialBuffers::stage(const Trial& trial, kernels::Kern
   RW_TRY(RW_CUDA(gpu_->device(), cuMemsetD8Async, out_.get(), static_cast<unsigned char>(kPoison),
                  trial.expected.size() + 3 * kMarginBytes, gpu_->stream()));
   RW_TRY(gpu_->upload(in, trial.operands[rank_]));
-  return kernels::AllReduce{in, out, trial.count, trial.type, trial.op, kernel_algorithm};
+  const auto signature = monitor::Signature::of(algorithms::Collective::kAllReduce, trial.count, trial.type, trial.op);
+  return kernels::DeviceCall::of(signature, in, out, rank_, static_cast<int>(trial.operands.size()), algorithm);
 }
 
-Status TrialBuffers::verify(const Trial& trial, const kernels::AllReduce& request) const {
+Status TrialBuffers::verify(const Trial& trial, const kernels::DeviceCall& request) const {
   const std::size_t bytes = trial.expected.size();
-  RW_ASSIGN(const Bytes copy,
-            gpu_->download(static_cast<std::byte*>(request.out) - kMarginBytes, bytes + 2 * kMarginBytes));
+  RW_ASSIGN(const Bytes copy, gpu_->download(request.out - kMarginBytes, bytes + 2 * kMarginBytes));
   const std::string what =
       fmt::format("rank {}, {} {} of {} x {}", rank_,
-                  request.kernel_algorithm == kernels::KernelAlgorithm::kOneShot ? "one-shot" : "two-shot",
+                  request.algorithm == kernels::DeviceAlgorithm::kOneShot ? "one-shot" : "two-shot",
                   reduce::kOpNames[trial.op], trial.count, reduce::kTypeNames[trial.type]);
   const Bytes margin(kMarginBytes, kPoison);
   RW_TRY(compare(std::span(copy).first(kMarginBytes), margin, what + ", before the output"));

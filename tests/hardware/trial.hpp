@@ -30,11 +30,10 @@ class TrialBuffers {
   static Result<TrialBuffers> create(const Gpu& gpu, int rank, std::size_t capacity_bytes);
 
   /// Uploads this rank's operand, poisons the output and its surroundings, and gives the request to make.
-  Result<kernels::AllReduce> stage(const Trial& trial, kernels::KernelAlgorithm kernel_algorithm,
-                                   Placement placement) const;
+  Result<kernels::DeviceCall> stage(const Trial& trial, kernels::DeviceAlgorithm algorithm, Placement placement) const;
 
   /// Checks the output, and that nothing was written beside it.
-  Status verify(const Trial& trial, const kernels::AllReduce& request) const;
+  Status verify(const Trial& trial, const kernels::DeviceCall& request) const;
 
  private:
   TrialBuffers(const Gpu& gpu, int rank) : gpu_(&gpu), rank_(rank) {}

@@ -7,6 +7,7 @@ from datetime import timedelta
 import torch.distributed as dist
 
 from rankwire._core import BLOCKING, Handle
+from rankwire.torch.streams import share_queues
 
 
 class _Store:
@@ -37,7 +38,10 @@ def meet(
     # torchrun's store outlives a group, and the next group of the same name must not find this one's meeting point.
     store = _Store(torch_store)
     try:
-        handle = Handle.create(rank, size, _seconds(timeout), store, settings, holds_streams, independent_sends=True)
+        # Streams that share a queue are not independent anyway, and without that promise NCCL may take the sends.
+        handle = Handle.create(
+            rank, size, _seconds(timeout), store, settings, holds_streams, independent_sends=not share_queues()
+        )
     finally:
         store.clean_up()
     handle.barrier(BLOCKING)

@@ -29,8 +29,9 @@ struct ConnectionManager::Hello {
   int origin = 0;
   int callee = 0;
   PendingConnections::Use use = {};
+  std::uint32_t link_set = 0;
 
-  void fields(auto& archive) { archive(purpose, comm_id, origin, callee, use); }
+  void fields(auto& archive) { archive(purpose, comm_id, origin, callee, use, link_set); }
 };
 
 Result<std::shared_ptr<ConnectionManager>> ConnectionManager::open(int rank, const bootstrap::Key& key,
@@ -95,17 +96,18 @@ Result<Endpoints> ConnectionManager::open_endpoints(const plan::Plan& plan) {
   return endpoints_;
 }
 
-std::shared_ptr<PendingConnections> ConnectionManager::open_pending(std::uint64_t id, std::size_t arena_bytes) {
+std::shared_ptr<PendingConnections> ConnectionManager::open_pending(std::uint64_t id, std::size_t arena_bytes,
+                                                                    std::uint32_t link_set) {
   const std::lock_guard lock(mutex_);
   std::erase_if(pending_, [](const auto& entry) { return entry.second.expired(); });
-  auto pending = std::make_shared<PendingConnections>(id, rank_, arena_bytes);
-  pending_[id] = pending;
+  auto pending = std::make_shared<PendingConnections>(id, link_set, rank_, arena_bytes);
+  pending_[{id, link_set}] = pending;
   return pending;
 }
 
-std::shared_ptr<PendingConnections> ConnectionManager::find_pending(std::uint64_t id) {
+std::shared_ptr<PendingConnections> ConnectionManager::find_pending(std::uint64_t id, std::uint32_t link_set) {
   const std::lock_guard lock(mutex_);
-  const auto found = pending_.find(id);
+  const auto found = pending_.find({id, link_set});
   return found != pending_.end() ? found->second.lock() : nullptr;
 }
 
@@ -157,7 +159,8 @@ void ConnectionManager::call(const std::shared_ptr<PendingConnections>& pending,
     for (const plan::Hop& hop : route.paths[index]) call.legs.push_back({hop, endpoints[hop.to].port});
     pending->count_call(+1);
     in_background([this, pending, peer, arena, call = std::move(call)](Deadline deadline) {
-      HopEnd end = call_path({Hello::Purpose::kPath, pending->id(), rank_}, call, deadline, arena);
+      HopEnd end = call_path({Hello::Purpose::kPath, pending->id(), rank_, peer, {}, pending->link_set()}, call,
+                             deadline, arena);
       if (end.verdict.fault) {
         pending->fail(peer, std::move(*end.verdict.fault));
       } else if (!end.verdict.is_crossed) {
@@ -236,7 +239,7 @@ void ConnectionManager::answer_path(const Hello& hello, bootstrap::Connection co
   std::optional<PathCall> call = connection.receive<PathCall>(due);
   if (!call || call->legs.empty() || call->index >= call->paths) return;
   std::shared_ptr<transport::verbs::Arena> arena;
-  if (const auto pending = find_pending(hello.comm_id);
+  if (const auto pending = find_pending(hello.comm_id, hello.link_set);
       pending && call->endpoint.arena && call->paths <= transport::Grant::kMaxRails)
     arena = pending->arena_to_lock(hello.origin);
   auto [stream, verdict] = answer_hop({verbs_, due, arena}, std::move(connection), *call);
@@ -247,7 +250,7 @@ void ConnectionManager::answer_path(const Hello& hello, bootstrap::Connection co
   if (verdict.fault) return give_verdict(*stream, verdict, due.at_most(from_seconds(call->delivery_timeout)));
 
   if (call->legs.empty()) {
-    const std::shared_ptr<PendingConnections> pending = find_pending(hello.comm_id);
+    const std::shared_ptr<PendingConnections> pending = find_pending(hello.comm_id, hello.link_set);
     if (!pending) verdict.fault = Fault{{RW_ERROR_PEER_FAILED, "it has destroyed its communicator", {rank_}}};
     verdict.is_crossed = pending && !pending->may_answer(hello.origin);
     give_verdict(*stream, verdict, due);

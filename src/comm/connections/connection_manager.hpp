@@ -49,7 +49,8 @@ class ConnectionManager {
   Result<Endpoints> open_endpoints(const plan::Plan& plan);
 
   /// Connections for communicator `id` are accepted for as long as the result lives.
-  std::shared_ptr<PendingConnections> open_pending(std::uint64_t id, std::size_t arena_bytes);
+  std::shared_ptr<PendingConnections> open_pending(std::uint64_t id, std::size_t arena_bytes,
+                                                   std::uint32_t link_set = 0);
 
   /// Connects a route's paths in the background, unless the peer has done so first. `endpoints` is indexed by rank.
   void call(const std::shared_ptr<PendingConnections>& pending, const plan::Route& route,
@@ -102,7 +103,7 @@ class ConnectionManager {
                    std::shared_ptr<transport::verbs::Arena> arena = nullptr);
   Result<bootstrap::Connection> reach(const Address& endpoint, const SocketSource& source, const Hello& hello,
                                       Deadline deadline) const;
-  std::shared_ptr<PendingConnections> find_pending(std::uint64_t id);
+  std::shared_ptr<PendingConnections> find_pending(std::uint64_t id, std::uint32_t link_set = 0);
   Result<transport::Forwarder*> forwarder();
   void watch(std::uint64_t comm_id, const plan::Hop& hop, const std::shared_ptr<transport::Stream>& stream);
   bool probe_for_losses();
@@ -121,7 +122,7 @@ class ConnectionManager {
   std::mutex mutex_;  ///< Guards what follows, up to the threads.
   Endpoints endpoints_;
   std::vector<Socket> new_listeners_;
-  std::map<std::uint64_t, std::weak_ptr<PendingConnections>> pending_;
+  std::map<std::pair<std::uint64_t, std::uint32_t>, std::weak_ptr<PendingConnections>> pending_;
   std::map<std::uint64_t, std::vector<int>> pledges_;
   std::set<std::uint64_t> superseded_;
   std::vector<Watched> watched_;

@@ -16,6 +16,42 @@ std::unique_ptr<transport::Link> make_network_link(const JobContext& job, int pe
       relays.empty() ? "" : fmt::format(" (it is relayed by the job's {})", name_ranks(relays)));
 }
 
+namespace {
+
+std::string describe(const JobContext& job, const Fault& fault) {
+  if (fault.hop) return job.plan->describe({*fault.hop, fault.error.message});
+  return fmt::format("the job's {} cannot connect: {}", name_ranks(fault.error.ranks), fault.error.message);
+}
+
+}  // namespace
+
+Status call_lower_ranks(const JobContext& job, const std::shared_ptr<PendingConnections>& pending,
+                        std::span<const int> peers) {
+  for (const int peer : peers) {
+    if (peer < job.rank)
+      job.connection_manager->call(pending, job.plan->route(job.rank, peer), job.endpoints, job.delivery_timeout());
+  }
+  const Deadline deadline = Deadline::after(job.settings.timeout / 2);
+  for (std::uint64_t seen = pending->version(); pending->has_open_calls(); seen = pending->version()) {
+    if (deadline.passed()) return make_error(RW_ERROR_TIMEOUT, "its links were not made in time");
+    pending->await_change(seen, deadline);
+  }
+  const std::vector<Fault> faults = pending->faults();
+  return faults.empty() ? Status() : make_error(RW_ERROR_LINK, "{}", describe(job, faults.front()));
+}
+
+Result<std::unique_ptr<transport::Link>> take_link(const JobContext& job, PendingConnections& pending, int peer) {
+  RW_ASSIGN(const auto arena, pending.arena(peer));
+  // The thread that accepted a path may not have delivered it yet.
+  for (const Deadline deadline = Deadline::after(job.delivery_timeout()); !deadline.passed();) {
+    const std::uint64_t seen = pending.version();
+    if (transport::Streams streams = pending.take_streams(peer); !streams.empty())
+      return make_network_link(job, peer, arena, std::move(streams));
+    pending.await_change(seen, deadline);
+  }
+  return make_error(RW_ERROR_TIMEOUT, "its link to the job's rank {} was not made in time", peer);
+}
+
 LazyLink::LazyLink(std::shared_ptr<const JobContext> job, std::shared_ptr<PendingConnections> pending, int peer,
                    std::shared_ptr<transport::verbs::Arena> arena)
     : transport::Link(arena->bytes(), nullptr),
@@ -60,9 +96,7 @@ void LazyLink::progress(transport::Awaited* awaited) {
 std::string LazyLink::why_closed() {
   if (link_) return link_->why_closed();
   const std::optional<Fault> fault = pending_->fault(peer_);
-  if (!fault) return "";
-  if (fault->hop) return job_->plan->describe({*fault->hop, fault->error.message});
-  return fmt::format("the job's {} cannot connect: {}", name_ranks(fault->error.ranks), fault->error.message);
+  return fault ? describe(*job_, *fault) : "";
 }
 
 void LazyLink::sleep(Duration duration) {

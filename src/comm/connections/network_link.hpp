@@ -11,6 +11,13 @@ std::unique_ptr<transport::Link> make_network_link(const JobContext& job, int pe
                                                    const std::shared_ptr<transport::verbs::Arena>& arena,
                                                    transport::Streams streams);
 
+/// Connects to those of `peers` that are below this rank, and probes each hop. All must have opened their `pending`.
+Status call_lower_ranks(const JobContext& job, const std::shared_ptr<PendingConnections>& pending,
+                        std::span<const int> peers);
+
+/// Once every rank has returned from call_lower_ranks().
+Result<std::unique_ptr<transport::Link>> take_link(const JobContext& job, PendingConnections& pending, int peer);
+
 /// A link that is connected, and its hops probed, when either end first puts something. A failure closes it: by then
 /// it is too late for another plan.
 class LazyLink final : public transport::Link {

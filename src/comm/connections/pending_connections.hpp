@@ -29,11 +29,13 @@ class PendingConnections {
   /// Over TCP, the higher rank writes on kControl and the lower on kControlBack.
   enum class Use : std::uint8_t { kControl, kControlBack, kSharedMemory, kSurvivor };
 
-  PendingConnections(std::uint64_t id, int rank, std::size_t arena_bytes)
-      : id_(id), rank_(rank), arena_bytes_(arena_bytes) {}
+  PendingConnections(std::uint64_t id, std::uint32_t link_set, int rank, std::size_t arena_bytes)
+      : id_(id), link_set_(link_set), rank_(rank), arena_bytes_(arena_bytes) {}
 
   /// The same on all of the communicator's ranks.
   std::uint64_t id() const { return id_; }
+  /// 0 for the host's links. A link has one user, so the GPU's proxy has a set of its own.
+  std::uint32_t link_set() const { return link_set_; }
 
   /// The memory of the link to a peer on the network, which is made when it is first asked for.
   Result<std::shared_ptr<transport::verbs::Arena>> arena(int peer);
@@ -78,6 +80,7 @@ class PendingConnections {
   void change(Change body);
 
   const std::uint64_t id_;
+  const std::uint32_t link_set_;
   const int rank_;
   const std::size_t arena_bytes_;
   std::atomic<std::uint64_t> version_ = 0;  ///< Only a hint to take the mutex.

@@ -13,34 +13,34 @@ namespace {
 using namespace std::chrono_literals;
 
 /// How long a rank that leaves waits for the others to let go of its memory, and for the driver to free it.
-constexpr Duration kMaxTeardownBarrier = 1s;
+constexpr Duration kMaxWaitForPeers = 1s;
 constexpr Duration kMaxRelease = 3s;
 
 class CudaRank final : public DeviceRank {
  public:
-  CudaRank(Communicator& communicator, const Settings& settings, GpuBootstrap bootstrap, Setup setup)
+  CudaRank(Communicator& communicator, const Settings& settings, Setup setup)
       : communicator_(communicator),
         timeout_(settings.timeout),
         holds_streams_(settings.stream_hold.handler != nullptr),
-        bootstrap_(std::move(bootstrap)),
         routes_(std::move(setup.routes)),
-        rules_(setup.rules),
-        needs_teardown_barrier_(setup.needs_teardown_barrier),
+        rules_(std::move(setup.rules)),
         resources_(std::move(setup.resources)),
+        proxy_(std::move(setup.proxy)),
         device_(*resources_->context->device),
         // NCCL runs a communicator's calls in the order of their launch, whatever their streams.
         has_lines_(settings.independent_sends && resources_->kernels),
-        counts_(line_count(communicator.size())),
-        watcher_(std::in_place, communicator, resources_, settings) {}
+        counts_(algorithms::line_count(communicator.size())),
+        watcher_(std::in_place, communicator, resources_, proxy_.get(), settings, has_lines_) {}
 
   ~CudaRank() override {
     // The watcher is still there to end any work that cannot finish. Under a hold it must see that work give up.
     for (const Deadline deadline = Deadline::after(2 * timeout_); !deadline.passed();) {
       const bool is_last = communicator_.monitor().has_failed() && !holds_streams_;
-      const Status waited = resources_->order.wait(Deadline::after(is_last ? kMaxTeardownBarrier : 10ms));
+      const Status waited = resources_->order.wait(Deadline::after(is_last ? kMaxWaitForPeers : 10ms));
       if (waited.code() != RW_ERROR_TIMEOUT || is_last) break;
     }
     watcher_.reset();
+    deliver_last_bytes();
     part_from_peers();
     vendor::cuda::discard(std::make_shared<std::pair<decltype(resources_), decltype(buffers_)>>(std::move(resources_),
                                                                                                 std::move(buffers_)),
@@ -50,6 +50,10 @@ class CudaRank final : public DeviceRank {
   int ordinal() const override { return device_.ordinal(); }
   const DeviceRoutes& routes() const override { return routes_; }
   void collect_failure() override { watcher_->collect_failure(); }
+
+  void lift_limits() override {
+    if (rules_.has_kernels) rules_.limits = {};
+  }
 
   Status enqueue(std::span<gpu::kernels::DeviceCall> calls, void* handle) override {
     auto* const stream = static_cast<CUstream>(handle);
@@ -62,7 +66,8 @@ class CudaRank final : public DeviceRank {
 
     for (gpu::kernels::DeviceCall& call : calls) {
       call.number = ++count_of(call);
-      if (algorithms::is_point_to_point(call.kind())) continue;
+      call.is_captured = order.is_capturing();
+      if (call.is_point_to_point()) continue;
       communicator_.monitor().log().record(call.signature);
       RW_TRY(fatal(run(call, stream)));
     }
@@ -109,6 +114,7 @@ class CudaRank final : public DeviceRank {
     return monitor.failure();
   }
 
+  static int line_of(const gpu::kernels::DeviceCall& call) { return algorithms::line_of(call.kind(), call.peer); }
   std::uint64_t& count_of(const gpu::kernels::DeviceCall& call) { return counts_[line_of(call)]; }
 
   void find_lines(std::span<const gpu::kernels::DeviceCall> calls) {
@@ -120,25 +126,25 @@ class CudaRank final : public DeviceRank {
   }
 
   Status check_buffers(const gpu::kernels::DeviceCall& call) const {
-    const auto check = [&](const char* name, const std::byte* buffer, std::span<const gpu::kernels::Part> parts) {
-      const auto used =
-          std::find_if(parts.begin(), parts.end(), [](gpu::kernels::Part part) { return part.bytes != 0; });
-      return used == parts.end() ? Status() : device_.check_reachable(name, buffer + used->offset);
+    const auto check = [&](const char* name, const std::byte* buffer, const calls::Blocks& blocks) {
+      const std::byte* used = nullptr;
+      blocks.for_each_range(buffer, communicator_.size(),
+                            [&](std::span<const std::byte> range) { used = range.data(); });
+      return used == nullptr ? Status() : device_.check_reachable(name, used);
     };
-    if (algorithms::is_point_to_point(call.kind())) {
-      const std::array whole = {gpu::kernels::Part{0, call.longest}};
-      return call.is_send() ? check("in", call.in, whole) : check("out", call.out, whole);
-    }
-    if (call.factor && call.factor->address != nullptr) RW_TRY(device_.check_reachable("factor", call.factor->address));
-    RW_TRY(check("in", call.in, call.sends));
-    return check("out", call.out, call.receives);
+    if (call.factor != nullptr && call.factor->address != nullptr)
+      RW_TRY(device_.check_reachable("factor", call.factor->address));
+    RW_TRY(check("in", call.in, call.in_blocks));
+    return call.out == call.in && call.in_blocks.total != 0 ? Status() : check("out", call.out, call.out_blocks);
   }
 
   /// Sorts the sends and receives into the three lists.
   Status check_group(std::span<gpu::kernels::DeviceCall> calls) {
     for (auto* list : {&to_self_, &from_self_, &with_peers_}) list->clear();
     for (const gpu::kernels::DeviceCall& call : calls) {
-      if (!algorithms::is_point_to_point(call.kind())) continue;
+      if (call.factor != nullptr && !routes_.why_no_kernels.empty())
+        return invalid_argument("RW_PREMUL_SUM needs our kernels, and {}", routes_.why_no_kernels);
+      if (!call.is_point_to_point()) continue;
       (call.peer != communicator_.rank() ? with_peers_ : call.is_send() ? to_self_ : from_self_).push_back(&call);
     }
     if (with_peers_.size() > gpu::kernels::kMaxTransfers) {
@@ -151,13 +157,13 @@ class CudaRank final : public DeviceRank {
     if (!std::equal(to_self_.begin(), to_self_.end(), from_self_.begin(), from_self_.end(), match)) {
       return invalid_argument("a send to oneself needs its receive, of the same count and type, in the same group");
     }
-    return check_shared_buffers(calls);
+    return check_shared_buffers(calls, communicator_.size());
   }
 
   Status run(gpu::kernels::DeviceCall& collective, CUstream stream) {
     gpu::backends::StreamCopy products(device_, stream);
-    RW_TRY(
-        gpu::backends::premultiply(*resources_->context->kernels, collective, communicator_.rank(), products, stream));
+    if (collective.factor != nullptr)
+      RW_TRY(gpu::backends::premultiply(*resources_->context->kernels, collective, products, stream));
     const auto [algorithm, by_nccl] = dispatch(collective, rules_);
     collective.algorithm = algorithm;
     return by_nccl ? resources_->nccl->run(collective, stream) : resources_->kernels->run(collective, stream);
@@ -168,37 +174,49 @@ class CudaRank final : public DeviceRank {
     std::list<gpu::backends::StreamCopy> copies;
     for (gpu::kernels::DeviceCall& send : calls) {
       if (send.is_send() && is_overwritten(send, calls)) {
-        RW_ASSIGN(send.in, copies.emplace_back(device_, stream).of(send.in, send.longest));
+        RW_ASSIGN(send.in, copies.emplace_back(device_, stream).of(send.in, send.longest_block));
       }
     }
     for (std::size_t i = 0; i < to_self_.size(); ++i) {
-      RW_TRY(device_.copy(from_self_[i]->out, to_self_[i]->in, to_self_[i]->longest, stream));
+      RW_TRY(device_.copy(from_self_[i]->out, to_self_[i]->in, to_self_[i]->longest_block, stream));
     }
     if (with_peers_.empty()) return {};
-    return resources_->kernels ? resources_->kernels->transfer(with_peers_, stream)
-                               : resources_->nccl->transfer(with_peers_, stream);
+    return dispatch(*with_peers_.front(), rules_).by_nccl ? resources_->nccl->transfer(with_peers_, stream)
+                                                          : resources_->kernels->transfer(with_peers_, stream);
   }
 
-  /// Memory that a peer has mapped must not be freed, and NCCL may still be sending for us. If the peers are not
-  /// leaving too, the mailboxes stay until the process ends.
+  /// Our work has ended, but what it sent last may still be with the proxy, or with NCCL's.
+  void deliver_last_bytes() {
+    const monitor::Monitor& monitor = communicator_.monitor();
+    const Deadline deadline = Deadline::after(timeout_);
+    if (proxy_) proxy_->flush([&] { return !monitor.has_failed() && !deadline.passed(); });
+    proxy_.reset();
+    if (!resources_->nccl || monitor.has_failed()) return;
+    static_cast<void>(vendor::cuda::call_driver(kMaxRelease, "NCCL ended", [nccl = resources_->nccl](auto&) {
+      nccl->finish();
+      return Status();
+    }));
+  }
+
+  /// Memory that a peer has mapped must not be freed. If the peers are not leaving too, the mailboxes stay until the
+  /// process ends.
   void part_from_peers() {
-    const std::shared_ptr<KernelBackend> kernels = resources_->kernels;
-    const bool shares_memory = kernels && kernels->shares_memory();
-    if (shares_memory) {
-      const Status unmapped = vendor::cuda::call_driver(kMaxRelease, "unmapping", [kernels](auto&) {
-        kernels->unmap_peers();
-        return Status();
-      });
-      if (!unmapped.ok()) return vendor::cuda::abandon(resources_);
-    }
-    if (!needs_teardown_barrier_) return;
+    const std::shared_ptr<gpu::backends::KernelBackend> kernels = resources_->kernels;
+    if (!kernels || !kernels->shares_memory()) return;
+    const Status unmapped = vendor::cuda::call_driver(kMaxRelease, "unmapping", [kernels](auto&) {
+      kernels->unmap_peers();
+      return Status();
+    });
+    if (!unmapped.ok()) return vendor::cuda::abandon(resources_);
     monitor::Monitor& monitor = communicator_.monitor();
+    monitor.announce_unmapped();
     const rw_status failure = monitor.has_failed() ? monitor.failure().code : RW_OK;
     const bool all_can_come = failure != RW_ERROR_TIMEOUT && failure != RW_ERROR_PEER_FAILED;
-    if ((all_can_come && bootstrap_.barrier_within(kMaxTeardownBarrier)) || !shares_memory) return;
+    const Deadline deadline = Deadline::after(all_can_come ? kMaxWaitForPeers : Duration::zero());
     for (int peer = 0; peer < communicator_.size(); ++peer) {
-      if (peer != communicator_.rank() && !kernels->is_proxied(peer) && !monitor.has_left(peer)) {
-        return kernels->abandon_arena();
+      while (kernels->shares_memory_with(peer) && !monitor.has_unmapped(peer)) {
+        if (deadline.passed()) return kernels->abandon_arena();
+        std::this_thread::sleep_for(200us);
       }
     }
   }
@@ -206,11 +224,10 @@ class CudaRank final : public DeviceRank {
   Communicator& communicator_;
   const Duration timeout_;
   const bool holds_streams_;
-  GpuBootstrap bootstrap_;
   const DeviceRoutes routes_;
-  const AlgorithmRules rules_;
-  const bool needs_teardown_barrier_;
+  AlgorithmRules rules_;
   std::shared_ptr<GpuResources> resources_;
+  std::unique_ptr<Proxy> proxy_;
   const vendor::cuda::CudaDevice& device_;
   std::map<void*, vendor::cuda::DeviceMemory> buffers_;
   std::vector<const gpu::kernels::DeviceCall*> to_self_;
@@ -226,10 +243,8 @@ class CudaRank final : public DeviceRank {
 
 Result<std::unique_ptr<DeviceRank>> start_device_rank(Communicator& communicator, const Settings& settings,
                                                       std::optional<int> ordinal) {
-  RW_ASSIGN(auto members, communicator.split(0, 0));
-  GpuBootstrap bootstrap(std::move(members));
-  RW_ASSIGN(Setup setup, set_up(bootstrap, settings, ordinal));
-  return {std::make_unique<CudaRank>(communicator, settings, std::move(bootstrap), std::move(setup))};
+  RW_ASSIGN(Setup setup, set_up(communicator, settings, ordinal));
+  return {std::make_unique<CudaRank>(communicator, settings, std::move(setup))};
 }
 
 }  // namespace rw::comm::device

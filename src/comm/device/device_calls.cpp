@@ -23,32 +23,25 @@ Status DeviceCalls::start() {
   Error error = started.status().error();
   if (communicator_.monitor().has_failed() && settings_.device.kind == DeviceKind::kAuto) {
     error.message +=
-        " (the first call on device memory starts the GPUs with a split, so every rank must make one; "
+        " (the first call on device memory starts the GPUs, so every rank must make one; "
         "RANKWIRE_DEVICE=cuda starts them in rw_comm_create instead)";
   }
   failure_to_start_ = std::move(error);
   return failure_to_start_;
 }
 
-Status DeviceCalls::submit(std::span<const host::Task> tasks, std::span<const int> peers, void* stream) {
-  if (queued_ != 0 && stream != stream_) {
+Status DeviceCalls::submit(std::initializer_list<const calls::Description*> parts, void* stream) {
+  if (!calls_.empty() && stream != stream_) {
     return invalid_argument("stream differs from that of an earlier call in this group");
   }
   stream_ = stream;
-  calls_.resize(std::max(calls_.size(), queued_ + tasks.size()));
-  for (std::size_t i = 0; i < tasks.size(); ++i) {
-    gpu::kernels::DeviceCall& call = calls_[queued_++];
-    call.take(tasks[i], communicator_.rank(), communicator_.size());
-    call.peer = i < peers.size() ? peers[i] : 0;
-  }
+  for (const calls::Description* part : parts) calls_.emplace_back(*part, communicator_.size());
   return communicator_.engine().is_in_group() ? Status() : flush();
 }
 
 Status DeviceCalls::end_group() {
-  if (queued_ == 0) return {};
-  const bool has_collective =
-      std::any_of(calls_.begin(), calls_.begin() + static_cast<std::ptrdiff_t>(queued_),
-                  [](const gpu::kernels::DeviceCall& call) { return !algorithms::is_point_to_point(call.kind()); });
+  if (calls_.empty()) return {};
+  const bool has_collective = !std::ranges::all_of(calls_, &gpu::kernels::DeviceCall::is_point_to_point);
   Status flushed = flush();
   if (has_collective && flushed.code() == RW_ERROR_INVALID_ARGUMENT) {
     communicator_.monitor().record_refusal("rw_group_end: " + flushed.message());
@@ -57,11 +50,12 @@ Status DeviceCalls::end_group() {
 }
 
 Status DeviceCalls::flush() {
-  const std::span<gpu::kernels::DeviceCall> calls(calls_.data(), std::exchange(queued_, 0));
+  flushing_.swap(calls_);
+  calls_.clear();
   monitor::Monitor& monitor = communicator_.monitor();
   if (monitor.has_failed()) return monitor.failure();
   RW_TRY(start());
-  return rank_->enqueue(calls, stream_);
+  return rank_->enqueue(flushing_, stream_);
 }
 
 Result<void*> DeviceCalls::allocate(std::size_t bytes) {

@@ -19,8 +19,8 @@ class DeviceCalls {
   /// Collective, if the settings name a GPU.
   Status start_if_named() { return settings_.device.kind == DeviceKind::kCuda ? start() : Status(); }
 
-  /// One call of the API. `peers` are those of its sends and receives.
-  Status submit(std::span<const host::Task> tasks, std::span<const int> peers, void* stream);
+  /// One call of the API.
+  Status submit(std::initializer_list<const calls::Description*> parts, void* stream);
 
   /// After the outermost rw_group_end.
   Status end_group();
@@ -40,8 +40,8 @@ class DeviceCalls {
   std::unique_ptr<DeviceRank> rank_;
   std::atomic<DeviceRank*> started_ = nullptr;
   Status failure_to_start_;
-  std::vector<gpu::kernels::DeviceCall> calls_;  ///< The first `queued_` are in use. The rest keep their memory.
-  std::size_t queued_ = 0;
+  std::vector<gpu::kernels::DeviceCall> calls_;     ///< Those of the open group.
+  std::vector<gpu::kernels::DeviceCall> flushing_;  ///< Kept only for its memory.
   void* stream_ = nullptr;
 };
 

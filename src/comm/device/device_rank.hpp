@@ -5,6 +5,7 @@
 #include <span>
 
 #include "comm/communicator.hpp"
+#include "comm/device/tuning.hpp"
 #include "gpu/kernels/device_call.hpp"
 
 namespace rw::comm::device {
@@ -14,6 +15,11 @@ struct DeviceRoutes {
   std::vector<const char*> transports;  ///< By peer, as rw_comm_device_transport() names them.
   std::string reason;
   std::vector<std::string> findings;
+  bool has_nccl = false;
+  std::string why_no_kernels;  ///< Set if some rank's driver cannot load them.
+  plan::GpuLimits limits;
+  std::optional<TuningKey> tuning_key;  ///< Set if there are both backends. Only rank 0's counts.
+  std::string tuning_warning;
 };
 
 class DeviceRank {
@@ -23,8 +29,11 @@ class DeviceRank {
   virtual int ordinal() const = 0;
   virtual const DeviceRoutes& routes() const = 0;
 
-  /// Enqueues the collectives in order, and then the sends and receives together. It chooses their methods.
+  /// Enqueues the collectives in order, and then the sends and receives together. It chooses their backends.
   virtual Status enqueue(std::span<gpu::kernels::DeviceCall> calls, void* stream) = 0;
+
+  /// For timing our kernels: from now on they take every size. All ranks must call it between the same two calls.
+  virtual void lift_limits() = 0;
 
   virtual Result<void*> allocate(std::size_t bytes) = 0;
 
@@ -42,7 +51,7 @@ Result<std::unique_ptr<DeviceRank>> start_device_rank(Communicator& communicator
 
 /// A group's collectives run first, in order, and then its sends and receives together. This refuses one whose calls
 /// share bytes so that its result would depend on timing, or would not be that of the order of its calls.
-Status check_shared_buffers(std::span<const gpu::kernels::DeviceCall> group);
+Status check_shared_buffers(std::span<const gpu::kernels::DeviceCall> group, int ranks);
 
 /// Whether a receive of the group may overwrite what `send` has yet to send.
 bool is_overwritten(const gpu::kernels::DeviceCall& send, std::span<const gpu::kernels::DeviceCall> group);

@@ -1,4 +1,4 @@
-#include "comm/device/gpu_bootstrap.hpp"
+#include "comm/device/pair_survey.hpp"
 
 #include "gpu/p2p/pair_probe.hpp"
 #include "gpu/p2p/peer_memory.hpp"
@@ -79,7 +79,7 @@ struct Survey {
   std::vector<gpu::p2p::PeerMemory> mapped = {};
 };
 
-/// Runs `step` on a timed call, and adds every rank's troubles to `all`. An timed call that is lost fails all of its
+/// Runs `step` on a timed call, and adds every rank's troubles to `all`. A timed call that is lost fails all of its
 /// pairs.
 Status pool(const GpuBootstrap& bootstrap, const Survey& survey, Duration driver_timeout, auto step, Troubles& all) {
   const Result<Troubles> own =
@@ -113,13 +113,9 @@ Result<Troubles> run(const GpuBootstrap& bootstrap, const std::shared_ptr<Survey
 
 Result<std::vector<PairTrouble>> survey_pairs(const GpuBootstrap& bootstrap,
                                               const std::shared_ptr<const gpu::backends::Context>& context,
-                                              std::span<const RankGpu> gpus, Duration driver_timeout) {
-  const int rank = bootstrap.rank();
-  auto survey =
-      std::make_shared<Survey>(Survey{context, rank, bootstrap.size(), std::min(driver_timeout / 2, kMaxTest)});
-  for (int peer = 0; peer < bootstrap.size(); ++peer) {
-    if (peer != rank && gpus[peer].host == gpus[rank].host) survey->neighbours.push_back(peer);
-  }
+                                              std::vector<int> neighbours, Duration driver_timeout) {
+  auto survey = std::make_shared<Survey>(Survey{context, bootstrap.rank(), bootstrap.size(),
+                                                std::min(driver_timeout / 2, kMaxTest), std::move(neighbours)});
   Result<Troubles> troubles = run(bootstrap, survey, driver_timeout);
 
   // Memory may be freed only once every peer has unmapped it, and no hung copy is aimed at it.

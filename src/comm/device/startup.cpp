@@ -2,252 +2,278 @@
 
 #include <fmt/ranges.h>
 
-#include "bootstrap/launcher.hpp"
-#include "comm/device/gpu_bootstrap.hpp"
-#include "gpu/backends/nccl_backend.hpp"
+#include "comm/device/gpu_facts.hpp"
+#include "comm/device/mailboxes.hpp"
+#include "comm/device/pair_survey.hpp"
 #include "gpu/p2p/pair_probe.hpp"
-#include "plan/plan.hpp"
 #include "vendor/cuda/driver.hpp"
 
 namespace rw::comm::device {
 namespace {
 
 using namespace std::chrono_literals;
+using ProbeUse = gpu::backends::BackendProbe::Use;
+
+/// Why a path cannot be taken.
+struct Rejection {
+  std::string reason;
+  bool is_fault = false;  ///< Something that should have worked did not. Otherwise the path is just not there.
+  std::vector<int> ranks = {};
+};
 
 /// Nothing, if the path passed.
 using Verdict = Result<std::optional<Rejection>>;
 
-/// NCCL connects during its probe, which takes seconds on a large job.
-constexpr Duration kMaxProbe = 30s;
+/// For a backend that the job can do without. NCCL connects during its probe, which takes seconds.
+constexpr Duration kMaxOptionalProbe = 30s;
 
 /// For letting go of a path that failed, whose work may never end.
 constexpr Duration kMaxDiscard = 1s;
 
-constexpr const char* kStaging = "staging through pinned host memory";
+struct SharedLimits {
+  plan::GpuLimits limits;
+  std::string warning = {};
 
-class Startup {
+  void fields(auto& archive) { archive(limits, warning); }
+};
+
+class GpuStartup {
  public:
-  Startup(const GpuBootstrap& bootstrap, const Settings& settings)
-      : bootstrap_(bootstrap), settings_(settings), rank_(bootstrap.rank()), driver_timeout_(settings.timeout / 2) {}
+  GpuStartup(Communicator& communicator, const Settings& settings)
+      : bootstrap_(communicator),
+        settings_(settings),
+        rank_(communicator.rank()),
+        driver_timeout_(settings.timeout / 2) {}
 
-  ~Startup() { vendor::cuda::discard(std::move(resources_), kMaxDiscard); }
+  ~GpuStartup() { vendor::cuda::discard(std::move(resources_), kMaxDiscard); }
 
   Result<Setup> run(std::optional<int> ordinal) {
     RW_TRY(open_gpus(ordinal));
-    RW_TRY(choose());
-    Setup setup{nullptr, {{}, fmt::format("{}", fmt::join(reasons_, "; ")), std::move(findings_)}, {}};
-    const KernelBackend* kernels = resources_->kernels.get();
-    setup.rules = {bootstrap_.size(), settings_.schedule, is_staged_,
-                   resources_->nccl && settings_.reduction == Reduction::kFastest, kernels == nullptr};
-    for (int peer = 0; peer < bootstrap_.size(); ++peer) {
-      const bool is_far = gpus_[peer].host != gpus_[rank_].host;
-      setup.rules.crosses_hosts = setup.rules.crosses_hosts || is_far;
-      setup.needs_teardown_barrier =
-          setup.needs_teardown_barrier || resources_->nccl || (!is_staged_ && gpus_[peer].host != peer);
-      setup.routes.transports.push_back(peer == rank_        ? "self"
-                                        : kernels == nullptr ? "nccl"
-                                        : is_far             ? "proxy"
-                                        : is_staged_         ? "staged"
-                                                             : "peer");
-    }
-    setup.resources = std::move(resources_);
-    return setup;
+    if (settings_.transport != Transport::kNccl) RW_TRY(start_kernels());
+    RW_TRY(start_nccl());
+    RW_TRY(choose_limits());
+    const bool has_kernels = resources_->kernels != nullptr;
+    for (int peer = 0; peer < plan_.size(); ++peer)
+      routes_.transports.push_back(peer == rank_ ? "self"
+                                   : has_kernels ? name_of(plan_.transport(rank_, peer))
+                                                 : "nccl");
+    routes_.reason = fmt::format("{}", fmt::join(reasons_, "; "));
+    routes_.has_nccl = resources_->nccl != nullptr;
+    const auto lacking =
+        std::ranges::find_if_not(plan_.inputs().ranks, &std::string::empty, &plan::GpuRank::why_no_kernels);
+    if (lacking != plan_.inputs().ranks.end()) routes_.why_no_kernels = lacking->why_no_kernels;
+    const int pairs = plan_.size() * (plan_.size() - 1) / 2;
+    AlgorithmRules rules = {plan_.size(),       routes_.limits,
+                            settings_.schedule, settings_.reduction == Reduction::kFastest,
+                            has_kernels,        has_kernels && plan_.pairs_on(plan::GpuTransport::kPeer) != pairs};
+    return Setup{std::move(resources_), std::move(proxy_), std::move(routes_), std::move(rules)};
   }
 
  private:
-  std::vector<int> lower_ranks_on_this_host() const {
-    std::vector<int> ranks;
-    for (int peer = 0; peer < rank_; ++peer) {
-      if (bootstrap_.communicator().route(peer).transport == Transport::kShm) ranks.push_back(peer);
-    }
-    return ranks;
-  }
-
-  Result<int> find_ordinal() const {
-    RW_ASSIGN(const int count, vendor::cuda::query_driver<int>(driver_timeout_ / 2, "starting",
-                                                               [](auto& driver) { return driver.device_count(); }));
-    RW_ASSIGN(const vendor::cuda::CudaDriver* driver, vendor::cuda::CudaDriver::shared());
-    if (const std::optional<int> current = driver->current_ordinal()) return *current;
-    const Result<std::optional<bootstrap::Launch>> launch = bootstrap::detect_launch(process_environment);
-    int local_rank = static_cast<int>(lower_ranks_on_this_host().size());
-    if (launch.ok() && *launch) local_rank = (*launch)->local_rank.value_or(local_rank);
-    return local_rank % std::max(count, 1);
-  }
-
-  Result<RankGpu> open_own_gpu(std::optional<int> given) {
-    RW_ASSIGN(const int ordinal, given ? *given : find_ordinal());
+  Result<plan::GpuRank> open_own_gpu(std::optional<int> given) {
+    RW_ASSIGN(const int ordinal, given ? *given : find_ordinal(bootstrap_.communicator(), driver_timeout_ / 2));
     const bool has_lines = settings_.independent_sends && bootstrap_.size() <= gpu::kernels::kMaxRanks;
-    const int lines = has_lines ? line_count(bootstrap_.size()) : 1;
-    const auto open = [resources = resources_, ordinal, lines](const vendor::cuda::CudaDriver& driver) -> Result<int> {
+    const auto open = [resources = resources_, ordinal, has_lines,
+                       ranks = bootstrap_.size()](const vendor::cuda::CudaDriver& driver) -> Result<plan::GpuRank> {
       RW_ASSIGN(resources->context, gpu::backends::Context::open(driver, ordinal));
-      RW_ASSIGN(resources->order, gpu::p2p::StreamOrder::create(*resources->context->device, lines));
-      return resources->context->device->attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+      RW_ASSIGN(resources->order, gpu::p2p::StreamOrder::create(*resources->context->device,
+                                                                has_lines ? algorithms::line_count(ranks) : 1));
+      return describe_gpu(*resources->context, has_lines);
     };
-    RW_ASSIGN(const int multiprocessors,
-              vendor::cuda::query_driver<int>(driver_timeout_, fmt::format("opening GPU {}", ordinal), open));
-    const std::vector<int> lower = lower_ranks_on_this_host();
-    return RankGpu{lower.empty() ? rank_ : lower[0], resources_->context->device->uuid(), multiprocessors, has_lines};
+    return vendor::cuda::query_driver<plan::GpuRank>(driver_timeout_, fmt::format("opening GPU {}", ordinal), open);
   }
 
   Status open_gpus(std::optional<int> ordinal) {
-    const Result<RankGpu> own = open_own_gpu(ordinal);
+    const Result<plan::GpuRank> own = open_own_gpu(ordinal);
     RW_ASSIGN(const std::optional<Error> failure, bootstrap_.vote(own.status()));
     if (failure) return in_context("cannot use device memory: ", *failure);
-    RW_ASSIGN(gpus_, bootstrap_.share(*own));
+    RW_ASSIGN(plan::GpuInputs inputs, gather_gpu_inputs(bootstrap_, *own, driver_timeout_));
+    plan_ = plan::GpuPlan(std::move(inputs));
     return {};
   }
 
-  Status choose() {
-    const std::string named = fmt::format(", because RANKWIRE_TRANSPORT is {}", name_of(settings_.transport));
-    if (settings_.transport == Transport::kNccl) return require(try_nccl(), "NCCL", named);
-    if (settings_.transport != Transport::kAuto) {
-      return require(try_kernels(true), kStaging, named);
+  // ---- Verdicts ----
+
+  /// Records why `what` is not used, or fails if falling back is forbidden.
+  Status pass_over(const char* what, const Rejection& rejection) {
+    if (rejection.is_fault && settings_.fallback == Fallback::kError) {
+      return Error{RW_ERROR_LINK, rejection.reason + "; RANKWIRE_FALLBACK is error, so no other path was tried",
+                   rejection.ranks};
     }
-
-    RW_ASSIGN(bool is_taken, consider("our kernels", try_proven_links()));
-    if (is_taken) reasons_.insert(reasons_.begin(), describe_links(gpus_));
-    if (is_taken && (settings_.reduction == Reduction::kExact || bootstrap_.size() == 1)) return {};
-
-    RW_ASSIGN(const bool has_nccl, consider("NCCL", try_nccl()));
-    if (is_taken && has_nccl) reasons_.emplace_back("NCCL takes large messages, because RANKWIRE_REDUCTION is fastest");
-    if (!is_taken && has_nccl) reasons_.insert(reasons_.begin(), "NCCL, which passed its probe");
-    return is_taken || has_nccl ? Status() : require(try_kernels(true), kStaging, "");
+    if (rejection.is_fault) routes_.findings.push_back(rejection.reason);
+    reasons_.push_back(fmt::format("not {}, because {}", what, rejection.reason));
+    if (rejection.is_fault && !first_fault_) first_fault_ = rejection;
+    return {};
   }
 
-  /// Whether the path passed. If not, notes why, unless falling back is forbidden.
-  Result<bool> consider(const char* backend, const Verdict& verdict) {
-    RW_ASSIGN(const std::optional<Rejection> rejection, verdict);
-    if (!rejection) return true;
-    if (rejection->is_fault && settings_.fallback == Fallback::kError) {
-      return Error{RW_ERROR_LINK, rejection->reason + "; RANKWIRE_FALLBACK is error, so no other path was tried",
-                   rejection->ranks};
-    }
-    reasons_.push_back(fmt::format("not {}, because {}", backend, rejection->reason));
-    return false;
+  Error no_path(const char* what, const Rejection& last) {
+    reasons_.push_back(fmt::format("not {}, because {}", what, last.reason));
+    const Rejection& worst = last.is_fault ? last : first_fault_.value_or(last);
+    const bool is_named = settings_.transport != Transport::kAuto;
+    Error error{
+        worst.is_fault ? RW_ERROR_LINK : RW_ERROR_UNAVAILABLE,
+        fmt::format("device memory has no path{}: {}",
+                    is_named ? fmt::format(", because RANKWIRE_TRANSPORT is {}", name_of(settings_.transport)) : "",
+                    fmt::join(reasons_, "; ")),
+        worst.ranks};
+    const auto lacks_kernels = [](const plan::GpuRank& rank) { return !rank.why_no_kernels.empty(); };
+    if (std::ranges::any_of(plan_.inputs().ranks, lacks_kernels)) error.cause = ErrorCause::kNoKernelsForGpu;
+    return error;
   }
 
-  Status require(const Verdict& verdict, const char* backend, const std::string& why) {
-    RW_ASSIGN(const std::optional<Rejection> rejection, verdict);
-    if (!rejection) {
-      reasons_.insert(reasons_.begin(), backend + why);
-      return {};
-    }
-    reasons_.push_back(fmt::format("not {}, because {}", backend, rejection->reason));
-    return Error{rejection->is_fault ? RW_ERROR_LINK : RW_ERROR_UNAVAILABLE,
-                 fmt::format("device memory has no path{}: {}", why, fmt::join(reasons_, "; ")), rejection->ranks};
+  static Rejection reject(const std::string& subject, const Error& failure) {
+    return {fmt::format("{}: {}", subject, failure.message), failure.code != RW_ERROR_UNAVAILABLE, failure.ranks};
   }
 
   /// Turns the failure of any rank into a rejection.
-  Verdict vote(const char* subject, const Status& own) {
+  Verdict vote(const std::string& subject, const Status& own) {
     RW_ASSIGN(const std::optional<Error> failure, bootstrap_.vote(own));
-    if (!failure) return std::optional<Rejection>();
-    const Rejection rejection{fmt::format("{}: {}", subject, failure->message), failure->code != RW_ERROR_UNAVAILABLE,
-                              failure->ranks};
-    if (rejection.is_fault) findings_.push_back(rejection.reason);
-    return std::optional(rejection);
+    return failure ? std::optional(reject(subject, *failure)) : std::nullopt;
   }
 
-  /// What rules out peer access without a test.
-  Verdict object_to_wiring() {
-    std::optional<Rejection> own;
-    const std::vector<std::string> uuids = gpus_on(rank_, gpus_);  // Only a host's first rank has any.
-    if (gpus_on(gpus_[rank_].host, gpus_).size() > 1 && process_environment("NCCL_P2P_DISABLE").value_or("0") == "1") {
-      own = Rejection{fmt::format("NCCL_P2P_DISABLE is set on rank {}", rank_)};
-    } else if (plan::needs_full_nvlink(uuids.size())) {
-      const auto ask = [uuids](auto&) { return gpu::p2p::are_fully_nvlinked(uuids); };
-      own = object_to_nvlink(uuids.size(),
-                             vendor::cuda::query_driver<bool>(driver_timeout_, "NVML was asked about NVLink", ask));
+  // ---- Our kernels ----
+
+  Rejection object_to(const PairTrouble& trouble) const {
+    const bool is_fault = trouble.error.code != RW_ERROR_UNAVAILABLE;
+    if (trouble.from == trouble.to)
+      return {"it could not be tested: " + trouble.error.message, is_fault, {trouble.from}};
+    return {fmt::format("peer access from rank {} ({}) to rank {} ({}) {}: {}", trouble.from,
+                        plan_.rank(trouble.from).uuid, trouble.to, plan_.rank(trouble.to).uuid,
+                        is_fault ? "failed its test" : "cannot be had", trouble.error.message),
+            is_fault,
+            {std::min(trouble.from, trouble.to), std::max(trouble.from, trouble.to)}};
+  }
+
+  /// Plans again, with the pairs for which `is_unproven(a, b)` staged.
+  void stage_pairs(const auto& is_unproven) {
+    plan::GpuInputs inputs = plan_.inputs();
+    for (int a = 0; a < plan_.size(); ++a) {
+      for (const int b : plan_.peers_of(a, plan::GpuTransport::kPeer)) {
+        if (is_unproven(a, b)) inputs.unproven_pairs.insert(std::minmax(a, b));
+      }
     }
-    RW_ASSIGN(const auto rejections, bootstrap_.share(own));
-    const auto found = std::find_if(rejections.begin(), rejections.end(), [](auto& each) { return each.has_value(); });
-    return found != rejections.end() ? *found : std::nullopt;
+    plan_ = plan::GpuPlan(std::move(inputs));
   }
 
-  Verdict object_to_links() {
-    // A copy over PCIe can hang for good in the application's context, so none is made whose result cannot matter.
-    if (Verdict wiring = object_to_wiring(); !wiring.ok() || *wiring) return wiring;
-    RW_ASSIGN(const auto troubles, survey_pairs(bootstrap_, resources_->context, gpus_, driver_timeout_));
-    std::optional<Rejection> worst;
+  Status prove_pairs() {
+    if (plan_.pairs_on(plan::GpuTransport::kPeer) == 0) return {};
+    RW_ASSIGN(const auto troubles, survey_pairs(bootstrap_, resources_->context,
+                                                plan_.peers_of(rank_, plan::GpuTransport::kPeer), driver_timeout_));
     for (const PairTrouble& trouble : troubles) {
-      const Rejection rejection = object_to(trouble, gpus_);
-      if (rejection.is_fault) findings_.push_back(rejection.reason);
-      if (!worst || rejection.is_fault > worst->is_fault) worst = rejection;
+      const Rejection rejection = object_to(trouble);
+      // One pair that cannot be had stands for all such.
+      if (rejection.is_fault || reasons_.empty()) RW_TRY(pass_over("peer access", rejection));
+      stage_pairs([&](int a, int b) { return trouble.from == trouble.to || (a == trouble.from && b == trouble.to); });
     }
-    return worst;
+    return {};
   }
 
-  Verdict object_to_size() const {
-    if (bootstrap_.size() <= gpu::kernels::kMaxRanks) return std::optional<Rejection>();
-    return std::optional(Rejection{fmt::format("the kernels take up to {} ranks", gpu::kernels::kMaxRanks)});
+  Status start_kernels() {
+    std::optional<Rejection> rejection;
+    if (const std::string obstacle = plan_.why_no_kernels(); !obstacle.empty()) {
+      rejection = {obstacle};
+    } else {
+      RW_TRY(prove_pairs());
+      RW_ASSIGN(rejection, try_kernels());
+      if (rejection && plan_.pairs_on(plan::GpuTransport::kPeer) != 0) {
+        RW_TRY(pass_over("peer access", *rejection));
+        stage_pairs([](int, int) { return true; });
+        RW_ASSIGN(rejection, try_kernels());
+      }
+    }
+    if (rejection)
+      return settings_.transport == Transport::kAuto ? pass_over("our kernels", *rejection)
+                                                     : no_path("our kernels", *rejection);
+    reasons_.insert(reasons_.begin(), plan_.describe());
+    return {};
   }
 
-  Verdict try_proven_links() {
-    if (Verdict size = object_to_size(); *size) return size;
-    Verdict links = object_to_links();
-    return !links.ok() || *links ? links : try_kernels(false);
-  }
-
-  Verdict try_kernels(bool stages_all) {
-    if (Verdict size = object_to_size(); *size) return size;
-    is_staged_ = stages_all;
-    std::shared_ptr<KernelBackend> backend;
-    Verdict verdict = connect_kernels(options_for(rank_, gpus_, stages_all, settings_.timeout), backend);
-    if (verdict.ok() && !*verdict)
-      verdict = probe(stages_all ? "staging failed" : "the kernels failed", backend, false);
+  Verdict try_kernels() {
+    std::shared_ptr<gpu::backends::KernelBackend> backend;
+    Verdict verdict = connect_kernels(backend);
+    if (verdict.ok() && !*verdict) verdict = probe("the kernels", backend, ProbeUse::kKernels, kMaxOptionalProbe);
     if (verdict.ok() && !*verdict) {
       resources_->kernels = std::move(backend);
     } else if (backend) {
+      proxy_.reset();
       backend->abort();
-      backend->abandon_arena();
+      if (backend->shares_memory()) backend->abandon_arena();
       vendor::cuda::discard(std::move(backend), kMaxDiscard);
     }
     return verdict;
   }
 
-  Verdict connect_kernels(const gpu::kernels::RankOptions& options, std::shared_ptr<KernelBackend>& backend) {
+  Verdict connect_kernels(std::shared_ptr<gpu::backends::KernelBackend>& backend) {
     constexpr const char* kSubject = "the kernels' mailboxes could not be set up";
-    using Made = std::pair<std::shared_ptr<KernelBackend>, std::string>;
-    auto made = vendor::cuda::query_driver<Made>(driver_timeout_, "allocating",
-                                                 [options, context = resources_->context](auto&) -> Result<Made> {
-                                                   RW_ASSIGN(auto created, KernelBackend::create(context, options));
-                                                   RW_ASSIGN(std::string ticket, created->ticket());
-                                                   return Made{std::move(created), std::move(ticket)};
-                                                 });
+    const gpu::kernels::RankOptions options = options_for(rank_, plan_, settings_.timeout);
+    using Made = std::pair<std::shared_ptr<gpu::backends::KernelBackend>, std::string>;
+    const auto make = [options, context = resources_->context](auto&) -> Result<Made> {
+      RW_ASSIGN(auto created, gpu::backends::KernelBackend::create(context, options));
+      RW_ASSIGN(std::string ticket, created->ticket());
+      return Made{std::move(created), std::move(ticket)};
+    };
+    Result<Made> made = vendor::cuda::query_driver<Made>(driver_timeout_, "allocating", make);
     if (made.ok()) backend = std::move(made->first);
     if (Verdict verdict = vote(kSubject, made.status()); !verdict.ok() || *verdict) return verdict;
 
     RW_ASSIGN(const std::vector<std::string> tickets, bootstrap_.share(made->second));
-    const Status connected = vendor::cuda::call_driver(driver_timeout_, "mapping",
-                                                       [backend, tickets](auto&) { return backend->connect(tickets); });
-    Verdict verdict = vote(kSubject, connected);
-    // If one rank has a proxied peer, then all have.
-    if (!verdict.ok() || *verdict || options.proxied == 0) return verdict;
-    RW_ASSIGN(auto network, bootstrap_.communicator().split(0, 0));
-    backend->start_proxy(std::move(network));
-    return verdict;
+    Result<HostMailboxes> on_host = open_host_mailboxes(bootstrap_, plan_, options);
+    if (bootstrap_.communicator().monitor().has_failed()) return bootstrap_.communicator().monitor().failure();
+    if (!on_host.ok()) return std::optional(reject(kSubject, on_host.status().error()));
+    proxy_ = std::move(on_host->proxy);
+    const auto map = [backend, tickets, memory = std::move(on_host->by_rank)](auto&) {
+      return backend->connect(tickets, memory);
+    };
+    return vote(kSubject, vendor::cuda::call_driver(driver_timeout_, "mapping", map));
   }
 
-  Verdict try_nccl() {
+  // ---- NCCL ----
+
+  Status start_nccl() {
+    if (!resources_->kernels) {
+      RW_ASSIGN(const std::optional<Rejection> rejection, try_nccl(driver_timeout_));
+      if (rejection) return no_path("NCCL", *rejection);
+      const bool is_named = settings_.transport == Transport::kNccl;
+      reasons_.insert(reasons_.begin(),
+                      is_named ? "NCCL, because RANKWIRE_TRANSPORT is nccl" : "NCCL, which passed its probe");
+      return {};
+    }
+    if (plan_.size() == 1) return {};
+    std::string obstacle = plan_.why_no_nccl_beside_kernels();
+    if (obstacle.empty() && first_fault_) obstacle = "it would use the peer access that failed";
+    if (!obstacle.empty()) return pass_over("NCCL", {obstacle});
+    RW_ASSIGN(std::optional<Rejection> rejection, try_nccl(kMaxOptionalProbe));
+    if (!rejection) return {};
+    // NCCL fails on sound machines that it has not been set up for, and exact calls need nothing of it.
+    rejection->is_fault = rejection->is_fault && settings_.reduction == Reduction::kFastest;
+    return pass_over("NCCL", *rejection);
+  }
+
+  Verdict try_nccl(Duration most) {
     const auto context = resources_->context;
     const auto nccl_id = vendor::cuda::query_driver<gpu::backends::NcclJobId>(
         driver_timeout_, "loading NCCL",
         [context, rank = rank_](auto&) { return gpu::backends::invite_to_nccl(*context, rank); });
     if (Verdict verdict = vote("NCCL could not be loaded", nccl_id.status()); !verdict.ok() || *verdict) return verdict;
     RW_ASSIGN(const std::vector<gpu::backends::NcclJobId> all, bootstrap_.share(*nccl_id));
+    nccl_version_ = all[0].version;
     for (int rank = 1; rank < bootstrap_.size(); ++rank) {
-      if (all[rank].version == all[0].version) continue;
-      findings_.push_back(
-          fmt::format("rank {} has NCCL {}, and rank 0 has {}", rank, all[rank].version, all[0].version));
-      return std::optional(Rejection{findings_.back(), true, {0, rank}});
+      if (all[rank].version == nccl_version_) continue;
+      return std::optional(
+          Rejection{fmt::format("rank {} has NCCL {}, and rank 0 has {}", rank, all[rank].version, nccl_version_),
+                    true,
+                    {0, rank}});
     }
 
     const gpu::backends::NcclRankInfo self{rank_, bootstrap_.size(), settings_.timeout, all[0].id};
-    auto backend = vendor::cuda::query_driver<std::shared_ptr<gpu::backends::Backend>>(
+    auto backend = vendor::cuda::query_driver<std::shared_ptr<gpu::backends::NcclBackend>>(
         driver_timeout_ + grace(), "NCCL connected", [=, limit = driver_timeout_](auto&) {
-          return gpu::backends::join_nccl(context, self, Deadline::after(limit));
+          return gpu::backends::NcclBackend::join(context, self, Deadline::after(limit));
         });
     Verdict verdict = vote("NCCL could not connect", backend.status());
-    if (verdict.ok() && !*verdict) verdict = probe("NCCL failed", *backend, settings_.reduction == Reduction::kFastest);
+    const bool is_alone = settings_.reduction == Reduction::kFastest && plan_.size() > gpu::kernels::kMaxRanks;
+    if (verdict.ok() && !*verdict)
+      verdict = probe("NCCL", *backend, is_alone ? ProbeUse::kNcclAlone : ProbeUse::kNccl, most);
     if (verdict.ok() && !*verdict) {
       resources_->nccl = std::move(*backend);
     } else if (backend.ok()) {
@@ -257,43 +283,65 @@ class Startup {
     return verdict;
   }
 
-  Verdict probe(const std::string& failed, const std::shared_ptr<gpu::backends::Backend>& backend, bool any_order) {
-    const std::string subject = failed + " a probe";
+  // ---- Both ----
+
+  Verdict probe(const char* name, const std::shared_ptr<gpu::backends::Backend>& backend, ProbeUse use, Duration most) {
+    const std::string subject = fmt::format("{} failed a probe", name);
     auto made = vendor::cuda::query_driver<std::shared_ptr<gpu::backends::BackendProbe>>(
         driver_timeout_, "allocating", [context = resources_->context, rank = rank_, ranks = bootstrap_.size()](auto&) {
           return gpu::backends::BackendProbe::create(context, rank, ranks);
         });
-    Verdict verdict = vote(subject.c_str(), made.status());
+    Verdict verdict = vote(subject, made.status());
     if (verdict.ok() && !*verdict) {
       RW_ASSIGN(const std::vector<std::uint64_t> seeds, bootstrap_.share(gpu::p2p::fresh_seed()));
-      const Duration limit = std::min(driver_timeout_, kMaxProbe);
-      const Status outcome = vendor::cuda::call_driver(limit + grace(), "the probe ran", [=, probe = *made](auto&) {
-        return probe->run(*backend, seeds[0], any_order, Deadline::after(limit));
+      const Duration limit = std::min(driver_timeout_, most);
+      const Status outcome = vendor::cuda::call_driver(limit + limit / 4, "the probe ran", [=, probe = *made](auto&) {
+        return probe->run(*backend, use, seeds[0], Deadline::after(limit));
       });
-      verdict = vote(subject.c_str(), outcome);
+      verdict = vote(subject, outcome);
     }
     if (made.ok()) resources_->probes.push_back(std::move(*made));
     return verdict;
   }
 
+  /// All ranks take rank 0's, since a call must go to the same backend everywhere.
+  Status choose_limits() {
+    if (!resources_->kernels) routes_.limits = plan::limits_without_kernels();
+    if (!resources_->kernels || !resources_->nccl) return {};
+    routes_.tuning_key = tuning_key(plan_, *resources_->context, nccl_version_);
+    SharedLimits own{plan::default_gpu_limits(plan_)};
+    if (rank_ == 0) own.warning = read_tuning(*routes_.tuning_key, process_environment, own.limits).message();
+    RW_ASSIGN(const std::vector<SharedLimits> all, bootstrap_.share(own));
+    routes_.limits = all[0].limits;
+    routes_.tuning_warning = all[0].warning;
+    if (plan_.has_independent_sends()) routes_.limits.keep_sends();
+    reasons_.push_back(routes_.limits.is_tuned
+                           ? "NCCL above the tuned limits"
+                           : fmt::format("NCCL above the default limits for {}", name_of(plan_.machine())));
+    if (!routes_.tuning_warning.empty()) reasons_.push_back("warning: " + routes_.tuning_warning);
+    return {};
+  }
+
   /// For a timed call whose work has a deadline of its own, so that the work gets to say what was late.
   Duration grace() const { return driver_timeout_ / 4; }
 
-  const GpuBootstrap& bootstrap_;
+  const GpuBootstrap bootstrap_;
   const Settings& settings_;
   const int rank_;
   const Duration driver_timeout_;  ///< For one stage: short enough that the other ranks still wait for the vote.
   std::shared_ptr<GpuResources> resources_ = std::make_shared<GpuResources>();
-  std::vector<RankGpu> gpus_;
-  bool is_staged_ = false;
+  std::unique_ptr<Proxy> proxy_;
+  plan::GpuPlan plan_{{}};
+  int nccl_version_ = 0;
+  DeviceRoutes routes_;
   std::vector<std::string> reasons_;
-  std::vector<std::string> findings_;
+  std::optional<Rejection> first_fault_;
 };
 
 }  // namespace
 
-Result<Setup> set_up(const GpuBootstrap& bootstrap, const Settings& settings, std::optional<int> ordinal) {
-  return Startup(bootstrap, settings).run(ordinal);
+Result<Setup> set_up(Communicator& communicator, const Settings& settings, std::optional<int> ordinal) {
+  return GpuStartup(communicator, settings).run(ordinal);
 }
 
 }  // namespace rw::comm::device

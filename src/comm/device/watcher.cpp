@@ -1,39 +1,59 @@
 #include "comm/device/watcher.hpp"
 
-#include <future>
-
 #include "util/thread.hpp"
 #include "vendor/cuda/driver.hpp"
 
 namespace rw::comm::device {
 namespace {
 
-constexpr auto kLookInterval = std::chrono::milliseconds(10);
+constexpr Duration kLookInterval = std::chrono::milliseconds(10);
 
 /// Asking the driver takes a timed call, and the driver's lock, which the application's launches also need.
 constexpr int kLooksPerGpuCheck = 25;
 
+/// Adds `wait` to those of a rank, of which its channels may show one several times. Gives its place.
+std::size_t merge(std::vector<monitor::GpuWait>& waits, const monitor::GpuWait& wait) {
+  const bool is_transfer = algorithms::is_point_to_point(wait.call.signature.collective());
+  const auto same = std::ranges::find_if(waits, [&](const monitor::GpuWait& known) {
+    return known.call == wait.call && known.is_in_nccl == wait.is_in_nccl &&
+           (!is_transfer || known.peers == wait.peers);
+  });
+  if (same == waits.end()) {
+    waits.push_back(wait);
+    return waits.size() - 1;
+  }
+  std::vector<int> peers;
+  std::ranges::set_union(same->peers, wait.peers, std::back_inserter(peers));
+  same->peers = std::move(peers);
+  return same - waits.begin();
+}
+
 }  // namespace
 
-Watcher::Watcher(const Communicator& communicator, std::shared_ptr<GpuResources> resources, const Settings& settings)
+Watcher::Watcher(const Communicator& communicator, std::shared_ptr<GpuResources> resources, const Proxy* proxy,
+                 const Settings& settings, bool has_lines)
     : communicator_(communicator),
       monitor_(communicator.monitor()),
       resources_(std::move(resources)),
+      proxy_(proxy),
       timeout_(settings.timeout),
       hold_(settings.stream_hold),
+      has_lines_(has_lines),
       backends_{resources_->kernels.get(), resources_->nccl.get()} {
   std::erase(backends_, nullptr);
   for (gpu::backends::Backend* backend : backends_) backend->set_hold(hold_.handler != nullptr);
-  thread_ = start_thread("rw-gpu-watcher", [this] { run(); });
+  seat_.emplace(Poller::named("rw-gpu-watcher", [](Duration) { return kLookInterval; }), [this] { return look(); });
 }
 
 Watcher::~Watcher() {
-  {
-    const std::lock_guard lock(mutex_);
-    is_closing_ = true;
+  seat_.reset();
+  closing_.set_value();
+  collect_failure();
+  if (ending_.joinable()) {
+    ending_.join();
+  } else if (monitor_.has_failed()) {
+    end_work();
   }
-  wake_.notify_one();
-  thread_.join();
   for (gpu::backends::Backend* backend : backends_) backend->set_hold(false);  // Nobody is left to end a hold.
 }
 
@@ -44,23 +64,45 @@ void Watcher::collect_failure() const {
   }
 }
 
-bool Watcher::rest() {
-  std::unique_lock lock(mutex_);
-  return wake_.wait_for(lock, kLookInterval, [&] { return is_closing_; });
+bool Watcher::look() try {
+  collect_failure();
+  if (!monitor_.has_failed()) keep_deadlines();
+  if (monitor_.has_failed()) {
+    if (!ending_.joinable()) ending_ = start_thread("rw-gpu-failure", [this] { end_work(); });
+    return false;
+  }
+  // The driver may not answer while a stuck kernel runs, and only the watcher can stop that kernel.
+  const bool is_checking = gpu_check_.valid() && gpu_check_.wait_for(Duration::zero()) == std::future_status::timeout;
+  if (++looks_ % kLooksPerGpuCheck == 0 && !is_checking && has_work_.exchange(false, std::memory_order_relaxed))
+    gpu_check_ = std::async(std::launch::async, [this] { check_gpu(); });
+  return false;
+} catch (const std::system_error&) {
+  return false;  // No thread could be started. The next look tries again.
 }
 
-void Watcher::run() {
-  // The driver may not answer while a stuck kernel runs, and only this thread can stop that kernel.
-  std::future<void> check;
-  for (int looks = 1;; ++looks) {
-    const bool is_last = rest();
-    collect_failure();
-    if (monitor_.has_failed()) return end_work();
-    if (is_last) return;
-    const bool is_checking = check.valid() && check.wait_for(Duration::zero()) == std::future_status::timeout;
-    if (looks % kLooksPerGpuCheck == 0 && !is_checking && has_work_.exchange(false, std::memory_order_relaxed)) {
-      check = std::async(std::launch::async, [this] { check_gpu(); });
+void Watcher::keep_deadlines() {
+  gpu::backends::Progress seen;
+  for (gpu::backends::Backend* backend : backends_) backend->read_progress(seen);
+  const Clock::time_point now = Clock::now();
+  std::map<std::uint64_t, monitor::Stall> stalls;
+  monitor::GpuProgress progress{.reached = seen.reached};
+  std::vector<std::pair<monitor::Stall*, std::size_t>> notable;
+  for (auto& [wait, moment] : seen.waits) {
+    stalls.insert(stalls_.extract(moment));
+    monitor::Stall& stall = stalls.try_emplace(moment, now).first->second;
+    wait.is_independent = has_lines_ && algorithms::is_point_to_point(wait.call.signature.collective());
+    if (stall.length(now) >= monitor::Stall::kNotable) notable.emplace_back(&stall, merge(progress.waits, wait));
+  }
+  stalls_.swap(stalls);
+  if (progress != published_) monitor_.set_gpu_progress(published_ = progress);
+
+  for (const auto& [stall, place] : notable) {
+    const monitor::GpuWait& wait = progress.waits[place];
+    for (const int peer : wait.peers) {
+      const std::string cause = proxy_ != nullptr && !wait.is_in_nccl ? proxy_->why_closed(peer) : "";
+      if (!cause.empty()) stall->note_closed_link(monitor_, communicator_.rank(), peer, wait.call, cause);
     }
+    if (stall->is_overdue(monitor_, now, timeout_)) return monitor_.time_out(wait, timeout_);
   }
 }
 
@@ -77,8 +119,10 @@ void Watcher::check_gpu() {
 }
 
 void Watcher::end_work() {
+  monitor_.set_gpu_progress({.reached = published_.reached});  // Other communicators must not take it for blocked.
   // A failure that leaves no work unfinished is an error like any other, but a graph may yet be launched.
-  for (bool is_last = false; hold_.handler != nullptr; is_last = rest()) {
+  for (bool is_last = false; hold_.handler != nullptr;
+       is_last = is_closing_.wait_for(kLookInterval) == std::future_status::ready) {
     if (std::ranges::count_if(backends_, &gpu::backends::Backend::stop) != 0) {
       const Error& failure = monitor_.failure();
       hold_.handler(hold_.context, (failure.message + communicator_.in_job_numbers(failure.ranks)).c_str());

@@ -1,18 +1,22 @@
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
+#include <future>
+#include <map>
 #include <thread>
 
 #include "comm/device/startup.hpp"
+#include "monitor/stall.hpp"
 
 namespace rw::comm::device {
 
-/// The thread that joins the GPU's failures to the communicator's, in both directions. A call on device memory returns
-/// before its work runs, and no host code runs when a graph is replayed, so nobody else would look.
+/// Tells the monitor what the GPU waits for, keeps those waits to their deadline, and joins the GPU's failures to the
+/// communicator's, in both directions. A call on device memory returns before its work runs, and no host code runs when
+/// a graph is replayed, so nobody else would look.
 class Watcher {
  public:
-  Watcher(const Communicator& communicator, std::shared_ptr<GpuResources> resources, const Settings& settings);
+  /// `proxy` may be null.
+  Watcher(const Communicator& communicator, std::shared_ptr<GpuResources> resources, const Proxy* proxy,
+          const Settings& settings, bool has_lines);
   ~Watcher();
 
   /// Tells the monitor of a failure on the GPU now. Any thread may call it.
@@ -22,23 +26,30 @@ class Watcher {
   void note_work() { has_work_.store(true, std::memory_order_relaxed); }
 
  private:
-  void run();
-  /// Waits for the next look. True if that is the last.
-  bool rest();
+  bool look();
+  void keep_deadlines();
   void check_gpu();
   void end_work();
 
   const Communicator& communicator_;
   monitor::Monitor& monitor_;
   const std::shared_ptr<GpuResources> resources_;
+  const Proxy* const proxy_;
   const Duration timeout_;
   const rw_stream_hold hold_;
+  const bool has_lines_;
   std::vector<gpu::backends::Backend*> backends_;
   std::atomic<bool> has_work_ = false;
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  bool is_closing_ = false;
-  std::thread thread_;
+
+  std::map<std::uint64_t, monitor::Stall> stalls_;  ///< By the moment at which they stand still.
+  monitor::GpuProgress published_;
+  int looks_ = 0;
+  std::future<void> gpu_check_;
+
+  std::promise<void> closing_;
+  std::future<void> is_closing_ = closing_.get_future();
+  std::thread ending_;  ///< A handler or NCCL may hold up end_work(), and other communicators must still be watched.
+  std::optional<Poller::Seat> seat_;
 };
 
 }  // namespace rw::comm::device

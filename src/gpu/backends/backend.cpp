@@ -7,7 +7,12 @@ namespace rw::gpu::backends {
 Result<std::shared_ptr<const Context>> Context::open(const vendor::cuda::CudaDriver& driver, int ordinal) {
   auto context = std::make_shared<Context>();
   RW_ASSIGN(context->device, vendor::cuda::CudaDevice::open(driver, ordinal));
-  RW_ASSIGN(context->kernels, Kernels::load(*context->device));
+  Result<Kernels> loaded = Kernels::load(*context->device);
+  if (loaded.status().cause() == ErrorCause::kNoKernelsForGpu) {
+    context->why_no_kernels = loaded.status().message();
+  } else {
+    RW_ASSIGN(context->kernels, std::move(loaded));
+  }
   RW_ASSIGN(context->stream, context->device->create_stream());
   return {std::move(context)};
 }
@@ -28,11 +33,11 @@ Result<std::byte*> StreamCopy::reserve(std::size_t bytes) {
   return reinterpret_cast<std::byte*>(copy_);
 }
 
-Status premultiply(const Kernels& kernels, kernels::DeviceCall& call, int rank, StreamCopy& spare, CUstream stream) {
-  const std::size_t bytes = call.in_bytes();
-  if (!call.factor || bytes == 0) return {};
+Status premultiply(const Kernels& kernels, kernels::DeviceCall& call, StreamCopy& spare, CUstream stream) {
+  const std::size_t bytes = call.in_blocks.total;
+  if (call.factor == nullptr || bytes == 0) return {};
   // Some blocks may read the factor after others have written their products.
-  const bool fits_output = call.receives[rank].bytes == bytes && !call.reads_factor_from(call.out, bytes);
+  const bool fits_output = call.out_blocks.total == bytes && !call.reads_factor_from(call.out, bytes);
   RW_ASSIGN(std::byte* const products, fits_output ? Result(call.out) : spare.reserve(bytes));
   const kernels::ScaleCall scale{std::exchange(call.in, products), products, bytes, call.signature.type(),
                                  *call.factor};

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "gpu/backends/kernels.hpp"
-#include "gpu/kernels/device_call.hpp"
+#include "gpu/kernels/protocol.hpp"
 
 namespace rw::gpu::backends {
 
@@ -14,7 +14,14 @@ struct Context {
 
   std::unique_ptr<vendor::cuda::CudaDevice> device;
   std::optional<Kernels> kernels;
+  std::string why_no_kernels;       ///< Set instead, if the driver or the GPU is not one that this build has code for.
   vendor::cuda::CudaStream stream;  ///< For the library's own work.
+};
+
+/// What a backend's work on the GPU is doing, as monitor::GpuProgress says it.
+struct Progress {
+  std::vector<kernels::SeenWait> waits;
+  std::uint64_t reached = 0;
 };
 
 /// One way to run calls on device memory. Calls only enqueue, and the caller keeps them in order.
@@ -29,6 +36,9 @@ class Backend {
 
   /// What has gone wrong on the GPU, or on the way between GPUs. Any thread may call it, and it does not wait.
   virtual Status check() = 0;
+
+  /// Adds its part to `progress`. The same holds for this.
+  virtual void read_progress(Progress& progress) = 0;
 
   /// Whether work that fails holds its stream, which at first it does not. Turning it off lets go of held streams.
   virtual void set_hold(bool holds) = 0;
@@ -63,6 +73,6 @@ class StreamCopy {
 
 /// Multiplies the input of a call that has a factor, and makes the products its input. They lie in the output if they
 /// can, and otherwise in `spare`, which must last until the call has been enqueued.
-Status premultiply(const Kernels& kernels, kernels::DeviceCall& call, int rank, StreamCopy& spare, CUstream stream);
+Status premultiply(const Kernels& kernels, kernels::DeviceCall& call, StreamCopy& spare, CUstream stream);
 
 }  // namespace rw::gpu::backends

@@ -8,7 +8,7 @@ namespace {
 /// The elements of a block: several cache lines and a ragged end.
 constexpr std::size_t kCount = 1031;
 
-/// With two slots to a channel, the second round reuses every slot that the first filled.
+/// The second round reuses every slot that the first filled.
 constexpr int kRounds = 2;
 
 std::uint32_t value_of(std::uint64_t seed, int rank, std::size_t index) {
@@ -35,17 +35,16 @@ Result<std::shared_ptr<BackendProbe>> BackendProbe::create(std::shared_ptr<const
   return probe;
 }
 
-Status BackendProbe::run(Backend& backend, std::uint64_t seed, bool any_order, Deadline deadline) const {
+Status BackendProbe::run(Backend& backend, Use use, std::uint64_t seed, Deadline deadline) const {
+  using enum algorithms::Collective;
+  using enum kernels::DeviceAlgorithm;
+  const kernels::DeviceAlgorithm plain = use == Use::kKernels ? kOneShot : kByNccl;
+  std::vector<std::pair<algorithms::Collective, kernels::DeviceAlgorithm>> calls;
   // The all-to-all comes first, because it can say whose bytes were wrong.
-  std::vector<std::pair<algorithms::Collective, kernels::DeviceAlgorithm>> calls = {
-      {algorithms::Collective::kAllToAll, kernels::DeviceAlgorithm::kOneShot},
-      {algorithms::Collective::kAllReduce, kernels::DeviceAlgorithm::kOneShot},
-      {algorithms::Collective::kAllReduce, kernels::DeviceAlgorithm::kTwoShot},
-      {algorithms::Collective::kAllGather, kernels::DeviceAlgorithm::kOneShot},
-      {algorithms::Collective::kBroadcast, kernels::DeviceAlgorithm::kOneShot},
-      {algorithms::Collective::kSend, kernels::DeviceAlgorithm::kOneShot}};
-  if (any_order) calls.emplace_back(algorithms::Collective::kAllReduce, kernels::DeviceAlgorithm::kAnyOrder);
-  if (ranks_ == 1) std::erase(calls, std::pair{algorithms::Collective::kSend, kernels::DeviceAlgorithm::kOneShot});
+  if (use != Use::kNcclAlone) calls = {{kAllToAll, plain}, {kAllReduce, kOneShot}, {kAllReduce, kTwoShot}};
+  calls.insert(calls.end(), {{kAllGather, plain}, {kBroadcast, plain}});
+  if (use != Use::kKernels) calls.emplace_back(kAllReduce, kByNccl);
+  if (ranks_ > 1) calls.emplace_back(kSend, plain);
 
   // A rank that finds wrong bytes goes on, so that the others need not wait for it until the deadline.
   Status first_wrong;
@@ -83,9 +82,10 @@ Status BackendProbe::attempt(Backend& backend, const Trial& trial, Deadline dead
   RW_TRY(device.copy(vendor::cuda::pointer_to(in_), host, all * sizeof *host, stream_.get()));
 
   const auto make = [&](algorithms::Collective kind, int peer) {
-    kernels::DeviceCall call{monitor::Signature::of(kind, kCount, RW_I32), vendor::cuda::pointer_to(in_),
-                             vendor::cuda::pointer_to(out_), trial.algorithm, peer};
-    call.lay_out(rank_, ranks_);
+    kernels::DeviceCall call =
+        kernels::DeviceCall::of(monitor::Signature::of(kind, kCount, RW_I32), vendor::cuda::pointer_to(in_),
+                                vendor::cuda::pointer_to(out_), rank_, ranks_, trial.algorithm);
+    call.peer = peer;
     return call;
   };
   const kernels::DeviceCall call = make(trial.kind, (rank_ + 1) % ranks_);

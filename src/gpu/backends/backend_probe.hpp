@@ -11,8 +11,16 @@ class BackendProbe {
   /// Nothing is allocated later, when a peer's kernel may be waiting.
   static Result<std::shared_ptr<BackendProbe>> create(std::shared_ptr<const Context> context, int rank, int ranks);
 
-  /// `seed` is the same on all ranks. With `any_order` it also tries the backend's own arithmetic.
-  Status run(Backend& backend, std::uint64_t seed, bool any_order, Deadline deadline) const;
+  /// What the backend will be used for.
+  enum class Use : std::uint8_t {
+    kKernels,
+    kNccl,
+    kNcclAlone,  ///< It will seldom carry operands to every rank, and connecting all pairs of a large job takes
+                 ///< minutes.
+  };
+
+  /// `seed` is the same on all ranks.
+  Status run(Backend& backend, Use use, std::uint64_t seed, Deadline deadline) const;
 
  private:
   struct Trial;

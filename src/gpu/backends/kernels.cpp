@@ -26,14 +26,14 @@ Result<Kernels> Kernels::load(const vendor::cuda::CudaDevice& device) {
   RW_ASSIGN(kernels.two_shot_, device.load_kernel(kernels.module_, "rw_two_shot"));
   RW_ASSIGN(kernels.exchange_, device.load_kernel(kernels.module_, "rw_exchange"));
   RW_ASSIGN(kernels.transfer_, device.load_kernel(kernels.module_, "rw_transfer"));
-  RW_ASSIGN(kernels.tick_, device.load_kernel(kernels.module_, "rw_tick"));
+  RW_ASSIGN(kernels.guard_, device.load_kernel(kernels.module_, "rw_guard"));
   RW_ASSIGN(kernels.fold_, device.load_kernel(kernels.module_, "rw_fold"));
   RW_ASSIGN(kernels.scale_, device.load_kernel(kernels.module_, "rw_scale"));
   return kernels;
 }
 
 Status Kernels::launch(const kernels::AllReduceArgs& call, CUstream stream) const {
-  CUfunction kernel = call.kernel_algorithm == kernels::KernelAlgorithm::kOneShot ? one_shot_ : two_shot_;
+  CUfunction kernel = call.algorithm == kernels::DeviceAlgorithm::kOneShot ? one_shot_ : two_shot_;
   return device_->launch(kernel, call.blocks, kernels::kBlockThreads, &call, stream);
 }
 
@@ -43,11 +43,11 @@ Status Kernels::launch(const kernels::ExchangeCall& call, CUstream stream) const
 
 Status Kernels::launch(const kernels::TransferCall& call, CUstream stream) const {
   return device_->launch(transfer_, call.direction_count * call.device_comm.geometry.pair_channels,
-                         kernels::kBlockThreads, &call, stream);
+                         call.device_comm.geometry.transfer_threads, &call, stream);
 }
 
-Status Kernels::launch(const kernels::TickCall& call, CUstream stream) const {
-  return device_->launch(tick_, 1, 1, &call, stream);
+Status Kernels::launch(const kernels::GuardCall& call, CUstream stream) const {
+  return device_->launch(guard_, 1, 1, &call, stream);
 }
 
 Status Kernels::launch(const kernels::FoldCall& call, CUstream stream) const {

@@ -16,7 +16,7 @@ class Kernels {
   Status launch(const kernels::AllReduceArgs& call, CUstream stream) const;
   Status launch(const kernels::ExchangeCall& call, CUstream stream) const;
   Status launch(const kernels::TransferCall& call, CUstream stream) const;
-  Status launch(const kernels::TickCall& call, CUstream stream) const;
+  Status launch(const kernels::GuardCall& call, CUstream stream) const;
   Status launch(const kernels::FoldCall& call, CUstream stream) const;
   Status launch(const kernels::ScaleCall& call, CUstream stream) const;
 
@@ -29,7 +29,7 @@ class Kernels {
   CUfunction two_shot_ = nullptr;
   CUfunction exchange_ = nullptr;
   CUfunction transfer_ = nullptr;
-  CUfunction tick_ = nullptr;
+  CUfunction guard_ = nullptr;
   CUfunction fold_ = nullptr;
   CUfunction scale_ = nullptr;
 };

@@ -1,7 +1,6 @@
 #include "gpu/backends/mesh_rank.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "util/memory.hpp"
 
@@ -22,12 +21,8 @@ Result<MeshRank> MeshRank::create(const Kernels& kernels, const kernels::RankOpt
   MeshRank rank(kernels, options);
   RW_ASSIGN(rank.arena_, device.allocate(exported_bytes));
   RW_ASSIGN(rank.channels_, device.allocate(channels_bytes));
-  RW_ASSIGN(rank.record_, device.allocate_pinned(sizeof(kernels::FailureRecord)));
+  RW_ASSIGN(rank.record_, device.allocate_pinned(sizeof(kernels::ProgressRecord)));
   rank.record() = {};
-  if (options.proxied != 0) {
-    RW_ASSIGN(rank.staging_, device.allocate_pinned(kernels::staging_bytes(options)));
-    std::memset(rank.staging_.get(), 0, kernels::staging_bytes(options));
-  }
 
   // The arena must be zero before a peer learns of it, or a late clear would erase that peer's first signal.
   RW_ASSIGN(const vendor::cuda::CudaStream stream, device.create_stream());
@@ -37,20 +32,24 @@ Result<MeshRank> MeshRank::create(const Kernels& kernels, const kernels::RankOpt
   return rank;
 }
 
-Status MeshRank::connect(std::span<std::byte* const> arenas) {
+Status MeshRank::connect(std::vector<std::byte*> arenas, std::vector<HostMemory> host_memory) {
   if (std::ssize(arenas) != options_.ranks || arenas[options_.rank] != arena()) {
     return invalid_argument("rank {} needs {} arenas in rank order, its own among them", options_.rank, options_.ranks);
   }
-  RW_ASSIGN(void* record, kernels_->device().address_for_kernels(record_));
-  RW_ASSIGN(void* staging, kernels_->device().address_for_kernels(staging_));
-  device_comm_ = kernels::wire_mesh(options_, arenas, vendor::cuda::pointer_to<kernels::ChannelState>(channels_),
-                                    static_cast<kernels::FailureRecord*>(record), static_cast<std::byte*>(staging));
+  const vendor::cuda::CudaDevice& device = kernels_->device();
+  host_memory_ = std::move(host_memory);
+  std::byte* outboxes = nullptr;
+  for (int rank = 0; rank < std::ssize(host_memory_); ++rank) {
+    const std::span<std::byte> bytes = host_memory_[rank].bytes;
+    if (bytes.empty()) continue;
+    RW_ASSIGN(pinned_.emplace_back(), device.pin(bytes));
+    RW_ASSIGN((rank == options_.rank ? outboxes : arenas[rank]), device.address_for_kernels(bytes.data()));
+  }
+  RW_ASSIGN(std::byte* const record, device.address_for_kernels(record_.get()));
+  device_comm_ =
+      kernels::wire_mesh(options_, arenas, outboxes, vendor::cuda::pointer_to<kernels::ChannelState>(channels_),
+                         reinterpret_cast<kernels::ProgressRecord*>(record));
   return {};
-}
-
-kernels::DeviceComm MeshRank::host_device_comm() const {
-  const std::vector<std::byte*> arenas(options_.ranks, arena());
-  return kernels::wire_mesh(options_, arenas, nullptr, &record(), static_cast<std::byte*>(staging_.get()));
 }
 
 Status MeshRank::restart_count(CUstream stream) const {
@@ -65,11 +64,10 @@ Status MeshRank::restart_count(CUstream stream) const {
   return device.wait(stream, deadline);
 }
 
-Status MeshRank::all_reduce(const kernels::AllReduce& request, CUstream stream) const {
+Status MeshRank::all_reduce(const kernels::DeviceCall& call, CUstream stream) const {
   if (device_comm_.ranks == 0) return invalid_argument("rank {} is not connected", options_.rank);
   RW_TRY(check());
-  RW_ASSIGN(const kernels::AllReduceArgs call, kernels::make_call(device_comm_, request));
-  return kernels_->launch(call, stream);
+  return kernels_->launch(kernels::make_all_reduce(device_comm_, call), stream);
 }
 
 }  // namespace rw::gpu::backends

@@ -4,11 +4,22 @@
 
 #include "gpu/backends/kernels.hpp"
 #include "gpu/kernels/protocol.hpp"
+#include "util/memory.hpp"
 
 namespace rw::gpu::backends {
 
-/// The memory that one rank's kernels work in. Create it, trade arena() with the peers that are not proxied, directly
-/// or through CUDA IPC, and connect(). Destroy it only after its kernels have ended and the peers have let go.
+struct HostMemory {
+  static HostMemory of(Mapping mapping) {
+    const auto kept = std::make_shared<Mapping>(std::move(mapping));
+    return {{kept->data(), kept->size()}, kept};
+  }
+
+  std::span<std::byte> bytes = {};
+  std::shared_ptr<const void> owner = {};
+};
+
+/// The memory that one rank's kernels work in. Create it, trade arena() with the peers that push to it, directly or
+/// through CUDA IPC, and connect(). Destroy it only after its kernels have ended and the peers have let go.
 class MeshRank {
  public:
   /// `kernels` must outlive the rank.
@@ -17,22 +28,20 @@ class MeshRank {
   /// The start of an allocation that holds nothing else, so it is safe to export.
   std::byte* arena() const { return vendor::cuda::pointer_to(arena_); }
 
-  /// Takes every rank's arena as this GPU addresses it, in rank order. Those of proxied peers are ignored.
-  Status connect(std::span<std::byte* const> arenas);
+  /// Takes every rank's arena as this GPU addresses it, in rank order. Only those that it pushes to count.
+  /// `host_memory` goes by rank too: this rank's outboxes, those of a staged peer, and the inbox from a proxied one.
+  Status connect(std::vector<std::byte*> arenas, std::vector<HostMemory> host_memory = {});
 
   /// Enqueues one kernel and does nothing else, so it never blocks and can be captured in a graph. A rank's calls share
   /// its slots: calls on different streams must be ordered by events. Trust the output only if check() passes after it.
-  Status all_reduce(const kernels::AllReduce& request, CUstream stream) const;
+  Status all_reduce(const kernels::DeviceCall& call, CUstream stream) const;
 
   /// Neither of these calls CUDA, and any thread may use them.
   void abort() const { kernels::request_stop(record()); }
   Status check() const { return kernels::read_failure(record(), options_); }
 
-  kernels::FailureRecord& record() const { return *static_cast<kernels::FailureRecord*>(record_.get()); }
+  kernels::ProgressRecord& record() const { return *static_cast<kernels::ProgressRecord*>(record_.get()); }
   const kernels::DeviceComm& device_comm() const { return device_comm_; }
-
-  /// The same by the host's addresses, for a proxy. Only the proxied mailboxes and the record can be used.
-  kernels::DeviceComm host_device_comm() const;
 
   /// Sets every channel's count of calls back to zero. No kernel may be running.
   Status restart_count(CUstream stream) const;
@@ -48,7 +57,8 @@ class MeshRank {
   vendor::cuda::DeviceMemory arena_;
   vendor::cuda::DeviceMemory channels_;
   vendor::cuda::PinnedMemory record_;
-  vendor::cuda::PinnedMemory staging_;
+  std::vector<HostMemory> host_memory_;
+  std::vector<vendor::cuda::RegisteredMemory> pinned_;
   kernels::DeviceComm device_comm_{};
 };
 

@@ -13,13 +13,13 @@ RW_KERNEL_CODE std::uint32_t vectors_from(std::size_t first, std::size_t total, 
   return static_cast<std::uint32_t>(total <= first ? 0 : total - first < most ? total - first : most);
 }
 
-/// Runs `body(channel)`, which must make an exchange, as this block's part in one collective.
+/// Runs `body(channel)`, which must take a step, as this block's part in one collective.
 template <DeviceOps M>
-RW_KERNEL_CODE void in_collective(M& ops, const DeviceComm& device_comm, algorithms::Collective kind,
-                                  std::uint32_t signature, auto body) {
+RW_KERNEL_CODE void in_collective(M& ops, const DeviceComm& device_comm, algorithms::Collective kind, CallLabel label,
+                                  auto body) {
   BlockChannel<M> channel(ops, device_comm);
   channel.use([&] {
-    channel.begin(kind, signature);
+    channel.begin(kind, label);
     body(channel);
     // Channels that this launch left idle must count the call too. Each is assigned to one running thread.
     for (std::uint32_t idle = ops.block() + (ops.thread() + 1) * ops.blocks(); idle < device_comm.geometry.channels;
@@ -29,75 +29,120 @@ RW_KERNEL_CODE void in_collective(M& ops, const DeviceComm& device_comm, algorit
   });
 }
 
-/// Calls `reduce(channel, first, count)` on this block's chunks, in vectors, until it returns false.
-template <DeviceOps M>
-RW_KERNEL_CODE void for_each_chunk(M& ops, const AllReduceArgs& call, std::uint32_t chunk_vectors, auto reduce) {
-  in_collective(ops, call.device_comm, algorithms::Collective::kAllReduce, call.signature,
-                [&](BlockChannel<M>& channel) {
-                  const std::size_t vectors = vectors_in(call.bytes);
-                  const std::size_t stride = std::size_t{ops.blocks()} * chunk_vectors;
-                  for (std::size_t first = std::size_t{ops.block()} * chunk_vectors; first < vectors; first += stride) {
-                    if (!reduce(channel, first, vectors_from(first, vectors, chunk_vectors))) break;
-                  }
-                });
-}
-
-/// Calls `write(i, result)` with the fold of each of the first `count` vectors of the incoming slots.
-template <DeviceOps M>
-RW_KERNEL_CODE void fold_incoming(M& ops, const auto& call, const BlockChannel<M>& channel, std::uint32_t count,
-                                  auto write) {
-  for (std::uint32_t i = ops.thread(); i < count; i += ops.threads()) {
-    const auto operand = [&](int peer) { return ops.load(channel.incoming(peer) + i); };
-    write(i, with_fold(ops, call.type, call.op, [&](auto fold) { return fold(call.device_comm.ranks, operand); }));
+/// Takes the chunks that start at `first` and every `stride` vectors up to `end`, or else the one at 0, even if empty.
+/// Each is given to `send`, awaited by `wait` and then given to `take`, while the next is already on its way.
+RW_KERNEL_CODE void pipeline(std::size_t first, std::size_t stride, std::size_t end, auto send, auto wait, auto take) {
+  RW_NO_UNROLL
+  for (std::size_t next = first;; next += stride) {
+    const bool has_next = next == 0 || next < end;
+    if (has_next) send(next);
+    if (next != first) take(next - stride);
+    if (!has_next || !wait(next)) return;
   }
 }
 
-template <DeviceOps M>
-RW_KERNEL_CODE void send_to_all(M& ops, const AllReduceArgs& call, const BlockChannel<M>& channel, std::uint32_t i,
-                                Vector vector) {
-  RW_NO_UNROLL
-  for (int peer = 0; peer < call.device_comm.ranks; ++peer) ops.store(channel.outgoing(peer) + i, vector);
+/// The block calls `write(peer, i, read(peer, i))` for each rank and each i below its `count(peer)`, which is at most
+/// `most`. It starts with the next rank, so that the ranks do not all write to the same GPU at once.
+RW_KERNEL_CODE void move_by_peer(DeviceOps auto& ops, const DeviceComm& device_comm, std::uint32_t most, auto count,
+                                 auto read, auto write) {
+  const auto peer_of = [&](std::uint32_t item) { return peer_in_turn(device_comm, item / most); };
+  const auto is_used = [&](std::uint32_t item) { return item % most < count(peer_of(item)); };
+  move_vectors(
+      ops, most * device_comm.ranks,
+      [&](std::uint32_t item) { return is_used(item) ? read(peer_of(item), item % most) : Vector{}; },
+      [&](std::uint32_t item, Vector vector) {
+        if (is_used(item)) write(peer_of(item), item % most, vector);
+      });
 }
 
-/// Every rank sends its whole chunk to every rank, and folds all of it. One step a chunk; among n ranks, each sends
+/// Calls `write(i, result)` with the fold of each of the operands' first `count` vectors.
+template <DeviceOps M>
+RW_KERNEL_CODE void fold_each(M& ops, const auto& call, std::uint32_t count, Operands operands, auto write) {
+  for (std::uint32_t i = ops.thread(); i < count; i += ops.threads())
+    write(i, fold_vector<M>(ops, call.type, call.op, call.device_comm.divisor, operands, i));
+}
+
+/// A one-shot of a single step, whose bytes go one way across the bus and come back the other, with no fence between.
+template <DeviceOps M>
+RW_KERNEL_CODE void all_reduce_in_packets(M& ops, const AllReduceArgs& call) {
+  const std::size_t first = std::size_t{ops.block()} * call.step_vectors;
+  const std::uint32_t count = vectors_from(first, vectors_in(call.bytes), call.step_vectors);
+  const auto read = [&](std::uint32_t i) { return read_buffer(ops, call.in, call.bytes, first + i); };
+  // A thread rarely sends any other, and this load need not wait for the channel's lock.
+  const std::uint32_t likely = ops.thread() % count;
+  const Vector early = read(likely);
+  in_collective(ops, call.device_comm, algorithms::Collective::kAllReduce, call.label, [&](BlockChannel<M>& channel) {
+    if (!channel.exchange_packets(count, [&](std::uint32_t i) { return i == likely ? early : read(i); })) return;
+    const Operands landed{nullptr, 0, reinterpret_cast<std::byte*>(ops.shared()),
+                          count * std::uint32_t{sizeof(Vector)}};
+    fold_each(ops, call, count, landed,
+              [&](std::uint32_t i, Vector result) { write_buffer(ops, call.out, call.bytes, first + i, result); });
+  });
+}
+
+/// Every rank sends its whole chunk to every rank, and folds all of it. One step a chunk; among n ranks, each receives
 /// n - 1 times the message.
 template <DeviceOps M>
 RW_KERNEL_CODE void one_shot_all_reduce(M& ops, const AllReduceArgs& call) {
-  for_each_chunk(ops, call, call.step_vectors, [&](BlockChannel<M>& channel, std::size_t first, std::uint32_t count) {
-    move_vectors(
-        ops, count, [&](std::uint32_t i) { return read_buffer(ops, call.in, call.bytes, first + i); },
-        [&](std::uint32_t i, Vector vector) { send_to_all(ops, call, channel, i, vector); });
-    if (!channel.exchange([&](int) { return count; })) return false;
-
-    fold_incoming(ops, call, channel, count,
-                  [&](std::uint32_t i, Vector result) { write_buffer(ops, call.out, call.bytes, first + i, result); });
-    return true;
+  if (call.is_in_packets) return all_reduce_in_packets(ops, call);
+  const std::size_t vectors = vectors_in(call.bytes);
+  const auto count_at = [&](std::size_t first) { return vectors_from(first, vectors, call.step_vectors); };
+  in_collective(ops, call.device_comm, algorithms::Collective::kAllReduce, call.label, [&](BlockChannel<M>& channel) {
+    const auto send = [&](std::size_t first) {
+      move_vectors(
+          ops, count_at(first), [&](std::uint32_t i) { return read_buffer(ops, call.in, call.bytes, first + i); },
+          [&](std::uint32_t i, Vector vector) { channel.put_for_all(i, vector); });
+      channel.signal(Audience::kAll, [&](int) { return count_at(first); });
+    };
+    const auto take = [&](std::size_t first) {
+      fold_each(ops, call, count_at(first), channel.operands(Audience::kAll),
+                [&](std::uint32_t i, Vector result) { write_buffer(ops, call.out, call.bytes, first + i, result); });
+    };
+    pipeline(
+        std::size_t{ops.block()} * call.step_vectors, std::size_t{ops.blocks()} * call.step_vectors, vectors, send,
+        [&](std::size_t) { return channel.wait(); }, take);
   });
 }
 
 /// A chunk has one slice for each rank, its owner. Every rank sends each slice to its owner, which folds it and sends
-/// the result to every rank. Two steps a chunk; among n ranks, each sends 2 (n - 1) / n times the message.
+/// the result to every rank. Two steps a chunk; among n ranks, each receives 2 (n - 1) / n times the message.
 template <DeviceOps M>
 RW_KERNEL_CODE void two_shot_all_reduce(M& ops, const AllReduceArgs& call) {
+  const DeviceComm& device_comm = call.device_comm;
+  const std::size_t vectors = vectors_in(call.bytes);
   const std::uint32_t slice = call.step_vectors;
-  for_each_chunk(
-      ops, call, slice * call.device_comm.ranks, [&](BlockChannel<M>& channel, std::size_t first, std::uint32_t count) {
-        move_vectors(
-            ops, count, [&](std::uint32_t i) { return read_buffer(ops, call.in, call.bytes, first + i); },
-            [&](std::uint32_t i, Vector vector) { ops.store(channel.outgoing(i / slice) + i % slice, vector); });
-        if (!channel.exchange([&](int owner) { return vectors_from(owner * slice, count, slice); })) return false;
-
-        // The last chunk may end before this rank's slice does, or before it starts.
-        const std::uint32_t owned = vectors_from(call.device_comm.rank * slice, count, slice);
-        fold_incoming(ops, call, channel, owned,
-                      [&](std::uint32_t i, Vector result) { send_to_all(ops, call, channel, i, result); });
-        if (!channel.exchange([&](int) { return owned; })) return false;
-
-        move_vectors(
-            ops, count, [&](std::uint32_t i) { return ops.load(channel.incoming(i / slice) + i % slice); },
-            [&](std::uint32_t i, Vector vector) { write_buffer(ops, call.out, call.bytes, first + i, vector); });
-        return true;
-      });
+  // The last chunk may end before a rank's slice does, or before it starts.
+  const auto owned_from = [&](std::size_t first) {
+    return [=](int owner) { return vectors_from(first + std::size_t{slice} * owner, vectors, slice); };
+  };
+  const auto place = [&](std::size_t first, int owner, std::uint32_t i) { return first + slice * owner + i; };
+  in_collective(ops, device_comm, algorithms::Collective::kAllReduce, call.label, [&](BlockChannel<M>& channel) {
+    const auto scatter = [&](std::size_t first) {
+      move_by_peer(
+          ops, device_comm, slice, owned_from(first),
+          [&](int owner, std::uint32_t i) { return read_buffer(ops, call.in, call.bytes, place(first, owner, i)); },
+          [&](int owner, std::uint32_t i, Vector vector) { channel.put(owner, i, vector); });
+      channel.signal(Audience::kOne, owned_from(first));
+    };
+    const auto reduce = [&](std::size_t first) {
+      if (!channel.wait()) return false;
+      const std::uint32_t owned = owned_from(first)(device_comm.rank);
+      fold_each(ops, call, owned, channel.operands(Audience::kOne),
+                [&](std::uint32_t i, Vector result) { channel.put_for_all(i, result); });
+      channel.signal(Audience::kAll, [&](int) { return owned; });
+      return channel.wait();
+    };
+    const auto gather = [&](std::size_t first) {
+      move_by_peer(
+          ops, device_comm, slice, owned_from(first),
+          [&](int owner, std::uint32_t i) { return channel.get(Audience::kAll, owner, i); },
+          [&](int owner, std::uint32_t i, Vector vector) {
+            write_buffer(ops, call.out, call.bytes, place(first, owner, i), vector);
+          });
+    };
+    const std::size_t chunk = std::size_t{slice} * device_comm.ranks;
+    pipeline(ops.block() * chunk, ops.blocks() * chunk, vectors, scatter, reduce, gather);
+  });
 }
 
 /// The fold on its own. It waits for nothing, so its grid may be of any size.
@@ -106,10 +151,11 @@ RW_KERNEL_CODE void fold_operands(DeviceOps auto& ops, const FoldCall& call) {
   const std::size_t first = std::size_t{ops.block()} * ops.threads() + ops.thread();
   // Choosing for each vector cost a sum of two operands a fifth of its rate on an H200.
   with_fold(ops, call.type, call.op, [&](auto fold) {
+    const Divisor ranks = Divisor::of(call.ranks);
     RW_NO_UNROLL
     for (std::size_t i = first; i < vectors_in(call.bytes); i += stride) {
       const auto operand = [&](int rank) { return ops.load(call.operands + rank * call.stride + i); };
-      write_buffer(ops, call.out, call.bytes, i, fold(call.ranks, operand));
+      write_buffer(ops, call.out, call.bytes, i, fold(ranks, operand));
     }
   });
 }
@@ -138,16 +184,12 @@ RW_KERNEL_CODE void scale_operand(M& ops, const ScaleCall& call) {
   });
 }
 
-/// One thread's work. Work that was stopped ends like any other, so it is the tick behind it that holds the stream.
-RW_KERNEL_CODE void tick(DeviceOps auto& ops, const TickCall& call) {
-  FailureRecord* const record = call.record;
-  if (call.starts && !ops.try_lock(call.is_taken)) {
-    report_fault(ops, record, &record->faults[0][0], make_fault(0, call.kind, Cause::kOverlap));
-  }
+/// One thread's work. NCCL's kernels end like any other when they are stopped, so it is this that holds the stream.
+RW_KERNEL_CODE void guard(DeviceOps auto& ops, const GuardCall& call) {
+  ProgressRecord* const record = call.record;
+  if (call.starts && !ops.try_lock(call.is_taken))
+    report_fault(ops, record, &record->faults[0][0], make_report(0, {}, Cause::kOverlap));
   if (ops.load_acquire(&record->stop) != 0) hold_stream(ops, record);
-  const std::uint64_t ticks = (ops.load_acquire(call.word) >> 8) + 1;
-  // Pairs with the acquire in NcclBackend::check(). It publishes nothing.
-  ops.store_release(call.word, ticks << 8 | static_cast<std::uint64_t>(call.kind));
   if (!call.starts) ops.unlock(call.is_taken);
 }
 

@@ -6,11 +6,13 @@
 namespace rw::gpu::kernels {
 
 template <class T, rw_op Op>
-struct DeviceArithmetic : reduce::Arithmetic<T, Op> {};
+struct DeviceArithmetic : KernelArithmetic<T, Op> {};
 
 /// The portable f16 conversions would make the fold compute-bound. The hardware's round the same way.
 template <rw_op Op>
 struct DeviceArithmetic<reduce::F16, Op> : reduce::Arithmetic<float, Op> {
+  using Element = reduce::F16;
+
   RW_KERNEL_CODE static float widen(reduce::F16 value) {
     float wide;
     asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
@@ -25,20 +27,17 @@ struct DeviceArithmetic<reduce::F16, Op> : reduce::Arithmetic<float, Op> {
   }
 };
 
-/// A GPU has no 64-bit divider, and the sum of kMaxRanks bytes does not need one.
-template <class T>
-struct ByteAverage {
-  using Accumulator = int;
-  RW_KERNEL_CODE static int widen(T value) { return value; }
-  RW_KERNEL_CODE static int combine(int a, int b) { return a + b; }
-  RW_KERNEL_CODE static T finish(int total, int ranks) { return static_cast<T>(total / ranks); }
+/// Four bytes at a time.
+template <class T, rw_op Op>
+requires(std::is_integral_v<T> && sizeof(T) == 1 && (Op == RW_MIN || Op == RW_MAX)) struct DeviceArithmetic<T, Op>
+    : reduce::Arithmetic<std::uint32_t, Op> {
+  using Element = std::uint32_t;
+
+  RW_KERNEL_CODE static Element combine(Element a, Element b) {
+    if constexpr (std::is_signed_v<T>) return Op == RW_MIN ? __vmins4(a, b) : __vmaxs4(a, b);
+    return Op == RW_MIN ? __vminu4(a, b) : __vmaxu4(a, b);
+  }
 };
-
-template <>
-struct DeviceArithmetic<std::int8_t, RW_AVG> : ByteAverage<std::int8_t> {};
-
-template <>
-struct DeviceArithmetic<std::uint8_t, RW_AVG> : ByteAverage<std::uint8_t> {};
 
 struct CudaOps {
   template <class T, rw_op Op>
@@ -62,6 +61,15 @@ struct CudaOps {
     return v;
   }
 
+  RW_KERNEL_CODE Vector load_operand(const Vector* from) const {
+    Vector v;
+    asm volatile("ld.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.words[0]), "=r"(v.words[1]), "=r"(v.words[2]), "=r"(v.words[3])
+                 : "l"(from)
+                 : "memory");
+    return v;
+  }
+
   RW_KERNEL_CODE void store(Vector* to, Vector v) const {
     asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};"
                  :
@@ -77,6 +85,38 @@ struct CudaOps {
 
   RW_KERNEL_CODE void store_release(std::uint64_t* word, std::uint64_t value) const {
     asm volatile("st.release.sys.global.b64 [%0], %1;" : : "l"(word), "l"(value) : "memory");
+  }
+
+  RW_KERNEL_CODE std::uint64_t load_relaxed(const std::uint64_t* word) const {
+    std::uint64_t value;
+    asm volatile("ld.relaxed.sys.global.b64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+    return value;
+  }
+
+  RW_KERNEL_CODE void store_relaxed(std::uint64_t* word, std::uint64_t value) const {
+    asm volatile("st.relaxed.sys.global.b64 [%0], %1;" : : "l"(word), "l"(value) : "memory");
+  }
+
+  // PTX takes a vector access for one access to each element, so these must have elements of 8 bytes.
+  struct Halves {
+    std::uint64_t low;
+    std::uint64_t high;
+  };
+
+  RW_KERNEL_CODE Vector load_packets(const Vector* from) const {
+    Halves v;
+    asm volatile("ld.relaxed.sys.global.v2.b64 {%0, %1}, [%2];" : "=l"(v.low), "=l"(v.high) : "l"(from) : "memory");
+    return reduce::bits_as<Vector>(v);
+  }
+
+  RW_KERNEL_CODE void store_packets(Vector* to, Vector packets) const {
+    const auto v = reduce::bits_as<Halves>(packets);
+    asm volatile("st.relaxed.sys.global.v2.b64 [%0], {%1, %2};" : : "l"(to), "l"(v.low), "l"(v.high) : "memory");
+  }
+
+  RW_KERNEL_CODE Vector* shared() const {
+    __shared__ Vector vectors[kSharedVectors];
+    return vectors;
   }
 
   RW_KERNEL_CODE bool try_lock(std::uint32_t* lock) const {

@@ -25,9 +25,9 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads, 2) rw_transfer(const
   send_and_receive(ops, call);
 }
 
-extern "C" __global__ void rw_tick(const TickCall call) {
+extern "C" __global__ void rw_guard(const GuardCall call) {
   CudaOps ops;
-  tick(ops, call);
+  guard(ops, call);
 }
 
 extern "C" __global__ void __launch_bounds__(kFoldThreads, 8) rw_fold(const __grid_constant__ FoldCall call) {

@@ -7,22 +7,6 @@
 
 namespace rw::gpu::kernels {
 
-/// Puts up to `most` vectors of a buffer, from `first` on, into a slot.
-RW_KERNEL_CODE void fill_slot(DeviceOps auto& ops, Vector* slot, const std::byte* data, std::size_t bytes,
-                              std::size_t first, std::uint32_t most) {
-  move_vectors(
-      ops, vectors_from(first, vectors_in(bytes), most),
-      [&](std::uint32_t i) { return read_buffer(ops, data, bytes, first + i); },
-      [&](std::uint32_t i, Vector vector) { ops.store(slot + i, vector); });
-}
-
-RW_KERNEL_CODE void empty_slot(DeviceOps auto& ops, const Vector* slot, std::byte* data, std::size_t bytes,
-                               std::size_t first, std::uint32_t most) {
-  move_vectors(
-      ops, vectors_from(first, vectors_in(bytes), most), [&](std::uint32_t i) { return ops.load(slot + i); },
-      [&](std::uint32_t i, Vector vector) { write_buffer(ops, data, bytes, first + i, vector); });
-}
-
 /// The first step of an all_to_all_v: each rank tells each how much it sends it, and its own longest part. Gives the
 /// longest of all, from which every rank takes the same number of steps.
 template <DeviceOps M>
@@ -32,13 +16,14 @@ RW_KERNEL_CODE std::size_t agree_on_lengths(M& ops, const ExchangeCall& call, Bl
     std::size_t longest;
   };
   for (int peer = ops.thread(); peer < call.device_comm.ranks; peer += ops.threads()) {
-    ops.store(channel.outgoing(peer), reduce::bits_as<Vector>(Lengths{call.sends[peer].bytes, call.longest}));
+    channel.put(peer, 0, reduce::bits_as<Vector>(Lengths{call.sends[peer].bytes, call.longest}));
   }
-  if (!channel.exchange([](int) { return 1U; })) return 0;
+  channel.signal(Audience::kOne, [](int) { return 1U; });
+  if (!channel.wait()) return 0;
   std::size_t longest = 0;
   RW_NO_UNROLL
   for (int peer = 0; peer < call.device_comm.ranks; ++peer) {
-    const auto theirs = reduce::bits_as<Lengths>(ops.load(channel.incoming(peer)));
+    const auto theirs = reduce::bits_as<Lengths>(channel.get(Audience::kOne, peer, 0));
     if (theirs.sent != call.receives[peer].bytes) channel.refuse(peer);
     longest = theirs.longest > longest ? theirs.longest : longest;
   }
@@ -49,38 +34,47 @@ RW_KERNEL_CODE std::size_t agree_on_lengths(M& ops, const ExchangeCall& call, Bl
 /// signals it, so a call of no bytes is a barrier.
 template <DeviceOps M>
 RW_KERNEL_CODE void exchange_parts(M& ops, const ExchangeCall& call) {
-  in_collective(ops, call.device_comm, call.kind, call.signature, [&](BlockChannel<M>& channel) {
+  const DeviceComm& device_comm = call.device_comm;
+  const std::uint32_t step = call.step_vectors;
+  const Audience audience = call.is_for_all ? Audience::kAll : Audience::kOne;
+  const auto counts_of = [&](const Part* parts, std::size_t first) {
+    return [=](int peer) { return vectors_from(first, vectors_in(parts[peer].bytes), step); };
+  };
+  in_collective(ops, device_comm, call.kind, call.label, [&](BlockChannel<M>& channel) {
+    const auto send = [&](std::size_t first) {
+      const auto read = [&](int peer, std::uint32_t i) {
+        return read_buffer(ops, call.in + call.sends[peer].offset, call.sends[peer].bytes, first + i);
+      };
+      if (call.is_for_all) {
+        move_vectors(
+            ops, counts_of(call.sends, first)(0), [&](std::uint32_t i) { return read(0, i); },
+            [&](std::uint32_t i, Vector vector) { channel.put_for_all(i, vector); });
+      } else {
+        move_by_peer(ops, device_comm, step, counts_of(call.sends, first), read,
+                     [&](int peer, std::uint32_t i, Vector vector) { channel.put(peer, i, vector); });
+      }
+      channel.signal(audience, counts_of(call.sends, first));
+    };
+    const auto take = [&](std::size_t first) {
+      const auto get = [&](int peer, std::uint32_t i) { return channel.get(audience, peer, i); };
+      const auto write = [&](int peer, std::uint32_t i, Vector vector) {
+        write_buffer(ops, call.out + call.receives[peer].offset, call.receives[peer].bytes, first + i, vector);
+      };
+      if (!call.folds) return move_by_peer(ops, device_comm, step, counts_of(call.receives, first), get, write);
+      fold_each(ops, call, counts_of(call.receives, first)(0), channel.operands(audience),
+                [&](std::uint32_t i, Vector result) { write(0, i, result); });
+    };
     const std::size_t longest =
         call.kind == algorithms::Collective::kAllToAllV ? agree_on_lengths(ops, call, channel) : call.longest;
-    const std::uint32_t step = call.step_vectors;
-    for (std::size_t first = std::size_t{ops.block()} * step;
-         !channel.failed() && (first == 0 || first < vectors_in(longest)); first += std::size_t{ops.blocks()} * step) {
-      const auto vectors_of = [&](Part part) { return vectors_from(first, vectors_in(part.bytes), step); };
-      RW_NO_UNROLL
-      for (int peer = 0; peer < call.device_comm.ranks; ++peer) {
-        const Part part = call.sends[peer];
-        fill_slot(ops, channel.outgoing(peer), call.in + part.offset, part.bytes, first, step);
-      }
-      if (!channel.exchange([&](int peer) { return vectors_of(call.sends[peer]); })) return;
-
-      if (call.folds) {
-        const Part part = call.receives[call.device_comm.rank];
-        fold_incoming(ops, call, channel, vectors_of(part), [&](std::uint32_t i, Vector result) {
-          write_buffer(ops, call.out + part.offset, part.bytes, first + i, result);
-        });
-        continue;
-      }
-      RW_NO_UNROLL
-      for (int peer = 0; peer < call.device_comm.ranks; ++peer) {
-        const Part part = call.receives[peer];
-        empty_slot(ops, channel.incoming(peer), call.out + part.offset, part.bytes, first, step);
-      }
-    }
+    if (channel.failed()) return;
+    pipeline(
+        std::size_t{ops.block()} * step, std::size_t{ops.blocks()} * step, vectors_in(longest), send,
+        [&](std::size_t) { return channel.wait(); }, take);
   });
 }
 
 /// A pair channel is a channel of two ranks. The receiver's signal carries nothing: it is the sender's credit, and lets
-/// both sides see a mismatch. The sender fills one slot while the receiver empties the other.
+/// both sides see a mismatch. The sender fills one slot while the receiver empties another.
 template <DeviceOps M>
 RW_KERNEL_CODE void send_and_receive(M& ops, const TransferCall& call) {
   const Geometry& geometry = call.device_comm.geometry;
@@ -95,16 +89,26 @@ RW_KERNEL_CODE void send_and_receive(M& ops, const TransferCall& call) {
       const TransferCall::Transfer transfer = call.transfers[i];
       if (transfer.direction != own_direction) continue;
       channel.begin(direction.sends ? algorithms::Collective::kSend : algorithms::Collective::kRecv,
-                    transfer.signature);
+                    {transfer.signature, 0});
       const std::size_t vectors = vectors_in(transfer.bytes);
-      for (std::size_t first = std::size_t{index} * step; first == 0 || first < vectors;
-           first += std::size_t{geometry.pair_channels} * step) {
-        if (direction.sends)
-          fill_slot(ops, channel.outgoing(direction.peer), transfer.data, transfer.bytes, first, step);
-        if (!channel.exchange([&](int) { return direction.sends ? vectors_from(first, vectors, step) : 0; })) break;
-        if (!direction.sends)
-          empty_slot(ops, channel.incoming(direction.peer), transfer.data, transfer.bytes, first, step);
-      }
+      const auto send = [&](std::size_t first) {
+        const std::uint32_t count = direction.sends ? vectors_from(first, vectors, step) : 0;
+        move_vectors(
+            ops, count, [&](std::uint32_t j) { return read_buffer(ops, transfer.data, transfer.bytes, first + j); },
+            [&](std::uint32_t j, Vector vector) { channel.put(direction.peer, j, vector); });
+        channel.signal(Audience::kOne, [&](int) { return count; });
+      };
+      const auto take = [&](std::size_t first) {
+        move_vectors(
+            ops, direction.sends ? 0 : vectors_from(first, vectors, step),
+            [&](std::uint32_t j) { return channel.get(Audience::kOne, direction.peer, j); },
+            [&](std::uint32_t j, Vector vector) {
+              write_buffer(ops, transfer.data, transfer.bytes, first + j, vector);
+            });
+      };
+      pipeline(
+          std::size_t{index} * step, std::size_t{geometry.pair_channels} * step, vectors, send,
+          [&](std::size_t) { return channel.wait(); }, take);
     }
   });
 }

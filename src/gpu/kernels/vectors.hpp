@@ -61,32 +61,45 @@ struct Elements {
   T at[kCount];
 };
 
-template <class T, class Math>
-RW_KERNEL_CODE Vector fold_as(int ranks, auto operand) {
-  // Converting fp8 takes longer than loading it, so unrolling that would only multiply the code.
-  constexpr int kBatch = reduce::kIsNarrow<T> && sizeof(T) == 1 ? 1 : kLoadsInFlight;
+/// Only the common folds are unrolled. The rest would multiply the code, and the time that it takes to build.
+template <class Math, bool kIsCommon>
+RW_KERNEL_CODE Vector fold_as(Divisor divisor, auto operand) {
+  using T = typename Math::Element;
+  const int ranks = divisor;
   typename Math::Accumulator totals[Elements<T>::kCount] = {};
-  RW_NO_UNROLL
-  for (int first = 0; first < ranks; first += kBatch) {
-    Vector batch[kBatch] = {};
+  const auto take = [&](Vector vector, bool is_first) {
+    const auto next = reduce::bits_as<Elements<T>>(vector);
     RW_UNROLL
-    for (int k = 0; k < kBatch; ++k) {
+    for (int e = 0; e < Elements<T>::kCount; ++e) {
+      const auto wide = Math::widen(next.at[e]);
+      totals[e] = is_first ? wide : Math::combine(totals[e], wide);
+    }
+  };
+  RW_NO_UNROLL
+  for (int first = 0; first < ranks; first += kLoadsInFlight) {
+    Vector batch[kLoadsInFlight] = {};
+    RW_UNROLL
+    for (int k = 0; k < kLoadsInFlight; ++k) {
       if (first + k < ranks) batch[k] = operand(first + k);
     }
-    RW_UNROLL
-    for (int k = 0; k < kBatch; ++k) {
-      if (first + k >= ranks) break;
-      const auto next = reduce::bits_as<Elements<T>>(batch[k]);
+    if constexpr (kIsCommon) {
       RW_UNROLL
-      for (int e = 0; e < Elements<T>::kCount; ++e) {
-        const auto wide = Math::widen(next.at[e]);
-        totals[e] = k == 0 && first == 0 ? wide : Math::combine(totals[e], wide);
+      for (int k = 0; k < kLoadsInFlight; ++k) {
+        if (first + k < ranks) take(batch[k], k == 0 && first == 0);
+      }
+    } else {
+      // Registers cannot be indexed, so the operands move down through them.
+      RW_NO_UNROLL
+      for (int rank = first; rank < ranks && rank < first + kLoadsInFlight; ++rank) {
+        take(batch[0], rank == 0);
+        RW_UNROLL
+        for (int k = 1; k < kLoadsInFlight; ++k) batch[k - 1] = batch[k];
       }
     }
   }
   Elements<T> result;
   RW_UNROLL
-  for (int e = 0; e < Elements<T>::kCount; ++e) result.at[e] = Math::finish(totals[e], ranks);
+  for (int e = 0; e < Elements<T>::kCount; ++e) result.at[e] = Math::finish(totals[e], divisor);
   return reduce::bits_as<Vector>(result);
 }
 
@@ -97,10 +110,31 @@ RW_KERNEL_CODE Vector fold_as(int ranks, auto operand) {
 template <DeviceOps M>
 RW_KERNEL_CODE auto with_fold(M& /*machine*/, rw_dtype type, rw_op op, auto body) {
   return reduce::visit_fold<std::uint32_t>(type, op, [&](auto element, auto constant) {
-    using T = decltype(element);
-    using Math = typename M::template Arithmetic<T, decltype(constant)::value>;
-    return body([](int ranks, auto operand) { return fold_as<T, Math>(ranks, operand); });
+    using Math = typename M::template Arithmetic<decltype(element), decltype(constant)::value>;
+    constexpr bool kIsCommon = decltype(constant)::value == RW_SUM && sizeof element > 1;
+    return body([](Divisor ranks, auto operand) { return fold_as<Math, kIsCommon>(ranks, operand); });
   });
+}
+
+/// Where the ranks' operands of a fold lie: `offset` bytes into each one's mailbox or, with no mailboxes, `stride`
+/// bytes apart from `first` on.
+struct Operands {
+  std::byte* const* mailboxes;
+  std::size_t offset;
+  const std::byte* first = nullptr;
+  std::uint32_t stride = 0;
+};
+
+/// The fold of their vectors `i`. The kernels that wait share this one copy of it, which is most of their code.
+template <DeviceOps M>
+RW_SHARED_CODE Vector fold_vector(std::conditional_t<std::is_empty_v<M>, M, M&> ops, rw_dtype type, rw_op op,
+                                  Divisor ranks, Operands operands, std::uint32_t i) {
+  const auto of_rank = [&](int rank) {
+    const std::byte* const base =
+        operands.mailboxes != nullptr ? operands.mailboxes[rank] : operands.first + std::size_t{operands.stride} * rank;
+    return ops.load_operand(reinterpret_cast<const Vector*>(base + operands.offset) + i);
+  };
+  return with_fold(ops, type, op, [&](auto fold) { return fold(ranks, of_rank); });
 }
 
 }  // namespace rw::gpu::kernels

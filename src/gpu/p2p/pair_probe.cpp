@@ -93,11 +93,10 @@ Result<LinkSpeed> PairProbe::measure(std::byte* target, std::size_t bytes, Deadl
   return LinkSpeed{static_cast<double>(bytes) / large / 1e9, small * 1e6};
 }
 
-Result<bool> are_fully_nvlinked(std::span<const std::string> uuids) {
+Result<topology::Machine> read_gpu_wiring() {
   RW_ASSIGN(const vendor::Nvml nvml, vendor::Nvml::load());
   RW_ASSIGN(const topology::gpus::GpuFacts facts, topology::gpus::read_gpu_facts(nvml));
-  if (const std::optional<bool> answer = topology::full_nvlink(topology::machine_of(facts), uuids)) return *answer;
-  return make_error(RW_ERROR_UNAVAILABLE, "NVML does not answer for every pair");
+  return topology::machine_of(facts);
 }
 
 }  // namespace rw::gpu::p2p

@@ -3,8 +3,7 @@
 // So one GPU writes a pattern both ways, and the other, which may be in another process, reads its own memory back.
 #pragma once
 
-#include <span>
-#include <string>
+#include "topology/machine.hpp"
 #include "util/status.hpp"
 #include "vendor/cuda/device.hpp"
 
@@ -48,7 +47,7 @@ class PairProbe {
 /// A seed that no earlier test is likely to have left in memory.
 std::uint64_t fresh_seed();
 
-/// Whether NVLink joins every pair of these GPUs, or why that cannot be told. It calls NVML, so it may block.
-Result<bool> are_fully_nvlinked(std::span<const std::string> uuids);
+/// This host's GPUs and the paths between them. It calls NVML, so it may block.
+Result<topology::Machine> read_gpu_wiring();
 
 }  // namespace rw::gpu::p2p

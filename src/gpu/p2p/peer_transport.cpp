@@ -6,6 +6,7 @@
 #include "gpu/p2p/pair_probe.hpp"
 #include "gpu/p2p/peer_memory.hpp"
 #include "gpu/p2p/stream_order.hpp"
+#include "topology/visible_gpus.hpp"
 #include "vendor/cuda/driver.hpp"
 
 namespace rw::gpu::p2p {
@@ -51,8 +52,10 @@ struct Pair {
 
   rw_link_kind find_kind() const {
     if (source->ordinal() == target->ordinal()) return RW_LINK_SAME_GPU;
-    const Result<bool> nvlinked = are_fully_nvlinked(std::array{source->uuid(), target->uuid()});
-    return !nvlinked.ok() ? RW_LINK_UNKNOWN : *nvlinked ? RW_LINK_NVLINK : RW_LINK_PCIE;
+    const Result<topology::Machine> machine = read_gpu_wiring();
+    const std::optional<bool> nvlinked =
+        machine.ok() ? topology::full_nvlink(*machine, std::array{source->uuid(), target->uuid()}) : std::nullopt;
+    return !nvlinked ? RW_LINK_UNKNOWN : *nvlinked ? RW_LINK_NVLINK : RW_LINK_PCIE;
   }
 
   std::unique_ptr<vendor::cuda::CudaDevice> source;

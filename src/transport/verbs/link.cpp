@@ -83,7 +83,7 @@ bool VerbsLink::try_post(const Put& put, const Grant* source, const Grant* targe
                          target != nullptr ? target->keys[index].remote : rail.peer_arena.key};
     }
     if (!is_described) {
-      add_from_header(header->note, put.signal_offset + sizeof put.signal);
+      if (put.has_note) add_from_header(header->note, put.signal_offset + sizeof put.signal);
       add_from_header(header->signal, put.signal_offset);
     } else if (k == 0) {
       add_from_header(*header, description_offset(described_sent_++));

@@ -29,7 +29,7 @@ TEST_P(DeviceCalls, PremultiplyAsTheHostDoes) {
 
 TEST_P(DeviceCalls, CarryMessagesOfManySlots) {
   const auto widen = [](int) { fake_cuda::machine().multiprocessors = 4; };  // Two pair channels.
-  run_on_gpus({2, GetParam().variables({{"RANKWIRE_SCHEDULE", "two-shot"}}), "nvswitch", widen}, [](Workbench& bench) {
+  run_on_gpus({2, GetParam().variables({{"RANKWIRE_SCHEDULE", "two-shot"}}), "dgx1", widen}, [](Workbench& bench) {
     EXPECT_FINE(try_every_collective(bench, kLargeCount));
     EXPECT_FINE(try_sends(bench, kLargeCount));
   });
@@ -127,7 +127,7 @@ TEST_P(DeviceCalls, RunWithAThreadForEachGpuAndLeakNothing) {
   });
 }
 
-INSTANTIATE_TEST_SUITE_P(Paths, DeviceCalls, testing::Values(kPeer, kNccl, kStaged, kProxy), name_of_path);
+INSTANTIATE_TEST_SUITE_P(Paths, DeviceCalls, testing::Values(kPeer, kBoth, kNccl, kStaged, kProxy), name_of_path);
 
 TEST(Device, RefusesAGroupWhoseBytesWouldDependOnTiming) {
   run_on_gpus({2}, [](Workbench& bench) {
@@ -172,10 +172,10 @@ TEST(Device, RefusesAFactorThatTheGpuCannotReadOrThatItsGroupReceives) {
 TEST(Device, NcclsOwnSumTakesTheProducts) {
   run_on_gpus({2, kNccl.variables({{"RANKWIRE_REDUCTION", "fastest"}})}, [](Workbench& bench) {
     const int before = fake_nccl::reductions();
-    const std::int32_t factor = 2 + bench.rank();
-    ASSERT_RW_OK(bench.comm(), rw_comm_set_factor(bench.comm(), &factor, RW_I32, RW_READ_NOW));
-    EXPECT_FINE(bench.compare("sum", RW_I32, 400, [&](std::byte* memory, void* stream) {
-      return rw_all_reduce(bench.comm(), memory, memory, 100, RW_I32, RW_PREMUL_SUM, stream);
+    const float factor = 2.5F + static_cast<float>(bench.rank());
+    ASSERT_RW_OK(bench.comm(), rw_comm_set_factor(bench.comm(), &factor, RW_F32, RW_READ_NOW));
+    EXPECT_FINE(bench.compare("sum", RW_F32, 400, [&](std::byte* memory, void* stream) {
+      return rw_all_reduce(bench.comm(), memory, memory, 100, RW_F32, RW_PREMUL_SUM, stream);
     }));
     EXPECT_EQ(fake_nccl::reductions(), before + 1);
   });
@@ -184,11 +184,29 @@ TEST(Device, NcclsOwnSumTakesTheProducts) {
 TEST(Device, AnOlderNcclNeverUsesTheStorageOfAThreadThatHasEnded) {
   for (const int version : {21903, 22501, 22602}) {
     const auto install = [=](int) { fake_nccl::behaviour().version = version; };
-    run_on_gpus({2, kNccl.variables(), "pcie", install}, [](Workbench& bench) {
+    run_on_gpus({2, kNccl.variables({{"NCCL_COMM_BLOCKING", "0"}}), "pcie", install}, [](Workbench& bench) {
       EXPECT_FINE(try_graph(bench, 100));
       for (int i = 0; i < 2; ++i) std::thread([&] { EXPECT_FINE(compare_sums(bench, 100)); }).join();
     });
   }
+}
+
+// The blocks of all their directions must be resident together.
+TEST(Device, RanksThatShareASmallGpuCanAllSendToEachOther) {
+  on_machine({1, {{"RANKWIRE_TIMEOUT", "10"}}}, [](int) {
+    std::array<std::jthread, 3> threads;
+    for (int rank = 0; rank < 3; ++rank) {
+      threads[rank] = std::jthread([rank] {
+        rw_options options = RW_OPTIONS_INIT;
+        options.rank = rank;
+        options.size = 3;
+        rw_comm* comm = nullptr;
+        ASSERT_RW_OK(nullptr, create_on_gpu(0, &comm, options));
+        with_workbench(comm, 0, [](Workbench& bench) { EXPECT_FINE(try_sends(bench, 100)); });
+        rw_comm_destroy(comm);
+      });
+    }
+  });
 }
 
 TEST(Device, ALoneRankNeedsNoPeer) {
@@ -217,7 +235,7 @@ TEST(Device, NcclFoldsAMessageLargerThanItsScratchInChunks) {
 }
 
 TEST(Device, TheFirstCallStartsTheCurrentGpuEvenInsideACapture) {
-  on_machine({2}, [](int rank) {
+  on_machine({2, {}, "nvswitch"}, [](int rank) {
     rw_comm* comm = nullptr;
     ASSERT_RW_OK(nullptr, rw_comm_create(nullptr, &comm));
     ASSERT_RW_OK(comm, rw_barrier(comm, nullptr));
@@ -234,7 +252,7 @@ TEST(Device, TheFirstCallStartsTheCurrentGpuEvenInsideACapture) {
 
 TEST(Device, ASplitKeepsEachRanksGpu) {
   run_on_gpus({4, {}, "bridged"}, [](Workbench& parent) {
-    expect_transport(parent, "nccl");
+    EXPECT_STREQ(rw_comm_device_transport(parent.comm(), parent.rank() ^ 2), "staged");
     rw_comm* child = nullptr;
     ASSERT_RW_OK(parent.comm(), rw_comm_split(parent.comm(), parent.rank() / 2, -parent.rank(), &child));
     with_workbench(child, parent.rank(), [](Workbench& bench) {

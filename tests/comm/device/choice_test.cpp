@@ -2,68 +2,87 @@
 
 #include <gmock/gmock.h>
 
-namespace rw::gpu {
+#include "plan/gpu_machines.hpp"
+
+namespace rw::comm::device {
 namespace {
+
+using enum algorithms::Collective;
+using enum gpu::kernels::DeviceAlgorithm;
 
 constexpr std::size_t kMebibyte = std::size_t{1} << 20;
 
-comm::device::Dispatch dispatch_of(algorithms::Collective kind, std::size_t bytes,
-                                   const comm::device::AlgorithmRules& rules, rw_dtype type = RW_U8,
-                                   rw_op op = RW_SUM) {
-  return comm::device::dispatch({.signature = monitor::Signature::of(kind, bytes, type, op), .longest = bytes}, rules);
+Dispatch dispatch_of(algorithms::Collective kind, std::size_t bytes, const AlgorithmRules& rules, rw_dtype type = RW_U8,
+                     rw_op op = RW_SUM) {
+  const auto signature = monitor::Signature::of(kind, bytes / reduce::kTypeBytes[type], type, op);
+  return dispatch(gpu::kernels::DeviceCall::of(signature, nullptr, nullptr, 0, rules.ranks), rules);
 }
 
-TEST(GpuChoice, ProxiesOnlyThePeersOnOtherHostsUnlessAllAreStaged) {
-  const std::vector<comm::device::RankGpu> gpus = {{0, "a", 132}, {1, "b", 132}, {0, "c", 132}, {1, "d", 132}};
-  EXPECT_EQ(comm::device::options_for(0, gpus, false, {}).proxied, 0b1010U);
-  EXPECT_EQ(comm::device::options_for(3, gpus, false, {}).proxied, 0b0101U);
-  EXPECT_EQ(comm::device::options_for(3, gpus, true, {}).proxied, 0b0111U);
-  EXPECT_THAT(comm::device::describe_links(gpus), testing::HasSubstr("between two GPUs and on pinned host slots"));
+gpu::kernels::RankOptions options_of(int rank, const plan::GpuInputs& inputs) {
+  return options_for(rank, plan::GpuPlan(inputs), {});
+}
+
+TEST(GpuChoice, StagesThePeersOfAHostAndProxiesTheOthers) {
+  const plan::GpuInputs inputs = test::gpus_on(2, 2);
+  EXPECT_EQ(options_of(0, inputs).staged, 0b0010U);
+  EXPECT_EQ(options_of(0, inputs).proxied, 0b1100U);
+  EXPECT_EQ(options_of(3, inputs).staged, 0b0100U);
+  EXPECT_EQ(options_of(3, inputs).proxied, 0b0011U);
 }
 
 TEST(GpuChoice, FitsTheBlocksOfAllRanksThatShareAGpuAndGivesAllOneGeometry) {
-  const std::vector<comm::device::RankGpu> gpus = {{0, "small", 20}, {0, "small", 20}, {0, "large", 132}};
+  plan::GpuInputs inputs = test::gpus_on(1, 3);
+  inputs.ranks[0].multiprocessors = inputs.ranks[1].multiprocessors = 20;
+  inputs.ranks[1].uuid = inputs.ranks[0].uuid;
   for (int rank = 0; rank < 3; ++rank) {
-    EXPECT_EQ(comm::device::options_for(rank, gpus, false, {}).geometry.channels, 10U);
-    EXPECT_EQ(comm::device::options_for(rank, gpus, false, {}).geometry.pair_channels, 2U);
+    EXPECT_EQ(options_of(rank, inputs).geometry.channels, 10U);
+    EXPECT_EQ(options_of(rank, inputs).geometry.pair_channels, 2U);
   }
 }
 
 TEST(GpuChoice, LeavesRoomForEveryDirectionBesideACollectiveIfAnyRanksSendsAreIndependent) {
   for (const int multiprocessors : {8, 20, 40, 132}) {
-    std::vector<comm::device::RankGpu> gpus;
-    for (const char* uuid : {"a", "b", "c", "d"}) gpus.push_back({0, uuid, multiprocessors});
-    gpus[2].independent_sends = true;
+    plan::GpuInputs inputs = test::with_nvlink(test::gpus_on(1, 4));
+    for (plan::GpuRank& rank : inputs.ranks) rank.multiprocessors = multiprocessors;
+    inputs.ranks[2].independent_sends = true;
     for (int rank = 0; rank < 4; ++rank) {
-      const kernels::Geometry geometry = comm::device::options_for(rank, gpus, false, {}).geometry;
+      const gpu::kernels::Geometry geometry = options_of(rank, inputs).geometry;
       EXPECT_LE(geometry.channels + 6 * geometry.pair_channels, multiprocessors);
-      EXPECT_EQ(geometry.channels == kernels::Geometry().channels, multiprocessors == 132);
+      EXPECT_EQ(geometry.channels == gpu::kernels::Geometry().channels, multiprocessors == 132);
     }
   }
 }
 
 TEST(GpuChoice, SlicesOnlyWhereThatSavesBytes) {
-  EXPECT_EQ(dispatch_of(algorithms::Collective::kAllReduce, 8192, {8}).algorithm, kernels::DeviceAlgorithm::kOneShot);
-  EXPECT_EQ(dispatch_of(algorithms::Collective::kAllReduce, kMebibyte, {8}).algorithm,
-            kernels::DeviceAlgorithm::kTwoShot);
-  EXPECT_EQ(dispatch_of(algorithms::Collective::kAllReduce, 64 * kMebibyte, {2}).algorithm,
-            kernels::DeviceAlgorithm::kOneShot);
-  EXPECT_EQ(dispatch_of(algorithms::Collective::kReduce, 64 * kMebibyte, {8, rw::Algorithm::kTwoShot}).algorithm,
-            kernels::DeviceAlgorithm::kOneShot);
+  EXPECT_EQ(dispatch_of(kAllReduce, 8192, {8}).algorithm, kOneShot);
+  EXPECT_EQ(dispatch_of(kAllReduce, kMebibyte, {8}).algorithm, kTwoShot);
+  EXPECT_EQ(dispatch_of(kAllReduce, 64 * kMebibyte, {2}).algorithm, kOneShot);
+  EXPECT_EQ(dispatch_of(kReduce, 64 * kMebibyte, {8, {}, Algorithm::kTwoShot}).algorithm, kOneShot);
 }
 
-TEST(GpuChoice, LetsNcclChangeTheOrderAndNothingElse) {
-  const comm::device::AlgorithmRules fastest{.ranks = 4, .nccl_may_reduce = true};
-  EXPECT_EQ(dispatch_of(algorithms::Collective::kAllReduce, kMebibyte, fastest, RW_BF16).algorithm,
-            kernels::DeviceAlgorithm::kAnyOrder);
-  EXPECT_FALSE(dispatch_of(algorithms::Collective::kAllReduce, kMebibyte, fastest, RW_I32, RW_AVG).by_nccl);
-  EXPECT_FALSE(dispatch_of(algorithms::Collective::kAllReduce, kMebibyte, fastest, RW_F32, RW_MAX).by_nccl);
-  EXPECT_FALSE(dispatch_of(algorithms::Collective::kAllToAllV, kMebibyte, fastest).by_nccl)
-      << "the ranks' sizes may differ";
-  const comm::device::AlgorithmRules exact{.ranks = 4, .nccl_is_primary = true};
-  EXPECT_EQ(dispatch_of(algorithms::Collective::kAllReduce, kMebibyte, exact, RW_BF16).algorithm,
-            kernels::DeviceAlgorithm::kTwoShot);
+TEST(GpuChoice, LetsNcclChangeTheOrderOnlyUnderFastestAndNothingElseEver) {
+  for (const bool any_order : {false, true}) {
+    const AlgorithmRules rules{.ranks = 4, .limits = plan::limits_without_kernels(), .any_order = any_order};
+    const auto is_passed_on = [&](rw_dtype type, rw_op op) {
+      return dispatch_of(kAllReduce, kMebibyte, rules, type, op).algorithm == kByNccl;
+    };
+    EXPECT_EQ(is_passed_on(RW_BF16, RW_SUM), any_order);
+    EXPECT_TRUE(is_passed_on(RW_I32, RW_SUM));
+    EXPECT_FALSE(is_passed_on(RW_I32, RW_AVG));
+    EXPECT_FALSE(is_passed_on(RW_F32, RW_MAX));
+    EXPECT_FALSE(is_passed_on(RW_F8E4M3, RW_SUM));
+    EXPECT_FALSE(is_passed_on(RW_I32, RW_BOR));
+  }
+}
+
+TEST(GpuChoice, KeepsACallUpToItsLimitAndAnExactSumWhereNcclHasNoFasterWay) {
+  AlgorithmRules rules{4, plan::default_gpu_limits(plan::GpuPlan(test::gpus_on(1, 4)))};
+  EXPECT_FALSE(dispatch_of(kAllGather, 16 << 10, rules).by_nccl);
+  EXPECT_TRUE(dispatch_of(kAllGather, (16 << 10) + 1, rules).by_nccl);
+  EXPECT_FALSE(dispatch_of(kAllReduce, 64 * kMebibyte, rules, RW_BF16).by_nccl);
+  rules.limits = plan::default_gpu_limits(plan::GpuPlan(test::gpus_on(2, 2, Transport::kTcp)));
+  EXPECT_TRUE(dispatch_of(kAllReduce, 64 * kMebibyte, rules, RW_BF16).by_nccl);
 }
 
 }  // namespace
-}  // namespace rw::gpu
+}  // namespace rw::comm::device

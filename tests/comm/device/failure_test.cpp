@@ -31,10 +31,10 @@ TEST_P(DeviceFailure, AMissingRankEndsTheWaitAtTheDeadline) {
   run_on_gpus({3, GetParam().variables({{"RANKWIRE_TIMEOUT", "2"}})}, [](Workbench& bench) {
     for (int call = 0; call < (bench.rank() == 1 ? 2 : 3); ++call) ASSERT_RW_OK(bench.comm(), sum(bench));
     expect_failure(bench, RW_ERROR_TIMEOUT,
-                   HasSubstr(is_nccl() ? "all_reduce 3 in NCCL did not finish in 2 s"
+                   HasSubstr(is_nccl() ? "all_reduce 3 in NCCL waited 2 s for rank 1"
                                        : "all_reduce 3 on the GPU waited 2 s for rank 1"));
     EXPECT_EQ(failed_call(bench.comm()), 3U);
-    EXPECT_EQ(culprits(bench.comm()), is_nccl() ? std::vector<int>() : std::vector{1});
+    EXPECT_EQ(culprits(bench.comm()), std::vector{1});
   });
 }
 
@@ -76,6 +76,7 @@ TEST_P(DeviceFailure, DifferentCallsAreAMismatch) {
 
 TEST_P(DeviceFailure, AGraphThatOverlapsAnotherCallFails) {
   for (const bool receives : {false, true}) {
+    if (receives && is_nccl()) continue;  // It takes that call whole, and orders the launches itself.
     run_on_gpus({2, GetParam().variables({{"RANKWIRE_TIMEOUT", "10"}})}, [&](Workbench& bench) {
       const Application other(bench.rank());
       const auto call = [&] {
@@ -94,17 +95,17 @@ TEST_P(DeviceFailure, AGraphThatOverlapsAnotherCallFails) {
   }
 }
 
-// Staging fails as the proxy does.
+// Staged mailboxes fail as those of peers do.
 INSTANTIATE_TEST_SUITE_P(Paths, DeviceFailure, testing::Values(kPeer, kNccl, kProxy), name_of_path);
 
 // The host's log of calls cannot see either of these.
 TEST(DeviceMismatch, TheKernelsFindCountsThatDifferBetweenTwoSides) {
-  run_on_gpus({2}, [](Workbench& bench) {
+  run_on_gpus({2, kPeer.variables()}, [](Workbench& bench) {
     bench.rank() == 0 ? rw_send(bench.comm(), bench.memory(), 10, RW_F32, 1, bench.stream())
                       : rw_recv(bench.comm(), bench.memory(), 11, RW_F32, 0, bench.stream());
     expect_failure(bench, RW_ERROR_MISMATCH, HasSubstr("1 on the GPU differs"));
   });
-  run_on_gpus({2}, [](Workbench& bench) {
+  run_on_gpus({2, kPeer.variables()}, [](Workbench& bench) {
     const std::size_t sent[] = {4, 4};
     const std::size_t received[] = {4, bench.rank() == 0 ? 5U : 4U};
     rw_all_to_all_v(bench.comm(), bench.memory(), sent, nullptr, bench.memory() + 256, received, nullptr, RW_F32,
@@ -125,7 +126,7 @@ TEST(DeviceMismatch, GraphsThatAreAlikeDoNotStandInForEachOther) {
                                  : rw_recv(bench.comm(), bench.memory(), 9, RW_F32, 0, bench.stream());
       }};
   for (const auto& call : kinds) {
-    run_on_gpus({2}, [&](Workbench& bench) {
+    run_on_gpus({2, kPeer.variables()}, [&](Workbench& bench) {
       const gpu::Graph first = must(bench.capture([&] { return call(bench); }));
       const gpu::Graph second = must(bench.capture([&] { return call(bench); }));
       must(bench.launch(bench.rank() == 0 ? first : second, bench.stream()));

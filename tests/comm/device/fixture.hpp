@@ -19,7 +19,7 @@ using testing::HasSubstr;
 struct GpuJob {
   int size = 2;
   Variables variables = {};
-  std::string machine = "nvswitch";  ///< One of the fake NVML's.
+  std::string machine = "dgx1";  ///< One of the fake NVML's.
   std::function<void(int rank)> arrange = [](int) {};
   std::set<int> victims = {};
   rw_options options = RW_OPTIONS_INIT;
@@ -34,6 +34,7 @@ inline GpuJob with_independent_sends(GpuJob job) {
 inline void on_machine(const GpuJob& job, const std::function<void(int)>& body) {
   run_processes({job.size, job.variables, job.victims}, [&](int rank) {
     fake_cuda::machine().gpus = std::max(job.size, 8);
+    ::setenv("XDG_CONFIG_HOME", "/nonexistent", 1);  // The user's own tuning must not count.
     fake_nvml::install(fake_nvml::machine(job.machine));
     job.arrange(rank);
     body(rank);
@@ -87,18 +88,23 @@ inline Status compare_sums(Workbench& bench, std::size_t count) {
 struct Forced {
   const char* name;
   const char* transport;
+  bool has_both_backends = false;
 
   Variables variables(Variables others = {}) const {
     others["RANKWIRE_TRANSPORT"] = transport;
+    if (transport == std::string_view("auto") && !has_both_backends) others["FAKE_NCCL_IS_BROKEN"] = "1";
     return others;
   }
 };
 
 inline constexpr Forced kPeer{"peer", "auto"};
+inline constexpr Forced kBoth{"peer", "auto", true};
 inline constexpr Forced kNccl{"nccl", "nccl"};
 inline constexpr Forced kStaged{"staged", "shm"};
 inline constexpr Forced kProxy{"proxy", "tcp"};
 
-inline std::string name_of_path(const testing::TestParamInfo<Forced>& info) { return info.param.name; }
+inline std::string name_of_path(const testing::TestParamInfo<Forced>& info) {
+  return info.param.has_both_backends ? "both" : info.param.name;
+}
 
 }  // namespace rw::test

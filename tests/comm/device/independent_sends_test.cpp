@@ -167,8 +167,7 @@ TEST_P(IndependentSends, ATimeoutSparesThePeerOfALaterReceive) {
   });
 }
 
-// Staging goes through the proxy too.
-INSTANTIATE_TEST_SUITE_P(Paths, IndependentSends, testing::Values(kPeer, kProxy), name_of_path);
+INSTANTIATE_TEST_SUITE_P(Paths, IndependentSends, testing::Values(kBoth, kProxy), name_of_path);
 
 }  // namespace
 }  // namespace rw::test

@@ -35,21 +35,18 @@ void expect_refusal(const GpuJob& job, rw_status status, const char* words, cons
   });
 }
 
-TEST(DeviceStartup, UsesTheKernelsBehindAnNvswitch) {
-  expect_choice({8}, "peer", "our kernels, on proven peer access among 8 fully NVLinked GPUs");
-}
-
-// Every GPU has its channels up, and every pair has working peer access.
-TEST(DeviceStartup, LeavesBridgedPairsToNccl) {
-  expect_choice({8, {{"RANKWIRE_FALLBACK", "error"}}, "bridged"}, "nccl",
-                "NCCL, which passed its probe; not our kernels, because a host's 8 GPUs are not fully NVLinked");
+TEST(DeviceStartup, HasBothBackendsBehindAnNvswitch) {
+  expect_choice({8, {}, "nvswitch"}, "peer",
+                "our kernels, on proven NVLink; NCCL above the default limits for NVSwitch");
 }
 
 // A copy that was made would be lost, and become a finding.
 TEST(DeviceStartup, MakesNoCopyBetweenGpusWhoseResultCannotMatter) {
   const auto fault = [](int) { machine().loses_copies = only(1, 0); };
-  expect_choice({3, {}, "pcie", fault}, "nccl", HasSubstr("not fully NVLinked"));
-  expect_choice({2, {{"NCCL_P2P_DISABLE", "1"}}, "pcie", fault}, "nccl", HasSubstr("NCCL_P2P_DISABLE is set"));
+  expect_choice({2, {}, "pcie", fault}, "staged",
+                "our kernels, on pinned host memory that the GPUs share, where NVML shows no NVLink; NCCL above the "
+                "default limits for PCIe");
+  expect_choice({2, {{"NCCL_P2P_DISABLE", "1"}}, "nvswitch", fault}, "staged", HasSubstr("NCCL_P2P_DISABLE is set"));
 }
 
 TEST(DeviceBuffers, OneOnAGpuThatCannotBeReachedIsRefused) {
@@ -62,21 +59,23 @@ TEST(DeviceBuffers, OneOnAGpuThatCannotBeReachedIsRefused) {
   });
 }
 
-TEST(DeviceStartup, UsesTheKernelsOnHalfADgx1ButNotOnAllOfIt) {
+TEST(DeviceStartup, GivesEachPairOfADgx1ItsOwnTransport) {
   const auto cube_mesh = [](int) { machine().peer_access = fake_nvml::machine("dgx1").nvlink; };
-  expect_choice({4, {}, "dgx1", cube_mesh}, "peer", HasSubstr("4 fully NVLinked"));
-  expect_choice({8, {}, "dgx1", cube_mesh}, "nccl", HasSubstr("8 GPUs are not fully NVLinked"));
+  run_on_gpus({8, {{"RANKWIRE_FALLBACK", "error"}}, "dgx1", cube_mesh}, [](Workbench& bench) {
+    for (int peer = 1; peer < 8; ++peer)
+      EXPECT_STREQ(rw_comm_device_transport(bench.comm(), bench.rank() ^ peer), peer <= 4 ? "peer" : "staged");
+    EXPECT_FINE(compare_sums(bench, 1000));
+  });
 }
 
-TEST(DeviceStartup, NeedsNoNvlinkBetweenTwoGpusButNeedsPeerAccess) {
-  expect_choice({2, {}, "pcie"}, "peer", HasSubstr("between two GPUs"));
+TEST(DeviceStartup, StagesAPairThatHasNvlinkButNoPeerAccess) {
   const auto one_way = [](int) { machine().peer_access = only(0, 1); };
-  expect_choice({2, {{"RANKWIRE_FALLBACK", "error"}}, "pcie", one_way}, "nccl",
+  expect_choice({2, {{"RANKWIRE_FALLBACK", "error"}}, "nvswitch", one_way}, "staged",
                 HasSubstr("the driver offers no peer access from GPU 1 to GPU 0"));
 }
 
 TEST(DeviceStartup, DoesNotTakeAFailedQueryForNvlink) {
-  expect_choice({3, {}, "failing-query"}, "nccl", HasSubstr("it cannot be told whether"));
+  expect_choice({3, {}, "failing-query"}, "staged", HasSubstr("NVML shows no NVLink"));
 }
 
 TEST(DeviceStartup, LeavesMoreThanSixteenRanksToNccl) {
@@ -84,35 +83,44 @@ TEST(DeviceStartup, LeavesMoreThanSixteenRanksToNccl) {
 }
 
 TEST(DeviceStartup, FindsACopyThatReportsSuccessAndLosesTheBytes) {
-  const auto fault = [](int) { machine().loses_copies = only(2, 0); };
-  const auto finding = AllOf(StartsWith("peer access from rank 2 (" + fake_cuda::uuid_of(2) + ") to rank 0"),
+  const auto fault = [](int) { machine().loses_copies = only(1, 0); };
+  const auto finding = AllOf(StartsWith("peer access from rank 1 (" + fake_cuda::uuid_of(1) + ") to rank 0"),
                              HasSubstr("a copy reported success, but 65536 of 65536 bytes did not arrive"));
-  expect_choice({3, {}, "nvswitch", fault}, "nccl", HasSubstr("failed its test"), ElementsAre(finding));
+  expect_choice({2, {}, "nvswitch", fault}, "staged",
+                HasSubstr("not NCCL, because it would use the peer access that failed"), ElementsAre(finding));
   expect_refusal({3, {{"RANKWIRE_FALLBACK", "error"}}, "nvswitch", fault}, RW_ERROR_LINK, "RANKWIRE_FALLBACK is error",
-                 {0, 2});
+                 {0, 1});
 }
 
-TEST(DeviceStartup, StagesWhenStoresVanishForNcclToo) {
+TEST(DeviceStartup, FindsStoresThatVanishForNcclToo) {
   const auto fault = [](int) { machine().loses_stores = only(0, 1); };
-  expect_choice({2, {}, "pcie", fault}, "staged", StartsWith("staging through pinned host memory; not our kernels"),
-                ElementsAre(HasSubstr("a kernel's stores reported success"),
-                            "NCCL failed a probe: on rank 1, its all_to_all gave wrong bytes from rank 0"));
+  expect_choice({2, {}, "nvswitch", fault}, "staged", testing::_,
+                ElementsAre(HasSubstr("a kernel's stores reported success")));
+  expect_choice({2, {}, "pcie", fault}, "staged",
+                HasSubstr("NCCL failed a probe: on rank 1, its all_to_all gave wrong bytes from rank 0"));
   expect_refusal({2, {{"RANKWIRE_TRANSPORT", "nccl"}}, "pcie", fault}, RW_ERROR_LINK, "gave wrong bytes", {0, 1});
 }
 
-TEST(DeviceStartup, FindsSignalsThatVanishAndStagesWhenNcclNeverConnects) {
-  const auto faults = [](int) {
-    machine().loses_signals = only(1, 0);
-    fake_nccl::behaviour().never_connects = true;
-  };
-  expect_choice({2, {{"RANKWIRE_TIMEOUT", "3"}}, "pcie", faults}, "staged", testing::_,
-                ElementsAre(StartsWith("the kernels failed a probe"),
-                            "NCCL could not connect: on rank 0, ncclCommInitRankConfig did not finish in time"));
+TEST(DeviceStartup, FindsSignalsThatVanishAndStages) {
+  const auto fault = [](int) { machine().loses_signals = only(1, 0); };
+  expect_choice({2, {{"RANKWIRE_TIMEOUT", "3"}}, "nvswitch", fault}, "staged", testing::_,
+                ElementsAre(StartsWith("the kernels failed a probe")));
+}
+
+TEST(DeviceStartup, GoesOnWithoutAnNcclThatNeverConnects) {
+  for (const int version : {22105, 22809}) {
+    const auto fault = [=](int) {
+      fake_nccl::behaviour().never_connects = true;
+      fake_nccl::behaviour().version = version;
+    };
+    expect_choice({2, {{"RANKWIRE_TIMEOUT", "2"}}, "pcie", fault}, "staged",
+                  HasSubstr("NCCL could not connect: on rank 0, ncclCommInitRankConfig did not finish in time"));
+  }
 }
 
 TEST(DeviceStartup, GivesUpOnACopyThatHangs) {
   const auto fault = [](int) { machine().copies_hang = only(0, 1); };
-  expect_refusal({2, {{"RANKWIRE_TIMEOUT", "3"}, {"RANKWIRE_FALLBACK", "error"}}, "pcie", fault}, RW_ERROR_LINK,
+  expect_refusal({2, {{"RANKWIRE_TIMEOUT", "3"}, {"RANKWIRE_FALLBACK", "error"}}, "nvswitch", fault}, RW_ERROR_LINK,
                  "a copy did not finish in time", {0, 1});
 }
 
@@ -130,8 +138,9 @@ TEST(DeviceStartup, NamesTheRankWithAnotherNccl) {
   expect_refusal({2, {{"RANKWIRE_TRANSPORT", "nccl"}}, "pcie", newer}, RW_ERROR_LINK, "rank 1 has NCCL 2", {0, 1});
 }
 
-TEST(DeviceStartup, DoesNotUseAnNcclThatIsToldToBlock) {
-  expect_choice({3, {{"NCCL_COMM_BLOCKING", "1"}}, "pcie"}, "staged", HasSubstr("NCCL_COMM_BLOCKING is set"));
+TEST(DeviceStartup, DoesNotUseAnNcclThatIsToldToBlockAndCannotBeInterrupted) {
+  const auto older = [](int) { fake_nccl::behaviour().version = 22105; };
+  expect_choice({3, {{"NCCL_COMM_BLOCKING", "1"}}, "pcie", older}, "staged", HasSubstr("NCCL_COMM_BLOCKING is set"));
 }
 
 TEST(DeviceStartup, WithoutAGpuOnOneRankHostMemoryStillWorks) {
@@ -148,32 +157,14 @@ TEST(DeviceStartup, WithoutAGpuOnOneRankHostMemoryStillWorks) {
 }
 
 TEST(DeviceStartup, EndsTheSameOnAllRanksWhicheverAllocationFails) {
-  for (int succeeding = 0; succeeding < 11; succeeding += 2) {
-    on_machine({2, {{"RANKWIRE_FALLBACK", "error"}}}, [&](int rank) {
+  for (int succeeding = 0; succeeding < 17; succeeding += 2) {
+    on_machine({2, {{"RANKWIRE_FALLBACK", "error"}, {"RANKWIRE_REDUCTION", "fastest"}}}, [&](int rank) {
       if (rank == 1) machine().allocations_left = succeeding;
       rw_comm* comm = nullptr;
       EXPECT_EQ(create_on_gpu(rank, &comm), RW_ERROR_LINK);
       EXPECT_THAT(rw_last_error(nullptr), AllOf(HasSubstr("on rank 1"), HasSubstr("CUDA_ERROR_OUT_OF_MEMORY")));
     });
   }
-}
-
-TEST(DeviceStartup, GivesNcclTheLargeReductionsOnlyUnderFastest) {
-  run_on_gpus({2, {{"RANKWIRE_REDUCTION", "fastest"}}}, [](Workbench& bench) {
-    expect_transport(bench, "peer");
-    const int probes = fake_nccl::reductions();
-    EXPECT_FINE(compare_sums(bench, 1000));
-    EXPECT_EQ(fake_nccl::reductions(), probes);
-    // Two operands have one sum, in any order.
-    constexpr std::size_t kCount = std::size_t{1} << 18;
-    EXPECT_FINE(bench.compare("large calls", RW_F32, 2 * kCount * sizeof(float), [&](std::byte* memory, void* stream) {
-      std::byte* const own = memory + bench.rank() * kCount * sizeof(float);
-      rw_all_reduce(bench.comm(), memory, memory, kCount, RW_F32, RW_SUM, stream);
-      rw_reduce(bench.comm(), memory, memory, kCount, RW_F32, RW_AVG, 1, stream);
-      return rw_reduce_scatter(bench.comm(), memory, own, kCount, RW_I32, RW_MAX, stream);
-    }));
-    EXPECT_EQ(fake_nccl::reductions(), probes + 3);
-  });
 }
 
 }  // namespace

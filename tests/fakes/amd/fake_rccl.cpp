@@ -150,6 +150,8 @@ RcclResult ncclCommAbort(RcclComm* comm) {
   return kRcclSuccess;
 }
 
+RcclResult ncclCommDestroy(RcclComm* comm) { return ncclCommAbort(comm); }
+
 RcclResult ncclCommGetAsyncError(RcclComm* /*comm*/, RcclResult* state) {
   *state = fake_rocm::has_fault("rccl-fails") ? kRemoteError : kRcclSuccess;
   return kRcclSuccess;

@@ -1,9 +1,13 @@
 // A stand-in for libnccl.so.2, on the fake driver's streams, for ranks on one host.
 //
-// It takes only non-blocking communicators, and holds them to their contract: joining and every group are in progress
-// until they have been polled, only then is their work on the stream, and any other call before that is an error. It
-// refuses two ranks on one GPU, unless NCCL_HOSTID is set. Its reductions run from the last rank to the first, so their
-// bits are not ours.
+// It holds a non-blocking communicator to its contract: joining and every group are in progress until they have been
+// polled, only then is their work on the stream, and any other call before that is an error. A blocking one waits in
+// the group's end instead, until it is aborted. Each direction between two ranks, and from 2.22 each algorithm,
+// connects on first use, which waits for the peers to use it too. From 2.22 an abort inside a group frees the
+// communicator only at the group's end; freeing one that another thread is inside aborts the process.
+//
+// It refuses two ranks on one GPU, unless NCCL_HOSTID is set. With FAKE_NCCL_IS_BROKEN it does not start. Its
+// reductions run from the last rank to the first, so their bits are not ours.
 //
 // As a version before 2.27, it keeps the record of a join or a group in the storage of the thread that made it. From
 // 2.19 to 2.25 the next call or the abort retires that record; 2.26 also does so when a poll gives success. Using the
@@ -24,7 +28,11 @@ struct Behaviour {
 
 Behaviour& behaviour();
 
-/// How many reductions this process has left to NCCL's own arithmetic.
+/// How many floating-point reductions this process has left to NCCL's own arithmetic.
 int reductions();
+
+/// How many groups it has launched, and how many threads a non-blocking communicator would have started for them.
+int groups();
+int group_threads();
 
 }  // namespace fake_nccl

@@ -211,7 +211,10 @@ int post_send(ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** refused) {
   const Locked locked;
   Nic& nic = locked.nic;
   auto& pair = *static_cast<Pair*>(qp);
-  if (first->num_sge != 0 || first->opcode != IBV_WR_RDMA_WRITE) ++nic.state.posts;
+  if (first->num_sge != 0 || first->opcode != IBV_WR_RDMA_WRITE) {
+    ++nic.state.posts;
+    for (const ibv_send_wr* each = first; each != nullptr; each = each->next) ++nic.state.writes;
+  }
   pair.has_lost_packet = std::exchange(nic.state.loses_next_post, false);
   for (ibv_send_wr* wr = first; wr != nullptr; wr = wr->next) {
     const ibv_sge source = wr->num_sge != 0 ? wr->sg_list[0] : ibv_sge{};

@@ -36,7 +36,8 @@ struct State {
 
   // What it has seen.
   std::size_t locked_bytes = 0;
-  std::uint64_t posts = 0;  ///< Those that carry something.
+  std::uint64_t posts = 0;   ///< Those that carry something.
+  std::uint64_t writes = 0;  ///< The work requests of those posts.
   std::uint64_t bytes_in_flight = 0;
   std::uint64_t max_bytes_in_flight = 0;
   std::uint64_t misuses = 0;  ///< Posts that were refused, and completions that found their queue full.

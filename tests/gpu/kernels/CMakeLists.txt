@@ -15,6 +15,11 @@ if(TARGET gpu-check)
   target_compile_definitions(gpu_ptx_test PRIVATE RW_PTX="${PROJECT_BINARY_DIR}/src/gpu/backends/kernels.ptx")
   add_dependencies(gpu_ptx_test gpu-check)
 
+  add_test(NAME GpuMachineCode.FencesEverySignalAndSpillsNothing
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/machine_code_test.py ${PROJECT_BINARY_DIR}/src/gpu/backends/kernels
+                   ${PROJECT_BINARY_DIR}/disassembler)
+  set_tests_properties(GpuMachineCode.FencesEverySignalAndSpillsNothing PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300)
+
   add_test(NAME GpuCheck.SkipsAndPassesNothingWithoutAGpu COMMAND gpu-check)
   set_tests_properties(GpuCheck.SkipsAndPassesNothingWithoutAGpu PROPERTIES
     ENVIRONMENT CUDA_VISIBLE_DEVICES=-1 TIMEOUT 60

@@ -14,7 +14,7 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using namespace std::chrono_literals;
 
-constexpr kernels::KernelAlgorithm kShapes[] = {kernels::KernelAlgorithm::kOneShot, kernels::KernelAlgorithm::kTwoShot};
+constexpr kernels::DeviceAlgorithm kShapes[] = {kernels::DeviceAlgorithm::kOneShot, kernels::DeviceAlgorithm::kTwoShot};
 
 void expect_success(HostMesh& mesh, const Script& script) {
   mesh.run(script.programs);
@@ -29,13 +29,14 @@ TEST_P(GpuBodiesAmong, GiveTheHostsBitsForEveryTypeAndOperation) {
   Script script(ranks);
   for (const auto [type, op] : reduce::kReductions) {
     // Both shapes share the fold, so each pair takes one, and the other with the next number of ranks.
-    const kernels::KernelAlgorithm kernel_algorithm = kShapes[(type + int{op} + ranks) % 2];
+    const kernels::DeviceAlgorithm algorithm = kShapes[(type + int{op} + ranks) % 2];
     // Enough for every channel to take a chunk, and the first a second, ragged one.
     const std::size_t bytes =
-        (kernel_algorithm == kernels::KernelAlgorithm::kOneShot ? 1 : ranks) * 3 * 5 * sizeof(kernels::Vector) + 24;
-    script.add({bytes / reduce::kTypeBytes[type], kernel_algorithm, type, op});
+        (algorithm == kernels::DeviceAlgorithm::kOneShot ? 1 : ranks) * 3 * 5 * sizeof(kernels::Vector) + 24;
+    script.add({bytes / reduce::kTypeBytes[type], algorithm, type, op});
+    if (ranks == 3) script.add({88 / reduce::kTypeBytes[type], kShapes[0], type, op});  // In packets.
   }
-  HostMesh mesh({ranks});
+  HostMesh mesh({ranks, static_cast<Wiring>(ranks % 3)});
   expect_success(mesh, script);
 }
 
@@ -43,12 +44,12 @@ TEST_P(GpuBodiesAmong, GiveTheHostsBitsForEveryTypeAndOperation) {
 TEST_P(GpuBodiesAmong, TakeAnyCountAndAlignmentInPlaceOrNot) {
   Script script(GetParam());
   for (const std::size_t count : {1, 1500, 0, 15, 16, 81, 17, 240, 641}) {
-    for (const kernels::KernelAlgorithm kernel_algorithm : kShapes) {
-      script.add({count, kernel_algorithm, RW_U8, RW_SUM, /*misalignment=*/count % 7, /*in_place=*/false});
-      script.add({count / 2, kernel_algorithm, RW_BF16, RW_SUM, /*misalignment=*/count % 3, /*in_place=*/true});
+    for (const kernels::DeviceAlgorithm algorithm : kShapes) {
+      script.add({count, algorithm, RW_U8, RW_SUM, /*misalignment=*/count % 7, /*in_place=*/false});
+      script.add({count / 2, algorithm, RW_BF16, RW_SUM, /*misalignment=*/count % 3, /*in_place=*/true});
     }
   }
-  HostMesh mesh({GetParam()});
+  HostMesh mesh({GetParam(), static_cast<Wiring>((GetParam() + 1) % 3)});
   expect_success(mesh, script);
 }
 
@@ -56,8 +57,9 @@ INSTANTIATE_TEST_SUITE_P(Ranks, GpuBodiesAmong, testing::Range(1, 9), testing::P
 
 TEST(GpuBodies, ServeTheMostRanksWithTheDefaultSlots) {
   Script script(kernels::kMaxRanks);
-  for (const kernels::KernelAlgorithm kernel_algorithm : kShapes) script.add({5001, kernel_algorithm});
-  HostMesh mesh({kernels::kMaxRanks, {.channels = 2}});
+  for (const kernels::DeviceAlgorithm algorithm : kShapes) script.add({5001, algorithm});
+  script.add({500, kShapes[0]});
+  HostMesh mesh({.ranks = kernels::kMaxRanks, .geometry = {.channels = 2}});
   expect_success(mesh, script);
 }
 
@@ -70,6 +72,66 @@ TEST(GpuBodies, SurviveTheStepCounterWrapping) {
       channel.steps = std::numeric_limits<std::uint32_t>::max() - 3;
   }
   expect_success(mesh, script);
+}
+
+TEST(GpuBodies, WaitForEachPacketThoughItsSignalHasCome) {
+  for (const Wiring wiring : {Wiring::kNvlink, Wiring::kPcie}) {
+    Script script(3);
+    for (int i = 0; i < 4; ++i) script.add({23, kShapes[0]});
+    HostMesh mesh({.ranks = 3, .wiring = wiring, .defect = Defect::kSlowPackets});
+    expect_success(mesh, script);
+  }
+}
+
+TEST(GpuBodies, NeverTakeAPacketFromWhenItsNumberLastCameRound) {
+  HostMesh mesh({.ranks = 2, .geometry = {1, 5, 1, 2}, .defect = Defect::kSlowPackets});
+  Script old(2);
+  old.add({8, kShapes[0], RW_I32});
+  for (int i = 0; i < 2; ++i) old.add({20, kShapes[0]});
+  expect_success(mesh, old);
+
+  // Three steps without packets, and then one with the first's slot and number.
+  for (int rank = 0; rank < 2; ++rank) mesh.channels(rank)[0].steps = (std::uint64_t{kernels::kSlots} << 32) - 3;
+  Script script(2);
+  for (int i = 0; i < 3; ++i) script.add({20, kShapes[0]});
+  script.add({8, kShapes[0], RW_I32});
+  expect_success(mesh, script);
+}
+
+TEST(GpuBodies, ShowTheHostWhomALongWaitIsFor) {
+  Script script(3);
+  for (int i = 0; i < 2; ++i) script.add({1, kShapes[0]});
+  script.programs[2].pop_back();
+  HostMesh mesh({.ranks = 3, .timeout = 1h});
+  auto kernels = std::async(std::launch::async, [&] { mesh.run(script.programs); });
+  const auto is_shown = [&] {
+    std::vector<kernels::SeenWait> waits;
+    kernels::read_waits(mesh.record(0), {0, 3, HostMesh::Options().geometry}, waits);
+    return waits.size() == 1 && waits[0].wait.call.number == 2 && waits[0].wait.peers == std::vector{2};
+  };
+  for (const Deadline deadline = Deadline::after(20s); !is_shown() && !deadline.passed();) kernels.wait_for(1ms);
+  EXPECT_TRUE(is_shown());
+  for (const int rank : {0, 1}) mesh.abort(rank);
+  kernels.get();
+  EXPECT_FALSE(is_shown());
+}
+
+TEST(GpuBodies, AverageIntegersAsTheHostDoesWithoutDividing) {
+  const auto try_type = [](auto element) {
+    using T = decltype(element);
+    using Ours = kernels::KernelArithmetic<T, RW_AVG>;
+    using Hosts = reduce::Arithmetic<T, RW_AVG>;
+    for (const int ranks : {1, 2, 3, 7, 16, 1000, 65536}) {
+      for (const T edge : {std::numeric_limits<T>::min(), T{0}, std::numeric_limits<T>::max()}) {
+        for (int off = 0; off <= 17; ++off) {
+          const auto total = Hosts::widen(edge) * ranks + (edge == std::numeric_limits<T>::min() ? off : -off);
+          EXPECT_EQ(Ours::finish(total, kernels::Divisor::of(ranks)), Hosts::finish(total, ranks)) << ranks;
+        }
+      }
+    }
+  };
+  std::apply([&](auto... each) { (try_type(each), ...); },
+             std::tuple<std::int8_t, std::uint8_t, std::int32_t, std::uint32_t, std::int64_t, std::uint64_t>());
 }
 
 TEST(GpuBodies, FoldOperandsThatHaveAlreadyArrived) {
@@ -98,8 +160,8 @@ TEST(GpuBodies, AreTestedWithOperandsThatExposeTheOrderOfASum) {
 TEST(GpuBodies, NameTheMissingRankAndTheCallAtTheDeadline) {
   // The short calls leave channels idle, which must still count them.
   Script script(4);
-  for (const std::size_t count : {1, 1, 500, 500}) script.add({count, kernels::KernelAlgorithm::kTwoShot});
-  script.programs[2].resize(2);
+  for (const std::size_t count : {1, 1, 500, 500}) script.add({count, kernels::DeviceAlgorithm::kTwoShot});
+  script.programs[2].erase(script.programs[2].begin() + 2, script.programs[2].end());
   HostMesh mesh({.ranks = 4, .timeout = 1s});
   mesh.run(script.programs);
 
@@ -109,13 +171,13 @@ TEST(GpuBodies, NameTheMissingRankAndTheCallAtTheDeadline) {
     EXPECT_EQ(status.message(), fmt::format("rank {}: all_reduce 3 on the GPU waited 1 s for rank 2", rank));
     EXPECT_THAT(status.error().ranks, ElementsAre(2));
     for (const kernels::ChannelState& channel : mesh.channels(rank))
-      EXPECT_EQ(channel.calls, 3U) << "a failed lane must not start another call";
+      EXPECT_EQ(channel.calls, 3U) << "a failed channel must not start another call";
   }
 }
 
 TEST(GpuBodies, StopWaitingWhenAborted) {
   Script script(2);
-  script.add({100, kernels::KernelAlgorithm::kOneShot});
+  script.add({100, kernels::DeviceAlgorithm::kOneShot});
   script.programs[1].clear();
   HostMesh mesh({.ranks = 2, .timeout = 1h});
   const std::jthread host([&] {
@@ -132,7 +194,7 @@ TEST(GpuBodies, StopWaitingWhenAborted) {
 
 TEST(GpuBodies, DoNotEndAfterAFailureWhileTheHostHoldsThem) {
   Script script(2);
-  script.add({100, kernels::KernelAlgorithm::kOneShot});
+  script.add({100, kernels::DeviceAlgorithm::kOneShot});
   script.programs[1].clear();
   HostMesh mesh({.ranks = 2, .timeout = 1h});
   kernels::set_hold(mesh.record(0), true);
@@ -143,9 +205,9 @@ TEST(GpuBodies, DoNotEndAfterAFailureWhileTheHostHoldsThem) {
   kernels::set_hold(mesh.record(0), false);
 }
 
-TEST(GpuBodies, LeaveALaneAloneThatAnotherLaunchIsUsing) {
+TEST(GpuBodies, LeaveAChannelAloneThatAnotherLaunchIsUsing) {
   Script script(1);
-  script.add({1, kernels::KernelAlgorithm::kOneShot});
+  script.add({1, kernels::DeviceAlgorithm::kOneShot});
   HostMesh mesh({1});
   mesh.channels(0)[0].is_taken = 1;
   mesh.run(script.programs);
@@ -155,14 +217,17 @@ TEST(GpuBodies, LeaveALaneAloneThatAnotherLaunchIsUsing) {
 }
 
 TEST(GpuBodies, RefuseAPeerThatMadeADifferentCall) {
-  const std::function<void(kernels::AllReduce&)> changes[] = {
-      [](kernels::AllReduce& call) { call.count = 1; }, [](kernels::AllReduce& call) { call.type = RW_I32; },
-      [](kernels::AllReduce& call) { call.op = RW_MAX; },
-      [](kernels::AllReduce& call) { call.kernel_algorithm = kernels::KernelAlgorithm::kTwoShot; },
-      [](kernels::AllReduce& call) { call.number = 2; }};
+  const auto sum_of = [](std::size_t count, rw_dtype type, rw_op op) {
+    return monitor::Signature::of(algorithms::Collective::kAllReduce, count, type, op);
+  };
+  const std::function<void(kernels::DeviceCall&)> changes[] = {
+      [&](auto& call) { call.set(sum_of(1, RW_F32, RW_SUM), call.in, call.out, 1, 3); },
+      [&](auto& call) { call.signature = sum_of(100, RW_I32, RW_SUM); },
+      [&](auto& call) { call.signature = sum_of(100, RW_F32, RW_MAX); },
+      [](auto& call) { call.algorithm = kernels::DeviceAlgorithm::kTwoShot; }, [](auto& call) { call.number = 2; }};
   for (const auto& change : changes) {
     Script script(3);
-    script.add({100, kernels::KernelAlgorithm::kOneShot});
+    script.add({100, kernels::DeviceAlgorithm::kOneShot});
     change(script.programs[1][0]);
     HostMesh mesh({3});
     mesh.run(script.programs);

@@ -26,8 +26,8 @@ class GpuDefectDeathTest : public testing::TestWithParam<Kernel> {
     MovementScript movements(3);
     for (int i = 0; i < 3; ++i) {
       switch (GetParam()) {
-        case kOneShot: reductions.add({400, kernels::KernelAlgorithm::kOneShot}); break;
-        case kTwoShot: reductions.add({400, kernels::KernelAlgorithm::kTwoShot}); break;
+        case kOneShot: reductions.add({400, kernels::DeviceAlgorithm::kOneShot}); break;
+        case kTwoShot: reductions.add({400, kernels::DeviceAlgorithm::kTwoShot}); break;
         case kExchange: movements.add_all_to_all(400, false); break;
         case kTransfer: movements.add_shift(1600, 1); break;
       }

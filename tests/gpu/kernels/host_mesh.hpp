@@ -9,14 +9,18 @@
 namespace rw::gpu {
 
 /// The calls that one rank makes, in order, as on a stream.
-using Program = std::vector<kernels::AllReduce>;
+using Program = std::vector<kernels::DeviceCall>;
+
+/// Which pairs of ranks have their mailboxes in host memory: none, all, or all but those of neighbours.
+enum class Wiring { kNvlink, kPcie, kBridged };
 
 /// A communicator whose GPUs are host threads, running the kernels' own bodies.
 class HostMesh {
  public:
   struct Options {
-    int ranks;
-    kernels::Geometry geometry = {3, 5, 2};  ///< Slots so small that short messages go round them.
+    int ranks = 1;
+    Wiring wiring = Wiring::kNvlink;
+    kernels::Geometry geometry = {3, 5, 2, 2};  ///< Slots so small that short messages go round them.
     Duration timeout = std::chrono::seconds(30);
     Defect defect = Defect::kNone;
   };
@@ -24,14 +28,11 @@ class HostMesh {
   explicit HostMesh(const Options& options);
 
   /// Runs each rank's program to its end. Nothing but the protocol holds the ranks together. As with a graph's replay,
-  /// no host code checks for failure between calls.
+  /// no host code checks for failure between calls. Sends and receives that follow each other are one launch.
   void run(const std::vector<Program>& programs);
 
-  /// The same for the other kernels. Sends and receives that follow each other are one launch.
-  void run(const std::vector<std::vector<kernels::DeviceCall>>& programs);
-
   void abort(int rank) { kernels::request_stop(*ranks_[rank].record); }
-  kernels::FailureRecord& record(int rank) { return *ranks_[rank].record; }
+  kernels::ProgressRecord& record(int rank) { return *ranks_[rank].record; }
   Status check(int rank) { return kernels::read_failure(*ranks_[rank].record, ranks_[rank].options); }
   std::span<kernels::ChannelState> channels(int rank) {
     return {ranks_[rank].channels.data(), ranks_[rank].options.geometry.channels};
@@ -41,13 +42,13 @@ class HostMesh {
   struct Rank {
     kernels::RankOptions options;
     std::vector<kernels::Vector> arena;
+    std::vector<kernels::Vector> outboxes;
     std::vector<kernels::ChannelState> channels;
-    std::unique_ptr<kernels::FailureRecord> record;
+    std::unique_ptr<kernels::ProgressRecord> record;
     kernels::DeviceComm device_comm;
   };
 
   void run_rank(const Rank& rank, const Program& program) const;
-  void run_rank(const Rank& rank, const std::vector<kernels::DeviceCall>& program) const;
 
   Defect defect_;
   std::vector<Rank> ranks_;

@@ -1,7 +1,9 @@
-// A Machine made of host threads, which can be told to break the protocol in the ways that a careless edit would.
+// DeviceOps made of host threads, which can be told to break the protocol in the ways that a careless edit would.
 #pragma once
 
+#include <array>
 #include <atomic>
+#include <bit>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -19,7 +21,8 @@ enum class Defect {
   kRelaxedAcquire,
   kNoBarrierBeforeSignal,
   kNoBarrierAfterWait,
-  kSignalBeforeData
+  kSignalBeforeData,
+  kSlowPackets  ///< This one is legal: they come long after their signal, and half a vector at a time.
 };
 
 /// Not std::barrier, whose waits go through a table that all barriers share. ThreadSanitizer could take that for
@@ -53,6 +56,13 @@ class HostBarrier {
   bool verdict_ = true;
 };
 
+struct HostBlock {
+  explicit HostBlock(std::uint32_t threads) : barrier(threads) {}
+
+  HostBarrier barrier;
+  std::vector<kernels::Vector> shared = std::vector<kernels::Vector>(kernels::kSharedVectors);
+};
+
 struct Coordinates {
   std::uint32_t thread;
   std::uint32_t threads;
@@ -60,13 +70,14 @@ struct Coordinates {
   std::uint32_t blocks;
 };
 
-/// One thread's machine, for one launch.
+/// One thread's operations, for one launch.
 class HostOps {
  public:
   template <class T, rw_op Op>
-  using Arithmetic = reduce::Arithmetic<T, Op>;
+  using Arithmetic = kernels::KernelArithmetic<T, Op>;
 
-  HostOps(Coordinates at, HostBarrier& barrier, Defect defect) : at_(at), barrier_(barrier), defect_(defect) {}
+  HostOps(Coordinates at, HostBlock& block, Defect defect)
+      : at_(at), barrier_(block.barrier), shared_(block.shared.data()), defect_(defect) {}
   HostOps(const HostOps&) = delete;
   HostOps& operator=(const HostOps&) = delete;
   ~HostOps() { finish_stores(); }
@@ -87,6 +98,9 @@ class HostOps {
 
   kernels::Vector load(const kernels::Vector* from) const { return *from; }
 
+  kernels::Vector load_operand(const kernels::Vector* from) const { return *from; }
+  kernels::Vector* shared() const { return shared_; }
+
   void store(kernels::Vector* to, kernels::Vector vector) {
     if (defect_ == Defect::kSignalBeforeData) {
       held_stores_.emplace_back(to, vector);
@@ -105,6 +119,23 @@ class HostOps {
     std::atomic_ref(*word).store(value, std::memory_order_release);
   }
 
+  /// On a GPU it is the boundary between launches that orders these, and ThreadSanitizer knows of none.
+  std::uint64_t load_relaxed(std::uint64_t* word) const { return load_acquire(word); }
+  void store_relaxed(std::uint64_t* word, std::uint64_t value) const { store_release(word, value); }
+
+  kernels::Vector load_packets(kernels::Vector* from) const {
+    std::array<std::uint64_t, 2> packets{};
+    for (int i = 0; i < 2; ++i) packets[i] = packet(from, i).load(std::memory_order_relaxed);
+    return std::bit_cast<kernels::Vector>(packets);
+  }
+
+  void store_packets(kernels::Vector* to, kernels::Vector vector) const {
+    for (int i = 0; i < 2; ++i) {
+      if (defect_ == Defect::kSlowPackets) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+      packet(to, i).store(std::bit_cast<std::array<std::uint64_t, 2>>(vector)[i], std::memory_order_relaxed);
+    }
+  }
+
   bool try_lock(std::uint32_t* lock) const {
     return std::atomic_ref(*lock).exchange(1, std::memory_order_acquire) == 0;
   }
@@ -116,6 +147,10 @@ class HostOps {
   void pause() const { std::this_thread::sleep_for(std::chrono::microseconds(50)); }
 
  private:
+  static std::atomic_ref<std::uint64_t> packet(kernels::Vector* vector, int half) {
+    return std::atomic_ref(reinterpret_cast<std::uint64_t*>(vector)[half]);
+  }
+
   void finish_stores() {
     for (const auto& [to, vector] : held_stores_) *to = vector;
     held_stores_.clear();
@@ -123,6 +158,7 @@ class HostOps {
 
   Coordinates at_;
   HostBarrier& barrier_;
+  kernels::Vector* shared_;
   Defect defect_;
   std::vector<std::pair<kernels::Vector*, kernels::Vector>> held_stores_;
 };

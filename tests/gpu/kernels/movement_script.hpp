@@ -19,16 +19,26 @@ class MovementScript {
       Output& output = new_output(ranks_ * bytes);
       kernels::DeviceCall& call =
           add(rank, monitor::Signature::of(algorithms::Collective::kAllToAll, bytes, RW_U8), inputs[rank], output);
-      if (is_uneven) {
-        call.signature = monitor::Signature::of(algorithms::Collective::kAllToAllV, 0, RW_U8);
-        call.longest = 0;
-      }
+      std::vector<calls::Extent> parts;
       for (int peer = 0; peer < ranks_; ++peer) {
-        const std::size_t moved = is_uneven ? bytes * ((rank + peer) % 3) / 2 : bytes;
-        call.sends[peer].bytes = call.receives[peer].bytes = moved;
-        call.longest = std::max(call.longest, moved);
-        std::copy_n(inputs[peer].data() + rank * bytes, moved, output.expected.data() + peer * bytes);
+        parts.push_back({peer * bytes, is_uneven ? bytes * ((rank + peer) % 3) / 2 : bytes});
+        std::copy_n(inputs[peer].data() + rank * bytes, parts[peer].bytes, output.expected.data() + peer * bytes);
       }
+      if (!is_uneven) continue;
+      calls::Description uneven = call;
+      uneven.signature = monitor::Signature::of(algorithms::Collective::kAllToAllV, 0, RW_U8);
+      uneven.in_blocks.table = uneven.out_blocks.table = parts.data();
+      uneven.longest_block = std::ranges::max(parts, {}, &calls::Extent::bytes).bytes;
+      call = kernels::DeviceCall(uneven, ranks_);
+    }
+  }
+
+  void add_all_gather(std::size_t bytes) {
+    const std::vector<Bytes>& inputs = new_inputs(RW_U8, bytes);
+    for (int rank = 0; rank < ranks_; ++rank) {
+      Output& output = new_output(ranks_ * bytes);
+      add(rank, monitor::Signature::of(algorithms::Collective::kAllGather, bytes, RW_U8), inputs[rank], output);
+      for (int peer = 0; peer < ranks_; ++peer) std::ranges::copy(inputs[peer], output.expected.data() + peer * bytes);
     }
   }
 
@@ -61,7 +71,7 @@ class MovementScript {
     return std::all_of(outputs_.begin(), outputs_.end(), [](auto& output) { return output.actual == output.expected; });
   }
 
-  std::vector<std::vector<kernels::DeviceCall>> programs;
+  std::vector<Program> programs;
 
  private:
   struct Output {
@@ -76,10 +86,8 @@ class MovementScript {
   Output& new_output(std::size_t bytes) { return outputs_.emplace_back(Output{Bytes(bytes), Bytes(bytes)}); }
 
   kernels::DeviceCall& add(int rank, monitor::Signature signature, const Bytes& input, Output& output) {
-    kernels::DeviceCall& call =
-        programs[rank].emplace_back(kernels::DeviceCall{signature, input.data(), output.actual.data()});
-    call.lay_out(rank, ranks_);
-    return call;
+    return programs[rank].emplace_back(
+        kernels::DeviceCall::of(signature, input.data(), output.actual.data(), rank, ranks_));
   }
 
   int ranks_;

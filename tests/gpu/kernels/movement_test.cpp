@@ -16,9 +16,10 @@ TEST_P(GpuMovementAmong, DeliversEveryPartThroughSlotsThatAreReused) {
     script.add_shift(size, ranks - 1);
     script.add_shift(1, 1);
     script.add_reduce_scatter(size);
+    script.add_all_gather(size);
     script.add_all_to_all(size, /*is_uneven=*/true);
   }
-  HostMesh mesh({ranks});
+  HostMesh mesh({ranks, static_cast<Wiring>(ranks % 3)});
   mesh.run(script.programs);
   for (int rank = 0; rank < ranks; ++rank) EXPECT_EQ(mesh.check(rank).message(), "");
   EXPECT_TRUE(script.all_exact());

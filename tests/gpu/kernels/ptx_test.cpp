@@ -1,4 +1,4 @@
-// What the host machine cannot show: that the device machine asks the GPU for the same ordering and arithmetic.
+// What host threads cannot show: that the kernels ask the GPU for the same ordering and arithmetic.
 #include <gmock/gmock.h>
 
 #include <fstream>
@@ -6,13 +6,13 @@
 
 namespace {
 
-/// The PTX of one kernel, from the file that the embedded fat binary was assembled from.
-std::string ptx_of(const std::string& kernel) {
+/// The PTX of one kernel or function, from the file that the embedded fat binary was assembled from.
+std::string ptx_of(const std::string& name) {
   std::ostringstream file;
   file << std::ifstream(RW_PTX).rdbuf();
   const std::string ptx = file.str();
-  const std::size_t start = ptx.find(".entry " + kernel + "(");
-  return start == std::string::npos ? "" : ptx.substr(start, ptx.find(".entry ", start + 1) - start);
+  const std::size_t start = name == "fold_vector" ? ptx.rfind("\n.func ") : ptx.find(".entry " + name + "(");
+  return start == std::string::npos ? "" : ptx.substr(start, ptx.find("\n}\n", start) - start);
 }
 
 bool contains(const std::string& ptx, std::string_view text) { return ptx.find(text) != std::string::npos; }
@@ -20,16 +20,16 @@ bool contains(const std::string& ptx, std::string_view text) { return ptx.find(t
 TEST(GpuPtx, KernelsSignalAtSystemScopeBetweenBarriersAndUnderADeadline) {
   for (const char* kernel : {"rw_one_shot", "rw_two_shot", "rw_exchange", "rw_transfer"}) {
     std::string ptx = ptx_of(kernel);
-    // The channel's lock alone stays within one GPU. It is taken in one place, and given back in one.
-    for (const std::string_view once : {"atom.acquire.gpu.global.exch.b32", "st.release.gpu.global.b32"}) {
-      ASSERT_TRUE(contains(ptx, once)) << kernel << " lacks " << once;
-      ptx.erase(ptx.find(once), once.size());
+    // The channel's lock alone stays within one GPU.
+    for (const std::string_view lock : {"atom.acquire.gpu.global.exch.b32", "st.release.gpu.global.b32"}) {
+      ASSERT_TRUE(contains(ptx, lock)) << kernel << " lacks " << lock;
+      while (contains(ptx, lock)) ptx.erase(ptx.find(lock), lock.size());
     }
     for (const char* needed : {"st.release.sys", "ld.acquire.sys", "bar.sync", "bar.red.and", "%globaltimer"}) {
       EXPECT_TRUE(contains(ptx, needed)) << kernel << " lacks " << needed;
     }
     // A narrower scope, a stale cache and a read-modify-write are each unsafe between devices.
-    for (const char* banned : {".gpu.", ".cta.", ".relaxed", ".volatile", "ld.global.nc", "atom."}) {
+    for (const char* banned : {".gpu.", ".cta.", ".volatile", "ld.global.nc", "atom."}) {
       EXPECT_FALSE(contains(ptx, banned)) << kernel << " uses " << banned;
     }
   }
@@ -37,7 +37,7 @@ TEST(GpuPtx, KernelsSignalAtSystemScopeBetweenBarriersAndUnderADeadline) {
 
 TEST(GpuPtx, KernelsMoveSixteenBytesAtATimeAndRoundAsTheHostDoes) {
   for (const char* kernel : {"rw_one_shot", "rw_two_shot", "rw_exchange", "rw_fold"}) {
-    const std::string ptx = ptx_of(kernel);
+    const std::string ptx = ptx_of(kernel) + (kernel == std::string_view("rw_fold") ? "" : ptx_of("fold_vector"));
     for (const char* needed : {"ld.global.v4.b32", "st.global.v4.b32", "add.rn.f32", "div.rn.f32"}) {
       EXPECT_TRUE(contains(ptx, needed)) << kernel << " lacks " << needed;
     }
@@ -45,6 +45,11 @@ TEST(GpuPtx, KernelsMoveSixteenBytesAtATimeAndRoundAsTheHostDoes) {
       EXPECT_FALSE(contains(ptx, banned)) << kernel << " uses " << banned;
     }
   }
+}
+
+TEST(GpuPtx, APacketIsOneAccessOfEightBytesAtSystemScope) {
+  for (const char* needed : {"ld.relaxed.sys.global.v2.b64", "st.relaxed.sys.global.v2.b64"})
+    EXPECT_TRUE(contains(ptx_of("rw_one_shot"), needed)) << needed;
 }
 
 TEST(GpuPtx, AFactorIsRoundedAndAppliedAsOnTheHost) {

@@ -15,7 +15,7 @@ class Script {
  public:
   struct Step {
     std::size_t count;
-    kernels::KernelAlgorithm kernel_algorithm;
+    kernels::DeviceAlgorithm algorithm;
     rw_dtype type = RW_F32;
     rw_op op = RW_SUM;
     std::size_t misalignment = 0;
@@ -34,8 +34,9 @@ class Script {
       Output& output =
           outputs_.emplace_back(Output{padded(step.in_place ? operands[rank] : blank, offset), padded(answer, offset)});
       Bytes& input = step.in_place ? output.actual : inputs_.emplace_back(padded(operands[rank], offset));
+      const auto signature = monitor::Signature::of(algorithms::Collective::kAllReduce, step.count, step.type, step.op);
       programs[rank].push_back(
-          {&input[offset], &output.actual[offset], step.count, step.type, step.op, step.kernel_algorithm});
+          kernels::DeviceCall::of(signature, &input[offset], &output.actual[offset], rank, ranks, step.algorithm));
     }
   }
 
@@ -43,10 +44,10 @@ class Script {
   testing::AssertionResult all_exact() const {
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       if (outputs_[i].actual == outputs_[i].expected) continue;
-      const kernels::AllReduce& call = programs[i % programs.size()][i / programs.size()];
+      const monitor::Signature& call = programs[i % programs.size()][i / programs.size()].signature;
       return testing::AssertionFailure() << "rank " << i % programs.size() << " is wrong in call "
-                                         << i / programs.size() + 1 << ", the " << reduce::kOpNames[call.op] << " of "
-                                         << call.count << " x " << reduce::kTypeNames[call.type];
+                                         << i / programs.size() + 1 << ", the " << reduce::kOpNames[call.op()] << " of "
+                                         << call.count << " x " << reduce::kTypeNames[call.type()];
     }
     return testing::AssertionSuccess();
   }

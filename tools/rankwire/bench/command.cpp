@@ -161,9 +161,11 @@ Result<std::uint64_t> print_tables(const devices::Team& job, measure::BenchConfi
     RW_ASSIGN(wrong, print_table(job, config, host, "rankwire", output));
   }
   if (config.backend == Backend::kRankwire) return wrong;
-  RW_ASSIGN(const devices::Team nccl_job, devices::join_through_nccl(*gpu));
+  const auto nccl = devices::open_plain_nccl(job, *gpu, role.settings.timeout);
+  if (!nccl.ok()) return in_context("NCCL cannot be timed: ", nccl.status().error());
+  config.gpu = nccl->get();
   config.any_order = true;
-  RW_ASSIGN(const std::uint64_t wrong_by_nccl, print_table(nccl_job, config, host, "nccl", output));
+  RW_ASSIGN(const std::uint64_t wrong_by_nccl, print_table(job, config, host, "nccl", output));
   return wrong + wrong_by_nccl;
 }
 

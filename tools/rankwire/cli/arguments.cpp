@@ -244,6 +244,18 @@ CLI::App* add_plan(CLI::App& parent, plan_command::PlanCommand& command) {
                     kExitStatuses);
 }
 
+CLI::App* add_tune(CLI::App& parent, tune::TuneCommand& command) {
+  CLI::App& app =
+      *parent.add_subcommand("tune", "Race our GPU kernels against NCCL, and store up to which size ours win");
+  app.add_option("--max-kib", command.max_kib, "The largest size to race, in KiB (default 16384)")
+      ->type_name("KIB")
+      ->check(from_to(1, 1 << 20));
+  add_ranks_per_node(app, command.ranks_per_node);
+  return app.footer(
+      std::string("Start it on idle GPUs, with the ranks that the job has. Example: srun -N4 rankwire tune\n") +
+      kExitStatuses);
+}
+
 CLI::App* add_topo(CLI::App& parent, topo::TopoCommand& command) {
   CLI::App& app =
       *parent.add_subcommand("topo", "Show how this machine, or a pasted one, is wired, and what is safe on it");
@@ -339,12 +351,14 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
   bench::BenchCommand bench;
   plan_command::PlanCommand plan;
   topo::TopoCommand topo;
+  tune::TuneCommand tune;
   run::RunCommand run;
   exec::ExecCommand exec;
-  preflight.arguments = bench.arguments = plan.arguments = arguments;
+  preflight.arguments = bench.arguments = plan.arguments = tune.arguments = arguments;
   const CLI::App* const preflight_app = add_preflight(app, preflight);
   const CLI::App* const smoke_app = add_smoke(app, smoke);
   const CLI::App* const bench_app = add_bench(app, bench);
+  const CLI::App* const tune_app = add_tune(app, tune);
   const CLI::App* const plan_app = add_plan(app, plan);
   const CLI::App* const topo_app = add_topo(app, topo);
   const CLI::App* const run_app = add_run(app, run);
@@ -373,6 +387,7 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
   if (preflight_app->parsed()) return preflight;
   if (smoke_app->parsed()) return smoke;
   if (bench_app->parsed()) return bench;
+  if (tune_app->parsed()) return tune;
   if (plan_app->parsed()) return plan;
   if (topo_app->parsed()) {
     if (const char* problem = complete_topo(topo)) return refuse(problem);
@@ -382,7 +397,7 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
     if (exec.program.empty()) return refuse("name the program to start: rankwire exec --replace gloo -- PROGRAM");
     return exec;
   }
-  if (!run_app->parsed()) return refuse("name a command: preflight, smoke, plan, topo, bench, run or exec");
+  if (!run_app->parsed()) return refuse("name a command: preflight, smoke, plan, topo, bench, tune, run or exec");
   if (run.program.empty()) return refuse("name the program to start: rankwire run -n N -- PROGRAM");
   return run;
 }

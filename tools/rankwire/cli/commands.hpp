@@ -12,6 +12,7 @@
 #include "rankwire/run/command.hpp"
 #include "rankwire/smoke/command.hpp"
 #include "rankwire/topo/command.hpp"
+#include "rankwire/tune/command.hpp"
 
 namespace rw::tool::cli {
 
@@ -22,7 +23,7 @@ struct Finished {
 
 using Command =
     std::variant<Finished, run::RunCommand, exec::ExecCommand, bench::BenchCommand, preflight::PreflightCommand,
-                 smoke::SmokeCommand, plan_command::PlanCommand, topo::TopoCommand>;
+                 smoke::SmokeCommand, plan_command::PlanCommand, topo::TopoCommand, tune::TuneCommand>;
 
 /// `arguments` lack the program's name.
 Command parse_arguments(const std::vector<std::string>& arguments);

@@ -70,7 +70,8 @@ class Accelerator {
   /// Use the free function of this name.
   virtual Result<std::unique_ptr<CollectiveBackend>> make_backend(const Team& team) const = 0;
 
-  /// "rccl" or "staged" on AMD, whose memory the library does not know. Empty if the library carries the calls.
+  /// "nccl" for plain NCCL; "rccl" or "staged" on AMD, whose memory the library does not know. Empty if the library
+  /// carries the calls.
   virtual std::optional<std::string> own_transport() const = 0;
 
   /// What carries the job's calls on device memory, and why.

@@ -1,4 +1,4 @@
-// Who moves a team's data while it is measured: the library, or on AMD GPUs, RCCL.
+// Who moves a team's data while it is measured: the library, or plain NCCL or RCCL.
 #pragma once
 
 #include <memory>

@@ -11,6 +11,7 @@
 
 #include "rankwire/amd/hip_device.hpp"
 #include "rankwire/devices/vendor_accelerators.hpp"
+#include "rankwire/model/units.hpp"
 #include "util/settings.hpp"
 #include "util/thread.hpp"
 #include "vendor/shared_library.hpp"
@@ -108,17 +109,20 @@ Result<std::unique_ptr<Accelerator>> open_accelerator(int ordinal, Duration time
   return make_error(RW_ERROR_UNAVAILABLE, "{}; and no AMD GPU: {}", nvidia.status().message(), amd.status().message());
 }
 
+Status require_gpu(std::string_view purpose, Duration timeout) {
+  int count = 0;
+  if (rw_device_count(&count) == RW_OK) return {};
+  const std::string cause = rw_last_error(nullptr);
+  return make_error(RW_ERROR_UNAVAILABLE, "{}, but on {} there is {}{}", purpose, own_host(), cause,
+                    amd::HipDevice::count(timeout).ok() ? ". Leave that out to use the AMD GPUs, through RCCL" : "");
+}
+
 Status check_device_exists(const Settings& settings, Backend backend) {
   const bool needs_nccl = backend != Backend::kRankwire;
   if (needs_nccl && settings.device.kind == DeviceKind::kCpu)
     return invalid_argument("--backend asks for NCCL, but the device is cpu");
-  int count = 0;
-  if ((settings.device.kind != DeviceKind::kCuda && !needs_nccl) || rw_device_count(&count) == RW_OK) return {};
-  const std::string cause = rw_last_error(nullptr);
-  return make_error(
-      RW_ERROR_UNAVAILABLE, "{}, but on {} there is {}{}",
-      needs_nccl ? "--backend asks for NCCL" : "the device is cuda", own_host(), cause,
-      amd::HipDevice::count(settings.timeout).ok() ? ". Leave that out to use the AMD GPUs, through RCCL" : "");
+  if (settings.device.kind != DeviceKind::kCuda && !needs_nccl) return {};
+  return require_gpu(needs_nccl ? "--backend asks for NCCL" : "the device is cuda", settings.timeout);
 }
 
 Result<checks::GpuCensus> count_gpus(int rank, Duration timeout) {
@@ -156,21 +160,25 @@ Result<std::unique_ptr<Accelerator>> choose_accelerator(const Team& job, const S
         return std::unique_ptr<Accelerator>();
       return choose_amd(job, all, settings.timeout);
     }
-    void* nothing = nullptr;  // Asking for it starts the GPUs.
-    RW_TRY(job.check(rw_alloc_device(job.handle(), 0, &nothing)));
-    RW_TRY(job.check(rw_free(job.handle(), nothing)));
+    RW_TRY(start_library_gpus(job));
   }
   return open_cuda_accelerator(rw_comm_device(job.handle()), settings.timeout);
 }
 
-Result<Team> join_through_nccl(const Accelerator& gpu) {
+Status start_library_gpus(const Team& job) {
+  void* nothing = nullptr;  // Asking for it starts them.
+  RW_TRY(job.check(rw_alloc_device(job.handle(), 0, &nothing)));
+  return job.check(rw_free(job.handle(), nothing));
+}
+
+Result<std::unique_ptr<Accelerator>> open_plain_nccl(const Team& job, const Accelerator& gpu, Duration timeout) {
   if (gpu.own_transport()) return make_error(RW_ERROR_UNAVAILABLE, "it does not run on AMD GPUs");
-  const std::string device = fmt::format("cuda:{}", gpu.ordinal());
-  rw_options options = RW_OPTIONS_INIT;
-  options.device = device.c_str();
-  options.transport = "nccl";
-  options.reduction = "fastest";
-  return Team::join(&options);
+  return open_nccl_accelerator(job, gpu.ordinal(), timeout);
+}
+
+std::string show_limit(std::uint64_t own_up_to_bytes) {
+  if (own_up_to_bytes == plan::GpuLimits::kEverySize) return "every size";
+  return own_up_to_bytes == 0 ? "none" : "up to " + show_bytes(own_up_to_bytes);
 }
 
 Result<std::vector<LinkUse>> survey_links(const Team& job, const std::string& own_host, const Accelerator* gpu) {

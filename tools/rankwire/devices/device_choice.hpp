@@ -10,6 +10,9 @@
 
 namespace rw::tool::devices {
 
+/// Fails, with `purpose` in front, on a host with no usable NVIDIA GPU.
+Status require_gpu(std::string_view purpose, Duration timeout);
+
 /// Refuses a device or a backend that needs a GPU on a host with no usable one, before any rank starts.
 Status check_device_exists(const Settings& settings, Backend backend);
 
@@ -23,9 +26,15 @@ Result<std::vector<checks::GpuCensus>> take_gpu_census(const Team& job, Duration
 /// a GPU of one vendor. That is an error if `backend` has NCCL in it.
 Result<std::unique_ptr<Accelerator>> choose_accelerator(const Team& job, const Settings& settings, Backend backend);
 
-/// Collective. The same ranks on the same GPUs, with NCCL doing all the work, its arithmetic included.
-/// RW_ERROR_UNAVAILABLE on AMD GPUs.
-Result<Team> join_through_nccl(const Accelerator& gpu);
+/// Collective. The same GPU, with plain NCCL doing all the work, its arithmetic included.
+/// RW_ERROR_UNAVAILABLE, on all ranks, if NCCL does not work for this job.
+Result<std::unique_ptr<Accelerator>> open_plain_nccl(const Team& job, const Accelerator& gpu, Duration timeout);
+
+/// Collective. Starts the library's side of the GPUs, unless it has been.
+Status start_library_gpus(const Team& job);
+
+/// One of plan::GpuLimits, in words.
+std::string show_limit(std::uint64_t own_up_to_bytes);
 
 /// Collective. Which transports carry the calls on the memory of `gpu`, or on host memory if that is null, and why.
 Result<std::vector<LinkUse>> survey_links(const Team& job, const std::string& own_host,

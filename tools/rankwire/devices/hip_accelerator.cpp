@@ -1,9 +1,8 @@
-
-
 #include <cstring>
 
 #include "rankwire/amd/hip_device.hpp"
 #include "rankwire/devices/vendor_accelerators.hpp"
+#include "rankwire/devices/vendor_backend.hpp"
 
 namespace rw::tool::devices {
 namespace {
@@ -37,6 +36,36 @@ Result<Multiply> rocblas_multiply(const std::shared_ptr<const amd::HipDevice>& d
   });
 }
 
+class HipGpu final : public VendorGpu {
+ public:
+  explicit HipGpu(std::shared_ptr<const amd::HipDevice> device) : device_(std::move(device)) {}
+
+  const char* library_name() const override { return "RCCL"; }
+  Result<vendor::Nccl> load_library() const override { return amd::load_rccl(); }
+  void* stream() const override { return device_->stream(); }
+  Duration timeout() const override { return device_->timeout(); }
+
+  Status on_gpu(const std::function<Status()>& calls) const override {
+    RW_TRY(device_->enter());
+    return calls();
+  }
+
+  Status call_driver(std::string_view purpose, std::function<Status()> work, const Watch& watch) const override {
+    return device_->call_driver(purpose, std::move(work), watch);
+  }
+
+  void release(std::function<void()> work) const override { device_->release(std::move(work)); }
+  Status wait(const Watch& watch) const override { return device_->wait(watch); }
+  Result<std::shared_ptr<std::byte>> allocate(std::size_t bytes) const override { return device_->allocate(bytes); }
+
+  Status start_copy(void* to, const void* from, std::size_t bytes) const override {
+    return device_->start_copy(to, from, bytes);
+  }
+
+ private:
+  std::shared_ptr<const amd::HipDevice> device_;
+};
+
 class HipAccelerator final : public Accelerator {
  public:
   HipAccelerator(std::shared_ptr<const amd::HipDevice> device, std::string why_not_rccl)
@@ -67,7 +96,7 @@ class HipAccelerator final : public Accelerator {
   Result<Multiply> start_blas() const override { return rocblas_multiply(device_); }
 
   Result<std::unique_ptr<CollectiveBackend>> make_backend(const Team& team) const override {
-    return why_not_rccl_.empty() ? make_rccl_backend(team, device_) : make_staged_backend(team, *this);
+    return why_not_rccl_.empty() ? make_vendor_backend(team, for_rccl_) : make_staged_backend(team, *this);
   }
 
   std::optional<std::string> own_transport() const override { return why_not_rccl_.empty() ? "rccl" : "staged"; }
@@ -92,6 +121,7 @@ class HipAccelerator final : public Accelerator {
 
   std::shared_ptr<const amd::HipDevice> device_;
   std::string why_not_rccl_;
+  std::shared_ptr<const VendorGpu> for_rccl_ = std::make_shared<HipGpu>(device_);
 };
 
 }  // namespace

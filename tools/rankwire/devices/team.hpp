@@ -39,7 +39,7 @@ class Team {
   int rank_of(int number) const;
   std::vector<int> numbers_missing_from(const Team& other) const;
 
-  /// Ends with the team. On AMD GPUs it is the RCCL communicator of the same ranks.
+  /// Ends with the team. It is the plain NCCL or RCCL communicator of the same ranks.
   std::shared_ptr<void>& companion() const { return companion_; }
 
   /// The plan that the library made for the whole job.

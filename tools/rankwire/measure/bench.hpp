@@ -43,6 +43,10 @@ struct BenchRow {
   BenchTiming in_place = {};
 };
 
+/// Collective. Times calls that are enqueued back to back, and then checks `checks` more, each on data of a new seed.
+Result<BenchTiming> time_call(const devices::Team& job, const CollectiveCall& call, const Buffers& buffers,
+                              Repeats repeats, int checks, std::uint32_t& seed);
+
 /// Collective. Every rank gets every row.
 Status run_bench(const devices::Team& job, const BenchConfig& config,
                  const std::function<void(const BenchRow&)>& on_row);

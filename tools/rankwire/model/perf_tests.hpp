@@ -7,6 +7,7 @@
 #include <optional>
 #include <string_view>
 
+#include "algorithms/collective.hpp"
 #include "util/status.hpp"
 
 namespace rw::tool {
@@ -25,23 +26,24 @@ enum class TimedCollective : std::uint8_t {
 
 struct TimedTraits {
   std::string_view name;
-  bool reduces;
-  bool has_root;
-  bool in_per_rank;  ///< The input holds one block for each rank, not just one.
-  bool out_per_rank;
+  algorithms::Collective kind;
+  bool reduces = algorithms::traits_of(kind).has_op;
+  bool has_root = algorithms::traits_of(kind).has_root();
+  bool in_per_rank = algorithms::traits_of(kind).in_per_rank;
+  bool out_per_rank = algorithms::traits_of(kind).out_per_rank;
 };
 
 /// Indexed by TimedCollective.
 inline constexpr std::array<TimedTraits, 9> kTimedCollectives = {{
-    {"all-reduce", true, false, false, false},
-    {"reduce", true, true, false, false},
-    {"broadcast", false, true, false, false},
-    {"all-gather", false, false, false, true},
-    {"reduce-scatter", true, false, true, false},
-    {"all-to-all", false, false, true, true},
-    {"gather", false, true, false, true},
-    {"scatter", false, true, true, false},
-    {"send-recv", false, false, false, false},
+    {"all-reduce", algorithms::Collective::kAllReduce},
+    {"reduce", algorithms::Collective::kReduce},
+    {"broadcast", algorithms::Collective::kBroadcast},
+    {"all-gather", algorithms::Collective::kAllGather},
+    {"reduce-scatter", algorithms::Collective::kReduceScatter},
+    {"all-to-all", algorithms::Collective::kAllToAll},
+    {"gather", algorithms::Collective::kGather},
+    {"scatter", algorithms::Collective::kScatter},
+    {"send-recv", algorithms::Collective::kSend},
 }};
 
 constexpr const TimedTraits& traits_of(TimedCollective collective) {

@@ -20,9 +20,9 @@ namespace {
 
 constexpr launch::Console kPlanConsole = {"Plan"};
 
-void print(const plan::Plan& plan, const std::vector<Finding>& findings, bool as_json) {
-  launch::write_now(stdout,
-                    as_json ? plan_json_report(plan, findings) : report::render_terminal(plan_report(plan, findings)));
+void print(const plan::Plan& plan, const std::vector<Finding>& findings, const GpuSummary& gpus, bool as_json) {
+  launch::write_now(stdout, as_json ? plan_json_report(plan, findings, gpus)
+                                    : report::render_terminal(plan_report(plan, findings, gpus)));
 }
 
 std::vector<Finding> findings_of(const plan::Plan& plan) {
@@ -35,6 +35,15 @@ std::vector<Finding> findings_of(const plan::Plan& plan) {
 
 int exit_status_of(const Status& refusal) {
   return refusal.code() == RW_ERROR_LINK ? launch::kExitFailed : launch::kExitCouldNotRun;
+}
+
+/// Equal for two snapshots of one host.
+std::uint64_t identity_of(const topology::Machine& machine) {
+  return digest_of(machine.host + encode(machine.network));
+}
+
+std::vector<int> gpus_of(const snapshot::Snapshot& facts) {
+  return facts.visible.gpus.value_or(facts.machine.every_gpu());
 }
 
 Status replay(const PlanCommand& command) {
@@ -50,14 +59,25 @@ Status replay(const PlanCommand& command) {
   findings.push_back(make_finding(Code::kNotProbed, Level::kInfo, {},
                                   "this plan was made from snapshots, so no link was probed",
                                   "To prove the links, start rankwire plan on the hosts."));
-  print(*plan, findings, command.json);
+  std::map<std::uint64_t, std::vector<int>> gpus_by_host;
+  for (const SavedHost& saved : hosts) gpus_by_host.try_emplace(identity_of(saved.facts.machine), gpus_of(saved.facts));
+  const auto gpus_of_host = mapped(plan->inputs().host_infos, [&](const plan::HostInfo& host_info) {
+    return gpus_by_host[identity_of(host_info.machine)];
+  });
+  print(*plan, findings, predict_gpus(*plan, gpus_of_host), command.json);
   return {};
 }
 
-Status print_plan(const devices::Team& job, bool as_json) {
+Status print_plan(const devices::Team& job, const Settings& settings, bool as_json) {
+  RW_ASSIGN(const GpuSummary gpus, start_gpus(job, settings));
   if (job.rank() == 0) {
     RW_ASSIGN(const auto plan, job.plan());
-    print(*plan, findings_of(*plan), as_json);
+    std::vector<Finding> findings = findings_of(*plan);
+    if (!gpus.tuning_warning.empty()) {
+      findings.push_back(make_finding(Code::kTuningIgnored, {plan->inputs().host_info_of(0).host}, gpus.tuning_warning,
+                                      "Run rankwire tune again, or delete that file."));
+    }
+    print(*plan, findings, gpus, as_json);
   }
   return job.barrier();
 }
@@ -127,7 +147,7 @@ int execute(const PlanCommand& command) {
 
   const Result<devices::Team> job = devices::Team::join(nullptr);
   if (!job.ok()) return kPlanConsole.fail(job.status(), exit_status_of(job.status()));
-  const Status printed = print_plan(*job, command.json);
+  const Status printed = print_plan(*job, role->settings, command.json);
   return printed.ok() ? launch::kExitPassed : kPlanConsole.fail(job->give_up(printed), launch::kExitFailed);
 }
 
@@ -147,14 +167,13 @@ Result<plan::PlanInputs> replay_inputs(const std::vector<SavedHost>& hosts, cons
           hosts.front().path, path);
     }
     plan::HostInfo host_info = {facts.machine.host, "", "", "", facts.machine, settings.interfaces, settings.adapters};
-    const auto [entry, is_new] =
-        numbers.try_emplace(digest_of(host_info.host + encode(facts.machine.network)), numbers.size());
+    const auto [entry, is_new] = numbers.try_emplace(identity_of(facts.machine), numbers.size());
     if (is_new) {
       host_info.kernel = std::to_string(entry->second);
       inputs.host_infos.push_back(std::move(host_info));
       paths.push_back(path);
     }
-    const int gpus = static_cast<int>(facts.visible.gpus.value_or(facts.machine.every_gpu()).size());
+    const int gpus = static_cast<int>(gpus_of(facts).size());
     const int ranks = ranks_per_node.value_or(gpus > 0 ? gpus : hosts.size() == 1 ? 2 : 1);
     inputs.ranks.insert(inputs.ranks.end(), ranks, {entry->second});
   }

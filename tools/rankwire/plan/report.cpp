@@ -7,6 +7,7 @@
 #include <set>
 
 #include "comm/init/fabric.hpp"
+#include "rankwire/devices/device_choice.hpp"
 #include "rankwire/model/units.hpp"
 #include "rankwire/report/json_parts.hpp"
 
@@ -146,6 +147,32 @@ void add_table(report::Document& document, const char* title, report::Table tabl
         report::Note{fmt::format("only the first {} rows are shown; --json has more", kMaxPrintedRows)});
 }
 
+const char* source_of(const plan::GpuLimits& limits) { return limits.is_tuned ? "tuned" : "default"; }
+
+void add_gpus(report::Document& document, const GpuSummary& gpus) {
+  if (gpus.reason.empty()) return;
+  document.insert(document.end(), {report::Heading{2, "GPUs"}, report::Bullets{{gpus.reason}}});
+  if (!gpus.limits) return;
+  report::Table table{{"collective", "our kernels take", "source"}};
+  for (std::size_t i = 0; i < plan::GpuLimits::kKinds.size(); ++i) {
+    table.rows.push_back({algorithms::traits_of(plan::GpuLimits::kKinds[i]).name,
+                          devices::show_limit(gpus.limits->own_up_to_bytes[i]), source_of(*gpus.limits)});
+  }
+  document.emplace_back(std::move(table));
+  document.emplace_back(report::Note{"NCCL takes a floating-point sum only under RANKWIRE_REDUCTION=fastest"});
+}
+
+Json limits_json(const std::optional<plan::GpuLimits>& limits) {
+  Json all = Json::array();
+  for (std::size_t i = 0; limits && i < plan::GpuLimits::kKinds.size(); ++i) {
+    const std::uint64_t bytes = limits->own_up_to_bytes[i];
+    all.push_back({{"collective", algorithms::traits_of(plan::GpuLimits::kKinds[i]).name},
+                   {"own_up_to_bytes", bytes == plan::GpuLimits::kEverySize ? Json() : Json(bytes)},
+                   {"source", source_of(*limits)}});
+  }
+  return all;
+}
+
 Json end_json(const plan::Plan& plan, int host_info, const plan::Port& port) {
   const auto or_unknown = [](std::uint64_t value) { return value != 0 ? Json(value) : Json(); };
   return {{"host", host_name(plan, host_info)},
@@ -204,10 +231,11 @@ std::vector<MapEntry> cable_map(const plan::Plan& plan) {
   return map;
 }
 
-report::Document plan_report(const plan::Plan& plan, const std::vector<Finding>& findings) {
+report::Document plan_report(const plan::Plan& plan, const std::vector<Finding>& findings, const GpuSummary& gpus) {
   report::Document document = {report::Heading{1, headline(plan)}};
   add_table(document, "Cable map", map_table(plan));
   add_table(document, "Routes", route_table(plan));
+  add_gpus(document, gpus);
   report::Table settings{{"setting", "on", "reason"}};
   for (const checks::Advice& advice : checks::advise(plan)) {
     settings.rows.push_back({advice.variable + '=' + shell_word(advice.value),
@@ -224,7 +252,7 @@ report::Document plan_report(const plan::Plan& plan, const std::vector<Finding>&
   return document;
 }
 
-std::string plan_json_report(const plan::Plan& plan, const std::vector<Finding>& findings) {
+std::string plan_json_report(const plan::Plan& plan, const std::vector<Finding>& findings, const GpuSummary& gpus) {
   Json hosts = Json::array();
   for (int rank = 0; rank < plan.size(); ++rank) hosts.push_back(plan.inputs().host_info_of(rank).host);
   Json routes = Json::array();
@@ -252,6 +280,8 @@ std::string plan_json_report(const plan::Plan& plan, const std::vector<Finding>&
                             {"host_of_rank", hosts},
                             {"cables", report::each(cable_map(plan), entry_json)},
                             {"routes", routes},
+                            {"gpu_reason", gpus.reason.empty() ? Json() : Json(gpus.reason)},
+                            {"gpu_limits", limits_json(gpus.limits)},
                             {"settings", to_json(checks::advise(plan))},
                             {"findings", report::each(findings, report::finding_json)}});
 }

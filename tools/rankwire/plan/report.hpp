@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rankwire/checks/cable_review.hpp"
+#include "rankwire/plan/gpus.hpp"
 #include "rankwire/report/document.hpp"
 
 namespace rw::tool::plan_command {
@@ -18,7 +19,7 @@ struct MapEntry {
 /// It points into the plan.
 std::vector<MapEntry> cable_map(const plan::Plan& plan);
 
-report::Document plan_report(const plan::Plan& plan, const std::vector<Finding>& findings);
-std::string plan_json_report(const plan::Plan& plan, const std::vector<Finding>& findings);
+report::Document plan_report(const plan::Plan& plan, const std::vector<Finding>& findings, const GpuSummary& gpus = {});
+std::string plan_json_report(const plan::Plan& plan, const std::vector<Finding>& findings, const GpuSummary& gpus = {});
 
 }  // namespace rw::tool::plan_command

@@ -169,7 +169,7 @@ class PreflightRank : PreflightSetup {
 
   Result<int> test_and_report(const devices::Team& job) {
     const InterruptWatcher interrupt_watcher(job, console);
-    if (const Status tested = perf_runner_.run(job, !cut_off_rank_); !tested.ok()) return job.give_up(tested);
+    if (const Status tested = perf_runner_.run(job); !tested.ok()) return job.give_up(tested);
     analysis::judge(diagnosis_);
     diagnosis_.is_finished = true;
     const bool is_written = !is_speaker_ || publish();
@@ -219,7 +219,7 @@ class PreflightRank : PreflightSetup {
     analysis::judge(diagnosis_);
     const Result<reports::WrittenReports> written = reports ? write_files() : reports::WrittenReports{};
 
-    Result<devices::Team> survivors = goes_on ? perf_runner_.regroup(job, left_out) : Error{};
+    Result<devices::Team> survivors = goes_on ? job.shrink(left_out) : Error{};
     if (survivors.ok()) {
       const std::vector<int> lost = job.numbers_missing_from(*survivors);
       append(diagnosis_.lost_hosts, analysis::hosts_of(diagnosis_, lost));

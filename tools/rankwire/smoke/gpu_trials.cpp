@@ -106,8 +106,9 @@ Status run_all_reduce(const SmokeConfig& config, AllReduceResult& result) {
   RW_ASSIGN(const std::unique_ptr<devices::Accelerator> gpu,
             devices::choose_accelerator(job, settings, Backend::kRankwire));
   if (!gpu) return make_error(RW_ERROR_UNAVAILABLE, "a rank found no GPU");
-  const Result<devices::Team> through_nccl = devices::join_through_nccl(*gpu);
-  result.library = through_nccl.ok() ? "nccl" : gpu->own_transport().value_or("rankwire");
+  const auto nccl = devices::open_plain_nccl(job, *gpu, settings.timeout);
+  const devices::Accelerator& used = nccl.ok() ? **nccl : *gpu;
+  result.library = used.own_transport().value_or("rankwire");
 
   measure::BenchConfig bench;
   bench.min_bytes = bench.max_bytes = bench.step_bytes = config.all_reduce_mb * kMebibyte;
@@ -115,9 +116,9 @@ Status run_all_reduce(const SmokeConfig& config, AllReduceResult& result) {
   bench.types = {RW_BF16};
   bench.ops = {RW_SUM};
   bench.any_order = true;
-  bench.gpu = gpu.get();
+  bench.gpu = &used;
   std::uint64_t wrong = 0;
-  RW_TRY(measure::run_bench(through_nccl.ok() ? *through_nccl : job, bench, [&](const measure::BenchRow& row) {
+  RW_TRY(measure::run_bench(job, bench, [&](const measure::BenchRow& row) {
     result.gbs = row.in_place.busbw_gbs;
     wrong = *row.in_place.wrong + *row.out_of_place.wrong;
   }));

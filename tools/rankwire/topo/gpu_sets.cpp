@@ -4,17 +4,19 @@
 #include <climits>
 #include <tuple>
 
-#include "plan/plan.hpp"
 #include "util/text.hpp"
 
 namespace rw::tool::topo {
 namespace {
 
+/// Whether peer access alone is too little for a direct all-reduce among so many GPUs of one host.
+bool needs_full_nvlink(std::size_t gpus) { return gpus > 2; }
+
 std::optional<bool> is_safe(const Machine& machine, GpuPair pair, std::size_t set_size) {
   const DevicePath path = machine.path(pair.first, pair.second);
   if (path.peer_access == false) return false;
   const std::optional<bool> linked = is_linked(machine, pair);
-  return linked == true || plan::needs_full_nvlink(set_size) ? linked : path.peer_access;
+  return linked == true || needs_full_nvlink(set_size) ? linked : path.peer_access;
 }
 
 /// Null if the GPU can have peers.
@@ -28,7 +30,7 @@ std::string explain(const Machine& machine, GpuPair pair, std::size_t set_size) 
   const std::string ends = fmt::format("GPU {} and GPU {}", pair.first, pair.second);
   const std::string only = path.pcie ? fmt::format(", only PCIe ({})", topology::system::name_of(*path.pcie)) : "";
   const bool lacks_link = is_linked(machine, pair) == false;
-  if (lacks_link && plan::needs_full_nvlink(set_size)) {
+  if (lacks_link && needs_full_nvlink(set_size)) {
     return fmt::format("{0} have no {1}{2}; more than two GPUs need {1} between every pair", ends, link_name(machine),
                        only);
   }

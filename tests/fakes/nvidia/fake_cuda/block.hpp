@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <chrono>
 #include <thread>
 
@@ -8,14 +10,14 @@
 
 namespace fake_cuda {
 
-/// A block of one thread, as the machine that kernel bodies run on. Its accesses obey its GPU's page tables, and the
+/// A block of one thread, with the operations that kernel bodies use. Its accesses obey its GPU's page tables, and the
 /// faults of the link that they cross.
 class Block {
  public:
   using Vector = rw::gpu::kernels::Vector;
 
   template <class T, rw_op Op>
-  using Arithmetic = rw::reduce::Arithmetic<T, Op>;
+  using Arithmetic = rw::gpu::kernels::KernelArithmetic<T, Op>;
 
   Block(CUcontext context, const std::vector<Range>& reachable, std::uint32_t index, std::uint32_t blocks)
       : context_(context), reachable_(reachable), index_(index), blocks_(blocks) {}
@@ -30,8 +32,36 @@ class Block {
 
   Vector load(const Vector* from) { return find(from, sizeof *from) != nullptr ? *from : Vector{}; }
 
+  Vector load_operand(const Vector* from) {
+    return from >= shared_.data() && from < shared_.data() + shared_.size() ? *from : load(from);
+  }
+
+  Vector* shared() {
+    shared_.resize(rw::gpu::kernels::kSharedVectors);
+    return shared_.data();
+  }
+
   void store(Vector* to, Vector vector) {
-    if (arrives(to, sizeof *to, machine().loses_stores)) *to = vector;
+    if (arrives(to, sizeof *to)) *to = vector;
+  }
+
+  Vector load_packets(Vector* from) {
+    auto* const packets = reinterpret_cast<std::uint64_t*>(from);
+    return std::bit_cast<Vector>(std::array{load_acquire(packets), load_acquire(packets + 1)});
+  }
+
+  void store_packets(Vector* to, Vector vector) {
+    const auto packets = std::bit_cast<std::array<std::uint64_t, 2>>(vector);
+    if (!arrives(to, sizeof *to)) return;
+    for (int i = 0; i < 2; ++i) std::atomic_ref(reinterpret_cast<std::uint64_t*>(to)[i]) = packets[i];
+  }
+
+  std::uint64_t load_relaxed(std::uint64_t* word) { return load_acquire(word); }
+
+  void store_relaxed(std::uint64_t* word, std::uint64_t value) {
+    const Range* range = find(word, sizeof *word);
+    if (range != nullptr && !is_lost(*range, machine().loses_stores) && !is_lost(*range, machine().loses_signals))
+      std::atomic_ref(*word).store(value, std::memory_order_release);
   }
 
   std::uint64_t load_acquire(std::uint64_t* word) {
@@ -39,9 +69,8 @@ class Block {
   }
 
   void store_release(std::uint64_t* word, std::uint64_t value) {
-    if (arrives(word, sizeof *word, machine().loses_stores) && arrives(word, sizeof *word, machine().loses_signals)) {
-      std::atomic_ref(*word).store(value, std::memory_order_release);
-    }
+    ++counts().fences;
+    store_relaxed(word, value);
   }
 
   bool try_lock(std::uint32_t* lock) {
@@ -70,16 +99,23 @@ class Block {
     return nullptr;
   }
 
-  [[gnu::noinline]] bool arrives(const void* at, std::size_t bytes, const PairRule& is_lost) {
+  bool is_lost(const Range& range, const PairRule& loses) const {
+    return context_->sticky_error != CUDA_SUCCESS ||
+           (range.gpu != kHost && range.gpu != context_->gpu && loses(context_->gpu, range.gpu));
+  }
+
+  [[gnu::noinline]] bool arrives(const void* at, std::size_t bytes) {
     const Range* range = find(at, bytes);
-    if (range == nullptr || context_->sticky_error != CUDA_SUCCESS) return false;
-    return range->gpu == kHost || range->gpu == context_->gpu || !is_lost(context_->gpu, range->gpu);
+    if (range == nullptr) return false;
+    if (range->gpu != context_->gpu) (range->gpu == kHost ? counts().bytes_to_host : counts().bytes_to_peers) += bytes;
+    return !is_lost(*range, machine().loses_stores);
   }
 
   CUcontext context_;
   const std::vector<Range>& reachable_;
   std::uint32_t index_;
   std::uint32_t blocks_;
+  std::vector<Vector> shared_;
 };
 
 static_assert(rw::gpu::kernels::DeviceOps<Block>);

@@ -42,6 +42,17 @@ Machine& machine() {
   return *described;
 }
 
+Counts& counts() {
+  static Counts counted;
+  return counted;
+}
+
+void clear_counts() {
+  Counts& all = counts();
+  all.launches = all.copies = all.host_functions = all.fences = 0;
+  all.bytes_to_host = all.bytes_to_peers = 0;
+}
+
 std::string uuid_of(int gpu) {
   char text[48];
   std::snprintf(text, sizeof text, "GPU-%02x000000-1111-2222-3333-444444444444", 0xA0 + gpu);
@@ -99,6 +110,7 @@ CUresult cuGetErrorName(CUresult error, const char** name) {
     NAME(CUDA_ERROR_NO_DEVICE);
     NAME(CUDA_ERROR_OUT_OF_MEMORY);
     NAME(CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
+    NAME(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
     NAME(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     default: *name = nullptr; return CUDA_ERROR_INVALID_VALUE;
   }
@@ -134,6 +146,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
   FAKE_TRY(check_device(device));
   switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = machine().multiprocessors; break;
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED: *value = machine().has_gpudirect ? 1 : 0; break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = 9; break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
     case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS: *value = 0; break;

@@ -14,6 +14,7 @@ struct CUctx_st {
   std::atomic<int> retained = 0;
   std::atomic<CUresult> sticky_error = CUDA_SUCCESS;
   std::atomic<unsigned> enabled_peers = 0;
+  std::atomic<int> room_taken = 0;  ///< By resident blocks, of 1024 in each multiprocessor.
 };
 
 namespace fake_cuda {

@@ -15,7 +15,7 @@ struct CUfunc_st {
   /// Copies a launch's argument.
   std::function<std::function<void(Block&)>(const void* argument, unsigned threads)> bind;
   unsigned most_threads;
-  bool waits;  ///< Its blocks must run at the same time.
+  int room;  ///< That a thread takes, as its launch bounds allow. One that never waits soon gives it back, so it has 0.
   CUcontext loaded_in = nullptr;
 };
 
@@ -28,11 +28,11 @@ namespace {
 constexpr std::uint32_t kFatBinaryMagic = 0xBA55ED50;
 
 template <class Argument>
-CUfunc_st kernel(void (*body)(Block&, const Argument&), unsigned most_threads, bool waits) {
+CUfunc_st kernel(void (*body)(Block&, const Argument&), unsigned most_threads, int room) {
   const auto bind = [body](const void* argument, unsigned /*threads*/) {
     return [body, copy = *static_cast<const Argument*>(argument)](Block& block) { body(block, copy); };
   };
-  return {bind, most_threads, waits};
+  return {bind, most_threads, room};
 }
 
 CUfunc_st pattern_kernel() {
@@ -44,18 +44,25 @@ CUfunc_st pattern_kernel() {
       }
     };
   };
-  return {bind, 1024, false};
+  return {bind, 1024, 0};
 }
 
 std::map<std::string, CUfunc_st> all_kernels() {
-  return {{"rw_one_shot", kernel(kernels::one_shot_all_reduce<Block>, kernels::kBlockThreads, true)},
-          {"rw_two_shot", kernel(kernels::two_shot_all_reduce<Block>, kernels::kBlockThreads, true)},
-          {"rw_exchange", kernel(kernels::exchange_parts<Block>, kernels::kBlockThreads, true)},
-          {"rw_transfer", kernel(kernels::send_and_receive<Block>, kernels::kBlockThreads, true)},
-          {"rw_tick", kernel(kernels::tick<Block>, 1, false)},
-          {"rw_fold", kernel(kernels::fold_operands<Block>, kernels::kFoldThreads, false)},
-          {"rw_scale", kernel(kernels::scale_operand<Block>, kernels::kFoldThreads, false)},
+  return {{"rw_one_shot", kernel(kernels::one_shot_all_reduce<Block>, kernels::kBlockThreads, 2)},
+          {"rw_two_shot", kernel(kernels::two_shot_all_reduce<Block>, kernels::kBlockThreads, 2)},
+          {"rw_exchange", kernel(kernels::exchange_parts<Block>, kernels::kBlockThreads, 2)},
+          {"rw_transfer", kernel(kernels::send_and_receive<Block>, kernels::kBlockThreads, 1)},
+          {"rw_guard", kernel(kernels::guard<Block>, 1, 0)},
+          {"rw_fold", kernel(kernels::fold_operands<Block>, kernels::kFoldThreads, 0)},
+          {"rw_scale", kernel(kernels::scale_operand<Block>, kernels::kFoldThreads, 0)},
           {"rw_store_pattern", pattern_kernel()}};
+}
+
+void take_room(CUcontext context, int room) {
+  while (context->room_taken.fetch_add(room) + room > 1024 * machine().multiprocessors && room != 0) {
+    context->room_taken -= room;
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
 }
 
 }  // namespace
@@ -103,19 +110,26 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned rows, uns
                         void** arguments, void** extra) {
   FAKE_TRY(check_context());
   CUcontext context = current_context();
+  if (function->loaded_in == nullptr) FAKE_TRY(cuFuncLoad(function));
   if (function->loaded_in != context) return CUDA_ERROR_INVALID_HANDLE;
+  ++counts().launches;
   const bool is_plain = rows * planes * thread_rows * thread_planes == 1 && shared_bytes == 0 && extra == nullptr;
   if (!is_plain || blocks == 0 || threads == 0 || threads > function->most_threads) return CUDA_ERROR_INVALID_VALUE;
-  return enqueue(stream, [=, waits = function->waits, body = function->bind(arguments[0], threads)] {
-    const std::vector<Range> reachable = reachable_from(context);
-    const auto run = [&](unsigned index) {
-      Block block(context, reachable, index, blocks);
-      body(block);
-    };
-    std::vector<std::jthread> others;
-    for (unsigned index = 1; index < blocks; ++index) waits ? void(others.emplace_back(run, index)) : run(index);
-    run(0);
-  });
+  return enqueue(stream,
+                 [=, room = function->room * static_cast<int>(threads), body = function->bind(arguments[0], threads)] {
+                   const std::vector<Range> reachable = reachable_from(context);
+                   const auto run = [&](unsigned index) {
+                     Block block(context, reachable, index, blocks);
+                     body(block);
+                     context->room_taken -= room;
+                   };
+                   std::vector<std::jthread> others;
+                   // CUDA promises no order, so the last comes first.
+                   for (unsigned index = blocks; index-- > 0;) {
+                     take_room(context, room);
+                     room != 0 && index != 0 ? void(others.emplace_back(run, index)) : run(index);
+                   }
+                 });
 }
 
 CUresult cuLaunchCooperativeKernel(CUfunction /*function*/, unsigned /*blocks*/, unsigned /*rows*/, unsigned /*planes*/,

@@ -14,7 +14,7 @@
 namespace fake_cuda {
 namespace {
 
-enum class Kind { kDevice, kPool, kPinned, kImport };
+enum class Kind { kDevice, kPool, kPinned, kRegistered, kImport };
 
 struct Allocation {
   Range range;
@@ -72,8 +72,10 @@ CUresult remove(CUdeviceptr address, Kind kind) {
     return each.range.start == pointer_at(address) && each.kind == kind;
   });
   if (found == allocations.end()) return CUDA_ERROR_INVALID_VALUE;
-  ::munmap(found->range.start, found->range.bytes);
-  ::close(found->file);
+  if (kind != Kind::kRegistered) {
+    ::munmap(found->range.start, found->range.bytes);
+    ::close(found->file);
+  }
   allocations.erase(found);
   --live;
   return CUDA_SUCCESS;
@@ -136,11 +138,37 @@ CUresult cuMemHostAlloc(void** memory, std::size_t bytes, unsigned /*flags*/) {
 
 CUresult cuMemFreeHost(void* memory) { return free_when_idle(reinterpret_cast<CUdeviceptr>(memory), Kind::kPinned); }
 
+CUresult cuMemHostRegister(void* memory, std::size_t bytes, unsigned flags) {
+  FAKE_TRY(check_not_capturing());
+  // It pins the pages, so they must be there.
+  if (flags != CU_MEMHOSTREGISTER_DEVICEMAP || ::msync(memory, bytes, MS_ASYNC) != 0) return CUDA_ERROR_INVALID_VALUE;
+  if (std::atomic_ref(machine().allocations_left)-- == 0) return CUDA_ERROR_OUT_OF_MEMORY;
+  const Range range{static_cast<std::byte*>(memory), bytes};
+  const std::lock_guard lock(mutex);
+  for (const Allocation& each : allocations) {
+    if (each.range.holds(range.start, 1) || range.holds(each.range.start, 1))
+      return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+  }
+  allocations.push_back({range, Kind::kRegistered, current_context(), -1});
+  ++live;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostUnregister(void* memory) {
+  return free_when_idle(reinterpret_cast<CUdeviceptr>(memory), Kind::kRegistered);
+}
+
+CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr address, cuuint32_t value, unsigned flags) {
+  if (flags != CU_STREAM_WRITE_VALUE_DEFAULT || !find(address) || address % sizeof value != 0)
+    return CUDA_ERROR_INVALID_VALUE;
+  return enqueue(stream, [=] { std::atomic_ref(*reinterpret_cast<cuuint32_t*>(address)) = value; });
+}
+
 CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* memory, unsigned flags) {
   FAKE_TRY(check_context());
   *address = reinterpret_cast<CUdeviceptr>(memory);
   const std::optional<Allocation> found = find(*address);
-  return flags == 0 && found && found->kind == Kind::kPinned ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  return flags == 0 && found && found->range.gpu == kHost ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemGetAddressRange(CUdeviceptr* base, std::size_t* bytes, CUdeviceptr address) {
@@ -202,6 +230,7 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUst
   int source = kHost;
   FAKE_TRY(locate(to, bytes, target));
   FAKE_TRY(locate(from, bytes, source));
+  ++counts().copies;
   const bool crosses = source != kHost && target != kHost && source != target;
   return enqueue(stream, [=] {
     if (crosses && machine().copies_hang(source, target)) hang();

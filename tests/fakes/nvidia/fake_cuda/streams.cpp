@@ -36,6 +36,10 @@ struct CUgraphExec_st {
 struct CUstream_st {
   CUcontext context = nullptr;
   std::deque<Work> queue = {};
+  bool is_blocking = true;  ///< It and the legacy stream wait for each other.
+  bool is_legacy = false;
+  std::uint64_t pushed = 0;
+  std::uint64_t done = 0;
   bool is_busy = false;
   bool is_destroyed = false;
   std::condition_variable has_work = {};
@@ -76,6 +80,7 @@ void serve(const std::shared_ptr<CUstream_st>& stream) {
     if (stream->context->sticky_error == CUDA_SUCCESS) work();
     work = nullptr;
     lock.lock();
+    ++stream->done;
     stream->is_busy = !stream->queue.empty();
     streams.progressed.notify_all();
   }
@@ -97,6 +102,7 @@ CUresult with_stream(CUstream handle, auto action) {
     const std::thread::id owner = handle == CU_STREAM_PER_THREAD ? std::this_thread::get_id() : std::thread::id();
     CUstream& standing = streams.defaults[{current_context(), owner}];
     if (standing == nullptr) standing = start_stream();
+    standing->is_legacy = handle != CU_STREAM_PER_THREAD;
     handle = standing;
   }
   if (!streams.all.contains(handle) || handle->is_destroyed || handle->context != current_context()) {
@@ -105,12 +111,36 @@ CUresult with_stream(CUstream handle, auto action) {
   return action(*handle);
 }
 
+bool are_tied(const CUstream_st& one, const CUstream_st& other) {
+  return one.context == other.context && one.is_blocking && other.is_blocking && one.is_legacy != other.is_legacy;
+}
+
+CUresult check_no_implicit_capture(const CUstream_st& stream) {
+  const auto is_captured = [&](const auto& entry) { return are_tied(stream, *entry.first) && entry.first->capture; };
+  return std::ranges::any_of(streams.all, is_captured) ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT : CUDA_SUCCESS;
+}
+
+Work after_tied_streams(const CUstream_st& stream, Work work) {
+  for (const auto& [handle, other] : streams.all) {
+    if (!are_tied(stream, *other) || other->done == other->pushed) continue;
+    work = [earlier = other, count = other->pushed, then = std::move(work)] {
+      std::unique_lock lock(streams.mutex);
+      streams.progressed.wait(lock, [&] { return earlier->done >= count; });
+      lock.unlock();
+      then();
+    };
+  }
+  return work;
+}
+
 CUresult push(CUstream_st& stream, Work work) {
+  FAKE_TRY(check_no_implicit_capture(stream));
   if (stream.capture) {
     stream.capture->steps.push_back({std::move(work), stream.captured});
     stream.captured.insert(stream.capture->steps.size() - 1);
   } else {
-    stream.queue.push_back(std::move(work));
+    stream.queue.push_back(after_tied_streams(stream, std::move(work)));
+    ++stream.pushed;
     stream.is_busy = true;
     stream.has_work.notify_one();
   }
@@ -142,10 +172,11 @@ void wait_for_gpu() {
 
 using namespace fake_cuda;
 
-CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   FAKE_TRY(check_context());
   const std::lock_guard lock(streams.mutex);
   *stream = start_stream();
+  (*stream)->is_blocking = (flags & CU_STREAM_NON_BLOCKING) == 0;
   ++live;
   return CUDA_SUCCESS;
 }
@@ -165,6 +196,11 @@ CUresult cuStreamQuery(CUstream handle) {
     if (stream.capture) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
     return stream.is_busy ? CUDA_ERROR_NOT_READY : stream.context->sticky_error.load();
   });
+}
+
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {
+  ++counts().host_functions;
+  return enqueue(stream, [=] { function(argument); });
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned flags) {
@@ -262,6 +298,7 @@ extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream handle, CUstreamCaptureSt
                                               CUgraph* /*graph*/, const CUgraphNode** /*nodes*/,
                                               std::size_t* /*count*/) {
   return with_stream(handle, [&](CUstream_st& stream) {
+    FAKE_TRY(check_no_implicit_capture(stream));
     *status = stream.capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
     if (stream.capture) *id = stream.capture->id;
     return CUDA_SUCCESS;

@@ -70,10 +70,7 @@ class CollectiveTest {
                     test_.scope == Scope::kJob ? "all ranks in one group" : "all groups at once");
     for (const Case& one : cases) {
       const double seconds = bed_.config.seconds_for(test_) / static_cast<double>(cases.size() * one.passes.size());
-      for (const analysis::Pass& pass : one.passes) {
-        if (bed_.config.backend != Backend::kNccl) RW_TRY(run_pass(bed_.job, one.label, pass, seconds));
-        if (bed_.nccl_job != nullptr) RW_TRY(run_pass(*bed_.nccl_job, one.label + "-nccl", pass, seconds));
-      }
+      for (const analysis::Pass& pass : one.passes) RW_TRY(run_pass(one.label, pass, seconds));
     }
     return {};
   }
@@ -87,7 +84,7 @@ class CollectiveTest {
   }
 
   std::vector<Case> list_cases() const {
-    if (bed_.config.backend == Backend::kNccl && bed_.nccl_job == nullptr) return skip("NCCL is not in use");
+    if (bed_.config.backend == Backend::kNccl && bed_.nccl == nullptr) return skip("NCCL is not in use");
     if (test_.scope == Scope::kIntraNode) return intra_cases();
     if (test_.scope == Scope::kInterNode) return inter_cases();
     if (bed_.job.size() == 1) return skip("it needs two ranks");
@@ -143,10 +140,11 @@ class CollectiveTest {
 
   Result<std::unique_ptr<devices::Workload>> make_workload(const devices::Team& team, std::uint64_t size,
                                                            bool by_nccl) const {
-    RW_ASSIGN(measure::Buffers buffers, measure::Buffers::make(bed_.gpu, bytes_in(size)));
+    const devices::Accelerator* const gpu = by_nccl ? bed_.nccl : bed_.gpu;
+    RW_ASSIGN(measure::Buffers buffers, measure::Buffers::make(gpu, bytes_in(size)));
     const measure::CollectiveCall call = call_for(size, team.size(), by_nccl);
     if (!test_.is_one_way()) return {std::make_unique<measure::CollectiveWorkload>(team, call, std::move(buffers))};
-    RW_ASSIGN(auto collectives, devices::make_backend(team, bed_.gpu));
+    RW_ASSIGN(auto collectives, devices::make_backend(team, gpu));
     return {std::make_unique<OneWay>(std::move(collectives), team.rank() == 0, call, std::move(buffers))};
   }
 
@@ -174,16 +172,18 @@ class CollectiveTest {
                         {label, pass, std::move(sweep), add_rates, std::bind_front(&CollectiveTest::class_of, this)});
   }
 
-  Status run_pass(const devices::Team& whole, const std::string& label, const analysis::Pass& pass,
-                  double seconds) const {
-    const bool by_nccl = &whole == bed_.nccl_job;
-    if (pass.front() == whole.numbers()) return sweep_in(whole, label, pass, seconds, by_nccl);
+  Status run_pass(const std::string& label, const analysis::Pass& pass, double seconds) const {
+    const auto sweep_backends = [&](const devices::Team& team) -> Status {
+      if (bed_.config.backend != Backend::kNccl) RW_TRY(sweep_in(team, label, pass, seconds, false));
+      return bed_.nccl != nullptr ? sweep_in(team, label + "-nccl", pass, seconds, true) : Status();
+    };
+    const devices::Team& whole = bed_.job;
+    if (pass.front() == whole.numbers()) return sweep_backends(whole);
 
     const analysis::Group* own = group_of(pass, whole.number());
     RW_ASSIGN(std::optional<devices::Team> part, whole.split(own != nullptr ? *own : analysis::Group()));
     // The job hears of a failure before the group ends, or the end of the group would be taken for its cause.
-    if (const Status swept = sweep_in(part ? *part : whole, label, pass, seconds, by_nccl); !swept.ok())
-      return bed_.job.give_up(swept);
+    if (const Status swept = sweep_backends(part ? *part : whole); !swept.ok()) return bed_.job.give_up(swept);
     if (bed_.gpu == nullptr) return {};
 
     std::array had_nccl = {part && bed_.gpu->has_vendor_communicator(*part) ? 1.0 : 0.0};

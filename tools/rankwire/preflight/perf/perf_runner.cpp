@@ -60,7 +60,7 @@ Status PerfRunner::share_facts(const devices::Team& job, const RankView& own, co
   return {};
 }
 
-Status PerfRunner::run(const devices::Team& job, bool can_bootstrap_again) {
+Status PerfRunner::run(const devices::Team& job) {
   if (!config_.perf) {
     if (settings_.device.kind == DeviceKind::kCpu || !has(config_.sections, Section::kGpu)) return {};
     RW_ASSIGN(const std::vector<checks::GpuCensus> census, devices::take_gpu_census(job, settings_.timeout));
@@ -74,26 +74,16 @@ Status PerfRunner::run(const devices::Team& job, bool can_bootstrap_again) {
     }
     RW_TRY(resume(job));
   }
-  RW_TRY(run_tests(job, *plan, can_bootstrap_again));
+  RW_TRY(run_tests(job, *plan));
   return compare_port_counters(job);
-}
-
-Result<devices::Team> PerfRunner::regroup(const devices::Team& job, const std::vector<int>& excluded) {
-  Result<devices::Team> survivors = job.shrink(excluded);
-  if (nccl_job_ && survivors.ok()) {
-    Result<devices::Team> through_nccl = nccl_job_->shrink(job.numbers_missing_from(*survivors));
-    nccl_job_.reset();
-    if (through_nccl.ok() && through_nccl->numbers() == survivors->numbers()) nccl_job_ = std::move(*through_nccl);
-  }
-  return survivors;
 }
 
 /// A failure may have reached one rank a test later than another. What not all have finished counts for none.
 Status PerfRunner::resume(const devices::Team& job) {
-  std::array agreed = {-static_cast<double>(next_), nccl_job_ ? 0.0 : 1.0};
+  std::array agreed = {-static_cast<double>(next_), lacks_nccl_ ? 1.0 : 0.0};
   RW_TRY(job.take_maximum(agreed));
   next_ = static_cast<std::size_t>(-agreed[0]);
-  if (agreed[1] > 0) nccl_job_.reset();
+  lacks_nccl_ = agreed[1] > 0;
   for (TestRun& run : diagnosis_.tests) {
     if (!run.is_complete || has(std::span(queue_).first(next_), run.test)) continue;
     run.is_complete = false;
@@ -103,22 +93,21 @@ Status PerfRunner::resume(const devices::Team& job) {
   return {};
 }
 
-/// An NCCL that does not work is an error only if it was asked for.
-Status PerfRunner::join_nccl(const devices::Team& job, const devices::Accelerator& gpu, bool can_bootstrap_again) {
+/// Null if NCCL is not measured. One that does not work is an error only if it was asked for.
+Result<std::unique_ptr<devices::Accelerator>> PerfRunner::open_nccl(const devices::Team& job, const plan::Plan& plan,
+                                                                    const devices::Accelerator& gpu) {
   const std::optional<Backend> asked = config_.perf->backend;
-  if (job.size() == 1 || asked == Backend::kRankwire || gpu.own_transport()) return {};
-  const bool is_whole = job.size() == diagnosis_.world_size;
-  const char* const obstacle = is_whole ? "not every host reaches the meeting point" : "a host has left the job";
-  Result<devices::Team> joined = can_bootstrap_again && is_whole ? devices::join_through_nccl(gpu)
-                                                                 : make_error(RW_ERROR_UNAVAILABLE, "{}", obstacle);
-  if (joined.ok()) {
-    nccl_job_ = std::move(*joined);
-    return {};
-  }
-  if (asked) return joined.status();
-  diagnosis_.notes.push_back("NCCL was not measured: " + joined.status().message());
+  if (job.size() == 1 || asked == Backend::kRankwire || gpu.own_transport() || lacks_nccl_)
+    return std::unique_ptr<devices::Accelerator>();
+  auto opened = plan.has_relays() && !asked
+                    ? make_error(RW_ERROR_UNAVAILABLE, "it would call hosts that share no cable")
+                    : devices::open_plain_nccl(job, gpu, settings_.timeout);
+  if (opened.status().code() != RW_ERROR_UNAVAILABLE) return opened;
+  if (asked) return in_context("NCCL cannot be timed: ", opened.status().error());
+  lacks_nccl_ = true;
+  diagnosis_.notes.push_back("NCCL was not measured: " + opened.status().message());
   listener_.say(diagnosis_.notes.back());
-  return {};
+  return std::unique_ptr<devices::Accelerator>();
 }
 
 std::vector<Node> PerfRunner::nodes_of(const devices::Team& job, const plan::Plan& plan) const {
@@ -195,6 +184,12 @@ Result<std::unique_ptr<devices::Accelerator>> PerfRunner::start_gpus(const devic
   diagnosis_.on_gpus = std::ranges::all_of(census, &checks::GpuCensus::has_gpus);
   const Backend backend = config_.perf->backend.value_or(Backend::kRankwire);
   Result<std::unique_ptr<devices::Accelerator>> gpu = devices::choose_accelerator(job, settings_, backend);
+  // Without our kernels the CPU does the library's sums, whose rates would say nothing of the machine.
+  if (gpu.ok() && *gpu && !(*gpu)->own_transport() && backend != Backend::kNccl) {
+    const std::string& lack = job.handle()->device.started()->routes().why_no_kernels;
+    if (!lack.empty())
+      gpu = Error{.code = RW_ERROR_UNAVAILABLE, .message = lack, .cause = ErrorCause::kNoKernelsForGpu};
+  }
   if (gpu.ok() && *gpu) RW_TRY(note_tested_gpus(job, **gpu));
   if (gpu.ok() ? *gpu != nullptr
                : backend != Backend::kRankwire || gpu.status().cause() != ErrorCause::kNoKernelsForGpu)
@@ -204,7 +199,7 @@ Result<std::unique_ptr<devices::Accelerator>> PerfRunner::start_gpus(const devic
   return std::unique_ptr<devices::Accelerator>();
 }
 
-Status PerfRunner::run_tests(const devices::Team& job, const plan::Plan& plan, bool can_bootstrap_again) {
+Status PerfRunner::run_tests(const devices::Team& job, const plan::Plan& plan) {
   has_begun_ = true;
   RW_ASSIGN(const std::unique_ptr<devices::Accelerator> gpu, start_gpus(job));
   const bool is_first = !std::exchange(has_chosen_device_, true);
@@ -215,7 +210,8 @@ Status PerfRunner::run_tests(const devices::Team& job, const plan::Plan& plan, b
   for (int i = 0; const char* failure = is_first ? rw_comm_device_finding(job.handle(), i) : nullptr; ++i) {
     diagnosis_.gpu_failures.emplace_back(failure);
   }
-  if (is_first && gpu) RW_TRY(join_nccl(job, *gpu, can_bootstrap_again));
+  RW_ASSIGN(const std::unique_ptr<devices::Accelerator> nccl,
+            gpu ? open_nccl(job, plan, *gpu) : std::unique_ptr<devices::Accelerator>());
 
   const std::vector<Node> nodes = nodes_of(job, plan);
   TestBed bed = {job,
@@ -227,7 +223,7 @@ Status PerfRunner::run_tests(const devices::Team& job, const plan::Plan& plan, b
                  settings_.reduction == Reduction::kFastest,
                  listener_.on_progress,
                  gpu.get(),
-                 nccl_job_ ? &*nccl_job_ : nullptr};
+                 nccl.get()};
   if (const auto warning = alltoall_cap_warning(*config_.perf, nodes.size()); warning && is_first) {
     listener_.say("WARN: " + *warning);
     diagnosis_.notes.push_back(*warning);

@@ -26,12 +26,8 @@ class PerfRunner {
   /// Learns who is in the job and how they are linked. All ranks take rank 0's baseline.
   Status share_facts(const devices::Team& job, const RankView& own, const analysis::EarlierRun& baseline);
 
-  /// Runs the tests that some rank of `job` has not finished. NCCL can be compared only if `job` could repeat its
-  /// bootstrap.
-  Status run(const devices::Team& job, bool can_bootstrap_again);
-
-  /// After a failure of `job`: the ranks that are left, if they may go on.
-  Result<devices::Team> regroup(const devices::Team& job, const std::vector<int>& excluded);
+  /// Runs the tests that some rank of `job` has not finished.
+  Status run(const devices::Team& job);
 
   const GpuUses& gpu_uses() const { return gpu_uses_; }
 
@@ -40,8 +36,9 @@ class PerfRunner {
   Result<std::vector<int>> find_unfit_ranks(const devices::Team& job, const std::vector<checks::GpuCensus>& census);
   Status note_tested_gpus(const devices::Team& job, const devices::Accelerator& gpu);
   Result<std::unique_ptr<devices::Accelerator>> start_gpus(const devices::Team& job);
-  Status run_tests(const devices::Team& job, const plan::Plan& plan, bool can_bootstrap_again);
-  Status join_nccl(const devices::Team& job, const devices::Accelerator& gpu, bool can_bootstrap_again);
+  Status run_tests(const devices::Team& job, const plan::Plan& plan);
+  Result<std::unique_ptr<devices::Accelerator>> open_nccl(const devices::Team& job, const plan::Plan& plan,
+                                                          const devices::Accelerator& gpu);
   Status resume(const devices::Team& job);
   Status run_test(TestBed& bed, const PerfTest& test);
   TestRun& fresh_run(const PerfTest& test);
@@ -60,7 +57,7 @@ class PerfRunner {
   std::size_t next_ = 0;  ///< In queue_.
   bool has_begun_ = false;
   bool has_chosen_device_ = false;
-  std::optional<devices::Team> nccl_job_;
+  bool lacks_nccl_ = false;
 };
 
 }  // namespace rw::tool::preflight::perf

@@ -24,8 +24,8 @@ struct TestBed {
   bool any_order;  ///< RANKWIRE_REDUCTION=fastest: sums need not be in rank order.
   /// Called after each size, with its measurement for every group.
   std::function<void(const TestRun&, std::span<const Measurement>)> on_progress;
-  const devices::Accelerator* gpu = nullptr;  ///< Null: the tests run on host memory.
-  const devices::Team* nccl_job = nullptr;    ///< If set, each collective is also timed through NCCL.
+  const devices::Accelerator* gpu = nullptr;   ///< Null: the tests run on host memory.
+  const devices::Accelerator* nccl = nullptr;  ///< If set, each collective is also timed through plain NCCL.
   std::vector<Finding> causes = {};  ///< Slow and dead links and nodes that are known, and need no more retests.
 
   const std::string& host_of(int number) const { return ranks[number].host.name; }

@@ -1,0 +1,87 @@
+// Whom a timeout on a GPU names.
+#include "comm/device/fixture.hpp"
+
+namespace rw::test {
+namespace {
+
+class DeviceBlame : public testing::TestWithParam<Forced> {
+ protected:
+  static GpuJob job(int size) { return {size, GetParam().variables({{"RANKWIRE_TIMEOUT", "2"}})}; }
+
+  static void expect_blame(rw_comm* comm, const std::vector<int>& at_fault, const char* words) {
+    for (int tries = 0; tries < 30 && await_failure(comm) == RW_OK;) ++tries;
+    EXPECT_EQ(rw_comm_check(comm), RW_ERROR_TIMEOUT);
+    EXPECT_EQ(culprits(comm), at_fault) << rw_last_error(comm);
+    EXPECT_THAT(rw_last_error(comm), HasSubstr(words));
+  }
+
+  static rw_status receive(const Workbench& bench, int peer, void* stream) {
+    return rw_recv(bench.comm(), bench.memory(), 1, RW_U8, peer, stream);
+  }
+};
+
+// Rank 0's deadline comes first, and the rank that it waits for is only a victim.
+TEST_P(DeviceBlame, FollowsAChainOfReceivesToItsEnd) {
+  run_on_gpus(job(4), [](Workbench& bench) {
+    sleep_seconds(bench.rank() == 0 ? 0 : 0.5);
+    if (bench.rank() < 3) receive(bench, bench.rank() + 1, bench.stream());
+    expect_blame(bench.comm(), {3}, "rank 3 is alive, but its GPU has not reached the call");
+  });
+}
+
+TEST_P(DeviceBlame, FollowsARankThatWaitsOnTheHost) {
+  run_on_gpus(job(3), [](Workbench& bench) {
+    char byte = 0;
+    sleep_seconds(bench.rank() == 0 ? 0 : 0.5);
+    if (bench.rank() == 0) receive(bench, 1, bench.stream());
+    if (bench.rank() == 1) rw_recv(bench.comm(), &byte, 1, RW_U8, 2, nullptr);
+    expect_blame(bench.comm(), {2}, "rank 2");
+  });
+}
+
+// Every rank has made the call, but rank 1's stream is busy with something else.
+TEST_P(DeviceBlame, NamesTheRankWhoseStreamIsStuckBeforeTheCall) {
+  run_on_gpus(job(3), [](Workbench& bench) {
+    const vendor::cuda::CudaScope scope = bench.device().enter();
+    if (bench.rank() == 1) fake_cuda::enqueue(bench.stream(), [] { sleep_seconds(2.5); });
+    sum(bench);
+    expect_blame(bench.comm(), {1}, "rank 1 is alive, but its GPU has not reached the call");
+  });
+}
+
+TEST_P(DeviceBlame, NamesTheRankThatDoesNotLaunchItsGraph) {
+  run_on_gpus(job(3), [](Workbench& bench) {
+    const gpu::Graph graph = must(bench.capture([&] { return sum(bench); }));
+    for (int i = 0; i < (bench.rank() == 2 ? 1 : 2); ++i) must(bench.launch(graph, bench.stream()));
+    expect_blame(bench.comm(), {2}, "rank 2 is alive");
+    static_cast<void>(bench.finish());
+  });
+}
+
+TEST_P(DeviceBlame, NamesBothRanksOfADeadlockAndNotTheirVictim) {
+  run_on_gpus(job(3), [](Workbench& bench) {
+    sleep_seconds(bench.rank() == 0 ? 0 : 0.5);
+    receive(bench, bench.rank() == 1 ? 2 : 1, bench.stream());
+    expect_blame(bench.comm(), {1, 2}, "the ranks wait for each other");
+  });
+}
+
+// Rank 1's stream is held up in a group that it shares with rank 2.
+TEST_P(DeviceBlame, FollowsAWaitIntoAnotherCommunicator) {
+  run_on_gpus(job(3), [](Workbench& bench) {
+    rw_comm* pair = nullptr;
+    ASSERT_RW_OK(bench.comm(), rw_comm_split(bench.comm(), bench.rank() == 0 ? 0 : 1, 0, &pair));
+    ASSERT_RW_OK(pair, rw_barrier(pair, bench.stream()));
+    EXPECT_FINE(bench.finish());
+    sleep_seconds(bench.rank() == 0 ? 0 : 0.7);
+    if (bench.rank() == 0) receive(bench, 1, bench.stream());
+    if (bench.rank() == 1) rw_barrier(pair, bench.stream());
+    expect_blame(bench.comm(), {2}, "rank 2");
+    rw_comm_destroy(pair);
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(Paths, DeviceBlame, testing::Values(kPeer, kNccl), name_of_path);
+
+}  // namespace
+}  // namespace rw::test
