@@ -28,8 +28,9 @@ deps-and-all: deps
 preflight: deps-and-all
 	$(BUILD)/bin/rankwire preflight $(ARGS)
 
-# Those of large inputs and jobs, which would slow the everyday command down.
+# Those of large inputs and jobs, and those that wait out many deadlines, which would slow the everyday command down.
 LARGE_TESTS = Growth\.|Votes\.|RollCall\.|CountsAbove2To31Work|AMessageReadVeryLate
+LARGE_TESTS := $(LARGE_TESTS)|DeviceBlame\.|GpuMachineCode\.|TheHardwareChecks
 
 # No more than two tests at a time: many start several ranks, and some check how soon a failure is reported.
 test: SELECT = -E

@@ -123,11 +123,13 @@ typedef struct rw_options {
   const char* device;
   rw_stream_hold stream_hold;
   /* Calls on device memory run in the order in which they were made, whatever their streams. If this is not zero, that
-   * holds only among the collectives, among the sends to one peer, and among the receives from one peer. Where NCCL
-   * carries the sends (rw_comm_device_transport is "nccl") it has no effect, and all calls keep one order. Ranks may
-   * differ in it. Splits and shrinks inherit it. */
+   * holds only among the collectives, among the sends to one peer, and among the receives from one peer. That needs our
+   * kernels, which then carry every send; RW_UNLESS_SLOW leaves the sends to NCCL where that is much faster.
+   * rw_comm_has_independent_sends tells the outcome. Ranks may differ in it. Splits and shrinks inherit it. */
   int independent_sends;
 } rw_options;
+
+#define RW_UNLESS_SLOW 2
 
 #ifdef __cplusplus
 #define RW_OPTIONS_INIT             \
@@ -167,6 +169,9 @@ RW_API const char* rw_comm_transport_reason(const rw_comm* comm, int peer);
  * large calls; the reason, which is one for the whole communicator, says so. NULL until the GPUs have been started. */
 RW_API const char* rw_comm_device_transport(const rw_comm* comm, int peer);
 RW_API const char* rw_comm_device_reason(const rw_comm* comm);
+
+/* Whether rw_options.independent_sends is in effect on this rank. 0 until the GPUs have been started. */
+RW_API int rw_comm_has_independent_sends(const rw_comm* comm);
 
 /* Each pair of GPUs and each path that failed its test at start-up, from index 0. NULL after the last. */
 RW_API const char* rw_comm_device_finding(const rw_comm* comm, int index);

@@ -141,6 +141,7 @@ class Comm {
   void set_factor(T factor) {
     call(rw_comm_set_factor, &factor, dtype_of<T>, RW_READ_NOW);
   }
+  bool has_independent_sends() const noexcept { return rw_comm_has_independent_sends(handle()) != 0; }
   const char* device_reason() const noexcept { return rw_comm_device_reason(handle()); }
 
   std::vector<std::string> device_findings() const {

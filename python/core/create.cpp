@@ -76,7 +76,7 @@ Handle create(int rank, int size, double timeout, nb::handle store, const nb::di
   options.size = size;
   options.timeout = timeout;
   if (!store.is_none()) options.store = {&callbacks, store_set, store_get};
-  options.independent_sends = independent_sends ? 1 : 0;
+  options.independent_sends = independent_sends ? RW_UNLESS_SLOW : 0;
   if (holds_streams) options.stream_hold.handler = end_process;
 
   const std::pair<std::string_view, const char**> fields[] = {

@@ -105,8 +105,8 @@ void bind_communicator(nb::class_<Handle>& type) {
       .def("size", [](const Handle& handle) { return rw_comm_size(handle.get()); })
       .def("former_rank", [](const Handle& handle, int rank) { return rw_comm_former_rank(handle.get(), rank); })
       .def("transport", [](const Handle& handle, int peer) { return rw_comm_transport(handle.get(), peer); })
-      .def("device_transport",
-           [](const Handle& handle, int peer) { return rw_comm_device_transport(handle.get(), peer); })
+      .def("has_independent_sends",
+           [](const Handle& handle) { return rw_comm_has_independent_sends(handle.get()) != 0; })
       .def("abort", [](const Handle& handle, const char* reason) { rw_comm_abort(handle.get(), reason); })
       .def("check", &Handle::check)
       .def("set_timeout",

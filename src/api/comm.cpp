@@ -151,6 +151,11 @@ const char* rw_comm_device_reason(const rw_comm* comm) {
   return routes != nullptr ? routes->reason.c_str() : nullptr;
 }
 
+int rw_comm_has_independent_sends(const rw_comm* comm) {
+  const auto* routes = device_routes(comm);
+  return routes != nullptr && routes->has_independent_sends ? 1 : 0;
+}
+
 const char* rw_comm_device_finding(const rw_comm* comm, int index) {
   const auto* routes = device_routes(comm);
   return routes != nullptr && index >= 0 && index < std::ssize(routes->findings) ? routes->findings[index].c_str()

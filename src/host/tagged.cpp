@@ -76,6 +76,7 @@ void Engine::match_receives() {
     } else if (part = make_room(*inbox, peer, message); part == nullptr) {
       return;
     }
+    part->task.peer = peer;
     part->task.schedule = &inbox->schedule;
     part->queue = receive_queue(peer);
     join_queue(*part, true);

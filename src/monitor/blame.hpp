@@ -28,6 +28,19 @@ struct Wait {
   }
 };
 
+/// A send or a receive in NCCL. Its number is that of its match on the peer.
+struct GpuTransfer {
+  int peer = 0;
+  bool is_send = false;
+  std::uint64_t number = 0;
+
+  bool operator==(const GpuTransfer&) const = default;
+  void fields(auto& archive) { archive(peer, is_send, number); }
+};
+
+/// Keeps the latest of each direction, for as many directions as a heartbeat should carry.
+void note_transfer(std::vector<GpuTransfer>& latest, GpuTransfer transfer);
+
 /// A call on the GPU that makes no progress. Those calls are numbered apart from the host's.
 struct GpuWait {
   Call call;                    ///< Of its signature, a kernel tells only the kind.
@@ -35,18 +48,20 @@ struct GpuWait {
   bool is_in_nccl = false;
   bool is_replay = false;       ///< In NCCL, whose calls in a graph keep the number of their capture.
   bool is_independent = false;  ///< A send or a receive that holds up only its own line.
+  std::vector<GpuTransfer> transfers = {};
 
   bool operator==(const GpuWait&) const = default;
-  void fields(auto& archive) { archive(call, peers, is_in_nccl, is_replay, is_independent); }
+  void fields(auto& archive) { archive(call, peers, is_in_nccl, is_replay, is_independent, transfers); }
 };
 
 /// What a rank's GPU is doing in one communicator.
 struct GpuProgress {
   std::vector<GpuWait> waits = {};
-  std::uint64_t reached = 0;  ///< The latest collective in NCCL that it has begun, graphs aside.
+  std::uint64_t reached = 0;            ///< The latest collective in NCCL that it has begun, graphs aside.
+  std::vector<GpuTransfer> begun = {};  ///< The same for its sends and receives.
 
   bool operator==(const GpuProgress&) const = default;
-  void fields(auto& archive) { archive(waits, reached); }
+  void fields(auto& archive) { archive(waits, reached, begun); }
 };
 
 /// A part of the network that carries nothing any more.

@@ -18,10 +18,27 @@ std::string gpu_label(const GpuWait& wait) {
 
 bool is_transfer(const GpuWait& wait) { return algorithms::is_point_to_point(wait.call.signature.collective()); }
 
+/// Whether `peer` has finished its part of the group of sends and receives that `waiter` is in.
+bool has_served(const Heartbeat& peer, int waiter, const GpuWait& wait) {
+  bool is_concerned = false;
+  for (const GpuTransfer& awaited : wait.transfers) {
+    if (awaited.peer != peer.rank) continue;
+    const auto covers = [&](const GpuTransfer& begun) {
+      return begun.peer == waiter && begun.is_send != awaited.is_send && begun.number >= awaited.number;
+    };
+    if (std::ranges::none_of(peer.gpu.begun, covers)) return false;
+    is_concerned = true;
+  }
+  return is_concerned && !wait.is_replay && peer.gpu.waits.empty();
+}
+
 /// The ranks that may be keeping `wait` from its end.
 std::vector<int> suspects_of(const GpuWait& wait, int waiter, std::span<const RollEntry> roll) {
-  if (!wait.peers.empty()) return wait.peers;
-  std::vector<int> suspects;
+  std::vector<int> suspects = wait.peers;
+  std::erase_if(suspects, [&](int peer) {
+    return peer >= 0 && peer < std::ssize(roll) && has_served(roll[peer].heartbeat, waiter, wait);
+  });
+  if (!wait.peers.empty()) return suspects;
   for (int rank = 0; rank < std::ssize(roll); ++rank) {
     const bool is_heard = roll[rank].answered || roll[rank].heartbeat.has_left;
     if (rank != waiter && !(is_heard && has_joined(roll[rank].heartbeat, wait))) suspects.push_back(rank);
@@ -102,6 +119,14 @@ class Inquiry {
 
 }  // namespace
 
+void note_transfer(std::vector<GpuTransfer>& latest, GpuTransfer transfer) {
+  constexpr std::size_t kMostDirections = 64;
+  std::erase_if(latest,
+                [&](const GpuTransfer& old) { return old.peer == transfer.peer && old.is_send == transfer.is_send; });
+  if (latest.size() == kMostDirections) latest.erase(latest.begin());
+  latest.push_back(transfer);
+}
+
 bool has_joined(const Heartbeat& other, const GpuWait& wait) {
   const auto is_same = [&](const GpuWait& theirs) { return theirs.is_in_nccl && theirs.call == wait.call; };
   return std::ranges::any_of(other.gpu.waits, is_same) || (!wait.is_replay && other.gpu.reached >= wait.call.number);
@@ -118,7 +143,11 @@ Error blame_gpu(int rank, const GpuWait& wait, std::span<const RollEntry> roll, 
 
   Inquiry inquiry(roll);
   inquiry.follow(rank, wait);
-  if (name_culprits(inquiry.blames(), error)) return error;
+  if (name_culprits(inquiry.blames(), error)) {
+    if (wait.is_replay && error.ranks.size() > 1)
+      error.message += "; in a graph, some of these may instead have finished the call";
+    return error;
+  }
   if (const std::optional<Error> cuts = blame_cuts(roll, true))
     return {cuts->code, error.message + cuts->message, cuts->ranks, error.call};
   if (inquiry.waits().empty()) {

@@ -1,1 +1,1 @@
-rankwire_folder(USES rw_topology)
+rankwire_folder(USES rw_topology rw_algorithms)

@@ -24,12 +24,20 @@ std::uint64_t default_limit(const GpuPlan& plan) {
     // The GPUs of a host share its NICs, and we do not reduce within a host first, as NCCL does. This is an estimate.
     case GpuMachine::kPlainRdma: return 16 * kKibibyte;
     // NCCL reduces inside an NVSwitch, and its NICs read the GPU's memory. Where we have only TCP, it may have a
-    // plug-in for a faster network, such as EFA.
+    // plug-in for a faster network, such as EFA. Unknown wiring may be any of these.
     default: return 0;
   }
 }
 
 }  // namespace
+
+std::vector<std::pair<const char*, std::uint64_t>> GpuLimits::by_name() const {
+  std::vector<std::pair<const char*, std::uint64_t>> named;
+  for (std::size_t i = 0; i < kKinds.size(); ++i)
+    named.emplace_back(algorithms::traits_of(kKinds[i]).name, own_up_to_bytes[i]);
+  named.emplace_back(kExactName, own_exact_up_to_bytes);
+  return named;
+}
 
 bool GpuLimits::keeps(algorithms::Collective kind, std::uint64_t bytes) const {
   if (kind == algorithms::Collective::kAllGatherV) kind = algorithms::Collective::kAllGather;
@@ -44,10 +52,22 @@ GpuLimits default_gpu_limits(const GpuPlan& plan) {
   GpuLimits limits = limits_without_kernels();
   std::fill_n(limits.own_up_to_bytes.begin(), kKindsAmongAll, default_limit(plan));
   // NCCL needs two groups and a fold for an exact sum, which its own model of a network puts at 30 us or more. In that
-  // time a proxy carries about this much. Elsewhere NCCL has no faster way for the operands than our kernels have.
-  const bool has_faster_network = plan.machine() == GpuMachine::kGpudirect || plan.machine() == GpuMachine::kTcp;
-  limits.own_exact_up_to_bytes = has_faster_network ? 256 * kKibibyte : GpuLimits::kEverySize;
+  // time a proxy or PCIe carries about this much. Elsewhere NCCL has no faster way for the operands than our kernels
+  // have.
+  const GpuMachine machine = plan.machine();
+  const auto may_use_peers = [](const GpuRank& rank) { return rank.has_peer_access && !rank.forbids_peer_access; };
+  const bool has_faster_way =
+      machine == GpuMachine::kGpudirect || machine == GpuMachine::kTcp || machine == GpuMachine::kUnknown ||
+      (plan.pairs_on(GpuTransport::kStaged) != 0 && std::ranges::any_of(plan.inputs().ranks, may_use_peers));
+  limits.own_exact_up_to_bytes = has_faster_way ? 256 * kKibibyte : GpuLimits::kEverySize;
   return limits;
+}
+
+bool must_keep_sends(const GpuPlan& plan) {
+  return std::ranges::any_of(plan.inputs().ranks, [&](const GpuRank& rank) {
+    return rank.independent_sends == IndependentSends::kAlways ||
+           (rank.independent_sends == IndependentSends::kUnlessSlow && default_limit(plan) != 0);
+  });
 }
 
 GpuLimits limits_without_kernels() { return {std::vector<std::uint64_t>(GpuLimits::kKinds.size(), 0), 0}; }

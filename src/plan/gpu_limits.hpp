@@ -23,6 +23,11 @@ struct GpuLimits {
     return kind != algorithms::Collective::kAllToAllV && !algorithms::is_point_to_point(kind);
   }
 
+  static constexpr const char* kExactName = "exact_reduction";
+
+  /// Each limit with its name, as reports and files have it.
+  std::vector<std::pair<const char*, std::uint64_t>> by_name() const;
+
   /// `bytes` are those of a rank's larger buffer, as `bench` counts them.
   bool keeps(algorithms::Collective kind, std::uint64_t bytes) const;
 
@@ -31,7 +36,6 @@ struct GpuLimits {
   std::uint64_t own_exact_up_to_bytes = kEverySize;
   bool is_tuned = false;
 
-  /// With independent sends they stay ours, since NCCL keeps all its calls in one order.
   void keep_sends() { own_up_to_bytes.back() = kEverySize; }
 
   void fields(auto& archive) { archive(own_up_to_bytes, own_exact_up_to_bytes, is_tuned); }
@@ -39,6 +43,9 @@ struct GpuLimits {
 
 /// Cautious limits for the plan's kind of machine.
 GpuLimits default_gpu_limits(const GpuPlan& plan);
+
+/// Whether a rank needs the sends to be independent. NCCL cannot take them then, since it keeps all calls in one order.
+bool must_keep_sends(const GpuPlan& plan);
 
 /// Those of a communicator that has only NCCL.
 GpuLimits limits_without_kernels();

@@ -41,11 +41,14 @@ void note_nvlinks(const topology::Machine& machine, int host, std::span<GpuRank>
     const std::optional<int> own = rank.host == host ? topology::find_gpu(machine, rank.uuid) : std::nullopt;
     if (!own) continue;
     rank.is_on_nvswitch = machine.gpus[*own].switch_lanes > 0;
+    rank.is_wiring_known = true;
     for (const GpuRank& other : ranks) {
-      if (other.host == host && other.uuid != rank.uuid &&
-          topology::full_nvlink(machine, std::array{rank.uuid, other.uuid}) == true) {
-        rank.nvlinked.push_back(other.uuid);
-      }
+      if (other.host != host || other.uuid == rank.uuid) continue;
+      const std::optional<bool> is_linked = topology::full_nvlink(machine, std::array{rank.uuid, other.uuid});
+      if (is_linked == true) rank.nvlinked.push_back(other.uuid);
+      rank.is_wiring_known = rank.is_wiring_known && is_linked.has_value();
+      if (const std::optional<int> theirs = topology::find_gpu(machine, other.uuid))
+        rank.has_peer_access = rank.has_peer_access || machine.path(*own, *theirs).peer_access == true;
     }
   }
 }
@@ -58,7 +61,8 @@ const char* name_of(GpuMachine machine) {
                     "RDMA without GPUDirect, a GPU a host",
                     "RDMA without GPUDirect",
                     "RDMA with GPUDirect",
-                    "TCP"}
+                    "TCP",
+                    "unknown wiring"}
       .at(static_cast<std::size_t>(machine));
 }
 
@@ -109,7 +113,15 @@ int GpuPlan::pairs_on(GpuTransport transport) const {
   return count_pairs(size(), [&](int a, int b) { return this->transport(a, b) == transport; });
 }
 
-bool GpuPlan::has_independent_sends() const { return std::ranges::any_of(inputs_.ranks, &GpuRank::independent_sends); }
+bool GpuPlan::has_independent_sends() const {
+  return std::ranges::count(inputs_.ranks, IndependentSends::kNo, &GpuRank::independent_sends) != size();
+}
+
+bool GpuPlan::is_wiring_known() const {
+  return count_pairs(size(), [&](int a, int b) {
+           return transport(a, b) == GpuTransport::kStaged && !(rank(a).is_wiring_known && rank(b).is_wiring_known);
+         }) == 0;
+}
 
 std::string GpuPlan::why_staged() const {
   if (inputs_.transport == Transport::kShm) return "because RANKWIRE_TRANSPORT is shm";
@@ -117,7 +129,7 @@ std::string GpuPlan::why_staged() const {
   const auto forbidder = std::ranges::find_if(inputs_.ranks, &GpuRank::forbids_peer_access);
   if (forbidder != inputs_.ranks.end())
     return fmt::format("because NCCL_P2P_DISABLE is set on rank {}", forbidder - inputs_.ranks.begin());
-  return "where NVML shows no NVLink";
+  return is_wiring_known() ? "where NVML shows no NVLink" : "because NVML is missing or did not say how they are wired";
 }
 
 std::string GpuPlan::describe() const {
@@ -141,7 +153,7 @@ GpuMachine GpuPlan::machine() const {
     if (std::ranges::any_of(ranks, &GpuRank::has_gpudirect)) return GpuMachine::kGpudirect;
     return pairs_on(GpuTransport::kProxy) == size() * (size() - 1) / 2 ? GpuMachine::kSparks : GpuMachine::kPlainRdma;
   }
-  if (pairs_on(GpuTransport::kStaged) != 0) return GpuMachine::kPcie;
+  if (pairs_on(GpuTransport::kStaged) != 0) return is_wiring_known() ? GpuMachine::kPcie : GpuMachine::kUnknown;
   if (std::ranges::count(ranks, ranks[0].uuid, &GpuRank::uuid) == size()) return GpuMachine::kOneGpu;
   return std::ranges::any_of(ranks, &GpuRank::is_on_nvswitch) ? GpuMachine::kNvswitch : GpuMachine::kNvlink;
 }

@@ -14,8 +14,9 @@ struct GpuRank {
   std::string uuid;
   std::string name = {};
   int multiprocessors = 0;
-  bool has_gpudirect = false;        ///< The driver lets a NIC reach the GPU's memory.
-  bool independent_sends = false;    ///< So a collective and every direction may run on it at once.
+  bool has_gpudirect = false;  ///< The driver lets a NIC reach the GPU's memory.
+  IndependentSends independent_sends =
+      IndependentSends::kNo;         ///< So a collective and every direction may run on it at once.
   bool forbids_peer_access = false;  ///< NCCL_P2P_DISABLE.
   std::string why_no_kernels = {};
   std::string nccl_host = {};  ///< NCCL_HOSTID. NCCL takes ranks with different ones for different hosts.
@@ -23,6 +24,8 @@ struct GpuRank {
   /// What NVML says: the GPUs of the same host that NVLink joins this one to, and whether a switch does that.
   std::vector<std::string> nvlinked = {};
   bool is_on_nvswitch = false;
+  bool has_peer_access = false;  ///< To any of them, by NVLink or PCIe.
+  bool is_wiring_known = false;
 
   int host = 0;                       ///< As the host's plan numbers it, as is the next.
   std::vector<Transport> links = {};  ///< To each rank. Empty where there are too many for our kernels.
@@ -60,7 +63,17 @@ inline const char* name_of(GpuTransport transport) {
 }
 
 /// The kinds of machine that have their own default limits.
-enum class GpuMachine : std::uint8_t { kOneGpu, kNvswitch, kNvlink, kPcie, kSparks, kPlainRdma, kGpudirect, kTcp };
+enum class GpuMachine : std::uint8_t {
+  kOneGpu,
+  kNvswitch,
+  kNvlink,
+  kPcie,
+  kSparks,
+  kPlainRdma,
+  kGpudirect,
+  kTcp,
+  kUnknown
+};
 
 const char* name_of(GpuMachine machine);
 
@@ -92,6 +105,7 @@ class GpuPlan {
 
  private:
   bool is_nvlinked(int a, int b) const;
+  bool is_wiring_known() const;
   std::string why_staged() const;
 
   GpuInputs inputs_;

@@ -175,7 +175,9 @@ Result<Settings> read_settings(const rw_options* options, const Environment& env
   RW_ASSIGN(const rw_options given, current_options(options));
   Settings settings;
   settings.stream_hold = given.stream_hold;
-  settings.independent_sends = given.independent_sends != 0;
+  if (given.independent_sends != 0)
+    settings.independent_sends =
+        given.independent_sends == RW_UNLESS_SLOW ? IndependentSends::kUnlessSlow : IndependentSends::kAlways;
   // OpenMP's variable may be a list, and a bad value is for OpenMP to refuse.
   const std::string threads = environment("OMP_NUM_THREADS").value_or("");
   if (const auto outermost = parse_number<std::size_t>(trim(threads.substr(0, threads.find(',')))); outermost > 0U)

@@ -62,6 +62,8 @@ struct FabricSettings {
   std::optional<int> partition_index = {};
 };
 
+enum class IndependentSends : std::uint8_t { kNo, kAlways, kUnlessSlow };
+
 struct Settings {
   Transport transport = Transport::kAuto;
   Fallback fallback = Fallback::kAuto;
@@ -77,7 +79,7 @@ struct Settings {
   DeviceSetting device;
   FabricSettings fabric;
   rw_stream_hold stream_hold = {};
-  bool independent_sends = false;
+  IndependentSends independent_sends = IndependentSends::kNo;
   std::size_t max_threads = SIZE_MAX;  ///< For large messages, the caller's included.
 };
 

@@ -21,6 +21,7 @@ enum class ErrorCause : std::uint8_t {
   kOther,
   kBuiltWithoutCuda,
   kNoKernelsForGpu,  ///< The GPU is sound, but this build has no code that its driver can run.
+  kWrongBytes,       ///< A transfer reported success, and delivered other bytes.
 };
 
 struct Error {

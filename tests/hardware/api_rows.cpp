@@ -101,6 +101,34 @@ Outcome bulk_sum(Workbench& bench, const RankInfo& /*seat*/) {
   return passed(bench.compare("a large sum", RW_F32, kBulkBytes, sum), "the host's bits, in several chunks");
 }
 
+/// The child has the ranks in reverse, and then loses its last.
+Outcome regroup(Workbench& bench, const RankInfo& /*seat*/) {
+  using Owner = std::unique_ptr<rw_comm, void (*)(rw_comm*)>;
+  const auto try_on = [&](rw_comm* comm) -> Status {
+    RW_ASSIGN(Workbench own, Workbench::create(comm, bench.device(), workbench_bytes(kSmallCount, bench.ranks())));
+    void* zeros = nullptr;
+    RW_TRY(own.check(rw_alloc_device(comm, kSmallCount, &zeros)));
+    RW_TRY(own.compare("a sum of zeros", RW_U8, kSmallCount, [&](std::byte* memory, void* stream) {
+      if (stream != nullptr) return rw_all_reduce(comm, zeros, memory, kSmallCount, RW_U8, RW_BOR, stream);
+      std::fill_n(memory, kSmallCount, std::byte{0});
+      return RW_OK;
+    }));
+    RW_TRY(try_graph(own, kSmallCount));
+    return own.check(rw_barrier(comm, nullptr));
+  };
+  rw_comm* made = nullptr;
+  RW_TRY(bench.check(rw_comm_split(bench.comm(), 0, -bench.rank(), &made)));
+  const Owner child(made, rw_comm_destroy);
+  RW_TRY(try_on(made));
+  if (const int last = bench.ranks() - 1; rw_comm_rank(made) != last) {
+    if (const rw_status status = rw_comm_shrink(child.get(), &last, 1, &made); status != RW_OK)
+      return Error{status, rw_last_error(child.get())};
+    RW_TRY(try_on(Owner(made, rw_comm_destroy).get()));
+  }
+  RW_TRY(bench.check(rw_barrier(bench.comm(), nullptr)));
+  return std::string("rw_alloc_device and a graph, in a split and in a shrink");
+}
+
 rw_status enqueue_sum(const Workbench& bench) {
   return rw_all_reduce(bench.comm(), bench.memory(), bench.memory(), kSmallCount, RW_F32, RW_SUM, bench.stream());
 }
@@ -162,7 +190,10 @@ Outcome held_stream(Workbench& bench, const RankInfo& /*seat*/) {
   static_cast<void>(rw_send_recv(bench.comm(), nullptr, 0, (bench.rank() + 1) % bench.ranks(), nullptr, 0,
                                  (bench.rank() + bench.ranks() - 1) % bench.ranks(), RW_U8, nullptr));
   if (bench.rank() == 1) rw_comm_abort(bench.comm(), "on purpose");
-  if (bench.rank() != 0) return expect_failure(bench, RW_ERROR_ABORTED);
+  if (bench.rank() != 0) {
+    std::this_thread::sleep_for(1s);  // Freeing this rank's memory could wait for the held kernel, inside the driver.
+    return expect_failure(bench, RW_ERROR_ABORTED);
+  }
   for (const Deadline deadline = Deadline::after(15s); !own_hold.is_told && !deadline.passed();) {
     std::this_thread::sleep_for(1ms);
   }
@@ -264,6 +295,7 @@ constexpr Row kRows[] = {{"path", "start-up", path},
                          {"factors", "premultiplied sums", factors},
                          {"independent", "independent sends", independent_sends},
                          {"graph", "graph replay", graph},
+                         {"regroup", "split and shrink", regroup},
                          {"late", "device=auto", late_start},
                          {"fastest", "reduction=fastest", fastest, false, nullptr, "fastest"},
                          {"deadline", "deadline", deadline, true, nullptr, nullptr, kShortTimeoutSeconds},
@@ -326,7 +358,7 @@ void run_rows(const RankInfo& self, std::span<const std::string_view> names, Tab
       return run_on(comm, *device, row, self);
     };
     const Outcome outcome = attempt();
-    if (rw_comm_rank(comm) == 0) table.check(title, outcome);
+    if (rw_comm_rank(comm) == 0 || (row.ends_communicator && !outcome.ok())) table.check(title, outcome);
     rw_comm_destroy(comm);
   }
 }

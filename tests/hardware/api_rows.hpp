@@ -18,9 +18,10 @@ struct RankInfo {
 };
 
 inline constexpr const char* kRowsAcrossGpus =
-    "path,reductions,collectives,sends,factors,independent,graph,abort,overlap,hold,speed,exact,passed";
+    "path,reductions,collectives,sends,factors,independent,graph,regroup,abort,overlap,hold,speed,exact,passed";
 
-/// Each row has a communicator of its own, so that a failure does not reach the next. Only rank 0 adds to `table`.
+/// Each row has a communicator of its own, so that a failure does not reach the next. Rank 0 adds to `table`, and so
+/// does any other whose failure cannot reach it.
 void run_rows(const RankInfo& self, std::span<const std::string_view> names, Table& table);
 
 /// An all-reduce of bf16, or an all-gather.

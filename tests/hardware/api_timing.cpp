@@ -17,7 +17,7 @@ Result<double> seconds_per_call(const vendor::cuda::CudaDevice& device, CUstream
   for (int sample = -2; sample < samples; ++sample) {
     const auto start = Clock::now();
     for (int call = 0; call < calls; ++call) RW_TRY(enqueue());
-    RW_TRY(device.wait(stream, Deadline::after(kHostTimeout)));
+    RW_TRY(device.wait(stream, Deadline::after(kHostTimeout), /*spin=*/kHostTimeout));
     if (sample >= 0) seconds.push_back(to_seconds(Clock::now() - start) / calls);
   }
   return median(seconds);

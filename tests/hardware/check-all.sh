@@ -20,10 +20,13 @@ export XDG_CONFIG_HOME NCCL_SOCKET_IFNAME='=lo' NCCL_IB_DISABLE=1 NCCL_NET_PLUGI
 # run SECONDS COMMAND...
 run() {
   local left=$((most_seconds - SECONDS))
+  local why="there was no time left for it; run this part alone"
   if ((left > 0)); then
     timeout --kill-after 2 $((left < $1 ? left : $1)) "${@:2}" && return
+    why="exit status $?"
+    [[ $why != *124 ]] || why="it was cut off at its time limit"
   fi
-  echo "FAILED    ${*:2}"
+  echo "FAILED    ${*:2}: $why"
   failed+=("$part")
 }
 
@@ -40,7 +43,8 @@ on_gpus() {
 check_part() {
   case $1 in
     kernels) run 120 gpu-check nvml exactness replay failure driver speed cublas ;;
-    api | nccl | gpus) run 120 gpu-check "$1" ;;
+    api) run 120 gpu-check api apart ;;
+    nccl | gpus) run 180 gpu-check "$1" ;;
     torch)
       if "${PYTHON:-python3}" -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("torch"))'; then
         run 70 torch-check
@@ -50,7 +54,7 @@ check_part() {
       ;;
     sanitizer)
       command -v compute-sanitizer >/dev/null || { echo "skipped   Compute Sanitizer is not installed" && return; }
-      run 40 compute-sanitizer --error-exitcode 1 --report-api-errors no --target-processes all gpu-check brief alone
+      run 40 compute-sanitizer --error-exitcode 1 --report-api-errors no --target-processes all gpu-check brief apart
       for tool in racecheck synccheck; do run 20 compute-sanitizer --error-exitcode 1 --tool "$tool" gpu-check brief; done
       ;;
     tune) on_gpus 60 rankwire tune --max-kib $((gpus > 1 ? 16384 : 2)) ;;
@@ -67,13 +71,13 @@ check_part() {
   esac
 }
 
-gpus=$(nvidia-smi --list-gpus 2>/dev/null | grep -c '^GPU')
+gpus=$(timeout 60 gpu-check --count)
 parts=("$@")
 ((${#parts[@]})) || parts=(kernels api nccl gpus torch sanitizer tune host)
 for part in "${parts[@]}"; do
   echo "== $part, at $SECONDS s"
   if ((gpus == 0)) && [[ $part =~ ^(torch|sanitizer|tune)$ ]]; then
-    echo "skipped   nvidia-smi shows no GPU"
+    echo "skipped   CUDA shows no GPU"
   else
     check_part "$part"
   fi

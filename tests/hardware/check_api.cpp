@@ -8,11 +8,13 @@
 namespace rw::gpu {
 
 void check_api_on_one_gpu(Table& table) {
-  const std::string all = "path,reductions,collectives,sends,factors,graph,abort,overlap,hold";
+  const std::string all = "path,reductions,collectives,sends,factors,graph,regroup,abort,overlap,hold";
   run_job({"threads", all + ",deadline,speed,exact", "peer", 1, 4}, table);
   run_job({"staged", all + ",speed,exact", "staged", 1, 3, true, {{"RANKWIRE_TRANSPORT", "shm"}}}, table);
   run_job({"proxy on TCP", all + ",speed,exact", "proxy", 1, 3, true, {{"RANKWIRE_TRANSPORT", "tcp"}}}, table);
-  run_job({"staged processes", "path,collectives,graph", "staged", 2, 1, true, {{"RANKWIRE_TRANSPORT", "shm"}}}, table);
+  run_job(
+      {"proxy on RDMA", "path,collectives,sends,graph,speed", "proxy", 1, 3, true, {{"RANKWIRE_TRANSPORT", "verbs"}}},
+      table);
 }
 
 void check_nccl_on_one_gpu(Table& table) {
@@ -26,8 +28,10 @@ void check_nccl_on_one_gpu(Table& table) {
   run_job({"NCCL, a lone rank", "passed", "nccl", 1, 1, true, forced}, table);
 }
 
-/// It needs no two kernels to run at once, which Compute Sanitizer does not promise.
-void check_api_alone(Table& table) { run_job({"a lone rank", "reductions,collectives,factors,graph", "peer"}, table); }
+/// Its ranks are processes, since Compute Sanitizer does not promise to run two kernels of one at once.
+void check_api_apart(Table& table) {
+  run_job({"apart", "collectives,sends,factors", "staged", 2, 1, true, {{"RANKWIRE_TRANSPORT", "shm"}}}, table);
+}
 
 void check_api_across_gpus(Table& table) {
   int gpus = 0;

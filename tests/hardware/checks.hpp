@@ -18,7 +18,7 @@ void check_nvml(const Gpu& gpu, Table& table);
 // These are in check_api.cpp.
 void check_api_on_one_gpu(Table& table);
 void check_nccl_on_one_gpu(Table& table);
-void check_api_alone(Table& table);
+void check_api_apart(Table& table);
 void check_api_across_gpus(Table& table);
 
 }  // namespace rw::gpu

@@ -1,4 +1,5 @@
 // gpu-check: everything about the GPU code that only a GPU can show. docs/hardware.md explains the table.
+#include <rankwire/peer.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -36,7 +37,7 @@ constexpr Group kGroups[] = {
 #endif
     {"api", nullptr, check_api_on_one_gpu},
     {"nccl", nullptr, check_nccl_on_one_gpu},
-    {"alone", nullptr, check_api_alone},
+    {"apart", nullptr, check_api_apart},
     {"gpus", nullptr, check_api_across_gpus},
 };
 
@@ -78,6 +79,11 @@ Status run_groups(std::span<const Group> groups, Table& table) {
 
 int run(std::span<char*> arguments) {
   if (!arguments.empty() && std::string_view(arguments[0]) == "--worker") return run_worker(arguments.subspan(1));
+  if (arguments.size() == 1 && std::string_view(arguments[0]) == "--count") {
+    int gpus = 0;
+    fmt::print("{}\n", rw_device_count(&gpus) == RW_OK ? gpus : 0);
+    return 0;
+  }
   if (arguments.size() == 1 && std::string_view(arguments[0]) == "job") {
     arm_watchdog();
     return run_as_launched_rank();

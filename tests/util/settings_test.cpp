@@ -54,10 +54,10 @@ TEST(Settings, AcceptsOptionsFromANewerHeaderAndRefusesATruncatedStruct) {
 TEST(Settings, ReadsNothingPastTheOptionsOfAnOlderHeader) {
   rw_options options = RW_OPTIONS_INIT;
   options.independent_sends = 1;
-  EXPECT_TRUE(read_settings(&options, environment_of({}))->independent_sends);
+  EXPECT_EQ(read_settings(&options, environment_of({}))->independent_sends, IndependentSends::kAlways);
   for (const std::size_t size : {std::size_t{0}, offsetof(rw_options, stream_hold)}) {
     options.struct_size = size;
-    EXPECT_FALSE(read_settings(&options, environment_of({}))->independent_sends) << size;
+    EXPECT_EQ(read_settings(&options, environment_of({}))->independent_sends, IndependentSends::kNo) << size;
   }
 }
 

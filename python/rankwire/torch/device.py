@@ -127,8 +127,7 @@ class Device:
             # The library takes the GPU of this thread's context, which only a call of the runtime makes current.
             (stream := torch.cuda.current_stream(device)).query()
             handle.barrier(stream.cuda_stream or DEFAULT_STREAM)
-        is_by_nccl = handle.device_transport((handle.rank() + 1) % handle.size()) == "nccl"
-        self._holds_all = is_by_nccl or streams.share_queues()
+        self._holds_all = not handle.has_independent_sends()
 
     def start(self, transfer: Transfer, is_async: bool) -> DeviceWork:
         release_held()

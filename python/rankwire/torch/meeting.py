@@ -38,7 +38,7 @@ def meet(
     # torchrun's store outlives a group, and the next group of the same name must not find this one's meeting point.
     store = _Store(torch_store)
     try:
-        # Streams that share a queue are not independent anyway, and without that promise NCCL may take the sends.
+        # Streams that share a queue cannot be independent.
         handle = Handle.create(
             rank, size, _seconds(timeout), store, settings, holds_streams, independent_sends=not share_queues()
         )

@@ -27,8 +27,7 @@ class CudaRank final : public DeviceRank {
         resources_(std::move(setup.resources)),
         proxy_(std::move(setup.proxy)),
         device_(*resources_->context->device),
-        // NCCL runs a communicator's calls in the order of their launch, whatever their streams.
-        has_lines_(settings.independent_sends && resources_->kernels),
+        has_lines_(routes_.has_independent_sends),
         counts_(algorithms::line_count(communicator.size())),
         watcher_(std::in_place, communicator, resources_, proxy_.get(), settings, has_lines_) {}
 
@@ -51,9 +50,7 @@ class CudaRank final : public DeviceRank {
   const DeviceRoutes& routes() const override { return routes_; }
   void collect_failure() override { watcher_->collect_failure(); }
 
-  void lift_limits() override {
-    if (rules_.has_kernels) rules_.limits = {};
-  }
+  void set_limits(const plan::GpuLimits& limits) override { rules_.limits = limits; }
 
   Status enqueue(std::span<gpu::kernels::DeviceCall> calls, void* handle) override {
     auto* const stream = static_cast<CUstream>(handle);
@@ -74,6 +71,7 @@ class CudaRank final : public DeviceRank {
     RW_TRY(fatal(transfer(calls, stream)));
     RW_TRY(fatal(order.leave(stream, lines_)));
     watcher_->note_work();
+    if (proxy_) proxy_->wake();
     return {};
   }
 

@@ -10,12 +10,13 @@
 
 namespace rw::comm::device {
 
-/// What start-up chose. But for `transports`, it is the same on every rank.
+/// What start-up chose. But for `transports` and `has_independent_sends`, it is the same on every rank.
 struct DeviceRoutes {
   std::vector<const char*> transports;  ///< By peer, as rw_comm_device_transport() names them.
   std::string reason;
   std::vector<std::string> findings;
   bool has_nccl = false;
+  bool has_independent_sends = false;
   std::string why_no_kernels;  ///< Set if some rank's driver cannot load them.
   plan::GpuLimits limits;
   std::optional<TuningKey> tuning_key;  ///< Set if there are both backends. Only rank 0's counts.
@@ -32,8 +33,8 @@ class DeviceRank {
   /// Enqueues the collectives in order, and then the sends and receives together. It chooses their backends.
   virtual Status enqueue(std::span<gpu::kernels::DeviceCall> calls, void* stream) = 0;
 
-  /// For timing our kernels: from now on they take every size. All ranks must call it between the same two calls.
-  virtual void lift_limits() = 0;
+  /// For timing each backend, where there are both. All ranks must call it between the same two calls.
+  virtual void set_limits(const plan::GpuLimits& limits) = 0;
 
   virtual Result<void*> allocate(std::size_t bytes) = 0;
 

@@ -13,8 +13,10 @@ namespace {
 struct NvlinkFacts {
   std::vector<std::string> nvlinked;
   bool is_on_nvswitch = false;
+  bool has_peer_access = false;
+  bool is_wiring_known = false;
 
-  void fields(auto& archive) { archive(nvlinked, is_on_nvswitch); }
+  void fields(auto& archive) { archive(nvlinked, is_on_nvswitch, has_peer_access, is_wiring_known); }
 };
 
 /// By rank. Empty unless this is the first rank of a host with several GPUs.
@@ -30,7 +32,8 @@ std::vector<NvlinkFacts> ask_nvml(int rank, plan::GpuInputs inputs, Duration dri
   if (!machine.ok()) return {};
   plan::note_nvlinks(*machine, own.host, inputs.ranks);
   std::vector<NvlinkFacts> facts;
-  for (const plan::GpuRank& each : inputs.ranks) facts.push_back({each.nvlinked, each.is_on_nvswitch});
+  for (const plan::GpuRank& each : inputs.ranks)
+    facts.push_back({each.nvlinked, each.is_on_nvswitch, each.has_peer_access, each.is_wiring_known});
   return facts;
 }
 
@@ -52,7 +55,7 @@ Result<int> find_ordinal(const Communicator& communicator, Duration driver_timeo
   return local_rank % std::max(count, 1);
 }
 
-Result<plan::GpuRank> describe_gpu(const gpu::backends::Context& context, bool independent_sends) {
+Result<plan::GpuRank> describe_gpu(const gpu::backends::Context& context, IndependentSends independent_sends) {
   const vendor::cuda::CudaDevice& device = *context.device;
   plan::GpuRank own = {.uuid = device.uuid(),
                        .independent_sends = independent_sends,
@@ -78,6 +81,8 @@ Result<plan::GpuInputs> gather_gpu_inputs(const GpuBootstrap& bootstrap, const p
       if (inputs.ranks[rank].host != inputs.ranks[asker].host) continue;
       inputs.ranks[rank].nvlinked = answers[asker][rank].nvlinked;
       inputs.ranks[rank].is_on_nvswitch = answers[asker][rank].is_on_nvswitch;
+      inputs.ranks[rank].has_peer_access = answers[asker][rank].has_peer_access;
+      inputs.ranks[rank].is_wiring_known = answers[asker][rank].is_wiring_known;
     }
   }
   return inputs;

@@ -11,7 +11,7 @@ namespace rw::comm::device {
 Result<int> find_ordinal(const Communicator& communicator, Duration driver_timeout);
 
 /// It asks the driver, so call it with a timeout.
-Result<plan::GpuRank> describe_gpu(const gpu::backends::Context& context, bool independent_sends);
+Result<plan::GpuRank> describe_gpu(const gpu::backends::Context& context, IndependentSends independent_sends);
 
 /// Collective. NVML is asked about NVLink once on each host, and only where the answer can matter.
 Result<plan::GpuInputs> gather_gpu_inputs(const GpuBootstrap& bootstrap, const plan::GpuRank& own,

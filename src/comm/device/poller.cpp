@@ -44,10 +44,15 @@ Poller::Seat::~Seat() {
   ending.join();
 }
 
+void Poller::Seat::wake() const {
+  // Without the mutex a wake can be missed, which costs one nap.
+  if (!poller_.expects_work_.exchange(true)) poller_.wake_.notify_all();
+}
+
 void Poller::run(std::uint64_t shift) {
   std::unique_lock lock(mutex_);
   for (Clock::time_point last_work = Clock::now(); shift == shift_;) {
-    bool has_worked = false;
+    bool has_worked = expects_work_ && expects_work_.exchange(false);
     for (const Job& job : jobs_) has_worked |= job();
     const Clock::time_point now = Clock::now();
     if (has_worked) last_work = now;

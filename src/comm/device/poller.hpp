@@ -30,6 +30,9 @@ class Poller {
     Seat& operator=(const Seat&) = delete;
     ~Seat();
 
+    /// Work is coming, so the thread stops napping.
+    void wake() const;
+
    private:
     Poller& poller_;
     std::list<Job>::iterator job_;
@@ -44,6 +47,7 @@ class Poller {
   const char* const name_;
   const Nap nap_;
   std::atomic<int> interrupters_ = 0;  ///< A mutex alone would let a thread that never naps keep it for ever.
+  std::atomic<bool> expects_work_ = false;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::list<Job> jobs_;

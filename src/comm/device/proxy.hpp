@@ -25,6 +25,9 @@ class Proxy {
   /// Returns once every slot that a kernel has signalled has left, or `goes_on()` is false. It carries nothing after.
   void flush(const std::function<bool()>& goes_on);
 
+  /// A kernel has been enqueued.
+  void wake() const { seat_->wake(); }
+
   /// Empty unless the link has closed while a kernel waited for that peer. Any thread may call it.
   std::string why_closed(int peer) const;
 

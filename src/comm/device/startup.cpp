@@ -19,6 +19,7 @@ struct Rejection {
   std::string reason;
   bool is_fault = false;  ///< Something that should have worked did not. Otherwise the path is just not there.
   std::vector<int> ranks = {};
+  bool blames_hardware = false;  ///< No setting that is missing could explain it.
 };
 
 /// Nothing, if the path passed.
@@ -58,6 +59,8 @@ class GpuStartup {
                                    : has_kernels ? name_of(plan_.transport(rank_, peer))
                                                  : "nccl");
     routes_.reason = fmt::format("{}", fmt::join(reasons_, "; "));
+    routes_.has_independent_sends =
+        settings_.independent_sends != IndependentSends::kNo && routes_.limits.keeps(algorithms::Collective::kSend, 0);
     routes_.has_nccl = resources_->nccl != nullptr;
     const auto lacking =
         std::ranges::find_if_not(plan_.inputs().ranks, &std::string::empty, &plan::GpuRank::why_no_kernels);
@@ -72,13 +75,15 @@ class GpuStartup {
  private:
   Result<plan::GpuRank> open_own_gpu(std::optional<int> given) {
     RW_ASSIGN(const int ordinal, given ? *given : find_ordinal(bootstrap_.communicator(), driver_timeout_ / 2));
-    const bool has_lines = settings_.independent_sends && bootstrap_.size() <= gpu::kernels::kMaxRanks;
-    const auto open = [resources = resources_, ordinal, has_lines,
+    const IndependentSends wish =
+        bootstrap_.size() <= gpu::kernels::kMaxRanks ? settings_.independent_sends : IndependentSends::kNo;
+    const bool has_lines = wish != IndependentSends::kNo;
+    const auto open = [resources = resources_, ordinal, wish, has_lines,
                        ranks = bootstrap_.size()](const vendor::cuda::CudaDriver& driver) -> Result<plan::GpuRank> {
       RW_ASSIGN(resources->context, gpu::backends::Context::open(driver, ordinal));
       RW_ASSIGN(resources->order, gpu::p2p::StreamOrder::create(*resources->context->device,
                                                                 has_lines ? algorithms::line_count(ranks) : 1));
-      return describe_gpu(*resources->context, has_lines);
+      return describe_gpu(*resources->context, wish);
     };
     return vendor::cuda::query_driver<plan::GpuRank>(driver_timeout_, fmt::format("opening GPU {}", ordinal), open);
   }
@@ -122,7 +127,8 @@ class GpuStartup {
   }
 
   static Rejection reject(const std::string& subject, const Error& failure) {
-    return {fmt::format("{}: {}", subject, failure.message), failure.code != RW_ERROR_UNAVAILABLE, failure.ranks};
+    return {fmt::format("{}: {}", subject, failure.message), failure.code != RW_ERROR_UNAVAILABLE, failure.ranks,
+            failure.cause == ErrorCause::kWrongBytes};
   }
 
   /// Turns the failure of any rank into a rejection.
@@ -245,15 +251,17 @@ class GpuStartup {
     RW_ASSIGN(std::optional<Rejection> rejection, try_nccl(kMaxOptionalProbe));
     if (!rejection) return {};
     // NCCL fails on sound machines that it has not been set up for, and exact calls need nothing of it.
-    rejection->is_fault = rejection->is_fault && settings_.reduction == Reduction::kFastest;
+    rejection->is_fault =
+        rejection->is_fault && (rejection->blames_hardware || settings_.reduction == Reduction::kFastest);
     return pass_over("NCCL", *rejection);
   }
 
   Verdict try_nccl(Duration most) {
     const auto context = resources_->context;
     const auto nccl_id = vendor::cuda::query_driver<gpu::backends::NcclJobId>(
-        driver_timeout_, "loading NCCL",
-        [context, rank = rank_](auto&) { return gpu::backends::invite_to_nccl(*context, rank); });
+        driver_timeout_, "loading NCCL", [context, rank = rank_, is_optional = resources_->kernels != nullptr](auto&) {
+          return gpu::backends::invite_to_nccl(*context, rank, is_optional);
+        });
     if (Verdict verdict = vote("NCCL could not be loaded", nccl_id.status()); !verdict.ok() || *verdict) return verdict;
     RW_ASSIGN(const std::vector<gpu::backends::NcclJobId> all, bootstrap_.share(*nccl_id));
     nccl_version_ = all[0].version;
@@ -265,12 +273,18 @@ class GpuStartup {
                     {0, rank}});
     }
 
-    const gpu::backends::NcclRankInfo self{rank_, bootstrap_.size(), settings_.timeout, all[0].id};
+    const gpu::backends::NcclRankInfo self{rank_, bootstrap_.size(), settings_.timeout};
+    const Duration limit = std::min(driver_timeout_, most);
     auto backend = vendor::cuda::query_driver<std::shared_ptr<gpu::backends::NcclBackend>>(
-        driver_timeout_ + grace(), "NCCL connected", [=, limit = driver_timeout_](auto&) {
-          return gpu::backends::NcclBackend::join(context, self, Deadline::after(limit));
-        });
-    Verdict verdict = vote("NCCL could not connect", backend.status());
+        limit + limit / 4, "allocating",
+        [=](auto&) { return gpu::backends::NcclBackend::create(context, self, Deadline::after(limit)); });
+    Verdict verdict = vote("NCCL could not be set up", backend.status());
+    if (verdict.ok() && !*verdict) {
+      const auto join = [limit, made = *backend, id = all[0].id](auto&) {
+        return made->join(id, Deadline::after(limit));
+      };
+      verdict = vote("NCCL could not connect", vendor::cuda::call_driver(limit + limit / 4, "NCCL connected", join));
+    }
     const bool is_alone = settings_.reduction == Reduction::kFastest && plan_.size() > gpu::kernels::kMaxRanks;
     if (verdict.ok() && !*verdict)
       verdict = probe("NCCL", *backend, is_alone ? ProbeUse::kNcclAlone : ProbeUse::kNccl, most);
@@ -298,7 +312,14 @@ class GpuStartup {
       const Status outcome = vendor::cuda::call_driver(limit + limit / 4, "the probe ran", [=, probe = *made](auto&) {
         return probe->run(*backend, use, seeds[0], Deadline::after(limit));
       });
-      verdict = vote(subject, outcome);
+      RW_ASSIGN(const std::optional<Error> failure, bootstrap_.vote(outcome));
+      if (failure) {
+        verdict = std::optional(reject(subject, *failure));
+        // Within a host, a backend that has connected hangs only where peer access is broken.
+        const auto is_remote = [&](const plan::GpuRank& rank) { return rank.host != plan_.rank(0).host; };
+        (*verdict)->blames_hardware |=
+            failure->code == RW_ERROR_TIMEOUT && std::ranges::none_of(plan_.inputs().ranks, is_remote);
+      }
     }
     if (made.ok()) resources_->probes.push_back(std::move(*made));
     return verdict;
@@ -314,16 +335,13 @@ class GpuStartup {
     RW_ASSIGN(const std::vector<SharedLimits> all, bootstrap_.share(own));
     routes_.limits = all[0].limits;
     routes_.tuning_warning = all[0].warning;
-    if (plan_.has_independent_sends()) routes_.limits.keep_sends();
+    if (plan::must_keep_sends(plan_)) routes_.limits.keep_sends();
     reasons_.push_back(routes_.limits.is_tuned
                            ? "NCCL above the tuned limits"
                            : fmt::format("NCCL above the default limits for {}", name_of(plan_.machine())));
     if (!routes_.tuning_warning.empty()) reasons_.push_back("warning: " + routes_.tuning_warning);
     return {};
   }
-
-  /// For a timed call whose work has a deadline of its own, so that the work gets to say what was late.
-  Duration grace() const { return driver_timeout_ / 4; }
 
   const GpuBootstrap bootstrap_;
   const Settings& settings_;

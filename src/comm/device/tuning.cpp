@@ -23,6 +23,13 @@ Json key_json(const TuningKey& key) {
   return {{"wiring", key.wiring}, {"gpu", key.gpu}, {"driver", key.driver}, {"nccl", key.nccl}};
 }
 
+Result<std::uint64_t> limit_in(const nlohmann::json& stored, const char* name) {
+  const nlohmann::json& limit = stored.at("own_up_to_bytes").at(name);
+  if (limit.is_null()) return plan::GpuLimits::kEverySize;
+  if (limit.is_number_unsigned()) return limit.get<std::uint64_t>();
+  return make_error(RW_ERROR_MISMATCH, "its limit for {} is neither a number of bytes nor null", name);
+}
+
 Status parse(std::istream& file, const TuningKey& key, plan::GpuLimits& limits) try {
   const nlohmann::json stored = nlohmann::json::parse(file);
   if (stored.at("schema") != 1) return make_error(RW_ERROR_MISMATCH, "its schema is not 1");
@@ -33,12 +40,9 @@ Status parse(std::istream& file, const TuningKey& key, plan::GpuLimits& limits) 
   }
   plan::GpuLimits read = limits;
   for (std::size_t i = 0; i < plan::GpuLimits::kKinds.size(); ++i) {
-    const char* const name = algorithms::traits_of(plan::GpuLimits::kKinds[i]).name;
-    const nlohmann::json& limit = stored.at("own_up_to_bytes").at(name);
-    if (!limit.is_null() && !limit.is_number_unsigned())
-      return make_error(RW_ERROR_MISMATCH, "its limit for {} is neither a number of bytes nor null", name);
-    read.own_up_to_bytes[i] = limit.is_null() ? plan::GpuLimits::kEverySize : limit.get<std::uint64_t>();
+    RW_ASSIGN(read.own_up_to_bytes[i], limit_in(stored, algorithms::traits_of(plan::GpuLimits::kKinds[i]).name));
   }
+  RW_ASSIGN(read.own_exact_up_to_bytes, limit_in(stored, plan::GpuLimits::kExactName));
   read.is_tuned = true;
   limits = std::move(read);
   return {};
@@ -70,11 +74,8 @@ Result<std::string> tuning_path(const TuningKey& key, const Environment& environ
 
 std::string tuning_text(const TuningKey& key, const plan::GpuLimits& limits) {
   Json sizes;
-  for (std::size_t i = 0; i < plan::GpuLimits::kKinds.size(); ++i) {
-    const std::uint64_t limit = limits.own_up_to_bytes[i];
-    sizes[algorithms::traits_of(plan::GpuLimits::kKinds[i]).name] =
-        limit == plan::GpuLimits::kEverySize ? Json() : Json(limit);
-  }
+  for (const auto& [name, limit] : limits.by_name())
+    sizes[name] = limit == plan::GpuLimits::kEverySize ? Json() : Json(limit);
   const Json stored = {{"schema", 1}, {"key", key_json(key)}, {"own_up_to_bytes", sizes}};
   return stored.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }

@@ -85,7 +85,7 @@ void Watcher::keep_deadlines() {
   for (gpu::backends::Backend* backend : backends_) backend->read_progress(seen);
   const Clock::time_point now = Clock::now();
   std::map<std::uint64_t, monitor::Stall> stalls;
-  monitor::GpuProgress progress{.reached = seen.reached};
+  monitor::GpuProgress progress{.reached = seen.reached, .begun = std::move(seen.begun)};
   std::vector<std::pair<monitor::Stall*, std::size_t>> notable;
   for (auto& [wait, moment] : seen.waits) {
     stalls.insert(stalls_.extract(moment));
@@ -119,7 +119,8 @@ void Watcher::check_gpu() {
 }
 
 void Watcher::end_work() {
-  monitor_.set_gpu_progress({.reached = published_.reached});  // Other communicators must not take it for blocked.
+  monitor_.set_gpu_progress(
+      {.reached = published_.reached, .begun = published_.begun});  // Other communicators must not take it for blocked.
   // A failure that leaves no work unfinished is an error like any other, but a graph may yet be launched.
   for (bool is_last = false; hold_.handler != nullptr;
        is_last = is_closing_.wait_for(kLookInterval) == std::future_status::ready) {

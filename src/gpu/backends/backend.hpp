@@ -22,6 +22,7 @@ struct Context {
 struct Progress {
   std::vector<kernels::SeenWait> waits;
   std::uint64_t reached = 0;
+  std::vector<monitor::GpuTransfer> begun;
 };
 
 /// One way to run calls on device memory. Calls only enqueue, and the caller keeps them in order.

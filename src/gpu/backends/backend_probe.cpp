@@ -106,9 +106,13 @@ Status BackendProbe::attempt(Backend& backend, const Trial& trial, Deadline dead
       trial.kind == algorithms::Collective::kAllToAll || trial.kind == algorithms::Collective::kAllGather;
   for (std::size_t i = 0; i < (has_all_blocks ? all : kCount); ++i) {
     if (host[i] == expected(trial, i)) continue;
-    if (!has_all_blocks) return make_error(RW_ERROR_LINK, "its {} gave wrong bytes", name);
-    const int source = static_cast<int>(i / kCount);
-    return Error{RW_ERROR_LINK, fmt::format("its {} gave wrong bytes from rank {}", name, source), {source}};
+    Error wrong{.code = RW_ERROR_LINK,
+                .message = fmt::format("its {} gave wrong bytes", name),
+                .cause = ErrorCause::kWrongBytes};
+    if (!has_all_blocks) return wrong;
+    wrong.ranks = {static_cast<int>(i / kCount)};
+    wrong.message += fmt::format(" from rank {}", wrong.ranks[0]);
+    return wrong;
   }
   return {};
 }

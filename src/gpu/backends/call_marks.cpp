@@ -45,9 +45,11 @@ void CallMarks::read(Progress& progress) {
   for (; direct.mark != 0; direct_.pop_front()) {
     const auto& [id, wait] = direct_.front();
     if (wait.peers.empty()) reached_ = wait.call.number;
+    for (const monitor::GpuTransfer& transfer : wait.transfers) monitor::note_transfer(begun_, transfer);
     if (id == direct.mark / 2) break;
   }
   progress.reached = reached_;
+  progress.begun = begun_;
   if (direct.mark % 2 != 0) progress.waits.push_back({direct_.front().second, mix(~0ULL, direct.changes)});
   if (replayed.mark % 2 != 0)
     progress.waits.push_back({captured_[replayed.mark / 2 - 1], mix(~1ULL, replayed.changes)});
@@ -61,6 +63,7 @@ void CallMarks::restart() {
   watched_[0].mark = 0;
   direct_.clear();
   reached_ = 0;
+  begun_.clear();
 }
 
 }  // namespace rw::gpu::backends

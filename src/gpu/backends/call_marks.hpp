@@ -54,6 +54,7 @@ class CallMarks {
   std::uint32_t last_direct_id_ = 0;
   std::vector<monitor::GpuWait> captured_;  ///< By id, less one.
   std::uint64_t reached_ = 0;
+  std::vector<monitor::GpuTransfer> begun_;
 };
 
 }  // namespace rw::gpu::backends

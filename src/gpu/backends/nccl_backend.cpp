@@ -20,11 +20,15 @@ bool is_blocking(const vendor::Nccl& nccl) {
 
 }  // namespace
 
-Result<NcclJobId> invite_to_nccl(const Context& context, int rank) {
+Result<NcclJobId> invite_to_nccl(const Context& context, int rank, bool is_optional) {
   RW_ASSIGN(const vendor::Nccl nccl, vendor::Nccl::load());
   if (is_blocking(nccl) && !nccl.can_interrupt()) {
     return make_error(RW_ERROR_UNAVAILABLE,
                       "NCCL_COMM_BLOCKING is set, so the calls of an NCCL before 2.22 would have no deadline");
+  }
+  if (is_optional && nccl.version / 100 == 222 && process_environment("NCCL_RUNTIME_CONNECT") != "0") {
+    return make_error(RW_ERROR_UNAVAILABLE,
+                      "2.22 crashes if a connection on first use fails; set NCCL_RUNTIME_CONNECT=0");
   }
   const vendor::cuda::CudaScope scope = context.device->enter();
   NcclJobId nccl_id = {nccl.version, {}};
@@ -38,7 +42,8 @@ Result<NcclJobId> invite_to_nccl(const Context& context, int rank) {
 NcclBackend::NcclBackend(std::shared_ptr<const Context> context, const vendor::Nccl& nccl, NcclRankInfo self)
     : context_(std::move(context)),
       device_(*context_->device),
-      self_(std::move(self)),
+      self_(self),
+      is_blocking_(is_blocking(nccl)),
       reducer_(*context_, self_.rank, self_.ranks, std::bind_front(&NcclBackend::group, this)),
       session_(std::make_shared<vendor::NcclSession>(nccl, [context = context_](const auto& calls) -> Status {
         const vendor::cuda::CudaScope scope = context->device->enter();
@@ -46,32 +51,32 @@ NcclBackend::NcclBackend(std::shared_ptr<const Context> context, const vendor::N
         return calls();
       })) {}
 
-Result<std::shared_ptr<NcclBackend>> NcclBackend::join(std::shared_ptr<const Context> context, const NcclRankInfo& self,
-                                                       Deadline deadline) {
+Result<std::shared_ptr<NcclBackend>> NcclBackend::create(std::shared_ptr<const Context> context,
+                                                         const NcclRankInfo& self, Deadline deadline) {
   RW_ASSIGN(const vendor::Nccl nccl, vendor::Nccl::load());
-  vendor::ncclUniqueId id{};
-  if (self.id.size() != sizeof id) return make_error(RW_ERROR_MISMATCH, "rank 0 sent no NCCL id");
-  std::memcpy(&id, self.id.data(), sizeof id);
-
   std::shared_ptr<NcclBackend> backend(new NcclBackend(std::move(context), nccl, self));
   const vendor::cuda::CudaDevice& device = backend->device_;
   RW_TRY(backend->marks_.open(device));
   RW_TRY(backend->reducer_.open(deadline));
   RW_ASSIGN(backend->barrier_, device.allocate(self.ranks));
-  const auto prepare_thread = [&] { vendor::cuda::ignore_captures(device.driver()); };
-  if (is_blocking(nccl)) {
-    RW_TRY(backend->session_->join_blocking(id, self.rank, self.ranks, deadline, prepare_thread));
-    return backend;
-  }
+  if (backend->is_blocking_) return backend;
   RW_ASSIGN(backend->detour_, device.create_stream());
   RW_ASSIGN(backend->handover_, device.create_event(CU_EVENT_DISABLE_TIMING));
-  RW_TRY(backend->session_->join_nonblocking(id, self.rank, self.ranks, deadline, prepare_thread));
   return backend;
+}
+
+Status NcclBackend::join(const std::string& job_id, Deadline deadline) {
+  vendor::ncclUniqueId id{};
+  if (job_id.size() != sizeof id) return make_error(RW_ERROR_MISMATCH, "rank 0 sent no NCCL id");
+  std::memcpy(&id, job_id.data(), sizeof id);
+  const auto prepare_thread = [&] { vendor::cuda::ignore_captures(device_.driver()); };
+  return is_blocking_ ? session_->join_blocking(id, self_.rank, self_.ranks, deadline, prepare_thread)
+                      : session_->join_nonblocking(id, self_.rank, self_.ranks, deadline, prepare_thread);
 }
 
 Status NcclBackend::watched(monitor::GpuWait wait, CUstream stream, const auto& enqueue) {
   return marks_.around(std::move(wait), stream, [&] {
-    if (stream != CU_STREAM_PER_THREAD || detour_.get() == nullptr) return enqueue(stream);
+    if (stream != CU_STREAM_PER_THREAD || is_blocking_) return enqueue(stream);
     // NCCL launches from a thread of its own, on which this handle would name another stream.
     RW_TRY(put_after(stream, detour_.get()));
     RW_TRY(enqueue(detour_.get()));
@@ -88,7 +93,10 @@ Status NcclBackend::run(const kernels::DeviceCall& call, CUstream stream) {
 Status NcclBackend::transfer(std::span<const kernels::DeviceCall* const> calls, CUstream stream) {
   const kernels::DeviceCall& first = *calls.front();
   monitor::GpuWait wait{{first.number, first.signature}, {}, true, first.is_captured};
-  for (const kernels::DeviceCall* call : calls) wait.peers.push_back(call->peer);
+  for (const kernels::DeviceCall* call : calls) {
+    wait.peers.push_back(call->peer);
+    monitor::note_transfer(wait.transfers, {call->peer, call->is_send(), call->number});
+  }
   std::ranges::sort(wait.peers);
   wait.peers.erase(std::unique(wait.peers.begin(), wait.peers.end()), wait.peers.end());
   return watched(std::move(wait), stream, [&](CUstream used) {

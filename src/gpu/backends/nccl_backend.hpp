@@ -19,17 +19,19 @@ struct NcclRankInfo {
   int rank;
   int ranks;
   Duration timeout;  ///< For one call.
-  std::string id;
 };
 
 /// It may block inside NCCL, so call it with a timeout. RW_ERROR_UNAVAILABLE if there is no NCCL.
-Result<NcclJobId> invite_to_nccl(const Context& context, int rank);
+Result<NcclJobId> invite_to_nccl(const Context& context, int rank, bool is_optional);
 
 class NcclBackend final : public Backend {
  public:
+  /// Allocates all that it needs, so that no rank waits in join() for one that could not.
+  static Result<std::shared_ptr<NcclBackend>> create(std::shared_ptr<const Context> context, const NcclRankInfo& self,
+                                                     Deadline deadline);
+
   /// This and finish() may block too.
-  static Result<std::shared_ptr<NcclBackend>> join(std::shared_ptr<const Context> context, const NcclRankInfo& self,
-                                                   Deadline deadline);
+  Status join(const std::string& job_id, Deadline deadline);
 
   /// Instead of abort(), once all work has ended well.
   void finish() { session_->finish(); }
@@ -54,6 +56,7 @@ class NcclBackend final : public Backend {
   std::shared_ptr<const Context> context_;
   const vendor::cuda::CudaDevice& device_;
   NcclRankInfo self_;
+  const bool is_blocking_;
   CallMarks marks_;
   ExactReducer reducer_;
   vendor::cuda::DeviceMemory barrier_;  ///< A byte for each rank.

@@ -43,12 +43,28 @@ TEST(DeviceBackends, BehindAnNvswitchPassOnAllThatChangesNoBitsAndLaunchNothingF
 
 TEST(DeviceBackends, GiveNcclTheSumsAboveTheLimitOnlyUnderFastest) {
   for (const std::string reduction : {"exact", "fastest"}) {
-    run_on_gpus({2, {{"RANKWIRE_REDUCTION", reduction}}, "pcie"}, [&](Workbench& bench) {
+    run_on_gpus({2, {{"RANKWIRE_REDUCTION", reduction}}, "dgx1"}, [&](Workbench& bench) {
       constexpr std::size_t kLimit = (256 << 10) / sizeof(float);
       EXPECT_EQ(launches_and_groups(bench, [&] { return sum(bench, kLimit); }), kOurs);
       EXPECT_EQ(launches_and_groups(bench, [&] { return sum(bench, kLimit + 1); }),
                 reduction == "exact" ? kOurs : kPassedOn);
       EXPECT_FINE(compare_sums(bench, kLimit + 1));  // Two operands have one sum, in any order.
+    });
+  }
+}
+
+TEST(DeviceBackends, LeaveIndependentSendsToNcclOnlyWhereAskedAndMuchSlower) {
+  for (const auto& [machine, wish, is_ours] :
+       {std::tuple{"nvswitch", 1, true}, {"nvswitch", RW_UNLESS_SLOW, false}, {"pcie", RW_UNLESS_SLOW, true}}) {
+    GpuJob job{2, {}, machine};
+    job.options.independent_sends = wish;
+    run_on_gpus(job, [is_ours = is_ours](Workbench& bench) {
+      const int peer = 1 - bench.rank();
+      const auto swap = [&] {
+        return rw_send_recv(bench.comm(), bench.memory(), 8, peer, bench.memory() + 8, 8, peer, RW_U8, bench.stream());
+      };
+      EXPECT_EQ(rw_comm_has_independent_sends(bench.comm()) != 0, is_ours);
+      EXPECT_EQ(launches_and_groups(bench, swap), is_ours ? kOurs : kPassedOn);
     });
   }
 }

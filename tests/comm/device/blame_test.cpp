@@ -29,6 +29,17 @@ TEST_P(DeviceBlame, FollowsAChainOfReceivesToItsEnd) {
   });
 }
 
+// Rank 1 has finished its own exchange, and is idle.
+TEST_P(DeviceBlame, SparesThePeerOfAGroupThatHasDoneItsPart) {
+  run_on_gpus(job(4), [](Workbench& bench) {
+    if (bench.rank() != 3) {
+      rw_send_recv(bench.comm(), bench.memory(), 1, bench.rank() + 1, bench.memory() + 1, 1, (bench.rank() + 3) % 4,
+                   RW_U8, bench.stream());
+    }
+    expect_blame(bench.comm(), {3}, "rank 3 is alive");
+  });
+}
+
 TEST_P(DeviceBlame, FollowsARankThatWaitsOnTheHost) {
   run_on_gpus(job(3), [](Workbench& bench) {
     char byte = 0;

@@ -44,7 +44,7 @@ TEST(GpuChoice, LeavesRoomForEveryDirectionBesideACollectiveIfAnyRanksSendsAreIn
   for (const int multiprocessors : {8, 20, 40, 132}) {
     plan::GpuInputs inputs = test::with_nvlink(test::gpus_on(1, 4));
     for (plan::GpuRank& rank : inputs.ranks) rank.multiprocessors = multiprocessors;
-    inputs.ranks[2].independent_sends = true;
+    inputs.ranks[2].independent_sends = IndependentSends::kAlways;
     for (int rank = 0; rank < 4; ++rank) {
       const gpu::kernels::Geometry geometry = options_of(rank, inputs).geometry;
       EXPECT_LE(geometry.channels + 6 * geometry.pair_channels, multiprocessors);
@@ -80,8 +80,11 @@ TEST(GpuChoice, KeepsACallUpToItsLimitAndAnExactSumWhereNcclHasNoFasterWay) {
   EXPECT_FALSE(dispatch_of(kAllGather, 16 << 10, rules).by_nccl);
   EXPECT_TRUE(dispatch_of(kAllGather, (16 << 10) + 1, rules).by_nccl);
   EXPECT_FALSE(dispatch_of(kAllReduce, 64 * kMebibyte, rules, RW_BF16).by_nccl);
-  rules.limits = plan::default_gpu_limits(plan::GpuPlan(test::gpus_on(2, 2, Transport::kTcp)));
-  EXPECT_TRUE(dispatch_of(kAllReduce, 64 * kMebibyte, rules, RW_BF16).by_nccl);
+  for (const plan::GpuInputs& inputs :
+       {test::gpus_on(2, 2, Transport::kTcp), test::with_nvlink(test::gpus_on(1, 4), 2)}) {
+    rules.limits = plan::default_gpu_limits(plan::GpuPlan(inputs));
+    EXPECT_TRUE(dispatch_of(kAllReduce, 64 * kMebibyte, rules, RW_BF16).by_nccl);
+  }
 }
 
 }  // namespace

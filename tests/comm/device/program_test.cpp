@@ -48,8 +48,8 @@ TEST_F(DeviceProgram, PreflightTimesOurPathBesideNcclAndReportsAFailedPair) {
   EXPECT_THAT(output, HasSubstr("the tests run on device memory: our kernels"));
   EXPECT_THAT(output, HasSubstr("through NCCL"));
 
-  EXPECT_EQ(on_gpus(2, "FAKE_CUDA_LOSES_COPIES=1-0 " + preflight), 1);
-  EXPECT_THAT(output, HasSubstr("peer access from rank 1"));
+  EXPECT_EQ(on_gpus(2, "FAKE_CUDA_LOSES_STORES=1-0 " + preflight), 1);
+  EXPECT_THAT(output, HasSubstr("gave wrong bytes from rank 1"));
 }
 
 TEST_F(DeviceProgram, TheBackendChoosesWhichPathsAreTimed) {
@@ -60,7 +60,7 @@ TEST_F(DeviceProgram, TheBackendChoosesWhichPathsAreTimed) {
       EXPECT_EQ(testing::Value(output, testing::ContainsRegex(theirs)), backend != "rankwire") << output;
     }
   };
-  expect_paths("bench -e 1K -n 2 -w 1", "Transport peer", "Transport nccl");
+  expect_paths("bench -e 1K -n 2 -w 1", "Transport staged", "Transport nccl");
   expect_paths("preflight --quick --tests intra-allreduce --comm-sizes-mb 1", "B/s\n", "through NCCL");
 }
 
@@ -83,7 +83,7 @@ struct Tune : DeviceProgram {
 
 TEST_F(Tune, PrintsBothTimesAndStoresLimitsThatTheNextJobUses) {
   EXPECT_EQ(plan()["gpu_limits"][0],
-            nlohmann::json({{"collective", "all_reduce"}, {"own_up_to_bytes", 262144}, {"source", "default"}}));
+            nlohmann::json({{"collective", "all_reduce"}, {"own_up_to_bytes", 0}, {"source", "default"}}));
   tune();
   EXPECT_THAT(output, testing::ContainsRegex("ours \\(us\\) +NCCL \\(us\\).*all-gather +1 KiB +[0-9.]+ +[0-9.]+"));
   nlohmann::json stored = nlohmann::json::parse(directory.read(file));
@@ -129,7 +129,7 @@ TEST_F(DeviceProgram, BenchTimesPlainNccl) {
 }
 
 TEST_F(DeviceProgram, TheHardwareChecksOfNcclRun) {
-  EXPECT_EQ(on_gpus(1, "gpu-check alone nccl"), 0) << output;
+  EXPECT_EQ(on_gpus(1, "gpu-check apart nccl"), 0) << output;
   EXPECT_THAT(output, HasSubstr(" 0 failed, 0 skipped"));
 }
 

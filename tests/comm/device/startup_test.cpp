@@ -75,7 +75,8 @@ TEST(DeviceStartup, StagesAPairThatHasNvlinkButNoPeerAccess) {
 }
 
 TEST(DeviceStartup, DoesNotTakeAFailedQueryForNvlink) {
-  expect_choice({3, {}, "failing-query"}, "staged", HasSubstr("NVML shows no NVLink"));
+  expect_choice({3, {}, "failing-query"}, "staged",
+                HasSubstr("did not say how they are wired; NCCL above the default limits for unknown wiring"));
 }
 
 TEST(DeviceStartup, LeavesMoreThanSixteenRanksToNccl) {
@@ -96,8 +97,8 @@ TEST(DeviceStartup, FindsStoresThatVanishForNcclToo) {
   const auto fault = [](int) { machine().loses_stores = only(0, 1); };
   expect_choice({2, {}, "nvswitch", fault}, "staged", testing::_,
                 ElementsAre(HasSubstr("a kernel's stores reported success")));
-  expect_choice({2, {}, "pcie", fault}, "staged",
-                HasSubstr("NCCL failed a probe: on rank 1, its all_to_all gave wrong bytes from rank 0"));
+  expect_choice({2, {}, "pcie", fault}, "staged", HasSubstr("not NCCL"),
+                ElementsAre("NCCL failed a probe: on rank 1, its all_to_all gave wrong bytes from rank 0"));
   expect_refusal({2, {{"RANKWIRE_TRANSPORT", "nccl"}}, "pcie", fault}, RW_ERROR_LINK, "gave wrong bytes", {0, 1});
 }
 
@@ -141,6 +142,12 @@ TEST(DeviceStartup, NamesTheRankWithAnotherNccl) {
 TEST(DeviceStartup, DoesNotUseAnNcclThatIsToldToBlockAndCannotBeInterrupted) {
   const auto older = [](int) { fake_nccl::behaviour().version = 22105; };
   expect_choice({3, {{"NCCL_COMM_BLOCKING", "1"}}, "pcie", older}, "staged", HasSubstr("NCCL_COMM_BLOCKING is set"));
+}
+
+TEST(DeviceStartup, DoesWithoutAnNcclThatWouldCrashOnAFailedConnection) {
+  const auto install = [](int) { fake_nccl::behaviour().version = 22203; };
+  expect_choice({2, {}, "pcie", install}, "staged", HasSubstr("set NCCL_RUNTIME_CONNECT=0"));
+  expect_choice({2, {{"NCCL_RUNTIME_CONNECT", "0"}}, "pcie", install}, "staged", HasSubstr("NCCL above"));
 }
 
 TEST(DeviceStartup, WithoutAGpuOnOneRankHostMemoryStillWorks) {

@@ -151,7 +151,7 @@ class Nic {
     Pair& peer = pairs.at(pair.attributes.dest_qp_num);
     const std::uint32_t bytes = request.source.length;
     const auto& [address, key] = request.wr.wr.rdma;
-    if (state.fault != IBV_WC_SUCCESS) return fail(pair, state.fault);
+    if (state.fault != IBV_WC_SUCCESS && bytes >= state.fault_from_bytes) return fail(pair, state.fault);
     if (peer.attributes.rq_psn != pair.attributes.sq_psn || peer.attributes.pkey_index != pair.attributes.pkey_index)
       return fail(pair, IBV_WC_RETRY_EXC_ERR);
     if (!request.pieces.empty()) {

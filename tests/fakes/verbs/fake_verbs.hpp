@@ -31,6 +31,7 @@ struct State {
   bool spoils_plain_writes = false;  ///< A long one with no immediate data lands with a wrong byte.
   /// What becomes of each write from now on, in place of landing.
   ibv_wc_status fault = IBV_WC_SUCCESS;
+  std::uint32_t fault_from_bytes = 0;  ///< Shorter writes are spared.
   /// Writes that start at or in these bytes wait, and hold their queue pair up.
   std::span<const std::byte> held = {};
 

@@ -483,9 +483,9 @@ TEST_F(Rdma, TheScanKeepsMegabytesInFlightAndCopiesNone) {
 
 TEST_F(Rdma, TheScanGivesTheStatusOfAWriteThatFailed) {
   ranks(2, [](rw_comm* comm, int rank) {
-    const std::jthread spoiler([] {
-      await_writes_in_flight();
-      fake_verbs::with_state([](fake_verbs::State& state) { state.fault = IBV_WC_REM_ACCESS_ERR; });
+    fake_verbs::with_state([](fake_verbs::State& state) {
+      state.fault = IBV_WC_REM_ACCESS_ERR;
+      state.fault_from_bytes = 32 << 10;
     });
     comm::Communicator& communicator = *comm->communicator;
     const auto outcome = communicator.time_rail({1, communicator.plan().route(0, 1).paths[0][0]});

@@ -94,10 +94,14 @@ TEST_F(SmokeOnGpus, AnOldDriverRunsWhatItCanAndTheRestIsNotTested) {
   ASSERT_THAT(reasons(), IsEmpty());
   EXPECT_GT(result.gpus.at(0).copy_gbs, 0);
   ASSERT_TRUE(result.all_reduce);
-  EXPECT_EQ(result.all_reduce->status, "SKIP");
-  EXPECT_THAT(result.all_reduce->error, HasSubstr("the driver is for CUDA"));
+  EXPECT_EQ(result.all_reduce->status, "PASS") << "it gets NCCL";
+
+  ::setenv("FAKE_NCCL_IS_BROKEN", "1", 1);
   config.strict = true;
   EXPECT_THAT(reasons(), testing::Contains(HasSubstr("(not-probed)")));
+  ::unsetenv("FAKE_NCCL_IS_BROKEN");
+  EXPECT_EQ(result.all_reduce->status, "SKIP");
+  EXPECT_THAT(result.all_reduce->error, HasSubstr("the driver is for CUDA"));
 }
 
 TEST_F(SmokeOnGpus, PageCacheInACoherentGpuIsNoJob) {

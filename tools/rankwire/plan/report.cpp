@@ -154,19 +154,19 @@ void add_gpus(report::Document& document, const GpuSummary& gpus) {
   document.insert(document.end(), {report::Heading{2, "GPUs"}, report::Bullets{{gpus.reason}}});
   if (!gpus.limits) return;
   report::Table table{{"collective", "our kernels take", "source"}};
-  for (std::size_t i = 0; i < plan::GpuLimits::kKinds.size(); ++i) {
-    table.rows.push_back({algorithms::traits_of(plan::GpuLimits::kKinds[i]).name,
-                          devices::show_limit(gpus.limits->own_up_to_bytes[i]), source_of(*gpus.limits)});
-  }
+  for (const auto& [name, bytes] : gpus.limits->by_name())
+    table.rows.push_back({name, devices::show_limit(bytes), source_of(*gpus.limits)});
   document.emplace_back(std::move(table));
-  document.emplace_back(report::Note{"NCCL takes a floating-point sum only under RANKWIRE_REDUCTION=fastest"});
+  document.emplace_back(
+      report::Note{"NCCL takes a floating-point sum only under RANKWIRE_REDUCTION=fastest; above the last limit it "
+                   "carries the operands"});
 }
 
 Json limits_json(const std::optional<plan::GpuLimits>& limits) {
   Json all = Json::array();
-  for (std::size_t i = 0; limits && i < plan::GpuLimits::kKinds.size(); ++i) {
-    const std::uint64_t bytes = limits->own_up_to_bytes[i];
-    all.push_back({{"collective", algorithms::traits_of(plan::GpuLimits::kKinds[i]).name},
+  if (!limits) return all;
+  for (const auto& [name, bytes] : limits->by_name()) {
+    all.push_back({{"collective", name},
                    {"own_up_to_bytes", bytes == plan::GpuLimits::kEverySize ? Json() : Json(bytes)},
                    {"source", source_of(*limits)}});
   }

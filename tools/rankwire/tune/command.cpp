@@ -24,23 +24,30 @@ constexpr measure::Repeats kRoundRepeats = {3, 20};
 /// Larger sizes cannot change a limit any more.
 constexpr int kLossesToStop = 2;
 
+/// A way to run a call: on whose buffers, and with which limits if those are the library's.
 struct Contender {
-  const devices::Accelerator* gpu;
-  measure::Buffers buffers;
+  measure::Buffers* buffers;
+  plan::GpuLimits limits = {};
+};
+
+/// Our kernels come first.
+struct Match {
+  std::string_view name;
+  measure::CollectiveCall call;
+  std::array<Contender, 2> contenders;
 };
 
 class Race {
  public:
-  Race(const devices::Team& job, std::array<Contender, 2> contenders, std::uint64_t max_bytes)
-      : job_(job), contenders_(std::move(contenders)), max_bytes_(max_bytes) {}
+  Race(const devices::Team& job, std::uint64_t max_bytes) : job_(job), max_bytes_(max_bytes) {}
 
-  Result<std::vector<Heat>> run(TimedCollective collective) {
+  Result<std::vector<Heat>> run(const Match& match) {
     std::vector<Heat> heats;
     for (std::uint64_t bytes = kFirstBytes; bytes <= max_bytes_; bytes *= 2) {
-      RW_ASSIGN(const Heat heat, run_heat(collective, bytes));
+      RW_ASSIGN(const Heat heat, run_heat(match, bytes));
       heats.push_back(heat);
-      print(fmt::format("{:<15} {:>10} {:>12.1f} {:>12.1f} {:>12.2f}\n", traits_of(collective).name, show_bytes(bytes),
-                        heat.ours_us, heat.nccl_us, heat.nccl_us / heat.ours_us));
+      print(fmt::format("{:<15} {:>10} {:>12.1f} {:>12.1f} {:>12.2f}\n", match.name, show_bytes(bytes), heat.ours_us,
+                        heat.nccl_us, heat.nccl_us / heat.ours_us));
       if (std::ranges::count(heats, false, &Heat::is_won) == kLossesToStop) break;
     }
     return heats;
@@ -51,17 +58,18 @@ class Race {
   }
 
  private:
-  Result<Heat> run_heat(TimedCollective collective, std::uint64_t bytes) {
-    measure::CollectiveCall call = {collective, {RW_BF16, RW_SUM}};
+  Result<Heat> run_heat(const Match& match, std::uint64_t bytes) {
+    measure::CollectiveCall call = match.call;
     call.fit_count(bytes, job_.size());
     std::array<std::vector<double>, 2> times_us;
     for (int round = 0; round < kRounds; ++round) {
-      for (std::size_t i = 0; i < contenders_.size(); ++i) {
-        RW_ASSIGN(const measure::BenchTiming timing,
-                  measure::time_call(job_, call, contenders_[i].buffers, kRoundRepeats, round == 0 ? 1 : 0, seed_));
+      for (std::size_t i = 0; i < match.contenders.size(); ++i) {
+        job_.handle()->device.started()->set_limits(match.contenders[i].limits);
+        RW_ASSIGN(const measure::BenchTiming timing, measure::time_call(job_, call, *match.contenders[i].buffers,
+                                                                        kRoundRepeats, round == 0 ? 1 : 0, seed_));
         if (timing.wrong > 0) {
-          return make_error(RW_ERROR_MISMATCH, "{} gave {} in an {} of {}", i == 0 ? "our kernels" : "NCCL",
-                            count_of(*timing.wrong, "wrong element"), traits_of(collective).name, show_bytes(bytes));
+          return make_error(RW_ERROR_MISMATCH, "{} gave {} in {} of {}", i == 0 ? "our kernels" : "NCCL",
+                            count_of(*timing.wrong, "wrong element"), match.name, show_bytes(bytes));
         }
         times_us[i].push_back(timing.time_us);
       }
@@ -71,7 +79,6 @@ class Race {
   }
 
   const devices::Team& job_;
-  std::array<Contender, 2> contenders_;  ///< Ours, and NCCL.
   std::uint64_t max_bytes_;
   std::uint32_t seed_ = 0;
 };
@@ -82,30 +89,38 @@ Status on_first_rank(const devices::Team& job, const std::function<Status()>& wo
   return problems[0].empty() ? Status() : make_error(RW_ERROR_UNAVAILABLE, "{}", problems[0]);
 }
 
-Result<plan::GpuLimits> race_all(Race& race) {
+Result<plan::GpuLimits> race_all(Race& race, measure::Buffers& ours, measure::Buffers& theirs) {
   race.print(fmt::format("{:<15} {:>10} {:>12} {:>12} {:>12}\n", "collective", "size", "ours (us)", "NCCL (us)",
                          "NCCL / ours"));
   std::map<algorithms::Collective, std::vector<Heat>> heats;
   for (std::size_t i = 0; i < kTimedCollectives.size(); ++i) {
-    RW_ASSIGN(heats[kTimedCollectives[i].kind], race.run(static_cast<TimedCollective>(i)));
+    const Match match{
+        kTimedCollectives[i].name, {static_cast<TimedCollective>(i), {RW_BF16, RW_SUM}}, {{{&ours}, {&theirs}}}};
+    RW_ASSIGN(heats[kTimedCollectives[i].kind], race.run(match));
   }
+  // NCCL only carries the operands of a maximum, whatever RANKWIRE_REDUCTION says.
+  const Match carried{"exact-reduction",
+                      {TimedCollective::kAllReduce, {RW_BF16, RW_MAX}},
+                      {{{&ours}, {&ours, plan::limits_without_kernels()}}}};
+  RW_ASSIGN(const std::vector<Heat> exact, race.run(carried));
   heats[algorithms::Collective::kAllToAllV] = heats[algorithms::Collective::kAllToAll];
 
   plan::GpuLimits limits;
-  race.print(fmt::format("\n{:<15} {}\n", "collective", "our kernels take"));
   for (std::size_t i = 0; i < plan::GpuLimits::kKinds.size(); ++i) {
     const algorithms::Collective kind = plan::GpuLimits::kKinds[i];
     limits.own_up_to_bytes[i] = limit_from(heats[kind], plan::GpuLimits::goes_by_size(kind));
-    race.print(
-        fmt::format("{:<15} {}\n", algorithms::traits_of(kind).name, devices::show_limit(limits.own_up_to_bytes[i])));
   }
+  if (!std::ranges::all_of(exact, &Heat::is_won)) limits.own_exact_up_to_bytes = limit_from(exact, true);
+  race.print(fmt::format("\n{:<15} {}\n", "collective", "our kernels take"));
+  for (const auto& [name, bytes] : limits.by_name())
+    race.print(fmt::format("{:<15} {}\n", name, devices::show_limit(bytes)));
   return limits;
 }
 
 Status tune(const devices::Team& job, const Settings& settings, std::uint64_t max_bytes) {
   RW_ASSIGN(const std::unique_ptr<devices::Accelerator> gpu,
             devices::choose_accelerator(job, settings, Backend::kBoth));
-  comm::device::DeviceRank& device = *job.handle()->device.started();
+  const comm::device::DeviceRank& device = *job.handle()->device.started();
   const std::optional<comm::device::TuningKey> key = device.routes().tuning_key;
   if (!key) {
     return make_error(RW_ERROR_UNAVAILABLE, "there is nothing to tune, because this job has only one backend: {}",
@@ -114,14 +129,13 @@ Status tune(const devices::Team& job, const Settings& settings, std::uint64_t ma
   const Result<std::string> path = comm::device::tuning_path(*key, process_environment);
   RW_TRY(on_first_rank(job, [&] { return path.ok() ? files::prepare_file(*path) : path.status(); }));
   RW_ASSIGN(const std::unique_ptr<devices::Accelerator> nccl, devices::open_plain_nccl(job, *gpu, settings.timeout));
-  device.lift_limits();
 
   RW_ASSIGN(measure::Buffers ours, measure::Buffers::make(gpu.get(), max_bytes));
   RW_ASSIGN(measure::Buffers theirs, measure::Buffers::make(nccl.get(), max_bytes));
-  Race race(job, {{{gpu.get(), std::move(ours)}, {nccl.get(), std::move(theirs)}}}, max_bytes);
+  Race race(job, max_bytes);
   race.print(fmt::format("Wiring: {}\nGPU: {}\nDriver: {}\nNCCL: {}\n\n", key->wiring, files::printable(key->gpu),
                          files::printable(key->driver), key->nccl));
-  RW_ASSIGN(const plan::GpuLimits limits, race_all(race));
+  RW_ASSIGN(const plan::GpuLimits limits, race_all(race, ours, theirs));
   RW_TRY(on_first_rank(job, [&] { return files::write_whole_file(*path, comm::device::tuning_text(*key, limits)); }));
   if (job.rank() == 0)
     race.print(
