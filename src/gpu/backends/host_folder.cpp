@@ -22,7 +22,7 @@ Status HostFolder::enqueue(std::function<void()> work, CUstream stream, bool is_
   auto owned = std::make_unique<Work>(std::move(work));
   const CUhostFn run_once = [](void* given) { (*std::unique_ptr<Work>(static_cast<Work*>(given)))(); };
   RW_TRY(RW_CUDA(*device_, cuLaunchHostFunc, stream, run_once, owned.get()));
-  static_cast<void>(owned.release());
+  [[maybe_unused]] const Work* const given = owned.release();
   return {};
 }
 
