@@ -64,9 +64,10 @@ GpuLimits default_gpu_limits(const GpuPlan& plan) {
 }
 
 bool must_keep_sends(const GpuPlan& plan) {
+  const bool is_nccls = default_limit(plan) == 0 && plan.machine() != GpuMachine::kUnknown;
   return std::ranges::any_of(plan.inputs().ranks, [&](const GpuRank& rank) {
     return rank.independent_sends == IndependentSends::kAlways ||
-           (rank.independent_sends == IndependentSends::kUnlessSlow && default_limit(plan) != 0);
+           (rank.independent_sends == IndependentSends::kUnlessSlow && !is_nccls);
   });
 }
 

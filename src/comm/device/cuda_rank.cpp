@@ -28,8 +28,9 @@ class CudaRank final : public DeviceRank {
         proxy_(std::move(setup.proxy)),
         device_(*resources_->context->device),
         has_lines_(routes_.has_independent_sends),
+        has_line_for_sends_(resources_->nccl_for_sends && settings.independent_sends != IndependentSends::kNo),
         counts_(algorithms::line_count(communicator.size())),
-        watcher_(std::in_place, communicator, resources_, proxy_.get(), settings, has_lines_) {}
+        watcher_(std::in_place, communicator, resources_, proxy_.get(), settings, has_lines_ || has_line_for_sends_) {}
 
   ~CudaRank() override {
     // The watcher is still there to end any work that cannot finish. Under a hold it must see that work give up.
@@ -118,7 +119,7 @@ class CudaRank final : public DeviceRank {
   void find_lines(std::span<const gpu::kernels::DeviceCall> calls) {
     lines_.clear();
     for (const gpu::kernels::DeviceCall& call : calls) {
-      const int line = has_lines_ ? line_of(call) : 0;
+      const int line = has_lines_ ? line_of(call) : has_line_for_sends_ && call.is_point_to_point() ? 1 : 0;
       if (std::ranges::find(lines_, line) == lines_.end()) lines_.push_back(line);
     }
   }
@@ -179,8 +180,8 @@ class CudaRank final : public DeviceRank {
       RW_TRY(device_.copy(from_self_[i]->out, to_self_[i]->in, to_self_[i]->longest_block, stream));
     }
     if (with_peers_.empty()) return {};
-    return dispatch(*with_peers_.front(), rules_).by_nccl ? resources_->nccl->transfer(with_peers_, stream)
-                                                          : resources_->kernels->transfer(with_peers_, stream);
+    if (!dispatch(*with_peers_.front(), rules_).by_nccl) return resources_->kernels->transfer(with_peers_, stream);
+    return (resources_->nccl_for_sends ? resources_->nccl_for_sends : resources_->nccl)->transfer(with_peers_, stream);
   }
 
   /// Our work has ended, but what it sent last may still be with the proxy, or with NCCL's.
@@ -190,10 +191,13 @@ class CudaRank final : public DeviceRank {
     if (proxy_) proxy_->flush([&] { return !monitor.has_failed() && !deadline.passed(); });
     proxy_.reset();
     if (!resources_->nccl || monitor.has_failed()) return;
-    static_cast<void>(vendor::cuda::call_driver(kMaxRelease, "NCCL ended", [nccl = resources_->nccl](auto&) {
-      nccl->finish();
-      return Status();
-    }));
+    static_cast<void>(vendor::cuda::call_driver(
+        kMaxRelease, "NCCL ended", [all = std::array{resources_->nccl, resources_->nccl_for_sends}](auto&) {
+          for (const auto& nccl : all) {
+            if (nccl) nccl->finish();
+          }
+          return Status();
+        }));
   }
 
   /// Memory that a peer has mapped must not be freed. If the peers are not leaving too, the mailboxes stay until the
@@ -231,7 +235,8 @@ class CudaRank final : public DeviceRank {
   std::vector<const gpu::kernels::DeviceCall*> to_self_;
   std::vector<const gpu::kernels::DeviceCall*> from_self_;
   std::vector<const gpu::kernels::DeviceCall*> with_peers_;
-  const bool has_lines_;               ///< Otherwise all calls keep one order.
+  const bool has_lines_;
+  const bool has_line_for_sends_;      ///< One for them all. With neither, all calls keep one order.
   std::vector<int> lines_;             ///< Of the calls that are being enqueued.
   std::vector<std::uint64_t> counts_;  ///< Of calls, by line.
   std::optional<Watcher> watcher_;

@@ -53,6 +53,7 @@ class GpuStartup {
     if (settings_.transport != Transport::kNccl) RW_TRY(start_kernels());
     RW_TRY(start_nccl());
     RW_TRY(choose_limits());
+    RW_TRY(set_sends_apart());
     const bool has_kernels = resources_->kernels != nullptr;
     for (int peer = 0; peer < plan_.size(); ++peer)
       routes_.transports.push_back(peer == rank_ ? "self"
@@ -237,7 +238,7 @@ class GpuStartup {
 
   Status start_nccl() {
     if (!resources_->kernels) {
-      RW_ASSIGN(const std::optional<Rejection> rejection, try_nccl(driver_timeout_));
+      RW_ASSIGN(const std::optional<Rejection> rejection, try_nccl(driver_timeout_, resources_->nccl));
       if (rejection) return no_path("NCCL", *rejection);
       const bool is_named = settings_.transport == Transport::kNccl;
       reasons_.insert(reasons_.begin(),
@@ -248,7 +249,7 @@ class GpuStartup {
     std::string obstacle = plan_.why_no_nccl_beside_kernels();
     if (obstacle.empty() && first_fault_) obstacle = "it would use the peer access that failed";
     if (!obstacle.empty()) return pass_over("NCCL", {obstacle});
-    RW_ASSIGN(std::optional<Rejection> rejection, try_nccl(kMaxOptionalProbe));
+    RW_ASSIGN(std::optional<Rejection> rejection, try_nccl(kMaxOptionalProbe, resources_->nccl));
     if (!rejection) return {};
     // NCCL fails on sound machines that it has not been set up for, and exact calls need nothing of it.
     rejection->is_fault =
@@ -256,7 +257,7 @@ class GpuStartup {
     return pass_over("NCCL", *rejection);
   }
 
-  Verdict try_nccl(Duration most) {
+  Verdict try_nccl(Duration most, std::shared_ptr<gpu::backends::NcclBackend>& proven) {
     const auto context = resources_->context;
     const auto nccl_id = vendor::cuda::query_driver<gpu::backends::NcclJobId>(
         driver_timeout_, "loading NCCL", [context, rank = rank_, is_optional = resources_->kernels != nullptr](auto&) {
@@ -289,12 +290,22 @@ class GpuStartup {
     if (verdict.ok() && !*verdict)
       verdict = probe("NCCL", *backend, is_alone ? ProbeUse::kNcclAlone : ProbeUse::kNccl, most);
     if (verdict.ok() && !*verdict) {
-      resources_->nccl = std::move(*backend);
+      proven = std::move(*backend);
     } else if (backend.ok()) {
       (*backend)->abort();
       vendor::cuda::discard(std::move(*backend), kMaxDiscard);
     }
     return verdict;
+  }
+
+  Status set_sends_apart() {
+    if (!resources_->kernels || !plan_.has_independent_sends() ||
+        routes_.limits.keeps(algorithms::Collective::kSend, 0))
+      return {};
+    RW_ASSIGN(const std::optional<Rejection> rejection, try_nccl(kMaxOptionalProbe, resources_->nccl_for_sends));
+    if (!rejection) return {};
+    routes_.limits.keep_sends();
+    return pass_over("NCCL for the sends", {rejection->reason});
   }
 
   // ---- Both ----

@@ -21,6 +21,8 @@ struct GpuResources {
   std::vector<std::shared_ptr<gpu::backends::BackendProbe>> probes;
   std::shared_ptr<gpu::backends::KernelBackend> kernels;  ///< Either of these may be null.
   std::shared_ptr<gpu::backends::NcclBackend> nccl;
+  /// NCCL keeps a communicator's calls in one order, so sends that must not wait for collectives get their own.
+  std::shared_ptr<gpu::backends::NcclBackend> nccl_for_sends;
 };
 
 struct Setup {

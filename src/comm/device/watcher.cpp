@@ -39,7 +39,7 @@ Watcher::Watcher(const Communicator& communicator, std::shared_ptr<GpuResources>
       timeout_(settings.timeout),
       hold_(settings.stream_hold),
       has_lines_(has_lines),
-      backends_{resources_->kernels.get(), resources_->nccl.get()} {
+      backends_{resources_->kernels.get(), resources_->nccl.get(), resources_->nccl_for_sends.get()} {
   std::erase(backends_, nullptr);
   for (gpu::backends::Backend* backend : backends_) backend->set_hold(hold_.handler != nullptr);
   seat_.emplace(Poller::named("rw-gpu-watcher", [](Duration) { return kLookInterval; }), [this] { return look(); });

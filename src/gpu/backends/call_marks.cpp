@@ -48,12 +48,14 @@ void CallMarks::read(Progress& progress) {
     for (const monitor::GpuTransfer& transfer : wait.transfers) monitor::note_transfer(begun_, transfer);
     if (id == direct.mark / 2) break;
   }
-  progress.reached = reached_;
-  progress.begun = begun_;
-  if (direct.mark % 2 != 0) progress.waits.push_back({direct_.front().second, mix(~0ULL, direct.changes)});
-  if (replayed.mark % 2 != 0)
-    progress.waits.push_back({captured_[replayed.mark / 2 - 1], mix(~1ULL, replayed.changes)});
-  if (is_capturing_) progress.waits.push_back({captured_.back(), mix(~2ULL, captured_.size())});
+  progress.reached = std::max(progress.reached, reached_);
+  progress.begun.insert(progress.begun.end(), begun_.begin(), begun_.end());
+  const auto moment = [&](std::size_t word, std::uint64_t count) {
+    return mix(mix(reinterpret_cast<std::uintptr_t>(this), word), count);
+  };
+  if (direct.mark % 2 != 0) progress.waits.push_back({direct_.front().second, moment(0, direct.changes)});
+  if (replayed.mark % 2 != 0) progress.waits.push_back({captured_[replayed.mark / 2 - 1], moment(1, replayed.changes)});
+  if (is_capturing_) progress.waits.push_back({captured_.back(), moment(2, captured_.size())});
 }
 
 void CallMarks::restart() {

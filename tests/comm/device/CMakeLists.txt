@@ -1,4 +1,4 @@
-rankwire_test(gpu_choice SOURCES choice_test.cpp USES rw_device)
+rankwire_test(gpu_choice SOURCES choice_test.cpp USES rw_device rw_tune)
 
 if(NOT TARGET fake_cuda)
   return()

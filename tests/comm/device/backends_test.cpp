@@ -69,6 +69,19 @@ TEST(DeviceBackends, LeaveIndependentSendsToNcclOnlyWhereAskedAndMuchSlower) {
   }
 }
 
+TEST(DeviceBackends, SendsThatAreLeftToNcclStillDoNotWaitForCollectives) {
+  GpuJob job{2, {{"RANKWIRE_TIMEOUT", "10"}}, "nvswitch"};
+  job.options.independent_sends = RW_UNLESS_SLOW;
+  run_on_gpus(job, [](Workbench& bench) {
+    Application side(bench.rank());
+    std::byte* const byte = side.upload({std::byte(bench.rank())});
+    if (bench.rank() == 0) rw_recv(bench.comm(), byte, 1, RW_U8, 1, side.stream());
+    EXPECT_FINE(try_every_collective(bench, 100));
+    if (bench.rank() == 1) rw_send(bench.comm(), byte, 1, RW_U8, 0, side.stream());
+    EXPECT_EQ(side.read(byte, 1), Bytes{std::byte{1}});
+  });
+}
+
 TEST(DeviceBackends, ADriverThatCannotLoadOurKernelsStillGetsNcclAndTheHostsBits) {
   const auto age = [](int rank) { fake_cuda::machine().driver_version = rank == 1 ? 12080 : CUDA_VERSION; };
   run_on_gpus({3, {{"RANKWIRE_FALLBACK", "error"}}, "nvswitch", age}, [](Workbench& bench) {

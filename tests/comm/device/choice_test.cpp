@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "plan/gpu_machines.hpp"
+#include "rankwire/tune/command.hpp"
 
 namespace rw::comm::device {
 namespace {
@@ -85,6 +86,17 @@ TEST(GpuChoice, KeepsACallUpToItsLimitAndAnExactSumWhereNcclHasNoFasterWay) {
     rules.limits = plan::default_gpu_limits(plan::GpuPlan(inputs));
     EXPECT_TRUE(dispatch_of(kAllReduce, 64 * kMebibyte, rules, RW_BF16).by_nccl);
   }
+}
+
+TEST(GpuChoice, ATuningClaimsOnlyWhatWasWon) {
+  const auto limit_of = [](const std::vector<tool::tune::Heat>& heats, bool goes_by_size) {
+    return tool::tune::limit_from(heats, goes_by_size);
+  };
+  EXPECT_EQ(limit_of({{1024, 1, 2}, {2048, 3, 2}, {4096, 1, 2}}, true), 1024U);
+  EXPECT_EQ(limit_of({{1024, 3, 2}, {2048, 1, 2}}, true), 0U);
+  EXPECT_EQ(limit_of({{1024, 1, 2}, {2048, 1, 2}}, true), 2048U);
+  EXPECT_EQ(limit_of({{1024, 1, 2}, {2048, 1, 2}}, false), 0U);
+  EXPECT_EQ(limit_of({{1024, 1, 2}, {16 * kMebibyte, 1, 2}}, false), plan::GpuLimits::kEverySize);
 }
 
 }  // namespace

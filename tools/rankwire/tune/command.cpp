@@ -24,6 +24,13 @@ constexpr measure::Repeats kRoundRepeats = {3, 20};
 /// Larger sizes cannot change a limit any more.
 constexpr int kLossesToStop = 2;
 
+/// By then bandwidth decides, so a win there stands for all larger sizes.
+constexpr std::uint64_t kDecisiveBytes = 16 << 20;
+
+bool wins_every_size(std::span<const Heat> heats) {
+  return std::ranges::all_of(heats, &Heat::is_won) && heats.back().bytes >= kDecisiveBytes;
+}
+
 /// A way to run a call: on whose buffers, and with which limits if those are the library's.
 struct Contender {
   measure::Buffers* buffers;
@@ -110,7 +117,7 @@ Result<plan::GpuLimits> race_all(Race& race, measure::Buffers& ours, measure::Bu
     const algorithms::Collective kind = plan::GpuLimits::kKinds[i];
     limits.own_up_to_bytes[i] = limit_from(heats[kind], plan::GpuLimits::goes_by_size(kind));
   }
-  if (!std::ranges::all_of(exact, &Heat::is_won)) limits.own_exact_up_to_bytes = limit_from(exact, true);
+  if (!wins_every_size(exact)) limits.own_exact_up_to_bytes = limit_from(exact, true);
   race.print(fmt::format("\n{:<15} {}\n", "collective", "our kernels take"));
   for (const auto& [name, bytes] : limits.by_name())
     race.print(fmt::format("{:<15} {}\n", name, devices::show_limit(bytes)));
@@ -147,7 +154,7 @@ Status tune(const devices::Team& job, const Settings& settings, std::uint64_t ma
 
 std::uint64_t limit_from(std::span<const Heat> heats, bool goes_by_size) {
   const auto first_loss = std::ranges::find_if_not(heats, &Heat::is_won);
-  if (!goes_by_size) return first_loss == heats.end() ? plan::GpuLimits::kEverySize : 0;
+  if (!goes_by_size) return wins_every_size(heats) ? plan::GpuLimits::kEverySize : 0;
   return first_loss == heats.begin() ? 0 : first_loss[-1].bytes;
 }
 

@@ -26,7 +26,7 @@ struct Heat {
 };
 
 /// The size up to which our kernels won every heat, of those that are given in ascending order. A kind that does not go
-/// by size is ours only if they won all.
+/// by size is ours only if they won all, up to a size at which bandwidth decides.
 std::uint64_t limit_from(std::span<const Heat> heats, bool goes_by_size);
 
 }  // namespace rw::tool::tune
