@@ -18,6 +18,8 @@ std::string gpu_label(const GpuWait& wait) {
 
 bool is_transfer(const GpuWait& wait) { return algorithms::is_point_to_point(wait.call.signature.collective()); }
 
+bool is_heard(const RollEntry& entry) { return entry.answered || entry.heartbeat.has_left; }
+
 /// Whether `peer` has finished its part of the group of sends and receives that `waiter` is in.
 bool has_served(const Heartbeat& peer, int waiter, const GpuWait& wait) {
   bool is_concerned = false;
@@ -36,12 +38,12 @@ bool has_served(const Heartbeat& peer, int waiter, const GpuWait& wait) {
 std::vector<int> suspects_of(const GpuWait& wait, int waiter, std::span<const RollEntry> roll) {
   std::vector<int> suspects = wait.peers;
   std::erase_if(suspects, [&](int peer) {
-    return peer >= 0 && peer < std::ssize(roll) && has_served(roll[peer].heartbeat, waiter, wait);
+    return peer >= 0 && peer < std::ssize(roll) && is_heard(roll[peer]) &&
+           has_served(roll[peer].heartbeat, waiter, wait);
   });
   if (!wait.peers.empty()) return suspects;
   for (int rank = 0; rank < std::ssize(roll); ++rank) {
-    const bool is_heard = roll[rank].answered || roll[rank].heartbeat.has_left;
-    if (rank != waiter && !(is_heard && has_joined(roll[rank].heartbeat, wait))) suspects.push_back(rank);
+    if (rank != waiter && !(is_heard(roll[rank]) && has_joined(roll[rank].heartbeat, wait))) suspects.push_back(rank);
   }
   return suspects;
 }

@@ -127,7 +127,7 @@ class Device:
             # The library takes the GPU of this thread's context, which only a call of the runtime makes current.
             (stream := torch.cuda.current_stream(device)).query()
             handle.barrier(stream.cuda_stream or DEFAULT_STREAM)
-        self._holds_all = not handle.has_independent_sends()
+        self._holds_all = not handle.has_independent_sends() or streams.share_queues()
 
     def start(self, transfer: Transfer, is_async: bool) -> DeviceWork:
         release_held()

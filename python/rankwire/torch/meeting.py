@@ -7,7 +7,7 @@ from datetime import timedelta
 import torch.distributed as dist
 
 from rankwire._core import BLOCKING, Handle
-from rankwire.torch.streams import share_queues
+from rankwire.torch.streams import queues
 
 
 class _Store:
@@ -38,9 +38,9 @@ def meet(
     # torchrun's store outlives a group, and the next group of the same name must not find this one's meeting point.
     store = _Store(torch_store)
     try:
-        # Streams that share a queue cannot be independent.
+        # Streams that all share one queue cannot be independent.
         handle = Handle.create(
-            rank, size, _seconds(timeout), store, settings, holds_streams, independent_sends=not share_queues()
+            rank, size, _seconds(timeout), store, settings, holds_streams, independent_sends=queues() > 1
         )
     finally:
         store.clean_up()

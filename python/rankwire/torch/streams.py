@@ -36,9 +36,13 @@ def give_back(device: torch.device, stream: torch.cuda.Stream) -> None:
     _spare[device].append(stream)
 
 
+def queues() -> int:
+    return int(os.environ.get("CUDA_DEVICE_MAX_CONNECTIONS") or _DEFAULT_QUEUES)
+
+
 def share_queues() -> bool:
     """Megatron asks for one queue, in which a kernel that waits holds up the other streams."""
-    return int(os.environ.get("CUDA_DEVICE_MAX_CONNECTIONS") or _DEFAULT_QUEUES) < _DEFAULT_QUEUES
+    return queues() < _DEFAULT_QUEUES
 
 
 def has_passed(event: torch.cuda.Event, device: torch.device) -> bool:

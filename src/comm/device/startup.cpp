@@ -305,7 +305,14 @@ class GpuStartup {
     RW_ASSIGN(const std::optional<Rejection> rejection, try_nccl(kMaxOptionalProbe, resources_->nccl_for_sends));
     if (!rejection) return {};
     routes_.limits.keep_sends();
-    return pass_over("NCCL for the sends", {rejection->reason});
+    if (!rejection->blames_hardware) return pass_over("NCCL for the sends", {rejection->reason});
+    // The first communicator uses the same links.
+    resources_->nccl->abort();
+    vendor::cuda::discard(std::move(resources_->nccl), kMaxDiscard);
+    routes_.limits = {};
+    routes_.tuning_key.reset();
+    std::erase_if(reasons_, [](const std::string& reason) { return reason.starts_with("NCCL above"); });
+    return pass_over("NCCL", *rejection);
   }
 
   // ---- Both ----

@@ -132,7 +132,12 @@ void Watcher::end_work() {
     if (is_last) break;
   }
   for (gpu::backends::Backend* backend : backends_) backend->set_hold(false);
-  for (gpu::backends::Backend* backend : backends_) backend->abort();
+  // Together, since one that frees its memory waits for the kernels of the others.
+  std::vector<std::future<void>> aborts;
+  aborts.reserve(backends_.size());
+  for (gpu::backends::Backend* backend : backends_)
+    aborts.push_back(std::async(&gpu::backends::Backend::abort, backend));
+  for (const std::future<void>& abort : aborts) abort.wait();
 }
 
 }  // namespace rw::comm::device
