@@ -54,6 +54,19 @@ TEST(GpuChoice, LeavesRoomForEveryDirectionBesideACollectiveIfAnyRanksSendsAreIn
   }
 }
 
+TEST(GpuChoice, ShrinksTheBlocksOfTransfersUntilAllDirectionsOfAllRanksAreResident) {
+  constexpr int kMultiprocessors = 40;
+  for (int ranks = 2; ranks <= gpu::kernels::kMaxRanks; ++ranks) {
+    plan::GpuInputs inputs = test::gpus_on(1, ranks);
+    for (plan::GpuRank& rank : inputs.ranks) {
+      rank.uuid = "the same";
+      rank.multiprocessors = kMultiprocessors;
+    }
+    const gpu::kernels::Geometry geometry = options_of(0, inputs).geometry;
+    EXPECT_LE(geometry.transfer_threads * geometry.pair_channels * 2 * (ranks - 1) * ranks, kMultiprocessors * 1024);
+  }
+}
+
 TEST(GpuChoice, SlicesOnlyWhereThatSavesBytes) {
   EXPECT_EQ(dispatch_of(kAllReduce, 8192, {8}).algorithm, kOneShot);
   EXPECT_EQ(dispatch_of(kAllReduce, kMebibyte, {8}).algorithm, kTwoShot);
