@@ -31,7 +31,7 @@ preflight: deps-and-all
 # Those of large inputs and jobs, and those that wait out many deadlines, which would slow the everyday command down.
 LARGE_TESTS = Growth\.|Votes\.|RollCall\.|CountsAbove2To31Work|AMessageReadVeryLate
 LARGE_TESTS := $(LARGE_TESTS)|DeviceBlame\.|GpuMachineCode\.|TheHardwareChecks|AnOldDriverRuns
-LARGE_TESTS := $(LARGE_TESTS)|ExchangeALongStream|AThousandCommunicators
+LARGE_TESTS := $(LARGE_TESTS)|ExchangeALongStream|AThousandCommunicators|LiveStatus\.|Patience\.
 
 # No more than two tests at a time: many start several ranks, and some check how soon a failure is reported.
 test: SELECT = -E
@@ -50,7 +50,7 @@ test-cluster:
 	tests/cluster/run.sh $(BUILD) $(ARGS)
 
 # The library's core under each sanitizer. A few tests cannot run there, and say why; `make test` has them.
-CORE_TESTS = algorithms_test bootstrap_test comm_test startup_test transport_test workers_test
+CORE_TESTS = algorithms_test bootstrap_test comm_test observer_test startup_test transport_test workers_test
 UNFIT_WORKERS = Workers.(ThatCannotStart|StartAfresh|LeaveEightRanks)
 test-sanitizers:
 	@scripts/install-packages.sh build test

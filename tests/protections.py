@@ -41,7 +41,7 @@ PROTECTIONS = [
     ("a refused call is counted", "src/monitor/monitor.cpp",
      "log_.record(Signature::of(algorithms::Collective::kRefused, 0, RW_U8));", "", "comm",
      "*OneRanksBadArgument*/shm"),
-    ("a rank that was left out is told", "src/comm/communicator.cpp", "monitor_->announce_successor();", "", "comm",
+    ("a rank that was left out is told", "src/comm/communicator.cpp", "monitor_->announce_successor(successor->job_->id);", "", "comm",
      "*EvenWhenTheOthersHaveEnded/shm"),
     ("links are probed", "src/comm/init/connector.cpp", 'if (fault != "")', "if (false)", "startup",
      "*ALinkThatLosesItsProbe*"),
@@ -295,6 +295,28 @@ PROTECTIONS = [
      "(true || !is_receive || other", "comm", "*ReceivesThatCouldRace*"),
     ("a continuation keeps its place", "src/host/engine.cpp", "if (request == nullptr || is_over) {", "if (true) {",
      "comm", "Then.KeepsItsPlace*"),
+    ("a pause does not count", "src/observer/observer.cpp", "RunClock::add_keepers(+1);", "", "observer",
+     "*APauseOfTheWholeJob*"),
+    ("a cycle is found", "src/observer/observer.cpp", "search_for_cycles(jobs_, now);", "", "observer",
+     "*ThroughThreeGroups*"),
+    ("a cycle needs calls that are not made", "src/observer/cycles.cpp", "if (has_made_match(monitor, last))",
+     "if (has_made_match(monitor, last) && !next)", "observer", "*TheMatchingCallHasBeenMade"),
+    ("a cycle needs idle threads", "src/observer/parked_threads.cpp", "default: return false;", "default: return true;",
+     "observer", "*AnotherThreadIsOnItsWay*"),
+    ("only late ranks are waited for", "src/monitor/monitor.cpp", ".cause == ErrorCause::kLateRank", ".code != RW_OK",
+     "observer", "*StopsOrDiesWhileItIsWaitedFor*"),
+    ("a shrink releases other groups", "src/observer/job.cpp", "kReleasedAfter) release_for_shrink();",
+     "kReleasedAfter) {}", "observer", "*AShrinkReleases*"),
+    ("only the job's user may ask", "src/util/socket.cpp", "credentials_of_peer(socket).uid == ::geteuid()", "true",
+     "status", "*TellsAnotherUserNothing"),
+    ("heartbeats have a spare path", "src/comm/init/connector.cpp", "job_.spare_way(callee)", "connections::Way()",
+     "cluster", "*ADeathIsNamedAndSurvived*"),
+    ("a monitor with no thread says why", "src/monitor/monitor.cpp", "if (started.ok()) return monitor;",
+     "return started.ok() ? Result(std::move(monitor)) : started;", "threads", "ThreadLimit.*"),
+    ("GPU: a kernel outwaits a pause", "src/comm/device/watcher.cpp", "resources_->kernels->lift_deadline();", "{}",
+     "device", "*WaitsThroughAPause*/peer"),
+    ("GPU: a rank that left has done its part", "src/monitor/monitor.cpp", "gpu_.waits.clear();", "gpu_ = {};",
+     "device", "*HasDoneItsPartAndLeft/nccl"),
 ]  # fmt: skip
 
 
@@ -327,7 +349,9 @@ def main():
         path = source / file
         original = path.read_text()
         if original.count(old) != 1 or not passes(build, program, test):
-            sys.exit(f"{protection}: {file} must hold '{old}' once, and {test} must pass with it")
+            print(f"BROKEN     {protection}: {file} must hold '{old}' once, and {test} must pass with it", flush=True)
+            unnoticed += 1
+            continue
         path.write_text(original.replace(old, new))
         noticed = not passes(build, program, test)
         path.write_text(original)

@@ -127,6 +127,9 @@ typedef struct rw_options {
    * kernels, which then carry every send; RW_UNLESS_SLOW leaves the sends to NCCL where that is much faster.
    * rw_comm_has_independent_sends tells the outcome. Ranks may differ in it. Splits and shrinks inherit it. */
   int independent_sends;
+  const char* late;
+  const char* log;
+  double warn_after; /* seconds */
 } rw_options;
 
 #define RW_UNLESS_SLOW 2
@@ -152,6 +155,9 @@ RW_API void rw_comm_destroy(rw_comm* comm);
 
 RW_API int rw_comm_rank(const rw_comm* comm);
 RW_API int rw_comm_size(const rw_comm* comm);
+
+/* Local. What messages, the log and `rankwire status` call this communicator, in at most 200 bytes. */
+RW_API rw_status rw_comm_set_name(rw_comm* comm, const char* name);
 
 #define RW_SPLIT_NO_COLOR (-1)
 
@@ -207,7 +213,7 @@ typedef struct rw_failure {
   size_t struct_size;
   rw_status status; /* RW_OK if nothing has failed */
   const char* message;
-  const int* ranks; /* the ranks at fault; for a mismatch or a broken link, both sides */
+  const int* ranks; /* at fault, as `comm` numbers them; for a mismatch or a broken link, both sides */
   int rank_count;
   uint64_t call; /* the number of the call that failed, from 1; 0 if none did */
 } rw_failure;

@@ -136,6 +136,7 @@ class Comm {
   const char* transport(int peer) const noexcept { return rw_comm_transport(handle(), peer); }
   const char* transport_reason(int peer) const noexcept { return rw_comm_transport_reason(handle(), peer); }
   const char* device_transport(int peer) const noexcept { return rw_comm_device_transport(handle(), peer); }
+  void set_name(const std::string& name) { call(rw_comm_set_name, name.c_str()); }
   void set_timeout(double seconds) { call(rw_comm_set_timeout, seconds); }
   template <class T>
   void set_factor(T factor) {

@@ -80,10 +80,12 @@ Handle create(int rank, int size, double timeout, nb::handle store, const nb::di
   if (holds_streams) options.stream_hold.handler = end_process;
 
   const std::pair<std::string_view, const char**> fields[] = {
-      {"transport", &options.transport},     {"fallback", &options.fallback},     {"reduction", &options.reduction},
-      {"schedule", &options.schedule},       {"master", &options.master},         {"job_id", &options.job_id},
-      {"adapters", &options.adapters},       {"interfaces", &options.interfaces}, {"device", &options.device},
-      {"secret_file", &options.secret_file},
+      {"transport", &options.transport}, {"fallback", &options.fallback},
+      {"reduction", &options.reduction}, {"schedule", &options.schedule},
+      {"master", &options.master},       {"job_id", &options.job_id},
+      {"adapters", &options.adapters},   {"interfaces", &options.interfaces},
+      {"device", &options.device},       {"secret_file", &options.secret_file},
+      {"late", &options.late},           {"log", &options.log},
   };
   for (const auto [key, value] : settings) {
     const auto name = nb::cast<std::string>(key);

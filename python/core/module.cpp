@@ -108,6 +108,7 @@ void bind_communicator(nb::class_<Handle>& type) {
       .def("has_independent_sends",
            [](const Handle& handle) { return rw_comm_has_independent_sends(handle.get()) != 0; })
       .def("abort", [](const Handle& handle, const char* reason) { rw_comm_abort(handle.get(), reason); })
+      .def("set_name", [](const Handle& handle, const char* name) { handle.call(rw_comm_set_name, name); })
       .def("check", &Handle::check)
       .def("set_timeout",
            [](Handle& handle, double seconds) {

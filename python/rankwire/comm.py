@@ -58,6 +58,10 @@ class Comm:
         """Leaves the job, as soon as no memory from `alloc` is in use."""
         self._handle.close()
 
+    def set_name(self, name: str) -> None:
+        """What messages, the log and `rankwire status` call this communicator."""
+        self._handle.set_name(name)
+
     def split(self, color: int | None, key: int = 0) -> Comm | None:
         """Collective. Ranks of one color form a communicator, ordered by key. A color of None gives None."""
         child = self._handle.split(-1 if color is None else color, key)

@@ -20,7 +20,6 @@ rw_status report(rw_comm* comm, const char* function, const Status& failure) {
   if (comm == nullptr) {
     thread_last_error() = std::move(error);
   } else {
-    error.message += comm->communicator->in_job_numbers(error.ranks);
     std::uint64_t none = 0;
     comm->failed_call.compare_exchange_strong(none, error.call);
     const std::lock_guard lock(comm->failures_mutex);
@@ -45,7 +44,7 @@ void refuse_second_thread(rw_comm* comm, const char* function) noexcept {
         {RW_ERROR_INVALID_ARGUMENT,
          fmt::format("a second thread of rank {} called {} while another was in a call or a group on the same "
                      "communicator; give each thread its own, from rw_comm_split",
-                     rank, function),
+                     comm->communicator->numbers()(rank), function),
          {rank}});
     return Status();
   });
@@ -104,6 +103,18 @@ void rw_comm_destroy(rw_comm* comm) {
 int rw_comm_rank(const rw_comm* comm) { return comm != nullptr ? comm->communicator->rank() : -1; }
 
 int rw_comm_size(const rw_comm* comm) { return comm != nullptr ? comm->communicator->size() : -1; }
+
+rw_status rw_comm_set_name(rw_comm* comm, const char* name) {
+  return rw::api::with_shared_comm(comm, __func__, [&](rw::comm::Communicator& communicator) -> rw::Status {
+    constexpr std::size_t kMaxBytes = 200;
+    RW_TRY(rw::api::require(name, "name"));
+    const std::string text = name;
+    if (text.empty() || text.size() > kMaxBytes)
+      return rw::invalid_argument("name has {} bytes; it must have 1 to {}", text.size(), kMaxBytes);
+    communicator.monitor().set_name(text);
+    return {};
+  });
+}
 
 rw_status rw_comm_split(rw_comm* comm, int color, int key, rw_comm** child) {
   return rw::api::collectively(comm, __func__, [&](rw::comm::Communicator& parent) -> rw::Status {
@@ -169,7 +180,7 @@ const char* rw_last_error(const rw_comm* comm) {
 
 rw_status rw_comm_abort(rw_comm* comm, const char* reason) {
   return rw::api::with_shared_comm(comm, __func__, [&](rw::comm::Communicator& communicator) -> rw::Status {
-    std::string message = fmt::format("rank {} aborted the communicator", communicator.rank());
+    std::string message = fmt::format("rank {} aborted the communicator", communicator.numbers()(communicator.rank()));
     if (reason != nullptr) message += fmt::format(": {}", reason);
     communicator.monitor().fail({RW_ERROR_ABORTED, std::move(message), {communicator.rank()}});
     return {};

@@ -25,6 +25,8 @@ struct Identity {
   Admission admission = Admission();
   bool is_anonymous = false;  ///< Only its port tells this job from others.
   PortRange ports = {};
+  /// Connects to a server on another host, where the ranks know more ways to it than its address.
+  std::function<Result<Socket>(Deadline)> dial = {};
 };
 
 /// Where clients connect.

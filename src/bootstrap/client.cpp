@@ -100,9 +100,10 @@ Socket listen_for_children(const Socket& to_server, const Identity& identity) {
   return listener.ok() ? std::move(*listener) : Socket();
 }
 
-Result<Socket> connect_to_server(const BootstrapAddress& root, Deadline deadline) {
+Result<Socket> connect_to_server(const BootstrapAddress& root, const Identity& identity, Deadline deadline) {
   Result<Socket> socket = Socket::connect({root.local_name}, deadline);
   if (socket.ok() || root.host.empty()) return socket;
+  if (identity.dial) return identity.dial(deadline.at_most(2s));
   RW_ASSIGN(const std::vector<std::string> ips, resolve(root.host));
   for (const std::string& ip : ips) {
     socket = Socket::connect({ip, root.port}, deadline.at_most(2s));
@@ -125,7 +126,7 @@ Result<std::unique_ptr<Bootstrap>> Bootstrap::join(const BootstrapAddress& root,
       return serve(std::move(*listeners), identity, timeout);
     }
 
-    Result<Socket> socket = connect_to_server(root, deadline);
+    Result<Socket> socket = connect_to_server(root, identity, deadline);
     if (socket.status().code() == RW_ERROR_SYSTEM) return socket.status();
     if (socket.ok()) {
       Socket tree_listener = listen_for_children(*socket, identity);

@@ -23,6 +23,10 @@ class Key {
   std::string sign(std::initializer_list<std::string_view> parts) const;
   bool has_signed(std::initializer_list<std::string_view> parts, std::string_view signature) const;
 
+  void fields(auto& archive) {
+    for (unsigned char& byte : bytes_) archive(byte);
+  }
+
  private:
   std::array<unsigned char, 32> bytes_{};
 };

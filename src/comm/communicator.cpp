@@ -9,6 +9,7 @@
 #include "comm/connections/job_context.hpp"
 #include "comm/connections/network_link.hpp"
 #include "comm/init/fabric.hpp"
+#include "comm/init/notices.hpp"
 #include "comm/init/shrink.hpp"
 #include "transport/pass_files.hpp"
 #include "transport/shm_link.hpp"
@@ -76,6 +77,8 @@ Result<std::unique_ptr<Communicator>> Communicator::create(const rw_options* opt
   launch.server_rank = server_rank;
   settings->ports.meeting = bootstrap::meeting_port(launch);
   RW_ASSIGN(const bootstrap::Key key, bootstrap::Key::read(settings->secret_file));
+  // So that a pause does not count against the meeting. If it cannot run, start-up tells every rank why.
+  const Result<std::shared_ptr<observer::Observer>> observer = observer::Observer::of_process();
   RW_ASSIGN(const auto bootstrap,
             bootstrap::rendezvous(launch, given.store, key, settings->timeout, {}, settings->ports));
   RW_ASSIGN(init::CommSetup comm_setup,
@@ -83,35 +86,53 @@ Result<std::unique_ptr<Communicator>> Communicator::create(const rw_options* opt
   return establish(std::move(comm_setup));
 }
 
-Result<std::unique_ptr<Communicator>> Communicator::establish(init::CommSetup comm_setup) {
+Result<std::unique_ptr<Communicator>> Communicator::establish(init::CommSetup comm_setup, std::string name) {
   const connections::JobContext& job = *comm_setup.job;
   if (job.plan->hosts() > 1) bootstrap::note_job_of_several_hosts();
   monitor::Monitor::Setup setup{comm_setup.rank, {}, job.settings.timeout, std::move(comm_setup.control), nullptr};
-  for (const int member : comm_setup.members) setup.processes.push_back(job.processes[member]);
+  std::vector<int> numbers;
+  for (const int member : comm_setup.members) {
+    setup.processes.push_back(job.processes[member]);
+    numbers.push_back(job.numbers(member));
+  }
+  const bool is_whole = comm_setup.whole == nullptr;
+  if (is_whole) comm_setup.whole = init::observe_job(comm_setup);
+  if (is_whole && job.rank == 0) init::log_plan(job);
+  comm_setup.whole->note(init::notices_of(*job.plan), job.rank == 0);
+  setup.name = is_whole || !name.empty() ? std::move(name) : fmt::format("communicator {:04x}", job.id & 0xFFFF);
+  setup.numbers = RankNumbers(std::move(numbers));
+  setup.roster = comm_setup.whole->roster();
+  setup.waits_for_late_ranks = job.settings.late == Late::kWarn;
+  setup.mailbox = comm_setup.whole->mailbox(mix(job.id, comm_setup.pending->id()), comm_setup.rank);
   if (!job.plan->all_mapped(comm_setup.members))
     setup.network = connections::watch_routes(comm_setup.job, comm_setup.members, comm_setup.pending->id());
   RW_ASSIGN(auto monitor, monitor::Monitor::start(std::move(setup)));
-  return std::make_unique<Communicator>(std::move(comm_setup), std::move(monitor));
+  return std::make_unique<Communicator>(std::move(comm_setup), std::move(monitor), is_whole);
 }
 
-Communicator::Communicator(init::CommSetup comm_setup, std::unique_ptr<monitor::Monitor> monitor)
+Communicator::Communicator(init::CommSetup comm_setup, std::unique_ptr<monitor::Monitor> monitor, bool is_whole)
     : self_{comm_setup.rank, static_cast<int>(comm_setup.members.size())},
       members_(std::move(comm_setup.members)),
+      whole_(std::move(comm_setup.whole)),
       job_(std::move(comm_setup.job)),
       pending_(std::move(comm_setup.pending)),
       links_(std::move(comm_setup.links)),
       monitor_(std::move(monitor)),
+      group_(*whole_, *monitor_, mix(job_->id, pending_->id()), is_whole),
       shared_(rank()),
       checker_(rank(), size()),
       scheduler_(self_, init::fabric_of(*job_, members_), shared_),
       engine_({rank(), std::move(comm_setup.peers), *monitor_, shared_, host::Tuning::of(plan(), members_, job_->rank)},
-              settings().timeout) {}
+              settings().timeout) {
+  log_event("joins");
+}
 
 Communicator::~Communicator() {
+  log_event("leaves");
   for (const auto& connection_manager : forwarding_addresses_) connection_manager->stop_relaying_at_close();
   if (!engine_.shut_down()) {
     monitor_->fail({RW_ERROR_PEER_FAILED,
-                    fmt::format("rank {} destroyed its communicator with calls unfinished", rank()),
+                    fmt::format("rank {} destroyed its communicator with calls unfinished", numbers()(rank())),
                     {rank()}});
   }
   // What we sent last may still be on its way to a peer that has yet to read it.
@@ -126,6 +147,15 @@ Communicator::~Communicator() {
   if (!monitor_->has_failed()) return;
   job_->connection_manager->stop_relaying(*pending_);
   if (job_->connection_manager.use_count() == 1) job_->connection_manager->stop_relaying_at_close();
+}
+
+void Communicator::log_event(const char* verb) const {
+  const Log log{settings().log};
+  if (!log.shows(LogLevel::kDebug)) return;
+  const int own = whole_->rank();
+  log.write(LogLevel::kDebug, fmt::format("rank {} ({}) {} {}, as number {} of {}{}", own,
+                                          whole_->roster()->place_of(own), verb, monitor_->name(), rank(), size(),
+                                          monitor_->has_failed() ? ", after: " + monitor_->failure().message : ""));
 }
 
 monitor::Wait Communicator::wait_after_last_call(int peer) const {
@@ -176,7 +206,10 @@ Result<std::optional<Communicator::Veto>> Communicator::vote(const Status& own, 
 
 Status Communicator::agree(algorithms::Collective collective, const Status& own) {
   RW_ASSIGN(const std::optional<Veto> veto, vote(own, collective));
-  return veto ? in_context(fmt::format("on rank {}: ", veto->rank), veto->error) : Status();
+  if (!veto) return {};
+  Error error = in_context(fmt::format("on rank {}: ", numbers()(veto->rank)), veto->error);
+  error.message += monitor_->whereabouts({veto->rank});
+  return error;
 }
 
 Result<std::unique_ptr<Communicator>> Communicator::split(int color, int key) {
@@ -202,9 +235,12 @@ Result<std::unique_ptr<Communicator>> Communicator::split(int color, int key) {
   if (!comm_setup.ok())
     return monitor_->has_failed() ? comm_setup.status()
                                   : Error{comm_setup.status().code(), comm_setup.status().message()};
+  ++splits_;
+  whole_->note(init::notices_of(*comm_setup->job->plan), rank() == 0);
   if (members.empty()) return std::unique_ptr<Communicator>();
-  RW_ASSIGN(auto child, establish(std::move(*comm_setup)));
-  child->is_from_split_ = true;
+  comm_setup->whole = whole_;
+  RW_ASSIGN(auto child,
+            establish(std::move(*comm_setup), fmt::format("{}/split{}/color{}", monitor_->name(), splits_, color)));
   child->forwarding_addresses_ = forwarding_addresses_;
   return child;
 }
@@ -212,16 +248,17 @@ Result<std::unique_ptr<Communicator>> Communicator::split(int color, int key) {
 Result<std::unique_ptr<Communicator>> Communicator::shrink(std::span<const int> excluded) {
   if (job_->connection_manager->state(pending_->id(), job_->rank) == connections::PeerState::kMovedOn)
     return invalid_argument("comm has been shrunk already");
-  monitor_->fail({RW_ERROR_ABORTED, fmt::format("rank {} called rw_comm_shrink", rank())});
+  monitor_->fail({RW_ERROR_ABORTED, fmt::format("rank {} called rw_comm_shrink", numbers()(rank()))});
   job_->connection_manager->stop_relaying(*pending_);
   RW_ASSIGN(init::Survivors survivors, init::find_survivors({*job_, members_, rank(), *pending_, *monitor_}, excluded));
   const std::vector<int>& ranks = survivors.ranks;
   const int new_rank = static_cast<int>(std::find(ranks.begin(), ranks.end(), rank()) - ranks.begin());
-  Result<init::CommSetup> comm_setup = init::connect_job(*survivors.bootstrap, new_rank, static_cast<int>(ranks.size()),
-                                                         settings(), job_->connection_manager->key());
-  if (!comm_setup.ok()) return init::in_former_numbers(comm_setup.status().error(), ranks);
+  Result<init::CommSetup> comm_setup =
+      init::connect_job(*survivors.bootstrap, new_rank, static_cast<int>(ranks.size()), settings(),
+                        job_->connection_manager->key(), init::Former{*job_, *monitor_});
+  if (!comm_setup.ok()) return init::in_former_numbers(comm_setup.status().error(), ranks, numbers());
   RW_ASSIGN(auto successor, establish(std::move(*comm_setup)));
-  monitor_->announce_successor();
+  monitor_->announce_successor(successor->job_->id);
   job_->connection_manager->note_successor(*pending_);
   successor->former_ranks_ = ranks;
   successor->forwarding_addresses_ = forwarding_addresses_;
@@ -259,12 +296,6 @@ const plan::Route& Communicator::route(int peer) const {
         "with one more copy";
   }
   return route;
-}
-
-std::string Communicator::in_job_numbers(std::vector<int> ranks) const {
-  if (!is_from_split_ || ranks.empty()) return "";
-  for (int& rank : ranks) rank = members_.at(rank);
-  return fmt::format(" (these are a sub-communicator's numbers; in the whole job, see {})", name_ranks(ranks));
 }
 
 Result<void*> Communicator::alloc(std::size_t bytes) {

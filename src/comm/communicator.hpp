@@ -18,7 +18,7 @@ class Communicator {
   static Result<std::unique_ptr<Communicator>> create(const rw_options* options, const Environment& environment,
                                                       int server_rank = 0);
 
-  Communicator(init::CommSetup comm_setup, std::unique_ptr<monitor::Monitor> monitor);
+  Communicator(init::CommSetup comm_setup, std::unique_ptr<monitor::Monitor> monitor, bool is_whole);
   ~Communicator();
 
   /// Null for a negative color.
@@ -40,7 +40,8 @@ class Communicator {
       const int sender = static_cast<int>(values.size());
       std::optional<T> value = decode<T>(message);
       if (!value)
-        return Error{RW_ERROR_MISMATCH, fmt::format("rank {} sent data that cannot be read", sender), {sender}};
+        return Error{
+            RW_ERROR_MISMATCH, fmt::format("rank {} sent data that cannot be read", numbers()(sender)), {sender}};
       values.push_back(std::move(*value));
     }
     return values;
@@ -77,10 +78,10 @@ class Communicator {
   const plan::Plan& plan() const { return *job_->plan; }
   std::shared_ptr<const plan::Plan> shared_plan() const { return job_->plan; }
   const plan::Route& route(int peer) const;
-  /// The job's number of each rank.
+  /// The plan's number of each rank.
   std::span<const int> members() const { return members_; }
-  /// For a communicator that came from a split: a remark that says who these ranks are in the whole job.
-  std::string in_job_numbers(std::vector<int> ranks) const;
+  const RankNumbers& numbers() const { return monitor_->numbers(); }
+  observer::Job& whole_job() const { return *whole_; }
 
   /// A caller's list of this communicator's ranks.
   Result<std::vector<int>> read_ranks(const int* ranks, int count, const char* name) const;
@@ -91,12 +92,14 @@ class Communicator {
   host::Engine& engine() { return engine_; }
 
  private:
-  static Result<std::unique_ptr<Communicator>> establish(init::CommSetup comm_setup);
+  static Result<std::unique_ptr<Communicator>> establish(init::CommSetup comm_setup, std::string name = {});
 
   Result<std::vector<std::string>> gather_bytes(algorithms::Collective collective, std::string_view own);
 
   /// Tells all ranks whether any of them failed, and why.
   Status agree(algorithms::Collective collective, const Status& own);
+
+  void log_event(const char* verb) const;
 
   /// For the waits that are not the engine's.
   monitor::Wait wait_after_last_call(int peer) const;
@@ -105,7 +108,7 @@ class Communicator {
 
   algorithms::RankInfo self_;
   connections::Members members_;
-  bool is_from_split_ = false;
+  int splits_ = 0;
   std::uint32_t proxy_link_sets_ = 0;
   mutable std::mutex routes_mutex_;
   mutable std::map<int, plan::Route> routes_;  ///< Those that have been asked for.
@@ -115,10 +118,12 @@ class Communicator {
   std::vector<std::shared_ptr<connections::ConnectionManager>> forwarding_addresses_;
   // The monitor goes before the links do, so that peers hear our goodbye before they see a hang-up. The job goes
   // last, because it may wait for others to finish with our relays.
+  std::shared_ptr<observer::Job> whole_;
   std::shared_ptr<const connections::JobContext> job_;
   std::shared_ptr<connections::PendingConnections> pending_;
   std::vector<std::unique_ptr<transport::Link>> links_;
   std::unique_ptr<monitor::Monitor> monitor_;
+  observer::Group group_;
   host::SharedBuffers shared_;
   calls::Checker checker_;
   host::Scheduler scheduler_;

@@ -57,10 +57,22 @@ class FailureGrace {
   Clock::time_point ends_;
 };
 
+class Blocked {
+ public:
+  explicit Blocked(monitor::Activity& activity) : activity_(activity) { activity_.set_blocked(true); }
+  Blocked(const Blocked&) = delete;
+  Blocked& operator=(const Blocked&) = delete;
+  ~Blocked() { activity_.set_blocked(false); }
+
+ private:
+  monitor::Activity& activity_;
+};
+
 }  // namespace
 
 Engine::Engine(Workspace workspace, Duration timeout)
     : work_(std::move(workspace)),
+      activity_(work_.monitor.activity()),
       watchdog_(work_.rank, work_.monitor, timeout),
       spins_(work_.tuning.crowded ? 0 : kSpins),
       timeout_(timeout),
@@ -91,8 +103,10 @@ bool Engine::shut_down() {
   if (work_.monitor.has_failed()) [[unlikely]]
     return failure_of({number, task.signature});
   open_buffers_.set_blocking_call(task.in, task.out);
+  activity_.set_blocked(true);
   const int steps_done = task.has_fast_path ? one_shot_fast_path(work_, task, number, spins_) : 0;
   Status status = steps_done == std::ssize(work_.peers) ? Status() : interpret(task, number, steps_done);
+  activity_.set_blocked(false);
   open_buffers_.set_blocking_call(nullptr, nullptr);
   return status;
 }
@@ -146,7 +160,8 @@ Status Engine::end_group() {
 }
 
 Result<Request*> Engine::start(std::span<const Task> tasks) {
-  const auto lock = take_over_for_request();
+  RW_TRY(start_background());
+  const auto lock = take_over();
   RW_ASSIGN(Request* const request, enqueue(tasks));
   return hand_over(*request);
 }
@@ -181,6 +196,7 @@ Status Engine::wait_for(Request* request, Duration patience, bool& done) {
   }
   const bool stalled = !work_.monitor.has_failed() && !advance_queues() && request->first_open() != nullptr;
   polling_ends_ = Deadline::after(stalled ? kMaxPollInterval : Duration());
+  activity_.set_polled_until(stalled ? RunClock::now() + monitor::Stall::kNotable : Clock::time_point());
   if (stalled && !work_.monitor.has_failed()) note_stall(stall_of(*request->first_open()), false);
   done = request->first_open() == nullptr || work_.monitor.has_failed();
   return done ? finish(*request) : Status();
@@ -210,7 +226,11 @@ std::size_t Engine::queue_of(const Task& task) const { return algorithms::line_o
 
 std::uint64_t Engine::take_number(const Task& task) {
   const std::size_t queue = queue_of(task);
-  return queue == kCollectiveQueue ? work_.monitor.log().record(task.signature) : ++queues_[queue].started;
+  if (queue == kCollectiveQueue) return work_.monitor.log().record(task.signature);
+  const std::uint64_t number = activity_.start(static_cast<int>(queue));
+  activity_.note_transfer({number, task.peer, task.kind() == algorithms::Collective::kSend},
+                          work_.monitor.log().count());
+  return number;
 }
 
 Request& Engine::new_request() {
@@ -274,6 +294,7 @@ Result<Request*> Engine::enqueue(std::span<const Task> tasks, bool is_alone) {
 void Engine::drive(Request& request, std::optional<Deadline> until) {
   const Team::Scope with_workers(work_.team);
   FailureGrace grace(work_.monitor, !work_.monitor.has_failed() || (request.was_awaited_ && !has_given_up_));
+  const Blocked blocked(activity_);
   for (int idle_passes = 0; const Part* open = request.first_open();) {
     if (!grace.lasts()) return;
     if (advance_queues()) {
@@ -314,6 +335,8 @@ void Engine::release(Request& request) {
     part.buffers.clear();
     part.copied_input = std::vector<std::byte>();
   }
+  activity_.set_listening(matcher_.has_receives());
+  activity_.set_polled_until({});
   request.continuations_.clear();
   request.was_awaited_ = false;
   if (std::exchange(request.holder_, nullptr) != nullptr) --requests_held_;
@@ -373,12 +396,12 @@ Duration Engine::note_stall(const Stall& stall, bool caller_is_blocked) {
   // A peer may be unable to serve us until we have taken what it sent for a later call.
   for (const int peer : work_.unmapped_peers) work_.peers[peer].collectives.link().progress(nullptr);
   // While a tagged receive waits for a peer, all that the peer sends is taken.
-  const std::uint64_t receives = matcher_.wants(stall.peer) ? UINT64_MAX : queues_[receive_queue(stall.peer)].started;
+  const std::uint64_t receives = matcher_.wants(stall.peer) ? UINT64_MAX : started(receive_queue(stall.peer));
   const monitor::Wait wait{stall.peer,
                            stall.call,
                            caller_is_blocked,
                            caller_is_blocked && stall.needs_matching_call,
-                           queues_[send_queue(stall.peer)].started,
+                           started(send_queue(stall.peer)),
                            receives,
                            !polling_ends_.passed(),
                            stall.is_from_anyone};
@@ -420,9 +443,14 @@ std::unique_lock<std::mutex> Engine::take_over() {
   return lock;
 }
 
-std::unique_lock<std::mutex> Engine::take_over_for_request() {
+/// The other ranks would wait for a call that this one could not start, so they hear the cause.
+Status Engine::start_background() try {
   if (!background_.joinable()) background_ = start_thread("rw-progress", [this] { work_in_background(); });
-  return take_over();
+  return {};
+} catch (const NoThread& limit) {
+  const int rank = work_.rank;
+  work_.monitor.fail({RW_ERROR_SYSTEM, fmt::format("rank {} {}", work_.monitor.numbers()(rank), limit.what()), {rank}});
+  return work_.monitor.failure();
 }
 
 void Engine::work_in_background() {

@@ -53,7 +53,6 @@ class Engine {
  private:
   struct Queue {
     Part* tail = nullptr;
-    std::uint64_t started = 0;
   };
 
   /// Why a call makes no progress.
@@ -81,6 +80,7 @@ class Engine {
   Status interpret(const Task& task, std::uint64_t number, int steps_done);
   std::size_t queue_of(const Task& task) const;
   std::uint64_t take_number(const Task& task);
+  std::uint64_t started(std::size_t queue) const { return activity_.started(static_cast<int>(queue)); }
   Request& new_request();
   Part& fill(Request& request, std::size_t index, const Task& task, std::size_t queue, bool is_alone);
   void join_queue(Part& part, bool was_started);
@@ -113,10 +113,11 @@ class Engine {
   Stall stall_of_unmatched(const Part& receive) const;
 
   std::unique_lock<std::mutex> take_over();
-  std::unique_lock<std::mutex> take_over_for_request();
+  Status start_background();
   void work_in_background();
 
   Workspace work_;
+  monitor::Activity& activity_;
   Watchdog watchdog_;
   const int spins_;
   Duration timeout_;

@@ -344,7 +344,7 @@ const transport::Envelope* Operation::await_envelope(int peer, const monitor::Si
     return envelope;
 
   const monitor::Signature ours = expected.as(task_.signature.collective());
-  work_.monitor.fail(monitor::mismatch(number_, work_.rank, ours, peer, envelope->signature));
+  work_.monitor.fail(monitor::mismatch(number_, work_.rank, ours, peer, envelope->signature, work_.monitor.numbers()));
   return nullptr;
 }
 

@@ -28,7 +28,8 @@ void make_receive_of(const monitor::Signature& message, Task& task) {
 }  // namespace
 
 Result<Request*> Engine::start_tagged_receive(const Task& task, int source, int* sender) {
-  const auto lock = take_over_for_request();
+  RW_TRY(start_background());
+  const auto lock = take_over();
   const std::size_t queue = source == RW_ANY_SOURCE ? kNoQueue : receive_queue(source);
   if (requests_in_use_ != 0 && !work_.monitor.has_failed()) RW_TRY(prevent_races(task, queue));
   inboxes_.resize(work_.peers.size());
@@ -43,6 +44,7 @@ Result<Request*> Engine::start_tagged_receive(const Task& task, int source, int*
     deliver(*message, part);
   } else {
     matcher_.add(part);
+    activity_.set_listening(true);
   }
   return hand_over(request);
 }
@@ -89,10 +91,11 @@ Part* Engine::make_room(Inbox& inbox, int peer, const monitor::Signature& messag
     if (!reduce::is_valid(message.type())) throw std::bad_alloc();
     inbox.bytes.resize(bytes_of(message));
   } catch (const std::exception&) {
-    work_.monitor.fail({RW_ERROR_SYSTEM,
-                        fmt::format("rank {} has no memory to keep {} from rank {}, which no receive has asked for",
-                                    work_.rank, monitor::describe(message), peer),
-                        {work_.rank}});
+    work_.monitor.fail(
+        {RW_ERROR_SYSTEM,
+         fmt::format("rank {} has no memory to keep {} from rank {}, which no receive has asked for",
+                     work_.monitor.numbers()(work_.rank), monitor::describe(message), work_.monitor.numbers()(peer)),
+         {work_.rank}});
     return nullptr;
   }
   if (!inbox.part) inbox.part = std::make_unique<Part>();
@@ -114,7 +117,8 @@ void Engine::set_aside(const Part& part) {
 void Engine::deliver(const Matcher::Message& message, Part& receive) {
   if (!fits(message.call.signature, receive.task.signature)) {
     return work_.monitor.fail(monitor::mismatch(message.call.number, work_.rank, receive.task.signature, message.sender,
-                                                message.call.signature.as(algorithms::Collective::kSend)));
+                                                message.call.signature.as(algorithms::Collective::kSend),
+                                                work_.monitor.numbers()));
   }
   std::ranges::copy(message.bytes, receive.task.out);
   if (receive.sender != nullptr) *receive.sender = message.sender;
@@ -132,7 +136,7 @@ Engine::Stall Engine::stall_of_unmatched(const Part& receive) const {
   const Queue& queue = queues_[receive_queue(peer)];
   const bool is_from_anyone = receive.source == RW_ANY_SOURCE;
   return {peer,
-          {queue.started + 1, receive.task.signature},
+          {started(receive_queue(peer)) + 1, receive.task.signature},
           !is_from_anyone && queue.tail == nullptr,
           receive.timeout,
           is_from_anyone};

@@ -3,7 +3,7 @@
 namespace rw::host {
 
 Duration Watchdog::note_stall(const monitor::Wait& wait, transport::Link& link) {
-  const Clock::time_point now = Clock::now();
+  const Clock::time_point now = RunClock::now();
   if (!stall_) stall_.emplace(now);
   const Duration waited = stall_->length(now);
   if (waited < monitor::Stall::kNotable) return waited;

@@ -8,15 +8,16 @@
 namespace rw::monitor {
 namespace {
 
-Error refused_by(const Heartbeat& refuser, int other_rank, const Call& other) {
+Error refused_by(const Heartbeat& refuser, int other_rank, const Call& other, const RankNumbers& numbers) {
   return {RW_ERROR_MISMATCH,
           fmt::format("mismatch at call #{}: rank {} called {} but rank {} passed a bad argument ({})", other.number,
-                      other_rank, describe(other.signature), refuser.rank, refuser.refusal),
+                      numbers(other_rank), describe(other.signature), numbers(refuser.rank), refuser.refusal),
           {refuser.rank},
           other.number};
 }
 
-std::optional<Error> find_mismatch(const Heartbeat& own, const CallLog& log, const Heartbeat& peer) {
+std::optional<Error> find_mismatch(const Heartbeat& own, const CallLog& log, const Heartbeat& peer,
+                                   const RankNumbers& numbers) {
   const int rank = own.rank;
   for (const LoggedCall& theirs : peer.latest_calls) {
     const std::uint64_t number = theirs.call.number;
@@ -24,14 +25,14 @@ std::optional<Error> find_mismatch(const Heartbeat& own, const CallLog& log, con
     if (!ours || ours->digest == theirs.digest) continue;
     if (ours->call.signature != theirs.call.signature) {
       if (ours->call.signature.collective() == algorithms::Collective::kRefused)
-        return refused_by(own, peer.rank, theirs.call);
+        return refused_by(own, peer.rank, theirs.call, numbers);
       if (theirs.call.signature.collective() == algorithms::Collective::kRefused)
-        return refused_by(peer, rank, ours->call);
-      return mismatch(number, rank, ours->call.signature, peer.rank, theirs.call.signature);
+        return refused_by(peer, rank, ours->call, numbers);
+      return mismatch(number, rank, ours->call.signature, peer.rank, theirs.call.signature, numbers);
     }
     const std::vector ranks = {std::min(rank, peer.rank), std::max(rank, peer.rank)};
     return Error{RW_ERROR_MISMATCH,
-                 fmt::format("mismatch before call #{}: {} made different calls", number, name_ranks(ranks)), ranks,
+                 fmt::format("mismatch before call #{}: {} made different calls", number, numbers.name(ranks)), ranks,
                  number};
   }
   return std::nullopt;
@@ -47,27 +48,8 @@ bool is_unmatched(const Heartbeat& waiter, const Heartbeat& other) {
   return made < waiter.wait.call.number;
 }
 
-/// Whether, moreover, it can do nothing else until then.
-bool is_held_by(const Heartbeat& waiter, const Heartbeat& other) {
-  return waiter.wait.needs_match && is_unmatched(waiter, other);
-}
-
 int awaited_by(const Heartbeat& waiter) {
   return waiter.wait.peer >= 0 ? waiter.wait.peer : waiter.waits_elsewhere_for;
-}
-
-Error deadlock(const Heartbeat& one, const Heartbeat& other) {
-  if (other.rank < one.rank) return deadlock(other, one);
-  if (one.rank == other.rank) {
-    return {RW_ERROR_MISMATCH,
-            fmt::format("deadlock: {}; a send to oneself and its receive belong in a group", describe_wait(one)),
-            {one.rank},
-            one.wait.call.number};
-  }
-  return {RW_ERROR_MISMATCH,
-          fmt::format("mismatch: {}, while {}", describe_wait(one), describe_wait(other)),
-          {one.rank, other.rank},
-          one.wait.call.number};
 }
 
 /// By Blame.
@@ -101,16 +83,16 @@ Blame blame_of(const RollEntry& entry, const Call& call) {
 
 }  // namespace
 
-std::string describe_wait(const Heartbeat& waiter) {
+std::string describe_wait(const Heartbeat& waiter, const RankNumbers& numbers) {
   if (waiter.wait.peer < 0) {
-    return fmt::format("rank {} waits for rank {} {}", waiter.rank, awaited_by(waiter),
+    return fmt::format("rank {} waits for rank {} {}", numbers(waiter.rank), numbers(awaited_by(waiter)),
                        waiter.gpu.waits.empty() ? "in another communicator" : "on its GPU");
   }
-  return fmt::format("rank {} waits for rank {} in call #{}, {}", waiter.rank, waiter.wait.peer,
+  return fmt::format("rank {} waits for rank {} in call #{}, {}", numbers(waiter.rank), numbers(waiter.wait.peer),
                      waiter.wait.call.number, describe(waiter.wait.call.signature));
 }
 
-bool name_culprits(std::span<const Blame> by_rank, Error& error) {
+bool name_culprits(std::span<const Blame> by_rank, const RankNumbers& numbers, Error& error) {
   std::vector<std::string> clauses;
   for (std::size_t kind = 1; kind < kBlameWords.size(); ++kind) {
     std::vector<int> ranks;
@@ -118,29 +100,34 @@ bool name_culprits(std::span<const Blame> by_rank, Error& error) {
       if (by_rank[rank] == static_cast<Blame>(kind)) ranks.push_back(rank);
     }
     if (ranks.empty()) continue;
-    clauses.push_back(fmt::format("{} {}", name_ranks(ranks), kBlameWords[kind][ranks.size() > 1]));
+    clauses.push_back(fmt::format("{} {}", numbers.name(ranks), kBlameWords[kind][ranks.size() > 1]));
     error.ranks.insert(error.ranks.end(), ranks.begin(), ranks.end());
   }
   error.message += fmt::format("{}", fmt::join(clauses, "; "));
   std::ranges::sort(error.ranks);
+  const auto is_late = [&](int rank) {
+    return by_rank[rank] == Blame::kAbsent || by_rank[rank] == Blame::kAbsentOnGpu ||
+           by_rank[rank] == Blame::kElsewhere;
+  };
+  if (!clauses.empty() && std::ranges::all_of(error.ranks, is_late)) error.cause = ErrorCause::kLateRank;
   return !clauses.empty();
 }
 
-std::optional<Error> compare(const Heartbeat& own, const CallLog& log, const Heartbeat& peer) {
-  if (auto error = find_mismatch(own, log, peer)) return error;
+std::optional<Error> compare(const Heartbeat& own, const CallLog& log, const Heartbeat& peer,
+                             const RankNumbers& numbers) {
+  if (auto error = find_mismatch(own, log, peer, numbers)) return error;
   if (peer.has_left && peer.calls < own.calls) {
     const auto missed = log.find(peer.calls + 1);
     return Error{RW_ERROR_PEER_FAILED,
-                 fmt::format("rank {} destroyed its communicator without making {}", peer.rank,
+                 fmt::format("rank {} destroyed its communicator without making {}", numbers(peer.rank),
                              missed ? label(missed->call) : fmt::format("call #{}", peer.calls + 1)),
                  {peer.rank},
                  peer.calls + 1};
   }
-  if (is_held_by(own, peer) && is_held_by(peer, own)) return deadlock(own, peer);
   return std::nullopt;
 }
 
-std::optional<Error> blame_cuts(std::span<const RollEntry> roll, bool elsewhere) {
+std::optional<Error> blame_cuts(std::span<const RollEntry> roll, const RankNumbers& numbers, bool elsewhere) {
   std::set<std::string> clauses;
   std::set<int> ends;
   for (const RollEntry& entry : roll) {
@@ -157,18 +144,18 @@ std::optional<Error> blame_cuts(std::span<const RollEntry> roll, bool elsewhere)
   if (!ends.empty()) {
     error.message +=
         fmt::format("; nothing is heard from {} on any network, so a cut cable cannot be told from a dead host",
-                    name_ranks({ends.begin(), ends.end()}));
+                    numbers.name({ends.begin(), ends.end()}));
   }
   return error;
 }
 
-Error blame(int rank, std::span<const RollEntry> roll, Duration timeout) {
+Error blame(int rank, std::span<const RollEntry> roll, Duration timeout, const RankNumbers& numbers) {
   const Call& call = roll[rank].heartbeat.wait.call;
   Error error = make_error(RW_ERROR_TIMEOUT, "{} timed out after {:g} s: ", label(call), to_seconds(timeout));
   error.call = call.number;
   error.operation = label(call);
   // Behind a cut, every rank may seem late or silent.
-  if (const std::optional<Error> cuts = blame_cuts(roll))
+  if (const std::optional<Error> cuts = blame_cuts(roll, numbers))
     return {cuts->code, error.message + cuts->message, cuts->ranks, call.number, error.operation};
 
   std::vector<Blame> blames(roll.size(), Blame::kNone);
@@ -197,22 +184,28 @@ Error blame(int rank, std::span<const RollEntry> roll, Duration timeout) {
     if (blames[other] == Blame::kSlow || (blames[other] == Blame::kLeft && has_called)) blames[other] = Blame::kNone;
   }
 
-  if (name_culprits(blames, error)) return error;
-  if (const std::optional<Error> cuts = blame_cuts(roll, true))
+  if (name_culprits(blames, numbers, error)) return error;
+  if (const std::optional<Error> cuts = blame_cuts(roll, numbers, true))
     return {cuts->code, error.message + cuts->message, cuts->ranks, call.number, error.operation};
   error.ranks.assign(std::find(path.begin(), path.end(), next), path.end());
-  // A rank that only polls could still have made the other's call, so this was no proof before the deadline.
-  const Heartbeat& one = roll[error.ranks.front()].heartbeat;
-  const Heartbeat& other = roll[error.ranks.back()].heartbeat;
-  if (error.ranks.size() == 2 && (one.wait.is_polled || other.wait.is_polled) && is_unmatched(one, other) &&
-      is_unmatched(other, one)) {
-    return deadlock(one, other);
-  }
   std::vector<std::string> waits;
-  for (const int waiter : error.ranks) waits.push_back(describe_wait(roll[waiter].heartbeat));
+  std::size_t unmatched = 0;
+  for (const int waiter : error.ranks) {
+    const Heartbeat& heartbeat = roll[waiter].heartbeat;
+    waits.push_back(describe_wait(heartbeat, numbers));
+    const bool lacks_call = is_unmatched(heartbeat, roll[awaited_by(heartbeat)].heartbeat);
+    unmatched += lacks_call ? 1 : 0;
+    if (lacks_call || heartbeat.wait.peer < 0 || heartbeat.wait.is_from_anyone) error.cause = ErrorCause::kLateRank;
+  }
+  std::ranges::sort(error.ranks);
+  // A rank that only polls could still have made the other's call, so this was no proof before the deadline.
+  const auto polls = [&](int waiter) { return roll[waiter].heartbeat.wait.is_polled; };
+  if (waits.size() == 2 && unmatched == 2 && std::ranges::any_of(error.ranks, polls)) {
+    return {RW_ERROR_MISMATCH, fmt::format("mismatch: {}", fmt::join(waits, ", while ")), error.ranks, call.number, {},
+            error.cause};
+  }
   error.message +=
       fmt::format("the ranks wait for each other, or a link between them is cut: {}", fmt::join(waits, "; "));
-  std::sort(error.ranks.begin(), error.ranks.end());
   return error;
 }
 

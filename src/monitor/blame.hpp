@@ -87,18 +87,21 @@ struct Heartbeat {
   std::vector<Cut> cuts = {};  ///< As of the latest roll call.
   GpuProgress gpu = {};
   bool has_unmapped = false;  ///< It is leaving, and has let go of the other ranks' device memory.
+  std::optional<std::vector<int>> shrinks_without = {};  ///< Set while it is in a shrink: the ranks that it excludes.
 
   static constexpr int kNobody = -1;
   static constexpr int kOutsider = -2;
 
   void fields(auto& archive) {
-    archive(rank, version, has_left, calls, latest_calls, wait, waits_elsewhere_for, refusal, cuts, gpu, has_unmapped);
+    archive(rank, version, has_left, calls, latest_calls, wait, waits_elsewhere_for, refusal, cuts, gpu, has_unmapped,
+            shrinks_without);
   }
 };
 
-/// Looks for proof that `own` and `peer` cannot both go on: different calls, a peer that left too early, or each
-/// waiting for a call that the other has not made. An old heartbeat can delay a verdict but never cause a wrong one.
-std::optional<Error> compare(const Heartbeat& own, const CallLog& log, const Heartbeat& peer);
+/// Looks for proof that `own` and `peer` cannot both go on: different calls, or a peer that left too early. An old
+/// heartbeat can delay a verdict but never cause a wrong one.
+std::optional<Error> compare(const Heartbeat& own, const CallLog& log, const Heartbeat& peer,
+                             const RankNumbers& numbers = {});
 
 struct RollEntry {
   Heartbeat heartbeat;
@@ -107,10 +110,17 @@ struct RollEntry {
 
 /// Names who holds up `rank`, which has waited for `timeout`. It follows the waits to their end, so a rank that is
 /// merely waiting too is not blamed. `roll` is indexed by rank.
-Error blame(int rank, std::span<const RollEntry> roll, Duration timeout);
+Error blame(int rank, std::span<const RollEntry> roll, Duration timeout, const RankNumbers& numbers = {});
 
 /// The same for one of the waits of that rank's GPU.
-Error blame_gpu(int rank, const GpuWait& wait, std::span<const RollEntry> roll, Duration timeout);
+Error blame_gpu(int rank, const GpuWait& wait, std::span<const RollEntry> roll, Duration timeout,
+                const RankNumbers& numbers);
+
+/// The ranks that may be keeping such a wait from its end.
+std::vector<int> suspects_of(const GpuWait& wait, int waiter, std::span<const RollEntry> roll);
+
+/// "all_reduce 5 on the GPU".
+std::string label(const GpuWait& wait);
 
 /// Whether `other` has, by its own account, begun the collective in NCCL that `wait` is in.
 bool has_joined(const Heartbeat& other, const GpuWait& wait);
@@ -118,12 +128,12 @@ bool has_joined(const Heartbeat& other, const GpuWait& wait);
 enum class Blame : std::uint8_t { kNone, kSilent, kLeft, kAbsent, kAbsentOnGpu, kElsewhere, kSlow };
 
 /// Adds the ranks that are to blame to `error`, and what is wrong with them. False if there are none.
-bool name_culprits(std::span<const Blame> by_rank, Error& error);
+bool name_culprits(std::span<const Blame> by_rank, const RankNumbers& numbers, Error& error);
 
 /// "rank 0 waits for rank 1 in call #5, ...", of a rank whose host waits.
-std::string describe_wait(const Heartbeat& waiter);
+std::string describe_wait(const Heartbeat& waiter, const RankNumbers& numbers);
 
 /// Names the cuts that the ranks have reported, if there are any.
-std::optional<Error> blame_cuts(std::span<const RollEntry> roll, bool elsewhere = false);
+std::optional<Error> blame_cuts(std::span<const RollEntry> roll, const RankNumbers& numbers, bool elsewhere = false);
 
 }  // namespace rw::monitor

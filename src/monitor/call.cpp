@@ -40,11 +40,19 @@ std::string describe(const Signature& signature) {
   return text + ")";
 }
 
-Error mismatch(std::uint64_t number, int rank, const Signature& signature, int other_rank, const Signature& other) {
-  if (other_rank < rank) return mismatch(number, other_rank, other, rank, signature);
+bool needs_everyone(const Signature& signature) {
+  const algorithms::CollectiveTraits& traits = checked_traits(signature.collective());
+  const bool may_skip_ranks = signature.collective() == algorithms::Collective::kAllGatherV ||
+                              signature.collective() == algorithms::Collective::kAllToAllV;
+  return traits.flow == algorithms::Flow::kAmongAll && !may_skip_ranks && (!traits.has_data || signature.count != 0);
+}
+
+Error mismatch(std::uint64_t number, int rank, const Signature& signature, int other_rank, const Signature& other,
+               const RankNumbers& numbers) {
+  if (other_rank < rank) return mismatch(number, other_rank, other, rank, signature, numbers);
   return {RW_ERROR_MISMATCH,
-          fmt::format("mismatch at call #{}: rank {} called {} but rank {} called {}", number, rank,
-                      describe(signature), other_rank, describe(other)),
+          fmt::format("mismatch at call #{}: rank {} called {} but rank {} called {}", number, numbers(rank),
+                      describe(signature), numbers(other_rank), describe(other)),
           {rank, other_rank},
           number};
 }

@@ -57,8 +57,12 @@ std::string label(const Call& call);
 /// "all_reduce(count=1024, type=f32, op=sum)".
 std::string describe(const Signature& signature);
 
+/// Whether no rank can finish the call before every rank has made it.
+bool needs_everyone(const Signature& signature);
+
 /// Says what each of two ranks passed to the same call.
-Error mismatch(std::uint64_t number, int rank, const Signature& signature, int other_rank, const Signature& other);
+Error mismatch(std::uint64_t number, int rank, const Signature& signature, int other_rank, const Signature& other,
+               const RankNumbers& numbers);
 
 struct LoggedCall {
   Call call;

@@ -11,11 +11,6 @@
 namespace rw::monitor {
 namespace {
 
-std::string gpu_label(const GpuWait& wait) {
-  return fmt::format("{} {} {}", name_of(wait.call.signature.collective()), wait.call.number,
-                     wait.is_in_nccl ? "in NCCL" : "on the GPU");
-}
-
 bool is_transfer(const GpuWait& wait) { return algorithms::is_point_to_point(wait.call.signature.collective()); }
 
 bool is_heard(const RollEntry& entry) { return entry.answered || entry.heartbeat.has_left; }
@@ -34,24 +29,10 @@ bool has_served(const Heartbeat& peer, int waiter, const GpuWait& wait) {
   return is_concerned && !wait.is_replay && peer.gpu.waits.empty();
 }
 
-/// The ranks that may be keeping `wait` from its end.
-std::vector<int> suspects_of(const GpuWait& wait, int waiter, std::span<const RollEntry> roll) {
-  std::vector<int> suspects = wait.peers;
-  std::erase_if(suspects, [&](int peer) {
-    return peer >= 0 && peer < std::ssize(roll) && is_heard(roll[peer]) &&
-           has_served(roll[peer].heartbeat, waiter, wait);
-  });
-  if (!wait.peers.empty()) return suspects;
-  for (int rank = 0; rank < std::ssize(roll); ++rank) {
-    if (rank != waiter && !(is_heard(roll[rank]) && has_joined(roll[rank].heartbeat, wait))) suspects.push_back(rank);
-  }
-  return suspects;
-}
-
 class Inquiry {
  public:
-  explicit Inquiry(std::span<const RollEntry> roll)
-      : roll_(roll), blames_(roll.size(), Blame::kNone), is_seen_(roll.size()) {}
+  Inquiry(std::span<const RollEntry> roll, const RankNumbers& numbers)
+      : roll_(roll), numbers_(numbers), blames_(roll.size(), Blame::kNone), is_seen_(roll.size()) {}
 
   void follow(int rank, const GpuWait& wait) {
     is_seen_[rank] = true;
@@ -86,7 +67,7 @@ class Inquiry {
     for (const int suspect : suspects) add(suspect, &wait);
     if (suspects.empty()) return;
     waiters_.push_back(rank);
-    waits_.push_back(fmt::format("rank {} waits for {} in {}", rank, name_ranks(suspects), gpu_label(wait)));
+    waits_.push_back(fmt::format("rank {} waits for {} in {}", numbers_(rank), numbers_.name(suspects), label(wait)));
   }
 
   Blame examine(const Lead& lead) {
@@ -106,11 +87,12 @@ class Inquiry {
     if (awaited < 0) return lead.awaited_in != nullptr ? Blame::kAbsentOnGpu : Blame::kAbsent;
     add(awaited, nullptr);
     waiters_.push_back(lead.rank);
-    waits_.push_back(describe_wait(heartbeat));
+    waits_.push_back(describe_wait(heartbeat, numbers_));
     return Blame::kNone;
   }
 
   std::span<const RollEntry> roll_;
+  const RankNumbers& numbers_;
   std::vector<Blame> blames_;
   std::vector<bool> is_seen_;
   std::vector<Lead> open_;
@@ -120,6 +102,24 @@ class Inquiry {
 };
 
 }  // namespace
+
+std::string label(const GpuWait& wait) {
+  return fmt::format("{} {} {}", name_of(wait.call.signature.collective()), wait.call.number,
+                     wait.is_in_nccl ? "in NCCL" : "on the GPU");
+}
+
+std::vector<int> suspects_of(const GpuWait& wait, int waiter, std::span<const RollEntry> roll) {
+  std::vector<int> suspects = wait.peers;
+  std::erase_if(suspects, [&](int peer) {
+    return peer >= 0 && peer < std::ssize(roll) && is_heard(roll[peer]) &&
+           has_served(roll[peer].heartbeat, waiter, wait);
+  });
+  if (!wait.peers.empty()) return suspects;
+  for (int rank = 0; rank < std::ssize(roll); ++rank) {
+    if (rank != waiter && !(is_heard(roll[rank]) && has_joined(roll[rank].heartbeat, wait))) suspects.push_back(rank);
+  }
+  return suspects;
+}
 
 void note_transfer(std::vector<GpuTransfer>& latest, GpuTransfer transfer) {
   constexpr std::size_t kMostDirections = 64;
@@ -134,23 +134,25 @@ bool has_joined(const Heartbeat& other, const GpuWait& wait) {
   return std::ranges::any_of(other.gpu.waits, is_same) || (!wait.is_replay && other.gpu.reached >= wait.call.number);
 }
 
-Error blame_gpu(int rank, const GpuWait& wait, std::span<const RollEntry> roll, Duration timeout) {
-  Error error = make_error(RW_ERROR_TIMEOUT, "rank {}: {} waited {:g} s", rank, gpu_label(wait), to_seconds(timeout));
+Error blame_gpu(int rank, const GpuWait& wait, std::span<const RollEntry> roll, Duration timeout,
+                const RankNumbers& numbers) {
+  Error error =
+      make_error(RW_ERROR_TIMEOUT, "rank {}: {} waited {:g} s", numbers(rank), label(wait), to_seconds(timeout));
   if (const std::vector<int> suspects = suspects_of(wait, rank, roll); !suspects.empty())
-    error.message += " for " + name_ranks(suspects);
+    error.message += " for " + numbers.name(suspects);
   error.message += ": ";
   error.call = wait.call.number;
-  if (const std::optional<Error> cuts = blame_cuts(roll))
+  if (const std::optional<Error> cuts = blame_cuts(roll, numbers))
     return {cuts->code, error.message + cuts->message, cuts->ranks, error.call};
 
-  Inquiry inquiry(roll);
+  Inquiry inquiry(roll, numbers);
   inquiry.follow(rank, wait);
-  if (name_culprits(inquiry.blames(), error)) {
+  if (name_culprits(inquiry.blames(), numbers, error)) {
     if (wait.is_replay && error.ranks.size() > 1)
       error.message += "; in a graph, some of these may instead have finished the call";
     return error;
   }
-  if (const std::optional<Error> cuts = blame_cuts(roll, true))
+  if (const std::optional<Error> cuts = blame_cuts(roll, numbers, true))
     return {cuts->code, error.message + cuts->message, cuts->ranks, error.call};
   if (inquiry.waits().empty()) {
     error.message += "every rank has made the call, and NCCL does not say whom it waits for";
@@ -173,6 +175,11 @@ Error blame_gpu(int rank, const GpuWait& wait, std::span<const RollEntry> roll, 
     std::erase_if(error.ranks,
                   [&](int one) { return std::ranges::none_of(left, std::bind_front(is_awaited_by, one)); });
   }
+  // Another thread or stream of a rank that is blocked elsewhere may yet make the call.
+  const auto is_elsewhere = [&](int one) {
+    return roll[one].heartbeat.gpu.waits.empty() && roll[one].heartbeat.wait.peer < 0;
+  };
+  if (std::ranges::any_of(error.ranks, is_elsewhere)) error.cause = ErrorCause::kLateRank;
   return error;
 }
 

@@ -1,10 +1,13 @@
 #include "monitor/monitor.hpp"
 
+#include <fmt/ranges.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #include <functional>
 
 #include "monitor/process_waits.hpp"
+#include "monitor/stall.hpp"
 #include "util/thread.hpp"
 
 namespace rw::monitor {
@@ -46,17 +49,19 @@ struct Monitor::Message {
     kPledgeElsewhere,
     kQuestion,  ///< For the answers to the roll call that are not `known`.
     kAnswers,
-    kLastAnswers
+    kLastAnswers,
+    kLetter
   };
 
   Kind kind = Kind::kHeartbeat;
   Heartbeat heartbeat = {};
-  std::uint64_t roll_call = 0;
+  std::uint64_t number = 0;  ///< Of the roll call, the pledge or the successor.
   Error failure = {};
   Gossip::Ranks known = {};
   std::vector<Heartbeat> answers = {};
+  std::string letter = {};
 
-  void fields(auto& archive) { archive(kind, heartbeat, roll_call, failure, known, answers); }
+  void fields(auto& archive) { archive(kind, heartbeat, number, failure, known, answers, letter); }
 };
 
 std::vector<int> Monitor::neighbours(int rank, int size) {
@@ -68,40 +73,88 @@ std::vector<int> Monitor::neighbours(int rank, int size) {
 }
 
 Result<std::unique_ptr<Monitor>> Monitor::start(Setup setup) {
-  Fd wake(::eventfd(0, EFD_CLOEXEC));
-  if (!wake) return system_error("create an event descriptor");
-  return std::make_unique<Monitor>(std::move(setup), std::move(wake));
+  auto monitor = std::make_unique<Monitor>(std::move(setup));
+  const Status started = unless_out_of_threads([&self = *monitor]() -> Status {
+    self.wake_ = Fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (!self.wake_) return system_error("create an event descriptor");
+    self.thread_ = start_thread("rw-monitor", [&self] { self.run(); });
+    return {};
+  });
+  if (started.ok()) return monitor;
+  const int rank = monitor->rank_;
+  monitor->fail(
+      {started.code(), fmt::format("rank {} cannot start: {}", monitor->numbers_(rank), started.message()), {rank}});
+  return monitor->failure();
 }
 
-Monitor::Monitor(Setup setup, Fd wake)
+Monitor::Monitor(Setup setup)
     : rank_(setup.rank),
       processes_(std::move(setup.processes)),
       timeout_(setup.timeout),
       network_(std::move(setup.network)),
-      wake_(std::move(wake)),
+      numbers_(std::move(setup.numbers)),
+      roster_(std::move(setup.roster)),
+      waits_for_late_ranks_(setup.waits_for_late_ranks),
+      mailbox_(std::move(setup.mailbox)),
+      activity_(size()),
       neighbours_(std::move(setup.neighbours)),
+      name_(std::move(setup.name)),
       roll_(processes_.size()),
-      gossip_(rank_, static_cast<int>(processes_.size())) {
-  for (auto& [rank, neighbour] : neighbours_) neighbour.start_listening();
-  thread_ = start_thread("rw-monitor", [this] { run(); });
+      gossip_(rank_, size()) {
+  for (auto& [rank, neighbour] : neighbours_) std::ranges::for_each(neighbour.paths(), &ControlPath::start_listening);
 }
 
 Monitor::~Monitor() {
   note_blocked(this, std::nullopt);
-  set_gpu_progress({.reached = gpu_.reached});
+  clear_gpu_waits();
   {
     const std::lock_guard lock(mutex_);
     is_leaving_ = true;
     send_heartbeat(false);
   }
-  ::eventfd_write(wake_.get(), 1);
-  thread_.join();
+  if (thread_.joinable()) {
+    ::eventfd_write(wake_.get(), 1);
+    thread_.join();
+  }
   const auto deadline = Deadline::after(kHeartbeatInterval);
-  for (auto& [rank, neighbour] : neighbours_) neighbour.flush(deadline);
+  for (auto& [rank, neighbour] : neighbours_) {
+    for (ControlPath& path : neighbour.paths()) path.flush(deadline);
+  }
+}
+
+std::string Monitor::name() {
+  const std::lock_guard lock(mutex_);
+  return name_.empty() ? "world" : name_;
+}
+
+void Monitor::set_name(std::string name) {
+  const std::lock_guard lock(mutex_);
+  name_ = std::move(name);
+}
+
+std::string Monitor::whereabouts(const std::vector<int>& ranks) {
+  const std::lock_guard lock(mutex_);
+  return locate(ranks);
+}
+
+std::string Monitor::locate(const std::vector<int>& ranks) const {
+  constexpr std::size_t kMaxLocated = 8;
+  std::vector<std::string> clauses;
+  for (const int rank : numbers_.of(ranks)) {
+    if (roster_->has(rank) && clauses.size() < kMaxLocated)
+      clauses.push_back(fmt::format("rank {} is {}", rank, roster_->place_of(rank)));
+  }
+  if (!name_.empty()) clauses.push_back("the group is " + name_);
+  return clauses.empty() ? "" : fmt::format(" ({})", fmt::join(clauses, "; "));
 }
 
 void Monitor::fail(Error error) {
   const std::lock_guard lock(mutex_);
+  raise(std::move(error));
+}
+
+void Monitor::raise(Error error) {
+  if (!error.is_passed_on) error.message += locate(error.ranks);
   record_failure(std::move(error));
 }
 
@@ -114,15 +167,76 @@ void Monitor::record_refusal(std::string reason) {
 void Monitor::set_wait(const Wait& wait) {
   note_blocked(this, wait.occupies_caller() ? std::optional(processes_[wait.peer]) : std::nullopt);
   const std::lock_guard lock(mutex_);
+  if (wait_.peer < 0) waiting_since_ = RunClock::now() - Stall::kNotable;
+  blocked_thread_ = wait.is_blocking ? ::gettid() : 0;
   wait_ = wait;
   wait_is_news_ = true;
 }
 
 void Monitor::set_gpu_progress(const GpuProgress& progress) {
   const std::lock_guard lock(mutex_);
+  const auto goes_on = [&](const GpuWait& wait) {
+    return std::ranges::count(gpu_.waits, wait.call, &GpuWait::call) != 0;
+  };
+  if (std::ranges::none_of(progress.waits, goes_on)) gpu_waiting_since_ = RunClock::now() - Stall::kNotable;
   gpu_ = progress;
   wait_is_news_ = true;
   note_blocked_on_gpu();
+}
+
+void Monitor::clear_gpu_waits() {
+  const std::lock_guard lock(mutex_);
+  gpu_.waits.clear();
+  wait_is_news_ = true;
+  note_blocked_on_gpu();
+}
+
+Monitor::Waits Monitor::waits() {
+  const std::lock_guard lock(mutex_);
+  if (has_failed()) return {};
+  const Clock::time_point now = RunClock::now();
+  return {wait_, wait_.peer < 0 ? Duration() : now - waiting_since_, blocked_thread_,
+          gpu_.waits.empty() ? Duration() : now - gpu_waiting_since_};
+}
+
+Monitor::Contacts Monitor::contacts() {
+  const std::lock_guard lock(mutex_);
+  Contacts contacts;
+  for (const auto& [rank, neighbour] : neighbours_) {
+    if (roll_[rank].heartbeat.has_left) {
+      contacts.left.push_back(rank);
+    } else if (neighbour.has_hung_up()) {
+      contacts.dead.push_back(rank);
+    } else if (neighbour.is_connected()) {
+      contacts.connected.push_back(rank);
+      if (neighbour.seems_stopped()) contacts.stopped.push_back(rank);
+    }
+  }
+  return contacts;
+}
+
+Heartbeat Monitor::report() {
+  const std::lock_guard lock(mutex_);
+  Heartbeat heartbeat = own_heartbeat();
+  heartbeat.cuts = network_ && (wait_.peer >= 0 || !gpu_.waits.empty()) ? network_->cuts() : std::vector<Cut>();
+  return heartbeat;
+}
+
+void Monitor::post(int rank, std::string letter, bool must_arrive) {
+  const std::lock_guard lock(mutex_);
+  const auto distance = [&](int from) { return std::min(std::abs(from - rank), size() - std::abs(from - rank)); };
+  Neighbour* next = nullptr;
+  int nearest = distance(rank_);
+  for (auto& [other, neighbour] : neighbours_) {
+    if (distance(other) >= nearest || !neighbour.is_connected()) continue;
+    next = &neighbour;
+    nearest = distance(other);
+  }
+  if (next == nullptr) return;
+  ControlPath& path = next->best_path();
+  if (!must_arrive && !path.has_room()) return;
+  path.relay(encode(Message{.kind = Message::Kind::kLetter, .letter = std::move(letter)}));
+  if (!path.has_room()) ::eventfd_write(wake_.get(), 1);
 }
 
 /// A process whose GPU waits soon waits too, so for every communicator, this one included, it is blocked elsewhere.
@@ -158,21 +272,29 @@ void Monitor::open_roll_call(std::uint64_t number) {
   gossip_.restart();
   gossip_ends_ = Deadline::after(kGossipFor);
   next_question_ = Deadline::after({});
-  tell_neighbours({.kind = Message::Kind::kRollCall, .roll_call = roll_calls_});
+  tell_neighbours({.kind = Message::Kind::kRollCall, .number = roll_calls_});
+}
+
+Error Monitor::verdict(const GpuWait* on_gpu, Duration timeout) {
+  if (network_) cuts_ = network_->cuts();
+  roll_[rank_] = {own_heartbeat(), true};
+  return on_gpu != nullptr ? blame_gpu(rank_, *on_gpu, roll_, timeout, numbers_)
+                           : blame(rank_, roll_, timeout, numbers_);
 }
 
 void Monitor::time_out(Duration timeout) {
   const std::lock_guard lock(mutex_);
-  if (network_) cuts_ = network_->cuts();
-  roll_[rank_] = {own_heartbeat(), true};
-  record_failure(blame(rank_, roll_, timeout));
+  raise(verdict(nullptr, timeout));
 }
 
 void Monitor::time_out(const GpuWait& wait, Duration timeout) {
   const std::lock_guard lock(mutex_);
-  if (network_) cuts_ = network_->cuts();
-  roll_[rank_] = {own_heartbeat(), true};
-  record_failure(blame_gpu(rank_, wait, roll_, timeout));
+  raise(verdict(&wait, timeout));
+}
+
+bool Monitor::is_held_by_late_ranks(const GpuWait* on_gpu) {
+  const std::lock_guard lock(mutex_);
+  return verdict(on_gpu, timeout_).cause == ErrorCause::kLateRank;
 }
 
 void Monitor::announce_unmapped() {
@@ -207,11 +329,30 @@ std::vector<int> Monitor::exits() {
   return ranks;
 }
 
+void Monitor::set_shrinking(std::optional<std::vector<int>> excluded) {
+  const std::lock_guard lock(mutex_);
+  shrinks_without_ = std::move(excluded);
+  wait_is_news_ = true;
+}
+
+std::optional<int> Monitor::awaited_in_shrink_by() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [rank, neighbour] : neighbours_) {
+    const auto& excluded = roll_[rank].heartbeat.shrinks_without;
+    if (excluded && std::ranges::count(*excluded, rank_) == 0 && neighbour.is_connected() && !has_successor_ &&
+        !shrinks_without_)
+      return rank;
+  }
+  return std::nullopt;
+}
+
 void Monitor::pledge(std::span<const int> survivors) {
   const std::lock_guard lock(mutex_);
+  ++pledges_;
   for (auto& [rank, neighbour] : neighbours_) {
     const bool survives = std::ranges::binary_search(survivors, rank);
-    neighbour.send(encode(Message{.kind = survives ? Message::Kind::kPledgeToYou : Message::Kind::kPledgeElsewhere}));
+    neighbour.send(encode(
+        Message{.kind = survives ? Message::Kind::kPledgeToYou : Message::Kind::kPledgeElsewhere, .number = pledges_}));
   }
 }
 
@@ -220,16 +361,20 @@ bool Monitor::has_pledged_elsewhere(int rank) {
   return pledged_elsewhere_.contains(rank);
 }
 
-void Monitor::announce_successor() {
+void Monitor::announce_successor(std::uint64_t job) {
   const std::lock_guard lock(mutex_);
-  tell_neighbours({.kind = Message::Kind::kSuccessor});
+  successor_ = job;
+  has_successor_ = true;
+  tell_neighbours({.kind = Message::Kind::kSuccessor, .number = job});
 }
 
-bool Monitor::has_heard_of_successor() {
+std::optional<std::uint64_t> Monitor::successor() {
   const std::lock_guard lock(mutex_);
   // When a stopped process resumes, the caller's thread may run before the monitor's does.
-  for (auto& [rank, neighbour] : neighbours_) hear_all(rank, neighbour);
-  return has_successor_;
+  for (auto& [rank, neighbour] : neighbours_) {
+    for (ControlPath& path : neighbour.paths()) hear_all(rank, path);
+  }
+  return has_successor_ ? std::optional(successor_) : std::nullopt;
 }
 
 void Monitor::run() {
@@ -240,9 +385,13 @@ void Monitor::run() {
   const bool must_be_heard = std::ranges::any_of(neighbours_, [](auto& any) { return any.second.needs_heartbeats(); });
   while (!is_leaving_) {
     bool has_more_to_relay = false;
-    for (auto& [rank, neighbour] : neighbours_) has_more_to_relay |= neighbour.relay_more();
     events.clear();
-    for (const auto& [rank, neighbour] : neighbours_) std::ranges::copy(neighbour.events(), std::back_inserter(events));
+    for (auto& [rank, neighbour] : neighbours_) {
+      for (ControlPath& path : neighbour.paths()) {
+        has_more_to_relay |= path.relay_more() && path.is_heard();
+        std::ranges::copy(path.events(), std::back_inserter(events));
+      }
+    }
     events.push_back({wake_.get(), POLLIN, 0});
     Deadline wake = has_more_to_relay ? next_heartbeat.at_most(kRelayInterval) : next_heartbeat;
     if (gossips()) wake = wake.at_most(next_question_.left());
@@ -252,19 +401,22 @@ void Monitor::run() {
 
     auto event = events.begin();
     for (auto& [rank, neighbour] : neighbours_) {
-      const bool has_news = event[0].revents != 0 || event[1].revents != 0;
-      event += 2;
-      if (!has_news) continue;
-      neighbour.tend_outlet();
-      hear_all(rank, neighbour);
+      for (ControlPath& path : neighbour.paths()) {
+        const bool has_news = event[0].revents != 0 || event[1].revents != 0;
+        event += 2;
+        if (!has_news) continue;
+        path.tend_outlet();
+        hear_all(rank, path);
+      }
     }
+    if (eventfd_t count = 0; event->revents != 0) ::eventfd_read(wake_.get(), &count);
     if (gossips() && next_question_.passed()) ask_for_answers();
     if (next_heartbeat.passed()) {
       if (!gpu_.waits.empty()) note_blocked_on_gpu();
       const bool is_awaited = std::ranges::any_of(neighbours_, [](auto& any) { return any.second.awaits_heartbeat(); });
       if (wait_is_news_ || log_.count() != calls_told_ || is_awaited || (must_be_heard && sign_of_life_due.passed())) {
         send_heartbeat(false);
-        sign_of_life_due = Deadline::after(Neighbour::kMaxHeartbeatInterval - kHeartbeatInterval / 2);
+        sign_of_life_due = Deadline::after(ControlPath::kMaxHeartbeatInterval - kHeartbeatInterval / 2);
       }
       if (network_ && !has_failed() && !is_leaving_) look_for_broken_link();
       next_heartbeat = Deadline::after(kHeartbeatInterval);
@@ -273,8 +425,8 @@ void Monitor::run() {
   }
 }
 
-void Monitor::hear_all(int rank, Neighbour& neighbour) {
-  while (auto message = neighbour.receive<Message>()) hear(rank, std::move(*message));
+void Monitor::hear_all(int rank, ControlPath& path) {
+  while (auto message = path.receive<Message>()) hear(rank, std::move(*message));
 }
 
 void Monitor::hear(int neighbour, Message message) {
@@ -283,19 +435,24 @@ void Monitor::hear(int neighbour, Message message) {
     std::erase_if(message.failure.ranks, std::not_fn(is_rank));
     if (message.failure.code != RW_OK) record_failure(std::move(message.failure));
   } else if (message.kind == Message::Kind::kSuccessor) {
-    if (!std::exchange(has_successor_, true)) tell_neighbours(message, neighbour);
-  } else if (message.kind == Message::Kind::kPledgeToYou) {
+    if (has_successor_.exchange(true)) return;
+    successor_ = message.number;
+    tell_neighbours(message, neighbour);
+  } else if (message.kind == Message::Kind::kPledgeToYou || message.kind == Message::Kind::kPledgeElsewhere) {
+    if (message.number <= pledges_heard_[neighbour]) return;  // It has come by the other path.
+    pledges_heard_[neighbour] = message.number;
     pledged_elsewhere_.erase(neighbour);
-  } else if (message.kind == Message::Kind::kPledgeElsewhere) {
-    pledged_elsewhere_.insert(neighbour);
+    if (message.kind == Message::Kind::kPledgeElsewhere) pledged_elsewhere_.insert(neighbour);
+  } else if (message.kind == Message::Kind::kLetter) {
+    if (mailbox_) mailbox_(neighbour, std::move(message.letter));
   } else if (message.kind == Message::Kind::kRollCall) {
-    if (message.roll_call <= roll_calls_) return;
-    open_roll_call(message.roll_call);
+    if (message.number <= roll_calls_) return;
+    open_roll_call(message.number);
     answer_roll();
   } else if (message.kind == Message::Kind::kQuestion) {
     tell_answers(neighbour, message.known);
   } else if (message.kind == Message::Kind::kAnswers || message.kind == Message::Kind::kLastAnswers) {
-    if (message.roll_call != roll_calls_) return;
+    if (message.number != roll_calls_) return;
     bool has_learnt = false;
     for (const Heartbeat& answer : message.answers) has_learnt |= note_heartbeat(answer, false);
     if (message.kind == Message::Kind::kLastAnswers && neighbour == asked_)
@@ -327,20 +484,20 @@ void Monitor::ask_for_answers() {
   next_question_ = Deadline::after(partner ? kGossipTimeout : kGossipInterval);
   if (!partner) return;
   asked_ = *partner;
-  neighbours_.at(asked_).relay(encode(Message{.kind = Message::Kind::kQuestion, .known = gossip_.heard()}));
+  neighbours_.at(asked_).best_path().relay(encode(Message{.kind = Message::Kind::kQuestion, .known = gossip_.heard()}));
 }
 
 void Monitor::tell_answers(int neighbour, const Gossip::Ranks& known) {
-  Message message{.kind = Message::Kind::kAnswers, .roll_call = roll_calls_};
+  Message message{.kind = Message::Kind::kAnswers, .number = roll_calls_};
   for (const int rank : gossip_.news_for(known)) {
     if (message.answers.size() == Gossip::kAnswersPerMessage) {
-      neighbours_.at(neighbour).relay(encode(message));
+      neighbours_.at(neighbour).best_path().relay(encode(message));
       message.answers.clear();
     }
     message.answers.emplace_back(rank == rank_ ? own_heartbeat() : roll_[rank].heartbeat).latest_calls.clear();
   }
   message.kind = Message::Kind::kLastAnswers;
-  neighbours_.at(neighbour).relay(encode(message));
+  neighbours_.at(neighbour).best_path().relay(encode(message));
 }
 
 void Monitor::judge() {
@@ -352,23 +509,23 @@ void Monitor::judge() {
     if (neighbour.is_broken()) cut_off = rank;
   }
   if (!dead.empty()) {
-    return record_failure({RW_ERROR_PEER_FAILED,
-                           fmt::format("{} died, or exited without calling rw_comm_destroy", name_ranks(dead)), dead});
+    return raise({RW_ERROR_PEER_FAILED,
+                  fmt::format("{} died, or exited without calling rw_comm_destroy", numbers_.name(dead)), dead});
   }
   if (cut_off) {
     const std::vector ends = {std::min(rank_, *cut_off), std::max(rank_, *cut_off)};
-    return record_failure({RW_ERROR_LINK,
-                           fmt::format("the connection between {} was reset; a router or firewall that does so cannot "
-                                       "be told from a host that has restarted",
-                                       name_ranks(ends)),
-                           ends});
+    return raise({RW_ERROR_LINK,
+                  fmt::format("the connection between {} was reset; a router or firewall that does so cannot "
+                              "be told from a host that has restarted",
+                              numbers_.name(ends)),
+                  ends});
   }
   const Heartbeat own = own_heartbeat();
-  std::optional<Error> verdict = compare(own, log_, own);
-  for (auto entry = neighbours_.begin(); entry != neighbours_.end() && !verdict; ++entry) {
-    if (const Heartbeat& peer = roll_[entry->first].heartbeat; peer.version != 0) verdict = compare(own, log_, peer);
+  for (const auto& [rank, neighbour] : neighbours_) {
+    const Heartbeat& peer = roll_[rank].heartbeat;
+    if (auto error = peer.version != 0 ? compare(own, log_, peer, numbers_) : std::nullopt)
+      return raise(std::move(*error));
   }
-  if (verdict) record_failure(std::move(*verdict));
 }
 
 void Monitor::look_for_broken_link() {
@@ -379,13 +536,13 @@ void Monitor::look_for_broken_link() {
     inquest_ends_.reset();
     cuts_ = network_->cuts();
     roll_[rank_] = {own_heartbeat(), true};
-    if (std::optional<Error> error = blame_cuts(roll_)) record_failure(std::move(*error));
+    if (std::optional<Error> error = blame_cuts(roll_, numbers_)) raise(std::move(*error));
   }
 }
 
 Heartbeat Monitor::own_heartbeat() const {
-  return {rank_,    version_, is_leaving_, log_.count(), {}, wait_, rank_awaited_elsewhere(),
-          refusal_, cuts_,    gpu_,        has_unmapped_};
+  return {rank_, version_, is_leaving_,   log_.count(),    {}, wait_, rank_awaited_elsewhere(), refusal_,
+          cuts_, gpu_,     has_unmapped_, shrinks_without_};
 }
 
 int Monitor::rank_awaited_elsewhere() const {
@@ -428,9 +585,9 @@ void Monitor::tell_neighbours(const Message& message, int except) {
   for (auto& [rank, neighbour] : neighbours_) {
     if (rank == except) continue;
     if (message.kind == Message::Kind::kRelayedHeartbeat) {
-      neighbour.relay(bytes);
+      neighbour.best_path().relay(bytes);
     } else if (message.kind == Message::Kind::kHeartbeat && !is_leaving_) {
-      neighbour.send_heartbeat(bytes);
+      for (ControlPath& path : neighbour.paths()) path.send_heartbeat(bytes);
     } else {
       neighbour.send(bytes);
     }

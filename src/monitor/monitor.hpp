@@ -7,15 +7,18 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <set>
 #include <thread>
 
+#include "monitor/activity.hpp"
 #include "monitor/blame.hpp"
 #include "monitor/gossip.hpp"
 #include "monitor/neighbour.hpp"
+#include "monitor/roster.hpp"
 
 namespace rw::monitor {
 
@@ -42,17 +45,54 @@ class Monitor {
     Duration timeout;
     std::map<int, Neighbour> neighbours;    ///< Those that can be reached.
     std::shared_ptr<NetworkWatch> network;  ///< Null if all ranks share a host.
+    RankNumbers numbers = {};
+    std::shared_ptr<const Roster> roster = std::make_shared<Roster>();
+    std::string name = {};  ///< Empty for the whole job's.
+    bool waits_for_late_ranks = false;
+    /// Takes what a neighbour has post()ed, on the monitor's thread. It must not call the monitor.
+    std::function<void(int neighbour, std::string letter)> mailbox = {};
+  };
+
+  /// What this rank is waiting for, and for how long it has made no progress.
+  struct Waits {
+    Wait on_host;
+    Duration host_waited;
+    int blocked_thread;   ///< Its id in /proc, if on_host.is_blocking.
+    Duration gpu_waited;  ///< Zero unless the GPU waits.
+
+    Duration longest() const { return std::max(on_host.occupies_caller() ? host_waited : Duration(), gpu_waited); }
+  };
+
+  /// The neighbours, by what their connections show.
+  struct Contacts {
+    std::vector<int> connected;
+    std::vector<int> stopped;  ///< Those of the connected that seem so.
+    std::vector<int> left;
+    std::vector<int> dead;
   };
 
   static std::vector<int> neighbours(int rank, int size);
 
+  /// If it cannot, it tells the neighbours why.
   static Result<std::unique_ptr<Monitor>> start(Setup setup);
-  Monitor(Setup setup, Fd wake);
+  explicit Monitor(Setup setup);
 
   /// Says goodbye, so that the hang-up is not taken for a death.
   ~Monitor();
 
   CallLog& log() { return log_; }
+  Activity& activity() { return activity_; }
+
+  int rank() const { return rank_; }
+  int size() const { return static_cast<int>(processes_.size()); }
+  const RankNumbers& numbers() const { return numbers_; }
+  bool waits_for_late_ranks() const { return waits_for_late_ranks_; }
+
+  std::string name();
+  void set_name(std::string name);
+
+  /// For the end of a message: where these ranks run, and which group this is.
+  std::string whereabouts(const std::vector<int>& ranks);
 
   /// Acquire; its partner is the release in record_failure, and it protects failure().
   bool has_failed() const { return has_failed_.load(std::memory_order_acquire); }
@@ -71,6 +111,17 @@ class Monitor {
 
   /// The same for this rank's GPU.
   void set_gpu_progress(const GpuProgress& progress);
+  /// Keeps what the GPU has done, which peers may still ask about.
+  void clear_gpu_waits();
+
+  Waits waits();
+  Contacts contacts();
+  /// With the cuts as they are now, if this rank waits.
+  Heartbeat report();
+
+  /// Sends bytes to the mailbox of `rank` or, if that is no neighbour, of one that is nearer to it. Unless they
+  /// `must_arrive`, they are dropped if the neighbour has stopped reading.
+  void post(int rank, std::string letter, bool must_arrive);
 
   /// Asks every rank to say what it is doing.
   void call_roll();
@@ -80,6 +131,9 @@ class Monitor {
 
   /// The same for one of the GPU's published waits.
   void time_out(const GpuWait& wait, Duration timeout);
+
+  /// Whether, by those answers, only ranks that are alive and have not made the call are holding it up.
+  bool is_held_by_late_ranks(const GpuWait* on_gpu);
 
   bool has_left(int rank);
 
@@ -94,19 +148,29 @@ class Monitor {
   /// The neighbours that are proven to have exited or left, and that had not joined a shrink without us.
   std::vector<int> exits();
 
+  /// Says that this rank is in a shrink that excludes those ranks, or with nothing that it no longer is.
+  void set_shrinking(std::optional<std::vector<int>> excluded);
+  /// A neighbour whose shrink waits for this rank.
+  std::optional<int> awaited_in_shrink_by();
+
   /// Says which ranks this one is about to go on with. To the others, its exit no longer frees its vote.
   void pledge(std::span<const int> survivors);
   bool has_pledged_elsewhere(int rank);
 
   /// Says that a shrink has succeeded. A stopped rank gets the message when it resumes, even if this one has exited.
-  void announce_successor();
-  bool has_heard_of_successor();
+  void announce_successor(std::uint64_t job);
+  /// The id of that job.
+  std::optional<std::uint64_t> successor();
+  const std::atomic<bool>& has_successor() const { return has_successor_; }
 
  private:
   struct Message;
 
   void run();
-  void hear_all(int rank, Neighbour& neighbour);
+  void hear_all(int rank, ControlPath& path);
+  Error verdict(const GpuWait* on_gpu, Duration timeout);
+  std::string locate(const std::vector<int>& ranks) const;
+  void raise(Error error);
   void hear(int neighbour, Message message);
   bool note_heartbeat(const Heartbeat& heartbeat, bool is_first_hand);
   bool gossips() const;
@@ -128,24 +192,37 @@ class Monitor {
   const std::vector<std::uint64_t> processes_;
   const Duration timeout_;
   const std::shared_ptr<NetworkWatch> network_;
-  const Fd wake_;
+  const RankNumbers numbers_;
+  const std::shared_ptr<const Roster> roster_;
+  const bool waits_for_late_ranks_;
+  const std::function<void(int, std::string)> mailbox_;
+  Fd wake_;
+  Activity activity_;
   CallLog log_;
   std::atomic<bool> has_failed_ = false;
+  std::atomic<bool> has_successor_ = false;
   Error failure_;
 
   std::mutex mutex_;  ///< Guards all that follows.
   std::map<int, Neighbour> neighbours_;
+  std::string name_;
   std::set<int> pledged_elsewhere_;
+  std::map<int, std::uint64_t> pledges_heard_;
+  std::uint64_t pledges_ = 0;
+  std::optional<std::vector<int>> shrinks_without_;
   std::vector<RollEntry> roll_;
   Wait wait_;
+  Clock::time_point waiting_since_;
+  int blocked_thread_ = 0;
   GpuProgress gpu_;
+  Clock::time_point gpu_waiting_since_;
   bool has_unmapped_ = false;
   std::string refusal_;
   std::vector<Cut> cuts_;
   std::optional<Deadline> inquest_ends_;  ///< Set once a link has broken, while the others say what they see.
   bool wait_is_news_ = false;
   bool is_leaving_ = false;
-  bool has_successor_ = false;
+  std::uint64_t successor_ = 0;
   std::uint64_t version_ = 0;
   std::uint64_t calls_told_ = 0;
   std::uint64_t roll_calls_ = 0;  ///< The number of the latest roll call that we made or heard of.

@@ -71,6 +71,11 @@ bool must_keep_sends(const GpuPlan& plan) {
   });
 }
 
+std::string describe_limits(const GpuLimits& limits, const GpuPlan& plan) {
+  return limits.is_tuned ? "NCCL above the tuned limits"
+                         : fmt::format("NCCL above the default limits for {}", name_of(plan.machine()));
+}
+
 GpuLimits limits_without_kernels() { return {std::vector<std::uint64_t>(GpuLimits::kKinds.size(), 0), 0}; }
 
 }  // namespace rw::plan

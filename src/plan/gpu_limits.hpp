@@ -47,6 +47,9 @@ GpuLimits default_gpu_limits(const GpuPlan& plan);
 /// Whether a rank needs the sends to be independent. NCCL cannot take them then, since it keeps all calls in one order.
 bool must_keep_sends(const GpuPlan& plan);
 
+/// For the reason, where there are both backends.
+std::string describe_limits(const GpuLimits& limits, const GpuPlan& plan);
+
 /// Those of a communicator that has only NCCL.
 GpuLimits limits_without_kernels();
 

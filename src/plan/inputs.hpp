@@ -57,6 +57,7 @@ struct PlanInputs {
   Transport transport = Transport::kAuto;
   Fallback fallback = Fallback::kAuto;
   std::vector<FailedLink> failed_links = {};
+  RankNumbers numbers = {};  ///< Only for messages, where these ranks are a part of a larger job.
 
   const HostInfo& host_info_of(int rank) const { return host_infos[ranks[rank].host_info]; }
   void fields(auto& archive) { archive(host_infos, ranks, transport, fallback, failed_links); }

@@ -236,7 +236,7 @@ std::string Plan::explain(int a, int b, const Route& route) const {
   std::string reason = "the ranks are on different hosts, ";
   if (rails.empty()) {
     const bool both_ways = route.paths.front().front().to != route.paths.back().front().to;
-    reason += fmt::format("which share no working cable: relayed by {}{}", name_ranks(route.relays()),
+    reason += fmt::format("which share no working cable: relayed by {}{}", inputs_.numbers.name(route.relays()),
                           both_ways ? ", both ways round" : "");
   } else {
     constexpr std::array kJoints = {"", "a cable", "a switch", "routers"};
@@ -352,7 +352,7 @@ std::string Plan::name_ends(const Hop& hop) const {
   const auto name = [&](int rank, const Port& port) {
     std::vector<std::string> words = {inputs_.host_info_of(rank).host, port.name(), port.address_text()};
     std::erase(words, "");
-    return fmt::format("rank {} ({})", rank, fmt::join(words, " "));
+    return fmt::format("rank {} ({})", inputs_.numbers(rank), fmt::join(words, " "));
   };
   return name(hop.from, hop.near) + " and " + (hop.from == hop.to ? "its switch" : name(hop.to, hop.far));
 }

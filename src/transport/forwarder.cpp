@@ -91,7 +91,7 @@ class Forwarder::Circuit {
 Result<std::unique_ptr<Forwarder>> Forwarder::start(bool may_spin) {
   Fd wake(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!wake) return system_error("create an event descriptor");
-  return std::make_unique<Forwarder>(std::move(wake), may_spin);
+  return unless_out_of_threads([&] { return Result(std::make_unique<Forwarder>(std::move(wake), may_spin)); });
 }
 
 Forwarder::Forwarder(Fd wake, bool may_spin)

@@ -42,10 +42,11 @@ constexpr Setting choice(const char* variable, const char* field) {
           [](const Settings& settings) { return std::string(Names[static_cast<std::size_t>(settings.*Member)]); }};
 }
 
-Complaint parse_timeout(std::string_view text, Settings& settings) {
+template <auto Member>
+Complaint parse_seconds(std::string_view text, Settings& settings) {
   const auto seconds = parse_number<double>(text);
   if (!seconds || !(*seconds > 0 && *seconds <= 1e9)) return "a number of seconds above 0 and at most 1e9";
-  settings.timeout = from_seconds(*seconds);
+  settings.*Member = from_seconds(*seconds);
   return {};
 }
 
@@ -123,8 +124,9 @@ constexpr Setting fabric_number(const char* variable) {
   return {variable, "", no_field, parse, nullptr};
 }
 
-std::string timeout_field(const rw_options& options) {
-  return options.timeout != 0 ? fmt::format("{}", options.timeout) : "";
+template <auto Field>
+std::string seconds_field(const rw_options& options) {
+  return options.*Field != 0 ? fmt::format("{}", options.*Field) : "";
 }
 
 constexpr std::array kSettings = {
@@ -132,7 +134,12 @@ constexpr std::array kSettings = {
     choice<&rw_options::fallback, &Settings::fallback, kFallbackNames>("RANKWIRE_FALLBACK", "fallback"),
     choice<&rw_options::reduction, &Settings::reduction, kReductionNames>("RANKWIRE_REDUCTION", "reduction"),
     choice<&rw_options::schedule, &Settings::schedule, kAlgorithmNames>("RANKWIRE_SCHEDULE", "schedule"),
-    Setting{"RANKWIRE_TIMEOUT", "timeout", timeout_field, parse_timeout, nullptr},
+    Setting{"RANKWIRE_TIMEOUT", "timeout", seconds_field<&rw_options::timeout>, parse_seconds<&Settings::timeout>,
+            nullptr},
+    Setting{"RANKWIRE_LATE", "late", text_field<&rw_options::late>, parse_choice<&Settings::late, kLateNames>, nullptr},
+    Setting{"RANKWIRE_LOG", "log", text_field<&rw_options::log>, parse_choice<&Settings::log, kLogLevelNames>, nullptr},
+    Setting{"RANKWIRE_WARN_AFTER", "warn_after", seconds_field<&rw_options::warn_after>,
+            parse_seconds<&Settings::warn_after>, nullptr},
     Setting{"RANKWIRE_MASTER", "master", text_field<&rw_options::master>, parse_master, nullptr},
     Setting{"RANKWIRE_JOB_ID", "job_id", text_field<&rw_options::job_id>, parse_text<&Settings::job_id>, nullptr},
     name_list<&rw_options::interfaces, &Settings::interfaces>("RANKWIRE_INTERFACES", "interfaces",

@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <functional>
 #include "util/deadline.hpp"
+#include "util/log.hpp"
 #include "util/socket.hpp"
 #include "util/status.hpp"
 
@@ -27,12 +28,14 @@ enum class Fallback : std::uint8_t { kAuto, kError };
 enum class Reduction : std::uint8_t { kExact, kFastest };
 enum class Algorithm : std::uint8_t { kAuto, kOneShot, kTwoShot, kTree, kChain };
 enum class DeviceKind : std::uint8_t { kAuto, kCpu, kCuda };
+enum class Late : std::uint8_t { kError, kWarn };
 
 inline constexpr std::array kTransportNames = {"auto", "shm", "tcp", "verbs", "nccl"};
 inline constexpr std::array kFallbackNames = {"auto", "error"};
 inline constexpr std::array kReductionNames = {"exact", "fastest"};
 inline constexpr std::array kAlgorithmNames = {"auto", "one-shot", "two-shot", "tree", "chain"};
 inline constexpr std::array kDeviceNames = {"auto", "cpu", "cuda"};
+inline constexpr std::array kLateNames = {"error", "warn"};
 
 inline const char* name_of(Transport transport) { return kTransportNames.at(static_cast<std::size_t>(transport)); }
 
@@ -70,6 +73,9 @@ struct Settings {
   Reduction reduction = Reduction::kExact;
   Algorithm schedule = Algorithm::kAuto;
   Duration timeout = std::chrono::seconds(120);
+  Late late = Late::kError;
+  LogLevel log = LogLevel::kOff;
+  Duration warn_after = std::chrono::seconds(60);
   std::optional<HostPort> master;
   std::string job_id;
   NameList interfaces;

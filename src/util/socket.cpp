@@ -130,15 +130,18 @@ int leave_from(const Socket& socket, const SocketSource& source) {
   return ::bind(socket.fd(), raw->get(), raw->length) == 0 ? 0 : errno;
 }
 
+ucred credentials_of_peer(const Socket& socket) {
+  ucred peer{0, static_cast<uid_t>(-1), static_cast<gid_t>(-1)};
+  socklen_t length = sizeof peer;
+  ::getsockopt(socket.fd(), SOL_SOCKET, SO_PEERCRED, &peer, &length);
+  return peer;
+}
+
 /// Abstract names have no permissions, so each end of a Unix connection checks the other's user.
 bool prepare_connection(const Socket& socket, int family) {
-  if (family != AF_UNIX) {
-    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
-    return true;
-  }
-  ucred peer{};
-  socklen_t length = sizeof peer;
-  return ::getsockopt(socket.fd(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == ::geteuid();
+  if (family == AF_UNIX) return credentials_of_peer(socket).uid == ::geteuid();
+  set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  return true;
 }
 
 /// 0, or the reason as an errno value.
@@ -266,6 +269,15 @@ Address Socket::local_address() const {
 Address Socket::peer_address() const {
   RawAddress raw;
   return ::getpeername(fd(), raw.get(), &raw.length) == 0 ? from_raw(raw.get(), raw.length) : Address{"unknown"};
+}
+
+int Socket::peer_process() const { return credentials_of_peer(*this).pid; }
+
+bool Socket::is_acknowledged() const {
+  tcp_info info{};
+  socklen_t length = sizeof info;
+  return ::getsockopt(fd(), IPPROTO_TCP, TCP_INFO, &info, &length) == 0 && info.tcpi_retransmits == 0 &&
+         info.tcpi_probes < 2;
 }
 
 std::string Socket::exit_interface() const {

@@ -68,6 +68,10 @@ class Socket {
 
   Address local_address() const;
   Address peer_address() const;
+  /// The process at the other end of a Unix connection.
+  int peer_process() const;
+  /// False while the peer's host leaves what we sent unacknowledged. A kernel acknowledges for a stopped process too.
+  bool is_acknowledged() const;
   /// The interface by which this connection's packets leave. Empty if that cannot be told.
   std::string exit_interface() const;
   int fd() const { return fd_.get(); }

@@ -29,4 +29,10 @@ std::string name_ranks(const std::vector<int>& ranks) {
   return text;
 }
 
+std::vector<int> RankNumbers::of(std::vector<int> ranks) const {
+  for (int& rank : ranks) rank = (*this)(rank);
+  std::ranges::sort(ranks);
+  return ranks;
+}
+
 }  // namespace rw

@@ -22,6 +22,7 @@ enum class ErrorCause : std::uint8_t {
   kBuiltWithoutCuda,
   kNoKernelsForGpu,  ///< The GPU is sound, but this build has no code that its driver can run.
   kWrongBytes,       ///< A transfer reported success, and delivered other bytes.
+  kLateRank,         ///< A wait is overdue only because ranks that are alive have not made the call.
 };
 
 struct Error {
@@ -33,14 +34,14 @@ struct Error {
   std::string operation = {};  ///< Such as "all_reduce #5", if the message begins with that.
   ErrorCause cause = ErrorCause::kOther;
   int error_number = 0;             ///< The errno behind it, if any.
-  bool names_job_ranks = false;     ///< The message numbers ranks as the whole job does, whatever the communicator.
+  bool is_passed_on = false;        ///< From another communicator, so its message is complete.
   std::uint32_t context_bytes = 0;  ///< How much of the message in_context() has put in front.
 
   /// The message as it was first made.
   std::string reason() const { return message.substr(std::min<std::size_t>(context_bytes, message.size())); }
 
   void fields(auto& archive) {
-    archive(code, message, ranks, call, operation, cause, error_number, names_job_ranks, context_bytes);
+    archive(code, message, ranks, call, operation, cause, error_number, is_passed_on, context_bytes);
   }
 };
 
@@ -99,6 +100,25 @@ Error system_error(std::string_view action, int number = errno);
 
 /// "rank 2", or "rank 1, rank 3 and rank 4". Each is spelled out so that a log can be searched for one.
 std::string name_ranks(const std::vector<int>& ranks);
+
+/// From a communicator's ranks to the job's numbers for them, which are the ones that messages give.
+class RankNumbers {
+ public:
+  RankNumbers() = default;
+  explicit RankNumbers(std::vector<int> in_job) : in_job_(std::make_shared<std::vector<int>>(std::move(in_job))) {}
+
+  /// What is no rank stays as it is.
+  int operator()(int rank) const {
+    return in_job_ && rank >= 0 && rank < std::ssize(*in_job_) ? (*in_job_)[rank] : rank;
+  }
+
+  /// Ascending.
+  std::vector<int> of(std::vector<int> ranks) const;
+  std::string name(const std::vector<int>& ranks) const { return name_ranks(of(ranks)); }
+
+ private:
+  std::shared_ptr<const std::vector<int>> in_job_;
+};
 
 }  // namespace rw
 

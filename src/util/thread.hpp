@@ -10,6 +10,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <stdexcept>
 #include <thread>
 #include <utility>
 #include "util/deadline.hpp"
@@ -17,9 +18,22 @@
 
 namespace rw {
 
+/// What start_thread() throws at a limit on threads.
+struct NoThread : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Runs `body`, which gives a Status or a Result, with that limit as its failure.
+template <class Body>
+std::invoke_result_t<Body&> unless_out_of_threads(Body body) try {
+  return body();
+} catch (const NoThread& limit) {
+  return Error{RW_ERROR_SYSTEM, limit.what()};
+}
+
 /// Starts a library thread. It takes no signals, which belong to the application.
 template <class Body>
-std::thread start_thread(const char* name, Body body) {
+std::thread start_thread(const char* name, Body body) try {
   struct SignalsBlocked {
     SignalsBlocked() {
       sigset_t all;
@@ -33,6 +47,9 @@ std::thread start_thread(const char* name, Body body) {
     pthread_setname_np(pthread_self(), name);
     body();
   });
+} catch (const std::system_error& error) {
+  throw NoThread(system_error("start a thread", error.code().value()).message +
+                 " (see `ulimit -u`, the cgroup's pids.max, and `ulimit -v` for its stack)");
 }
 
 // A call into a vendor's library has no deadline of its own, and one that is wedged never returns.
@@ -69,16 +86,23 @@ class Workers {
     for (Worker& worker : workers_) worker.thread.join();
   }
 
-  /// A job that throws, for want of memory, is dropped, and whoever waits for it meets a deadline.
+  /// A job that throws, for want of memory, is dropped, and whoever waits for it meets a deadline. Fails if there is
+  /// no thread to run it, and none can be started.
   template <class Job>
-  void run(Job job) {
+  Status run(Job job) {
     const std::lock_guard lock(mutex_);
     workers_.remove_if([](Worker& worker) { return worker.is_done && (worker.thread.join(), true); });
     jobs_.emplace_back(std::move(job));
-    if (workers_.size() == max_threads_) return;
-    std::list<Worker> fresh(1);
-    fresh.front().thread = start_thread(name_, [this, &worker = fresh.front()] { work(worker); });
-    workers_.splice(workers_.end(), fresh);
+    if (workers_.size() == max_threads_) return {};
+    Status started = unless_out_of_threads([&] {
+      std::list<Worker> fresh(1);
+      fresh.front().thread = start_thread(name_, [this, &worker = fresh.front()] { work(worker); });
+      workers_.splice(workers_.end(), fresh);
+      return Status();
+    });
+    if (!workers_.empty()) return {};
+    jobs_.clear();
+    return started;
   }
 
  private:

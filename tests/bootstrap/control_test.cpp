@@ -247,10 +247,10 @@ std::pair<bootstrap::Connection, bootstrap::Connection> connected_pair() {
   return {bootstrap::Connection(Socket(Fd(ends[0]))), bootstrap::Connection(Socket(Fd(ends[1])))};
 }
 
-TEST(Neighbour, LastWordsReachARankThatReadNoHeartbeats) {
+TEST(ControlPath, LastWordsReachARankThatReadNoHeartbeats) {
   auto [ours, theirs] = connected_pair();
   {
-    monitor::Neighbour stopped(std::move(ours));
+    monitor::ControlPath stopped(std::move(ours));
     for (int beat = 0; beat < 10'000; ++beat) stopped.send_heartbeat(encode(std::string(900, 'x')));
     stopped.send(encode(std::string("pledge")));
   }
@@ -259,10 +259,10 @@ TEST(Neighbour, LastWordsReachARankThatReadNoHeartbeats) {
   EXPECT_EQ(last, "pledge");
 }
 
-TEST(Neighbour, ARushOfAnswersToARollCallLosesNoneAndHoldsUpNoLastWords) {
+TEST(ControlPath, ARushOfAnswersToARollCallLosesNoneAndHoldsUpNoLastWords) {
   constexpr int kAnswers = 5000;
   auto [ours, theirs] = connected_pair();
-  monitor::Neighbour slow(std::move(ours));
+  monitor::ControlPath slow(std::move(ours));
   for (int answer = 0; answer < kAnswers; ++answer) slow.relay(encode(answer));
   slow.send(encode(-1));
   std::vector<int> heard;
@@ -276,10 +276,10 @@ TEST(Neighbour, ARushOfAnswersToARollCallLosesNoneAndHoldsUpNoLastWords) {
   EXPECT_EQ(heard.size(), kAnswers + 1);
 }
 
-TEST(Neighbour, LastWordsAreSentThoughTheOtherDirectionHasEnded) {
+TEST(ControlPath, LastWordsAreSentThoughTheOtherDirectionHasEnded) {
   auto [in, their_out] = connected_pair();
   auto [out, their_in] = connected_pair();
-  monitor::Neighbour neighbour(std::move(in), std::move(out), kTimeout);
+  monitor::ControlPath neighbour(std::move(in), std::move(out), kTimeout);
   their_out = {};
   EXPECT_FALSE(neighbour.receive<std::string>());
   neighbour.send(encode(std::string("pledge")));
@@ -393,16 +393,6 @@ TEST(Compare, TheDigestFindsADifferenceThatHasLeftTheHeartbeat) {
       monitor::compare(own, ours, {.rank = 1, .calls = 500, .latest_calls = theirs.latest(4), .wait = {}})->message,
       HasSubstr("before call #497"));
   EXPECT_FALSE(ours.find(3));
-}
-
-TEST(Compare, AnOldHeartbeatIsNoDeadlockOnceItsCallHasBeenMatched) {
-  monitor::Heartbeat own = waiting(0, 1, algorithms::Collective::kRecv).heartbeat;
-  monitor::Heartbeat peer = waiting(1, 0, algorithms::Collective::kRecv).heartbeat;
-  own.wait.needs_match = peer.wait.needs_match = true;
-  own.wait.sends = peer.wait.sends = 6;
-  EXPECT_TRUE(monitor::compare(own, {}, peer));
-  own.wait.sends = 7;
-  EXPECT_FALSE(monitor::compare(own, {}, peer));
 }
 
 TEST(Monitor, ALargeJobHasFewNeighboursAndEachIsMutual) {

@@ -1,5 +1,6 @@
 # Each rank of a test bed runs this program, so CTest does not discover its tests. `make test-cluster` runs the slow beds.
-add_executable(cluster_test bed.cpp exits_test.cpp faults_test.cpp hosts_test.cpp recovery_test.cpp traffic_test.cpp)
+add_executable(cluster_test bed.cpp exits_test.cpp faults_test.cpp hosts_test.cpp management_test.cpp recovery_test.cpp
+  traffic_test.cpp)
 target_link_libraries(cluster_test PRIVATE test_support GTest::gmock_main)
 target_compile_options(cluster_test PRIVATE -O1)
 target_link_options(cluster_test PRIVATE LINKER:--wrap=sendmsg)

@@ -27,6 +27,8 @@ expect "66 ranks on three hosts" 4 "$ok" NET_RANKS=22 NET_ADJACENT=1 NET_RAILS=1
 expect "hosts behind a router" 1 "$ok" "$bed" routed 3 "$tests" --gtest_filter='*EveryCollective*'
 expect "faults on a ring of 6" 7 "$ok" "$bed" ring 6 "$tests" --gtest_filter='Faults.*'
 expect "recovery on a ring of 6" 3 "$ok" "$bed" ring 6 "$tests" --gtest_filter='Recovery.*'
+expect "a ring of 5 that loses its management network" 3 "$ok" "$bed" ring 5 "$tests" --gtest_filter='Management.*'
+expect "status on each host of a ring" 2 "$ok" "$bed" ring 4 "$tests" --gtest_filter='Watching.*'
 expect "exits in a pair" 3 "$ok" "$bed" switch 2 "$tests" --gtest_filter='Exits.*-*CutOff*'
 expect "exits among 3" 4 "$ok" "$bed" switch 3 "$tests" --gtest_filter='Exits.*'
 expect "exits that only some of 36 ranks see" 1 "$ok" NET_RANKS=9 NET_RAILS=1 "$bed" switch 4 "$tests" --gtest_filter='Exits.*Killed'
@@ -47,6 +49,9 @@ expect "NCCL_SOCKET_IFNAME picks the rails" 3 '^ +[01] +[12] +tcp +(next|prev)1 
 # shellcheck disable=SC2016 # the inner shell expands these
 pull=(sh -c '[ "$RANK" != 0 ] || { cable 0 off; : >"$SCRATCH/cut"; }; until [ -e "$SCRATCH/cut" ]; do sleep 0.05; done; "$@"; echo "exit $?"' sh)
 expect "plan names a dead cable, and runs as a line" 3 'WARN dead-link|cabled as a line|^exit 0' "$bed" ring 4 "${pull[@]}" "${plan[@]}"
+# shellcheck disable=SC2016 # the inner shell expands these
+expect "the log says a detour once for the job" 1 '^rankwire warn: the job takes a detour, because the tcp link between rank' RANKWIRE_LOG=warn \
+  "$bed" ring 4 "${pull[@]}" sh -c '"$0" 2>>"$SCRATCH/log" && cat "$SCRATCH/log"' "$sum"
 expect "preflight fails on a dead cable" 2 'FAIL.*dead-link|^exit 1' \
   "$bed" ring 4 "${pull[@]}" "$build/bin/rankwire" preflight --network --dump-path /run/scratch/report
 expect "preflight scans each cable of a ring, and groups neighbours" 2 'link-scan +passed +16 one-way|inter-allreduce +passed' \

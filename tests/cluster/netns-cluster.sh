@@ -12,7 +12,7 @@
 #   routed       nothing but mgmt0, each on a subnet of its own behind one router
 # On any host, `cable C off` pulls cable C, `cable C drop` makes it lose every packet, and `cable C on` repairs it.
 # `isolate drop` makes the host that runs it lose every packet, `isolate reset` answers them as a rejecting router would,
-# and `isolate off` ends either.
+# and `isolate off` ends either. `management off|drop|on [HOST]` does as `cable` does, to one host's mgmt0 or to all.
 #
 # Settings: NET_RAILS (2), NET_SHUFFLE (a seed for the cable order; 0 follows the ranks), NET_RANKS (for each host; 1),
 #   NET_ADDRESSES (24, 30, 31, ipv6, or twins for all rails of a cable in one /24), NET_MBIT (shapes each rail),
@@ -156,7 +156,24 @@ table inet isolation {
 }
 RULES
 ISOLATE
-chmod +x /run/bin/cable /run/bin/isolate
+cat >/run/bin/management <<'MANAGEMENT'
+#!/bin/bash
+set -e
+for host in ${2:-$CABLE_ORDER}; do
+  ip -n "host$host" link set mgmt0 "$([[ $1 == off ]] && echo down || echo up)"
+  [[ $1 != off ]] || continue
+  ip netns exec "host$host" nft -f - <<RULES
+table inet management
+flush table inet management
+table inet management {
+  chain arriving { type filter hook input priority 0; iifname mgmt0 $([[ $1 == drop ]] && echo drop || echo accept); }
+  chain leaving { type filter hook output priority 0; oifname mgmt0 $([[ $1 == drop ]] && echo drop || echo accept); }
+}
+RULES
+done
+[[ $1 != on ]] || sleep 1.1
+MANAGEMENT
+chmod +x /run/bin/cable /run/bin/isolate /run/bin/management
 
 for ((host = 0; host < hosts; host++)); do
   while [[ $(ip -n "host$host" -brief link) == *"DOWN "* ]]; do sleep 0.05; done

@@ -28,7 +28,7 @@ class Endurance : public testing::TestWithParam<const char*> {
 void wind_on(rw_comm* comm, std::uint64_t steps) {
   comm::Communicator& communicator = *comm->communicator;
   communicator.monitor().log().count_ += steps;
-  for (host::Engine::Queue& queue : communicator.engine().queues_) queue.started += steps;
+  for (auto& started : communicator.monitor().activity().started_) started += steps;
   for (host::Workspace::Peer& peer : communicator.engine().work_.peers) {
     for (transport::Channel* channel : {&peer.collectives, &peer.point_to_point}) {
       channel->credited_ = channel->sent_ += steps;

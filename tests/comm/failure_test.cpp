@@ -147,7 +147,9 @@ TEST_P(Failure, ARankThatWaitsInAnotherCommunicatorIsNotBlamed) {
     EXPECT_EQ(sum(rank == 2 ? pair : comm), RW_ERROR_TIMEOUT);
     if (rank != 2) expect_blamed(comm, 3);
     if (rank == 2) {
-      EXPECT_THAT(rw_last_error(pair), AllOf(HasSubstr("rank 1 does not answer"), HasSubstr("whole job, see rank 3")));
+      EXPECT_THAT(rw_last_error(pair), AllOf(HasSubstr("rank 3 does not answer"), HasSubstr("rank 3 is process "),
+                                             HasSubstr("the group is world/split1/color1"), Not(HasSubstr("rank 1"))));
+      EXPECT_THAT(culprits(pair), ElementsAre(1));
     }
     rw_comm_destroy(pair);
   });

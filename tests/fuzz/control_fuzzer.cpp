@@ -28,7 +28,7 @@ void tell_a_monitor(const std::string& bytes) {
   ::send(ends[1], bytes.data(), bytes.size(), 0);
   ::close(ends[1]);
   monitor::Monitor::Setup setup{0, {10, 11, 12}, std::chrono::seconds(1), {}, nullptr};
-  setup.neighbours.emplace(1, bootstrap::Connection(Socket(Fd(ends[0]))));
+  setup.neighbours[1].add(monitor::ControlPath(bootstrap::Connection(Socket(Fd(ends[0])))));
   const std::unique_ptr<monitor::Monitor> monitor = std::move(*monitor::Monitor::start(std::move(setup)));
   const monitor::Signature signature = monitor::Signature::of(algorithms::Collective::kAllReduce, 1, RW_F32);
   monitor->set_wait({1, {monitor->log().record(signature), signature}, true, true});
@@ -45,7 +45,7 @@ std::string framed_heartbeat(std::string_view bytes) {
   Decoder decoder(bytes);
   decoder(heartbeat);
   return encode(encode(static_cast<std::uint8_t>(bytes.size() % 2)) + encode(heartbeat) + encode(std::uint64_t{0}) +
-                encode(Error{}));
+                encode(Error{}) + std::string(3 * sizeof(std::uint32_t), '\0'));
 }
 
 }  // namespace

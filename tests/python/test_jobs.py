@@ -54,6 +54,16 @@ def test_a_program_may_ask_for_the_error_instead(torchrun):
     assert "got PEER_FAILED (1,)" in output and "ending the process" not in output, output
 
 
+def test_status_the_log_and_errors_name_one_rank_of_a_mesh_by_the_jobs_number(torchrun):
+    output = torchrun(4, "ranks/stalled_mesh.py", status=1, RANKWIRE_WARN_AFTER="3")
+    assert "stalled [('stalled-rank', [3])] ['mesh_dp', 'mesh_dp', 'mesh_tp']" in output, output
+    assert len(re.findall(r"rankwire warn: 3 ranks have waited .* for rank 3 ", output)) == 1, output
+    for rank, group in ((1, "mesh_dp"), (2, "mesh_tp")):
+        assert re.search(rf"{rank} got: .* rank 3 died.*rank 3 is process \d+ on .*the group is {group}", output), (
+            output
+        )
+
+
 def test_a_killed_rank_is_named_and_the_others_go_on(torchrun):
     output = torchrun(3, "ranks/killed_rank.py", status=1)
     for rank in (0, 2):

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs seeded random programs, strikes each with one fault at a random moment, and judges what every rank was told.
+"""Runs seeded random programs, strikes each with a fault or two at a random moment, and judges what every rank was told.
 
 A trial fails on a hang, a crash, a wrong result, a buffer that changes after its call, a leak, an error that names
 anyone but the culprit, survivors who cannot go on, or two sides that both do. soak_rank.cpp lists the faults.
@@ -45,7 +45,13 @@ LINKS_OF = {
     "part": ("switch",),
     "reset": ("switch",),
     "second": ("shm", "switch"),
+    "pause": (*ANY_LINK, "switch"),
+    "with": ("shm", "shm", "tcp", "switch"),
+    "shrink": ("shm", "shm", "tcp", "switch"),
+    "blind": ("ring", "ring", "switch"),
 }
+# These are a kill or a stop, and a second fault.
+TWISTS = {"with": ("kill", "stop"), "shrink": ("kill", "stop"), "blind": ("drop", "off")}
 STRANDING = ("resume", "part", "reset")
 
 
@@ -57,6 +63,8 @@ class Trial:
     phase: str
     size: int
     victim: int
+    twist: str = "none"
+    other: int = -1
 
     @classmethod
     def draw(cls, seed, has_rings):
@@ -65,12 +73,24 @@ class Trial:
         faults = [fault for fault, links in links_of.items() if links]
         fault = faults[seed % len(faults)]  # so that a short campaign has them all
         link = lots.choice(links_of[fault])
-        phase = lots.choice(("start", "run", "run", "end")) if fault in ("kill", "stop", "cut") else "run"
+        if fault in TWISTS:
+            size = lots.randint(3, 6) if fault == "blind" else lots.randint(5, 6)  # so that most ranks are left
+            victim, other = lots.sample(range(size), 2)
+            other = lots.choice((-1, other, victim)) if fault == "blind" else other
+            twist = f"{fault}-{lots.choice(TWISTS[fault])}"
+            return cls(seed, link, lots.choice(("kill", "kill", "stop")), "run", size, victim, twist, other)
+        phase = lots.choice(("start", "run", "run", "end")) if fault in ("kill", "stop", "cut", "pause") else "run"
         phase = "start" if fault == "second" else phase
         size = lots.randint(3, 5) if link in BEDS or fault in STRANDING else lots.randint(2, 6)
         return cls(seed, link, fault, phase, size, lots.randrange(size))
 
+    @property
+    def kind(self):
+        return self.fault if self.twist == "none" else self.twist.split("-")[0]
+
     def culprits(self):
+        if self.kind in ("with", "shrink"):
+            return {self.victim, self.other}
         return {self.victim, (self.victim + 1) % self.size} if self.fault == "cut" else {self.victim}
 
     def run(self, program, timeout):
@@ -80,9 +100,11 @@ class Trial:
         step = lots.choice([step for step in range(steps) if step != SPLIT_STEP or self.fault != "differ"])
         longest = 2 ** lots.randint(1, 11) if self.phase == "run" else PHASE_US[self.phase][self.link == "ring"]
         moment = (self.phase, lots.randrange(2), step, lots.randrange(longest))
+        longest = PHASE_US["start"][self.link in BEDS] if self.kind == "shrink" else longest
+        twist = (self.twist, self.other, lots.randrange(longest))
         environment = os.environ | {"RANKWIRE_TIMEOUT": str(timeout), "NET_RAILS": str(lots.randint(1, 2))}
         with tempfile.TemporaryDirectory() as directory, tempfile.TemporaryFile("w+") as output:
-            words = (directory, self.seed, self.fault, self.victim, *moment)
+            words = (directory, self.seed, self.fault, self.victim, *moment, *twist)
             command = [str(word) for word in (program, *words)]
             Path(directory, "second").mkdir()
             if self.link in BEDS:
@@ -104,8 +126,18 @@ class Trial:
             return [file.read_text().splitlines() if file.exists() else ["crash"] for file in files], output.read()
 
     def names_culprit(self, fact, rank):
-        status, ranks, message = re.match(r"error (\S+) \[(.*?)\] (.*)", fact).groups()
+        status, ranks, message = re.match(r"\w+ (\S+) \[(.*?)\] (.*)", fact).groups()
         named = {int(rank) for rank in ranks.split(",") if rank}
+        if fact.startswith("again"):  # The second victim has failed the shrink, or the survivors' communicator.
+            return bool(named) and named <= self.culprits() and status in STATUS_OF.values()
+        # The text gives the job's numbers and the hosts, in any group.
+        if self.phase == "run" and set(map(int, re.findall(r"rank (\d+) is process \d+ on ", message))) != named:
+            return False
+        if self.fault == "pause":
+            return False
+        if self.kind == "with":  # Whichever is noticed first.
+            statuses = {STATUS_OF[self.fault], STATUS_OF[self.twist.removeprefix("with-")]}
+            return bool(named) and named <= self.culprits() and status in statuses
         if self.fault == "differ":  # One cannot tell who is wrong, so both sides are named.
             return status == "RW_ERROR_MISMATCH" and self.victim in named and len(named) <= 2
         if self.fault == "cut":  # The cable's ends may be outside the communicator that failed.
@@ -114,21 +146,29 @@ class Trial:
             return status in ("RW_ERROR_LINK", "RW_ERROR_TIMEOUT") and (self.victim in named or rank == self.victim)
         if self.fault == "second":  # Its ranks are turned away, or come when the first job's meeting is over.
             return self.link in BEDS and rank >= self.size and re.search("turned rank . away|missing: rank 0", message)
-        return named == self.culprits() and (self.phase != "run" or status == STATUS_OF[self.fault])
+        return named == {self.victim} and (self.phase != "run" or status == STATUS_OF[self.fault])
 
     def judge(self, facts_of_rank):
         """The ways in which it went wrong; or else whether any rank noticed the fault."""
         facts = [fact for own in facts_of_rank for fact in own]
         kinds = Counter(fact.split()[0] for fact in facts)
         is_fatal = self.fault in ("kill", "stop")
-        left = [rank for rank in range(self.size) if not (is_fatal or self.fault in STRANDING) or rank != self.victim]
+        lost = self.culprits() if is_fatal or self.fault in STRANDING else set()
+        left = [rank for rank in range(self.size) if rank not in lost]
         problems = {kind for kind in ("hang", "crash", "wrong", "leak", "stranded") if kinds[kind]}
-        errors = [(fact, rank) for rank, own in enumerate(facts_of_rank) for fact in own if fact.startswith("error")]
+        errors = [
+            (fact, rank)
+            for rank, own in enumerate(facts_of_rank)
+            for fact in own
+            if fact.startswith(("error", "again"))
+        ]
         if not all(self.names_culprit(*error) for error in errors):
             problems.add("misnamed")
+        if self.fault == "pause":
+            return problems | ({"stranded"} if kinds["finished"] != self.size else set()), "harmless"
         if (kinds["told"] and not kinds["error"]) or (self.phase == "run" and kinds["finished"]):
             problems.add("unnoticed")
-        if kinds["struck"] != is_fatal or not all(facts_of_rank):
+        if kinds["struck"] != (len(lost) if is_fatal else 0) or not all(facts_of_rank):
             problems.add("crash")
         survivors = f"survivors {left}".replace(", ", ",")
         if self.phase == "run" and self.size > 2 and any(survivors not in facts_of_rank[rank] for rank in left):
@@ -170,7 +210,7 @@ def main():
         results = list(pool.map(try_one, range(arguments.first, arguments.first + arguments.faults)))
 
     outcomes = ("named", "shrunk", "harmless", "FAILED")
-    counts = Counter((trial.fault, trial.phase, outcome) for trial, _, outcome in results)
+    counts = Counter((trial.kind, trial.phase, outcome) for trial, _, outcome in results)
     print(f"{'fault':<8}{'phase':<7}", *(f"{outcome:>8}" for outcome in outcomes))
     for fault, phase in sorted({key[:2] for key in counts}):
         print(f"{fault:<8}{phase:<7}", *(f"{counts[fault, phase, outcome]:>8}" for outcome in outcomes))

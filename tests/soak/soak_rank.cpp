@@ -1,6 +1,6 @@
 // One rank of one trial of soak.py, which judges what the ranks write.
 //
-//   soak_rank DIRECTORY SEED FAULT VICTIM start|run|end ROUND STEP DELAY_US
+//   soak_rank DIRECTORY SEED FAULT VICTIM start|run|end ROUND STEP DELAY_US TWIST OTHER OTHER_DELAY_US
 //
 // It runs rounds of random calls, on the job and on random parts of it, as an application that cares about failures
 // would. The victim strikes DELAY_US after it enters that phase, or in a run that step of that round. DIRECTORY/<rank>
@@ -10,6 +10,13 @@
 //   resume       it is stopped until after a shrink   abort    it aborts; this and resume share rw_alloc buffers
 //   cut          the cable after it loses everything  part     its host does, until the others have ended
 //   reset        its host's connections are reset     second   another job comes to the same address
+//   pause        every rank is stopped for longer than the timeout
+//
+// A twist adds a second fault to a kill or a stop:
+//
+//   with-kill, with-stop       rank OTHER gets that signal in the same step
+//   shrink-kill, shrink-stop   it gets it during the shrink
+//   blind-drop, blind-off      the management network has been lost; with OTHER at 0 or more, only on that host
 #include <fmt/ranges.h>
 
 #include <sys/wait.h>
@@ -18,9 +25,11 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <numeric>
 #include <random>
 #include <thread>
 
+#include "api/handle.hpp"
 #include "support/random_program.hpp"
 #include "support/ranks.hpp"
 #include "support/sanitizers.hpp"
@@ -38,6 +47,8 @@ constexpr int kPartSteps = kSplitStep + 1;
 constexpr std::size_t kMaxBytes = 300'000;
 constexpr Duration kMaxTrial = 60s;
 constexpr const char* kReadyForVictim = ".ready";
+constexpr const char* kPaused = ".paused";
+constexpr int kMaxShrinks = 4;
 constexpr const char* kPassedOn = "passed on from a part";
 
 struct Trial {
@@ -49,6 +60,9 @@ struct Trial {
   int round;
   int step;
   long delay_us;
+  std::string twist;
+  int other;
+  long other_delay_us;
   int rank = std::stoi(std::getenv("RANK"));
   int size = std::stoi(std::getenv("WORLD_SIZE"));
 
@@ -57,11 +71,14 @@ struct Trial {
   }
 
   bool others_have(std::string_view suffix) const {
-    for (int other = 0; other < size; ++other) {
-      if (other != rank && !std::filesystem::exists(file_of(other, suffix))) return false;
+    for (int any = 0; any < size; ++any) {
+      const bool is_spared = any == rank || any == victim || (any == other && has_two_victims());
+      if (!is_spared && !std::filesystem::exists(file_of(any, suffix))) return false;
     }
     return true;
   }
+
+  bool has_two_victims() const { return twist.starts_with("with-") || twist.starts_with("shrink-"); }
 
   /// Whether the victim lives on, and must be kept from going on alone.
   bool strands_victim() const { return fault == "resume" || fault == "part" || fault == "reset"; }
@@ -94,9 +111,16 @@ class Rank {
   }
 
   void arm(std::string_view phase, int round = 0, int step = 0) {
+    const bool is_the_moment = phase == "run" && round == trial_.round && step == trial_.step;
+    if (is_the_moment && trial_.twist.starts_with("with-")) arm_second_victim();
+    if (trial_.twist.starts_with("blind-") && trial_.rank == trial_.victim && phase == "run" && round == 0 &&
+        step == trial_.step / 2) {
+      run_command(fmt::format("management {} {}", trial_.twist.substr(6),
+                              trial_.other < 0 ? "" : std::to_string(trial_.other)));
+    }
     if (!strikes_in(phase, round) || (phase == "run" && step != trial_.step) || trial_.fault == "differ") return;
     if (trial_.fault == "second") return;
-    if (trial_.fault != "kill" && trial_.fault != "stop" && trial_.fault != "resume") {
+    if (trial_.fault != "kill" && trial_.fault != "stop" && trial_.fault != "resume" && trial_.fault != "pause") {
       striker_ = std::thread([this] {
         sleep_seconds(static_cast<double>(trial_.delay_us) / 1e6);
         if (trial_.fault == "abort") rw_comm_abort(job_, nullptr);
@@ -106,14 +130,23 @@ class Rank {
       });
       return;
     }
+    signal_in(trial_.delay_us, trial_.fault == "kill" ? SIGKILL : SIGSTOP);
+    is_doomed_ = trial_.fault != "resume" && trial_.fault != "pause";
+  }
+
+  void arm_second_victim() {
+    if (trial_.rank == trial_.other && !std::exchange(is_doomed_, true))
+      signal_in(trial_.other_delay_us, trial_.twist.ends_with("kill") ? SIGKILL : SIGSTOP);
+  }
+
+  static void signal_in(long delay_us, int signal) {
     sigevent event{};
     event.sigev_notify = SIGEV_SIGNAL;
-    event.sigev_signo = trial_.fault == "kill" ? SIGKILL : SIGSTOP;
-    const itimerspec when = {{}, {trial_.delay_us / 1'000'000, trial_.delay_us % 1'000'000 * 1000 + 1}};
+    event.sigev_signo = signal;
+    const itimerspec when = {{}, {delay_us / 1'000'000, delay_us % 1'000'000 * 1000 + 1}};
     timer_t timer{};
     if (::timer_create(CLOCK_MONOTONIC, &event, &timer) != 0 || ::timer_settime(timer, 0, &when, nullptr) != 0)
       std::abort();
-    is_doomed_ = trial_.fault != "resume";
   }
 
   static void run_command(const std::string& command) {
@@ -213,20 +246,40 @@ class Rank {
       while (!trial_.others_have("")) sleep_seconds(0.01);
       run_command("isolate off");
     }
-    rw_comm* shrunk = nullptr;
-    if (rw_comm_shrink(job_, nullptr, 0, &shrunk) != RW_OK) {
-      facts_ += fmt::format("{} {}\n", is_stranded ? "refused" : "stranded", rw_last_error(job_));
-      return;
+    if (trial_.has_two_victims()) arm_second_victim();
+    std::vector<int> members(trial_.size);
+    std::iota(members.begin(), members.end(), 0);
+    rw_comm* failed = job_;
+    std::vector<Comm> successors;
+    for (int tries = trial_.has_two_victims() ? kMaxShrinks : 1; tries > 0; --tries) {
+      rw_comm* shrunk = nullptr;
+      const rw_status status = rw_comm_shrink(failed, nullptr, 0, &shrunk);
+      if (is_doomed_) ::pause();
+      if (status != RW_OK) {
+        if (tries > 1) note_second_error(api::last_failure(failed), members);
+        continue;
+      }
+      successors.emplace_back(failed = shrunk, rw_comm_destroy);
+      std::vector<int> survivors(rw_comm_size(shrunk));
+      for (int rank = 0; rank < std::ssize(survivors); ++rank)
+        survivors[rank] = members[rw_comm_former_rank(shrunk, rank)];
+      members = survivors;
+      SpentBuffers spent;
+      const bool works =
+          run_calls(shrunk, trial_.seed, kRounds, kJobSteps, spent) == RW_OK && rw_barrier(shrunk, nullptr) == RW_OK;
+      spent.expect_untouched();
+      if (works) {
+        facts_ += fmt::format("survivors [{}]\n", fmt::join(members, ","));
+        return;
+      }
+      if (tries > 1) note_second_error(api::last_failure(shrunk), members);
     }
-    const Comm successor(shrunk, rw_comm_destroy);
-    std::vector<int> survivors(rw_comm_size(shrunk));
-    for (int rank = 0; rank < std::ssize(survivors); ++rank) survivors[rank] = rw_comm_former_rank(shrunk, rank);
-    SpentBuffers spent;
-    const bool works =
-        run_calls(shrunk, trial_.seed, kRounds, kJobSteps, spent) == RW_OK && rw_barrier(shrunk, nullptr) == RW_OK;
-    spent.expect_untouched();
-    facts_ += works ? fmt::format("survivors [{}]\n", fmt::join(survivors, ","))
-                    : fmt::format("stranded {}\n", rw_last_error(shrunk));
+    facts_ += fmt::format("{} {}\n", is_stranded && failed == job_ ? "refused" : "stranded", rw_last_error(failed));
+  }
+
+  void note_second_error(const Error& error, const std::vector<int>& members) {
+    facts_ += fmt::format("again {} [{}] {}\n", rw_status_name(error.code),
+                          fmt::join(RankNumbers(members).of(error.ranks), ","), error.message);
   }
 
   const Trial& trial_;
@@ -242,6 +295,20 @@ void write_facts(const Trial& trial, const std::string& facts) {
   std::filesystem::rename(trial.file_of(trial.rank) + ".part", trial.file_of(trial.rank));
 }
 
+/// The victim stops itself, and the others follow. All go on together, after more than the timeout.
+void pause_with_the_others(const Trial& trial, pid_t child) {
+  const std::string paused = trial.file_of(trial.victim, kPaused);
+  if (trial.rank == trial.victim) {
+    std::ofstream(paused).close();
+    sleep_seconds(std::stod(std::getenv("RANKWIRE_TIMEOUT")) + 0.5);
+    std::filesystem::remove(paused);
+  } else {
+    ::kill(child, SIGSTOP);
+    while (std::filesystem::exists(paused)) sleep_seconds(0.01);
+  }
+  ::kill(child, SIGCONT);
+}
+
 /// Says how the rank ended if it could not say so itself. A stopped one stays so until the others have ended.
 void supervise(const Trial& trial, pid_t child) {
   bool is_stopped = false;
@@ -250,6 +317,10 @@ void supervise(const Trial& trial, pid_t child) {
     if (::waitpid(child, &status, WNOHANG | WUNTRACED) == child) {
       is_stopped = WIFSTOPPED(status);
       if (!is_stopped) break;
+    }
+    if (trial.fault == "pause" && (is_stopped || std::filesystem::exists(trial.file_of(trial.victim, kPaused)))) {
+      pause_with_the_others(trial, child);
+      is_stopped = false;
     }
     if (is_stopped && trial.fault == "resume" && (trial.others_have(kReadyForVictim) || trial.others_have(""))) {
       ::kill(child, SIGCONT);
@@ -292,7 +363,7 @@ void run_beside_second_job(const Trial& trial) {
 }  // namespace rw::test
 
 int main(int count, char** words) try {
-  if (count != 9) return 2;
+  if (count != 12) return 2;
   const rw::test::Trial trial = {words[1],
                                  static_cast<unsigned>(std::stoul(words[2])),
                                  words[3],
@@ -300,7 +371,10 @@ int main(int count, char** words) try {
                                  words[5],
                                  std::stoi(words[6]),
                                  std::stoi(words[7]),
-                                 std::stol(words[8])};
+                                 std::stol(words[8]),
+                                 words[9],
+                                 std::stoi(words[10]),
+                                 std::stol(words[11])};
   (trial.fault == "second" ? rw::test::run_beside_second_job : rw::test::run_supervised)(trial);
   return 0;
 } catch (const std::exception& error) {

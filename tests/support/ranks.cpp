@@ -103,6 +103,17 @@ double SharedMoment::seconds_since() const {
 
 void sleep_seconds(double seconds) { std::this_thread::sleep_for(from_seconds(seconds)); }
 
+void pause_this_process(double after, double seconds) {
+  const pid_t paused = ::getpid();
+  if (::fork() != 0) return;
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  for (const auto& [delay, signal] : {std::pair(after, SIGSTOP), {seconds, SIGCONT}}) {
+    sleep_seconds(delay);
+    ::kill(paused, signal);
+  }
+  ::_exit(0);
+}
+
 rw_status await_failure(rw_comm* comm) {
   const auto deadline = Deadline::after(std::chrono::seconds(1));
   while (rw_comm_check(comm) == RW_OK && !deadline.passed()) sleep_seconds(0.002);

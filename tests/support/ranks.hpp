@@ -57,6 +57,9 @@ class SharedMoment {
 
 void sleep_seconds(double seconds);
 
+/// Has another process stop this one after so many seconds, and continue it `seconds` later.
+void pause_this_process(double after, double seconds);
+
 /// Polls rw_comm_check for up to a second.
 rw_status await_failure(rw_comm* comm);
 

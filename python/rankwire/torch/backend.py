@@ -36,7 +36,10 @@ class BackendRankwire(Calls, c10d.Backend):
         if self.rank() not in ranks:
             return None
         if opts.group_name not in _backends:
-            BackendRankwire(self.communicators.split(store, ranks, opts._timeout), opts.group_name)
+            description = getattr(opts, "group_desc", None)
+            BackendRankwire(
+                self.communicators.split(store, ranks, opts._timeout, description, opts.group_name), opts.group_name
+            )
         return _backends[opts.group_name]
 
     def perform_nocolor_split(self, device: torch.device) -> None:

@@ -13,7 +13,7 @@ import torch.distributed as dist
 from rankwire._core import Handle
 from rankwire.torch.device import Device
 from rankwire.torch.host import Host
-from rankwire.torch.meeting import meet
+from rankwire.torch.meeting import Label, meet
 
 
 class Communicators:
@@ -26,15 +26,16 @@ class Communicators:
         size: int,
         timeout: timedelta,
         replaces_gloo: bool,
+        label: Label,
         met: Handle | None = None,
     ) -> None:
-        self.replaces_gloo = replaces_gloo
+        self.replaces_gloo, self._label = replaces_gloo, label
         self.store, self.rank, self.size, self.timeout = store, rank, size, timeout
         self.device: Device | None = None
         self._holds_streams = _holds_streams()
         self._starting = threading.RLock()
         self._cuda: Host | None = None
-        self.cpu = Host(met or meet(store, rank, size, timeout, device="cpu"))
+        self.cpu = Host(met or meet(store, rank, size, timeout, label, device="cpu"))
         open_groups[self] = os.getpid()
         if (
             multiprocessing.parent_process() is not None
@@ -51,7 +52,8 @@ class Communicators:
             if self._cuda is None:
                 self.cpu.handle.check()
                 store = dist.PrefixStore("gpu", self.store)
-                handle = meet(store, self.rank, self.size, self.timeout, holds_streams=self._holds_streams)
+                label = Label(f"{self._label.name or 'world'} on GPUs", self._label.members)
+                handle = meet(store, self.rank, self.size, self.timeout, label, holds_streams=self._holds_streams)
                 self._cuda = Host(handle)
             return self._cuda
 
@@ -63,8 +65,11 @@ class Communicators:
             raise ValueError(f"this rank of the group works on {self.device.device}, but the tensor is on {device}")
         return self.device
 
-    def split(self, store: dist.Store, ranks: Sequence[int], timeout: timedelta) -> "Communicators":
-        return Communicators(store, ranks.index(self.rank), len(ranks), timeout, self.replaces_gloo)
+    def split(
+        self, store: dist.Store, ranks: Sequence[int], timeout: timedelta, description: str | None, name: str
+    ) -> "Communicators":
+        label = Label.of(description, name, self._label.in_job(ranks))
+        return Communicators(store, ranks.index(self.rank), len(ranks), timeout, self.replaces_gloo, label)
 
     def set_timeout(self, timeout: timedelta) -> None:
         for host in self._hosts():

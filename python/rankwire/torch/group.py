@@ -153,7 +153,8 @@ class ProcessGroupRankwire(dist.ProcessGroup):
         if self.rank() not in ranks:
             return None
         parent = self._calls.communicators
-        communicators = parent.split(dist.PrefixStore(f"{group_name}/", parent.store), ranks, timeout or parent.timeout)
+        store = dist.PrefixStore(f"{group_name}/", parent.store)
+        communicators = parent.split(store, ranks, timeout or parent.timeout, group_desc, group_name)
         group = ProcessGroupRankwire(communicators, self._devices, foreign)
         group._is_split = True
         group.setGroupName(group_name)

@@ -10,6 +10,7 @@ from rankwire._core import Handle
 from rankwire.torch.batches import as_one_launch, wrap_batches
 from rankwire.torch.communicators import Communicators
 from rankwire.torch.eager import keep_package_eager
+from rankwire.torch.meeting import Label
 from rankwire.torch.versions import BACKEND, IS_BACKEND
 
 if IS_BACKEND:
@@ -66,8 +67,11 @@ def _create(options: Any, _backend_options: object, replaces_gloo: bool = False)
     if not IS_BACKEND:
         replaces_gloo = not group_patches.is_named(sys._getframe(1))
     met = already_met.pop() if already_met else None
+    # Before 2.16 torch gives the group its description only after it has been made.
+    description = options.group_desc if IS_BACKEND else sys._getframe(1).f_locals.get("group_desc")
+    label = Label.of(description, options.group_id, options.global_ranks_in_group)
     communicators = Communicators(
-        options.store, options.group_rank, options.group_size, options.timeout, replaces_gloo, met
+        options.store, options.group_rank, options.group_size, options.timeout, replaces_gloo, label, met
     )
     if replaces_gloo and options.group_rank == 0 and met is None:
         _say_so(options.store)

@@ -19,10 +19,19 @@ constexpr Duration kTwinTimeout = 1500ms;
 
 constexpr Duration kLossProbeInterval = 100ms;
 
+/// Each of several ways gets this long at first, and four times as long in each round.
+constexpr Duration kFirstDial = 25ms;
+
+/// Long enough for TCP to repeat its first packet.
+constexpr Duration kMaxOnwardDial = 1200ms;
+
+/// The ranks that meet through this one after a shrink may still be reading their last tally.
+constexpr Duration kMaxTunnelLinger = 1s;
+
 }  // namespace
 
 struct ConnectionManager::Hello {
-  enum class Purpose : std::uint8_t { kPlain, kPath, kInquiry, kState };
+  enum class Purpose : std::uint8_t { kPlain, kPath, kInquiry, kState, kTunnel, kLastingTunnel, kStatus };
 
   Purpose purpose = Purpose::kPlain;
   std::uint64_t comm_id = 0;
@@ -40,7 +49,9 @@ Result<std::shared_ptr<ConnectionManager>> ConnectionManager::open(int rank, con
   if (!wake) return system_error("create an event descriptor");
   const std::string name = "@rankwire/" + random_name();
   RW_ASSIGN(Socket listener, Socket::listen({name}));
-  return std::make_shared<ConnectionManager>(rank, key, settings, std::move(wake), std::move(listener), name);
+  return unless_out_of_threads([&] {
+    return Result(std::make_shared<ConnectionManager>(rank, key, settings, std::move(wake), std::move(listener), name));
+  });
 }
 
 ConnectionManager::ConnectionManager(int rank, const bootstrap::Key& key, const Settings& settings, Fd wake,
@@ -63,6 +74,8 @@ ConnectionManager::~ConnectionManager() {
   const transport::Forwarder* forwarder = forwarder_.get();
   lock.unlock();
   if (forwarder != nullptr && !is_abandoned_) forwarder->linger(timeout_);
+  for (const Deadline deadline = Deadline::after(kMaxTunnelLinger); tunnels_.has_brief_ones() && !deadline.passed();)
+    std::this_thread::sleep_for(1ms);
   is_closing_ = true;
   ::eventfd_write(wake_.get(), 1);
   listener_.join();
@@ -116,8 +129,17 @@ Status ConnectionManager::trouble() {
   return trouble_;
 }
 
-void ConnectionManager::in_background(std::function<void(Deadline)> job) {
-  callers_->run([this, job = std::move(job)] { job(deadline()); });
+Status ConnectionManager::in_background(std::function<void(Deadline)> job) {
+  return callers_->run([this, job = std::move(job)] { job(deadline()); });
+}
+
+std::string ConnectionManager::status_hello(int peer) {
+  return encode(Hello{.purpose = Hello::Purpose::kStatus, .callee = peer});
+}
+
+void ConnectionManager::on_status_client(std::function<void(bootstrap::Connection)> admit) {
+  const std::lock_guard lock(greeting_mutex_);
+  admit_status_client_ = std::move(admit);
 }
 
 // ---- Connecting ----
@@ -127,19 +149,57 @@ Result<bootstrap::Connection> ConnectionManager::reach(const Address& endpoint, 
   Result<Socket> socket =
       Socket::connect(endpoint, source.interface.empty() ? deadline : deadline.at_most(kTwinTimeout), source);
   if (!socket.ok() && !source.interface.empty()) socket = Socket::connect(endpoint, deadline, {source.ip});
+  return introduce(std::move(socket), hello, deadline);
+}
+
+Result<bootstrap::Connection> ConnectionManager::introduce(Result<Socket> socket, const Hello& hello,
+                                                           Deadline deadline) const {
   RW_TRY(socket.status());
+  const Address endpoint = socket->peer_address();
   Result<bootstrap::Handshake> introduced =
       bootstrap::handshake(std::move(*socket), bootstrap::Admission(key_), encode(hello), deadline);
   if (introduced.ok()) return std::move(introduced->connection);
   const Status& failure = introduced.status();
-  return make_error(RW_ERROR_UNAVAILABLE, "cannot connect to {}: {}", endpoint.text(),
+  return make_error(RW_ERROR_UNAVAILABLE, "cannot connect to {}: {}",
+                    endpoint.host.empty() ? "a rank of this host" : endpoint.text(),
                     failure.code() == RW_ERROR_MISMATCH ? "the other end has another key" : failure.message());
 }
 
-Result<bootstrap::Connection> ConnectionManager::call(const Address& endpoint, int peer,
+Result<Socket> ConnectionManager::follow(const Way& way, Deadline deadline, bool lasts) const {
+  const Hello::Purpose purpose = lasts ? Hello::Purpose::kLastingTunnel : Hello::Purpose::kTunnel;
+  Result<Socket> socket = Socket::connect(way.front().address, deadline);
+  for (std::size_t next = 1; next < way.size(); ++next) {
+    if (socket.status().code() == RW_ERROR_SYSTEM) return socket;
+    Result<bootstrap::Connection> relay =
+        introduce(std::move(socket), {purpose, 0, rank_, way[next - 1].rank}, deadline);
+    if (relay.ok()) relay->send(way[next].address);
+    const std::optional<Error> outcome = relay.ok() ? relay->receive<Error>(deadline) : std::nullopt;
+    if (!outcome)
+      return make_error(RW_ERROR_UNAVAILABLE, "the relay at {} does not answer", way[next - 1].address.text());
+    socket = outcome->code == RW_OK ? Result(relay->release()) : Result<Socket>(*outcome);
+  }
+  return socket;
+}
+
+Result<Socket> ConnectionManager::dial(std::vector<Way> ways, Deadline deadline, bool lasts) const {
+  Status failure;
+  for (Duration patience = kFirstDial;; patience *= 4) {
+    for (auto way = ways.begin(); way != ways.end();) {
+      const bool is_refused = failure.error_number() == ECONNREFUSED;
+      const Deadline attempt = ways.size() == 1 && !is_refused ? deadline : deadline.at_most(patience);
+      Result<Socket> socket = follow(*way, attempt, lasts);
+      if (socket.ok() || socket.status().code() == RW_ERROR_SYSTEM) return socket;
+      if (failure.ok() || socket.status().error_number() == ECONNREFUSED) failure = socket.status();
+      way = attempt.passed() ? way + 1 : ways.erase(way);
+    }
+    if (ways.empty() || deadline.passed() || failure.error_number() == ECONNREFUSED) return failure;
+  }
+}
+
+Result<bootstrap::Connection> ConnectionManager::call(Result<Socket> socket, int peer,
                                                       const PendingConnections& pending, PendingConnections::Use use,
                                                       Deadline deadline) const {
-  return reach(endpoint, {}, {Hello::Purpose::kPlain, pending.id(), rank_, peer, use}, deadline);
+  return introduce(std::move(socket), {Hello::Purpose::kPlain, pending.id(), rank_, peer, use}, deadline);
 }
 
 void ConnectionManager::call(const std::shared_ptr<PendingConnections>& pending, const plan::Route& route,
@@ -158,7 +218,7 @@ void ConnectionManager::call(const std::shared_ptr<PendingConnections>& pending,
                   to_seconds(retry_for.value_or(timeout_))};
     for (const plan::Hop& hop : route.paths[index]) call.legs.push_back({hop, endpoints[hop.to].port});
     pending->count_call(+1);
-    in_background([this, pending, peer, arena, call = std::move(call)](Deadline deadline) {
+    const Status started = in_background([this, pending, peer, arena, call = std::move(call)](Deadline deadline) {
       HopEnd end = call_path({Hello::Purpose::kPath, pending->id(), rank_, peer, {}, pending->link_set()}, call,
                              deadline, arena);
       if (end.verdict.fault) {
@@ -168,6 +228,9 @@ void ConnectionManager::call(const std::shared_ptr<PendingConnections>& pending,
       }
       pending->count_call(-1);
     });
+    if (started.ok()) continue;
+    pending->fail(peer, {{started.code(), started.message(), {rank_}}});
+    pending->count_call(-1);
   }
 }
 
@@ -209,10 +272,15 @@ void ConnectionManager::listen() {
       }
       std::vector<pollfd> events = {{wake_.get(), POLLIN, 0}};
       handshakes.add_events(events);
+      tunnels_.add_events(events);
       if (!is_closing_) wait_for(events, Deadline::after(probe_for_losses() ? Duration(kLossProbeInterval) : 1h));
+      tunnels_.pump();
       const std::lock_guard lock(greeting_mutex_);
-      status = handshakes.greet<Hello>(
-          [this](const Hello& hello, bootstrap::Connection caller) { admit(hello, std::move(caller)); });
+      Status admitted;
+      status = handshakes.greet<Hello>([&](const Hello& hello, bootstrap::Connection caller) {
+        if (Status each = admit(hello, std::move(caller)); !each.ok()) admitted = std::move(each);
+      });
+      if (status.ok()) status = admitted;
     }
   } catch (const std::exception& exception) {
     const std::lock_guard lock(mutex_);
@@ -220,18 +288,39 @@ void ConnectionManager::listen() {
   }
 }
 
-void ConnectionManager::admit(const Hello& hello, bootstrap::Connection connection) {
-  if (hello.callee != rank_) return;
+Status ConnectionManager::admit(const Hello& hello, bootstrap::Connection connection) {
+  if (hello.callee != rank_) return {};
   if (hello.purpose == Hello::Purpose::kInquiry) {
     connection.send(cut_hops(hello.comm_id));
   } else if (hello.purpose == Hello::Purpose::kState) {
     connection.send(state(hello.comm_id, hello.origin));
   } else if (hello.purpose == Hello::Purpose::kPath) {
-    answerers_->run([this, hello, caller = std::move(connection)]() mutable { answer_path(hello, std::move(caller)); });
+    return answerers_->run(
+        [this, hello, caller = std::move(connection)]() mutable { answer_path(hello, std::move(caller)); });
+  } else if (hello.purpose == Hello::Purpose::kTunnel || hello.purpose == Hello::Purpose::kLastingTunnel) {
+    return answerers_->run([this, hello, caller = std::move(connection)]() mutable {
+      answer_tunnel(std::move(caller), hello.purpose == Hello::Purpose::kLastingTunnel);
+    });
+  } else if (hello.purpose == Hello::Purpose::kStatus) {
+    if (admit_status_client_) admit_status_client_(std::move(connection));
   } else if (const auto pending = find_pending(hello.comm_id);
              pending && hello.use <= PendingConnections::Use::kSurvivor) {
     pending->deliver(hello.origin, hello.use, std::move(connection));
   }
+  return {};
+}
+
+void ConnectionManager::answer_tunnel(bootstrap::Connection connection, bool lasts) {
+  const Deadline due = deadline().at_most(kMaxOnwardDial);
+  const std::optional<Address> next = connection.receive<Address>(due);
+  if (!next || next->is_unix()) return;
+  Result<Socket> onward = Socket::connect(*next, due);
+  Error outcome = onward.ok() ? Error() : onward.status().error();
+  if (!onward.ok()) outcome.code = RW_ERROR_UNAVAILABLE;  // Our own trouble is not the caller's.
+  connection.send(outcome);
+  if (!onward.ok()) return;
+  tunnels_.add(connection.release(), std::move(*onward), lasts);
+  ::eventfd_write(wake_.get(), 1);
 }
 
 void ConnectionManager::answer_path(const Hello& hello, bootstrap::Connection connection) {
@@ -323,11 +412,11 @@ bool ConnectionManager::has_broken_hop(std::uint64_t comm_id) {
   });
 }
 
-Result<std::vector<plan::DeadLink>> ConnectionManager::ask_for_cut_hops(const Address& endpoint, int peer,
+Result<std::vector<plan::DeadLink>> ConnectionManager::ask_for_cut_hops(const std::vector<Way>& ways, int peer,
                                                                         std::uint64_t comm_id,
                                                                         Deadline deadline) const {
   RW_ASSIGN(bootstrap::Connection connection,
-            reach(endpoint, {}, {Hello::Purpose::kInquiry, comm_id, rank_, peer}, deadline));
+            introduce(dial(ways, deadline), {Hello::Purpose::kInquiry, comm_id, rank_, peer}, deadline));
   if (auto hops = connection.receive<std::vector<plan::DeadLink>>(deadline)) return std::move(*hops);
   return make_error(RW_ERROR_UNAVAILABLE, "rank {} did not answer", peer);
 }
@@ -354,12 +443,12 @@ PeerState ConnectionManager::state(std::uint64_t comm_id, int asker) {
                                                                                     : PeerState::kSilent;
 }
 
-PeerState ConnectionManager::ask_for_state(const Address& endpoint, int peer, std::uint64_t comm_id,
+PeerState ConnectionManager::ask_for_state(const std::vector<Way>& ways, int peer, std::uint64_t comm_id,
                                            Deadline deadline) const {
   // A process that is exiting may still take a connection, and drop it.
   for (; !deadline.passed(); std::this_thread::sleep_for(20ms)) {
     Result<bootstrap::Connection> connection =
-        reach(endpoint, {}, {Hello::Purpose::kState, comm_id, rank_, peer}, deadline);
+        introduce(dial(ways, deadline), {Hello::Purpose::kState, comm_id, rank_, peer}, deadline);
     if (connection.status().error_number() == ECONNREFUSED) return PeerState::kRefused;
     if (const auto state = connection.ok() ? connection->receive<PeerState>(deadline) : std::nullopt) return *state;
   }

@@ -10,6 +10,7 @@
 
 #include "bootstrap/handshake.hpp"
 #include "comm/connections/hop_setup.hpp"
+#include "comm/connections/tunnels.hpp"
 #include "transport/forwarder.hpp"
 #include "util/thread.hpp"
 
@@ -22,6 +23,14 @@ struct Endpoints {
 
   void fields(auto& archive) { archive(local, port); }
 };
+
+struct Waypoint {
+  int rank;
+  Address address;
+};
+
+/// A way for control traffic. All but its last rank are relays, which pass it through a tunnel.
+using Way = std::vector<Waypoint>;
 
 /// What a rank's connection manager says of a communicator.
 enum class PeerState : std::uint8_t {
@@ -56,14 +65,17 @@ class ConnectionManager {
   void call(const std::shared_ptr<PendingConnections>& pending, const plan::Route& route,
             std::span<const Endpoints> endpoints, Duration delivery_timeout, std::optional<Duration> retry_for = {});
 
-  /// A plain connection. A failure is the caller's to judge.
-  Result<bootstrap::Connection> call(const Address& endpoint, int peer, const PendingConnections& pending,
+  /// Connects by the first of these ways that works. ECONNREFUSED if one was refused at its end, and none works.
+  Result<Socket> dial(std::vector<Way> ways, Deadline deadline, bool lasts = false) const;
+
+  /// A plain connection, over a socket from dial(). A failure is the caller's to judge.
+  Result<bootstrap::Connection> call(Result<Socket> socket, int peer, const PendingConnections& pending,
                                      PendingConnections::Use use, Deadline deadline) const;
 
   /// The hops whose stream is cut, here or at another rank: those of one communicator, or with no id of any. The first
   /// include those that are broken in another way. Each cause is a predicate, such as "loses every packet".
   std::vector<plan::DeadLink> cut_hops(std::optional<std::uint64_t> comm_id);
-  Result<std::vector<plan::DeadLink>> ask_for_cut_hops(const Address& endpoint, int peer, std::uint64_t comm_id,
+  Result<std::vector<plan::DeadLink>> ask_for_cut_hops(const std::vector<Way>& ways, int peer, std::uint64_t comm_id,
                                                        Deadline deadline) const;
   bool has_broken_hop(std::uint64_t comm_id);
 
@@ -74,10 +86,14 @@ class ConnectionManager {
   /// As rank `asker` would be told.
   PeerState state(std::uint64_t comm_id, int asker);
 
-  PeerState ask_for_state(const Address& endpoint, int peer, std::uint64_t comm_id, Deadline deadline) const;
+  PeerState ask_for_state(const std::vector<Way>& ways, int peer, std::uint64_t comm_id, Deadline deadline) const;
 
   /// Runs `job(deadline)` on another thread. The deadline also passes when the connection manager closes.
-  void in_background(std::function<void(Deadline)> job);
+  Status in_background(std::function<void(Deadline)> job);
+
+  /// What a client of `rankwire status` says to rank `peer`, and who takes such clients here.
+  static std::string status_hello(int peer);
+  void on_status_client(std::function<void(bootstrap::Connection)> admit);
 
   const bootstrap::Key& key() const { return key_; }
   transport::verbs::Domains& verbs() { return *verbs_; }
@@ -97,7 +113,10 @@ class ConnectionManager {
   };
 
   void listen();
-  void admit(const Hello& hello, bootstrap::Connection connection);
+  Status admit(const Hello& hello, bootstrap::Connection connection);
+  void answer_tunnel(bootstrap::Connection connection, bool lasts);
+  Result<Socket> follow(const Way& way, Deadline deadline, bool lasts) const;
+  Result<bootstrap::Connection> introduce(Result<Socket> socket, const Hello& hello, Deadline deadline) const;
   void answer_path(const Hello& hello, bootstrap::Connection connection);
   HopEnd call_path(Hello hello, const PathCall& call, Deadline deadline,
                    std::shared_ptr<transport::verbs::Arena> arena = nullptr);
@@ -117,7 +136,9 @@ class ConnectionManager {
   std::atomic<bool> is_closing_ = false;
   std::atomic<bool> is_abandoned_ = false;
   const std::shared_ptr<transport::verbs::Domains> verbs_;
+  Tunnels tunnels_;
   std::mutex greeting_mutex_;
+  std::function<void(bootstrap::Connection)> admit_status_client_;  ///< Guarded by that.
 
   std::mutex mutex_;  ///< Guards what follows, up to the threads.
   Endpoints endpoints_;

@@ -15,7 +15,12 @@ struct JobContext {
   std::shared_ptr<const plan::Plan> plan = {};
   std::shared_ptr<ConnectionManager> connection_manager = {};
   std::vector<Endpoints> endpoints = {};
+  std::uint64_t id = 0;
   std::vector<std::uint64_t> processes = {};
+  std::vector<int> pids = {};
+
+  /// For messages. They differ from ours where these ranks have started on their own inside a larger job.
+  RankNumbers numbers = {};
 
   /// How long something that has been sent may take to arrive. Enough for TCP to repeat it a few times.
   Duration delivery_timeout() const { return std::min<Duration>(settings.timeout / 4, std::chrono::seconds(5)); }
@@ -26,6 +31,12 @@ struct JobContext {
     return {plan->host_of(peer) == plan->host_of(rank) ? "127.0.0.1" : plan->control_address(rank, peer).ip,
             endpoints[peer].port};
   }
+
+  /// The way of the data, for control traffic. Empty if that is the same, or carries no IP.
+  Way spare_way(int peer) const;
+
+  /// Every way that may lead to a rank, the likeliest first. No rank in `unfit` is taken for a relay.
+  std::vector<Way> ways_to(int peer, std::span<const int> unfit = {}) const;
 };
 
 /// A communicator's ranks, as the whole job numbers them.

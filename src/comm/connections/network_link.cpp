@@ -13,14 +13,14 @@ std::unique_ptr<transport::Link> make_network_link(const JobContext& job, int pe
   const std::vector<int> relays = route.relays();  // One that goes closes the link too.
   return std::make_unique<transport::StreamLink>(
       std::move(streams), arena->bytes(), arena,
-      relays.empty() ? "" : fmt::format(" (it is relayed by the job's {})", name_ranks(relays)));
+      relays.empty() ? "" : fmt::format(" (it is relayed by {})", job.numbers.name(relays)));
 }
 
 namespace {
 
 std::string describe(const JobContext& job, const Fault& fault) {
   if (fault.hop) return job.plan->describe({*fault.hop, fault.error.message});
-  return fmt::format("the job's {} cannot connect: {}", name_ranks(fault.error.ranks), fault.error.message);
+  return fmt::format("{} cannot connect: {}", job.numbers.name(fault.error.ranks), fault.error.message);
 }
 
 }  // namespace
@@ -49,7 +49,7 @@ Result<std::unique_ptr<transport::Link>> take_link(const JobContext& job, Pendin
       return make_network_link(job, peer, arena, std::move(streams));
     pending.await_change(seen, deadline);
   }
-  return make_error(RW_ERROR_TIMEOUT, "its link to the job's rank {} was not made in time", peer);
+  return make_error(RW_ERROR_TIMEOUT, "its link to rank {} was not made in time", job.numbers(peer));
 }
 
 LazyLink::LazyLink(std::shared_ptr<const JobContext> job, std::shared_ptr<PendingConnections> pending, int peer,

@@ -26,8 +26,8 @@ struct Fault {
 /// in the whole job.
 class PendingConnections {
  public:
-  /// Over TCP, the higher rank writes on kControl and the lower on kControlBack.
-  enum class Use : std::uint8_t { kControl, kControlBack, kSharedMemory, kSurvivor };
+  /// Over TCP, the higher rank writes on kControl and the lower on kControlBack. The spare path has such a pair too.
+  enum class Use : std::uint8_t { kControl, kControlBack, kSpare, kSpareBack, kSharedMemory, kSurvivor };
 
   PendingConnections(std::uint64_t id, std::uint32_t link_set, int rank, std::size_t arena_bytes)
       : id_(id), link_set_(link_set), rank_(rank), arena_bytes_(arena_bytes) {}
@@ -72,7 +72,7 @@ class PendingConnections {
     bool they_call = false;
     std::shared_ptr<transport::verbs::Arena> arena;
     transport::Streams streams;
-    std::array<bootstrap::Connection, 4> connections;
+    std::array<bootstrap::Connection, 6> connections;
     std::vector<Fault> faults;
   };
 

@@ -35,16 +35,16 @@ class RouteWatch final : public monitor::NetworkWatch {
       if (plan.has_relays()) relays.insert(members_[rank]);
     }
     for (const int relay : relays) {
-      connection_manager.in_background([&connection_manager, testimony = testimony_,
-                                        endpoint = job_->control_endpoint(relay), relay,
-                                        comm_id = comm_id_](Deadline deadline) {
-        Result<std::vector<plan::DeadLink>> hops =
-            connection_manager.ask_for_cut_hops(endpoint, relay, comm_id, deadline);
+      const Status started = connection_manager.in_background([&connection_manager, testimony = testimony_,
+                                                               ways = job_->ways_to(relay), relay,
+                                                               comm_id = comm_id_](Deadline deadline) {
+        Result<std::vector<plan::DeadLink>> hops = connection_manager.ask_for_cut_hops(ways, relay, comm_id, deadline);
         if (!hops.ok()) return;
         const std::lock_guard answered(testimony->mutex);
         testimony->cut_hops[relay] = std::move(*hops);
         testimony->silent.erase(relay);
       });
+      if (!started.ok()) testimony_->silent.erase(relay);
     }
   }
 
@@ -59,8 +59,8 @@ class RouteWatch final : public monitor::NetworkWatch {
     }
     if (!testimony_->due.passed()) return cuts;
     for (const int relay : testimony_->silent) {
-      cuts.push_back({fmt::format(
-          "the job's rank {}, which relays for this communicator from outside it, does not answer", relay)});
+      cuts.push_back({fmt::format("rank {}, which relays for this communicator from outside it, does not answer",
+                                  job_->numbers(relay))});
     }
     return cuts;
   }
@@ -85,9 +85,8 @@ class RouteWatch final : public monitor::NetworkWatch {
   monitor::Cut cut_of(const plan::DeadLink& link) const {
     plan::Hop hop = link.hop;
     if (hop.from > hop.to) hop = {hop.to, hop.from, hop.far, hop.near};
-    const bool is_renumbered = !is_whole_job() || !std::is_sorted(members_.begin(), members_.end());
-    monitor::Cut cut{fmt::format("the {} link between {}{} {}", name_of(hop.near.transport),
-                                 is_renumbered ? "the job's " : "", job_->plan->name_ends(hop), link.cause)};
+    monitor::Cut cut{
+        fmt::format("the {} link between {} {}", name_of(hop.near.transport), job_->plan->name_ends(hop), link.cause)};
     for (const int end : {hop.from, hop.to}) {
       const auto found = std::find(members_.begin(), members_.end(), end);
       if (found != members_.end()) cut.ranks.push_back(static_cast<int>(found - members_.begin()));

@@ -33,7 +33,7 @@ bool nccl_may_take(const gpu::kernels::DeviceCall& call, bool any_order) {
 }  // namespace
 
 gpu::kernels::RankOptions options_for(int rank, const plan::GpuPlan& plan, Duration timeout) {
-  // The watcher ends a wait at the timeout. A kernel's own deadline is for when its process has been stopped.
+  // A kernel's own deadline is for start-up, which has no watcher yet.
   gpu::kernels::RankOptions options{rank, plan.size(), {}, 2 * timeout + std::chrono::seconds(2)};
   for (const int peer : plan.peers_of(rank, plan::GpuTransport::kStaged)) options.staged |= 1U << peer;
   for (const int peer : plan.peers_of(rank, plan::GpuTransport::kProxy)) options.proxied |= 1U << peer;

@@ -62,11 +62,16 @@ class CudaRank final : public DeviceRank {
     // In a graph, memory may not exist until the graph runs.
     for (const gpu::kernels::DeviceCall& call : calls) RW_TRY(order.is_capturing() ? Status() : check_buffers(call));
 
+    monitor::Monitor& monitor = communicator_.monitor();
     for (gpu::kernels::DeviceCall& call : calls) {
       call.number = ++count_of(call);
       call.is_captured = order.is_capturing();
-      if (call.is_point_to_point()) continue;
-      communicator_.monitor().log().record(call.signature);
+      if (call.is_captured) monitor.activity().note_graph();
+      if (call.is_point_to_point()) {
+        monitor.activity().note_transfer({call.number, call.peer, call.is_send()}, monitor.log().count());
+        continue;
+      }
+      monitor.log().record(call.signature);
       RW_TRY(fatal(run(call, stream)));
     }
     RW_TRY(fatal(transfer(calls, stream)));
@@ -109,7 +114,9 @@ class CudaRank final : public DeviceRank {
     monitor::Monitor& monitor = communicator_.monitor();
     collect_failure();
     monitor.fail(
-        {status.code(), fmt::format("rank {} cannot use GPU {}: {}", rank, ordinal(), status.message()), {rank}});
+        {status.code(),
+         fmt::format("rank {} cannot use GPU {}: {}", communicator_.numbers()(rank), ordinal(), status.message()),
+         {rank}});
     return monitor.failure();
   }
 

@@ -1,6 +1,31 @@
 #include "comm/device/device_calls.hpp"
 
+#include "util/thread.hpp"
+
 namespace rw::comm::device {
+namespace {
+
+/// A rank with no thread cannot vote, so it fails the communicator.
+Result<std::unique_ptr<DeviceRank>> start_or_fail(Communicator& communicator, const Settings& settings) try {
+  return start_device_rank(communicator, settings, settings.device.ordinal);
+} catch (const NoThread& limit) {
+  communicator.monitor().fail(
+      init::cannot_start(communicator.rank(), {RW_ERROR_SYSTEM, limit.what()}, communicator.numbers()));
+  return communicator.monitor().failure();
+}
+
+void announce(const Communicator& communicator, const DeviceRoutes& routes) {
+  const bool speaks = communicator.rank() == 0;
+  for (const std::string& finding : routes.findings)
+    communicator.whole_job().note(
+        {{observer::Notice::Kind::kGpuPath, finding, "the GPUs take another path, because " + finding}}, speaks);
+  if (speaks) {
+    Log{communicator.settings().log}.write(
+        LogLevel::kInfo, fmt::format("the GPUs of {} use {}", communicator.monitor().name(), routes.reason));
+  }
+}
+
+}  // namespace
 
 Settings DeviceCalls::settings_for_child() const {
   Settings settings = settings_;
@@ -14,10 +39,11 @@ Status DeviceCalls::start() {
     return make_error(RW_ERROR_UNAVAILABLE, "this call is for device memory, and RANKWIRE_DEVICE is cpu");
   }
   if (communicator_.engine().is_in_group()) return invalid_argument("the GPU cannot be started inside a group");
-  Result<std::unique_ptr<DeviceRank>> started = start_device_rank(communicator_, settings_, settings_.device.ordinal);
+  Result<std::unique_ptr<DeviceRank>> started = start_or_fail(communicator_, settings_);
   if (started.ok()) {
     rank_ = std::move(*started);
     started_.store(rank_.get(), std::memory_order_release);  // Pairs with the acquire in started().
+    announce(communicator_, rank_->routes());
     return {};
   }
   Error error = started.status().error();

@@ -10,7 +10,8 @@ Result<std::optional<Error>> GpuBootstrap::vote(const Status& own) const {
   std::set<int> ranks(veto->error.ranks.begin(), veto->error.ranks.end());
   ranks.insert(veto->rank);
   veto->error.ranks.assign(ranks.begin(), ranks.end());
-  return std::optional(in_context(fmt::format("on rank {}, ", veto->rank), std::move(veto->error)));
+  return std::optional(
+      in_context(fmt::format("on rank {}, ", communicator().numbers()(veto->rank)), std::move(veto->error)));
 }
 
 }  // namespace rw::comm::device

@@ -22,6 +22,7 @@ Proxy::Proxy(const gpu::kernels::RankOptions& options, std::vector<std::unique_p
              std::span<std::byte> outboxes, std::shared_ptr<const void> owner, bool is_crowded,
              std::function<void(Error)> fail)
     : rank_(options.rank),
+      number_(options.numbers(options.rank)),
       geometry_(options.geometry),
       is_crowded_(is_crowded),
       fail_(std::move(fail)),
@@ -65,7 +66,7 @@ bool Proxy::poll() try {
   return has_posted;
 } catch (const std::exception& exception) {
   has_failed_ = true;
-  fail_({RW_ERROR_SYSTEM, fmt::format("rank {}: the GPU's proxy failed: {}", rank_, exception.what()), {rank_}});
+  fail_({RW_ERROR_SYSTEM, fmt::format("rank {}: the GPU's proxy failed: {}", number_, exception.what()), {rank_}});
   return false;
 }
 

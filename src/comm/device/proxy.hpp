@@ -49,6 +49,7 @@ class Proxy {
   }
 
   const int rank_;
+  const int number_;  ///< In the job.
   const gpu::kernels::Geometry geometry_;
   const bool is_crowded_;
   const std::function<void(Error)> fail_;

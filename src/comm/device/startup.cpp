@@ -59,6 +59,8 @@ class GpuStartup {
       routes_.transports.push_back(peer == rank_ ? "self"
                                    : has_kernels ? name_of(plan_.transport(rank_, peer))
                                                  : "nccl");
+    if (has_kernels && resources_->nccl) reasons_.push_back(plan::describe_limits(routes_.limits, plan_));
+    if (!routes_.tuning_warning.empty()) reasons_.push_back("warning: " + routes_.tuning_warning);
     routes_.reason = fmt::format("{}", fmt::join(reasons_, "; "));
     routes_.has_independent_sends =
         settings_.independent_sends != IndependentSends::kNo && routes_.limits.keeps(algorithms::Collective::kSend, 0);
@@ -74,6 +76,8 @@ class GpuStartup {
   }
 
  private:
+  const RankNumbers& numbers() const { return bootstrap_.communicator().numbers(); }
+
   Result<plan::GpuRank> open_own_gpu(std::optional<int> given) {
     RW_ASSIGN(const int ordinal, given ? *given : find_ordinal(bootstrap_.communicator(), driver_timeout_ / 2));
     const IndependentSends wish =
@@ -144,8 +148,8 @@ class GpuStartup {
     const bool is_fault = trouble.error.code != RW_ERROR_UNAVAILABLE;
     if (trouble.from == trouble.to)
       return {"it could not be tested: " + trouble.error.message, is_fault, {trouble.from}};
-    return {fmt::format("peer access from rank {} ({}) to rank {} ({}) {}: {}", trouble.from,
-                        plan_.rank(trouble.from).uuid, trouble.to, plan_.rank(trouble.to).uuid,
+    return {fmt::format("peer access from rank {} ({}) to rank {} ({}) {}: {}", numbers()(trouble.from),
+                        plan_.rank(trouble.from).uuid, numbers()(trouble.to), plan_.rank(trouble.to).uuid,
                         is_fault ? "failed its test" : "cannot be had", trouble.error.message),
             is_fault,
             {std::min(trouble.from, trouble.to), std::max(trouble.from, trouble.to)}};
@@ -212,7 +216,8 @@ class GpuStartup {
 
   Verdict connect_kernels(std::shared_ptr<gpu::backends::KernelBackend>& backend) {
     constexpr const char* kSubject = "the kernels' mailboxes could not be set up";
-    const gpu::kernels::RankOptions options = options_for(rank_, plan_, settings_.timeout);
+    gpu::kernels::RankOptions options = options_for(rank_, plan_, settings_.timeout);
+    options.numbers = numbers();
     using Made = std::pair<std::shared_ptr<gpu::backends::KernelBackend>, std::string>;
     const auto make = [options, context = resources_->context](auto&) -> Result<Made> {
       RW_ASSIGN(auto created, gpu::backends::KernelBackend::create(context, options));
@@ -268,13 +273,15 @@ class GpuStartup {
     nccl_version_ = all[0].version;
     for (int rank = 1; rank < bootstrap_.size(); ++rank) {
       if (all[rank].version == nccl_version_) continue;
-      return std::optional(
-          Rejection{fmt::format("rank {} has NCCL {}, and rank 0 has {}", rank, all[rank].version, nccl_version_),
-                    true,
-                    {0, rank}});
+      return std::optional(Rejection{fmt::format("rank {} has NCCL {}, and rank {} has {}", numbers()(rank),
+                                                 all[rank].version, numbers()(0), nccl_version_),
+                                     true,
+                                     {0, rank}});
     }
 
-    const gpu::backends::NcclRankInfo self{rank_, bootstrap_.size(), settings_.timeout};
+    // NCCL may hold a caller until a late peer comes. The watcher still ends that call if the peer is lost.
+    const Duration per_call = settings_.late == Late::kWarn ? std::chrono::years(10) : settings_.timeout;
+    const gpu::backends::NcclRankInfo self{rank_, bootstrap_.size(), per_call, numbers()};
     const Duration limit = std::min(driver_timeout_, most);
     auto backend = vendor::cuda::query_driver<std::shared_ptr<gpu::backends::NcclBackend>>(
         limit + limit / 4, "allocating",
@@ -311,7 +318,6 @@ class GpuStartup {
     vendor::cuda::discard(std::move(resources_->nccl), kMaxDiscard);
     routes_.limits = {};
     routes_.tuning_key.reset();
-    std::erase_if(reasons_, [](const std::string& reason) { return reason.starts_with("NCCL above"); });
     return pass_over("NCCL", *rejection);
   }
 
@@ -354,10 +360,6 @@ class GpuStartup {
     routes_.limits = all[0].limits;
     routes_.tuning_warning = all[0].warning;
     if (plan::must_keep_sends(plan_)) routes_.limits.keep_sends();
-    reasons_.push_back(routes_.limits.is_tuned
-                           ? "NCCL above the tuned limits"
-                           : fmt::format("NCCL above the default limits for {}", name_of(plan_.machine())));
-    if (!routes_.tuning_warning.empty()) reasons_.push_back("warning: " + routes_.tuning_warning);
     return {};
   }
 

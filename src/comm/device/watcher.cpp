@@ -43,6 +43,7 @@ Watcher::Watcher(const Communicator& communicator, std::shared_ptr<GpuResources>
   std::erase(backends_, nullptr);
   for (gpu::backends::Backend* backend : backends_) backend->set_hold(hold_.handler != nullptr);
   seat_.emplace(Poller::named("rw-gpu-watcher", [](Duration) { return kLookInterval; }), [this] { return look(); });
+  if (resources_->kernels) resources_->kernels->lift_deadline();
 }
 
 Watcher::~Watcher() {
@@ -76,24 +77,28 @@ bool Watcher::look() try {
   if (++looks_ % kLooksPerGpuCheck == 0 && !is_checking && has_work_.exchange(false, std::memory_order_relaxed))
     gpu_check_ = std::async(std::launch::async, [this] { check_gpu(); });
   return false;
-} catch (const std::system_error&) {
+} catch (const std::runtime_error&) {
   return false;  // No thread could be started. The next look tries again.
 }
 
 void Watcher::keep_deadlines() {
   gpu::backends::Progress seen;
   for (gpu::backends::Backend* backend : backends_) backend->read_progress(seen);
-  const Clock::time_point now = Clock::now();
+  const Clock::time_point now = RunClock::now();
   std::map<std::uint64_t, monitor::Stall> stalls;
   monitor::GpuProgress progress{.reached = seen.reached, .begun = std::move(seen.begun)};
   std::vector<std::pair<monitor::Stall*, std::size_t>> notable;
   for (auto& [wait, moment] : seen.waits) {
     stalls.insert(stalls_.extract(moment));
+    if (!stalls.contains(moment)) monitor_.activity().note_new_wait_on_gpu();
     monitor::Stall& stall = stalls.try_emplace(moment, now).first->second;
     wait.is_independent = has_lines_ && algorithms::is_point_to_point(wait.call.signature.collective());
     if (stall.length(now) >= monitor::Stall::kNotable) notable.emplace_back(&stall, merge(progress.waits, wait));
   }
   stalls_.swap(stalls);
+  // A receive that has a line of its own may have been posted early, and holds nothing up.
+  monitor_.activity().set_waiting_on_gpu(
+      std::ranges::any_of(seen.waits, [](const auto& seen_wait) { return !seen_wait.wait.is_independent; }));
   if (progress != published_) monitor_.set_gpu_progress(published_ = progress);
 
   for (const auto& [stall, place] : notable) {
@@ -102,7 +107,7 @@ void Watcher::keep_deadlines() {
       const std::string cause = proxy_ != nullptr && !wait.is_in_nccl ? proxy_->why_closed(peer) : "";
       if (!cause.empty()) stall->note_closed_link(monitor_, communicator_.rank(), peer, wait.call, cause);
     }
-    if (stall->is_overdue(monitor_, now, timeout_)) return monitor_.time_out(wait, timeout_);
+    if (stall->is_overdue(monitor_, now, timeout_, &wait)) return monitor_.time_out(wait, timeout_);
   }
 }
 
@@ -113,20 +118,20 @@ void Watcher::check_gpu() {
   if (is_idle.ok()) return;
   const int rank = communicator_.rank();
   const int ordinal = resources_->context->device->ordinal();
-  monitor_.fail({is_idle.status().code(),
-                 fmt::format("rank {} cannot use GPU {}: {}", rank, ordinal, is_idle.status().message()),
-                 {rank}});
+  monitor_.fail(
+      {is_idle.status().code(),
+       fmt::format("rank {} cannot use GPU {}: {}", communicator_.numbers()(rank), ordinal, is_idle.status().message()),
+       {rank}});
 }
 
 void Watcher::end_work() {
-  monitor_.set_gpu_progress(
-      {.reached = published_.reached, .begun = published_.begun});  // Other communicators must not take it for blocked.
+  monitor_.clear_gpu_waits();  // Other communicators must not take it for blocked.
+  monitor_.activity().set_waiting_on_gpu(false);
   // A failure that leaves no work unfinished is an error like any other, but a graph may yet be launched.
   for (bool is_last = false; hold_.handler != nullptr;
        is_last = is_closing_.wait_for(kLookInterval) == std::future_status::ready) {
     if (std::ranges::count_if(backends_, &gpu::backends::Backend::stop) != 0) {
-      const Error& failure = monitor_.failure();
-      hold_.handler(hold_.context, (failure.message + communicator_.in_job_numbers(failure.ranks)).c_str());
+      hold_.handler(hold_.context, monitor_.failure().message.c_str());
       break;
     }
     if (is_last) break;

@@ -1,1 +1,1 @@
-rankwire_folder(USES rw_host rw_connections)
+rankwire_folder(USES rw_host rw_observer rw_connections)

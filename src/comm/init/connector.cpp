@@ -14,6 +14,9 @@ using namespace std::chrono_literals;
 
 static_assert(plan::Plan::kMaxMeshRanks == algorithms::ScheduleCache::kMaxMeshRanks);
 
+/// Long enough for TCP to repeat its first packet. With two paths, a network that loses everything costs no more.
+constexpr Duration kDialWithSpare = 1200ms;
+
 int index_of(const connections::Members& members, int rank) {
   const auto found = std::find(members.begin(), members.end(), rank);
   return found != members.end() ? static_cast<int>(found - members.begin()) : -1;
@@ -74,9 +77,7 @@ Connector::Outcome Connector::call() {
                                     delivery_timeout_);
   }
   for (const int peer : control_peers_) {
-    if (peer > rank_ || is_mapped(peer)) continue;
-    call_for_control(peer, connections::PendingConnections::Use::kControl);
-    call_for_control(peer, connections::PendingConnections::Use::kControlBack);
+    if (peer < rank_ && !is_mapped(peer)) call_for_control(peer);
   }
   for (int peer = 0; peer < rank_; ++peer) {
     if (!is_mapped(peer)) continue;
@@ -92,7 +93,8 @@ Connector::Outcome Connector::call() {
        seen = pending_.version()) {
     pending_.await_change(seen, deadline_);
   }
-  std::optional<Error> control_failure;
+  Status control = check_control();
+  if (control.code() == RW_ERROR_SYSTEM) return control;
   for (const auto& [error, hop] : pending_.faults()) {
     if (hop) {
       failed_links_.push_back(
@@ -100,49 +102,99 @@ Connector::Outcome Connector::call() {
     } else if (error.code == RW_ERROR_SYSTEM) {
       return error;
     } else {
-      control_failure = error;
+      control = error;
     }
   }
   // With a rail excluded, the next plan may find another way for control too.
-  return failed_links_.empty() && control_failure ? Outcome(*control_failure) : failed_links_;
+  return failed_links_.empty() && !control.ok() ? Outcome(control) : failed_links_;
 }
 
 Status Connector::call_plainly(int peer, connections::PendingConnections::Use use) {
   const int callee = job_rank(peer);
   RW_ASSIGN(bootstrap::Connection connection,
-            job_.connection_manager->call({job_.endpoints[callee].local}, callee, pending_, use, deadline_));
+            job_.connection_manager->call(Socket::connect({job_.endpoints[callee].local}, deadline_), callee, pending_,
+                                          use, deadline_));
   pending_.deliver(callee, use, std::move(connection));
   return {};
 }
 
-/// Where only cables join the hosts, some pairs cannot connect directly. Their monitors hear through the others.
+/// Where only cables join the hosts, some pairs may have no path. Their monitors hear through the others.
 bool Connector::is_control_optional(int peer) const {
   return plan_.host_of(job_rank(peer)) != plan_.host_of(job_.rank) &&
          !(plan_.control_address(job_.rank, job_rank(peer)).is_sure &&
            plan_.control_address(job_rank(peer), job_.rank).is_sure);
 }
 
-void Connector::call_for_control(int peer, connections::PendingConnections::Use use) {
-  pending_.count_call(+1);
-  job_.connection_manager->in_background([&connection_manager = *job_.connection_manager, pending = comm_setup_.pending,
-                                          callee = job_rank(peer), endpoint = job_.control_endpoint(job_rank(peer)),
-                                          is_optional = is_control_optional(peer), delivery_timeout = delivery_timeout_,
-                                          use](Deadline deadline) {
-    Result<bootstrap::Connection> connection =
-        connection_manager.call(endpoint, callee, *pending, use, deadline.at_most(delivery_timeout));
-    if (connection.ok()) {
-      pending->deliver(callee, use, std::move(*connection));
-    } else if (connection.status().code() == RW_ERROR_SYSTEM) {
-      pending->fail(callee, {connection.status().error()});
-    } else if (!is_optional) {
-      pending->fail(callee,
-                    {make_error(RW_ERROR_LINK,
-                                "it cannot reach rank {} for control traffic ({}); a firewall must let the hosts "
-                                "reach each other on any TCP port, or on those of RANKWIRE_PORTS",
-                                callee, connection.status().message())});
+void Connector::call_for_control(int peer) {
+  using enum connections::PendingConnections::Use;
+  const int callee = job_rank(peer);
+  const std::array<connections::Way, 2> ways = {connections::Way{{callee, job_.control_endpoint(callee)}},
+                                                job_.spare_way(callee)};
+  for (const auto use : {kControl, kControlBack, kSpare, kSpareBack}) {
+    const std::size_t path = use == kSpare || use == kSpareBack ? 1 : 0;
+    const auto note_fault = [faults = control_faults_, peer, path](Status fault) {
+      const std::lock_guard lock(faults->mutex);
+      faults->of_peer[peer][path] = std::move(fault);
+    };
+    if (ways[path].empty()) {
+      note_fault(make_error(RW_ERROR_UNAVAILABLE, "there is no other way"));
+      continue;
     }
-    pending->count_call(-1);
-  });
+    const Duration patience = ways[1].empty() || ways[path].size() > 1 ? delivery_timeout_ : kDialWithSpare;
+    pending_.count_call(+1);
+    const Status started = job_.connection_manager->in_background(
+        [&manager = *job_.connection_manager, pending = comm_setup_.pending, callee, way = ways[path], patience,
+         delivery_timeout = delivery_timeout_, use, note_fault](Deadline latest) {
+          const Deadline deadline = latest.at_most(delivery_timeout);
+          Result<bootstrap::Connection> connection =
+              manager.call(manager.dial({way}, deadline.at_most(patience), true), callee, *pending, use, deadline);
+          connection.ok() ? pending->deliver(callee, use, std::move(*connection)) : note_fault(connection.status());
+          pending->count_call(-1);
+        });
+    if (started.ok()) continue;
+    note_fault(started);
+    pending_.count_call(-1);
+  }
+}
+
+Status Connector::check_control() {
+  const std::lock_guard lock(control_faults_->mutex);
+  Status unreachable;
+  for (const auto& [peer, faults] : control_faults_->of_peer) {
+    for (const Status& fault : faults) {
+      if (fault.code() == RW_ERROR_SYSTEM) return fault;
+    }
+    if (faults[0].ok() || faults[1].ok() || is_control_optional(peer)) continue;
+    unreachable = make_error(RW_ERROR_LINK,
+                             "it cannot reach rank {} for control traffic ({}); a firewall must let the hosts "
+                             "reach each other on any TCP port, or on those of RANKWIRE_PORTS",
+                             job_.numbers(job_rank(peer)), faults[0].message());
+  }
+  return unreachable;
+}
+
+void Connector::take_control(int peer) {
+  using enum connections::PendingConnections::Use;
+  const int other = job_rank(peer);
+  if (is_mapped(peer)) {
+    if (bootstrap::Connection both_ways = pending_.take(other, kControl); both_ways.socket())
+      comm_setup_.control[peer].add(monitor::ControlPath(std::move(both_ways)));
+    return;
+  }
+  std::array connections = {pending_.take(other, kControl), pending_.take(other, kControlBack),
+                            pending_.take(other, kSpare), pending_.take(other, kSpareBack)};
+  const bool may_lack_one = is_control_optional(peer) || connections[2].socket() || connections[3].socket();
+  // A peer that timed out while connecting has hung up, which the monitor would take for a death.
+  const auto is_sound = [&](const bootstrap::Connection& connection) {
+    return connection.socket() && !(may_lack_one && wait_for(connection.socket().fd(), POLLRDHUP, Deadline::after({})));
+  };
+  for (const std::size_t first : {0, 2}) {
+    bootstrap::Connection& in = connections[peer < rank_ ? first + 1 : first];
+    bootstrap::Connection& out = connections[peer < rank_ ? first : first + 1];
+    if (!is_sound(in) || !is_sound(out)) continue;
+    const bool is_relayed = first != 0 && plan_.route(job_.rank, other).paths.front().size() > 1;
+    comm_setup_.control[peer].add({std::move(in), std::move(out), delivery_timeout_, is_relayed});
+  }
 }
 
 Connector::Outcome Connector::link_and_send_probes() {
@@ -171,26 +223,12 @@ Status Connector::take_connections() {
       sockets_[peer] = pending_.take(job_rank(peer), connections::PendingConnections::Use::kSharedMemory).release();
     if (is_mapped(peer) && !sockets_[peer]) fail_shared_memory(peer, "its connection never arrived");
   }
-  for (const int peer : control_peers_) {
-    bootstrap::Connection in = pending_.take(job_rank(peer), connections::PendingConnections::Use::kControl);
-    bootstrap::Connection out = pending_.take(job_rank(peer), connections::PendingConnections::Use::kControlBack);
-    // A peer that timed out while connecting has hung up, which the monitor would take for a death.
-    const auto is_sound = [&](const bootstrap::Connection& connection) {
-      return connection.socket() &&
-             !(is_control_optional(peer) && wait_for(connection.socket().fd(), POLLRDHUP, Deadline::after({})));
-    };
-    if (is_mapped(peer)) {
-      if (is_sound(in)) comm_setup_.control.try_emplace(peer, std::move(in));
-    } else if (is_sound(in) && is_sound(out)) {
-      if (peer < rank_) std::swap(in, out);
-      comm_setup_.control.try_emplace(peer, std::move(in), std::move(out), delivery_timeout_);
-    }
-  }
+  for (const int peer : control_peers_) take_control(peer);
   for (const int peer : network_peers_) {
     for (std::uint64_t seen = pending_.version(); (streams_[peer] = pending_.take_streams(job_rank(peer))).empty();
          seen = pending_.version()) {
       if (deadline_.passed())
-        return make_error(RW_ERROR_TIMEOUT, "its link to rank {} was not made in time", job_rank(peer));
+        return make_error(RW_ERROR_TIMEOUT, "its link to rank {} was not made in time", job_.numbers(job_rank(peer)));
       pending_.await_change(seen, deadline_);
     }
   }

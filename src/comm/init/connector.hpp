@@ -23,7 +23,9 @@ class Connector {
  private:
   std::size_t count_verbs_streams() const;
   Status call_plainly(int peer, connections::PendingConnections::Use use);
-  void call_for_control(int peer, connections::PendingConnections::Use use);
+  void call_for_control(int peer);
+  Status check_control();
+  void take_control(int peer);
   Status take_connections();
   Status make_links();
   Result<std::unique_ptr<transport::Link>> make_network_link(int peer);
@@ -44,6 +46,12 @@ class Connector {
   const Deadline deadline_;
   const Duration delivery_timeout_;
   std::vector<int> control_peers_;
+  /// Why a path for control traffic could not be made, by peer and then by path. The callers' threads fill it.
+  struct ControlFaults {
+    std::mutex mutex;
+    std::map<int, std::array<Status, 2>> of_peer;
+  };
+  std::shared_ptr<ControlFaults> control_faults_ = std::make_shared<ControlFaults>();
   std::vector<int> network_peers_;  ///< Those that are connected now, and not on demand.
   std::vector<Socket> sockets_;
   std::vector<transport::Streams> streams_;

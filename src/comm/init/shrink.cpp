@@ -30,8 +30,20 @@ struct Decision {
   void fields(auto& archive) { archive(error, survivors, may_have_latecomers, root); }
 };
 
-Error left_out(int rank) {
-  return {RW_ERROR_ABORTED, fmt::format("the other ranks have gone on without rank {}", rank), {rank}};
+Error left_out(const ShrinkInput& input) {
+  return {RW_ERROR_ABORTED,
+          fmt::format("the other ranks have gone on without rank {}", input.monitor.numbers()(input.rank)),
+          {input.rank}};
+}
+
+std::vector<connections::Way> ways_to(const ShrinkInput& input, int rank) {
+  std::vector<int> lost = input.monitor.exits();
+  // The ends of a cut cable can still relay.
+  if (const Error& failure = input.monitor.failure();
+      failure.code == RW_ERROR_TIMEOUT || failure.code == RW_ERROR_PEER_FAILED)
+    lost.insert(lost.end(), failure.ranks.begin(), failure.ranks.end());
+  for (int& each : lost) each = input.members[each];
+  return input.job.ways_to(input.members[rank], lost);
 }
 
 /// Keeps asking other ranks' connection managers for their PeerState, in the background.
@@ -77,21 +89,21 @@ class Inquiries {
     if (answer.next && answer.next->passed() &&
         answer.state.value_or(connections::PeerState::kPresent) == connections::PeerState::kPresent) {
       answer.next.reset();
-      ask(rank);
+      if (!ask(rank).ok()) answer.next = Deadline::after(kBetweenInquiries);
     }
     return answer;
   }
 
-  void ask(int rank) const {
+  Status ask(int rank) const {
     const connections::JobContext& job = input_.job;
     const int member = input_.members[rank];
     const bool is_here = job.plan->host_of(member) == job.plan->host_of(job.rank);
-    job.connection_manager->in_background(
-        [&connection_manager = *job.connection_manager, endpoint = job.control_endpoint(member), member, rank,
+    return job.connection_manager->in_background(
+        [&connection_manager = *job.connection_manager, ways = ways_to(input_, rank), member, rank,
          pending = input_.pending.id(), delivery_timeout = job.delivery_timeout(), is_here,
          local = job.endpoints[member].local, answers = answers_](Deadline deadline) {
           const connections::PeerState state =
-              connection_manager.ask_for_state(endpoint, member, pending, deadline.at_most(delivery_timeout));
+              connection_manager.ask_for_state(ways, member, pending, deadline.at_most(delivery_timeout));
           const bool is_missing_here =
               is_here && state == connections::PeerState::kRefused &&
               Socket::connect({local}, deadline.at_most(delivery_timeout)).status().error_number() == ECONNREFUSED;
@@ -112,16 +124,19 @@ class Regrouping {
       : input_(input), job_(input.job), excluded_(excluded.begin(), excluded.end()), inquiries_(input) {}
 
   Result<Survivors> run() {
-    if (excluded_.contains(input_.rank)) return left_out(input_.rank);
+    if (excluded_.contains(input_.rank)) return left_out(input_);
     for (int candidate = 0; candidate < input_.rank; ++candidate) {
-      if (input_.monitor.has_heard_of_successor()) return left_out(input_.rank);
+      if (input_.monitor.successor()) return left_out(input_);
       if (excluded_.contains(candidate)) continue;
       RW_ASSIGN(std::optional<Decision> decision, report_to(candidate));
       if (!decision) continue;
       if (decision->error.code != RW_OK) return decision->error;
-      RW_ASSIGN(const bootstrap::Identity identity, pledge_to(*decision));
+      RW_ASSIGN(bootstrap::Identity identity, pledge_to(*decision));
       const Address endpoint = job_.control_endpoint(input_.members[candidate]);
       decision->root.host = endpoint.is_unix() || decision->root.host.empty() ? "" : endpoint.host;
+      std::vector<connections::Way> ways = ways_to(input_, candidate);
+      for (connections::Way& way : ways) way.back().address.port = decision->root.port;
+      identity.dial = [&](Deadline deadline) { return job_.connection_manager->dial(ways, deadline); };
       return gathered(*decision, bootstrap::Bootstrap::join(decision->root, identity, timeout()));
     }
     return coordinate();
@@ -131,14 +146,15 @@ class Regrouping {
   int size() const { return static_cast<int>(input_.members.size()); }
   Duration timeout() const { return job_.settings.timeout; }
 
-  static Result<Survivors> gathered(const Decision& decision, Result<std::unique_ptr<bootstrap::Bootstrap>> bootstrap) {
-    if (!bootstrap.ok()) return in_former_numbers(bootstrap.status().error(), decision.survivors);
+  Result<Survivors> gathered(const Decision& decision, Result<std::unique_ptr<bootstrap::Bootstrap>> bootstrap) const {
+    if (!bootstrap.ok())
+      return in_former_numbers(bootstrap.status().error(), decision.survivors, input_.monitor.numbers());
     return Survivors{decision.survivors, decision.may_have_latecomers, std::move(*bootstrap)};
   }
 
   Result<bootstrap::Identity> pledge_to(const Decision& decision) const {
     const auto own = std::find(decision.survivors.begin(), decision.survivors.end(), input_.rank);
-    if (own == decision.survivors.end()) return left_out(input_.rank);
+    if (own == decision.survivors.end()) return left_out(input_);
     input_.monitor.pledge(decision.survivors);
     connections::Members members = decision.survivors;
     for (int& member : members) member = input_.members[member];
@@ -155,9 +171,10 @@ class Regrouping {
   /// Empty if the candidate is gone, falls silent or never coordinates.
   Result<std::optional<Decision>> report_to(int candidate) {
     const int member = input_.members[candidate];
-    Result<bootstrap::Connection> connection = job_.connection_manager->call(
-        job_.control_endpoint(member), member, input_.pending, connections::PendingConnections::Use::kSurvivor,
-        Deadline::after(job_.delivery_timeout()));
+    const Deadline reached = Deadline::after(job_.delivery_timeout());
+    Result<bootstrap::Connection> connection =
+        job_.connection_manager->call(job_.connection_manager->dial(ways_to(input_, candidate), reached), member,
+                                      input_.pending, connections::PendingConnections::Use::kSurvivor, reached);
     if (!connection.ok()) return std::optional<Decision>();
     std::optional<std::vector<int>> told;
     for (Deadline deadline = Deadline::after(timeout()); !deadline.passed() && !connection->is_closed();) {
@@ -171,7 +188,7 @@ class Regrouping {
         continue;
       }
       const std::optional<connections::PeerState> state = inquiries_.of(candidate);
-      if (state == connections::PeerState::kMovedOn) return left_out(input_.rank);
+      if (state == connections::PeerState::kMovedOn) return left_out(input_);
       if (state == connections::PeerState::kSilent) break;
     }
     return std::optional<Decision>();
@@ -212,20 +229,20 @@ class Regrouping {
           continue;
         }
         const std::optional<connections::PeerState> state = inquiries_.of(rank);
-        if (state == connections::PeerState::kMovedOn) return left_out(input_.rank);
+        if (state == connections::PeerState::kMovedOn) return left_out(input_);
         if (state != connections::PeerState::kGone) unaccounted.push_back(rank);
         expects_more |=
             is_wanted && state.value_or(connections::PeerState::kPresent) == connections::PeerState::kPresent;
         awaits_answers |= !state;
       }
       // Checked last, because a rank that went on without us said so before it exited.
-      if (input_.monitor.has_heard_of_successor()) return left_out(input_.rank);
+      if (input_.monitor.successor()) return left_out(input_);
       if (expects_more && !deadline.passed()) continue;
       if (has_majority(present, unaccounted)) return Decision{{}, present, !unaccounted.empty()};
       if ((awaits_answers || inquiries_.is_in_doubt()) && !deadline.passed()) continue;
       return Error{RW_ERROR_PEER_FAILED,
                    fmt::format("{} of {} ranks may not go on alone: {} may still be running, and would outvote them",
-                               present.size(), size(), name_ranks(unaccounted)),
+                               present.size(), size(), input_.monitor.numbers().name(unaccounted)),
                    unaccounted};
     }
   }
@@ -265,18 +282,21 @@ bool has_majority(std::span<const int> present, std::span<const int> unaccounted
          (present.size() == unaccounted.size() && present.front() < unaccounted.front());
 }
 
-Error in_former_numbers(Error error, std::span<const int> survivors) {
+Error in_former_numbers(Error error, std::span<const int> survivors, const RankNumbers& numbers) {
   std::erase_if(error.ranks, [&](int rank) { return rank < 0 || rank >= std::ssize(survivors); });
   const std::vector<int> among_survivors = error.ranks;
   for (int& rank : error.ranks) rank = survivors[rank];
-  if (error.ranks != among_survivors) {
-    error.message += fmt::format(" (that counts only the survivors; here it is {})", name_ranks(error.ranks));
+  if (numbers.of(error.ranks) != among_survivors) {
+    error.message += fmt::format(" (that counts only the survivors; here it is {})", numbers.name(error.ranks));
   }
   return error;
 }
 
 Result<Survivors> find_survivors(const ShrinkInput& input, std::span<const int> excluded) {
-  return Regrouping(input, excluded).run();
+  input.monitor.set_shrinking(std::vector(excluded.begin(), excluded.end()));
+  Result<Survivors> survivors = Regrouping(input, excluded).run();
+  input.monitor.set_shrinking(std::nullopt);
+  return survivors;
 }
 
 }  // namespace rw::comm::init

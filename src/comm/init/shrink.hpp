@@ -37,7 +37,7 @@ struct Survivors {
 Result<Survivors> find_survivors(const ShrinkInput& input, std::span<const int> excluded);
 
 /// Renumbers the ranks in an error from the survivors' start-up, as the failed communicator numbered them.
-Error in_former_numbers(Error error, std::span<const int> survivors);
+Error in_former_numbers(Error error, std::span<const int> survivors, const RankNumbers& numbers);
 
 /// Whether `present` may go on, when `unaccounted` have neither come nor been seen to exit. Both are ascending.
 bool has_majority(std::span<const int> present, std::span<const int> unaccounted);

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include <sched.h>
+#include <unistd.h>
 #include "bootstrap/rendezvous.hpp"
 #include "comm/init/connector.hpp"
 #include "monitor/process_waits.hpp"
@@ -14,6 +15,8 @@
 
 namespace rw::comm::init {
 namespace {
+
+constexpr Duration kMaxWaitForSuccessor = std::chrono::seconds(2);
 
 plan::HostInfo own_host_info(const std::string& bootstrap_ip, const Settings& settings) {
   const topology::system::SystemRoot root;
@@ -60,10 +63,12 @@ struct Introduction {
   plan::RankFacts facts;  ///< All but the number of its HostInfo, and its CPUs.
   std::string cpus;       ///< As ranges, since every rank gets every introduction.
   std::vector<std::string> settings;
-  std::string token;  ///< Rank 0's becomes the job's.
+  std::string token;     ///< Rank 0's becomes the job's.
+  std::uint64_t id = 0;  ///< The same, but it is no secret.
   std::uint64_t process = 0;
+  int pid = 0;
 
-  void fields(auto& archive) { archive(host_info_digest, facts, cpus, settings, token, process); }
+  void fields(auto& archive) { archive(host_info_digest, facts, cpus, settings, token, id, process, pid); }
 };
 
 struct Readiness {
@@ -75,8 +80,8 @@ struct Readiness {
 
 class Startup {
  public:
-  Startup(connections::JobContext job, const Voters& voters)
-      : job_(std::move(job)), voters_(voters), deadline_(Deadline::after(job_.settings.timeout)) {}
+  Startup(connections::JobContext job, const Voters& voters, monitor::Monitor* former = nullptr)
+      : job_(std::move(job)), voters_(voters), former_(former), deadline_(Deadline::after(job_.settings.timeout)) {}
 
   /// Fills in the JobContext, which so far has only its rank and settings.
   Status exchange_facts(const plan::HostInfo& host_info, const bootstrap::Key& key) {
@@ -85,7 +90,8 @@ class Startup {
         0, {}, topology::system::read_cpu_quotas(topology::system::SystemRoot()), settings.max_threads};
     RW_ASSIGN(const auto all,
               vote<Introduction>(Introduction{digest_of(encode(host_info)), own_facts, show_ranges(allowed_cpus()),
-                                              agreed_settings(settings), random_name(), monitor::process_id()}));
+                                              agreed_settings(settings), random_name(), digest_of(random_name()),
+                                              monitor::process_id(), ::getpid()}));
     RW_TRY(compare_settings(all));
 
     plan::PlanInputs inputs{{}, {}, settings.transport, settings.fallback};
@@ -98,11 +104,21 @@ class Startup {
       facts.host_info = entry->second;
       facts.cpus = topology::system::parse_cpu_list(introduction.cpus);
       job_.processes.push_back(introduction.process);
+      job_.pids.push_back(introduction.pid);
+    }
+    job_.id = all[0].id;
+    const Result<std::shared_ptr<observer::Observer>> observer = observer::Observer::of_process();
+    if (observer.ok()) observer_ = *observer;
+    if (observer_ && former_ == nullptr) {
+      auto [whole, numbers] = observer_->find_job(job_.processes);
+      whole_ = std::move(whole);
+      inputs.numbers = job_.numbers = RankNumbers(std::move(numbers));
     }
     // A HostInfo is long, so of the ranks that share one only the first sends it.
     auto connection_manager = connections::ConnectionManager::open(job_.rank, key.with(all[0].token), settings);
     const auto own = is_first_of_host_info ? std::optional(host_info) : std::nullopt;
-    RW_ASSIGN(auto facts, vote(connection_manager.ok() ? Result(own) : connection_manager.status()));
+    const Status& trouble = observer.ok() ? connection_manager.status() : observer.status();
+    RW_ASSIGN(auto facts, vote(trouble.ok() ? Result(own) : trouble));
     for (std::optional<plan::HostInfo>& described : facts) {
       if (described) inputs.host_infos.push_back(std::move(*described));
     }
@@ -118,7 +134,12 @@ class Startup {
     for (std::uint64_t pass = 0;; ++pass) {
       Connector connector(job_, members, mix(id, pass), deadline_);
       const Result<std::vector<plan::FailedLink>> failed = try_plan(connector);
-      if (failed.ok() && failed->empty()) return connector.finish();
+      if (failed.ok() && failed->empty()) {
+        CommSetup comm_setup = connector.finish();
+        comm_setup.observer = observer_;
+        comm_setup.whole = whole_;
+        return comm_setup;
+      }
       RW_TRY(failed.status());
       // A rank that could not accept connections has made its links look dead.
       const Status trouble = job_.connection_manager->trouble();
@@ -141,8 +162,8 @@ class Startup {
     for (std::size_t voter = 0; voter < ready.size(); ++voter) {
       const std::vector<int> pair = {voters_.ranks[0], voters_.ranks[voter]};
       if (ready[voter].plan_digest != ready[0].plan_digest) {
-        return Error{RW_ERROR_MISMATCH, fmt::format("{} made different plans from the same facts", name_ranks(pair)),
-                     pair};
+        return Error{RW_ERROR_MISMATCH,
+                     fmt::format("{} made different plans from the same facts", job_.numbers.name(pair)), pair};
       }
       job_.endpoints[pair[1]] = ready[voter].endpoints;
     }
@@ -151,7 +172,17 @@ class Startup {
     if (!failed.empty()) return failed;
     RW_ASSIGN(failed, vote_on_links(connector.link_and_send_probes()));
     if (!failed.empty()) return failed;
-    return vote_on_links(connector.check_probes());
+    if (former_ == nullptr) return vote_on_links(connector.check_probes());
+
+    // If the server is lost while it sends the last tally, some ranks go on. The rest must too, or they would be left
+    // out.
+    const Deadline deadline = std::exchange(deadline_, deadline_.unless(former_->has_successor()));
+    Result<std::vector<plan::FailedLink>> last = vote_on_links(connector.check_probes());
+    deadline_ = deadline;
+    for (const Deadline heard = Deadline::after(std::min(job_.delivery_timeout(), kMaxWaitForSuccessor));
+         !last.ok() && !former_->successor() && !heard.passed();)
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    return !last.ok() && former_->successor() == job_.id ? std::vector<plan::FailedLink>() : std::move(last);
   }
 
   Error out_of_time() const {
@@ -194,7 +225,7 @@ class Startup {
 
   /// An attempt to connect may bring back the other end's error, which then names that rank.
   Error blame(const Error& error) const {
-    return cannot_start(error.ranks.empty() ? job_.rank : error.ranks[0], error);
+    return cannot_start(error.ranks.empty() ? job_.rank : error.ranks[0], error, job_.numbers);
   }
 
   static Status compare_settings(const std::vector<Introduction>& all) {
@@ -212,23 +243,30 @@ class Startup {
 
   connections::JobContext job_;
   const Voters& voters_;
+  monitor::Monitor* const former_;  ///< Set in a shrink.
   Deadline deadline_;
+  std::shared_ptr<observer::Observer> observer_;
+  std::shared_ptr<observer::Job> whole_;
 };
 
 }  // namespace
 
-Error cannot_start(int rank, const Error& cause) {
-  return {cause.code, fmt::format("rank {} cannot start: {}", rank, cause.message), {rank}};
+Error cannot_start(int rank, const Error& cause, const RankNumbers& numbers) {
+  return {cause.code, fmt::format("rank {} cannot start: {}", numbers(rank), cause.message), {rank}};
 }
 
 Result<CommSetup> connect_job(bootstrap::Bootstrap& bootstrap, int rank, int size, const Settings& settings,
-                              const bootstrap::Key& key) {
+                              const bootstrap::Key& key, const std::optional<Former>& former) {
   Voters everyone{connections::Members(size), [&](const Result<std::string>& ballot, Deadline deadline) {
                     return bootstrap.vote(ballot, deadline);
                   }};
   std::iota(everyone.ranks.begin(), everyone.ranks.end(), 0);
-  Startup startup({rank, settings}, everyone);
-  RW_TRY(startup.exchange_facts(own_host_info(bootstrap.own_ip(), settings), key));
+  Startup startup({rank, settings}, everyone, former ? &former->monitor : nullptr);
+  // Survivors may have met over a cable, which must not be taken for the management network.
+  const bool keeps_address = former && !is_loopback(bootstrap.own_ip());
+  const std::string ip =
+      keeps_address ? former->job.plan->inputs().host_info_of(former->job.rank).bootstrap_ip : bootstrap.own_ip();
+  RW_TRY(startup.exchange_facts(own_host_info(ip, settings), key));
   Result<CommSetup> comm_setup = startup.connect(everyone.ranks, 0);
   if (!comm_setup.ok()) startup.job().connection_manager->stop_relaying_at_close();
   return comm_setup;

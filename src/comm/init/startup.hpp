@@ -10,6 +10,7 @@
 #include "bootstrap/bootstrap.hpp"
 #include "comm/connections/job_context.hpp"
 #include "host/operation.hpp"
+#include "observer/job.hpp"
 #include "plan/inputs.hpp"
 
 namespace rw::comm::init {
@@ -23,6 +24,8 @@ struct CommSetup {
   std::vector<std::unique_ptr<transport::Link>> links = {};
   std::vector<host::Workspace::Peer> peers = {};
   std::map<int, monitor::Neighbour> control = {};
+  std::shared_ptr<observer::Observer> observer = {};
+  std::shared_ptr<observer::Job> whole = {};  ///< Set if these ranks are a part of a job that is running.
 };
 
 /// Those who vote: the whole job, or the communicator that is being split.
@@ -32,8 +35,14 @@ struct Voters {
   std::function<Result<std::vector<std::string>>(const Result<std::string>&, Deadline)> vote;
 };
 
+/// The communicator that the survivors of a shrink come from.
+struct Former {
+  const connections::JobContext& job;
+  monitor::Monitor& monitor;
+};
+
 Result<CommSetup> connect_job(bootstrap::Bootstrap& bootstrap, int rank, int size, const Settings& settings,
-                              const bootstrap::Key& key);
+                              const bootstrap::Key& key, const std::optional<Former>& former = {});
 
 /// All of the voters call this, each with the members of its own group and that group's id. A rank that is in no
 /// group only votes.
@@ -41,6 +50,6 @@ Result<CommSetup> connect_group(connections::JobContext job, const Voters& voter
                                 std::uint64_t id);
 
 /// One rank's own error, as the others should read it.
-Error cannot_start(int rank, const Error& cause);
+Error cannot_start(int rank, const Error& cause, const RankNumbers& numbers = {});
 
 }  // namespace rw::comm::init

@@ -28,6 +28,9 @@ class KernelBackend final : public Backend {
   void unmap_peers() { peers_.clear(); }
   void abandon_arena();
 
+  /// From now on only stop() ends a wait. A GPU's clock runs on through a pause, and knows nothing of late ranks.
+  void lift_deadline() { mesh_.lift_deadline(); }
+
   Status run(const kernels::DeviceCall& collective, CUstream stream) override;
   Status transfer(std::span<const kernels::DeviceCall* const> calls, CUstream stream) override;
   Status check() override;

@@ -46,6 +46,8 @@ class MeshRank {
   /// Sets every channel's count of calls back to zero. No kernel may be running.
   Status restart_count(CUstream stream) const;
 
+  void lift_deadline() { device_comm_.timeout_ns = UINT64_MAX; }
+
   /// For when a peer may still be using the arena.
   vendor::cuda::DeviceMemory take_arena() { return std::move(arena_); }
 

@@ -126,7 +126,7 @@ Status NcclBackend::pass_on(const kernels::DeviceCall& call, CUstream stream) {
 Status NcclBackend::check() {
   RW_TRY(kernels::read_failure(reducer_.record(), {.rank = self_.rank}));
   const Status state = session_->check();
-  return state.ok() ? Status() : make_error(state.code(), "rank {}: {}", self_.rank, state.message());
+  return state.ok() ? Status() : make_error(state.code(), "rank {}: {}", self_.numbers(self_.rank), state.message());
 }
 
 bool NcclBackend::stop() {

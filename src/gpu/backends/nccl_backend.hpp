@@ -19,6 +19,7 @@ struct NcclRankInfo {
   int rank;
   int ranks;
   Duration timeout;  ///< For one call.
+  RankNumbers numbers = {};
 };
 
 /// It may block inside NCCL, so call it with a timeout. RW_ERROR_UNAVAILABLE if there is no NCCL.

@@ -92,30 +92,32 @@ ChannelFailure read_channel(std::span<std::uint64_t> faults, std::size_t first_p
 }
 
 Error describe(const ChannelFailure& failure, const RankOptions& options) {
+  const int rank = options.numbers(options.rank);
   const std::string subject =
-      fmt::format("rank {}: {} {} on the GPU", options.rank, algorithms::traits_of(failure.kind).name, failure.call);
+      fmt::format("rank {}: {} {} on the GPU", rank, algorithms::traits_of(failure.kind).name, failure.call);
   switch (failure.cause) {
     case Cause::kOverlap:
       return {RW_ERROR_MISMATCH,
               fmt::format("rank {}: a launch of a graph overlapped another call on the GPU; put them on one stream, or "
                           "order them with an event",
-                          options.rank),
+                          rank),
               {options.rank}};
     case Cause::kMismatch:
       return {RW_ERROR_MISMATCH,
               fmt::format("{} differs in kind, count, type, operation, root or order on {}", subject,
-                          name_ranks(failure.mismatched)),
+                          options.numbers.name(failure.mismatched)),
               failure.mismatched, failure.call};
     case Cause::kTimeout:
       return {RW_ERROR_TIMEOUT,
-              fmt::format("{} waited {:g} s for {}", subject, to_seconds(options.timeout), name_ranks(failure.awaited)),
+              fmt::format("{} waited {:g} s for {}", subject, to_seconds(options.timeout),
+                          options.numbers.name(failure.awaited)),
               failure.awaited, failure.call};
     case Cause::kStopped:  // The awaited ranks may only have been late, so they are named but not blamed.
       return {RW_ERROR_ABORTED,
-              fmt::format("{} was aborted while waiting for {}", subject, name_ranks(failure.awaited)),
+              fmt::format("{} was aborted while waiting for {}", subject, options.numbers.name(failure.awaited)),
               {},
               failure.call};
-    default: return make_error(RW_ERROR_ABORTED, "rank {}: GPU work was aborted", options.rank);
+    default: return make_error(RW_ERROR_ABORTED, "rank {}: GPU work was aborted", rank);
   }
 }
 

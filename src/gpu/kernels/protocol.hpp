@@ -19,6 +19,7 @@ struct RankOptions {
   /// A bit for each peer that has that transport. The mailboxes of the others are pushed to.
   std::uint32_t staged = 0;
   std::uint32_t proxied = 0;
+  RankNumbers numbers = {};
 
   std::uint32_t pushed() const { return ((1U << ranks) - 1) & ~staged & ~proxied; }
 };

@@ -1,5 +1,7 @@
 // Whom a timeout on a GPU names.
 #include "comm/device/fixture.hpp"
+#include "observer/client.hpp"
+#include "observer/picture.hpp"
 
 namespace rw::test {
 namespace {
@@ -89,6 +91,65 @@ TEST_P(DeviceBlame, FollowsAWaitIntoAnotherCommunicator) {
     if (bench.rank() == 1) rw_barrier(pair, bench.stream());
     expect_blame(bench.comm(), {2}, "rank 2");
     rw_comm_destroy(pair);
+  });
+}
+
+// Rank 1 has served rank 0, and has left.
+TEST_P(DeviceBlame, SparesThePeerOfAGroupThatHasDoneItsPartAndLeft) {
+  on_machine(job(3), [](int rank) {
+    rw_comm* made = nullptr;
+    ASSERT_RW_OK(nullptr, create_on_gpu(rank, &made));
+    const Comm comm(made, rw_comm_destroy);
+    const Application application(rank);
+    Workbench bench = must(Workbench::create(made, application.device(), 4096));
+    if (rank == 0) rw_send_recv(made, bench.memory(), 1, 1, bench.memory() + 1, 1, 2, RW_U8, bench.stream());
+    if (rank != 1) return expect_blame(made, {2}, "rank 2 is alive");
+    receive(bench, 0, bench.stream());
+    EXPECT_FINE(bench.finish());
+    sleep_seconds(0.1);
+  });
+}
+
+// The kernel's own deadline would come after 4 s.
+TEST_P(DeviceBlame, WaitsThroughAPauseAndForALateRank) {
+  run_on_gpus({2, GetParam().variables({{"RANKWIRE_TIMEOUT", "1"}, {"RANKWIRE_LATE", "warn"}})}, [](Workbench& bench) {
+    pause_this_process(0.3, 1.5);
+    if (bench.rank() == 1) sleep_seconds(4.5);
+    EXPECT_RW_OK(bench.comm(), sum(bench));
+    const vendor::cuda::CudaScope scope = bench.device().enter();
+    EXPECT_FINE(bench.device().wait(static_cast<CUstream>(bench.stream()), Deadline::after(std::chrono::seconds(20))));
+    EXPECT_RW_OK(bench.comm(), rw_comm_check(bench.comm()));
+  });
+}
+
+observer::Survey own_survey() {
+  for (Result<observer::Survey>& survey : observer::survey_jobs()) {
+    if (survey.ok() && survey->roster.ranks[0].pid == ::getpid()) return std::move(*survey);
+  }
+  throw std::runtime_error("the job was not found");
+}
+
+TEST_P(DeviceBlame, ShowsALateRankAndThenAStalledOneToStatus) {
+  const SharedMoment asked;
+  run_on_gpus({3, GetParam().variables()}, [&](Workbench& bench) {
+    for (int step = 0; step < 110; ++step) {
+      sleep_seconds(bench.rank() == 2 ? 0.05 : 0.025);
+      sum(bench);
+      EXPECT_FINE(bench.finish());
+    }
+    if (bench.rank() == 2) asked.await();
+    sum(bench);
+    if (bench.rank() == 0) {
+      EXPECT_THAT(find_late_ranks(observer::Picture(own_survey())),
+                  ElementsAre(testing::Field(&observer::LateRank::rank, 2)));
+      sleep_seconds(1.3);
+      EXPECT_THAT(
+          find_holdups(observer::Picture(own_survey()), 1),
+          ElementsAre(testing::Field(&observer::Holdup::message,
+                                     testing::ContainsRegex("all_reduce 111 .* for rank 2 .* outside any call"))));
+      asked.mark();
+    }
+    EXPECT_FINE(bench.finish());
   });
 }
 

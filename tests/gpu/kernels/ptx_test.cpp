@@ -22,8 +22,10 @@ TEST(GpuPtx, KernelsSignalAtSystemScopeBetweenBarriersAndUnderADeadline) {
     std::string ptx = ptx_of(kernel);
     // The channel's lock alone stays within one GPU.
     for (const std::string_view lock : {"atom.acquire.gpu.global.exch.b32", "st.release.gpu.global.b32"}) {
-      ASSERT_TRUE(contains(ptx, lock)) << kernel << " lacks " << lock;
-      while (contains(ptx, lock)) ptx.erase(ptx.find(lock), lock.size());
+      int uses = 0;
+      for (; contains(ptx, lock); ++uses) ptx.erase(ptx.find(lock), lock.size());
+      // The one-shot has a body for packets and one for slots.
+      EXPECT_EQ(uses, kernel == std::string_view("rw_one_shot") ? 2 : 1) << kernel << ": " << lock;
     }
     for (const char* needed : {"st.release.sys", "ld.acquire.sys", "bar.sync", "bar.red.and", "%globaltimer"}) {
       EXPECT_TRUE(contains(ptx, needed)) << kernel << " lacks " << needed;

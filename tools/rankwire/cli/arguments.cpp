@@ -33,10 +33,14 @@ CLI::Validator amount_from(double min, double max = 1e6) {
   return {check, ""};
 }
 
-void add_exports(CLI::App& app, report::Exports& exports) {
+void add_json_and_metrics(CLI::App& app, report::Exports& exports) {
   app.add_flag("--json", exports.json, "Print the JSON report, and all else on standard error");
   add_optional(app, "--prometheus", exports.prometheus, "FILE",
                "Also write metrics, as for node_exporter's textfile collector");
+}
+
+void add_exports(CLI::App& app, report::Exports& exports) {
+  add_json_and_metrics(app, exports);
   add_optional(app, "--junit", exports.junit, "FILE", "Also write JUnit's XML, for a CI system");
 }
 
@@ -301,6 +305,15 @@ const char* complete_topo(topo::TopoCommand& command) {
   return printers > 1 ? "only one of --json, --svg and --save can use standard output" : nullptr;
 }
 
+CLI::App* add_status(CLI::App& parent, status::StatusCommand& command) {
+  CLI::App& app = *parent.add_subcommand("status", "Ask this user's running jobs whom they wait for, and who is slow");
+  app.add_flag("--watch", command.watch, "Ask again every second, until Ctrl-C; with --json, one line each time");
+  add_json_and_metrics(app, command.exports);
+  return app.footer(
+      "Exit status: 0 if every job is running, or there is none; 1 if one is stalled or has failed; 2 if it could not "
+      "ask.");
+}
+
 CLI::App* add_run(CLI::App& parent, run::RunCommand& command) {
   CLI::App& app =
       *parent.add_subcommand("run", "Start N ranks of a program on this host: run -n N -- PROGRAM [ARGUMENT...]");
@@ -352,11 +365,13 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
   plan_command::PlanCommand plan;
   topo::TopoCommand topo;
   tune::TuneCommand tune;
+  status::StatusCommand jobs;
   run::RunCommand run;
   exec::ExecCommand exec;
   preflight.arguments = bench.arguments = plan.arguments = tune.arguments = arguments;
   const CLI::App* const preflight_app = add_preflight(app, preflight);
   const CLI::App* const smoke_app = add_smoke(app, smoke);
+  const CLI::App* const status_app = add_status(app, jobs);
   const CLI::App* const bench_app = add_bench(app, bench);
   const CLI::App* const tune_app = add_tune(app, tune);
   const CLI::App* const plan_app = add_plan(app, plan);
@@ -386,6 +401,7 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
 
   if (preflight_app->parsed()) return preflight;
   if (smoke_app->parsed()) return smoke;
+  if (status_app->parsed()) return jobs;
   if (bench_app->parsed()) return bench;
   if (tune_app->parsed()) return tune;
   if (plan_app->parsed()) return plan;
@@ -397,7 +413,8 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
     if (exec.program.empty()) return refuse("name the program to start: rankwire exec --replace gloo -- PROGRAM");
     return exec;
   }
-  if (!run_app->parsed()) return refuse("name a command: preflight, smoke, plan, topo, bench, tune, run or exec");
+  if (!run_app->parsed())
+    return refuse("name a command: preflight, smoke, status, plan, topo, bench, tune, run or exec");
   if (run.program.empty()) return refuse("name the program to start: rankwire run -n N -- PROGRAM");
   return run;
 }

@@ -11,6 +11,7 @@
 #include "rankwire/preflight/command.hpp"
 #include "rankwire/run/command.hpp"
 #include "rankwire/smoke/command.hpp"
+#include "rankwire/status/command.hpp"
 #include "rankwire/topo/command.hpp"
 #include "rankwire/tune/command.hpp"
 
@@ -21,9 +22,9 @@ struct Finished {
   int exit_status = 0;
 };
 
-using Command =
-    std::variant<Finished, run::RunCommand, exec::ExecCommand, bench::BenchCommand, preflight::PreflightCommand,
-                 smoke::SmokeCommand, plan_command::PlanCommand, topo::TopoCommand, tune::TuneCommand>;
+using Command = std::variant<Finished, run::RunCommand, exec::ExecCommand, bench::BenchCommand,
+                             preflight::PreflightCommand, smoke::SmokeCommand, plan_command::PlanCommand,
+                             topo::TopoCommand, tune::TuneCommand, status::StatusCommand>;
 
 /// `arguments` lack the program's name.
 Command parse_arguments(const std::vector<std::string>& arguments);

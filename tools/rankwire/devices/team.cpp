@@ -48,7 +48,9 @@ Team::Team(rw_comm* comm, std::vector<int> numbers) : comm_(comm, destroy), numb
 
 Result<Team> Team::join(const rw_options* options, int server) {
   rw_comm* comm = nullptr;
-  const rw_status status = api::create_comm(options, server, &comm);
+  rw_options own = options != nullptr ? *options : RW_OPTIONS_INIT;
+  own.late = "error";  // A check must end, whatever the jobs that share its environment want.
+  const rw_status status = api::create_comm(&own, server, &comm);
   if (status != RW_OK) return api::last_failure(nullptr);
   std::vector<int> numbers(rw_comm_size(comm));
   std::iota(numbers.begin(), numbers.end(), 0);
@@ -100,8 +102,10 @@ Status Team::failure(rw_status status) const { return renumbered(last_error(stat
 Error Team::renumbered(Error error) const {
   for (int& rank : error.ranks) rank = numbers_.at(rank);
   std::ranges::sort(error.ranks);
-  if (!error.names_job_ranks && (numbers_.back() + 1 != size() || !std::ranges::is_sorted(numbers_))) {
-    error.message = fmt::format("{} failed in a group that numbers its ranks from 0: {}",
+  bool is_renumbered = false;
+  for (int rank = 0; rank < size(); ++rank) is_renumbered |= comm_->communicator->numbers()(rank) != numbers_[rank];
+  if (!error.is_passed_on && is_renumbered) {
+    error.message = fmt::format("{} failed after the survivors had been numbered anew: {}",
                                 error.ranks.empty() ? "a call" : name_ranks(error.ranks), error.message);
   }
   return error;
@@ -115,7 +119,7 @@ Status Team::status() const {
 void Team::fail(const Error& error) const {
   Error passed_on = error;
   passed_on.ranks = ranks_of(error.ranks);
-  passed_on.names_job_ranks = true;
+  passed_on.is_passed_on = true;
   comm_->communicator->monitor().fail(std::move(passed_on));
 }
 

@@ -50,8 +50,8 @@ GpuSummary predict_gpus(const plan::Plan& plan, const std::vector<std::vector<in
     return {"NCCL; not our kernels, because " + obstacle, plan::limits_without_kernels()};
   if (const std::string obstacle = gpus.why_no_nccl_beside_kernels(); !obstacle.empty())
     return {fmt::format("{}; not NCCL, because {}", gpus.describe(), obstacle), plan::GpuLimits()};
-  return {fmt::format("{}; NCCL above the default limits for {}", gpus.describe(), name_of(gpus.machine())),
-          plan::default_gpu_limits(gpus)};
+  const plan::GpuLimits limits = plan::default_gpu_limits(gpus);
+  return {fmt::format("{}; {}", gpus.describe(), plan::describe_limits(limits, gpus)), limits};
 }
 
 }  // namespace rw::tool::plan_command

@@ -66,25 +66,35 @@ void RunSummary::add_rate(const Metric& metric, Labels labels, double rate) {
   lowest = std::min(lowest, rate);
 }
 
+void count_findings(const std::vector<Finding>& findings, const Labels& labels, Gauges& gauges) {
+  for (const Finding& finding : findings) {
+    for (const std::string& host : finding.hosts.empty() ? std::vector<std::string>(1) : finding.hosts) {
+      Labels all = {{"code", finding.code}, {"level", name_of(finding.level)}, {"host", host}};
+      all.insert(labels.begin(), labels.end());
+      ++gauges[kFindings][all];
+    }
+  }
+}
+
 std::string prometheus_text(RunSummary summary) {
   auto& gauges = summary.gauges;
   gauges[kRunPassed][{}] = summary.passed ? 1 : 0;
-  gauges[kRunTime][{}] = static_cast<double>(std::time(nullptr));
   for (const auto& [host, passed] : summary.nodes) gauges[kNodePassed][{{"host", host}}] = passed ? 1 : 0;
-  for (const Finding& finding : summary.findings) {
-    for (const std::string& host : finding.hosts.empty() ? std::vector<std::string>(1) : finding.hosts)
-      ++gauges[kFindings][{{"code", finding.code}, {"level", name_of(finding.level)}, {"host", host}}];
-  }
+  count_findings(summary.findings, {}, gauges);
   for (const Check& check : summary.checks)
     gauges[kCheckOutcome][{{"host", check.host}, {"check", check.name}, {"outcome", name_of(check.outcome)}}] = 1;
   for (const TestSummary& test : summary.tests)
     gauges[kTestOutcome][{{"test", test.name}, {"outcome", name_of(test.outcome)}}] = 1;
+  return gauges_text(summary.command, std::move(gauges));
+}
 
+std::string gauges_text(std::string_view command, Gauges gauges) {
+  gauges[kRunTime][{}] = static_cast<double>(std::time(nullptr));
   std::string text;
   for (const auto& [metric, samples] : gauges) {
     text += fmt::format("# HELP rankwire_{0} {1}\n# TYPE rankwire_{0} gauge\n", metric.name, metric.help);
     for (const auto& [labels, value] : samples) {
-      text += fmt::format("rankwire_{}{{command=\"{}\"", metric.name, summary.command);
+      text += fmt::format("rankwire_{}{{command=\"{}\"", metric.name, command);
       for (const auto& [name, raw] : labels) text += fmt::format(",{}=\"{}\"", name, label_value(raw));
       text += fmt::format("}} {:.12g}\n", value);
     }

@@ -20,6 +20,7 @@ struct Metric {
 };
 
 using Labels = std::map<std::string_view, std::string>;
+using Gauges = std::map<Metric, std::map<Labels, double>>;
 
 inline constexpr Metric kBusBandwidth = {"bus_bandwidth_bytes_per_second",
                                          "Of the slowest group of ranks, at the largest size."};
@@ -40,11 +41,16 @@ struct RunSummary {
   std::vector<Finding> findings = {};
   std::vector<Check> checks = {};
   std::vector<TestSummary> tests = {};
-  std::map<Metric, std::map<Labels, double>> gauges = {};
+  Gauges gauges = {};
 
   /// Of several rates with the same labels, the lowest stands.
   void add_rate(const Metric& metric, Labels labels, double rate);
 };
+
+void count_findings(const std::vector<Finding>& findings, const Labels& labels, Gauges& gauges);
+
+/// With the time of the run.
+std::string gauges_text(std::string_view command, Gauges gauges);
 
 std::string prometheus_text(RunSummary summary);
 std::string junit_xml(const RunSummary& summary);

@@ -1,0 +1,1 @@
+rankwire_folder(USES rw_monitor)

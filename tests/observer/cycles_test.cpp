@@ -1,0 +1,106 @@
+// Ranks that block on each other, and ranks that only seem to.
+#include <future>
+
+#include "observer/jobs.hpp"
+
+namespace rw::test {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+void expect_mismatch_soon(rw_comm* comm, const std::function<rw_status()>& call) {
+  const Deadline limit = Deadline::after(std::chrono::seconds(2));
+  EXPECT_EQ(call(), RW_ERROR_MISMATCH) << rw_last_error(comm);
+  EXPECT_FALSE(limit.passed());
+}
+
+// With a stride of 7 among 40, no rank is a neighbour of the one that it waits for.
+TEST(Cycles, OfAnyLengthAreAMismatch) {
+  for (const auto& [size, stride, link] : {std::tuple(1, 1, "shm"), {3, 1, "tcp"}, {5, 2, "shm"}, {40, 7, "shm"}}) {
+    run_ranks({size, {{"RANKWIRE_TRANSPORT", link}, {"RANKWIRE_TIMEOUT", "15"}}},
+              [size = size, stride = stride](rw_comm* comm, int rank) {
+                ASSERT_RW_OK(comm, rw_barrier(comm, nullptr));
+                expect_mismatch_soon(comm, [&] { return receive_from(comm, (rank + stride) % size); });
+                EXPECT_THAT(rw_last_error(comm),
+                            HasSubstr(fmt::format("rank 0 waits for rank {} in call #1, recv(", stride % size)));
+                EXPECT_EQ(std::ssize(culprits(comm)), size);
+              });
+  }
+}
+
+TEST(Cycles, ThroughThreeGroupsFailEachOfThemAndNoOther) {
+  run_ranks({4, {{"RANKWIRE_TIMEOUT", "10"}}}, [](rw_comm* comm, int rank) {
+    std::vector<Comm> pairs;
+    for (int first = 0; first < 3; ++first) {
+      const bool is_in = rank == first || rank == (first + 1) % 3;
+      pairs.push_back(split_off(comm, is_in ? 0 : RW_SPLIT_NO_COLOR, fmt::format("pair{}", first).c_str()));
+    }
+    if (rank < 3) {
+      rw_comm* const own = pairs[rank].get();
+      expect_mismatch_soon(own, [&] { return rw_barrier(own, nullptr); });
+      EXPECT_THAT(rw_last_error(own), AllOf(HasSubstr("rank 0 waits for rank 1 in call #1 of pair0"),
+                                            HasSubstr("rank 2 waits for rank 0 in call #1 of pair2")));
+    }
+    pairs.clear();
+    EXPECT_RW_OK(comm, rw_barrier(comm, nullptr));
+  });
+}
+
+// In a chain, rank 0 waits for a rank that has made the call.
+TEST(Cycles, AreFollowedThroughRanksThatAreInTheSameCollective) {
+  run_ranks({5, {{"RANKWIRE_SCHEDULE", "chain"}, {"RANKWIRE_TIMEOUT", "10"}}}, [](rw_comm* comm, int rank) {
+    float value = 0;
+    expect_mismatch_soon(comm, [&] {
+      return rank == 2 ? receive_from(comm, 0) : rw_all_reduce(comm, &value, &value, 1, RW_F32, RW_SUM, nullptr);
+    });
+    EXPECT_THAT(culprits(comm), ElementsAre(0, 2));
+  });
+}
+
+TEST(Cycles, AreFoundBesideAnIdlePoolOfThreads) {
+  run_ranks({2, {{"RANKWIRE_TIMEOUT", "10"}}}, [](rw_comm* comm, int rank) {
+    std::promise<void> work;
+    std::thread idle([&] { work.get_future().wait(); });
+    const Comm twin = split_off(comm, 0);
+    rw_comm* const first = rank == 0 ? comm : twin.get();
+    expect_mismatch_soon(first, [&] { return rw_barrier(first, nullptr); });
+    work.set_value();
+    idle.join();
+  });
+}
+
+TEST(Cycles, AreNoneWhileAnotherThreadIsOnItsWayToTheCall) {
+  run_ranks({2}, [](rw_comm* comm, int rank) {
+    const Comm twin = split_off(comm, 0);
+    std::thread helper([other = rank == 0 ? twin.get() : comm] {
+      sleep_seconds(1.2);
+      EXPECT_RW_OK(other, rw_barrier(other, nullptr));
+    });
+    rw_comm* const first = rank == 0 ? comm : twin.get();
+    EXPECT_RW_OK(first, rw_barrier(first, nullptr));
+    helper.join();
+  });
+}
+
+// In a chain rank 0 waits for rank 2, which has started the call and now waits for rank 0. Only rank 1 is late.
+TEST(Cycles, AreNoneWhereTheMatchingCallHasBeenMade) {
+  run_ranks({3, {{"RANKWIRE_SCHEDULE", "chain"}}}, [](rw_comm* comm, int rank) {
+    const Comm twin = split_off(comm, 0);
+    float value = 0;
+    rw_request* request = nullptr;
+    if (rank == 1) sleep_seconds(1.2);
+    ASSERT_RW_OK(comm, rw_iall_reduce(comm, &value, &value, 1, RW_F32, RW_SUM, &request));
+    if (rank == 2) {
+      EXPECT_RW_OK(twin.get(), receive_from(twin.get(), 0));
+    }
+    EXPECT_RW_OK(comm, rw_wait(comm, request));
+    if (rank == 0) {
+      EXPECT_RW_OK(twin.get(), rw_send(twin.get(), &value, 1, RW_U8, 2, nullptr));
+    }
+  });
+}
+
+}  // namespace
+}  // namespace rw::test
