@@ -11,10 +11,12 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 HANG_SECONDS = 20
+COPIES = 3  # One copy would leave the cores idle while a test waits.
 
 # What it protects, the file, the text that is replaced, its replacement, the test program and the test.
 PROTECTIONS = [
@@ -41,8 +43,8 @@ PROTECTIONS = [
     ("a refused call is counted", "src/monitor/monitor.cpp",
      "log_.record(Signature::of(algorithms::Collective::kRefused, 0, RW_U8));", "", "comm",
      "*OneRanksBadArgument*/shm"),
-    ("a rank that was left out is told", "src/comm/communicator.cpp", "monitor_->announce_successor(successor->job_->id);", "", "comm",
-     "*EvenWhenTheOthersHaveEnded/shm"),
+    ("a rank that was left out is told", "src/comm/communicator.cpp",
+     "monitor_->announce_successor(successor->job_->id);", "", "comm", "*EvenWhenTheOthersHaveEnded/shm"),
     ("links are probed", "src/comm/init/connector.cpp", 'if (fault != "")', "if (false)", "startup",
      "*ALinkThatLosesItsProbe*"),
     ("all ranks hear each strike", "src/comm/init/startup.cpp", "  return all;\n  }\n\n  template",
@@ -69,8 +71,8 @@ PROTECTIONS = [
     ("a minority does not go on", "src/comm/init/shrink.cpp", "if (has_majority(present, unaccounted))", "if (true)",
      "comm", "*OfTwoHalves*/shm"),
     ("a latecomer is turned away", "src/comm/communicator.cpp",
-     "monitor_->announce_successor();\n  job_->connection_manager->note_successor(*pending_);", "", "comm",
-     "*ALatecomerDoesNot*/shm"),
+     "monitor_->announce_successor(successor->job_->id);\n  job_->connection_manager->note_successor(*pending_);",
+     "", "comm", "*ALatecomerDoesNot*/shm"),
     ("a forked child is refused", "src/api/handle.hpp", "if (comm->is_inherited())", "if (false)", "comm",
      "*AForkNeither*/shm"),
     ("a late rank hears of a death", "src/bootstrap/client.cpp", "!client->has_lost_host()", "true", "startup",
@@ -121,7 +123,7 @@ PROTECTIONS = [
     ("a refusal is no exit", "src/comm/init/shrink.cpp", "if (exits_.contains(rank))",
      "if (exits_.contains(rank) || answer.state == connections::PeerState::kRefused)", "cluster",
      "*ResetsConnections*"),
-    ("a hang-up after a silence is no exit", "src/monitor/neighbour.hpp", "last_sound_ >= trusted_from_", "true",
+    ("a hang-up after a silence is no exit", "src/monitor/control_path.hpp", "last_sound_ >= trusted_from_", "true",
      "cluster", "*AfterASilence*"),
     ("batch jobs stay apart", "src/bootstrap/rendezvous.cpp", "launch.allocations = read_allocations(environment);", "",
      "comm", "*ToldApartByAnyId*"),
@@ -204,7 +206,7 @@ PROTECTIONS = [
      "store(value, std::memory_order_relaxed)", "ordering", "Ordering.*"),
     ("a signal is read by an acquire", "src/transport/link.hpp", "load(std::memory_order_acquire)",
      "load(std::memory_order_relaxed)", "ordering", "Ordering.*"),
-    ("heartbeats leave room for last words", "src/monitor/neighbour.hpp",
+    ("heartbeats leave room for last words", "src/monitor/control_path.hpp",
      "has_missed_heartbeat_ = outlet().is_congested();", "", "bootstrap", "*ReadNoHeartbeats"),
     ("an open request's buffers are taken back too", "src/host/engine.cpp", "head->operation->give_up();",
      "(void)head;", "comm", "*APeerThatResumes*"),
@@ -299,9 +301,10 @@ PROTECTIONS = [
      "*APauseOfTheWholeJob*"),
     ("a cycle is found", "src/observer/observer.cpp", "search_for_cycles(jobs_, now);", "", "observer",
      "*ThroughThreeGroups*"),
-    ("a cycle needs calls that are not made", "src/observer/cycles.cpp", "if (has_made_match(monitor, last))",
-     "if (has_made_match(monitor, last) && !next)", "observer", "*TheMatchingCallHasBeenMade"),
-    ("a cycle needs idle threads", "src/observer/parked_threads.cpp", "default: return false;", "default: return true;",
+    ("a cycle needs calls that are not made", "src/observer/cycles.cpp", "if (!has_made_match(group.monitor(), last))",
+     "if (hindrance || !has_made_match(group.monitor(), last))", "observer", "*TheMatchingCallHasBeenMade"),
+    ("a cycle needs idle threads", "src/observer/parked_threads.cpp", "!is_parked(thread->path())",
+     "false",
      "observer", "*AnotherThreadIsOnItsWay*"),
     ("only late ranks are waited for", "src/monitor/monitor.cpp", ".cause == ErrorCause::kLateRank", ".code != RW_OK",
      "observer", "*StopsOrDiesWhileItIsWaitedFor*"),
@@ -320,9 +323,13 @@ PROTECTIONS = [
 ]  # fmt: skip
 
 
+def builds(build, programs):
+    targets = [f"{program}_test" for program in programs]
+    command = ["nice", "cmake", "--build", build, "--parallel", str(os.cpu_count()), "--target", *targets]
+    return subprocess.run(command, check=False, stdout=subprocess.DEVNULL).returncode == 0
+
+
 def passes(build, program, test):
-    command = ["cmake", "--build", build, "--parallel", str(os.cpu_count()), "--target", f"{program}_test"]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     command = [build / "tests/bin" / f"{program}_test", f"--gtest_filter={test}"]
     if program == "cluster":
         bed = ROOT / "tests/cluster/netns-cluster.sh"
@@ -334,30 +341,43 @@ def passes(build, program, test):
     return result.returncode == 0 and "[       OK ]" in result.stdout
 
 
+def make_copy(folder, protections):
+    shutil.copytree(ROOT, folder / "source", ignore=shutil.ignore_patterns(".*", "build", "build-*", "output"))
+    flags = ["-DRANKWIRE_TESTS=ON", "-DRANKWIRE_CUDA_ARCHITECTURES=90", "-DCMAKE_BUILD_TYPE=None", *sys.argv[2:]]
+    command = ["cmake", "-S", folder / "source", "-B", folder / "build", *flags]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    if not builds(folder / "build", {program for *_, program, _ in protections}):
+        sys.exit("the tests do not build")
+
+
+def try_all(folder, protections):
+    """How many are broken or go unnoticed."""
+    build = folder / "build"
+    sound = {(program, test) for *_, program, test in protections if passes(build, program, test)}
+    faults = 0
+    for protection, file, old, new, program, test in protections:
+        path = folder / "source" / file
+        original = path.read_text()
+        outcome = f"BROKEN: {file} must hold '{old}' once, and {test} must pass with it and build without:"
+        if original.count(old) == 1 and (program, test) in sound:
+            path.write_text(original.replace(old, new))
+            if builds(build, [program]):
+                outcome = "UNNOTICED" if passes(build, program, test) else "noticed  "
+            path.write_text(original)
+        faults += outcome != "noticed  "
+        print(f"{outcome}  {protection}", flush=True)
+    return faults
+
+
 def main():
     work = Path(sys.argv[1]).resolve()
-    source, build = work / "source", work / "build"
     shutil.rmtree(work, ignore_errors=True)
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "build-*", "output"))
-    flags = ["-DRANKWIRE_TESTS=ON", "-DRANKWIRE_CUDA_ARCHITECTURES=90", "-DCMAKE_BUILD_TYPE=None", *sys.argv[2:]]
-    subprocess.run(["cmake", "-S", source, "-B", build, *flags], check=True, stdout=subprocess.DEVNULL)
-
-    unnoticed = 0
-    for protection, file, old, new, program, test in PROTECTIONS:
-        if not re.search(os.environ.get("ONLY", ""), protection):
-            continue
-        path = source / file
-        original = path.read_text()
-        if original.count(old) != 1 or not passes(build, program, test):
-            print(f"BROKEN     {protection}: {file} must hold '{old}' once, and {test} must pass with it", flush=True)
-            unnoticed += 1
-            continue
-        path.write_text(original.replace(old, new))
-        noticed = not passes(build, program, test)
-        path.write_text(original)
-        unnoticed += not noticed
-        print(f"{'noticed  ' if noticed else 'UNNOTICED'}  {protection}", flush=True)
-    return 1 if unnoticed else 0
+    chosen = [entry for entry in PROTECTIONS if re.search(os.environ.get("ONLY", ""), entry[0])]
+    shares = {work / str(copy): chosen[copy::COPIES] for copy in range(min(COPIES, len(chosen)))}
+    for folder, protections in shares.items():  # in turn, so that a compiler's cache serves the later ones
+        make_copy(folder, protections)
+    with ThreadPoolExecutor(COPIES) as pool:
+        return 1 if sum(pool.map(try_all, shares, shares.values())) else 0
 
 
 if __name__ == "__main__":

@@ -79,8 +79,11 @@ Result<std::unique_ptr<Communicator>> Communicator::create(const rw_options* opt
   RW_ASSIGN(const bootstrap::Key key, bootstrap::Key::read(settings->secret_file));
   // So that a pause does not count against the meeting. If it cannot run, start-up tells every rank why.
   const Result<std::shared_ptr<observer::Observer>> observer = observer::Observer::of_process();
+  std::optional<observer::Observer::Meeting> meeting;
+  if (observer.ok()) meeting.emplace(**observer, launch.size);
   RW_ASSIGN(const auto bootstrap,
             bootstrap::rendezvous(launch, given.store, key, settings->timeout, {}, settings->ports));
+  meeting.reset();
   RW_ASSIGN(init::CommSetup comm_setup,
             init::connect_job(*bootstrap, launch.rank, launch.size, *settings, bootstrap->key()));
   return establish(std::move(comm_setup));
@@ -98,6 +101,7 @@ Result<std::unique_ptr<Communicator>> Communicator::establish(init::CommSetup co
   const bool is_whole = comm_setup.whole == nullptr;
   if (is_whole) comm_setup.whole = init::observe_job(comm_setup);
   if (is_whole && job.rank == 0) init::log_plan(job);
+  comm_setup.whole->log_as_well(Log{job.settings.log}, job.settings.warn_after);
   comm_setup.whole->note(init::notices_of(*job.plan), job.rank == 0);
   setup.name = is_whole || !name.empty() ? std::move(name) : fmt::format("communicator {:04x}", job.id & 0xFFFF);
   setup.numbers = RankNumbers(std::move(numbers));

@@ -35,6 +35,9 @@ constexpr int kNapsBeforeParking = 1000;
 
 constexpr std::size_t kFirstRequests = 8;
 
+/// Each message takes a slot at least.
+constexpr std::uint8_t kMaxSendsAhead = transport::Channel::kSlots;
+
 /// A sleep adds at most a sixteenth to the time already waited.
 Duration sleep_after(Duration waited) { return std::clamp<Duration>(waited / 16, 1us, kMaxSleep); }
 
@@ -330,12 +333,13 @@ Status Engine::finish(Request& request) {
 void Engine::release(Request& request) {
   for (Part& part : request.parts_) {
     if (std::exchange(part.is_unmatched, false)) matcher_.withdraw(part);
+    if (std::exchange(part.is_listener, false)) activity_.count_listener(part.source, -1);
     part.operation.reset();
     for (const OpenBuffers::Entry& entry : part.buffers) open_buffers_.remove(entry);
     part.buffers.clear();
     part.copied_input = std::vector<std::byte>();
   }
-  activity_.set_listening(matcher_.has_receives());
+
   activity_.set_polled_until({});
   request.continuations_.clear();
   request.was_awaited_ = false;
@@ -397,6 +401,7 @@ Duration Engine::note_stall(const Stall& stall, bool caller_is_blocked) {
   for (const int peer : work_.unmapped_peers) work_.peers[peer].collectives.link().progress(nullptr);
   // While a tagged receive waits for a peer, all that the peer sends is taken.
   const std::uint64_t receives = matcher_.wants(stall.peer) ? UINT64_MAX : started(receive_queue(stall.peer));
+  const bool is_send = stall.call.signature.collective() == algorithms::Collective::kSend;
   const monitor::Wait wait{stall.peer,
                            stall.call,
                            caller_is_blocked,
@@ -404,7 +409,8 @@ Duration Engine::note_stall(const Stall& stall, bool caller_is_blocked) {
                            started(send_queue(stall.peer)),
                            receives,
                            !polling_ends_.passed(),
-                           stall.is_from_anyone};
+                           stall.is_from_anyone,
+                           is_send ? kMaxSendsAhead : std::uint8_t{0}};
   watchdog_.set_timeout(stall.timeout);
   return watchdog_.note_stall(wait, work_.peers[stall.peer].collectives.link());
 }

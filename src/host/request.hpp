@@ -27,6 +27,7 @@ struct Part {
 
   // Of a tagged receive.
   bool is_unmatched = false;
+  bool is_listener = false;  ///< Counted in the Activity, until it is released.
   int source = 0;
   int* sender = nullptr;
 };

@@ -44,7 +44,8 @@ Result<Request*> Engine::start_tagged_receive(const Task& task, int source, int*
     deliver(*message, part);
   } else {
     matcher_.add(part);
-    activity_.set_listening(true);
+    part.is_listener = true;
+    activity_.count_listener(source, +1);
   }
   return hand_over(request);
 }

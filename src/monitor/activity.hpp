@@ -12,7 +12,7 @@ namespace rw::monitor {
 
 class Activity {
  public:
-  explicit Activity(int ranks) : started_(algorithms::line_count(ranks)) {}
+  explicit Activity(int ranks) : started_(algorithms::line_count(ranks)), listeners_(ranks + 1) {}
 
   /// Only tells threads apart.
   using Thread = const void*;
@@ -34,9 +34,9 @@ class Activity {
   }
   std::uint64_t started(int line) const { return started_[line].load(std::memory_order_acquire); }
 
-  /// While a tagged receive is open, any send may be taken.
-  void set_listening(bool is_listening) { is_listening_.store(is_listening, std::memory_order_release); }
-  bool is_listening() const { return is_listening_.load(std::memory_order_acquire); }
+  /// While a tagged receive is open, any send of its source may be taken. A negative source is every rank.
+  void count_listener(int source, int change) { listeners_[std::max(source, -1) + 1] += change; }
+  bool listens_to(int peer) const { return listeners_[0] != 0 || listeners_[peer + 1] != 0; }
 
   /// A send or a receive, on any kind of memory.
   struct Transfer {
@@ -72,7 +72,7 @@ class Activity {
   std::atomic<Thread> caller_ = __builtin_thread_pointer();
   std::atomic<bool> is_blocked_ = false;
   std::atomic<bool> is_waiting_on_gpu_ = false;
-  std::atomic<bool> is_listening_ = false;
+
   std::atomic<bool> has_graphs_ = false;
   std::atomic<int> transfer_direction_ = 0;
   std::atomic<Clock::time_point> polled_until_ = Clock::time_point();
@@ -81,6 +81,7 @@ class Activity {
   std::atomic<std::uint64_t> transfers_ = 0;
   std::atomic<std::uint64_t> waits_on_gpu_ = 0;
   std::vector<std::atomic<std::uint64_t>> started_;
+  std::vector<std::atomic<int>> listeners_;
 };
 
 }  // namespace rw::monitor

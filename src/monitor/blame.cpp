@@ -166,6 +166,8 @@ Error blame(int rank, std::span<const RollEntry> roll, Duration timeout, const R
     next = awaited_by(waiter);
     if (std::find(path.begin(), path.end(), next) != path.end()) break;
     blames[next] = blame_of(roll[next], waiter.wait.peer >= 0 ? waiter.wait.call : call);
+    // What it owes in another communicator, its calls in this one do not show.
+    if (blames[next] == Blame::kSlow && waiter.wait.peer < 0) blames[next] = Blame::kAbsent;
     if (blames[next] != Blame::kNone) break;
     path.push_back(next);
   }
@@ -195,7 +197,10 @@ Error blame(int rank, std::span<const RollEntry> roll, Duration timeout, const R
     waits.push_back(describe_wait(heartbeat, numbers));
     const bool lacks_call = is_unmatched(heartbeat, roll[awaited_by(heartbeat)].heartbeat);
     unmatched += lacks_call ? 1 : 0;
-    if (lacks_call || heartbeat.wait.peer < 0 || heartbeat.wait.is_from_anyone) error.cause = ErrorCause::kLateRank;
+    // An awaited rank that polls, or is blocked in another thread's communicator, may yet make the call.
+    if ((lacks_call && !roll[awaited_by(heartbeat)].heartbeat.wait.is_blocking) || heartbeat.wait.peer < 0 ||
+        heartbeat.wait.is_from_anyone)
+      error.cause = ErrorCause::kLateRank;
   }
   std::ranges::sort(error.ranks);
   // A rank that only polls could still have made the other's call, so this was no proof before the deadline.

@@ -20,11 +20,12 @@ struct Wait {
   std::uint64_t receives = 0;
   bool is_polled = false;       ///< The application keeps testing for its end.
   bool is_from_anyone = false;  ///< Any other rank could end it too.
+  std::uint8_t max_lead = 0;    ///< For a send: by how many messages at most it can be ahead of its receiver.
 
   bool occupies_caller() const { return is_blocking || is_polled; }
   bool operator==(const Wait&) const = default;
   void fields(auto& archive) {
-    archive(peer, call, is_blocking, needs_match, sends, receives, is_polled, is_from_anyone);
+    archive(peer, call, is_blocking, needs_match, sends, receives, is_polled, is_from_anyone, max_lead);
   }
 };
 

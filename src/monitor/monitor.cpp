@@ -209,7 +209,7 @@ Monitor::Contacts Monitor::contacts() {
       contacts.dead.push_back(rank);
     } else if (neighbour.is_connected()) {
       contacts.connected.push_back(rank);
-      if (neighbour.seems_stopped()) contacts.stopped.push_back(rank);
+      if (neighbour.may_be_stopped()) contacts.stopped.push_back(rank);
     }
   }
   return contacts;
@@ -278,8 +278,33 @@ void Monitor::open_roll_call(std::uint64_t number) {
 Error Monitor::verdict(const GpuWait* on_gpu, Duration timeout) {
   if (network_) cuts_ = network_->cuts();
   roll_[rank_] = {own_heartbeat(), true};
-  return on_gpu != nullptr ? blame_gpu(rank_, *on_gpu, roll_, timeout, numbers_)
-                           : blame(rank_, roll_, timeout, numbers_);
+  Error error =
+      on_gpu != nullptr ? blame_gpu(rank_, *on_gpu, roll_, timeout, numbers_) : blame(rank_, roll_, timeout, numbers_);
+  if (error.cause != ErrorCause::kLateRank) return error;
+  // A peer that seems late may have sent its message long ago.
+  std::vector<int> silent = relays_of_waits();
+  std::erase_if(silent, [&](int relay) { return roll_[relay].answered || roll_[relay].heartbeat.has_left; });
+  if (silent.empty()) return error;
+  return {
+      RW_ERROR_TIMEOUT,
+      fmt::format("{} timed out after {:g} s: its data is relayed by {}, and there is no answer from there",
+                  on_gpu != nullptr ? label(*on_gpu) : label(wait_.call), to_seconds(timeout), numbers_.name(silent)),
+      silent, error.call, error.operation};
+}
+
+std::vector<int> Monitor::awaited_relays() {
+  const std::lock_guard lock(mutex_);
+  return relays_of_waits();
+}
+
+std::vector<int> Monitor::relays_of_waits() const {
+  std::vector<int> peers = {wait_.peer};
+  for (const GpuWait& wait : gpu_.waits) peers.insert(peers.end(), wait.peers.begin(), wait.peers.end());
+  std::set<int> relays;
+  for (const int peer : peers) {
+    if (network_ && peer >= 0) std::ranges::copy(network_->relays_to(peer), std::inserter(relays, relays.end()));
+  }
+  return {relays.begin(), relays.end()};
 }
 
 void Monitor::time_out(Duration timeout) {

@@ -35,6 +35,9 @@ class NetworkWatch {
   virtual void ask_outside_relays(const std::vector<int>& departed) = 0;
 
   virtual std::vector<Cut> cuts() = 0;
+
+  /// The ranks of the communicator that carry our data to `peer`, and its data to us.
+  virtual std::vector<int> relays_to(int peer) = 0;
 };
 
 class Monitor {
@@ -66,7 +69,7 @@ class Monitor {
   /// The neighbours, by what their connections show.
   struct Contacts {
     std::vector<int> connected;
-    std::vector<int> stopped;  ///< Those of the connected that seem so.
+    std::vector<int> stopped;  ///< Those of the connected that are stopped unless they answer.
     std::vector<int> left;
     std::vector<int> dead;
   };
@@ -116,6 +119,8 @@ class Monitor {
 
   Waits waits();
   Contacts contacts();
+  /// The relays between this rank and those that it waits for.
+  std::vector<int> awaited_relays();
   /// With the cuts as they are now, if this rank waits.
   Heartbeat report();
 
@@ -170,6 +175,7 @@ class Monitor {
   void hear_all(int rank, ControlPath& path);
   Error verdict(const GpuWait* on_gpu, Duration timeout);
   std::string locate(const std::vector<int>& ranks) const;
+  std::vector<int> relays_of_waits() const;
   void raise(Error error);
   void hear(int neighbour, Message message);
   bool note_heartbeat(const Heartbeat& heartbeat, bool is_first_hand);

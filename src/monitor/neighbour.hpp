@@ -37,9 +37,9 @@ class Neighbour {
            !std::ranges::all_of(paths_, &ControlPath::is_relayed);
   }
 
-  /// Its host's kernel answers, and it does not.
-  bool seems_stopped() const {
-    return std::ranges::none_of(paths_, &ControlPath::is_heard) &&
+  /// Its host is up, and no heartbeats show that it runs. So if it leaves a question unanswered, it is stopped.
+  bool may_be_stopped() const {
+    return (!needs_heartbeats() || std::ranges::none_of(paths_, &ControlPath::is_heard)) &&
            std::ranges::any_of(paths_, &ControlPath::is_its_host_up);
   }
 

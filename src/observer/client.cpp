@@ -1,5 +1,8 @@
 #include "observer/client.hpp"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <fstream>
 #include <future>
 #include <map>
@@ -23,15 +26,31 @@ struct LocalRank {
   std::uint64_t job;
   int rank;
   int size;
-  int card;
   int pid;
-  bootstrap::Connection connection;
+  int card;
+  bool is_stopped = false;
+  bootstrap::Connection connection = {};
 };
 
 std::string contents_of(const std::string& path) {
   std::ostringstream bytes;
   bytes << std::ifstream(path, std::ios::binary).rdbuf();
   return bytes.str();
+}
+
+bool is_stopped(int pid) {
+  const std::string stat = contents_of(fmt::format("/proc/{}/stat", pid));
+  const std::string_view state = std::string_view(stat).substr(std::min(stat.rfind(')'), stat.size()), 3);
+  return state == ") T" || state == ") t";
+}
+
+std::optional<Card> card_of(const LocalRank& local) {
+  const std::string path = fmt::format("/proc/{}/fd/{}", local.pid, local.card);
+  struct stat file {};
+  if (::stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode) || file.st_nlink != 0 || file.st_uid != ::geteuid())
+    return std::nullopt;
+  std::optional<Card> card = decode<Card>(contents_of(path));
+  return card && card->roster.id == local.job ? card : std::nullopt;
 }
 
 std::map<std::uint64_t, std::vector<LocalRank>> find_local_ranks() {
@@ -44,65 +63,72 @@ std::map<std::uint64_t, std::vector<LocalRank>> find_local_ranks() {
   std::map<std::uint64_t, std::vector<LocalRank>> jobs;
   for (const std::string& name : names) {
     std::vector<std::string_view> parts = split(std::string_view(name).substr(prefix.size()), '/');
-    parts.resize(4);
-    const std::optional<std::uint64_t> job = parse_number<std::uint64_t>(parts[0]);
+    parts.resize(5);
     const auto number = [&](std::size_t part) { return parse_number<int>(parts[part]).value_or(-1); };
-    // Anyone can take such a name, but only this user's socket lets us connect.
-    Result<Socket> socket = Socket::connect({name}, Deadline::after({}));
-    if (!job || number(1) < 0 || number(1) >= number(2) || !socket.ok()) continue;
-    const int pid = socket->peer_process();
-    jobs[*job].push_back({*job, number(1), number(2), number(3), pid, bootstrap::Connection(std::move(*socket))});
+    LocalRank local{parse_number<std::uint64_t>(parts[0]).value_or(0), number(1), number(2), number(3), number(4)};
+    if (local.rank < 0 || local.rank >= local.size) continue;
+    // Anyone can take such a name, so it counts only with this user's card or socket. The card comes first, because
+    // connections would pile up at a stopped rank.
+    local.is_stopped = is_stopped(local.pid) && card_of(local);
+    if (!local.is_stopped) {
+      Result<Socket> socket = Socket::connect({name}, Deadline::after({}));
+      if (!socket.ok()) continue;
+      local.pid = socket->peer_process();
+      local.is_stopped = is_stopped(local.pid);
+      local.connection = bootstrap::Connection(std::move(*socket));
+    }
+    jobs[local.job].push_back(std::move(local));
   }
   return jobs;
 }
 
-bool is_stopped(const LocalRank& local) {
-  const std::string stat = contents_of(fmt::format("/proc/{}/stat", local.pid));
-  const std::string_view state = std::string_view(stat).substr(std::min(stat.rfind(')'), stat.size()), 3);
-  return state == ") T" || state == ") t";
-}
-
-struct Greeting {
+struct Informant {
   bootstrap::Connection connection;
-  std::string version;
+  Greeting greeting;
 };
 
-std::optional<Greeting> first_to_greet(std::vector<LocalRank>& ranks, Deadline deadline) {
+/// One that reaches all of the job's ranks, or else all that greet in time.
+std::vector<Informant> informants_here(std::vector<LocalRank>& ranks, Deadline deadline) {
+  std::vector<Informant> informants;
   for (;;) {
     std::vector<pollfd> events;
     for (LocalRank& local : ranks) {
-      if (auto version = local.connection.receive<std::string>())
-        return Greeting{std::move(local.connection), *version};
-      if (!local.connection.is_closed()) events.push_back(local.connection.event());
+      if (local.is_stopped || !local.connection.socket()) continue;
+      if (const std::optional<Greeting> greeting = local.connection.receive<Greeting>()) {
+        if (greeting->reaches_all) informants.clear();
+        informants.push_back({std::move(local.connection), *greeting});
+        if (greeting->reaches_all) return informants;
+      } else if (!local.connection.is_closed()) {
+        events.push_back(local.connection.event());
+      }
     }
-    if (events.empty() || !wait_for(events, deadline)) return std::nullopt;
+    if (events.empty() || !wait_for(events, deadline)) return informants;
   }
 }
 
-std::optional<Greeting> greeting_from_elsewhere(const Card& card) {
+std::optional<Informant> informant_elsewhere(const Card& card) {
   const Deadline deadline = Deadline::after(kGreetingElsewhere);
-  std::vector<std::future<std::optional<Greeting>>> attempts;
+  std::vector<std::future<std::optional<Informant>>> attempts;
   attempts.reserve(card.entrances.size());
   for (const Entrance& entrance : card.entrances) {
-    attempts.push_back(std::async([&]() -> std::optional<Greeting> {
+    attempts.push_back(std::async([&]() -> std::optional<Informant> {
       Result<Socket> socket = Socket::connect(entrance.address, deadline);
       if (!socket.ok()) return std::nullopt;
       auto met = bootstrap::handshake(std::move(*socket), bootstrap::Admission(card.key), entrance.hello, deadline);
-      const auto version = met.ok() ? met->connection.receive<std::string>(deadline) : std::nullopt;
-      return version ? std::optional(Greeting{std::move(met->connection), *version}) : std::nullopt;
+      const auto greeting = met.ok() ? met->connection.receive<Greeting>(deadline) : std::nullopt;
+      return greeting ? std::optional(Informant{std::move(met->connection), *greeting}) : std::nullopt;
     }));
   }
   for (auto& attempt : attempts) {
-    if (std::optional<Greeting> greeting = attempt.get()) return greeting;
+    if (std::optional<Informant> informant = attempt.get()) return informant;
   }
   return std::nullopt;
 }
 
 /// Without leave to open it, as from another container, only what the sockets tell.
-Card card_of(const std::vector<LocalRank>& ranks) {
+Card card_of_job(const std::vector<LocalRank>& ranks) {
   const LocalRank& first = ranks.front();
-  std::optional<Card> card = decode<Card>(contents_of(fmt::format("/proc/{}/fd/{}", first.pid, first.card)));
-  if (card && card->roster.id == first.job) return std::move(*card);
+  if (std::optional<Card> card = card_of(first)) return std::move(*card);
   monitor::Roster roster{first.job, {"another host", "this host"}, std::vector<monitor::Roster::Rank>(first.size)};
   for (const LocalRank& local : ranks) {
     if (roster.has(local.rank)) roster.ranks[local.rank] = {1, local.pid};
@@ -110,31 +136,49 @@ Card card_of(const std::vector<LocalRank>& ranks) {
   return {roster};
 }
 
+void merge(Survey part, std::optional<Survey>& whole) {
+  if (!whole) {
+    whole = std::move(part);
+    return;
+  }
+  std::set<int> known;
+  for (const RankReport& report : whole->reports) known.insert(report.rank);
+  for (RankReport& report : part.reports) {
+    if (!known.contains(report.rank)) whole->reports.push_back(std::move(report));
+  }
+}
+
 /// Nothing if the job has ended meanwhile.
 std::optional<Result<Survey>> survey_job(std::vector<LocalRank> ranks, Deadline deadline) {
   const std::uint64_t job = ranks.front().job;
   std::vector<int> stopped;
   for (const LocalRank& local : ranks) {
-    if (is_stopped(local)) stopped.push_back(local.rank);
+    if (local.is_stopped) stopped.push_back(local.rank);
   }
-  std::optional<Greeting> greeting =
-      stopped.size() == ranks.size() ? std::nullopt : first_to_greet(ranks, deadline.at_most(kGreetingHere));
-  if (!greeting) {
+  std::ranges::sort(stopped);
+  std::vector<Informant> informants = informants_here(ranks, deadline.at_most(kGreetingHere));
+  if (informants.empty()) {
     std::erase_if(ranks, [](const LocalRank& local) { return local.connection.is_closed(); });
     if (ranks.empty()) return std::nullopt;
-    Card card = card_of(ranks);
-    greeting = greeting_from_elsewhere(card);
-    if (!greeting) return Survey{.roster = std::move(card.roster), .stopped = stopped};
+    Card card = card_of_job(ranks);
+    std::optional<Informant> informant = informant_elsewhere(card);
+    if (!informant) return Survey{.roster = std::move(card.roster), .stopped = stopped};
+    informants.push_back(std::move(*informant));
   }
   ranks.clear();
-  if (greeting->version != RANKWIRE_VERSION) {
-    return make_error(RW_ERROR_MISMATCH, "job {:016x} runs Rankwire {}, and this program is {}; use the job's own", job,
-                      greeting->version, RANKWIRE_VERSION);
+  for (auto& [connection, greeting] : informants) {
+    if (greeting.version != RANKWIRE_VERSION) {
+      return make_error(RW_ERROR_MISMATCH, "job {:016x} runs Rankwire {}, and this program is {}; use the job's own",
+                        job, greeting.version, RANKWIRE_VERSION);
+    }
+    connection.trust();
+    connection.send(std::uint8_t{0});
   }
-  greeting->connection.trust();
-  greeting->connection.send(std::uint8_t{0});
-  std::optional<Survey> survey = greeting->connection.receive<Survey>(deadline);
-  if (!survey && greeting->connection.is_closed()) return std::nullopt;
+  std::optional<Survey> survey;
+  for (Informant& informant : informants) {
+    if (std::optional<Survey> part = informant.connection.receive<Survey>(deadline)) merge(std::move(*part), survey);
+  }
+  if (!survey && !deadline.passed()) return std::nullopt;
   if (!survey) return make_error(RW_ERROR_TIMEOUT, "job {:016x} did not finish its answer in time", job);
   survey->stopped = std::move(stopped);
   return std::move(*survey);

@@ -17,19 +17,19 @@ constexpr Duration kMaxVisit = 5s;
 
 std::string Endpoint::prefix_of_own_user() { return fmt::format("@rankwire/status/{}/", ::geteuid()); }
 
-Status Endpoint::open(const Card& card, int rank) {
+void Endpoint::open(const Card& card, int rank) {
   const std::string bytes = encode(card);
   if (Result<Fd> file = create_shared_file("rankwire-card", bytes.size());
       file.ok() && ::write(file->get(), bytes.data(), bytes.size()) == std::ssize(bytes)) {
     card_ = std::move(*file);
   }
-  RW_ASSIGN(listener_, Socket::listen({fmt::format("{}{}/{}/{}/{}", prefix_of_own_user(), card.roster.id, rank,
-                                                   card.roster.size(), card_.get())}));
-  return {};
+  Result<Socket> listener = Socket::listen({fmt::format("{}{}/{}/{}/{}/{}", prefix_of_own_user(), card.roster.id, rank,
+                                                        card.roster.size(), ::getpid(), card_.get())});
+  if (listener.ok()) listener_ = std::move(*listener);
 }
 
-void Endpoint::admit(bootstrap::Connection client) {
-  client.send(std::string(RANKWIRE_VERSION));
+void Endpoint::admit(bootstrap::Connection client, bool reaches_all) {
+  client.send(Greeting{RANKWIRE_VERSION, reaches_all});
   clients_.push_back({std::move(client), Deadline::after(kMaxVisit)});
 }
 
@@ -39,12 +39,12 @@ void Endpoint::add_events(std::vector<pollfd>& events) const {
   for (const Client& client : clients_) events.push_back(client.connection.event());
 }
 
-void Endpoint::serve(bool has_events) {
+void Endpoint::serve(bool has_events, bool reaches_all) {
   while (has_events && listener_ && clients_.size() < kMaxClients) {
     Result<Socket> socket = listener_.accept();
     if (!socket.ok()) listens_from_ = Deadline::after(1s);  // Out of descriptors, it would stay readable.
     if (!socket.ok() || !*socket) break;
-    admit(bootstrap::Connection(std::move(*socket)));
+    admit(bootstrap::Connection(std::move(*socket)), reaches_all);
   }
   for (Client& client : clients_) {
     if (!has_events) break;

@@ -1,6 +1,6 @@
 // Where `rankwire status` finds a rank: an abstract Unix socket, which admits only the rank's own user.
 //
-// The rank greets with its version, the client asks with one byte, and the rank answers with a Survey. A stopped rank
+// The rank sends a Greeting, the client asks with one byte, and the rank answers with a Survey. A stopped rank
 // cannot, so it keeps a Card in a file of its own, which only that user can open through /proc.
 #pragma once
 
@@ -28,19 +28,29 @@ struct Card {
   void fields(auto& archive) { archive(roster, key, entrances); }
 };
 
+/// Its layout never changes, so that different versions can tell each other apart.
+struct Greeting {
+  std::string version;
+  bool reaches_all = false;
+
+  void fields(auto& archive) { archive(version, reaches_all); }
+};
+
 class Endpoint {
  public:
-  /// A socket's name goes on with the job's id, the rank, the job's size and the card's descriptor, parted by '/'.
+  /// A socket's name goes on with the job's id, the rank, the job's size, the process and the card's descriptor, parted
+  /// by '/'.
   static std::string prefix_of_own_user();
 
-  /// A job runs without an endpoint if it must, so a failure here is only worth a warning.
-  Status open(const Card& card, int rank);
+  /// A job runs without an endpoint if it must.
+  void open(const Card& card, int rank);
 
-  void admit(bootstrap::Connection client);
+  /// A rank `reaches_all` while it has the job's first communicator.
+  void admit(bootstrap::Connection client, bool reaches_all);
   void add_events(std::vector<pollfd>& events) const;
 
   /// Never waits. `has_events` says whether any of those came.
-  void serve(bool has_events);
+  void serve(bool has_events, bool reaches_all);
 
   bool is_asked() const;
   void answer(const Survey& survey);

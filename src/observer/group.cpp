@@ -67,6 +67,7 @@ GroupReport Group::report(const Trace& time, Clock::time_point now) const {
   GroupReport report{.id = id_,
                      .name = monitor_.name(),
                      .heartbeat = monitor_.report(),
+                     .relays = monitor_.numbers().of(monitor_.awaited_relays()),
                      .is_in_call = is_waiting_ || waits.longest() > Duration(),
                      .seconds = to_seconds(std::max(now - changed_, waits.longest())),
                      .host_waited = to_seconds(waits.host_waited),

@@ -29,8 +29,12 @@ constexpr std::array<std::array<const char*, 2>, 7> kCauseWords = {{
 class WaitGraph {
  public:
   WaitGraph(const Picture& picture, double min_seconds)
-      : picture_(picture), min_seconds_(min_seconds), nodes_(picture.size()) {
+      : picture_(picture),
+        min_seconds_(min_seconds),
+        held_(std::min(kHeldSeconds, min_seconds / 2)),
+        nodes_(picture.size()) {
     for (const auto& [id, group] : picture.groups()) add_waits(group);
+    add_meetings();
   }
 
   std::vector<Holdup> holdups() {
@@ -42,7 +46,7 @@ class WaitGraph {
  private:
   struct Wait {
     int rank;
-    const GroupReport* report;
+    const GroupReport* report;  ///< Null in a meeting, as is the next.
     const Picture::Group* group;
     std::string call;
     double seconds;
@@ -91,30 +95,63 @@ class WaitGraph {
       return entry->second;
     };
 
-    const double held = std::min(kHeldSeconds, min_seconds_ / 2);
     for (int own = 0; own < std::ssize(roll); ++own) {
       const GroupReport* const report = group.reports[own];
       if (report == nullptr) continue;
       const int rank = group.members[own];
-      if (const monitor::Wait& wait = report->heartbeat.wait; wait.occupies_caller() && report->host_waited >= held) {
+      // A peer that seems late may have sent its message long ago.
+      std::vector<int> lost = report->relays;
+      std::erase_if(lost, [&](int relay) { return !picture_.survey().roster.has(relay) || !is_lost(relay); });
+      if (const monitor::Wait& wait = report->heartbeat.wait; wait.occupies_caller() && report->host_waited >= held_) {
         std::vector<int> next = in_job({wait.peer});
         if (wait.is_from_anyone || monitor::needs_everyone(wait.call.signature)) {
           const std::uint64_t number = wait.is_from_anyone ? UINT64_MAX : wait.call.number;
           const int call = node_of(false, number, [&] { return short_of(number); });
           if (!nodes_[call].next.empty()) next = {call};
         }
-        const int node = add({next, Wait{rank, report, &group, label(wait.call), report->host_waited, false,
-                                         wait.call.signature.collective()}});
+        const int node =
+            add({lost.empty() ? next : lost, Wait{rank, report, &group, label(wait.call), report->host_waited, false,
+                                                  wait.call.signature.collective()}});
         nodes_[rank].next.push_back(node);
       }
-      if (report->gpu_waited < held) continue;
+      if (report->gpu_waited < held_) continue;
       for (const monitor::GpuWait& wait : report->heartbeat.gpu.waits) {
         const auto suspects = [&] { return monitor::suspects_of(wait, own, roll); };
         const std::vector<int> next =
             wait.peers.empty() ? std::vector{node_of(true, wait.call.number, suspects)} : in_job(suspects());
-        const int node = add({next, Wait{rank, report, &group, label(wait), report->gpu_waited, true,
-                                         wait.call.signature.collective()}});
+        const int node = add({lost.empty() ? next : lost, Wait{rank, report, &group, label(wait), report->gpu_waited,
+                                                               true, wait.call.signature.collective()}});
         if (!wait.is_independent) nodes_[rank].next.push_back(node);
+      }
+    }
+  }
+
+  /// Ranks that have not met do not know each other's numbers in the job. So those that stay away are named only if
+  /// there are no more of them than the meeting lacks.
+  void add_meetings() {
+    std::map<int, std::vector<int>> by_size;
+    for (int rank = 0; rank < picture_.size(); ++rank) {
+      const RankReport* const report = picture_.report(rank);
+      if (report != nullptr && report->meeting_size != 0 && report->meeting_seconds >= held_)
+        by_size[report->meeting_size].push_back(rank);
+    }
+    for (const auto& [size, ranks] : by_size) {
+      std::vector<int> absent;
+      for (int rank = 0; rank < picture_.size(); ++rank) {
+        const RankReport* const report = picture_.report(rank);
+        const GroupReport* const current = picture_.current(rank);
+        const bool stands_still = nodes_[rank].next.empty() && (current == nullptr || current->seconds >= held_);
+        if ((report == nullptr || report->meeting_size != size) && (size == picture_.size() || stands_still))
+          absent.push_back(rank);
+      }
+      if (std::ssize(absent) + std::ssize(ranks) > size) absent.clear();
+      const int meeting = add({absent});
+      for (const int rank : ranks) {
+        const int node =
+            add({{meeting},
+                 Wait{rank, nullptr, nullptr, fmt::format("the creation of a communicator of {} ranks", size),
+                      picture_.report(rank)->meeting_seconds, false, algorithms::Collective::kSplit}});
+        nodes_[rank].next.push_back(node);
       }
     }
   }
@@ -150,6 +187,10 @@ class WaitGraph {
     return all;
   }
 
+  bool is_lost(int rank) const {
+    return picture_.presence(rank) == Presence::kStopped || picture_.presence(rank) == Presence::kSilent;
+  }
+
   std::optional<Cause> cause_of_silence(int rank) const {
     switch (picture_.presence(rank)) {
       case Presence::kAnswers: return std::nullopt;
@@ -163,14 +204,14 @@ class WaitGraph {
     if (const std::optional<Cause> silence = cause_of_silence(rank)) return *silence;
     const Wait& wait = *nodes_[nodes_[rank].reached_by].wait;
     const std::vector<GroupReport>& groups = picture_.report(rank)->groups;
-    const auto same = std::ranges::find(groups, wait.report->id, &GroupReport::id);
-    const monitor::Call& call = wait.report->heartbeat.wait.call;
-    const bool has_made_it = same != groups.end() && !wait.is_on_gpu && same->heartbeat.calls >= call.number &&
+    const auto same =
+        wait.report != nullptr ? std::ranges::find(groups, wait.report->id, &GroupReport::id) : groups.end();
+    const bool has_made_it = same != groups.end() && !wait.is_on_gpu &&
+                             same->heartbeat.calls >= wait.report->heartbeat.wait.call.number &&
                              !algorithms::is_point_to_point(wait.kind);
     if (has_made_it) return Cause::kInTheCall;
     const GroupReport* const current = picture_.current(rank);
-    if (current != nullptr && (current->is_in_call || current->seconds < std::min(kHeldSeconds, min_seconds_ / 2)))
-      return Cause::kOtherCall;
+    if (current != nullptr && (current->is_in_call || current->seconds < held_)) return Cause::kOtherCall;
     const bool has_enqueued_it = same != groups.end() && same->heartbeat.calls >= wait.report->heartbeat.calls;
     return wait.is_on_gpu && has_enqueued_it ? Cause::kOutsideOnGpu : Cause::kOutside;
   }
@@ -199,8 +240,12 @@ class WaitGraph {
     constexpr std::size_t kMaxCalls = 4;
     std::vector<std::string> calls;
     for (const int rank : ranks) {
-      if (const GroupReport* const group = picture_.current(rank); group != nullptr && calls.size() < kMaxCalls)
+      if (calls.size() == kMaxCalls) break;
+      if (picture_.report(rank)->meeting_size != 0) {
+        calls.emplace_back("rw_comm_create");
+      } else if (const GroupReport* const group = picture_.current(rank)) {
         calls.push_back(fmt::format("{} of {}", group->call, group->name));
+      }
     }
     return fmt::format("{}", fmt::join(calls, "; "));
   }
@@ -215,13 +260,13 @@ class WaitGraph {
       const std::optional<Wait>& wait = nodes_[node].wait;
       if (!wait) continue;
       waiting.insert(wait->rank);
-      groups.insert(wait->group);
+      if (wait->group != nullptr) groups.insert(wait->group);
       if (wait->seconds > longest->seconds) longest = &*wait;
     }
     const std::string opening =
-        fmt::format("{} waited {:.0f} s in {} of {}",
+        fmt::format("{} waited {:.0f} s in {}{}",
                     waiting.size() == 1 ? "one rank has" : fmt::format("{} ranks have", waiting.size()),
-                    longest->seconds, longest->call, longest->report->name);
+                    longest->seconds, longest->call, longest->report != nullptr ? " of " + longest->report->name : "");
     const auto found = [&](Cause cause, std::vector<int> ranks, const std::string& rest) {
       all.push_back({cause, std::move(ranks), {waiting.begin(), waiting.end()}, longest->seconds, opening + rest});
     };
@@ -235,8 +280,7 @@ class WaitGraph {
     // A rank's part may be stuck in a relay, which nobody is seen to wait for.
     if (culprits.size() == culprits.count(Cause::kInTheCall)) {
       for (int rank = 0; rank < picture_.size(); ++rank) {
-        if (const auto silence = cause_of_silence(rank); silence && silence != Cause::kGone)
-          culprits[*silence].push_back(rank);
+        if (is_lost(rank)) culprits[*cause_of_silence(rank)].push_back(rank);
       }
     }
     if (culprits.size() > 1) culprits.erase(Cause::kInTheCall);
@@ -249,6 +293,7 @@ class WaitGraph {
     }
     if (!culprits.empty()) return;
     const std::vector<int> cycle = ranks_in_cycles(part);
+    if (cycle.empty() && groups.empty()) return found(Cause::kOutside, {}, ", for ranks that have not come to it");
     const auto is_in_that_call = [&](int rank) {
       return nodes_[nodes_[rank].next.front()].wait->call == longest->call;
     };
@@ -262,6 +307,7 @@ class WaitGraph {
 
   const Picture& picture_;
   const double min_seconds_;
+  const double held_;
   std::vector<Node> nodes_;
 };
 

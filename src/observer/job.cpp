@@ -10,7 +10,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kIdleAfter = 5s;
+/// Calls that last this long, or lie this far apart, need few samples.
+constexpr Duration kIdleAfter = 1s;
 
 /// A wait this short would have ended by itself, and a group need not fail for it.
 constexpr Duration kReleasedAfter = 300ms;
@@ -21,13 +22,12 @@ Job::Job(std::shared_ptr<Observer> observer, Setup setup)
     : observer_(std::move(observer)),
       roster_(std::make_shared<const monitor::Roster>(setup.card.roster)),
       rank_(setup.rank),
-      log_(setup.log),
+
       is_crowded_(setup.is_crowded),
       schedule_(::open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC)),
       surveyor_(roster_->id, rank_, roster_->size(), *this),
-      warner_(*roster_, rank_, log_, setup.warn_after, surveyor_) {
-  if (const Status opened = endpoint_.open(setup.card, rank_); !opened.ok())
-    log_.write(LogLevel::kWarn, fmt::format("`rankwire status` cannot ask rank {}: {}", rank_, opened.message()));
+      warner_(*roster_, rank_, surveyor_) {
+  endpoint_.open(setup.card, rank_);
   observer_->change([&](std::vector<Job*>& jobs) { jobs.push_back(this); });
 }
 
@@ -52,16 +52,25 @@ std::function<void(int, std::string)> Job::mailbox(std::uint64_t group, int rank
 void Job::note(const std::vector<Notice>& notices, bool speaks) {
   for (const Notice& notice : notices) {
     bool is_news = false;
+    Log log;
     observer_->change([&](auto&) {
       is_news = std::ranges::count(notices_, notice.subject, &Notice::subject) == 0;
       if (is_news) notices_.push_back(notice);
+      if (is_news && speaks) own_notices_.push_back(notice);
+      log = warner_.log();
     });
-    if (is_news && speaks) log_.write(LogLevel::kWarn, notice.text);
+    if (is_news && speaks) log.write(LogLevel::kWarn, notice.text);
   }
 }
 
+void Job::log_as_well(Log log, Duration warn_after) {
+  observer_->change([&](auto&) { warner_.log_as_well(log, warn_after); });
+}
+
+bool Job::has_whole_group() const { return std::ranges::any_of(groups_, &Group::is_whole); }
+
 void Job::admit(bootstrap::Connection client) {
-  observer_->change([&](auto&) { endpoint_.admit(std::move(client)); });
+  observer_->change([&](auto&) { endpoint_.admit(std::move(client), has_whole_group()); });
 }
 
 bool Job::sample(Clock::time_point now) {
@@ -96,8 +105,14 @@ void Job::tick() {
 
 void Job::review(Clock::time_point now) {
   Duration longest = {};
-  for (const Group* group : groups_) longest = std::max(longest, group->monitor().waits().longest());
-  warner_.review(longest, now);
+  warner_.begin_review();
+  for (const Group* group : groups_) {
+    const Duration waited = group->monitor().waits().longest();
+    warner_.note_wait(waited, now);
+    longest = std::max(longest, waited);
+  }
+  if (const Observer::Meeting* const meeting = observer_->meeting()) warner_.note_wait(now - meeting->since, now);
+  warner_.end_review(now);
   if (longest >= kReleasedAfter) release_for_shrink();
 }
 
@@ -124,7 +139,7 @@ void Job::hear(const Group& group, int neighbour, Letter letter, Clock::time_poi
 }
 
 void Job::serve(bool has_events, Clock::time_point now) {
-  endpoint_.serve(has_events);
+  endpoint_.serve(has_events, has_whole_group());
   if (endpoint_.is_asked() && !surveyor_.is_asking()) surveyor_.ask(Letter::Kind::kQuestion, now);
   std::optional<std::vector<RankReport>> reports = surveyor_.advance(now);
   if (!reports) return;
@@ -160,9 +175,14 @@ void Job::tell(int neighbour, const Letter& letter) {
 RankReport Job::own_report() {
   RankReport report{.rank = rank_,
                     .warning = warner_.warning(),
+                    .notices = own_notices_,
                     .waited = waited_.shares_of(time_),
                     .running = running_.shares_of(time_),
                     .starved = starved_.shares_of(time_)};
+  if (const Observer::Meeting* const meeting = observer_->meeting()) {
+    report.meeting_size = meeting->size;
+    report.meeting_seconds = to_seconds(sampled_ - meeting->since);
+  }
   std::set<int> stopped;
   std::set<int> left;
   std::set<int> dead;
@@ -172,6 +192,7 @@ RankReport Job::own_report() {
     const RankNumbers& numbers = group->monitor().numbers();
     for (const int rank : contacts.stopped) stopped.insert(numbers(rank));
     for (const int rank : contacts.dead) dead.insert(numbers(rank));
+    if (!group->is_whole() && has_whole_group()) continue;
     for (const int rank : contacts.left) left.insert(numbers(rank));
   }
   for (const auto& [rank, neighbour] : neighbours()) left.erase(rank);

@@ -16,8 +16,7 @@ class Job final : public std::enable_shared_from_this<Job>, private Surveyor::Po
   struct Setup {
     Card card;
     int rank;
-    Log log;
-    Duration warn_after;
+
     bool is_crowded;
   };
 
@@ -37,6 +36,9 @@ class Job final : public std::enable_shared_from_this<Job>, private Surveyor::Po
 
   /// Keeps those that are news. One of the ranks that found them `speaks`.
   void note(const std::vector<Notice>& notices, bool speaks);
+
+  /// A later communicator may ask for more of the log than the first did.
+  void log_as_well(Log log, Duration warn_after);
 
   /// Takes a client from another host.
   void admit(bootstrap::Connection client);
@@ -62,17 +64,19 @@ class Job final : public std::enable_shared_from_this<Job>, private Surveyor::Po
   };
   std::map<int, Neighbour> neighbours() const;
 
+  bool has_whole_group() const;
   void tick();
   void release_for_shrink() const;
 
   const std::shared_ptr<Observer> observer_;
   const std::shared_ptr<const monitor::Roster> roster_;
   const int rank_;
-  const Log log_;
+
   const bool is_crowded_;
   const Fd schedule_;  ///< The kernel's account of the thread that made the job.
   std::vector<Group*> groups_;
   std::vector<Notice> notices_;
+  std::vector<Notice> own_notices_;
   Endpoint endpoint_;
   Surveyor surveyor_;
   Warner warner_;

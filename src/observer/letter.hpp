@@ -14,12 +14,26 @@ struct CycleStep {
   int rank = 0;  ///< In that group, as is the peer.
   int peer = 0;
   monitor::Call call = {};
+  std::uint64_t needed = 0;     ///< The number of the peer's call without which the wait cannot end.
   bool only_passes_on = false;  ///< It is in the same call as the rank before, and leads to one that is not.
   int job_rank = 0;
   int job_peer = 0;
   std::string group_name = {};
 
-  void fields(auto& archive) { archive(group, rank, peer, call, only_passes_on, job_rank, job_peer, group_name); }
+  void fields(auto& archive) {
+    archive(group, rank, peer, call, needed, only_passes_on, job_rank, job_peer, group_name);
+  }
+};
+
+struct CycleSearch {
+  std::vector<CycleStep> steps = {};  ///< The first few, so that a letter stays small.
+  CycleStep current = {};             ///< The one along which it is travelling.
+  std::uint64_t length = 1;
+  std::uint64_t mark = 0;  ///< A step of earlier, to notice a cycle that the first rank is no part of.
+  bool has_one_group = true;
+  std::uint64_t steps_left = 0;  ///< Of the second lap, which tells the groups.
+
+  void fields(auto& archive) { archive(steps, current, length, mark, has_one_group, steps_left); }
 };
 
 struct Letter {
@@ -38,10 +52,9 @@ struct Letter {
   std::uint64_t serial = 0;                ///< Grows with each letter that the origin sends to every rank.
   std::vector<std::string> reports = {};   ///< Encoded, since most ranks only pass them on.
   std::vector<std::uint8_t> covered = {};  ///< A bit for each rank.
-  std::vector<CycleStep> steps = {};
-  std::size_t step = 0;  ///< The one along which the letter is travelling.
+  CycleSearch search = {};
 
-  void fields(auto& archive) { archive(kind, job, origin, serial, reports, covered, steps, step); }
+  void fields(auto& archive) { archive(kind, job, origin, serial, reports, covered, search); }
 };
 
 }  // namespace rw::observer

@@ -58,6 +58,14 @@ Observer::~Observer() {
   thread_.join();
 }
 
+Observer::Meeting::Meeting(Observer& observer, int ranks) : size(ranks), observer_(observer) {
+  observer_.change([&](auto&) { observer_.meetings_.push_back(this); });
+}
+
+Observer::Meeting::~Meeting() {
+  observer_.change([&](auto&) { std::erase(observer_.meetings_, this); });
+}
+
 Observer::Adoption Observer::find_job(std::span<const std::uint64_t> processes) {
   const std::lock_guard lock(mutex_);
   Job* best = nullptr;

@@ -33,6 +33,23 @@ class Observer {
   /// The largest sound job of this process in which each of these processes is one rank, and which rank.
   Adoption find_job(std::span<const std::uint64_t> processes);
 
+  /// This process's wait for the other ranks of a new communicator, for as long as it lives.
+  class Meeting {
+   public:
+    Meeting(Observer& observer, int ranks);
+    Meeting(const Meeting&) = delete;
+    Meeting& operator=(const Meeting&) = delete;
+    ~Meeting();
+
+    const int size;
+    const Clock::time_point since = RunClock::now();
+
+   private:
+    Observer& observer_;
+  };
+  /// The oldest, or null. For the observer's own thread.
+  const Meeting* meeting() const { return meetings_.empty() ? nullptr : meetings_.front(); }
+
   /// Runs `body(jobs)` while the thread does not look.
   void change(const auto& body) {
     const std::lock_guard lock(mutex_);
@@ -60,6 +77,7 @@ class Observer {
 
   std::mutex mutex_;  ///< Guards what follows, and all that the jobs and their groups hold.
   std::vector<Job*> jobs_;
+  std::vector<const Meeting*> meetings_;
   Clock::time_point next_review_;
   bool is_stopping_ = false;
   std::thread thread_;

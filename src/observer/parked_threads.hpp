@@ -1,9 +1,16 @@
 #pragma once
 
+#include <cstdint>
+
 namespace rw::observer {
 
-/// Whether every thread of the application but this one sleeps with no timeout, as an idle pool or event loop does.
-/// False where the kernel does not tell.
-bool are_other_threads_parked(int thread);
+enum class OtherThreads : std::uint8_t {
+  kNone,
+  kParked,  ///< Only another thread of this process can wake them, as in an idle pool.
+  kMayRun   ///< Also where the kernel does not tell.
+};
+
+/// Of the application's threads, apart from this one.
+OtherThreads other_threads(int thread);
 
 }  // namespace rw::observer

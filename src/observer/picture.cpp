@@ -2,18 +2,16 @@
 
 #include <fmt/ranges.h>
 
-#include <set>
-
 namespace rw::observer {
 
 Picture::Picture(const Survey& survey) : survey_(survey), reports_(size()), presence_(size(), Presence::kSilent) {
   const monitor::Roster& roster = survey.roster;
   const auto is_rank = [&](int rank) { return roster.has(rank); };
-  std::set<int> hosts_that_answer;
+
   for (const RankReport& report : survey.reports) {
     if (!is_rank(report.rank)) continue;
     reports_[report.rank] = &report;
-    hosts_that_answer.insert(roster.ranks[report.rank].host);
+
     for (const GroupReport& group : report.groups) {
       if (!group.members.empty() && std::ranges::all_of(group.members, is_rank))
         groups_.try_emplace(group.id, Group{group.members, std::vector<const GroupReport*>(group.members.size())});
@@ -26,11 +24,8 @@ Picture::Picture(const Survey& survey) : survey_(survey), reports_(size()), pres
       if (is_rank(rank)) presence_[rank] = presence;
     }
   };
-  for (int rank = 0; rank < size(); ++rank) {
-    if (hosts_that_answer.contains(roster.ranks[rank].host)) presence_[rank] = Presence::kStopped;
-  }
-  for (const RankReport& report : survey.reports) mark(report.stopped, Presence::kStopped);
   for (const RankReport& report : survey.reports) mark(report.left, Presence::kLeft);
+  for (const RankReport& report : survey.reports) mark(report.stopped, Presence::kStopped);
   for (const RankReport& report : survey.reports) mark(report.dead, Presence::kDead);
   mark(survey.stopped, Presence::kStopped);
   for (const RankReport& report : survey.reports) {

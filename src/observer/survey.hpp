@@ -27,6 +27,7 @@ struct GroupReport {
   std::string name = {};
   std::vector<int> members = {};  ///< In a large group only a few ranks list them.
   monitor::Heartbeat heartbeat = {};
+  std::vector<int> relays = {};  ///< Between it and those that it waits for.
   Error failure = {};
 
   std::string call = {};  ///< The latest. Empty if there has been none.
@@ -41,29 +42,9 @@ struct GroupReport {
   int mostly_awaits = kCollectives;  ///< Or the peer of its sends and receives.
 
   void fields(auto& archive) {
-    archive(id, name, members, heartbeat, failure, call, is_in_call, seconds, host_waited, gpu_waited, waited, moved,
-            has_graphs, mostly_awaits);
+    archive(id, name, members, heartbeat, relays, failure, call, is_in_call, seconds, host_waited, gpu_waited, waited,
+            moved, has_graphs, mostly_awaits);
   }
-};
-
-/// How far a rank has come with the warning about its wait.
-enum class Warning : std::uint8_t { kNone, kConsidered, kGiven };
-
-struct RankReport {
-  int rank = 0;
-  std::vector<GroupReport> groups = {};
-  Warning warning = Warning::kNone;
-
-  // What it sees of its neighbours.
-  std::vector<int> stopped = {};
-  std::vector<int> left = {};
-  std::vector<int> dead = {};
-
-  BySpan waited = {};   ///< In any group.
-  BySpan running = {};  ///< Of the thread that made the communicator, as is the next.
-  BySpan starved = {};  ///< Ready to run, with no CPU.
-
-  void fields(auto& archive) { archive(rank, groups, warning, stopped, left, dead, waited, running, starved); }
 };
 
 /// Something that start-up went round.
@@ -76,6 +57,32 @@ struct Notice {
   std::vector<int> ranks = {};
 
   void fields(auto& archive) { archive(kind, subject, text, ranks); }
+};
+
+/// How far a rank has come with the warning about its wait.
+enum class Warning : std::uint8_t { kNone, kConsidered, kGiven };
+
+struct RankReport {
+  int rank = 0;
+  std::vector<GroupReport> groups = {};
+  Warning warning = Warning::kNone;
+  int meeting_size = 0;  ///< Of a communicator that it is creating, and whose ranks have not all come.
+  double meeting_seconds = 0;
+  std::vector<Notice> notices = {};  ///< Those that it has found.
+
+  // What it sees of its neighbours.
+  std::vector<int> stopped = {};
+  std::vector<int> left = {};
+  std::vector<int> dead = {};
+
+  BySpan waited = {};   ///< In any group.
+  BySpan running = {};  ///< Of the thread that made the communicator, as is the next.
+  BySpan starved = {};  ///< Ready to run, with no CPU.
+
+  void fields(auto& archive) {
+    archive(rank, groups, warning, meeting_size, meeting_seconds, notices, stopped, left, dead, waited, running,
+            starved);
+  }
 };
 
 struct Survey {

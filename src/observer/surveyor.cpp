@@ -51,7 +51,7 @@ bool Surveyor::hear(int neighbour, Letter& letter, Clock::time_point now) {
 }
 
 void Surveyor::take(RankReport report, Clock::time_point now) {
-  for (const std::vector<int>& ranks : {std::vector{report.rank}, report.left, report.dead}) {
+  for (const std::vector<int>& ranks : {std::vector{report.rank}, report.dead}) {
     for (const int rank : ranks) {
       if (rank < 0 || rank >= size_ || asking_->is_accounted_for[rank]) continue;
       asking_->is_accounted_for[rank] = true;

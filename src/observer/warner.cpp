@@ -23,32 +23,67 @@ Duration delay_of(const monitor::Roster& roster, int rank) {
 
 }  // namespace
 
-Warner::Warner(const monitor::Roster& roster, int rank, Log log, Duration warn_after, Surveyor& surveyor)
-    : rank_(rank), log_(log), warn_after_(warn_after), delay_(delay_of(roster, rank)), surveyor_(surveyor) {}
+Warner::Warner(const monitor::Roster& roster, int rank, Surveyor& surveyor)
+    : rank_(rank), delay_(delay_of(roster, rank)), surveyor_(surveyor) {}
 
-void Warner::review(Duration waited, Clock::time_point now) {
-  if (waited < std::exchange(waited_, waited)) warning_ = Warning::kNone;
-  if (!log_.shows(LogLevel::kWarn) || warning_ == Warning::kGiven || waited < warn_after_ + delay_) return;
-  if (surveyor_.is_asking() || (warning_ == Warning::kNone && now < quiet_until_ + delay_)) return;
-  warning_ = Warning::kConsidered;
+void Warner::log_as_well(Log log, Duration warn_after) {
+  if (!log.shows(LogLevel::kWarn)) return;
+  log_ = log;
+  warn_after_ = std::min(warn_after_, warn_after);
+}
+
+Warning Warner::warning() const {
+  return considers_                                    ? Warning::kConsidered
+         : has_covered_wait_ && longest_ == Duration() ? Warning::kGiven
+                                                       : Warning::kNone;
+}
+
+void Warner::begin_review() {
+  has_covered_wait_ = false;
+  longest_ = {};
+}
+
+void Warner::note_wait(Duration waited, Clock::time_point now) {
+  if (waited <= Duration()) return;
+  if (now - waited < covered_until_) {
+    has_covered_wait_ = true;
+  } else {
+    longest_ = std::max(longest_, waited);
+  }
+}
+
+void Warner::end_review(Clock::time_point now) {
+  const bool is_due = longest_ >= warn_after_ + delay_;
+  considers_ = considers_ && is_due;
+  if (!is_due || surveyor_.is_asking() || (!considers_ && now < quiet_until_ + delay_)) return;
+  considers_ = true;
   is_asking_ = true;
   surveyor_.ask(Letter::Kind::kQuestionForWarning, now);
+}
+
+void Warner::cover_waits(Clock::time_point now) {
+  covered_until_ = now;
+  considers_ = false;
+  has_covered_wait_ = has_covered_wait_ || longest_ > Duration();
+  longest_ = {};
 }
 
 void Warner::hear(const Letter& letter, Clock::time_point now) {
   if (letter.kind == Letter::Kind::kQuestionForWarning) quiet_until_ = now + kQuietFor;
   if (letter.kind != Letter::Kind::kWarned) return;
   quiet_until_ = now;
-  if (rank_ / 8 < std::ssize(letter.covered) && (letter.covered[rank_ / 8] >> rank_ % 8 & 1) != 0 &&
-      waited_ > Duration())
-    warning_ = Warning::kGiven;
+  if (rank_ / 8 < std::ssize(letter.covered) && (letter.covered[rank_ / 8] >> rank_ % 8 & 1) != 0) cover_waits(now);
 }
 
 void Warner::conclude(const Survey& survey, Clock::time_point now) {
-  if (!std::exchange(is_asking_, false) || warning_ != Warning::kConsidered) return;
+  if (!std::exchange(is_asking_, false) || !considers_) return;
   const Picture picture(survey);
   std::vector<Holdup> holdups = find_holdups(picture, to_seconds(warn_after_));
   std::erase_if(holdups, [&](const Holdup& holdup) { return !std::ranges::binary_search(holdup.waiters, rank_); });
+  const auto is_told = [&](const Holdup& holdup) {
+    return has_covered_wait_ && now - from_seconds(holdup.seconds) < covered_until_;
+  };
+  if (std::erase_if(holdups, is_told) != 0 && holdups.empty()) return cover_waits(now);
   const auto first_other_at = [&](Warning stage) {
     const std::vector<int>& waiters = holdups.front().waiters;
     const auto found = std::ranges::find_if(
@@ -57,7 +92,7 @@ void Warner::conclude(const Survey& survey, Clock::time_point now) {
   };
   const std::optional<int> rival = holdups.empty() ? std::nullopt : first_other_at(Warning::kConsidered);
   if (holdups.empty() || rival.value_or(rank_) < rank_) {
-    warning_ = Warning::kNone;
+    considers_ = false;
     quiet_until_ = now + kQuietFor;
     return;
   }
@@ -70,7 +105,7 @@ void Warner::conclude(const Survey& survey, Clock::time_point now) {
     for (const int rank : holdup.waiters) letter.covered[rank / 8] |= 1U << rank % 8;
   }
   if (!first_other_at(Warning::kGiven)) log_.write(LogLevel::kWarn, text);
-  warning_ = Warning::kGiven;
+  cover_waits(now);
   surveyor_.flood(std::move(letter));
 }
 

@@ -11,24 +11,33 @@ namespace rw::observer {
 
 class Warner {
  public:
-  Warner(const monitor::Roster& roster, int rank, Log log, Duration warn_after, Surveyor& surveyor);
+  Warner(const monitor::Roster& roster, int rank, Surveyor& surveyor);
 
-  Warning warning() const { return warning_; }
+  const Log& log() const { return log_; }
+  void log_as_well(Log log, Duration warn_after);
 
-  /// `waited` is this rank's longest wait.
-  void review(Duration waited, Clock::time_point now);
+  Warning warning() const;
+
+  /// A review notes each wait that this rank has.
+  void begin_review();
+  void note_wait(Duration waited, Clock::time_point now);
+  void end_review(Clock::time_point now);
 
   void hear(const Letter& letter, Clock::time_point now);
   void conclude(const Survey& survey, Clock::time_point now);
 
  private:
+  void cover_waits(Clock::time_point now);
+
   const int rank_;
-  const Log log_;
-  const Duration warn_after_;
   const Duration delay_;
   Surveyor& surveyor_;
-  Warning warning_ = Warning::kNone;
-  Duration waited_ = {};
+  Log log_;
+  Duration warn_after_ = Duration::max() / 2;
+  Clock::time_point covered_until_;  ///< The waits that began before it have had their warning.
+  bool has_covered_wait_ = false;
+  Duration longest_ = {};  ///< Of the other waits.
+  bool considers_ = false;
   bool is_asking_ = false;
   Clock::time_point quiet_until_;
 };

@@ -22,6 +22,9 @@ GpuInputs gpu_inputs(const Plan& plan, std::span<const int> members, std::vector
   GpuInputs inputs{std::move(ranks), plan.inputs().transport, plan.has_relays()};
   const int size = static_cast<int>(members.size());
   for (int rank = 0; rank < size; ++rank) inputs.ranks[rank].host = plan.host_of(members[rank]);
+  std::vector<int> numbers(members.begin(), members.end());
+  for (int& number : numbers) number = plan.inputs().numbers(number);
+  inputs.numbers = RankNumbers(std::move(numbers));
   if (size > GpuPlan::kMaxKernelRanks) return inputs;
 
   for (int rank = 0; rank < size; ++rank) {
@@ -69,7 +72,8 @@ const char* name_of(GpuMachine machine) {
 std::string GpuPlan::why_no_kernels() const {
   if (size() > kMaxKernelRanks) return fmt::format("the kernels take up to {} ranks", kMaxKernelRanks);
   for (int each = 0; each < size(); ++each) {
-    if (!rank(each).why_no_kernels.empty()) return fmt::format("on rank {}, {}", each, rank(each).why_no_kernels);
+    if (!rank(each).why_no_kernels.empty())
+      return fmt::format("on rank {}, {}", inputs_.numbers(each), rank(each).why_no_kernels);
   }
   return "";
 }
@@ -128,7 +132,8 @@ std::string GpuPlan::why_staged() const {
   if (!inputs_.unproven_pairs.empty()) return "where peer access is not proven";
   const auto forbidder = std::ranges::find_if(inputs_.ranks, &GpuRank::forbids_peer_access);
   if (forbidder != inputs_.ranks.end())
-    return fmt::format("because NCCL_P2P_DISABLE is set on rank {}", forbidder - inputs_.ranks.begin());
+    return fmt::format("because NCCL_P2P_DISABLE is set on rank {}",
+                       inputs_.numbers(static_cast<int>(forbidder - inputs_.ranks.begin())));
   return is_wiring_known() ? "where NVML shows no NVLink" : "because NVML is missing or did not say how they are wired";
 }
 

@@ -42,6 +42,7 @@ struct GpuInputs {
   bool has_relays = false;
   std::string rails = {};                             ///< What joins the first two hosts, such as "2 x 100 Gb/s".
   std::set<std::pair<int, int>> unproven_pairs = {};  ///< The lower rank first. Their peer access is not to be used.
+  RankNumbers numbers = {};
 };
 
 /// Adds to the ranks' own facts what the host's plan says of them. `members` are their numbers in that plan.

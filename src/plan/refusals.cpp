@@ -103,10 +103,10 @@ Status check_names(const Plan& plan, Transport transport) {
     const bool one_suffices = transport == Transport::kTcp && !filter.is_exact();
     if (complaints.empty() || (one_suffices && complaints.size() < filter.wanted().size())) continue;
     const int rank = plan.first_rank_of(host_info);
-    return Error{
-        RW_ERROR_UNAVAILABLE,
-        fmt::format("{} of rank {} on {} names {}", list.source, rank, facts.host, fmt::join(complaints, "; and ")),
-        {rank}};
+    return Error{RW_ERROR_UNAVAILABLE,
+                 fmt::format("{} of rank {} on {} names {}", list.source, plan.inputs().numbers(rank), facts.host,
+                             fmt::join(complaints, "; and ")),
+                 {rank}};
   }
   return {};
 }
@@ -129,11 +129,11 @@ Status check_failed_links(const Plan& plan) {
                             : !allows_fallback                       ? "RANKWIRE_FALLBACK=error allows no other"
                                                                      : nullptr;
     if (why_final == nullptr) continue;
-    return Error{
-        RW_ERROR_LINK,
-        fmt::format("the {} link between rank {} and rank {} failed ({}), and {}", name_of(failed_link.transport),
-                    failed_link.from, failed_link.to, failed_link.cause, why_final),
-        {std::min(failed_link.from, failed_link.to), std::max(failed_link.from, failed_link.to)}};
+    return Error{RW_ERROR_LINK,
+                 fmt::format("the {} link between rank {} and rank {} failed ({}), and {}",
+                             name_of(failed_link.transport), plan.inputs().numbers(failed_link.from),
+                             plan.inputs().numbers(failed_link.to), failed_link.cause, why_final),
+                 {std::min(failed_link.from, failed_link.to), std::max(failed_link.from, failed_link.to)}};
   }
   if (allows_fallback || plan.dead_links().empty()) return {};
   return refuse(plan, plan.dead_links().front(), "RANKWIRE_FALLBACK=error allows no other");
@@ -158,8 +158,9 @@ Status check_reach(const Plan& plan) {
     const std::string& host = inputs.host_infos[host_info].host;
     const bool is_remote = plan.host_of(rank) != plan.host_of(0);
     if (inputs.transport == Transport::kShm && is_remote) {
-      return make_error(RW_ERROR_UNAVAILABLE, "RANKWIRE_TRANSPORT=shm cannot be had: rank 0 is on {} and rank {} on {}",
-                        inputs.host_info_of(0).host, rank, host);
+      return make_error(RW_ERROR_UNAVAILABLE,
+                        "RANKWIRE_TRANSPORT=shm cannot be had: rank {} is on {} and rank {} on {}", inputs.numbers(0),
+                        inputs.host_info_of(0).host, inputs.numbers(rank), host);
     }
     if (inputs.transport == Transport::kVerbs && !has_live_port(verbs, host_info)) {
       return Error{RW_ERROR_UNAVAILABLE,
@@ -173,8 +174,9 @@ Status check_reach(const Plan& plan) {
   for (int host_info = 0; host_info < std::ssize(inputs.host_infos); ++host_info) {
     if (plan.cabling(last_resort).joins(home, host_info)) continue;
     const int rank = plan.first_rank_of(host_info);
-    const std::string lost = fmt::format("rank 0 on {} and rank {} on {}", inputs.host_info_of(0).host, rank,
-                                         inputs.host_infos[host_info].host);
+    const std::string lost =
+        fmt::format("rank {} on {} and rank {} on {}", inputs.numbers(0), inputs.host_info_of(0).host,
+                    inputs.numbers(rank), inputs.host_infos[host_info].host);
     if (const DeadLink* link = find_parting_link(plan, plan.cabling(last_resort))) {
       return refuse(plan, *link, "no other way joins " + lost);
     }

@@ -83,6 +83,20 @@ TEST_F(Management, RanksThatShareNoCableStillHearEachOtherInTheirOwnGroup) {
   EXPECT_RW_OK(comm.get(), rw_barrier(comm.get(), nullptr));
 }
 
+TEST_F(Management, AStoppedRelayIsNotTakenForALateSender) {
+  const Comm comm = create_with(2, "warn");
+  meet();
+  if (rank == along(1)) pause_this_process(0.1, 4);
+  sleep_seconds(0.4);
+  char byte = 0;
+  if (rank == along(0)) rw_send(comm.get(), &byte, 1, RW_U8, along(2), nullptr);
+  if (rank == along(2)) {
+    EXPECT_EQ(rw_recv(comm.get(), &byte, 1, RW_U8, along(0), nullptr), RW_ERROR_TIMEOUT);
+    EXPECT_THAT(culprits(comm.get()), ElementsAre(along(1))) << rw_last_error(comm.get());
+  }
+  meet();
+}
+
 using Watching = Bed;
 
 TEST_F(Watching, AStoppedRankIsNamedOnEveryHostItsOwnIncluded) {

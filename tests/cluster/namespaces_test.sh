@@ -27,7 +27,7 @@ expect "66 ranks on three hosts" 4 "$ok" NET_RANKS=22 NET_ADJACENT=1 NET_RAILS=1
 expect "hosts behind a router" 1 "$ok" "$bed" routed 3 "$tests" --gtest_filter='*EveryCollective*'
 expect "faults on a ring of 6" 7 "$ok" "$bed" ring 6 "$tests" --gtest_filter='Faults.*'
 expect "recovery on a ring of 6" 3 "$ok" "$bed" ring 6 "$tests" --gtest_filter='Recovery.*'
-expect "a ring of 5 that loses its management network" 3 "$ok" "$bed" ring 5 "$tests" --gtest_filter='Management.*'
+expect "a ring of 5 that loses its management network" 4 "$ok" "$bed" ring 5 "$tests" --gtest_filter='Management.*'
 expect "status on each host of a ring" 2 "$ok" "$bed" ring 4 "$tests" --gtest_filter='Watching.*'
 expect "exits in a pair" 3 "$ok" "$bed" switch 2 "$tests" --gtest_filter='Exits.*-*CutOff*'
 expect "exits among 3" 4 "$ok" "$bed" switch 3 "$tests" --gtest_filter='Exits.*'

@@ -219,7 +219,8 @@ TEST(Api, TheWrapperThrowsWithTheMessageAndTheCulprits) {
       ADD_FAILURE() << "the barrier passed";
     } catch (const rankwire::Error& error) {
       EXPECT_EQ(error.status(), RW_ERROR_ABORTED);
-      EXPECT_STREQ(error.what(), "barrier #1 failed: rank 1 aborted the communicator: out of coffee");
+      EXPECT_THAT(error.what(), testing::MatchesRegex("barrier #1 failed: rank 1 aborted the communicator: out of "
+                                                      "coffee \\(rank 1 is process [0-9]+ on [^ ]+\\)"));
       EXPECT_THAT(error.ranks(), ElementsAre(1));
     }
   });

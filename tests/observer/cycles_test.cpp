@@ -1,5 +1,8 @@
 // Ranks that block on each other, and ranks that only seem to.
-#include <future>
+#include <poll.h>
+
+#include <mutex>
+#include <thread>
 
 #include "observer/jobs.hpp"
 
@@ -16,17 +19,18 @@ void expect_mismatch_soon(rw_comm* comm, const std::function<rw_status()>& call)
   EXPECT_FALSE(limit.passed());
 }
 
-// With a stride of 7 among 40, no rank is a neighbour of the one that it waits for.
+// With a stride of 7 among 80, no rank is a neighbour of the one that it waits for.
 TEST(Cycles, OfAnyLengthAreAMismatch) {
-  for (const auto& [size, stride, link] : {std::tuple(1, 1, "shm"), {3, 1, "tcp"}, {5, 2, "shm"}, {40, 7, "shm"}}) {
-    run_ranks({size, {{"RANKWIRE_TRANSPORT", link}, {"RANKWIRE_TIMEOUT", "15"}}},
-              [size = size, stride = stride](rw_comm* comm, int rank) {
-                ASSERT_RW_OK(comm, rw_barrier(comm, nullptr));
-                expect_mismatch_soon(comm, [&] { return receive_from(comm, (rank + stride) % size); });
-                EXPECT_THAT(rw_last_error(comm),
-                            HasSubstr(fmt::format("rank 0 waits for rank {} in call #1, recv(", stride % size)));
-                EXPECT_EQ(std::ssize(culprits(comm)), size);
-              });
+  for (const auto& [size, stride, link] : {std::tuple(1, 1, "shm"), {3, 1, "tcp"}, {5, 2, "shm"}, {80, 7, "shm"}}) {
+    run_ranks({size, {{"RANKWIRE_TRANSPORT", link}, {"RANKWIRE_TIMEOUT", "15"}}}, [size = size, stride = stride](
+                                                                                      rw_comm* comm, int rank) {
+      ASSERT_RW_OK(comm, rw_barrier(comm, nullptr));
+      expect_mismatch_soon(comm, [&] { return receive_from(comm, (rank + stride) % size); });
+      EXPECT_THAT(rw_last_error(comm),
+                  HasSubstr(size < 8 ? fmt::format("rank 0 waits for rank {} in call #1, recv(", stride % size)
+                                     : "through 80 ranks in all"));
+      EXPECT_EQ(std::ssize(culprits(comm)), std::min(size, 65));
+    });
   }
 }
 
@@ -59,14 +63,71 @@ TEST(Cycles, AreFollowedThroughRanksThatAreInTheSameCollective) {
   });
 }
 
+TEST(Cycles, AreFollowedUpABroadcastsChain) {
+  run_ranks({4, {{"RANKWIRE_SCHEDULE", "chain"}, {"RANKWIRE_TIMEOUT", "10"}}}, [](rw_comm* comm, int rank) {
+    char byte = 0;
+    expect_mismatch_soon(comm, [&] {
+      return rank == 0 ? receive_from(comm, 3) : rw_broadcast(comm, &byte, &byte, 1, RW_U8, 0, nullptr);
+    });
+  });
+}
+
+// Rank 0 also listens to rank 2, which takes nothing from rank 1.
+TEST(Cycles, OfManySmallSendsAreFoundAndFewAreNoCycle) {
+  run_ranks({3, {{"RANKWIRE_TIMEOUT", "10"}}}, [](rw_comm* comm, int rank) {
+    if (rank == 2) {
+      while (await_failure(comm) == RW_OK) {
+      }
+      return;
+    }
+    char byte = 0;
+    rw_request* listener = nullptr;
+    EXPECT_RW_OK(comm, rank == 0 ? rw_irecv_tagged(comm, &byte, 1, RW_U8, 2, 5, nullptr, &listener) : RW_OK);
+    const auto send = [&](int messages) {
+      rw_status status = RW_OK;
+      for (const char sent = 0; messages-- > 0 && status == RW_OK;)
+        status = rw_send(comm, &sent, 1, RW_U8, 1 - rank, nullptr);
+      return status;
+    };
+    EXPECT_RW_OK(comm, send(8));
+    expect_mismatch_soon(comm, [&] { return send(100); });
+  });
+}
+
+// Rank 0's main thread made both communicators, and its other thread waits for an event from outside.
+TEST(Cycles, AreNoneWhileAnotherThreadWaitsForAnEvent) {
+  std::array<int, 2> event{};
+  ASSERT_EQ(::pipe(event.data()), 0);
+  run_ranks({3}, [&](rw_comm* comm, int rank) {
+    const Comm twin = split_off(comm, rank / 2);
+    const char byte = 0;
+    if (rank == 2) {
+      sleep_seconds(1);
+      EXPECT_EQ(::write(event[1], &byte, 1), 1);
+    } else if (rank == 1) {
+      EXPECT_RW_OK(twin.get(), rw_barrier(twin.get(), nullptr));
+      EXPECT_RW_OK(comm, rw_send(comm, &byte, 1, RW_U8, 0, nullptr));
+    } else {
+      const std::jthread listener([&] {
+        pollfd awaited{event[0], POLLIN, 0};
+        ::poll(&awaited, 1, -1);
+        EXPECT_RW_OK(twin.get(), rw_barrier(twin.get(), nullptr));
+      });
+      EXPECT_RW_OK(comm, receive_from(comm, 1));
+    }
+  });
+  std::ranges::for_each(event, ::close);
+}
+
 TEST(Cycles, AreFoundBesideAnIdlePoolOfThreads) {
   run_ranks({2, {{"RANKWIRE_TIMEOUT", "10"}}}, [](rw_comm* comm, int rank) {
-    std::promise<void> work;
-    std::thread idle([&] { work.get_future().wait(); });
+    std::mutex work;
+    work.lock();
+    std::thread idle([&] { const std::lock_guard lock(work); });
     const Comm twin = split_off(comm, 0);
     rw_comm* const first = rank == 0 ? comm : twin.get();
     expect_mismatch_soon(first, [&] { return rw_barrier(first, nullptr); });
-    work.set_value();
+    work.unlock();
     idle.join();
   });
 }

@@ -1,5 +1,8 @@
 // What RANKWIRE_LOG says, and how messages name ranks and groups.
+#include <sys/resource.h>
+
 #include <csignal>
+#include <thread>
 
 #include "observer/jobs.hpp"
 
@@ -50,6 +53,39 @@ TEST(Logging, EachNewWaitHasItsOwnWarning) {
     }
   });
   EXPECT_THAT(lines, ElementsAre(HasSubstr("for rank 2 "), HasSubstr("for rank 0 ")));
+}
+
+TEST(Logging, AThreadThatHasWaitedForLongHidesNoOtherWait) {
+  const std::vector<std::string> lines = log_of({3, warning_soon()}, [](rw_comm* comm, int rank) {
+    const Comm requests = split_off(comm, rank / 2, "requests");
+    const Comm work = split_off(comm, rank % 2, "work");
+    const std::jthread server([&] {
+      if (rank == 1) sleep_seconds(2.8);
+      EXPECT_RW_OK(requests.get(), rw_barrier(requests.get(), nullptr));
+    });
+    sleep_seconds(rank == 2 ? 2.5 : 1.2);
+    EXPECT_RW_OK(work.get(), rw_barrier(work.get(), nullptr));
+  });
+  EXPECT_THAT(lines, ElementsAre(HasSubstr("of requests for rank 1 "), HasSubstr("of work for rank 2 ")));
+}
+
+TEST(Logging, ARankThatStaysAwayFromANewCommunicatorIsNamed) {
+  const std::vector<std::string> lines = log_of({3, warning_soon()}, [](rw_comm*, int rank) {
+    if (rank == 1) sleep_seconds(1.3);
+    rw_comm* second = nullptr;
+    EXPECT_RW_OK(nullptr, rw_comm_create(nullptr, &second));
+    rw_comm_destroy(second);
+  });
+  EXPECT_THAT(lines, ElementsAre(HasSubstr("in the creation of a communicator of 3 ranks for rank 1 ")));
+}
+
+TEST(Logging, AFileAtItsLimitKillsNobody) {
+  EXPECT_THAT(log_of({1, {{"RANKWIRE_LOG", "debug"}}},
+                     [](rw_comm*, int) {
+                       const rlimit limit{1, 1};
+                       ::setrlimit(RLIMIT_FSIZE, &limit);
+                     }),
+              ElementsAre(HasSubstr("the plan"), HasSubstr("joins")));
 }
 
 TEST(Logging, InfoGivesThePlanOnceAndANameStaysOneLine) {

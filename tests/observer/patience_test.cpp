@@ -56,6 +56,30 @@ TEST(Patience, WorkersWaitForTheNextRequestPastTheTimeout) {
   });
 }
 
+// Rank 2 has sent its part of the gather, and owes rank 1 a message in their pair.
+TEST(Patience, ARankThatIsLateOnlyInAnotherGroupIsWaitedFor) {
+  run_ranks({3, waiting_for_late_ranks()}, [](rw_comm* comm, int rank) {
+    const Comm pair = split_off(comm, std::min(rank, 1));
+    const char own = 0;
+    std::array<char, 3> all{};
+    EXPECT_RW_OK(pair.get(), rank == 1 ? receive_from(pair.get(), 1) : RW_OK);
+    EXPECT_RW_OK(comm, rw_gather(comm, &own, all.data(), 1, RW_U8, 0, nullptr));
+    if (rank == 2) sleep_seconds(2);
+    EXPECT_RW_OK(pair.get(), rank == 2 ? rw_send(pair.get(), &own, 1, RW_U8, 0, nullptr) : RW_OK);
+    EXPECT_RW_OK(comm, rw_barrier(comm, nullptr));
+  });
+}
+
+// No send fills the ring by itself, so this cycle has no proof before the deadline.
+TEST(Patience, RanksThatAreBlockedOnEachOtherAreNotLate) {
+  run_ranks({2, waiting_for_late_ranks()}, [](rw_comm* comm, int rank) {
+    const std::vector<char> bytes(300'000);
+    rw_status status = RW_OK;
+    while (status == RW_OK) status = rw_send(comm, bytes.data(), bytes.size(), RW_U8, 1 - rank, nullptr);
+    EXPECT_THAT(culprits(comm), ElementsAre(0, 1));
+  });
+}
+
 TEST(Patience, ARankThatStopsOrDiesWhileItIsWaitedForIsStillAnError) {
   for (const auto& [victim, signal] : {std::pair(0, SIGSTOP), {2, SIGSTOP}, {0, SIGKILL}}) {
     const SharedMoment struck;

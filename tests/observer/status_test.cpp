@@ -179,6 +179,21 @@ TEST(Status, DescribesAJobWhoseRanksAreAllStopped) {
   });
 }
 
+TEST(Status, SeesEveryRankOfAJobWhoseFirstCommunicatorIsGone) {
+  const SharedMoment asked;
+  run_processes({4}, [&](int rank) {
+    rw_comm* comm = nullptr;
+    ASSERT_RW_OK(nullptr, rw_comm_create(nullptr, &comm));
+    const Comm half = split_off(comm, rank / 2);
+    rw_comm_destroy(comm);
+    if (rank != 0) return asked.await();
+    sleep_seconds(0.3);
+    const Json job = own_job();
+    for (const Json& each : job["ranks"]) EXPECT_EQ(each["state"], "outside");
+    asked.mark();
+  });
+}
+
 // The stranger goes straight to the rank's socket, which its own `status` would not even try.
 TEST(Status, TellsAnotherUserNothing) {
   if (::geteuid() != 0) GTEST_SKIP() << "only root can become another user";

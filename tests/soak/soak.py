@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs seeded random programs, strikes each with a fault or two at a random moment, and judges what every rank was told.
+"""Runs seeded random programs, strikes each with a fault or two at random, and judges what every rank was told.
 
 A trial fails on a hang, a crash, a wrong result, a buffer that changes after its call, a leak, an error that names
 anyone but the culprit, survivors who cannot go on, or two sides that both do. soak_rank.cpp lists the faults.
@@ -34,20 +34,21 @@ STATUS_OF = {
 }
 # What each fault is tried on. The last two kinds of link are beds of hosts.
 BEDS = ("ring", "switch")
-ANY_LINK = ("shm", "shm", "tcp", "ring")
+ONE_HOST = ("shm", "shm", "shm", "tcp", "tcp")
+ANY_LINK = (*ONE_HOST, "ring")
 LINKS_OF = {
     "kill": ANY_LINK,
     "stop": ANY_LINK,
     "differ": ANY_LINK,
     "cut": ("ring",),
     "abort": ("shm", "shm", "shm", "tcp"),
-    "resume": ("shm", "shm", "tcp", "switch"),
+    "resume": (*ONE_HOST, "switch"),
     "part": ("switch",),
     "reset": ("switch",),
-    "second": ("shm", "switch"),
+    "second": ("shm", "shm", "shm", "switch"),
     "pause": (*ANY_LINK, "switch"),
-    "with": ("shm", "shm", "tcp", "switch"),
-    "shrink": ("shm", "shm", "tcp", "switch"),
+    "with": (*ONE_HOST, "switch"),
+    "shrink": (*ONE_HOST, "switch"),
     "blind": ("ring", "ring", "switch"),
 }
 # These are a kill or a stop, and a second fault.
@@ -70,7 +71,9 @@ class Trial:
     def draw(cls, seed, has_rings):
         lots = random.Random(seed)
         links_of = {fault: [x for x in links if has_rings or x not in BEDS] for fault, links in LINKS_OF.items()}
+        # A bed takes long to make, so the faults that need none come twice as often.
         faults = [fault for fault, links in links_of.items() if links]
+        faults += [fault for fault in faults if "shm" in links_of[fault]]
         fault = faults[seed % len(faults)]  # so that a short campaign has them all
         link = lots.choice(links_of[fault])
         if fault in TWISTS:
@@ -103,6 +106,8 @@ class Trial:
         longest = PHASE_US["start"][self.link in BEDS] if self.kind == "shrink" else longest
         twist = (self.twist, self.other, lots.randrange(longest))
         environment = os.environ | {"RANKWIRE_TIMEOUT": str(timeout), "NET_RAILS": str(lots.randint(1, 2))}
+        if self.kind == "blind" and self.link == "switch":  # or the management switch would carry data like the others
+            environment["RANKWIRE_INTERFACES"] = "data"
         with tempfile.TemporaryDirectory() as directory, tempfile.TemporaryFile("w+") as output:
             words = (directory, self.seed, self.fault, self.victim, *moment, *twist)
             command = [str(word) for word in (program, *words)]
@@ -128,16 +133,18 @@ class Trial:
     def names_culprit(self, fact, rank):
         status, ranks, message = re.match(r"\w+ (\S+) \[(.*?)\] (.*)", fact).groups()
         named = {int(rank) for rank in ranks.split(",") if rank}
+        faults = {self.other: self.twist.split("-")[-1], self.victim: self.fault}
+        struck_by = {kind: {rank for rank, fault in faults.items() if fault == kind} for kind in ("kill", "stop")}
         if fact.startswith("again"):  # The second victim has failed the shrink, or the survivors' communicator.
-            return bool(named) and named <= self.culprits() and status in STATUS_OF.values()
+            at_fault = {"RW_ERROR_PEER_FAILED": struck_by["kill"], "RW_ERROR_TIMEOUT": self.culprits()}
+            return bool(named) and named <= at_fault.get(status, set())
         # The text gives the job's numbers and the hosts, in any group.
         if self.phase == "run" and set(map(int, re.findall(r"rank (\d+) is process \d+ on ", message))) != named:
             return False
         if self.fault == "pause":
             return False
         if self.kind == "with":  # Whichever is noticed first.
-            statuses = {STATUS_OF[self.fault], STATUS_OF[self.twist.removeprefix("with-")]}
-            return bool(named) and named <= self.culprits() and status in statuses
+            return bool(named) and any(status == STATUS_OF[kind] and named <= struck_by[kind] for kind in struck_by)
         if self.fault == "differ":  # One cannot tell who is wrong, so both sides are named.
             return status == "RW_ERROR_MISMATCH" and self.victim in named and len(named) <= 2
         if self.fault == "cut":  # The cable's ends may be outside the communicator that failed.

@@ -45,6 +45,7 @@ constexpr int kJobSteps = 0;
 constexpr int kSplitStep = 1 + kCallsInARound;
 constexpr int kPartSteps = kSplitStep + 1;
 constexpr std::size_t kMaxBytes = 300'000;
+constexpr std::size_t kPeriod = 251;
 constexpr Duration kMaxTrial = 60s;
 constexpr const char* kReadyForVictim = ".ready";
 constexpr const char* kPaused = ".paused";
@@ -174,7 +175,7 @@ class Rank {
         trial_.fault == "differ" && strikes_in("run", round) && own_step >= 0 && own_step <= kCallsInARound;
     const int calls = differs ? own_step % kCallsInARound : kCallsInARound;
     const ProgramOptions options = {kMaxBytes, trial_.fault == "abort" || trial_.fault == "resume",
-                                    [&] { arm("run", round, step++); }};
+                                    [&] { arm("run", round, step++); }, kPeriod};
     spent.expect_untouched();
     const rw_status status = try_random_program(comm, seed, calls, options, spent);
     if (status != RW_OK || !differs) return status;

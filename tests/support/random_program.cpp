@@ -29,6 +29,7 @@ class Program {
         max_bytes_(options.max_bytes),
         shares_buffers_(options.shares_buffers),
         before_step_(options.before_step),
+        period_(options.period),
         spent_(spent) {
     spent_ = {{Bytes(room_bytes_), Bytes(room_bytes_)}, {}};
   }
@@ -68,7 +69,14 @@ class Program {
   }
   std::size_t bytes(std::size_t count) const { return count * reduce::kTypeBytes[type_]; }
   Bytes data(int from, int to, std::size_t count) const {
-    return awkward_data(type_, count, data_seed_ + from * 1000 + to);
+    return repeated(awkward_data(type_, std::min(count, period_), data_seed_ + from * 1000 + to), count);
+  }
+  Bytes repeated(Bytes start, std::size_t count) const {
+    const std::size_t period = start.size();
+    start.resize(bytes(count));
+    for (std::size_t at = period; at < start.size(); at += period)
+      std::copy_n(start.begin(), std::min(period, start.size() - at), start.begin() + static_cast<std::ptrdiff_t>(at));
+    return start;
   }
   Bytes data(int from, int to = 0) const { return data(from, to, count_); }
 
@@ -83,8 +91,8 @@ class Program {
 
   Bytes folded(int to = 0) const {
     std::vector<Bytes> operands(size_);
-    for (int rank = 0; rank < size_; ++rank) operands[rank] = data(rank, to);
-    return reference_fold(type_, op_, operands);
+    for (int rank = 0; rank < size_; ++rank) operands[rank] = data(rank, to, std::min(count_, period_));
+    return repeated(reference_fold(type_, op_, operands), count_);
   }
 
   /// Guarded room at any alignment, in ordinary or rw_alloc memory.
@@ -142,7 +150,9 @@ class Program {
     }
     rw_status status = non_blocking(&request);
     if (status == RW_OK && form == 0) return rw_wait(comm_, request);
-    for (int done = 0; status == RW_OK && done == 0; sleep_seconds(1e-4)) status = rw_test(comm_, request, &done);
+    double nap = 1e-4;
+    for (int done = 0; status == RW_OK && done == 0; sleep_seconds(nap = std::min(1.1 * nap, 0.01)))
+      status = rw_test(comm_, request, &done);
     return status;
   }
 
@@ -240,6 +250,7 @@ class Program {
   std::size_t max_bytes_;
   bool shares_buffers_;
   std::function<void()> before_step_;
+  std::size_t period_;
   SpentBuffers& spent_;
   std::size_t room_bytes_ = 3 * std::min(max_bytes_, kMaxDraw) + 4 * kGuardBytes;  ///< A block for each rank.
   std::array<void*, 4> allocated_{};

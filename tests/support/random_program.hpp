@@ -32,6 +32,9 @@ struct ProgramOptions {
   bool shares_buffers = false;
   /// Runs just before the allocations, and just before each call.
   std::function<void()> before_step = [] {};
+  /// The data repeats after so many elements, which spares the scalar reference most of its time. Take a prime, so that
+  /// a chunk in the wrong place still differs.
+  std::size_t period = SIZE_MAX;
 };
 
 /// The same, but a call that fails only ends the program. A wrong result still fails the test. `spent` is left with the

@@ -12,7 +12,6 @@ from rankwire._core import BLOCKING, Handle
 from rankwire.errors import Error
 from rankwire.torch.streams import queues
 
-
 _MAX_NAME = 48  # characters, of up to four bytes each
 
 

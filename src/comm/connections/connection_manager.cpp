@@ -264,8 +264,11 @@ void ConnectionManager::listen() {
     for (Status status; !is_closing_;) {
       {
         const std::lock_guard lock(mutex_);
-        // Returning closes the listeners, so that peers who are connecting fail at once.
-        if (trouble_ = status; !status.ok()) return;
+        // Closing the listeners makes peers who are connecting fail at once. The tunnels go on.
+        if (!status.ok()) {
+          trouble_ = status;
+          handshakes = bootstrap::HandshakeServer(bootstrap::Admission(key_));
+        }
         eventfd_t count = 0;
         ::eventfd_read(wake_.get(), &count);
         for (Socket& listener : std::exchange(new_listeners_, {})) handshakes.listen_on(std::move(listener));

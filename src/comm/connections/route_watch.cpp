@@ -65,6 +65,16 @@ class RouteWatch final : public monitor::NetworkWatch {
     return cuts;
   }
 
+  std::vector<int> relays_to(int peer) override {
+    std::vector<int> ranks;
+    if (!job_->plan->has_relays() || members_[peer] == job_->rank) return ranks;
+    for (const int relay : job_->plan->route(job_->rank, members_[peer]).relays()) {
+      const auto found = std::ranges::find(members_, relay);
+      if (found != members_.end()) ranks.push_back(static_cast<int>(found - members_.begin()));
+    }
+    return ranks;
+  }
+
  private:
   bool is_whole_job() const { return std::ssize(members_) == job_->plan->size(); }
 

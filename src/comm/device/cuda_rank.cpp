@@ -34,7 +34,15 @@ class CudaRank final : public DeviceRank {
 
   ~CudaRank() override {
     // The watcher is still there to end any work that cannot finish. Under a hold it must see that work give up.
-    for (const Deadline deadline = Deadline::after(2 * timeout_); !deadline.passed();) {
+    for (const Deadline deadline = Deadline::after(2 * timeout_);;) {
+      if (deadline.passed()) {  // Nobody would be left to end a kernel that still waits for a late rank.
+        const int rank = communicator_.rank();
+        communicator_.monitor().fail(
+            {RW_ERROR_PEER_FAILED,
+             fmt::format("rank {} destroyed its communicator with calls unfinished", communicator_.numbers()(rank)),
+             {rank}});
+        break;
+      }
       const bool is_last = communicator_.monitor().has_failed() && !holds_streams_;
       const Status waited = resources_->order.wait(Deadline::after(is_last ? kMaxWaitForPeers : 10ms));
       if (waited.code() != RW_ERROR_TIMEOUT || is_last) break;

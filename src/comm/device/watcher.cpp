@@ -52,8 +52,8 @@ Watcher::~Watcher() {
   collect_failure();
   if (ending_.joinable()) {
     ending_.join();
-  } else if (monitor_.has_failed()) {
-    end_work();
+  } else if (monitor_.has_failed() && !is_ending_) {
+    end_work(false);
   }
   for (gpu::backends::Backend* backend : backends_) backend->set_hold(false);  // Nobody is left to end a hold.
 }
@@ -69,7 +69,7 @@ bool Watcher::look() try {
   collect_failure();
   if (!monitor_.has_failed()) keep_deadlines();
   if (monitor_.has_failed()) {
-    if (!ending_.joinable()) ending_ = start_thread("rw-gpu-failure", [this] { end_work(); });
+    if (!std::exchange(is_ending_, true)) begin_to_end_work();
     return false;
   }
   // The driver may not answer while a stuck kernel runs, and only the watcher can stop that kernel.
@@ -77,7 +77,7 @@ bool Watcher::look() try {
   if (++looks_ % kLooksPerGpuCheck == 0 && !is_checking && has_work_.exchange(false, std::memory_order_relaxed))
     gpu_check_ = std::async(std::launch::async, [this] { check_gpu(); });
   return false;
-} catch (const std::runtime_error&) {
+} catch (const std::system_error&) {
   return false;  // No thread could be started. The next look tries again.
 }
 
@@ -124,7 +124,13 @@ void Watcher::check_gpu() {
        {rank}});
 }
 
-void Watcher::end_work() {
+void Watcher::begin_to_end_work() try {
+  ending_ = start_thread("rw-gpu-failure", [this] { end_work(true); });
+} catch (const NoThread&) {
+  end_work(false);
+}
+
+void Watcher::end_work(bool awaits_graphs) {
   monitor_.clear_gpu_waits();  // Other communicators must not take it for blocked.
   monitor_.activity().set_waiting_on_gpu(false);
   // A failure that leaves no work unfinished is an error like any other, but a graph may yet be launched.
@@ -134,7 +140,7 @@ void Watcher::end_work() {
       hold_.handler(hold_.context, monitor_.failure().message.c_str());
       break;
     }
-    if (is_last) break;
+    if (is_last || !awaits_graphs) break;
   }
   for (gpu::backends::Backend* backend : backends_) backend->set_hold(false);
   // Together, since one that frees its memory waits for the kernels of the others.

@@ -29,7 +29,8 @@ class Watcher {
   bool look();
   void keep_deadlines();
   void check_gpu();
-  void end_work();
+  void begin_to_end_work();
+  void end_work(bool awaits_graphs);
 
   const Communicator& communicator_;
   monitor::Monitor& monitor_;
@@ -44,6 +45,7 @@ class Watcher {
   std::map<std::uint64_t, monitor::Stall> stalls_;  ///< By the moment at which they stand still.
   monitor::GpuProgress published_;
   int looks_ = 0;
+  bool is_ending_ = false;
   std::future<void> gpu_check_;
 
   std::promise<void> closing_;

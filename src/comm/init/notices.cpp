@@ -57,12 +57,11 @@ std::optional<observer::Notice> tcp_between_hosts(const plan::Plan& plan) {
 
 std::shared_ptr<observer::Job> observe_job(const CommSetup& comm_setup) {
   const connections::JobContext& job = *comm_setup.job;
-  const Settings& settings = job.settings;
+
   auto whole = std::make_shared<observer::Job>(
       comm_setup.observer, observer::Job::Setup{{roster_of(job), job.connection_manager->key(), entrances_of(job)},
                                                 job.rank,
-                                                Log{settings.log},
-                                                settings.warn_after,
+
                                                 job.plan->crowded()});
   job.connection_manager->on_status_client([weak = std::weak_ptr(whole)](bootstrap::Connection client) {
     if (const std::shared_ptr<observer::Job> running = weak.lock()) running->admit(std::move(client));

@@ -71,6 +71,13 @@ struct Introduction {
   void fields(auto& archive) { archive(host_info_digest, facts, cpus, settings, token, id, process, pid); }
 };
 
+struct Surroundings {
+  std::optional<plan::HostInfo> host_info;
+  std::uint64_t whole_job = 0;  ///< The running job that this rank takes these ranks to be a part of, or 0.
+
+  void fields(auto& archive) { archive(host_info, whole_job); }
+};
+
 struct Readiness {
   std::uint64_t plan_digest = 0;
   connections::Endpoints endpoints;
@@ -109,18 +116,20 @@ class Startup {
     job_.id = all[0].id;
     const Result<std::shared_ptr<observer::Observer>> observer = observer::Observer::of_process();
     if (observer.ok()) observer_ = *observer;
-    if (observer_ && former_ == nullptr) {
-      auto [whole, numbers] = observer_->find_job(job_.processes);
-      whole_ = std::move(whole);
-      inputs.numbers = job_.numbers = RankNumbers(std::move(numbers));
-    }
+    observer::Observer::Adoption adoption;
+    if (observer_ && former_ == nullptr) adoption = observer_->find_job(job_.processes);
     // A HostInfo is long, so of the ranks that share one only the first sends it.
     auto connection_manager = connections::ConnectionManager::open(job_.rank, key.with(all[0].token), settings);
-    const auto own = is_first_of_host_info ? std::optional(host_info) : std::nullopt;
+    const Surroundings own{is_first_of_host_info ? std::optional(host_info) : std::nullopt,
+                           adoption.job ? adoption.job->roster()->id : 0};
     const Status& trouble = observer.ok() ? connection_manager.status() : observer.status();
     RW_ASSIGN(auto facts, vote(trouble.ok() ? Result(own) : trouble));
-    for (std::optional<plan::HostInfo>& described : facts) {
-      if (described) inputs.host_infos.push_back(std::move(*described));
+    for (Surroundings& each : facts) {
+      if (each.host_info) inputs.host_infos.push_back(std::move(*each.host_info));
+    }
+    if (std::ranges::count(facts, own.whole_job, &Surroundings::whole_job) == std::ssize(facts)) {
+      whole_ = std::move(adoption.job);
+      inputs.numbers = job_.numbers = RankNumbers(std::move(adoption.numbers));
     }
     tell_hosts_apart(inputs);
     job_.connection_manager = std::move(*connection_manager);

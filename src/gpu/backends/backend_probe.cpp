@@ -111,7 +111,7 @@ Status BackendProbe::attempt(Backend& backend, const Trial& trial, Deadline dead
                 .cause = ErrorCause::kWrongBytes};
     if (!has_all_blocks) return wrong;
     wrong.ranks = {static_cast<int>(i / kCount)};
-    wrong.message += fmt::format(" from rank {}", wrong.ranks[0]);
+
     return wrong;
   }
   return {};

@@ -124,7 +124,7 @@ Status NcclBackend::pass_on(const kernels::DeviceCall& call, CUstream stream) {
 }
 
 Status NcclBackend::check() {
-  RW_TRY(kernels::read_failure(reducer_.record(), {.rank = self_.rank}));
+  RW_TRY(kernels::read_failure(reducer_.record(), {.rank = self_.rank, .numbers = self_.numbers}));
   const Status state = session_->check();
   return state.ok() ? Status() : make_error(state.code(), "rank {}: {}", self_.numbers(self_.rank), state.message());
 }

@@ -129,11 +129,12 @@ observer::Survey own_survey() {
   throw std::runtime_error("the job was not found");
 }
 
+// The fake GPU polls so slowly that a kernel shows its wait only after some 40 ms.
 TEST_P(DeviceBlame, ShowsALateRankAndThenAStalledOneToStatus) {
   const SharedMoment asked;
   run_on_gpus({3, GetParam().variables()}, [&](Workbench& bench) {
-    for (int step = 0; step < 110; ++step) {
-      sleep_seconds(bench.rank() == 2 ? 0.05 : 0.025);
+    for (int step = 0; step < 24; ++step) {
+      sleep_seconds(bench.rank() == 2 ? 0.25 : 0.05);
       sum(bench);
       EXPECT_FINE(bench.finish());
     }
@@ -146,7 +147,7 @@ TEST_P(DeviceBlame, ShowsALateRankAndThenAStalledOneToStatus) {
       EXPECT_THAT(
           find_holdups(observer::Picture(own_survey()), 1),
           ElementsAre(testing::Field(&observer::Holdup::message,
-                                     testing::ContainsRegex("all_reduce 111 .* for rank 2 .* outside any call"))));
+                                     testing::ContainsRegex("all_reduce 25 .* for rank 2 .* outside any call"))));
       asked.mark();
     }
     EXPECT_FINE(bench.finish());

@@ -48,7 +48,9 @@ TEST_P(DeviceFailure, AnAbortOnOneRankReleasesTheOthersStreams) {
       enqueued.await();
       rw_comm_abort(bench.comm(), "enough");
     }
-    expect_failure(bench, RW_ERROR_ABORTED, "rank 1 aborted the communicator: enough");
+    expect_failure(
+        bench, RW_ERROR_ABORTED,
+        testing::MatchesRegex("rank 1 aborted the communicator: enough \\(rank 1 is process [0-9]+ on [^ ]+\\)"));
   });
 }
 

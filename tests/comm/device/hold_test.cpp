@@ -121,7 +121,8 @@ TEST_P(HeldStream, FollowsAGraphThatIsLaunchedAfterTheFailure) {
     sleep_seconds(0.1);
     must(bench.launch(graph, bench.stream()));
     trainer.enqueue_step(bench);
-    trainer.expect_held(bench, "rank 1 aborted the communicator: enough");
+    trainer.expect_held(bench, testing::MatchesRegex(
+                                   "rank 1 aborted the communicator: enough \\(rank 1 is process [0-9]+ on [^ ]+\\)"));
   });
 }
 

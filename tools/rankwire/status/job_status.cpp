@@ -22,7 +22,11 @@ RankStatus status_of_rank(const observer::Picture& picture, int rank) {
                                       RankState::kDead};
   status.state = kByPresence.at(static_cast<std::size_t>(picture.presence(rank)));
   if (report == nullptr) return status;
-  if (const observer::GroupReport* const group = picture.current(rank)) {
+  if (report->meeting_size != 0) {
+    status.state = RankState::kInCall;
+    status.call = "rw_comm_create";
+    status.seconds = report->meeting_seconds;
+  } else if (const observer::GroupReport* const group = picture.current(rank)) {
     if (group->is_in_call) status.state = RankState::kInCall;
     status.call = group->call;
     status.group = group->name;
@@ -117,8 +121,13 @@ JobStatus status_of(const observer::Survey& survey) {
          "Compare its share of the work, its data loading, and its GPU's and CPU's clocks with the others'."},
         Level::kWarn, {late[i].rank}, late[i].message);
   }
-  for (const observer::Notice& notice : survey.notices)
-    add(remedy_for(notice), Level::kWarn, notice.ranks, notice.text);
+  std::vector<observer::Notice> notices = survey.notices;
+  for (const observer::RankReport& report : survey.reports)
+    notices.insert(notices.end(), report.notices.begin(), report.notices.end());
+  std::set<std::string> subjects;
+  for (const observer::Notice& notice : notices) {
+    if (subjects.insert(notice.subject).second) add(remedy_for(notice), Level::kWarn, notice.ranks, notice.text);
+  }
   return job;
 }
 

@@ -25,8 +25,8 @@ constexpr report::Metric kRankLate = {"rank_late_ratio", "The share of the job's
 report::Table::Row row_of(const RankStatus& rank) {
   constexpr std::array kStates = {"in", "outside any call", "stopped", "does not answer", "has left", "dead"};
   std::string doing = kStates.at(static_cast<std::size_t>(rank.state));
-  if (rank.call)
-    doing += fmt::format("{} {} of {}", rank.state == RankState::kInCall ? "" : ", after", *rank.call, *rank.group);
+  if (rank.call) doing += fmt::format("{} {}", rank.state == RankState::kInCall ? "" : ", after", *rank.call);
+  if (rank.group) doing += " of " + *rank.group;
   return {std::to_string(rank.rank),
           rank.host,
           std::to_string(rank.pid),
