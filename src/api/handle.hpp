@@ -99,7 +99,6 @@ template <class Body>
   const bool is_ours = comm != nullptr && !comm->is_inherited();
   if (is_ours) [[likely]] {
     begin_call(comm, function);
-    comm->communicator->monitor().activity().note_caller();
     // In another thread's group a blocking call would only be queued, and return without its result.
     if (comm->communicator->engine().is_in_group() && comm->group_thread != std::this_thread::get_id()) [[unlikely]]
       refuse_second_thread(comm, function);

@@ -83,7 +83,11 @@ Result<std::unique_ptr<Bootstrap>> meet_through_store(const Launch& launch, cons
   }
 
   const Deadline deadline = Deadline::after(timeout);
+  const Duration paused_before = Clock::now() - RunClock::now();
   std::optional<std::string> value = read_store(store, name, timeout);
+  // The store's clock runs on through a pause.
+  if (!value && Clock::now() - RunClock::now() > paused_before + RunClock::kShortestPause && !deadline.passed())
+    value = read_store(store, name, deadline.left());
   if (!value) {
     return Error{RW_ERROR_TIMEOUT,
                  fmt::format("start-up failed; missing: rank 0, which has not set the store's key {}", name),

@@ -106,10 +106,12 @@ bool Engine::shut_down() {
   if (work_.monitor.has_failed()) [[unlikely]]
     return failure_of({number, task.signature});
   open_buffers_.set_blocking_call(task.in, task.out);
-  activity_.set_blocked(true);
+  monitor::Activity& activity = work_.monitor.activity();  // from a pointer that is at hand
+  activity.note_caller();
+  activity.set_blocked(true);
   const int steps_done = task.has_fast_path ? one_shot_fast_path(work_, task, number, spins_) : 0;
   Status status = steps_done == std::ssize(work_.peers) ? Status() : interpret(task, number, steps_done);
-  activity_.set_blocked(false);
+  activity.set_blocked(false);
   open_buffers_.set_blocking_call(nullptr, nullptr);
   return status;
 }
@@ -241,6 +243,7 @@ Request& Engine::new_request() {
   Request& request = *spare_.back();
   spare_.pop_back();
   ++requests_in_use_;
+  activity_.note_caller();
   watchdog_.note_end_of_wait();  // or the call's timeout would count from before it was made
   return request;
 }
@@ -297,6 +300,7 @@ Result<Request*> Engine::enqueue(std::span<const Task> tasks, bool is_alone) {
 void Engine::drive(Request& request, std::optional<Deadline> until) {
   const Team::Scope with_workers(work_.team);
   FailureGrace grace(work_.monitor, !work_.monitor.has_failed() || (request.was_awaited_ && !has_given_up_));
+  activity_.note_caller();
   const Blocked blocked(activity_);
   for (int idle_passes = 0; const Part* open = request.first_open();) {
     if (!grace.lasts()) return;

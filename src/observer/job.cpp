@@ -18,7 +18,7 @@ constexpr Duration kReleasedAfter = 300ms;
 
 }  // namespace
 
-Job::Job(std::shared_ptr<Observer> observer, Setup setup)
+Job::Job(std::shared_ptr<Observer> observer, const Setup& setup)
     : observer_(std::move(observer)),
       roster_(std::make_shared<const monitor::Roster>(setup.card.roster)),
       rank_(setup.rank),

@@ -20,7 +20,7 @@ class Job final : public std::enable_shared_from_this<Job>, private Surveyor::Po
     bool is_crowded;
   };
 
-  Job(std::shared_ptr<Observer> observer, Setup setup);
+  Job(std::shared_ptr<Observer> observer, const Setup& setup);
   ~Job() override;
 
   // ---- For the application's threads ----

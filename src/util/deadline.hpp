@@ -47,7 +47,7 @@ class RunClock {
  private:
   static inline std::atomic<int> keepers_ = 0;
   static inline std::atomic<Duration> paused_ = Duration();
-  static inline std::atomic<Clock::time_point> latest_ = Clock::time_point();
+  static inline std::atomic<Clock::time_point> latest_ = Clock::time_point();  // NOLINT(bugprone-throwing-*)
 };
 
 class Deadline {

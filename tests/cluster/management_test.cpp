@@ -17,7 +17,7 @@ using testing::Field;
 
 class Management : public Bed {
  protected:
-  ~Management() override { set_management("on"); }
+  void TearDown() override { set_management("on"); }
 
   void set_management(const char* state) const {
     meet();

@@ -33,7 +33,7 @@ TEST(Patience, APauseOfTheWholeJobIsNoTimeoutInACallOrAtStartUp) {
 TEST(Patience, TheDeadlineStillComesAfterAPause) {
   run_ranks({2, {{"RANKWIRE_TIMEOUT", "1.5"}}, {1}}, [](rw_comm* comm, int rank) {
     pause_this_process(0.2, 1);
-    while (rank == 1) ::pause();
+    if (rank == 1) sleep_seconds(100);
     const Clock::time_point start = Clock::now();
     EXPECT_EQ(rw_barrier(comm, nullptr), RW_ERROR_TIMEOUT);
     EXPECT_NEAR(to_seconds(Clock::now() - start), 2.6, 0.5);
@@ -92,7 +92,7 @@ TEST(Patience, ARankThatStopsOrDiesWhileItIsWaitedForIsStillAnError) {
               ::raise(signal);
             }).detach();
           }
-          while (rank == 0) ::pause();
+          if (rank == 0) sleep_seconds(100);
           EXPECT_EQ(rw_barrier(comm, nullptr), signal == SIGKILL ? RW_ERROR_PEER_FAILED : RW_ERROR_TIMEOUT);
           EXPECT_LT(struck.seconds_since(), 2);
           EXPECT_THAT(rw_last_error(comm),

@@ -71,6 +71,7 @@ class CudaRank final : public DeviceRank {
     for (const gpu::kernels::DeviceCall& call : calls) RW_TRY(order.is_capturing() ? Status() : check_buffers(call));
 
     monitor::Monitor& monitor = communicator_.monitor();
+    monitor.activity().note_caller();
     for (gpu::kernels::DeviceCall& call : calls) {
       call.number = ++count_of(call);
       call.is_captured = order.is_capturing();

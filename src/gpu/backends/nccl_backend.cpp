@@ -42,7 +42,7 @@ Result<NcclJobId> invite_to_nccl(const Context& context, int rank, bool is_optio
 NcclBackend::NcclBackend(std::shared_ptr<const Context> context, const vendor::Nccl& nccl, NcclRankInfo self)
     : context_(std::move(context)),
       device_(*context_->device),
-      self_(self),
+      self_(std::move(self)),
       is_blocking_(is_blocking(nccl)),
       reducer_(*context_, self_.rank, self_.ranks, std::bind_front(&NcclBackend::group, this)),
       session_(std::make_shared<vendor::NcclSession>(nccl, [context = context_](const auto& calls) -> Status {
