@@ -279,11 +279,12 @@ void ConnectionManager::listen() {
       if (!is_closing_) wait_for(events, Deadline::after(probe_for_losses() ? Duration(kLossProbeInterval) : 1h));
       tunnels_.pump();
       const std::lock_guard lock(greeting_mutex_);
-      Status admitted;
+
       status = handshakes.greet<Hello>([&](const Hello& hello, bootstrap::Connection caller) {
-        if (Status each = admit(hello, std::move(caller)); !each.ok()) admitted = std::move(each);
+        const Status admitted = admit(hello, std::move(caller));
+        const std::lock_guard noting(mutex_);
+        if (!admitted.ok()) trouble_ = admitted;
       });
-      if (status.ok()) status = admitted;
     }
   } catch (const std::exception& exception) {
     const std::lock_guard lock(mutex_);

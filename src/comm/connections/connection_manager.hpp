@@ -101,7 +101,7 @@ class ConnectionManager {
   /// Returns once each plain connection that has been accepted has also been delivered.
   void settle() { const std::lock_guard lock(greeting_mutex_); }
 
-  /// Why it has stopped accepting connections, if it has.
+  /// Why it has stopped accepting connections, or had to drop one.
   Status trouble();
 
  private:
