@@ -144,7 +144,10 @@ Communicator::~Communicator() {
   while (!monitor_->has_failed() && !deadline.passed()) {
     int late = -1;
     for (int peer = 0; peer < std::ssize(links_); ++peer) late = links_[peer]->drain() ? late : peer;
-    if (late < 0) break;
+    if (late < 0) {
+      monitor_->set_wait({});
+      break;
+    }
     monitor_->set_wait(wait_after_last_call(late));  // or our other communicators would take us for idle
     std::this_thread::sleep_for(1ms);
   }

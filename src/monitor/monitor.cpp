@@ -105,6 +105,7 @@ Monitor::Monitor(Setup setup)
 }
 
 Monitor::~Monitor() {
+  if (wait_.occupies_caller()) note_given_up(processes_[wait_.peer]);
   note_blocked(this, std::nullopt);
   clear_gpu_waits();
   {
@@ -165,8 +166,10 @@ void Monitor::record_refusal(std::string reason) {
 }
 
 void Monitor::set_wait(const Wait& wait) {
-  note_blocked(this, wait.occupies_caller() ? std::optional(processes_[wait.peer]) : std::nullopt);
   const std::lock_guard lock(mutex_);
+  if (wait_.occupies_caller() && has_failed() && failure_.code == RW_ERROR_TIMEOUT)
+    note_given_up(processes_[wait_.peer]);
+  note_blocked(this, wait.occupies_caller() ? std::optional(processes_[wait.peer]) : std::nullopt);
   if (wait_.peer < 0) waiting_since_ = RunClock::now() - Stall::kNotable;
   blocked_thread_ = wait.is_blocking ? ::gettid() : 0;
   wait_ = wait;

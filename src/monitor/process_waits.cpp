@@ -5,15 +5,20 @@
 #include <map>
 #include <mutex>
 
+#include "util/deadline.hpp"
 #include "util/digest.hpp"
 #include "util/random.hpp"
 
 namespace rw::monitor {
 namespace {
 
+constexpr Duration kCountsAfterGivingUp = std::chrono::seconds(2);
+
 struct Waits {
   std::mutex mutex;
   std::map<const void*, std::uint64_t> by_communicator;
+  std::uint64_t given_up_on = 0;
+  Deadline given_up_counts = Deadline::after({});
 };
 
 Waits& waits() {
@@ -37,12 +42,18 @@ void note_blocked(const void* communicator, std::optional<std::uint64_t> process
   }
 }
 
+void note_given_up(std::uint64_t process) {
+  const std::lock_guard lock(waits().mutex);
+  waits().given_up_on = process;
+  waits().given_up_counts = Deadline::after(kCountsAfterGivingUp);
+}
+
 std::optional<std::uint64_t> blocked_elsewhere_on(const void* communicator) {
   const std::lock_guard lock(waits().mutex);
   for (const auto& [other, process] : waits().by_communicator) {
     if (other != communicator) return process;
   }
-  return std::nullopt;
+  return waits().given_up_counts.passed() ? std::nullopt : std::optional(waits().given_up_on);
 }
 
 }  // namespace rw::monitor

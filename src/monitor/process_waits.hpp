@@ -13,6 +13,10 @@ std::uint64_t process_id();
 /// Records the process that a call on `communicator` is blocked on, or that there is none.
 void note_blocked(const void* communicator, std::optional<std::uint64_t> process);
 
+/// Records that such a call has given up. For a moment the process still counts as blocked, since it has had no time
+/// for the calls that the wait kept it from.
+void note_given_up(std::uint64_t process);
+
 /// The process that a call on any other communicator is blocked on.
 std::optional<std::uint64_t> blocked_elsewhere_on(const void* communicator);
 

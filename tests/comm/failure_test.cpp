@@ -155,6 +155,19 @@ TEST_P(Failure, ARankThatWaitsInAnotherCommunicatorIsNotBlamed) {
   });
 }
 
+TEST_P(Failure, ARankWhoseWaitInAnotherCommunicatorHasJustTimedOutIsNotBlamed) {
+  run_ranks(job(4, {3}, "1.5"), [](rw_comm* comm, int rank) {
+    rw_comm* pair = nullptr;
+    ASSERT_RW_OK(comm, rw_comm_split(comm, rank / 2, 0, &pair));
+    if (rank == 3) ::raise(SIGSTOP);
+    if (rank != 2) sleep_seconds(0.9);
+    EXPECT_EQ(sum(rank == 2 ? pair : comm), RW_ERROR_TIMEOUT);
+    if (rank != 2) expect_blamed(comm, 3);
+    if (rank == 2) sleep_seconds(1.5);
+    rw_comm_destroy(pair);
+  });
+}
+
 TEST_P(Failure, ARequestInTheBackgroundIsNoExcuseForNotCalling) {
   run_ranks(job(3, {2}, "1.5"), [](rw_comm* comm, int rank) {
     float value = 0;

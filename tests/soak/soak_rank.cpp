@@ -247,6 +247,8 @@ class Rank {
       while (!trial_.others_have("")) sleep_seconds(0.01);
       run_command("isolate off");
     }
+    // Either of two victims may have failed the job before the other came to its step.
+    if (trial_.has_two_victims() && !is_doomed_) arm("run", trial_.round, trial_.step);
     if (trial_.has_two_victims()) arm_second_victim();
     std::vector<int> members(trial_.size);
     std::iota(members.begin(), members.end(), 0);
