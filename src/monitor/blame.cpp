@@ -186,6 +186,12 @@ Error blame(int rank, std::span<const RollEntry> roll, Duration timeout, const R
     if (blames[other] == Blame::kSlow || (blames[other] == Blame::kLeft && has_called)) blames[other] = Blame::kNone;
   }
 
+  // So may a message of ranks that only seem to wait for each other.
+  const bool is_unexplained = std::ranges::count(blames, Blame::kNone) == std::ssize(blames);
+  for (std::size_t other = 0; other < roll.size() && is_unexplained; ++other) {
+    if (blame_of(roll[other], call) == Blame::kSilent) blames[other] = Blame::kSilent;
+  }
+
   if (name_culprits(blames, numbers, error)) return error;
   if (const std::optional<Error> cuts = blame_cuts(roll, numbers, true))
     return {cuts->code, error.message + cuts->message, cuts->ranks, call.number, error.operation};

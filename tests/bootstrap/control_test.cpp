@@ -365,6 +365,13 @@ TEST(Blame, LeavesBystandersOutOfAReceive) {
       ElementsAre(2));
 }
 
+TEST(Blame, TakesASilentRankForTheRelayOfRanksThatSeemToWaitForEachOther) {
+  const auto receive = algorithms::Collective::kRecv;
+  EXPECT_THAT(
+      monitor::blame(0, std::vector{waiting(0, 2, receive), monitor::RollEntry{}, waiting(2, 0)}, kTimeout).ranks,
+      testing::ElementsAre(1));
+}
+
 TEST(Blame, NamesOnlyTheCycleAndAdmitsThatALinkMayBeCut) {
   const Error error = monitor::blame(0, std::vector{waiting(0, 1), waiting(1, 2), waiting(2, 1)}, kTimeout);
   EXPECT_THAT(error.ranks, ElementsAre(1, 2));

@@ -105,8 +105,8 @@ Connector::Outcome Connector::call() {
       control = error;
     }
   }
-  // With a rail excluded, the next plan may find another way for control too.
-  return failed_links_.empty() && !control.ok() ? Outcome(control) : failed_links_;
+  if (!control.ok()) failed_links_.push_back({job_.rank, job_.rank, Transport::kAuto, control.message()});
+  return failed_links_;
 }
 
 Status Connector::call_plainly(int peer, connections::PendingConnections::Use use) {

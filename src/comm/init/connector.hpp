@@ -15,6 +15,7 @@ class Connector {
   Connector(const connections::JobContext& job, const connections::Members& members, std::uint64_t id,
             Deadline deadline);
 
+  /// Control traffic that cannot get through is a failed link of this rank to itself, with Transport::kAuto.
   Outcome call();
   Outcome link_and_send_probes();
   Outcome check_probes();

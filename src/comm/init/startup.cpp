@@ -150,11 +150,15 @@ class Startup {
         return comm_setup;
       }
       RW_TRY(failed.status());
-      // A rank that could not accept connections has made its links look dead.
+      // A rank that has stopped, or could not accept connections, has made its links look dead.
       const Status trouble = job_.connection_manager->trouble();
       RW_TRY(vote(trouble.ok() ? Result(true) : trouble).status());
       plan::PlanInputs inputs = job_.plan->inputs();
-      inputs.failed_links.insert(inputs.failed_links.end(), failed->begin(), failed->end());
+      std::ranges::copy_if(*failed, std::back_inserter(inputs.failed_links),
+                           [](const plan::FailedLink& link) { return link.transport != Transport::kAuto; });
+      // With a rail excluded, the next plan may find another way for control too.
+      if (inputs.failed_links.size() == job_.plan->inputs().failed_links.size())
+        return cannot_start(failed->front().from, {RW_ERROR_LINK, failed->front().cause}, job_.numbers);
       RW_ASSIGN(job_.plan, plan::Plan::make(std::move(inputs)));
     }
   }
