@@ -117,6 +117,7 @@ Monitor::~Monitor() {
     ::eventfd_write(wake_.get(), 1);
     thread_.join();
   }
+  forget_communicator(this);
   const auto deadline = Deadline::after(kHeartbeatInterval);
   for (auto& [rank, neighbour] : neighbours_) {
     for (ControlPath& path : neighbour.paths()) path.flush(deadline);
@@ -578,7 +579,7 @@ int Monitor::rank_awaited_elsewhere() const {
   const auto ranks_in = [&](std::uint64_t process) {
     return std::count(processes_.begin(), processes_.end(), process);
   };
-  const std::optional<std::uint64_t> process = blocked_elsewhere_on(this);
+  const std::optional<std::uint64_t> process = blocked_elsewhere_on(this, log_.count());
   if (!process || ranks_in(processes_[rank_]) > 1) return Heartbeat::kNobody;
   if (ranks_in(*process) != 1) return Heartbeat::kOutsider;
   return static_cast<int>(std::find(processes_.begin(), processes_.end(), *process) - processes_.begin());

@@ -4,6 +4,8 @@
 
 #include <map>
 #include <mutex>
+#include <set>
+#include <utility>
 
 #include "util/deadline.hpp"
 #include "util/digest.hpp"
@@ -19,6 +21,8 @@ struct Waits {
   std::map<const void*, std::uint64_t> by_communicator;
   std::uint64_t given_up_on = 0;
   Deadline given_up_counts = Deadline::after({});
+  std::map<const void*, std::uint64_t> calls_seen;
+  std::set<const void*> excused;
 };
 
 Waits& waits() {
@@ -46,14 +50,23 @@ void note_given_up(std::uint64_t process) {
   const std::lock_guard lock(waits().mutex);
   waits().given_up_on = process;
   waits().given_up_counts = Deadline::after(kCountsAfterGivingUp);
+  for (const auto& [communicator, calls] : waits().calls_seen) waits().excused.insert(communicator);
 }
 
-std::optional<std::uint64_t> blocked_elsewhere_on(const void* communicator) {
+std::optional<std::uint64_t> blocked_elsewhere_on(const void* communicator, std::uint64_t calls) {
   const std::lock_guard lock(waits().mutex);
+  if (std::exchange(waits().calls_seen[communicator], calls) != calls) waits().excused.erase(communicator);
   for (const auto& [other, process] : waits().by_communicator) {
     if (other != communicator) return process;
   }
-  return waits().given_up_counts.passed() ? std::nullopt : std::optional(waits().given_up_on);
+  const bool is_excused = waits().excused.contains(communicator) && !waits().given_up_counts.passed();
+  return is_excused ? std::optional(waits().given_up_on) : std::nullopt;
+}
+
+void forget_communicator(const void* communicator) {
+  const std::lock_guard lock(waits().mutex);
+  waits().calls_seen.erase(communicator);
+  waits().excused.erase(communicator);
 }
 
 }  // namespace rw::monitor

@@ -26,7 +26,9 @@ class Label:
     def of(cls, description: str | None, group_name: str, members: Sequence[int]) -> "Label":
         if description == "default_pg":
             return cls()
-        return cls(description if description and description != "undefined" else f"group {group_name}", members)
+        return cls(
+            description if description and description != "undefined" else f"process group {group_name}", members
+        )
 
     def in_job(self, ranks: Sequence[int]) -> list[int]:
         return [self.members[rank] if 0 <= rank < len(self.members) else rank for rank in ranks]

@@ -14,6 +14,7 @@ from interrupts import AlarmError, interrupted
 from job import NEXT, RANK, data, same
 from rankwire.torch.calls import Calls
 from rankwire.torch.communicators import Communicators
+from rankwire.torch.meeting import Label
 
 SUM = data(0, 1000) + data(1, 1000)
 
@@ -161,7 +162,7 @@ def test_a_call_that_the_gpu_has_yet_to_run_leaves_its_tensor_to_the_allocator()
 
 def test_in_gloos_place_the_gpus_tensors_pass_through_the_host():
     store = dist.PrefixStore("through host", dist.distributed_c10d._get_default_store())
-    calls = Calls(Communicators(store, RANK, 2, dist.default_pg_timeout, replaces_gloo=True))
+    calls = Calls(Communicators(store, RANK, 2, dist.default_pg_timeout, replaces_gloo=True, label=Label()))
     place = gpu.on_gpu if RANK == 1 else torch.clone
     tensor, gathered = place(data(RANK, 1000)), [place(torch.zeros(500)) for _ in range(2)]
     calls.allreduce([tensor], dist.AllreduceOptions()).wait()

@@ -8,7 +8,7 @@ import rankwire
 import torch
 import torch.distributed as dist
 from job import RANK, data, handle_of, same
-from rankwire.torch.meeting import meet
+from rankwire.torch.meeting import Label, meet
 
 
 @pytest.fixture
@@ -173,6 +173,6 @@ def test_a_store_need_not_be_able_to_delete():
             shared.wait(keys, *timeout)
 
     store = PlainStore()
-    handle = meet(dist.PrefixStore("group", store), RANK, 3, timedelta(seconds=60))
+    handle = meet(dist.PrefixStore("group", store), RANK, 3, timedelta(seconds=60), Label())
     assert handle.size() == 3
     handle.close()
