@@ -31,7 +31,8 @@ preflight: deps-and-all
 # Those of large inputs and jobs, and those that wait out many deadlines, which would slow the everyday command down.
 LARGE_TESTS = Growth\.|Votes\.|RollCall\.|CountsAbove2To31Work|AMessageReadVeryLate
 LARGE_TESTS := $(LARGE_TESTS)|DeviceBlame\.|GpuMachineCode\.|TheHardwareChecks|AnOldDriverRuns
-LARGE_TESTS := $(LARGE_TESTS)|ExchangeALongStream|AThousandCommunicators|LiveStatus\.|Patience\.
+LARGE_TESTS := $(LARGE_TESTS)|ExchangeALongStream|AThousandCommunicators
+LARGE_TESTS := $(LARGE_TESTS)|LiveStatus\.|Patience\.|Logging\.|AStoppedOrAbsentRank
 
 # No more than two tests at a time: many start several ranks, and some check how soon a failure is reported.
 test: SELECT = -E
