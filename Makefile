@@ -52,12 +52,14 @@ test-cluster:
 
 # The library's core under each sanitizer. A few tests cannot run there, and say why; `make test` has them.
 CORE_TESTS = algorithms_test bootstrap_test comm_test observer_test startup_test transport_test workers_test
+# ThreadSanitizer is too slow for a cycle of 80 ranks, and its own thread looks like one that could yet make a call.
+UNFIT_FOR_THREAD = CountsAbove2To31Work|Cycles.(OfAnyLength|ThroughThreeGroups|AreFoundBeside)
 UNFIT_WORKERS = Workers.(ThatCannotStart|StartAfresh|LeaveEightRanks)
 test-sanitizers:
 	@scripts/install-packages.sh build test
 	for sanitizer in thread address,undefined; do \
 	  folder=$(BUILD)/$${sanitizer%,*}; \
-	  unfit=$$([ $$sanitizer = thread ] && echo CountsAbove2To31Work || echo WhereverTheDescriptorsRunOut); \
+	  unfit=$$([ $$sanitizer = thread ] && echo '$(UNFIT_FOR_THREAD)' || echo WhereverTheDescriptorsRunOut); \
 	  cmake -S . -B $$folder -DRANKWIRE_TESTS=ON -DRANKWIRE_CUDA=OFF -DRANKWIRE_SANITIZE=$$sanitizer \
 	    -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1 $(CMAKE_FLAGS) && \
 	  cmake --build $$folder --parallel $(JOBS) --target $(CORE_TESTS) && \
