@@ -6,6 +6,7 @@ protections.py WORK_FOLDER [CMAKE_FLAG...]
 ONLY may hold a regular expression for the names of those to try.
 """
 
+import math
 import os
 import re
 import shutil
@@ -373,7 +374,9 @@ def main():
     work = Path(sys.argv[1]).resolve()
     shutil.rmtree(work, ignore_errors=True)
     chosen = [entry for entry in PROTECTIONS if re.search(os.environ.get("ONLY", ""), entry[0])]
-    shares = {work / str(copy): chosen[copy::COPIES] for copy in range(min(COPIES, len(chosen)))}
+    chosen.sort(key=lambda entry: entry[4])  # so that few test programs are built in more than one copy
+    size = math.ceil(len(chosen) / COPIES) or 1
+    shares = {work / str(first): chosen[first : first + size] for first in range(0, len(chosen), size)}
     for folder, protections in shares.items():  # in turn, so that a compiler's cache serves the later ones
         make_copy(folder, protections)
     with ThreadPoolExecutor(COPIES) as pool:
