@@ -149,7 +149,8 @@ std::optional<Error> blame_cuts(std::span<const RollEntry> roll, const RankNumbe
   return error;
 }
 
-Error blame(int rank, std::span<const RollEntry> roll, Duration timeout, const RankNumbers& numbers) {
+Error blame(int rank, std::span<const RollEntry> roll, Duration timeout, const RankNumbers& numbers,
+            const Relays& relays) {
   const Call& call = roll[rank].heartbeat.wait.call;
   Error error = make_error(RW_ERROR_TIMEOUT, "{} timed out after {:g} s: ", label(call), to_seconds(timeout));
   error.call = call.number;
@@ -166,8 +167,6 @@ Error blame(int rank, std::span<const RollEntry> roll, Duration timeout, const R
     next = awaited_by(waiter);
     if (std::find(path.begin(), path.end(), next) != path.end()) break;
     blames[next] = blame_of(roll[next], waiter.wait.peer >= 0 ? waiter.wait.call : call);
-    // What it owes in another communicator, its calls in this one do not show.
-    if (blames[next] == Blame::kSlow && waiter.wait.peer < 0) blames[next] = Blame::kAbsent;
     if (blames[next] != Blame::kNone) break;
     path.push_back(next);
   }
@@ -187,10 +186,15 @@ Error blame(int rank, std::span<const RollEntry> roll, Duration timeout, const R
   }
 
   // So may a message of ranks that only seem to wait for each other.
-  const bool is_unexplained = std::ranges::count(blames, Blame::kNone) == std::ssize(blames);
-  for (std::size_t other = 0; other < roll.size() && is_unexplained; ++other) {
-    if (blame_of(roll[other], call) == Blame::kSilent) blames[other] = Blame::kSilent;
+  if (relays && std::ranges::count(blames, Blame::kNone) == std::ssize(blames)) {
+    for (const int waiter : path) {
+      for (const int relay : relays(waiter, awaited_by(roll[waiter].heartbeat))) {
+        if (blame_of(roll[relay], call) == Blame::kSilent) blames[relay] = Blame::kSilent;
+      }
+    }
   }
+  // What a rank owes in another communicator, its calls in this one do not show.
+  if (blames[next] == Blame::kSlow && roll[path.back()].heartbeat.wait.peer < 0) blames[next] = Blame::kAbsent;
 
   if (name_culprits(blames, numbers, error)) return error;
   if (const std::optional<Error> cuts = blame_cuts(roll, numbers, true))

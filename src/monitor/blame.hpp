@@ -1,6 +1,7 @@
 // Who is at fault, as pure functions of what the ranks have said about themselves.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -109,9 +110,13 @@ struct RollEntry {
   bool answered = false;
 };
 
+/// The ranks that carry the data between two others.
+using Relays = std::function<std::vector<int>(int, int)>;
+
 /// Names who holds up `rank`, which has waited for `timeout`. It follows the waits to their end, so a rank that is
 /// merely waiting too is not blamed. `roll` is indexed by rank.
-Error blame(int rank, std::span<const RollEntry> roll, Duration timeout, const RankNumbers& numbers = {});
+Error blame(int rank, std::span<const RollEntry> roll, Duration timeout, const RankNumbers& numbers = {},
+            const Relays& relays = {});
 
 /// The same for one of the waits of that rank's GPU.
 Error blame_gpu(int rank, const GpuWait& wait, std::span<const RollEntry> roll, Duration timeout,

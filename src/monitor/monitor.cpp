@@ -282,8 +282,9 @@ void Monitor::open_roll_call(std::uint64_t number) {
 Error Monitor::verdict(const GpuWait* on_gpu, Duration timeout) {
   if (network_) cuts_ = network_->cuts();
   roll_[rank_] = {own_heartbeat(), true};
-  Error error =
-      on_gpu != nullptr ? blame_gpu(rank_, *on_gpu, roll_, timeout, numbers_) : blame(rank_, roll_, timeout, numbers_);
+  const Relays relays = network_ ? Relays(std::bind_front(&NetworkWatch::relays_between, network_)) : Relays();
+  Error error = on_gpu != nullptr ? blame_gpu(rank_, *on_gpu, roll_, timeout, numbers_)
+                                  : blame(rank_, roll_, timeout, numbers_, relays);
   if (error.cause != ErrorCause::kLateRank) return error;
   // A peer that seems late may have sent its message long ago.
   std::vector<int> silent = relays_of_waits();
@@ -306,7 +307,8 @@ std::vector<int> Monitor::relays_of_waits() const {
   for (const GpuWait& wait : gpu_.waits) peers.insert(peers.end(), wait.peers.begin(), wait.peers.end());
   std::set<int> relays;
   for (const int peer : peers) {
-    if (network_ && peer >= 0) std::ranges::copy(network_->relays_to(peer), std::inserter(relays, relays.end()));
+    if (network_ && peer >= 0)
+      std::ranges::copy(network_->relays_between(rank_, peer), std::inserter(relays, relays.end()));
   }
   return {relays.begin(), relays.end()};
 }

@@ -36,8 +36,8 @@ class NetworkWatch {
 
   virtual std::vector<Cut> cuts() = 0;
 
-  /// The ranks of the communicator that carry our data to `peer`, and its data to us.
-  virtual std::vector<int> relays_to(int peer) = 0;
+  /// The ranks of the communicator that carry the data between two others, both ways.
+  virtual std::vector<int> relays_between(int one, int other) = 0;
 };
 
 class Monitor {

@@ -17,15 +17,15 @@ constexpr Duration kMaxVisit = 5s;
 
 std::string Endpoint::prefix_of_own_user() { return fmt::format("@rankwire/status/{}/", ::geteuid()); }
 
-void Endpoint::open(const Card& card, int rank) {
+Status Endpoint::open(const Card& card, int rank) {
   const std::string bytes = encode(card);
   if (Result<Fd> file = create_shared_file("rankwire-card", bytes.size());
       file.ok() && ::write(file->get(), bytes.data(), bytes.size()) == std::ssize(bytes)) {
     card_ = std::move(*file);
   }
-  Result<Socket> listener = Socket::listen({fmt::format("{}{}/{}/{}/{}/{}", prefix_of_own_user(), card.roster.id, rank,
-                                                        card.roster.size(), ::getpid(), card_.get())});
-  if (listener.ok()) listener_ = std::move(*listener);
+  RW_ASSIGN(listener_, Socket::listen({fmt::format("{}{}/{}/{}/{}/{}", prefix_of_own_user(), card.roster.id, rank,
+                                                   card.roster.size(), ::getpid(), card_.get())}));
+  return {};
 }
 
 void Endpoint::admit(bootstrap::Connection client, bool reaches_all) {

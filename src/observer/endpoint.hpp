@@ -43,7 +43,7 @@ class Endpoint {
   static std::string prefix_of_own_user();
 
   /// A job runs without an endpoint if it must.
-  void open(const Card& card, int rank);
+  Status open(const Card& card, int rank);
 
   /// A rank `reaches_all` while it has the job's first communicator.
   void admit(bootstrap::Connection client, bool reaches_all);

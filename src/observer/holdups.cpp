@@ -140,9 +140,9 @@ class WaitGraph {
       for (int rank = 0; rank < picture_.size(); ++rank) {
         const RankReport* const report = picture_.report(rank);
         const GroupReport* const current = picture_.current(rank);
-        const bool stands_still = nodes_[rank].next.empty() && (current == nullptr || current->seconds >= held_);
-        if ((report == nullptr || report->meeting_size != size) && (size == picture_.size() || stands_still))
-          absent.push_back(rank);
+        const bool may_be_missed =
+            nodes_[rank].next.empty() ? current == nullptr || current->seconds >= held_ : size == picture_.size();
+        if ((report == nullptr || report->meeting_size != size) && may_be_missed) absent.push_back(rank);
       }
       if (std::ssize(absent) + std::ssize(ranks) > size) absent.clear();
       const int meeting = add({absent});
@@ -268,7 +268,11 @@ class WaitGraph {
                     waiting.size() == 1 ? "one rank has" : fmt::format("{} ranks have", waiting.size()),
                     longest->seconds, longest->call, longest->report != nullptr ? " of " + longest->report->name : "");
     const auto found = [&](Cause cause, std::vector<int> ranks, const std::string& rest) {
-      all.push_back({cause, std::move(ranks), {waiting.begin(), waiting.end()}, longest->seconds, opening + rest});
+      const char* const doubt = longest->report == nullptr && !ranks.empty()
+                                    ? ", unless that communicator is for processes outside this job"
+                                    : "";
+      all.push_back(
+          {cause, std::move(ranks), {waiting.begin(), waiting.end()}, longest->seconds, opening + rest + doubt});
     };
 
     // Behind a cut, every rank may seem late or silent.

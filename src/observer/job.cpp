@@ -27,7 +27,8 @@ Job::Job(std::shared_ptr<Observer> observer, const Setup& setup)
       schedule_(::open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC)),
       surveyor_(roster_->id, rank_, roster_->size(), *this),
       warner_(*roster_, rank_, surveyor_) {
-  endpoint_.open(setup.card, rank_);
+  if (const Status opened = endpoint_.open(setup.card, rank_); !opened.ok())
+    setup.log.write(LogLevel::kWarn, fmt::format("`rankwire status` cannot ask rank {}: {}", rank_, opened.message()));
   observer_->change([&](std::vector<Job*>& jobs) { jobs.push_back(this); });
 }
 

@@ -16,8 +16,8 @@ class Job final : public std::enable_shared_from_this<Job>, private Surveyor::Po
   struct Setup {
     Card card;
     int rank;
-
     bool is_crowded;
+    Log log;
   };
 
   Job(std::shared_ptr<Observer> observer, const Setup& setup);

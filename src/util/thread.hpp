@@ -63,13 +63,7 @@ std::optional<Value> call_with_timeout(const char* thread_name, Deadline deadlin
   const auto task = std::make_shared<std::packaged_task<Value()>>(
       [held = std::function<Value()>(std::move(work))]() mutable { return std::exchange(held, nullptr)(); });
   std::future<Value> outcome = task->get_future();
-  std::thread thread;
-  try {
-    thread = start_thread(thread_name, [task] { (*task)(); });
-  } catch (const NoThread&) {
-    (*task)();  // Aborts and destructors come here too, and must not fail at a limit on threads.
-    return outcome.get();
-  }
+  std::thread thread = start_thread(thread_name, [task] { (*task)(); });
   while (outcome.wait_for(deadline.at_most(std::chrono::milliseconds(50)).left()) == std::future_status::timeout) {
     if (!deadline.passed() && !(is_pointless && is_pointless())) continue;
     thread.detach();

@@ -365,11 +365,19 @@ TEST(Blame, LeavesBystandersOutOfAReceive) {
       ElementsAre(2));
 }
 
-TEST(Blame, TakesASilentRankForTheRelayOfRanksThatSeemToWaitForEachOther) {
-  const auto receive = algorithms::Collective::kRecv;
-  EXPECT_THAT(
-      monitor::blame(0, std::vector{waiting(0, 2, receive), monitor::RollEntry{}, waiting(2, 0)}, kTimeout).ranks,
-      testing::ElementsAre(1));
+TEST(Blame, NamesASilentRankOnlyIfItRelaysForRanksThatSeemToWaitForEachOther) {
+  const std::vector roll = {waiting(0, 2, algorithms::Collective::kRecv), monitor::RollEntry{}, waiting(2, 0),
+                            monitor::RollEntry{}};
+  EXPECT_THAT(monitor::blame(0, roll, kTimeout, {}, [](int, int) { return std::vector{1}; }).ranks, ElementsAre(1));
+  EXPECT_THAT(monitor::blame(0, roll, kTimeout).ranks, ElementsAre(0, 2));
+}
+
+TEST(Blame, SparesARankWhoseMessageInAnotherCommunicatorMayBeInASilentRelay) {
+  std::vector roll = {waiting(0, 1), idle(1, 6), idle(2, 7), monitor::RollEntry{}};
+  roll[1].heartbeat.waits_elsewhere_for = 2;
+  EXPECT_THAT(monitor::blame(0, roll, kTimeout).ranks, ElementsAre(3));
+  roll[3] = waiting(3, 0);
+  EXPECT_THAT(monitor::blame(0, roll, kTimeout).ranks, ElementsAre(2));
 }
 
 TEST(Blame, NamesOnlyTheCycleAndAdmitsThatALinkMayBeCut) {

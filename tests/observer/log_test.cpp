@@ -79,6 +79,26 @@ TEST(Logging, ARankThatStaysAwayFromANewCommunicatorIsNamed) {
   EXPECT_THAT(lines, ElementsAre(HasSubstr("in the creation of a communicator of 3 ranks for rank 1 ")));
 }
 
+TEST(Logging, ARankThatKeepsMakingCallsIsNotNamedForAMeetingWithAnOutsider) {
+  const SharedMoment over;
+  const std::vector<std::string> lines = log_of({2, warning_soon()}, [&](rw_comm* comm, int rank) {
+    const Comm own = split_off(comm, rank);
+    if (rank == 1) {
+      for (; over.seconds_since() > 1; sleep_seconds(0.01)) EXPECT_RW_OK(own.get(), rw_barrier(own.get(), nullptr));
+      return;
+    }
+    const std::string job_id = fmt::format("outside-{}", ::getpid());
+    rw_options options = RW_OPTIONS_INIT;
+    options.size = 2;
+    options.job_id = job_id.c_str();
+    options.timeout = 1.3;
+    rw_comm* never = nullptr;
+    EXPECT_EQ(rw_comm_create(&options, &never), RW_ERROR_TIMEOUT);
+    over.mark();
+  });
+  EXPECT_THAT(lines, ElementsAre(AllOf(HasSubstr("ranks that have not come to it"), Not(HasSubstr("rank 1")))));
+}
+
 TEST(Logging, AFileAtItsLimitKillsNobody) {
   EXPECT_THAT(log_of({1, {{"RANKWIRE_LOG", "debug"}}},
                      [](rw_comm*, int) {

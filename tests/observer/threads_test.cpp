@@ -1,20 +1,6 @@
 // A limit on threads, wherever it is met.
-#include <dlfcn.h>
-#include <pthread.h>
-
-#include <atomic>
-
 #include "observer/jobs.hpp"
-
-namespace {
-std::atomic<int> threads_left = INT_MAX;
-}
-
-extern "C" [[gnu::visibility("default")]] int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
-                                                             void* (*body)(void*), void* argument) {
-  static const auto kReal = reinterpret_cast<decltype(&pthread_create)>(::dlsym(RTLD_NEXT, "pthread_create"));
-  return threads_left-- > 0 ? kReal(thread, attributes, body, argument) : EAGAIN;
-}
+#include "support/thread_limit.hpp"
 
 namespace rw::test {
 namespace {
@@ -52,6 +38,17 @@ TEST(ThreadLimit, IsNamedOnEveryRankWhereverItIsMet) {
       }
     }
   }
+}
+
+TEST(ThreadLimit, ThatHasPassedSpoilsNoLaterSplit) {
+  run_ranks({2, {{"RANKWIRE_TRANSPORT", "tcp"}, {"RANKWIRE_TIMEOUT", "10"}}}, [](rw_comm* comm, int rank) {
+    sleep_seconds(0.2);  // for the threads of start-up to end
+    if (rank == 0) threads_left = 0;
+    rw_comm* child = nullptr;
+    EXPECT_EQ(rw_comm_split(comm, 0, 0, &child), RW_ERROR_SYSTEM);
+    threads_left = INT_MAX;
+    EXPECT_NE(split_off(comm, 0), nullptr);
+  });
 }
 
 }  // namespace

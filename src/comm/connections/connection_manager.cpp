@@ -86,6 +86,7 @@ ConnectionManager::~ConnectionManager() {
 Result<Endpoints> ConnectionManager::open_endpoints(const plan::Plan& plan) {
   const std::lock_guard lock(mutex_);
   RW_TRY(trouble_);
+  last_drop_ = {};
   relay_may_spin_ = !plan.crowded();
   const plan::PlanInputs& inputs = plan.inputs();
   const bool needs_network =
@@ -126,7 +127,7 @@ std::shared_ptr<PendingConnections> ConnectionManager::find_pending(std::uint64_
 
 Status ConnectionManager::trouble() {
   const std::lock_guard lock(mutex_);
-  return trouble_;
+  return trouble_.ok() ? last_drop_ : trouble_;
 }
 
 Status ConnectionManager::in_background(std::function<void(Deadline)> job) {
@@ -283,7 +284,7 @@ void ConnectionManager::listen() {
       status = handshakes.greet<Hello>([&](const Hello& hello, bootstrap::Connection caller) {
         const Status admitted = admit(hello, std::move(caller));
         const std::lock_guard noting(mutex_);
-        if (!admitted.ok()) trouble_ = admitted;
+        if (!admitted.ok()) last_drop_ = admitted;
       });
     }
   } catch (const std::exception& exception) {

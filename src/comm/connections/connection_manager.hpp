@@ -148,6 +148,7 @@ class ConnectionManager {
   std::set<std::uint64_t> superseded_;
   std::vector<Watched> watched_;
   Status trouble_;
+  Status last_drop_;  ///< Why a connection could not be answered. Unlike trouble_, it ends with the next start-up.
   bool relay_may_spin_ = false;
   std::unique_ptr<transport::Forwarder> forwarder_;
 

@@ -65,10 +65,10 @@ class RouteWatch final : public monitor::NetworkWatch {
     return cuts;
   }
 
-  std::vector<int> relays_to(int peer) override {
+  std::vector<int> relays_between(int one, int other) override {
     std::vector<int> ranks;
-    if (!job_->plan->has_relays() || members_[peer] == job_->rank) return ranks;
-    for (const int relay : job_->plan->route(job_->rank, members_[peer]).relays()) {
+    if (!job_->plan->has_relays() || one == other) return ranks;
+    for (const int relay : job_->plan->route(members_[one], members_[other]).relays()) {
       const auto found = std::ranges::find(members_, relay);
       if (found != members_.end()) ranks.push_back(static_cast<int>(found - members_.begin()));
     }

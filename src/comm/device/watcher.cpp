@@ -52,7 +52,7 @@ Watcher::~Watcher() {
   collect_failure();
   if (ending_.joinable()) {
     ending_.join();
-  } else if (monitor_.has_failed() && !is_ending_) {
+  } else if (monitor_.has_failed()) {
     end_work(false);
   }
   for (gpu::backends::Backend* backend : backends_) backend->set_hold(false);  // Nobody is left to end a hold.
@@ -69,7 +69,7 @@ bool Watcher::look() try {
   collect_failure();
   if (!monitor_.has_failed()) keep_deadlines();
   if (monitor_.has_failed()) {
-    if (!std::exchange(is_ending_, true)) begin_to_end_work();
+    if (!ending_.joinable()) begin_to_end_work();
     return false;
   }
   // The driver may not answer while a stuck kernel runs, and only the watcher can stop that kernel.
@@ -127,21 +127,24 @@ void Watcher::check_gpu() {
 void Watcher::begin_to_end_work() try {
   ending_ = start_thread("rw-gpu-failure", [this] { end_work(true); });
 } catch (const NoThread&) {
-  end_work(false);
+  stop_work();  // The aborts need threads too, so the next look tries again.
+}
+
+bool Watcher::stop_work() {
+  monitor_.clear_gpu_waits();  // Other communicators must not take it for blocked.
+  monitor_.activity().set_waiting_on_gpu(false);
+  const bool holds_a_stream = std::ranges::count_if(backends_, &gpu::backends::Backend::stop) != 0;
+  if (hold_.handler == nullptr) return true;
+  if (!holds_a_stream) return false;
+  std::exchange(hold_.handler, nullptr)(hold_.context, monitor_.failure().message.c_str());
+  for (gpu::backends::Backend* backend : backends_) backend->set_hold(false);
+  return true;
 }
 
 void Watcher::end_work(bool awaits_graphs) {
-  monitor_.clear_gpu_waits();  // Other communicators must not take it for blocked.
-  monitor_.activity().set_waiting_on_gpu(false);
   // A failure that leaves no work unfinished is an error like any other, but a graph may yet be launched.
-  for (bool is_last = false; hold_.handler != nullptr;
-       is_last = is_closing_.wait_for(kLookInterval) == std::future_status::ready) {
-    if (std::ranges::count_if(backends_, &gpu::backends::Backend::stop) != 0) {
-      hold_.handler(hold_.context, monitor_.failure().message.c_str());
-      break;
-    }
-    if (is_last || !awaits_graphs) break;
-  }
+  for (bool is_last = !awaits_graphs; !stop_work() && !is_last;)
+    is_last = is_closing_.wait_for(kLookInterval) == std::future_status::ready;
   for (gpu::backends::Backend* backend : backends_) backend->set_hold(false);
   // Together, since one that frees its memory waits for the kernels of the others.
   std::vector<std::future<void>> aborts;

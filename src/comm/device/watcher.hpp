@@ -30,6 +30,8 @@ class Watcher {
   void keep_deadlines();
   void check_gpu();
   void begin_to_end_work();
+  /// Makes the GPU's work fail, and calls the handler if that holds a stream. False while the handler is still due.
+  bool stop_work();
   void end_work(bool awaits_graphs);
 
   const Communicator& communicator_;
@@ -37,7 +39,7 @@ class Watcher {
   const std::shared_ptr<GpuResources> resources_;
   const Proxy* const proxy_;
   const Duration timeout_;
-  const rw_stream_hold hold_;
+  rw_stream_hold hold_;  ///< Its handler is called once.
   const bool has_lines_;
   std::vector<gpu::backends::Backend*> backends_;
   std::atomic<bool> has_work_ = false;
@@ -45,7 +47,6 @@ class Watcher {
   std::map<std::uint64_t, monitor::Stall> stalls_;  ///< By the moment at which they stand still.
   monitor::GpuProgress published_;
   int looks_ = 0;
-  bool is_ending_ = false;
   std::future<void> gpu_check_;
 
   std::promise<void> closing_;

@@ -61,8 +61,8 @@ std::shared_ptr<observer::Job> observe_job(const CommSetup& comm_setup) {
   auto whole = std::make_shared<observer::Job>(
       comm_setup.observer, observer::Job::Setup{{roster_of(job), job.connection_manager->key(), entrances_of(job)},
                                                 job.rank,
-
-                                                job.plan->crowded()});
+                                                job.plan->crowded(),
+                                                Log{job.settings.log}});
   job.connection_manager->on_status_client([weak = std::weak_ptr(whole)](bootstrap::Connection client) {
     if (const std::shared_ptr<observer::Job> running = weak.lock()) running->admit(std::move(client));
   });

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "comm/device/fixture.hpp"
+#include "support/thread_limit.hpp"
 
 namespace rw::test {
 namespace {
@@ -136,6 +137,21 @@ TEST(HeldStreams, FollowNcclsCallsThatEveryRankLaunchesAfterTheFailure) {
     if (bench.rank() == 1) rw_comm_abort(bench.comm(), "enough");
     await_failure_of(bench);
     sleep_seconds(0.5);  // for the watcher to learn of it
+    must(bench.launch(graph, bench.stream()));
+    trainer.enqueue_step(bench);
+    trainer.expect_held(bench, HasSubstr("enough"));
+  });
+}
+
+TEST(HeldStreams, OutlastALimitOnThreads) {
+  train({2, kPeer.variables()}, [](Trainer& trainer, Workbench& bench) {
+    const gpu::Graph graph = must(bench.capture([&] { return sum(bench); }));
+    if (bench.rank() == 0) threads_left = 0;
+    rw_barrier(bench.comm(), nullptr);
+    if (bench.rank() == 1) return void(rw_comm_abort(bench.comm(), "enough"));
+    await_failure_of(bench);
+    sleep_seconds(0.3);
+    threads_left = INT_MAX;  // The fake GPU's blocks are threads too.
     must(bench.launch(graph, bench.stream()));
     trainer.enqueue_step(bench);
     trainer.expect_held(bench, HasSubstr("enough"));

@@ -14,13 +14,15 @@ constexpr std::size_t kBounceBytes = std::size_t{16} << 20;
 constexpr Duration kSpin = std::chrono::milliseconds(20);
 
 Status run_bounded(Duration limit, std::string_view purpose, std::function<Status()> work,
-                   const HipDevice::Watch& watch = {}) {
+                   const HipDevice::Watch& watch = {}) try {
   Status watched;
   const auto has_failed = [&] { return watch && !(watched = watch()).ok(); };
   if (const auto done = call_with_timeout(kThreadName, Deadline::after(limit), std::move(work), has_failed))
     return *done;
   RW_TRY(watched);
   return make_error(RW_ERROR_TIMEOUT, "ROCm did not answer in {:g} s while {}", to_seconds(limit), purpose);
+} catch (const NoThread& no_thread) {
+  return Error{RW_ERROR_SYSTEM, no_thread.what()};
 }
 
 }  // namespace

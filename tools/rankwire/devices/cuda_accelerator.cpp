@@ -83,9 +83,9 @@ class CudaGpu final : public VendorGpu, public std::enable_shared_from_this<Cuda
   }
 
   void release(std::function<void()> work) const override {
-    static_cast<void>(call_with_timeout("rw-cuda", Deadline::after(kMaxCudaRelease), [work = std::move(work)] {
+    static_cast<void>(vendor::cuda::call_driver(kMaxCudaRelease, "freeing", [work = std::move(work)](auto&) {
       work();
-      return true;
+      return Status();
     }));
   }
 
