@@ -32,7 +32,7 @@ preflight: deps-and-all
 LARGE_TESTS = Growth\.|Votes\.|RollCall\.|CountsAbove2To31Work|AMessageReadVeryLate
 LARGE_TESTS := $(LARGE_TESTS)|DeviceBlame\.|GpuMachineCode\.|TheHardwareChecks|AnOldDriverRuns
 LARGE_TESTS := $(LARGE_TESTS)|ExchangeALongStream|AThousandCommunicators
-LARGE_TESTS := $(LARGE_TESTS)|LiveStatus\.|Patience\.|Logging\.|AStoppedOrAbsentRank
+LARGE_TESTS := $(LARGE_TESTS)|DropIn\.(Names|Follows|OurKernels|ARankMay|Aborts)|LiveStatus\.|Patience\.|Logging\.|AStoppedOrAbsentRank
 
 # No more than two tests at a time: many start several ranks, and some check how soon a failure is reported.
 test: SELECT = -E
@@ -88,7 +88,7 @@ test-arm:
 	@scripts/install-packages.sh build arm
 	scripts/fetch-arm-libraries.sh $(BUILD)/arm
 	cmake -S . -B $(BUILD)/arm --toolchain cmake/aarch64.cmake -DRANKWIRE_TESTS=ON -DRANKWIRE_CUDA=OFF $(CMAKE_FLAGS)
-	cmake --build $(BUILD)/arm --parallel $(JOBS) --target rankwire arm_test
+	cmake --build $(BUILD)/arm --parallel $(JOBS) --target rankwire arm_test forwarding_test
 	ctest --test-dir $(BUILD)/arm/tests/arm --output-on-failure --no-tests=error $(ARGS)
 
 # Each libFuzzer target for FUZZ_SECONDS. ARGS go to ctest.

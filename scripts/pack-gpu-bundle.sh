@@ -29,6 +29,7 @@ END
 done
 
 python3 -m zipfile --extract "$wheel" "$bundle/python"
+chmod +x "$bundle/python/rankwire/bin/rankwire"
 cp "$(dirname "$0")/../tests/hardware/torch_check.py" "$bundle/python"
 cat >"$bundle/bin/torch-check" <<'END'
 #!/bin/sh

@@ -7,4 +7,4 @@ if(TARGET rw_batch_core)  # Its hot code is in headers, and is compiled where it
 endif()
 rankwire_folders(calls host vendor/cuda gpu/kernels gpu/p2p gpu/backends)
 rankwire_folders(comm/connections comm/init comm comm/device BATCH comm)
-rankwire_folders(api)
+rankwire_folders(api dropin)

@@ -321,6 +321,20 @@ PROTECTIONS = [
      "device", "*WaitsThroughAPause*/peer"),
     ("GPU: a rank that left has done its part", "src/monitor/monitor.cpp", "gpu_.waits.clear();", "gpu_ = {};",
      "device", "*HasDoneItsPartAndLeft/nccl"),
+    ("GPU: the hold outlasts a limit on threads", "src/comm/device/watcher.cpp", "stop_work();  // The aborts",
+     "end_work(false);  // The aborts", "device", "*OutlastALimitOnThreads"),
+    ("a stopped rank is not taken for a firewall", "src/comm/init/startup.cpp",
+     "RW_TRY(vote(trouble.ok() ? Result(true) : trouble).status());", "", "control_path", "*ThatHasStopped*"),
+    ("drop-in: a failed kernel ends the process", "src/dropin/session.cpp", "::_exit(1);", "", "dropin",
+     "*EndsTheProcessBefore*"),
+    ("drop-in: a wait for a rank that has gone ends", "src/dropin/sentinel.cpp", "  end_waits_for_the_gone(now);", "",
+     "dropin", "*EndsTheProcessBefore*"),
+    ("drop-in: graphs are ordered", "src/dropin/lifetime.cpp", "  settings.orders_graphs = wishes.mixes_graphs;", "",
+     "dropin", "*OrdersAGraphs*"),
+    ("drop-in: exact sums stay ours", "src/dropin/session.cpp", "traits.has_op && !is_integer &&", "false &&", "dropin",
+     "*ExactSums*"),
+    ("drop-in: an exit says goodbye", "src/dropin/rank.cpp", "if (status != 0) return", "return", "dropin",
+     "*MayExitOrAbort*"),
 ]  # fmt: skip
 
 

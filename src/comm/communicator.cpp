@@ -77,15 +77,20 @@ Result<std::unique_ptr<Communicator>> Communicator::create(const rw_options* opt
   launch.server_rank = server_rank;
   settings->ports.meeting = bootstrap::meeting_port(launch);
   RW_ASSIGN(const bootstrap::Key key, bootstrap::Key::read(settings->secret_file));
+  return create(launch.rank, launch.size, *settings, [&] {
+    return bootstrap::rendezvous(launch, given.store, key, settings->timeout, {}, settings->ports);
+  });
+}
+
+Result<std::unique_ptr<Communicator>> Communicator::create(int rank, int size, const Settings& settings,
+                                                           const Meet& meet) {
   // So that a pause does not count against the meeting. If it cannot run, start-up tells every rank why.
   const Result<std::shared_ptr<observer::Observer>> observer = observer::Observer::of_process();
   std::optional<observer::Observer::Meeting> meeting;
-  if (observer.ok()) meeting.emplace(**observer, launch.size);
-  RW_ASSIGN(const auto bootstrap,
-            bootstrap::rendezvous(launch, given.store, key, settings->timeout, {}, settings->ports));
+  if (observer.ok()) meeting.emplace(**observer, size);
+  RW_ASSIGN(const auto bootstrap, meet());
   meeting.reset();
-  RW_ASSIGN(init::CommSetup comm_setup,
-            init::connect_job(*bootstrap, launch.rank, launch.size, *settings, bootstrap->key()));
+  RW_ASSIGN(init::CommSetup comm_setup, init::connect_job(*bootstrap, rank, size, settings, bootstrap->key()));
   return establish(std::move(comm_setup));
 }
 

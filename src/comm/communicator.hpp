@@ -18,6 +18,10 @@ class Communicator {
   static Result<std::unique_ptr<Communicator>> create(const rw_options* options, const Environment& environment,
                                                       int server_rank = 0);
 
+  /// For ranks that have their own way to meet.
+  using Meet = std::function<Result<std::unique_ptr<bootstrap::Bootstrap>>()>;
+  static Result<std::unique_ptr<Communicator>> create(int rank, int size, const Settings& settings, const Meet& meet);
+
   Communicator(init::CommSetup comm_setup, std::unique_ptr<monitor::Monitor> monitor, bool is_whole);
   ~Communicator();
 

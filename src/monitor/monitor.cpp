@@ -160,6 +160,11 @@ void Monitor::raise(Error error) {
   record_failure(std::move(error));
 }
 
+void Monitor::tolerate_deaths() {
+  const std::lock_guard lock(mutex_);
+  tolerates_deaths_ = true;
+}
+
 void Monitor::record_refusal(std::string reason) {
   const std::lock_guard lock(mutex_);
   refusal_ = std::move(reason);
@@ -179,6 +184,21 @@ void Monitor::set_wait(const Wait& wait) {
 
 void Monitor::set_gpu_progress(const GpuProgress& progress) {
   const std::lock_guard lock(mutex_);
+  seen_on_gpu_ = progress;
+  publish_gpu_progress();
+}
+
+void Monitor::set_inferred_progress(const GpuProgress& progress) {
+  const std::lock_guard lock(mutex_);
+  inferred_ = progress;
+  if (!has_failed()) publish_gpu_progress();
+}
+
+void Monitor::publish_gpu_progress() {
+  GpuProgress progress = seen_on_gpu_;
+  if (progress.waits.empty()) progress.waits = inferred_.waits;
+  progress.reached = std::max(progress.reached, inferred_.reached);
+  progress.begun.insert(progress.begun.end(), inferred_.begun.begin(), inferred_.begun.end());
   const auto goes_on = [&](const GpuWait& wait) {
     return std::ranges::count(gpu_.waits, wait.call, &GpuWait::call) != 0;
   };
@@ -217,6 +237,13 @@ Monitor::Contacts Monitor::contacts() {
     }
   }
   return contacts;
+}
+
+std::map<int, Heartbeat> Monitor::heartbeats() {
+  const std::lock_guard lock(mutex_);
+  std::map<int, Heartbeat> latest;
+  for (const auto& [rank, neighbour] : neighbours_) latest[rank] = roll_[rank].heartbeat;
+  return latest;
 }
 
 Heartbeat Monitor::report() {
@@ -536,12 +563,12 @@ void Monitor::judge() {
   std::optional<int> cut_off;
   for (const auto& [rank, neighbour] : neighbours_) {
     if (roll_[rank].heartbeat.has_left) continue;
-    if (neighbour.has_hung_up()) dead.push_back(rank);
+    if (neighbour.has_hung_up() && !tolerates_deaths_) dead.push_back(rank);
     if (neighbour.is_broken()) cut_off = rank;
   }
   if (!dead.empty()) {
     return raise({RW_ERROR_PEER_FAILED,
-                  fmt::format("{} died, or exited without calling rw_comm_destroy", numbers_.name(dead)), dead});
+                  fmt::format("{} died, or exited without destroying its communicator", numbers_.name(dead)), dead});
   }
   if (cut_off) {
     const std::vector ends = {std::min(rank_, *cut_off), std::max(rank_, *cut_off)};

@@ -106,6 +106,9 @@ class Monitor {
   /// Fails the communicator on all ranks, unless it has failed already.
   void fail(Error error);
 
+  /// From now on a neighbour's death is no failure by itself. The caller must end the waits for it.
+  void tolerate_deaths();
+
   /// Counts a collective that was refused here as a call, so that the next one is not matched with the others' last.
   void record_refusal(std::string reason);
 
@@ -114,11 +117,15 @@ class Monitor {
 
   /// The same for this rank's GPU.
   void set_gpu_progress(const GpuProgress& progress);
+  /// The same for calls that the GPU does not show. Their waits count only while it shows none.
+  void set_inferred_progress(const GpuProgress& progress);
   /// Keeps what the GPU has done, which peers may still ask about.
   void clear_gpu_waits();
 
   Waits waits();
   Contacts contacts();
+  /// The latest of each neighbour.
+  std::map<int, Heartbeat> heartbeats();
   /// The relays between this rank and those that it waits for.
   std::vector<int> awaited_relays();
   /// With the cuts as they are now, if this rank waits.
@@ -188,6 +195,7 @@ class Monitor {
   void open_roll_call(std::uint64_t number);
   Heartbeat own_heartbeat() const;
   int rank_awaited_elsewhere() const;
+  void publish_gpu_progress();
   void note_blocked_on_gpu() const;
   void send_heartbeat(bool is_relayed);
   void answer_roll();
@@ -220,7 +228,9 @@ class Monitor {
   Wait wait_;
   Clock::time_point waiting_since_;
   int blocked_thread_ = 0;
-  GpuProgress gpu_;
+  GpuProgress seen_on_gpu_;
+  GpuProgress inferred_;
+  GpuProgress gpu_;  ///< Those two together.
   Clock::time_point gpu_waiting_since_;
   bool has_unmapped_ = false;
   std::string refusal_;
@@ -228,6 +238,7 @@ class Monitor {
   std::optional<Deadline> inquest_ends_;  ///< Set once a link has broken, while the others say what they see.
   bool wait_is_news_ = false;
   bool is_leaving_ = false;
+  bool tolerates_deaths_ = false;
   std::uint64_t successor_ = 0;
   std::uint64_t version_ = 0;
   std::uint64_t calls_told_ = 0;

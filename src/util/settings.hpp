@@ -87,6 +87,11 @@ struct Settings {
   rw_stream_hold stream_hold = {};
   IndependentSends independent_sends = IndependentSends::kNo;
   std::size_t max_threads = SIZE_MAX;  ///< For large messages, the caller's included.
+
+  // Only the drop-in sets these.
+  /// The version of the NCCL to which the caller itself passes on what is above the limits, or 0 if it has none.
+  std::optional<int> callers_nccl;
+  bool orders_graphs = false;  ///< Against the communicator's other work.
 };
 
 /// Takes each setting from `options` (which may be null), else from the environment, else its default.

@@ -5,6 +5,12 @@ set_source_files_properties(endurance_test.cpp PROPERTIES COMPILE_OPTIONS -fno-a
 rankwire_test(startup LABEL core SOURCES startup_test.cpp USES test_support)
 target_link_options(startup_test PRIVATE LINKER:--wrap=mmap,--wrap=setsockopt)
 
+# The long name is ConnectionManager::dial.
+set(dial _ZNK2rw4comm11connections17ConnectionManager4dialESt6vectorIS3_INS1_8WaypointESaIS4_EESaIS6_EENS_8DeadlineEb)
+rankwire_test(control_path SOURCES control_path_test.cpp USES test_support)
+target_compile_definitions(control_path_test PRIVATE DIAL="${dial}")
+target_link_options(control_path_test PRIVATE LINKER:--wrap=${dial})
+
 rankwire_test(resources SOURCES resources_test.cpp USES test_support)
 target_link_options(resources_test PRIVATE LINKER:--wrap=_Znwm,--wrap=pthread_mutex_lock)
 

@@ -45,11 +45,15 @@ check_part() {
     kernels) run 120 gpu-check nvml exactness replay failure driver speed cublas ;;
     api) run 120 gpu-check api apart ;;
     nccl | gpus) run 180 gpu-check "$1" ;;
-    torch)
-      if "${PYTHON:-python3}" -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("torch"))'; then
+    torch | dropin)
+      if ! "${PYTHON:-python3}" -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("torch"))'; then
+        echo "skipped   PyTorch is not installed"
+      elif [[ $1 == torch ]]; then
         run 70 torch-check
       else
-        echo "skipped   PyTorch is not installed"
+        for setting in RANKWIRE_REDUCTION=fastest RANKWIRE_REDUCTION=exact RANKWIRE_NCCL_LIBRARY=none; do
+          run 40 env "$setting" "$bin/../python/rankwire/bin/rankwire" exec -- torch-check nccl
+        done
       fi
       ;;
     sanitizer)
@@ -73,10 +77,10 @@ check_part() {
 
 gpus=$(timeout 60 gpu-check --count)
 parts=("$@")
-((${#parts[@]})) || parts=(kernels api nccl gpus torch sanitizer tune host)
+((${#parts[@]})) || parts=(kernels api nccl gpus torch dropin sanitizer tune host)
 for part in "${parts[@]}"; do
   echo "== $part, at $SECONDS s"
-  if ((gpus == 0)) && [[ $part =~ ^(torch|sanitizer|tune)$ ]]; then
+  if ((gpus == 0)) && [[ $part =~ ^(torch|dropin|sanitizer|tune)$ ]]; then
     echo "skipped   CUDA shows no GPU"
   else
     check_part "$part"

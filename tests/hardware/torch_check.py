@@ -1,4 +1,7 @@
-"""The PyTorch backend on real CUDA tensors, as one rank of a job. With the argument `cpu` it checks only itself."""
+"""The PyTorch backend on real CUDA tensors, as one rank of a job. With the argument `cpu` it checks only itself.
+
+With `nccl` it uses torch's own backend instead, which is the drop-in under `rankwire exec`.
+"""
 
 import copy
 import os
@@ -14,7 +17,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 RANK, SIZE = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 NEXT, PREVIOUS = (RANK + 1) % SIZE, (RANK - 1) % SIZE
-KIND = sys.argv[1] if sys.argv[1:] else "cuda"
+KIND = "cpu" if "cpu" in sys.argv[1:] else "cuda"
+BACKEND = "nccl" if "nccl" in sys.argv[1:] else "rankwire"
 
 
 def data(rank, *shape):
@@ -85,6 +89,14 @@ def fsdp2_trains_as_one_process_does():
     train(lambda model: fully_shard(model, mesh=init_device_mesh(KIND, (SIZE,))))
 
 
+def a_small_sum_runs_in_our_kernel():
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        dist.all_reduce(tensor := data(RANK, 1000))
+        assert tensor.equal(total(1000))
+    kernels = {event.name for event in profile.events()}
+    assert any(name.startswith("rw_") for name in kernels), kernels
+
+
 CHECKS = [
     copies_keep_their_place_across_streams,
     a_future_waits_for_its_call,
@@ -94,13 +106,19 @@ CHECKS = [
     fsdp2_trains_as_one_process_does,
 ]
 
+if BACKEND == "nccl":
+    CHECKS = [ddp_trains_as_one_process_does]
+    if os.environ.get("RANKWIRE_NCCL_LIBRARY") == "none" or os.environ.get("RANKWIRE_REDUCTION") == "exact":
+        CHECKS.append(a_small_sum_runs_in_our_kernel)
+    if torch.cuda.device_count() < SIZE:
+        os.environ["NCCL_HOSTID"] = f"rank-{RANK}"  # or NCCL refuses ranks that share a GPU
 if KIND == "cuda":
     if not torch.cuda.is_available():
         print("skipped: torch finds no GPU")
         sys.exit(0)
     torch.cuda.set_device(RANK % torch.cuda.device_count())
     CHECKS.append(a_graph_replays_an_async_call)
-dist.init_process_group("rankwire")
+dist.init_process_group(BACKEND)
 for check in CHECKS:
     check()
     dist.barrier()

@@ -20,6 +20,15 @@ preflight() {
   [[ $(ldd "$2") != *"$source/"* ]]
 }
 
+# A build with CUDA must have installed the drop-in where `rankwire exec` finds it, with all that it needs.
+dropin() {
+  [[ -f $build/lib/rankwire/librankwire-dropin.so ]] || return 0
+  RANKWIRE_NCCL_LIBRARY=none "$1" exec -- python3 -c '
+import ctypes
+version = ctypes.c_int()
+assert ctypes.CDLL("libnccl.so.2").ncclGetVersion(ctypes.byref(version)) == 0 and version.value == 23007'
+}
+
 # count N PATTERN COMMAND... expects the command to succeed, and to print N lines that match.
 count() {
   "${@:3}" | tee printed
@@ -30,6 +39,7 @@ try_cmake() {
   local prefix=$PWD/prefix library flags
   cmake --install "$build" --prefix "$prefix"
   preflight "$prefix/bin/rankwire" "$prefix/bin/rankwire"
+  dropin "$prefix/bin/rankwire"
 
   cp -r "$source/examples" project
   cmake -S project -B project/build -DCMAKE_PREFIX_PATH="$prefix"
@@ -57,6 +67,7 @@ try_deb() {
     dpkg-deb --extract "${package[0]}" "$root"
   fi
   preflight "$root/usr/bin/rankwire" "$root/usr/bin/rankwire"
+  dropin "$root/usr/bin/rankwire"
   dpkg-deb --field "${package[0]}" Depends | grep libhwloc
 }
 
@@ -75,6 +86,7 @@ try_wheel() {
   python3 -m venv venv
   venv/bin/pip install --no-index "$build"/wheel/*.whl
   try_python_package
+  dropin venv/bin/rankwire
   # Any library that it takes from the system must be one that every Linux has.
   ldd venv/lib/python*/site-packages/rankwire/bin/rankwire >libraries
   diff /dev/null <(grep -vE "$PWD/venv/|linux-vdso|ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z)\.so" libraries)

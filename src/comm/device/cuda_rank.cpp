@@ -90,6 +90,25 @@ class CudaRank final : public DeviceRank {
     return {};
   }
 
+  void count_passed_on() override { ++counts_[algorithms::kCollectivesLine]; }
+
+  Status join(void* stream) override {
+    RW_TRY(fatal(resources_->order.enter(static_cast<CUstream>(stream))));
+    return fatal(resources_->order.leave(static_cast<CUstream>(stream)));
+  }
+
+  Status record(void* event, void* stream) override {
+    return RW_CUDA(device_, cuEventRecord, static_cast<CUevent>(event), static_cast<CUstream>(stream));
+  }
+
+  bool becomes_idle(Duration patience) override {
+    const auto wait = [resources = resources_, patience](auto&) {
+      return resources->order.wait(Deadline::after(patience));
+    };
+    return vendor::cuda::call_driver(patience + kMaxWaitForPeers, "waiting", wait).ok() &&
+           !communicator_.monitor().activity().is_waiting(RunClock::now());
+  }
+
   Result<void*> allocate(std::size_t bytes) override {
     if (bytes > PTRDIFF_MAX / 2) return invalid_argument("bytes is {}, which is more than memory can hold", bytes);
     const auto clear = [context = resources_->context,

@@ -17,7 +17,8 @@ struct DeviceRoutes {
   std::vector<std::string> findings;
   bool has_nccl = false;
   bool has_independent_sends = false;
-  std::string why_no_kernels;  ///< Set if some rank's driver cannot load them.
+  bool leaves_calls_to_caller = false;  ///< Those above the limits; see Settings::callers_nccl.
+  std::string why_no_kernels;           ///< Set if some rank's driver cannot load them.
   plan::GpuLimits limits;
   std::optional<TuningKey> tuning_key;  ///< Set if there are both backends. Only rank 0's counts.
   std::string tuning_warning;
@@ -32,6 +33,17 @@ class DeviceRank {
 
   /// Enqueues the collectives in order, and then the sends and receives together. It chooses their backends.
   virtual Status enqueue(std::span<gpu::kernels::DeviceCall> calls, void* stream) = 0;
+
+  /// Numbers a collective that the caller has passed on itself.
+  virtual void count_passed_on() = 0;
+
+  /// Puts `stream` behind the earlier collectives, and the later ones behind what is on it now.
+  virtual Status join(void* stream) = 0;
+
+  virtual Status record(void* event, void* stream) = 0;
+
+  /// Whether the enqueued work ends in that time. Any thread may call it, also beside a capture.
+  virtual bool becomes_idle(Duration patience) = 0;
 
   /// For timing each backend, where there are both. All ranks must call it between the same two calls.
   virtual void set_limits(const plan::GpuLimits& limits) = 0;

@@ -50,6 +50,7 @@ class GpuStartup {
 
   Result<Setup> run(std::optional<int> ordinal) {
     RW_TRY(open_gpus(ordinal));
+    RW_TRY(check_worth_starting());
     if (settings_.transport != Transport::kNccl) RW_TRY(start_kernels());
     RW_TRY(start_nccl());
     RW_TRY(choose_limits());
@@ -59,7 +60,9 @@ class GpuStartup {
       routes_.transports.push_back(peer == rank_ ? "self"
                                    : has_kernels ? name_of(plan_.transport(rank_, peer))
                                                  : "nccl");
-    if (has_kernels && resources_->nccl) reasons_.push_back(plan::describe_limits(routes_.limits, plan_));
+    routes_.leaves_calls_to_caller = has_kernels ? is_beside_callers_nccl() : settings_.callers_nccl > 0;
+    if (has_kernels && (resources_->nccl || is_beside_callers_nccl()))
+      reasons_.push_back(plan::describe_limits(routes_.limits, plan_));
     if (!routes_.tuning_warning.empty()) reasons_.push_back("warning: " + routes_.tuning_warning);
     routes_.reason = fmt::format("{}", fmt::join(reasons_, "; "));
     routes_.has_independent_sends =
@@ -69,7 +72,7 @@ class GpuStartup {
         std::ranges::find_if_not(plan_.inputs().ranks, &std::string::empty, &plan::GpuRank::why_no_kernels);
     if (lacking != plan_.inputs().ranks.end()) routes_.why_no_kernels = lacking->why_no_kernels;
     const int pairs = plan_.size() * (plan_.size() - 1) / 2;
-    AlgorithmRules rules = {plan_.size(),       routes_.limits,
+    AlgorithmRules rules = {plan_.size(),       resources_->nccl ? routes_.limits : plan::GpuLimits(),
                             settings_.schedule, settings_.reduction == Reduction::kFastest,
                             has_kernels,        has_kernels && plan_.pairs_on(plan::GpuTransport::kPeer) != pairs};
     return Setup{std::move(resources_), std::move(proxy_), std::move(routes_), std::move(rules)};
@@ -83,11 +86,12 @@ class GpuStartup {
     const IndependentSends wish =
         bootstrap_.size() <= gpu::kernels::kMaxRanks ? settings_.independent_sends : IndependentSends::kNo;
     const bool has_lines = wish != IndependentSends::kNo;
-    const auto open = [resources = resources_, ordinal, wish, has_lines,
+    const auto open = [resources = resources_, ordinal, wish, has_lines, orders_graphs = settings_.orders_graphs,
                        ranks = bootstrap_.size()](const vendor::cuda::CudaDriver& driver) -> Result<plan::GpuRank> {
       RW_ASSIGN(resources->context, gpu::backends::Context::open(driver, ordinal));
-      RW_ASSIGN(resources->order, gpu::p2p::StreamOrder::create(*resources->context->device,
-                                                                has_lines ? algorithms::line_count(ranks) : 1));
+      RW_ASSIGN(resources->order,
+                gpu::p2p::StreamOrder::create(*resources->context->device,
+                                              has_lines ? algorithms::line_count(ranks) : 1, orders_graphs));
       return describe_gpu(*resources->context, wish);
     };
     return vendor::cuda::query_driver<plan::GpuRank>(driver_timeout_, fmt::format("opening GPU {}", ordinal), open);
@@ -239,9 +243,32 @@ class GpuStartup {
     return vote(kSubject, vendor::cuda::call_driver(driver_timeout_, "mapping", map));
   }
 
+  // ---- The caller's NCCL ----
+
+  bool is_beside_callers_nccl() const {
+    return settings_.callers_nccl > 0 && plan_.why_no_nccl_beside_kernels().empty() && !first_fault_;
+  }
+
+  /// Such a caller needs one of ours only to carry the operands of exact reductions.
+  bool may_start_own_nccl() const {
+    return !settings_.callers_nccl || (settings_.callers_nccl > 0 && settings_.reduction == Reduction::kExact);
+  }
+
+  /// Mailboxes that no call would use must not take the program's memory.
+  Status check_worth_starting() {
+    if (may_start_own_nccl() || !is_beside_callers_nccl()) return {};
+    RW_ASSIGN(const SharedLimits shared, share_limits());
+    if (std::ranges::max(shared.limits.own_up_to_bytes) != 0) return {};
+    return make_error(RW_ERROR_UNAVAILABLE, "the limits for {} leave every call to NCCL", name_of(plan_.machine()));
+  }
+
   // ---- NCCL ----
 
   Status start_nccl() {
+    if (!may_start_own_nccl()) {
+      if (resources_->kernels) return {};
+      return make_error(first_fault_ ? RW_ERROR_LINK : RW_ERROR_UNAVAILABLE, "{}", fmt::join(reasons_, "; "));
+    }
     if (!resources_->kernels) {
       RW_ASSIGN(const std::optional<Rejection> rejection, try_nccl(driver_timeout_, resources_->nccl));
       if (rejection) return no_path("NCCL", *rejection);
@@ -350,15 +377,20 @@ class GpuStartup {
   }
 
   /// All ranks take rank 0's, since a call must go to the same backend everywhere.
-  Status choose_limits() {
-    if (!resources_->kernels) routes_.limits = plan::limits_without_kernels();
-    if (!resources_->kernels || !resources_->nccl) return {};
+  Result<SharedLimits> share_limits() {
     routes_.tuning_key = tuning_key(plan_, *resources_->context, nccl_version_);
     SharedLimits own{plan::default_gpu_limits(plan_)};
     if (rank_ == 0) own.warning = read_tuning(*routes_.tuning_key, process_environment, own.limits).message();
     RW_ASSIGN(const std::vector<SharedLimits> all, bootstrap_.share(own));
-    routes_.limits = all[0].limits;
-    routes_.tuning_warning = all[0].warning;
+    return all[0];
+  }
+
+  Status choose_limits() {
+    if (!resources_->kernels) routes_.limits = plan::limits_without_kernels();
+    if (!resources_->kernels || !(resources_->nccl || is_beside_callers_nccl())) return {};
+    RW_ASSIGN(const SharedLimits shared, share_limits());
+    routes_.limits = shared.limits;
+    routes_.tuning_warning = shared.warning;
     if (plan::must_keep_sends(plan_)) routes_.limits.keep_sends();
     return {};
   }
@@ -370,7 +402,7 @@ class GpuStartup {
   std::shared_ptr<GpuResources> resources_ = std::make_shared<GpuResources>();
   std::unique_ptr<Proxy> proxy_;
   plan::GpuPlan plan_{{}};
-  int nccl_version_ = 0;
+  int nccl_version_ = settings_.callers_nccl.value_or(0);
   DeviceRoutes routes_;
   std::vector<std::string> reasons_;
   std::optional<Rejection> first_fault_;

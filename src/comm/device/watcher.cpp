@@ -30,6 +30,10 @@ std::size_t merge(std::vector<monitor::GpuWait>& waits, const monitor::GpuWait& 
 
 }  // namespace
 
+Poller& Watcher::poller() {
+  return Poller::named("rw-gpu-watcher", [](Duration) { return kLookInterval; });
+}
+
 Watcher::Watcher(const Communicator& communicator, std::shared_ptr<GpuResources> resources, const Proxy* proxy,
                  const Settings& settings, bool has_lines)
     : communicator_(communicator),
@@ -42,7 +46,7 @@ Watcher::Watcher(const Communicator& communicator, std::shared_ptr<GpuResources>
       backends_{resources_->kernels.get(), resources_->nccl.get(), resources_->nccl_for_sends.get()} {
   std::erase(backends_, nullptr);
   for (gpu::backends::Backend* backend : backends_) backend->set_hold(hold_.handler != nullptr);
-  seat_.emplace(Poller::named("rw-gpu-watcher", [](Duration) { return kLookInterval; }), [this] { return look(); });
+  seat_.emplace(poller(), [this] { return look(); });
   if (resources_->kernels) resources_->kernels->lift_deadline();
 }
 

@@ -14,6 +14,9 @@ namespace rw::comm::device {
 /// a graph is replayed, so nobody else would look.
 class Watcher {
  public:
+  /// The process's thread for them all.
+  static Poller& poller();
+
   /// `proxy` may be null.
   Watcher(const Communicator& communicator, std::shared_ptr<GpuResources> resources, const Proxy* proxy,
           const Settings& settings, bool has_lines);

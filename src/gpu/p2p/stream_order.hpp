@@ -8,7 +8,8 @@
 namespace rw::gpu::p2p {
 
 /// Keeps the work of each *line* in the order of its calls, whichever streams they name, and knows when all work has
-/// ended. Within one capture it does the same. It cannot order a graph's launches, at which no code of ours runs.
+/// ended. Within one capture it does the same. No code of ours runs at a graph's launch, so ordering those takes
+/// two kinds of event node in the graph, which cost time, as they do in NCCL.
 class StreamOrder {
  public:
   static constexpr int kFirstLine[] = {0};
@@ -16,7 +17,7 @@ class StreamOrder {
   StreamOrder() = default;
 
   /// `device` must outlive the result.
-  static Result<StreamOrder> create(const vendor::cuda::CudaDevice& device, int lines = 1);
+  static Result<StreamOrder> create(const vendor::cuda::CudaDevice& device, int lines = 1, bool orders_graphs = false);
 
   /// Call these before and after putting work on `stream`, with the lines that the work belongs to.
   Status enter(CUstream stream, std::span<const int> lines = kFirstLine);
@@ -25,7 +26,7 @@ class StreamOrder {
   /// Of the stream that was entered last.
   bool is_capturing() const { return capture_ != 0; }
 
-  /// These leave captured work out. Any thread may call them.
+  /// These leave out the graphs that are not ordered. Any thread may call them.
   Result<bool> is_idle() const;
   Status wait(Deadline deadline) const;
 
@@ -43,6 +44,8 @@ class StreamOrder {
   std::vector<Tail> direct_;
   std::vector<Tail> captured_;  ///< Apart, because an event that was recorded in a capture is of no use outside it.
   std::uint64_t capture_ = 0;
+  bool orders_graphs_ = false;
+  bool has_ordered_graphs_ = false;  ///< A launch may then have moved a direct tail to any stream.
 };
 
 }  // namespace rw::gpu::p2p

@@ -328,12 +328,13 @@ CLI::App* add_run(CLI::App& parent, run::RunCommand& command) {
 }
 
 CLI::App* add_exec(CLI::App& parent, exec::ExecCommand& command) {
-  CLI::App& app = *parent.add_subcommand(
-      "exec", "Run an unchanged program on Rankwire: exec --replace gloo -- PROGRAM [ARGUMENT...]");
-  app.add_option("--replace", command.replaced, "What Rankwire stands in for: gloo, in torch.distributed")
+  CLI::App& app = *parent.add_subcommand("exec", "Run an unchanged program on Rankwire: exec -- PROGRAM [ARGUMENT...]");
+  app.add_option("--replace", command.replaced,
+                 "What Rankwire stands in for: nccl (the default), gloo in torch.distributed, or both")
       ->type_name("LIST");
   return app.footer(
-      "Example: rankwire exec --replace gloo -- torchrun --nproc-per-node 4 train.py\n"
+      "Examples: rankwire exec -- vllm serve MODEL --tensor-parallel-size 4\n"
+      "          rankwire exec --replace gloo -- torchrun --nproc-per-node 4 train.py\n"
       "Exit status: the program's; 2 if it could not start.");
 }
 
@@ -410,7 +411,7 @@ Command parse_arguments(const std::vector<std::string>& arguments) {
     return topo;
   }
   if (exec_app->parsed()) {
-    if (exec.program.empty()) return refuse("name the program to start: rankwire exec --replace gloo -- PROGRAM");
+    if (exec.program.empty()) return refuse("name the program to start: rankwire exec -- PROGRAM");
     return exec;
   }
   if (!run_app->parsed())

@@ -193,6 +193,11 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  *context = current_context();
+  return CUDA_SUCCESS;
+}
+
 CUresult cuCtxGetDevice(CUdevice* device) {
   if (current_context() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
   *device = current_context()->gpu;

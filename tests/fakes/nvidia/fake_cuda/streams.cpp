@@ -21,6 +21,7 @@ using Steps = std::set<std::size_t>;
 struct Step {
   Work work;
   Steps after;
+  std::function<Work()> at_launch = {};  ///< An external event's node binds to the event's state at each launch.
 };
 
 struct CUgraph_st {
@@ -147,6 +148,29 @@ CUresult push(CUstream_st& stream, Work work) {
   return CUDA_SUCCESS;
 }
 
+Work record(CUevent event) {
+  event->reached = std::make_shared<std::optional<Clock::time_point>>();
+  return [reached = event->reached] {
+    const std::lock_guard lock(streams.mutex);
+    *reached = Clock::now();
+    streams.progressed.notify_all();
+  };
+}
+
+Work wait_for(CUevent event) {
+  return [reached = event->reached] {
+    std::unique_lock lock(streams.mutex);
+    streams.progressed.wait(lock, [&] { return !reached || reached->has_value(); });
+  };
+}
+
+CUresult push_external(CUstream_st& stream, std::function<Work()> at_launch) {
+  if (!stream.capture) return CUDA_ERROR_ILLEGAL_STATE;
+  FAKE_TRY(push(stream, {}));
+  stream.capture->steps.back().at_launch = std::move(at_launch);
+  return CUDA_SUCCESS;
+}
+
 }  // namespace
 
 CUresult enqueue(CUstream stream, Work work) {
@@ -221,12 +245,14 @@ CUresult cuEventRecord(CUevent event, CUstream handle) {
     event->capture = stream.capture;
     event->captured = stream.captured;
     if (stream.capture) return CUDA_SUCCESS;
-    event->reached = std::make_shared<std::optional<Clock::time_point>>();
-    return push(stream, [reached = event->reached] {
-      const std::lock_guard lock(streams.mutex);
-      *reached = Clock::now();
-    });
+    return push(stream, record(event));
   });
+}
+
+CUresult cuEventRecordWithFlags(CUevent event, CUstream handle, unsigned flags) {
+  if (flags != CU_EVENT_RECORD_EXTERNAL) return cuEventRecord(event, handle);
+  return with_stream(handle,
+                     [&](CUstream_st& stream) { return push_external(stream, [event] { return record(event); }); });
 }
 
 CUresult cuEventQuery(CUevent event) {
@@ -246,17 +272,15 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned /*flags*/) {
+CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned flags) {
   return with_stream(handle, [&](CUstream_st& stream) {
+    if (flags == CU_EVENT_WAIT_EXTERNAL) return push_external(stream, [event] { return wait_for(event); });
     // A stream joins a capture by waiting for one of its events.
     if (!stream.capture && event->capture && event->capture->origin != nullptr) stream.capture = event->capture;
     if (event->capture != stream.capture) return CUDA_ERROR_STREAM_CAPTURE_ISOLATION;
     stream.captured.insert(event->captured.begin(), event->captured.end());
     if (stream.capture || !event->reached) return CUDA_SUCCESS;
-    return push(stream, [reached = event->reached] {
-      std::unique_lock lock(streams.mutex);
-      streams.progressed.wait(lock, [&] { return reached->has_value(); });
-    });
+    return push(stream, wait_for(event));
   });
 }
 
@@ -312,7 +336,12 @@ CUresult cuGraphInstantiate(CUgraphExec* runnable, CUgraph graph, unsigned long 
 }
 
 CUresult cuGraphLaunch(CUgraphExec runnable, CUstream stream) {
-  return enqueue(stream, [steps = runnable->steps, context = current_context()] {
+  std::vector<Step> bound = runnable->steps;
+  for (Step& step : bound) {
+    const std::lock_guard lock(streams.mutex);
+    if (step.at_launch) step.work = step.at_launch();
+  }
+  return enqueue(stream, [steps = std::move(bound), context = current_context()] {
     std::vector<std::shared_future<void>> runs;
     for (const Step& step : steps) {
       std::vector<std::shared_future<void>> earlier;
