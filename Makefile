@@ -32,7 +32,7 @@ preflight: deps-and-all
 LARGE_TESTS = Growth\.|Votes\.|RollCall\.|CountsAbove2To31Work|AMessageReadVeryLate
 LARGE_TESTS := $(LARGE_TESTS)|DeviceBlame\.|GpuMachineCode\.|TheHardwareChecks|AnOldDriverRuns
 LARGE_TESTS := $(LARGE_TESTS)|ExchangeALongStream|AThousandCommunicators
-LARGE_TESTS := $(LARGE_TESTS)|DropIn\.(Names|Follows|OurKernels|ARankMay|Aborts)|LiveStatus\.|Patience\.|Logging\.|AStoppedOrAbsentRank
+LARGE_TESTS := $(LARGE_TESTS)|DropIn\.(Names|Follows|OurKernels|ARankMay|Aborts|RunsAloneIf|RunsEvery)|LiveStatus\.|Patience\.|Logging\.|AStoppedOrAbsentRank
 
 # No more than two tests at a time: many start several ranks, and some check how soon a failure is reported.
 test: SELECT = -E

@@ -32,7 +32,7 @@ bench-dropin: dropin-tests
 	FAKE_NCCL_IS_IDLE=1 $(BUILD)/bin/rankwire run -n 2 -- $(BUILD)/tests/bin/dropin_rank bench
 
 dropin-tests:
-	@scripts/install-packages.sh build test python
+	@scripts/install-packages.sh build test launchers python
 	scripts/fetch-nvml-header.sh $(BUILD)
 	cmake -S . -B $(BUILD) -DRANKWIRE_TESTS=ON $(CMAKE_FLAGS)
 	cmake --build $(BUILD) --parallel $(JOBS) --target rankwire_program dropin_rank fake_nvml

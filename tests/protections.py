@@ -333,6 +333,8 @@ PROTECTIONS = [
      "dropin", "*OrdersAGraphs*"),
     ("drop-in: exact sums stay ours", "src/dropin/session.cpp", "traits.has_op && !is_integer &&", "false &&", "dropin",
      "*ExactSums*"),
+    ("drop-in: our NCCL is outside the program's group", "src/comm/device/startup.cpp",
+     "settings_.callers_nccl.has_value()", "false", "dropin", "*ExactSums*"),
     ("drop-in: an exit says goodbye", "src/dropin/rank.cpp", "if (status != 0) return", "return", "dropin",
      "*MayExitOrAbort*"),
 ]  # fmt: skip

@@ -152,26 +152,62 @@ constexpr auto kGiveProperties = [](rw_nccl_name name, Rank& rank, size_t* prope
   return ncclSuccess;
 };
 
-/// NCCL runs the result without us, which would change the bits of a job that has asked for exact ones.
-template <rw_nccl_name Name, class... Rest>
-ncclResult_t change_ranks(ncclComm_t comm, Rest... rest) {
+/// For the one-sided calls, whose communicator comes last but for the stream.
+template <rw_nccl_name Name, class... Parameters>
+ncclResult_t one_sided(Parameters... arguments) {
+  const std::shared_ptr<Rank> rank = Rank::find(std::get<ncclComm_t>(std::tuple(arguments...)));
+  return rank && !rank->uses_nccl() ? kDecline(Name, *rank) : call_nccl(Name, arguments...);
+}
+
+struct Team {
+  int ranks = 1;
+  int rank = 0;
+  int stride = 1;
+};
+
+/// These have no way to fail. Without NCCL's device API, a rank can address no memory but its own. Only
+/// ncclTeamCft has a `mode`.
+template <rw_nccl_name Name, bool IsEveryone>
+Team team_of(ncclComm_t comm, int mode) noexcept {
   const std::shared_ptr<Rank> rank = Rank::find(comm);
-  if (rank && rank->setup().settings.reduction == Reduction::kExact)
-    return refuse(make_error(RW_ERROR_MISMATCH,
-                             "{} is not offered under RANKWIRE_REDUCTION=exact; make a new communicator instead",
-                             name_of(Name)));
-  return unless_alone<Name, kDecline>(comm, rest...);
+  const auto nccls = reinterpret_cast<Team (*)(ncclComm_t, int)>(binding.real[Name]);
+  if (nccls != nullptr && (!rank || rank->uses_nccl())) return nccls(comm, mode);
+  return rank && IsEveryone ? Team{rank->setup().size, rank->setup().rank} : Team();
+}
+
+/// Our calls end, as NCCL's do, and the communicator stays for what the program does next.
+void end_calls(ncclComm_t comm, const char* deed) {
+  const std::shared_ptr<Rank> rank = Rank::find(comm);
+  const std::shared_ptr<Session> session = rank ? rank->session() : nullptr;
+  if (!session) return;
+  session->release({});
+  const int own = rank->setup().rank;
+  session->monitor().fail(
+      {RW_ERROR_ABORTED, fmt::format("rank {} {} the communicator", session->monitor().numbers()(own), deed), {own}});
 }
 
 ncclResult_t revoke(ncclComm_t comm, int flags) {
-  const std::shared_ptr<Rank> rank = Rank::find(comm);
-  if (const std::shared_ptr<Session> session = rank ? rank->session() : nullptr) {
-    session->release({});
-    const int own = rank->setup().rank;
-    session->monitor().fail(
-        {RW_ERROR_ABORTED, fmt::format("rank {} revoked the communicator", session->monitor().numbers()(own)), {own}});
-  }
+  end_calls(comm, "revoked");
   return unless_alone<RW_ncclCommRevoke, kAccept>(comm, flags);
+}
+
+/// NCCL runs the result of a shrink or a grow without us, which would change the bits.
+ncclResult_t refuse_under_exact(rw_nccl_name name) {
+  return refuse(make_error(RW_ERROR_MISMATCH,
+                           "{} is not offered under RANKWIRE_REDUCTION=exact; make a new communicator instead",
+                           name_of(name)));
+}
+
+ncclResult_t shrink(ncclComm_t comm, int* excluded, int count, ncclComm_t* smaller, void* config, int flags) {
+  constexpr int kAbortsFirst = 1;
+  if (wants_exact()) return refuse_under_exact(RW_ncclCommShrink);
+  if ((flags & kAbortsFirst) != 0) end_calls(comm, "shrank");
+  return unless_alone<RW_ncclCommShrink, kDecline>(comm, excluded, count, smaller, config, flags);
+}
+
+ncclResult_t grow(ncclComm_t comm, int size, const ncclUniqueId* id, int rank, ncclComm_t* larger, void* config) {
+  if (wants_exact()) return refuse_under_exact(RW_ncclCommGrow);
+  return unless_alone<RW_ncclCommGrow, kDecline>(comm, size, id, rank, larger, config);
 }
 
 // ---- With no NCCL in the process ----
@@ -272,8 +308,8 @@ void take_communicators() {
   take<abort_comm>(RW_ncclCommAbort);
   take<revoke>(RW_ncclCommRevoke);
   take<get_async_error>(RW_ncclCommGetAsyncError);
-  RW_TAKE(ncclCommShrink, change_ranks, int*, int, ncclComm_t*, void*, int);
-  RW_TAKE(ncclCommGrow, change_ranks, int, const ncclUniqueId*, int, ncclComm_t*, void*);
+  take<shrink>(RW_ncclCommShrink);
+  take<grow>(RW_ncclCommGrow);
 
   RW_TAKE(ncclCommCount, unless_alone, kGiveSize, int*);
   RW_TAKE(ncclCommUserRank, unless_alone, kGiveRank, int*);
@@ -289,6 +325,18 @@ void take_communicators() {
   RW_TAKE(ncclCommGetUniqueId, unless_alone, kDecline, ncclUniqueId*);
   RW_TAKE(ncclCommMemStats, unless_alone, kDecline, int, std::uint64_t*);
   RW_TAKE(ncclDevCommCreate, unless_alone, kDecline, const void*, void*);
+  RW_TAKE(ncclDevCommDestroy, unless_alone, kDecline, const void*);
+  RW_TAKE(ncclWinGetUserPtr, unless_alone, kDecline, void*, void**);
+  RW_TAKE(ncclGinBarrierCreateRequirement, unless_alone, kDecline, Team, int, void*, void*);
+  RW_TAKE(ncclPutSignal, one_sided, const void*, size_t, int, int, void*, size_t, int, int, unsigned, ncclComm_t,
+          void*);
+  RW_TAKE(ncclSignal, one_sided, int, int, int, unsigned, ncclComm_t, void*);
+  RW_TAKE(ncclWaitSignal, one_sided, int, void*, ncclComm_t, void*);
+  binding.slots[RW_ncclTeamWorld] = reinterpret_cast<void*>(&team_of<RW_ncclTeamWorld, true>);
+  binding.slots[RW_ncclTeamRail] = reinterpret_cast<void*>(&team_of<RW_ncclTeamRail, true>);
+  binding.slots[RW_ncclTeamLsa] = reinterpret_cast<void*>(&team_of<RW_ncclTeamLsa, false>);
+  binding.slots[RW_ncclTeamCft] = reinterpret_cast<void*>(&team_of<RW_ncclTeamCft, false>);
+  binding.slots[RW_ncclTeamCftMultimem] = reinterpret_cast<void*>(&team_of<RW_ncclTeamCftMultimem, false>);
 }
 
 }  // namespace

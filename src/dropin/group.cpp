@@ -13,6 +13,7 @@ struct GroupedCall {
 
 struct Queued {
   std::vector<GroupedCall> calls;
+  ncclResult_t refusal = vendor::ncclSuccess;
   std::vector<std::pair<std::function<void()>, std::function<ncclResult_t()>>> after_nccl;
 };
 
@@ -69,7 +70,8 @@ ncclResult_t group_end() {
   if (group_depth == 0) return has_nccl() ? call_nccl(RW_ncclGroupEnd) : refuse_unopened(RW_ncclGroupEnd);
   const std::unique_ptr<Queued> ended = --group_depth == 0 ? take_queue() : nullptr;
   // Ours go first. NCCL may wait here to connect, or to load a kernel, until ours have ended.
-  ncclResult_t result = ended ? guarded([&] { return launch(ended->calls); }) : vendor::ncclSuccess;
+  ncclResult_t result = ended ? ended->refusal : vendor::ncclSuccess;
+  if (ended && !has_failed(result)) result = guarded([&] { return launch(ended->calls); });
   if (has_nccl()) result = worse(result, call_nccl(RW_ncclGroupEnd));
   if (!ended) return result;
   for (const GroupedCall& call : ended->calls)
@@ -91,6 +93,11 @@ ncclResult_t submit(std::shared_ptr<Session> session, const Request& request,
   if (group_depth == 0) return launch({&call, 1});
   queue().calls.push_back(std::move(call));
   return vendor::ncclSuccess;
+}
+
+ncclResult_t note_in_group(ncclResult_t result) {
+  if (group_depth != 0 && has_failed(result)) queue().refusal = worse(queue().refusal, result);
+  return result;
 }
 
 ncclResult_t after_nccl(std::function<void()> begin, std::function<ncclResult_t()> wait) {

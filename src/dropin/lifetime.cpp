@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "dropin/cabling.hpp"
 #include "dropin/group.hpp"
 #include "dropin/rank.hpp"
 #include "dropin/ticket.hpp"
@@ -54,8 +55,6 @@ struct Wishes {
   }
 };
 
-bool wants_exact() { return dropin_environment("RANKWIRE_REDUCTION") != "fastest"; }
-
 Result<Settings> dropin_settings() {
   if (!has_nccl() && *binding.trouble != '\0') {
     if (const std::optional<std::string> named = process_environment(vendor::kNcclLibraryVariable))
@@ -97,7 +96,8 @@ Result<std::unique_ptr<bootstrap::Bootstrap>> meet(Rank& own, const Ticket& tick
       Deadline::after(settings.timeout * (settings.late == Late::kWarn ? kTimeoutsForLateRanks : 1));
   bool has_warned = false;
   for (bool is_first = true;; is_first = false) {
-    const bool is_last = own.may_use_nccl() && own.nccl_state() != vendor::ncclInProgress;
+    const ncclResult_t nccls = own.may_use_nccl() ? own.nccl_state() : vendor::ncclInProgress;
+    const bool is_last = nccls == vendor::ncclSuccess;
     auto bootstrap = ticket.meet(rank, size, settings, attempt, is_first);
     if (bootstrap.ok() || own.is_closed()) return bootstrap;
     Error error = bootstrap.status().error();
@@ -109,7 +109,8 @@ Result<std::unique_ptr<bootstrap::Bootstrap>> meet(Rank& own, const Ticket& tick
                               name_ranks(error.ranks))
                 : fmt::format("the creation of a communicator of {} ranks has waited {:.0f} s for its {}", size,
                               to_seconds(waited), name_ranks(error.ranks));
-    if (is_last || (!own.may_use_nccl() && latest.passed())) return error;
+    if (is_last || (own.may_use_nccl() ? has_failed(nccls) && waited >= settings.timeout : latest.passed()))
+      return error;
     if (waited >= settings.warn_after && speaks_of(error, rank) && !std::exchange(has_warned, true))
       warn(error.message);
     if (own.may_use_nccl()) own.start_nccl();
@@ -124,20 +125,20 @@ std::shared_ptr<Session> open_session(std::unique_ptr<comm::Communicator> commun
 }
 
 /// Whether NCCL is to run beside us.
-Result<bool> choose_nccl(comm::Communicator& communicator, bool has_it) {
+Result<bool> choose_nccl(comm::Communicator& communicator, Rank& own) {
+  const bool can_do_without = communicator.size() <= gpu::kernels::kMaxRanks;
+  const bool has_it = own.may_use_nccl() && !has_failed(own.nccl_state()) &&
+                      !(can_do_without && defeats_nccl(communicator.plan(), communicator.rank(), process_environment));
   RW_ASSIGN(const std::vector<int> have_it,
             communicator.gather<int>(has_it ? 1 : 0, algorithms::Collective::kStartGpus));
-  // NCCL would call hosts that share no cable.
-  const bool needs_relays = communicator.plan().has_relays() && communicator.size() <= gpu::kernels::kMaxRanks;
-  return !needs_relays && std::ranges::count(have_it, 0) == 0;
+  return std::ranges::count(have_it, 0) == 0;
 }
 
 ncclResult_t start(Rank& own, const Ticket& ticket, const std::string& name) {
   const Rank::Setup& setup = own.setup();
   auto communicator =
       comm::Communicator::create(setup.rank, setup.size, setup.settings, [&] { return meet(own, ticket); });
-  const Result<bool> uses_nccl =
-      communicator.ok() ? choose_nccl(**communicator, own.may_use_nccl()) : communicator.status();
+  const Result<bool> uses_nccl = communicator.ok() ? choose_nccl(**communicator, own) : communicator.status();
   if (own.is_closed()) return vendor::ncclInternalError;
   if (!uses_nccl.ok()) {
     const Error& error = uses_nccl.status().error();
@@ -226,6 +227,8 @@ ncclResult_t split_beside(Rank& parent, int color, int key, const Wishes& wishes
               : make_error(RW_ERROR_UNAVAILABLE, "its parent runs without Rankwire");
   if (has_failed(nccls)) return nccls;
   if (!communicator.ok() && (!uses_nccl || wants_exact())) return refuse(communicator.status().error());
+  if (!communicator.ok() && session && speaks_of(communicator.status().error(), parent.setup().rank))
+    warn("NCCL runs this split without Rankwire: " + communicator.status().message());
   if (!communicator.ok() || !*communicator || (uses_nccl && (by_nccl == nullptr || (*communicator)->size() == 1))) {
     hand_out(by_nccl);
     return nccls;
@@ -246,6 +249,7 @@ ncclResult_t end(rw_nccl_name name, ncclComm_t comm, std::optional<Duration> gra
   if (!rank) return has_nccl() ? call_nccl(name, comm) : comm == nullptr ? vendor::ncclSuccess : refuse_handle(name);
   // A stream of ours that is held would keep NCCL from freeing, and a kernel of NCCL's that is stuck would keep us.
   rank->close(grace);
+  if (rank->has_left_nccl_started()) call_nccl(RW_ncclCommAbort, comm);
   const ncclResult_t result = rank->uses_nccl() ? call_nccl(name, comm) : vendor::ncclSuccess;
   after_nccl([rank] { rank->free_in_background(); },
              [rank] {

@@ -26,6 +26,7 @@ class NcclStart {
 
   /// Ends the group. Without this call it stays open, and the handle is never more than a name.
   void go();
+  bool has_gone() const { return has_gone_; }
 
   /// What the group's end gave, once it has returned.
   std::optional<ncclResult_t> ended() const;

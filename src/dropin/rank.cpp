@@ -176,7 +176,8 @@ void Rank::close(std::optional<Duration> grace) {
     table().ranks.erase(handle_);
   }
   // NCCL must have begun the creation that it is about to be told to end. That does not wait for other ranks.
-  while (uses_nccl_ && nccl_start_ && !setup_.is_blocking && !nccl_start_->ended()) std::this_thread::sleep_for(1ms);
+  while (nccl_start_ && nccl_start_->has_gone() && !setup_.is_blocking && !nccl_start_->ended())
+    std::this_thread::sleep_for(1ms);
 }
 
 void Rank::free_in_background() {

@@ -53,6 +53,8 @@ class Rank : public std::enable_shared_from_this<Rank> {
   bool may_use_nccl() const { return nccl_start_ != nullptr; }
   void start_nccl();
   void leave_nccl_behind() { uses_nccl_ = false; }
+  /// A blocking creation that still waits cannot be aborted safely in every version, so that one is left.
+  bool has_left_nccl_started() const { return !uses_nccl_ && nccl_start_ && nccl_start_->ended(); }
 
   /// In progress until NCCL's creation, or its latest split, has ended.
   ncclResult_t nccl_state();

@@ -20,6 +20,9 @@ const char* name_of(rw_nccl_name name);
 /// The process's environment, with the defaults that suit a program that expects NCCL.
 std::optional<std::string> dropin_environment(const char* name);
 
+/// NCCL cannot stand in for us then.
+inline bool wants_exact() { return dropin_environment("RANKWIRE_REDUCTION") != "fastest"; }
+
 void warn(std::string_view text);
 
 /// Says nothing if the process has had a warning on that subject.

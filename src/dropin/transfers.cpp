@@ -53,9 +53,7 @@ Result<Request> read_request(Rank& rank, const NcclCall& call) {
   return request;
 }
 
-}  // namespace
-
-ncclResult_t route(rw_nccl_name name, const NcclCall& call, const std::function<ncclResult_t()>& pass_on) {
+ncclResult_t take_or_pass_on(rw_nccl_name name, const NcclCall& call, const std::function<ncclResult_t()>& pass_on) {
   const std::shared_ptr<Rank> rank = Rank::find(call.comm);
   if (!rank) return has_nccl() ? pass_on() : refuse_handle(name);
   const std::shared_ptr<Session> session = rank->session();
@@ -77,6 +75,12 @@ ncclResult_t route(rw_nccl_name name, const NcclCall& call, const std::function<
   const ncclResult_t result = pass_on();
   if (has_failed(result)) session->sentinel().tell_failure();
   return result;
+}
+
+}  // namespace
+
+ncclResult_t route(rw_nccl_name name, const NcclCall& call, const std::function<ncclResult_t()>& pass_on) {
+  return note_in_group(guarded([&] { return take_or_pass_on(name, call, pass_on); }));
 }
 
 ncclResult_t create_premul_sum(vendor::ncclRedOp_t* op, void* scalar, vendor::ncclDataType_t type, int residence,

@@ -27,6 +27,10 @@ expect "uneven tasks" 4 'of 4: sum 10$' srun -N3 -n4 "$sum"
 expect "ranks dealt round the nodes" 6 'of 6: sum 21$' srun -N3 -n6 --distribution=cyclic "$sum"
 expect "one node" 3 'of 3: sum 6$' srun -N1 -n3 "$sum"
 expect "a step that leaves out the first node" 2 'of 2: sum 3$' srun -N2 --nodelist=node3,node4 "$sum"
+if [[ -x $build/tests/bin/dropin_rank ]]; then
+  expect "a program for NCCL" 2 'the replays are right' \
+    env RANKWIRE_NCCL_LIBRARY=none srun -N2 "$build/bin/rankwire" exec -- "$build/tests/bin/dropin_rank" replay
+fi
 expect "PMI-2" 4 'of 4: sum 10$' srun --mpi=pmi2 -N2 -n4 "$sum"
 # shellcheck disable=SC2016 # the inner shells expand these
 {

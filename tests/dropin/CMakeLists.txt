@@ -27,7 +27,15 @@ target_compile_definitions(dropin_test PRIVATE PROGRAM="$<TARGET_FILE:rankwire_p
 add_executable(dropin_rank dropin_rank.cpp)
 target_link_libraries(dropin_rank PRIVATE nccl_client rankwire)
 set_target_properties(dropin_rank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-add_test(NAME DropIn.RunsEveryCallOnARingWhereNcclCannotStart
-         COMMAND ${PROJECT_SOURCE_DIR}/tests/cluster/netns-cluster.sh ring 4 $<TARGET_FILE:dropin_rank> replay)
-set_tests_properties(DropIn.RunsEveryCallOnARingWhereNcclCannotStart PROPERTIES
-  TIMEOUT 170 SKIP_RETURN_CODE 77 ENVIRONMENT FAKE_NCCL_NEVER_CONNECTS=1 FAIL_REGULAR_EXPRESSION "rankwire warn;launched [1-9]")
+
+# dropin_bed(NAME SHAPE HOSTS MODE PROPERTY...)
+function(dropin_bed name shape hosts mode)
+  add_test(NAME DropIn.${name}
+           COMMAND ${PROJECT_SOURCE_DIR}/tests/cluster/netns-cluster.sh ${shape} ${hosts} $<TARGET_FILE:dropin_rank> ${mode})
+  set_tests_properties(DropIn.${name} PROPERTIES TIMEOUT 170 SKIP_RETURN_CODE 77 ${ARGN})
+endfunction()
+set(without_nccl ENVIRONMENT FAKE_NCCL_NEVER_CONNECTS=1 FAIL_REGULAR_EXPRESSION "rankwire warn")
+dropin_bed(RunsEveryCallOnARingOfFour ring 4 replay ${without_nccl})
+dropin_bed(RunsEveryCallOnARingOfThree ring 3 replay ${without_nccl})
+dropin_bed(RunsEveryCallBetweenNeighboursOnARing ring 4 pairs ${without_nccl})
+dropin_bed(LeavesASwitchedNetworkToNccl switch 3 replay FAIL_REGULAR_EXPRESSION "rankwire warn|launched 0")

@@ -62,18 +62,38 @@ TEST(DropIn, LetsRanksDifferWhereNcclDoes) {
 }
 
 TEST(DropIn, ExactSumsHaveTheSameBitsAtAnySize) {
-  for (const char* machine : {"pcie", "nvswitch"}) {
-    run_clients({.size = 3, .variables = {{"RANKWIRE_REDUCTION", "exact"}}, .machine = machine}, [](Client& client) {
+  for (NcclJob job :
+       {NcclJob{3}, NcclJob{.size = 3, .machine = "nvswitch"}, NcclJob{3, {{"FAKE_CUDA_LACKS_KERNELS", "1"}}}}) {
+    job.variables["RANKWIRE_REDUCTION"] = "exact";
+    run_clients(job, [](Client& client) {
       const std::vector<Bytes> operands = gpu::make_operands(RW_F32, kLarge, 3, 7);
       const Bytes expected = gpu::fold_on_host(operands, RW_F32, RW_SUM);
       for (const std::size_t count : {kSmall, kLarge}) {
         std::byte* const buffer = client.upload(operands[client.rank]);
+        check(ncclGroupStart());
         check(ncclAllReduce(buffer, buffer, count, ncclFloat, ncclSum, client.comm, client.stream));
+        check(ncclGroupEnd());
         EXPECT_TRUE(client.read(buffer, 4 * count) == Bytes(expected.begin(), expected.begin() + 4 * count)) << count;
       }
       int excluded = 2;
       ncclComm_t smaller = nullptr;
       EXPECT_EQ(ncclCommShrink(client.comm, &excluded, 1, &smaller, nullptr, 0), ncclInvalidUsage);
+      EXPECT_THAT(ncclGetLastError(nullptr), HasSubstr("RANKWIRE_REDUCTION=exact"));
+    });
+  }
+}
+
+TEST(DropIn, AGroupWithARefusedCallFailsAndLaunchesNothing) {
+  for (const Variables& variables : {Variables(), kAlone}) {
+    run_clients({2, variables}, [](Client& client) {
+      const auto [ours, nccls] = launches_of([&] {
+        check(ncclGroupStart());
+        check(client.start_sum(kSmall, client.stream));
+        EXPECT_EQ(ncclBcast(nullptr, 1, ncclFloat, 2, client.comm, client.stream), ncclInvalidArgument);
+        EXPECT_EQ(ncclGroupEnd(), ncclInvalidArgument);
+      });
+      EXPECT_EQ(ours + nccls, 0);
+      client.sum(kSmall);
     });
   }
 }
@@ -174,6 +194,11 @@ TEST(DropInAlone, ReadsAFactorInDeviceMemoryWhenTheCallRuns) {
   });
 }
 
+struct Team {
+  int ranks, rank, stride;
+};
+extern "C" Team ncclTeamWorld(ncclComm_t);
+extern "C" Team ncclTeamLsa(ncclComm_t);
 extern "C" ncclResult_t ncclDevCommCreate(ncclComm_t, const void*, void*);
 extern "C" ncclResult_t ncclCommQueryProperties(ncclComm_t, void*);
 
@@ -203,6 +228,8 @@ TEST(DropInAlone, DeclinesWhatItLacksAsClientsExpect) {
     EXPECT_THAT(std::span(properties).subspan(8), Each(0));
     EXPECT_EQ(ncclDevCommCreate(client.comm, nullptr, nullptr), ncclInvalidUsage);
     EXPECT_THAT(ncclGetLastError(client.comm), HasSubstr("ncclDevCommCreate needs NVIDIA's NCCL"));
+    EXPECT_EQ(ncclTeamWorld(client.comm).ranks, 2);
+    EXPECT_EQ(ncclTeamLsa(client.comm).ranks, 1);
     EXPECT_EQ(ncclGroupEnd(), ncclInvalidUsage);
     EXPECT_EQ(ncclSend(&number, 1, ncclInt, 2, client.comm, client.stream), ncclInvalidArgument);
     EXPECT_EQ(ncclCommCount(nullptr, &number), ncclInvalidArgument);

@@ -84,6 +84,19 @@ TEST(DropIn, NamesARankThatIsLateToTheCreationAndStillServesIt) {
   }
 }
 
+// NCCL cannot join here, as where its root is out of reach, and finds that out while rank 1 is still on its way.
+TEST(DropIn, RunsAloneIfNcclFailsWhileARankIsLate) {
+  const SharedId id;
+  on_machine({2, {{"FAKE_NCCL_CANNOT_REACH_ROOT", "1"}}}, [&](int rank) {
+    Client client(rank, 2, rank);
+    const vendor::cuda::CudaScope scope = client.enter();
+    sleep_seconds(rank * 3.3);
+    check(ncclCommInitRank(&client.comm, 2, id.get(rank), rank));
+    EXPECT_EQ(who_sums(client, kLarge), kByUs);
+    check(ncclCommDestroy(client.comm));
+  });
+}
+
 TEST(DropIn, RunsAloneOnAllRanksIfOneHasNoNccl) {
   for (const int lacking : {0, 1}) {
     const SharedId id;

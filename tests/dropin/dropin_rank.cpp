@@ -1,6 +1,7 @@
 // One rank of a program for NCCL, on the fake driver, under any launcher and on any network. Rankwire's own library
 // hands the unique id round, where nccl-tests has MPI.
 //   dropin_rank replay    llama.cpp's and nccl-tests' calls
+//   dropin_rank pairs     the same, with a communicator for each two neighbours
 //   dropin_rank bench     the host's time for a call that is passed on, beside that of the same call made on NCCL
 #include <dlfcn.h>
 #include <rankwire/rankwire.hpp>
@@ -36,11 +37,13 @@ void bench(Client& client) {
 void run(std::string_view what) {
   fake_cuda::machine().multiprocessors = 2;
   fake_cuda::machine().gpus = 16;
-  rankwire::Comm launcher;
-  ncclUniqueId id{};
-  if (launcher.rank() == 0) check(ncclGetUniqueId(&id));
-  rw_broadcast(launcher.handle(), &id, &id, sizeof id, RW_U8, 0, nullptr);
-  Client client(launcher.rank(), launcher.size(), launcher.rank());
+  const rankwire::Comm launcher;
+  const int size = what == "pairs" ? 2 : launcher.size();
+  Client client(launcher.rank() % size, size, launcher.rank());
+  std::vector<ncclUniqueId> ids(launcher.size());
+  if (client.rank == 0) check(ncclGetUniqueId(&ids[launcher.rank()]));
+  rw_all_gather(launcher.handle(), &ids[launcher.rank()], ids.data(), sizeof ids[0], RW_U8, nullptr);
+  const ncclUniqueId id = ids[launcher.rank() - client.rank];
   const vendor::cuda::CudaScope scope = client.enter();
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.maxCTAs = 8;

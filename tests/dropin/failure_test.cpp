@@ -174,6 +174,20 @@ TEST(DropIn, LetsAWatchdogAbortAFailedKernelAndGoOn) {
   EXPECT_THAT(log, ElementsAre(HasSubstr("rank 1 died")));
 }
 
+TEST(DropIn, AShrinkThatAbortsReleasesAKernelThatWaits) {
+  const SharedMoment released;
+  run_clients({2}, [&](Client& client) {
+    if (client.rank == 1) return released.await();
+    check(client.start_sum(kSmall, client.stream));
+    int excluded = 1;
+    ncclComm_t smaller = nullptr;
+    check(ncclCommShrink(client.comm, &excluded, 1, &smaller, nullptr, NCCL_SHRINK_ABORT));
+    client.wait();
+    EXPECT_THAT(ncclGetLastError(nullptr), HasSubstr("rank 0 gave up"));
+    released.mark();
+  });
+}
+
 TEST(DropIn, AnAbortReleasesAKernelThatWaits) {
   const SharedMoment aborted;
   run_clients({2, kAlone}, [&](Client& client) {

@@ -73,6 +73,8 @@ for variable in LD_PRELOAD VLLM_NCCL_SO_PATH SGLANG_NCCL_SO_PATH; do
   expect "^$dropin\$" "$rankwire" exec -- printenv "$variable"
 done
 
+VLLM_RAY_EXTRA_ENV_VAR_PREFIXES_TO_COPY=OWN_ expect '^OWN_,RANKWIRE_$' "$rankwire" exec -- printenv VLLM_RAY_EXTRA_ENV_VAR_PREFIXES_TO_COPY
+
 # Without its module, the job still has NCCL.
 mkdir alone
 cp "$dropin" alone

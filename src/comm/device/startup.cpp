@@ -249,14 +249,16 @@ class GpuStartup {
     return settings_.callers_nccl > 0 && plan_.why_no_nccl_beside_kernels().empty() && !first_fault_;
   }
 
-  /// Such a caller needs one of ours only to carry the operands of exact reductions.
+  /// Such a caller may drive all ranks from one thread, which a call into NCCL could hold. So it gets an NCCL of ours
+  /// only for exact reductions that no kernel can take.
   bool may_start_own_nccl() const {
-    return !settings_.callers_nccl || (settings_.callers_nccl > 0 && settings_.reduction == Reduction::kExact);
+    return !settings_.callers_nccl ||
+           (settings_.callers_nccl > 0 && settings_.reduction == Reduction::kExact && !resources_->kernels);
   }
 
   /// Mailboxes that no call would use must not take the program's memory.
   Status check_worth_starting() {
-    if (may_start_own_nccl() || !is_beside_callers_nccl()) return {};
+    if (settings_.reduction == Reduction::kExact || !is_beside_callers_nccl()) return {};
     RW_ASSIGN(const SharedLimits shared, share_limits());
     if (std::ranges::max(shared.limits.own_up_to_bytes) != 0) return {};
     return make_error(RW_ERROR_UNAVAILABLE, "the limits for {} leave every call to NCCL", name_of(plan_.machine()));
@@ -308,7 +310,8 @@ class GpuStartup {
 
     // NCCL may hold a caller until a late peer comes. The watcher still ends that call if the peer is lost.
     const Duration per_call = settings_.late == Late::kWarn ? std::chrono::years(10) : settings_.timeout;
-    const gpu::backends::NcclRankInfo self{rank_, bootstrap_.size(), per_call, numbers()};
+    const gpu::backends::NcclRankInfo self{rank_, bootstrap_.size(), per_call, numbers(),
+                                           settings_.callers_nccl.has_value()};
     const Duration limit = std::min(driver_timeout_, most);
     auto backend = vendor::cuda::query_driver<std::shared_ptr<gpu::backends::NcclBackend>>(
         limit + limit / 4, "allocating",

@@ -43,7 +43,7 @@ NcclBackend::NcclBackend(std::shared_ptr<const Context> context, const vendor::N
     : context_(std::move(context)),
       device_(*context_->device),
       self_(std::move(self)),
-      is_blocking_(is_blocking(nccl)),
+      is_blocking_(is_blocking(nccl) && !self_.caller_may_be_in_group),
       reducer_(*context_, self_.rank, self_.ranks, std::bind_front(&NcclBackend::group, this)),
       session_(std::make_shared<vendor::NcclSession>(nccl, [context = context_](const auto& calls) -> Status {
         const vendor::cuda::CudaScope scope = context->device->enter();
@@ -69,6 +69,7 @@ Status NcclBackend::join(const std::string& job_id, Deadline deadline) {
   vendor::ncclUniqueId id{};
   if (job_id.size() != sizeof id) return make_error(RW_ERROR_MISMATCH, "rank 0 sent no NCCL id");
   std::memcpy(&id, job_id.data(), sizeof id);
+  if (self_.caller_may_be_in_group) session_->keep_off_callers_threads();
   const auto prepare_thread = [&] { vendor::cuda::ignore_captures(device_.driver()); };
   return is_blocking_ ? session_->join_blocking(id, self_.rank, self_.ranks, deadline, prepare_thread)
                       : session_->join_nonblocking(id, self_.rank, self_.ranks, deadline, prepare_thread);

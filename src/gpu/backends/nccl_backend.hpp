@@ -20,6 +20,8 @@ struct NcclRankInfo {
   int ranks;
   Duration timeout;  ///< For one call.
   RankNumbers numbers = {};
+  /// NCCL would put our calls off until that group's end, so they are made from another thread.
+  bool caller_may_be_in_group = false;
 };
 
 /// It may block inside NCCL, so call it with a timeout. RW_ERROR_UNAVAILABLE if there is no NCCL.

@@ -28,6 +28,11 @@ for torch in 'torch==2.10.*' torch; do
   expect "$torch loads with no NCCL" 2 '^(drop-in|23007)$' env RANKWIRE_NCCL_LIBRARY=none "$rankwire" exec -- "$python" "$here/import_torch.py"
 done
 
+replay=("$rankwire" exec -- "$build/tests/bin/dropin_rank" replay)
+expect "under mpirun" 2 'the replays are right' mpirun.openmpi --allow-run-as-root --oversubscribe -n 2 "${replay[@]}"
+expect "under torchrun" 2 'the replays are right' "$rankwire" exec -- \
+  "$folder/bin/torchrun" --standalone --local-addr 127.0.0.1 --nproc-per-node 2 --no-python "${replay[@]:3}"
+
 fakes=$build/tests/fakes/nvidia
 for server in vllm sglang; do
   for nccl in "$fakes/libnccl.so.2" none; do

@@ -1,13 +1,13 @@
 #include "echoing_nccl.h"
 
-long ncclPutSignal(long a, long b, long c, long d, long e, long f, long g, long h, long i, long j, long k) {
+long ncclParamGet(long a, long b, long c, long d, long e, long f, long g, long h, long i, long j, long k) {
   const long digits[] = {a, b, c, d, e, f, g, h, i, j, k};
   long number = 0;
   for (int place = 0; place < 11; ++place) number = number * 16 + digits[place];
   return number;
 }
 
-struct team ncclTeamLsa(struct team team) {
+struct team ncclLLA2ACalcSlots(struct team team) {
   return (struct team){team.stride, team.ranks, team.rank};
 }
 
@@ -18,7 +18,7 @@ int ncclGetVersion(int* version) {
   return 0;
 }
 
-int ncclTeamRail(void) {
+int ncclParamDumpAll(void) {
   const char* value = 0;
   int length = 0;
   return ncclParamGetParameter("RANKWIRE_NCCL_LIBRARY", &value, &length) + 1;

@@ -243,6 +243,7 @@ ncclResult_t post_blocks(const void* in, void* out, std::size_t bytes, int from,
 
 ncclResult_t finish_joining(ncclComm& comm) {
   const Rank& own = *comm.rank;
+  if (std::getenv("FAKE_NCCL_CANNOT_REACH_ROOT") != nullptr) return ncclSystemError;
   if (fake_nccl::behaviour().never_connects || own.shared->arrived < own.ranks) return ncclInProgress;
   const std::set<int> gpus(own.shared->gpus, own.shared->gpus + own.ranks);
   if (std::ssize(gpus) != own.ranks && std::getenv("NCCL_HOSTID") == nullptr) return ncclInvalidUsage;
@@ -415,6 +416,13 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* chil
     own.number = comm->splits;
     open.split = [=, made = ncclComm_t()]() mutable { return advance_split(*comm, made, child); };
   });
+}
+
+/// As the real one where every rank but this is excluded.
+ncclResult_t ncclCommShrink(ncclComm_t comm, int* /*excluded*/, int count, ncclComm_t* smaller,
+                            ncclConfig_t* /*config*/, int /*flags*/) {
+  return count == comm->rank->ranks - 1 ? ncclCommInitAll(smaller, 1, comm->rank->shared->gpus + comm->rank->rank)
+                                        : ncclInvalidArgument;
 }
 
 ncclResult_t ncclCommCount(ncclComm_t comm, int* count) {

@@ -6,9 +6,10 @@
 // connects on first use, which waits for the peers to use it too. From 2.22 an abort inside a group frees the
 // communicator only at the group's end; freeing one that another thread is inside aborts the process.
 //
-// It refuses two ranks on one GPU, unless NCCL_HOSTID is set. With FAKE_NCCL_IS_BROKEN it does not start. Its
-// reductions run from the last rank to the first, so their bits are not ours. FAKE_NCCL_NEVER_CONNECTS sets that
-// behaviour, and with FAKE_NCCL_IS_IDLE an all-reduce returns at once, for timing what comes before it.
+// It refuses two ranks on one GPU, unless NCCL_HOSTID is set. With FAKE_NCCL_IS_BROKEN it does not start, and with
+// FAKE_NCCL_CANNOT_REACH_ROOT joining fails. Its reductions run from the last rank to the first, so their bits are not
+// ours. FAKE_NCCL_NEVER_CONNECTS sets that behaviour, and with FAKE_NCCL_IS_IDLE an all-reduce returns at once, for
+// timing what comes before it.
 //
 // As a version before 2.27, it keeps the record of a join or a group in the storage of the thread that made it. From
 // 2.19 to 2.25 the next call or the abort retires that record; 2.26 also does so when a poll gives success. Using the

@@ -58,6 +58,10 @@ Status replace_nccl(const std::filesystem::path& own_files) {
       set_variable(vendor::kNcclLibraryVariable, chosen);
     set_variable(variable, dropin);
   }
+  // Under Ray, vLLM gives its workers only the variables that it knows.
+  constexpr const char* kPassedOn = "VLLM_RAY_EXTRA_ENV_VAR_PREFIXES_TO_COPY";
+  const std::optional<std::string> prefixes = process_environment(kPassedOn);
+  set_variable(kPassedOn, prefixes ? *prefixes + ",RANKWIRE_" : "RANKWIRE_");
   return put_first("LD_PRELOAD", dropin, ": ");
 }
 
