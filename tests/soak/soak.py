@@ -146,7 +146,9 @@ class Trial:
         if self.kind == "with":  # Whichever is noticed first.
             return bool(named) and any(status == STATUS_OF[kind] and named <= struck_by[kind] for kind in struck_by)
         if self.fault == "differ":  # One cannot tell who is wrong, so both sides are named.
-            return status == "RW_ERROR_MISMATCH" and self.victim in named and len(named) <= 2
+            # The job's timeout may come before that of a sub-communicator in which one side only polls.
+            is_outwaited = status == "RW_ERROR_TIMEOUT" and len(named) == 2 == message.count("in another communicator")
+            return (status == "RW_ERROR_MISMATCH" or is_outwaited) and self.victim in named and len(named) <= 2
         if self.fault == "cut":  # The cable's ends may be outside the communicator that failed.
             return named <= self.culprits() and set(map(int, re.findall(r"\(host(\d+) ", message))) == self.culprits()
         if self.fault in ("part", "reset"):  # Each side sees the other fall silent.
