@@ -325,6 +325,8 @@ PROTECTIONS = [
      "end_work(false);  // The aborts", "device", "*OutlastALimitOnThreads"),
     ("a stopped rank is not taken for a firewall", "src/comm/init/startup.cpp",
      "RW_TRY(vote(trouble.ok() ? Result(true) : trouble).status());", "", "control_path", "*ThatHasStopped*"),
+    ("a split's vote outlasts its connecting", "src/comm/init/startup.cpp", "job.settings.timeout * 3 / 4",
+     "job.settings.timeout * 2", "startup", "*HalfwayThroughASplit*"),
     ("drop-in: a failed kernel ends the process", "src/dropin/session.cpp", "::_exit(1);", "", "dropin",
      "*EndsTheProcessBefore*"),
     ("drop-in: a wait for a rank that has gone ends", "src/dropin/sentinel.cpp", "  end_waits_for_the_gone(now);", "",

@@ -3,7 +3,7 @@ rankwire_test(comm LABEL core SOURCES api_test.cpp buffers_test.cpp collectives_
 set_source_files_properties(endurance_test.cpp PROPERTIES COMPILE_OPTIONS -fno-access-control)  # to wind counters on
 
 rankwire_test(startup LABEL core SOURCES startup_test.cpp USES test_support)
-target_link_options(startup_test PRIVATE LINKER:--wrap=mmap,--wrap=setsockopt)
+target_link_options(startup_test PRIVATE LINKER:--wrap=mmap,--wrap=memfd_create,--wrap=setsockopt)
 
 # The long name is ConnectionManager::dial.
 set(dial _ZNK2rw4comm11connections17ConnectionManager4dialESt6vectorIS3_INS1_8WaypointESaIS4_EESaIS6_EENS_8DeadlineEb)

@@ -16,6 +16,7 @@
 namespace {
 bool shared_memory_is_broken = false;
 int signal_at_first_mapping = 0;
+int signal_at_first_file = 0;
 int socket_buffer_bytes = 0;
 }  // namespace
 
@@ -26,6 +27,11 @@ extern "C" void* __wrap_mmap(void* address, size_t bytes, int protection, int fl
   if (shared_memory_is_broken && fd >= 0)
     return __real_mmap(address, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   return __real_mmap(address, bytes, protection, flags, fd, offset);
+}
+extern "C" int __real_memfd_create(const char* name, unsigned flags);
+extern "C" int __wrap_memfd_create(const char* name, unsigned flags) {
+  if (signal_at_first_file != 0) ::raise(signal_at_first_file);
+  return __real_memfd_create(name, flags);
 }
 extern "C" int __real_setsockopt(int fd, int level, int option, const void* value, socklen_t length);
 extern "C" int __wrap_setsockopt(int fd, int level, int option, const void* value, socklen_t length) {
@@ -148,6 +154,16 @@ TEST(Startup, ARankThatDiesOrStopsHalfwayIsNamed) {
       });
     }
   }
+}
+
+// Rank 2 stops while the others of its part wait for its files, and those of the other part wait in the vote.
+TEST(Startup, ARankThatStopsHalfwayThroughASplitIsNamedAlone) {
+  run_ranks({5, {{"RANKWIRE_TIMEOUT", "2"}}, {2}}, [](rw_comm* comm, int rank) {
+    signal_at_first_file = rank == 2 ? SIGSTOP : 0;
+    rw_comm* child = nullptr;
+    EXPECT_EQ(rw_comm_split(comm, rank / 3, 0, &child), RW_ERROR_TIMEOUT);
+    EXPECT_THAT(culprits(comm), ElementsAre(2)) << rw_last_error(comm);
+  });
 }
 
 TEST(Startup, ARankThatArrivesAfterADeathBlamesOnlyTheDead) {

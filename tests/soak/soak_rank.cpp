@@ -49,6 +49,7 @@ constexpr std::size_t kPeriod = 251;
 constexpr Duration kMaxTrial = 60s;
 constexpr const char* kReadyForVictim = ".ready";
 constexpr const char* kPaused = ".paused";
+constexpr const char* kBeforeShrink = ".before";
 constexpr int kMaxShrinks = 4;
 constexpr const char* kPassedOn = "passed on from a part";
 
@@ -247,6 +248,9 @@ class Rank {
       while (!trial_.others_have("")) sleep_seconds(0.01);
       run_command("isolate off");
     }
+    // The shrink's victim may be the only rank that has seen the first fault.
+    if (trial_.twist.starts_with("shrink-") && trial_.rank == trial_.other)
+      std::ofstream(trial_.file_of(trial_.rank, kBeforeShrink)) << facts_;
     // Either of two victims may have failed the job before the other came to its step.
     if (trial_.has_two_victims() && !is_doomed_) arm("run", trial_.round, trial_.step);
     if (trial_.has_two_victims()) arm_second_victim();
@@ -312,6 +316,11 @@ void pause_with_the_others(const Trial& trial, pid_t child) {
   ::kill(child, SIGCONT);
 }
 
+std::string struck(const Trial& trial) {
+  std::ifstream before(trial.file_of(trial.rank, kBeforeShrink));
+  return std::string(std::istreambuf_iterator(before), {}) + "struck\n";
+}
+
 /// Says how the rank ended if it could not say so itself. A stopped one stays so until the others have ended.
 void supervise(const Trial& trial, pid_t child) {
   bool is_stopped = false;
@@ -329,12 +338,12 @@ void supervise(const Trial& trial, pid_t child) {
       ::kill(child, SIGCONT);
       is_stopped = false;
     }
-    if (!deadline.passed() && !(is_stopped && trial.others_have(""))) continue;
+    if (!deadline.passed() && !(is_stopped && trial.fault != "resume" && trial.others_have(""))) continue;
     ::kill(child, SIGKILL);
     ::waitpid(child, nullptr, 0);
-    return write_facts(trial, is_stopped ? "struck\n" : "hang\n");
+    return write_facts(trial, is_stopped ? struck(trial) : "hang\n");
   }
-  if (status != 0) write_facts(trial, WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL ? "struck\n" : "crash\n");
+  if (status != 0) write_facts(trial, WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL ? struck(trial) : "crash\n");
 }
 
 void run_supervised(const Trial& trial) {

@@ -139,9 +139,9 @@ class Startup {
   }
 
   /// Each pass excludes a link or succeeds, and a plan with no route left for some pair is refused.
-  Result<CommSetup> connect(const connections::Members& members, std::uint64_t id) {
+  Result<CommSetup> connect(const connections::Members& members, std::uint64_t id, Duration most_per_pass) {
     for (std::uint64_t pass = 0;; ++pass) {
-      Connector connector(job_, members, mix(id, pass), deadline_);
+      Connector connector(job_, members, mix(id, pass), deadline_.at_most(most_per_pass));
       const Result<std::vector<plan::FailedLink>> failed = try_plan(connector);
       if (failed.ok() && failed->empty()) {
         CommSetup comm_setup = connector.finish();
@@ -280,14 +280,16 @@ Result<CommSetup> connect_job(bootstrap::Bootstrap& bootstrap, int rank, int siz
   const std::string ip =
       keeps_address ? former->job.plan->inputs().host_info_of(former->job.rank).bootstrap_ip : bootstrap.own_ip();
   RW_TRY(startup.exchange_facts(own_host_info(ip, settings), key));
-  Result<CommSetup> comm_setup = startup.connect(everyone.ranks, 0);
+  Result<CommSetup> comm_setup = startup.connect(everyone.ranks, 0, settings.timeout);
   if (!comm_setup.ok()) startup.job().connection_manager->stop_relaying_at_close();
   return comm_setup;
 }
 
 Result<CommSetup> connect_group(connections::JobContext job, const Voters& voters, const connections::Members& members,
                                 std::uint64_t id) {
-  return Startup(std::move(job), voters).connect(members, id);
+  // A rank that waits for a stopped one must come to the vote before that times out, or it would be named too.
+  const Duration most_per_pass = job.settings.timeout * 3 / 4;
+  return Startup(std::move(job), voters).connect(members, id, most_per_pass);
 }
 
 }  // namespace rw::comm::init

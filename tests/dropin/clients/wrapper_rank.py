@@ -26,7 +26,9 @@ def load_wrapper():
     for name in [".".join(names[:length]) for length in range(1, len(names) + 1)] + [f"{server}.utils"]:
         sys.modules[name] = types.ModuleType(name)
         sys.modules[name].__path__ = [str(packages.joinpath(*name.split(".")))]
-    sys.modules["vllm.logger"] = sys.modules["vllm.platforms"] = mock.Mock(**{"current_platform.is_rocm": lambda: False})
+    sys.modules["vllm.logger"] = sys.modules["vllm.platforms"] = mock.Mock(
+        **{"current_platform.is_rocm": lambda: False}
+    )
     return importlib.import_module(package + ".pynccl_wrapper")
 
 
@@ -41,7 +43,9 @@ def on_gpu(values, dtype=torch.float32):
     """The fake GPU's memory is the host's, so torch can use it as a CPU tensor."""
     address, length = ctypes.c_void_p(), len(values) * dtype.itemsize
     assert cuda.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(length)) == 0
-    return torch.frombuffer((ctypes.c_byte * length).from_address(address.value), dtype=dtype).copy_(torch.tensor(values))
+    return torch.frombuffer((ctypes.c_byte * length).from_address(address.value), dtype=dtype).copy_(
+        torch.tensor(values)
+    )
 
 
 def kernels_of(call, *arguments):
@@ -71,7 +75,11 @@ def operands(source, target, count):
     return *addresses, count, wrapper.ncclDataTypeEnum.from_torch(source.dtype)
 
 
-for count, dtype, is_small in ((1, torch.float32, True), (4096, torch.bfloat16, True), (200_000, torch.bfloat16, False)):
+for count, dtype, is_small in (
+    (1, torch.float32, True),
+    (4096, torch.bfloat16, True),
+    (200_000, torch.bfloat16, False),
+):
     values = on_gpu([rank + 1] * count, dtype)
     launched = kernels_of(nccl.ncclAllReduce, *operands(values, values, count), SUM, comm, stream)
     assert launched == (1 if is_small or not has_nccl else 0), (count, launched)
