@@ -83,7 +83,8 @@ ncclResult_t group_end() {
 }
 
 ncclResult_t group_simulate_end(void* estimate) {
-  if (group_depth != 0 && --group_depth == 0) take_queue();
+  group_depth = std::max(group_depth - 1, 0);
+  if (group_depth == 0) take_queue();
   return call_nccl(RW_ncclGroupSimulateEnd, estimate);
 }
 

@@ -84,7 +84,7 @@ TEST(DropIn, ExactSumsHaveTheSameBitsAtAnySize) {
 }
 
 TEST(DropIn, AGroupWithARefusedCallFailsAndLaunchesNothing) {
-  for (const Variables& variables : {Variables(), kAlone}) {
+  for (const Variables& variables : {Variables(), alone()}) {
     run_clients({2, variables}, [](Client& client) {
       const auto [ours, nccls] = launches_of([&] {
         check(ncclGroupStart());
@@ -99,7 +99,7 @@ TEST(DropIn, AGroupWithARefusedCallFailsAndLaunchesNothing) {
 }
 
 TEST(DropIn, ReplaysLlamaCppAndNcclTestsFromOneThread) {
-  for (const Variables& variables : {Variables(), kAlone}) {
+  for (const Variables& variables : {Variables(), alone()}) {
     EXPECT_THAT(on_machine({1, variables},
                            [&](int) {
                              constexpr int kGpus = 3;
@@ -154,7 +154,7 @@ TEST(DropIn, OrdersAGraphsLaunchesAgainstOtherCalls) {
 }
 
 TEST(DropInAlone, AGroupMayHaveSeveralStreamsAndHundredsOfSends) {
-  EXPECT_THAT(run_clients({2, kAlone},
+  EXPECT_THAT(run_clients({2, alone()},
                           [](Client& client) {
                             constexpr int kMessages = 150;
                             const int peer = 1 - client.rank;
@@ -181,7 +181,7 @@ TEST(DropInAlone, AGroupMayHaveSeveralStreamsAndHundredsOfSends) {
 }
 
 TEST(DropInAlone, ReadsAFactorInDeviceMemoryWhenTheCallRuns) {
-  run_clients({2, kAlone}, [](Client& client) {
+  run_clients({2, alone()}, [](Client& client) {
     std::byte* const factor = client.upload(floats(1, 0));
     std::byte* const buffer = client.upload(floats(kSmall, 1));
     ncclRedOp_t op = ncclSum;
@@ -203,7 +203,7 @@ extern "C" ncclResult_t ncclDevCommCreate(ncclComm_t, const void*, void*);
 extern "C" ncclResult_t ncclCommQueryProperties(ncclComm_t, void*);
 
 TEST(DropInAlone, DeclinesWhatItLacksAsClientsExpect) {
-  run_clients({2, kAlone}, [](Client& client) {
+  run_clients({2, alone()}, [](Client& client) {
     int number = 0;
     check(ncclGetVersion(&number));
     EXPECT_EQ(number, 23007);

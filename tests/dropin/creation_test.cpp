@@ -68,7 +68,7 @@ TEST(DropIn, RefusesToStartRatherThanGiveOtherBitsThanWereAskedFor) {
 }
 
 TEST(DropIn, NamesARankThatIsLateToTheCreationAndStillServesIt) {
-  for (Variables variables : {Variables(), kAlone}) {
+  for (Variables variables : {Variables(), alone()}) {
     variables.insert({{"RANKWIRE_TIMEOUT", "2"}, {"RANKWIRE_WARN_AFTER", "1"}});
     const SharedId id;
     const auto log = on_machine({3, variables}, [&](int rank) {
@@ -125,7 +125,7 @@ TEST(DropInAlone, AdmitsNoRankWhoseIdHasAnotherKey) {
 }
 
 TEST(DropIn, CreatesInAGroupOrWithoutBlockingFromOneThread) {
-  for (const Variables& variables : {Variables(), kAlone}) {
+  for (const Variables& variables : {Variables(), alone()}) {
     for (const bool is_grouped : {true, false}) {
       EXPECT_THAT(on_machine({1, variables},
                              [&](int) {
@@ -174,7 +174,7 @@ TEST(DropIn, AbortsACreationThatWaits) {
 }
 
 TEST(DropIn, SplitsAsNcclDoes) {
-  for (const NcclJob& job : {NcclJob{4}, NcclJob{.size = 4, .is_blocking = false}, NcclJob{4, kAlone}}) {
+  for (const NcclJob& job : {NcclJob{4}, NcclJob{.size = 4, .is_blocking = false}, NcclJob{4, alone()}}) {
     EXPECT_THAT(
         run_clients(job,
                     [&](Client& parent) {

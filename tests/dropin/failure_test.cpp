@@ -84,7 +84,7 @@ TEST(DropIn, OurKernelsWaitForALateRankPastTheTimeout) {
 }
 
 TEST(DropIn, ARankMayExitOrAbortOnceItsWorkIsDone) {
-  for (const Variables& variables : {Variables(), kAlone}) {
+  for (const Variables& variables : {Variables(), alone()}) {
     const auto log = run_clients({3, variables}, [](Client& client) {
       client.sum(kSmall);
       if (client.rank == 0) std::exit(0);  // NOLINT(concurrency-mt-unsafe)
@@ -100,7 +100,7 @@ TEST(DropIn, ARankMayExitOrAbortOnceItsWorkIsDone) {
 }
 
 TEST(DropIn, TwoRanksGoOnSendingAfterAThirdHasGone) {
-  for (const Variables& variables : {Variables(), kAlone}) {
+  for (const Variables& variables : {Variables(), alone()}) {
     run_clients({3, variables}, [](Client& client) {
       client.sum(kSmall);
       if (client.rank == 2) ::_exit(0);
@@ -115,7 +115,7 @@ TEST(DropIn, TwoRanksGoOnSendingAfterAThirdHasGone) {
 
 // As in vLLM, the work is a graph's, and nobody asks for errors.
 TEST(DropIn, EndsTheProcessBeforeItsStreamUsesTheOutputOfAFailedKernel) {
-  for (const auto& [variables, end] : {std::pair(Variables(), SIGKILL), {kAlone, SIGKILL}, {Variables(), 0}}) {
+  for (const auto& [variables, end] : {std::pair(Variables(), SIGKILL), {alone(), SIGKILL}, {Variables(), 0}}) {
     const SharedId id;
     const SharedMoment launched;
     const auto log = on_machine({2, variables, {1}}, [&, end = end](int rank) {
@@ -190,7 +190,7 @@ TEST(DropIn, AShrinkThatAbortsReleasesAKernelThatWaits) {
 
 TEST(DropIn, AnAbortReleasesAKernelThatWaits) {
   const SharedMoment aborted;
-  run_clients({2, kAlone}, [&](Client& client) {
+  run_clients({2, alone()}, [&](Client& client) {
     if (client.rank == 1) {
       aborted.await();
       EXPECT_THAT(await_last_error("gave up"), HasSubstr("rank 0 gave up its communicator with calls unfinished"));

@@ -25,7 +25,7 @@ using testing::Not;
 inline constexpr std::size_t kSmall = 100;
 inline constexpr std::size_t kLarge = 70'000;
 
-inline const Variables kAlone = {{"RANKWIRE_NCCL_LIBRARY", "none"}};
+inline Variables alone() { return {{"RANKWIRE_NCCL_LIBRARY", "none"}}; }
 
 struct NcclJob {
   int size = 2;
