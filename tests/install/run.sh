@@ -69,6 +69,7 @@ try_deb() {
   preflight "$root/usr/bin/rankwire" "$root/usr/bin/rankwire"
   dropin "$root/usr/bin/rankwire"
   dpkg-deb --field "${package[0]}" Depends | grep libhwloc
+  [[ $(dpkg-deb --info "${package[0]}" shlibs) != *nccl* ]]
 }
 
 try_python_package() {

@@ -145,22 +145,25 @@ TEST(Cycles, AreNoneWhileAnotherThreadIsOnItsWayToTheCall) {
   });
 }
 
-// In a chain rank 0 waits for rank 2, which has started the call and now waits for rank 0. Only rank 1 is late.
+// In a chain, rank 0 may wait for a rank that has started the call and now waits for rank 0. Only the third is late.
 TEST(Cycles, AreNoneWhereTheMatchingCallHasBeenMade) {
-  run_ranks({3, {{"RANKWIRE_SCHEDULE", "chain"}}}, [](rw_comm* comm, int rank) {
-    const Comm twin = split_off(comm, 0);
-    float value = 0;
-    rw_request* request = nullptr;
-    if (rank == 1) sleep_seconds(1.2);
-    ASSERT_RW_OK(comm, rw_iall_reduce(comm, &value, &value, 1, RW_F32, RW_SUM, &request));
-    if (rank == 2) {
-      EXPECT_RW_OK(twin.get(), receive_from(twin.get(), 0));
-    }
-    EXPECT_RW_OK(comm, rw_wait(comm, request));
-    if (rank == 0) {
-      EXPECT_RW_OK(twin.get(), rw_send(twin.get(), &value, 1, RW_U8, 2, nullptr));
-    }
-  });
+  for (const int late : {1, 2}) {
+    run_ranks({3, {{"RANKWIRE_SCHEDULE", "chain"}}}, [&](rw_comm* comm, int rank) {
+      const Comm twin = split_off(comm, 0);
+      const int blocked = 3 - late;
+      float value = 0;
+      rw_request* request = nullptr;
+      if (rank == late) sleep_seconds(1.2);
+      ASSERT_RW_OK(comm, rw_iall_reduce(comm, &value, &value, 1, RW_F32, RW_SUM, &request));
+      if (rank == blocked) {
+        EXPECT_RW_OK(twin.get(), receive_from(twin.get(), 0));
+      }
+      EXPECT_RW_OK(comm, rw_wait(comm, request));
+      if (rank == 0) {
+        EXPECT_RW_OK(twin.get(), rw_send(twin.get(), &value, 1, RW_U8, blocked, nullptr));
+      }
+    });
+  }
 }
 
 }  // namespace
