@@ -9,3 +9,5 @@ add_test(NAME Arm.SharedMemory COMMAND arm_test --gtest_filter=Shm/*:*shm_auto_2
 set_tests_properties(Arm.Arithmetic PROPERTIES FAIL_REGULAR_EXPRESSION "from 1 test suite ran")  # NEON was left out
 set_tests_properties(Arm.SharedMemory PROPERTIES FAIL_REGULAR_EXPRESSION "from [01] test suites? ran")
 set_tests_properties(Arm.Arithmetic Arm.SharedMemory PROPERTIES TIMEOUT 300)
+
+add_subdirectory(../dropin/forwarding forwarding)
