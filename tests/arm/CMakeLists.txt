@@ -11,3 +11,4 @@ set_tests_properties(Arm.SharedMemory PROPERTIES FAIL_REGULAR_EXPRESSION "from [
 set_tests_properties(Arm.Arithmetic Arm.SharedMemory PROPERTIES TIMEOUT 300)
 
 add_subdirectory(../dropin/forwarding forwarding)
+target_link_options(forwarding_test PRIVATE LINKER:-rpath,$<TARGET_FILE_DIR:rankwire_preload>)
