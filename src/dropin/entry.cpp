@@ -181,9 +181,7 @@ void end_calls(ncclComm_t comm, const char* deed) {
   const std::shared_ptr<Session> session = rank ? rank->session() : nullptr;
   if (!session) return;
   session->release({});
-  const int own = rank->setup().rank;
-  session->monitor().fail(
-      {RW_ERROR_ABORTED, fmt::format("rank {} {} the communicator", session->monitor().numbers()(own), deed), {own}});
+  session->abort(fmt::format("{} the communicator", deed));
 }
 
 ncclResult_t revoke(ncclComm_t comm, int flags) {

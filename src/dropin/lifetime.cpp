@@ -24,6 +24,8 @@ constexpr int kTimeoutsForLateRanks = 10;
 /// vLLM may be ending the other ranks too, whose last calls then end in this time.
 constexpr Duration kGraceOfAbort = 100ms;
 
+constexpr const char* kWithoutUs = "NCCL runs this communicator without Rankwire: ";
+
 /// The start of ncclConfig_t, as NCCL 2.29 has it. An earlier one is shorter.
 struct Config {
   std::size_t size = 0;
@@ -145,8 +147,7 @@ ncclResult_t start(Rank& own, const Ticket& ticket, const std::string& name) {
     if (!own.may_use_nccl() || wants_exact()) return refuse(error);
     own.start_nccl();
     const ncclResult_t started = own.await_nccl();
-    if (speaks_of(error, setup.rank) && !has_failed(started))
-      warn("NCCL runs this communicator without Rankwire: " + error.message);
+    if (speaks_of(error, setup.rank) && !has_failed(started)) warn(kWithoutUs + error.message);
     return started;
   }
   const std::shared_ptr<Session> session = open_session(std::move(*communicator), setup.settings, *uses_nccl, name);
@@ -208,7 +209,7 @@ ncclResult_t create(const Invitation& invitation, const NcclStart::Create& by_nc
   const Result<ncclResult_t> result = take_part(invitation, by_nccl);
   if (result.ok()) return *result;
   if (!has_nccl() || wants_exact()) return refuse(result.status().error());
-  warn_once(result.status().message(), "NCCL runs this communicator without Rankwire: " + result.status().message());
+  warn_once(result.status().message(), kWithoutUs + result.status().message());
   return by_nccl(comm);
 }
 
@@ -274,7 +275,7 @@ ncclResult_t get_unique_id(ncclUniqueId* id) {
   const Result<Settings> settings = dropin_settings();
   const Status written = settings.ok() ? Ticket::write_into(*id, *settings) : settings.status();
   if (!has_nccl() || wants_exact()) return refuse_unless_ok(written);
-  if (!written.ok()) warn_once(written.message(), "NCCL runs this communicator without Rankwire: " + written.message());
+  if (!written.ok()) warn_once(written.message(), kWithoutUs + written.message());
   return vendor::ncclSuccess;
 }
 

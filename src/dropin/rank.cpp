@@ -156,12 +156,7 @@ void Rank::release(Duration grace) {
   lock.unlock();
   if (!session) return;
   session->release(grace);
-  if (!is_in_a_step) return;
-  const int rank = session->monitor().rank();
-  session->monitor().fail(
-      {RW_ERROR_ABORTED,
-       fmt::format("rank {} gave up the creation of a communicator", session->monitor().numbers()(rank)),
-       {rank}});
+  if (is_in_a_step) session->abort("gave up the creation of a communicator");
 }
 
 void Rank::close(std::optional<Duration> grace) {

@@ -144,10 +144,12 @@ void Session::release(Duration grace) {
   sentinel_.fall_silent();
   comm::device::DeviceRank* const gpu = device_.started();
   if (gpu == nullptr || monitor().has_failed() || gpu->becomes_idle(grace)) return;
+  abort("gave up its communicator with calls unfinished");
+}
+
+void Session::abort(std::string_view deed) const {
   const int rank = communicator_->rank();
-  monitor().fail({RW_ERROR_ABORTED,
-                  fmt::format("rank {} gave up its communicator with calls unfinished", monitor().numbers()(rank)),
-                  {rank}});
+  monitor().fail({RW_ERROR_ABORTED, fmt::format("rank {} {}", monitor().numbers()(rank), deed), {rank}});
 }
 
 /// The stream goes on when this returns.

@@ -53,6 +53,9 @@ class Session {
   /// failure only if work is still unfinished after `grace`.
   void release(Duration grace);
 
+  /// Fails the communicator on all ranks, which are told that this one did `deed`.
+  void abort(std::string_view deed) const;
+
  private:
   Settings with_hold(Settings settings);
   void hold(const char* message);
